@@ -1,0 +1,176 @@
+// Python's view of the kernels: check shapes, refuse hidden copies, release the GIL.
+// src/pcakit/_kernels/twins.py documents each function and is its reference.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
+
+#include <stdexcept>
+#include <type_traits>
+
+#include "dense.hpp"
+#include "gram.hpp"
+#include "sparse.hpp"
+
+namespace nb = nanobind;
+using namespace pcakit;
+
+namespace {
+
+template <class T>
+using Array1 = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+template <class T>
+using Array2 = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+template <class T>
+using Strided = nb::ndarray<const T, nb::ndim<2>, nb::device::cpu>;
+using Doubles = Array1<const double>;
+using Starts = Array1<const std::int64_t>;
+
+void require(bool holds, const char* otherwise) {
+    if (!holds) throw std::invalid_argument(otherwise);
+}
+
+template <class A>
+auto checked(const A& array, Index size) {
+    require(Index(array.size()) == size, "an array's size does not match the block");
+    return array.data();
+}
+
+template <class In>
+Dense<In> dense(const Strided<In>& values, const Doubles& shift, bool by_line, bool contiguous) {
+    const Index lines = values.shape(0), length = values.shape(1);
+    require(!contiguous || length <= 1 || values.stride(1) == 1, "each line must be contiguous");
+    const double* shifts = checked(shift, by_line ? lines : length);
+    return {values.data(), lines, length, Index(values.stride(0)), Index(values.stride(1)), shifts, by_line};
+}
+
+Index count_lines(const Starts& starts, Index entries) {
+    const std::int64_t *first = starts.data(), *last = first + starts.size();
+    require(first != last && *first >= 0 && last[-1] <= entries && std::is_sorted(first, last),
+            "line starts must ascend within the entries");
+    return last - first - 1;
+}
+
+template <class In, class I>
+Sparse<In, I> sparse(const Array1<const In>& values, const Array1<const I>& places, const Starts& starts,
+                     Index length) {
+    return {values.data(), checked(places, values.size()), starts.data(), count_lines(starts, values.size()), length};
+}
+
+Product product(Index lines, Index length, const Array2<const double>& vectors, const Array2<double>& scores,
+                const Doubles& scale, const Array2<double>& out) {
+    const Index width = scores.shape(1);
+    return {width, vectors.is_valid() ? checked(vectors, width * length) : nullptr, checked(scores, lines * width),
+            checked(scale, lines), out.is_valid() ? checked(out, width * length) : nullptr};
+}
+
+auto exact(const char* name) { return nb::arg(name).noconvert(); }
+
+template <class In>
+void bind_dense(nb::module_& module) {
+    module.def(
+        "dense_multiply",
+        [](Strided<In> values, Doubles shift, bool by_line, bool single, Array2<const double> vectors,
+           Array2<double> scores, Doubles scale, Array2<double> out) {
+            const auto m = dense(values, shift, by_line, true);
+            const auto p = product(m.lines, m.length, vectors, scores, scale, out);
+            nb::gil_scoped_release unlocked;
+            single ? dense_multiply<In>(m, p) : dense_multiply<double>(m, p);
+        },
+        exact("values"), exact("shift"), exact("by_line"), exact("single"), exact("vectors").none(), exact("scores"),
+        exact("scale"), exact("out").none());
+    module.def(
+        "dense_gram",
+        [](Strided<In> values, Doubles shift, bool by_line, bool single, Doubles scale, Doubles coefficients,
+           Array2<double> gram, Array1<double> sums, Array1<double> squares) {
+            const auto m = dense(values, shift, by_line, false);
+            const GramSums to{checked(scale, m.lines), checked(coefficients, m.lines),
+                              checked(gram, m.length * m.length), checked(sums, m.length), checked(squares, m.length)};
+            nb::gil_scoped_release unlocked;
+            single ? DenseGram<float, In>(m, to).run() : DenseGram<double, In>(m, to).run();
+        },
+        exact("values"), exact("shift"), exact("by_line"), exact("single"), exact("scale"), exact("coefficients"),
+        exact("gram"), exact("sums"), exact("squares"));
+    module.def(
+        "dense_moments",
+        [](Strided<In> values, Doubles shift, bool by_line, Array1<double> sums, Array1<double> squares) {
+            const auto m = dense(values, shift, by_line, true);
+            nb::gil_scoped_release unlocked;
+            dense_moments(m, checked(sums, shift.size()), checked(squares, shift.size()));
+        },
+        exact("values"), exact("shift"), exact("by_line"), exact("sums"), exact("squares"));
+}
+
+template <class In, class I>
+void bind_sparse(nb::module_& module) {
+    using Values = Array1<const In>;
+    using Places = Array1<const I>;
+    module.def(
+        "sparse_multiply",
+        [](Values values, Places places, Starts starts, Index length, bool single, Array2<const double> vectors,
+           Array2<double> scores, Doubles scale, Array2<double> out) {
+            const auto m = sparse(values, places, starts, length);
+            const auto p = product(m.lines, length, vectors, scores, scale, out);
+            nb::gil_scoped_release unlocked;
+            single ? sparse_multiply<In>(m, p) : sparse_multiply<double>(m, p);
+        },
+        exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("single"), exact("vectors").none(),
+        exact("scores"), exact("scale"), exact("out").none());
+    module.def(
+        "sparse_gram",
+        [](Values values, Places places, Starts starts, Index length, Doubles scale, Array2<double> gram) {
+            const auto m = sparse(values, places, starts, length);
+            nb::gil_scoped_release unlocked;
+            sparse_gram(m, checked(scale, m.lines), checked(gram, length * length));
+        },
+        exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("scale"), exact("gram"));
+    module.def(
+        "sparse_moments",
+        [](Values values, Places places, Starts starts, Index length, Doubles weights, bool by_line,
+           Array2<double> tallies) {
+            const auto m = sparse(values, places, starts, length);
+            double* table = checked(tallies, (by_line ? m.lines : length) * Index(sizeof(Tally) / sizeof(double)));
+            nb::gil_scoped_release unlocked;
+            sparse_moments(m, checked(weights, by_line ? length : m.lines), by_line, reinterpret_cast<Tally*>(table));
+        },
+        exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("weights"), exact("by_line"),
+        exact("tallies"));
+}
+
+template <class I>
+void bind_places(nb::module_& module) {
+    bind_sparse<float, I>(module);
+    bind_sparse<double, I>(module);
+    module.def(
+        "sparse_inspect",
+        [](Array1<const I> places, Starts starts, Index length) {
+            nb::gil_scoped_release unlocked;
+            return inspect(places.data(), starts.data(), count_lines(starts, places.size()), length);
+        },
+        exact("places"), exact("starts"), nb::arg("length"));
+}
+
+/// The wider builds that this processor can run, widest first.
+nb::list wider_instruction_sets() {
+    nb::list names;
+#if defined(__x86_64__)
+    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+        names.append("avx512");
+    if (avx2) names.append("avx2");
+#endif
+    return names;
+}
+
+}  // namespace
+
+// The extra level expands PCAKIT_MODULE before NB_MODULE pastes it into names.
+#define PCAKIT_DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
+
+PCAKIT_DEFINE_MODULE(PCAKIT_MODULE, module) {
+    bind_dense<float>(module);
+    bind_dense<double>(module);
+    bind_places<std::int32_t>(module);
+    bind_places<std::int64_t>(module);
+    module.def("wider_instruction_sets", wider_instruction_sets);
+}

@@ -1,0 +1,130 @@
+// The Gram matrix of a dense block: centred and scaled while it is packed, and summed into doubles.
+#pragma once
+
+#include "dense.hpp"
+
+namespace pcakit {
+
+/// With Y = diag(scale) M, adds Y'Y to the upper triangle of `gram`, Y' coefficients to `sums`,
+/// and the diagonal of Y'Y, free of T's rounding, to `squares`. Entries below the diagonal are scratch.
+struct GramSums {
+    const double *scale, *coefficients;  // lines
+    double *gram, *sums, *squares;       // length x length, length, length
+};
+
+template <class T, class In>
+class DenseGram {
+    static constexpr int W = lanes<T>, H = lanes<double>;
+    static constexpr int R = std::min(W, registers / 4);  // a register tile is R rows by 3 vectors
+    static constexpr Index depth = 256;                    // the longest run summed in T
+    static constexpr Index panel = (depth + 1) * W;        // the spare line keeps panels in different cache sets
+
+  public:
+    DenseGram(const Dense<In>& m, const GramSums& to)
+        : m_(m), to_(to), panels_((m.length + W - 1) / W), packed_(panels_ * panel), line_shift_(m.lines),
+          place_shift_(panels_ * W), sums_(panels_ * W), squares_(panels_ * W) {
+        if (m.by_line) std::copy_n(m.shift, m.lines, line_shift_.data());
+        else std::copy_n(m.shift, m.length, place_shift_.data());
+    }
+
+    void run() {
+        for (Index first = 0; first < m_.lines; first += depth) {
+            const Index count = std::min(depth, m_.lines - first);
+            pack(first, count);
+            multiply(count);
+        }
+        for (Index j = 0; j < m_.length; ++j) {
+            to_.sums[j] += sums_[j];
+            to_.squares[j] += squares_[j];
+        }
+    }
+
+  private:
+    /// Copies lines into panels of W places each, reading memory in the order in which it lies.
+    void pack(Index first, Index count) {
+        const bool contiguous = m_.place_stride == 1;
+        const Index step = contiguous ? 8 : depth;
+        for (Index from = 0; from < count; from += step) {
+            const Index to = std::min(from + step, count);
+            for (Index j = 0; j < m_.length; j += H) {
+                const Index stride = m_.place_stride, rest = m_.length - j;
+                if (rest >= H && contiguous) {
+                    pack_strip(first, from, to, j, [](const In* x) { return load<double>(x); });
+                } else {
+                    // Places past the end repeat the last one, and their products are never stored.
+                    Index at[H];
+                    for (int h = 0; h < H; ++h) at[h] = std::min<Index>(h, rest - 1) * stride;
+                    pack_strip(first, from, to, j, [&at](const In* x) {
+                        Vector<In, H> y;
+                        PCAKIT_UNROLL for (int h = 0; h < H; ++h) y[h] = x[at[h]];
+                        return __builtin_convertvector(y, Vector<double>);
+                    });
+                }
+            }
+        }
+    }
+
+    template <class Read>
+    PCAKIT_INLINE void pack_strip(Index first, Index from, Index to, Index j, Read read) {
+        const Vector<double> shift = load<double>(&place_shift_[j]);
+        const In* x = m_.line(first) + j * m_.place_stride;
+        const Index stride = m_.line_stride;
+        const double *line_shift = &line_shift_[first], *scale = to_.scale + first;
+        const double* coefficients = to_.coefficients + first;
+        T* packed = &packed_[j / W * panel + j % W];
+        Vector<double> sum = {}, square = {};
+        for (Index i = from; i < to; ++i) {
+            const Vector<double> y = (read(x + i * stride) - shift - line_shift[i]) * scale[i];
+            sum += y * coefficients[i];
+            square += y * y;
+            store(packed + i * W, __builtin_convertvector(y, Vector<T, H>));
+        }
+        store(&sums_[j], load<double>(&sums_[j]) + sum);
+        store(&squares_[j], load<double>(&squares_[j]) + square);
+    }
+
+    void multiply(Index count) {
+        for (Index end = panels_; end > 0; end -= 3)
+            for (Index row = 0; row < std::min(end * W, m_.length); row += R) {
+                const Index start = std::max(end - 3, row / W);
+                if (end - start == 3) tile<3>(count, row, start);
+                else if (end - start == 2) tile<2>(count, row, start);
+                else tile<1>(count, row, start);
+            }
+    }
+
+    template <int N>
+    void tile(Index count, Index row, Index first_panel) {
+        const T* left = &packed_[row / W * panel + row % W];
+        const T* right = &packed_[first_panel * panel];
+        const Index length = m_.length, column = first_panel * W;
+        const Index rows = std::min<Index>(R, length - row), columns = std::min<Index>(N * W, length - column);
+        double* gram = to_.gram + row * length + column;
+        for (Index r = 0; r < rows; ++r)
+            for (Index c = 0; c < columns; c += 8) __builtin_prefetch(gram + r * length + c, 1, 2);
+
+        Vector<T> sums[R][N] = {};
+        for (Index i = 0; i < count; ++i) {
+            Vector<T> x[N];
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) x[n] = load<T>(right + n * panel + i * W);
+            PCAKIT_UNROLL for (int r = 0; r < R; ++r)
+                PCAKIT_UNROLL for (int n = 0; n < N; ++n) sums[r][n] += x[n] * left[i * W + r];
+        }
+        alignas(64) T totals[R][N * W];
+        PCAKIT_UNROLL for (int r = 0; r < R; ++r)
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) store(&totals[r][n * W], sums[r][n]);
+        for (Index r = 0; r < rows; ++r, gram += length) {
+            Index c = 0;
+            for (; c + H <= columns; c += H) store(gram + c, load<double>(gram + c) + load<double>(&totals[r][c]));
+            for (; c < columns; ++c) gram[c] += totals[r][c];
+        }
+    }
+
+    const Dense<In> m_;
+    const GramSums to_;
+    const Index panels_;
+    const Buffer<T> packed_;
+    const Buffer<double> line_shift_, place_shift_, sums_, squares_;
+};
+
+}  // namespace pcakit

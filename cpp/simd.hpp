@@ -1,0 +1,92 @@
+// Vectors as wide as the instruction set being compiled for, and views of the caller's arrays.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <new>
+
+#define PCAKIT_INLINE inline __attribute__((always_inline))
+#define PCAKIT_UNROLL _Pragma("GCC unroll 16")
+
+namespace pcakit {
+
+using Index = std::ptrdiff_t;
+
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64, registers = 32;
+#elif defined(__AVX2__)
+constexpr int vector_bytes = 32, registers = 16;
+#elif defined(__aarch64__)
+constexpr int vector_bytes = 16, registers = 32;
+#else
+constexpr int vector_bytes = 16, registers = 16;
+#endif
+
+template <class T>
+constexpr int lanes = vector_bytes / sizeof(T);
+
+template <class T, int N>
+struct VectorOf {
+    typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T, int N = lanes<T>>
+using Vector = typename VectorOf<T, N>::type;
+
+/// N values from any address, converted to T.
+template <class T, int N = lanes<T>, class In>
+PCAKIT_INLINE Vector<T, N> load(const In* from) {
+    Vector<In, N> raw;
+    std::memcpy(&raw, from, sizeof raw);
+    return __builtin_convertvector(raw, Vector<T, N>);
+}
+
+template <class T, class V>
+PCAKIT_INLINE void store(T* to, V values) {
+    std::memcpy(to, &values, sizeof values);
+}
+
+template <class T, int N = lanes<T>>
+PCAKIT_INLINE T sum_lanes(Vector<T, N> values) {
+    if constexpr (N == 2) {
+        return values[0] + values[1];
+    } else {
+        Vector<T, N / 2> halves[2];
+        std::memcpy(halves, &values, sizeof values);
+        return sum_lanes<T, N / 2>(halves[0] + halves[1]);
+    }
+}
+
+constexpr Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
+
+/// Zeroed scratch space that starts on a cache line.
+template <class T>
+class Buffer {
+  public:
+    explicit Buffer(Index size) : data_(static_cast<T*>(::operator new(size * sizeof(T), alignment))) {
+        std::fill_n(data_, size, T(0));
+    }
+    ~Buffer() { ::operator delete(data_, alignment); }
+    Buffer(const Buffer&) = delete;
+    Buffer& operator=(const Buffer&) = delete;
+    T* data() const { return data_; }
+    T& operator[](Index i) const { return data_[i]; }
+
+  private:
+    static constexpr std::align_val_t alignment{64};
+    T* data_;
+};
+
+/// One thin product with a matrix M of `lines` x `length`. Either half may be left out.
+///   forward:   scores = (scores + M vectors') * scale
+///   backward:  out += (scores * scale)' M
+struct Product {
+    Index width;
+    const double* vectors;  // width x length, or null
+    double* scores;         // lines x width
+    const double* scale;    // lines
+    double* out;            // width x length, or null
+};
+
+}  // namespace pcakit

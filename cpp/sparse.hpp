@@ -1,0 +1,139 @@
+// Products, Gram sums and moments of a block of compressed lines (CSR rows or CSC columns).
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "simd.hpp"
+
+namespace pcakit {
+
+/// Line i holds entries starts[i] to starts[i + 1]. Places may be in any order, and must have passed `inspect`.
+template <class In, class I>
+struct Sparse {
+    const In* values;
+    const I* places;
+    const std::int64_t* starts;
+    Index lines, length;
+};
+
+/// The product for `count` <= B vectors from `first`. Each entry meets all B in one or two instructions.
+template <class T, int B, class In, class I>
+void sparse_multiply_group(const Sparse<In, I>& m, const Product& p, Index first, Index count) {
+    constexpr int W = std::min(B, lanes<T>), N = B / W, chains = N > 2 ? 2 : 4;
+    const Buffer<T> vector_buffer(p.vectors ? m.length * B : 0), out_buffer(p.out ? m.length * B : 0);
+    T *const vectors = vector_buffer.data(), *const out = out_buffer.data();
+    const In* const values = m.values;
+    const I* const places = m.places;
+    for (Index j = 0; p.vectors && j < m.length; ++j)
+        for (Index c = 0; c < count; ++c) vectors[j * B + c] = T(p.vectors[(first + c) * m.length + j]);
+
+    for (Index i = 0; i < m.lines; ++i) {
+        const Index from = m.starts[i], to = m.starts[i + 1];
+        double* scores = p.scores + i * p.width + first;
+        T line[B] = {};
+        if (p.vectors) {
+            Vector<T, W> sums[chains][N] = {};  // independent sums hide the latency of the adds
+            Index e = from;
+            for (; e + chains <= to; e += chains)
+                PCAKIT_UNROLL for (int u = 0; u < chains; ++u)
+                    PCAKIT_UNROLL for (int n = 0; n < N; ++n)
+                        sums[u][n] += load<T, W>(vectors + Index(places[e + u]) * B + n * W) * T(values[e + u]);
+            for (; e < to; ++e)
+                PCAKIT_UNROLL for (int n = 0; n < N; ++n)
+                    sums[0][n] += load<T, W>(vectors + Index(places[e]) * B + n * W) * T(values[e]);
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) {
+                PCAKIT_UNROLL for (int u = 1; u < chains; ++u) sums[0][n] += sums[u][n];
+                store(line + n * W, sums[0][n]);
+            }
+            for (Index c = 0; c < count; ++c) scores[c] = (scores[c] + line[c]) * p.scale[i];
+        }
+        if (p.out) {
+            for (Index c = 0; c < count; ++c) line[c] = T(scores[c] * p.scale[i]);
+            Vector<T, W> weights[N];
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) weights[n] = load<T, W>(line + n * W);
+            _Pragma("GCC unroll 4") for (Index e = from; e < to; ++e) {
+                T* at = out + Index(places[e]) * B;
+                const T value = T(values[e]);
+                PCAKIT_UNROLL for (int n = 0; n < N; ++n)
+                    store(at + n * W, load<T, W>(at + n * W) + weights[n] * value);
+            }
+        }
+    }
+    for (Index j = 0; p.out && j < m.length; ++j)
+        for (Index c = 0; c < count; ++c) p.out[(first + c) * m.length + j] += out[j * B + c];
+}
+
+template <class T, class In, class I>
+void sparse_multiply(const Sparse<In, I>& m, const Product& p) {
+    constexpr int cache_line = 64 / sizeof(T);
+    for (Index first = 0; first < p.width; first += cache_line) {
+        const Index count = std::min<Index>(cache_line, p.width - first);
+        if (count > cache_line / 2) sparse_multiply_group<T, cache_line>(m, p, first, count);
+        else sparse_multiply_group<T, cache_line / 2>(m, p, first, count);
+    }
+}
+
+/// With Y = diag(scale) M, adds Y'Y to the upper triangle of `gram`. No place may repeat within a line.
+template <class In, class I>
+void sparse_gram(const Sparse<In, I>& m, const double* scale, double* gram) {
+    for (Index i = 0; i < m.lines; ++i)
+        for (Index a = m.starts[i], to = m.starts[i + 1]; a < to; ++a) {
+            const double left = m.values[a] * scale[i] * scale[i];
+            for (Index b = a; b < to; ++b) {
+                const Index j = m.places[a], k = m.places[b];
+                gram[std::min(j, k) * m.length + std::max(j, k)] += left * m.values[b];
+            }
+        }
+}
+
+/// Weighted sums over one variable's stored entries, taken about the first of them so that nothing cancels.
+struct Tally {
+    double origin, weight, sum, squares;  // of the entries that are numbers
+    double stored_weight, gaps;           // the weight of all entries, and the count of NaN
+};
+
+/// The variables are the lines, with a weight for each place, or else the places, with a weight for each line.
+template <class In, class I>
+void sparse_moments(const Sparse<In, I>& m, const double* weights, bool by_line, Tally* tallies) {
+    for (Index i = 0; i < m.lines; ++i)
+        for (Index e = m.starts[i], to = m.starts[i + 1]; e < to; ++e) {
+            Tally& tally = tallies[by_line ? i : m.places[e]];
+            const double x = m.values[e], weight = weights[by_line ? m.places[e] : i];
+            tally.stored_weight += weight;
+            if (std::isnan(x)) {
+                tally.gaps += 1;
+                continue;
+            }
+            if (tally.weight == 0) tally.origin = x;
+            const double y = x - tally.origin;
+            tally.weight += weight;
+            tally.sum += weight * y;
+            tally.squares += weight * y * y;
+        }
+}
+
+/// The first entry whose place is out of range, or -1; and whether any line names a place twice.
+template <class I>
+std::pair<Index, bool> inspect(const I* places, const std::int64_t* starts, Index lines, Index length) {
+    bool ascending = true;
+    for (Index i = 0; i < lines && ascending; ++i) {
+        const Index from = starts[i], to = starts[i + 1];
+        int faults = from < to && (places[from] < 0 || places[to - 1] >= length);
+        for (Index e = from + 1; e < to; ++e) faults |= places[e] <= places[e - 1];
+        ascending = !faults;
+    }
+    if (ascending) return {-1, false};
+
+    const Buffer<Index> seen_in(length);
+    bool repeats = false;
+    for (Index i = 0; i < lines; ++i)
+        for (Index e = starts[i]; e < starts[i + 1]; ++e) {
+            if (places[e] < 0 || places[e] >= length) return {e, repeats};
+            repeats |= seen_in[places[e]] == i + 1;
+            seen_in[places[e]] = i + 1;
+        }
+    return {-1, repeats};
+}
+
+}  // namespace pcakit

@@ -1,0 +1,40 @@
+"""Exact, fast principal component analysis.
+
+>>> import pcakit
+>>> pcakit.fit([[2, 2], [-2, -2], [1, -1], [-1, 1]], 1)
+<pcakit.Model: 1 component of 4 rows × 2 variables, 80.0% of the variance>
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from pcakit._errors import AccuracyWarning, DataWarning, InputError
+    from pcakit._estimator import PCA
+    from pcakit._fit import fit, from_covariance
+    from pcakit._model import Model
+
+__version__ = "0.1.0"
+__all__ = ["PCA", "AccuracyWarning", "DataWarning", "InputError", "Model", "fit", "from_covariance"]
+
+# Names load on first use, so that `pcakit --help` and serving a model pay only for what they need.
+_HOMES = {
+    "PCA": "_estimator",
+    "AccuracyWarning": "_errors",
+    "DataWarning": "_errors",
+    "InputError": "_errors",
+    "Model": "_model",
+    "fit": "_fit",
+    "from_covariance": "_fit",
+}
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'pcakit' has no attribute {name!r}")
+        globals()[name] = value = getattr(_import_module(f"pcakit.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,0 +1,129 @@
+"""What every kind of block offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+
+
+class Spread(NamedTuple):
+    """Weighted moments of each column's observed values.
+
+    The mean is origin + offset. Keeping the two apart keeps every digit of the small part, however far
+    from zero the data lie.
+    """
+
+    weight: Floats
+    origin: Floats
+    offset: Floats
+    squares: Floats  # Σ w (x − mean)²
+    gaps: Floats  # the count of NaN
+
+    @classmethod
+    def from_sums(cls, weight: Floats, origin: Floats, sums: Floats, squares: Floats, gaps: Floats) -> Self:
+        offset = sums / np.where(weight > 0, weight, 1)
+        return cls(weight, origin, offset, np.maximum(squares - sums * offset, 0), gaps)
+
+    def merged(self, other: "Spread") -> "Spread":
+        """The moments of both sets of rows together (Chan, Golub and LeVeque, 1979)."""
+        weight = self.weight + other.weight
+        share = other.weight / np.where(weight > 0, weight, 1)
+        origin = np.where(self.weight > 0, self.origin, other.origin)
+        step = (other.origin - origin) + (other.offset - self.offset)
+        between = (step * np.sqrt(self.weight * share)) ** 2
+        squares = self.squares + other.squares + between
+        return Spread(weight, origin, self.offset + step * share, squares, self.gaps + other.gaps)
+
+
+@dataclass(frozen=True)
+class Block(ABC):
+    """A matrix M of *lines*: whole rows of the data if `axis` is ROWS, else whole columns.
+
+    A position along a line is a *place*. `values` holds the stored cells as float32 or float64, and is
+    often a view of the user's data: never write to it.
+    """
+
+    values: Array
+    axis: Axis
+    start: int  # of the first line, in the whole data
+    weights: Floats | None  # of the rows that the block covers
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """Lines and places."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+    @property
+    def lines(self) -> slice:
+        return slice(self.start, self.start + self.shape[0])
+
+    def count(self, axis: Axis) -> int:
+        return self.shape[axis != self.axis]
+
+    def span(self, axis: Axis) -> slice:
+        """The rows or columns of the whole data that the block covers."""
+        return self.lines if axis == self.axis else slice(0, self.shape[1])
+
+    def row_weights(self) -> Floats:
+        return np.ones(self.count(ROWS)) if self.weights is None else self.weights
+
+    def locate(self, mask: Array) -> tuple[int, int, float]:
+        """The row, column and value of the first stored cell that `mask` picks."""
+        cell = np.unravel_index(mask.argmax(), mask.shape)
+
+        def position(axis: Axis) -> int:
+            within = np.broadcast_to(self.expand(np.arange(self.count(axis)), axis), mask.shape)[cell]
+            return int(self.span(axis).start + within)
+
+        return position(ROWS), position(COLUMNS), float(self.values[cell])
+
+    @abstractmethod
+    def expand(self, vector: Array, axis: Axis) -> Array:
+        """One number for each row or column of the block, lined up with `values`."""
+
+    @abstractmethod
+    def totals(self, cells: Array, axis: Axis) -> Floats:
+        """The sum for each row or column of `cells`, which is shaped like `values`."""
+
+    @abstractmethod
+    def take_columns(self, columns: Positions) -> Self:
+        """Only these of the block's own columns, which ascend."""
+
+    @abstractmethod
+    def toarray(self, lines: slice = slice(None)) -> Floats:
+        """A dense copy of these lines of M."""
+
+    @abstractmethod
+    def spread(self) -> Spread:
+        """The moments of the block's columns. An infinite cell makes its column's non-finite."""
+
+    @staticmethod
+    @abstractmethod
+    def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:
+        """The part of the mean to subtract from the cells. The caller takes the rest out of the results."""
+
+    @abstractmethod
+    def shifted(self, shift: Floats) -> Self:
+        """The block less one number for each of its columns."""
+
+    @abstractmethod
+    def multiply(
+        self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool
+    ) -> None:
+        """scores ← (scores + M vectorsᵀ) · scale, then out += (scores · scale)ᵀ M. None skips a step."""
+
+    @abstractmethod
+    def add_gram(
+        self, gram: Floats, scale: Floats, coefficients: Floats, single: bool
+    ) -> tuple[Floats, Floats]:
+        """With Y = diag(scale) M, add YᵀY to the upper triangle of `gram`.
+
+        Returns Yᵀ coefficients and the diagonal of YᵀY, both summed in float64.
+        """

@@ -1,0 +1,118 @@
+"""A dense block: any strides, centred by the kernels as they load it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pcakit import _kernels
+from pcakit._blocks.base import Block, Spread
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+
+#: Rows that a provisional mean is taken from.
+_SAMPLE = 32
+
+
+@dataclass(frozen=True)
+class DenseBlock(Block):
+    shift: Floats | None = None  # of each column, not yet subtracted from `values`
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    def expand(self, vector: Array, axis: Axis) -> Array:
+        return vector[:, None] if axis == self.axis else vector
+
+    def totals(self, cells: Array, axis: Axis) -> Floats:
+        return np.asarray(cells.sum(axis=int(axis == self.axis), dtype=float))
+
+    def take_columns(self, columns: Positions) -> Self:
+        return replace(self, values=self.values[:, columns] if self.axis == ROWS else self.values[columns])
+
+    def toarray(self, lines: slice = slice(None)) -> Floats:
+        shift = self._shift()
+        return np.asarray(self.values[lines] - (shift if self.axis == ROWS else shift[lines, None]))
+
+    def provisional_mean(self) -> Floats:
+        """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
+        table, weights = self._table(), self.weights
+        if weights is None:
+            sample = table[:: -(-len(table) // _SAMPLE)].astype(float)
+            return np.asarray(sample[0] + (sample - sample[0]).sum(axis=0) / len(sample))
+        anchor = table[weights.argmax()].astype(float)
+        return np.asarray(anchor + weights @ (table - anchor) / (weights.sum() or 1))
+
+    def spread(self) -> Spread:
+        n_rows, n_columns = self.count(ROWS), self.count(COLUMNS)
+        if self.weights is None:
+            origin, sums, squares = self.provisional_mean(), np.zeros(n_columns), np.zeros(n_columns)
+            values, flipped = self._contiguous()
+            _kernels.active.dense_moments(values, origin, (self.axis == COLUMNS) != flipped, sums, squares)
+            if np.isfinite(squares).all():
+                return Spread.from_sums(np.full(n_columns, n_rows, float), origin, sums, squares, 0 * sums)
+        return self._spread_with_gaps_or_weights()
+
+    def _spread_with_gaps_or_weights(self) -> Spread:
+        table, weights = self._table(), self.row_weights()
+        gap = np.isnan(table)
+        cell_weights = np.where(gap, 0, weights[:, None])
+        weight = cell_weights.sum(axis=0)
+        origin = np.where(weight > 0, table[cell_weights.argmax(axis=0), np.arange(len(weight))], 0.0)
+        origin = origin.astype(float)
+        moved = np.where(gap, 0, table - origin)
+        offset = np.einsum("ij,ij->j", cell_weights, moved) / np.where(weight > 0, weight, 1)
+        moved -= offset
+        squares = np.einsum("ij,ij,ij->j", cell_weights, moved, moved)
+        return Spread(weight, origin, offset, squares, gap.sum(axis=0, dtype=float))
+
+    @staticmethod
+    def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:
+        return mean.astype(np.float32).astype(float) if single else mean
+
+    def shifted(self, shift: Floats) -> Self:
+        return replace(self, shift=shift)
+
+    def multiply(
+        self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool
+    ) -> None:
+        values, flipped = self._contiguous()
+        kernel, shift, by_line = _kernels.active.dense_multiply, self._shift(), self.axis == COLUMNS
+        if not flipped:
+            kernel(values, shift, by_line, single, vectors, scores, scale, out)
+            return
+        # Memory holds Mᵀ, whose backward product is M's forward one and the reverse.
+        ones = np.ones(len(values))
+        if vectors is not None:
+            product = np.zeros(scores.shape[::-1])
+            kernel(values, shift, not by_line, single, None, vectors.T.copy(), ones, product)
+            scores += product.T
+            scores *= scale[:, None]
+        if out is not None:
+            product = np.zeros(out.shape[::-1])
+            kernel(values, shift, not by_line, single, (scores.T * scale).copy(), product, ones, None)
+            out += product.T
+
+    def add_gram(
+        self, gram: Floats, scale: Floats, coefficients: Floats, single: bool
+    ) -> tuple[Floats, Floats]:
+        sums, squares = np.zeros(len(gram)), np.zeros(len(gram))
+        _kernels.active.dense_gram(
+            self.values, self._shift(), self.axis == COLUMNS, single, scale, coefficients, gram, sums, squares
+        )
+        return sums, squares
+
+    def _table(self) -> Array:
+        return self.values if self.axis == ROWS else self.values.T
+
+    def _shift(self) -> Floats:
+        return np.zeros(self.count(COLUMNS)) if self.shift is None else self.shift
+
+    def _contiguous(self) -> tuple[Array, bool]:
+        """M or Mᵀ, whichever has contiguous lines, and whether it is Mᵀ."""
+        values = self.values
+        if values.strides[1] == values.itemsize:
+            return values, False
+        if values.strides[0] == values.itemsize:
+            return values.T, True
+        return values.copy(), False

@@ -1,0 +1,47 @@
+"""The error and warnings that pcakit raises, and the wording that messages share."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from types import FrameType
+
+
+class InputError(ValueError):
+    """The data or an option cannot be used. The message names the cause and the remedy."""
+
+
+class DataWarning(UserWarning):
+    """The data were changed or read in a way that you may not expect."""
+
+
+class AccuracyWarning(UserWarning):
+    """The result fell short of the requested accuracy."""
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn at the caller's own line, however deep inside the package we are."""
+    package = os.path.dirname(__file__) + os.sep
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, quoted, and how many more there are."""
+    shown = ", ".join(repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def in_bytes(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"

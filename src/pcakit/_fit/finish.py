@@ -1,0 +1,128 @@
+"""From a solution to a model's numbers: null components, signs, and the verdict on accuracy."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcakit._errors import AccuracyWarning, InputError, counted, warn
+from pcakit._model import Accuracy, Preparation
+from pcakit._options import Options
+from pcakit._solvers import Count, Goal, Solution
+from pcakit._solvers.evidence import NOISE, UNRESOLVED
+from pcakit._solvers.goal import PROMISED_SHARE
+from pcakit._solvers.linalg import orthonormal
+from pcakit._types import Floats
+
+DEFAULT_COMPONENTS = 50
+DEFAULT_MAX_PASSES = 2000
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" and dtype.itemsize <= 4
+
+
+def wanted_count(options: Options, n_rows: int, n_columns: int, narrow: bool) -> Count:
+    wanted = options.n_components
+    if isinstance(wanted, float):
+        return Count.of_share(wanted, min(n_rows, n_columns), exceed=options.exceed_share, narrow=narrow)
+    return Count(wanted or max(1, min(n_rows - 1, n_columns, DEFAULT_COMPONENTS)))
+
+
+def check_count(count: Count, n_rows: int | None, n_columns: int) -> None:
+    most = n_columns if n_rows is None else min(n_rows, n_columns)
+    if count.most > most:
+        rows = "" if n_rows is None else f"{counted(n_rows, 'row')} and "
+        raise InputError(
+            f"n_components={count.most} is too large: with {rows}{counted(n_columns, 'variable')}, "
+            f"at most {most:,} can be kept."
+        )
+
+
+def make_goal(options: Options, count: Count, narrow: bool, small: bool) -> Goal:
+    tol = options.tol or (1e-4 if narrow else 1e-6)
+    aim = 1e-13 if small and options.tol is None else tol
+    max_passes = options.max_passes or DEFAULT_MAX_PASSES
+    return Goal(count, tol, 1e-2 if narrow else 1e-8, max_passes, options.random_state, aim)
+
+
+class Finished(NamedTuple):
+    components: Floats
+    shares: Floats
+    accuracy: Accuracy
+    notes: list[str]
+
+
+def finish(
+    solution: Solution, goal: Goal, count: int, preparation: Preparation, data_roundoff: float, n_passes: int
+) -> Finished:
+    """`count` components, padded with null ones where the solution has fewer."""
+    values, vectors = solution.values.copy(), solution.vectors
+    residuals, notes = np.zeros(0), []
+    if len(values):
+        residuals = solution.residuals / goal.yardstick(values)
+        null = _null_components(solution, goal, preparation, data_roundoff)
+        residuals[null] += values[null] / goal.yardstick(values)[null]
+        values[null] = 0
+        if not goal.is_met(solution) or solution.cut_short:
+            notes.append(_shortfall(solution, goal, n_passes))
+            warn(notes[0], AccuracyWarning)
+    constant = preparation.variance == 0
+    if constant.any() and len(values):
+        vectors = orthonormal(np.where(constant & (values > 0)[:, None], 0, vectors))
+    if count > len(values):
+        vectors = _padded(vectors, count, np.flatnonzero(constant))
+        floor = max(residuals.max(), NOISE / goal.floor) if len(values) else 0
+        residuals = np.pad(residuals, (0, count - len(values)), constant_values=floor)
+        values = np.pad(values, (0, count - len(values)))
+    accuracy = Accuracy(residuals, goal.tol, not notes, solution.solver, n_passes)
+    return Finished(_with_positive_lead(vectors), values, accuracy, notes)
+
+
+def _null_components(solution: Solution, goal: Goal, preparation: Preparation, data_roundoff: float) -> Any:
+    """Those whose variance is only the rounding of the stored data, or of the solver."""
+    values = solution.values
+    ceiling = min(PROMISED_SHARE, goal.tol * goal.floor / 4) * values[0]
+    if values[-1] > ceiling:
+        return np.zeros(len(values), bool)
+    size = np.hypot(preparation.fill, preparation.deviation) / preparation.scale
+    cell_error = np.where(preparation.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(
+        preparation.variance.sum()
+    )
+    noise = solution.vectors**2 @ cell_error**2
+    noise += 100 * UNRESOLVED * values[0] if solution.resolved else solution.value_errors
+    is_noise = values <= np.minimum(noise, ceiling)
+    return np.logical_and.accumulate(is_noise[::-1])[::-1]  # so that the variances still descend
+
+
+def _padded(vectors: Floats, count: int, constant_columns: Any) -> Floats:
+    """More unit vectors, normal to the others: the axes of constant columns first."""
+    extra = np.random.default_rng(0).standard_normal((count - len(vectors), vectors.shape[1]))
+    axes = constant_columns[: len(extra)]
+    extra[: len(axes)] = 0
+    extra[np.arange(len(axes)), axes] = 1
+    return np.vstack([vectors, orthonormal(np.vstack([vectors, extra]))[len(vectors) :]])
+
+
+def _with_positive_lead(vectors: Floats) -> Floats:
+    """Among the entries within 1e-3 of the largest in size, the first is positive, so rounding cannot flip it."""
+    sizes = np.abs(vectors)
+    lead = (sizes >= (1 - 1e-3) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    signs = np.sign(vectors[np.arange(len(vectors)), lead])
+    return np.multiply(vectors, signs[:, None], order="C") + 0.0
+
+
+def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:
+    errors = goal.errors(solution)
+    met = int((errors <= goal.tol).sum())
+    passes = "1 pass" if n_passes == 1 else f"{n_passes} passes"
+    if met == len(errors):
+        return (
+            f"The fit stopped after {passes}, before it could rule out more copies of a repeated variance or "
+            f"settle every component to tol={goal.tol:g} (worst residual {errors.max():.1e}). Raise max_passes."
+        )
+    out_of_passes = solution.cut_short or n_passes + 3 > goal.max_passes
+    remedy = "Raise max_passes or loosen tol." if out_of_passes else "Loosen tol, or keep fewer components."
+    return (
+        f"{met} of {counted(len(errors), 'component')} met tol={goal.tol:g} in {passes} "
+        f"(worst residual or error of a variance {errors.max():.1e}). {remedy}"
+    )

@@ -1,0 +1,97 @@
+"""What a user should know about a fit, in sentences that say what to try."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pcakit._errors import counted, listed
+from pcakit._operator import Reader, Survey
+from pcakit._options import Options
+from pcakit._types import ROWS, Floats
+
+Namer = Callable[[int], str]
+
+
+def _names(columns: Floats, name: Namer) -> str:
+    shown = [name(int(column)) for column in columns[:5]]
+    return listed(shown) + (f" and {len(columns) - 5:,} more" if len(columns) > 5 else "")
+
+
+def on_filling(gaps: Floats, name: Namer) -> str:
+    columns = np.flatnonzero(gaps)
+    return (
+        f"Filled {counted(int(gaps.sum()), 'missing value')} with the column's mean, in {_names(columns, name)}. "
+        "Filling shrinks those variances; missing='drop' leaves the rows out instead."
+    )
+
+
+def on_rows(found: Survey, n_empty: int, options: Options) -> list[str]:
+    notes = []
+    if left_out := found.n_rows - found.n_counted:
+        dropped = options.missing == "drop" and found.spread.gaps.any()
+        causes = ["missing values"] * bool(dropped) + ["a weight of zero"] * (options.weights is not None)
+        verb = "Dropped" if dropped else "Left out"
+        notes.append(f"{verb} {left_out:,} of {counted(found.n_rows, 'row')} for {' or '.join(causes)}.")
+    if n_empty:
+        notes.append(f"{counted(n_empty, 'row')} with a total of 0 could not be normalised, and stayed at 0.")
+    return notes
+
+
+def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer) -> list[str]:
+    notes = []
+    constant = np.flatnonzero(deviation == 0)
+    if len(constant):
+        effect = "so its loadings are 0" if not variance[constant].any() else "and was not scaled"
+        if not variance[constant].any() or scaled:
+            notes.append(f"Constant, {effect}: {_names(constant, name)}.")
+    if scaled or len(deviation) - len(constant) < 2:
+        return notes
+    top = int(deviation.argmax())
+    share = variance[top] / variance.sum()
+    if share >= 0.4:
+        others = np.delete(deviation, np.append(constant, top))
+        ratio = deviation[top] / np.median(others)
+        if ratio >= 5:
+            notes.append(
+                f"{name(top)!r} holds {share:.1%} of the variance, and spreads {ratio:,.0f} times as far as a typical "
+                "column, so its units may swamp the result. If the columns are in different units, use "
+                "scale=True (--scale)."
+            )
+    return notes
+
+
+def on_null_components(shares: Floats) -> list[str]:
+    rank = int(np.count_nonzero(shares))
+    if rank == len(shares):
+        return []
+    which = f"PC{rank + 1} has" if rank + 1 == len(shares) else f"PC{rank + 1} to PC{len(shares)} have"
+    return [
+        f"The data have rank {rank}, so {which} no variance. Such null components point in arbitrary "
+        "directions, and their whitened scores are 0."
+    ]
+
+
+def on_row_totals(reader: Reader, first_direction: Floats, fill: Floats) -> list[str]:
+    """Whether, in a sample of counts, the first component says little but how much each row holds."""
+    source = reader.source
+    if reader.cleaning.normalize or source.n_columns < 10 or source.n_rows < 5 or fill.min() < 0:
+        return []
+    raw = source.sample(int(np.clip(3e5 / max(1, source.cells / source.n_rows), 8, 500)))
+    values = np.nan_to_num(raw.values)
+    if values.min(initial=0) < 0 or (values != np.rint(values)).any():
+        return []
+    block = reader.clean(raw)
+    n_rows = block.shape[0]
+    scores = np.zeros((n_rows, 1))
+    block.multiply(first_direction[None].copy(), scores, np.ones(n_rows), None, False)
+    totals = raw.totals(values, ROWS)
+    sizes = np.log1p(totals) if reader.cleaning.log1p else totals
+    correlation = abs(np.corrcoef(scores[:, 0], sizes)[0, 1]) if np.ptp(sizes) > 0 else 0
+    # Depth matters only where totals differ, and is not the cause where one column is most of every total.
+    one_column = np.abs(first_direction).max() > 0.95 * np.linalg.norm(first_direction)
+    if not correlation >= 0.9 or totals.std() < 0.1 * totals.mean() or one_column:
+        return []
+    return [
+        f"PC1 mostly tracks the row totals (correlation {correlation:.2f}). If these are counts whose totals "
+        "differ for technical reasons, try normalize=1e4 and log1p=True (--normalize 1e4 --log1p)."
+    ]

@@ -1,0 +1,147 @@
+"""Plain NumPy twins of the kernels in `cpp/`: their specification, and the fallback without a compiler.
+
+A block is a matrix M of *lines* (its rows here, whichever axis of the data they are), each with `length`
+*places*. `single` asks for float32 arithmetic. Results are added into float64 arrays of the caller's.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pcakit._types import Array, Floats
+
+#: Lines centred at a time, which bounds both the copy and the length of a float32 sum.
+_DEPTH = 256
+
+
+def _centred(values: Array, shift: Floats, by_line: bool, lines: slice) -> Floats:
+    centred: Floats = values[lines] - (shift[lines, None] if by_line else shift)
+    return centred
+
+
+def _strips(n_lines: int) -> list[slice]:
+    return [slice(first, first + _DEPTH) for first in range(0, n_lines, _DEPTH)]
+
+
+def _multiply(matrix: Any, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None) -> None:
+    if vectors is not None:
+        scores += matrix @ vectors.T.astype(matrix.dtype, copy=False)
+        scores *= scale[:, None]
+    if out is not None:
+        out += (matrix.T @ (scores * scale[:, None]).astype(matrix.dtype, copy=False)).T
+
+
+def dense_multiply(
+    values: Array,
+    shift: Floats,
+    by_line: bool,
+    single: bool,
+    vectors: Floats | None,
+    scores: Floats,
+    scale: Floats,
+    out: Floats | None,
+) -> None:
+    """With M = values − shift: scores ← (scores + M vectorsᵀ) · scale, then out += (scores · scale)ᵀ M.
+
+    Either step is skipped if its array is None. Lines must be contiguous. `single` acts on float32 values
+    only, and float32 must then hold the shifts exactly.
+    """
+    for lines in _strips(len(values)):
+        matrix = _centred(values, shift, by_line, lines).astype(values.dtype if single else float, copy=False)
+        _multiply(matrix, vectors, scores[lines], scale[lines], out)
+
+
+def dense_gram(
+    values: Array,
+    shift: Floats,
+    by_line: bool,
+    single: bool,
+    scale: Floats,
+    coefficients: Floats,
+    gram: Floats,
+    sums: Floats,
+    squares: Floats,
+) -> None:
+    """With Y = diag(scale) (values − shift): gram += YᵀY, sums += Yᵀ coefficients, squares += diag(YᵀY).
+
+    Only the upper triangle of `gram` is meaningful. `sums` and `squares` are float64 even when `single`.
+    """
+    for lines in _strips(len(values)):
+        scaled = _centred(values, shift, by_line, lines) * scale[lines, None]
+        sums += coefficients[lines] @ scaled
+        squares += np.einsum("ij,ij->j", scaled, scaled)
+        work = scaled.astype(np.float32) if single else scaled
+        gram += work.T @ work
+
+
+def dense_moments(values: Array, shift: Floats, by_line: bool, sums: Floats, squares: Floats) -> None:
+    """Add the sums of values − shift and of their squares, one of each for every shift."""
+    for lines in _strips(len(values)):
+        centred = _centred(values, shift, by_line, lines)
+        where = lines if by_line else slice(None)
+        sums[where] += centred.sum(axis=int(by_line))
+        squares[where] += np.square(centred).sum(axis=int(by_line))
+
+
+def _compressed(values: Array, places: Array, starts: Array, length: int) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((values, places, starts), shape=(len(starts) - 1, length))
+
+
+def _line_of_entries(starts: Array) -> Array:
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def sparse_multiply(
+    values: Array,
+    places: Array,
+    starts: Array,
+    length: int,
+    single: bool,
+    vectors: Floats | None,
+    scores: Floats,
+    scale: Floats,
+    out: Floats | None,
+) -> None:
+    """`dense_multiply` with no shift, where line i holds entries starts[i] to starts[i + 1]."""
+    work = values if single else values.astype(float, copy=False)
+    _multiply(_compressed(work, places, starts, length), vectors, scores, scale, out)
+
+
+def sparse_gram(
+    values: Array, places: Array, starts: Array, length: int, scale: Floats, gram: Floats
+) -> None:
+    """With Y = diag(scale) M: gram += YᵀY, in the upper triangle at least."""
+    scaled = _compressed(values * scale[_line_of_entries(starts)], places, starts, length)
+    product = (scaled.T @ scaled).tocoo()
+    gram[product.row, product.col] += product.data
+
+
+def sparse_moments(
+    values: Array, places: Array, starts: Array, length: int, weights: Floats, by_line: bool, tallies: Floats
+) -> None:
+    """Fill a zeroed row of `tallies` for each variable (each line if `by_line`, else each place).
+
+    A row holds: the origin, which is the first stored number with any weight; the weight of the stored
+    numbers; their weighted sum and sum of squares about the origin; the weight of all stored entries; and
+    the count of NaN.
+    """
+    lines = _line_of_entries(starts)
+    variable, weight = (lines, weights[places]) if by_line else (places, weights[lines])
+    gap = np.isnan(values)
+    counts = ~gap & (weight > 0)
+    seen, first = np.unique(variable[counts], return_index=True)
+    tallies[seen, 0] = values[counts][first]
+    moved = np.where(gap, 0, values - tallies[variable, 0])
+    for column, terms in enumerate((weight * ~gap, weight * moved, weight * moved * moved, weight, gap), 1):
+        tallies[:, column] = np.bincount(variable, terms, len(tallies))
+
+
+def sparse_inspect(places: Array, starts: Array, length: int) -> tuple[int, bool]:
+    """The first entry whose place is out of range, or −1; and whether any line names a place twice."""
+    outside = np.flatnonzero((places < 0) | (places >= length))
+    if len(outside):
+        return int(outside[0]), False
+    cells = np.sort(_line_of_entries(starts) * length + places)
+    return -1, bool((cells[1:] == cells[:-1]).any())

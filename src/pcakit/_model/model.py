@@ -1,0 +1,263 @@
+"""`Model`: the public face of a fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pcakit._errors import InputError, counted
+from pcakit._formats import open_table
+from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation
+from pcakit._model.projection import Projection
+from pcakit._options import count_or_share, vector
+from pcakit._solvers import Count
+from pcakit._sources import Table
+from pcakit._sources.array import real_array
+from pcakit._types import Array, Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def component_names(count: int) -> list[str]:
+    return [f"PC{number}" for number in range(1, count + 1)]
+
+
+def _as_rows(data: Any) -> tuple[Table, bool]:
+    """The data as a table, and whether they were a single 1-D row."""
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], str) and np.ndim(data[0]) == 0:
+        data = data if hasattr(data[0], "__fspath__") else real_array(data)
+    if hasattr(data, "to_frame") and hasattr(data, "index"):  # a row of a pandas frame, with its names
+        return open_table(data.to_frame().T), True
+    if len(getattr(data, "shape", ())) == 1:
+        return open_table(data.reshape(1, -1) if hasattr(data, "nnz") else np.asanyarray(data)[None]), True
+    return open_table(data), False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Frozen):
+    """A fitted PCA, made by `fit`, `from_covariance` or `load`. It is immutable and holds no data.
+
+    Attributes
+    ----------
+    components : ndarray of shape (n_components, n_variables)
+        Orthonormal directions, by falling variance. In each, the entry of largest size is positive.
+    explained_variance : ndarray of shape (n_components,)
+        The variance of the scores on each component. It is exactly 0 where the data have none.
+    total_variance : float
+        The sum of the prepared variables' variances.
+    n_samples : int or None
+        The rows that took part. None for a model from a covariance matrix.
+    notes : tuple of str
+        What you should know about this fit.
+    accuracy : Accuracy
+        `residuals`, `tol`, `converged`, `solver` and `n_passes`.
+
+    Examples
+    --------
+    >>> import pcakit
+    >>> model = pcakit.fit([[2, 2], [-2, -2], [1, -1], [-1, 1]], 1)
+    >>> model.explained_variance_ratio
+    array([0.8])
+    >>> model.inverse_transform(model.transform([3, 1]))
+    array([2., 2.])
+    """
+
+    components: Floats
+    explained_variance: Floats
+    total_variance: float
+    n_samples: int | None
+    notes: tuple[str, ...]
+    accuracy: Accuracy
+    _preparation: Preparation
+    _layout: Layout
+
+    @property
+    def n_components(self) -> int:
+        return len(self.components)
+
+    @property
+    def explained_variance_ratio(self) -> Floats:
+        """Each component's share of the total variance, kept or not."""
+        return self.explained_variance / (self.total_variance or 1)
+
+    @property
+    def mean(self) -> Floats:
+        """What is subtracted from each variable: zeros if `center` was off."""
+        return self._preparation.mean
+
+    @property
+    def scale(self) -> Floats:
+        """What each centred variable is divided by: ones if there was no scaling."""
+        return self._preparation.scale
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        """The variables' names. Unnamed columns are V1, V2, …"""
+        return tuple(map(self._layout.variable_name, range(len(self.mean))))
+
+    @property
+    def loadings(self) -> "pd.DataFrame":
+        """Components × √variance, as a table of variables by components."""
+        import pandas as pd
+
+        loadings = self.components.T * np.sqrt(self.explained_variance) + 0.0
+        return pd.DataFrame(
+            loadings, pd.Index(self.feature_names, name="variable"), component_names(self.n_components)
+        )
+
+    def summary(self) -> "pd.DataFrame":
+        """For each component: `variance`, `std`, `share` and `cumulative_share`."""
+        import pandas as pd
+
+        variance, share = self.explained_variance, self.explained_variance_ratio
+        columns = {
+            "variance": variance,
+            "std": np.sqrt(variance),
+            "share": share,
+            "cumulative_share": share.cumsum(),
+        }
+        return pd.DataFrame(columns, pd.Index(component_names(self.n_components), name="component"))
+
+    def transform(self, data: Any, *, whiten: bool = False) -> Any:
+        """The scores of rows, prepared as the training rows were.
+
+        Parameters
+        ----------
+        data : array, sparse matrix, frame or file, or one 1-D row
+            Named columns are matched by name, and extra ones are ignored.
+        whiten : bool
+            Divide each score by its standard deviation. Components with no variance score 0.
+
+        Returns
+        -------
+        ndarray or pandas.DataFrame of shape (n_rows, n_components)
+            A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
+        """
+        table, is_row = _as_rows(data)
+        projection, directions = Projection(self._layout, self._preparation, table), self._directions(whiten)
+        parts = [(projection.scores(part, directions), part.row_names()) for part in table.parts()]
+        projection.warn_of_gaps()
+        scores = parts[0][0] if len(parts) == 1 else np.concatenate([scores for scores, _ in parts])
+        if is_row or not table.labelled:
+            return scores[0] if is_row else scores
+        import pandas as pd
+
+        first, *rest = (names for _, names in parts)
+        index = first.append(rest) if first is not None and rest else first
+        return pd.DataFrame(scores, index, component_names(self.n_components), copy=False)
+
+    def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:
+        """Rows rebuilt from their scores, in the data's units. Set `whiten` if the scores were whitened.
+
+        Scaling, centring and `log1p` are undone. `normalize` cannot be: rows keep the common total.
+        An array gives an array, and a frame with columns PC1, PC2, … a pandas frame of the variables.
+        """
+        table, is_row = _as_rows(scores)
+        k = self.n_components
+        named = table.names is not None and "PC1" in table.names
+        columns = Layout(k, np.arange(k), tuple(component_names(k)) if named else None).find_in(table)
+        values = table.to_array(columns)
+        how = self._preparation
+        directions = (
+            self.components * (np.sqrt(self.explained_variance)[:, None] if whiten else 1) * how.scale
+        )
+        rows: Array = values @ directions.astype(values.dtype)
+        rows += how.mean
+        if how.log1p:
+            np.expm1(rows, out=rows)
+        if is_row or not table.labelled:
+            return rows[0] if is_row else rows
+        import pandas as pd
+
+        return pd.DataFrame(rows, table.row_names(), list(self.feature_names), copy=False)
+
+    def reconstruction_error(self, data: Any) -> Any:
+        """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
+
+        x has its gaps filled, and is normalised if the model is. A 1-D row gives one number.
+        """
+        table, is_row = _as_rows(data)
+        projection = Projection(self._layout, self._preparation, table)
+        errors = np.concatenate([projection.errors(part, self.components) for part in table.parts()])
+        projection.warn_of_gaps()
+        return float(errors[0]) if is_row else errors
+
+    def variance_along(self, direction: Any) -> float:
+        """uᵀSu, where u is `direction` at unit length and S the covariance of the prepared variables.
+
+        Raises `InputError`, with the bounds that are known, if the answer depends on components not kept.
+        """
+        u = vector("direction", direction)
+        if len(u) != len(self.mean) or not 0 < np.abs(u).max() < np.inf:
+            raise InputError(
+                f"direction must be {len(self.mean):,} finite numbers, one a variable, not all zero."
+            )
+        u /= np.abs(u).max()
+        u /= np.linalg.norm(u)
+        along = self.components @ u
+        known = float(along**2 @ self.explained_variance)
+        outside = float(np.sum((u - along @ self.components) ** 2))
+        # No discarded component has more variance than the last one kept, or than all that is left.
+        left = self.total_variance - self.explained_variance.sum()
+        unknown = outside * float(np.clip(left, 0, self.explained_variance[-1]))
+        spans_data = self.n_samples is not None and self.n_components >= self.n_samples - bool(
+            self.mean.any()
+        )
+        if (
+            spans_data
+            or outside <= 1e-24
+            or unknown <= self.accuracy.tol * known + 1e-14 * self.total_variance
+        ):
+            return known
+        raise InputError(
+            f"This model is truncated to {counted(self.n_components, 'component')}, so it cannot know the variance "
+            f"along that direction: it lies between {known:.6g} and {known + unknown:.6g}. Fit more components."
+        )
+
+    def truncate(self, k: int | float) -> "Model":
+        """The model with only its first `k` components, or the fewest that keep the share `k`."""
+        wanted = count_or_share(k) or self.n_components
+        if isinstance(wanted, float):
+            count = Count.of_share(wanted, self.n_components + 1).among(self.explained_variance_ratio)
+        else:
+            count = wanted
+        if count is None or count > self.n_components:
+            raise InputError(
+                f"The model has {counted(self.n_components, 'component')}, with "
+                f"{self.explained_variance_ratio.sum():.2%} of the variance, so it cannot give {k}. Fit more."
+            )
+        return self._leading(count)
+
+    def as_affine(self, whiten: bool = False) -> tuple[Floats, Floats]:
+        """W of shape (n_variables, n_components) and b, such that the scores of x are x @ W + b.
+
+        x holds the variables in the order of `feature_names`, with no gaps.
+        """
+        how = self._preparation
+        if how.normalize or how.log1p:
+            raise InputError("With normalize or log1p the scores are not of the form x W + b. Use transform.")
+        matrix = np.ascontiguousarray((self._directions(whiten) / how.scale).T)
+        return matrix, -how.mean @ matrix
+
+    def __repr__(self) -> str:
+        rows = "" if self.n_samples is None else f"{counted(self.n_samples, 'row')} × "
+        return (
+            f"<pcakit.Model: {counted(self.n_components, 'component')} of {rows}"
+            f"{counted(len(self.mean), 'variable')}, {self.explained_variance_ratio.sum():.1%} of the variance>"
+        )
+
+    def _directions(self, whiten: bool) -> Floats:
+        if not whiten:
+            return self.components
+        deviation = np.sqrt(self.explained_variance)
+        return self.components / np.where(deviation > 0, deviation, np.inf)[:, None]
+
+    def _leading(self, count: int) -> "Model":
+        return replace(
+            self,
+            components=self.components[:count].copy(),
+            explained_variance=self.explained_variance[:count].copy(),
+            accuracy=replace(self.accuracy, residuals=self.accuracy.residuals[:count].copy()),
+        )

@@ -1,0 +1,109 @@
+"""The immutable parts of a model."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from pcakit._errors import InputError, counted, listed
+from pcakit._sources import Table
+from pcakit._sources.base import default_name
+from pcakit._sources.columns import ColumnFinder, nearest
+from pcakit._types import Floats, Positions
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """Makes its arrays read-only, also after a copy or a pickle."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy(Frozen):
+    """The evidence for a fit.
+
+    Attributes
+    ----------
+    residuals : ndarray of shape (n_components,)
+        ‖S v − λ v‖ / max(λ, c λ₁) for each component, with an allowance for rounding. c is 1e-2 for
+        float32 and float16 data, and 1e-8 otherwise.
+    tol : float
+        The bound that the residuals, and the variances' relative errors, were to meet.
+    converged : bool
+        Whether they met it.
+    solver : str
+        The solver that gave the answer: "covariance", "gram", "krylov" or "svd".
+    n_passes : int
+        How often the data were read.
+    """
+
+    residuals: Floats
+    tol: float
+    converged: bool
+    solver: str
+    n_passes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation(Frozen):
+    """What turns a row into the z that is projected, and what the training rows were like."""
+
+    mean: Floats
+    scale: Floats
+    fill: Floats
+    deviation: Floats  # of each variable before scaling
+    variance: Floats  # of each z
+    missing: str | None = None
+    normalize: float | None = None
+    log1p: bool = False
+    ddof: float = 1.0
+    weight: float = 0.0  # Σw
+    weight_squares: float = 0.0  # Σw²
+
+
+@dataclass(frozen=True, eq=False)
+class Layout(Frozen):
+    """Which columns of a table the model reads."""
+
+    width: int  # of the training table
+    positions: Positions  # of the columns read, in the training table
+    names: tuple[str, ...] | None  # of the columns read, if they had any
+    #: The variables among the columns read. The others only count towards each row's total.
+    keep: Positions | None = None
+
+    def name(self, column: int) -> str:
+        return default_name(int(self.positions[column])) if self.names is None else self.names[column]
+
+    def variable_name(self, variable: int) -> str:
+        return self.name(variable if self.keep is None else int(self.keep[variable]))
+
+    def find_in(self, table: Table) -> Positions:
+        """The positions in `table` of the columns read: by name if both sides have names, else by place."""
+        n_read = len(self.positions)
+        if table.names is not None:
+            known = ColumnFinder(table).positions
+            names = [self.name(column) for column in range(n_read)]
+            absent = [name for name in names if name not in known]
+            if not absent:
+                return np.array([known[name] for name in names])
+            if self.names is not None:
+                spare = sorted(set(known) - set(names))
+                hint = nearest(absent[0], spare) if spare else "Add them, with gaps if need be."
+                raise InputError(
+                    f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. {hint}"
+                )
+        if table.n_columns == self.width and (self.names is None or n_read < self.width):
+            return self.positions
+        if len(numeric := table.numeric()) == n_read:
+            return numeric
+        also = "" if n_read == self.width else f", or all {self.width:,} of the table that it was fitted to"
+        raise InputError(
+            f"The data have {counted(len(numeric), 'numeric column')}, and the model needs its {n_read:,}{also}."
+        )

@@ -1,0 +1,103 @@
+"""New rows through a model: the training preparation, then the kernels of the fit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pcakit import _kernels
+from pcakit._blocks import Block
+from pcakit._errors import counted, warn
+from pcakit._model.parts import Layout, Preparation
+from pcakit._operator import Cleaning, Operator, Reader, fits_float32
+from pcakit._sources import Table
+from pcakit._threads import Workers, default_threads
+from pcakit._types import ROWS, Array, Floats
+
+#: Cells made dense at a time.
+_STRIP_CELLS = 1 << 18
+
+
+class Projection:
+    """Takes a table a part at a time, and counts its gaps for one warning at the end."""
+
+    def __init__(self, layout: Layout, preparation: Preparation, table: Table) -> None:
+        self._layout, self._preparation = layout, preparation
+        self._columns = layout.find_in(table)
+        table.check_numeric(self._columns)
+        self._n_gaps = self._n_rows_with_gaps = 0
+
+    @contextmanager
+    def _reading(self, part: Table, uses_blas: bool) -> Iterator[Reader]:
+        source, how = part.source(self._columns), self._preparation
+        cleaning = Cleaning(normalize=how.normalize, log1p=how.log1p, keep=self._layout.keep)
+        threads = 1 if uses_blas or _kernels.name == "numpy" else default_threads()
+        with Workers(threads, limit_blas=False) as workers:
+            yield Reader(source, cleaning, workers, 1e9, self._layout.name, part.first_row)
+
+    def _allow_for_gaps(self, reader: Reader) -> Array:
+        """Check every cell, and have the reader fill gaps from now on. Returns the rows that get no result."""
+        missing, cleaning = self._preparation.missing, reader.cleaning
+
+        def count(gaps: Floats, block: Block) -> None:
+            reader.refuse_infinity(block)
+            if missing == "error":
+                reader.refuse_gaps(block)
+            gaps[block.span(ROWS)] += block.totals(np.isnan(block.values), ROWS)
+
+        reader.cleaning = Cleaning()
+        n_rows = reader.source.n_rows
+        gaps = reader.fold(reader.source.axes[0], lambda: np.zeros(n_rows), count, np.ndarray.__iadd__)
+        self._n_gaps += int(gaps.sum())
+        self._n_rows_with_gaps += int(np.count_nonzero(gaps))
+        reader.cleaning = replace(cleaning, fill=self._preparation.fill)
+        return np.flatnonzero(gaps) if missing == "drop" else np.array([], int)
+
+    def scores(self, part: Table, directions: Floats) -> Array:
+        how = self._preparation
+        with self._reading(part, uses_blas=False) as reader:
+            source = reader.source
+            dtype: Any = np.float32 if source.dtype.kind == "f" and source.dtype.itemsize <= 4 else np.float64
+            single = dtype == np.float32 and fits_float32(how.mean, how.deviation, how.scale)
+            operator = Operator(
+                reader, source.n_rows, how.mean, 0 * how.mean, how.deviation, 1 / how.scale, single
+            )
+            # A gap or an infinity spoils its row's scores, so clean data need no separate check.
+            scores = np.ascontiguousarray(operator.carry(ROWS, directions, dtype).T)
+            if how.normalize or not np.isfinite(scores[:, :1]).all():
+                unscored = self._allow_for_gaps(reader)
+                if not np.isfinite(scores[:, :1]).all():
+                    operator.single = False
+                    scores = np.ascontiguousarray(operator.carry(ROWS, directions, dtype).T)
+                scores[unscored] = np.nan
+        return scores
+
+    def errors(self, part: Table, components: Floats) -> Floats:
+        """‖x − x̂‖ for each row, from the residual itself: a difference of norms would cancel."""
+        how = self._preparation
+        step = max(1, _STRIP_CELLS // len(how.mean))
+        with self._reading(part, uses_blas=True) as reader:
+            unscored = self._allow_for_gaps(reader)
+            errors = np.empty(reader.source.n_rows)
+
+            def measure(_: None, block: Block) -> None:
+                for first in range(0, block.shape[0], step):
+                    rows = block.toarray(slice(first, first + step))
+                    z = (rows - how.mean) / how.scale
+                    lost = (z - z @ components.T @ components) * how.scale
+                    if how.log1p:
+                        lost = -np.exp(rows) * np.expm1(-lost)
+                    errors[block.start + first :][: len(rows)] = np.linalg.norm(lost, axis=1)
+
+            reader.fold(ROWS, lambda: None, measure, lambda *_: None)
+        errors[unscored] = np.nan
+        return errors
+
+    def warn_of_gaps(self) -> None:
+        rows = counted(self._n_rows_with_gaps, "row")
+        if self._n_gaps and self._preparation.missing is None:
+            warn(f"Filled {counted(self._n_gaps, 'missing value')} in {rows} with the training means.")
+        elif self._n_gaps and self._preparation.missing == "drop":
+            warn(f"The result is NaN for {rows} with missing values, since the model has missing='drop'.")

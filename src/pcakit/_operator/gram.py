@@ -1,0 +1,99 @@
+"""A Gram matrix summed over blocks, together with a measure of its rounding."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pcakit._blocks import Block
+from pcakit._types import Floats
+
+ROUNDOFF, SINGLE_ROUNDOFF = 2.0**-53, 2.0**-24
+#: Rows of a large matrix worked on at a time, so that no temporary is its size.
+_STRIP = 256
+#: Rank-one corrections gathered before they are applied in one product.
+_PENDING = 128
+
+
+def gram_cells(length: int) -> float:
+    """The most cells to a block that keep its Gram sums short enough for Ctrl-C."""
+    return max(4e9 / length, 64.0 * length)
+
+
+@dataclass
+class Gram:
+    """A symmetric matrix whose entry (i, j) is off by about rounding · √(magnitude_i · magnitude_j)."""
+
+    matrix: Floats
+    magnitude: Floats
+    rounding: float
+
+    def add_outer(self, vector: Floats) -> None:
+        for first in range(0, len(vector), _STRIP):
+            self.matrix[first : first + _STRIP] += vector[first : first + _STRIP, None] * vector
+        self.magnitude = self.magnitude + vector**2
+
+    def rescale(self, factor: Floats) -> None:
+        self.matrix *= factor[:, None]
+        self.matrix *= factor
+        self.magnitude = self.magnitude * factor * factor
+
+
+class GramSum:
+    def __init__(self, length: int, single: bool) -> None:
+        self._single = single
+        self._upper = np.zeros((length, length))
+        self._diagonal = np.zeros(length)  # what float64 sums put there, to compare float32 ones with
+        self._magnitude = np.zeros(length)
+        self._pending: list[tuple[Floats, Floats]] = []
+        self._n_lines = 0
+
+    def add(self, block: Block, scale: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
+        """As `Block.add_gram`."""
+        sums, squares = block.add_gram(self._upper, scale, coefficients, self._single)
+        self._diagonal += squares
+        self._magnitude += squares
+        self._n_lines += block.shape[0]
+        return sums, squares
+
+    def correct(self, left: Floats, right: Floats) -> None:
+        """Add left · rightᵀ. The corrections must add up to a symmetric matrix."""
+        self._diagonal += left * right
+        self._pending.append((left, right))
+        if len(self._pending) >= _PENDING:
+            self._apply_corrections()
+
+    def merge(self, other: Self) -> None:
+        self._upper += other._upper
+        self._diagonal += other._diagonal
+        self._magnitude += other._magnitude
+        self._pending += other._pending
+        self._n_lines += other._n_lines
+
+    def _apply_corrections(self) -> None:
+        if self._pending:
+            left, right = (np.array(side) for side in zip(*self._pending, strict=True))
+            for first in range(0, len(self._upper), _STRIP):
+                strip = slice(first, first + _STRIP)
+                self._upper[strip, first:] += left[:, strip].T @ right[:, first:]
+            self._pending = []
+
+    def finish(self) -> Gram | None:
+        """The whole matrix, or None if float32 overflowed or underflowed."""
+        self._apply_corrections()
+        matrix, magnitude = self._upper, np.maximum(self._magnitude, self._diagonal)
+        for first in range(0, len(matrix), _STRIP):
+            strip = slice(first, first + _STRIP)
+            corner = matrix[strip, strip]
+            corner[:] = np.where(np.tri(len(corner), dtype=bool), corner.T, corner)
+            matrix[strip, :first] = matrix[:first, strip].T
+        # Runs of up to 256 terms, whose errors line up where values repeat; then a random walk over the runs.
+        rounding = ROUNDOFF * (4 + min(self._n_lines, 256) / 16 + np.sqrt(self._n_lines / 256) / 4)
+        if self._single:
+            # The diagonal has no cancellation, so its measured errors are as large as any others.
+            errors = (matrix.diagonal() - self._diagonal) / np.where(magnitude > 0, magnitude, 1)
+            if not np.abs(errors).max() < 1e-4:
+                return None
+            rounding = SINGLE_ROUNDOFF + float(np.abs(errors).max()) / 2
+            np.fill_diagonal(matrix, self._diagonal)
+        return Gram(matrix, magnitude, float(rounding))

@@ -1,0 +1,190 @@
+"""The prepared matrix A, known only through passes over the data."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pcakit._blocks import Block
+from pcakit._operator.gram import Gram, GramSum, gram_cells
+from pcakit._operator.reader import Reader
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats
+
+State = TypeVar("State")
+
+#: Cells made dense at a time for QR.
+_QR_CELLS = 1 << 18
+
+
+class _Piece(NamedTuple):
+    """Lines of A, or of Aᵀ, as diag(line_scale) (block − line_term · place_termᵀ) diag(place_scale)."""
+
+    block: Block
+    line_scale: Floats
+    line_term: Floats
+    place_scale: Floats
+    place_term: Floats
+
+    def multiply(
+        self, vectors: Floats | None, scores: Floats | None, out: Floats | None, single: bool
+    ) -> Floats:
+        """With P these lines: scores = P vectorsᵀ unless they are given, and then out += scoresᵀ P."""
+        if vectors is not None:
+            vectors = np.multiply(vectors, self.place_scale, order="C")
+            scores = self.line_term[:, None] * -(vectors @ self.place_term)
+        assert scores is not None
+        product = None if out is None else np.zeros(out.shape)
+        self.block.multiply(vectors, scores, self.line_scale, product, single)
+        if out is not None and product is not None:
+            product -= ((self.line_scale * self.line_term) @ scores)[:, None] * self.place_term
+            product *= self.place_scale
+            out += product
+        return scores
+
+    def dense_strips(self, step: int) -> Iterator[Floats]:
+        for first in range(0, len(self.line_scale), step):
+            lines = slice(first, first + step)
+            strip = self.block.toarray(lines) - self.line_term[lines, None] * self.place_term
+            yield strip * self.line_scale[lines, None] * self.place_scale
+
+
+@dataclass
+class Operator:
+    """A = diag(√weights) (X − mean) diag(factor), where X is what the reader yields.
+
+    Vectors are the rows of an array. A *side* names the space they live in: on the COLUMNS side they have
+    an entry for each column and meet AᵀA; on the ROWS side an entry for each row, and meet AAᵀ.
+    """
+
+    reader: Reader
+    n_rows: int
+    mean: Floats
+    mean_remainder: Floats
+    deviation: Floats
+    factor: Floats
+    #: Whether sums run in float32 before they are gathered in float64.
+    single: bool
+    #: AᵀA, if the survey has summed it already. It is handed out once.
+    known_gram: Gram | None = None
+
+    def size(self, side: Axis) -> int:
+        return self.n_rows if side == ROWS else len(self.mean)
+
+    def _fold(
+        self,
+        axis: Axis,
+        start: Callable[[], State],
+        step: Callable[[State, _Piece], object],
+        merge: Callable[[State, State], object],
+        state_bytes: float,
+        cells: float | None = None,
+    ) -> State:
+        shift = self.reader.source.block_kind.explicit_shift(self.mean, self.deviation, self.single)
+        implicit = (self.mean - shift) + self.mean_remainder
+
+        def step_piece(state: State, block: Block) -> None:
+            columns, root = block.span(COLUMNS), np.sqrt(block.row_weights())
+            row_side, column_side = (root, np.ones(len(root))), (self.factor[columns], implicit[columns])
+            sides = (*row_side, *column_side) if axis == ROWS else (*column_side, *row_side)
+            step(state, _Piece(block.shifted(shift[columns]), *sides))
+
+        return self.reader.fold(axis, start, step_piece, merge, state_bytes=state_bytes, cells=cells)
+
+    def _sum(self, axis: Axis, width: int, step: Callable[[Floats, _Piece], object]) -> Floats:
+        shape = width, self.size(other(axis))
+        return self._fold(
+            axis,
+            lambda: np.zeros(shape),
+            step,
+            np.ndarray.__iadd__,
+            32 * shape[0] * shape[1],
+            _product_cells(width),
+        )
+
+    def fuses(self, side: Axis) -> bool:
+        """Whether `apply` takes one pass rather than two."""
+        return other(side) in self.reader.source.axes
+
+    def apply(self, side: Axis, vectors: Floats) -> Floats:
+        """Each vector times AᵀA or AAᵀ."""
+        if not self.fuses(side):
+            return self.carry(side, self.carry(other(side), vectors))
+        return self._sum(
+            other(side), len(vectors), lambda out, piece: piece.multiply(vectors, None, out, self.single)
+        )
+
+    def carry(self, to: Axis, vectors: Floats, dtype: DTypeLike = np.float64) -> Array:
+        """Vectors of the other side, times Aᵀ to reach the ROWS side or times A to reach the COLUMNS side."""
+        if to not in self.reader.source.axes:
+            return self._sum(
+                other(to),
+                len(vectors),
+                lambda out, piece: piece.multiply(
+                    None, vectors[:, piece.block.lines].T.copy(), out, self.single
+                ),
+            ).astype(dtype, copy=False)
+        result = np.empty((self.size(to), len(vectors)), dtype)
+
+        def fill(_: None, piece: _Piece) -> None:
+            result[piece.block.lines] = piece.multiply(vectors, None, None, self.single)
+
+        self._fold(to, lambda: None, fill, lambda *_: None, 16 * vectors.size, _product_cells(len(vectors)))
+        return result.T
+
+    def gram(self, side: Axis) -> Gram:
+        """AᵀA or AAᵀ."""
+        if side == COLUMNS and self.known_gram is not None:
+            gram, self.known_gram = self.known_gram, None
+            return gram
+        size, place_scale = self.size(side), []
+
+        def add(total: GramSum, piece: _Piece) -> None:
+            # (M − a cᵀ)ᵀ(M − a cᵀ) = MᵀM − s cᵀ − c (s − aᵀa c)ᵀ, with s = Mᵀa.
+            a, c = piece.line_scale * piece.line_term, piece.place_term
+            s, _ = total.add(piece.block, piece.line_scale, a)
+            total.correct(-s, c)
+            total.correct(-c, s - (a @ a) * c)
+            place_scale[:] = [piece.place_scale]
+
+        total = self._fold(
+            other(side), lambda: GramSum(size, self.single), add, GramSum.merge, 8 * size**2, gram_cells(size)
+        )
+        if (summed := total.finish()) is None:
+            self.single = False
+            return self.gram(side)
+        summed.rescale(place_scale[0])
+        return summed
+
+    def triangle(self, side: Axis) -> Floats:
+        """R with RᵀR = AᵀA or AAᵀ, from a QR factorisation that takes in a strip at a time (TSQR)."""
+        size = self.size(side)
+
+        def stack(held: list[Floats], strips: list[Floats]) -> None:
+            held[:] = [np.linalg.qr(np.vstack(held + strips), mode="r")]
+
+        def add(held: list[Floats], piece: _Piece) -> None:
+            for strip in piece.dense_strips(max(size, _QR_CELLS // size)):
+                held.append(strip)
+                if sum(map(len, held)) >= 3 * size:
+                    stack(held, [])
+
+        held: list[Floats] = self._fold(other(side), list, add, stack, 72 * size**2, gram_cells(size) / 8)
+        stack(held, [])
+        return held[0]
+
+
+def fits_float32(*magnitudes: Floats) -> bool:
+    """Whether squares and long sums of numbers of these sizes stay far inside float32's range."""
+    sizes = np.abs(np.concatenate(magnitudes))
+    return bool(((sizes < 1e12) & ((sizes > 1e-12) | (sizes == 0))).all())
+
+
+def other(axis: Axis) -> Axis:
+    return COLUMNS if axis == ROWS else ROWS
+
+
+def _product_cells(width: int) -> float | None:
+    """Smaller blocks for a wide product, to keep each short enough for Ctrl-C."""
+    return None if width <= 64 else 3e8 / width

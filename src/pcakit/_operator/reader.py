@@ -1,0 +1,193 @@
+"""Passes over a source, with the options that act on single cells applied to each block as it is read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from pcakit._blocks import Block
+from pcakit._errors import InputError
+from pcakit._sources.base import Loader, Source
+from pcakit._threads import Workers
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+
+State = TypeVar("State")
+
+#: Stored cells to a block: many where it is a view, and few enough to stay in cache where it is copied.
+VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """The steps before centring, in their order."""
+
+    drop_gaps: bool = False  # give rows with gaps no weight
+    normalize: float | None = None
+    log1p: bool = False
+    keep: Positions | None = None  # ascending
+    fill: Floats | None = None  # of each kept column
+
+    @property
+    def cost(self) -> float:
+        """Seconds for each stored cell, for the planner."""
+        steps = self.drop_gaps, self.normalize, self.log1p, self.keep is not None, self.fill is not None
+        return 2e-9 * sum(map(bool, steps))
+
+
+class Reader:
+    def __init__(
+        self,
+        source: Source,
+        cleaning: Cleaning,
+        workers: Workers,
+        memory: float,
+        name: Callable[[int], str],
+        first_row: int = 0,
+    ) -> None:
+        self.source, self.cleaning, self.workers, self.memory = source, cleaning, workers, memory
+        self.name = name  # of the source's column at a position
+        self.first_row = first_row  # where the source is a part of a larger table
+        self.n_passes = 0
+        self._empty_rows: dict[int, int] = {}
+        self._row_facts: Floats | None = None
+        self._cache: dict[tuple[Axis, int, int], Block] = {}
+        self._cache_room = 0.0
+
+    @property
+    def n_columns(self) -> int:
+        return self.source.n_columns if self.cleaning.keep is None else len(self.cleaning.keep)
+
+    @property
+    def cost(self) -> float:
+        return self.source.load_cost + self.cleaning.cost
+
+    @property
+    def n_empty_rows(self) -> int:
+        """Rows of the last pass that had nothing to normalise."""
+        return sum(self._empty_rows.values())
+
+    def settle(self, cleaning: Cleaning) -> None:
+        """Fix the cleaning for all later passes, which may then reuse a bounded share of the cleaned blocks."""
+        self.cleaning = cleaning
+        if cleaning.cost:
+            self._cache_room = min(self.memory / 4, 0.1 * self.source.nbytes + 30e6)
+
+    def fold(
+        self,
+        axis: Axis,
+        start: Callable[[], State],
+        step: Callable[[State, Block], None],
+        merge: Callable[[State, State], object],
+        *,
+        state_bytes: float = 0,
+        cells: float | None = None,
+    ) -> State:
+        """One pass over the cleaned blocks. Each thread holds a state of about `state_bytes`."""
+        cleaning = self.cleaning
+        if axis == COLUMNS and (cleaning.normalize or cleaning.drop_gaps) and self._row_facts is None:
+            self._row_facts = self._gather_row_facts()
+
+        def clean_and_step(state: State, load: Loader) -> None:
+            block = self._cleaned(load())
+            if block.shape[0]:
+                step(state, block)
+
+        lanes = int(max(1, min(self.workers.threads, self.memory / 2 // max(1, state_bytes))))
+        self.n_passes += 1
+        self._empty_rows = {}
+        return self.source.fold(axis, self._cells(cells), self.workers, lanes, start, clean_and_step, merge)
+
+    def _cells(self, most: float | None = None) -> int:
+        cells: float = COPIED_CELLS if self.cost else VIEWED_CELLS
+        # Several blocks a thread even out the load; a copied cell needs about 40 bytes of temporaries.
+        cells = min(cells, max(self.source.cells / (4 * self.workers.threads), 1 << 17), most or cells)
+        if self.cost or most:
+            cells = min(cells, self.memory / (160 * self.workers.threads))
+        return max(1, int(cells))
+
+    def _facts_of_rows(self, block: Block) -> Floats:
+        """Each row's total of observed values, and its count of gaps."""
+        gap = np.isnan(block.values)
+        if not gap.any():
+            return np.stack([block.totals(block.values, ROWS), np.zeros(block.count(ROWS))])
+        return np.stack([block.totals(np.where(gap, 0, block.values), ROWS), block.totals(gap, ROWS)])
+
+    def _gather_row_facts(self) -> Floats:
+        def add(facts: Floats, load: Loader) -> None:
+            block = load()
+            facts[:, block.span(ROWS)] += self._facts_of_rows(block)
+
+        self.n_passes += 1
+        source, workers = self.source, self.workers
+        return source.fold(
+            source.axes[0],
+            self._cells(),
+            workers,
+            workers.threads,
+            lambda: np.zeros((2, source.n_rows)),
+            add,
+            np.ndarray.__iadd__,
+        )
+
+    def _cleaned(self, block: Block) -> Block:
+        if not self.cleaning.cost:
+            return block
+        key = block.axis, block.start, block.shape[0]
+        if key in self._cache:
+            return self._cache[key]
+        block = self.clean(block)
+        if block.nbytes <= self._cache_room:
+            self._cache_room -= block.nbytes
+            self._cache[key] = block
+        return block
+
+    def clean(self, block: Block) -> Block:
+        cleaning = self.cleaning
+        if cleaning.normalize:
+            self.refuse(block, block.values < 0, "normalize is for counts, which cannot be negative.")
+            self.refuse_infinity(block)
+        elif cleaning.log1p:
+            self.refuse(block, block.values <= -1, "log1p needs values above -1. Were they logged already?")
+        if cleaning.normalize or cleaning.drop_gaps:
+            facts = self._facts_of_rows(block) if block.axis == ROWS else self._row_facts
+            assert facts is not None
+            totals, gaps = facts
+        # The steps act on each cell alone, so selecting first gives the same for less work.
+        if cleaning.keep is not None:
+            block = _kept(block, cleaning.keep)
+        values = block.values
+        if cleaning.normalize:
+            self._empty_rows[block.span(ROWS).start] = int(np.count_nonzero(totals == 0))
+            values = values * block.expand(cleaning.normalize / np.where(totals > 0, totals, 1), ROWS)
+        if cleaning.log1p:
+            values = np.log1p(values, dtype=float)
+        if cleaning.drop_gaps and gaps.any():
+            block = replace(block, weights=np.where(gaps > 0, 0, block.row_weights()))
+        if cleaning.fill is not None and (gap := np.isnan(values)).any():
+            values = np.where(gap, block.expand(cleaning.fill[block.span(COLUMNS)], COLUMNS), values)
+        return replace(block, values=values)
+
+    def refuse(self, block: Block, mask: Array, reason: str) -> None:
+        """Raise an error about the first cell of a raw block that `mask` picks, if there is one."""
+        if mask.any():
+            row, column, value = block.locate(mask)
+            shown = "is missing (NaN)" if np.isnan(value) else f"is {value:g}".replace("inf", "infinity")
+            raise InputError(
+                f"Row {self.first_row + row} (counting from 0) of column {self.name(column)!r} {shown}. {reason}"
+            )
+
+    def refuse_infinity(self, block: Block) -> None:
+        self.refuse(block, np.isinf(block.values), "Correct it, or set it to NaN to mark it as missing.")
+
+    def refuse_gaps(self, block: Block) -> None:
+        self.refuse(
+            block, np.isnan(block.values), "Set missing to 'mean' to fill gaps, or 'drop' to skip their rows."
+        )
+
+
+def _kept(block: Block, keep: Positions) -> Block:
+    if block.axis == ROWS:
+        return block.take_columns(keep)
+    first, last = np.searchsorted(keep, [block.lines.start, block.lines.stop])
+    return replace(block.take_columns(keep[first:last] - block.start), start=int(first))

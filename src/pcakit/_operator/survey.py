@@ -1,0 +1,97 @@
+"""The first pass: the moments of every column and, for dense rows, the whole scatter matrix at once."""
+
+from typing import Self
+
+import numpy as np
+
+from pcakit._blocks import Block, DenseBlock, Spread
+from pcakit._errors import InputError
+from pcakit._operator.gram import GramSum, gram_cells
+from pcakit._operator.reader import Reader
+from pcakit._types import COLUMNS, ROWS, Floats
+
+
+class Survey:
+    """Running totals over blocks."""
+
+    def __init__(self, n_columns: int, scatter: GramSum | None = None) -> None:
+        self.spread = Spread(*np.zeros((5, n_columns)))
+        #: Σ w (x − mean)(x − mean)ᵀ. It is given up at the first gap, whose fill is not yet known.
+        self.scatter = scatter
+        self.n_rows = 0
+        self.n_counted = 0  # rows with any weight
+        self.weight = 0.0
+        self.weight_squares = 0.0
+
+    def add(self, block: Block, reader: Reader, refuse_gaps: bool) -> None:
+        weights = block.row_weights()
+        if block.axis == ROWS or block.start == 0:
+            self.n_rows += len(weights)
+            self.n_counted += int(np.count_nonzero(weights))
+            self.weight += float(weights.sum())
+            self.weight_squares += float(weights @ weights)
+        spread = self._add_scatter(block, weights) or block.spread()
+        if not np.isfinite(spread.squares).all():
+            reader.refuse_infinity(block)
+        if refuse_gaps and spread.gaps.any():
+            reader.refuse_gaps(block)
+        if block.axis == ROWS:
+            self._absorb(spread)
+        else:
+            for mine, theirs in zip(self.spread, spread, strict=True):
+                mine[block.span(COLUMNS)] = theirs
+
+    def _add_scatter(self, block: Block, weights: Floats) -> Spread | None:
+        if self.scatter is None:
+            return None
+        assert isinstance(block, DenseBlock)
+        origin, root = block.provisional_mean(), np.sqrt(weights)
+        sums, squares = self.scatter.add(block.shifted(origin), root, root)
+        if not np.isfinite(squares).all():
+            self.scatter = None
+            return None
+        spread = Spread.from_sums(
+            np.full(len(sums), weights.sum()), origin, sums, squares, np.zeros(len(sums))
+        )
+        self.scatter.correct(-sums, spread.offset)  # from about the origin to about the block's own mean
+        return spread
+
+    def _absorb(self, other: Spread) -> None:
+        mine = self.spread
+        if not mine.weight.any():
+            self.spread = other._replace(gaps=mine.gaps + other.gaps)
+            return
+        if self.scatter is not None:
+            step = (other.origin - mine.origin) + (other.offset - mine.offset)
+            self.scatter.correct(step * (mine.weight * (other.weight / (mine.weight + other.weight))), step)
+        self.spread = mine.merged(other)
+
+    def merge(self, other: Self) -> None:
+        if self.scatter is not None and other.scatter is not None:
+            self.scatter.merge(other.scatter)
+        else:
+            self.scatter = None
+        self._absorb(other.spread)
+        self.n_rows += other.n_rows
+        self.n_counted += other.n_counted
+        self.weight += other.weight
+        self.weight_squares += other.weight_squares
+
+
+def survey(reader: Reader, *, refuse_gaps: bool, with_scatter: bool, single: bool) -> Survey:
+    d = reader.n_columns
+    found = reader.fold(
+        ROWS if with_scatter else reader.source.axes[0],
+        lambda: Survey(d, GramSum(d, single) if with_scatter else None),
+        lambda state, block: state.add(block, reader, refuse_gaps),
+        Survey.merge,
+        state_bytes=8 * d * (d if with_scatter else 20),
+        cells=gram_cells(d) if with_scatter else None,
+    )
+    too_large = np.flatnonzero(~np.isfinite(found.spread.squares))
+    if len(too_large):
+        raise InputError(
+            f"The squares of column {reader.name(int(too_large[0]))!r} overflow float64. "
+            "Divide it by a power of ten; values up to about 1e150 are fine."
+        )
+    return found

@@ -1,0 +1,153 @@
+"""The options of `fit`, checked before any data are read."""
+
+import difflib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from pcakit._errors import InputError
+from pcakit._operator import Scale
+from pcakit._solvers import SOLVERS
+from pcakit._sources.array import real_array
+from pcakit._sources.base import check_weights
+from pcakit._sources.columns import Columns
+from pcakit._threads import default_threads
+from pcakit._types import Floats
+
+MISSING = ("mean", "drop", "error")
+SCALINGS = ("pareto", "binomial")
+_LEAST_MEMORY = 1e6
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _number(name: str, value: Any, allowed: str, low: float, high: float = np.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    close = difflib.get_close_matches(str(value).lower(), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.{hint}")
+
+
+def vector(name: str, value: Any) -> Floats:
+    array = np.array(real_array(value, f"The values of {name}"), float)
+    if array.ndim != 1:
+        raise InputError(f"{name} must be a vector, and has shape {array.shape}.")
+    return array
+
+
+def count_or_share(value: Any) -> int | float | None:
+    if value is None:
+        return None
+    if isinstance(value, Real) and not isinstance(value, bool):
+        if isinstance(value, Integral) and int(value) >= 1:
+            return int(value)
+        if 0 < float(value) < 1:
+            return float(value)
+    raise InputError(
+        "n_components must be a whole number of at least 1, or a share of the variance "
+        f"strictly between 0 and 1, not {value!r}."
+    )
+
+
+def memory_budget(memory: Any) -> float:
+    """Bytes. The default is a quarter of the installed memory, so that it is the same on every run."""
+    if memory is None:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 4 if hasattr(os, "sysconf") else 2e9
+    size = memory
+    if isinstance(memory, str):
+        parts = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", memory.lower())
+        size = parts and float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(parts[2] or " ")
+    if not isinstance(size, Real) or not _LEAST_MEMORY <= float(size) < np.inf:
+        raise InputError(f"memory must be a size of at least 1MB, such as '500MB' or '2GB', not {memory!r}.")
+    return float(size)
+
+
+def _scale(value: Any) -> Scale:
+    if value is None or isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, str):
+        return "pareto" if choice("scale, if a name,", value, SCALINGS) == "pareto" else "binomial"
+    if np.ndim(value) == 0:
+        raise InputError(f"scale must be True, False, 'pareto', 'binomial' or a vector, not {value!r}.")
+    divisors = vector("scale", value)
+    bad = np.flatnonzero(~((divisors > 0) & (divisors < np.inf)))
+    if len(bad):
+        raise InputError(f"scale[{bad[0]}] is {divisors[bad[0]]:g}. Each column's scale must be above zero.")
+    return divisors
+
+
+@dataclass
+class Options:
+    """As `pcakit.fit` documents them."""
+
+    n_components: int | float | None = None
+    scale: Any = None
+    center: bool = True
+    columns: Columns | None = None
+    exclude: Columns | None = None
+    weights: Any = None
+    ddof: float = 1
+    missing: str | None = None
+    normalize: float | None = None
+    log1p: bool = False
+    top_variable: int | None = None
+    solver: str = "auto"
+    tol: float | None = None
+    max_passes: int | None = None
+    memory: Any = None
+    threads: Any = None
+    random_state: Any = 0
+    #: scikit-learn's rule, under which a share must be exceeded rather than reached.
+    exceed_share: bool = False
+
+    def __post_init__(self) -> None:
+        self.n_components = count_or_share(self.n_components)
+        self.scale = _scale(self.scale)
+        self.center, self.log1p = flag("center", self.center), flag("log1p", self.log1p)
+        if self.weights is not None and not isinstance(self.weights, str):
+            self.weights = check_weights(vector("weights", self.weights))
+        self.ddof = _number("ddof", self.ddof, "of at least 0", -1e-300)
+        self.solver = choice("solver", self.solver, ("auto", *SOLVERS))
+        if self.missing is not None:
+            choice("missing", self.missing, MISSING)
+        if self.normalize is not None:
+            self.normalize = _number("normalize", self.normalize, "above 0, the total for each row", 0)
+        if self.top_variable is not None:
+            self.top_variable = whole_number("top_variable", self.top_variable, 1)
+        if self.tol is not None:
+            self.tol = _number("tol", self.tol, "between 0 and 1", 0, 1)
+        if self.max_passes is not None:
+            self.max_passes = whole_number("max_passes", self.max_passes, 1)
+        self.memory = memory_budget(self.memory)
+        self.threads = default_threads() if self.threads is None else whole_number("threads", self.threads, 1)
+        self.random_state = _seed(self.random_state)
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral) or random_state is None:
+        return whole_number("random_state", random_state or 0, 0)
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(8))
+    raise InputError(f"random_state must be a whole number or a NumPy generator, not {random_state!r}.")

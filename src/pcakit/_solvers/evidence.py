@@ -1,0 +1,92 @@
+"""Measuring a solution against the data in float64, and mending its smallest components."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pcakit._operator import Operator
+from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
+from pcakit._solvers.goal import Goal, Solution
+from pcakit._solvers.linalg import orthonormal, row_norms
+from pcakit._types import COLUMNS, Floats
+
+#: Over λ₁, the rounding in a float64 residual itself: none is reported below this.
+NOISE = 8 * ROUNDOFF
+#: Over λ₁, the variance below which even an SVD's answer is rounding.
+UNRESOLVED = 1e-22
+_PROBES = 4
+#: Multiplications below which every residual is measured rather than probed.
+_CHEAP = 3e7
+
+
+def passes_left(operator: Operator, goal: Goal) -> int:
+    return goal.max_passes - operator.reader.n_passes
+
+
+def can_measure(operator: Operator, goal: Goal) -> bool:
+    return passes_left(operator, goal) >= (1 if operator.fuses(COLUMNS) else 2)
+
+
+def _exact_product(operator: Operator, vectors: Floats) -> Floats:
+    return replace(operator, single=False).apply(COLUMNS, vectors)
+
+
+def from_row_side(operator: Operator, solution: Solution) -> Solution:
+    """Turn eigenvectors u of AAᵀ into v ∝ Aᵀu.
+
+    Aᵀ magnifies what u holds of the larger components. Orthogonalising in order takes that out again.
+    """
+    return replace(solution, vectors=orthonormal(operator.carry(COLUMNS, solution.vectors)))
+
+
+def audited(operator: Operator, solution: Solution, goal: Goal, expected: Floats | None = None) -> Solution:
+    """The solution with residuals from one more pass, which sees every error that the solver could not.
+
+    `expected` holds the residual vectors as the solver believes them to be. Where measuring all k is dear,
+    a few Gaussian mixtures of the vectors estimate the root sum of squares of what it missed, which bounds
+    each term.
+    """
+    values, vectors = solution.values, solution.vectors
+    if not can_measure(operator, goal):
+        rounding = 16 * (SINGLE_ROUNDOFF if operator.single else NOISE) * values[0]
+        residuals = solution.residuals + rounding
+    elif len(values) <= 2 * _PROBES or len(values) * operator.reader.source.cells <= _CHEAP:
+        residuals = row_norms(_exact_product(operator, vectors) - values[:, None] * vectors)
+    else:
+        yardstick = goal.yardstick(values)
+        mixture = np.random.default_rng([goal.seed, 1]).standard_normal((_PROBES, len(values))) / yardstick
+        missed = _exact_product(operator, mixture @ vectors) - (mixture * values) @ vectors
+        residuals = np.zeros(len(values))
+        if expected is not None:
+            missed -= mixture @ expected
+            residuals = row_norms(expected)
+        residuals += 2 * np.sqrt(np.mean(row_norms(missed) ** 2)) * yardstick
+    residuals = residuals + NOISE * values[0]
+    # An eigenvalue lies within the residual of λ.
+    return replace(solution, residuals=residuals, value_errors=np.minimum(solution.value_errors, residuals))
+
+
+def refined(operator: Operator, solution: Solution) -> Solution:
+    """The best components within the solution's span (Rayleigh–Ritz), with measured residuals.
+
+    Entry (i, j) of H = V Aᵀ(A Vᵀ) is off by only ε σ₁ (σᵢ + σⱼ). Its pivoted Cholesky factor keeps that
+    grading, so the factor's SVD gives small variances as accurately as an SVD of the data would.
+    """
+    from scipy.linalg.lapack import dpstrf
+
+    vectors = solution.vectors
+    product = _exact_product(operator, vectors)
+    projected = product @ vectors.T
+    with operator.reader.workers.lapack(len(projected)):
+        factor, pivots, rank, _ = dpstrf((projected + projected.T) / 2, tol=UNRESOLVED * projected.max())
+        root = np.zeros_like(projected)
+        root[:rank, pivots - 1] = np.triu(factor[:rank])
+        _, singular, rotation = np.linalg.svd(root)
+    values, vectors = singular**2, rotation @ vectors
+    residuals = row_norms(rotation @ product - values[:, None] * vectors) + NOISE * values[0]
+    # A Ritz value is off by the residual squared over the gap to the eigenvalues outside the span.
+    gaps = np.maximum(values - solution.next_value, residuals)
+    value_errors = residuals**2 / gaps + NOISE * np.sqrt(values * values[0])
+    return Solution(
+        solution.solver, values, vectors, residuals, value_errors, solution.next_value, resolved=True
+    )

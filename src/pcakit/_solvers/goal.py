@@ -1,0 +1,74 @@
+"""What a solver is asked for, and what it returns. The operator is scaled so that its trace is 1."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pcakit._types import Floats
+
+#: Variances above this share of the first are promised to relative accuracy.
+PROMISED_SHARE = 1e-10
+
+
+class Count(NamedTuple):
+    """How many components: `most`, or the fewest up to that which reach `share`."""
+
+    most: int
+    share: float | None = None
+
+    @classmethod
+    def of_share(cls, share: float, most: int, *, exceed: bool = False, narrow: bool = False) -> "Count":
+        """A share that is met to rounding counts as reached, and not as exceeded."""
+        rounding = 5e-7 if narrow else 1e-13
+        return cls(most, share + rounding if exceed else share - rounding)
+
+    def among(self, values: Floats) -> int | None:
+        """The count, judged by these leading eigenvalues, or None if more are needed."""
+        if self.share is not None:
+            reached = int(np.searchsorted(np.cumsum(values), self.share)) + 1
+            if reached <= min(len(values), self.most):
+                return reached
+        return self.most if len(values) >= self.most else None
+
+
+@dataclass(frozen=True)
+class Solution:
+    solver: str
+    values: Floats  # descending
+    vectors: Floats  # a row for each value
+    residuals: Floats  # ‖AᵀA v − λ v‖, rounding included
+    value_errors: Floats
+    #: The largest eigenvalue left out, as far as it is known.
+    next_value: float = 0.0
+    #: Whether the values have an SVD's accuracy, so that nothing more can be learnt of the smallest.
+    resolved: bool = False
+    #: Whether an iteration ran out of passes.
+    cut_short: bool = False
+
+
+@dataclass(frozen=True)
+class Goal:
+    """‖AᵀA v − λ v‖ ≤ tol · max(λ, floor · λ₁), and each λ right to `tol`."""
+
+    count: Count
+    tol: float
+    floor: float
+    max_passes: int
+    seed: int
+    #: What an iteration aims for, where going beyond `tol` is nearly free.
+    aim: float
+
+    def yardstick(self, values: Floats) -> Floats:
+        return np.maximum(values, self.floor * values[0])
+
+    def errors(self, solution: Solution) -> Floats:
+        """For each component, the larger of its relative residual and its variance's relative error."""
+        values = solution.values
+        of_values = solution.value_errors / np.maximum(values, 1e-300)
+        if solution.resolved:
+            of_values[values + solution.value_errors <= PROMISED_SHARE * values[0]] = 0
+        return np.maximum(solution.residuals / self.yardstick(values), of_values)
+
+    def is_met(self, solution: Solution) -> bool:
+        return bool((self.errors(solution) <= self.tol).all())  # NaN is a miss

@@ -1,0 +1,182 @@
+"""Block Lanczos with full reorthogonalisation and thick restarts (Golub and Underwood; Wu and Simon)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pcakit._operator import Operator
+from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
+from pcakit._solvers.evidence import audited, from_row_side, passes_left
+from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
+from pcakit._solvers.linalg import orthonormal, row_norms
+from pcakit._types import COLUMNS, ROWS, Axis, Floats
+
+
+@dataclass(frozen=True)
+class KrylovSettings:
+    side: Axis
+    width: int  # vectors to a pass
+    step_seconds: float  # the estimated cost of one product, which sets how often to look for convergence
+    max_basis: int  # vectors that memory allows
+    max_steps: int
+
+
+class _Ritz(NamedTuple):
+    values: Floats
+    rotation: Floats  # a row for each value: its vector is that row times the basis
+    coupling: Floats  # its residual is that row times the next block
+
+
+class _Lanczos:
+    """With Q the basis, N the next block and S the operator: Q S = H Q + C N, where C is zero but for its end."""
+
+    def __init__(self, operator: Operator, side: Axis, width: int, rng: np.random.Generator) -> None:
+        self._operator, self._side, self._rng = operator, side, rng
+        self._space = operator.size(side)
+        self._store = np.empty((0, self._space))
+        self._projection = np.zeros((0, 0))  # H, of which the lower triangle is kept
+        self._coupled_from = 0  # the first basis vector that the next block is coupled to
+        self._last_coupling = np.zeros((0, 0))
+        self.size = 0
+        self.next = orthonormal(rng.standard_normal((width, self._space)))
+
+    @property
+    def basis(self) -> Floats:
+        return self._store[: self.size]
+
+    def step(self, capacity: int) -> None:
+        first, self.size = self.size, self.size + len(self.next)
+        if self.size > len(self._store):
+            store = np.empty((max(capacity, self.size), self._space))
+            store[:first] = self._store[:first]
+            self._store = store
+            self._projection = np.pad(self._projection, (0, len(store) - len(self._projection)))
+        self._store[first : self.size] = self.next
+        product = self._operator.apply(self._side, self.next)
+        coupled = self._store[self._coupled_from : self.size]
+        coefficients = product @ coupled.T
+        product = product - coefficients @ coupled
+        self._projection[first : self.size] = 0
+        self._projection[first : self.size, self._coupled_from : self.size] = coefficients
+        self._coupled_from = first
+        self.next = self._new_directions(product)
+        self._last_coupling = product @ self.next.T
+
+    def _new_directions(self, rows: Floats) -> Floats:
+        """An orthonormal block normal to the basis that spans what `rows` adds to it, filled up at random."""
+        room = self._space - self.size
+        if room == 0:
+            return rows[:0]
+        if room < len(rows):
+            rows = self._rng.standard_normal((room, self._space))
+        while True:
+            rows = orthonormal(rows)
+            rows -= (rows @ self.basis.T) @ self.basis
+            survived, directions = np.linalg.eigh(rows @ rows.T)
+            if survived[0] > 0.5:
+                return np.asarray((directions / np.sqrt(survived)).T @ rows)
+            # A direction inside the basis means that an invariant subspace was found: go on elsewhere.
+            rows = directions.T @ rows
+            lost = survived < 1e-12
+            rows[lost] = self._rng.standard_normal((int(lost.sum()), self._space))
+
+    def ritz(self) -> _Ritz:
+        values, vectors = np.linalg.eigh(self._projection[: self.size, : self.size])
+        rotation = vectors.T[::-1].copy()
+        coupling = rotation[:, self._coupled_from :] @ self._last_coupling
+        return _Ritz(np.maximum(values[::-1], 0), rotation, coupling)
+
+    def restart(self, ritz: _Ritz, keep: int) -> None:
+        for first in range(0, self._space, 8192):  # in strips, so the basis is not held twice
+            strip = slice(first, first + 8192)
+            self._store[:keep, strip] = ritz.rotation[:keep] @ self.basis[:, strip]
+        self._projection[:keep, :keep] = np.diag(ritz.values[:keep])
+        self.size, self._coupled_from = keep, 0
+
+
+def _shortfall(ritz: _Ritz, k: int, goal: Goal, roundoff: float) -> float:
+    """By what factor the k leading residuals are still too large."""
+    top = ritz.values[0]
+    # Against λ itself rather than the goal's floor, so that small variances are right as well.
+    allowed = np.maximum(goal.aim / 3 * np.maximum(ritz.values[:k], PROMISED_SHARE * top), roundoff * top / 4)
+    return float(np.linalg.norm(row_norms(ritz.coupling[:k]) / allowed))
+
+
+def _may_hide_copies(values: Floats, width: int, tol: float) -> bool:
+    """A block of b vectors finds at most b copies of an eigenvalue, so a run of nearly b is suspect."""
+    run = max(2, width - 1)
+    if width >= len(values):
+        return False
+    first, last = values[: 1 - run], values[run - 1 :]
+    # Copies of the last value kept, or of nothing, would displace no other.
+    matters = (first > values[-1] * (1 + tol)) & (first > PROMISED_SHARE * values[0])
+    return bool((matters & (first - last <= 4 * tol * first)).any())
+
+
+def _iterate(
+    lanczos: _Lanczos, operator: Operator, goal: Goal, settings: KrylovSettings, steps: int
+) -> tuple[_Ritz, int, int]:
+    """Step until the goal is met. Returns the Ritz pairs, their count, and the steps left (−1 if too few)."""
+    width, space = len(lanczos.next), operator.size(settings.side)
+    roundoff = SINGLE_ROUNDOFF if operator.single else ROUNDOFF
+    k = goal.count.most if goal.count.share is None else 1
+    look_at = k
+    while True:
+        capacity = min(space, max(min(3 * k + 16 * width, settings.max_basis), k + k // 2 + 4 * width))
+        lanczos.step(capacity)
+        steps -= 1
+        full = lanczos.size + len(lanczos.next) > capacity
+        if not (full or steps <= 0 or lanczos.size >= min(look_at, space)):
+            continue
+        ritz = lanczos.ritz()
+        count = goal.count.among(ritz.values)
+        k = count or lanczos.size
+        shortfall = np.inf if count is None else _shortfall(ritz, k, goal, roundoff)
+        if shortfall <= 1 or not len(lanczos.next):
+            return ritz, k, max(steps, 0)
+        if steps <= 0:
+            return ritz, k, -1
+        if full and k + 2 * width <= lanczos.size:
+            lanczos.restart(ritz, k + (lanczos.size - k - width) // 3)
+        # A step gains at most about a digit, so a costly look can wait until it might succeed.
+        look_cost = 2e-10 * lanczos.size**3 + 5e-8 * lanczos.size**2
+        wait = min(np.log10(shortfall), 10 * look_cost / settings.step_seconds)
+        look_at = lanczos.size + width * max(1, int(wait))
+
+
+def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution:
+    side, rng = settings.side, np.random.default_rng(goal.seed)
+    space = operator.size(side)
+    after = (side == ROWS) + (1 if operator.fuses(COLUMNS) else 2)  # passes to carry across and to audit
+    steps = max(
+        1,
+        min(settings.max_steps, (passes_left(operator, goal) - after) // (1 if operator.fuses(side) else 2)),
+    )
+    # With few passes to spend, each must bring more vectors.
+    width = max(settings.width, -(-2 * goal.count.most // steps) if goal.count.share is None else 1)
+    while True:
+        lanczos = _Lanczos(operator, side, min(width, space), rng)
+        ritz, k, steps = _iterate(lanczos, operator, goal, settings, steps)
+        values = ritz.values[:k]
+        doubtful = len(lanczos.next) > 0 and _may_hide_copies(values, width, goal.tol)
+        if not doubtful or steps <= 0 or steps * width < k:
+            break
+        width = min(4 * width, k + 1)
+
+    residuals = row_norms(ritz.coupling[:k])
+    next_value = float(ritz.values[k]) if k < lanczos.size else 0.0
+    found = Solution(
+        "krylov",
+        values,
+        ritz.rotation[:k] @ lanczos.basis,
+        residuals,
+        np.full(k, np.inf),
+        next_value,
+        cut_short=steps < 0 or doubtful,
+    )
+    expected = ritz.coupling[:k] @ lanczos.next
+    del lanczos
+    if side == ROWS:
+        return audited(operator, from_row_side(operator, found), goal)
+    return audited(operator, found, goal, expected)

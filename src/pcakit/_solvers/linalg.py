@@ -1,0 +1,45 @@
+"""Small dense steps that the solvers share."""
+
+import numpy as np
+
+from pcakit._threads import Workers
+from pcakit._types import Floats
+
+
+def row_norms(rows: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def orthonormal(rows: Floats) -> Floats:
+    """Gram–Schmidt on the rows, in their order. A dependent row becomes some unit vector normal to the rest."""
+    gram = rows @ rows.T
+    norms = np.sqrt(gram.diagonal())
+    if norms.min() > 1e-140:
+        try:
+            factor = np.linalg.cholesky(gram / norms / norms[:, None])
+        except np.linalg.LinAlgError:
+            pass
+        else:
+            # Cholesky QR is several times faster than Householder's, and loses the square of the condition.
+            inverse = np.linalg.inv(factor)
+            growth = np.abs(inverse).max()
+            if growth < 1e5:
+                result: Floats = (inverse / norms) @ rows
+                return result if growth < 2 else orthonormal(result)
+    return np.ascontiguousarray(np.linalg.qr(rows.T)[0].T)
+
+
+def leading_eigenpairs(matrix: Floats, count: int, workers: Workers) -> tuple[Floats, Floats]:
+    """At least the `count` largest eigenvalues of a symmetric matrix, descending, and their vectors as rows."""
+    size = len(matrix)
+    if size <= 200 or count > size / 6:
+        with workers.lapack(size):
+            values, vectors = np.linalg.eigh(matrix)
+    else:
+        from scipy.linalg import eigh
+
+        with workers.lapack(size):
+            values, vectors = eigh(matrix.T, subset_by_index=(size - count, size - 1), check_finite=False)
+            if len(values) < count:  # bisection can lose its place among tied eigenvalues
+                values, vectors = np.linalg.eigh(matrix)
+    return np.maximum(values[::-1], 0), vectors.T[::-1]

@@ -1,0 +1,160 @@
+"""Picks a solver by estimated cost. Pure: it sees sizes, never data."""
+
+from dataclasses import dataclass
+
+from pcakit._blocks.sparse import DENSE_GRAM_FROM
+from pcakit._errors import InputError, in_bytes
+from pcakit._solvers.goal import Count
+from pcakit._solvers.krylov import KrylovSettings
+from pcakit._types import COLUMNS, ROWS, Axis
+
+SOLVERS = ("covariance", "gram", "krylov", "svd")
+
+# Rough rates of one core. Only their ratios matter.
+_GRAM_FLOPS = 45e9  # float64; float32 is twice that
+_THIN_FLOPS = 35e9
+_QR_FLOPS = 10e9
+_BANDWIDTH = 12e9
+_SPARSE_ENTRY = 2.2e-9  # seconds for both products of one entry with a cache line of vectors
+_SCATTER = 1.5e-9  # seconds to add one pair of entries to a Gram matrix
+
+
+@dataclass(frozen=True)
+class Problem:
+    n_rows: int
+    n_columns: int
+    count: Count
+    nbytes: float
+    density: float | None  # None if dense
+    axes: tuple[Axis, ...]  # along which blocks are cheap
+    read_seconds: float  # to load and clean every block once, beyond touching the memory
+    single: bool
+    threads: int
+    memory: float
+    max_passes: int
+
+    @property
+    def cells(self) -> float:
+        return self.n_rows * self.n_columns * (1 if self.density is None else self.density)
+
+    @property
+    def likely_count(self) -> int:
+        """A share's count is not known beforehand. Real spectra need a few dozen, and many more near 1."""
+        most, share = self.count
+        return most if share is None else min(most, int(30 + 0.3 * share**6 * most))
+
+    def size(self, side: Axis) -> int:
+        return self.n_rows if side == ROWS else self.n_columns
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    solver: str
+    reason: str
+    estimates: dict[str, Estimate]
+    krylov: KrylovSettings
+    #: The direct solver to turn to if Krylov has used up that solver's cost without converging.
+    fallback: str | None
+    #: Whether QR + SVD is affordable as a last resort.
+    svd_allowed: bool
+
+
+def _product_seconds(p: Problem, width: int) -> float:
+    """One fused pass with this many vectors."""
+    speed = 2 if p.single else 1
+    if p.density is None:
+        work = max(p.nbytes / _BANDWIDTH, 4 * p.cells * width / (speed * _THIN_FLOPS))
+    else:
+        work = p.cells * _SPARSE_ENTRY * max(0.8, width / (8 * speed))
+    return (work + p.read_seconds) / p.threads + 2e-4
+
+
+def _direct(p: Problem, side: Axis) -> Estimate:
+    size, k = p.size(side), p.likely_count
+    cells = p.n_rows * p.n_columns
+    if p.density is None or p.density >= DENSE_GRAM_FROM:
+        sums = cells * (size + 40) / (_GRAM_FLOPS * (2 if p.single else 1))
+    else:
+        sums = p.cells * (size * p.density / 2 + 10) * _SCATTER
+    whole_spectrum = p.count.share is not None or k > size / 6
+    eigh = (
+        size**3 * (2.2e-10 if whole_spectrum else 0.9e-10) / (min(p.threads, 4) ** 0.6 if size > 1500 else 1)
+    )
+    seconds = (sums + p.read_seconds) / p.threads + eigh
+    if side == ROWS:
+        seconds += _product_seconds(p, k) / 2 + 3 * _product_seconds(p, 4)
+    if p.density is not None and side in p.axes:
+        seconds += 3e-8 * p.cells  # slicing across the compressed lines
+    return Estimate(seconds, 8 * size**2 * (4.2 if whole_spectrum else 2.2) + 24 * k * p.n_columns)
+
+
+def _svd(p: Problem) -> Estimate:
+    size = min(p.n_rows, p.n_columns)
+    seconds = (
+        3 * p.n_rows * p.n_columns * (size + 20) / _QR_FLOPS + p.read_seconds
+    ) / p.threads + 6e-10 * size**3
+    return Estimate(seconds + 2 * _product_seconds(p, 4), 80 * size**2 + 24 * p.likely_count * p.n_columns)
+
+
+def _krylov(p: Problem, side: Axis, width: int) -> tuple[Estimate, KrylovSettings]:
+    k, space = p.likely_count, p.size(side)
+    steps = min(13 + 2.2 * k / width, space / width + 1)
+    basis = min(steps * width, 3 * k + 16 * width)
+    fuses = (COLUMNS if side == ROWS else ROWS) in p.axes
+    product = _product_seconds(p, width) if fuses else 2 * _product_seconds(p, width // 2)
+    if p.axes[0] == side:
+        product *= 1.2  # the vectors run across the layout in memory
+    step = product + basis * space * (8 / _BANDWIDTH + 2 * width / _THIN_FLOPS) + 3e-8 * width * space
+    seconds = steps * step + 3 * _product_seconds(p, 4) + 5 * 2e-10 * basis**3
+    if side == ROWS:
+        seconds += _product_seconds(p, k) / 2
+    # Lean bases restart more often, so only press them down to what a careful caller would spare.
+    max_basis = int(min(p.memory / 2, 0.15 * p.nbytes + 50e6) / (8 * space))
+    needed = 8 * space * min(space, 2.5 * k + 8 * width) + 24 * k * p.n_columns
+    return Estimate(seconds, needed), KrylovSettings(side, width, step, max_basis, p.max_passes)
+
+
+def plan(p: Problem, solver: str) -> Plan:
+    """The cheapest solver that fits in memory, or the one named."""
+    widths = [width * (2 if p.single else 1) for width in (4, 8, 16, 32)]
+    by_krylov, settings = min(
+        (_krylov(p, side, width) for side in (COLUMNS, ROWS) for width in widths),
+        key=lambda option: (option[0].bytes > p.memory, option[0].seconds),
+    )
+    estimates = {
+        "covariance": _direct(p, COLUMNS),
+        "gram": _direct(p, ROWS),
+        "krylov": by_krylov,
+        "svd": _svd(p),
+    }
+    fitting = [name for name in SOLVERS if estimates[name].bytes <= p.memory]
+
+    def cost(name: str) -> float:
+        estimate = estimates[name]
+        # A direct solver's time does not depend on the spectrum, and a lean one is worth some waiting.
+        risk = 1 if name != "krylov" else 1.3 if p.max_passes >= 30 else 100
+        return estimate.seconds * risk * (2 if estimate.bytes > 0.25 * p.nbytes + 100e6 else 1)
+
+    if not fitting or solver not in ("auto", *fitting):
+        name = min(SOLVERS, key=lambda name: estimates[name].bytes) if solver == "auto" else solver
+        remedy = "Raise memory, or keep fewer components" + (" or use solver 'auto'." if fitting else ".")
+        raise InputError(
+            f"The {name} solver needs about {in_bytes(estimates[name].bytes)} for {p.n_rows:,} rows × "
+            f"{p.n_columns:,} columns, and the memory budget is {in_bytes(p.memory)}. {remedy}"
+        )
+    reason, fallback = "asked for", None
+    if solver == "auto":
+        solver, *others = sorted(fitting, key=cost)
+        reason = ", ".join(f"{name} about {estimates[name].seconds:.2g} s" for name in (solver, *others))
+        if solver == "krylov" and others:
+            fallback = others[0]
+            steps = int(max(estimates[fallback].seconds, 2 * by_krylov.seconds) / settings.step_seconds)
+            settings = KrylovSettings(**vars(settings) | {"max_steps": min(steps, p.max_passes - 5)})
+    svd_allowed = "svd" in fitting and estimates["svd"].seconds <= max(60, 100 * estimates[solver].seconds)
+    return Plan(solver, reason, estimates, settings, fallback, svd_allowed)

@@ -1,0 +1,84 @@
+"""From the names, ranges and positions that a user gives to positions in a table."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from pcakit._errors import InputError, listed
+from pcakit._sources.base import Table
+from pcakit._types import Positions
+
+Columns = str | int | Iterable[str | int]
+
+
+def nearest(name: str, names: Sequence[str]) -> str:
+    """A sentence that offers the closest of `names`, or else lists them."""
+    folded = {candidate.casefold(): candidate for candidate in names[:50_000]}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    return f"Did you mean {folded[close[0]]!r}?" if close else f"The choices are {listed(names, 12)}."
+
+
+class ColumnFinder:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {self._table.name(position): position for position in range(self._table.n_columns)}
+
+    def one(self, key: object, option: str) -> int:
+        n_columns = self._table.n_columns
+        if isinstance(key, str):
+            if key not in self.positions:
+                raise InputError(
+                    f"{option}: there is no column {key!r}. {nearest(key, list(self.positions))}"
+                )
+            return self.positions[key]
+        if isinstance(key, bool) or not isinstance(key, int | np.integer):
+            raise InputError(
+                f"{option} takes names, ranges such as 'Jan:Dec' or 0-based positions, not {key!r}. "
+                "For a mask, pass numpy.flatnonzero(mask)."
+            )
+        if not -n_columns <= key < n_columns:
+            raise InputError(f"{option}: there is no column at position {key}; use 0 to {n_columns - 1}.")
+        return int(key) % n_columns
+
+    def many(self, keys: Columns, option: str) -> list[int]:
+        found: list[int] = []
+        for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
+            is_range = isinstance(key, str) and ":" in key and key not in self.positions
+            found += self._range(str(key), option) if is_range else [self.one(key, option)]
+        return list(dict.fromkeys(found))
+
+    def _range(self, text: str, option: str) -> range:
+        # Names may hold colons themselves, so prefer a split that leaves a known name on the left.
+        splits = [(text[:at], text[at + 1 :]) for at, letter in enumerate(text) if letter == ":"]
+        left, right = next((split for split in splits if split[0] in self.positions), splits[0])
+        first = self.one(left, option) if left else 0
+        last = self.one(right, option) if right else self._table.n_columns - 1
+        if first > last:
+            raise InputError(
+                f"{option}: {left!r} comes after {right!r}. Write the range as '{right}:{left}'."
+            )
+        return range(first, last + 1)
+
+
+def choose_variables(
+    table: Table, columns: Columns | None, exclude: Columns | None, weight_column: int | None
+) -> Positions:
+    finder = ColumnFinder(table)
+    chosen = table.numeric() if columns is None else np.array(finder.many(columns, "columns"), np.intp)
+    left_out = [] if exclude is None else finder.many(exclude, "exclude")
+    if weight_column is not None:
+        left_out.append(weight_column)
+    if left_out:
+        chosen = chosen[~np.isin(chosen, left_out)]
+    if not len(chosen):
+        raise InputError(
+            f"None of the data's {table.n_columns:,} columns is left as a numeric variable. "
+            "Check that the numbers are not stored as text, and what columns and exclude leave in."
+        )
+    table.check_numeric(chosen)
+    return chosen

@@ -1,0 +1,188 @@
+"""pandas, Polars and Arrow frames, through Narwhals. Numeric columns are variables and the rest are labels."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import narwhals as nw
+import numpy as np
+
+from pcakit._blocks import DenseBlock
+from pcakit._errors import InputError, listed
+from pcakit._sources.array import ArraySource, ArrayTable
+from pcakit._sources.base import MemoryTable, SliceableSource
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: A frame of up to this many cells is converted once, and a larger one a block at a time.
+_CONVERTED_WHOLE = 1 << 22
+#: Values of a text column that are tried as numbers.
+_TRIED = 200
+
+
+def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names with repeats numbered (a, a_2, …), and a note if there were any."""
+    taken, seen, result = set(names), set(), []
+    for name in names:
+        fresh, count = name, 1
+        while name in seen and fresh in taken:
+            count += 1
+            fresh = f"{name}_{count}"
+        seen.add(name)
+        taken.add(fresh)
+        result.append(fresh)
+    renamed = [fresh for fresh, name in zip(result, names, strict=True) if fresh != name]
+    return result, [f"Repeated column names were numbered: {listed(renamed)}."] if renamed else []
+
+
+def _is_number(text: object) -> bool:
+    try:
+        return bool(np.isfinite(float(text)))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return False
+
+
+class FrameTable(MemoryTable):
+    labelled = True
+    names: Sequence[str]
+
+    def __init__(self, frame: nw.DataFrame[Any], index: "pd.Index[Any] | None" = None) -> None:
+        self.frame, self._index = frame, index
+        self.names = frame.columns
+        self.n_rows, self.n_columns = frame.shape
+        self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
+        self._dtypes = self._numpy_dtypes()
+
+    @classmethod
+    def wrap(cls, data: Any) -> Self:
+        index, notes = None, []
+        if nw.dependencies.is_pandas_dataframe(data):
+            # Shallow copies: the user's frame keeps its names and types.
+            data = data.infer_objects() if (data.dtypes == np.dtype(object)).any() else data.copy(deep=False)
+            data.columns, notes = distinct([str(name) for name in data.columns])
+            index = data.index
+        elif nw.dependencies.is_pyarrow_table(data):
+            names, notes = distinct(data.column_names)
+            data = data.rename_columns(names)
+        try:
+            table = cls(nw.from_native(data, eager_only=True), index)
+        except TypeError:
+            raise InputError(
+                f"A {type(data).__name__} is not a frame in memory. Collect it into a pandas, Polars or Arrow table."
+            ) from None
+        table.notes = notes + table._text_that_looks_numeric()
+        return table
+
+    def _numpy_dtypes(self) -> list[np.dtype[Any] | None]:
+        """The float type that holds each column, or None for a label."""
+        if self._pandas is not None:
+            dtypes = [getattr(dtype, "subtype", dtype) for dtype in self._pandas.dtypes]  # sparse columns
+            if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+                return [
+                    dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.dtype(float) for dtype in dtypes
+                ]
+        narrow = {"Float16": np.float16, "Float32": np.float32}
+        return [
+            np.dtype(narrow.get(str(dtype), float)) if self._holds_numbers(position, dtype) else None
+            for position, dtype in enumerate(self.frame.schema.values())
+        ]
+
+    def _holds_numbers(self, position: int, dtype: Any) -> bool:
+        if self._pandas is None:
+            return bool(dtype.is_numeric() or dtype == nw.Boolean)
+        import pandas as pd
+
+        column = self._pandas.iloc[:, position]
+        if column.dtype == object:
+            numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+            return pd.api.types.infer_dtype(column.dropna()) in numeric
+        return bool(column.dtype.kind in "biufc" or dtype.is_numeric())
+
+    def _text_that_looks_numeric(self) -> list[str]:
+        suspects = []
+        for name, dtype in zip(self.names, self._dtypes, strict=True):
+            if dtype is None and self.frame[name].dtype in (nw.String, nw.Object):
+                tried = self.frame[name].head(_TRIED).drop_nulls().to_list()
+                if 2 * sum(map(_is_number, tried)) > len(tried):
+                    suspects.append(name)
+        if not suspects:
+            return []
+        return [
+            f"Mostly numbers, but stored as text and so left out: {listed(suspects)}. "
+            "Convert such a column to a numeric type to make it a variable."
+        ]
+
+    def numeric(self) -> Positions:
+        return np.flatnonzero([dtype is not None for dtype in self._dtypes])
+
+    def check_numeric(self, columns: Positions) -> None:
+        native = None if self._pandas is None else list(self._pandas.dtypes)
+        for position in columns:
+            name = self.names[position]
+            if native is not None and native[position].kind == "c":
+                raise InputError(
+                    f"Column {name!r} holds complex numbers. Take its absolute value, or exclude it."
+                )
+            if self._dtypes[position] is None:
+                column = self.frame[name]
+                examples = [value for value in column.head(_TRIED).drop_nulls() if not _is_number(value)]
+                such_as = f", such as {examples[0]!r}" if examples else ""
+                raise InputError(
+                    f"Column {name!r} holds {column.dtype} values{such_as}, not numbers. Convert it, or leave it out."
+                )
+
+    def row_names(self) -> "pd.Index[Any] | None":
+        return self._index
+
+    def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
+        dtype = np.result_type(np.float16, *{self._dtypes[position] for position in columns})
+        if self.n_rows * len(columns) <= _CONVERTED_WHOLE:
+            return ArraySource(self.to_numpy(slice(None), columns, dtype), None, weights)
+        if self._is_one_array():
+            return ArrayTable(self.frame.to_native().to_numpy()).select(columns, weights)
+        return FrameSource(self, columns, dtype, weights)
+
+    def _is_one_array(self) -> bool:
+        """Whether pandas holds every column in a single array, which `to_numpy` then returns uncopied."""
+        if self._pandas is None or len(self.numeric()) < self.n_columns:
+            return False
+        head = self._pandas.iloc[:1]
+        return bool(np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy()))
+
+    def to_numpy(self, rows: slice, columns: Positions, dtype: np.dtype[Any]) -> Array:
+        """A copy of these cells, with NaN for nulls."""
+        if self._pandas is not None:
+            part = self._pandas.iloc[rows].iloc[:, columns]
+            return np.asarray(part.to_numpy(dtype=dtype, na_value=np.nan))
+        frame = self.frame[rows, [self.names[position] for position in columns]]
+        target = nw.Float64 if dtype == np.float64 else nw.Float32
+        if any(kind != target for kind in frame.schema.values()):
+            frame = frame.select(nw.all().cast(target))
+        table = np.empty(frame.shape, dtype, order="F")
+        for position, column in enumerate(frame.iter_columns()):
+            table[:, position] = column.to_numpy()
+        return table
+
+
+class FrameSource(SliceableSource):
+    load_cost = 2e-9
+
+    def __init__(
+        self, table: FrameTable, columns: Positions, dtype: np.dtype[Any], weights: Floats | None
+    ) -> None:
+        self._table, self._columns, self.dtype, self.weights = table, columns, dtype, weights
+        self.n_rows, self.n_columns = table.n_rows, len(columns)
+        # A block of rows costs a call for each column, so only a narrow frame is read that way by choice.
+        self.axes = (ROWS, COLUMNS) if self.n_columns <= 200 else (COLUMNS,)
+
+    def cuts(self, axis: Axis, cells: int) -> list[int]:
+        return super().cuts(axis, max(cells, 1 << 21))
+
+    def load(self, axis: Axis, lines: slice) -> DenseBlock:
+        dtype = np.promote_types(self.dtype, np.float32)
+        if axis == ROWS:
+            values = self._table.to_numpy(lines, self._columns, dtype)
+        else:
+            values = self._table.to_numpy(slice(None), self._columns[lines], dtype).T
+        return DenseBlock(values, axis, lines.start, self.weights_of(axis, lines))

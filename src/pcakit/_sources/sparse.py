@@ -1,0 +1,148 @@
+"""SciPy's sparse matrices: CSR by rows and CSC by columns, as they lie."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from pcakit import _kernels
+from pcakit._blocks import SparseBlock
+from pcakit._errors import InputError
+from pcakit._sources.array import check_real
+from pcakit._sources.base import MemoryTable, SliceableSource, as_floats
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+
+_REBUILD = "Rebuild the matrix from its (values, (rows, columns))."
+#: Entries checked at a time.
+_INSPECTED = 1 << 22
+
+
+def _as_places(indices: Array) -> Array:
+    return np.ascontiguousarray(indices, indices.dtype if indices.dtype == np.int32 else np.int64)
+
+
+def _cuts(starts: Array, entries: int) -> list[int]:
+    """Runs of lines with about `entries` entries each. A line counts as one more, so empty ones add up."""
+    n_lines = len(starts) - 1
+    cuts = [0]
+    while cuts[-1] < n_lines:
+        first = cuts[-1]
+        limit = starts.dtype.type(min(int(starts[first]) + entries, int(starts[-1])))
+        last = int(np.searchsorted(starts, limit, side="right")) - 1
+        cuts.append(min(max(last, first + 1), first + max(1, entries // 16), n_lines))
+    return cuts
+
+
+def _check_structure(matrix: Any) -> bool:
+    """Refuse indices that would send a kernel out of bounds. Returns whether any cell is stored twice."""
+    line, place = ("row", "column") if matrix.format == "csr" else ("column", "row")
+    n_lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+    starts, stored = matrix.indptr, min(len(matrix.indices), len(matrix.data))
+    if starts.dtype.kind not in "iu" or matrix.indices.dtype.kind not in "iu":
+        raise InputError(f"The sparse matrix's indices and indptr must be integers. {_REBUILD}")
+    if len(starts) != n_lines + 1 or starts[0] != 0 or starts[-1] > stored:
+        raise InputError(
+            f"The sparse matrix's indptr must have {n_lines + 1:,} entries that run from 0 to at most "
+            f"{stored:,}, the length of its indices and data. {_REBUILD}"
+        )
+    falls = np.flatnonzero(starts[1:] < starts[:-1])
+    if len(falls):
+        raise InputError(f"The sparse matrix's indptr decreases at {line} {falls[0]}. {_REBUILD}")
+    cuts, repeats = _cuts(starts, _INSPECTED), False
+    for first, last in zip(cuts, cuts[1:], strict=False):
+        places = _as_places(matrix.indices[starts[first] : starts[last]])
+        within = (starts[first : last + 1] - starts[first]).astype(np.int64)
+        entry, repeated = _kernels.active.sparse_inspect(places, within, length)
+        if entry >= 0:
+            at = first + np.searchsorted(within, entry, side="right") - 1
+            raise InputError(
+                f"The sparse matrix's {line} {at} has the {place} index {places[entry]}, "
+                f"outside 0 to {length - 1}. {_REBUILD}"
+            )
+        repeats |= repeated
+    return repeats
+
+
+class SparseTable(MemoryTable):
+    def __init__(self, matrix: Any) -> None:
+        if matrix.ndim != 2:
+            raise InputError(f"The sparse data have shape {matrix.shape}. Reshape them to rows × columns.")
+        check_real(matrix.dtype)
+        if matrix.format not in ("csr", "csc"):
+            self.notes = [
+                f"The {matrix.format.upper()} matrix was copied to CSR. Pass CSR or CSC to save that."
+            ]
+            try:
+                if matrix.format == "coo":  # its constructor checks the indices, and `tocsr` does not
+                    matrix = sp.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
+                matrix = matrix.tocsr()
+            except ValueError as error:
+                raise InputError(f"The sparse matrix's indices are malformed: {error}. {_REBUILD}") from None
+        self.matrix = matrix
+        self.n_rows, self.n_columns = matrix.shape
+        self.repeats = _check_structure(matrix)
+
+    def select(self, columns: Positions, weights: Floats | None) -> "SparseSource":
+        whole = np.array_equal(columns, np.arange(self.n_columns))
+        return SparseSource(self.matrix, None if whole else columns, weights, self.repeats)
+
+
+class SparseSource(SliceableSource):
+    block_kind = SparseBlock
+
+    def __init__(self, matrix: Any, columns: Positions | None, weights: Floats | None, repeats: bool) -> None:
+        self._matrix, self._columns, self.weights, self._repeats = matrix, columns, weights, repeats
+        self.n_rows, self.n_columns = matrix.shape[0], matrix.shape[1] if columns is None else len(columns)
+        self.dtype = matrix.dtype
+        self.axes = (ROWS,) if matrix.format == "csr" else (COLUMNS,)
+        self.density = int(matrix.indptr[-1]) / max(1, matrix.shape[0] * matrix.shape[1])
+        if repeats or columns is not None:
+            self.load_cost = 1e-8
+        elif matrix.dtype not in (np.float32, np.float64):
+            self.load_cost = 1e-9
+
+    @property
+    def nbytes(self) -> float:
+        return self.cells * (self.dtype.itemsize + int(self._matrix.indices.itemsize))
+
+    def cuts(self, axis: Axis, cells: int) -> list[int]:
+        if axis == self.axes[0] and (axis == ROWS or self._columns is None):
+            return _cuts(self._matrix.indptr, cells)
+        # A slice across the lines scans every entry, so take few of them.
+        return super().cuts(axis, int(max(cells, self.cells / 64) / max(self.density, 1e-12)))
+
+    def load(self, axis: Axis, lines: slice) -> SparseBlock:
+        matrix, weights = self._matrix, self.weights_of(axis, lines)
+        length = self.size(COLUMNS if axis == ROWS else ROWS)
+        if axis != self.axes[0] or self._columns is not None or self._repeats or lines.step:
+            matrix = self._copy_of(axis, lines)
+            starts = matrix.indptr
+        else:
+            starts = matrix.indptr[lines.start : lines.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        values, places = (
+            np.ascontiguousarray(as_floats(matrix.data[entries])),
+            _as_places(matrix.indices[entries]),
+        )
+        return SparseBlock(
+            values, axis, lines.start, weights, places, (starts - starts[0]).astype(np.int64), length
+        )
+
+    def _copy_of(self, axis: Axis, lines: slice) -> Any:
+        """These lines, compressed by line, with repeated cells summed."""
+        source = self._matrix
+        # SciPy cannot index float16, so the slice is taken of the same bits as integers.
+        data = source.data.view(np.int16) if source.dtype == np.float16 else source.data
+        kind = sp.csr_array if source.format == "csr" else sp.csc_array
+        matrix: Any = kind(source.shape)
+        matrix.data, matrix.indices, matrix.indptr = data, source.indices, source.indptr
+        if axis == ROWS:
+            part = matrix[lines] if self._columns is None else matrix[lines][:, self._columns]
+        else:
+            part = matrix[:, lines if self._columns is None else self._columns[lines]].T
+        part.data = as_floats(part.data.view(source.dtype))
+        part = part.tocsr()
+        if self._repeats:
+            part = part.astype(float, copy=True)
+            part.sum_duplicates()
+        return part

@@ -1,0 +1,135 @@
+"""Python threads that drive the kernels, and the limit that keeps BLAS from competing with them."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+State = TypeVar("State")
+Task = TypeVar("Task")
+
+
+def default_threads() -> int:
+    """The cores that this process may use. joblib and batch systems lower that through OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
+
+
+@lru_cache(maxsize=1)
+def _blas_libraries(with_scipy: bool) -> list[Any]:
+    # Finding the libraries costs milliseconds, so look again only once SciPy has brought its own BLAS.
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+class _BlasLimit:
+    """BLAS thread counts are process-wide, so the first fit in saves them and the last one out restores them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._saved: dict[str, tuple[Any, int]] = {}
+
+    def _limit(self, threads: int | None) -> None:
+        if threads is not None:
+            for library in _blas_libraries("scipy.linalg" in sys.modules):
+                self._saved.setdefault(library.filepath, (library, library.num_threads))
+        for library, original in self._saved.values():
+            library.set_num_threads(min(original, threads or original))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            self._holders += 1
+            self._limit(1)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit(None)
+                    self._saved.clear()
+
+    @contextmanager
+    def raised(self, threads: int) -> Iterator[None]:
+        with self.held():
+            with self._lock:
+                self._limit(threads)
+            try:
+                yield
+            finally:
+                with self._lock:
+                    self._limit(1)
+
+
+_blas_limit = _BlasLimit()
+
+#: The order of matrix from which one LAPACK call gains from threads.
+_THREADED_LAPACK = 1500
+
+
+class Workers:
+    """The threads of one call. Tasks are dealt to them in a fixed order, so results repeat bit for bit."""
+
+    def __init__(self, threads: int, *, limit_blas: bool) -> None:
+        self.threads = threads
+        self._limit_blas = limit_blas
+        self._pool: ThreadPoolExecutor | None = None
+        self._stop = False
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        # Overflow and NaN are looked for in the results, where they can be named.
+        self._cleanup.enter_context(np.errstate(all="ignore"))
+        if self._limit_blas:
+            self._cleanup.enter_context(_blas_limit.held())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop = True
+        self._cleanup.close()
+
+    @contextmanager
+    def lapack(self, order: int) -> Iterator[None]:
+        """Lend the cores to LAPACK for a factorisation of this order."""
+        if not self._limit_blas:
+            yield
+            return
+        with _blas_limit.raised(self.threads if order >= _THREADED_LAPACK else 1):
+            yield
+
+    def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:
+        """Run `step(states[i], task)` for tasks i, i + n, i + 2n, …, each of the n states on its own thread."""
+        failures: dict[int, Exception] = {}
+
+        def run(lane: int) -> None:
+            for index in range(lane, len(tasks), len(states)):
+                # Earlier tasks still run after a failure, so the error raised is always the first in the data.
+                if self._stop or (failures and index > min(list(failures))):
+                    return
+                try:
+                    with np.errstate(all="ignore"):
+                        step(states[lane], tasks[index])
+                except Exception as error:
+                    failures[index] = error
+
+        others = [self._started().submit(run, lane) for lane in range(1, min(len(states), len(tasks)))]
+        run(0)
+        for other in others:
+            other.result()
+        if failures:
+            raise failures[min(failures)]
+
+    def _started(self) -> ThreadPoolExecutor:
+        if self._pool is None:
+            self._pool = self._cleanup.enter_context(ThreadPoolExecutor(self.threads - 1, "pcakit"))
+        return self._pool
