@@ -69,11 +69,13 @@ class DenseProduct {
         Index lines[R];
         for (int r = 0; r < R; ++r) lines[r] = std::min(first + r, last - 1);
         const T* vectors = &vectors_[c0 * stride_];
+        const bool prefetch = c0 == 0 && !p_.out;  // otherwise the backward half does it
         Vector<T> sums[R][C] = {};
         Index j = from;
         for (; j + W <= to; j += W) {
             Vector<T> x[R];
             PCAKIT_UNROLL for (int r = 0; r < R; ++r) x[r] = centred(lines[r], j);
+            if (prefetch) PCAKIT_UNROLL for (int r = 0; r < R; ++r) prefetch_next_group(lines[r], j);
             PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
                 const Vector<T> v = load<T>(vectors + c * stride_ + j);
                 PCAKIT_UNROLL for (int r = 0; r < R; ++r) sums[r][c] += x[r] * v;

@@ -12,6 +12,18 @@ struct GramSums {
     double *gram, *sums, *squares;       // length x length, length, length
 };
 
+/// Walks over evenly spaced runs of bytes, asking for one cache line at each call.
+struct Prefetcher {
+    const char* run = nullptr;
+    Index runs = 0, stride = 0, bytes = 0, at = 0;
+
+    PCAKIT_INLINE void next() {
+        if (runs <= 0) return;
+        __builtin_prefetch(run + at, 0, 2);
+        if ((at += 64) >= bytes && --runs > 0) at = 0, run += stride;
+    }
+};
+
 template <class T, class In>
 class DenseGram {
     static constexpr int W = lanes<T>, H = lanes<double>;
@@ -31,6 +43,7 @@ class DenseGram {
         for (Index first = 0; first < m_.lines; first += depth) {
             const Index count = std::min(depth, m_.lines - first);
             pack(first, count);
+            ahead_ = lines_from(first + count);
             multiply(count);
         }
         for (Index j = 0; j < m_.length; ++j) {
@@ -40,6 +53,16 @@ class DenseGram {
     }
 
   private:
+    /// The next lines to be packed, which arrive from memory while these are multiplied.
+    Prefetcher lines_from(Index first) const {
+        const Index count = std::min(depth, m_.lines - first), size = sizeof(In);
+        if (count == 0) return {};
+        const char* start = reinterpret_cast<const char*>(m_.line(first));
+        if (m_.place_stride == 1) return {start, count, m_.line_stride * size, m_.length * size};
+        if (m_.line_stride == 1) return {start, m_.length, m_.place_stride * size, count * size};
+        return {};
+    }
+
     /// Copies lines into panels of W places each, reading memory in the order in which it lies.
     void pack(Index first, Index count) {
         const bool contiguous = m_.place_stride == 1;
@@ -104,12 +127,15 @@ class DenseGram {
             for (Index c = 0; c < columns; c += 8) __builtin_prefetch(gram + r * length + c, 1, 2);
 
         Vector<T> sums[R][N] = {};
+        Prefetcher ahead = ahead_;
         for (Index i = 0; i < count; ++i) {
+            if (i % 2 == 0) ahead.next();
             Vector<T> x[N];
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) x[n] = load<T>(right + n * panel + i * W);
             PCAKIT_UNROLL for (int r = 0; r < R; ++r)
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n) sums[r][n] += x[n] * left[i * W + r];
         }
+        ahead_ = ahead;
         alignas(64) T totals[R][N * W];
         PCAKIT_UNROLL for (int r = 0; r < R; ++r)
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) store(&totals[r][n * W], sums[r][n]);
@@ -125,6 +151,7 @@ class DenseGram {
     const Index panels_;
     const Buffer<T> packed_;
     const Buffer<double> line_shift_, place_shift_, sums_, squares_;
+    Prefetcher ahead_;
 };
 
 }  // namespace pcakit

@@ -25,6 +25,7 @@ void sparse_multiply_group(const Sparse<In, I>& m, const Product& p, Index first
     T *const vectors = vector_buffer.data(), *const out = out_buffer.data();
     const In* const values = m.values;
     const I* const places = m.places;
+    const Index entries = m.starts[m.lines];
     for (Index j = 0; p.vectors && j < m.length; ++j)
         for (Index c = 0; c < count; ++c) vectors[j * B + c] = T(p.vectors[(first + c) * m.length + j]);
 
@@ -52,12 +53,21 @@ void sparse_multiply_group(const Sparse<In, I>& m, const Product& p, Index first
             for (Index c = 0; c < count; ++c) line[c] = T(scores[c] * p.scale[i]);
             Vector<T, W> weights[N];
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) weights[n] = load<T, W>(line + n * W);
-            _Pragma("GCC unroll 4") for (Index e = from; e < to; ++e) {
+            const auto scatter = [&](Index e) {
                 T* at = out + Index(places[e]) * B;
                 const T value = T(values[e]);
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n)
                     store(at + n * W, load<T, W>(at + n * W) + weights[n] * value);
+            };
+            Index e = from;
+            for (; e + 8 <= to; e += 8) {
+                // This line is in cache by now, which leaves the memory free to deliver the next.
+                const Index ahead = std::min(e + (to - from) + 64, entries - 1);
+                __builtin_prefetch(values + ahead, 0, 2);
+                __builtin_prefetch(places + ahead, 0, 2);
+                PCAKIT_UNROLL for (int u = 0; u < 8; ++u) scatter(e + u);
             }
+            for (; e < to; ++e) scatter(e);
         }
     }
     for (Index j = 0; p.out && j < m.length; ++j)

@@ -121,6 +121,8 @@ class Options:
     random_state: Any = 0
     #: scikit-learn's rule, under which a share must be exceeded rather than reached.
     exceed_share: bool = False
+    #: Whether a count is only an upper limit, to be lowered if rows drop out.
+    up_to_count: bool = False
 
     def __post_init__(self) -> None:
         self.n_components = count_or_share(self.n_components)

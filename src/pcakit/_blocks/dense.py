@@ -9,9 +9,6 @@ from pcakit import _kernels
 from pcakit._blocks.base import Block, Spread
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
-#: Rows that a provisional mean is taken from.
-_SAMPLE = 32
-
 
 @dataclass(frozen=True)
 class DenseBlock(Block):
@@ -38,7 +35,8 @@ class DenseBlock(Block):
         """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
         table, weights = self._table(), self.weights
         if weights is None:
-            sample = table[:: -(-len(table) // _SAMPLE)].astype(float)
+            n_sampled = min(32, max(8, len(table) // 32))
+            sample = table[:: -(-len(table) // n_sampled)].astype(float)
             return np.asarray(sample[0] + (sample - sample[0]).sum(axis=0) / len(sample))
         anchor = table[weights.argmax()].astype(float)
         return np.asarray(anchor + weights @ (table - anchor) / (weights.sum() or 1))

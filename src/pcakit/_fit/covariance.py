@@ -82,11 +82,11 @@ def from_covariance(
             solution, values=values, residuals=residuals, value_errors=0 * values, resolved=True
         )
     else:
-        solution = Solution("covariance", np.zeros(0), np.zeros((0, d)), np.zeros(0), np.zeros(0))
+        solution = Solution.of_nothing(d)
     k = count.most if count.share is None else max(1, len(solution.values))
     result = finish(solution, goal, k, preparation, 0.0, 0)
     said = (*result.notes, *notes.on_null_components(result.shares))
-    layout = Layout(d, np.arange(d), names)
+    layout = Layout(d, np.arange(d), names, np.arange(0))
     return Model(
         result.components, result.shares * total, total, None, said, result.accuracy, preparation, layout
     )

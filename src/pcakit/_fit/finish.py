@@ -25,6 +25,8 @@ def wanted_count(options: Options, n_rows: int, n_columns: int, narrow: bool) ->
     wanted = options.n_components
     if isinstance(wanted, float):
         return Count.of_share(wanted, min(n_rows, n_columns), exceed=options.exceed_share, narrow=narrow)
+    if wanted and options.up_to_count:
+        return Count(min(wanted, n_rows, n_columns))
     return Count(wanted or max(1, min(n_rows - 1, n_columns, DEFAULT_COMPONENTS)))
 
 

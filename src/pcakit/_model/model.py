@@ -1,5 +1,6 @@
 """`Model`: the public face of a fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -156,8 +157,8 @@ class Model(Frozen):
         """
         table, is_row = _as_rows(scores)
         k = self.n_components
-        named = table.names is not None and "PC1" in table.names
-        columns = Layout(k, np.arange(k), tuple(component_names(k)) if named else None).find_in(table)
+        names = tuple(component_names(k)) if "PC1" in (table.names or ()) else None
+        columns = Layout(k, np.arange(k), names, np.arange(0)).find_in(table)
         values = table.to_array(columns)
         how = self._preparation
         directions = (
@@ -179,9 +180,17 @@ class Model(Frozen):
         x has its gaps filled, and is normalised if the model is. A 1-D row gives one number.
         """
         table, is_row = _as_rows(data)
-        projection = Projection(self._layout, self._preparation, table)
-        errors = np.concatenate([projection.errors(part, self.components) for part in table.parts()])
-        projection.warn_of_gaps()
+        how, components = self._preparation, self.components
+
+        def distance(centred: Floats) -> Floats:
+            # From the residual itself, since a difference of squared norms would cancel.
+            z = centred / how.scale
+            lost = (z - z @ components.T @ components) * how.scale
+            if how.log1p:
+                lost = np.exp(centred + how.mean) * np.expm1(-lost)
+            return np.asarray(np.linalg.norm(lost, axis=1))
+
+        errors = self._each_row(table, distance)
         return float(errors[0]) if is_row else errors
 
     def variance_along(self, direction: Any) -> float:
@@ -253,6 +262,12 @@ class Model(Frozen):
             return self.components
         deviation = np.sqrt(self.explained_variance)
         return self.components / np.where(deviation > 0, deviation, np.inf)[:, None]
+
+    def _each_row(self, table: Table, measure: Callable[[Floats], Floats]) -> Floats:
+        projection = Projection(self._layout, self._preparation, table)
+        results = np.concatenate([projection.each_row(part, measure) for part in table.parts()])
+        projection.warn_of_gaps()
+        return results
 
     def _leading(self, count: int) -> "Model":
         return replace(

@@ -66,6 +66,8 @@ class Preparation(Frozen):
     ddof: float = 1.0
     weight: float = 0.0  # Σw
     weight_squares: float = 0.0  # Σw²
+    n_rows: int = 0  # read, whether or not they took part
+    n_gaps: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,7 @@ class Layout(Frozen):
     width: int  # of the training table
     positions: Positions  # of the columns read, in the training table
     names: tuple[str, ...] | None  # of the columns read, if they had any
+    labels: Positions  # the columns that travelled along
     #: The variables among the columns read. The others only count towards each row's total.
     keep: Positions | None = None
 

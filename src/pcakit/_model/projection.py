@@ -1,6 +1,6 @@
 """New rows through a model: the training preparation, then the kernels of the fit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -74,26 +74,22 @@ class Projection:
                 scores[unscored] = np.nan
         return scores
 
-    def errors(self, part: Table, components: Floats) -> Floats:
-        """‖x − x̂‖ for each row, from the residual itself: a difference of norms would cancel."""
-        how = self._preparation
-        step = max(1, _STRIP_CELLS // len(how.mean))
+    def each_row(self, part: Table, measure: Callable[[Floats], Floats]) -> Floats:
+        """One number for each row, which `measure` gives for dense strips of cleaned, centred rows."""
+        mean = self._preparation.mean
+        step = max(1, _STRIP_CELLS // len(mean))
         with self._reading(part, uses_blas=True) as reader:
             unscored = self._allow_for_gaps(reader)
-            errors = np.empty(reader.source.n_rows)
+            results = np.empty(reader.source.n_rows)
 
-            def measure(_: None, block: Block) -> None:
+            def fill(_: None, block: Block) -> None:
                 for first in range(0, block.shape[0], step):
-                    rows = block.toarray(slice(first, first + step))
-                    z = (rows - how.mean) / how.scale
-                    lost = (z - z @ components.T @ components) * how.scale
-                    if how.log1p:
-                        lost = -np.exp(rows) * np.expm1(-lost)
-                    errors[block.start + first :][: len(rows)] = np.linalg.norm(lost, axis=1)
+                    strip = slice(first, first + step)
+                    results[block.lines][strip] = measure(block.toarray(strip) - mean)
 
-            reader.fold(ROWS, lambda: None, measure, lambda *_: None)
-        errors[unscored] = np.nan
-        return errors
+            reader.fold(ROWS, lambda: None, fill, lambda *_: None)
+        results[unscored] = np.nan
+        return results
 
     def warn_of_gaps(self) -> None:
         rows = counted(self._n_rows_with_gaps, "row")

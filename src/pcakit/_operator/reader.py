@@ -1,5 +1,6 @@
 """Passes over a source, with the options that act on single cells applied to each block as it is read."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -100,11 +101,12 @@ class Reader:
 
     def _cells(self, most: float | None = None) -> int:
         cells: float = COPIED_CELLS if self.cost else VIEWED_CELLS
-        # Several blocks a thread even out the load; a copied cell needs about 40 bytes of temporaries.
-        cells = min(cells, max(self.source.cells / (4 * self.workers.threads), 1 << 17), most or cells)
-        if self.cost or most:
-            cells = min(cells, self.memory / (160 * self.workers.threads))
-        return max(1, int(cells))
+        if self.cost or most:  # a copied cell needs about 40 bytes of temporaries
+            cells = min(cells, most or cells, self.memory / (160 * self.workers.threads))
+        # The same number of equal blocks for every thread, unless they would be too small to share.
+        total, threads = self.source.cells, self.workers.threads
+        even = 1.01 * total / (threads * max(1, math.ceil(total / (threads * cells))))
+        return math.ceil(max(even, min(cells, 1 << 17)))
 
     def _facts_of_rows(self, block: Block) -> Floats:
         """Each row's total of observed values, and its count of gaps."""
@@ -182,7 +184,9 @@ class Reader:
 
     def refuse_gaps(self, block: Block) -> None:
         self.refuse(
-            block, np.isnan(block.values), "Set missing to 'mean' to fill gaps, or 'drop' to skip their rows."
+            block,
+            np.isnan(block.values),
+            "Fill gaps with missing='mean', or skip their rows with missing='drop'.",
         )
 
 

@@ -88,7 +88,7 @@ def _divisor(found: Survey, ddof: float) -> float:
     if found.n_counted < 2:
         raise InputError(
             f"PCA needs at least 2 rows, and {found.n_counted} of {found.n_rows:,} are left without those of "
-            "weight zero and those dropped for gaps. Check the weights, or set missing to 'mean'."
+            "weight zero and those dropped for gaps. Check the weights, or use missing='mean'."
         )
     if found.weight <= ddof * (1 + 1e-9):
         raise InputError(

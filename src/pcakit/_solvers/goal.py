@@ -46,6 +46,11 @@ class Solution:
     #: Whether an iteration ran out of passes.
     cut_short: bool = False
 
+    @classmethod
+    def of_nothing(cls, n_columns: int) -> "Solution":
+        """For data with no variance at all."""
+        return cls("covariance", np.zeros(0), np.zeros((0, n_columns)), np.zeros(0), np.zeros(0))
+
 
 @dataclass(frozen=True)
 class Goal:

@@ -1,6 +1,6 @@
 """Picks a solver by estimated cost. Pure: it sees sizes, never data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pcakit._blocks.sparse import DENSE_GRAM_FROM
 from pcakit._errors import InputError, in_bytes
@@ -57,7 +57,6 @@ class Estimate:
 class Plan:
     solver: str
     reason: str
-    estimates: dict[str, Estimate]
     krylov: KrylovSettings
     #: The direct solver to turn to if Krylov has used up that solver's cost without converging.
     fallback: str | None
@@ -143,7 +142,7 @@ def plan(p: Problem, solver: str) -> Plan:
 
     if not fitting or solver not in ("auto", *fitting):
         name = min(SOLVERS, key=lambda name: estimates[name].bytes) if solver == "auto" else solver
-        remedy = "Raise memory, or keep fewer components" + (" or use solver 'auto'." if fitting else ".")
+        remedy = "Raise memory, or keep fewer components" + (" or use solver='auto'." if fitting else ".")
         raise InputError(
             f"The {name} solver needs about {in_bytes(estimates[name].bytes)} for {p.n_rows:,} rows × "
             f"{p.n_columns:,} columns, and the memory budget is {in_bytes(p.memory)}. {remedy}"
@@ -155,6 +154,6 @@ def plan(p: Problem, solver: str) -> Plan:
         if solver == "krylov" and others:
             fallback = others[0]
             steps = int(max(estimates[fallback].seconds, 2 * by_krylov.seconds) / settings.step_seconds)
-            settings = KrylovSettings(**vars(settings) | {"max_steps": min(steps, p.max_passes - 5)})
+            settings = replace(settings, max_steps=min(steps, p.max_passes - 5))
     svd_allowed = "svd" in fitting and estimates["svd"].seconds <= max(60, 100 * estimates[solver].seconds)
-    return Plan(solver, reason, estimates, settings, fallback, svd_allowed)
+    return Plan(solver, reason, settings, fallback, svd_allowed)

@@ -114,8 +114,7 @@ class SliceableSource(Source):
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         """Where blocks begin, and the last one ends."""
         n_lines = self.size(axis)
-        step = max(8, cells // max(1, self.size(1 if axis == ROWS else 0)))
-        step -= step % (256 if step > 256 else 8)
+        step = max(8, -(-cells // max(1, self.size(1 if axis == ROWS else 0))))
         return [*range(0, n_lines, step), n_lines]
 
     def batches(self, axis: Axis, cells: int) -> Iterator[Sequence[Loader]]:

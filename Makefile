@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint bench sanitize check-install
+
+# An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
+$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/pcakit fit --scale examples/wine.csv
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest -q
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+# make bench ARGS="tall wide --repeats 9"
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.run $(ARGS)
+
+sanitize: $(INSTALLED)
+	bash .ci/sanitize
+
+check-install: $(INSTALLED)
+	bash .ci/check-install

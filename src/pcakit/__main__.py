@@ -1,0 +1,3 @@
+from pcakit._cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""From scikit-learn's parameters and edge rules to our options."""
+
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+from pcakit._errors import InputError
+from pcakit._options import MISSING, Options, choice, flag, whole_number
+
+if TYPE_CHECKING:
+    from pcakit._estimator.pca import PCA
+
+_SOLVERS = {
+    "auto": "auto",
+    "full": "svd",
+    "covariance_eigh": "covariance",
+    "arpack": "krylov",
+    "randomized": "krylov",
+}
+
+
+def to_options(pca: "PCA", weights: Any) -> Options:
+    """Check every parameter. The count is left to `requested_count`, which needs the data's shape."""
+    flag("copy", pca.copy)
+    flag("whiten", pca.whiten)
+    if pca.iterated_power != "auto":
+        whole_number("iterated_power, unless 'auto',", pca.iterated_power, 0)
+    whole_number("n_oversamples", pca.n_oversamples, 1)
+    choice("power_iteration_normalizer", pca.power_iteration_normalizer, ("auto", "QR", "LU", "none"))
+    wanted = pca.n_components
+    is_zero = isinstance(wanted, Integral) and not isinstance(wanted, bool) and int(wanted) == 0
+    if isinstance(wanted, str):
+        choice("n_components, if a name,", wanted, ("mle",))
+    tol = min(float(pca.tol), 0.5) if isinstance(pca.tol, Real) else pca.tol  # ARPACK takes any size
+    return Options(
+        None if is_zero or isinstance(wanted, str) else wanted,
+        scale=pca.scale,
+        weights=weights,
+        missing=choice("missing", pca.missing, MISSING),
+        solver=_SOLVERS[choice("svd_solver", pca.svd_solver, tuple(_SOLVERS))],
+        tol=None if tol == 0 else tol,
+        random_state=pca.random_state,
+        exceed_share=True,
+    )
+
+
+def requested_count(pca: "PCA", n_rows: int, n_columns: int, sparse: bool) -> int | float:
+    """What to ask the engine for: everything for "mle", and one component to stand in for none."""
+    wanted, most = pca.n_components, min(n_rows, n_columns)
+    if wanted is None:
+        as_arpack = pca.svd_solver == "arpack" or (sparse and pca.svd_solver == "auto")
+        return max(1, most - as_arpack)
+    if isinstance(wanted, str):
+        if n_rows < n_columns:
+            raise InputError(
+                "n_components='mle' is only supported if n_samples >= n_features, "
+                f"and here they are {n_rows:,} and {n_columns:,}. Give a count or a share instead."
+            )
+        return most
+    return wanted or 1

@@ -1,0 +1,246 @@
+"""`PCA`: scikit-learn's estimator interface over `fit`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from pcakit._errors import InputError, warn
+from pcakit._estimator.parameters import requested_count, to_options
+from pcakit._estimator.ppca import Gaussian
+from pcakit._fit import fit_table
+from pcakit._fit.running import RunningFit
+from pcakit._minka import most_evident_count
+from pcakit._model import Model
+from pcakit._options import Options
+from pcakit._sources import as_table
+from pcakit._sources.base import MemoryTable
+from pcakit._types import Array
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A drop-in for `sklearn.decomposition.PCA`, with checked accuracy.
+
+    Parameters
+    ----------
+    n_components : int, float or "mle", optional
+        A count; a share of the variance in (0, 1) to exceed; or "mle" for Minka's choice. The default is
+        min(n_samples, n_features), less one where scikit-learn would use ARPACK.
+    whiten : bool
+        Give the scores unit variance. Components with no variance score 0.
+    svd_solver : "auto", "full", "covariance_eigh", "arpack" or "randomized"
+        "full" is QR + SVD, and the last two are both block Krylov. All take sparse input and meet `tol`.
+    tol : float
+        As in `pcakit.fit`. 0.0 means its default.
+    random_state : int or NumPy generator, optional
+        None means the seed 0, so fits repeat.
+    copy, iterated_power, n_oversamples, power_iteration_normalizer
+        Checked, with no effect: the data are never changed, and iteration stops on residuals.
+    scale : bool, "pareto", "binomial" or vector
+        As in `pcakit.fit`.
+    missing : "error", "mean" or "drop"
+        As in `pcakit.fit`.
+
+    Attributes
+    ----------
+    components_, explained_variance_, explained_variance_ratio_, singular_values_, mean_, noise_variance_
+        As in scikit-learn, and float32 for float32 data.
+    n_components_, n_samples_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    scale_ : ndarray of shape (n_features,)
+        What each centred feature is divided by.
+    model_ : pcakit.Model
+        The fit in float64, with its `accuracy` and `notes`.
+
+    Examples
+    --------
+    >>> from pcakit import PCA
+    >>> PCA(1).fit([[2, 2], [-2, -2], [1, -1], [-1, 1]]).explained_variance_ratio_
+    array([0.8])
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | Literal["mle"] | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | Literal["auto"] = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        scale: bool | Literal["pareto", "binomial"] | ArrayLike = False,
+        missing: Literal["error", "mean", "drop"] = "error",
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+        self.scale = scale
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to the rows of X. A `sample_weight` counts as that many rows."""
+        options, table = to_options(self, sample_weight), self._table(X, reset=True)
+        self._learn(lambda chosen: fit_table(table, chosen), options, table.n_rows, X)
+        vars(self).pop("_running", None)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Add rows. The result is that of `fit` on all rows given to `partial_fit` so far.
+
+        The estimator counts as fitted once it has seen enough rows for `n_components`.
+        """
+        options, running = to_options(self, sample_weight), getattr(self, "_running", None)
+        table = self._table(X, reset=running is None and not hasattr(self, "model_"))
+        if running is None:
+            if hasattr(self, "model_"):
+                warn("partial_fit starts afresh after fit, which keeps no summary of its rows.")
+                del self.model_
+            running = RunningFit.empty(table.n_columns)
+        running = running.updated(table, options)
+        seen, d = running.survey, table.n_columns
+        needed = d if self.n_components == "mle" else min(options.n_components or 2, d)
+        if seen.n_counted >= max(2, needed) and seen.weight > 1 and seen.spread.weight.all():
+            self._learn(lambda chosen: running.model(table, chosen), options, seen.n_counted, X)
+        self._running = running
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The scores of the rows of X, of shape (n_samples, n_components)."""
+        check_is_fitted(self)
+        table = self._table(X, reset=False)
+        table.labelled = False  # `set_output` decides on the container
+        return self._current_model().transform(table, whiten=self.whiten)
+
+    def inverse_transform(self, X: ArrayLike) -> Any:
+        """Rows rebuilt from scores of shape (n_samples, n_components)."""
+        check_is_fitted(self)
+        scores = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=self.missing != "drop")
+        return self._current_model().inverse_transform(scores, whiten=self.whiten)
+
+    def get_covariance(self) -> Array:
+        """The covariance of the probabilistic PCA model, in the data's units."""
+        return self._gaussian().covariance().astype(self.components_.dtype)
+
+    def get_precision(self) -> Array:
+        """The inverse of `get_covariance`."""
+        return self._gaussian().precision().astype(self.components_.dtype)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row under the probabilistic PCA model."""
+        gaussian, table = self._gaussian(), self._table(X, reset=False)
+        densities = self._current_model()._each_row(table, gaussian.log_density)
+        return densities.astype(np.result_type(self.components_.dtype, _kept_dtype(X)))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the rows of X, leaving out those that missing="drop" drops."""
+        return float(np.nanmean(self.score_samples(X), dtype=float))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "error"
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _table(self, X: Any, reset: bool) -> MemoryTable:
+        """X uncopied where the engine can read it as it is, and else as scikit-learn converts it."""
+        if _is_plain(X):
+            table = as_table(X)
+            if len(table.numeric()) == table.n_columns:
+                validate_data(self, X, reset=reset, skip_check_array=True)
+                assert isinstance(table, MemoryTable)
+                return table
+        dtypes = [np.float64, np.float32]
+        table = as_table(
+            validate_data(self, X, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False)
+        )
+        assert isinstance(table, MemoryTable)
+        return table
+
+    def _learn(self, solve: Callable[[Options], Model], options: Options, n_rows: int, X: Any) -> None:
+        d = self.n_features_in_
+        if options.weights is not None and not options.weights.any():
+            raise InputError("Every sample weight is zero. At least two rows need a weight above zero.")
+        wanted = requested_count(self, n_rows, d, sp.issparse(X))
+        model = solve(replace(options, n_components=wanted, up_to_count=options.n_components is None))
+        how = model._preparation
+        if self.n_components == "mle":
+            spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
+            model = model._leading(most_evident_count(spectrum, how.weight**2 / how.weight_squares))
+        elif self.n_components == 0:
+            model = model._leading(0)
+
+        dtype, variance = _kept_dtype(X), model.explained_variance
+        self.model_ = model
+        self.n_samples_, self.n_components_ = model.n_samples, model.n_components
+        self.components_ = model.components.astype(dtype)
+        self.explained_variance_ = variance.astype(dtype)
+        self.explained_variance_ratio_ = model.explained_variance_ratio.astype(dtype)
+        self.singular_values_ = (np.sqrt(variance) * np.sqrt(how.weight - 1)).astype(dtype)
+        self.mean_, self.scale_ = model.mean.astype(dtype), model.scale.astype(dtype)
+        n_discarded = min(model.n_samples or 0, d) - model.n_components
+        left = max(0.0, model.total_variance - variance.sum())
+        self.noise_variance_ = dtype(left / n_discarded) if n_discarded else 0.0
+
+    def _current_model(self) -> Model:
+        """`model_`, with any edits to the fitted attributes, such as a flipped sign, which scikit-learn honours."""
+        model = self.model_
+
+        def current(attribute: Array, exact: Array) -> Array:
+            return (
+                exact
+                if np.array_equal(attribute, exact.astype(attribute.dtype))
+                else np.array(attribute, float)
+            )
+
+        mean, scale = current(self.mean_, model.mean), current(self.scale_, model.scale)
+        return replace(
+            model,
+            components=current(self.components_, model.components),
+            explained_variance=current(self.explained_variance_, model.explained_variance),
+            _preparation=replace(model._preparation, mean=mean, scale=scale),
+        )
+
+    def _gaussian(self) -> Gaussian:
+        check_is_fitted(self)
+        model, noise = self._current_model(), float(self.noise_variance_)
+        signal = np.maximum(model.explained_variance - noise, 0)
+        if self.whiten:
+            signal *= model.explained_variance  # as scikit-learn has it
+        return Gaussian(model.components, signal, noise, model.scale)
+
+
+def _is_plain(X: Any) -> bool:
+    """Whether X is a non-empty 2-D container that scikit-learn would have nothing to object to."""
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2 or 0 in shape:
+        return False
+    if hasattr(X, "columns"):
+        return not any(getattr(dtype, "kind", "") == "c" for dtype in getattr(X, "dtypes", ()))
+    return (type(X) in (np.ndarray, np.memmap) or sp.issparse(X)) and X.dtype.kind in "biuf"
+
+
+def _kept_dtype(X: Any) -> Any:
+    dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
+    return np.float32 if all(str(dtype).lower() == "float32" for dtype in dtypes) else np.float64

@@ -1,0 +1,205 @@
+"""One fit, step by step: survey, standardise, plan, solve, and write up."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from pcakit._blocks import DenseBlock
+from pcakit._errors import InputError, counted, listed, warn
+from pcakit._fit import notes
+from pcakit._fit.finish import Finished, check_count, finish, is_narrow, make_goal, wanted_count
+from pcakit._model import Layout, Model, Preparation
+from pcakit._operator import (
+    Cleaning,
+    Operator,
+    Reader,
+    Standardisation,
+    Survey,
+    fits_float32,
+    standardise,
+    survey,
+)
+from pcakit._options import Options
+from pcakit._solvers import Count, Goal, Plan, Problem, Solution, plan, solve
+from pcakit._sources import Source, Table
+from pcakit._threads import Workers
+from pcakit._types import Positions
+
+#: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
+_SMALL_CELLS = 500_000
+#: Cells up to which limiting BLAS's threads costs more than the fit.
+_TINY_CELLS = 5_000
+
+
+class Run:
+    """`source` holds these `columns` of `table`, or, if `is_factor`, any R whose RᵀR is their scatter matrix."""
+
+    def __init__(
+        self, table: Table, columns: Positions, source: Source, options: Options, *, is_factor: bool = False
+    ) -> None:
+        if isinstance(options.scale, np.ndarray) and len(options.scale) != len(columns):
+            raise InputError(
+                f"scale has {len(options.scale):,} entries for {counted(len(columns), 'variable')}."
+            )
+        self._table, self._columns, self._options, self._is_factor = table, columns, options, is_factor
+        self._dtype = table.source(columns).dtype if is_factor else source.dtype
+        self._narrow = is_narrow(self._dtype)
+        self._small = source.cells <= _SMALL_CELLS
+        self._single = is_narrow(source.dtype) and not self._small and (options.tol or 1) >= 1e-5
+        workers = Workers(options.threads, limit_blas=source.n_rows * source.n_columns > _TINY_CELLS)
+        cleaning = Cleaning(options.missing == "drop", options.normalize, options.log1p)
+        self._reader = Reader(
+            source, cleaning, workers, options.memory, lambda column: table.name(columns[column])
+        )
+
+    def __enter__(self) -> Self:
+        self._reader.workers.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reader.workers.__exit__()
+        self._reader.source.close()
+
+    def survey(self) -> Survey:
+        """The first pass. For the covariance solver on dense rows it is usually the only one."""
+        source, options = self._reader.source, self._options
+        d = min(source.n_columns, options.top_variable or source.n_columns)
+        count = wanted_count(options, source.n_rows, d, self._narrow)
+        check_count(count, None if source.is_stream else source.n_rows, d)
+        solver = self._plan(source.n_rows, d, count).solver
+        if solver != "covariance":
+            self._reader.source = source.for_many_passes()
+        with_scatter = solver == "covariance" and d == source.n_columns and source.block_kind is DenseBlock
+        refuse_gaps = options.missing == "error"
+        return survey(self._reader, refuse_gaps=refuse_gaps, with_scatter=with_scatter, single=self._single)
+
+    def model(self, found: Survey) -> Model:
+        reader, options = self._reader, self._options
+        on_rows = notes.on_rows(found, reader.n_empty_rows, options)
+        standard = standardise(
+            found,
+            center=options.center,
+            scale=options.scale,
+            ddof=options.ddof,
+            top_variable=options.top_variable,
+            name=reader.name,
+        )
+        layout, preparation = self._layout(standard.keep), self._preparation(found, standard)
+        gaps = found.spread.gaps if standard.keep is None else found.spread.gaps[standard.keep]
+        drop_gaps = reader.cleaning.drop_gaps and preparation.n_gaps > 0
+        fill = standard.fill if gaps.any() else None
+        reader.settle(replace(reader.cleaning, drop_gaps=drop_gaps, keep=standard.keep, fill=fill))
+        result = self._components(found, standard, preparation)
+
+        said = [*result.notes, *self._notes_on_table(), *on_rows]
+        if fill is not None and options.missing != "drop":
+            said.append(notes.on_filling(gaps, layout.variable_name))
+            if options.missing is None:
+                warn(said[-1])
+        scaled = options.scale is not False
+        said += notes.on_columns(standard.deviation, standard.variance, scaled, layout.variable_name)
+        if not self._is_factor:
+            said += notes.on_row_totals(reader, result.components[0] / standard.scale, standard.fill)
+        said += notes.on_null_components(result.shares)
+        total = float(standard.variance.sum())
+        variances = result.shares * total
+        return Model(
+            result.components,
+            variances,
+            total,
+            found.n_counted,
+            tuple(said),
+            result.accuracy,
+            preparation,
+            layout,
+        )
+
+    def _components(self, found: Survey, standard: Standardisation, preparation: Preparation) -> Finished:
+        options, d = self._options, len(standard.mean)
+        count = wanted_count(options, found.n_counted, d, self._narrow)
+        check_count(count, found.n_counted, d)
+        rank_at_most = min(found.n_counted - options.center, int(np.count_nonzero(standard.variance)))
+        goal = make_goal(
+            options, count._replace(most=min(count.most, rank_at_most)), self._narrow, self._small
+        )
+        solution = self._solve(found, standard, goal) if rank_at_most else Solution.of_nothing(d)
+        roundoff = float(np.finfo(self._dtype if self._narrow else float).eps) / 2
+        k = count.most if count.share is None else max(1, len(solution.values))
+        result = finish(solution, goal, k, preparation, roundoff, self._reader.n_passes)
+        if rank_at_most and options.solver not in ("auto", solution.solver):
+            result.notes.append(
+                f"The {options.solver} solver could not reach tol={goal.tol:g} here, so {solution.solver} took over."
+            )
+        return result
+
+    def _plan(self, n_rows: int, n_columns: int, count: Count) -> Plan:
+        source, options = self._reader.source, self._options
+        problem = Problem(
+            n_rows,
+            n_columns,
+            count,
+            source.nbytes * n_columns / source.n_columns,
+            None if source.block_kind is DenseBlock else source.density,
+            source.axes,
+            source.cells * self._reader.cost,
+            self._single,
+            options.threads,
+            options.memory,
+            options.max_passes or 1 << 30,
+        )
+        return plan(problem, options.solver)
+
+    def _solve(self, found: Survey, standard: Standardisation, goal: Goal) -> Solution:
+        # Scaled to a trace of 1, nothing in a solver can overflow.
+        factor = 1 / standard.scale / np.sqrt(standard.variance.sum()) / np.sqrt(standard.divisor)
+        factor[standard.variance == 0] = 0
+        single = self._single
+        self._single &= fits_float32(standard.fill, standard.deviation, factor, np.array([found.weight]))
+        n_rows, mean, remainder = found.n_rows, standard.mean, standard.mean_remainder
+        if self._is_factor:
+            n_rows, mean, remainder = self._reader.source.n_rows, 0 * mean, 0 * mean
+        operator = Operator(self._reader, n_rows, mean, remainder, standard.deviation, factor, self._single)
+        chosen = self._plan(n_rows, len(mean), goal.count)
+        operator.known_gram, found.scatter = found.scatter and found.scatter.finish(), None
+        if operator.known_gram is not None:
+            if not standard.centred:
+                operator.known_gram.add_outer(np.sqrt(found.weight) * standard.fill)
+            operator.known_gram.rescale(factor)
+            operator.single, chosen = single, replace(chosen, solver="covariance")
+        return solve(operator, goal, chosen)
+
+    def _layout(self, keep: Positions | None) -> Layout:
+        table, columns = self._table, self._columns
+        is_label = np.ones(table.n_columns, bool)
+        is_label[columns] = False
+        if keep is not None and not self._options.normalize:
+            columns, keep = columns[keep], None  # new rows need only the kept columns
+        names = None if table.names is None else tuple(table.names[column] for column in columns)
+        return Layout(table.n_columns, columns, names, np.flatnonzero(is_label), keep)
+
+    def _preparation(self, found: Survey, standard: Standardisation) -> Preparation:
+        options = self._options
+        return Preparation(
+            standard.mean,
+            standard.scale,
+            standard.fill,
+            standard.deviation,
+            standard.variance,
+            options.missing,
+            options.normalize,
+            options.log1p,
+            options.ddof,
+            found.weight,
+            found.weight_squares,
+            found.n_rows,
+            int(found.spread.gaps.sum()),
+        )
+
+    def _notes_on_table(self) -> list[str]:
+        table, said = self._table, list(self._table.notes)
+        numeric = table.numeric()
+        if self._options.columns is None and len(numeric) < table.n_columns:
+            labels = [table.name(column) for column in np.setdiff1d(np.arange(table.n_columns), numeric)]
+            said.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")
+        return said
