@@ -30,11 +30,11 @@ _HOMES = {
 
 if not _TYPE_CHECKING:
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'pcakit' has no attribute {name!r}")
         globals()[name] = value = getattr(_import_module(f"pcakit.{_HOMES[name]}"), name)
         return value
 
-    def __dir__():
+    def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -114,15 +114,11 @@ class Block(ABC):
         """The block less one number for each of its columns."""
 
     @abstractmethod
-    def multiply(
-        self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool
-    ) -> None:
+    def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
         """scores ← (scores + M vectorsᵀ) · scale, then out += (scores · scale)ᵀ M. None skips a step."""
 
     @abstractmethod
-    def add_gram(
-        self, gram: Floats, scale: Floats, coefficients: Floats, single: bool
-    ) -> tuple[Floats, Floats]:
+    def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         """With Y = diag(scale) M, add YᵀY to the upper triangle of `gram`.
 
         Returns Yᵀ coefficients and the diagonal of YᵀY, both summed in float64.

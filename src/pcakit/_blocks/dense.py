@@ -71,9 +71,7 @@ class DenseBlock(Block):
     def shifted(self, shift: Floats) -> Self:
         return replace(self, shift=shift)
 
-    def multiply(
-        self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool
-    ) -> None:
+    def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
         values, flipped = self._contiguous()
         kernel, shift, by_line = _kernels.active.dense_multiply, self._shift(), self.axis == COLUMNS
         if not flipped:
@@ -91,9 +89,7 @@ class DenseBlock(Block):
             kernel(values, shift, not by_line, single, (scores.T * scale).copy(), product, ones, None)
             out += product.T
 
-    def add_gram(
-        self, gram: Floats, scale: Floats, coefficients: Floats, single: bool
-    ) -> tuple[Floats, Floats]:
+    def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         sums, squares = np.zeros(len(gram)), np.zeros(len(gram))
         _kernels.active.dense_gram(
             self.values, self._shift(), self.axis == COLUMNS, single, scale, coefficients, gram, sums, squares

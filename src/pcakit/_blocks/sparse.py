@@ -59,9 +59,7 @@ class SparseBlock(Block):
         starts = self.starts[first : last + 1]
         entries = slice(starts[0], starts[-1])
         dense = np.zeros((last - first, self.length))
-        dense[np.repeat(np.arange(last - first), np.diff(starts)), self.places[entries]] = self.values[
-            entries
-        ]
+        dense[np.repeat(np.arange(last - first), np.diff(starts)), self.places[entries]] = self.values[entries]
         return dense
 
     def spread(self) -> Spread:
@@ -105,14 +103,10 @@ class SparseBlock(Block):
             starts=self.starts + np.searchsorted(lines, np.arange(len(self.starts))),
         )
 
-    def multiply(
-        self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool
-    ) -> None:
+    def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
         _kernels.active.sparse_multiply(*self._arrays(), single, vectors, scores, scale, out)
 
-    def add_gram(
-        self, gram: Floats, scale: Floats, coefficients: Floats, single: bool
-    ) -> tuple[Floats, Floats]:
+    def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         n_lines = self.shape[0]
         if len(self.values) < DENSE_GRAM_FROM * n_lines * self.length:
             _kernels.active.sparse_gram(*self._arrays(), scale, gram)

@@ -21,7 +21,7 @@ Missing = StrEnum("Missing", ["mean", "drop", "error"])
 Solver = StrEnum("Solver", ["auto", "covariance", "gram", "krylov", "svd"])
 
 
-def option(panel: str | None, text: str, *names: str, metavar: str | None = None) -> Any:
+def option(panel: str | None, text: str, *names: str, metavar: str = " ") -> Any:
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
@@ -29,9 +29,7 @@ def _show_version(asked: bool) -> None:
     if asked:
         from pcakit import _kernels
 
-        kernels = (
-            "NumPy kernels: nothing was compiled" if _kernels.name == "numpy" else f"{_kernels.name} kernels"
-        )
+        kernels = "NumPy kernels: nothing was compiled" if _kernels.name == "numpy" else f"{_kernels.name} kernels"
         print(f"pcakit {pcakit.__version__} ({kernels})")
         raise typer.Exit
 
@@ -40,9 +38,7 @@ def _show_version(asked: bool) -> None:
 def commands(
     version: Annotated[
         bool,
-        typer.Option(
-            "--version", callback=_show_version, is_eager=True, help="Show the version and the kernels."
-        ),
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and the kernels."),
     ] = False,
 ) -> None:
     """Principal component analysis: exact, fast, and with the evidence."""
@@ -52,51 +48,35 @@ def _count_or_share(text: str | None) -> int | float | None:
     try:
         return None if text is None else int(text) if re.fullmatch(r"[+-]?\d+", text) else float(text)
     except ValueError:
-        raise typer.BadParameter(
-            f"{text!r} is neither a count nor a share such as 0.9.", param_hint="-k"
-        ) from None
+        raise typer.BadParameter(f"{text!r} is neither a count nor a share such as 0.9.", param_hint="-k") from None
 
 
 @app.command(no_args_is_help=True)
 def fit(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A CSV or .npy file, one observation to a row.")
-    ],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A CSV or .npy file, one observation to a row.")],
     k: Annotated[
         str | None,
-        option(
-            None, "Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE"
-        ),
+        option(None, "Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE"),
     ] = None,
     scale: Annotated[
         bool | None,
         option(None, "Give every variable unit variance: use it when units differ.", "--scale/--no-scale"),
     ] = None,
     columns: Annotated[list[str] | None, option(None, "The variables: a,b,Jan:Dec.", metavar="NAMES")] = None,
-    exclude: Annotated[
-        list[str] | None, option(None, "Columns to keep as labels only.", metavar="NAMES")
-    ] = None,
+    exclude: Annotated[list[str] | None, option(None, "Columns to keep as labels only.", metavar="NAMES")] = None,
     as_json: Annotated[bool, option(None, "Print the result as one JSON object.", "--json")] = False,
-    scaling: Annotated[Scaling | None, option(PREPARE, "How to scale. --scale is 'unit'.")] = None,
+    scaling: Annotated[Scaling | None, option(PREPARE, "unit (as --scale), pareto or binomial.", metavar="HOW")] = None,
     center: Annotated[bool, option(PREPARE, "Subtract each variable's mean (the default).")] = True,
-    weights: Annotated[
-        str | None, option(PREPARE, "A weight counts as that many rows.", metavar="COLUMN")
-    ] = None,
+    weights: Annotated[str | None, option(PREPARE, "A weight counts as that many rows.", metavar="COLUMN")] = None,
     ddof: Annotated[float, option(PREPARE, "Divide by the rows less this (default 1).", metavar="N")] = 1,
     missing: Annotated[
-        Missing | None, option(PREPARE, "Fill gaps (the default), drop their rows, or stop.")
+        Missing | None, option(PREPARE, "Gaps: mean (the default), drop or error.", metavar="HOW")
     ] = None,
-    normalize: Annotated[
-        float | None, option(PREPARE, "Rescale each row to this total.", metavar="TOTAL")
-    ] = None,
+    normalize: Annotated[float | None, option(PREPARE, "Rescale each row to this total.", metavar="TOTAL")] = None,
     log1p: Annotated[bool, option(PREPARE, "Replace x by ln(1 + x).", "--log1p")] = False,
-    top_variable: Annotated[
-        int | None, option(PREPARE, "Keep the N most variable columns.", metavar="N")
-    ] = None,
-    solver: Annotated[Solver, option(SOLVE, "By default the cheapest.")] = Solver.auto,
-    tol: Annotated[
-        float | None, option(SOLVE, "Accuracy (default 1e-6; 1e-4 for float32).", metavar="TOL")
-    ] = None,
+    top_variable: Annotated[int | None, option(PREPARE, "Keep the N most variable columns.", metavar="N")] = None,
+    solver: Annotated[Solver, option(SOLVE, "auto, covariance, gram, krylov or svd.", metavar="NAME")] = Solver.auto,
+    tol: Annotated[float | None, option(SOLVE, "Accuracy (default 1e-6; 1e-4 for float32).", metavar="TOL")] = None,
     max_passes: Annotated[int | None, option(SOLVE, "Read the data at most this often.", metavar="N")] = None,
     memory: Annotated[str | None, option(SOLVE, "Working memory, such as 500MB.", metavar="SIZE")] = None,
     threads: Annotated[int | None, option(SOLVE, "By default every core.", metavar="N")] = None,

@@ -40,9 +40,7 @@ def _as_flag(match: re.Match[str]) -> str:
 
 def printable(text: str) -> str:
     """Control and direction-changing characters as escapes, so that a name cannot drive the terminal."""
-    return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text
-    )
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
 
 
 def for_terminal(message: str) -> str:
@@ -113,9 +111,7 @@ def _steps(options: Options) -> str:
 def result(model: Model, options: Options) -> list[str]:
     shares, accuracy = model.explained_variance_ratio, model.accuracy
     lines = [f"  prepared   {_steps(options)}", "", f"{'':6}{'variance':>12}{'share':>8}{'total':>8}"]
-    for i, (variance, share, total) in enumerate(
-        zip(model.explained_variance, shares, shares.cumsum(), strict=True)
-    ):
+    for i, (variance, share, total) in enumerate(zip(model.explained_variance, shares, shares.cumsum(), strict=True)):
         bar = _bar(share / (shares[0] or 1))
         lines.append(f"PC{i + 1:<4}{variance:>#12.5g}{share:>8.1%}{total:>8.1%}  {bar}".rstrip())
     shown = min(_EXPLAINED_COMPONENTS, int(np.count_nonzero(shares)))
@@ -123,9 +119,7 @@ def result(model: Model, options: Options) -> list[str]:
     lines += ["", f"Leading variables (entries of the unit vector){part}"] * bool(shown)
     for i, component in enumerate(model.components[:shown]):
         leading = np.argsort(-np.abs(component), kind="stable")[:_LEADING_VARIABLES]
-        terms = [
-            f"{component[j]:+.2f} {model.feature_names[j]}" for j in leading if abs(component[j]) >= 0.005
-        ]
+        terms = [f"{component[j]:+.2f} {model.feature_names[j]}" for j in leading if abs(component[j]) >= 0.005]
         lines.append(f"PC{i + 1:<4}{'  '.join(terms)}")
     verdict = "within" if accuracy.converged else "NOT CONVERGED to"
     passes = "1 pass" if accuracy.n_passes == 1 else f"{accuracy.n_passes} passes"

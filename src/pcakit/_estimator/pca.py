@@ -95,7 +95,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Fit to the rows of X. A `sample_weight` counts as that many rows."""
         options, table = to_options(self, sample_weight), self._table(X, reset=True)
         self._learn(lambda chosen: fit_table(table, chosen), options, table.n_rows, X)
-        vars(self).pop("_running", None)
+        self.__dict__.pop("_running", None)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -172,9 +172,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 assert isinstance(table, MemoryTable)
                 return table
         dtypes = [np.float64, np.float32]
-        table = as_table(
-            validate_data(self, X, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False)
-        )
+        table = as_table(validate_data(self, X, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False))
         assert isinstance(table, MemoryTable)
         return table
 
@@ -208,11 +206,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         model = self.model_
 
         def current(attribute: Array, exact: Array) -> Array:
-            return (
-                exact
-                if np.array_equal(attribute, exact.astype(attribute.dtype))
-                else np.array(attribute, float)
-            )
+            return exact if np.array_equal(attribute, exact.astype(attribute.dtype)) else np.array(attribute, float)
 
         mean, scale = current(self.mean_, model.mean), current(self.scale_, model.scale)
         return replace(

@@ -69,27 +69,19 @@ def from_covariance(
     preparation = Preparation(centre, np.ones(d), centre, np.sqrt(variance), variance)
     if total > 0:
         with Workers(options.threads, limit_blas=False) as workers:
-            solution = solve_gram_matrix(
-                "covariance", Gram(matrix / total, variance / total, 0.0), goal, workers
-            )
+            solution = solve_gram_matrix("covariance", Gram(matrix / total, variance / total, 0.0), goal, workers)
         # S is all there is, so its own rounding decides which variances are zero.
-        null = (
-            solution.values <= solution.value_errors + d * roundoff * (solution.vectors**2 @ variance) / total
-        )
+        null = solution.values <= solution.value_errors + d * roundoff * (solution.vectors**2 @ variance) / total
         values = np.where(np.logical_and.accumulate(null[::-1])[::-1], 0, solution.values)
         residuals = solution.residuals + (solution.values - values)
-        solution = replace(
-            solution, values=values, residuals=residuals, value_errors=0 * values, resolved=True
-        )
+        solution = replace(solution, values=values, residuals=residuals, value_errors=0 * values, resolved=True)
     else:
         solution = Solution.of_nothing(d)
     k = count.most if count.share is None else max(1, len(solution.values))
     result = finish(solution, goal, k, preparation, 0.0, 0)
     said = (*result.notes, *notes.on_null_components(result.shares))
     layout = Layout(d, np.arange(d), names, np.arange(0))
-    return Model(
-        result.components, result.shares * total, total, None, said, result.accuracy, preparation, layout
-    )
+    return Model(result.components, result.shares * total, total, None, said, result.accuracy, preparation, layout)
 
 
 def _checked(matrix: Floats, slack: float) -> Floats:
@@ -101,9 +93,7 @@ def _checked(matrix: Floats, slack: float) -> Floats:
         raise InputError(f"S[{i}, {j}] is {matrix[i, j]}. Every entry must be finite.")
     i = matrix.diagonal().argmin()
     if matrix[i, i] < 0:
-        raise InputError(
-            f"S is not positive semidefinite: the variance S[{i}, {i}] is negative ({matrix[i, i]:g})."
-        )
+        raise InputError(f"S is not positive semidefinite: the variance S[{i}, {i}] is negative ({matrix[i, i]:g}).")
     deviation = np.sqrt(matrix.diagonal())
     deviation[deviation == 0] = deviation.max() or 1
     unit = matrix / deviation / deviation[:, None]

@@ -87,9 +87,7 @@ def _null_components(solution: Solution, goal: Goal, preparation: Preparation, d
     if values[-1] > ceiling:
         return np.zeros(len(values), bool)
     size = np.hypot(preparation.fill, preparation.deviation) / preparation.scale
-    cell_error = np.where(preparation.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(
-        preparation.variance.sum()
-    )
+    cell_error = np.where(preparation.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(preparation.variance.sum())
     noise = solution.vectors**2 @ cell_error**2
     noise += 100 * UNRESOLVED * values[0] if solution.resolved else solution.value_errors
     is_noise = values <= np.minimum(noise, ceiling)
@@ -110,7 +108,7 @@ def _with_positive_lead(vectors: Floats) -> Floats:
     sizes = np.abs(vectors)
     lead = (sizes >= (1 - 1e-3) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
     signs = np.sign(vectors[np.arange(len(vectors)), lead])
-    return np.multiply(vectors, signs[:, None], order="C") + 0.0
+    return np.asarray(np.multiply(vectors, signs[:, None], order="C") + 0.0)
 
 
 def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:

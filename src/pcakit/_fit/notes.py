@@ -7,12 +7,12 @@ import numpy as np
 from pcakit._errors import counted, listed
 from pcakit._operator import Reader, Survey
 from pcakit._options import Options
-from pcakit._types import ROWS, Floats
+from pcakit._types import ROWS, Floats, Positions
 
 Namer = Callable[[int], str]
 
 
-def _names(columns: Floats, name: Namer) -> str:
+def _names(columns: Positions, name: Namer) -> str:
     shown = [name(int(column)) for column in columns[:5]]
     return listed(shown) + (f" and {len(columns) - 5:,} more" if len(columns) > 5 else "")
 

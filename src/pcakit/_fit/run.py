@@ -39,9 +39,7 @@ class Run:
         self, table: Table, columns: Positions, source: Source, options: Options, *, is_factor: bool = False
     ) -> None:
         if isinstance(options.scale, np.ndarray) and len(options.scale) != len(columns):
-            raise InputError(
-                f"scale has {len(options.scale):,} entries for {counted(len(columns), 'variable')}."
-            )
+            raise InputError(f"scale has {len(options.scale):,} entries for {counted(len(columns), 'variable')}.")
         self._table, self._columns, self._options, self._is_factor = table, columns, options, is_factor
         self._dtype = table.source(columns).dtype if is_factor else source.dtype
         self._narrow = is_narrow(self._dtype)
@@ -49,9 +47,7 @@ class Run:
         self._single = is_narrow(source.dtype) and not self._small and (options.tol or 1) >= 1e-5
         workers = Workers(options.threads, limit_blas=source.n_rows * source.n_columns > _TINY_CELLS)
         cleaning = Cleaning(options.missing == "drop", options.normalize, options.log1p)
-        self._reader = Reader(
-            source, cleaning, workers, options.memory, lambda column: table.name(columns[column])
-        )
+        self._reader = Reader(source, cleaning, workers, options.memory, lambda column: table.name(columns[column]))
 
     def __enter__(self) -> Self:
         self._reader.workers.__enter__()
@@ -120,9 +116,7 @@ class Run:
         count = wanted_count(options, found.n_counted, d, self._narrow)
         check_count(count, found.n_counted, d)
         rank_at_most = min(found.n_counted - options.center, int(np.count_nonzero(standard.variance)))
-        goal = make_goal(
-            options, count._replace(most=min(count.most, rank_at_most)), self._narrow, self._small
-        )
+        goal = make_goal(options, count._replace(most=min(count.most, rank_at_most)), self._narrow, self._small)
         solution = self._solve(found, standard, goal) if rank_at_most else Solution.of_nothing(d)
         roundoff = float(np.finfo(self._dtype if self._narrow else float).eps) / 2
         k = count.most if count.share is None else max(1, len(solution.values))
@@ -161,7 +155,7 @@ class Run:
             n_rows, mean, remainder = self._reader.source.n_rows, 0 * mean, 0 * mean
         operator = Operator(self._reader, n_rows, mean, remainder, standard.deviation, factor, self._single)
         chosen = self._plan(n_rows, len(mean), goal.count)
-        operator.known_gram, found.scatter = found.scatter and found.scatter.finish(), None
+        operator.known_gram, found.scatter = found.scatter.finish() if found.scatter else None, None
         if operator.known_gram is not None:
             if not standard.centred:
                 operator.known_gram.add_outer(np.sqrt(found.weight) * standard.fill)

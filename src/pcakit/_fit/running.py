@@ -8,6 +8,7 @@ from pcakit._blocks import Block, Spread
 from pcakit._fit.run import Run
 from pcakit._model import Model
 from pcakit._operator import Cleaning, Reader, Survey
+from pcakit._operator.matrix import triangle_of
 from pcakit._options import Options
 from pcakit._sources import Table
 from pcakit._sources.array import ArrayTable
@@ -78,4 +79,4 @@ def _stacked(triangle: Floats, rows: Floats, root: Floats, origin: Floats) -> Fl
     if gap.any() or triangle.shape[1] > 1 + d:
         parts.append(gap.astype(float))
         triangle = np.pad(triangle, ((0, 0), (0, 1 + 2 * d - triangle.shape[1])))
-    return np.linalg.qr(np.vstack([triangle, np.hstack(parts) * root[:, None]]), mode="r")
+    return triangle_of([triangle, np.hstack(parts) * root[:, None]])

@@ -13,7 +13,5 @@ def read_npy(path: Path) -> Table:
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
-        raise InputError(
-            f"{str(path)!r} is not a whole .npy file of numbers ({error}). Save it again."
-        ) from None
+        raise InputError(f"{str(path)!r} is not a whole .npy file of numbers ({error}). Save it again.") from None
     return ArrayTable(array)

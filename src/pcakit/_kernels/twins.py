@@ -109,9 +109,7 @@ def sparse_multiply(
     _multiply(_compressed(work, places, starts, length), vectors, scores, scale, out)
 
 
-def sparse_gram(
-    values: Array, places: Array, starts: Array, length: int, scale: Floats, gram: Floats
-) -> None:
+def sparse_gram(values: Array, places: Array, starts: Array, length: int, scale: Floats, gram: Floats) -> None:
     """With Y = diag(scale) M: gram += YᵀY, in the upper triangle at least."""
     scaled = _compressed(values * scale[_line_of_entries(starts)], places, starts, length)
     product = (scaled.T @ scaled).tocoo()

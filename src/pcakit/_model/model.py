@@ -104,9 +104,7 @@ class Model(Frozen):
         import pandas as pd
 
         loadings = self.components.T * np.sqrt(self.explained_variance) + 0.0
-        return pd.DataFrame(
-            loadings, pd.Index(self.feature_names, name="variable"), component_names(self.n_components)
-        )
+        return pd.DataFrame(loadings, pd.Index(self.feature_names, name="variable"), component_names(self.n_components))
 
     def summary(self) -> "pd.DataFrame":
         """For each component: `variance`, `std`, `share` and `cumulative_share`."""
@@ -145,8 +143,8 @@ class Model(Frozen):
             return scores[0] if is_row else scores
         import pandas as pd
 
-        first, *rest = (names for _, names in parts)
-        index = first.append(rest) if first is not None and rest else first
+        names = [names for _, names in parts if names is not None]
+        index = None if not names else names[0].append(names[1:]) if names[1:] else names[0]
         return pd.DataFrame(scores, index, component_names(self.n_components), copy=False)
 
     def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:
@@ -161,9 +159,7 @@ class Model(Frozen):
         columns = Layout(k, np.arange(k), names, np.arange(0)).find_in(table)
         values = table.to_array(columns)
         how = self._preparation
-        directions = (
-            self.components * (np.sqrt(self.explained_variance)[:, None] if whiten else 1) * how.scale
-        )
+        directions = self.components * (np.sqrt(self.explained_variance)[:, None] if whiten else 1) * how.scale
         rows: Array = values @ directions.astype(values.dtype)
         rows += how.mean
         if how.log1p:
@@ -200,9 +196,7 @@ class Model(Frozen):
         """
         u = vector("direction", direction)
         if len(u) != len(self.mean) or not 0 < np.abs(u).max() < np.inf:
-            raise InputError(
-                f"direction must be {len(self.mean):,} finite numbers, one a variable, not all zero."
-            )
+            raise InputError(f"direction must be {len(self.mean):,} finite numbers, one a variable, not all zero.")
         u /= np.abs(u).max()
         u /= np.linalg.norm(u)
         along = self.components @ u
@@ -211,14 +205,8 @@ class Model(Frozen):
         # No discarded component has more variance than the last one kept, or than all that is left.
         left = self.total_variance - self.explained_variance.sum()
         unknown = outside * float(np.clip(left, 0, self.explained_variance[-1]))
-        spans_data = self.n_samples is not None and self.n_components >= self.n_samples - bool(
-            self.mean.any()
-        )
-        if (
-            spans_data
-            or outside <= 1e-24
-            or unknown <= self.accuracy.tol * known + 1e-14 * self.total_variance
-        ):
+        spans_data = self.n_samples is not None and self.n_components >= self.n_samples - bool(self.mean.any())
+        if spans_data or outside <= 1e-24 or unknown <= self.accuracy.tol * known + 1e-14 * self.total_variance:
             return known
         raise InputError(
             f"This model is truncated to {counted(self.n_components, 'component')}, so it cannot know the variance "

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class Projection:
 
         reader.cleaning = Cleaning()
         n_rows = reader.source.n_rows
-        gaps = reader.fold(reader.source.axes[0], lambda: np.zeros(n_rows), count, np.ndarray.__iadd__)
+        gaps: Floats = reader.fold(reader.source.axes[0], lambda: np.zeros(n_rows), count, iadd)
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
         reader.cleaning = replace(cleaning, fill=self._preparation.fill)
@@ -61,9 +62,7 @@ class Projection:
             source = reader.source
             dtype: Any = np.float32 if source.dtype.kind == "f" and source.dtype.itemsize <= 4 else np.float64
             single = dtype == np.float32 and fits_float32(how.mean, how.deviation, how.scale)
-            operator = Operator(
-                reader, source.n_rows, how.mean, 0 * how.mean, how.deviation, 1 / how.scale, single
-            )
+            operator = Operator(reader, source.n_rows, how.mean, 0 * how.mean, how.deviation, 1 / how.scale, single)
             # A gap or an infinity spoils its row's scores, so clean data need no separate check.
             scores = np.ascontiguousarray(operator.carry(ROWS, directions, dtype).T)
             if how.normalize or not np.isfinite(scores[:, :1]).all():

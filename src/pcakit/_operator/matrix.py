@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import iadd
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -27,9 +28,7 @@ class _Piece(NamedTuple):
     place_scale: Floats
     place_term: Floats
 
-    def multiply(
-        self, vectors: Floats | None, scores: Floats | None, out: Floats | None, single: bool
-    ) -> Floats:
+    def multiply(self, vectors: Floats | None, scores: Floats | None, out: Floats | None, single: bool) -> Floats:
         """With P these lines: scores = P vectorsᵀ unless they are given, and then out += scoresᵀ P."""
         if vectors is not None:
             vectors = np.multiply(vectors, self.place_scale, order="C")
@@ -98,7 +97,7 @@ class Operator:
             axis,
             lambda: np.zeros(shape),
             step,
-            np.ndarray.__iadd__,
+            iadd,
             32 * shape[0] * shape[1],
             _product_cells(width),
         )
@@ -111,9 +110,7 @@ class Operator:
         """Each vector times AᵀA or AAᵀ."""
         if not self.fuses(side):
             return self.carry(side, self.carry(other(side), vectors))
-        return self._sum(
-            other(side), len(vectors), lambda out, piece: piece.multiply(vectors, None, out, self.single)
-        )
+        return self._sum(other(side), len(vectors), lambda out, piece: piece.multiply(vectors, None, out, self.single))
 
     def carry(self, to: Axis, vectors: Floats, dtype: DTypeLike = np.float64) -> Array:
         """Vectors of the other side, times Aᵀ to reach the ROWS side or times A to reach the COLUMNS side."""
@@ -121,9 +118,7 @@ class Operator:
             return self._sum(
                 other(to),
                 len(vectors),
-                lambda out, piece: piece.multiply(
-                    None, vectors[:, piece.block.lines].T.copy(), out, self.single
-                ),
+                lambda out, piece: piece.multiply(None, vectors[:, piece.block.lines].T.copy(), out, self.single),
             ).astype(dtype, copy=False)
         result = np.empty((self.size(to), len(vectors)), dtype)
 
@@ -138,7 +133,8 @@ class Operator:
         if side == COLUMNS and self.known_gram is not None:
             gram, self.known_gram = self.known_gram, None
             return gram
-        size, place_scale = self.size(side), []
+        size = self.size(side)
+        place_scale: list[Floats] = []
 
         def add(total: GramSum, piece: _Piece) -> None:
             # (M − a cᵀ)ᵀ(M − a cᵀ) = MᵀM − s cᵀ − c (s − aᵀa c)ᵀ, with s = Mᵀa.
@@ -162,7 +158,7 @@ class Operator:
         size = self.size(side)
 
         def stack(held: list[Floats], strips: list[Floats]) -> None:
-            held[:] = [np.linalg.qr(np.vstack(held + strips), mode="r")]
+            held[:] = [triangle_of(held + strips)]
 
         def add(held: list[Floats], piece: _Piece) -> None:
             for strip in piece.dense_strips(max(size, _QR_CELLS // size)):
@@ -173,6 +169,10 @@ class Operator:
         held: list[Floats] = self._fold(other(side), list, add, stack, 72 * size**2, gram_cells(size) / 8)
         stack(held, [])
         return held[0]
+
+
+def triangle_of(strips: list[Floats]) -> Floats:
+    return np.asarray(np.linalg.qr(np.vstack(strips), mode="r"))
 
 
 def fits_float32(*magnitudes: Floats) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
@@ -129,7 +130,7 @@ class Reader:
             workers.threads,
             lambda: np.zeros((2, source.n_rows)),
             add,
-            np.ndarray.__iadd__,
+            iadd,
         )
 
     def _cleaned(self, block: Block) -> Block:

@@ -9,7 +9,7 @@ import numpy as np
 from pcakit._blocks import Spread
 from pcakit._errors import InputError, listed
 from pcakit._operator.survey import Survey
-from pcakit._types import Floats, Positions
+from pcakit._types import Array, Floats, Positions
 
 Scale = bool | Literal["pareto", "binomial"] | Floats
 
@@ -49,7 +49,7 @@ def standardise(
         spread = Spread(*(part[keep] for part in spread))
         scale = scale[keep] if isinstance(scale, np.ndarray) else scale
 
-    def refuse(mask: Floats, problem: str) -> None:
+    def refuse(mask: Array, problem: str) -> None:
         if mask.any():
             raise InputError(problem.format(listed([name(int(column)) for column in columns[mask]])))
 

@@ -50,9 +50,7 @@ class Survey:
         if not np.isfinite(squares).all():
             self.scatter = None
             return None
-        spread = Spread.from_sums(
-            np.full(len(sums), weights.sum()), origin, sums, squares, np.zeros(len(sums))
-        )
+        spread = Spread.from_sums(np.full(len(sums), weights.sum()), origin, sums, squares, np.zeros(len(sums)))
         self.scatter.correct(-sums, spread.offset)  # from about the origin to about the block's own mean
         return spread
 

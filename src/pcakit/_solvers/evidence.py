@@ -87,6 +87,4 @@ def refined(operator: Operator, solution: Solution) -> Solution:
     # A Ritz value is off by the residual squared over the gap to the eigenvalues outside the span.
     gaps = np.maximum(values - solution.next_value, residuals)
     value_errors = residuals**2 / gaps + NOISE * np.sqrt(values * values[0])
-    return Solution(
-        solution.solver, values, vectors, residuals, value_errors, solution.next_value, resolved=True
-    )
+    return Solution(solution.solver, values, vectors, residuals, value_errors, solution.next_value, resolved=True)

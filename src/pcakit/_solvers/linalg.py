@@ -7,7 +7,7 @@ from pcakit._types import Floats
 
 
 def row_norms(rows: Floats) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
 
 
 def orthonormal(rows: Floats) -> Floats:

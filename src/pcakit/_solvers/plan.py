@@ -82,9 +82,7 @@ def _direct(p: Problem, side: Axis) -> Estimate:
     else:
         sums = p.cells * (size * p.density / 2 + 10) * _SCATTER
     whole_spectrum = p.count.share is not None or k > size / 6
-    eigh = (
-        size**3 * (2.2e-10 if whole_spectrum else 0.9e-10) / (min(p.threads, 4) ** 0.6 if size > 1500 else 1)
-    )
+    eigh = size**3 * (2.2e-10 if whole_spectrum else 0.9e-10) / (min(p.threads, 4) ** 0.6 if size > 1500 else 1)
     seconds = (sums + p.read_seconds) / p.threads + eigh
     if side == ROWS:
         seconds += _product_seconds(p, k) / 2 + 3 * _product_seconds(p, 4)
@@ -95,9 +93,7 @@ def _direct(p: Problem, side: Axis) -> Estimate:
 
 def _svd(p: Problem) -> Estimate:
     size = min(p.n_rows, p.n_columns)
-    seconds = (
-        3 * p.n_rows * p.n_columns * (size + 20) / _QR_FLOPS + p.read_seconds
-    ) / p.threads + 6e-10 * size**3
+    seconds = (3 * p.n_rows * p.n_columns * (size + 20) / _QR_FLOPS + p.read_seconds) / p.threads + 6e-10 * size**3
     return Estimate(seconds + 2 * _product_seconds(p, 4), 80 * size**2 + 24 * p.likely_count * p.n_columns)
 
 

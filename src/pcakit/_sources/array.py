@@ -37,9 +37,7 @@ def real_array(data: Any, what: str = "The data") -> Array:
 
 def _numbers_in(objects: Array, what: str) -> Floats:
     if objects.ndim == 0:
-        raise InputError(
-            f"{what} must be numbers in an array, a list or a frame, not {type(objects.item())}."
-        )
+        raise InputError(f"{what} must be numbers in an array, a list or a frame, not {type(objects.item())}.")
     numbers = np.empty(objects.shape)
     for cell, value in np.ndenumerate(objects):
         try:

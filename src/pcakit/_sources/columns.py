@@ -32,9 +32,7 @@ class ColumnFinder:
         n_columns = self._table.n_columns
         if isinstance(key, str):
             if key not in self.positions:
-                raise InputError(
-                    f"{option}: there is no column {key!r}. {nearest(key, list(self.positions))}"
-                )
+                raise InputError(f"{option}: there is no column {key!r}. {nearest(key, list(self.positions))}")
             return self.positions[key]
         if isinstance(key, bool) or not isinstance(key, int | np.integer):
             raise InputError(
@@ -59,9 +57,7 @@ class ColumnFinder:
         first = self.one(left, option) if left else 0
         last = self.one(right, option) if right else self._table.n_columns - 1
         if first > last:
-            raise InputError(
-                f"{option}: {left!r} comes after {right!r}. Write the range as '{right}:{left}'."
-            )
+            raise InputError(f"{option}: {left!r} comes after {right!r}. Write the range as '{right}:{left}'.")
         return range(first, last + 1)
 
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 #: A frame of up to this many cells is converted once, and a larger one a block at a time.
 _CONVERTED_WHOLE = 1 << 22
+#: Slicing a frame is slow enough that blocks should not be smaller.
+_LEAST_BLOCK_CELLS = 1 << 20
 #: Values of a text column that are tried as numbers.
 _TRIED = 200
 
@@ -56,7 +58,8 @@ class FrameTable(MemoryTable):
 
     @classmethod
     def wrap(cls, data: Any) -> Self:
-        index, notes = None, []
+        index = None
+        notes: list[str] = []
         if nw.dependencies.is_pandas_dataframe(data):
             # Shallow copies: the user's frame keeps its names and types.
             data = data.infer_objects() if (data.dtypes == np.dtype(object)).any() else data.copy(deep=False)
@@ -79,9 +82,7 @@ class FrameTable(MemoryTable):
         if self._pandas is not None:
             dtypes = [getattr(dtype, "subtype", dtype) for dtype in self._pandas.dtypes]  # sparse columns
             if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
-                return [
-                    dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.dtype(float) for dtype in dtypes
-                ]
+                return [dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.dtype(float) for dtype in dtypes]
         narrow = {"Float16": np.float16, "Float32": np.float32}
         return [
             np.dtype(narrow.get(str(dtype), float)) if self._holds_numbers(position, dtype) else None
@@ -121,9 +122,7 @@ class FrameTable(MemoryTable):
         for position in columns:
             name = self.names[position]
             if native is not None and native[position].kind == "c":
-                raise InputError(
-                    f"Column {name!r} holds complex numbers. Take its absolute value, or exclude it."
-                )
+                raise InputError(f"Column {name!r} holds complex numbers. Take its absolute value, or exclude it.")
             if self._dtypes[position] is None:
                 column = self.frame[name]
                 examples = [value for value in column.head(_TRIED).drop_nulls() if not _is_number(value)]
@@ -168,16 +167,14 @@ class FrameTable(MemoryTable):
 class FrameSource(SliceableSource):
     load_cost = 2e-9
 
-    def __init__(
-        self, table: FrameTable, columns: Positions, dtype: np.dtype[Any], weights: Floats | None
-    ) -> None:
+    def __init__(self, table: FrameTable, columns: Positions, dtype: np.dtype[Any], weights: Floats | None) -> None:
         self._table, self._columns, self.dtype, self.weights = table, columns, dtype, weights
         self.n_rows, self.n_columns = table.n_rows, len(columns)
         # A block of rows costs a call for each column, so only a narrow frame is read that way by choice.
         self.axes = (ROWS, COLUMNS) if self.n_columns <= 200 else (COLUMNS,)
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
-        return super().cuts(axis, max(cells, 1 << 21))
+        return super().cuts(axis, max(cells, _LEAST_BLOCK_CELLS))
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
         dtype = np.promote_types(self.dtype, np.float32)

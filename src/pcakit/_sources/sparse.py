@@ -1,5 +1,6 @@
 """SciPy's sparse matrices: CSR by rows and CSC by columns, as they lie."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def _check_structure(matrix: Any) -> bool:
     if len(falls):
         raise InputError(f"The sparse matrix's indptr decreases at {line} {falls[0]}. {_REBUILD}")
     cuts, repeats = _cuts(starts, _INSPECTED), False
-    for first, last in zip(cuts, cuts[1:], strict=False):
+    for first, last in pairwise(cuts):
         places = _as_places(matrix.indices[starts[first] : starts[last]])
         within = (starts[first : last + 1] - starts[first]).astype(np.int64)
         entry, repeated = _kernels.active.sparse_inspect(places, within, length)
@@ -69,9 +70,7 @@ class SparseTable(MemoryTable):
             raise InputError(f"The sparse data have shape {matrix.shape}. Reshape them to rows × columns.")
         check_real(matrix.dtype)
         if matrix.format not in ("csr", "csc"):
-            self.notes = [
-                f"The {matrix.format.upper()} matrix was copied to CSR. Pass CSR or CSC to save that."
-            ]
+            self.notes = [f"The {matrix.format.upper()} matrix was copied to CSR. Pass CSR or CSC to save that."]
             try:
                 if matrix.format == "coo":  # its constructor checks the indices, and `tocsr` does not
                     matrix = sp.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
@@ -124,9 +123,7 @@ class SparseSource(SliceableSource):
             np.ascontiguousarray(as_floats(matrix.data[entries])),
             _as_places(matrix.indices[entries]),
         )
-        return SparseBlock(
-            values, axis, lines.start, weights, places, (starts - starts[0]).astype(np.int64), length
-        )
+        return SparseBlock(values, axis, lines.start, weights, places, (starts - starts[0]).astype(np.int64), length)
 
     def _copy_of(self, axis: Axis, lines: slice) -> Any:
         """These lines, compressed by line, with repeated cells summed."""

@@ -1,0 +1,92 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+import pcakit
+from pcakit._cli.app import app
+from tests.helpers import REFERENCE, WINE
+
+
+def command(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def test_the_demo():
+    result = subprocess.run([sys.executable, "-m", "pcakit", "fit", "--scale", WINE], capture_output=True, text=True)
+    assert result.returncode == 0
+    for expected in (
+        "178 rows, 13 variables, no gaps",
+        "labels     cultivar",
+        "36.2%  ███",
+        "+0.42 flavanoids",
+        "within",
+    ):
+        assert expected in result.stdout
+
+
+def test_notes_go_to_stderr_and_name_flags():
+    result = command("fit", WINE)
+    assert "different units, use --scale." in result.stderr
+    assert "note" not in result.stdout
+    assert "--missing drop leaves" in command("fit", REFERENCE / "airquality.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("-k 0.9 --scale", {"n_components": 0.9, "scale": True}),
+        ("-k 2 --scaling pareto --no-center", {"n_components": 2, "scale": "pareto", "center": False}),
+        ("--columns Ozone:Wind,Day --exclude Solar.R", {"columns": ["Ozone", "Wind", "Day"]}),
+        ("--weights Day --ddof 0 --solver krylov --tol 1e-9", {"weights": "Day", "ddof": 0}),
+        ("--normalize 1e4 --log1p --top-variable 3", {"normalize": 1e4, "log1p": True, "top_variable": 3}),
+        ("--missing drop --threads 1 --memory 50MB", {"missing": "drop"}),
+    ],
+)
+def test_flags_mean_what_the_options_do(flags, options):
+    path = REFERENCE / "airquality.csv"
+    printed = json.loads(command("fit", path, "--json", *flags.split()).stdout)
+    model = pcakit.fit(path, **{"missing": "mean"} | options)
+    assert_allclose(printed["explained_variance"], model.explained_variance)
+    assert_allclose(printed["explained_variance_ratio"], model.explained_variance_ratio)
+    assert (printed["n_samples"], printed["n_features"]) == (model.n_samples, len(model.feature_names))
+    assert printed["accuracy"]["converged"]
+
+
+def test_npy(tmp_path):
+    np.save(tmp_path / "points.npy", [(2, 2), (-2, -2), (1, -1), (-1, 1)])
+    assert "80.0%" in command("fit", tmp_path / "points.npy").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["absent.csv"], 1, "no file"),
+        ([WINE, "-k", "14"], 1, "-k 14 is too large"),
+        ([WINE, "--exclude", "prolin"], 1, "Did you mean 'proline'"),
+        ([WINE, "-k", "many"], 2, "neither"),
+        ([WINE, "-k", "0"], 2, "-k must"),
+        ([WINE, "--solver", "magic"], 2, "krylov"),
+        ([WINE, "--no-scale", "--scaling", "pareto"], 2, "cannot go"),
+    ],
+)
+def test_exit_status(arguments, status, message):
+    result = command("fit", *arguments)
+    assert (result.exit_code, result.stdout) == (status, "")
+    assert message in result.stderr
+
+
+def test_names_stay_text(tmp_path):
+    (tmp_path / "t.csv").write_text("[red]a,\x1b[2Jb,max_passes=1\n1,2,5\n2,1,5\n4,4,5\n")
+    result = command("fit", tmp_path / "t.csv")
+    assert "[red]a, \\x1b[2Jb" in result.stdout
+    assert "'max_passes=1'" in result.stderr
+    assert "\x1b" not in result.output
+
+
+def test_version_names_the_kernels():
+    assert command("--version").stdout == f"pcakit {pcakit.__version__} ({pcakit._kernels.name} kernels)\n"

@@ -1,0 +1,114 @@
+"""Each compiled kernel, at each instruction set that this machine has, against its NumPy twin."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import pcakit
+from pcakit import _kernels
+from pcakit._kernels import twins
+from tests.helpers import CONTAINERS, SOLVERS, assert_promises, counts
+
+COMPILED = {name: kernels for name, kernels in _kernels.available().items() if name != "numpy"}
+SHAPES = [(1, 1), (3, 17), (9, 64), (300, 5), (531, 101), (11, 4200)]
+each_build = pytest.mark.parametrize("kernels", COMPILED.values(), ids=COMPILED)
+each_precision = pytest.mark.parametrize(("dtype", "single"), [("f4", True), ("f4", False), ("f8", False)])
+each_shape = pytest.mark.parametrize("shape", SHAPES, ids=str)
+
+
+def assert_twins(kernels, name, arguments, single=False):
+    """Run both on copies of the float64 arguments, and compare whatever they wrote."""
+    results = []
+    for implementation in (kernels, twins):
+        own = [a.copy() if i and getattr(a, "dtype", None) == np.float64 else a for i, a in enumerate(arguments)]
+        getattr(implementation, name)(*own)
+        results.append([a for a in own[1:] if isinstance(a, np.ndarray)])
+    for ours, theirs in zip(*results, strict=True):
+        if name.endswith("gram") and ours.ndim == 2:
+            ours, theirs = np.triu(ours), np.triu(theirs)
+        assert_allclose(ours, theirs, rtol=0, atol=(2e-5 if single else 1e-12) * np.abs(theirs).max(initial=0))
+
+
+def products(rng, lines, length):
+    for width in (1, 4, 7, 16, 21):
+        vectors, out = rng.standard_normal((2, width, length))
+        scores, scale = rng.standard_normal((lines, width)), rng.random(lines)
+        yield from [(vectors, scores, scale, out), (vectors, scores, scale, None), (None, scores, scale, out)]
+
+
+def test_compiled_kernels_loaded():
+    assert _kernels.name != "numpy", "the C++ kernels did not build or load"
+    assert "baseline" in COMPILED
+
+
+@each_build
+@each_precision
+@each_shape
+@pytest.mark.parametrize("by_line", [False, True])
+def test_dense(kernels, dtype, single, shape, by_line):
+    rng = np.random.default_rng(0)
+    lines, length = shape
+    values = rng.normal(3, 1, (lines, length + 3)).astype(dtype)[::-1, 1:-2]
+    shift = rng.normal(3, 1, lines if by_line else length).astype("f4").astype(float)
+    for product in products(rng, lines, length):
+        assert_twins(kernels, "dense_multiply", (values, shift, by_line, single, *product), single)
+    assert_twins(kernels, "dense_moments", (values, shift, by_line, *rng.random((2, len(shift)))))
+    if length < 1000:
+        for layout in (values, np.asfortranarray(values), np.repeat(values, 2, axis=1)[:, ::-2]):
+            sums = (*rng.random((2, lines)), rng.random((length, length)), *rng.random((2, length)))
+            assert_twins(kernels, "dense_gram", (layout, shift, by_line, single, *sums), single)
+
+
+@each_build
+@each_precision
+@each_shape
+@pytest.mark.parametrize("index", ["i4", "i8"])
+def test_sparse(kernels, dtype, single, shape, index):
+    rng = np.random.default_rng(0)
+    lines, length = shape
+    matrix = sp.random_array(shape, density=0.3, format="csr", dtype=dtype, rng=rng)
+    places = (length - 1 - matrix.indices).astype(index)
+    block = matrix.data, places, matrix.indptr.astype("i8"), length
+    for product in products(rng, lines, length):
+        assert_twins(kernels, "sparse_multiply", (*block, single, *product), single)
+    if length < 1000:
+        assert_twins(kernels, "sparse_gram", (*block, rng.random(lines), rng.random((length, length))))
+    matrix.data[::7] = np.nan
+    for by_line in (False, True):
+        n_weights, n_variables = shape[::-1] if by_line else shape
+        assert_twins(
+            kernels, "sparse_moments", (*block, 1 + rng.random(n_weights), by_line, np.zeros((n_variables, 6)))
+        )
+
+
+@pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())
+@pytest.mark.parametrize(
+    ("places", "expected"),
+    [([0, 2, 2], (-1, False)), ([2, 0, 2], (-1, False)), ([1, 1, 0], (-1, True)), ([0, 3, 1], (1, False)),
+     ([0, 1, -1], (2, False))],
+)  # fmt: skip
+def test_inspect(kernels, places, expected):
+    assert kernels.sparse_inspect(np.array(places, "i4"), np.array([0, 2, 2, 3]), 3) == expected
+
+
+@each_build
+def test_bindings_refuse_wrong_sizes_and_hidden_copies(kernels):
+    values, three = np.zeros((2, 3)), np.zeros(3)
+    with pytest.raises(ValueError, match="size"):
+        kernels.dense_moments(values, three, False, three, np.zeros(2))
+    with pytest.raises(ValueError, match="contiguous"):
+        kernels.dense_moments(np.asfortranarray(values), three, False, three, three)
+    with pytest.raises(TypeError):
+        kernels.dense_moments(values.astype(int), three, False, three, three)
+    with pytest.raises(ValueError, match="ascend"):
+        kernels.sparse_inspect(np.zeros(3, "i4"), np.array([0, 9]), 3)
+
+
+@pytest.mark.parametrize("name", _kernels.available())
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("container", ["c", "fortran", "csr", "csc"])
+def test_whole_fit_on_each_set_of_kernels(monkeypatch, as_if_large, name, solver, container):
+    monkeypatch.setattr(_kernels, "active", _kernels.available()[name])
+    x = counts(90, 40).astype("f4")
+    assert_promises(pcakit.fit(CONTAINERS[container](x), 5, solver=solver), x)
