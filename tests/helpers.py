@@ -62,7 +62,7 @@ def prepared(
     x, scale=False, center=True, weights=None, ddof=1, missing=None, normalize=None, log1p=False, top_variable=None
 ):
     """The rows as they are projected, and A with AᵀA = S."""
-    x = np.array(x, float)
+    x = np.array(x, float).astype(np.longdouble)  # NumPy's long sums down a column drift by 1e-13 in float64
     w = np.ones(len(x)) if weights is None else np.array(weights, float)
     if missing == "drop":
         w = np.where(np.isnan(x).any(axis=1), 0, w)
@@ -85,7 +85,7 @@ def prepared(
     else:
         divisor = {False: 1.0, True: deviation, "pareto": np.sqrt(deviation)}[scale]
     z = (z if center else z + mean) / np.where(divisor > 0, divisor, 1)
-    return z, z * np.sqrt(w / (w.sum() - ddof))[:, None]
+    return z.astype(float), (z * np.sqrt(w / (w.sum() - ddof))[:, None]).astype(float)
 
 
 def assert_promises(model, x, **options):

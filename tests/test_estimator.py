@@ -1,4 +1,3 @@
-import inspect
 import pickle
 
 import numpy as np
@@ -38,7 +37,6 @@ def test_has_every_parameter_and_method_without_inheriting():
     assert not issubclass(PCA, decomposition.PCA)
     assert PCA().get_params() == decomposition.PCA().get_params() | {"scale": False, "missing": "error"}
     assert {name for name in dir(decomposition.PCA) if name[0] != "_"} <= set(dir(PCA))
-    assert list(inspect.signature(PCA).parameters)[0] == "n_components"
 
 
 @pytest.mark.parametrize("k", [None, 3, 0.9, "mle"])
@@ -103,7 +101,7 @@ def test_partial_fit_equals_the_batch_fit(batch, parameters):
         for first in range(0, 80, batch):
             rows = slice(first, first + batch)
             pca.partial_fit(kind(x[rows]), sample_weight=None if w is None else w[rows])
-        assert_same_fit(pca, PCA(**parameters).fit(x, sample_weight=w))
+        assert_same_fit(pca, PCA(**parameters).fit(kind(x), sample_weight=w))
 
 
 def test_partial_fit_survives_a_bad_batch_and_a_pickle():

@@ -46,9 +46,9 @@ def test_frames_are_matched_by_name(arrests):
     assert_allclose(scores.iloc[3], model.transform(arrests.iloc[3, ::-1]))
     assert_allclose(scores.iloc[3], model.transform(arrests.iloc[3].tolist()))
     assert model.transform(arrests[:0]).shape == (0, 2)
-    with pytest.raises(pcakit.InputError, match="lack 1 column.*'Rape'.*Did you mean 'rape'"):
+    with pytest.raises(pcakit.InputError, match=r"lack 1 column.*'Rape'.*Did you mean 'rape'"):
         model.transform(arrests.rename(columns={"Rape": "rape"}))
-    with pytest.raises(pcakit.InputError, match="3 numeric columns.*its 4"):
+    with pytest.raises(pcakit.InputError, match=r"3 numeric columns.*its 4"):
         model.transform(np.ones((2, 3)))
 
 

@@ -18,9 +18,10 @@ EXCUSED = {
 def test_only_the_excused_tests_fail(tmp_path):
     suite = Path(sklearn.decomposition.__file__).parent / "tests" / "test_pca.py"
     (tmp_path / "pytest.ini").touch()
-    command = [sys.executable, "-m", "pytest", str(suite), "-p", "tests.sklearn_swap", "-p", "no:cacheprovider"]
-    command += ["-c", str(tmp_path / "pytest.ini"), "-q", "-rfE", "--tb=line"]
-    output = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True).stdout
+    (tmp_path / "swap.py").write_text("import pcakit, sklearn.decomposition as home; home.PCA = pcakit.PCA")
+    command = [sys.executable, "-m", "pytest", str(suite), "-p", "swap", "-p", "no:cacheprovider"]
+    command += ["-c", "pytest.ini", "-q", "-rfE", "--tb=line"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     # The excused tests must fail too, which shows that the swap took effect.
     assert set(re.findall(r"^(?:FAILED|ERROR) \S*?::(\w+)", output, re.MULTILINE)) == set(EXCUSED), output[-6000:]
     assert int(re.search(r"(\d+) passed", output)[1]) > 200

@@ -11,9 +11,9 @@ from pcakit._types import Floats
 
 
 def _log_curvatures(curvature: Floats) -> float:
-    # Between tied eigenvalues a rotation is free, and Laplace's Gaussian would be infinitely wide. The angle
-    # only ranges over π, which is the width that a curvature of 2/π gives.
-    return float(np.log(np.where(curvature < 1e-6, 2 / pi, curvature)).sum())
+    # Between tied eigenvalues Laplace's Gaussian would be infinitely wide. Sampling parts two equal variances
+    # by about 2λ/√n, so a tie gets the curvature of that gap: n (Δ/λ)² = 4.
+    return float(np.log(np.where(curvature < 1e-6, 4, curvature)).sum())
 
 
 def log_evidence(spectrum: Floats, n_rows: float) -> Floats:

@@ -47,8 +47,7 @@ def requested_count(pca: "PCA", n_rows: int, n_columns: int, sparse: bool) -> in
     """What to ask the engine for: everything for "mle", and one component to stand in for none."""
     wanted, most = pca.n_components, min(n_rows, n_columns)
     if wanted is None:
-        as_arpack = pca.svd_solver == "arpack" or (sparse and pca.svd_solver == "auto")
-        return max(1, most - as_arpack)
+        return max(1, most - (pca.svd_solver == "arpack" or (sparse and pca.svd_solver == "auto")))
     if isinstance(wanted, str):
         if n_rows < n_columns:
             raise InputError(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from pcakit._errors import InputError, warn
+from pcakit._errors import warn
 from pcakit._estimator.parameters import requested_count, to_options
 from pcakit._estimator.ppca import Gaussian
 from pcakit._fit import fit_table
@@ -178,8 +178,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _learn(self, solve: Callable[[Options], Model], options: Options, n_rows: int, X: Any) -> None:
         d = self.n_features_in_
-        if options.weights is not None and not options.weights.any():
-            raise InputError("Every sample weight is zero. At least two rows need a weight above zero.")
         wanted = requested_count(self, n_rows, d, sp.issparse(X))
         model = solve(replace(options, n_components=wanted, up_to_count=options.n_components is None))
         how = model._preparation

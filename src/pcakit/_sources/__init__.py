@@ -18,7 +18,7 @@ def as_table(data: Any) -> Table:
         from pcakit._sources.sparse import SparseTable
 
         return SparseTable(data)
-    if type(data).__module__ != "numpy" and (hasattr(data, "columns") or hasattr(data, "collect_schema")):
+    if hasattr(type(data), "columns"):
         from pcakit._sources.frame import FrameTable
 
         return FrameTable.wrap(data)
