@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,20 +18,34 @@ from tests.helpers import SOLVERS
 def test_concurrent_fits_agree_and_leave_blas_as_it_was():
     x = np.random.default_rng(0).standard_normal((900, 300))
     alone = {solver: pcakit.fit(x, 3, solver=solver) for solver in SOLVERS}
-    with threadpool_limits(2):
-        before = threadpool_info()
-        with ThreadPoolExecutor(4) as pool:
-            failing = pool.submit(pcakit.fit, x * np.inf)
-            together = list(pool.map(lambda solver: pcakit.fit(x, 3, solver=solver), SOLVERS * 2))
-        assert isinstance(failing.exception(), pcakit.InputError)
-        assert threadpool_info() == before
+    before = threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        failing = pool.submit(pcakit.fit, x * np.inf)
+        together = list(pool.map(lambda solver: pcakit.fit(x, 3, solver=solver), SOLVERS * 2))
+    assert isinstance(failing.exception(), pcakit.InputError)
+    assert threadpool_info() == before
     for model in together:
         assert_array_equal(model.components, alone[model.accuracy.solver].components)
 
 
-def test_an_interrupt_stops_the_other_threads_at_their_next_block():
-    import threading
+def test_the_last_fit_out_restores_blas_whichever_thread_it_is_on():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
 
+    before, first, second = counts(), Workers(2, limit_blas=True), Workers(2, limit_blas=True)
+    with ThreadPoolExecutor(1) as other:
+        with first:
+            other.submit(second.__enter__).result()
+        assert set(other.submit(counts).result()) == {1}
+        other.submit(second.__exit__).result()
+    assert counts() == before
+    with threadpool_limits(1):
+        pcakit.fit(np.random.default_rng(0).random((500, 50)))
+        assert set(counts()) == {1}
+    assert counts() == before
+
+
+def test_an_interrupt_stops_the_other_threads_at_their_next_block():
     done, interrupted = [], threading.Event()
 
     def step(lane, task):

@@ -1,15 +1,14 @@
-"""Python threads that drive the kernels, and the limit that keeps BLAS from competing with them."""
+"""Python threads that drive the kernels."""
 
 import os
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
+
+from pcakit import _blas
 
 State = TypeVar("State")
 Task = TypeVar("Task")
@@ -21,57 +20,6 @@ def default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
 
-
-@lru_cache(maxsize=1)
-def _blas_libraries(with_scipy: bool) -> list[Any]:
-    # Finding the libraries costs milliseconds, so look again only once SciPy has brought its own BLAS.
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-class _BlasLimit:
-    """BLAS thread counts are process-wide, so the first fit in saves them and the last one out restores them."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._saved: dict[str, tuple[Any, int]] = {}
-
-    def _limit(self, threads: int | None) -> None:
-        if threads is not None:
-            for library in _blas_libraries("scipy.linalg" in sys.modules):
-                self._saved.setdefault(library.filepath, (library, library.num_threads))
-        for library, original in self._saved.values():
-            library.set_num_threads(min(original, threads or original))
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            self._holders += 1
-            self._limit(1)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit(None)
-                    self._saved.clear()
-
-    @contextmanager
-    def raised(self, threads: int) -> Iterator[None]:
-        with self.held():
-            with self._lock:
-                self._limit(threads)
-            try:
-                yield
-            finally:
-                with self._lock:
-                    self._limit(1)
-
-
-_blas_limit = _BlasLimit()
 
 #: The order of matrix from which one LAPACK call gains from threads.
 _THREADED_LAPACK = 1500
@@ -91,7 +39,7 @@ class Workers:
         # Overflow and NaN are looked for in the results, where they can be named.
         self._cleanup.enter_context(np.errstate(all="ignore"))
         if self._limit_blas:
-            self._cleanup.enter_context(_blas_limit.held())
+            self._cleanup.enter_context(_blas.limited(1))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -104,7 +52,7 @@ class Workers:
         if not self._limit_blas:
             yield
             return
-        with _blas_limit.raised(self.threads if order >= _THREADED_LAPACK else 1):
+        with _blas.limited(self.threads if order >= _THREADED_LAPACK else 1):
             yield
 
     def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:
@@ -131,5 +79,6 @@ class Workers:
 
     def _started(self) -> ThreadPoolExecutor:
         if self._pool is None:
-            self._pool = self._cleanup.enter_context(ThreadPoolExecutor(self.threads - 1, "pcakit"))
+            pool = ThreadPoolExecutor(self.threads - 1, "pcakit", _blas.limit_this_thread if self._limit_blas else None)
+            self._pool = self._cleanup.enter_context(pool)
         return self._pool

@@ -65,7 +65,7 @@ class Goal:
     aim: float
 
     def yardstick(self, values: Floats) -> Floats:
-        return np.maximum(values, self.floor * values[0])
+        return np.maximum(values, float(self.floor * values[0]))
 
     def errors(self, solution: Solution) -> Floats:
         """For each component, the larger of its relative residual and its variance's relative error."""
@@ -73,7 +73,7 @@ class Goal:
         of_values = solution.value_errors / np.maximum(values, 1e-300)
         if solution.resolved:
             of_values[values + solution.value_errors <= PROMISED_SHARE * values[0]] = 0
-        return np.asarray(np.maximum(solution.residuals / self.yardstick(values), of_values))
+        return np.maximum(solution.residuals / self.yardstick(values), of_values, out=of_values)
 
     def is_met(self, solution: Solution) -> bool:
         return bool((self.errors(solution) <= self.tol).all())  # NaN is a miss
