@@ -125,15 +125,13 @@ void bind_sparse(nb::module_& module) {
         exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("scale"), exact("gram"));
     module.def(
         "sparse_moments",
-        [](Values values, Places places, Starts starts, Index length, Doubles weights, bool by_line,
-           Array2<double> tallies) {
+        [](Values values, Places places, Starts starts, Index length, bool by_line, Array2<double> tallies) {
             const auto m = sparse(values, places, starts, length);
             double* table = checked(tallies, (by_line ? m.lines : length) * Index(sizeof(Tally) / sizeof(double)));
             nb::gil_scoped_release unlocked;
-            sparse_moments(m, checked(weights, by_line ? length : m.lines), by_line, reinterpret_cast<Tally*>(table));
+            sparse_moments(m, by_line, reinterpret_cast<Tally*>(table));
         },
-        exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("weights"), exact("by_line"),
-        exact("tallies"));
+        exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("by_line"), exact("tallies"));
 }
 
 template <class I>

@@ -1,7 +1,6 @@
 // Products, Gram sums and moments of a block of compressed lines (CSR rows or CSC columns).
 #pragma once
 
-#include <cmath>
 #include <utility>
 
 #include "simd.hpp"
@@ -97,29 +96,22 @@ void sparse_gram(const Sparse<In, I>& m, const double* scale, double* gram) {
         }
 }
 
-/// Weighted sums over one variable's stored entries, taken about the first of them so that nothing cancels.
+/// Sums over one variable's stored entries, taken about the first of them so that nothing cancels.
 struct Tally {
-    double origin, weight, sum, squares;  // of the entries that are numbers
-    double stored_weight, gaps;           // the weight of all entries, and the count of NaN
+    double origin, count, sum, squares;
 };
 
-/// The variables are the lines, with a weight for each place, or else the places, with a weight for each line.
+/// The variables are the lines, or else the places.
 template <class In, class I>
-void sparse_moments(const Sparse<In, I>& m, const double* weights, bool by_line, Tally* tallies) {
+void sparse_moments(const Sparse<In, I>& m, bool by_line, Tally* tallies) {
     for (Index i = 0; i < m.lines; ++i)
         for (Index e = m.starts[i], to = m.starts[i + 1]; e < to; ++e) {
             Tally& tally = tallies[by_line ? i : m.places[e]];
-            const double x = m.values[e], weight = weights[by_line ? m.places[e] : i];
-            tally.stored_weight += weight;
-            if (std::isnan(x)) {
-                tally.gaps += 1;
-                continue;
-            }
-            if (tally.weight == 0) tally.origin = x;
-            const double y = x - tally.origin;
-            tally.weight += weight;
-            tally.sum += weight * y;
-            tally.squares += weight * y * y;
+            if (tally.count == 0) tally.origin = m.values[e];
+            const double y = m.values[e] - tally.origin;
+            tally.count += 1;
+            tally.sum += y;
+            tally.squares += y * y;
         }
 }
 

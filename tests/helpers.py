@@ -77,7 +77,8 @@ def prepared(
     offset = (seen * moved).sum(axis=0) / seen.sum(axis=0)
     z, mean = np.where(np.isnan(x), 0, moved - offset), origin + offset
     if top_variable:
-        keep = np.sort(np.argsort(-(w @ z**2) / (seen.sum(axis=0) - ddof), kind="stable")[:top_variable])
+        variance = (w @ z**2) / (seen.sum(axis=0) - ddof)
+        keep = np.sort(np.argsort(-np.round(variance / variance.max(), 13), kind="stable")[:top_variable])
         z, mean = z[:, keep], mean[keep]
     deviation = np.sqrt(w @ z**2 / (w.sum() - ddof))
     if isinstance(scale, np.ndarray):

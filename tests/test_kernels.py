@@ -74,12 +74,8 @@ def test_sparse(kernels, dtype, single, shape, index):
         assert_twins(kernels, "sparse_multiply", (*block, single, *product), single)
     if length < 1000:
         assert_twins(kernels, "sparse_gram", (*block, rng.random(lines), rng.random((length, length))))
-    matrix.data[::7] = np.nan
-    for by_line in (False, True):
-        n_weights, n_variables = shape[::-1] if by_line else shape
-        assert_twins(
-            kernels, "sparse_moments", (*block, 1 + rng.random(n_weights), by_line, np.zeros((n_variables, 6)))
-        )
+    for by_line, n_variables in ((False, length), (True, lines)):
+        assert_twins(kernels, "sparse_moments", (*block, by_line, np.zeros((n_variables, 4))))
 
 
 @pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())

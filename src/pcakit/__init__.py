@@ -12,10 +12,11 @@ if _TYPE_CHECKING:
     from pcakit._errors import AccuracyWarning, DataWarning, InputError
     from pcakit._estimator import PCA
     from pcakit._fit import fit, from_covariance
-    from pcakit._model import Model
+    from pcakit._formats.scan import scan
+    from pcakit._model import Model, load
 
 __version__ = "0.1.0"
-__all__ = ["PCA", "AccuracyWarning", "DataWarning", "InputError", "Model", "fit", "from_covariance"]
+__all__ = ["PCA", "AccuracyWarning", "DataWarning", "InputError", "Model", "fit", "from_covariance", "load", "scan"]
 
 # Names load on first use, so that `pcakit --help` and serving a model pay only for what they need.
 _HOMES = {
@@ -26,6 +27,8 @@ _HOMES = {
     "Model": "_model",
     "fit": "_fit",
     "from_covariance": "_fit",
+    "load": "_model",
+    "scan": "_formats.scan",
 }
 
 if not _TYPE_CHECKING:

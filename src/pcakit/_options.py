@@ -1,7 +1,6 @@
 """The options of `fit`, checked before any data are read."""
 
 import difflib
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._errors import InputError
-from pcakit._operator import Scale
+from pcakit._errors import InputError, listed
+from pcakit._memory import installed_memory
+from pcakit._operator import Cleaning, Scale
 from pcakit._solvers import SOLVERS
 from pcakit._sources.array import real_array
 from pcakit._sources.base import check_weights
@@ -57,6 +57,17 @@ def vector(name: str, value: Any) -> Floats:
     return array
 
 
+def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
+    """A pandas series put in the order of `names`. Anything else is taken by position."""
+    if names is None or not hasattr(value, "reindex") or np.ndim(value) != 1:
+        return value
+    entries = {str(label): entry for label, entry in value.items()}
+    absent = [name for name in names if name not in entries]
+    if absent and list(value.index) != list(range(len(value))):
+        raise InputError(f"{option} has no entry named {listed(absent)}. Pass an array to go by position.")
+    return value if absent else [entries[name] for name in names]
+
+
 def count_or_share(value: Any) -> int | float | None:
     if value is None:
         return None
@@ -74,7 +85,7 @@ def count_or_share(value: Any) -> int | float | None:
 def memory_budget(memory: Any) -> float:
     """Bytes. The default is a quarter of the installed memory, so that it is the same on every run."""
     if memory is None:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 4 if hasattr(os, "sysconf") else 2e9
+        return installed_memory() / 4
     size = memory
     if isinstance(memory, str):
         parts = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", memory.lower())
@@ -87,10 +98,10 @@ def memory_budget(memory: Any) -> float:
 def _scale(value: Any) -> Scale:
     if value is None or isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, str):
-        return "pareto" if choice("scale, if a name,", value, SCALINGS) == "pareto" else "binomial"
+    if isinstance(value, str) and value in SCALINGS:
+        return "pareto" if value == "pareto" else "binomial"
     if np.ndim(value) == 0:
-        raise InputError(f"scale must be True, False, 'pareto', 'binomial' or a vector, not {value!r}.")
+        raise InputError(f"scale must be True (unit variance), False, 'pareto', 'binomial' or a vector, not {value!r}.")
     divisors = vector("scale", value)
     bad = np.flatnonzero(~((divisors > 0) & (divisors < np.inf)))
     if len(bad):
@@ -119,6 +130,7 @@ class Options:
     memory: Any = None
     threads: Any = None
     random_state: Any = 0
+    progress: bool = False
     #: scikit-learn's rule, under which a share must be exceeded rather than reached.
     exceed_share: bool = False
     #: Whether a count is only an upper limit, to be lowered if rows drop out.
@@ -145,6 +157,12 @@ class Options:
         self.memory = memory_budget(self.memory)
         self.threads = default_threads() if self.threads is None else whole_number("threads", self.threads, 1)
         self.random_state = _seed(self.random_state)
+        self.progress = flag("progress", self.progress)
+
+    def cleaning(self) -> Cleaning:
+        """As far as it is known before the first pass."""
+        binomial = isinstance(self.scale, str) and self.scale == "binomial"
+        return Cleaning(binomial, self.missing == "drop", self.normalize, self.log1p)
 
 
 def _seed(random_state: Any) -> int:

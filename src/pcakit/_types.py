@@ -13,3 +13,7 @@ Positions = NDArray[np.intp]
 Axis = Literal[0, 1]
 ROWS: Axis = 0
 COLUMNS: Axis = 1
+
+
+def other(axis: Axis) -> Axis:
+    return COLUMNS if axis == ROWS else ROWS

@@ -1,12 +1,16 @@
 """What every kind of block offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+
+#: Cells made dense, or copied several times over, at a time.
+STRIP_CELLS = 1 << 17
 
 
 class Spread(NamedTuple):
@@ -73,6 +77,12 @@ class Block(ABC):
 
     def row_weights(self) -> Floats:
         return np.ones(self.count(ROWS)) if self.weights is None else self.weights
+
+    def strips(self, least_lines: int = 1) -> Iterator[tuple[slice, Floats]]:
+        """Runs of the block's own lines, each with a dense copy."""
+        step = max(least_lines, STRIP_CELLS // self.shape[1])
+        for first in range(0, self.shape[0], step):
+            yield slice(first, first + step), self.toarray(slice(first, first + step))
 
     def locate(self, mask: Array) -> tuple[int, int, float]:
         """The row, column and value of the first stored cell that `mask` picks."""

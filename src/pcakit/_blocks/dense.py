@@ -1,12 +1,13 @@
 """A dense block: any strides, centred by the kernels as they load it."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._blocks.base import Block, Spread
+from pcakit._blocks.base import STRIP_CELLS, Block, Spread
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 
@@ -34,12 +35,14 @@ class DenseBlock(Block):
     def provisional_mean(self) -> Floats:
         """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
         table, weights = self._table(), self.weights
+        n_sampled = min(32, max(8, len(table) // 32))
         if weights is None:
-            n_sampled = min(32, max(8, len(table) // 32))
             sample = table[:: -(-len(table) // n_sampled)].astype(float)
             return np.asarray(sample[0] + (sample - sample[0]).sum(axis=0) / len(sample))
-        anchor = table[weights.argmax()].astype(float)
-        return np.asarray(anchor + weights @ (table - anchor) / (weights.sum() or 1))
+        # The heaviest rows hold their part of the weight, which bounds how far they can be from the mean.
+        heaviest = np.argsort(-weights, kind="stable")[:n_sampled]
+        sample, weights = table[heaviest].astype(float), weights[heaviest]
+        return np.asarray(sample[0] + weights @ (sample - sample[0]) / (weights.sum() or 1))
 
     def spread(self) -> Spread:
         n_rows, n_columns = self.count(ROWS), self.count(COLUMNS)
@@ -49,20 +52,9 @@ class DenseBlock(Block):
             _kernels.active.dense_moments(values, origin, (self.axis == COLUMNS) != flipped, sums, squares)
             if np.isfinite(squares).all():
                 return Spread.from_sums(np.full(n_columns, n_rows, float), origin, sums, squares, 0 * sums)
-        return self._spread_with_gaps_or_weights()
-
-    def _spread_with_gaps_or_weights(self) -> Spread:
-        table, weights = self._table(), self.row_weights()
-        gap = np.isnan(table)
-        cell_weights = np.where(gap, 0, weights[:, None])
-        weight = cell_weights.sum(axis=0)
-        origin = np.where(weight > 0, table[cell_weights.argmax(axis=0), np.arange(len(weight))], 0.0)
-        origin = origin.astype(float)
-        moved = np.where(gap, 0, table - origin)
-        offset = np.einsum("ij,ij->j", cell_weights, moved) / np.where(weight > 0, weight, 1)
-        moved -= offset
-        squares = np.einsum("ij,ij,ij->j", cell_weights, moved, moved)
-        return Spread(weight, origin, offset, squares, gap.sum(axis=0, dtype=float))
+        table, weights, step = self._table(), self.row_weights(), max(8, STRIP_CELLS // n_columns)
+        strips = (slice(first, first + step) for first in range(0, n_rows, step))
+        return reduce(Spread.merged, (_spread_with_gaps_or_weights(table[rows], weights[rows]) for rows in strips))
 
     @staticmethod
     def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:
@@ -110,3 +102,15 @@ class DenseBlock(Block):
         if values.strides[0] == values.itemsize:
             return values.T, True
         return values.copy(), False
+
+
+def _spread_with_gaps_or_weights(table: Array, weights: Floats) -> Spread:
+    gap = np.isnan(table)
+    cell_weights = np.where(gap, 0, weights[:, None])
+    weight = cell_weights.sum(axis=0)
+    origin = np.where(weight > 0, table[cell_weights.argmax(axis=0), np.arange(len(weight))], 0).astype(float)
+    moved = np.where(gap, 0, table - origin)
+    offset = np.einsum("ij,ij->j", cell_weights, moved) / np.where(weight > 0, weight, 1)
+    moved -= offset
+    squares = np.einsum("ij,ij,ij->j", cell_weights, moved, moved)
+    return Spread(weight, origin, offset, squares, gap.sum(axis=0, dtype=float))

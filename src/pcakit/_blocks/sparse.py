@@ -1,19 +1,19 @@
 """A block of compressed lines. It is centred implicitly, so it stays sparse."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._blocks.base import Block, Spread
+from pcakit._blocks.base import STRIP_CELLS, Block, Spread
 from pcakit._blocks.dense import DenseBlock
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
 #: Above this density the dense Gram kernel beats scattering each pair of entries.
 DENSE_GRAM_FROM = 0.1
-#: Cells made dense at a time.
-_STRIP_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,46 @@ class SparseBlock(Block):
         return dense
 
     def spread(self) -> Spread:
-        weights, tallies = self.row_weights(), np.zeros((self.count(COLUMNS), 6))
-        _kernels.active.sparse_moments(*self._arrays(), weights, self.axis == COLUMNS, tallies)
-        origin, weight, sums, squares, stored_weight, gaps = tallies.T
-        zeros_weight = weights.sum() - stored_weight
-        if self.weights is not None:
-            # A full column must get exactly no zeros, which a difference of rounded sums does not promise.
-            stored = self.totals(self.expand(weights > 0, ROWS), COLUMNS)
-            zeros_weight = np.where(stored == np.count_nonzero(weights), 0, np.maximum(zeros_weight, 0))
+        """Of the stored entries about one of their own, so that nothing cancels, merged with that of the zeros."""
+        tallies = np.zeros((self.count(COLUMNS), 4))
         none = np.zeros(len(tallies))
-        zeros = Spread(zeros_weight, none, none, none, none)
-        return Spread.from_sums(weight, origin, sums, squares, gaps).merged(zeros)
+        if self.weights is None:
+            _kernels.active.sparse_moments(*self._arrays(), self.axis == COLUMNS, tallies)
+        if self.weights is None and np.isfinite(tallies).all():
+            origin, count, sums, squares = tallies.T
+            stored, zeros_weight = Spread.from_sums(count, origin, sums, squares, none), self.count(ROWS) - count
+        else:
+            stored = reduce(Spread.merged, (_spread_of_entries(*piece, len(none)) for piece in self._pieces()))
+            zeros_weight = self._weight_of_zeros()
+        return stored.merged(Spread(zeros_weight, none, none, none, none))
+
+    def _pieces(self) -> Iterator[tuple[Array, Array, Floats]]:
+        """The entries a few at a time: their values, columns and weights."""
+        step, weights = max(STRIP_CELLS, self.count(COLUMNS)), self.row_weights()
+        for first in range(0, max(1, len(self.values)), step):
+            entries = slice(first, first + step)
+            places = self.places[entries]
+            lines = np.searchsorted(self.starts, np.arange(first, first + len(places)), side="right") - 1
+            rows, columns = (lines, places) if self.axis == ROWS else (places, lines)
+            yield self.values[entries], columns, weights[rows]
+
+    def _weight_of_zeros(self) -> Floats:
+        weights, n_columns = self.row_weights(), self.count(COLUMNS)
+        absent = weights.sum() - sum(np.bincount(columns, own, n_columns) for _, columns, own in self._pieces())
+        # For a nearly full column that difference is mostly rounding, so add up the absent rows themselves.
+        nearly_full = np.flatnonzero(absent < 1e-3 * weights.sum())
+        step = max(1, 32 * STRIP_CELLS // len(weights))
+        for first in range(0, len(nearly_full), step):
+            empty = self.take_columns(nearly_full[first : first + step])._empty_cells()
+            absent[nearly_full[first : first + step]] = np.einsum(
+                "i,ij", weights, empty if self.axis == ROWS else empty.T
+            )
+        return np.asarray(absent, float)
+
+    def _empty_cells(self) -> Array:
+        empty = np.ones(self.shape, bool)
+        empty[self.expand(np.arange(self.shape[0]), self.axis), self.places] = False
+        return empty
 
     @staticmethod
     def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:
@@ -90,7 +119,7 @@ class SparseBlock(Block):
         if len(part.values) == len(columns) * self.count(ROWS):
             return moved
         # The cells that were not stored become −shift.
-        lines, places = np.nonzero(replace(part, values=np.ones(len(part.values))).toarray() == 0)
+        lines, places = np.nonzero(part._empty_cells())
         if self.axis == ROWS:
             places = absent = columns[places]
         else:
@@ -110,17 +139,27 @@ class SparseBlock(Block):
         n_lines = self.shape[0]
         if len(self.values) < DENSE_GRAM_FROM * n_lines * self.length:
             _kernels.active.sparse_gram(*self._arrays(), scale, gram)
-            across: Axis = COLUMNS if self.axis == ROWS else ROWS
+            across = other(self.axis)
             scaled = self.values * self.expand(scale, self.axis)
             sums = self.totals(scaled * self.expand(coefficients, self.axis), across)
             return sums, self.totals(scaled * scaled, across)
         totals = np.zeros((2, self.length))
-        step = max(256, _STRIP_CELLS // self.length)
-        for first in range(0, n_lines, step):
-            lines = slice(first, first + step)
-            strip = DenseBlock(self.toarray(lines), self.axis, 0, None)
-            totals += strip.add_gram(gram, scale[lines], coefficients[lines], single)
+        for lines, dense in self.strips(256):
+            totals += DenseBlock(dense, self.axis, 0, None).add_gram(gram, scale[lines], coefficients[lines], single)
         return totals[0], totals[1]
 
     def _arrays(self) -> tuple[Array, Array, Array, int]:
         return self.values, self.places, self.starts, self.length
+
+
+def _spread_of_entries(values: Array, columns: Array, weights: Floats, n_columns: int) -> Spread:
+    """With gaps or weights. Each column's origin is its heaviest entry."""
+    gap = np.isnan(values)
+    weights, heaviest, origin = np.where(gap, 0, weights), np.zeros(n_columns), np.zeros(n_columns)
+    np.maximum.at(heaviest, columns, weights)
+    chosen = (weights > 0) & (weights == heaviest[columns])
+    origin[columns[chosen]] = values[chosen]
+    moved = np.where(gap, 0, values - origin[columns])
+    terms = weights, weights * moved, weights * moved * moved, gap
+    weight, sums, squares, gaps = (np.bincount(columns, term, n_columns).astype(float) for term in terms)
+    return Spread.from_sums(weight, origin, sums, squares, gaps)

@@ -1,12 +1,12 @@
 """The commands and their flags. Nothing heavy is imported until one runs."""
 
-import re
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import pcakit
+from pcakit._cli import flags
+from pcakit._cli.flags import OUTPUT, PREPARE, SOLVE, option
 
 app = typer.Typer(
     add_completion=False,
@@ -14,15 +14,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-PREPARE, SOLVE = "Preparing the data", "Solving"
-Scaling = StrEnum("Scaling", ["unit", "pareto", "binomial"])
-Missing = StrEnum("Missing", ["mean", "drop", "error"])
-Solver = StrEnum("Solver", ["auto", "covariance", "gram", "krylov", "svd"])
-
-
-def option(panel: str | None, text: str, *names: str, metavar: str = " ") -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def _show_version(asked: bool) -> None:
@@ -44,69 +35,87 @@ def commands(
     """Principal component analysis: exact, fast, and with the evidence."""
 
 
-def _count_or_share(text: str | None) -> int | float | None:
-    try:
-        return None if text is None else int(text) if re.fullmatch(r"[+-]?\d+", text) else float(text)
-    except ValueError:
-        raise typer.BadParameter(f"{text!r} is neither a count nor a share such as 0.9.", param_hint="-k") from None
-
-
 @app.command(no_args_is_help=True)
 def fit(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A CSV or .npy file, one observation to a row.")],
-    k: Annotated[
-        str | None,
-        option(None, "Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE"),
-    ] = None,
+    files: flags.Files,
+    k: flags.Count = None,
     scale: Annotated[
-        bool | None,
-        option(None, "Give every variable unit variance: use it when units differ.", "--scale/--no-scale"),
+        bool | None, option(None, "Unit variances: use it when units differ.", "--scale/--no-scale")
     ] = None,
     columns: Annotated[list[str] | None, option(None, "The variables: a,b,Jan:Dec.", metavar="NAMES")] = None,
     exclude: Annotated[list[str] | None, option(None, "Columns to keep as labels only.", metavar="NAMES")] = None,
     as_json: Annotated[bool, option(None, "Print the result as one JSON object.", "--json")] = False,
-    scaling: Annotated[Scaling | None, option(PREPARE, "unit (as --scale), pareto or binomial.", metavar="HOW")] = None,
+    scores: Annotated[str | None, option(OUTPUT, ".csv, .tsv, .parquet, .xlsx or .npy.", metavar="FILE")] = None,
+    loadings: Annotated[str | None, option(OUTPUT, "The same formats.", metavar="FILE")] = None,
+    model: Annotated[str | None, option(OUTPUT, "For transform and reconstruct.", metavar="FILE")] = None,
+    scaling: Annotated[str | None, option(PREPARE, "unit (as --scale), pareto or binomial.", metavar="HOW")] = None,
     center: Annotated[bool, option(PREPARE, "Subtract each variable's mean (the default).")] = True,
     weights: Annotated[str | None, option(PREPARE, "A weight counts as that many rows.", metavar="COLUMN")] = None,
     ddof: Annotated[float, option(PREPARE, "Divide by the rows less this (default 1).", metavar="N")] = 1,
-    missing: Annotated[
-        Missing | None, option(PREPARE, "Gaps: mean (the default), drop or error.", metavar="HOW")
-    ] = None,
+    missing: Annotated[str | None, option(PREPARE, "Gaps: mean (the default), drop or error.", metavar="HOW")] = None,
     normalize: Annotated[float | None, option(PREPARE, "Rescale each row to this total.", metavar="TOTAL")] = None,
     log1p: Annotated[bool, option(PREPARE, "Replace x by ln(1 + x).", "--log1p")] = False,
     top_variable: Annotated[int | None, option(PREPARE, "Keep the N most variable columns.", metavar="N")] = None,
-    solver: Annotated[Solver, option(SOLVE, "auto, covariance, gram, krylov or svd.", metavar="NAME")] = Solver.auto,
+    transpose: flags.Transpose = False,
+    labels: flags.Labels = None,
+    id_column: flags.IdColumn = None,
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    na: flags.Na = None,
+    sheet: flags.Sheet = None,
+    cell_range: flags.CellRange = None,
+    solver: Annotated[str, option(SOLVE, "auto, covariance, gram, krylov or svd.", metavar="NAME")] = "auto",
     tol: Annotated[float | None, option(SOLVE, "Accuracy (default 1e-6; 1e-4 for float32).", metavar="TOL")] = None,
     max_passes: Annotated[int | None, option(SOLVE, "Read the data at most this often.", metavar="N")] = None,
-    memory: Annotated[str | None, option(SOLVE, "Working memory, such as 500MB.", metavar="SIZE")] = None,
+    memory: flags.Memory = None,
     threads: Annotated[int | None, option(SOLVE, "By default every core.", metavar="N")] = None,
     random_state: Annotated[int, option(SOLVE, "The Krylov solver's seed (default 0).", metavar="N")] = 0,
+    progress: flags.Progress = None,
 ) -> None:
     """Fit a table, and print its variances, leading variables and accuracy."""
-    from pcakit._cli import jobs
-    from pcakit._options import Options
+    _run("fit", locals())
 
-    if scaling is not None and scale is False:
-        raise typer.BadParameter("it cannot go with --no-scale.", param_hint="--scaling")
-    with jobs.usage_errors():
-        options = Options(
-            _count_or_share(k),
-            scale=scale if scaling is None else scaling == "unit" or str(scaling),
-            center=center,
-            columns=columns,
-            exclude=exclude,
-            weights=weights,
-            ddof=ddof,
-            missing=missing and str(missing),
-            normalize=normalize,
-            log1p=log1p,
-            top_variable=top_variable,
-            solver=str(solver),
-            tol=tol,
-            max_passes=max_passes,
-            memory=memory,
-            threads=threads,
-            random_state=random_state,
-        )
-    with jobs.input_errors():
-        jobs.fit(file, options, as_json)
+
+@app.command(no_args_is_help=True)
+def transform(
+    model: flags.ModelFile,
+    files: flags.Files,
+    out: flags.Out,
+    k: flags.Count = None,
+    whiten: Annotated[bool, option(None, "Give the scores unit variance.", "--whiten")] = False,
+    transpose: flags.Transpose = False,
+    labels: flags.Labels = None,
+    id_column: flags.IdColumn = None,
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    na: flags.Na = None,
+    sheet: flags.Sheet = None,
+    cell_range: flags.CellRange = None,
+    memory: flags.Memory = None,
+    progress: flags.Progress = None,
+) -> None:
+    """Write the scores of new rows. Columns are matched by name."""
+    _run("transform", locals())
+
+
+@app.command(no_args_is_help=True)
+def reconstruct(
+    model: flags.ModelFile,
+    scores: Annotated[str, typer.Argument(metavar="SCORES", help="A file of scores, with columns PC1, PC2, ...")],
+    out: flags.Out,
+    whiten: Annotated[bool, option(None, "The scores were whitened.", "--whiten")] = False,
+) -> None:
+    """Turn scores back into a table in the original units."""
+    _run("reconstruct", locals())
+
+
+def _run(command: str, given: dict[str, object]) -> None:
+    from pcakit._cli import jobs
+
+    jobs.run(command, dict(given))

@@ -4,11 +4,12 @@ import re
 import sys
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import fields
+from typing import Any, TextIO
 
 import numpy as np
 
+from pcakit._cli.flags import READING
 from pcakit._errors import counted
 from pcakit._model import Model
 from pcakit._options import Options
@@ -17,25 +18,26 @@ from pcakit._sources import Table
 _BAR_WIDTH = 30
 _EXPLAINED_COMPONENTS, _LEADING_VARIABLES, _NAMES_SHOWN = 10, 4, 16
 _SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd": "QR + SVD"}
+_PLAIN_WORD = r"'[A-Za-z]\w*'"
+_QUOTED = r"""'(?:[^'\\]|\\.)*'(?!\w)|"(?:[^"\\]|\\.)*\""""
+_OPTIONS = "|".join([*(field.name for field in fields(Options)), *READING, "scaling"])
 #: Messages spell options as Python does. Quoted text is the user's own, and is matched only to be skipped.
 _PYTHON_OPTION = re.compile(
-    r"""(?P<quoted>'(?:[^'\\]|\\.)*'(?!\w)|"(?:[^"\\]|\\.)*")"""
-    r"|\b(?:scale=True|normalize=1e4 and log1p=True) \((?P<flags>--[^)]*)\)"
-    r"|\b(?P<name>[a-z][a-z_]*)=(?:'(?P<word>[^']*)'|(?P<number>[\w.+-]*\w))"
-    r"|\b(?P<bare>n_components|max_passes|top_variable|random_state)\b"
-    r"|\w'\w"
+    rf"\b(?P<name>{_OPTIONS})=(?P<value>{_QUOTED}|[\w.+-]*\w)?"
+    rf"|(?P<bare>\b(?:n_components|max_passes|top_variable|random_state|skip_rows|cell_range|id_column)\b"
+    rf"|^(?:{_OPTIONS})(?=:| must))"
+    rf"|\w'\w|{_QUOTED}"
 )
 
 
 def _as_flag(match: re.Match[str]) -> str:
-    name = match["name"] or match["bare"]
+    name, value = match["name"] or match["bare"], match["value"]
     if not name:
-        return match["flags"] or match[0]
+        return match[0]
     flag = "-k" if name == "n_components" else "--" + name.replace("_", "-")
-    value = match["word"] or match["number"]
     if value in ("True", "False"):
         return flag if value == "True" else f"--no-{flag[2:]}"
-    return f"{flag} {value}" if value else flag
+    return f"{flag} {value[1:-1] if re.fullmatch(_PLAIN_WORD, value) else value}" if value else flag
 
 
 def printable(text: str) -> str:
@@ -51,44 +53,51 @@ def say(kind: str, message: str) -> None:
     print(f"{kind}: {for_terminal(message)}", file=sys.stderr)
 
 
-def show(lines: Sequence[str]) -> None:
-    encoding = sys.stdout.encoding or "ascii"
+def show(lines: Sequence[str], stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "ascii"
     text = "\n".join(map(printable, lines))
     if not encoding.lower().startswith("utf"):
         text = text.translate(str.maketrans("█▏▎▍▌▋▊▉×", "#   ####x"))
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+def _some(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How a file was taken."""
+def heading(table: Table, n_rows: int) -> str:
+    files = _some(["standard input" if file == "-" else file for file in table.files], 3)
+    return f"{files} ({table.description}): {counted(n_rows, 'row')}"
 
-    file: str
-    n_rows: int
-    n_gaps: int
-    variables: Sequence[str]
-    labels: Sequence[str]
-    weights: str | None
 
-    @classmethod
-    def of(cls, file: str, table: Table, model: Model, options: Options) -> Self:
-        labels = [table.name(column) for column in model._layout.labels]
-        how = model._preparation
-        return cls(file, how.n_rows, how.n_gaps, model.feature_names, labels, options.weights)
+def _row_names(table: Table) -> str | None:
+    if table.id_column is not None:
+        return table.name(table.id_column)
+    return "the file's header" if "transposed" in table.description and table.labelled else None
 
-    def lines(self) -> list[str]:
-        gaps = counted(self.n_gaps, "gap") if self.n_gaps else "no gaps"
-        return [
-            f"{self.file}: {counted(self.n_rows, 'row')}, {counted(len(self.variables), 'variable')}, {gaps}",
-            f"  variables  {_some(self.variables)}",
-            f"  labels     {_some(self.labels) or 'none'}",
-            *([f"  weights    {self.weights}"] if self.weights else []),
-        ]
+
+def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
+    how = model._preparation
+    gaps = counted(how.n_gaps, "gap") if how.n_gaps else "no gaps"
+    facts = {
+        "variables": _some(model.feature_names),
+        "row names": _row_names(table),
+        "labels": _some(model._layout.labels) or "none",
+        "weights": options.weights,
+    }
+    first = f"{heading(table, how.n_rows)}, {counted(len(model.mean), 'variable')}, {gaps}"
+    return [first, *(f"  {name:<11}{fact}" for name, fact in facts.items() if fact)]
+
+
+def compression(model: Model, n_rows: int) -> str:
+    k, d = model.components.shape
+    kept = n_rows * k + (k + 2) * d  # the scores; the components, mean and scale
+    lost = max(0.0, 1 - model.explained_variance_ratio.sum()) if model.total_variance else 0
+    return (
+        f"Kept {n_rows * k:,} scores for {n_rows * d:,} numbers ({k / d:.1%}; {kept / max(1, n_rows * d):.1%} with the "
+        f"model). {counted(k, 'component')} lose {lost:.1%} of the training variance."
+    ).replace("1 component lose ", "1 component loses ")
 
 
 def _bar(fraction: float) -> str:
@@ -131,14 +140,16 @@ def result(model: Model, options: Options) -> list[str]:
     ]
 
 
-def as_json(model: Model, reading: Reading) -> dict[str, Any]:
+def as_json(model: Model, table: Table) -> dict[str, Any]:
     return {
         "n_samples": model.n_samples,
         "n_features": len(model.mean),
         "n_components": model.n_components,
-        "n_gaps": reading.n_gaps,
+        "n_gaps": model._preparation.n_gaps,
         "feature_names": model.feature_names,
-        "labels": reading.labels,
+        "labels": model._layout.labels,
+        "row_names": _row_names(table),
+        "format": table.description,
         "explained_variance": model.explained_variance.tolist(),
         "explained_variance_ratio": model.explained_variance_ratio.tolist(),
         "total_variance": model.total_variance,

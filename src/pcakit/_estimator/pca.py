@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,10 +17,24 @@ from pcakit._fit import fit_table
 from pcakit._fit.running import RunningFit
 from pcakit._minka import most_evident_count
 from pcakit._model import Model
-from pcakit._options import Options
+from pcakit._options import Options, by_name
 from pcakit._sources import as_table
+from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import MemoryTable
-from pcakit._types import Array
+from pcakit._types import Array, Floats
+
+_FITTED = (
+    "model_",
+    "components_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+    "mean_",
+    "scale_",
+    "noise_variance_",
+    "n_components_",
+    "n_samples_",
+)
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -64,6 +78,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     array([0.8])
     """
 
+    _running: RunningFit | None
+    _running_dtype: Any
+    #: The options for a solve that `partial_fit` has put off.
+    _unsolved: Options | None
+
     def __init__(
         self,
         n_components: int | float | Literal["mle"] | None = None,
@@ -94,40 +113,69 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of X. A `sample_weight` counts as that many rows."""
         options, table = to_options(self, sample_weight), self._table(X, reset=True)
-        self._learn(lambda chosen: fit_table(table, chosen), options, table.n_rows, X)
-        self.__dict__.pop("_running", None)
+        model = fit_table(table, self._with_count(options, table.n_rows, sp.issparse(X)), self.scale)
+        self._running = self._unsolved = None
+
+        def squares_outside(outside: Callable[[Floats], Floats]) -> float:
+            weights = 1 if options.weights is None else options.weights
+            return float(np.nansum(model._each_row(table, outside) * weights))
+
+        self._adopt(model, _kept_dtype(X), squares_outside)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows. The result is that of `fit` on all rows given to `partial_fit` so far.
 
-        The estimator counts as fitted once it has seen enough rows for `n_components`.
+        The estimator counts as fitted once it has seen enough rows for `n_components`. The components are
+        worked out when they are next needed, so many calls in a row cost little.
         """
         options, running = to_options(self, sample_weight), getattr(self, "_running", None)
-        table = self._table(X, reset=running is None and not hasattr(self, "model_"))
-        if running is None:
-            if hasattr(self, "model_"):
-                warn("partial_fit starts afresh after fit, which keeps no summary of its rows.")
-                del self.model_
-            running = RunningFit.empty(table.n_columns)
-        running = running.updated(table, options)
-        seen, d = running.survey, table.n_columns
+        after_fit = running is None and "model_" in vars(self)
+        table = self._table(X, reset=running is None and not after_fit)
+        if after_fit:
+            warn("partial_fit starts afresh after fit, which keeps no summary of its rows.")
+        d, dtype = table.n_columns, _kept_dtype(X)
+        self._running = (running or RunningFit.empty(d)).updated(table, options)
+        self._running_dtype = dtype if running is None else np.result_type(dtype, self._running_dtype).type
+        for name in _FITTED:
+            self.__dict__.pop(name, None)
+        seen = self._running.survey
         needed = d if self.n_components == "mle" else min(options.n_components or 2, d)
-        if seen.n_counted >= max(2, needed) and seen.weight > 1 and seen.spread.weight.all():
-            self._learn(lambda chosen: running.model(table, chosen), options, seen.n_counted, X)
-        self._running = running
+        is_ready = seen.n_counted >= max(2, needed) and seen.weight > 1 and seen.spread.weight.all()
+        self._unsolved = self._with_count(options, seen.n_counted, sp.issparse(X)) if is_ready else None
         return self
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _FITTED and self.__dict__.get("_unsolved") is not None:
+                self._solve_running()
+            return object.__getattribute__(self, name)
+
+    def _solve_running(self) -> None:
+        running, options = self._running, self._unsolved
+        assert running is not None
+        assert options is not None
+        like = ArrayTable(np.zeros((0, self.n_features_in_), self._running_dtype))
+        like.names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        options = replace(options, scale=by_name("scale", self.scale, like.names))
+        self._adopt(running.model(like, options), self._running_dtype, lambda outside: outside(running.factor()).sum())
+        self._unsolved = None
+
+    def _check_fitted(self) -> None:
+        waiting = "This %(name)s is not fitted yet: partial_fit has not seen enough rows for n_components."
+        check_is_fitted(self, msg=waiting if getattr(self, "_running", None) else None)
 
     def transform(self, X: Any) -> Any:
         """The scores of the rows of X, of shape (n_samples, n_components)."""
-        check_is_fitted(self)
+        self._check_fitted()
         table = self._table(X, reset=False)
         table.labelled = False  # `set_output` decides on the container
         return self._current_model().transform(table, whiten=self.whiten)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows rebuilt from scores of shape (n_samples, n_components)."""
-        check_is_fitted(self)
+        self._check_fitted()
         scores = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=self.missing != "drop")
         return self._current_model().inverse_transform(scores, whiten=self.whiten)
 
@@ -176,10 +224,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         assert isinstance(table, MemoryTable)
         return table
 
-    def _learn(self, solve: Callable[[Options], Model], options: Options, n_rows: int, X: Any) -> None:
+    def _with_count(self, options: Options, n_rows: int, sparse: bool) -> Options:
+        wanted = requested_count(self, n_rows, self.n_features_in_, sparse)
+        return replace(options, n_components=wanted, up_to_count=options.n_components is None)
+
+    def _adopt(self, model: Model, dtype: Any, total_of: Callable[[Callable[[Floats], Floats]], float]) -> None:
+        """Set the fitted attributes. `total_of(f)` is the weighted sum of a quadratic f over the centred rows."""
         d = self.n_features_in_
-        wanted = requested_count(self, n_rows, d, sp.issparse(X))
-        model = solve(replace(options, n_components=wanted, up_to_count=options.n_components is None))
         how = model._preparation
         if self.n_components == "mle":
             spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
@@ -187,7 +238,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         elif self.n_components == 0:
             model = model._leading(0)
 
-        dtype, variance = _kept_dtype(X), model.explained_variance
+        variance = model.explained_variance
         self.model_ = model
         self.n_samples_, self.n_components_ = model.n_samples, model.n_components
         self.components_ = model.components.astype(dtype)
@@ -197,6 +248,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.mean_, self.scale_ = model.mean.astype(dtype), model.scale.astype(dtype)
         n_discarded = min(model.n_samples or 0, d) - model.n_components
         left = max(0.0, model.total_variance - variance.sum())
+        if n_discarded and variance.all() and left < (1e-2 if how.narrow else 1e-7) * model.total_variance:
+            # That difference has lost its digits, so measure what lies outside the components.
+            def outside(centred: Floats) -> Floats:
+                z = centred / model.scale
+                return np.asarray(np.square(z - z @ model.components.T @ model.components).sum(axis=1))
+
+            left = total_of(outside) / (how.weight - 1)
         self.noise_variance_ = dtype(left / n_discarded) if n_discarded else 0.0
 
     def _current_model(self) -> Model:
@@ -215,7 +273,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         )
 
     def _gaussian(self) -> Gaussian:
-        check_is_fitted(self)
+        self._check_fitted()
         model, noise = self._current_model(), float(self.noise_variance_)
         signal = np.maximum(model.explained_variance - noise, 0)
         if self.whiten:
@@ -230,7 +288,7 @@ def _is_plain(X: Any) -> bool:
         return False
     if hasattr(X, "columns"):
         return not any(getattr(dtype, "kind", "") == "c" for dtype in getattr(X, "dtypes", ()))
-    return (type(X) in (np.ndarray, np.memmap) or sp.issparse(X)) and X.dtype.kind in "biuf"
+    return (type(X) in (np.ndarray, np.memmap, np.ma.MaskedArray) or sp.issparse(X)) and X.dtype.kind in "biuf"
 
 
 def _kept_dtype(X: Any) -> Any:

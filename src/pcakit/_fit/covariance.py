@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 
 from pcakit._errors import InputError, counted
 from pcakit._fit import notes
-from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, is_narrow, make_goal, wanted_count
+from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, make_goal, wanted_count
 from pcakit._model import Layout, Model, Preparation
 from pcakit._operator import Gram
-from pcakit._options import Options, vector
+from pcakit._options import Options, by_name, vector
 from pcakit._solvers import Solution
 from pcakit._solvers.direct import solve_gram_matrix
 from pcakit._sources.array import real_array
+from pcakit._sources.base import is_narrow
 from pcakit._threads import Workers
 from pcakit._types import Floats
 
@@ -56,17 +57,17 @@ def from_covariance(
     roundoff = float(np.finfo(given.dtype if narrow else float).eps)
     matrix = _checked(np.array(given, float), max(1e-10, 8 * roundoff))
     d, variance = len(matrix), matrix.diagonal().copy()
-    centre = np.zeros(d) if mean is None else vector("mean", mean)
+    names = None if feature_names is None else tuple(map(str, feature_names))
+    centre = np.zeros(d) if mean is None else vector("mean", by_name("mean", mean, names))
     if len(centre) != d or not np.isfinite(centre).all():
         raise InputError(f"mean must be {counted(d, 'finite number')}, one for each variable of S.")
-    names = None if feature_names is None else tuple(map(str, feature_names))
     if names is not None and not len(names) == len(set(names)) == d:
         raise InputError(f"feature_names must be {counted(d, 'different name')}, one for each variable of S.")
 
     count = wanted_count(options, d + DEFAULT_COMPONENTS, d, narrow)
     check_count(count, None, d)
     goal, total = make_goal(options, count, narrow, small=True), float(variance.sum())
-    preparation = Preparation(centre, np.ones(d), centre, np.sqrt(variance), variance)
+    preparation = Preparation(centre, np.ones(d), centre, np.sqrt(variance), variance, narrow=narrow)
     if total > 0:
         with Workers(options.threads, limit_blas=False) as workers:
             solution = solve_gram_matrix("covariance", Gram(matrix / total, variance / total, 0.0), goal, workers)
@@ -77,10 +78,9 @@ def from_covariance(
         solution = replace(solution, values=values, residuals=residuals, value_errors=0 * values, resolved=True)
     else:
         solution = Solution.of_nothing(d)
-    k = count.most if count.share is None else max(1, len(solution.values))
-    result = finish(solution, goal, k, preparation, 0.0, 0)
+    result = finish(solution, goal, count, preparation, 0.0, 0)
     said = (*result.notes, *notes.on_null_components(result.shares))
-    layout = Layout(d, np.arange(d), names, np.arange(0))
+    layout = Layout(d, np.arange(d), names)
     return Model(result.components, result.shares * total, total, None, said, result.accuracy, preparation, layout)
 
 

@@ -1,15 +1,17 @@
 """`fit`: the public function."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pcakit._errors import InputError
 from pcakit._fit.run import Run
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._operator.standardise import check_enough_rows
-from pcakit._options import Options
+from pcakit._options import Options, by_name
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder, Columns, choose_variables
 
@@ -34,6 +36,7 @@ def fit(
     memory: str | float | None = None,
     threads: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = 0,
+    progress: bool = False,
 ) -> Model:
     """Find the directions of greatest variance in the rows of `data`.
 
@@ -42,7 +45,7 @@ def fit(
 
     Parameters
     ----------
-    data : array, sparse matrix, frame or path, of shape (n_rows, n_columns)
+    data : array, sparse matrix, frame, path or result of `scan`, of shape (n_rows, n_columns)
         Rows are observations. Columns of text, categories and dates are labels, not variables.
     n_components : int or float, optional
         A count, or a share of the variance in (0, 1) to keep at least. The default is
@@ -74,12 +77,15 @@ def fit(
         float16 data, and 1e-6 otherwise.
     max_passes : int, optional
         Stop iterating, and warn, rather than read the data more often than this. The default is 2000.
+        A solver's unavoidable passes, at most 4 or 5, are made regardless.
     memory : str or number of bytes, optional
         A budget for working memory, such as "500MB". The default is a quarter of the installed memory.
     threads : int, optional
         The default is every core that the process may use.
     random_state : int or NumPy generator
         Seeds the Krylov solver's start. It moves the result by less than `tol`.
+    progress : bool
+        Show a progress bar on standard error.
 
     Returns
     -------
@@ -108,16 +114,21 @@ def fit(
            [ 0.707, -0.707]])
     """
     options = Options(**{name: value for name, value in locals().items() if name != "data"})
-    return fit_table(open_table(data), options)
+    if hasattr(weights, "reindex") and hasattr(data, "reindex") and not weights.index.equals(data.index):  # type: ignore[union-attr]
+        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
+    return fit_table(open_table(data), options, scale)
 
 
-def fit_table(table: Table, options: Options) -> Model:
+def fit_table(table: Table, options: Options, given_scale: Any = None) -> Model:
+    """`given_scale` is the option as the user passed it, which may carry names."""
     weights = options.weights
     weight_column = ColumnFinder(table).one(weights, "weights") if isinstance(weights, str) else None
     if weight_column is not None:
         table.check_numeric(np.array([weight_column]))
     columns = choose_variables(table, options.columns, options.exclude, weight_column)
-    source = table.source(columns, weights if weight_column is None else weight_column)
+    if hasattr(given_scale, "reindex") and table.names is not None:
+        options = replace(options, scale=by_name("scale", given_scale, [table.name(column) for column in columns]))
+    source = table.source(columns, weights if weight_column is None else weight_column, options.memory)
     check_enough_rows(source.n_rows)
     with Run(table, columns, source, options) as run:
         return run.model(run.survey())

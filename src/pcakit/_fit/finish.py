@@ -17,10 +17,6 @@ DEFAULT_COMPONENTS = 50
 DEFAULT_MAX_PASSES = 2000
 
 
-def is_narrow(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" and dtype.itemsize <= 4
-
-
 def wanted_count(options: Options, n_rows: int, n_columns: int, narrow: bool) -> Count:
     wanted = options.n_components
     if isinstance(wanted, float):
@@ -55,9 +51,10 @@ class Finished(NamedTuple):
 
 
 def finish(
-    solution: Solution, goal: Goal, count: int, preparation: Preparation, data_roundoff: float, n_passes: int
+    solution: Solution, goal: Goal, wanted: Count, preparation: Preparation, data_roundoff: float, n_passes: int
 ) -> Finished:
-    """`count` components, padded with null ones where the solution has fewer."""
+    """The components wanted, padded with null ones where the solution has fewer."""
+    count = wanted.most if wanted.share is None else max(1, len(solution.values))
     values, vectors = solution.values.copy(), solution.vectors
     residuals, notes = np.zeros(0), []
     if len(values):

@@ -1,5 +1,6 @@
 """What a user should know about a fit, in sentences that say what to try."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,10 @@ from pcakit._options import Options
 from pcakit._types import ROWS, Floats, Positions
 
 Namer = Callable[[int], str]
+
+_MOST_COLUMNS_WITH_CODES = 2000
+_ID_WORDS = {"id", "uid", "key", "zip", "postcode", "serial", "barcode"}
+_CLASS_WORDS = {"class", "label", "target", "group", "type", "category", "cluster", "code", "species", "batch", "y"}
 
 
 def _names(columns: Positions, name: Namer) -> str:
@@ -32,6 +37,11 @@ def on_rows(found: Survey, n_empty: int, options: Options) -> list[str]:
         causes = ["missing values"] * bool(dropped) + ["a weight of zero"] * (options.weights is not None)
         verb = "Dropped" if dropped else "Left out"
         notes.append(f"{verb} {left_out:,} of {counted(found.n_rows, 'row')} for {' or '.join(causes)}.")
+    if options.weights is not None and found.weight < min(0.9 * found.n_counted, 10 * options.ddof):
+        notes.append(
+            f"The weights add up to only {found.weight:.4g}, so ddof={options.ddof:g} makes every variance "
+            f"{found.weight / (found.weight - options.ddof or 1):.3g} times as large. If they are shares, use ddof=0."
+        )
     if n_empty:
         notes.append(f"{counted(n_empty, 'row')} with a total of 0 could not be normalised, and stayed at 0.")
     return notes
@@ -55,9 +65,42 @@ def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer) -
             notes.append(
                 f"{name(top)!r} holds {share:.1%} of the variance, and spreads {ratio:,.0f} times as far as a typical "
                 "column, so its units may swamp the result. If the columns are in different units, use "
-                "scale=True (--scale)."
+                "scale=True."
             )
     return notes
+
+
+def on_codes(reader: Reader) -> list[str]:
+    """Variables that look, in a sample, like row numbers, ids or class codes rather than measurements."""
+    source = reader.source
+    if not 2 <= source.n_columns <= _MOST_COLUMNS_WITH_CODES or source.n_rows < 5:
+        return []
+    sample = source.sample(200).toarray()
+    whole = (np.isnan(sample) | (sample == np.rint(sample))).all(axis=0)
+    found: dict[str, list[str]] = {}
+    for column in np.flatnonzero(whole):
+        values, words = sample[:, column][np.isfinite(sample[:, column])], _words(reader.name(int(column)))
+        n_distinct, steps = len(np.unique(values)), np.diff(values)
+        if n_distinct >= 5 and (steps == steps[0]).all() and steps[0] > 0:
+            kind = "a row number"
+        elif n_distinct >= 2 and (words & _ID_WORDS or (len(values) >= 20 and (steps > 0).all())):
+            kind = "an id"
+        elif 2 <= n_distinct <= 20 and (
+            words & _CLASS_WORDS or (n_distinct <= min(10, len(values) / 5) and whole.mean() <= 0.5)
+        ):
+            kind = "a class code"
+        else:
+            continue
+        found.setdefault(kind, []).append(reader.name(int(column)))
+    return [
+        f"{listed(names)} {'looks' if len(names) == 1 else 'each look'} like {kind}, and "
+        f"{'was' if len(names) == 1 else 'were'} still analysed. To keep it as a label, use exclude={names[0]!r}."
+        for kind, names in found.items()
+    ]
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
 
 
 def on_null_components(shares: Floats) -> list[str]:
@@ -66,8 +109,8 @@ def on_null_components(shares: Floats) -> list[str]:
         return []
     which = f"PC{rank + 1} has" if rank + 1 == len(shares) else f"PC{rank + 1} to PC{len(shares)} have"
     return [
-        f"The data have rank {rank}, so {which} no variance. Such null components point in arbitrary "
-        "directions, and their whitened scores are 0."
+        f"To working precision the data have rank {rank}, so {which} no variance. Such null components point in "
+        "arbitrary directions, and their whitened scores are 0."
     ]
 
 
@@ -93,5 +136,5 @@ def on_row_totals(reader: Reader, first_direction: Floats, fill: Floats) -> list
         return []
     return [
         f"PC1 mostly tracks the row totals (correlation {correlation:.2f}). If these are counts whose totals "
-        "differ for technical reasons, try normalize=1e4 and log1p=True (--normalize 1e4 --log1p)."
+        "differ for technical reasons, try normalize=1e4 and log1p=True."
     ]

@@ -1,5 +1,6 @@
 """One fit, step by step: survey, standardise, plan, solve, and write up."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from pcakit._blocks import DenseBlock
 from pcakit._errors import InputError, counted, listed, warn
 from pcakit._fit import notes
-from pcakit._fit.finish import Finished, check_count, finish, is_narrow, make_goal, wanted_count
+from pcakit._fit.finish import Finished, check_count, finish, make_goal, wanted_count
 from pcakit._model import Layout, Model, Preparation
 from pcakit._operator import (
     Cleaning,
@@ -21,10 +22,12 @@ from pcakit._operator import (
     survey,
 )
 from pcakit._options import Options
+from pcakit._progress import progress_bar
 from pcakit._solvers import Count, Goal, Plan, Problem, Solution, plan, solve
 from pcakit._sources import Source, Table
+from pcakit._sources.base import is_narrow
 from pcakit._threads import Workers
-from pcakit._types import Positions
+from pcakit._types import Floats, Positions
 
 #: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
 _SMALL_CELLS = 500_000
@@ -41,21 +44,25 @@ class Run:
         if isinstance(options.scale, np.ndarray) and len(options.scale) != len(columns):
             raise InputError(f"scale has {len(options.scale):,} entries for {counted(len(columns), 'variable')}.")
         self._table, self._columns, self._options, self._is_factor = table, columns, options, is_factor
-        self._dtype = table.source(columns).dtype if is_factor else source.dtype
+        self._dtype = table.dtype(columns) if is_factor else source.dtype
         self._narrow = is_narrow(self._dtype)
+        self._roundoff = float(np.finfo(self._dtype if self._narrow else float).eps) / 2
         self._small = source.cells <= _SMALL_CELLS
         self._single = is_narrow(source.dtype) and not self._small and (options.tol or 1) >= 1e-5
         workers = Workers(options.threads, limit_blas=source.n_rows * source.n_columns > _TINY_CELLS)
-        cleaning = Cleaning(options.missing == "drop", options.normalize, options.log1p)
+        cleaning = Cleaning() if is_factor else options.cleaning()
+        self._cleanup = ExitStack()
         self._reader = Reader(source, cleaning, workers, options.memory, lambda column: table.name(columns[column]))
 
     def __enter__(self) -> Self:
-        self._reader.workers.__enter__()
+        self._cleanup.callback(self._reader.source.close)
+        if self._options.progress:
+            self._reader.on_block = self._cleanup.enter_context(progress_bar("Fitting"))
+        self._cleanup.enter_context(self._reader.workers)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._reader.workers.__exit__()
-        self._reader.source.close()
+        self._cleanup.close()
 
     def survey(self) -> Survey:
         """The first pass. For the covariance solver on dense rows it is usually the only one."""
@@ -64,9 +71,9 @@ class Run:
         count = wanted_count(options, source.n_rows, d, self._narrow)
         check_count(count, None if source.is_stream else source.n_rows, d)
         solver = self._plan(source.n_rows, d, count).solver
-        if solver != "covariance":
-            self._reader.source = source.for_many_passes()
         with_scatter = solver == "covariance" and d == source.n_columns and source.block_kind is DenseBlock
+        if not with_scatter:
+            source.expect_many_passes()
         refuse_gaps = options.missing == "error"
         return survey(self._reader, refuse_gaps=refuse_gaps, with_scatter=with_scatter, single=self._single)
 
@@ -79,16 +86,17 @@ class Run:
             scale=options.scale,
             ddof=options.ddof,
             top_variable=options.top_variable,
+            cell_error=8 * self._roundoff if options.normalize else 0,
             name=reader.name,
         )
         layout, preparation = self._layout(standard.keep), self._preparation(found, standard)
         gaps = found.spread.gaps if standard.keep is None else found.spread.gaps[standard.keep]
         drop_gaps = reader.cleaning.drop_gaps and preparation.n_gaps > 0
         fill = standard.fill if gaps.any() else None
-        reader.settle(replace(reader.cleaning, drop_gaps=drop_gaps, keep=standard.keep, fill=fill))
+        reader.settle(replace(reader.cleaning, allele_counts=False, drop_gaps=drop_gaps, keep=standard.keep, fill=fill))
         result = self._components(found, standard, preparation)
 
-        said = [*result.notes, *self._notes_on_table(), *on_rows]
+        said = [*result.notes, *self._notes_on_table(standard.fill), *on_rows]
         if fill is not None and options.missing != "drop":
             said.append(notes.on_filling(gaps, layout.variable_name))
             if options.missing is None:
@@ -118,9 +126,7 @@ class Run:
         rank_at_most = min(found.n_counted - options.center, int(np.count_nonzero(standard.variance)))
         goal = make_goal(options, count._replace(most=min(count.most, rank_at_most)), self._narrow, self._small)
         solution = self._solve(found, standard, goal) if rank_at_most else Solution.of_nothing(d)
-        roundoff = float(np.finfo(self._dtype if self._narrow else float).eps) / 2
-        k = count.most if count.share is None else max(1, len(solution.values))
-        result = finish(solution, goal, k, preparation, roundoff, self._reader.n_passes)
+        result = finish(solution, goal, count, preparation, self._roundoff, self._reader.n_passes)
         if rank_at_most and options.solver not in ("auto", solution.solver):
             result.notes.append(
                 f"The {options.solver} solver could not reach tol={goal.tol:g} here, so {solution.solver} took over."
@@ -141,6 +147,7 @@ class Run:
             options.threads,
             options.memory,
             options.max_passes or 1 << 30,
+            source.on_disk,
         )
         return plan(problem, options.solver)
 
@@ -161,16 +168,19 @@ class Run:
                 operator.known_gram.add_outer(np.sqrt(found.weight) * standard.fill)
             operator.known_gram.rescale(factor)
             operator.single, chosen = single, replace(chosen, solver="covariance")
+        if chosen.solver != "covariance":
+            self._reader.source.expect_many_passes()
         return solve(operator, goal, chosen)
 
     def _layout(self, keep: Positions | None) -> Layout:
         table, columns = self._table, self._columns
         is_label = np.ones(table.n_columns, bool)
         is_label[columns] = False
-        if keep is not None and not self._options.normalize:
+        is_label &= np.arange(table.n_columns) != table.id_column
+        if keep is not None and not self._options.normalize and self._options.missing != "drop":
             columns, keep = columns[keep], None  # new rows need only the kept columns
         names = None if table.names is None else tuple(table.names[column] for column in columns)
-        return Layout(table.n_columns, columns, names, np.flatnonzero(is_label), keep)
+        return Layout(table.n_columns, columns, names, tuple(map(table.name, np.flatnonzero(is_label).tolist())), keep)
 
     def _preparation(self, found: Survey, standard: Standardisation) -> Preparation:
         options = self._options
@@ -188,12 +198,20 @@ class Run:
             found.weight_squares,
             found.n_rows,
             int(found.spread.gaps.sum()),
+            self._narrow,
         )
 
-    def _notes_on_table(self) -> list[str]:
+    def _notes_on_table(self, mean: Floats) -> list[str]:
         table, said = self._table, list(self._table.notes)
         numeric = table.numeric()
         if self._options.columns is None and len(numeric) < table.n_columns:
-            labels = [table.name(column) for column in np.setdiff1d(np.arange(table.n_columns), numeric)]
-            said.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")
+            others = np.setdiff1d(np.arange(table.n_columns), numeric)
+            if labels := [table.name(column) for column in others if column != table.id_column]:
+                said.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")
+        if self._dtype.kind in "iu" and np.abs(mean).max() > 2**53:
+            said.append(
+                "Integers beyond 2⁵³ were rounded to float64. Subtract a whole number first to keep every digit."
+            )
+        if table.labelled and not self._is_factor and self._options.columns is None:
+            said += notes.on_codes(self._reader)
         return said

@@ -1,24 +1,20 @@
 """Files to tables, and tables to files. One module a format, each loaded on first use."""
 
 import os
-from pathlib import Path
 from typing import Any
 
-from pcakit._errors import InputError
 from pcakit._sources import Table, as_table
 
 
+def names_files(data: Any) -> bool:
+    paths = data if isinstance(data, list | tuple) else [data]
+    return len(paths) > 0 and all(isinstance(path, str | os.PathLike) for path in paths)
+
+
 def open_table(data: Any) -> Table:
-    """A container or a file as a table."""
-    if not isinstance(data, str | os.PathLike):
+    """A container, or one or more files, as a table."""
+    if not names_files(data):
         return as_table(data)
-    path = Path(data)
-    if not path.is_file():
-        raise InputError(f"There is no file {str(path)!r}. Check the path.")
-    if path.suffix.lower() == ".npy":
-        from pcakit._formats.npy import read_npy
+    from pcakit._formats.scan import scan
 
-        return read_npy(path)
-    from pcakit._formats.text import read_text
-
-    return read_text(path)
+    return scan(data)

@@ -1,17 +1,290 @@
-"""Comma-separated text with a header."""
+"""Delimited text of any size. Polars parses the regular chunks, and the `csv` module any that are not."""
 
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from pcakit._errors import InputError
-from pcakit._sources import Table
-from pcakit._sources.frame import FrameTable
+from pcakit._formats import cells as spelling
+from pcakit._formats.grid import GridOptions, GridTable, non_blank
+from pcakit._formats.layout import Row
+from pcakit._sources.base import NO_COLUMNS
+from pcakit._sources.stream import Chunk, read_ahead
+from pcakit._types import Array, Positions
+
+SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODING_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_LINES, _TAIL_BYTES = 1 << 22, 1 << 18, 12, 1 << 14
+#: Lines that a quoted cell may run over where a chunk would end.
+_QUOTED_LINES = 1000
 
 
-def read_text(path: Path) -> Table:
+@contextmanager
+def _bytes_of(path: Path, name: str) -> Iterator[IO[bytes]]:
+    from xopen import xopen
+
     try:
-        frame = pl.read_csv(path, infer_schema_length=None, null_values=["NA", "NaN"], glob=False)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{str(path)!r} is not a plain CSV file: {str(error).splitlines()[0]}") from None
-    return FrameTable.wrap(frame)
+        with xopen(path, "rb", threads=0) as stream:
+            yield stream
+    except UnicodeError:
+        raise _not_text(name) from None
+    except Exception as error:
+        # Each decompressor has an error of its own for a damaged file.
+        if isinstance(error, EOFError) or re.search("gzip|zlib|zstd|lzma|isal", f"{type(error)}".lower()):
+            raise InputError(f"{name!r} is cut short or damaged ({error}). Copy or compress it again.") from None
+        raise
+
+
+def _not_text(name: str) -> InputError:
+    return InputError(
+        f"{name!r} is binary, or has bytes that do not fit its encoding. If it is text, name the encoding, as in "
+        "encoding='cp1252'; if not, give it its format's extension."
+    )
+
+
+def _rows(text: str, sep: str, first_line: int, name: str | None) -> Iterator[tuple[int, list[str]]]:
+    """Numbered rows of cells. Broken quotes are an error if the file is named, and else end the rows."""
+    if sep == " ":
+        text = re.sub(r"(?m) +\r?$", "", text.replace("\t", " "))
+    elif '" ' in text:
+        text = re.sub(rf'(?m)(?<!")" +(?={re.escape(sep)}|\r?$)', '"', text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=sep, skipinitialspace=True, strict=True)
+    line = first_line
+    try:
+        for cells in reader:
+            yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        if name is not None:
+            raise InputError(f"{name!r}, line {line}, has a broken quote ({error}). Close or double it.") from None
+
+
+def _separator(text: str) -> str:
+    """The one that puts the most digits into cells that are numbers, in rows of a steady width."""
+
+    def merit(sep: str) -> tuple[int, int]:
+        rows = [row.cells for row in non_blank(_rows(text, sep, 1, None))]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        if not widths or 2 * widths.total() < len(rows) - 3:
+            return -1, 0
+        width, n_steady = widths.most_common(1)[0]
+        cells = pl.Series([cell for row in rows if len(row) >= width - 1 and len(row) > 1 for cell in row[:300]])
+        numbers = cells.filter(spelling.classify(cells, ()) == spelling.NUMBER)
+        return int(numbers.str.count_matches("[0-9]").sum()), n_steady if sep != " " else 0
+
+    merits = {sep: merit(sep) for sep in SEPARATORS if sep in text}
+    best = max(merits, key=merits.__getitem__, default=",")
+    # In a single column, spaces occur in its name alone.
+    return "," if (merits.get(best, (-1, 0)) <= (0, 0) and best == " ") or merits.get(best, (0, 0))[0] < 0 else best
+
+
+class TextTable(GridTable):
+    def __init__(self, path: Path, name: str, options: GridOptions) -> None:
+        from charset_normalizer import from_bytes
+
+        self._path, self.file = path, name
+        with _bytes_of(path, name) as stream:
+            head = stream.read(_ENCODING_BYTES)
+        if len(head) == _ENCODING_BYTES and (end := head.rfind(b"\n")) > 0:
+            head = head[: end + end % 2]  # whole characters, in UTF-16 too
+        match = options.encoding or from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()
+        if match is None:
+            raise _not_text(name)
+        self._encoding = codecs.lookup(match if isinstance(match, str) else match.encoding).name
+        # Polars takes UTF-8 with \n or \r\n as it lies on disk. Anything else is decoded first.
+        self._as_is = self._encoding == "utf-8" and head.count(b"\r") - head.count(b"\r\n") <= 0
+
+        first_line = 1 + (options.skip_rows or 0)
+        text, whole = self._sample(first_line)
+        if len(re.findall("[\0-\x08\x0e-\x1a\x1c-\x1f]", text)) > 2 + len(text) / 50:
+            raise _not_text(name)
+        if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's own first line
+            text, first_line = text[hint.end() :], first_line + 1
+        self._sep = options.sep or (hint and hint[1]) or _separator("\n".join(text.split("\n", 150)[:150]))
+        sample = non_blank(_rows(text, self._sep, first_line, name if whole else None))
+        super().__init__(name, "line", sample, whole, options)
+
+        size = path.stat().st_size * (1 if head[:16] == self._raw_start() else 3.5)
+        self.n_rows = len(self.body) if whole else int(size * text.count("\n") / len(text)) + 1
+        gaps = Counter(cell for row in self.body[:200] for cell in row.cells if cell in self._gaps)
+        self._usual_gap = gaps.most_common(1)[0][0] if gaps else "NA"
+        if not whole and len(self.blank_columns()):
+            with closing(self.chunks(NO_COLUMNS, self.blank_columns(), 1 << 22)) as chunks:
+                self.settle_blank_columns(chunks)
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        facts = [f"{SEPARATORS.get(self._sep, repr(self._sep))}-separated", self._encoding]
+        facts += ["decimal comma"] * (self.decimal == ",")
+        return ", ".join([*facts, f"header on line {self.header_line}" if self.header_line else "no header"])
+
+    def settle_ambiguity(self, example: str, has_comma: Array) -> str | None:
+        # Commas separate cells only where points mark decimals. Semicolons are used with either.
+        if self._sep == "," and has_comma.any():
+            self.note(f"Read {example!r} as thousands. If the comma marks decimals, use decimal=','.")
+            return "."
+        return None if self._sep == ";" else super().settle_ambiguity(example, has_comma)
+
+    def _raw_start(self) -> bytes:
+        with self._path.open("rb") as raw:
+            return raw.read(16)
+
+    @contextmanager
+    def _from_line(self, line: int, as_is: bool) -> Iterator[IO[Any]]:
+        with _bytes_of(self._path, self.file) as raw:
+            stream: IO[Any] = raw if as_is else io.TextIOWrapper(raw, self._encoding)
+            for _ in range(line - 1):
+                if not stream.readline():
+                    break
+            yield stream
+
+    def _sample(self, first_line: int) -> tuple[str, bool]:
+        with self._from_line(first_line, as_is=False) as stream:
+            text = stream.read(_SAMPLE_CHARACTERS) + stream.readline()
+            text += "".join(stream.readline() for _ in range(_SAMPLE_LINES - text.count("\n")))
+            return text.removeprefix("\ufeff").rstrip("\x1a"), not stream.read(1)
+
+    def _pieces(self, size: int) -> Generator[bytes, None, None]:
+        """Runs of whole rows as UTF-8. The last is short, and holds any footnotes."""
+        with self._from_line(self.body[0].line, self._as_is) as stream:
+
+            def utf8(piece: Any) -> bytes:
+                return piece if self._as_is else piece.encode()  # type: ignore[no-any-return]
+
+            def read() -> bytes:
+                parts = [utf8(stream.read(size)), utf8(stream.readline())]
+                quotes = sum(part.count(b'"') for part in parts if b'"' in part)
+                while quotes % 2 and len(parts) < _QUOTED_LINES and parts[-1]:
+                    parts.append(utf8(stream.readline()))
+                    quotes += parts[-1].count(b'"')
+                return b"".join(parts)
+
+            piece = read().removeprefix(codecs.BOM_UTF8)
+            while len(following := read()) > _TAIL_BYTES:
+                yield piece
+                piece = following
+            piece += following
+            cut = piece.rfind(b"\n", 0, max(0, len(piece) - _TAIL_BYTES)) + 1
+            if cut and piece.count(b'"', cut) % 2 == 0:
+                yield piece[:cut]
+                piece = piece[cut:]
+            yield piece
+            yield b""
+
+    def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
+        if self._whole:
+            yield self.chunk_of_rows(self.body, variables, labels)
+            return
+        line = self.body[0].line
+        with closing(read_ahead(self._pieces(max(size, 4 * _TAIL_BYTES)))) as pieces:
+            piece = next(pieces)
+            for following in pieces:
+                chunk = self._regular(piece, line, variables, labels) if following else None
+                if chunk is None:
+                    rows = self._irregular(piece, line)
+                    yield self.chunk_of_rows(rows if following else self.without_footnotes(rows), variables, labels)
+                else:
+                    yield chunk
+                line += piece.count(b"\n") if chunk is None else len(chunk.numbers)
+                piece = following
+
+    def _irregular(self, piece: bytes, line: int) -> list[Row]:
+        try:
+            return non_blank(_rows(piece.decode(), self._sep, line, self.file))
+        except UnicodeDecodeError as error:
+            line += piece.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{self.file!r}, line {line}, is not UTF-8. Name the file's encoding, as in encoding='cp1252'."
+            ) from None
+
+    def _regular(self, piece: bytes, line: int, variables: Positions, labels: Positions) -> Chunk | None:
+        """The chunk, if each of its lines is one full row."""
+        as_text = set(labels.tolist()) | {column for column in variables.tolist() if self.styles[column]}
+        typed = (self.decimal == "." or b"." not in piece) and as_text.isdisjoint(variables.tolist())
+        frame = self._parsed(piece, variables) if typed else None
+        numbers = None
+        if frame is not None:
+            numbers = (
+                self.with_coded_gaps(frame[:, self.places[variables].tolist()].to_numpy())
+                if len(variables)
+                else np.zeros((len(frame), 0))
+            )
+        if numbers is None or np.isinf(numbers).any():
+            frame, numbers = self._parsed(piece, NO_COLUMNS), None
+        if frame is None:
+            return None
+
+        def cells(place: int) -> pl.Series:
+            return frame.to_series(place).fill_null("").str.strip_chars()
+
+        if any((cells(place) != "").any() for place in np.setdiff1d(np.arange(self.width), self.places).tolist()):
+            return None
+        if numbers is None:
+            text = pl.concat([pl.Series(dtype=pl.String), *map(cells, self.places[variables].tolist())], rechunk=True)
+            numbers = self.numbers(text, variables, line + np.arange(len(frame)))
+        if len(variables) and not len(labels):
+            self._check_labels(frame)
+        return Chunk(numbers, [self.label(cells(int(self.places[column])), column) for column in labels])
+
+    def _parsed(self, piece: bytes, numeric: Positions) -> pl.DataFrame | None:
+        types: list[Any] = [pl.String] * self.width
+        for place in self.places[numeric].tolist():
+            types[place] = pl.Float64
+        try:
+            frame = pl.read_csv(
+                piece,
+                has_header=False,
+                separator=self._sep,
+                schema={str(place): kind for place, kind in enumerate(types)},
+                null_values={str(place): self._usual_gap for place in self.places[numeric].tolist()} or None,
+                decimal_comma=self.decimal == "," and self._sep != ",",
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        quoted = b'"' in piece
+        if quoted and len(frame) != piece.count(b"\n"):
+            return None
+        if self._sep == " " and (b"  " in piece or b"\t" in piece or b"\n " in piece or b" \n" in piece):
+            return None
+        # Polars pads short rows and blank lines with nulls, which must not pass as gaps.
+        if frame.to_series(-1).null_count():
+            inside = (
+                frame.select(pl.col(pl.String).str.count_matches(self._sep, literal=True).sum()) if quoted else None
+            )
+            n_separators = piece.count(self._sep.encode()) - (
+                sum(inside.row(0)) if inside is not None and inside.width else 0
+            )
+            if (
+                n_separators != len(frame) * (self.width - 1)
+                or frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+            ):
+                return None
+        return frame
+
+    def _check_labels(self, frame: pl.DataFrame) -> None:
+        """Note a column that began as words and is mostly numbers here."""
+        for column in np.setdiff1d(np.arange(self.n_columns), self.numeric()).tolist():
+            text = frame.to_series(int(self.places[column]))
+            if text.dtype == pl.String and column != self.id_column:
+                tried = text.gather_every(max(1, len(text) // 100)).drop_nulls()
+                if 2 * tried.cast(pl.Float64, strict=False).count() > len(tried) > 0:
+                    self._note_late_numbers(column)
+
+    def _note_late_numbers(self, column: int) -> None:
+        place = int(self.places[column])
+        words = (row for row in self.body if row.cells[place : place + 1] not in ([], [""]))
+        if (row := next(words, None)) is not None:
+            self.note(
+                f"Column {self.name(column)!r} was taken as a label because it starts with words, such as "
+                f"{row.cells[place]!r} on line {row.line}, but further down it holds numbers. If the words are gaps, "
+                f"use na={row.cells[place]!r}."
+            )

@@ -116,23 +116,16 @@ def sparse_gram(values: Array, places: Array, starts: Array, length: int, scale:
     gram[product.row, product.col] += product.data
 
 
-def sparse_moments(
-    values: Array, places: Array, starts: Array, length: int, weights: Floats, by_line: bool, tallies: Floats
-) -> None:
+def sparse_moments(values: Array, places: Array, starts: Array, length: int, by_line: bool, tallies: Floats) -> None:
     """Fill a zeroed row of `tallies` for each variable (each line if `by_line`, else each place).
 
-    A row holds: the origin, which is the first stored number with any weight; the weight of the stored
-    numbers; their weighted sum and sum of squares about the origin; the weight of all stored entries; and
-    the count of NaN.
+    A row holds the first stored value, the count of them, and their sum and sum of squares about the first.
     """
-    lines = _line_of_entries(starts)
-    variable, weight = (lines, weights[places]) if by_line else (places, weights[lines])
-    gap = np.isnan(values)
-    counts = ~gap & (weight > 0)
-    seen, first = np.unique(variable[counts], return_index=True)
-    tallies[seen, 0] = values[counts][first]
-    moved = np.where(gap, 0, values - tallies[variable, 0])
-    for column, terms in enumerate((weight * ~gap, weight * moved, weight * moved * moved, weight, gap), 1):
+    variable = _line_of_entries(starts) if by_line else places
+    seen, first = np.unique(variable, return_index=True)
+    tallies[seen, 0] = values[first]
+    moved = values - tallies[variable, 0]
+    for column, terms in enumerate((None, moved, moved * moved), 1):
         tallies[:, column] = np.bincount(variable, terms, len(tallies))
 
 

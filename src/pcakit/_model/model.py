@@ -1,21 +1,26 @@
 """`Model`: the public face of a fit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from pcakit._errors import InputError, counted
-from pcakit._formats import open_table
+from pcakit._formats import names_files, open_table
+from pcakit._formats.output import Outputs, Rows, writing
+from pcakit._model.file import read_model, write_model
 from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation
 from pcakit._model.projection import Projection
-from pcakit._options import count_or_share, vector
+from pcakit._options import by_name, count_or_share, vector
 from pcakit._solvers import Count
 from pcakit._sources import Table
 from pcakit._sources.array import real_array
-from pcakit._types import Array, Floats
+from pcakit._sources.base import DEFAULT_MEMORY
+from pcakit._types import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,13 +32,26 @@ def component_names(count: int) -> list[str]:
 
 def _as_rows(data: Any) -> tuple[Table, bool]:
     """The data as a table, and whether they were a single 1-D row."""
-    if isinstance(data, list | tuple) and data and not isinstance(data[0], str) and np.ndim(data[0]) == 0:
-        data = data if hasattr(data[0], "__fspath__") else real_array(data)
+    if isinstance(data, list | tuple) and data and not names_files(data) and np.ndim(data[0]) == 0:
+        data = real_array(data)
     if hasattr(data, "to_frame") and hasattr(data, "index"):  # a row of a pandas frame, with its names
         return open_table(data.to_frame().T), True
     if len(getattr(data, "shape", ())) == 1:
         return open_table(data.reshape(1, -1) if hasattr(data, "nnz") else np.asanyarray(data)[None]), True
     return open_table(data), False
+
+
+def _gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row: bool) -> Any:
+    runs = list(runs)
+    numbers = runs[0].numbers if len(runs) == 1 else np.concatenate([run.numbers for run in runs])
+    if is_row or not as_frame:
+        return numbers[0] if is_row else numbers
+    import pandas as pd
+
+    index = runs[0].row_names
+    if index is not None and not isinstance(index, pd.Index):
+        index = pd.Index([name for run in runs for name in run.row_names.to_list()], name=index.name)
+    return pd.DataFrame(numbers, index, list(names), copy=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +121,7 @@ class Model(Frozen):
         """Components × √variance, as a table of variables by components."""
         import pandas as pd
 
-        loadings = self.components.T * np.sqrt(self.explained_variance) + 0.0
+        loadings = self._loadings()
         return pd.DataFrame(loadings, pd.Index(self.feature_names, name="variable"), component_names(self.n_components))
 
     def summary(self) -> "pd.DataFrame":
@@ -119,7 +137,7 @@ class Model(Frozen):
         }
         return pd.DataFrame(columns, pd.Index(component_names(self.n_components), name="component"))
 
-    def transform(self, data: Any, *, whiten: bool = False) -> Any:
+    def transform(self, data: Any, *, whiten: bool = False, out: str | os.PathLike[str] | None = None) -> Any:
         """The scores of rows, prepared as the training rows were.
 
         Parameters
@@ -128,6 +146,9 @@ class Model(Frozen):
             Named columns are matched by name, and extra ones are ignored.
         whiten : bool
             Divide each score by its standard deviation. Components with no variance score 0.
+        out : path, optional
+            Stream the scores, with row names and labels, to this .csv, .tsv, .parquet, .xlsx or .npy file,
+            and return None.
 
         Returns
         -------
@@ -135,17 +156,14 @@ class Model(Frozen):
             A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
         """
         table, is_row = _as_rows(data)
-        projection, directions = Projection(self._layout, self._preparation, table), self._directions(whiten)
-        parts = [(projection.scores(part, directions), part.row_names()) for part in table.parts()]
-        projection.warn_of_gaps()
-        scores = parts[0][0] if len(parts) == 1 else np.concatenate([scores for scores, _ in parts])
-        if is_row or not table.labelled:
-            return scores[0] if is_row else scores
-        import pandas as pd
+        names = component_names(self.n_components)
+        if out is None:
+            return _gathered(self._scores(table, whiten), names, table.labelled, is_row)
+        from pcakit._formats.writers import TableOutput
 
-        names = [names for _, names in parts if names is not None]
-        index = None if not names else names[0].append(names[1:]) if names[1:] else names[0]
-        return pd.DataFrame(scores, index, component_names(self.n_components), copy=False)
+        with Outputs(table.files) as outputs:
+            TableOutput(outputs, out).write(self._scores(table, whiten, with_labels=True), names)
+        return None
 
     def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:
         """Rows rebuilt from their scores, in the data's units. Set `whiten` if the scores were whitened.
@@ -154,21 +172,7 @@ class Model(Frozen):
         An array gives an array, and a frame with columns PC1, PC2, … a pandas frame of the variables.
         """
         table, is_row = _as_rows(scores)
-        k = self.n_components
-        names = tuple(component_names(k)) if "PC1" in (table.names or ()) else None
-        columns = Layout(k, np.arange(k), names, np.arange(0)).find_in(table)
-        values = table.to_array(columns)
-        how = self._preparation
-        directions = self.components * (np.sqrt(self.explained_variance)[:, None] if whiten else 1) * how.scale
-        rows: Array = values @ directions.astype(values.dtype)
-        rows += how.mean
-        if how.log1p:
-            np.expm1(rows, out=rows)
-        if is_row or not table.labelled:
-            return rows[0] if is_row else rows
-        import pandas as pd
-
-        return pd.DataFrame(rows, table.row_names(), list(self.feature_names), copy=False)
+        return _gathered(self._rebuilt(table, whiten), self.feature_names, table.labelled, is_row)
 
     def reconstruction_error(self, data: Any) -> Any:
         """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
@@ -194,7 +198,7 @@ class Model(Frozen):
 
         Raises `InputError`, with the bounds that are known, if the answer depends on components not kept.
         """
-        u = vector("direction", direction)
+        u = vector("direction", by_name("direction", direction, self._layout.names and self.feature_names))
         if len(u) != len(self.mean) or not 0 < np.abs(u).max() < np.inf:
             raise InputError(f"direction must be {len(self.mean):,} finite numbers, one a variable, not all zero.")
         u /= np.abs(u).max()
@@ -217,7 +221,9 @@ class Model(Frozen):
         """The model with only its first `k` components, or the fewest that keep the share `k`."""
         wanted = count_or_share(k) or self.n_components
         if isinstance(wanted, float):
-            count = Count.of_share(wanted, self.n_components + 1).among(self.explained_variance_ratio)
+            count = Count.of_share(wanted, self.n_components + 1, narrow=self._preparation.narrow).among(
+                self.explained_variance_ratio
+            )
         else:
             count = wanted
         if count is None or count > self.n_components:
@@ -238,6 +244,11 @@ class Model(Frozen):
         matrix = np.ascontiguousarray((self._directions(whiten) / how.scale).T)
         return matrix, -how.mean @ matrix
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, under exactly this name, for `pcakit.load`. The file holds no pickle and no data."""
+        with Outputs() as outputs, writing(os.fspath(path)):
+            self._write(outputs.claim(path))
+
     def __repr__(self) -> str:
         rows = "" if self.n_samples is None else f"{counted(self.n_samples, 'row')} × "
         return (
@@ -245,17 +256,49 @@ class Model(Frozen):
             f"{counted(len(self.mean), 'variable')}, {self.explained_variance_ratio.sum():.1%} of the variance>"
         )
 
+    def _loadings(self) -> Floats:
+        return self.components.T * np.sqrt(self.explained_variance) + 0.0
+
     def _directions(self, whiten: bool) -> Floats:
         if not whiten:
             return self.components
         deviation = np.sqrt(self.explained_variance)
         return self.components / np.where(deviation > 0, deviation, np.inf)[:, None]
 
+    def _scores(
+        self, table: Table, whiten: bool, with_labels: bool = False, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Rows]:
+        projection, directions = Projection(self._layout, self._preparation, table, memory), self._directions(whiten)
+        for part in projection.parts(with_labels):
+            yield Rows(projection.scores(part, directions), part.row_names, part.labels)
+
+    def _rebuilt(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
+        k, how = self.n_components, self._preparation
+        names = tuple(component_names(k)) if "PC1" in (table.names or ()) else None
+        columns = Layout(k, np.arange(k), names).find_in(table)
+        table.check_numeric(columns)
+        others = [
+            i for i in range(table.n_columns) if i != table.id_column and not re.fullmatch(r"PC\d+", table.name(i))
+        ]
+        labels = np.array(others if with_labels and names else [], np.intp)
+        directions = self.components * (np.sqrt(self.explained_variance)[:, None] if whiten else 1) * how.scale
+        for part in table.parts(columns, labels):
+            scores = part.to_array()
+            # The rows are far wider than their scores, so a file gets them a few at a time.
+            step = max(1, (1 << 21) // len(how.mean)) if with_labels else max(1, len(scores))
+            for first in range(0, max(1, len(scores)), step):
+                run = slice(first, first + step)
+                rows = scores[run] @ directions.astype(scores.dtype)
+                rows += how.mean
+                row_names = None if part.row_names is None else part.row_names[run]
+                yield Rows(np.expm1(rows) if how.log1p else rows, row_names, [label[run] for label in part.labels])
+
     def _each_row(self, table: Table, measure: Callable[[Floats], Floats]) -> Floats:
         projection = Projection(self._layout, self._preparation, table)
-        results = np.concatenate([projection.each_row(part, measure) for part in table.parts()])
-        projection.warn_of_gaps()
-        return results
+        return np.concatenate([projection.each_row(part, measure) for part in projection.parts()])
+
+    def _write(self, file: IO[bytes]) -> None:
+        write_model(file, {field.name.lstrip("_"): getattr(self, field.name) for field in fields(self)})
 
     def _leading(self, count: int) -> "Model":
         return replace(
@@ -264,3 +307,9 @@ class Model(Frozen):
             explained_variance=self.explained_variance[:count].copy(),
             accuracy=replace(self.accuracy, residuals=self.accuracy.residuals[:count].copy()),
         )
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model that `Model.save` or `pcakit fit --model` wrote, in this or any earlier release."""
+    contents = read_model(path)
+    return Model(*(contents[field.name.lstrip("_")] for field in fields(Model)))

@@ -68,6 +68,7 @@ class Preparation(Frozen):
     weight_squares: float = 0.0  # Σw²
     n_rows: int = 0  # read, whether or not they took part
     n_gaps: int = 0
+    narrow: bool = False  # whether the data were float32 or float16
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,8 @@ class Layout(Frozen):
     width: int  # of the training table
     positions: Positions  # of the columns read, in the training table
     names: tuple[str, ...] | None  # of the columns read, if they had any
-    labels: Positions  # the columns that travelled along
-    #: The variables among the columns read. The others only count towards each row's total.
+    labels: tuple[str, ...] = ()  # the columns that travelled along
+    #: The variables among the columns read. The others only count towards each row's total and gaps.
     keep: Positions | None = None
 
     def name(self, column: int) -> str:
@@ -86,6 +87,15 @@ class Layout(Frozen):
 
     def variable_name(self, variable: int) -> str:
         return self.name(variable if self.keep is None else int(self.keep[variable]))
+
+    def labels_in(self, table: Table, read: Positions) -> Positions:
+        """The columns that go beside the scores: all but numbers that were not labels in training."""
+        is_label = np.ones(table.n_columns, bool)
+        trained = set(self.labels)
+        numeric = table.numeric()
+        is_label[numeric] = [table.name(column) in trained for column in numeric] if trained else False
+        is_label[read] = False
+        return np.flatnonzero(is_label & (np.arange(table.n_columns) != table.id_column))
 
     def find_in(self, table: Table) -> Positions:
         """The positions in `table` of the columns read: by name if both sides have names, else by place."""
@@ -102,9 +112,9 @@ class Layout(Frozen):
                 raise InputError(
                     f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. {hint}"
                 )
-        if table.n_columns == self.width and (self.names is None or n_read < self.width):
+        if table.n_columns == self.width:
             return self.positions
-        if len(numeric := table.numeric()) == n_read:
+        if len(numeric := np.setdiff1d(table.numeric(), [table.id_column] * (table.id_column is not None))) == n_read:
             return numeric
         also = "" if n_read == self.width else f", or all {self.width:,} of the table that it was fitted to"
         raise InputError(

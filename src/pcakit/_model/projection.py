@@ -14,29 +14,32 @@ from pcakit._errors import counted, warn
 from pcakit._model.parts import Layout, Preparation
 from pcakit._operator import Cleaning, Operator, Reader, fits_float32
 from pcakit._sources import Table
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Part, is_narrow
 from pcakit._threads import Workers, default_threads
 from pcakit._types import ROWS, Array, Floats
-
-#: Cells made dense at a time.
-_STRIP_CELLS = 1 << 18
 
 
 class Projection:
     """Takes a table a part at a time, and counts its gaps for one warning at the end."""
 
-    def __init__(self, layout: Layout, preparation: Preparation, table: Table) -> None:
-        self._layout, self._preparation = layout, preparation
+    def __init__(self, layout: Layout, preparation: Preparation, table: Table, memory: float = DEFAULT_MEMORY) -> None:
+        self._layout, self._preparation, self._table, self._memory = layout, preparation, table, memory
         self._columns = layout.find_in(table)
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = 0
 
+    def parts(self, with_labels: bool = False) -> Iterator[Part]:
+        labels = self._layout.labels_in(self._table, self._columns) if with_labels else NO_COLUMNS
+        yield from self._table.parts(self._columns, labels, self._memory)
+        self._warn_of_gaps()
+
     @contextmanager
-    def _reading(self, part: Table, uses_blas: bool) -> Iterator[Reader]:
-        source, how = part.source(self._columns), self._preparation
+    def _reading(self, part: Part, uses_blas: bool) -> Iterator[Reader]:
+        how = self._preparation
         cleaning = Cleaning(normalize=how.normalize, log1p=how.log1p, keep=self._layout.keep)
         threads = 1 if uses_blas or _kernels.name == "numpy" else default_threads()
         with Workers(threads, limit_blas=False) as workers:
-            yield Reader(source, cleaning, workers, 1e9, self._layout.name, part.first_row)
+            yield Reader(part.source, cleaning, workers, self._memory, self._layout.name, part.first_row)
 
     def _allow_for_gaps(self, reader: Reader) -> Array:
         """Check every cell, and have the reader fill gaps from now on. Returns the rows that get no result."""
@@ -56,16 +59,16 @@ class Projection:
         reader.cleaning = replace(cleaning, fill=self._preparation.fill)
         return np.flatnonzero(gaps) if missing == "drop" else np.array([], int)
 
-    def scores(self, part: Table, directions: Floats) -> Array:
+    def scores(self, part: Part, directions: Floats) -> Array:
         how = self._preparation
         with self._reading(part, uses_blas=False) as reader:
             source = reader.source
-            dtype: Any = np.float32 if source.dtype.kind == "f" and source.dtype.itemsize <= 4 else np.float64
+            dtype: Any = np.float32 if is_narrow(source.dtype) else np.float64
             single = dtype == np.float32 and fits_float32(how.mean, how.deviation, how.scale)
             operator = Operator(reader, source.n_rows, how.mean, 0 * how.mean, how.deviation, 1 / how.scale, single)
             # A gap or an infinity spoils its row's scores, so clean data need no separate check.
             scores = np.ascontiguousarray(operator.carry(ROWS, directions, dtype).T)
-            if how.normalize or not np.isfinite(scores[:, :1]).all():
+            if self._layout.keep is not None or not np.isfinite(scores[:, :1]).all():
                 unscored = self._allow_for_gaps(reader)
                 if not np.isfinite(scores[:, :1]).all():
                     operator.single = False
@@ -73,24 +76,22 @@ class Projection:
                 scores[unscored] = np.nan
         return scores
 
-    def each_row(self, part: Table, measure: Callable[[Floats], Floats]) -> Floats:
+    def each_row(self, part: Part, measure: Callable[[Floats], Floats]) -> Floats:
         """One number for each row, which `measure` gives for dense strips of cleaned, centred rows."""
         mean = self._preparation.mean
-        step = max(1, _STRIP_CELLS // len(mean))
         with self._reading(part, uses_blas=True) as reader:
             unscored = self._allow_for_gaps(reader)
             results = np.empty(reader.source.n_rows)
 
             def fill(_: None, block: Block) -> None:
-                for first in range(0, block.shape[0], step):
-                    strip = slice(first, first + step)
-                    results[block.lines][strip] = measure(block.toarray(strip) - mean)
+                for lines, rows in block.strips():
+                    results[block.lines][lines] = measure(rows - mean)
 
             reader.fold(ROWS, lambda: None, fill, lambda *_: None)
         results[unscored] = np.nan
         return results
 
-    def warn_of_gaps(self) -> None:
+    def _warn_of_gaps(self) -> None:
         rows = counted(self._n_rows_with_gaps, "row")
         if self._n_gaps and self._preparation.missing is None:
             warn(f"Filled {counted(self._n_gaps, 'missing value')} in {rows} with the training means.")

@@ -11,12 +11,9 @@ from numpy.typing import DTypeLike
 from pcakit._blocks import Block
 from pcakit._operator.gram import Gram, GramSum, gram_cells
 from pcakit._operator.reader import Reader
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, other
 
 State = TypeVar("State")
-
-#: Cells made dense at a time for QR.
-_QR_CELLS = 1 << 18
 
 
 class _Piece(NamedTuple):
@@ -42,10 +39,9 @@ class _Piece(NamedTuple):
             out += product
         return scores
 
-    def dense_strips(self, step: int) -> Iterator[Floats]:
-        for first in range(0, len(self.line_scale), step):
-            lines = slice(first, first + step)
-            strip = self.block.toarray(lines) - self.line_term[lines, None] * self.place_term
+    def dense_strips(self) -> Iterator[Floats]:
+        for lines, strip in self.block.strips(self.block.shape[1]):
+            strip -= self.line_term[lines, None] * self.place_term
             yield strip * self.line_scale[lines, None] * self.place_scale
 
 
@@ -102,13 +98,13 @@ class Operator:
             _product_cells(width),
         )
 
-    def fuses(self, side: Axis) -> bool:
-        """Whether `apply` takes one pass rather than two."""
-        return other(side) in self.reader.source.axes
+    def passes(self, side: Axis) -> int:
+        """That `apply` takes."""
+        return 1 if other(side) in self.reader.source.axes else 2
 
     def apply(self, side: Axis, vectors: Floats) -> Floats:
         """Each vector times AᵀA or AAᵀ."""
-        if not self.fuses(side):
+        if self.passes(side) == 2:
             return self.carry(side, self.carry(other(side), vectors))
         return self._sum(other(side), len(vectors), lambda out, piece: piece.multiply(vectors, None, out, self.single))
 
@@ -161,7 +157,7 @@ class Operator:
             held[:] = [triangle_of(held + strips)]
 
         def add(held: list[Floats], piece: _Piece) -> None:
-            for strip in piece.dense_strips(max(size, _QR_CELLS // size)):
+            for strip in piece.dense_strips():
                 held.append(strip)
                 if sum(map(len, held)) >= 3 * size:
                     stack(held, [])
@@ -179,10 +175,6 @@ def fits_float32(*magnitudes: Floats) -> bool:
     """Whether squares and long sums of numbers of these sizes stay far inside float32's range."""
     sizes = np.abs(np.concatenate(magnitudes))
     return bool(((sizes < 1e12) & ((sizes > 1e-12) | (sizes == 0))).all())
-
-
-def other(axis: Axis) -> Axis:
-    return COLUMNS if axis == ROWS else ROWS
 
 
 def _product_cells(width: int) -> float | None:

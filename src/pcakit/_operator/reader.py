@@ -24,6 +24,7 @@ VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
 class Cleaning:
     """The steps before centring, in their order."""
 
+    allele_counts: bool = False  # refuse anything outside 0 to 2
     drop_gaps: bool = False  # give rows with gaps no weight
     normalize: float | None = None
     log1p: bool = False
@@ -34,7 +35,7 @@ class Cleaning:
     def cost(self) -> float:
         """Seconds for each stored cell, for the planner."""
         steps = self.drop_gaps, self.normalize, self.log1p, self.keep is not None, self.fill is not None
-        return 2e-9 * sum(map(bool, steps))
+        return 2e-9 * (self.allele_counts + sum(map(bool, steps)))
 
 
 class Reader:
@@ -51,6 +52,8 @@ class Reader:
         self.name = name  # of the source's column at a position
         self.first_row = first_row  # where the source is a part of a larger table
         self.n_passes = 0
+        #: Told the pass's number and the share of it that a block adds.
+        self.on_block: Callable[[int, float], None] | None = None
         self._empty_rows: dict[int, int] = {}
         self._row_facts: Floats | None = None
         self._cache: dict[tuple[Axis, int, int], Block] = {}
@@ -91,9 +94,11 @@ class Reader:
             self._row_facts = self._gather_row_facts()
 
         def clean_and_step(state: State, load: Loader) -> None:
-            block = self._cleaned(load())
-            if block.shape[0]:
+            raw = load()
+            if (block := self._cleaned(raw)).shape[0]:
                 step(state, block)
+            if self.on_block is not None:
+                self.on_block(self.n_passes, raw.shape[0] / self.source.size(axis))
 
         lanes = int(max(1, min(self.workers.threads, self.memory / 2 // max(1, state_bytes))))
         self.n_passes += 1
@@ -147,6 +152,11 @@ class Reader:
 
     def clean(self, block: Block) -> Block:
         cleaning = self.cleaning
+        if cleaning.allele_counts:
+            outside = (block.values < 0) | (block.values > 2)
+            self.refuse(
+                block, outside, "Binomial scaling needs allele counts from 0 to 2. Write a missing call as NaN."
+            )
         if cleaning.normalize:
             self.refuse(block, block.values < 0, "normalize is for counts, which cannot be negative.")
             self.refuse_infinity(block)

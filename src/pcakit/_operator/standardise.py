@@ -39,13 +39,15 @@ def standardise(
     scale: Scale,
     ddof: float,
     top_variable: int | None,
+    cell_error: float,
     name: Callable[[int], str],
 ) -> Standardisation:
+    """A column that varies by no more than the cleaning's own relative `cell_error` counts as constant."""
     divisor = _divisor(found, ddof)
     spread, columns, keep = found.spread, np.arange(len(found.spread.weight)), None
     if top_variable is not None and top_variable < len(columns):
         observed_variance = spread.squares / np.where(spread.weight > ddof, spread.weight - ddof, np.inf)
-        columns = keep = np.sort(np.argsort(-observed_variance, kind="stable")[:top_variable])
+        columns = keep = _most_variable(observed_variance, top_variable)
         spread = Spread(*(part[keep] for part in spread))
         scale = scale[keep] if isinstance(scale, np.ndarray) else scale
 
@@ -56,13 +58,13 @@ def standardise(
     refuse(spread.weight == 0, "Every value is missing in {}. Leave such a column out with exclude.")
     fill = spread.origin + spread.offset
     own_variance = spread.squares / divisor  # filled cells sit at the mean and add nothing
+    own_variance[np.sqrt(own_variance) <= cell_error * np.abs(fill)] = 0
     if scale is not False or own_variance.max() < _TINY:
+        size = np.abs(spread.origin) + np.abs(spread.offset)
         refuse(
-            (own_variance < _TINY) & ((own_variance > 0) | ((fill != 0) & (np.abs(fill) < 1e-140))),
+            (own_variance < _TINY) & ((own_variance > 0) | ((size > 0) & (size < 1e-140))),
             "The squares of {} underflow float64. Multiply by a power of ten; values down to 1e-150 are fine.",
         )
-    if isinstance(scale, str) and scale == "binomial":
-        refuse((fill < 0) | (fill > 2), "Binomial scaling needs allele counts from 0 to 2, unlike {}.")
     deviation = np.sqrt(own_variance)
     divide_by = _scale(scale, fill, deviation)
     variance = (deviation / divide_by) ** 2
@@ -73,6 +75,13 @@ def standardise(
     mean = fill if center else np.zeros(len(fill))
     remainder = (spread.origin - fill) + spread.offset if center else mean
     return Standardisation(keep, fill, mean, remainder, divide_by, deviation, variance, center, divisor)
+
+
+def _most_variable(variance: Floats, count: int) -> Positions:
+    """Ties are common in counts, and rounding must not break them: they go to the earlier column."""
+    cutoff = np.partition(variance, -count)[-count]
+    tied = np.abs(variance - cutoff) <= 1e-10 * cutoff
+    return np.sort(np.argsort(-np.where(tied, cutoff, variance), kind="stable")[:count])
 
 
 def check_enough_rows(n_rows: int) -> None:
@@ -90,7 +99,7 @@ def _divisor(found: Survey, ddof: float) -> float:
             f"PCA needs at least 2 rows, and {found.n_counted} of {found.n_rows:,} are left without those of "
             "weight zero and those dropped for gaps. Check the weights, or use missing='mean'."
         )
-    if found.weight <= ddof * (1 + 1e-9):
+    if found.weight <= ddof * (1 + 1e-5):
         raise InputError(
             f"The rows' weights add up to {found.weight:g}, and the divisor is that less ddof={ddof:g}. "
             "A weight counts as that many rows: for weights that are shares, use ddof=0."

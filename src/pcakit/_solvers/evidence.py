@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcakit._operator import Operator
-from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
+from pcakit._operator.gram import ROUNDOFF
 from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
 from pcakit._types import COLUMNS, Floats
@@ -24,7 +24,7 @@ def passes_left(operator: Operator, goal: Goal) -> int:
 
 
 def can_measure(operator: Operator, goal: Goal) -> bool:
-    return passes_left(operator, goal) >= (1 if operator.fuses(COLUMNS) else 2)
+    return passes_left(operator, goal) >= operator.passes(COLUMNS)
 
 
 def _exact_product(operator: Operator, vectors: Floats) -> Floats:
@@ -47,10 +47,7 @@ def audited(operator: Operator, solution: Solution, goal: Goal, expected: Floats
     each term.
     """
     values, vectors = solution.values, solution.vectors
-    if not can_measure(operator, goal):
-        rounding = 16 * (SINGLE_ROUNDOFF if operator.single else NOISE) * values[0]
-        residuals = solution.residuals + rounding
-    elif len(values) <= 2 * _PROBES or len(values) * operator.reader.source.cells <= _CHEAP:
+    if len(values) <= 2 * _PROBES or len(values) * operator.reader.source.cells <= _CHEAP:
         residuals = row_norms(_exact_product(operator, vectors) - values[:, None] * vectors)
     else:
         yardstick = goal.yardstick(values)

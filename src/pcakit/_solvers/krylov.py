@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcakit._errors import InputError, in_bytes
 from pcakit._operator import Operator
 from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
 from pcakit._solvers.evidence import audited, from_row_side, passes_left
 from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
 from pcakit._types import COLUMNS, ROWS, Axis, Floats
+
+#: Where the spectrum is almost flat, any vector has a small residual. A larger value needs a few steps to show.
+_LEAST_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -121,11 +125,16 @@ def _iterate(
     width, space = len(lanczos.next), operator.size(settings.side)
     roundoff = SINGLE_ROUNDOFF if operator.single else ROUNDOFF
     k = goal.count.most if goal.count.share is None else 1
-    look_at = k
+    look_at, n_steps = k, 0
     while True:
         capacity = min(space, max(min(3 * k + 16 * width, settings.max_basis), k + k // 2 + 4 * width))
+        if 8 * space * min(capacity, lanczos.size + width) > operator.reader.memory:
+            raise InputError(
+                f"That takes more than {k:,} components, whose basis outgrows the memory budget of "
+                f"{in_bytes(operator.reader.memory)}. Raise memory=, or keep fewer components."
+            )
         lanczos.step(capacity)
-        steps -= 1
+        steps, n_steps = steps - 1, n_steps + 1
         full = lanczos.size + len(lanczos.next) > capacity
         if not (full or steps <= 0 or lanczos.size >= min(look_at, space)):
             continue
@@ -133,7 +142,7 @@ def _iterate(
         count = goal.count.among(ritz.values)
         k = count or lanczos.size
         shortfall = np.inf if count is None else _shortfall(ritz, k, goal, roundoff)
-        if shortfall <= 1 or not len(lanczos.next):
+        if (shortfall <= 1 and n_steps >= _LEAST_STEPS) or not len(lanczos.next):
             return ritz, k, max(steps, 0)
         if steps <= 0:
             return ritz, k, -1
@@ -141,18 +150,15 @@ def _iterate(
             lanczos.restart(ritz, k + (lanczos.size - k - width) // 3)
         # A step gains at most about a digit, so a costly look can wait until it might succeed.
         look_cost = 2e-10 * lanczos.size**3 + 5e-8 * lanczos.size**2
-        wait = min(np.log10(shortfall), 10 * look_cost / settings.step_seconds)
+        wait = min(np.log10(max(1, shortfall)), 10 * look_cost / settings.step_seconds)
         look_at = lanczos.size + width * max(1, int(wait))
 
 
 def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution:
     side, rng = settings.side, np.random.default_rng(goal.seed)
     space = operator.size(side)
-    after = (side == ROWS) + (1 if operator.fuses(COLUMNS) else 2)  # passes to carry across and to audit
-    steps = max(
-        1,
-        min(settings.max_steps, (passes_left(operator, goal) - after) // (1 if operator.fuses(side) else 2)),
-    )
+    after = (side == ROWS) + operator.passes(COLUMNS)  # to carry across and to audit
+    steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
     # With few passes to spend, each must bring more vectors.
     width = max(settings.width, -(-2 * goal.count.most // steps) if goal.count.share is None else 1)
     while True:

@@ -6,9 +6,10 @@ from pcakit._blocks.sparse import DENSE_GRAM_FROM
 from pcakit._errors import InputError, in_bytes
 from pcakit._solvers.goal import Count
 from pcakit._solvers.krylov import KrylovSettings
-from pcakit._types import COLUMNS, ROWS, Axis
+from pcakit._types import COLUMNS, ROWS, Axis, other
 
 SOLVERS = ("covariance", "gram", "krylov", "svd")
+_ONE_PASS_COLUMNS = 4096
 
 # Rough rates of one core. Only their ratios matter.
 _GRAM_FLOPS = 45e9  # float64; float32 is twice that
@@ -32,6 +33,8 @@ class Problem:
     threads: int
     memory: float
     max_passes: int
+    #: Whether the data are read from a file, where one pass is worth far more than its arithmetic says.
+    on_disk: bool = False
 
     @property
     def cells(self) -> float:
@@ -101,7 +104,7 @@ def _krylov(p: Problem, side: Axis, width: int) -> tuple[Estimate, KrylovSetting
     k, space = p.likely_count, p.size(side)
     steps = min(13 + 2.2 * k / width, space / width + 1)
     basis = min(steps * width, 3 * k + 16 * width)
-    fuses = (COLUMNS if side == ROWS else ROWS) in p.axes
+    fuses = other(side) in p.axes
     product = _product_seconds(p, width) if fuses else 2 * _product_seconds(p, width // 2)
     if p.axes[0] == side:
         product *= 1.2  # the vectors run across the layout in memory
@@ -132,13 +135,15 @@ def plan(p: Problem, solver: str) -> Plan:
 
     def cost(name: str) -> float:
         estimate = estimates[name]
+        if name == "covariance" and p.on_disk and p.n_columns <= min(_ONE_PASS_COLUMNS, p.n_rows):
+            return 0
         # A direct solver's time does not depend on the spectrum, and a lean one is worth some waiting.
         risk = 1 if name != "krylov" else 1.3 if p.max_passes >= 30 else 100
         return estimate.seconds * risk * (2 if estimate.bytes > 0.25 * p.nbytes + 100e6 else 1)
 
     if not fitting or solver not in ("auto", *fitting):
         name = min(SOLVERS, key=lambda name: estimates[name].bytes) if solver == "auto" else solver
-        remedy = "Raise memory, or keep fewer components" + (" or use solver='auto'." if fitting else ".")
+        remedy = "Raise memory=, or keep fewer components" + (" or use solver='auto'." if fitting else ".")
         raise InputError(
             f"The {name} solver needs about {in_bytes(estimates[name].bytes)} for {p.n_rows:,} rows × "
             f"{p.n_columns:,} columns, and the memory budget is {in_bytes(p.memory)}. {remedy}"

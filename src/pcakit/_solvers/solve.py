@@ -16,8 +16,6 @@ def solve(operator: Operator, goal: Goal, plan: Plan) -> Solution:
     def run(solver: str) -> Solution:
         if solver == "svd":
             operator.single = False
-        if solver != "covariance":
-            operator.reader.source = operator.reader.source.for_many_passes()
         return krylov(operator, goal, plan.krylov) if solver == "krylov" else _DIRECT[solver](operator, goal)
 
     def attempt(solver: str) -> Solution:

@@ -23,6 +23,14 @@ def check_real(dtype: np.dtype[Any], what: str = "The data") -> None:
         )
 
 
+def check_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise InputError(
+            f"The data have shape {shape}, and PCA needs rows × columns. "
+            "Reshape them to one row for each observation, as with data.reshape(len(data), -1)."
+        )
+
+
 def real_array(data: Any, what: str = "The data") -> Array:
     """`data` as an array of real numbers, with no copy if it is one already."""
     try:
@@ -57,11 +65,7 @@ def _numbers_in(objects: Array, what: str) -> Floats:
 class ArrayTable(MemoryTable):
     def __init__(self, data: Any) -> None:
         self.array = real_array(data)
-        if self.array.ndim != 2:
-            raise InputError(
-                f"The data have shape {self.array.shape}, and PCA needs rows × columns. "
-                "Reshape them to one row for each observation, as with data.reshape(len(data), -1)."
-            )
+        check_two_dimensions(self.array.shape)
         self.n_rows, self.n_columns = self.array.shape
 
     def select(self, columns: Positions, weights: Floats | None) -> "ArraySource":

@@ -3,25 +3,48 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pcakit._blocks import Block, DenseBlock
-from pcakit._errors import InputError
+from pcakit._errors import InputError, listed
 from pcakit._threads import Workers
-from pcakit._types import ROWS, Array, Axis, Floats, Positions
+from pcakit._types import ROWS, Array, Axis, Floats, Positions, other
 
 if TYPE_CHECKING:
-    import pandas as pd
+    import polars as pl
 
 State = TypeVar("State")
 #: Loads one block. It is called on a worker thread.
 Loader = Callable[[], Block]
+#: The budget where no `memory` is given.
+DEFAULT_MEMORY = 1e9
+NO_COLUMNS = np.arange(0)
 
 
 def default_name(position: int) -> str:
     return f"V{position + 1}"
+
+
+def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names with repeats numbered (a, a_2, …), and a note if there were any."""
+    taken, seen, result = set(names), set(), []
+    for name in names:
+        fresh, count = name, 1
+        while name in seen and fresh in taken:
+            count += 1
+            fresh = f"{name}_{count}"
+        seen.add(name)
+        taken.add(fresh)
+        result.append(fresh)
+    renamed = [fresh for fresh, name in zip(result, names, strict=True) if fresh != name]
+    return result, [f"Repeated column names were numbered: {listed(renamed)}."] if renamed else []
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    """float32 or float16, which have a looser tolerance and give float32 scores."""
+    return dtype.kind == "f" and dtype.itemsize <= 4
 
 
 def as_floats(values: Array) -> Array:
@@ -44,7 +67,7 @@ def check_weights(weights: Floats, first_row: int = 0) -> Floats:
 class Source(ABC):
     """The chosen columns of a table as numbers, with the rows' weights."""
 
-    n_rows: int  # an estimate for a stream, until it has been read once
+    n_rows: int
     n_columns: int
     dtype: np.dtype[Any]
     #: The axes along which blocks are cheap, the cheapest first.
@@ -54,6 +77,8 @@ class Source(ABC):
     density: float = 1.0
     #: Seconds that loading a stored cell takes, for the planner. Zero where blocks are views.
     load_cost: float = 0.0
+    on_disk: bool = False
+    #: Whether `n_rows` is only a guess before the first pass.
     is_stream: bool = False
 
     @property
@@ -75,9 +100,9 @@ class Source(ABC):
     def sample(self, n_rows: int) -> Block:
         """At most this many rows, for hints only."""
 
-    def for_many_passes(self) -> "Source":
-        """The same numbers, where reading them again, by rows or by columns, is affordable."""
-        return self
+    def expect_many_passes(self) -> None:
+        """A hint that the numbers are worth keeping once they have been parsed."""
+        return
 
     def close(self) -> None:
         """Release any temporary file."""
@@ -114,7 +139,7 @@ class SliceableSource(Source):
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         """Where blocks begin, and the last one ends."""
         n_lines = self.size(axis)
-        step = max(8, -(-cells // max(1, self.size(1 if axis == ROWS else 0))))
+        step = max(8, -(-cells // max(1, self.size(other(axis)))))
         return [*range(0, n_lines, step), n_lines]
 
     def batches(self, axis: Axis, cells: int) -> Iterator[Sequence[Loader]]:
@@ -128,18 +153,38 @@ class SliceableSource(Source):
         return self.weights[lines] if self.weights is not None and axis == ROWS else self.weights
 
 
+class Part(NamedTuple):
+    """A run of a table's rows that fits in memory."""
+
+    source: SliceableSource
+    first_row: int
+    row_names: Any  # a Polars series, a pandas index, or None
+    labels: list["pl.Series"]
+
+    def to_array(self) -> Array:
+        dtype = np.float32 if is_narrow(self.source.dtype) else np.float64
+        return self.source.load(ROWS, slice(0, self.source.n_rows)).toarray().astype(dtype, copy=False)
+
+
 class Table(ABC):
     """Rows and columns as the user holds them. Only some columns may be numbers."""
 
+    n_rows: int  # for a stream, a guess
     n_columns: int
     #: None where the columns have no names of their own.
     names: Sequence[str] | None = None
+    #: The column that names the rows.
+    id_column: int | None = None
     #: What a user should know about how the data were taken in.
     notes: Sequence[str] = ()
     #: Whether scores come back as a frame.
     labelled: bool = False
-    #: Where the table is a part of a larger one.
-    first_row: int = 0
+    #: The files behind it, and how they were read.
+    files: Sequence[str] = ()
+    description: str = ""
+
+    def __repr__(self) -> str:
+        return f"<pcakit table: {', '.join(self.files)} ({self.description})>"
 
     def name(self, position: int) -> str:
         return default_name(position) if self.names is None else self.names[position]
@@ -148,41 +193,58 @@ class Table(ABC):
         return np.arange(self.n_columns)
 
     def check_numeric(self, columns: Positions) -> None:
-        """Raise an error that says why, unless all these columns hold real numbers."""
+        """Raise an error that says why, if it is already known that one of these does not hold real numbers."""
         return
 
     @abstractmethod
-    def source(self, columns: Positions, weights: Floats | int | None = None) -> Source:
+    def dtype(self, columns: Positions) -> np.dtype[Any]: ...
+
+    @abstractmethod
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
         """These columns, weighted by a vector or by the column at a position."""
 
-    def to_array(self, columns: Positions) -> Array:
-        """These columns, dense and whole: float32 if they are no wider, else float64."""
-        self.check_numeric(columns)
-        source = self.source(columns)
-        blocks = [load().toarray() for batch in source.batches(ROWS, 1 << 22) for load in batch]
-        narrow = source.dtype.kind == "f" and source.dtype.itemsize <= 4
-        return np.concatenate([np.zeros((0, len(columns))), *blocks], dtype=np.float32 if narrow else float)
-
-    def parts(self) -> Iterator["Table"]:
-        """The table as runs of rows that each fit in memory."""
-        yield self
-
-    def row_names(self) -> "pd.Index[Any] | None":
-        return None
+    @abstractmethod
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        """At least one run of rows, with `columns` as numbers and `labels` as they are."""
 
 
 class MemoryTable(Table):
     """A table whose every row is at hand."""
 
-    n_rows: int
+    #: The rows' names: a Polars series or a pandas index.
+    index: Any = None
 
     @abstractmethod
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource: ...
 
-    def source(self, columns: Positions, weights: Floats | int | None = None) -> SliceableSource:
+    def dtype(self, columns: Positions) -> np.dtype[Any]:
+        return self.select(columns, None).dtype
+
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
         if isinstance(weights, int):
-            column = self.select(np.array([weights]), None).load(ROWS, slice(0, self.n_rows))
-            weights = check_weights(column.toarray()[:, 0])
+            weights = check_weights(self._column(weights, slice(0, self.n_rows)))
         if weights is not None and len(weights) != self.n_rows:
             raise InputError(f"There are {len(weights):,} weights for {self.n_rows:,} rows. Give one a row.")
         return self.select(columns, weights)
+
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        yield Part(self.select(columns, None), 0, *self.annotations(labels, slice(0, self.n_rows)))
+
+    def annotations(self, labels: Positions, rows: slice) -> tuple[Any, list["pl.Series"]]:
+        """These rows' names and labels."""
+        row_names = None if self.index is None else self.index[rows]
+        if self.id_column is not None:
+            row_names = self.label(self.id_column, rows)
+        return row_names, [self.label(int(column), rows) for column in labels]
+
+    def label(self, column: int, rows: slice) -> "pl.Series":
+        import polars as pl
+
+        return pl.Series(self.name(column), self._column(column, rows), nan_to_null=True)
+
+    def _column(self, column: int, rows: slice) -> Floats:
+        return self.select(np.array([column]), None).load(ROWS, rows).toarray()[:, 0]

@@ -39,6 +39,11 @@ class ColumnFinder:
                 f"{option} takes names, ranges such as 'Jan:Dec' or 0-based positions, not {key!r}. "
                 "For a mask, pass numpy.flatnonzero(mask)."
             )
+        if self._table.names is not None and self.positions.get(str(key), key) != key:
+            raise InputError(
+                f"{option}: a number is a 0-based position, but there is also a column named {key}. "
+                f"Give the column's name as text, as in '{key}'."
+            )
         if not -n_columns <= key < n_columns:
             raise InputError(f"{option}: there is no column at position {key}; use 0 to {n_columns - 1}.")
         return int(key) % n_columns
@@ -67,8 +72,7 @@ def choose_variables(
     finder = ColumnFinder(table)
     chosen = table.numeric() if columns is None else np.array(finder.many(columns, "columns"), np.intp)
     left_out = [] if exclude is None else finder.many(exclude, "exclude")
-    if weight_column is not None:
-        left_out.append(weight_column)
+    left_out += [column for column in (weight_column, table.id_column) if column is not None]
     if left_out:
         chosen = chosen[~np.isin(chosen, left_out)]
     if not len(chosen):

@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow frames, through Narwhals. Numeric columns are variables and the rest are labels."""
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,11 +10,12 @@ import numpy as np
 from pcakit._blocks import DenseBlock
 from pcakit._errors import InputError, listed
 from pcakit._sources.array import ArraySource, ArrayTable
-from pcakit._sources.base import MemoryTable, SliceableSource
+from pcakit._sources.base import MemoryTable, SliceableSource, distinct
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
 #: A frame of up to this many cells is converted once, and a larger one a block at a time.
 _CONVERTED_WHOLE = 1 << 22
@@ -21,21 +23,6 @@ _CONVERTED_WHOLE = 1 << 22
 _LEAST_BLOCK_CELLS = 1 << 20
 #: Values of a text column that are tried as numbers.
 _TRIED = 200
-
-
-def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The names with repeats numbered (a, a_2, …), and a note if there were any."""
-    taken, seen, result = set(names), set(), []
-    for name in names:
-        fresh, count = name, 1
-        while name in seen and fresh in taken:
-            count += 1
-            fresh = f"{name}_{count}"
-        seen.add(name)
-        taken.add(fresh)
-        result.append(fresh)
-    renamed = [fresh for fresh, name in zip(result, names, strict=True) if fresh != name]
-    return result, [f"Repeated column names were numbered: {listed(renamed)}."] if renamed else []
 
 
 def _is_number(text: object) -> bool:
@@ -50,7 +37,7 @@ class FrameTable(MemoryTable):
     names: Sequence[str]
 
     def __init__(self, frame: nw.DataFrame[Any], index: "pd.Index[Any] | None" = None) -> None:
-        self.frame, self._index = frame, index
+        self.frame, self.index = frame, index
         self.names = frame.columns
         self.n_rows, self.n_columns = frame.shape
         self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
@@ -65,7 +52,8 @@ class FrameTable(MemoryTable):
             data = data.infer_objects() if (data.dtypes == np.dtype(object)).any() else data.copy(deep=False)
             data.columns, notes = distinct([str(name) for name in data.columns])
             index = data.index
-        elif nw.dependencies.is_pyarrow_table(data):
+        elif type(data).__module__ == "pyarrow.lib":
+            data = sys.modules["pyarrow"].table(data)  # a record batch too
             names, notes = distinct(data.column_names)
             data = data.rename_columns(names)
         try:
@@ -74,7 +62,7 @@ class FrameTable(MemoryTable):
             raise InputError(
                 f"A {type(data).__name__} is not a frame in memory. Collect it into a pandas, Polars or Arrow table."
             ) from None
-        table.notes = notes + table._text_that_looks_numeric()
+        table.notes = notes + table._labels_that_look_numeric()
         return table
 
     def _numpy_dtypes(self) -> list[np.dtype[Any] | None]:
@@ -91,7 +79,10 @@ class FrameTable(MemoryTable):
 
     def _holds_numbers(self, position: int, dtype: Any) -> bool:
         if self._pandas is None:
-            return bool(dtype.is_numeric() or dtype == nw.Boolean)
+            # Arrow stores a pandas index under this name.
+            return not self.names[position].startswith("__index_level_") and bool(
+                dtype.is_numeric() or dtype == nw.Boolean
+            )
         import pandas as pd
 
         column = self._pandas.iloc[:, position]
@@ -100,19 +91,21 @@ class FrameTable(MemoryTable):
             return pd.api.types.infer_dtype(column.dropna()) in numeric
         return bool(column.dtype.kind in "biufc" or dtype.is_numeric())
 
-    def _text_that_looks_numeric(self) -> list[str]:
-        suspects = []
-        for name, dtype in zip(self.names, self._dtypes, strict=True):
-            if dtype is None and self.frame[name].dtype in (nw.String, nw.Object):
-                tried = self.frame[name].head(_TRIED).drop_nulls().to_list()
-                if 2 * sum(map(_is_number, tried)) > len(tried):
-                    suspects.append(name)
-        if not suspects:
-            return []
-        return [
-            f"Mostly numbers, but stored as text and so left out: {listed(suspects)}. "
-            "Convert such a column to a numeric type to make it a variable."
-        ]
+    def _labels_that_look_numeric(self) -> list[str]:
+        notes, suspects = [], []
+        for name in (name for name, dtype in zip(self.names, self._dtypes, strict=True) if dtype is None):
+            column = self.frame[name]
+            if column.dtype in (nw.String, nw.Object):
+                tried = column.head(_TRIED).drop_nulls().to_list()
+                suspects += [name] * (2 * sum(map(_is_number, tried)) > len(tried))
+            elif column.dtype.is_nested():
+                notes.append(f"{name!r} holds lists, and was left out. If they are the data, pass them as a 2-D array.")
+        if suspects:
+            notes.append(
+                f"Mostly numbers, but stored as text and so left out: {listed(suspects)}. "
+                "Convert such a column to a numeric type to make it a variable."
+            )
+        return notes
 
     def numeric(self) -> Positions:
         return np.flatnonzero([dtype is not None for dtype in self._dtypes])
@@ -131,11 +124,17 @@ class FrameTable(MemoryTable):
                     f"Column {name!r} holds {column.dtype} values{such_as}, not numbers. Convert it, or leave it out."
                 )
 
-    def row_names(self) -> "pd.Index[Any] | None":
-        return self._index
+    def dtype(self, columns: Positions) -> np.dtype[Any]:
+        return np.result_type(np.float16, *{self._dtypes[position] for position in columns})
+
+    def label(self, column: int, rows: slice) -> "pl.Series":
+        series: nw.Series[Any] = self.frame[self.names[column]][rows]
+        if self._pandas is not None and series.to_native().dtype == object:
+            series = nw.from_native(series.to_native().astype("string"), series_only=True)
+        return series.to_polars()
 
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
-        dtype = np.result_type(np.float16, *{self._dtypes[position] for position in columns})
+        dtype = self.dtype(columns)
         if self.n_rows * len(columns) <= _CONVERTED_WHOLE:
             return ArraySource(self.to_numpy(slice(None), columns, dtype), None, weights)
         if self._is_one_array():
@@ -154,7 +153,8 @@ class FrameTable(MemoryTable):
         if self._pandas is not None:
             part = self._pandas.iloc[rows].iloc[:, columns]
             return np.asarray(part.to_numpy(dtype=dtype, na_value=np.nan))
-        frame = self.frame[rows, [self.names[position] for position in columns]]
+        picked = np.arange(*rows.indices(self.n_rows)) if rows.step else rows  # Arrow's slices have no step
+        frame = self.frame[picked, [self.names[position] for position in columns]]
         target = nw.Float64 if dtype == np.float64 else nw.Float32
         if any(kind != target for kind in frame.schema.values()):
             frame = frame.select(nw.all().cast(target))

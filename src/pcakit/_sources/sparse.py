@@ -11,7 +11,7 @@ from pcakit._blocks import SparseBlock
 from pcakit._errors import InputError
 from pcakit._sources.array import check_real
 from pcakit._sources.base import MemoryTable, SliceableSource, as_floats
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
 _REBUILD = "Rebuild the matrix from its (values, (rows, columns))."
 #: Entries checked at a time.
@@ -112,7 +112,7 @@ class SparseSource(SliceableSource):
 
     def load(self, axis: Axis, lines: slice) -> SparseBlock:
         matrix, weights = self._matrix, self.weights_of(axis, lines)
-        length = self.size(COLUMNS if axis == ROWS else ROWS)
+        length = self.size(other(axis))
         if axis != self.axes[0] or self._columns is not None or self._repeats or lines.step:
             matrix = self._copy_of(axis, lines)
             starts = matrix.indptr

@@ -1,0 +1,57 @@
+"""The flags that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+OUTPUT, READ, PREPARE, SOLVE = (
+    "Writing files",
+    "Reading the file (guessed if not given)",
+    "Preparing the data",
+    "Solving",
+)
+
+
+def option(panel: str | None, text: str, *names: str, metavar: str = " ") -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+Files = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE...", help="Text, Excel, Parquet, Arrow, .npy, .npz or .mtx; - for standard input."),
+]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pcakit fit --model.")]
+Count = Annotated[
+    str | None, option(None, "Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE")
+]
+Out = Annotated[str, option(None, ".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")]
+Memory = Annotated[str | None, option(SOLVE, "Working memory, such as 500MB.", metavar="SIZE")]
+Progress = Annotated[
+    bool | None, option(SOLVE, "A progress bar (the default on a terminal).", "--progress/--no-progress")
+]
+
+Transpose = Annotated[bool, option(READ, "The observations are in columns.", "--transpose")]
+Labels = Annotated[str | None, option(READ, "A sample sheet to join by row name.", metavar="FILE")]
+IdColumn = Annotated[str | None, option(READ, "The column of row names.", metavar="NAME")]
+Sep = Annotated[str | None, option(READ, "The separator: a character, tab or space.", metavar="SEP")]
+Decimal = Annotated[str | None, option(READ, "The decimal mark: . or ,", metavar="MARK")]
+Encoding = Annotated[str | None, option(READ, "Such as utf-8 or cp1252.", metavar="NAME")]
+Header = Annotated[bool | None, option(READ, "Whether the first row holds names.", "--header/--no-header")]
+SkipRows = Annotated[int | None, option(READ, "Lines above the table.", metavar="N")]
+Na = Annotated[list[str] | None, option(READ, "Another way to write a gap. Repeatable.", metavar="TEXT")]
+Sheet = Annotated[str | None, option(READ, "A sheet's name, or its number from 1.", metavar="NAME")]
+CellRange = Annotated[str | None, option(READ, "A part of the sheet, such as B3:F40.", metavar="RANGE")]
+
+READING = (
+    "transpose",
+    "labels",
+    "id_column",
+    "sep",
+    "decimal",
+    "encoding",
+    "header",
+    "skip_rows",
+    "na",
+    "sheet",
+    "cell_range",
+)

@@ -1,0 +1,222 @@
+"""`scan`: from paths and reading options to a table."""
+
+import codecs
+import glob
+import os
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from pcakit._errors import InputError
+from pcakit._sources import Table
+from pcakit._sources.columns import ColumnFinder, nearest
+from pcakit._sources.disk import writing_temporary
+
+PathLike = str | os.PathLike[str]
+
+_FORMATS = {
+    "spreadsheet": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "Parquet": (".parquet", ".pq", ".parq"),
+    "Arrow": (".arrow", ".arrows", ".feather", ".ipc"),
+    ".npy": (".npy",),
+    ".npz": (".npz",),
+    "Matrix Market": (".mtx", ".mtx.gz", ".mm"),
+}
+_SIGNATURES = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\x93NUMPY": ".npy", b"%%MatrixMarket": "Matrix Market"}
+_CELL_OPTIONS = {"decimal", "header", "skip_rows", "na"}
+_OPTIONS_OF = {
+    "text": _CELL_OPTIONS | {"sep", "encoding"},
+    "spreadsheet": _CELL_OPTIONS | {"sheet", "cell_range"},
+    ".npz": {"sheet"},
+}
+_SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
+
+
+def scan(
+    path_or_paths: PathLike | Iterable[PathLike],
+    *,
+    transpose: bool = False,
+    labels: PathLike | None = None,
+    id_column: str | int | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    na: str | float | Iterable[str | float] | None = None,
+    sheet: str | int | None = None,
+    cell_range: str | None = None,
+) -> Table:
+    """Open a file for `fit` or `Model.transform`, which then stream it. `fit(path)` is `fit(scan(path))`.
+
+    Whatever is not given is worked out from the file. The result is only for passing on: it has no public
+    attributes.
+
+    Parameters
+    ----------
+    path_or_paths : path, glob pattern, "-" for standard input, or several
+        Text (also compressed), Excel, Parquet, Arrow, .npy, .npz or Matrix Market. Several files are one
+        table, matched by column name.
+    transpose : bool
+        The file has a column for each observation, as a genes-by-samples table does.
+    labels : path, optional
+        A sample sheet, whose columns are joined on by row name.
+    id_column : name or 0-based position, optional
+        The file's column of row names.
+    sep, decimal, encoding : str, optional
+        The separator (" " for any run of blanks), the decimal mark, and the text encoding.
+    header : bool, optional
+        Whether the table's first row names its columns.
+    skip_rows : int, optional
+        How many lines lie above the table.
+    na : str, number or several, optional
+        More ways in which the file writes a gap, such as "n.d." or -999.
+    sheet : str or int, optional
+        A spreadsheet's sheet, by name or by its number from 1; or the name of an array in an .npz file.
+    cell_range : str, optional
+        The part of a sheet to read, such as "B3:F40".
+
+    Examples
+    --------
+    >>> import pcakit
+    >>> pcakit.fit(pcakit.scan("examples/wine.csv", na=-999), 2).n_samples
+    178
+    """
+    given = reading_options(
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        skip_rows=skip_rows,
+        na=na,
+        sheet=sheet,
+        cell_range=cell_range,
+    )
+    files = expand([path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths))
+    tables = [_open(file, given) for file in files]
+    table = tables[0]
+    if len(tables) > 1 or transpose or labels is not None:
+        from pcakit._formats import combine
+    if len(tables) > 1:
+        table = combine.stacked(tables, files)
+    if id_column is not None:
+        table.id_column = ColumnFinder(table).one(id_column, "id_column")
+    if transpose:
+        table = combine.transposed(table, files[0])
+    if labels is not None:
+        sheet_file = expand([labels])[0]
+        table = combine.LabelledTable(table, _open(sheet_file, {}, labels_only=True), sheet_file)
+        files.append(sheet_file)
+    table.files = files
+    return table
+
+
+def reading_options(**options: Any) -> dict[str, Any]:
+    """Those that were given, checked and in their standard form."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if "sep" in given:
+        given["sep"] = _SEPARATOR_NAMES.get(given["sep"], given["sep"])
+    if "na" in given:
+        na = given["na"]
+        given["na"] = tuple(
+            str(gap).strip() for gap in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
+        )
+    rules: dict[str, tuple[Callable[[Any], bool], str]] = {
+        "sep": (
+            lambda sep: isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n',
+            "one ASCII character, 'tab' or 'space'",
+        ),
+        "decimal": (lambda mark: mark in (".", ","), "'.' or ','"),
+        "encoding": (_is_encoding, "the name of a text encoding, such as 'utf-8' or 'cp1252'"),
+        "header": (lambda header: isinstance(header, bool), "True or False"),
+        "skip_rows": (lambda count: isinstance(count, Integral) and int(count) >= 0, "a whole number of at least 0"),
+    }
+    for name, (holds, allowed) in rules.items():
+        if name in given and not holds(given[name]):
+            raise InputError(f"{name} must be {allowed}, not {given[name]!r}.")
+    return given
+
+
+def _is_encoding(name: Any) -> bool:
+    try:
+        return isinstance(codecs.encode("a", name), bytes)
+    except (LookupError, TypeError):
+        return False
+
+
+def expand(paths: Sequence[PathLike]) -> list[str]:
+    """The files that these paths and patterns name. A pattern's are in natural order: 2 before 10."""
+    files = []
+    for path in [os.path.expanduser(given) for given in paths]:
+        found = [path] if path == "-" or os.path.exists(path) else glob.glob(path, recursive=True)
+        if not found:
+            folder = Path(path).parent
+            neighbours = sorted(os.listdir(folder)) if folder.is_dir() else []
+            hint = nearest(Path(path).name, neighbours)
+            raise InputError(f"There is no file {path!r}. {hint if hint.startswith('Did') else 'Check the path.'}")
+        files += sorted(found, key=lambda name: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", name)])
+    if not files:
+        raise InputError("No file was given. Pass a path, or a list of them.")
+    if folders := [file for file in files if os.path.isdir(file)]:
+        raise InputError(
+            f"{folders[0]!r} is a folder. Name its files, as in {os.path.join(folders[0], '*.parquet')!r}."
+        )
+    if len({os.path.realpath(file) for file in files}) < len(files):
+        raise InputError("A file is named twice, which would count its rows twice. Name each once.")
+    return files
+
+
+def _open(file: str, given: dict[str, Any], labels_only: bool = False) -> Table:
+    if file != "-" and os.path.isfile(file):
+        return _read(Path(file), file, given, labels_only)
+    # A pipe can be read only once, so its bytes are kept until the table goes.
+    spool = tempfile.NamedTemporaryFile(prefix="pcakit-")  # noqa: SIM115
+    try:
+        with open(file, "rb") if file != "-" else nullcontext(sys.stdin.buffer) as pipe, writing_temporary():
+            shutil.copyfileobj(pipe, spool, 1 << 22)
+            spool.flush()
+        table = _read(Path(spool.name), "standard input" if file == "-" else file, given, labels_only)
+    except BaseException:
+        spool.close()
+        raise
+    weakref.finalize(table, spool.close)
+    return table
+
+
+def _read(path: Path, name: str, given: dict[str, Any], labels_only: bool) -> Table:
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise InputError(f"{name!r} is empty. Check that it was saved whole.")
+    by_content = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
+    by_name = (kind for kind, endings in _FORMATS.items() if name.lower().endswith(endings))
+    kind = next(by_content, None) or next(by_name, "text")
+    if unused := sorted(set(given) - _OPTIONS_OF.get(kind, set())):
+        raise InputError(f"{unused[0]}= does not apply to {name!r}, which is read as {kind}. Leave it out.")
+    if kind in ("text", "spreadsheet"):
+        from pcakit._formats.grid import GridOptions
+
+        options = GridOptions(**given, labels_only=labels_only)
+        if kind == "text":
+            from pcakit._formats.text import TextTable
+
+            return TextTable(path, name, options)
+        from pcakit._formats.excel import SheetTable
+
+        return SheetTable(path, name, options)
+    if kind in ("Parquet", "Arrow"):
+        from pcakit._formats.arrow import ArrowTable
+
+        return ArrowTable(path, name, parquet=kind == "Parquet")
+    from pcakit._formats import arrays
+
+    if kind == ".npz":
+        return arrays.read_npz(path, name, given.get("sheet"))
+    return arrays.read_npy(path, name) if kind == ".npy" else arrays.read_matrix_market(path, name)

@@ -1,0 +1,149 @@
+"""Tables that can only be read from start to end, a chunk of rows at a time."""
+
+from abc import abstractmethod
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pcakit._blocks import Block
+from pcakit._errors import InputError
+from pcakit._sources.array import ArraySource
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Loader, Part, SliceableSource, Source, Table, check_weights
+from pcakit._sources.disk import Spill, source_of
+from pcakit._types import ROWS, Array, Axis, Floats, Positions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Item = TypeVar("Item")
+
+
+class Chunk(NamedTuple):
+    numbers: Array  # rows × variables, with NaN for gaps
+    labels: list["pl.Series"]
+
+
+def chunk_bytes(memory: float) -> int:
+    """Of input to take at a time. Parsing, the chunk in use and the one read ahead cost many times this."""
+    return int(np.clip(memory / 32, 1 << 16, 1 << 24))
+
+
+def read_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+    """The same items, each fetched while the one before it is in use."""
+    with closing(items), ThreadPoolExecutor(1, "pcakit-read") as pool:
+        pending = pool.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, items, None)
+            yield item
+
+
+class StreamTable(Table):
+    labelled = True
+
+    @abstractmethod
+    def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
+        """Runs of rows, each from about `size` bytes of input."""
+
+    def dtype(self, columns: Positions) -> np.dtype[Any]:
+        return np.dtype(float)
+
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
+        source = StreamSource(self, columns, weights, memory)
+        return source.stored() if self.n_rows * self.n_columns * 8 <= chunk_bytes(memory) else source
+
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        named = self.id_column is not None
+        wanted = np.append(labels, self.id_column) if self.id_column is not None else labels
+        first_row = 0
+        with closing(read_ahead(self.chunks(columns, wanted, chunk_bytes(memory)))) as chunks:
+            for numbers, series in chunks:
+                row_names = series[-1] if named else None
+                yield Part(ArraySource(numbers, None, None), first_row, row_names, series[: len(labels)])
+                first_row += len(numbers)
+        if first_row == 0:
+            raise InputError("The file has a header and no rows of data. Check that it was saved whole.")
+
+
+class StreamSource(Source):
+    """Reads its table again for each pass, unless it has been told to keep the numbers."""
+
+    on_disk = is_stream = True
+    load_cost = 5e-10
+
+    def __init__(self, table: StreamTable, columns: Positions, weights: Floats | int | None, memory: float) -> None:
+        self._table, self._columns, self._weights, self._memory = table, columns, weights, memory
+        self.n_rows, self.n_columns, self.dtype = max(2, table.n_rows), len(columns), table.dtype(columns)
+        self._keep = False
+        self._stored: SliceableSource | None = None
+        self._head: ArraySource | None = None
+        self._reading: Generator[tuple[int, ArraySource], None, None] | None = None
+
+    def expect_many_passes(self) -> None:
+        self._keep = True
+
+    def close(self) -> None:
+        if self._reading is not None:
+            self._reading.close()
+        self._stored = None
+
+    def stored(self) -> SliceableSource:
+        if self._stored is None:
+            self._keep = True
+            for _ in self._runs():
+                pass
+        assert self._stored is not None
+        return self._stored
+
+    def batches(self, axis: Axis, cells: int) -> Iterator[Sequence[Loader]]:
+        if self._stored is not None or axis != ROWS:
+            yield from self.stored().batches(axis, cells)
+            return
+        self._reading = self._runs()
+        for first_row, run in self._reading:
+            for batch in run.batches(ROWS, cells):
+                yield [partial(_moved, load, first_row) for load in batch]
+
+    def sample(self, n_rows: int) -> Block:
+        assert self._head is not None, "a stream has a sample only once it has been read"
+        return self._head.sample(n_rows)
+
+    def _runs(self) -> Generator[tuple[int, ArraySource], None, None]:
+        given, d = self._weights, self.n_columns
+        columns = np.append(self._columns, given) if isinstance(given, int) else self._columns
+        spill = Spill(d, self.dtype, self._memory / 8) if self._keep else None
+        n_rows, all_weights = 0, [np.zeros(0)]
+        with closing(read_ahead(self._table.chunks(columns, NO_COLUMNS, chunk_bytes(self._memory)))) as chunks:
+            for numbers, _ in chunks:
+                first_row, n_rows = n_rows, n_rows + len(numbers)
+                weights: Floats | None
+                if isinstance(given, int):
+                    weights = check_weights(numbers[:, d].astype(float), first_row)
+                else:
+                    weights = None if given is None else given[first_row:n_rows]
+                if not len(numbers) or (weights is not None and len(weights) < len(numbers)):
+                    continue  # read on, so that the error can give the number of rows
+                numbers = numbers[:, :d].astype(self.dtype, copy=False)
+                if self._head is None:
+                    self._head = ArraySource(numbers[:500].copy(), None, None)
+                if spill is not None:
+                    spill.add(numbers)
+                    all_weights += [] if weights is None else [weights]
+                yield first_row, ArraySource(numbers, None, weights)
+        if isinstance(given, np.ndarray) and len(given) != n_rows:
+            raise InputError(f"There are {len(given):,} weights for {n_rows:,} rows. Give one a row.")
+        self.n_rows = n_rows
+        if spill is not None:
+            weights = None if given is None else np.concatenate(all_weights)
+            self._stored = source_of(spill.array(), np.arange(d), weights)
+
+
+def _moved(load: Loader, first_row: int) -> Block:
+    block = load()
+    return replace(block, start=first_row + block.start)
