@@ -8,6 +8,9 @@ import polars as pl
 import pyarrow as pa
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+from pcakit._cli.app import app
 
 SOLVERS = ["covariance", "gram", "krylov", "svd"]
 REFERENCE = Path(__file__).parent / "reference"
@@ -112,6 +115,10 @@ def assert_promises(model, x, **options):
     assert (residuals <= 10 * model.accuracy.residuals).all()
     for vector in vectors:
         assert vector[np.abs(vector) >= 0.999 * np.abs(vector).max()][0] > 0
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def aligned(columns, reference):

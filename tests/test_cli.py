@@ -5,15 +5,9 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import pcakit
-from pcakit._cli.app import app
-from tests.helpers import REFERENCE, WINE
-
-
-def command(*arguments, **options):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+from tests.helpers import REFERENCE, WINE, command
 
 
 def test_the_demo():

@@ -151,3 +151,10 @@ def test_a_large_input_is_never_copied(kind):
     finally:
         tracemalloc.stop()
     assert peak < 38e6  # the smallest dense input is 40 MB
+
+
+def test_arrow_tables_of_many_rows_and_with_an_index(as_if_large):
+    x = counts(2000, 12)
+    table = pa.Table.from_pandas(pd.DataFrame(x, np.arange(2000) ** 2))
+    for data in (table, table.to_batches()[0]):
+        assert_promises(pcakit.fit(data, 3), x)

@@ -146,3 +146,23 @@ def test_grid_search_in_two_processes():
     search.fit(wine.drop(columns="cultivar"), wine.cultivar)
     assert search.best_params_ == {"pca__n_components": 5}
     assert search.best_score_ > 0.95
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(("dtype", "size"), [("f8", 1e9), ("f4", 1e4)])
+def test_noise_variance_beside_a_huge_component(method, dtype, size):
+    x = (np.random.default_rng(0).standard_normal((120_000, 5)) * [size, 1, 1, 1, 1]).astype(dtype)
+    exact = np.linalg.svd(x - x.mean(axis=0, dtype=float), compute_uv=False) ** 2 / (len(x) - 1)
+    assert_allclose(getattr(PCA(1), method)(x).noise_variance_, exact[1:].mean(), rtol=1e-6)
+
+
+def test_masked_cells_are_gaps():
+    masked = np.ma.masked_equal([[1, 2], [3, -999], [5, 7], [2, 3]], -999)
+    assert_allclose(PCA(missing="mean").fit(masked).mean_, [2.75, 4])
+
+
+def test_partial_fit_waits_for_enough_rows_and_keeps_the_widest_dtype():
+    pca = PCA(3).partial_fit(X[:1])
+    with pytest.raises(ValueError, match="enough rows"):
+        pca.transform(X)
+    assert pca.partial_fit(X[1:].astype("f4")).components_.dtype == np.float64

@@ -189,3 +189,40 @@ def test_promises_hold(as_if_large, n, d, decay, offset, dtype, solver, containe
     shuffled = pcakit.fit(np.random.default_rng(0).permutation(x), k, scale=scale)
     floor = 1e-10 * model.explained_variance[0]
     assert_allclose(shuffled.explained_variance, model.explained_variance, rtol=model.accuracy.tol, atol=floor)
+
+
+@pytest.mark.parametrize("container", ["c", "csr", "csc"])
+@pytest.mark.parametrize(("first", "weight"), [(1, 1e-6), (1, 1e-12), (0, 1e-30)])
+def test_a_light_row_far_from_the_rest(container, first, weight):
+    x, weights = three_columns() + np.array([1e9, 0, 0]), np.r_[weight, np.ones(999)]
+    x[0, 0] = first
+    assert_promises(pcakit.fit(CONTAINERS[container](x), 1, weights=weights), x, weights=weights)
+
+
+def test_tied_variances_select_the_same_columns_everywhere(as_if_large):
+    x = 1.0 * (np.random.default_rng(0).random((500, 300)) < 0.1)
+    expected = tuple(f"V{j + 1}" for j in np.sort(np.argsort(-x.sum(axis=0), kind="stable")[:50]))
+    for data in (x, x[::-1], np.asfortranarray(x), sp.csr_array(x), sp.csc_array(x)):
+        assert pcakit.fit(data, 1, top_variable=50).feature_names == expected
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("f4", 1.0005), ("f8", 1.000005)])
+def test_one_value_just_above_a_flat_spectrum(dtype, top):
+    x = with_spectrum(800, 700, np.r_[top, np.ones(699)]).astype(dtype)
+    assert_promises(pcakit.fit(x, 1, solver="krylov"), x)
+
+
+def test_a_total_column_is_constant_after_normalising():
+    x = np.random.default_rng(0).random((200, 6))
+    model = pcakit.fit(np.c_[x, x.sum(axis=1)], 3, normalize=1e4, scale=True)
+    assert_allclose(model.total_variance, 6)
+    assert any("Constant" in note and "V7" in note for note in model.notes)
+
+
+def test_residuals_are_measured_even_with_no_pass_to_spare():
+    x = with_spectrum(60, 200, 0.7 ** np.arange(50))
+    with pytest.warns(pcakit.AccuracyWarning):
+        model = pcakit.fit(x, 0.5, solver="krylov", max_passes=3)
+    values, vectors = model.explained_variance, model.components
+    residuals = np.linalg.norm(vectors @ np.cov(x.T) - values[:, None] * vectors, axis=1) / values
+    assert_allclose(model.accuracy.residuals, residuals, rtol=1e-6)

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
-from tests.helpers import REFERENCE, WINE, counts
+from tests.helpers import REFERENCE, WINE, counts, with_spectrum
 
 
 @pytest.fixture
@@ -148,3 +148,36 @@ def test_arrays_need_only_numpy():
         "print({'scipy', 'sklearn', 'pandas', 'polars', 'narwhals', 'threadpoolctl', 'typer'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_series_are_matched_by_name(arrests):
+    model = pcakit.fit(arrests, scale=arrests.std()[::-1])
+    assert_allclose(model.scale, arrests.std())
+    assert_allclose(pcakit.PCA(scale=arrests.std()[::-1]).fit(arrests).scale_, arrests.std())
+    assert_allclose(pcakit.from_covariance(arrests.cov(), mean=arrests.mean()[::-1]).mean, arrests.mean())
+    assert_allclose(
+        pcakit.fit(arrests).variance_along(pd.Series([1, 0, 0, 0], arrests.columns[::-1])), arrests.Rape.var()
+    )
+    with pytest.raises(pcakit.InputError, match="index differs"):
+        pcakit.fit(arrests, weights=arrests.UrbanPop[::-1])
+
+
+def test_an_array_of_the_training_width_is_in_the_training_order(arrests):
+    model = pcakit.fit(arrests, 2, columns=list(arrests.columns[::-1]))
+    assert_allclose(model.transform(arrests.to_numpy()), model.transform(arrests))
+
+
+def test_dropping_looks_at_the_same_columns_for_new_rows(arrests):
+    gappy = arrests.assign(Murder=arrests.Murder.mask(arrests.Murder > 15))
+    with pytest.warns(pcakit.DataWarning, match="NaN for 4 rows"):
+        pcakit.fit(gappy, missing="drop", top_variable=2).transform(gappy)
+
+
+def test_truncating_float32_to_the_share_it_was_fitted_to():
+    for seed in range(5):
+        assert pcakit.fit(with_spectrum(100, 3, [9, 0.5, 0.5], seed).astype("f4")).truncate(0.9).n_components == 1
+
+
+def test_notes_on_small_weights_and_huge_integers(arrests):
+    assert has_note(pcakit.fit(arrests, weights=np.full(50, 0.03)), "add up to only 1.5")
+    assert has_note(pcakit.fit(counts(20, 3) * 10**4 + 2**60), "rounded to float64")

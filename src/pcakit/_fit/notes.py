@@ -77,6 +77,8 @@ def on_codes(reader: Reader) -> list[str]:
         return []
     sample = source.sample(200).toarray()
     whole = (np.isnan(sample) | (sample == np.rint(sample))).all(axis=0)
+    # Few values mark a code only where they are the exception, unlike in a questionnaire.
+    few_values = whole & ((np.diff(np.sort(sample, axis=0), axis=0) > 0).sum(axis=0) < min(10, len(sample) / 5))
     found: dict[str, list[str]] = {}
     for column in np.flatnonzero(whole):
         values, words = sample[:, column][np.isfinite(sample[:, column])], _words(reader.name(int(column)))
@@ -85,9 +87,7 @@ def on_codes(reader: Reader) -> list[str]:
             kind = "a row number"
         elif n_distinct >= 2 and (words & _ID_WORDS or (len(values) >= 20 and (steps > 0).all())):
             kind = "an id"
-        elif 2 <= n_distinct <= 20 and (
-            words & _CLASS_WORDS or (n_distinct <= min(10, len(values) / 5) and whole.mean() <= 0.5)
-        ):
+        elif 2 <= n_distinct <= 20 and (words & _CLASS_WORDS or (few_values[column] and few_values.mean() <= 1 / 3)):
             kind = "a class code"
         else:
             continue

@@ -22,7 +22,8 @@ from pcakit._sources.stream import Chunk, read_ahead
 from pcakit._types import Array, Positions
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+#: The first that fits is taken. UTF-16 and UTF-32 fit only with a byte-order mark.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _ENCODING_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_LINES, _TAIL_BYTES = 1 << 22, 1 << 18, 12, 1 << 14
 #: Lines that a quoted cell may run over where a chunk would end.
 _QUOTED_LINES = 1000
@@ -79,12 +80,13 @@ def _separator(text: str) -> str:
         width, n_steady = widths.most_common(1)[0]
         cells = pl.Series([cell for row in rows if len(row) >= width - 1 and len(row) > 1 for cell in row[:300]])
         numbers = cells.filter(spelling.classify(cells, ()) == spelling.NUMBER)
-        return int(numbers.str.count_matches("[0-9]").sum()), n_steady if sep != " " else 0
+        digits = int(numbers.str.count_matches("[0-9]").sum())
+        # Spaces also pad cells and part the words of labels, so they must win clearly.
+        return (digits, n_steady) if sep != " " else (int(0.6 * digits) or -1, 0)
 
     merits = {sep: merit(sep) for sep in SEPARATORS if sep in text}
-    best = max(merits, key=merits.__getitem__, default=",")
-    # In a single column, spaces occur in its name alone.
-    return "," if (merits.get(best, (-1, 0)) <= (0, 0) and best == " ") or merits.get(best, (0, 0))[0] < 0 else best
+    best = max(merits, key=merits.__getitem__, default=None)
+    return best if best is not None and merits[best][0] >= 0 else "\t"  # a single column
 
 
 class TextTable(GridTable):
@@ -96,7 +98,8 @@ class TextTable(GridTable):
             head = stream.read(_ENCODING_BYTES)
         if len(head) == _ENCODING_BYTES and (end := head.rfind(b"\n")) > 0:
             head = head[: end + end % 2]  # whole characters, in UTF-16 too
-        match = options.encoding or from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()
+        matches = [] if options.encoding else from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
+        match = options.encoding or min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if match is None:
             raise _not_text(name)
         self._encoding = codecs.lookup(match if isinstance(match, str) else match.encoding).name

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 Item = TypeVar("Item")
+#: Of the budget, what parsed numbers may take before they move to a temporary file.
+_IN_MEMORY_SHARE = 1 / 8
 
 
 class Chunk(NamedTuple):
@@ -117,7 +119,7 @@ class StreamSource(Source):
     def _runs(self) -> Generator[tuple[int, ArraySource], None, None]:
         given, d = self._weights, self.n_columns
         columns = np.append(self._columns, given) if isinstance(given, int) else self._columns
-        spill = Spill(d, self.dtype, self._memory / 8) if self._keep else None
+        spill = Spill(d, self.dtype, _IN_MEMORY_SHARE * self._memory) if self._keep else None
         n_rows, all_weights = 0, [np.zeros(0)]
         with closing(read_ahead(self._table.chunks(columns, NO_COLUMNS, chunk_bytes(self._memory)))) as chunks:
             for numbers, _ in chunks:

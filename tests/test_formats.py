@@ -1,0 +1,214 @@
+"""Every format, and tables made of several files, whole and streamed."""
+
+import datetime
+import os
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.io
+import scipy.sparse as sp
+import xlsxwriter
+from numpy.testing import assert_allclose
+
+import pcakit
+from pcakit._formats import arrays, combine, text
+from tests.helpers import SOLVERS, assert_promises, counts, prepared
+
+X = counts(300, 12) + np.random.default_rng(0).random((300, 12))
+NAMES = [f"g{j}" for j in range(12)]
+
+
+def frame(x):
+    return pl.DataFrame(x, NAMES, orient="row").with_columns(kind=pl.Series(["a", "b", "c"] * (len(x) // 3)))
+
+
+WRITERS = {
+    "t.csv": lambda path, x: frame(x).write_csv(path),
+    "t.xlsx": lambda path, x: frame(x).fill_nan(None).write_excel(path),
+    "t.parquet": lambda path, x: frame(x).write_parquet(path, row_group_size=70),
+    "t.feather": lambda path, x: frame(x).write_ipc(path, compression="zstd"),
+    "t.arrows": lambda path, x: frame(x).write_ipc_stream(path),
+    "lists.parquet": lambda path, x: pl.DataFrame({"e": x.tolist()}).write_parquet(path),
+    "t.npy": np.save,
+    "fortran.npy": lambda path, x: np.save(path, np.asfortranarray(x)),
+    "dense.npz": lambda path, x: np.savez_compressed(path, x=x, y=np.arange(3)),
+    "sparse.npz": lambda path, x: sp.save_npz(path, sp.csc_array(x)),
+    "dense.mtx": scipy.io.mmwrite,
+    "sparse.mtx": lambda path, x: scipy.io.mmwrite(path, sp.coo_array(x)),
+}
+
+
+@pytest.fixture
+def streamed(monkeypatch, as_if_large):
+    """Small files take the routes of large ones: many chunks, and temporary files."""
+    for module in ("_sources.stream", "_formats.arrays"):
+        monkeypatch.setattr(f"pcakit.{module}.chunk_bytes", lambda memory: 3000)
+    monkeypatch.setattr("pcakit._sources.stream._IN_MEMORY_SHARE", 0)
+    monkeypatch.setattr("pcakit._sources.disk._MAPPED_BYTES", 2000)
+    monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 500)
+    monkeypatch.setattr(text, "_TAIL_BYTES", 500)
+    monkeypatch.setattr(arrays, "_MAPPED_WHOLE", 0)
+    monkeypatch.setattr(combine, "_TRANSPOSED_IN_MEMORY", 0)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_whole(tmp_path, name):
+    WRITERS[name](tmp_path / name, X)
+    assert_promises(pcakit.fit(tmp_path / name), X)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_streamed_with_every_option(tmp_path, streamed, name, solver):
+    x = X.copy()
+    x[[7, 250], [3, 11]] = np.nan
+    WRITERS[name](tmp_path / name, x)
+    for options in [
+        {"missing": "mean", "scale": True, "weights": np.arange(300) % 3},
+        {"missing": "drop", "normalize": 50, "log1p": True, "top_variable": 7},
+    ]:
+        assert_promises(pcakit.fit(tmp_path / name, 4, solver=solver, **options), x, **options)
+    model = pcakit.fit(tmp_path / name, 3, columns=[5, 3, 0], missing="mean", solver=solver)
+    assert_allclose(model.transform(tmp_path / name), prepared(x[:, [5, 3, 0]])[0] @ model.components.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.feather", "t.npy"])
+def test_one_pass_and_a_weight_column(tmp_path, streamed, name):
+    WRITERS[name](tmp_path / name, X)
+    model = pcakit.fit(tmp_path / name, scale=True, weights="V1" if name == "t.npy" else "g0")
+    assert model.accuracy.n_passes == 1
+    assert_promises(model, X[:, 1:], scale=True, weights=X[:, 0])
+
+
+def test_krylov_parses_text_once_and_leaves_nothing(tmp_path, streamed, monkeypatch):
+    WRITERS["t.csv"](tmp_path / "t.csv", X)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    table, calls = pcakit.scan(tmp_path / "t.csv"), []
+    chunks = table.chunks
+    monkeypatch.setattr(table, "chunks", lambda *arguments: calls.append(1) or chunks(*arguments))
+    assert pcakit.fit(table, 2, solver="krylov").accuracy.n_passes >= 3
+    assert len(calls) == 1
+    assert os.listdir(tmp_path) == ["t.csv"]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.npy"])
+def test_float32_is_kept(tmp_path, streamed, name):
+    WRITERS[name](tmp_path / name, X.astype("f4"))
+    model = pcakit.fit(tmp_path / name, 3)
+    assert_promises(model, X.astype("f4"))
+    assert np.asarray(model.transform(tmp_path / name)).dtype == np.float32
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name != "t.csv"])
+def test_a_truncated_file(tmp_path, name):
+    WRITERS[name](tmp_path / name, X)
+    os.truncate(tmp_path / name, (tmp_path / name).stat().st_size // 2)
+    with pytest.raises(pcakit.InputError, match=name):
+        pcakit.fit(tmp_path / name)
+
+
+def test_a_pandas_index_names_the_rows(tmp_path):
+    pd.DataFrame(X, np.arange(300)[::-1] ** 2, NAMES).to_parquet(tmp_path / "t.parquet")
+    model = pcakit.fit(tmp_path / "t.parquet")
+    assert list(model.feature_names) == NAMES
+    assert model.transform(tmp_path / "t.parquet").index[0] == 299**2
+
+
+def test_several_files_are_matched_by_name(tmp_path, streamed):
+    whole = frame(X)
+    whole[:100].write_csv(tmp_path / "part2.csv")
+    whole[100:200, ::-1].write_csv(tmp_path / "part10.csv", separator=";", decimal_comma=True)
+    whole[200:].write_parquet(tmp_path / "part11.parquet")
+    model = pcakit.fit(tmp_path / "part*")
+    assert_promises(model, X)
+    assert_allclose(model.transform(tmp_path / "part*"), model.transform(X), atol=1e-10)
+    whole.rename({"g3": "G3"}).write_csv(tmp_path / "part12.csv")
+    with pytest.raises(pcakit.InputError, match=r"part12.csv' lacks 'g3'.*Did you mean 'G3'"):
+        pcakit.fit(tmp_path / "part*")
+
+
+@pytest.mark.parametrize("name", ["t.npy", "sparse.npz"])
+def test_several_files_of_bare_numbers(tmp_path, name):
+    WRITERS[name](tmp_path / f"a{name}", X[:100])
+    WRITERS[name](tmp_path / f"b{name}", X[100:])
+    assert_promises(pcakit.fit([tmp_path / f"a{name}", tmp_path / f"b{name}"]), X)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_transposed(tmp_path, streamed, name):
+    WRITERS[name](tmp_path / name, X)
+    assert_promises(pcakit.fit(pcakit.scan(tmp_path / name, transpose=True), 5), X.T)
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_rna_seq(request, tmp_path, large):
+    if large:
+        request.getfixturevalue("streamed")
+    x, samples = counts(8, 900), [f"S{i}" for i in range(8)]
+    pd.DataFrame(x.T, [f"gene{j}" for j in range(900)], samples).to_csv(tmp_path / "counts.tsv", sep="\t")
+    sheet = pd.DataFrame({"condition": list("ababcdcd"), "sample": samples, "dose": range(8)})
+    sheet[:0:-1].to_csv(tmp_path / "samples.csv", index=False)
+    table = pcakit.scan(tmp_path / "counts.tsv", transpose=True, labels=tmp_path / "samples.csv")
+    options = {"normalize": 1e6, "log1p": True, "top_variable": 500}
+    model = pcakit.fit(table, 3, **options)
+    assert_promises(model, x, **options)
+    assert model.feature_names[0].startswith("gene")
+    assert any("no labels for 1 row: 'S0'" in note for note in model.notes)
+    model.transform(table, out=tmp_path / "scores.csv")
+    scores = pd.read_csv(tmp_path / "scores.csv")
+    assert list(scores.columns) == ["sample", "PC1", "PC2", "PC3", "condition", "dose"]
+    assert scores.iloc[5, [0, 4, 5]].tolist() == ["S5", "d", 5]
+
+    for bad, message in [
+        (sheet.assign(sample="x"), "No column"),
+        (pd.concat([sheet, sheet[2:3]]), "more than one row for 'S2'"),
+    ]:
+        bad.to_csv(tmp_path / "samples.csv", index=False)
+        with pytest.raises(pcakit.InputError, match=message):
+            pcakit.scan(tmp_path / "counts.tsv", transpose=True, labels=tmp_path / "samples.csv")
+
+
+def test_a_real_looking_workbook(tmp_path):
+    x = X[:20, :3] * [1, 1e-12, 1e9]
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet("Cover").write("A1", "Results")
+        sheet, date = book.add_worksheet("Data"), book.add_format({"num_format": "dd/mm/yyyy"})
+        sheet.write("C2", "Trial 7")
+        sheet.write_row("C4", ["Plant", "height", "mass", 2024, "sown"])
+        sheet.write_row("C5", ["", "cm", "g", "cells"])
+        for i, row in enumerate(x):
+            sheet.write_row(5 + i, 2, [f"P{i}", *row])
+            sheet.write_datetime(5 + i, 6, datetime.date(2024, 3, 1 + i), date)
+        sheet.write("C28", "Source: field notes")
+        other = book.add_worksheet("Other")
+        for i, row in enumerate([["a", "b"], [1, 2], [3, "oops"], [5, 7], [6, 6]]):
+            other.write_row(i, 0, row)
+    path = tmp_path / "book.xlsx"
+    for table in (path, pcakit.scan(path, sheet="Data"), pcakit.scan(path, sheet=2, cell_range="C4:F25")):
+        model = pcakit.fit(table, scale=True)
+        assert model.feature_names == ("height", "mass", "2024")
+        assert_allclose(model.mean, x.mean(axis=0), rtol=1e-14)
+    assert_allclose(pcakit.fit(pcakit.scan(path, sheet="Data", cell_range="D6:E15")).mean, x[:10, :2].mean(axis=0))
+    with pytest.raises(pcakit.InputError, match="row 3, column 'b': 'oops'"):
+        pcakit.fit(pcakit.scan(path, sheet="Other"))
+    with pytest.raises(pcakit.InputError, match="Did you mean 'Data'"):
+        pcakit.scan(path, sheet="data")
+
+
+def test_refusals(tmp_path):
+    np.savez(tmp_path / "two.npz", a=X, b=X)
+    np.save(tmp_path / "objects.npy", np.array([[{}]]))
+    (tmp_path / "huge.mtx").write_text("%%MatrixMarket matrix array real general\n9000000 9000000\n1\n")
+    for path, options, message in [
+        ("two.npz", {}, "'a', 'b'. Choose one"),
+        ("two.npz", {"sep": ";"}, "does not apply"),
+        ("objects.npy", {}, "not a number"),
+        ("huge.mtx", {}, "needs about 648.0 TB"),
+        ("twoo.npz", {}, "Did you mean 'two.npz'"),
+        ("", {}, "is a folder"),
+    ]:
+        with pytest.raises(pcakit.InputError, match=message):
+            pcakit.scan(tmp_path / path, **options)
+    assert_promises(pcakit.fit(pcakit.scan(tmp_path / "two.npz", sheet="b")), X)

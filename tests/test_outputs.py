@@ -1,0 +1,246 @@
+"""Scores, loadings and models out; and nothing lost when that fails."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pcakit
+from tests.helpers import REFERENCE, WINE, command, counts
+
+ARRESTS = REFERENCE / "usarrests.csv"
+FIXTURES = Path(__file__).parent / "models"
+READERS = {
+    "csv": pl.read_csv,
+    "tsv": lambda path: pl.read_csv(path, separator="\t"),
+    "parquet": pl.read_parquet,
+    "xlsx": pl.read_excel,
+}
+
+
+@pytest.mark.parametrize("extension", [*READERS, "npy"])
+def test_fit_transform_reconstruct(tmp_path, extension):
+    scores, loadings, again, rebuilt = (tmp_path / f"{name}.{extension}" for name in "slar")
+    saved, source = tmp_path / "model.pca", pd.read_csv(ARRESTS).assign(region=list("NSEWX") * 10)
+    source.to_csv(tmp_path / "in.csv", index=False)
+    flags = ["--scale", "--exclude", "UrbanPop", "--scores", scores, "--loadings", loadings, "--model", saved]
+    assert command("fit", tmp_path / "in.csv", *flags).exit_code == 0
+    model = pcakit.load(saved)
+    expected = model.transform(source).to_numpy()
+    source.iloc[:, [0, 5, 4, 3, 2, 1]].assign(extra=1.5).to_csv(tmp_path / "new.csv", index=False)
+    printed = command("transform", saved, tmp_path / "new.csv", "-o", again, "-k", 2).stdout
+    assert "Kept 100 scores for 150 numbers" in printed
+    assert f"lose {model.explained_variance_ratio[2]:.1%}" in printed
+    assert command("reconstruct", saved, scores, "-o", rebuilt).exit_code == 0
+    variables = ["Murder", "Assault", "Rape"]
+    if extension == "npy":
+        assert_allclose(np.load(scores), expected)
+        assert_allclose(np.load(loadings), model.loadings)
+        assert_allclose(np.load(rebuilt), source[variables])
+        return
+    read = READERS[extension]
+    assert read(scores).columns == ["State", "PC1", "PC2", "PC3", "UrbanPop", "region"]
+    assert read(scores).row(1)[4:] == (48, "S")
+    assert_allclose(read(scores)[:, 1:4], expected)
+    assert_allclose(read(again)[:, 1:3], expected[:, :2])
+    assert read(again).columns == ["State", "PC1", "PC2", "region", "UrbanPop"]
+    assert read(loadings)["variable"].to_list() == variables
+    assert_allclose(read(loadings)[:, 1:], model.loadings)
+    assert_allclose(read(rebuilt)[variables], source[variables])
+    assert read(rebuilt)["State"].to_list() == source.State.tolist()
+
+
+def test_reconstruct_from_fewer_whitened_scores(tmp_path):
+    model = pcakit.fit(WINE, 5, scale=True)
+    model.save(tmp_path / "m")
+    command("transform", tmp_path / "m", WINE, "-o", tmp_path / "s.csv", "-k", 2, "--whiten")
+    result = command("reconstruct", tmp_path / "m", tmp_path / "s.csv", "-o", "-", "--whiten")
+    two = model.truncate(2)
+    assert_allclose(pd.read_csv(io.StringIO(result.stdout)).iloc[:, :13], two.inverse_transform(two.transform(WINE)))
+    assert "lose 44.6%" in result.stderr
+
+
+def test_absent_columns_are_named(tmp_path):
+    pcakit.fit(WINE).save(tmp_path / "m")
+    pd.read_csv(WINE).drop(columns=["ash", "hue"]).to_csv(tmp_path / "new.csv", index=False)
+    result = command("transform", tmp_path / "m", tmp_path / "new.csv", "-o", tmp_path / "s.csv")
+    assert result.exit_code == 1
+    assert "'ash', 'hue'" in result.stderr
+    assert sorted(os.listdir(tmp_path)) == ["m", "new.csv"]
+
+
+def test_out_from_a_frame(tmp_path):
+    frame = pd.read_csv(ARRESTS, index_col=0).assign(seen=pd.Timestamp("2024-03-01"), mixed=[1, "a"] * 25)
+    model = pcakit.fit(frame, 1)
+    assert model.transform(frame, out=tmp_path / "s.csv") is None
+    written = pl.read_csv(tmp_path / "s.csv")
+    assert written.columns == ["State", "PC1", "seen", "mixed"]
+    assert_allclose(written["PC1"], model.transform(frame)["PC1"])
+
+
+def test_text_never_becomes_a_formula(tmp_path):
+    risky = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)"]
+    pd.DataFrame({"=name": risky, "=a": [1, 2, 4, 3], "b": [-1, 5, 2, 2]}).to_csv(tmp_path / "in.csv", index=False)
+    for extension in ("csv", "xlsx"):
+        flags = ["--scores", tmp_path / f"s.{extension}", "--loadings", tmp_path / f"l.{extension}"]
+        assert command("fit", tmp_path / "in.csv", *flags).exit_code == 0
+    assert pl.read_csv(tmp_path / "s.csv")["'=name"].to_list() == [f"'{text}" for text in risky]
+    assert pl.read_csv(tmp_path / "l.csv")["variable"].to_list() == ["'=a", "b"]
+    assert pl.read_excel(tmp_path / "s.xlsx")["=name"].to_list() == risky
+    with zipfile.ZipFile(tmp_path / "s.xlsx") as book:
+        assert b"<f>" not in book.read("xl/worksheets/sheet1.xml")
+
+
+def assert_same_model(loaded, model):
+    for part, original in [
+        (loaded, model),
+        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_preparation", "_layout")),
+    ]:
+        for name, value in vars(original).items():
+            if not hasattr(value, "__dataclass_fields__") and name != "feature_names":
+                assert_array_equal(getattr(part, name), value, err_msg=name)
+                assert type(getattr(part, name)) is type(value), name
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pcakit.fit(WINE, 3, normalize=100, log1p=True, top_variable=6, scale=True, missing="drop", ddof=0),
+        lambda: pcakit.fit(counts(30, 5).astype("f4"), exclude=1, weights=np.arange(30)),
+        lambda: pcakit.from_covariance([[5, 2], [2, 2]], feature_names=["é", "本"]),
+    ],
+)
+def test_a_model_is_saved_whole(tmp_path, make):
+    model = make()
+    model.save(tmp_path / "model.pca")
+    assert os.listdir(tmp_path) == ["model.pca"]
+    assert_same_model(pcakit.load(tmp_path / "model.pca"), model)
+    with np.load(tmp_path / "model.pca", allow_pickle=False) as archive:
+        assert all(archive[name].dtype != object for name in archive)
+
+
+def test_format_1_still_opens():
+    """Never regenerate this file: every later version must read it as it is."""
+    model = pcakit.load(FIXTURES / "format-1.pca")
+    options = {"normalize": 1000, "log1p": True, "top_variable": 6, "scale": True, "missing": "mean"}
+    fresh = pcakit.fit(WINE, 3, exclude="ash", **options)
+    assert model.feature_names == fresh.feature_names
+    assert (model.n_samples, model.accuracy.solver) == (178, "covariance")
+    assert_allclose(model.explained_variance_ratio, fresh.explained_variance_ratio)
+    assert_allclose(model.transform(WINE), fresh.transform(WINE), atol=1e-10)
+
+
+def test_serving_imports_only_numpy():
+    code = (
+        f"import sys, numpy, pcakit; pcakit.load({str(FIXTURES / 'format-1.pca')!r}).transform(numpy.ones((9, 12)));"
+        "print({'scipy', 'sklearn', 'pandas', 'polars', 'pyarrow', 'narwhals', 'threadpoolctl'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_damaged_models(tmp_path):
+    good, path = (FIXTURES / "format-1.pca").read_bytes(), tmp_path / "m"
+    for content in (b"", good[: len(good) // 2], WINE.read_bytes()):
+        path.write_bytes(content)
+        result = command("transform", path, WINE, "-o", tmp_path / "s.csv")
+        assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+        assert "cut short or damaged" in result.stderr
+    original = pcakit.load(FIXTURES / "format-1.pca")
+    for at in range(0, len(good), 7):  # a flipped bit is refused, or lies in a part that does not matter
+        path.write_bytes(good[:at] + bytes([good[at] ^ 4]) + good[at + 1 :])
+        try:
+            loaded = pcakit.load(path)
+        except pcakit.InputError:
+            continue
+        assert_same_model(loaded, original)
+
+
+def test_a_newer_model(tmp_path):
+    np.savez(tmp_path / "m.npz", pcakit=np.frombuffer(json.dumps({"format_version": 99}).encode(), "u1"))
+    with pytest.raises(pcakit.InputError, match=r"format 99.*Upgrade"):
+        pcakit.load(tmp_path / "m.npz")
+
+
+def test_bad_outputs_are_refused_before_the_input_is_read(tmp_path):
+    broken = tmp_path / "in.csv"
+    broken.write_text("a,b\n1\n")
+    (tmp_path / "link.csv").symlink_to(broken)
+    (tmp_path / "folder.csv").mkdir()
+    for flags, message in [
+        (["--scores", tmp_path / "absent" / "s.csv"], "Cannot write"),
+        (["--scores", tmp_path / "folder.csv"], "Cannot write"),
+        (["--scores", tmp_path / "s.doc"], "not known"),
+        (["--model", broken], "also an input"),
+        (["--loadings", tmp_path / "link.csv"], "also an input"),
+        (["--scores", tmp_path / "s.csv", "--loadings", tmp_path / "s.csv"], "two outputs"),
+    ]:
+        result = command("fit", broken, *flags)
+        assert result.exit_code == 1
+        assert message in result.stderr
+    assert sorted(os.listdir(tmp_path)) == ["folder.csv", "in.csv", "link.csv"]
+
+
+def test_too_many_rows_for_a_sheet(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros((1_048_576, 2), "u1"))
+    assert "holds 1,048,575 rows" in command("fit", tmp_path / "x.npy", "--scores", tmp_path / "s.xlsx").stderr
+
+
+@pytest.fixture
+def big_job(tmp_path):
+    frame = pl.DataFrame(np.random.default_rng(0).random((20_000, 3)))
+    frame.write_csv(tmp_path / "in.csv")
+    pcakit.fit(frame).save(tmp_path / "m")
+    return ["transform", tmp_path / "m", tmp_path / "in.csv", "--memory", "2MB", "-o"]
+
+
+def assert_untouched(path):
+    assert path.read_text() == "precious"
+    assert sorted(os.listdir(path.parent)) == ["in.csv", "m", path.name]
+
+
+@pytest.mark.parametrize("extension", [*READERS, "npy"])
+def test_a_late_bad_row_leaves_the_output_untouched(tmp_path, big_job, extension):
+    with (tmp_path / "in.csv").open("a") as file:
+        file.write("1,oops,3\n")
+    (out := tmp_path / f"s.{extension}").write_text("precious")
+    assert "line 20002" in command(*big_job, out).stderr
+    assert_untouched(out)
+
+
+@pytest.mark.parametrize("extension", ["csv", "parquet", "xlsx", "npy"])
+def test_a_full_disk_leaves_the_output_untouched(tmp_path, big_job, extension):
+    (out := tmp_path / f"s.{extension}").write_text("precious")
+    code = "import resource as r, pcakit._cli as c; r.setrlimit(r.RLIMIT_FSIZE, (99_999, 99_999)); c.main()"
+    result = subprocess.run([sys.executable, "-B", "-c", code, *big_job, out], capture_output=True, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    assert "Cannot write" in result.stderr
+    assert_untouched(out)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_the_output_untouched(tmp_path, big_job, stop):
+    (out := tmp_path / "s.csv").write_text("precious")
+    arguments = [sys.executable, "-m", "pcakit", "transform", tmp_path / "m", "-", "-o", out]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(b"1,2,3\n" * 100_000)  # returns once the command is reading, with its draft open
+        process.stdin.flush()
+        process.send_signal(stop)
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 128 + stop
+    assert_untouched(out)
+
+
+def test_progress_goes_to_stderr(tmp_path):
+    result = command("fit", WINE, "--progress", "--json", "--scores", tmp_path / "s.csv")
+    assert "Fitting" in result.stderr
+    assert json.loads(result.stdout)["n_samples"] == 178

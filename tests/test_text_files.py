@@ -1,0 +1,272 @@
+"""Files as people save them give the clean file's answer, or a message that says why not."""
+
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from xopen import xopen
+
+import pcakit
+from pcakit._formats import text
+
+NAMES = ["Größe", "income", "rate"]
+X = np.round(np.random.default_rng(0).random((40, 3)) * [3, 90_000, 1] + [1, 1000, 0], 2)
+X[:, 1] = X[:, 1].round()
+TOWNS = [f"Città {i}" for i in range(40)]
+
+
+def lines(sep=",", number="{:.10g}".format, header=True, towns=TOWNS):
+    rows = [["town", *NAMES]] * header + [[town, *map(number, row)] for town, row in zip(towns, X, strict=True)]
+    return [sep.join(row) for row in rows]
+
+
+def european(value):
+    return f"{value:,.10g}".translate(str.maketrans(",.", ".,"))
+
+
+def without_towns(rows):
+    return [row.split(",", 1)[1] for row in rows]
+
+
+CLEAN = lines()
+SAME = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": lines(";", lambda v: f"{v:.10g}".replace(".", ",")),
+    "european thousands": lines(";", european),
+    "quoted decimal commas": lines(",", lambda v: f'"{european(v)}"'),
+    "quoted thousands": lines(",", '"{:,.10g}"'.format),
+    "narrow spaces": lines("\t", lambda v: european(v).replace(".", "\u202f")),
+    "swiss": lines(";", lambda v: f"{v:,.10g}".replace(",", "'")),
+    "bars": lines("|"),
+    "padded": lines("  ,  "),
+    "padded and quoted": lines(" , ", '"{:.10g}"'.format),
+    "bare points": lines(",", lambda v: f"{v:.10g}".removeprefix("0") if v % 1 else f"{v:.0f}."),
+    "exponents": lines(",", "{:+.8E}".format),
+    "currency": lines(",", '"${:,.10g}"'.format),
+    "aligned": lines("   ", towns=[f'"{town}"' for town in TOWNS]),
+    "title": ["Survey of towns, 2024", "", *CLEAN],
+    "padded title": ["Survey,,,", "Year,2024,,", ",,,", *CLEAN],
+    "comments": ["# made by hand, with care", "# units: SI", *CLEAN],
+    "excel's hint": ["sep=;", *lines(";")],
+    "group row": [",Body,Money,Money", *CLEAN],
+    "units": [CLEAN[0], ",m,EUR,-", *CLEAN[1:]],
+    "footnotes": [*CLEAN, "", "Source: census, 2024", "* provisional,,,"],
+    "totals": [*CLEAN, "Total," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
+    "blank rows": [*CLEAN[:9], "", ",,,", "  ", *CLEAN[9:], "", ""],
+    "trailing columns": [row + ",," for row in CLEAN],
+    "r's short header": [",".join(NAMES), *lines(header=False, towns=map(str, range(1, 41)))],
+    "pandas' empty cell": ["," + ",".join(NAMES), *lines(header=False, towns=map(str, range(40)))],
+    "savetxt": ["# " + " ".join(NAMES), *(row.replace(",", " ") for row in without_towns(CLEAN[1:]))],
+    "line break in a label": lines(towns=[f'"Città\n{i}, Nord"' for i in range(40)]),
+    "inch marks": lines(towns=[f'pipe {i}" wide' for i in range(40)]),
+}
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def save(request, tmp_path, monkeypatch):
+    """Writes a file, which is then read whole, or as a large one is: a sample, and then chunks."""
+    if request.param == "streamed":
+        monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 450)
+        monkeypatch.setattr(text, "_TAIL_BYTES", 90)
+        monkeypatch.setattr("pcakit._sources.stream.chunk_bytes", lambda memory: 1)
+
+    def write(rows, encoding="utf-8", newline="\n", name="table.csv"):
+        (tmp_path / name).write_bytes((newline.join(rows) + newline).encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
+def assert_reads_as(data, x=X, names=NAMES, **options):
+    model = pcakit.fit(data, scale=True, missing="mean", **options)
+    expected = pcakit.fit(x, scale=True, missing="mean")
+    assert list(model.feature_names) == names
+    assert model.n_samples == len(x)
+    assert_allclose(model.mean, expected.mean, rtol=1e-12)
+    assert_allclose(model.transform(data), expected.transform(x), atol=1e-9)
+    return model
+
+
+@pytest.mark.parametrize("rows", SAME.values(), ids=SAME)
+def test_ordinary_files(save, rows):
+    assert_reads_as(save(rows))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_encodings_and_line_ends(save, encoding, newline):
+    path = save(CLEAN, encoding, newline)
+    assert list(assert_reads_as(path).transform(path).index) == TOWNS
+
+
+@pytest.mark.parametrize("suffix", ["gz", "zst"])
+def test_compressed(save, suffix):
+    path = save([]).with_suffix(f".csv.{suffix}")
+    with xopen(path, "wb", threads=0) as file:
+        file.write("\n".join(CLEAN).encode())
+    assert_reads_as(path)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(pcakit.InputError, match="cut short"):
+        pcakit.fit(path)
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress("\n".join(CLEAN).encode()))))
+    assert_reads_as(pcakit.scan("-"))
+
+
+def test_no_header(save):
+    model = assert_reads_as(save(without_towns(CLEAN[1:])), names=["V1", "V2", "V3"])
+    assert any("No header" in note for note in model.notes)
+    assert_reads_as(save(CLEAN[1:]), names=["V2", "V3", "V4"])
+    assert_reads_as(save([row.split(";", 1)[1] for row in lines(";", european)[1:]]), names=["V1", "V2", "V3"])
+
+
+@pytest.mark.parametrize("names", [["2019", "2020", "2022"], ["400", "402", "404"], ["0", "1", "2"]])
+def test_numbers_as_names(save, names):
+    assert_reads_as(save([",".join(["town", *names]), *CLEAN[1:]]), names=names)
+    assert_reads_as(save([",".join(names), *without_towns(CLEAN[1:])]), names=names)
+
+
+def test_repeated_names(save):
+    assert_reads_as(save(["town,a,a,a", *CLEAN[1:]]), names=["a", "a_2", "a_3"])
+
+
+def with_cell(value, row=30, column=2):
+    rows = [line.split(",") for line in CLEAN]
+    rows[row][column] = value
+    return [",".join(cells) for cells in rows]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "?", "-", " ", "n/a", "NaN", '""'])
+@pytest.mark.parametrize(("row", "column"), [(1, 1), (20, 2), (22, 3), (40, 3)])
+def test_gaps(save, gap, row, column):
+    x = X.copy()
+    x[row - 1, column - 1] = np.nan
+    assert_reads_as(save(with_cell(gap, row, column)), x)
+
+
+def test_a_gap_in_the_first_cell_of_a_headerless_file(save):
+    x = X.copy()
+    x[0, 0] = np.nan
+    assert_reads_as(save(without_towns(with_cell("", 1, 1)[1:])), x, ["V1", "V2", "V3"])
+
+
+@pytest.mark.parametrize("row", [1, 2, 24, 40])
+@pytest.mark.parametrize("word", ["n.d.", "#DIV/0!", "12 kg", "inf"])
+def test_a_stray_word_is_located_and_settled_by_either_flag(save, row, word):
+    path = save(with_cell(word, row))
+    with pytest.raises(pcakit.InputError) as caught:
+        pcakit.fit(path)
+    for part in (f"line {row + 1},", "column 'income'", f"na={word!r}", "exclude='income'"):
+        assert part in str(caught.value)
+    assert_reads_as(path, X[:, [0, 2]], ["Größe", "rate"], exclude="income")
+    x = X.copy()
+    x[row - 1, 1] = np.nan
+    assert_reads_as(pcakit.scan(path, na=word), x)
+
+
+def test_a_numeric_gap_code(save):
+    x = X.copy()
+    x[24, 1] = np.nan
+    assert_reads_as(pcakit.scan(save(with_cell("-999.0", 25)), na=-999), x)
+
+
+@pytest.mark.parametrize("row", [3, 22, 40])
+@pytest.mark.parametrize(("change", "count"), [(lambda line: line.rsplit(",", 1)[0], 3), (lambda line: line + ",7", 5)])
+def test_ragged_rows(save, row, change, count):
+    with pytest.raises(pcakit.InputError, match=f"line {row + 1} has {count} cells where the table has 4"):
+        pcakit.fit(save([*CLEAN[:row], change(CLEAN[row]), *CLEAN[row + 1 :]]))
+
+
+def test_an_open_quote_does_not_swallow_rows(save):
+    with pytest.raises(pcakit.InputError, match=r"line 31.*quote"):
+        pcakit.fit(save(with_cell('"Città', 30, 0)))
+
+
+def test_ambiguous_numbers(save):
+    x = np.random.default_rng(0).integers(1000, 9999, (60, 2))
+    path = save(["a;b", *(f"{a:,};{b:,}" for a, b in x)])
+    with pytest.raises(pcakit.InputError, match=r"line 2, column 'a'.*three decimals.*decimal="):
+        pcakit.fit(path)
+    assert_reads_as(pcakit.scan(path, decimal="."), x, ["a", "b"])
+    assert_reads_as(pcakit.scan(path, decimal=","), x / 1000, ["a", "b"])
+
+
+def test_mixed_decimal_marks(save):
+    rows = lines(";")
+    rows[25] = rows[25].replace(".", ",")
+    with pytest.raises(pcakit.InputError, match=r"line 26.*decimal="):
+        pcakit.fit(save(rows))
+
+
+@pytest.mark.parametrize(("sep", "mark"), [(",", "."), (";", ",")])
+def test_columns_that_change_after_100_000_rows(tmp_path, sep, mark):
+    x = np.random.default_rng(0).integers(0, 99, (120_000, 3)).astype(float)
+    x[:110_000, 2] = np.nan
+    x[110_000:] += 0.25
+    rows = pd.DataFrame(x, columns=list("abc")).to_csv(index=False, sep=sep, decimal=mark, float_format="%g")
+    (tmp_path / "late.csv").write_text(rows)
+    assert_reads_as(tmp_path / "late.csv", x, list("abc"), memory="4MB")
+
+
+def test_words_and_then_numbers_are_never_a_silent_label(tmp_path):
+    rows = [f"{i % 7},{i % 5},{'n.d.' if i < 50_000 else i % 3}" for i in range(150_000)]
+    (tmp_path / "late.csv").write_text("\n".join(["a,b,c", *rows]))
+    assert any(
+        "'c'" in note and "line 2" in note and "na='n.d.'" in note for note in pcakit.fit(tmp_path / "late.csv").notes
+    )
+
+
+def test_percentages_truth_values_and_brackets(save):
+    path = save(["a,b,c", "12%,TRUE,(3)", "50%,FALSE,−4", "7.5 %,true,5"])
+    assert_reads_as(path, np.array([[0.12, 1, -3], [0.5, 0, -4], [0.075, 1, 5]]), list("abc"))
+
+
+def test_overrides(save):
+    path = save(["1:2", "3:4", "7:1:5", *(row.replace(",", ":") for row in without_towns(CLEAN[1:]))], "cp1251")
+    assert_reads_as(pcakit.scan(path, sep=":", skip_rows=2, header=True, encoding="cp1251"), names=["7", "1", "5"])
+    path = save(["2019,2020,2021", *without_towns(CLEAN[1:])])
+    assert_reads_as(pcakit.scan(path, header=False), np.r_[[[2019, 2020, 2021]], X], ["V1", "V2", "V3"])
+    path = save([f"{row},{i or 'key'}" for i, row in enumerate(CLEAN)])
+    table = pcakit.scan(path, id_column="key")
+    assert assert_reads_as(table).transform(table).index.name == "key"
+
+
+def test_codes_get_a_note_and_stay(save):
+    rows = [f"{row},{i},{i % 3},{1000 + i * i}" for i, row in enumerate(CLEAN[1:])]
+    model = pcakit.fit(save([CLEAN[0] + ",no,cultivar,PatientID", *rows]))
+    assert len(model.feature_names) == 6
+    for expected in (
+        "'no' looks like a row number",
+        "'cultivar' looks like a class code",
+        "'PatientID' looks like an id",
+    ):
+        assert any(expected in note for note in model.notes)
+    assert not any("looks like" in note for note in pcakit.fit(save(CLEAN)).notes)
+
+
+def test_what_is_skipped_is_noted(save):
+    notes = " ".join(pcakit.fit(save(["Survey", "", *SAME["units"], "", "Source: census"])).notes)
+    for expected in ("'Survey'", "'m EUR -'", "'Source: census'"):
+        assert expected in notes
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"\n \n", "is empty"),
+        (b"a,b\n", "no rows"),
+        (bytes(range(256)) * 9, "binary"),
+        (b"a,b\nx,y\n", "numeric"),
+    ],
+    ids=range(5),
+)
+def test_files_with_no_table(tmp_path, content, message):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(pcakit.InputError, match=message):
+        pcakit.fit(tmp_path / "t.csv")
