@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench sanitize check-install
+.PHONY: demo test lint bench bench-files sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -24,6 +24,10 @@ lint: $(INSTALLED)
 # make bench ARGS="tall wide --repeats 9"
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ARGS)
+
+# make bench-files ARGS="--folder /somewhere/roomy"
+bench-files: $(INSTALLED)
+	$(BIN)/python -m benchmarks.files $(ARGS)
 
 sanitize: $(INSTALLED)
 	bash .ci/sanitize

@@ -53,6 +53,7 @@ SAME = {
     "excel's hint": ["sep=;", *lines(";")],
     "group row": [",Body,Money,Money", *CLEAN],
     "units": [CLEAN[0], ",m,EUR,-", *CLEAN[1:]],
+    "no units": [CLEAN[0], ",-,-,-", *CLEAN[1:]],
     "footnotes": [*CLEAN, "", "Source: census, 2024", "* provisional,,,"],
     "totals": [*CLEAN, "Total," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
     "blank rows": [*CLEAN[:9], "", ",,,", "  ", *CLEAN[9:], "", ""],
@@ -222,8 +223,8 @@ def test_words_and_then_numbers_are_never_a_silent_label(tmp_path):
 
 
 def test_percentages_truth_values_and_brackets(save):
-    path = save(["a,b,c", "12%,TRUE,(3)", "50%,FALSE,−4", "7.5 %,true,5"])
-    assert_reads_as(path, np.array([[0.12, 1, -3], [0.5, 0, -4], [0.075, 1, 5]]), list("abc"))
+    path = save(["a,b,c", "12%,TRUE,(3)", "50%,FALSE,−4", "7.5 %,true,5-"])
+    assert_reads_as(path, np.array([[0.12, 1, -3], [0.5, 0, -4], [0.075, 1, -5]]), list("abc"))
 
 
 def test_overrides(save):

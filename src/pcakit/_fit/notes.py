@@ -14,6 +14,7 @@ Namer = Callable[[int], str]
 
 _MOST_COLUMNS_WITH_CODES = 2000
 _ID_WORDS = {"id", "uid", "key", "zip", "postcode", "serial", "barcode"}
+_DATE_WORDS = {"date", "day", "timestamp"}
 _CLASS_WORDS = {"class", "label", "target", "group", "type", "category", "cluster", "code", "species", "batch", "y"}
 
 
@@ -85,6 +86,8 @@ def on_codes(reader: Reader) -> list[str]:
         n_distinct, steps = len(np.unique(values)), np.diff(values)
         if n_distinct >= 5 and (steps == steps[0]).all() and steps[0] > 0:
             kind = "a row number"
+        elif len(values) and words & _DATE_WORDS and values.min() > 20_000:
+            kind = "a date"
         elif n_distinct >= 2 and (words & _ID_WORDS or (len(values) >= 20 and (steps > 0).all())):
             kind = "an id"
         elif 2 <= n_distinct <= 20 and (words & _CLASS_WORDS or (few_values[column] and few_values.mean() <= 1 / 3)):

@@ -47,10 +47,10 @@ def _pattern(decimal: str) -> str:
 
 
 def bare(cells: pl.Series, signs: str = SIGNS) -> pl.Series:
-    """Without a currency or percent sign, and with a plain minus for − and for an accountant's brackets."""
-    if not cells.str.contains(f"[−({SIGNS}]").any():
+    """Without a currency or percent sign, and with a plain minus for −5, (5) and 5-."""
+    if not cells.str.contains(f"[−({SIGNS}]|.-$").any():
         return cells
-    cells = cells.str.replace_all("−", "-", literal=True).str.replace(r"^\((.+)\)$", "-${1}")
+    cells = cells.str.replace_all("−", "-", literal=True).str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     return cells.str.replace(rf"^([+-]?)[{signs}]\s?|\s?[{signs}]$", "${1}") if signs else cells
 
 

@@ -179,8 +179,10 @@ def _may_be_gap(kinds: Array, numeric: Array, rows: Sequence[Row]) -> bool:
 
 def _is_caption(row: Row, kinds: Array, numeric: Array) -> bool:
     """A row of names or units. One word repeated beside a row's name is data with a stray word instead."""
-    if (kinds[numeric] == NUMBER).any() or not (kinds[numeric] == WORD).any():
+    if (kinds[numeric] == NUMBER).any():
         return False
+    if not (kinds[numeric] == WORD).any():  # dashes for "no unit", in a row with no name
+        return set(row.cells) <= {"", "-", "–", "—"} and (kinds[~numeric] != WORD).all().item()
     words = {cell for cell, kind, counts in zip(row.cells, kinds, numeric, strict=False) if counts and kind == WORD}
     labels = [
         cell for cell, kind, counts in zip(row.cells, kinds, numeric, strict=False) if not counts and kind == WORD

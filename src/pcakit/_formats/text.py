@@ -256,6 +256,8 @@ class TextTable(GridTable):
         quoted = b'"' in piece
         if quoted and len(frame) != piece.count(b"\n"):
             return None
+        if quoted and (f'{self._sep} "'.encode() in piece or b'  "' in piece):  # Polars keeps a padded cell's quotes
+            return None
         if self._sep == " " and (b"  " in piece or b"\t" in piece or b"\n " in piece or b" \n" in piece):
             return None
         # Polars pads short rows and blank lines with nulls, which must not pass as gaps.
