@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench bench-files sanitize check-install
+.PHONY: demo test lint bench bench-files simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -28,6 +28,9 @@ bench: $(INSTALLED)
 # make bench-files ARGS="--folder /somewhere/roomy"
 bench-files: $(INSTALLED)
 	$(BIN)/python -m benchmarks.files $(ARGS)
+
+simulate: $(INSTALLED)
+	$(BIN)/python -m benchmarks.simulations $(ARGS)
 
 sanitize: $(INSTALLED)
 	bash .ci/sanitize

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pcakit._fit import run
+from pcakit._formats import arrays, combine, text
 from pcakit._operator import reader
 from pcakit._solvers import evidence
 from pcakit._sources import frame
@@ -21,3 +22,16 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(evidence, "_CHEAP", 0)
     monkeypatch.setattr(frame, "_CONVERTED_WHOLE", 0)
     monkeypatch.setattr(frame, "_LEAST_BLOCK_CELLS", 0)
+
+
+@pytest.fixture
+def streamed(monkeypatch, as_if_large):
+    """Small files take the routes of large ones: many chunks, and temporary files."""
+    for module in ("_sources.stream", "_formats.arrays"):
+        monkeypatch.setattr(f"pcakit.{module}.chunk_bytes", lambda memory: 3000)
+    monkeypatch.setattr("pcakit._sources.stream._IN_MEMORY_SHARE", 0)
+    monkeypatch.setattr("pcakit._sources.disk._MAPPED_BYTES", 2000)
+    monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 500)
+    monkeypatch.setattr(text, "_TAIL_BYTES", 500)
+    monkeypatch.setattr(arrays, "_MAPPED_WHOLE", 0)
+    monkeypatch.setattr(combine, "_TRANSPOSED_IN_MEMORY", 0)

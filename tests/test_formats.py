@@ -13,7 +13,6 @@ import xlsxwriter
 from numpy.testing import assert_allclose
 
 import pcakit
-from pcakit._formats import arrays, combine, text
 from tests.helpers import SOLVERS, assert_promises, counts, prepared
 
 X = counts(300, 12) + np.random.default_rng(0).random((300, 12))
@@ -38,19 +37,6 @@ WRITERS = {
     "dense.mtx": scipy.io.mmwrite,
     "sparse.mtx": lambda path, x: scipy.io.mmwrite(path, sp.coo_array(x)),
 }
-
-
-@pytest.fixture
-def streamed(monkeypatch, as_if_large):
-    """Small files take the routes of large ones: many chunks, and temporary files."""
-    for module in ("_sources.stream", "_formats.arrays"):
-        monkeypatch.setattr(f"pcakit.{module}.chunk_bytes", lambda memory: 3000)
-    monkeypatch.setattr("pcakit._sources.stream._IN_MEMORY_SHARE", 0)
-    monkeypatch.setattr("pcakit._sources.disk._MAPPED_BYTES", 2000)
-    monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 500)
-    monkeypatch.setattr(text, "_TAIL_BYTES", 500)
-    monkeypatch.setattr(arrays, "_MAPPED_WHOLE", 0)
-    monkeypatch.setattr(combine, "_TRANSPOSED_IN_MEMORY", 0)
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -104,7 +104,7 @@ def test_text_never_becomes_a_formula(tmp_path):
 def assert_same_model(loaded, model):
     for part, original in [
         (loaded, model),
-        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_preparation", "_layout")),
+        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_preparation", "_layout", "_spectrum")),
     ]:
         for name, value in vars(original).items():
             if not hasattr(value, "__dataclass_fields__") and name != "feature_names":

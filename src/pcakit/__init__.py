@@ -9,6 +9,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from pcakit import stats
     from pcakit._errors import AccuracyWarning, DataWarning, InputError
     from pcakit._estimator import PCA
     from pcakit._fit import fit, from_covariance
@@ -16,7 +17,18 @@ if _TYPE_CHECKING:
     from pcakit._model import Model, load
 
 __version__ = "0.1.0"
-__all__ = ["PCA", "AccuracyWarning", "DataWarning", "InputError", "Model", "fit", "from_covariance", "load", "scan"]
+__all__ = [
+    "PCA",
+    "AccuracyWarning",
+    "DataWarning",
+    "InputError",
+    "Model",
+    "fit",
+    "from_covariance",
+    "load",
+    "scan",
+    "stats",
+]
 
 # Names load on first use, so that `pcakit --help` and serving a model pay only for what they need.
 _HOMES = {
@@ -34,6 +46,8 @@ _HOMES = {
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "stats":
+            return _import_module("pcakit.stats")
         if name not in _HOMES:
             raise AttributeError(f"module 'pcakit' has no attribute {name!r}")
         globals()[name] = value = getattr(_import_module(f"pcakit.{_HOMES[name]}"), name)

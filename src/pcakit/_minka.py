@@ -17,13 +17,14 @@ def _log_curvatures(curvature: Floats) -> float:
 
 
 def log_evidence(spectrum: Floats, n_rows: float) -> Floats:
-    """ln p(data | k) up to a constant, for k = 1 … d − 1, from all d eigenvalues in descending order."""
+    """ln p(data | k) up to a constant, for k = 0 … d − 1, from all d eigenvalues in descending order."""
     d = len(spectrum)
-    evidence = np.full(d - 1, -np.inf)
+    evidence = np.full(d, -np.inf)
     if not spectrum[0] > 0:
         return evidence
     values = spectrum / spectrum[0]
     rank = int(np.count_nonzero(values))
+    evidence[0] = -n_rows * d / 2 * log(values.mean())
     prior = among_kept = 0.0
     for k in range(1, min(rank, d - 1) + 1):
         kept, newest = values[:k], values[k - 1]
@@ -32,7 +33,7 @@ def log_evidence(spectrum: Floats, n_rows: float) -> Floats:
         among_kept += _log_curvatures(n_rows * (kept[:-1] - newest) * (1 / newest - 1 / kept[:-1]))
         across = _log_curvatures(n_rows * (kept[:, None] - values[k:]) * (1 / noise - 1 / kept[:, None]))
         parameters = d * k - k * (k + 1) / 2
-        evidence[k - 1] = (
+        evidence[k] = (
             prior
             - n_rows / 2 * (np.log(kept).sum() + (d - k) * log(noise))
             + (parameters + k) / 2 * log(2 * pi)
@@ -43,4 +44,5 @@ def log_evidence(spectrum: Floats, n_rows: float) -> Floats:
 
 
 def most_evident_count(spectrum: Floats, n_rows: float) -> int:
-    return int(log_evidence(spectrum, n_rows).argmax()) + 1 if len(spectrum) > 1 else 1
+    """At least 1, as in scikit-learn."""
+    return int(log_evidence(spectrum, n_rows)[1:].argmax()) + 1 if len(spectrum) > 1 else 1

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -17,9 +17,10 @@ from pcakit._sources.array import real_array
 from pcakit._sources.base import check_weights
 from pcakit._sources.columns import Columns
 from pcakit._threads import default_threads
-from pcakit._types import Floats
+from pcakit._types import Floats, Positions
 
-MISSING = ("mean", "drop", "error")
+MISSING = ("mean", "drop", "iterative", "error")
+K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
 SCALINGS = ("pareto", "binomial")
 _LEAST_MEMORY = 1e6
 
@@ -34,6 +35,10 @@ def _number(name: str, value: Any, allowed: str, low: float, high: float = np.in
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
         raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
     return float(value)
+
+
+def probability(name: str, value: Any) -> float:
+    return _number(name, value, "between 0 and 1", 0, 1)
 
 
 def flag(name: str, value: Any) -> bool:
@@ -135,9 +140,28 @@ class Options:
     exceed_share: bool = False
     #: Whether a count is only an upper limit, to be lowered if rows drop out.
     up_to_count: bool = False
+    #: The choice of `top_variable`, where an earlier fit has made it.
+    keep: Positions | None = None
+    #: `scale` as it was given, if its entries have names.
+    named_scale: Any = None
+
+    @classmethod
+    def for_data(cls, data: Any, given: Mapping[str, Any]) -> "Options":
+        weights = given.get("weights")
+        if (
+            weights is not None
+            and hasattr(weights, "reindex")
+            and hasattr(data, "reindex")
+            and not weights.index.equals(data.index)
+        ):
+            raise InputError(
+                "The weights' index differs from the data's. Align them, or pass an array to go by position."
+            )
+        return cls(**given)
 
     def __post_init__(self) -> None:
         self.n_components = count_or_share(self.n_components)
+        self.named_scale = self.scale if hasattr(self.scale, "reindex") else self.named_scale
         self.scale = _scale(self.scale)
         self.center, self.log1p = flag("center", self.center), flag("log1p", self.log1p)
         if self.weights is not None and not isinstance(self.weights, str):
@@ -151,7 +175,7 @@ class Options:
         if self.top_variable is not None:
             self.top_variable = whole_number("top_variable", self.top_variable, 1)
         if self.tol is not None:
-            self.tol = _number("tol", self.tol, "between 0 and 1", 0, 1)
+            self.tol = probability("tol", self.tol)
         if self.max_passes is not None:
             self.max_passes = whole_number("max_passes", self.max_passes, 1)
         self.memory = memory_budget(self.memory)

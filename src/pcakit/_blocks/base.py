@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -54,6 +54,7 @@ class Block(ABC):
     axis: Axis
     start: int  # of the first line, in the whole data
     weights: Floats | None  # of the rows that the block covers
+    stride: int = field(default=1, kw_only=True)  # between its lines, in a sample
 
     @property
     @abstractmethod
@@ -84,15 +85,18 @@ class Block(ABC):
         for first in range(0, self.shape[0], step):
             yield slice(first, first + step), self.toarray(slice(first, first + step))
 
-    def locate(self, mask: Array) -> tuple[int, int, float]:
-        """The row, column and value of the first stored cell that `mask` picks."""
-        cell = np.unravel_index(mask.argmax(), mask.shape)
+    def cells(self, mask: Array) -> tuple[Positions, Positions]:
+        """The rows and columns, in the whole data, of the stored cells that `mask` picks."""
 
-        def position(axis: Axis) -> int:
-            within = np.broadcast_to(self.expand(np.arange(self.count(axis)), axis), mask.shape)[cell]
-            return int(self.span(axis).start + within)
+        def positions(axis: Axis) -> Positions:
+            own = self.span(axis).start + np.arange(self.count(axis)) * (self.stride if axis == self.axis else 1)
+            return np.asarray(np.broadcast_to(self.expand(own, axis), mask.shape)[mask])
 
-        return position(ROWS), position(COLUMNS), float(self.values[cell])
+        return positions(ROWS), positions(COLUMNS)
+
+    @abstractmethod
+    def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
+        """‖line · factor − offset‖² for each line."""
 
     @abstractmethod
     def expand(self, vector: Array, axis: Axis) -> Array:

@@ -32,6 +32,14 @@ class DenseBlock(Block):
         shift = self._shift()
         return np.asarray(self.values[lines] - (shift if self.axis == ROWS else shift[lines, None]))
 
+    def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
+        lengths = np.empty(self.shape[0])
+        for lines, strip in self.strips():
+            strip *= factor
+            strip -= offset
+            lengths[lines] = np.einsum("ij,ij->i", strip, strip)
+        return lengths
+
     def provisional_mean(self) -> Floats:
         """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
         table, weights = self._table(), self.weights

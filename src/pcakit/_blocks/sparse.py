@@ -62,6 +62,10 @@ class SparseBlock(Block):
         dense[np.repeat(np.arange(last - first), np.diff(starts)), self.places[entries]] = self.values[entries]
         return dense
 
+    def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
+        scaled = self.values * factor[self.places]
+        return np.asarray(self.totals(scaled * (scaled - 2 * offset[self.places]), self.axis) + offset @ offset)
+
     def spread(self) -> Spread:
         """Of the stored entries about one of their own, so that nothing cancels, merged with that of the zeros."""
         tallies = np.zeros((self.count(COLUMNS), 4))

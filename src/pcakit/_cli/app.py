@@ -38,7 +38,16 @@ def commands(
 @app.command(no_args_is_help=True)
 def fit(
     files: flags.Files,
-    k: flags.Count = None,
+    k: Annotated[
+        str | None,
+        option(
+            None,
+            "A count, a share such as 0.9, or parallel, gavish-donoho, mle, cv or kaiser.",
+            "-k",
+            "--n-components",
+            metavar="K",
+        ),
+    ] = None,
     scale: Annotated[
         bool | None, option(None, "Unit variances: use it when units differ.", "--scale/--no-scale")
     ] = None,
@@ -48,11 +57,18 @@ def fit(
     scores: Annotated[str | None, option(OUTPUT, ".csv, .tsv, .parquet, .xlsx or .npy.", metavar="FILE")] = None,
     loadings: Annotated[str | None, option(OUTPUT, "The same formats.", metavar="FILE")] = None,
     model: Annotated[str | None, option(OUTPUT, "For transform and reconstruct.", metavar="FILE")] = None,
+    outliers: flags.Outliers = None,
+    alpha: flags.Alpha = 0.05,
+    rotate: Annotated[
+        str | None, option(OUTPUT, "varimax or promax, for the scores and loadings.", metavar="HOW")
+    ] = None,
     scaling: Annotated[str | None, option(PREPARE, "unit (as --scale), pareto or binomial.", metavar="HOW")] = None,
     center: Annotated[bool, option(PREPARE, "Subtract each variable's mean (the default).")] = True,
     weights: Annotated[str | None, option(PREPARE, "A weight counts as that many rows.", metavar="COLUMN")] = None,
     ddof: Annotated[float, option(PREPARE, "Divide by the rows less this (default 1).", metavar="N")] = 1,
-    missing: Annotated[str | None, option(PREPARE, "Gaps: mean (the default), drop or error.", metavar="HOW")] = None,
+    missing: Annotated[
+        str | None, option(PREPARE, "Gaps: mean (the default), drop, iterative or error.", metavar="HOW")
+    ] = None,
     normalize: Annotated[float | None, option(PREPARE, "Rescale each row to this total.", metavar="TOTAL")] = None,
     log1p: Annotated[bool, option(PREPARE, "Replace x by ln(1 + x).", "--log1p")] = False,
     top_variable: Annotated[int | None, option(PREPARE, "Keep the N most variable columns.", metavar="N")] = None,
@@ -83,7 +99,9 @@ def fit(
 def transform(
     model: flags.ModelFile,
     files: flags.Files,
-    out: flags.Out,
+    out: Annotated[str | None, flags.OUT] = None,
+    outliers: flags.Outliers = None,
+    alpha: flags.Alpha = 0.05,
     k: flags.Count = None,
     whiten: Annotated[bool, option(None, "Give the scores unit variance.", "--whiten")] = False,
     transpose: flags.Transpose = False,
@@ -108,7 +126,7 @@ def transform(
 def reconstruct(
     model: flags.ModelFile,
     scores: Annotated[str, typer.Argument(metavar="SCORES", help="A file of scores, with columns PC1, PC2, ...")],
-    out: flags.Out,
+    out: Annotated[str, flags.OUT],
     whiten: Annotated[bool, option(None, "The scores were whitened.", "--whiten")] = False,
 ) -> None:
     """Turn scores back into a table in the original units."""

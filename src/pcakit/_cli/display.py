@@ -117,7 +117,13 @@ def _steps(options: Options) -> str:
     return ", ".join(str(step) for step in steps if step)
 
 
-def result(model: Model, options: Options) -> list[str]:
+def _leading(entries: Any, model: Model) -> str:
+    order = np.argsort(-np.abs(entries), kind="stable")[:_LEADING_VARIABLES]
+    shown = [j for j in order if abs(entries[j]) >= 0.005 * np.linalg.norm(entries)]
+    return "  ".join(f"{entries[j]:+.2f} {model.feature_names[j]}" for j in shown)
+
+
+def result(model: Model, options: Options, rotation: Any) -> list[str]:
     shares, accuracy = model.explained_variance_ratio, model.accuracy
     lines = [f"  prepared   {_steps(options)}", "", f"{'':6}{'variance':>12}{'share':>8}{'total':>8}"]
     for i, (variance, share, total) in enumerate(zip(model.explained_variance, shares, shares.cumsum(), strict=True)):
@@ -125,11 +131,14 @@ def result(model: Model, options: Options) -> list[str]:
         lines.append(f"PC{i + 1:<4}{variance:>#12.5g}{share:>8.1%}{total:>8.1%}  {bar}".rstrip())
     shown = min(_EXPLAINED_COMPONENTS, int(np.count_nonzero(shares)))
     part = f", of the first {shown} components" if shown < model.n_components else ""
-    lines += ["", f"Leading variables (entries of the unit vector){part}"] * bool(shown)
-    for i, component in enumerate(model.components[:shown]):
-        leading = np.argsort(-np.abs(component), kind="stable")[:_LEADING_VARIABLES]
-        terms = [f"{component[j]:+.2f} {model.feature_names[j]}" for j in leading if abs(component[j]) >= 0.005]
-        lines.append(f"PC{i + 1:<4}{'  '.join(terms)}")
+    if rotation is None:
+        lines += ["", f"Leading variables (entries of the unit vector){part}"] * bool(shown)
+        lines += [f"PC{i + 1:<4}{_leading(row, model)}" for i, row in enumerate(model.components[:shown])]
+    else:
+        lines += ["", "Rotated components: share of the variance, and leading loadings"]
+        for name, variance in rotation.variance.items():
+            leading = _leading(rotation.loadings[name].to_numpy(), model)
+            lines.append(f"{name:<6}{variance / model.total_variance:>6.1%}  {leading}")
     verdict = "within" if accuracy.converged else "NOT CONVERGED to"
     passes = "1 pass" if accuracy.n_passes == 1 else f"{accuracy.n_passes} passes"
     return [
@@ -140,7 +149,7 @@ def result(model: Model, options: Options) -> list[str]:
     ]
 
 
-def as_json(model: Model, table: Table) -> dict[str, Any]:
+def as_json(model: Model, table: Table, rotation: Any) -> dict[str, Any]:
     return {
         "n_samples": model.n_samples,
         "n_features": len(model.mean),
@@ -155,4 +164,4 @@ def as_json(model: Model, table: Table) -> dict[str, Any]:
         "total_variance": model.total_variance,
         "accuracy": vars(model.accuracy) | {"residuals": model.accuracy.residuals.tolist()},
         "notes": model.notes,
-    }
+    } | ({"rotated_variance": rotation.variance.tolist()} if rotation else {})

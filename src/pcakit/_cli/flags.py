@@ -24,7 +24,9 @@ ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pc
 Count = Annotated[
     str | None, option(None, "Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE")
 ]
-Out = Annotated[str, option(None, ".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")]
+OUT = option(None, ".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")
+Outliers = Annotated[str | None, option(OUTPUT, "Each row's T², Q and verdict.", metavar="FILE")]
+Alpha = Annotated[float, option(OUTPUT, "The share of clean rows flagged (default 0.05).", metavar="P")]
 Memory = Annotated[str | None, option(SOLVE, "Working memory, such as 500MB.", metavar="SIZE")]
 Progress = Annotated[
     bool | None, option(SOLVE, "A progress bar (the default on a terminal).", "--progress/--no-progress")

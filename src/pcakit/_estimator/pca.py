@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from pcakit._errors import warn
+from pcakit._errors import InputError, warn
 from pcakit._estimator.parameters import requested_count, to_options
 from pcakit._estimator.ppca import Gaussian
 from pcakit._fit import fit_table
@@ -57,7 +57,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         Checked, with no effect: the data are never changed, and iteration stops on residuals.
     scale : bool, "pareto", "binomial" or vector
         As in `pcakit.fit`.
-    missing : "error", "mean" or "drop"
+    missing : "error", "mean", "drop" or "iterative"
         As in `pcakit.fit`.
 
     Attributes
@@ -96,7 +96,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         power_iteration_normalizer: str = "auto",
         random_state: Any = None,
         scale: bool | Literal["pareto", "binomial"] | ArrayLike = False,
-        missing: Literal["error", "mean", "drop"] = "error",
+        missing: Literal["error", "mean", "drop", "iterative"] = "error",
     ) -> None:
         self.n_components = n_components
         self.copy = copy
@@ -113,7 +113,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of X. A `sample_weight` counts as that many rows."""
         options, table = to_options(self, sample_weight), self._table(X, reset=True)
-        model = fit_table(table, self._with_count(options, table.n_rows, sp.issparse(X)), self.scale)
+        model = fit_table(table, self._with_count(options, table.n_rows, sp.issparse(X)))
         self._running = self._unsolved = None
 
         def squares_outside(outside: Callable[[Floats], Floats]) -> float:
@@ -130,6 +130,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         worked out when they are next needed, so many calls in a row cost little.
         """
         options, running = to_options(self, sample_weight), getattr(self, "_running", None)
+        if self.missing == "iterative":
+            raise InputError("missing='iterative' needs all the rows at once. Use fit, or missing='mean'.")
         after_fit = running is None and "model_" in vars(self)
         table = self._table(X, reset=running is None and not after_fit)
         if after_fit:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pcakit._errors import InputError, counted
 from pcakit._fit import notes
 from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, make_goal, wanted_count
-from pcakit._model import Layout, Model, Preparation
+from pcakit._model import Layout, Model, Preparation, Spectrum
 from pcakit._operator import Gram
 from pcakit._options import Options, by_name, vector
 from pcakit._solvers import Solution
@@ -81,7 +81,11 @@ def from_covariance(
     result = finish(solution, goal, count, preparation, 0.0, 0)
     said = (*result.notes, *notes.on_null_components(result.shares))
     layout = Layout(d, np.arange(d), names)
-    return Model(result.components, result.shares * total, total, None, said, result.accuracy, preparation, layout)
+    no_rows = np.zeros((0, len(result.shares) + 1)), np.zeros(0)
+    spectrum = Spectrum(result.tail.values * total, result.tail.variance * total, *no_rows, n_components is not None)
+    return Model(
+        result.components, result.shares * total, total, None, said, result.accuracy, preparation, layout, spectrum
+    )
 
 
 def _checked(matrix: Floats, slack: float) -> Floats:

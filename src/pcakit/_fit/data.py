@@ -1,19 +1,15 @@
 """`fit`: the public function."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcakit._errors import InputError
-from pcakit._fit.run import Run
+from pcakit._fit.refit import fit_table
 from pcakit._formats import open_table
 from pcakit._model import Model
-from pcakit._operator.standardise import check_enough_rows
-from pcakit._options import Options, by_name
-from pcakit._sources import Table
-from pcakit._sources.columns import ColumnFinder, Columns, choose_variables
+from pcakit._options import Options
+from pcakit._sources.columns import Columns
 
 
 def fit(
@@ -26,7 +22,7 @@ def fit(
     exclude: Columns | None = None,
     weights: str | ArrayLike | None = None,
     ddof: float = 1,
-    missing: Literal["mean", "drop", "error"] | None = None,
+    missing: Literal["mean", "drop", "iterative", "error"] | None = None,
     normalize: float | None = None,
     log1p: bool = False,
     top_variable: int | None = None,
@@ -61,9 +57,9 @@ def fit(
         A weight counts as that many rows.
     ddof : float
         Variances are divided by the number of rows, or the sum of the weights, less this.
-    missing : "mean", "drop" or "error", optional
-        Fill gaps (NaN or null) with the column's mean, leave their rows out, or refuse them. The default
-        fills them and warns.
+    missing : "mean", "drop", "iterative" or "error", optional
+        Fill gaps (NaN or null) with the column's mean, leave their rows out, estimate them from the rest
+        of their rows, or refuse them. The default fills them with the mean and warns.
     normalize : float, optional
         Rescale each row of counts to this total.
     log1p : bool
@@ -113,22 +109,5 @@ def fit(
     array([[ 0.707,  0.707],
            [ 0.707, -0.707]])
     """
-    options = Options(**{name: value for name, value in locals().items() if name != "data"})
-    if hasattr(weights, "reindex") and hasattr(data, "reindex") and not weights.index.equals(data.index):  # type: ignore[union-attr]
-        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
-    return fit_table(open_table(data), options, scale)
-
-
-def fit_table(table: Table, options: Options, given_scale: Any = None) -> Model:
-    """`given_scale` is the option as the user passed it, which may carry names."""
-    weights = options.weights
-    weight_column = ColumnFinder(table).one(weights, "weights") if isinstance(weights, str) else None
-    if weight_column is not None:
-        table.check_numeric(np.array([weight_column]))
-    columns = choose_variables(table, options.columns, options.exclude, weight_column)
-    if hasattr(given_scale, "reindex") and table.names is not None:
-        options = replace(options, scale=by_name("scale", given_scale, [table.name(column) for column in columns]))
-    source = table.source(columns, weights if weight_column is None else weight_column, options.memory)
-    check_enough_rows(source.n_rows)
-    with Run(table, columns, source, options) as run:
-        return run.model(run.survey())
+    options = Options.for_data(data, {name: value for name, value in locals().items() if name != "data"})
+    return fit_table(open_table(data), options)

@@ -11,6 +11,7 @@ from pcakit._solvers import Count, Goal, Solution
 from pcakit._solvers.evidence import NOISE, UNRESOLVED
 from pcakit._solvers.goal import PROMISED_SHARE
 from pcakit._solvers.linalg import orthonormal
+from pcakit._solvers.tail import NO_TAIL, Tail
 from pcakit._types import Floats
 
 DEFAULT_COMPONENTS = 50
@@ -48,6 +49,7 @@ class Finished(NamedTuple):
     shares: Floats
     accuracy: Accuracy
     notes: list[str]
+    tail: Tail
 
 
 def finish(
@@ -74,7 +76,12 @@ def finish(
         residuals = np.pad(residuals, (0, count - len(values)), constant_values=floor)
         values = np.pad(values, (0, count - len(values)))
     accuracy = Accuracy(residuals, goal.tol, not notes, solution.solver, n_passes)
-    return Finished(_with_positive_lead(vectors), values, accuracy, notes)
+    # Beyond a null component, or below the rounding of the sums, the tail is only noise.
+    has_tail = (
+        values[-1] > 0
+        and solution.tail.values[:1].sum() > (UNRESOLVED if solution.solver == "svd" else 4 * NOISE) * values[0]
+    )
+    return Finished(_with_positive_lead(vectors), values, accuracy, notes, solution.tail if has_tail else NO_TAIL)
 
 
 def _null_components(solution: Solution, goal: Goal, preparation: Preparation, data_roundoff: float) -> Any:

@@ -117,6 +117,20 @@ def on_null_components(shares: Floats) -> list[str]:
     ]
 
 
+def on_close_components(shares: Floats, tail: Floats, n_rows: float) -> list[str]:
+    """North, Bell, Cahalan and Moeng (Monthly Weather Review 110, 1982): a variance is uncertain by λ √(2/n)."""
+    values = np.concatenate([shares, tail[:1]])
+    close = (values[:-1] - values[1:] < values[:-1] * np.sqrt(2 / n_rows)) & (values[1:] > 0)
+    if not close.any():
+        return []
+    edges = np.flatnonzero(np.diff(close, prepend=False, append=False)) + 1
+    runs = [f"PC{first}–PC{last}" for first, last in edges.reshape(-1, 2)]
+    shown = ", ".join(runs[:3]) + (f" and others up to PC{edges[-1]}" if runs[3:] else "")
+    return [
+        f"Too close in variance to tell apart with {n_rows:,.0f} rows, so their directions mean little alone: {shown}."
+    ]
+
+
 def on_row_totals(reader: Reader, first_direction: Floats, fill: Floats) -> list[str]:
     """Whether, in a sample of counts, the first component says little but how much each row holds."""
     source = reader.source

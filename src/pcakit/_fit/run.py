@@ -9,8 +9,9 @@ import numpy as np
 from pcakit._blocks import DenseBlock
 from pcakit._errors import InputError, counted, listed, warn
 from pcakit._fit import notes
+from pcakit._fit.calibration import row_squares
 from pcakit._fit.finish import Finished, check_count, finish, make_goal, wanted_count
-from pcakit._model import Layout, Model, Preparation
+from pcakit._model import Layout, Model, Preparation, Spectrum
 from pcakit._operator import (
     Cleaning,
     Operator,
@@ -21,6 +22,7 @@ from pcakit._operator import (
     standardise,
     survey,
 )
+from pcakit._operator.gaps import CellFills
 from pcakit._options import Options
 from pcakit._progress import progress_bar
 from pcakit._solvers import Count, Goal, Plan, Problem, Solution, plan, solve
@@ -39,7 +41,14 @@ class Run:
     """`source` holds these `columns` of `table`, or, if `is_factor`, any R whose RᵀR is their scatter matrix."""
 
     def __init__(
-        self, table: Table, columns: Positions, source: Source, options: Options, *, is_factor: bool = False
+        self,
+        table: Table,
+        columns: Positions,
+        source: Source,
+        options: Options,
+        *,
+        is_factor: bool = False,
+        fills: CellFills | None = None,
     ) -> None:
         if isinstance(options.scale, np.ndarray) and len(options.scale) != len(columns):
             raise InputError(f"scale has {len(options.scale):,} entries for {counted(len(columns), 'variable')}.")
@@ -50,7 +59,7 @@ class Run:
         self._small = source.cells <= _SMALL_CELLS
         self._single = is_narrow(source.dtype) and not self._small and (options.tol or 1) >= 1e-5
         workers = Workers(options.threads, limit_blas=source.n_rows * source.n_columns > _TINY_CELLS)
-        cleaning = Cleaning() if is_factor else options.cleaning()
+        cleaning = Cleaning() if is_factor else replace(options.cleaning(), cells=fills)
         self._cleanup = ExitStack()
         self._reader = Reader(source, cleaning, workers, options.memory, lambda column: table.name(columns[column]))
 
@@ -72,7 +81,7 @@ class Run:
         check_count(count, None if source.is_stream else source.n_rows, d)
         solver = self._plan(source.n_rows, d, count).solver
         with_scatter = solver == "covariance" and d == source.n_columns and source.block_kind is DenseBlock
-        if not with_scatter:
+        if not with_scatter or source.n_rows < 4 * d:
             source.expect_many_passes()
         refuse_gaps = options.missing == "error"
         return survey(self._reader, refuse_gaps=refuse_gaps, with_scatter=with_scatter, single=self._single)
@@ -86,6 +95,7 @@ class Run:
             scale=options.scale,
             ddof=options.ddof,
             top_variable=options.top_variable,
+            keep=options.keep,
             cell_error=8 * self._roundoff if options.normalize else 0,
             name=reader.name,
         )
@@ -106,6 +116,7 @@ class Run:
         if not self._is_factor:
             said += notes.on_row_totals(reader, result.components[0] / standard.scale, standard.fill)
         said += notes.on_null_components(result.shares)
+        said += notes.on_close_components(result.shares, result.tail.values, found.weight**2 / found.weight_squares)
         total = float(standard.variance.sum())
         variances = result.shares * total
         return Model(
@@ -117,7 +128,20 @@ class Run:
             result.accuracy,
             preparation,
             layout,
+            Spectrum(
+                result.tail.values * total,
+                result.tail.variance * total,
+                *self._row_squares(found, standard, result),
+                options.n_components is not None,
+            ),
         )
+
+    def _row_squares(self, found: Survey, standard: Standardisation, result: Finished) -> tuple[Floats, Floats]:
+        """Wide data say too little about their own spectrum for outlier limits, so some rows' sizes are kept."""
+        (k, d), source = result.components.shape, self._reader.source
+        if self._is_factor or found.weight**2 / found.weight_squares >= 2 * d:
+            return np.zeros((0, k + 1)), np.zeros(0)
+        return row_squares(self._reader, source.stored(), standard, result.components, found.weight, self._single)
 
     def _components(self, found: Survey, standard: Standardisation, preparation: Preparation) -> Finished:
         options, d = self._options, len(standard.mean)
@@ -180,7 +204,14 @@ class Run:
         if keep is not None and not self._options.normalize and self._options.missing != "drop":
             columns, keep = columns[keep], None  # new rows need only the kept columns
         names = None if table.names is None else tuple(table.names[column] for column in columns)
-        return Layout(table.n_columns, columns, names, tuple(map(table.name, np.flatnonzero(is_label).tolist())), keep)
+        return Layout(
+            table.n_columns,
+            columns,
+            names,
+            tuple(map(table.name, np.flatnonzero(is_label).tolist())),
+            keep,
+            self._options.weights if isinstance(self._options.weights, str) else None,
+        )
 
     def _preparation(self, found: Survey, standard: Standardisation) -> Preparation:
         options = self._options

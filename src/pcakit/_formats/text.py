@@ -98,7 +98,7 @@ class TextTable(GridTable):
             head = stream.read(_ENCODING_BYTES)
         if len(head) == _ENCODING_BYTES and (end := head.rfind(b"\n")) > 0:
             head = head[: end + end % 2]  # whole characters, in UTF-16 too
-        matches = [] if options.encoding else from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
+        matches: Any = [] if options.encoding else from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
         match = options.encoding or min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if match is None:
             raise _not_text(name)

@@ -1,6 +1,6 @@
 """The result of a fit: what it holds, how it meets new rows, and its file."""
 
 from pcakit._model.model import Model, load
-from pcakit._model.parts import Accuracy, Layout, Preparation
+from pcakit._model.parts import Accuracy, Layout, Preparation, Spectrum
 
-__all__ = ["Accuracy", "Layout", "Model", "Preparation", "load"]
+__all__ = ["Accuracy", "Layout", "Model", "Preparation", "Spectrum", "load"]

@@ -11,10 +11,10 @@ from typing import IO, Any
 import numpy as np
 
 from pcakit._errors import InputError
-from pcakit._model.parts import Accuracy, Layout, Preparation
+from pcakit._model.parts import Accuracy, Layout, Preparation, Spectrum
 
 FORMAT_VERSION = 1
-_PARTS = {"accuracy": Accuracy, "preparation": Preparation, "layout": Layout}
+_PARTS = {"accuracy": Accuracy, "preparation": Preparation, "layout": Layout, "spectrum": Spectrum}
 
 
 def write_model(file: IO[bytes], contents: dict[str, Any]) -> None:

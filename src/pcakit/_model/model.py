@@ -13,7 +13,7 @@ from pcakit._errors import InputError, counted
 from pcakit._formats import names_files, open_table
 from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._model.file import read_model, write_model
-from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation
+from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation, Spectrum
 from pcakit._model.projection import Projection
 from pcakit._options import by_name, count_or_share, vector
 from pcakit._solvers import Count
@@ -30,7 +30,7 @@ def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 
 
-def _as_rows(data: Any) -> tuple[Table, bool]:
+def as_rows(data: Any) -> tuple[Table, bool]:
     """The data as a table, and whether they were a single 1-D row."""
     if isinstance(data, list | tuple) and data and not names_files(data) and np.ndim(data[0]) == 0:
         data = real_array(data)
@@ -41,7 +41,7 @@ def _as_rows(data: Any) -> tuple[Table, bool]:
     return open_table(data), False
 
 
-def _gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row: bool) -> Any:
+def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row: bool) -> Any:
     runs = list(runs)
     numbers = runs[0].numbers if len(runs) == 1 else np.concatenate([run.numbers for run in runs])
     if is_row or not as_frame:
@@ -91,6 +91,7 @@ class Model(Frozen):
     accuracy: Accuracy
     _preparation: Preparation
     _layout: Layout
+    _spectrum: Spectrum
 
     @property
     def n_components(self) -> int:
@@ -155,10 +156,10 @@ class Model(Frozen):
         ndarray or pandas.DataFrame of shape (n_rows, n_components)
             A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
         """
-        table, is_row = _as_rows(data)
+        table, is_row = as_rows(data)
         names = component_names(self.n_components)
         if out is None:
-            return _gathered(self._scores(table, whiten), names, table.labelled, is_row)
+            return gathered(self._scores(table, whiten), names, table.labelled, is_row)
         from pcakit._formats.writers import TableOutput
 
         with Outputs(table.files) as outputs:
@@ -171,15 +172,15 @@ class Model(Frozen):
         Scaling, centring and `log1p` are undone. `normalize` cannot be: rows keep the common total.
         An array gives an array, and a frame with columns PC1, PC2, … a pandas frame of the variables.
         """
-        table, is_row = _as_rows(scores)
-        return _gathered(self._rebuilt(table, whiten), self.feature_names, table.labelled, is_row)
+        table, is_row = as_rows(scores)
+        return gathered(self._rebuilt(table, whiten), self.feature_names, table.labelled, is_row)
 
     def reconstruction_error(self, data: Any) -> Any:
         """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
 
         x has its gaps filled, and is normalised if the model is. A 1-D row gives one number.
         """
-        table, is_row = _as_rows(data)
+        table, is_row = as_rows(data)
         how, components = self._preparation, self.components
 
         def distance(centred: Floats) -> Floats:
@@ -268,7 +269,7 @@ class Model(Frozen):
     def _scores(
         self, table: Table, whiten: bool, with_labels: bool = False, memory: float = DEFAULT_MEMORY
     ) -> Iterator[Rows]:
-        projection, directions = Projection(self._layout, self._preparation, table, memory), self._directions(whiten)
+        projection, directions = self._projection(table, memory), self._directions(whiten)
         for part in projection.parts(with_labels):
             yield Rows(projection.scores(part, directions), part.row_names, part.labels)
 
@@ -293,9 +294,22 @@ class Model(Frozen):
                 row_names = None if part.row_names is None else part.row_names[run]
                 yield Rows(np.expm1(rows) if how.log1p else rows, row_names, [label[run] for label in part.labels])
 
+    def _projection(self, table: Table, memory: float) -> Projection:
+        return Projection(self._layout, self._preparation, self.components, table, memory)
+
+    def _measured(
+        self,
+        table: Table,
+        measure: Callable[[Floats], Floats],
+        with_labels: bool = False,
+        memory: float = DEFAULT_MEMORY,
+    ) -> Iterator[Rows]:
+        projection = self._projection(table, memory)
+        for part in projection.parts(with_labels):
+            yield Rows(projection.each_row(part, measure), part.row_names, part.labels)
+
     def _each_row(self, table: Table, measure: Callable[[Floats], Floats]) -> Floats:
-        projection = Projection(self._layout, self._preparation, table)
-        return np.concatenate([projection.each_row(part, measure) for part in projection.parts()])
+        return np.concatenate([rows.numbers for rows in self._measured(table, measure)])
 
     def _write(self, file: IO[bytes]) -> None:
         write_model(file, {field.name.lstrip("_"): getattr(self, field.name) for field in fields(self)})
@@ -306,6 +320,7 @@ class Model(Frozen):
             components=self.components[:count].copy(),
             explained_variance=self.explained_variance[:count].copy(),
             accuracy=replace(self.accuracy, residuals=self.accuracy.residuals[:count].copy()),
+            _spectrum=self._spectrum.after(self.explained_variance, count),
         )
 
 

@@ -1,6 +1,6 @@
 """The immutable parts of a model."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ class Frozen:
                 value.flags.writeable = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, own.name) for own in fields(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,28 @@ class Preparation(Frozen):
     n_rows: int = 0  # read, whether or not they took part
     n_gaps: int = 0
     narrow: bool = False  # whether the data were float32 or float16
+    #: For missing="iterative", how far each component is trusted in estimating a gap.
+    shrinkage: Floats = field(default_factory=lambda: np.zeros(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum(Frozen):
+    """What lies beyond the kept components. The outlier limits come from it."""
+
+    tail_values: Floats  # descending; each stands for tail_variance / tail_values eigenvalues
+    tail_variance: Floats
+    #: For wide data, of up to a few hundred rows: the squared scores and then Q; and each row's share of the weight.
+    row_squares: Floats
+    row_shares: Floats
+    count_given: bool
+
+    def after(self, variances: Floats, count: int) -> "Spectrum":
+        """Once only `count` of the components with these variances are kept."""
+        dropped = variances[count:][variances[count:] > 0]
+        squares = np.column_stack([self.row_squares[:, :count], self.row_squares[:, count:].sum(axis=1)])
+        return Spectrum(
+            np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance], squares, self.row_shares, True
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +103,17 @@ class Layout(Frozen):
     labels: tuple[str, ...] = ()  # the columns that travelled along
     #: The variables among the columns read. The others only count towards each row's total and gaps.
     keep: Positions | None = None
+    weights: str | None = None  # the name of the column that held them
 
     def name(self, column: int) -> str:
         return default_name(int(self.positions[column])) if self.names is None else self.names[column]
 
     def variable_name(self, variable: int) -> str:
         return self.name(variable if self.keep is None else int(self.keep[variable]))
+
+    def variables_among(self, columns: Positions) -> Positions:
+        """Where the variables lie among these columns of the training table."""
+        return np.flatnonzero(np.isin(columns, self.positions if self.keep is None else self.positions[self.keep]))
 
     def labels_in(self, table: Table, read: Positions) -> Positions:
         """The columns that go beside the scores: all but numbers that were not labels in training."""

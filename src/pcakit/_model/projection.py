@@ -11,6 +11,7 @@ import numpy as np
 from pcakit import _kernels
 from pcakit._blocks import Block
 from pcakit._errors import counted, warn
+from pcakit._model.imputation import estimate_gaps, find_gaps
 from pcakit._model.parts import Layout, Preparation
 from pcakit._operator import Cleaning, Operator, Reader, fits_float32
 from pcakit._sources import Table
@@ -22,8 +23,11 @@ from pcakit._types import ROWS, Array, Floats
 class Projection:
     """Takes a table a part at a time, and counts its gaps for one warning at the end."""
 
-    def __init__(self, layout: Layout, preparation: Preparation, table: Table, memory: float = DEFAULT_MEMORY) -> None:
+    def __init__(
+        self, layout: Layout, preparation: Preparation, components: Floats, table: Table, memory: float = DEFAULT_MEMORY
+    ) -> None:
         self._layout, self._preparation, self._table, self._memory = layout, preparation, table, memory
+        self._components = components
         self._columns = layout.find_in(table)
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = 0
@@ -56,7 +60,10 @@ class Projection:
         gaps: Floats = reader.fold(reader.source.axes[0], lambda: np.zeros(n_rows), count, iadd)
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
-        reader.cleaning = replace(cleaning, fill=self._preparation.fill)
+        reader.cleaning, fills = cleaning, None
+        if missing == "iterative" and gaps.any() and len((found := find_gaps(reader))[0]):
+            fills = estimate_gaps(reader, found, self._preparation, self._components)
+        reader.cleaning = replace(cleaning, fill=self._preparation.fill, cells=fills)
         return np.flatnonzero(gaps) if missing == "drop" else np.array([], int)
 
     def scores(self, part: Part, directions: Floats) -> Array:
@@ -76,18 +83,18 @@ class Projection:
                 scores[unscored] = np.nan
         return scores
 
-    def each_row(self, part: Part, measure: Callable[[Floats], Floats]) -> Floats:
-        """One number for each row, which `measure` gives for dense strips of cleaned, centred rows."""
+    def each_row(self, part: Part, measure: Callable[[Floats], Floats], keep_gaps: bool = False) -> Floats:
+        """What `measure` gives for each row. It sees dense strips of cleaned, centred rows, in their order."""
         mean = self._preparation.mean
         with self._reading(part, uses_blas=True) as reader:
-            unscored = self._allow_for_gaps(reader)
-            results = np.empty(reader.source.n_rows)
+            unscored = NO_COLUMNS if keep_gaps else self._allow_for_gaps(reader)
+            found = [measure(np.zeros((0, len(mean))))]
 
-            def fill(_: None, block: Block) -> None:
-                for lines, rows in block.strips():
-                    results[block.lines][lines] = measure(rows - mean)
+            def add(_: None, block: Block) -> None:
+                found.extend(measure(rows - mean) for _, rows in block.strips())
 
-            reader.fold(ROWS, lambda: None, fill, lambda *_: None)
+            reader.fold(ROWS, lambda: None, add, lambda *_: None)
+        results = np.concatenate(found)
         results[unscored] = np.nan
         return results
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from pcakit._blocks import Block
 from pcakit._errors import InputError
+from pcakit._operator.gaps import CellFills
 from pcakit._sources.base import Loader, Source
 from pcakit._threads import Workers
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
@@ -30,11 +31,12 @@ class Cleaning:
     log1p: bool = False
     keep: Positions | None = None  # ascending
     fill: Floats | None = None  # of each kept column
+    cells: CellFills | None = None  # of single gaps, which come first
 
     @property
     def cost(self) -> float:
         """Seconds for each stored cell, for the planner."""
-        steps = self.drop_gaps, self.normalize, self.log1p, self.keep is not None, self.fill is not None
+        steps = self.drop_gaps, self.normalize, self.log1p, self.keep is not None, self.fill is not None, self.cells
         return 2e-9 * (self.allele_counts + sum(map(bool, steps)))
 
 
@@ -177,6 +179,10 @@ class Reader:
             values = np.log1p(values, dtype=float)
         if cleaning.drop_gaps and gaps.any():
             block = replace(block, weights=np.where(gaps > 0, 0, block.row_weights()))
+        if cleaning.cells is not None and (gap := np.isnan(values)).any():
+            rows, columns = block.cells(gap)
+            values = values.astype(float)
+            values[gap] = cleaning.cells.at(rows, columns if cleaning.keep is None else cleaning.keep[columns])
         if cleaning.fill is not None and (gap := np.isnan(values)).any():
             values = np.where(gap, block.expand(cleaning.fill[block.span(COLUMNS)], COLUMNS), values)
         return replace(block, values=values)
@@ -184,7 +190,8 @@ class Reader:
     def refuse(self, block: Block, mask: Array, reason: str) -> None:
         """Raise an error about the first cell of a raw block that `mask` picks, if there is one."""
         if mask.any():
-            row, column, value = block.locate(mask)
+            (row, *_), (column, *_) = (positions[:1].tolist() for positions in block.cells(mask))
+            value = float(block.values[mask][0])
             shown = "is missing (NaN)" if np.isnan(value) else f"is {value:g}".replace("inf", "infinity")
             raise InputError(
                 f"Row {self.first_row + row} (counting from 0) of column {self.name(column)!r} {shown}. {reason}"

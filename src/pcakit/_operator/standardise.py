@@ -39,15 +39,19 @@ def standardise(
     scale: Scale,
     ddof: float,
     top_variable: int | None,
+    keep: Positions | None,
     cell_error: float,
     name: Callable[[int], str],
 ) -> Standardisation:
     """A column that varies by no more than the cleaning's own relative `cell_error` counts as constant."""
     divisor = _divisor(found, ddof)
-    spread, columns, keep = found.spread, np.arange(len(found.spread.weight)), None
-    if top_variable is not None and top_variable < len(columns):
-        observed_variance = spread.squares / np.where(spread.weight > ddof, spread.weight - ddof, np.inf)
-        columns = keep = _most_variable(observed_variance, top_variable)
+    spread, columns = found.spread, np.arange(len(found.spread.weight))
+    if keep is None and top_variable is not None and top_variable < len(columns):
+        keep = _most_variable(
+            spread.squares / np.where(spread.weight > ddof, spread.weight - ddof, np.inf), top_variable
+        )
+    if keep is not None:
+        columns = keep
         spread = Spread(*(part[keep] for part in spread))
         scale = scale[keep] if isinstance(scale, np.ndarray) else scale
 

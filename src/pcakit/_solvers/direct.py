@@ -7,6 +7,7 @@ from pcakit._operator.gram import ROUNDOFF
 from pcakit._solvers.evidence import NOISE, audited, from_row_side
 from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.linalg import leading_eigenpairs, row_norms
+from pcakit._solvers.tail import Tail, of_matrix
 from pcakit._threads import Workers
 from pcakit._types import COLUMNS, ROWS, Floats
 
@@ -14,16 +15,17 @@ from pcakit._types import COLUMNS, ROWS, Floats
 def _leading(solver: str, values: Floats, vectors: Floats, goal: Goal) -> Solution:
     k = goal.count.among(values) or len(values)
     unknown = np.full(k, np.inf)
-    next_value = float(values[k]) if k < len(values) else 0.0
-    return Solution(solver, values[:k], vectors[:k].copy(), unknown, unknown, next_value)
+    return Solution(solver, values[:k], vectors[:k].copy(), unknown, unknown, Tail.of(values[k:]))
 
 
 def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> Solution:
     """Eigenpairs of an explicit matrix, with errors that include those of its sums."""
     count = goal.count
-    needed = len(gram.matrix) if count.share is not None else min(count.most + 1, len(gram.matrix))
-    found = _leading(solver, *leading_eigenpairs(gram.matrix, needed, workers), goal)
+    needed = len(gram.matrix) if count.share is not None else count.most
+    all_values, all_vectors = leading_eigenpairs(gram.matrix, needed, workers)
+    found = _leading(solver, all_values, all_vectors, goal)
     values, vectors = found.values, found.vectors
+    tail = found.tail if len(all_values) == len(gram.matrix) else of_matrix(gram.matrix, vectors, goal.seed)
     residuals = row_norms(vectors @ gram.matrix - values[:, None] * vectors) + NOISE * values[0]
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
     scattered = np.sqrt(gram.magnitude.sum() * (vectors**2 @ gram.magnitude))
@@ -33,7 +35,7 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
         vectors,
         residuals + gram.rounding * (values[0] + scattered),
         residuals + gram.rounding * (np.sqrt(values * values[0]) + 2 * scattered),
-        found.next_value,
+        tail,
     )
 
 
@@ -56,5 +58,5 @@ def svd(operator: Operator, goal: Goal) -> Solution:
     values = found.values
     value_errors = 20 * ROUNDOFF * np.sqrt(len(triangle) * values * values[0])
     residuals = np.full(len(values), np.sqrt(len(triangle)) * NOISE * values[0])
-    found = Solution("svd", values, found.vectors, residuals, value_errors, found.next_value, resolved=True)
+    found = Solution("svd", values, found.vectors, residuals, value_errors, found.tail, resolved=True)
     return audited(operator, found if side == COLUMNS else from_row_side(operator, found), goal)

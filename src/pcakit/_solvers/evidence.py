@@ -82,6 +82,6 @@ def refined(operator: Operator, solution: Solution) -> Solution:
     values, vectors = singular**2, rotation @ vectors
     residuals = row_norms(rotation @ product - values[:, None] * vectors) + NOISE * values[0]
     # A Ritz value is off by the residual squared over the gap to the eigenvalues outside the span.
-    gaps = np.maximum(values - solution.next_value, residuals)
+    gaps = np.maximum(values - solution.tail.values[:1].sum(), residuals)
     value_errors = residuals**2 / gaps + NOISE * np.sqrt(values * values[0])
-    return Solution(solution.solver, values, vectors, residuals, value_errors, solution.next_value, resolved=True)
+    return Solution(solution.solver, values, vectors, residuals, value_errors, solution.tail, resolved=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcakit._solvers.tail import NO_TAIL, Tail
 from pcakit._types import Floats
 
 #: Variances above this share of the first are promised to relative accuracy.
@@ -39,8 +40,7 @@ class Solution:
     vectors: Floats  # a row for each value
     residuals: Floats  # ‖AᵀA v − λ v‖, rounding included
     value_errors: Floats
-    #: The largest eigenvalue left out, as far as it is known.
-    next_value: float = 0.0
+    tail: Tail = NO_TAIL
     #: Whether the values have an SVD's accuracy, so that nothing more can be learnt of the smallest.
     resolved: bool = False
     #: Whether an iteration ran out of passes.

@@ -11,6 +11,7 @@ from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
 from pcakit._solvers.evidence import audited, from_row_side, passes_left
 from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
+from pcakit._solvers.tail import Tail, from_ritz_values
 from pcakit._types import COLUMNS, ROWS, Axis, Floats
 
 #: Where the spectrum is almost flat, any vector has a small residual. A larger value needs a few steps to show.
@@ -42,6 +43,8 @@ class _Lanczos:
         self._projection = np.zeros((0, 0))  # H, of which the lower triangle is kept
         self._coupled_from = 0  # the first basis vector that the next block is coupled to
         self._last_coupling = np.zeros((0, 0))
+        self._width = width
+        self._unrestarted: _Ritz | None = None
         self.size = 0
         self.next = orthonormal(rng.standard_normal((width, self._space)))
 
@@ -91,7 +94,14 @@ class _Lanczos:
         coupling = rotation[:, self._coupled_from :] @ self._last_coupling
         return _Ritz(np.maximum(values[::-1], 0), rotation, coupling)
 
+    def tail(self, ritz: _Ritz, k: int) -> Tail:
+        """The eigenvalues after the k-th. A restart loses the start block, so the last look before one serves."""
+        ritz = self._unrestarted or ritz
+        start_weights = np.square(ritz.rotation[:, : self._width]).sum(axis=1)
+        return from_ritz_values(ritz.values, row_norms(ritz.coupling), start_weights, 1.0, k)
+
     def restart(self, ritz: _Ritz, keep: int) -> None:
+        self._unrestarted = self._unrestarted or ritz
         for first in range(0, self._space, 8192):  # in strips, so the basis is not held twice
             strip = slice(first, first + 8192)
             self._store[:keep, strip] = ritz.rotation[:keep] @ self.basis[:, strip]
@@ -171,14 +181,13 @@ def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution
         width = min(4 * width, k + 1)
 
     residuals = row_norms(ritz.coupling[:k])
-    next_value = float(ritz.values[k]) if k < lanczos.size else 0.0
     found = Solution(
         "krylov",
         values,
         ritz.rotation[:k] @ lanczos.basis,
         residuals,
         np.full(k, np.inf),
-        next_value,
+        lanczos.tail(ritz, k),
         cut_short=steps < 0 or doubtful,
     )
     expected = ritz.coupling[:k] @ lanczos.next

@@ -104,6 +104,10 @@ class Source(ABC):
         """A hint that the numbers are worth keeping once they have been parsed."""
         return
 
+    @abstractmethod
+    def stored(self) -> "SliceableSource":
+        """The same numbers where any part of them can be loaded at any time."""
+
     def close(self) -> None:
         """Release any temporary file."""
         return
@@ -135,6 +139,9 @@ class SliceableSource(Source):
 
     @abstractmethod
     def load(self, axis: Axis, lines: slice) -> Block: ...
+
+    def stored(self) -> "SliceableSource":
+        return self
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         """Where blocks begin, and the last one ends."""

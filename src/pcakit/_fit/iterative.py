@@ -1,0 +1,100 @@
+"""`missing="iterative"`: regularised iterative PCA.
+
+J. Josse and F. Husson, "Handling missing values in exploratory multivariate data analysis methods", Journal de la
+Société Française de Statistique 153(2), 2012. The mean and the scale are estimated anew in each round.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pcakit._errors import AccuracyWarning, InputError, counted, warn
+from pcakit._fit.run import Run
+from pcakit._model import Model
+from pcakit._model.imputation import estimate_gaps, find_gaps
+from pcakit._model.spectrum import gavish_donoho
+from pcakit._operator import Reader
+from pcakit._operator.gaps import CellFills
+from pcakit._options import Options
+from pcakit._sources import Source, Table
+from pcakit._threads import Workers
+from pcakit._types import Floats, Positions
+
+_MAX_ROUNDS = 1000
+
+
+def _shrinkage(model: Model, rank: int) -> Floats:
+    """(λ − σ²) / λ, where σ² is the residual variance over its degrees of freedom, and at most the next eigenvalue."""
+    spectrum, n, d = model._spectrum.after(model.explained_variance, rank), (model.n_samples or 0) - 1, len(model.mean)
+    noise = spectrum.tail_variance.sum() * max(n, d) / ((n - rank) * (d - rank))
+    noise = min(noise, spectrum.tail_values[:1].sum())
+    variance = model.explained_variance[:rank]
+    return np.where(variance > noise, 1 - noise / np.where(variance > 0, variance, 1), 0)
+
+
+def fit_iteratively(table: Table, columns: Positions, source: Source, options: Options) -> Model:
+    def fit(fills: CellFills | None, **changes: object) -> Model:
+        with Run(table, columns, source, replace(options, missing="mean", **changes), fills=fills) as run:  # type: ignore[arg-type]
+            return run.model(run.survey())
+
+    first = model = fit(None)
+    most = min((model.n_samples or 0) - 2, len(model.mean) - 1)
+    rank = model.n_components
+    if options.n_components is None:
+        rank = min(rank, most, max(1, gavish_donoho(model)[0]))
+    if not 1 <= rank <= most:
+        raise InputError(
+            f"missing='iterative' estimates gaps from fewer components than the data have: here at most {most}, "
+            f"not {rank}. Lower n_components, or use missing='mean'."
+        )
+    keep = None if options.top_variable is None else first._layout.variables_among(columns)
+    cleaning = replace(options.cleaning(), allele_counts=False, keep=keep)
+    fills, notes, converged, n_passes = None, [], True, first.accuracy.n_passes
+    with Workers(options.threads, limit_blas=False) as workers:
+        reader = Reader(source, cleaning, workers, options.memory, lambda column: table.name(columns[column]))
+        rows, variables = gaps = find_gaps(reader)
+        if len(rows):
+            tol, previous = max(first.accuracy.tol, 1e-12), first._preparation.fill[variables]
+            unit = first.scale[variables] * np.sqrt(first.total_variance / len(first.mean) or 1)
+            for rounds in range(1, _MAX_ROUNDS + 1):
+                how = replace(model._preparation, shrinkage=_shrinkage(model, rank))
+                fills = estimate_gaps(reader, gaps, how, model.components)
+                change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
+                converged = bool(change <= tol)
+                last = converged or rounds == _MAX_ROUNDS
+                model = fit(fills, keep=keep, progress=False, n_components=first.n_components if last else rank)
+                n_passes += model.accuracy.n_passes
+                if last:
+                    break
+            notes = [_note(len(rows), rank, rounds, converged, change), *_blank_rows(table, rows, len(model.mean))]
+    if not converged:
+        warn(notes[0], AccuracyWarning)
+    how = replace(
+        model._preparation, missing="iterative", shrinkage=_shrinkage(model, rank), n_gaps=first._preparation.n_gaps
+    )
+    accuracy = replace(
+        model.accuracy, converged=model.accuracy.converged and converged, n_passes=n_passes + reader.n_passes
+    )
+    spectrum = replace(model._spectrum, count_given=options.n_components is not None)
+    return replace(model, notes=(*notes, *model.notes), accuracy=accuracy, _preparation=how, _spectrum=spectrum)
+
+
+def _note(n_gaps: int, rank: int, rounds: int, converged: bool, change: float) -> str:
+    outcome = f"converged in {counted(rounds, 'round')}" if converged else f"had not converged after {rounds} rounds"
+    return (
+        f"Estimated {counted(n_gaps, 'missing value')} by regularised iterative PCA with {counted(rank, 'component')}, "
+        f"which {outcome} (last change {change:.1e} of a deviation).{'' if converged else ' Try fewer components.'}"
+    )
+
+
+def _blank_rows(table: Table, rows: Positions, n_variables: int) -> list[str]:
+    blank = np.flatnonzero(np.bincount(rows) == n_variables)
+    if not len(blank):
+        return []
+    shown: dict[int, str] = {int(row): f"row {row} (counting from 0)" for row in blank[:5]}
+    for part in table.parts(np.arange(0)):
+        for row in shown if part.row_names is not None else ():
+            if 0 <= row - part.first_row < len(part.row_names):
+                shown[row] = f"{str(part.row_names[row - part.first_row])!r} ({shown[row].replace(' (', ', ')}"
+    more = f" and {len(blank) - 5:,} more" if len(blank) > 5 else ""
+    return [f"Wholly blank, and so placed at the centre: {', '.join(shown.values())}{more}."]

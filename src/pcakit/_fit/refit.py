@@ -1,0 +1,61 @@
+"""One table, opened once and fitted any number of times."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pcakit._fit.iterative import fit_iteratively
+from pcakit._fit.run import Run
+from pcakit._model import Model
+from pcakit._operator.standardise import check_enough_rows
+from pcakit._options import Options, by_name
+from pcakit._sources import Source, Table
+from pcakit._sources.base import SliceableSource
+from pcakit._sources.columns import ColumnFinder, choose_variables
+from pcakit._types import Floats
+
+
+def _open(table: Table, options: Options) -> tuple[Any, Source, Options]:
+    weights = options.weights
+    weight_column = ColumnFinder(table).one(weights, "weights") if isinstance(weights, str) else None
+    if weight_column is not None:
+        table.check_numeric(np.array([weight_column]))
+    columns = choose_variables(table, options.columns, options.exclude, weight_column)
+    if options.named_scale is not None and table.names is not None:
+        options = replace(options, scale=by_name("scale", options.named_scale, [table.name(c) for c in columns]))
+    source = table.source(columns, weights if weight_column is None else weight_column, options.memory)
+    check_enough_rows(source.n_rows)
+    return columns, source, options
+
+
+def _fit(table: Table, columns: Any, source: Source, options: Options) -> Model:
+    if options.missing == "iterative":
+        return fit_iteratively(table, columns, source.stored(), options)
+    with Run(table, columns, source, options) as run:
+        return run.model(run.survey())
+
+
+def fit_table(table: Table, options: Options) -> Model:
+    return _fit(table, *_open(table, options))
+
+
+class Refitter:
+    """A stream is parsed once. `top_variable` keeps the choice of the first fit."""
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self.table = table
+        self.columns, source, self.options = _open(table, options)
+        self.source: SliceableSource = source.stored()
+
+    def fit(self, n_components: int | float | None, multiples: Floats | None = None) -> Model:
+        """Up to this many components, with each row's weight times its entry in `multiples`."""
+        source = copy.copy(self.source)
+        if multiples is not None:
+            source.weights = multiples if source.weights is None else multiples * source.weights
+        options = replace(self.options, n_components=n_components, up_to_count=True)
+        model = _fit(self.table, self.columns, source, options)
+        if options.top_variable is not None and options.keep is None:
+            self.options = replace(self.options, keep=model._layout.variables_among(self.columns))
+        return model

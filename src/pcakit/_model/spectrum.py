@@ -1,0 +1,45 @@
+"""What a model knows of all its eigenvalues, kept or not."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pcakit._types import Floats
+
+if TYPE_CHECKING:
+    from pcakit._model.model import Model
+
+
+def effective_rows(model: "Model") -> float:
+    """(Σw)² / Σw². A covariance matrix counts as exact."""
+    how = model._preparation
+    return how.weight * (how.weight / how.weight_squares) if model.n_samples else np.inf
+
+
+def nodes(model: "Model") -> tuple[Floats, Floats]:
+    """Descending eigenvalues, and how many each stands for: one if kept, and perhaps many in the tail."""
+    tail = model._spectrum
+    counts = np.r_[np.ones(model.n_components), tail.tail_variance / tail.tail_values]
+    return np.r_[model.explained_variance, tail.tail_values], counts
+
+
+def _marchenko_pastur_median(ratio: float) -> float:
+    # With x = 1 + β − 2√β cos t, the density is proportional to sin² t / x.
+    angles = (np.arange(4000) + 0.5) * np.pi / 4000
+    x = 1 + ratio - 2 * np.sqrt(ratio) * np.cos(angles)
+    mass = np.sin(angles) ** 2 / x
+    return float(np.interp(mass.sum() / 2, mass.cumsum() - mass / 2, x))
+
+
+def gavish_donoho(model: "Model") -> tuple[int, float]:
+    """How many kept variances exceed the optimal hard threshold for unknown noise, and that threshold.
+
+    M. Gavish and D. L. Donoho, "The optimal hard threshold for singular values is 4/√3", IEEE Transactions on
+    Information Theory 60(8), 2014.
+    """
+    small, large = sorted([effective_rows(model) - 1, float(np.count_nonzero(model._preparation.variance))])
+    ratio, (values, counts) = max(small, 1) / max(large, 1), nodes(model)
+    median = np.interp(small / 2, counts.cumsum() - counts / 2, values, right=0) if len(values) else 0
+    known_noise = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + np.sqrt(ratio**2 + 14 * ratio + 1))
+    threshold = float(known_noise / _marchenko_pastur_median(ratio) * median)
+    return int(np.count_nonzero(model.explained_variance > threshold)), threshold

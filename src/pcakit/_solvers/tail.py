@@ -1,0 +1,63 @@
+"""The eigenvalues that a fit leaves out, as a few dozen nodes. Outlier limits need more of them than their sum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcakit._solvers.linalg import orthonormal
+from pcakit._types import Floats
+
+_KEPT_SINGLY, _GROUPS = 32, 32
+
+
+class Tail(NamedTuple):
+    """Node i stands for variance[i] / values[i] eigenvalues near values[i]. The values descend."""
+
+    values: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, values: Floats, counts: Floats | float = 1.0) -> "Tail":
+        """The small ones are merged in groups, which keeps Σλ and Σλ²."""
+        variance = values * counts
+        values, variance = values[variance > 0], variance[variance > 0]
+        if len(values) <= _KEPT_SINGLY + _GROUPS:
+            return cls(values, variance)
+        starts = np.r_[:_KEPT_SINGLY, np.linspace(_KEPT_SINGLY, len(values), _GROUPS, endpoint=False).astype(int)]
+        grouped = np.add.reduceat(variance, starts)
+        return cls(np.add.reduceat(variance * values, starts) / grouped, grouped)
+
+
+NO_TAIL = Tail(np.zeros(0), np.zeros(0))
+
+
+def from_ritz_values(values: Floats, residuals: Floats, start_weights: Floats, trace: float, skip: int) -> Tail:
+    """Lanczos quadrature (Golub and Meurant), less the `skip` largest eigenvalues.
+
+    A Ritz value that has settled counts once. Any other counts by how much of the random start block lies along its
+    vector, scaled so that the trace comes out right.
+    """
+    gaps = np.maximum(-np.diff(values, append=0), 0.05 * values)
+    n_settled = int(np.logical_and.accumulate(residuals <= 0.5 * gaps).sum())
+    counts, rest = np.ones(len(values)), slice(n_settled, None)
+    if (seen := values[rest] @ start_weights[rest]) > 0:
+        counts[rest] = start_weights[rest] * max(0, trace - values[:n_settled].sum()) / seen
+    return Tail.of(values, np.clip(np.cumsum(counts) - skip, 0, counts))
+
+
+def of_matrix(matrix: Floats, known: Floats, seed: int) -> Tail:
+    """Of a symmetric matrix, beyond the eigenvectors in the rows of `known`, from a short Lanczos run."""
+    width, steps = 8, 8
+    basis, products = known, []
+    block = np.random.default_rng(seed).standard_normal((width, len(matrix)))
+    for _ in range(steps):
+        for _ in range(2):
+            block = orthonormal(block - block @ basis.T @ basis)
+        basis = np.vstack([basis, block])
+        products.append(block := block @ matrix)
+    own, product = basis[len(known) :], np.vstack(products)
+    values, vectors = np.linalg.eigh(product @ own.T)
+    values, rotation = np.maximum(values[::-1], 0), vectors.T[::-1]
+    residuals = np.linalg.norm(rotation @ product - values[:, None] * (rotation @ own), axis=1)
+    trace = float(np.trace(matrix) - np.sum(known @ matrix * known))
+    return from_ritz_values(values, residuals, np.square(rotation[:, :width]).sum(axis=1), trace, 0)

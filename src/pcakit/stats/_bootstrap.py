@@ -1,0 +1,113 @@
+"""Intervals from resampled rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from scipy.optimize import linear_sum_assignment
+
+from pcakit._errors import InputError
+from pcakit._fit.finish import check_count
+from pcakit._memory import check_fits_in_memory
+from pcakit._model import Model
+from pcakit._model.model import component_names
+from pcakit._model.spectrum import effective_rows
+from pcakit._options import count_or_share, probability, whole_number
+from pcakit._solvers import Count
+from pcakit._types import Floats
+from pcakit.stats._common import after_first_fit, by_component, refitter
+
+#: Further components fitted to a resample, so that one which has swapped places can be found.
+_SPARE = 2
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Each table has `estimate`, `lower` and `upper`.
+
+    Attributes
+    ----------
+    variances, shares : a row for each component
+    loadings : a row for each variable, and under each of the three headings a column for each component
+    model : the fit to the data themselves
+    """
+
+    variances: pd.DataFrame
+    shares: pd.DataFrame
+    loadings: pd.DataFrame
+    model: Model
+
+
+def _aligned(resampled: Model, model: Model) -> tuple[Floats, Floats]:
+    """The resample's variances and loadings, in the order and with the signs that best match the model's."""
+    cosines = model.components @ resampled.components.T
+    if cosines.shape[1] < len(cosines):
+        raise InputError(
+            f"A resample has too few different rows for {model.n_components} components. Keep fewer: about half "
+            "the number of rows at most."
+        )
+    own, match = linear_sum_assignment(-np.abs(cosines))
+    signs = np.where(cosines[own, match] < 0, -1, 1)
+    return resampled.explained_variance[match], resampled._loadings()[:, match] * signs
+
+
+def bootstrap(
+    data: Any, n_components: int | float, *, n_resamples: int = 200, level: float = 0.95, **fit_options: Any
+) -> Bootstrap:
+    """Intervals for the variances, shares and loadings (Efron, Annals of Statistics 7, 1979).
+
+    Each resample is a fit with the rows weighted by how often they were drawn, so no data are copied. Its
+    components are matched to the model's by order and sign (Timmerman, Kiers and Smilde, British Journal of
+    Mathematical and Statistical Psychology 60, 2007). `fit_options` are those of `pcakit.fit`, and `random_state`
+    also seeds the draws.
+    """
+    n_resamples, level = whole_number("n_resamples", n_resamples, 20), probability("level", level)
+    fits, wanted = refitter(data, fit_options), count_or_share(n_components)
+    model = fits.fit(wanted)
+    if isinstance(wanted, int):
+        check_count(Count(wanted), model.n_samples, len(model.mean))
+    after_first_fit(fits)
+    (k, d), n_rows, n = model.components.shape, fits.source.n_rows, effective_rows(model)
+    check_fits_in_memory(16 * n_resamples * k * d, "Keeping every resample's loadings")
+    rng = np.random.default_rng([fits.options.random_state, 2])
+    variances, shares, loadings = np.empty((n_resamples, k)), np.empty((n_resamples, k)), np.empty((n_resamples, d, k))
+    spare = 0 if fits.options.missing == "iterative" else _SPARE  # there the count also sets the fills
+    for i in range(n_resamples):
+        try:
+            resampled = fits.fit(
+                k + spare, np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows).astype(float)
+            )
+        except InputError as error:
+            raise InputError(f"The data are too few to resample. In one resample: {error}") from None
+        variances[i], loadings[i] = _aligned(resampled, model)
+        shares[i] = variances[i] / (resampled.total_variance or 1)
+
+    # Student's t, as both the rows and the resamples are finite.
+    reach = special.stdtrit(1 / (1 / max(n - 1, 1) + 1 / (n_resamples - 1)), (1 + level) / 2) * np.sqrt(n / (n - 1))
+
+    def interval(estimate: Floats, draws: Floats, there: Any, back: Any) -> pd.DataFrame:
+        # On a scale where the error is near normal. Sampling spreads eigenvalues apart, so the bias is taken off.
+        moved = there(np.clip(draws, 1e-300, None))
+        centre = 2 * there(np.clip(estimate, 1e-300, None)) - moved.mean(axis=0)
+        half = reach * moved.std(axis=0, ddof=1)
+        bounds = {
+            "lower": np.minimum(back(centre - half), estimate),
+            "upper": np.maximum(back(centre + half), estimate),
+        }
+        table = pd.DataFrame({"estimate": estimate} | bounds, pd.Index(component_names(k), name="component"))
+        return table.where(np.broadcast_to(estimate[:, None] > 0, table.shape), 0.0)
+
+    tail = 100 * special.ndtr(-reach)
+    lower, upper = np.percentile(loadings, [tail, 100 - tail], axis=0, method="median_unbiased")
+    index = model.loadings.index
+    bounds = {"estimate": model._loadings(), "lower": lower, "upper": upper}
+    return Bootstrap(
+        interval(model.explained_variance, variances, np.log, np.exp),
+        interval(
+            model.explained_variance_ratio, shares, lambda x: special.logit(np.minimum(x, 1 - 1e-16)), special.expit
+        ),
+        pd.concat({name: by_component(values, index) for name, values in bounds.items()}, axis=1),
+        model,
+    )

@@ -1,0 +1,55 @@
+"""What the statistics share: options, weights and table shapes."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcakit._errors import InputError
+from pcakit._fit import fit
+from pcakit._fit.refit import Refitter
+from pcakit._formats import open_table
+from pcakit._model import Model
+from pcakit._model.model import component_names
+from pcakit._options import Options, vector
+from pcakit._sources import Table
+from pcakit._sources.base import check_weights
+from pcakit._sources.columns import ColumnFinder
+from pcakit._types import Floats
+
+
+def refitter(data: Any, fit_options: Mapping[str, Any]) -> Refitter:
+    if unknown := set(fit_options) - set(list(inspect.signature(fit).parameters)[2:]):
+        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here.")
+    return Refitter(open_table(data), Options.for_data(data, fit_options))
+
+
+def after_first_fit(fits: Refitter) -> None:
+    """Later fits see the same gaps, and need not warn of them again."""
+    fits.options.missing, fits.options.progress = fits.options.missing or "mean", False
+
+
+def row_weights(model: Model, table: Table, weights: Any, n_rows: int) -> Floats:
+    weights = model._layout.weights if weights is None else weights
+    if weights is None:
+        if model._preparation.weight != model._preparation.weight_squares:
+            raise InputError("The model was fitted with a vector of weights. Pass these rows' own as weights=.")
+        return np.ones(n_rows)
+    if isinstance(weights, str):
+        column = np.array([ColumnFinder(table).one(weights, "weights")])
+        weights = np.concatenate([part.to_array()[:, 0] for part in table.parts(column)])
+    weights = check_weights(vector("weights", weights))
+    if len(weights) != n_rows:
+        raise InputError(f"There are {len(weights):,} weights for {n_rows:,} rows. Give one a row.")
+    return np.asarray(weights)
+
+
+def by_component(values: Floats, index: Any) -> pd.DataFrame:
+    return pd.DataFrame(values, index, component_names(values.shape[1]))
+
+
+def ratio(top: Any, bottom: Any) -> Floats:
+    """NaN where there is nothing to divide by."""
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))

@@ -1,0 +1,63 @@
+"""The error of predicting held-out cells.
+
+The "eigenvector" method of R. Bro, K. Kjeldahl, A. K. Smilde and H. A. L. Kiers, "Cross-validation of component
+models", Analytical and Bioanalytical Chemistry 390, 2008.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pcakit._errors import InputError
+from pcakit._fit.refit import Refitter
+from pcakit._model import Model
+from pcakit._model.projection import Projection
+from pcakit._sources.base import Part
+from pcakit._types import Floats
+
+_FOLDS = 5
+#: Cells × components that are predicted in each fold. Beyond that, a random share of its rows is used.
+_AFFORDABLE = 1e8
+
+
+def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats:
+    """Weighted sums of squared errors for 0 … k components, and last the weight of the cells."""
+    components, totals, first = model.components[:k], np.zeros(k + 2), 0
+    # Least squares from a row's other cells turns the residual r into r / (1 − leverage).
+    remaining = np.maximum(1 - np.cumsum(components**2, axis=0), 1e-12)
+
+    def add(centred: Floats) -> Floats:
+        nonlocal first
+        weights, first = tested[first : first + len(centred)], first + len(centred)
+        z = centred[weights > 0] / model.scale
+        seen = ~np.isnan(z)
+        if model._preparation.missing == "drop":
+            seen &= seen.all(axis=1, keepdims=True)
+        cell_weights, lost = seen * weights[weights > 0, None], np.nan_to_num(z)
+        totals[0] += np.sum(cell_weights * lost**2)
+        for j, component in enumerate(components):
+            lost -= (lost @ component)[:, None] * component
+            totals[j + 1] += np.einsum("ij,ij,ij->j", cell_weights, lost, lost) @ remaining[j] ** -2
+        totals[-1] += cell_weights.sum()
+        return np.zeros(len(centred))
+
+    how = replace(model._preparation, missing="mean")
+    projection = Projection(model._layout, how, components, fits.table)
+    for part in projection.parts():
+        projection.each_row(Part(part.source, part.first_row, None, []), add, keep_gaps=True)
+    return totals
+
+
+def held_out_errors(fits: Refitter, model: Model) -> Floats:
+    """The mean squared error of a prepared cell with 0, 1, … components, up to the model's count."""
+    n_rows, d = fits.source.n_rows, len(model.mean)
+    if (model.n_samples or 0) < _FOLDS or d < 2:
+        raise InputError(f"Cross-validation needs at least {_FOLDS} rows and 2 variables. Use another method.")
+    rng = np.random.default_rng([fits.options.random_state, 4])
+    weights = np.ones(n_rows) if fits.source.weights is None else fits.source.weights
+    folds = rng.permutation(n_rows) % _FOLDS
+    chosen = rng.random(n_rows) < _AFFORDABLE * _FOLDS / (n_rows * d * model.n_components)
+    models = [fits.fit(model.n_components, 1.0 * (folds != fold)) for fold in range(_FOLDS)]
+    k = min(d - 1, *(int(np.count_nonzero(own.explained_variance)) for own in models))
+    totals = sum(_fold_errors(fits, own, weights * chosen * (folds == fold), k) for fold, own in enumerate(models))
+    return np.asarray(totals[:-1] / totals[-1])  # type: ignore[index]

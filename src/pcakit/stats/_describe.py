@@ -1,0 +1,69 @@
+"""What the components mean, for variables and for rows.
+
+L. Lebart, A. Morineau and K. Warwick, Multivariate Descriptive Statistical Analysis, 1984.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pcakit._formats import open_table
+from pcakit._model import Model
+from pcakit._model.model import gathered
+from pcakit._types import Floats
+from pcakit.stats._common import by_component, ratio, row_weights
+
+
+def variables(model: Model) -> pd.DataFrame:
+    """A row for each variable, and under each of four headings a column for each component.
+
+    `loadings` are components × √variance. `correlations` are between the variable and the scores, and `cos2`
+    their squares: how much of the variable a component shows. `contributions` are percentages of a component.
+    See Lebart, Morineau and Warwick (1984).
+
+    Examples
+    --------
+    >>> import pcakit
+    >>> pcakit.stats.variables(pcakit.from_covariance([[5, 2], [2, 2]]))["contributions"].round()
+         PC1   PC2
+    V1  80.0  20.0
+    V2  20.0  80.0
+    """
+    loadings = model._loadings()
+    correlations = ratio(loadings, np.sqrt(model._preparation.variance)[:, None])
+    tables = {
+        "loadings": loadings,
+        "correlations": correlations,
+        "cos2": correlations**2,
+        "contributions": 100 * model.components.T**2,
+    }
+    return pd.concat({name: by_component(values, model.feature_names) for name, values in tables.items()}, axis=1)
+
+
+def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = None) -> pd.DataFrame:
+    """A row for each row of `data`, with `scores`, `cos2` and `contributions` by component, and `distance`.
+
+    `distance` is from the centre, in all the prepared variables, and `cos2` the share of its square that a component
+    shows. `contributions` are percentages of a component's variance, and add up to 100 over the training rows.
+    `weights` are the rows' own, needed only if the model was fitted with a vector of them.
+    See Lebart, Morineau and Warwick (1984).
+    """
+    table = open_table(data)
+
+    def measure(centred: Floats) -> Floats:
+        z = centred / model.scale
+        return np.column_stack([z @ model.components.T, np.linalg.norm(z, axis=1)])
+
+    measured = gathered(model._measured(table, measure), list(map(str, range(model.n_components + 1))), True, False)
+    scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], model._preparation
+    share = ratio(row_weights(model, table, weights, len(scores)), np.array(how.weight - how.ddof))
+    tables = {
+        "scores": scores,
+        "cos2": ratio(scores, distance[:, None]) ** 2,
+        "contributions": 100 * share[:, None] * ratio(scores, np.sqrt(model.explained_variance)) ** 2,
+    }
+    result = pd.concat({name: by_component(values, None) for name, values in tables.items()}, axis=1)
+    result.insert(model.n_components, ("distance", ""), distance)
+    return result.set_axis(measured.index)

@@ -1,0 +1,45 @@
+"""A table with its gaps filled as the model fills them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcakit._formats import open_table
+from pcakit._formats.output import Rows
+from pcakit._memory import check_fits_in_memory
+from pcakit._model import Model
+from pcakit._model.model import gathered
+from pcakit._model.projection import Projection
+
+
+def impute(model: Model, data: Any) -> pd.DataFrame:
+    """The model's variables in the data's own units, with the gaps filled, and the labels beside them.
+
+    Observed cells are unchanged. A model fitted with `missing="iterative"` estimates a gap from the rest of its row
+    (Josse and Husson, Journal de la Société Française de Statistique 153, 2012); any other gives the column's mean.
+    A pandas frame keeps all its columns, in their order.
+    """
+    table, layout, how = open_table(data), model._layout, model._preparation
+    check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
+    how = how if how.missing == "iterative" else replace(how, missing="mean")
+    projection, runs = Projection(layout, how, model.components, table), []
+    for part in projection.parts(with_labels=True):
+        read = part.to_array().astype(float)
+        filled = projection.each_row(part, lambda centred: centred) + how.mean
+        filled = np.expm1(filled) if how.log1p else filled
+        if how.normalize:
+            filled *= np.nansum(read, axis=1, keepdims=True) / how.normalize
+        values = read if layout.keep is None else read[:, layout.keep]
+        runs.append(Rows(np.where(np.isnan(values), filled, values), part.row_names, part.labels))
+    result: pd.DataFrame = gathered(runs, model.feature_names, True, False)
+    if isinstance(data, pd.DataFrame):
+        whole, columns = data.copy(), layout.find_in(table)
+        for variable, column in enumerate(columns if layout.keep is None else columns[layout.keep]):
+            if whole.iloc[:, column].isna().any():
+                whole.isetitem(column, result.iloc[:, variable].to_numpy())
+        return whole
+    for at, label in enumerate(runs[0].labels):
+        result[label.name] = [value for run in runs for value in run.labels[at].to_list()]
+    return result

@@ -1,0 +1,114 @@
+"""The distributions of T² and Q for new rows, from what the model kept of its training fit.
+
+Training rows fit their own model too well: their scores are too large and their residuals too small. So each
+statistic is taken under the model refitted without the row. That refit is a rank-one change of the spectrum, which
+needs only the row's squared scores (Bunch, Nielsen and Sorensen, Numerische Mathematik 31, 1978).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from pcakit._model import Model
+from pcakit._model.spectrum import effective_rows
+from pcakit._types import Floats
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """shift + scale · F(dof, spare), where `spare` allows for the scale being an estimate."""
+
+    shift: float
+    scale: float
+    dof: float
+    spare: float
+
+    def p_value(self, statistic: Floats) -> Floats:
+        return np.asarray(special.fdtrc(self.dof, self.spare, np.maximum(statistic - self.shift, 0) / self.scale))
+
+    def limit(self, alpha: float) -> float:
+        return float(self.shift + self.scale * special.fdtri(self.dof, self.spare, 1 - alpha))
+
+
+def _with_cumulants(mean: float, variance: float, third: float, spare: float) -> Distribution:
+    """Pearson's shifted χ² with these three cumulants. No sum of squares is less skewed than an unshifted one."""
+    third = max(third, 2 * variance**2 / mean)
+    dof = 8 * variance**3 / third**2
+    scale = np.sqrt(variance * dof / 2)
+    return Distribution(mean - scale, scale, dof, min(dof * spare, 1e9))
+
+
+def _held_out(values: Floats, squares: Floats, leverage: Floats, k: int) -> tuple[Floats, Floats]:
+    """Each row's squared scores on the k leading components of S − ρ z zᵀ, and their variances.
+
+    `squares` holds z² along each of `values`. The new eigenvalues μ solve ρ Σ z² / (λ − μ) = 1, one under each λ.
+    """
+    squares = squares + 1e-14 * values  # so that no root sits exactly on a pole
+    values = values * (1 - 1e-9 * np.arange(len(values)))  # and no two poles coincide
+    gaps = values[:k] - values[1 : k + 1]
+    distances = values - values[:k, None]
+    low, high = np.full((len(squares), k), -40.0), np.full((len(squares), k), 40.0)
+    for _ in range(26):  # bisection on the logit of the root's place in its gap, which is precise near either pole
+        middle = (low + high) / 2
+        drop = gaps * special.expit(middle)
+        apart = distances + drop[:, :, None]
+        apart[:, np.arange(k), np.arange(k) + 1] = -gaps * special.expit(-middle)
+        is_lower = leverage[:, None] * (squares[:, None, :] / apart).sum(axis=2) > 1
+        low, high = np.where(is_lower, middle, low), np.where(is_lower, high, middle)
+    return 1 / (leverage[:, None] ** 2 * (squares[:, None, :] / apart**2).sum(axis=2)), values[:k] - drop
+
+
+def _training_rows(model: Model, n: float, kept: Floats, left: float) -> tuple[Floats, Floats, Floats]:
+    """Squared scores, Q and shares of the weight: of real rows where the fit kept them, else of Gaussian ones."""
+    spectrum, k = model._spectrum, len(kept)
+    if len(spectrum.row_shares):
+        squares = spectrum.row_squares / model.total_variance
+        return squares[:, :k], squares[:, k], spectrum.row_shares
+    count = int(np.clip(4e5 / (k * (k + 64)), 50, 2000))
+    # Even quantiles, shuffled for each component, leave far less noise than random draws.
+    quantiles = special.chdtri(1, (np.arange(count) + 0.5) / count)
+    squares = np.random.default_rng(0).permuted(np.tile(quantiles[:, None] / quantiles.mean(), k), axis=0)
+    return squares * kept * (1 - 1 / n), np.full(count, left * (1 - 1 / n)), np.full(count, 1 / n)
+
+
+def distributions(model: Model) -> tuple[Distribution, Distribution]:
+    """Of T², and of Q as a share of the total variance."""
+    k, n, how, total = model.n_components, min(effective_rows(model), 1e9), model._preparation, model.total_variance
+    # Variances as Σ w z² / Σw, whatever ddof the model has.
+    kept = model.explained_variance / total
+    tail, energy = model._spectrum.tail_values / total, model._spectrum.tail_variance / total
+    unbiased = (1 - how.ddof / how.weight) / (1 - 1 / n) if model.n_samples else 1.0
+    left, spare = float(energy.sum()), max(n - k - 1, 1.0)
+    squares, q, shares = _training_rows(model, n, kept * unbiased, left * unbiased)
+    average = shares / shares.sum()
+
+    # Without a row the mean moves too, which puts the row further off by `stretch`.
+    stretch = 1 / (1 - np.minimum(shares, 0.5))
+    along = np.column_stack([squares, q[:, None] * energy / left])
+    leverage = shares * stretch / (1 - 1 / n)
+    scores, variances = _held_out(np.r_[kept, tail] * unbiased, along, leverage, k)
+    new_q = np.maximum(along.sum(axis=1) - scores.sum(axis=1), q) * stretch**2
+    new_t2 = scores * stretch[:, None] ** 2 / (variances * stretch[:, None])
+    # A deviation estimated from n rows makes a new row's z² larger by (n − 1) / (n − 3).
+    is_scaled = model.n_samples is not None and np.array_equal(
+        how.scale[how.deviation > 0], how.deviation[how.deviation > 0]
+    )
+    inflation = (n - 1) / max(n - 3, 1) if is_scaled else 1.0
+
+    # The training rows' own totals are known exactly, so the sample has only to give the change from them.
+    t2_parts = average @ new_t2 / np.maximum(average @ squares / (kept * unbiased * (1 - 1 / n)), 1e-12) * unbiased
+    t2_dof = t2_parts.sum() ** 2 / (t2_parts**2).sum()
+    t2_spare = max(n - k, 3.0)
+    t2 = Distribution(0, float(t2_parts.sum() * (1 - 2 / t2_spare)), float(t2_dof), t2_spare)
+
+    mean = left * unbiased * (1 - 1 / n) + float(average @ (new_q - q))
+    off = new_q - average @ new_q
+    variance, third = float(average @ off**2), float(average @ off**3)
+    if not len(model._spectrum.row_shares):
+        # A sample's Σλ² and Σλ³ overstate the population's (Jackson and Mudholkar, 1979, use them as they are).
+        second = max(float(energy @ tail) - left**2 / n, left**2 / max(1, len(how.mean) - k))
+        cubes = float(energy @ tail**2) - 3 * left * second / n - left**3 / n**2
+        variance, third = variance + 2 * second * (mean / left) ** 2, third + 8 * cubes * (mean / left) ** 3
+    variance = max(variance, 2 * mean**2 / len(how.mean))
+    return t2, _with_cumulants(mean * inflation, variance * inflation**2, third * inflation**3, spare)

@@ -1,0 +1,97 @@
+"""Rows that lie far out along the components (T²) or far off them (Q)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcakit._errors import InputError, counted, warn
+from pcakit._formats.output import Rows
+from pcakit._model import Model
+from pcakit._model.model import as_rows, gathered
+from pcakit._model.spectrum import gavish_donoho
+from pcakit._options import probability
+from pcakit._sources import Table
+from pcakit._types import Floats
+from pcakit.stats._limits import distributions
+
+NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
+_MOST_DRIVERS = 3
+
+
+class Screen:
+    """The test that a model puts every row to."""
+
+    def __init__(self, model: Model, alpha: float) -> None:
+        self.alpha, self.note = probability("alpha", alpha), None
+        if not model._spectrum.count_given:
+            rank = np.count_nonzero(model.explained_variance) + len(model._spectrum.tail_values)
+            model = model.truncate(max(1, min(gavish_donoho(model)[0], int(rank) - 1)))
+            self.note = (
+                f"No count was given, so outliers are judged on {counted(model.n_components, 'component')}, "
+                "chosen by the Gavish–Donoho threshold. Set n_components to choose for yourself."
+            )
+        if not model.explained_variance.all() or not model._spectrum.tail_variance.sum() > 0:
+            raise InputError(
+                f"With {counted(model.n_components, 'component')} the model keeps all the variance, so there is no "
+                "residual for Q to judge by. Keep fewer components."
+            )
+        self.model = model
+        self._t2, self._q = distributions(model)
+
+    def _measure(self, centred: Floats) -> Floats:
+        """NUMBERS, and then the variables that drive a flagged row, padded with −1."""
+        model = self.model
+        z = centred / model.scale
+        scores = z @ model.components.T
+        lost = z - scores @ model.components
+        t2, q = (scores**2 / model.explained_variance).sum(axis=1), np.square(lost).sum(axis=1)
+        of_t2, of_q = self._t2.p_value(t2), self._q.p_value(q / model.total_variance)
+        smaller = np.minimum(of_t2, of_q)
+        p_value = smaller * (2 - smaller)  # two independent chances (Šidák)
+        drivers = np.full((len(z), _MOST_DRIVERS), -1.0)
+        odd = np.flatnonzero(p_value < self.alpha)
+        in_t2 = z[odd] * (scores[odd] / model.explained_variance @ model.components)
+        by_q = (of_q[odd] <= of_t2[odd])[:, None]
+        parts = np.where(by_q, lost[odd] ** 2, in_t2)
+        order = np.argsort(-parts, axis=1, kind="stable")[:, :_MOST_DRIVERS]
+        largest = np.take_along_axis(parts, order, axis=1)
+        drivers[odd, : order.shape[1]] = np.where(largest >= largest[:, :1] / 4, order, -1)
+        limits = self._t2.limit(self.alpha), self._q.limit(self.alpha) * model.total_variance
+        return np.column_stack([t2, q, np.tile(limits, (len(z), 1)), p_value, drivers])
+
+    def runs(self, table: Table, **how: Any) -> Iterator[Rows]:
+        import polars as pl
+
+        names = self.model.feature_names
+        for numbers, row_names, labels in self.model._measured(table, self._measure, **how):
+            flagged = numbers[:, len(NUMBERS) - 1] < self.alpha
+            drivers = [""] * len(numbers)
+            for row in np.flatnonzero(flagged):
+                drivers[row] = ", ".join(names[int(j)] for j in numbers[row, len(NUMBERS) :] if j >= 0)
+            verdict = [pl.Series("outlier", flagged), pl.Series("drivers", drivers, pl.String)]
+            yield Rows(numbers[:, : len(NUMBERS)], row_names, [*verdict, *labels])
+
+
+def outliers(model: Model, data: Any, alpha: float = 0.05) -> pd.DataFrame:
+    """Judge each row against the training data. A row's verdict does not depend on the other rows of `data`.
+
+    Returns
+    -------
+    DataFrame
+        `t2` is Hotelling's T² (Annals of Mathematical Statistics 2, 1931), and `q` the squared residual of the
+        prepared row (Jackson and Mudholkar, Technometrics 21, 1979). A clean new row exceeds each of `t2_limit` and
+        `q_limit` with probability `alpha`. `p_value` allows for there being two tests, and `outlier` is
+        `p_value < alpha`. `drivers` names the variables that add most to a flagged row's statistic.
+        `attrs["n_components"]` is the count used: if the model was fitted without one, it is chosen, with a warning.
+    """
+    screen = Screen(model, alpha)
+    if screen.note:
+        warn(screen.note)
+    runs = list(screen.runs(as_rows(data)[0]))
+    result: pd.DataFrame = gathered(runs, NUMBERS, True, False)
+    for at, name in enumerate(("outlier", "drivers")):
+        result[name] = np.concatenate([run.labels[at].to_numpy() for run in runs])
+    result.attrs["n_components"] = screen.model.n_components
+    return result

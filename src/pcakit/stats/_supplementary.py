@@ -1,0 +1,111 @@
+"""How the columns that took no part in a fit relate to its components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pcakit._errors import InputError
+from pcakit._formats import open_table
+from pcakit._model import Model
+from pcakit._sources import Table
+from pcakit._types import Floats
+from pcakit.stats._common import by_component, ratio, row_weights
+
+
+@dataclass(frozen=True)
+class Supplementary:
+    """Tables with a column for each component.
+
+    Attributes
+    ----------
+    correlations : a row for each numeric column
+    centres, v_tests : a row for each (column, category)
+        A category's mean score, and how many standard errors that lies from a random group's of the same size.
+    eta2 : a row for each label column
+        The share of a component's variance that lies between its categories.
+    """
+
+    correlations: pd.DataFrame
+    centres: pd.DataFrame
+    v_tests: pd.DataFrame
+    eta2: pd.DataFrame
+
+
+def _effective_size(weights: Any, squares: Any) -> Floats:
+    return ratio(weights**2, squares)
+
+
+def _centred(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """About the weighted mean, and the variance with ddof=0."""
+    centred = values - ratio(weights @ values, weights.sum())
+    return centred, ratio(weights @ centred**2, weights.sum())
+
+
+def _correlations(values: Floats, scores: Floats, weights: Floats) -> Floats:
+    seen = np.isfinite(values)
+    (x, of_x), (t, of_t) = _centred(values[seen], weights[seen]), _centred(scores[seen], weights[seen])
+    return ratio((weights[seen] * x) @ t, weights[seen].sum() * np.sqrt(of_x * of_t))
+
+
+def _groups(labels: Any, scores: Floats, weights: Floats) -> tuple[Any, Floats, Floats, Floats]:
+    codes, categories = pd.factorize(np.array(labels, object), sort=True)
+    codes, scores, weights = codes[codes >= 0], scores[codes >= 0], weights[codes >= 0]
+    centred, variance = _centred(scores, weights)
+    size, squares, *sums = (np.bincount(codes, term) for term in (weights, weights**2, *(weights * centred.T)))
+    offsets = ratio(np.column_stack(sums), size[:, None])
+    n, total = _effective_size(size, squares), _effective_size(size.sum(), squares.sum())
+    # The variance of the mean of n rows drawn from them all without replacement.
+    chance = ratio(np.maximum(total - n, 0), n * (total - 1))[:, None] * variance
+    between = ratio(np.nansum(size[:, None] * offsets**2, axis=0), size.sum() * variance)
+    return categories, offsets + ratio(weights @ scores, weights.sum()), ratio(offsets, np.sqrt(chance)), between
+
+
+def _numbers(table: Table, column: int) -> Floats | None:
+    try:
+        return np.concatenate([part.to_array()[:, 0] for part in table.parts(np.array([column]))]).astype(float)
+    except InputError:  # it was excluded for its stray words
+        return None
+
+
+def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = None) -> Supplementary:
+    """Relate the labels and the excluded columns of `data` to the components.
+
+    Returns `.correlations` for numeric columns, and `.centres`, `.v_tests` and `.eta2` for the others. A row with a gap
+    is left out for that column, and a column with a different label in every row is taken to be names and ignored.
+    `weights` are as in `observations`. See Lebart, Morineau and Warwick, Multivariate Descriptive Statistical
+    Analysis (1984).
+    """
+    import polars as pl
+
+    table, layout = open_table(data), model._layout
+    runs = list(model._scores(table, False, with_labels=True))
+    scores = np.concatenate([run.numbers for run in runs]).astype(float)
+    row_weight = row_weights(model, table, weights, len(scores)) * np.isfinite(scores[:, 0])
+    scores = np.nan_to_num(scores) * (model.explained_variance > 0)
+    numeric = set(table.numeric().tolist())
+    correlations, eta2 = {}, {}
+    centres: dict[Any, Floats] = {}
+    v_tests: dict[Any, Floats] = {}
+    for at, column in enumerate(layout.labels_in(table, layout.find_in(table)).tolist()):
+        name = table.name(column)
+        if column in numeric and (values := _numbers(table, column)) is not None:
+            correlations[name] = _correlations(values, scores, row_weight)
+        elif not runs[0].labels[at].dtype.is_nested():
+            labels = pl.concat(run.labels[at] for run in runs)
+            if 0 < labels.drop_nulls().n_unique() < labels.count():
+                categories, centre, v_test, eta2[name] = _groups(labels.to_list(), scores, row_weight)
+                centres |= {(name, category): row for category, row in zip(categories, centre, strict=True)}
+                v_tests |= {(name, category): row for category, row in zip(categories, v_test, strict=True)}
+    if not correlations and not eta2:
+        raise InputError("The data have no labels and no excluded columns. Fit with exclude= to set some aside.")
+
+    def frame(rows: dict[Any, Floats], paired: bool = False) -> pd.DataFrame:
+        index = (
+            pd.MultiIndex.from_tuples(rows, names=["column", "category"]) if paired else pd.Index(rows, name="column")
+        )
+        return by_component(np.reshape(list(rows.values()), (len(rows), model.n_components)), index)
+
+    return Supplementary(frame(correlations), frame(centres, True), frame(v_tests, True), frame(eta2))

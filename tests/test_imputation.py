@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pcakit
+from pcakit import stats
+from tests.helpers import REFERENCE, counts, with_spectrum
+
+
+def blanked(x, seed=0):
+    return np.where(np.random.default_rng(seed).random(x.shape) < 0.1, np.nan, x)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_rank_two_table_is_recovered_and_new_rows_are_scored(tmp_path, scale):
+    x = with_spectrum(160, 10, [9, 4]) + np.arange(10)
+    model = pcakit.fit(blanked(x[:120]), 2, missing="iterative", scale=scale)
+    assert model.accuracy.converged
+    assert "converged in" in model.notes[0]
+    assert_allclose(stats.impute(model, blanked(x[:120])), x[:120], atol=1e-4)
+    model.save(tmp_path / "m")
+    new = blanked(x[120:], 1)
+    assert_allclose(pcakit.load(tmp_path / "m").transform(new), model.transform(x[120:]), atol=1e-4)
+    assert_allclose(pcakit.PCA(2, missing="iterative", scale=scale).fit(blanked(x[:120])).components_, model.components)
+
+
+@pytest.mark.parametrize("k", [None, 1, 2])
+def test_airquality_gets_no_wild_fills(k):
+    air = pd.read_csv(REFERENCE / "airquality.csv")
+    model = pcakit.fit(air, k, columns="Ozone:Temp", scale=True, missing="iterative")
+    filled = stats.impute(model, air)
+    pd.testing.assert_frame_equal(filled.where(air.notna()), air)
+    assert ((filled >= air.min() - air.std()) & (filled <= air.max())).all().all()
+    # The model is the plain PCA of the table that it fills.
+    plain = pcakit.fit(filled, model.n_components, columns="Ozone:Temp", scale=True)
+    assert_allclose(model.explained_variance, plain.explained_variance, rtol=1e-5)
+
+
+def test_blank_rows_and_columns_are_named():
+    frame = pd.DataFrame(blanked(counts(30, 5) * 1.0), [f"r{i}" for i in range(30)], list("abcde"))
+    with pytest.raises(pcakit.InputError, match="missing in 'c'"):
+        pcakit.fit(frame.assign(c=np.nan), 2, missing="iterative")
+    frame.iloc[7] = np.nan
+    assert any("blank" in note and "'r7'" in note for note in pcakit.fit(frame, 1, missing="iterative").notes)
+
+
+def test_not_converging_warns(monkeypatch):
+    monkeypatch.setattr("pcakit._fit.iterative._MAX_ROUNDS", 2)
+    with pytest.warns(pcakit.AccuracyWarning, match="not converged after 2 rounds"):
+        assert not pcakit.fit(blanked(counts(30, 5) * 1.0), 2, missing="iterative").accuracy.converged
+
+
+def test_fills_are_in_the_datas_units():
+    x = counts(40, 6) + 1.0
+    x[3, 2] = np.nan
+    filled = stats.impute(pcakit.fit(x, 2, missing="mean", normalize=100, log1p=True), x).to_numpy()
+    totals = np.nansum(x, axis=1)
+    assert_allclose(filled[3, 2], np.expm1(np.nanmean(np.log1p(100 * x[:, 2] / totals))) * totals[3] / 100)
+    assert_array_equal(filled[~np.isnan(x)], x[~np.isnan(x)])

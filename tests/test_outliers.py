@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import pcakit
+from benchmarks.simulations import Planted, false_alarms
+from pcakit import stats
+from pcakit.stats._limits import _held_out
+from tests.helpers import SOLVERS, with_spectrum
+
+DECAYING = list(50 / np.arange(1, 41))
+
+
+def near_a_plane():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(0, 3, (201, 2)), np.zeros((201, 4))] + rng.normal(0, 0.1, (201, 6))
+    x[200] = [0, 0, 0, 0, 5, 0]
+    return x
+
+
+def test_q_flags_a_point_off_the_plane_and_t2_does_not():
+    row = stats.outliers(pcakit.fit(near_a_plane(), 2), near_a_plane()).iloc[200]
+    assert row.q > row.q_limit
+    assert row.t2 < row.t2_limit
+    assert (row.outlier, row.drivers) == (True, "V5")
+
+
+def test_t2_flags_a_point_far_along_the_plane():
+    row = stats.outliers(pcakit.fit(near_a_plane()[:200], 2), [0, 20, 0, 0, 0, 0]).iloc[0]
+    assert (row.t2 > row.t2_limit, row.q > row.q_limit, row.drivers) == (True, False, "V2")
+
+
+def test_without_a_count_one_is_chosen_and_named():
+    with pytest.warns(pcakit.DataWarning, match="judged on 2 components"):
+        table = stats.outliers(pcakit.fit(near_a_plane()[:200]), near_a_plane())
+    assert table.attrs["n_components"] == 2
+    assert table.outlier[200]
+
+
+@pytest.mark.parametrize("shape", [(300, 20), (40, 300)])
+def test_a_verdict_depends_on_nothing_but_the_model(tmp_path, shape):
+    truth = Planted(shape[1], [50, 30], 0)
+    x, new = truth.rows(shape[0]), truth.rows(30)
+    pcakit.fit(x, 6).save(tmp_path / "m")
+    alone = stats.outliers(pcakit.load(tmp_path / "m").truncate(2), new[:1])
+    pd.testing.assert_frame_equal(alone, stats.outliers(pcakit.fit(x, 2), np.r_[new[:1], 99 * new])[:1], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        ((200, 6, [20, 10], 2, 20), {"scale": True}),
+        ((500, 50, [20, 10], 6, 10), {}),
+        ((2000, 400, DECAYING, 5, 4), {}),
+        ((2000, 400, DECAYING, 5, 4), {"solver": "krylov"}),
+    ],
+)
+def test_false_alarms_are_within_a_fifth_of_alpha(case, options):
+    assert_allclose(false_alarms(*case, **options), 0.05, rtol=0.2)
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": True}, {"solver": "krylov"}])
+@pytest.mark.parametrize(("signal", "k"), [([400, 200, 100], 3), ([], 5)])
+def test_false_alarms_on_wide_data_are_within_a_factor_of_two(signal, k, options):
+    rates = false_alarms(100, 2000, signal, k, 6, **options)
+    assert ((rates > 0.025) & (rates < 0.1)).all(), rates
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_discarded_spectrum(solver):
+    values = np.r_[100, 60, 30, 10 / np.arange(1, 800) ** 0.7]
+    tail = pcakit.fit(with_spectrum(1000, 900, values), 2, solver=solver)._spectrum
+    assert_allclose(tail.tail_variance.sum(), values[2:].sum(), rtol=1e-6)
+    assert_allclose(tail.tail_variance @ tail.tail_values, (values[2:] ** 2).sum(), rtol=0.05)
+
+
+def test_the_secular_equation_equals_a_refit():
+    values, z = np.array([9, 4, 3, 1, 0.5]), np.array([4, 0.1, 2, 1, 1])
+    variances, vectors = np.linalg.eigh(np.diag(values) - 0.05 * np.outer(z, z))
+    scores, found = _held_out(values, z[None] ** 2, np.array([0.05]), 3)
+    assert_allclose(found[0], variances[::-1][:3], rtol=1e-5)
+    assert_allclose(scores[0], (z @ vectors)[::-1][:3] ** 2, rtol=1e-4)
