@@ -198,3 +198,18 @@ def test_refusals(tmp_path):
         with pytest.raises(pcakit.InputError, match=message):
             pcakit.scan(tmp_path / path, **options)
     assert_promises(pcakit.fit(pcakit.scan(tmp_path / "two.npz", sheet="b")), X)
+
+
+def test_real_numbers_beside_text_with_decimal_commas(tmp_path):
+    pl.DataFrame({"a": [1.234, 2.345, 3.111], "b": ["1,5", "2,5", "5"]}).write_excel(tmp_path / "t.xlsx")
+    assert_allclose(pcakit.fit(tmp_path / "t.xlsx").mean, [2.23, 3])
+
+
+def test_odd_labels_in_several_parquet_files(tmp_path):
+    table = frame(X).with_columns(took=datetime.timedelta(1), code=pl.lit("1.5"))
+    for name in "ab":
+        table.write_parquet(tmp_path / f"{name}.parquet")
+    model = pcakit.fit(tmp_path / "*.parquet", 1)
+    assert any("stored as text and so left out: 'code'" in note for note in model.notes)
+    model.transform(tmp_path / "*.parquet", out=tmp_path / "s.csv")
+    assert pl.read_csv(tmp_path / "s.csv").shape == (600, 4)

@@ -244,3 +244,22 @@ def test_progress_goes_to_stderr(tmp_path):
     result = command("fit", WINE, "--progress", "--json", "--scores", tmp_path / "s.csv")
     assert "Fitting" in result.stderr
     assert json.loads(result.stdout)["n_samples"] == 178
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx"])
+def test_dropped_rows_keep_their_place(tmp_path, extension):
+    (tmp_path / "in.csv").write_text("a,b\n1,2\n3,\n4,1\n2,7\n")
+    scores, saved = tmp_path / f"s.{extension}", tmp_path / "m"
+    command("fit", tmp_path / "in.csv", "--missing", "drop", "--scores", scores, "--model", saved)
+    command("reconstruct", saved, scores, "-o", tmp_path / "r.npy")
+    assert_allclose(np.load(tmp_path / "r.npy"), [[1, 2], [np.nan, np.nan], [4, 1], [2, 7]])
+
+
+def test_a_file_on_standard_input_is_not_overwritten(tmp_path):
+    (path := tmp_path / "in.csv").write_bytes(WINE.read_bytes())
+    with path.open() as file:
+        result = subprocess.run(
+            [sys.executable, "-m", "pcakit", "fit", "-", "--scores", path], stdin=file, capture_output=True
+        )
+    assert b"also an input" in result.stderr
+    assert path.read_bytes() == WINE.read_bytes()

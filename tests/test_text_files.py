@@ -56,6 +56,14 @@ SAME = {
     "no units": [CLEAN[0], ",-,-,-", *CLEAN[1:]],
     "footnotes": [*CLEAN, "", "Source: census, 2024", "* provisional,,,"],
     "totals": [*CLEAN, "Total," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
+    "summary block": [*CLEAN, "Mean,2,3,4", "SD,1,1,1", "Max,9,9,9"],
+    "totals by another name": [*CLEAN, "All," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
+    "totals over empty rows": [*CLEAN, "Total,1,2,3", *[",,,"] * 300],
+    "a unit of 1": [CLEAN[0], ",m,EUR,1", *CLEAN[1:]],
+    "pandas' levels": [",x,x,y", "," + ",".join(NAMES), "town,,,", *CLEAN[1:]],
+    "numeric level": ["," + ",".join(NAMES), ",2020,2021,2021", *CLEAN[1:]],
+    "fortran": lines(" ", lambda v: f"{v:.8E}".replace("E", "D"), towns=[f"T{i}" for i in range(40)]),
+    "blanks and decimal commas": lines(" ", lambda v: f"{v:.2f}".replace(".", ","), towns=[f"T{i}" for i in range(40)]),
     "blank rows": [*CLEAN[:9], "", ",,,", "  ", *CLEAN[9:], "", ""],
     "trailing columns": [row + ",," for row in CLEAN],
     "r's short header": [",".join(NAMES), *lines(header=False, towns=map(str, range(1, 41)))],
@@ -271,3 +279,73 @@ def test_files_with_no_table(tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(pcakit.InputError, match=message):
         pcakit.fit(tmp_path / "t.csv")
+
+
+def test_a_last_row_of_gaps_is_data(save):
+    assert_reads_as(save([*CLEAN, "New York,,,"]), np.r_[X, np.full((1, 3), np.nan)])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["1.5,2.5", "1.1,5,9", "2.2,3,7", "6.3,4,1"], "line 1 has 2 cells"),
+        ([*CLEAN, "sX,oops"], "line 42 has 2 cells"),
+        ([CLEAN[0], "S0,n.d.,<0.1,n.d.", *CLEAN[1:]], "line 2, column 'Größe'"),
+        ([*CLEAN, *CLEAN], "line 42.*repeats the header"),
+    ],
+)
+def test_doubtful_rows_are_not_guessed_away(save, rows, message):
+    with pytest.raises(pcakit.InputError, match=message):
+        pcakit.fit(save(rows))
+
+
+@pytest.mark.parametrize("names", [["id", "101.07", "88.04", "95.5"], ["town", "0", "6", "24"]])
+def test_uneven_numbers_as_names(save, names):
+    assert_reads_as(save([",".join(names), *CLEAN[1:]]), names=names[1:])
+
+
+def test_one_column_with_decimal_commas(save):
+    assert_reads_as(save(["x", "1,5", "2,7", "3,75"]), np.array([[1.5], [2.7], [3.75]]), ["x"])
+
+
+def test_a_total_among_the_rows_is_noted(save):
+    assert any("looks like a summary" in n for n in pcakit.fit(save([CLEAN[0], "Total,1,2,3", *CLEAN[1:]])).notes)
+
+
+def test_the_model_remembers_gap_codes(save):
+    rows = lines(";", lambda v: f"{v:.2f}".replace(".", ","))
+    rows[25] = "x;-99,9;1,5;2,5"
+    table = pcakit.scan(path := save(rows), na="-99,9")
+    model = pcakit.fit(table, missing="mean")
+    assert model.mean[0] == pytest.approx(np.delete(X[:, 0], 24).mean())
+    assert_allclose(model.transform(path), model.transform(table))
+
+
+def test_a_late_column_of_percentages(save):
+    rows = [f"{i},{i % 7},{f'{i}%' if i > 200 else ''}" for i in range(300)]
+    assert pcakit.fit(save(["a,b,c", *rows]), missing="mean").mean[2] == pytest.approx(2.5)
+
+
+def test_several_files_are_read_alike(save):
+    first, empty = save(["a\tb", "1.234,5\t2", "3\t5"], name="1.tsv"), save(["a\tb"], name="0.tsv")
+    assert pcakit.fit([empty, first, save(["a\tb", "1.234\t1"], name="2.tsv")]).mean[0] == pytest.approx(2471.5 / 3)
+    with pytest.raises(pcakit.InputError, match="% sign"):
+        pcakit.fit([first, save(["a\tb", "10%\t1"], name="3.tsv")])
+
+
+def test_row_names_keep_their_spelling(save):
+    table = pcakit.scan(save(["v,a,b", "1.1,1,5", "1.10,2,3", "2,6,4"]), id_column="v")
+    assert list(pcakit.fit(table).transform(table).index) == ["1.1", "1.10", "2"]
+
+
+@pytest.mark.parametrize(
+    ("header", "lead"), [("gene", "{}"), ("Geneid,Chr,Start,End,Strand,Length", "g{},chr1,5,90,+,85")]
+)
+def test_transposing_leaves_gene_ids_and_annotation_out(save, header, lead):
+    rows = [f"{lead.format(7157 + i)},{row}" for i, row in enumerate(without_towns(CLEAN[1:]))]
+    assert_allclose(pcakit.fit(pcakit.scan(save([f"{header},S1,S2,S3", *rows]), transpose=True)).mean, X.mean(axis=1))
+
+
+def test_a_remark_beyond_the_header_does_not_shift_the_names(save):
+    path = save(["a,b,c", "1.5,2,3,", "2.5,1,7,check", "3.1,4,1,"])
+    assert_reads_as(path, np.array([[1.5, 2, 3], [2.5, 1, 7], [3.1, 4, 1]]), list("abc"))

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause and the remedy."""
 
 
+class NoRowsError(InputError):
+    """A file holds only a header. One such among several is skipped."""
+
+
 class DataWarning(UserWarning):
     """The data were changed or read in a way that you may not expect."""
 

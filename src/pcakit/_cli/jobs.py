@@ -132,8 +132,8 @@ def _fit(
         probability("alpha", alpha)
         if rotate is not None and choice("--rotate", rotate, ("varimax", "promax")) and k is None:
             raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
-        if "-" in (scores, loadings, model, outliers):
-            raise InputError("fit prints its result on standard output, so name a file instead of '-'.")
+        if {"-", ""} & {scores, loadings, model, outliers}:
+            raise InputError("Each output of fit needs a file's name. Its summary goes to standard output.")
     with Outputs(_inputs(files, reading)) as outputs, warnings.catch_warnings():
         for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
             warnings.simplefilter("ignore", category)
@@ -220,7 +220,7 @@ def _transform(
     with _usage():
         wanted, budget = _count_or_share(k), memory_budget(memory)
         probability("alpha", alpha)
-        if out == outliers and out in (None, "-"):
+        if not (out or outliers) or out == outliers == "-":
             raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
     fitted = load(model) if wanted is None else load(model).truncate(wanted)
     with Outputs([model, *_inputs(files, reading)]) as outputs:
@@ -250,7 +250,8 @@ def _reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whi
 
 
 def _summary(table: Table, model: Model, n_rows: int) -> list[str]:
-    return [display.heading(table, n_rows), display.compression(model, n_rows)]
+    variables = counted(len(model.mean), "variable")
+    return [f"{display.heading(table, n_rows)}, {variables}", display.compression(model, n_rows)]
 
 
 def _report(table: Table, lines: list[str], stdout_is_taken: bool) -> None:

@@ -211,6 +211,7 @@ class Run:
             tuple(map(table.name, np.flatnonzero(is_label).tolist())),
             keep,
             self._options.weights if isinstance(self._options.weights, str) else None,
+            table.na,
         )
 
     def _preparation(self, found: Survey, standard: Standardisation) -> Preparation:

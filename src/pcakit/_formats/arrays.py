@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -52,7 +53,16 @@ def _reading(name: str, kind: str) -> Generator[None, None, None]:
         yield
     except InputError:
         raise
-    except (ValueError, KeyError, EOFError, OverflowError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        KeyError,
+        EOFError,
+        OverflowError,
+        SyntaxError,
+        TokenError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise InputError(f"{name!r} is not a whole {kind} file ({error}). Save it again.") from None
 
 

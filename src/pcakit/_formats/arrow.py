@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pcakit._errors import InputError
-from pcakit._sources.base import distinct
+from pcakit._sources.base import distinct, stored_as_text
 from pcakit._sources.stream import Chunk, StreamTable
 from pcakit._types import Positions
 
@@ -29,7 +29,7 @@ class ArrowTable(StreamTable):
             row_bytes = 8 * max(1, len(schema))
             self.n_rows = reader.metadata.num_rows if parquet else path.stat().st_size // row_bytes + 1
             index = [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if name in schema.names]
-            first = next(self._batches(reader, 1000), None) if self._has_lists(schema) else None
+            first = next(self._batches(reader, 1000), None) if self._has_lists_or_text(schema) else None
         self._types = schema.types
         # A column of equal-length lists, such as embeddings, is one variable for each entry.
         self._fields: list[tuple[int, int | None]] = []
@@ -45,10 +45,23 @@ class ArrowTable(StreamTable):
         self._index = [i for i, (field, _) in enumerate(self._fields) if schema.names[field] in index]
         self._sizes = np.bincount([field for field, _ in self._fields], minlength=len(schema))
         self.id_column = self._index[0] if self._index else None
+        if first is not None:
+            self._note_numbers_in_text(first)
 
     @staticmethod
-    def _has_lists(schema: Any) -> bool:
-        return any(map(pa.types.is_nested, schema.types))
+    def _has_lists_or_text(schema: Any) -> bool:
+        return any(pa.types.is_nested(kind) or "string" in str(kind) for kind in schema.types)
+
+    def _note_numbers_in_text(self, first: Any) -> None:
+        from pcakit._formats.cells import is_mostly_numbers
+
+        text = [
+            i
+            for i in range(self.n_columns)
+            if str(self._type(i)).startswith(("string", "large_string")) and i not in self._index
+        ]
+        if suspects := [self.name(i) for i in text if is_mostly_numbers(self._label(first, i))]:
+            self.notes = [*self.notes, stored_as_text(suspects)]
 
     @staticmethod
     def _list_size(kind: Any, first_values: Any) -> int:

@@ -16,6 +16,7 @@ GAPS = (
     "NaN",
     "nan",
     "NAN",
+    "-nan",
     "<NA>",
     "#N/A",
     "NULL",
@@ -43,7 +44,9 @@ def _pattern(decimal: str) -> str:
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_SPACERS}][0-9]{{3}})+"
     if decimal == ".":
         whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
-    return f"^[+-]?(?:(?:(?:{whole})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))$"
+    return (
+        f"^[+-]?(?:(?:(?:{whole})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+|D[+-][0-9]+)?|(?i:inf|infinity))$"
+    )
 
 
 def bare(cells: pl.Series, signs: str = SIGNS) -> pl.Series:
@@ -73,8 +76,25 @@ def marks(cells: pl.Series) -> Array:
     return np.where(_matches(cells, "^(?i:true|false)$"), -1, found.to_numpy())
 
 
-def style_of(mark: int) -> str:
-    return TRUTH if mark < 0 else SIGNS[mark - 1] if mark else ""
+def style_of(marks_of_numbers: Array) -> str:
+    """The one that most of a column's numbers have."""
+    marked = marks_of_numbers[marks_of_numbers != 0]
+    if 2 * len(marked) <= len(marks_of_numbers):
+        return ""
+    mark = int(np.sort(marked)[len(marked) // 2])
+    return TRUTH if mark < 0 else SIGNS[mark - 1]
+
+
+def is_mostly_numbers(cells: pl.Series, gaps: Sequence[str] = GAPS) -> bool:
+    """Judged on a few hundred of the cells."""
+    kinds = classify(cells.gather_every(max(1, len(cells) // 200)).fill_null("").str.strip_chars(), gaps)
+    return bool(are_variables(kinds))
+
+
+def are_variables(kinds: Array) -> Array:
+    """For each column: whether at least half of what it holds is numbers."""
+    numbers = (kinds == NUMBER).sum(axis=0)
+    return np.asarray((numbers >= (kinds == WORD).sum(axis=0)) & (numbers > 0))
 
 
 def decimal_mark(cells: pl.Series) -> str | None:
@@ -97,7 +117,9 @@ def to_numbers(cells: pl.Series, decimal: str, style: str, gaps: Sequence[str]) 
         spelled = text.gather(left)
         text = bare(spelled, style if style in SIGNS else "")
         valid = _matches(text, _pattern(decimal))
-        text = text.str.replace_all(f"[{',' if decimal == '.' else '.'}{_SPACERS}]", "").str.replace(",", ".")
+        text = text.str.replace_all(f"[{',' if decimal == '.' else '.'}{_SPACERS}]", "").str.replace_many(
+            [",", "D"], [".", "e"]
+        )
         parsed = text.cast(pl.Float64, strict=False).to_numpy()
         if style == "%":
             parsed, valid = parsed / 100, valid & _matches(spelled, "%")

@@ -1,5 +1,6 @@
 """Tables made of other tables: several files as one, a file turned over, and a sample sheet joined on."""
 
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import Any
@@ -9,6 +10,8 @@ import polars as pl
 
 from pcakit._errors import InputError, counted, listed
 from pcakit._formats.arrays import StoredTable
+from pcakit._formats.grid import GridTable
+from pcakit._formats.writers import as_text
 from pcakit._sources import Source, Table
 from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, MemoryTable, Part, distinct, is_narrow
 from pcakit._sources.columns import ColumnFinder, nearest
@@ -18,6 +21,9 @@ from pcakit._types import Floats, Positions
 
 #: Bytes of a transposed table that are held in memory; a larger one goes to a temporary file.
 _TRANSPOSED_IN_MEMORY = 64e6
+_GENE_HEADING = re.compile(r"(?i)(gene|probe|feature|entrez|otu|variable|wavelength)?[ _.]?(id)?(?<=.)")
+#: How featureCounts begins its tables.
+_FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
 
 
 def _is_sparse(table: Table) -> bool:
@@ -25,10 +31,9 @@ def _is_sparse(table: Table) -> bool:
 
 
 def stacked(tables: Sequence[Table], files: Sequence[str]) -> Table:
-    if len(tables) == 1:
-        return tables[0]
     positions = [_matched(tables[0], table, files[0], file) for table, file in zip(tables, files, strict=True)]
     if not any(map(_is_sparse, tables)):
+        _reconcile([(table, own) for table, own in zip(tables, positions, strict=True) if isinstance(table, GridTable)])
         return StackedTable(tables, files, positions)
     import scipy.sparse as sp
 
@@ -39,6 +44,25 @@ def stacked(tables: Sequence[Table], files: Sequence[str]) -> Table:
     table = SparseTable(sp.vstack([vars(table)["matrix"] for table in tables], format="csr"))
     table.description = f"{len(tables)} files; {tables[0].description}"
     return table
+
+
+def _reconcile(grids: Sequence[tuple[GridTable, Positions]]) -> None:
+    """Each file was judged alone. Share what one settles, and refuse what they read differently."""
+    marks = {table.decimal for table, _ in grids} - {None}
+    for table, own in grids:
+        first, positions = grids[0]
+        table.decimal = table.decimal or (min(marks) if len(marks) == 1 else None)  # type: ignore[type-var]
+        if table.names is None and not np.array_equal(table.places, first.places):
+            raise InputError(
+                f"{table.file!r} and {first.file!r} have no header, and different empty columns. Add headers."
+            )
+        for mine, theirs in zip(own, positions, strict=True):
+            differ = (table.styles[mine] == "%") != (first.styles[theirs] == "%")
+            if differ and mine in table.numeric() and theirs in first.numeric():
+                raise InputError(
+                    f"{table.name(mine)!r} has a % sign in only one of {first.file!r} and {table.file!r}. "
+                    "Make them agree."
+                )
 
 
 def _matched(first: Table, table: Table, first_file: str, file: str) -> Positions:
@@ -77,6 +101,10 @@ class StackedTable(StreamTable):
     def notes(self) -> Sequence[str]:  # type: ignore[override]
         return list(dict.fromkeys(note for table, _, _ in self._members for note in table.notes))
 
+    def add_gaps(self, na: Sequence[str]) -> None:
+        for table, _, _ in self._members:
+            table.add_gaps(na)
+
     def numeric(self) -> Positions:
         # Numbers in any file make a variable, so words in another are an error rather than a label.
         return np.flatnonzero(np.any([np.isin(own, table.numeric()) for table, _, own in self._members], axis=0))
@@ -90,10 +118,7 @@ class StackedTable(StreamTable):
             if isinstance(table, StreamTable):
                 with closing(table.chunks(own[variables], own[labels], size)) as chunks:
                     # One file may hold as numbers a label that another holds as text.
-                    yield from (
-                        Chunk(numbers, [s if s.dtype.is_nested() else s.cast(pl.String) for s in series])
-                        for numbers, series in chunks
-                    )
+                    yield from (Chunk(numbers, [as_text(s) for s in series]) for numbers, series in chunks)
             else:
                 for part in table.parts(own[variables], own[labels], 32 * size):
                     yield Chunk(part.to_array().astype(self.dtype(variables), copy=False), part.labels)
@@ -105,7 +130,11 @@ def transposed(table: Table, file: str) -> Table:
         turned: Table = type(table)(vars(table)["matrix" if _is_sparse(table) else "array"].T)  # type: ignore[call-arg]
         turned.description, turned.notes = f"{table.description}, transposed", table.notes
         return turned
-    columns = np.setdiff1d(table.numeric(), [table.id_column] if table.id_column is not None else [])
+    if table.id_column is None and _GENE_HEADING.fullmatch(table.name(0)):
+        table.id_column = 0  # also where the ids are numbers
+    names_in_file = [table.name(column) for column in range(table.n_columns)]
+    annotation = range(1, 6) if names_in_file[:6] == _FEATURE_COUNTS else ()
+    columns = np.setdiff1d(table.numeric(), [*annotation, *([] if table.id_column is None else [table.id_column])])
     others = np.setdiff1d(np.arange(table.n_columns), columns)
     if not len(columns):
         raise InputError(f"{file!r} has no column of numbers to transpose. Check how it is separated.")
@@ -117,7 +146,9 @@ def transposed(table: Table, file: str) -> Table:
     result = StoredTable(spill.array().T)
     result.names, notes = distinct(names) if len(key) else (None, [])
     if unused := [table.name(column) for column in np.setdiff1d(others, key)]:
-        notes.append(f"Not numeric, so left out in transposing: {listed(unused)}.")
+        notes.append(f"Not observations, so left out in transposing: {listed(unused)}.")
+    if not len(key) and table.names is not None:
+        notes.append(f"{table.name(0)!r} was taken as an observation. If it names the variables, use id_column=.")
     result.notes, result.description = [*table.notes, *notes], f"{table.description}, transposed"
     result.labelled = table.labelled
     if table.names is not None:
@@ -138,7 +169,7 @@ class LabelledTable(Table):
         row_names = [part.row_names for part in table.parts(NO_COLUMNS)]
         if row_names[0] is None:
             raise InputError(
-                f"The data have no row names to find in {sheet_file!r}. Name their column with id_column=."
+                f"The data have no row names to find in {sheet_file!r}. Use a format with names, or set id_column=."
             )
         wanted = pl.concat(row_names).cast(pl.String)
         keys = max(
@@ -162,6 +193,9 @@ class LabelledTable(Table):
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]
         return [*self._table.notes, *self._notes]
+
+    def add_gaps(self, na: Sequence[str]) -> None:
+        self._table.add_gaps(na)
 
     def numeric(self) -> Positions:
         return self._table.numeric()

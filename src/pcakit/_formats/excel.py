@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import fastexcel
 import polars as pl
 
 from pcakit._errors import InputError
+from pcakit._formats.cells import AMBIGUOUS, decimal_mark
 from pcakit._formats.grid import GridOptions, GridTable, non_blank
 from pcakit._sources.columns import nearest
 from pcakit._sources.stream import Chunk
@@ -49,6 +52,16 @@ def _cells(book: fastexcel.ExcelReader, sheet: str) -> tuple[list[tuple[str, ...
     return list(zip(*(column.to_list() for column in columns), strict=True)), as_text.selected_columns[0].absolute_index
 
 
+def _with_one_decimal_mark(numbered: list[Any], options: GridOptions) -> tuple[list[Any], GridOptions]:
+    """Real numbers arrive with a point, and must keep their value if cells typed as text have a decimal comma."""
+    typed = pl.Series([cell.strip() for _, cells in numbered for cell in cells if "," in cell], dtype=pl.String)
+    mark = options.decimal or decimal_mark(typed) or (None if typed.str.contains(AMBIGUOUS).any() else ".")
+    if mark == ",":
+        real = re.compile(r"-?\d+\.\d+(e[+-]?\d+)?")
+        numbered = [(at, [c.replace(".", ",") if real.fullmatch(c) else c for c in cells]) for at, cells in numbered]
+    return numbered, replace(options, decimal=mark)
+
+
 class SheetTable(GridTable):
     def __init__(self, path: Path, name: str, options: GridOptions) -> None:
         rows, columns = _bounds(options.cell_range)
@@ -68,6 +81,7 @@ class SheetTable(GridTable):
             raise InputError(f"{name!r} is not a readable spreadsheet ({cause}). Save it again as .xlsx.") from None
         within = slice(max(0, columns.start - margin), columns.stop and max(0, columns.stop - margin))
         numbered = [(number, cells[within]) for number, cells in enumerate(grid, 1)][rows][options.skip_rows :]
+        numbered, options = _with_one_decimal_mark(numbered, options)
         super().__init__(name, "row", non_blank(numbered), True, options)
         self.n_rows = len(self.body)
         self.description = f"sheet {sheet}, " + (

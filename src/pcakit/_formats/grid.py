@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pcakit._errors import InputError, counted, listed
+from pcakit._errors import InputError, NoRowsError, counted, listed
 from pcakit._formats import cells as spelling
 from pcakit._formats.cells import GAPS, NUMBER, WORD
-from pcakit._formats.layout import Row, count_footnotes, find_layout, flattened, is_totals_row
-from pcakit._sources.base import default_name, distinct
+from pcakit._formats.footer import SUMMARY, count_footnotes, is_totals_row
+from pcakit._formats.layout import Row, find_layout, flattened
+from pcakit._sources.base import NO_COLUMNS, default_name, distinct
 from pcakit._sources.stream import Chunk, StreamTable
 from pcakit._types import Array, Floats, Positions
 
-#: Longer codes, and those with leading zeros, would not survive as numbers.
-_PLAIN_NUMBER = r"^(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?)?$"
+#: Values of a column that settle its type, where the sample had none.
+_ENOUGH_VALUES = 200
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,9 @@ class GridTable(StreamTable):
                 f"{file!r} is empty{' past the rows skipped' if options.skip_rows else ''}. Check the file."
             )
         self.file, self._where = file, f"{file!r}, {unit}"
-        self._unit, self._whole = unit, whole
-        self._gaps = (*GAPS, *options.na)
-        self._gap_codes = pl.Series(options.na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+        self._unit, self._whole, self._has_totals = unit, whole, False
+        self.na = ()
+        self.add_gaps(options.na)
         self._notes: dict[str, None] = {}
         header = True if options.labels_only and options.header is None else options.header
         pinned = options.skip_rows is not None or options.cell_range is not None
@@ -64,7 +65,7 @@ class GridTable(StreamTable):
         self.body = sample[layout.first :]
         self.width = layout.width
         if not self.body:
-            raise InputError(f"{file!r} has a header and no rows of data. Check that it was saved whole.")
+            raise NoRowsError(f"{file!r} has a header and no rows of data. Check that it was saved whole.")
 
         kinds = self._kinds(flattened(self.body, self.width))
         if whole and not options.labels_only:
@@ -74,12 +75,21 @@ class GridTable(StreamTable):
         self._settle_columns(text, layout.header)
         self.decimal = options.decimal or spelling.decimal_mark(self._of_columns(text, self.numeric()))
         self._settle_row_names(text, layout.names_rows)
-        if whole and is_totals_row(self._rough_numbers(text)):
-            self.body = self._without(self.body, 1)
+        if whole and len(self.body) > 1:
+            rough = self._rough_numbers(text)
+            self.body = self._without(self.body, is_totals_row(rough[-1], np.nansum(rough[:-1], 0), len(rough) - 1))
+        if not options.labels_only:
+            self._note_doubts(layout.header)
 
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]
         return list(self._notes)
+
+    def add_gaps(self, na: Sequence[str]) -> None:
+        self.na = tuple(dict.fromkeys([*self.na, *na]))
+        self._gaps = (*GAPS, *self.na)
+        codes = pl.Series(self.na, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
+        self._gap_codes = codes.drop_nulls().to_numpy()
 
     def note(self, text: str) -> None:
         self._notes[text] = None
@@ -107,11 +117,30 @@ class GridTable(StreamTable):
         if header is None:
             self.note("No header, so the columns are V1, V2, … If the first row holds names, use header=True.")
 
+    def _note_doubts(self, header: list[str] | None) -> None:
+        for row in self.body:
+            if SUMMARY.fullmatch(row.cells[0]):
+                self.note(
+                    f"{row.quoted} ({self._unit} {row.line}) looks like a summary, and was analysed as a row. "
+                    "Remove such rows."
+                )
+                break
+        names = pl.Series([self.name(column) for column in self.numeric()], dtype=pl.String)
+        if header is not None and len(names) and (spelling.classify(names, ()) == NUMBER).all():
+            self.note(
+                f"The numbers in {self._unit} {self.header_line} were taken as names. "
+                "If they are data, use header=False."
+            )
+        if self.id_column == 0 and re.fullmatch(r"-?\d+[.,]\d+", self.body[0].cells[0]):
+            self.note("The first column has no name, so it was taken as row names. If it is a variable, give it one.")
+
     def _without(self, rows: list[Row], n_last: int) -> list[Row]:
         if n_last:
             first = rows[-n_last]
-            more = " and what follows" if n_last > 1 else ""
-            self.note(f"Skipped {first.quoted} ({self._unit} {first.line}){more} as footnotes or totals.")
+            skipped = counted(n_last, self._unit)
+            self.note(
+                f"Skipped {skipped} of footnotes or totals at the end, from {first.quoted} ({self._unit} {first.line})."
+            )
         return rows[: len(rows) - n_last]
 
     def _settle_columns(self, text: pl.Series, header: list[str] | None) -> None:
@@ -125,12 +154,13 @@ class GridTable(StreamTable):
             used[:] = True
         self.places = np.flatnonzero(used)  # of the table's columns among a row's cells
         self.n_columns = len(self.places)
-        self._is_numeric = ((numbers >= words) & (numbers > 0))[used]
+        self._is_numeric = spelling.are_variables(kinds)[used]
         self._is_blank = (numbers + words == 0)[used]
-        marks = np.where(kinds == NUMBER, spelling.marks(text).reshape(kinds.shape), 0)[:, used]
+        marks = spelling.marks(text).reshape(kinds.shape)
         self.styles = [""] * self.n_columns
-        for column in np.flatnonzero(2 * np.count_nonzero(marks, axis=0) > numbers[used]):
-            self.styles[column] = spelling.style_of(int(np.median(marks[marks[:, column] != 0, column])))
+        for column in np.flatnonzero((marks * (kinds == NUMBER))[:, used].any(axis=0)):
+            place = self.places[column]
+            self.styles[column] = spelling.style_of(marks[kinds[:, place] == NUMBER, place])
         if header is not None:
             # A quote before a formula's first sign only keeps a spreadsheet from running it.
             names = [
@@ -158,19 +188,42 @@ class GridTable(StreamTable):
     def settle_blank_columns(self, chunks: Iterable[Chunk]) -> None:
         """Type the columns that the sample left blank by their first values in `chunks`, which hold them as labels."""
         columns = self.blank_columns()
+        seen = [pl.Series(dtype=pl.String)] * len(columns)
         for _, series in chunks:
-            for column, values in zip(columns, series, strict=True):
-                if self._is_blank[column] and values.null_count() < len(values):
-                    kinds = spelling.classify(values.drop_nulls(), self._gaps)
-                    numbers, words = int((kinds == NUMBER).sum()), int((kinds == WORD).sum())
-                    self._is_blank[column], self._is_numeric[column] = numbers + words == 0, numbers >= max(1, words)
-            if not self._is_blank.any():
+            values = (own.filter(~own.is_in(list(self._gaps))).drop_nulls() for own in series)
+            seen = [pl.concat([old, new.alias("")])[:_ENOUGH_VALUES] for old, new in zip(seen, values, strict=True)]
+            if all(len(own) == _ENOUGH_VALUES for own in seen):
                 break
+        for column, own in zip(columns, seen, strict=True):
+            self._is_blank[column], self._is_numeric[column] = not len(own), spelling.is_mostly_numbers(own)
+            self.styles[column] = spelling.style_of(spelling.marks(own)) if self._is_numeric[column] else ""
 
-    def without_footnotes(self, rows: list[Row]) -> list[Row]:
+    def check_label(self, column: int, text: pl.Series) -> None:
+        """Note a column that began as words and is mostly numbers in these later cells."""
+        if self._is_numeric[column] or column == self.id_column or not spelling.is_mostly_numbers(text, self._gaps):
+            return
+        place = int(self.places[column])
+        words = (row for row in self.body if "".join(row.cells[place : place + 1]) not in ("", *self._gaps))
+        row = next(words, None)
+        word, where = (
+            ("n.d.", "") if row is None else (row.cells[place], f", such as {row.cells[place]!r} on line {row.line}")
+        )
+        self.note(
+            f"Column {self.name(column)!r} was taken as a label because it starts with words{where}, but further down "
+            f"it holds numbers. If the words are gaps, name them as in na={word!r}."
+        )
+
+    def last_chunk(self, rows: list[Row], variables: Positions, labels: Positions, sums: Floats, n_above: int) -> Chunk:
+        """Of a streamed file, without its footnotes and totals. `sums` are those of the rows above."""
         numeric = np.zeros(self.width, bool)
         numeric[self.places] = self._is_numeric
-        return self._without(rows, count_footnotes(rows, numeric, self._gaps))
+        rows = self._without(rows, count_footnotes(rows, numeric, self._gaps))
+        numbers = self.chunk_of_rows(rows, variables, NO_COLUMNS).numbers
+        # Once found, it stays found for a later read of fewer columns.
+        self._has_totals |= len(rows) > 0 and is_totals_row(
+            numbers[-1], sums + np.nansum(numbers[:-1], 0), n_above + len(rows) - 1
+        )
+        return self.chunk_of_rows(self._without(rows, self._has_totals), variables, labels)
 
     def chunk_of_rows(self, rows: Sequence[Row], variables: Positions, labels: Positions) -> Chunk:
         needed, margins = int(self.places[-1]) + 1, np.setdiff1d(np.arange(self.width), self.places).tolist()
@@ -185,14 +238,20 @@ class GridTable(StreamTable):
         text = flattened(rows, self.width)
         lines = np.array([row.line for row in rows], int)
         numbers = self.numbers(self._of_columns(text, variables), variables, lines)
+        for column in np.flatnonzero(~self._is_numeric) if len(variables) and not self._whole else ():
+            self.check_label(int(column), self._of_columns(text, np.array([column])))
         return Chunk(numbers, [self.label(self._of_columns(text, column[None]), column) for column in labels])
 
     def label(self, text: pl.Series, column: int) -> pl.Series:
         """Labels stay as they were written, unless the whole column is known to be plain numbers."""
         text = text.alias(self.name(column))
-        if self._whole and self._is_numeric[column] and self.decimal != "," and text.str.contains(_PLAIN_NUMBER).all():
-            return text.cast(pl.Float64 if text.str.contains(".", literal=True).any() else pl.Int64, strict=False)
-        return text.replace("", None)
+        text = text.replace("", None)
+        if self._whole and self._is_numeric[column] and column != self.id_column:
+            for kind in (pl.Int64, pl.Float64):
+                again = text.cast(kind, strict=False).cast(pl.String)
+                if (again.eq_missing(text) | again.eq_missing(text + ".0")).all():
+                    return text.cast(kind)
+        return text
 
     def numbers(self, text: pl.Series, columns: Positions, lines: Array) -> Floats:
         """Rows × columns, from trimmed cells that come one column after another."""
@@ -224,12 +283,16 @@ class GridTable(StreamTable):
             row = int(stray.any(axis=0).argmax())
             column = int(stray[:, row].argmax())
             cell = column * len(lines) + row
+            name = self.name(columns[column])
+            if text[cell] == name:
+                raise InputError(
+                    f"{place(cell)} repeats the header. Remove that {self._unit}, or give the files separately."
+                )
             is_number = spelling.classify(text[cell : cell + 1], ())[0] == NUMBER and not np.isinf(values[column, row])
-            hint = ", which sets the decimal mark with decimal=" if is_number else ""
             raise InputError(
                 f"{place(cell)} is not a {'number as the others are written' if is_number else 'finite number'}. "
                 f"Correct it, read it as a gap with na={text[cell]!r}, or make the column a label with "
-                f"exclude={self.name(columns[column])!r}{hint and '; decimal= sets the decimal mark'}."
+                f"exclude={name!r}{'; decimal= sets the decimal mark' * bool(is_number)}."
             )
         return self.with_coded_gaps(values.T)
 
@@ -239,4 +302,7 @@ class GridTable(StreamTable):
 
     def settle_ambiguity(self, example: str, has_comma: Array) -> str | None:
         """The decimal mark, where the format itself says how to take 1.234 or 1,234."""
-        return None if has_comma.any() else "."
+        if has_comma.any():
+            return None
+        self.note(f"Read {example!r} as three decimals. If the point marks thousands, use decimal=','.")
+        return "."

@@ -1,4 +1,4 @@
-"""Where the table lies in rows of cells: below titles, under a header and its units, and above footnotes."""
+"""Where the table starts in rows of cells: below titles, and under a header and its units."""
 
 import re
 from collections import Counter
@@ -14,9 +14,10 @@ from pcakit._formats.cells import EMPTY, NUMBER, WORD, bare, classify
 from pcakit._types import Array, Floats
 
 #: Rows at either end in which titles or footnotes are looked for.
-_MARGIN = 60
-_FOOTNOTE = re.compile(r"(?i)(sources?|notes?|footnotes?|legend|copyright|generated|exported|created)\b|[*#†‡©`]")
-_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|mean|average|median|std\.? ?dev\.?)\s*:?")
+MARGIN = 60
+_ID_HEADING = re.compile(r"(?i)(.*[ _.])?(id|name|sample|gene|label|subject|key)s?")
+#: What instruments and spreadsheets write in place of a value, and never as a unit.
+_NO_VALUE = re.compile(r"(?i)[<>]\s*[\w.,]+|n\.?\s?d\.?|b\.?d\.?l\.?|lo[dq]|missing|error|pending|#.*")
 
 
 class Row(NamedTuple):
@@ -66,7 +67,7 @@ def _numbers_name_columns(rows: Sequence[Row], kinds: Array, numeric: Array, whe
     """Whether a first row that holds numbers is a header of years, wavelengths or positions."""
     columns = numeric & (kinds[0] == NUMBER)
     has_words = bool((kinds[0, numeric] == WORD).any())
-    values = _values(rows[:_MARGIN], columns)
+    values = _values(rows[:MARGIN], columns)
     steps, count = np.diff(values, axis=1), int(columns.sum())
     ordered = np.asarray((steps > 0).all(axis=1) | (steps < 0).all(axis=1))
     whole = np.asarray((values == np.round(values)).all(axis=1))
@@ -74,7 +75,11 @@ def _numbers_name_columns(rows: Sequence[Row], kinds: Array, numeric: Array, whe
     if count >= 3:
         patterned |= ordered & (np.ptp(steps, axis=1) <= 1e-6 * np.abs(steps[:, 0]))
     if count >= 2 and not whole[1:].any():
-        patterned[0] |= np.array_equal(values[0], np.arange(count))
+        patterned[0] |= np.array_equal(values[0], np.arange(count)) or (count >= 3 and ordered[0] and whole[0])
+    if not numeric[0] and _ID_HEADING.fullmatch(rows[0].cells[0]):
+        return True
+    if count >= 3 and np.array_equal(values[0], np.arange(count)) and not patterned[1:].any():
+        return True  # as pandas names columns
     others = len(values) - 1
     if patterned[0] and (
         has_words or (others >= 3 and not patterned[1:].any() and (count >= 4 or not _is_typical(values)))
@@ -107,31 +112,32 @@ def find_layout(rows: Sequence[Row], gaps: Sequence[str], header: bool | None, p
     numbers, words = ((kinds[:, named] == kind).sum(axis=1) for kind in (NUMBER, WORD))
     lengths = Counter(len(row.cells) for row, count in zip(rows[::-1], numbers[::-1], strict=True) if count)
     width = (lengths or Counter(len(row.cells) for row in rows)).most_common(1)[0][0]
-    widest = int(filled[:_MARGIN].max())
+    widest = int(filled[:MARGIN].max())
 
     # A title, or a line such as "Year, 2024", fills fewer cells than a header that follows it.
     is_wordy = (words > numbers) & (words >= named.sum() / 3) & (filled >= min(2, widest))
     top = 0
-    while not pinned and top < min(_MARGIN, len(rows) - 1) and filled[top] < widest:
+    while not pinned and top < min(MARGIN, len(rows) - 1) and filled[top] < widest:
         slight = filled[top] <= max(2, widest / 2)
-        header_follows = (is_wordy & (filled > filled[top]))[top + 1 : _MARGIN].any()
+        header_follows = (is_wordy & (filled > filled[top]))[top + 1 : MARGIN].any()
         is_title = numbers[top] == 0 and not is_wordy[top] and filled[top] == 1
-        is_comment = rows[top].cells[0].startswith("#") and len(rows[top].cells) not in (width, width + 1)
+        is_comment = rows[top].cells[0].startswith(("#", "!")) and len(rows[top].cells) not in (width, width + 1)
         if not (is_title or is_comment or (slight and header_follows and not _starts_data(rows, numbers, top))):
             break
         top += 1
-    while not pinned and top + 2 < len(rows) and rows[top].cells[0].startswith("#") and numbers[top + 1] == 0:
+    while not pinned and top + 2 < len(rows) and re.match("#[# ]", rows[top].cells[0]) and is_wordy[top + 1]:
         top += 1  # comments, before a header that is not one
 
     cells = rows[top].cells
     if cells[0].startswith("#") and len(cells) in (width, width + 1):  # as numpy.savetxt writes a header
         cells = cells[1:] if cells[0] == "#" and len(cells) > width else [cells[0].lstrip("# ") or "#", *cells[1:]]
-    first_cells = [row.cells[0] for row in rows[top + 1 : top + _MARGIN] if len(row.cells) >= width]
+    first_cells = [row.cells[0] for row in rows[top + 1 : top + MARGIN] if len(row.cells) >= width]
     distinct = len(set(first_cells)) == len(first_cells) > 0 and "" not in first_cells
-    is_short = len(cells) == width - 1 and any(
-        row.cells[width - 1 : width] not in ([], [""]) for row in rows[top + 1 :]
-    )
+    fill_last = [row.cells[width - 1] != "" for row in rows[top + 1 :] if len(row.cells) >= width]
+    is_short = len(cells) == width - 1 and distinct and 2 * sum(fill_last) > len(fill_last)
+    guessed = header is None
     if header is None:
+        is_short &= bool(words[top]) or not any(re.search(r"\d[.,]\d", cell) for cell in cells)
         marks_names = distinct and (is_short or (cells[0] == "" and not _may_be_gap(kinds[top:], numeric, rows[top:])))
         header = bool(is_wordy[top] or marks_names or not numeric.any())
         header = header or (numbers[top] > 0 and _numbers_name_columns(rows[top:], kinds[top:], numeric, where))
@@ -140,20 +146,21 @@ def find_layout(rows: Sequence[Row], gaps: Sequence[str], header: bool | None, p
         return TableLayout(None, None, top, width, False)
 
     # Of several rows of words, the header has the most different names: groups above it and units below repeat.
-    last = top
-    while (
-        numeric.any()
-        and last + 1 < len(rows)
-        and last - top < 3
-        and _is_caption(rows[last + 1], kinds[last + 1], numeric)
-    ):
+    last, nameless = top, cells[0] == "" and not numeric[0]
+    while numeric.any() and last + 2 < len(rows) and last - top < 3:
+        row = rows[last + 1]
+        # pandas writes each level of its column names under an empty corner, and then the index's name.
+        is_level = nameless and (row.cells[0] == "" or (last > top and not any(row.cells[1:])))
+        has_names_below = all(later.cells[0] for later in rows[last + 4 : last + 9]) and rows[-1].cells[0] != ""
+        if not ((is_level and has_names_below) or _is_caption(row, kinds[last + 1], numeric)):
+            break
         last += 1
     variety = [
         len({cell for cell, counts in zip(row.cells, named, strict=False) if counts} - {""})
         for row in rows[top : last + 1]
     ]
     best = max(range(len(variety)), key=lambda i: (variety[i], rows[top + i].after_blank, -i))
-    if best and not pinned and not is_short:
+    if best and guessed and not pinned and not is_short:
         top, cells = top + best, rows[top + best].cells
     cells = ["", *cells] if is_short else cells
     width = max(width, max(i + 1 for i, cell in enumerate(cells) if cell) if any(cells) else 0)
@@ -173,47 +180,20 @@ def _may_be_gap(kinds: Array, numeric: Array, rows: Sequence[Row]) -> bool:
     """Whether an empty first cell may just be a gap in a column of measurements."""
     if not numeric[0]:
         return False
-    first = _values(rows[1:_MARGIN], np.arange(len(numeric)) == 0)
+    first = _values(rows[1:MARGIN], np.arange(len(numeric)) == 0)
     return not (first == np.round(first)).all() or not (np.diff(first[:, 0]) > 0).all()
 
 
 def _is_caption(row: Row, kinds: Array, numeric: Array) -> bool:
-    """A row of names or units. One word repeated beside a row's name is data with a stray word instead."""
-    if (kinds[numeric] == NUMBER).any():
-        return False
-    if not (kinds[numeric] == WORD).any():  # dashes for "no unit", in a row with no name
-        return set(row.cells) <= {"", "-", "–", "—"} and (kinds[~numeric] != WORD).all().item()
+    """A row of names or units, as against a row of data with stray words."""
     words = {cell for cell, kind, counts in zip(row.cells, kinds, numeric, strict=False) if counts and kind == WORD}
     labels = [
         cell for cell, kind, counts in zip(row.cells, kinds, numeric, strict=False) if not counts and kind == WORD
     ]
-    return len(words) > 1 or not labels or bool(re.match(r"(?i)[\[(]|units?$", labels[0]))
-
-
-def count_footnotes(rows: Sequence[Row], numeric: Array, gaps: Sequence[str]) -> int:
-    """How many of the file's last rows are notes or totals rather than data."""
-    tail = rows[-_MARGIN:]
-    kinds = kinds_of(tail, len(numeric), gaps)
-    count = 0
-    for row, row_kinds in zip(tail[::-1], kinds[::-1], strict=True):
-        lead = next(cell for cell in row.cells if cell)
-        numbers, filled = int((row_kinds[numeric] == NUMBER).sum()), int((row_kinds != EMPTY).sum())
-        starts_with_word = row_kinds[(row_kinds != EMPTY).argmax()] == WORD
-        is_partial = len(row.cells) < len(numeric) or filled <= max(2, len(numeric) / 2)
-        is_prose = numbers == 0 and (filled <= 1 or len(row.cells) != len(numeric) or row.after_blank)
-        is_marked = (row.after_blank and numbers < numeric.sum()) or _FOOTNOTE.match(lead)
-        if not (
-            numeric.any() and starts_with_word and (is_prose or (is_partial and is_marked) or _SUMMARY.fullmatch(lead))
-        ):
-            break
-        count += 1
-    return count
-
-
-def is_totals_row(numbers: Floats) -> bool:
-    """Whether the last row is the sum of the others in every column, whatever it is called."""
-    if len(numbers) < 5 or numbers.shape[1] < 2:
+    if any(map(_NO_VALUE.fullmatch, words)):
         return False
-    last, rest = numbers[-1], numbers[:-1]
-    shown = np.isfinite(last) & (np.count_nonzero(np.nan_to_num(rest), axis=0) >= 3) & (last != 0)
-    return bool(shown.sum() >= 2 and np.allclose(last[shown], np.nansum(rest[:, shown], axis=0), rtol=1e-6, atol=0))
+    if numbers := {cell for cell, kind in zip(row.cells, kinds, strict=False) if kind == NUMBER}:
+        return numbers == {"1"} and bool(words) and not labels and not numeric[0]  # the unit of a ratio
+    if not words:  # dashes for "no unit", in a row with no name
+        return set(row.cells) <= {"", "-", "–", "—"}
+    return len(words) > 1 or not labels or bool(re.match(r"(?i)[\[(]|units?$", labels[0]))

@@ -30,7 +30,7 @@ class Outputs:
     """
 
     def __init__(self, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
-        self._inputs = [Path(path).resolve() for path in inputs if path != "-"]
+        self._inputs = [Path(path).resolve() for path in ("/dev/stdin" if path == "-" else path for path in inputs)]
         self._drafts: dict[Path, IO[bytes]] = {}
 
     def __enter__(self) -> Self:

@@ -14,7 +14,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from pcakit._errors import InputError
+from pcakit._errors import InputError, NoRowsError
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder, nearest
 from pcakit._sources.disk import writing_temporary
@@ -100,12 +100,13 @@ def scan(
         cell_range=cell_range,
     )
     files = expand([path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths))
-    tables = [_open(file, given) for file in files]
+    opened = _open_all(files, given)
+    tables = list(opened.values())
     table = tables[0]
     if len(tables) > 1 or transpose or labels is not None:
         from pcakit._formats import combine
     if len(tables) > 1:
-        table = combine.stacked(tables, files)
+        table = combine.stacked(tables, list(opened))
     if id_column is not None:
         table.id_column = ColumnFinder(table).one(id_column, "id_column")
     if transpose:
@@ -114,7 +115,7 @@ def scan(
         sheet_file = expand([labels])[0]
         table = combine.LabelledTable(table, _open(sheet_file, {}, labels_only=True), sheet_file)
         files.append(sheet_file)
-    table.files = files
+    table.files, table.na = files, given.get("na", ())
     return table
 
 
@@ -171,6 +172,18 @@ def expand(paths: Sequence[PathLike]) -> list[str]:
     if len({os.path.realpath(file) for file in files}) < len(files):
         raise InputError("A file is named twice, which would count its rows twice. Name each once.")
     return files
+
+
+def _open_all(files: list[str], given: dict[str, Any]) -> dict[str, Table]:
+    """Without any that hold only a header, as the empty parts of a larger export do."""
+    opened = {}
+    for file in files:
+        try:
+            opened[file] = _open(file, given)
+        except NoRowsError:
+            if file == files[-1] and not opened:
+                raise
+    return opened
 
 
 def _open(file: str, given: dict[str, Any], labels_only: bool = False) -> Table:

@@ -21,7 +21,9 @@ from pcakit._sources.base import NO_COLUMNS
 from pcakit._sources.stream import Chunk, read_ahead
 from pcakit._types import Array, Positions
 
-SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
+#: A separator that no file has.
+_ONE_COLUMN = "\x1f"
+SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space", _ONE_COLUMN: "line"}
 #: The first that fits is taken. UTF-16 and UTF-32 fit only with a byte-order mark.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _ENCODING_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_LINES, _TAIL_BYTES = 1 << 22, 1 << 18, 12, 1 << 14
@@ -48,7 +50,7 @@ def _bytes_of(path: Path, name: str) -> Iterator[IO[bytes]]:
 def _not_text(name: str) -> InputError:
     return InputError(
         f"{name!r} is binary, or has bytes that do not fit its encoding. If it is text, name the encoding, as in "
-        "encoding='cp1252'; if not, give it its format's extension."
+        "encoding='cp1252'; if it is an archive, unpack it; or give it its format's extension."
     )
 
 
@@ -72,21 +74,27 @@ def _rows(text: str, sep: str, first_line: int, name: str | None) -> Iterator[tu
 def _separator(text: str) -> str:
     """The one that puts the most digits into cells that are numbers, in rows of a steady width."""
 
-    def merit(sep: str) -> tuple[int, int]:
+    def merit(sep: str) -> tuple[float, int]:
         rows = [row.cells for row in non_blank(_rows(text, sep, 1, None))]
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1 or sep == _ONE_COLUMN)
         if not widths or 2 * widths.total() < len(rows) - 3:
             return -1, 0
         width, n_steady = widths.most_common(1)[0]
-        cells = pl.Series([cell for row in rows if len(row) >= width - 1 and len(row) > 1 for cell in row[:300]])
-        numbers = cells.filter(spelling.classify(cells, ()) == spelling.NUMBER)
-        digits = int(numbers.str.count_matches("[0-9]").sum())
-        # Spaces also pad cells and part the words of labels, so they must win clearly.
-        return (digits, n_steady) if sep != " " else (int(0.6 * digits) or -1, 0)
+        rows = [row[:300] for row in rows]
+        cells = pl.Series([cell for row in rows for cell in row])
+        digits = cells.str.count_matches("[0-9]").to_numpy() * (spelling.classify(cells, ()) == spelling.NUMBER)
+        by_row = np.add.reduceat(digits, np.cumsum([0, *map(len, rows[:-1])]))
+        steady = np.array([len(row) >= min(width, 300) - 1 and (len(row) > 1 or width == 1) for row in rows])
+        score, first = float(by_row[steady].sum()), int(((by_row > 0) & steady).argmax())
+        if first and not steady[first - 1]:  # it does not split the header
+            score *= 0.3
+        if sep in (" ", _ONE_COLUMN):  # spaces also pad cells and part the words of labels, so they must win clearly
+            return 0.6 * score or -1, 0
+        return score, n_steady
 
-    merits = {sep: merit(sep) for sep in SEPARATORS if sep in text}
-    best = max(merits, key=merits.__getitem__, default=None)
-    return best if best is not None and merits[best][0] >= 0 else "\t"  # a single column
+    merits = {sep: merit(sep) for sep in SEPARATORS if sep in text or sep == _ONE_COLUMN}
+    best = max(merits, key=merits.__getitem__)
+    return best if merits[best][0] >= 0 else _ONE_COLUMN
 
 
 class TextTable(GridTable):
@@ -132,8 +140,9 @@ class TextTable(GridTable):
 
     def settle_ambiguity(self, example: str, has_comma: Array) -> str | None:
         # Commas separate cells only where points mark decimals. Semicolons are used with either.
-        if self._sep == "," and has_comma.any():
-            self.note(f"Read {example!r} as thousands. If the comma marks decimals, use decimal=','.")
+        if self._sep == ",":
+            if has_comma.any():
+                self.note(f"Read {example!r} as thousands. If the comma marks decimals, use decimal=','.")
             return "."
         return None if self._sep == ";" else super().settle_ambiguity(example, has_comma)
 
@@ -172,11 +181,14 @@ class TextTable(GridTable):
                 return b"".join(parts)
 
             piece = read().removeprefix(codecs.BOM_UTF8)
-            while len(following := read()) > _TAIL_BYTES:
-                yield piece
-                piece = following
-            piece += following
-            cut = piece.rfind(b"\n", 0, max(0, len(piece) - _TAIL_BYTES)) + 1
+            blank = f" \t\r\n{self._sep}".encode()
+            while following := read():
+                if len(following) > _TAIL_BYTES and following[_TAIL_BYTES : 2 * _TAIL_BYTES].strip(blank):
+                    yield piece
+                    piece = following
+                else:
+                    piece += following
+            cut = piece.rfind(b"\n", 0, max(0, len(piece.rstrip(blank)) - _TAIL_BYTES)) + 1
             if cut and piece.count(b'"', cut) % 2 == 0:
                 yield piece[:cut]
                 piece = piece[cut:]
@@ -187,18 +199,19 @@ class TextTable(GridTable):
         if self._whole:
             yield self.chunk_of_rows(self.body, variables, labels)
             return
-        line = self.body[0].line
+        line, sums, n_rows = self.body[0].line, np.zeros(len(variables)), 0
         with closing(read_ahead(self._pieces(max(size, 4 * _TAIL_BYTES)))) as pieces:
             piece = next(pieces)
             for following in pieces:
-                chunk = self._regular(piece, line, variables, labels) if following else None
-                if chunk is None:
-                    rows = self._irregular(piece, line)
-                    yield self.chunk_of_rows(rows if following else self.without_footnotes(rows), variables, labels)
-                else:
-                    yield chunk
-                line += piece.count(b"\n") if chunk is None else len(chunk.numbers)
-                piece = following
+                if not following:
+                    yield self.last_chunk(self._irregular(piece, line), variables, labels, sums, n_rows)
+                    break
+                regular = self._regular(piece, line, variables, labels)
+                yield (chunk := regular or self.chunk_of_rows(self._irregular(piece, line), variables, labels))
+                own = chunk.numbers.sum(axis=0)
+                sums += np.nansum(chunk.numbers, axis=0) if np.isnan(own).any() else own
+                line += len(chunk.numbers) if regular else piece.count(b"\n")
+                piece, n_rows = following, n_rows + len(chunk.numbers)
 
     def _irregular(self, piece: bytes, line: int) -> list[Row]:
         try:
@@ -234,8 +247,10 @@ class TextTable(GridTable):
         if numbers is None:
             text = pl.concat([pl.Series(dtype=pl.String), *map(cells, self.places[variables].tolist())], rechunk=True)
             numbers = self.numbers(text, variables, line + np.arange(len(frame)))
-        if len(variables) and not len(labels):
-            self._check_labels(frame)
+        for column in (
+            np.setdiff1d(np.arange(self.n_columns), np.r_[self.numeric(), variables]).tolist() if len(variables) else ()
+        ):
+            self.check_label(column, frame.to_series(int(self.places[column])))
         return Chunk(numbers, [self.label(cells(int(self.places[column])), column) for column in labels])
 
     def _parsed(self, piece: bytes, numeric: Positions) -> pl.DataFrame | None:
@@ -274,22 +289,3 @@ class TextTable(GridTable):
             ):
                 return None
         return frame
-
-    def _check_labels(self, frame: pl.DataFrame) -> None:
-        """Note a column that began as words and is mostly numbers here."""
-        for column in np.setdiff1d(np.arange(self.n_columns), self.numeric()).tolist():
-            text = frame.to_series(int(self.places[column]))
-            if text.dtype == pl.String and column != self.id_column:
-                tried = text.gather_every(max(1, len(text) // 100)).drop_nulls()
-                if 2 * tried.cast(pl.Float64, strict=False).count() > len(tried) > 0:
-                    self._note_late_numbers(column)
-
-    def _note_late_numbers(self, column: int) -> None:
-        place = int(self.places[column])
-        words = (row for row in self.body if row.cells[place : place + 1] not in ([], [""]))
-        if (row := next(words, None)) is not None:
-            self.note(
-                f"Column {self.name(column)!r} was taken as a label because it starts with words, such as "
-                f"{row.cells[place]!r} on line {row.line}, but further down it holds numbers. If the words are gaps, "
-                f"use na={row.cells[place]!r}."
-            )

@@ -35,7 +35,7 @@ def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame
         yield pl.DataFrame(extras[:lead] + own + extras[lead:])
 
 
-def _as_text(series: pl.Series) -> pl.Series:
+def as_text(series: pl.Series) -> pl.Series:
     if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration, pl.Object):
         return pl.Series(series.name, [None if value is None else str(value) for value in series.to_list()], pl.String)
     return series.cast(pl.String)
@@ -52,8 +52,9 @@ def _write_text(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str], sep
         if number == 0:
             header = pl.DataFrame([_inert(pl.Series(frame.columns)).to_list()], orient="row")
             file.write(header.write_csv(separator=sep, include_header=False).encode())
-        safe = pl.DataFrame([s if s.dtype.is_numeric() else _inert(_as_text(s)) for s in frame])
-        file.write(safe.write_csv(separator=sep, include_header=False).encode())
+        gap = "NA" if frame.width == len(names) else ""  # or a row of gaps would read as a blank line
+        safe = pl.DataFrame([s if s.dtype.is_numeric() else _inert(as_text(s)) for s in frame])
+        file.write(safe.write_csv(separator=sep, include_header=False, null_value=gap).encode())
 
 
 def _write_parquet(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> None:
@@ -92,10 +93,7 @@ def _write_xlsx(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> 
         _check_fits_sheet(n_rows, frame.width)
         frames.append(
             pl.DataFrame(
-                [
-                    s.cast(pl.Float64) if s.dtype.is_float() else s if s.dtype.is_integer() else _as_text(s)
-                    for s in frame
-                ]
+                [s.cast(pl.Float64) if s.dtype.is_float() else s if s.dtype.is_integer() else as_text(s) for s in frame]
             )
         )
     with tempfile.TemporaryDirectory(prefix="pcakit-") as scratch:
@@ -108,6 +106,8 @@ def _write_xlsx(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> 
             for column, value in enumerate(row):
                 if isinstance(value, float | int) and abs(value) < (np.inf if isinstance(value, float) else 1e15):
                     sheet.write_number(at, column, value)
+                elif value is None and len(row) == len(names):
+                    sheet.write_string(at, column, "NA")
                 elif value is not None and value == value:
                     if len(text := str(value)) > _SHEET_CHARACTERS:
                         raise InputError(f"A label of {len(text):,} characters is too long for a cell. Write .csv.")

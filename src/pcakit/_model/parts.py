@@ -104,6 +104,7 @@ class Layout(Frozen):
     #: The variables among the columns read. The others only count towards each row's total and gaps.
     keep: Positions | None = None
     weights: str | None = None  # the name of the column that held them
+    na: tuple[str, ...] = ()  # how the training file wrote gaps
 
     def name(self, column: int) -> str:
         return default_name(int(self.positions[column])) if self.names is None else self.names[column]
@@ -136,6 +137,7 @@ class Layout(Frozen):
             if self.names is not None:
                 spare = sorted(set(known) - set(names))
                 hint = nearest(absent[0], spare) if spare else "Add them, with gaps if need be."
+                hint = "If they are in rows, use transpose=True." if len(absent) == n_read > 1 and table.files else hint
                 raise InputError(
                     f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. {hint}"
                 )

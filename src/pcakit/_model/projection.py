@@ -30,6 +30,7 @@ class Projection:
         self._components = components
         self._columns = layout.find_in(table)
         table.check_numeric(self._columns)
+        table.add_gaps(layout.na)
         self._n_gaps = self._n_rows_with_gaps = 0
 
     def parts(self, with_labels: bool = False) -> Iterator[Part]:

@@ -42,6 +42,13 @@ def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
     return result, [f"Repeated column names were numbered: {listed(renamed)}."] if renamed else []
 
 
+def stored_as_text(names: Sequence[str]) -> str:
+    return (
+        f"Mostly numbers, but stored as text and so left out: {listed(names)}. "
+        "Convert such a column to a numeric type to make it a variable."
+    )
+
+
 def is_narrow(dtype: np.dtype[Any]) -> bool:
     """float32 or float16, which have a looser tolerance and give float32 scores."""
     return dtype.kind == "f" and dtype.itemsize <= 4
@@ -189,12 +196,18 @@ class Table(ABC):
     #: The files behind it, and how they were read.
     files: Sequence[str] = ()
     description: str = ""
+    #: The user's own spellings of a gap.
+    na: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<pcakit table: {', '.join(self.files)} ({self.description})>"
 
     def name(self, position: int) -> str:
         return default_name(position) if self.names is None else self.names[position]
+
+    def add_gaps(self, na: Sequence[str]) -> None:
+        """Read these as gaps too, where cells are text."""
+        return
 
     def numeric(self) -> Positions:
         return np.arange(self.n_columns)

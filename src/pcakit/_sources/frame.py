@@ -8,9 +8,9 @@ import narwhals as nw
 import numpy as np
 
 from pcakit._blocks import DenseBlock
-from pcakit._errors import InputError, listed
+from pcakit._errors import InputError
 from pcakit._sources.array import ArraySource, ArrayTable
-from pcakit._sources.base import MemoryTable, SliceableSource, distinct
+from pcakit._sources.base import MemoryTable, SliceableSource, distinct, stored_as_text
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 if TYPE_CHECKING:
@@ -100,12 +100,7 @@ class FrameTable(MemoryTable):
                 suspects += [name] * (2 * sum(map(_is_number, tried)) > len(tried))
             elif column.dtype.is_nested():
                 notes.append(f"{name!r} holds lists, and was left out. If they are the data, pass them as a 2-D array.")
-        if suspects:
-            notes.append(
-                f"Mostly numbers, but stored as text and so left out: {listed(suspects)}. "
-                "Convert such a column to a numeric type to make it a variable."
-            )
-        return notes
+        return [*notes, stored_as_text(suspects)] if suspects else notes
 
     def numeric(self) -> Positions:
         return np.flatnonzero([dtype is not None for dtype in self._dtypes])

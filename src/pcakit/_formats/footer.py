@@ -1,0 +1,51 @@
+"""Where the table ends: above footnotes, totals and other summaries."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from pcakit._formats.cells import EMPTY, NUMBER, WORD
+from pcakit._formats.layout import MARGIN, Row, kinds_of
+from pcakit._types import Array, Floats
+
+_FOOTNOTE = re.compile(r"(?i)(sources?|notes?|footnotes?|legend|copyright|generated|exported|created)\b|[*#†‡©`!]")
+SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median|std\.? ?dev\.?)\s*:?")
+#: These could be names of rows, so they count only beside one of the above.
+_FURTHER_SUMMARY = re.compile(
+    r"(?i)(s\.?d|std|sem?|var(iance)?|%?cv|%?rsd|min(imum)?|max(imum)?|range|n|count)\.?\s*:?"
+)
+
+
+def _is_footnote(row: Row, kinds: Array, numeric: Array) -> bool:
+    lead = next(cell for cell in row.cells if cell)
+    numbers, filled = int((kinds[numeric] == NUMBER).sum()), int((kinds != EMPTY).sum())
+    is_short = len(row.cells) < len(numeric)
+    if _FOOTNOTE.match(lead) or (row.after_blank and numbers < numeric.sum()):
+        return is_short or numbers == 0 or filled <= max(2, len(numeric) / 2)
+    # A name with nothing beside it is a row of gaps, so unmarked text must read as a sentence.
+    return numbers == 0 and (is_short or filled == 1) and len(" ".join(row.cells).split()) >= 4
+
+
+def count_footnotes(rows: Sequence[Row], numeric: Array, gaps: Sequence[str]) -> int:
+    """How many of the file's last rows are notes or summaries rather than data."""
+    tail = rows[-MARGIN:] if numeric.any() else []
+    count, in_summary = 0, False
+    for seen, (row, kinds) in enumerate(zip(tail[::-1], kinds_of(tail, len(numeric), gaps)[::-1], strict=True), 1):
+        lead = next(cell for cell in row.cells if cell)
+        if kinds[(kinds != EMPTY).argmax()] != WORD:
+            break
+        in_summary |= bool(SUMMARY.fullmatch(lead))
+        if SUMMARY.fullmatch(lead) or _is_footnote(row, kinds, numeric):
+            count = seen
+        elif _FURTHER_SUMMARY.fullmatch(lead):
+            count = seen if in_summary else count
+        elif (kinds[numeric] == NUMBER).any() or not any(later.after_blank for later in tail[-seen - 3 : -seen]):
+            break
+    return count
+
+
+def is_totals_row(last: Floats, sums: Floats, n_above: int) -> bool:
+    """Whether a row is the sum of those above it in every column, whatever it is called."""
+    shown = np.isfinite(last) & (last != 0)
+    return bool(n_above >= 4 and shown.sum() >= 2 and np.allclose(last[shown], sums[shown], rtol=1e-6, atol=0))
