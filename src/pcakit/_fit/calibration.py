@@ -1,5 +1,6 @@
 """The sizes of a few training rows along and off the components, from which wide data get their outlier limits."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,22 +18,26 @@ def row_squares(
     reader: Reader, source: SliceableSource, standard: Standardisation, components: Floats, weight: float, single: bool
 ) -> tuple[Floats, Floats]:
     """For evenly spaced rows with any weight: the squared scores and then Q; and their shares of the total weight."""
-    stride, k = -(-source.n_rows // _ROWS), len(components)
-    span = stride * max(16, int(_CELLS * source.n_rows / max(1, source.cells)))
+    stride, threads = -(-source.n_rows // _ROWS), reader.workers.threads
+    # Each load costs a copy of the components, so where rows are views every thread takes just one.
+    n_loads = max(threads, source.cells / stride / _CELLS if reader.cost else 1)
+    span = stride * max(16, math.ceil(source.n_rows / stride / n_loads))
     factor = np.where(standard.variance > 0, 1 / standard.scale, 0)
     directions = components * factor
     shift = source.block_kind.explicit_shift(standard.mean, standard.deviation, single)
     rest = (standard.mean - shift) * factor
-    squares, shares = [], []
-    for first in range(0, source.n_rows, span):
+    found: dict[int, Floats] = {}
+
+    def measure(_: None, first: int) -> None:
         raw = source.load(ROWS, slice(first, min(first + span, source.n_rows), stride))
         block = reader.clean(replace(raw, stride=stride)).shifted(shift)
-        n_rows = block.shape[0]
-        scores = np.tile(-components @ rest, (n_rows, 1))
-        block.multiply(directions, scores, np.ones(n_rows), None, single)
-        sizes = block.squared_lengths(factor, rest)
+        scores = np.tile(-(components @ rest), (block.shape[0], 1))
+        block.multiply(directions, scores, np.ones(len(scores)), None, single)
         scores *= scores
-        squares.append(np.column_stack([scores, np.maximum(sizes - scores.sum(axis=1), 0)]))
-        shares.append(block.row_weights() / weight)
-    counts = np.concatenate(shares) > 0
-    return np.concatenate(squares).reshape(-1, k + 1)[counts], np.concatenate(shares)[counts]
+        q = np.maximum(block.squared_lengths(factor, rest) - scores.sum(axis=1), 0)
+        found[first] = np.column_stack([scores, q, block.row_weights() / weight])
+
+    reader.workers.deal(range(0, source.n_rows, span), [None] * threads, measure)
+    rows = np.concatenate([found[first] for first in sorted(found)])
+    rows = rows[rows[:, -1] > 0]
+    return rows[:, :-1].copy(), rows[:, -1].copy()

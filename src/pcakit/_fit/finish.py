@@ -109,10 +109,12 @@ def _padded(vectors: Floats, count: int, constant_columns: Any) -> Floats:
 
 def _with_positive_lead(vectors: Floats) -> Floats:
     """Among the entries within 1e-3 of the largest in size, the first is positive, so rounding cannot flip it."""
-    sizes = np.abs(vectors)
-    lead = (sizes >= (1 - 1e-3) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    signs = np.sign(vectors[np.arange(len(vectors)), lead])
-    return np.asarray(np.multiply(vectors, signs[:, None], order="C") + 0.0)
+    signed = np.empty(vectors.shape)
+    for vector, out in zip(vectors, signed, strict=True):  # a row at a time stays in cache
+        sizes = np.abs(vector)
+        lead = (sizes >= (1 - 1e-3) * sizes.max()).argmax()
+        np.add(vector * np.sign(vector[lead]), 0.0, out=out)  # adding 0 turns −0 into 0
+    return signed
 
 
 def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:
