@@ -71,6 +71,7 @@ def test_a_bad_cell_is_located(as_if_large, container, solver, value, options, m
         (pd.DataFrame(X, columns=range(1, 6)), {"exclude": 1}, "column named 1"),
         (np.array([[0, 1], [1, 0], [2, 0], [-1, 1]]), {"scale": "binomial"}, "Row 3 .* is -1"),
         ((X - X.mean(axis=0)) * 1e-170, {}, "underflow"),
+        (X, {"weights": np.full(40, 1e160)}, "Rescale the weights"),
         (X, {"weights": np.zeros(40)}, "0 of 40"),
         (FRAME, {"weights": "kind"}, "not numbers"),
         (FRAME, {"columns": ["alpha", "gama"]}, "Did you mean 'gamma'"),

@@ -58,3 +58,10 @@ def test_fills_are_in_the_datas_units():
     totals = np.nansum(x, axis=1)
     assert_allclose(filled[3, 2], np.expm1(np.nanmean(np.log1p(100 * x[:, 2] / totals))) * totals[3] / 100)
     assert_array_equal(filled[~np.isnan(x)], x[~np.isnan(x)])
+
+
+def test_weights_count_as_rows_and_constant_columns_as_nothing():
+    x, weights = blanked(counts(80, 8) * 1.0), np.arange(80) % 4
+    repeated = pcakit.fit(x.repeat(weights, axis=0), 2, missing="iterative", scale=True)
+    weighted = pcakit.fit(np.c_[x, np.ones((80, 5))], 2, missing="iterative", scale=True, weights=weights)
+    assert_allclose(weighted.explained_variance, repeated.explained_variance, rtol=1e-5)

@@ -81,3 +81,47 @@ def test_the_secular_equation_equals_a_refit():
     scores, found = _held_out(values, z[None] ** 2, np.array([0.05]), 3)
     assert_allclose(found[0], variances[::-1][:3], rtol=1e-5)
     assert_allclose(scores[0], (z @ vectors)[::-1][:3] ** 2, rtol=1e-4)
+
+
+def rates(fit, make, repeats=6):
+    tables = [stats.outliers(fit(make(seed, False)), make(seed, True)) for seed in range(repeats)]
+    return np.mean([[(t.t2 > t.t2_limit).mean(), (t.q > t.q_limit).mean()] for t in tables], axis=0)
+
+
+@pytest.mark.parametrize("noise", [1e-3, 1e-5])
+def test_false_alarms_with_little_noise(noise):
+    def make(seed, new):
+        return np.random.default_rng([seed, new]).standard_normal((3000, 6)) * [3, 2, *[noise] * 4]
+
+    assert_allclose(rates(lambda x: pcakit.fit(x, 2), make), 0.05, rtol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "gaps", "fit"),
+    [
+        (500, 20, 0.2, lambda x: pcakit.fit(x, 2, missing="iterative")),
+        (60, 300, 0.1, lambda x: pcakit.fit(x, 2, missing="iterative")),
+        (60, 600, 0, lambda x: pcakit.PCA(2).partial_fit(x[:30]).partial_fit(x[30:]).model_),
+        (30, 600, 0, lambda x: pcakit.fit(x, 2, scale="pareto")),
+    ],
+)
+def test_false_alarms_after_other_ways_of_fitting(n, d, gaps, fit):
+    def make(seed, new):
+        truth = Planted(d, [d / 2, d / 4], seed)
+        x = truth.rows(n)
+        return truth.rows(1500) if new else np.where(truth.rng.random(x.shape) < gaps, np.nan, x)
+
+    found = rates(fit, make)
+    assert ((found > 0.025) & (found < 0.1)).all(), found
+
+
+@pytest.mark.parametrize("options", [{"center": False}, {"top_variable": 10}])
+def test_limits_that_cannot_hold_say_so(options):
+    x = Planted(60, [30], 0).rows(50) + 5
+    with pytest.warns(pcakit.DataWarning, match="far from alpha"):
+        stats.outliers(pcakit.fit(x, 2, **options), x)
+
+
+def test_the_estimators_default_count_is_no_choice():
+    with pytest.warns(pcakit.DataWarning, match="judged on 2"):
+        stats.outliers(pcakit.PCA().fit(near_a_plane()[:200]).model_, near_a_plane())

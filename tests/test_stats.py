@@ -118,6 +118,8 @@ def test_what_cannot_apply_says_why():
         (lambda: stats.outliers(model, WINE, alpha=5), "between 0 and 1"),
         (lambda: stats.rotate(pcakit.fit(counts(3, 5), 3)), "no variance"),
         (lambda: stats.supplementary(pcakit.fit(counts(9, 3)), counts(9, 3)), "exclude="),
+        (lambda: stats.rotate(model.truncate(2), "promax"), "scale=True"),
+        (lambda: model.truncate(2).inverse_transform(stats.rotate(model.truncate(2)).transform(WINE)), "rotated"),
         (lambda: stats.bootstrap(counts(8, 30), 7), "too few"),
         (lambda: pcakit.fit(WINE, 13, missing="iterative"), "at most 12"),
     ]:
@@ -166,6 +168,7 @@ def everything(data):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:The share of clean rows")
 @pytest.mark.parametrize("kind", ["csr", "csc", "fortran", "csv", "parquet", "npy"])
 def test_every_input_gives_the_same(tmp_path, request, kind):
     x = counts(90, 12) * 1.0
@@ -210,3 +213,22 @@ def test_the_command(tmp_path):
         pd.testing.assert_frame_equal(written, expected, check_dtype=False)
     assert "judged on" in command("fit", WINE, "--scale", "--outliers", tmp_path / "o.csv").stderr
     assert command("fit", WINE, "--rotate", "varimax").exit_code == 2
+
+
+@pytest.mark.parametrize("method", ["cv", "mle"])
+def test_constant_columns_and_normalising_add_no_components(method):
+    x = Planted(20, [30, 20], 0).rows(300) + 100
+    assert stats.choose_k(np.c_[x, np.ones(300)], method).k == 2
+    assert stats.choose_k(x, method, normalize=100).k == 2
+
+
+def test_weights_of_zero_and_one_and_of_a_small_sum():
+    x = Planted(5, [9], 0).rows(60)
+    with pytest.raises(pcakit.InputError, match="weights="):
+        stats.observations(pcakit.fit(x, 2, weights=np.arange(60) % 2), x)
+    assert stats.choose_k(x, "cv", weights=np.full(60, 0.02)).k == 1
+
+
+def test_an_estimator_is_not_a_model():
+    with pytest.raises(TypeError, match=r"\.model_"):
+        stats.variables(pcakit.PCA(2).fit(counts(9, 3)))

@@ -190,8 +190,8 @@ def _write_outliers(output: Any, model: Model, table: Table, alpha: float, memor
     from pcakit.stats._outliers import NUMBERS, Screen
 
     screen, flagged = Screen(model, alpha), []
-    if screen.note:
-        display.say("note", screen.note)
+    for note in screen.notes:
+        display.say("note", note)
 
     def counting() -> Iterator[Rows]:
         for rows in screen.runs(table, with_labels=True, memory=memory):

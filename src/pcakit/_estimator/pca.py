@@ -237,6 +237,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if self.n_components == "mle":
             spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
             model = model._leading(most_evident_count(spectrum, how.weight**2 / how.weight_squares))
+        elif self.n_components is None:
+            model = replace(model, _spectrum=replace(model._spectrum, count_given=False))
         elif self.n_components == 0:
             model = model._leading(0)
 

@@ -16,7 +16,8 @@ from pcakit._model.spectrum import gavish_donoho
 from pcakit._operator import Reader
 from pcakit._operator.gaps import CellFills
 from pcakit._options import Options
-from pcakit._sources import Source, Table
+from pcakit._sources import Table
+from pcakit._sources.base import SliceableSource
 from pcakit._threads import Workers
 from pcakit._types import Floats, Positions
 
@@ -25,20 +26,21 @@ _MAX_ROUNDS = 1000
 
 def _shrinkage(model: Model, rank: int) -> Floats:
     """(λ − σ²) / λ, where σ² is the residual variance over its degrees of freedom, and at most the next eigenvalue."""
-    spectrum, n, d = model._spectrum.after(model.explained_variance, rank), (model.n_samples or 0) - 1, len(model.mean)
-    noise = spectrum.tail_variance.sum() * max(n, d) / ((n - rank) * (d - rank))
+    spectrum, how = model._spectrum.after(model.explained_variance, rank), model._preparation
+    n, d = max(how.weight, model.n_samples or 0) - 1, int(np.count_nonzero(how.variance))
+    noise = spectrum.tail_variance.sum() * max(n, d) / max(1, (n - rank) * (d - rank))
     noise = min(noise, spectrum.tail_values[:1].sum())
     variance = model.explained_variance[:rank]
     return np.where(variance > noise, 1 - noise / np.where(variance > 0, variance, 1), 0)
 
 
-def fit_iteratively(table: Table, columns: Positions, source: Source, options: Options) -> Model:
+def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, options: Options) -> Model:
     def fit(fills: CellFills | None, **changes: object) -> Model:
         with Run(table, columns, source, replace(options, missing="mean", **changes), fills=fills) as run:  # type: ignore[arg-type]
             return run.model(run.survey())
 
     first = model = fit(None)
-    most = min((model.n_samples or 0) - 2, len(model.mean) - 1)
+    most = min((model.n_samples or 0) - 2, int(np.count_nonzero(model._preparation.variance)) - 1)
     rank = model.n_components
     if options.n_components is None:
         rank = min(rank, most, max(1, gavish_donoho(model)[0]))
@@ -51,7 +53,9 @@ def fit_iteratively(table: Table, columns: Positions, source: Source, options: O
     cleaning = replace(options.cleaning(), allele_counts=False, keep=keep)
     fills, notes, converged, n_passes = None, [], True, first.accuracy.n_passes
     with Workers(options.threads, limit_blas=False) as workers:
-        reader = Reader(source, cleaning, workers, options.memory, lambda column: table.name(columns[column]))
+        reader = Reader(
+            source.with_weights(None), cleaning, workers, options.memory, lambda column: table.name(columns[column])
+        )
         rows, variables = gaps = find_gaps(reader)
         if len(rows):
             tol, previous = max(first.accuracy.tol, 1e-12), first._preparation.fill[variables]

@@ -1,6 +1,5 @@
 """One table, opened once and fitted any number of times."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
@@ -51,9 +50,12 @@ class Refitter:
 
     def fit(self, n_components: int | float | None, multiples: Floats | None = None) -> Model:
         """Up to this many components, with each row's weight times its entry in `multiples`."""
-        source = copy.copy(self.source)
-        if multiples is not None:
-            source.weights = multiples if source.weights is None else multiples * source.weights
+        source, own = self.source, self.source.weights
+        if multiples is not None and own is None:
+            source = source.with_weights(multiples)
+        elif multiples is not None and own is not None:
+            # With the same sum, the divisor Σw − ddof stays what it was.
+            source = source.with_weights(multiples * own * (own.sum() / (multiples @ own or 1)))
         options = replace(self.options, n_components=n_components, up_to_count=True)
         model = _fit(self.table, self.columns, source, options)
         if options.top_variable is not None and options.keep is None:

@@ -139,9 +139,14 @@ class Run:
     def _row_squares(self, found: Survey, standard: Standardisation, result: Finished) -> tuple[Floats, Floats]:
         """Wide data say too little about their own spectrum for outlier limits, so some rows' sizes are kept."""
         (k, d), source = result.components.shape, self._reader.source
-        if self._is_factor or found.weight**2 / found.weight_squares >= 2 * d:
+        # Until it is reduced, a factor of unweighted rows is those rows, centred.
+        has_rows = not self._is_factor or source.n_rows == found.weight == found.weight_squares
+        if not has_rows or found.weight**2 / found.weight_squares >= 2 * d:
             return np.zeros((0, k + 1)), np.zeros(0)
-        return row_squares(self._reader, source.stored(), standard, result.components, found.weight, self._single)
+        if self._is_factor:
+            standard = replace(standard, mean=0 * standard.mean)
+        single = self._single and result.shares.sum() < 0.99  # Q is a difference, so it needs the digits
+        return row_squares(self._reader, source.stored(), standard, result.components, found.weight, single)
 
     def _components(self, found: Survey, standard: Standardisation, preparation: Preparation) -> Finished:
         options, d = self._options, len(standard.mean)
@@ -231,6 +236,7 @@ class Run:
             found.n_rows,
             int(found.spread.gaps.sum()),
             self._narrow,
+            options.weights is not None,
         )
 
     def _notes_on_table(self, mean: Floats) -> list[str]:

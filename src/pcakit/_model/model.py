@@ -275,6 +275,8 @@ class Model(Frozen):
 
     def _rebuilt(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
         k, how = self.n_components, self._preparation
+        if "RC1" in (table.names or ()):
+            raise InputError("These are rotated scores. Rebuild rows from the unrotated ones, PC1, PC2, …")
         names = tuple(component_names(k)) if "PC1" in (table.names or ()) else None
         columns = Layout(k, np.arange(k), names).find_in(table)
         table.check_numeric(columns)

@@ -69,6 +69,7 @@ class Preparation(Frozen):
     n_rows: int = 0  # read, whether or not they took part
     n_gaps: int = 0
     narrow: bool = False  # whether the data were float32 or float16
+    weighted: bool = False
     #: For missing="iterative", how far each component is trusted in estimating a gap.
     shrinkage: Floats = field(default_factory=lambda: np.zeros(0))
 

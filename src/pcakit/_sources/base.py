@@ -1,5 +1,6 @@
 """The two protocols of this part: `Table` and `Source`."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -68,6 +69,8 @@ def check_weights(weights: Floats, first_row: int = 0) -> Floats:
             f"The weight of row {first_row + bad[0]} (counting from 0) is {weights[bad[0]]:g}. "
             "Weights cannot be negative, missing or infinite; use 0 to leave a row out."
         )
+    if len(weights) and (top := weights.max()) > 0 and not 1e-100 < top < 1e100:
+        raise InputError(f"The largest weight is {top:g}. Rescale the weights to between 1e-100 and 1e100.")
     return weights
 
 
@@ -149,6 +152,11 @@ class SliceableSource(Source):
 
     def stored(self) -> "SliceableSource":
         return self
+
+    def with_weights(self, weights: Floats | None) -> "SliceableSource":
+        source = copy.copy(self)
+        source.weights = weights
+        return source
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         """Where blocks begin, and the last one ends."""

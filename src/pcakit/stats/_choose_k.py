@@ -16,7 +16,7 @@ from pcakit._model import Model
 from pcakit._model.spectrum import effective_rows, gavish_donoho
 from pcakit._options import K_METHODS, choice
 from pcakit._types import Floats
-from pcakit.stats._common import after_first_fit, refitter
+from pcakit.stats._common import after_first_fit, free_dimensions, refitter
 from pcakit.stats._cross_validation import held_out_errors
 from pcakit.stats._parallel import thresholds
 
@@ -54,7 +54,7 @@ def _by_threshold(threshold: Callable[[Model], Any]) -> Callable[[Refitter, Mode
 
 
 def _by_evidence(fits: Refitter, model: Model) -> tuple[int, pd.DataFrame]:
-    n, d = effective_rows(model), int(np.count_nonzero(model._preparation.variance))
+    n, d = effective_rows(model), free_dimensions(fits, model)
     if not 2 <= d <= min(n - 1, _FULL_SPECTRUM):
         raise InputError(
             f"'mle' needs every eigenvalue: from 2 to {_FULL_SPECTRUM:,} variables, and more rows than variables. "

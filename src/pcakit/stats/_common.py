@@ -20,6 +20,12 @@ from pcakit._sources.columns import ColumnFinder
 from pcakit._types import Floats
 
 
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        hint = " Pass its .model_ instead." if hasattr(model, "model_") else ""
+        raise TypeError(f"The first argument must be a pcakit.Model, not a {type(model).__name__}.{hint}")
+
+
 def refitter(data: Any, fit_options: Mapping[str, Any]) -> Refitter:
     if unknown := set(fit_options) - set(list(inspect.signature(fit).parameters)[2:]):
         raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here.")
@@ -31,10 +37,17 @@ def after_first_fit(fits: Refitter) -> None:
     fits.options.missing, fits.options.progress = fits.options.missing or "mean", False
 
 
+def free_dimensions(fits: Refitter, model: Model) -> int:
+    """The variables that vary, less one where normalising has tied their sum."""
+    how = model._preparation
+    tied = bool(how.normalize) and not how.log1p and len(how.mean) == fits.source.n_columns and not how.n_gaps
+    return int(np.count_nonzero(how.variance)) - tied
+
+
 def row_weights(model: Model, table: Table, weights: Any, n_rows: int) -> Floats:
     weights = model._layout.weights if weights is None else weights
     if weights is None:
-        if model._preparation.weight != model._preparation.weight_squares:
+        if model._preparation.weighted:
             raise InputError("The model was fitted with a vector of weights. Pass these rows' own as weights=.")
         return np.ones(n_rows)
     if isinstance(weights, str):

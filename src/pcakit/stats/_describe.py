@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pcakit._formats import open_table
 from pcakit._model import Model
-from pcakit._model.model import gathered
+from pcakit._model.model import as_rows, gathered
 from pcakit._types import Floats
-from pcakit.stats._common import by_component, ratio, row_weights
+from pcakit.stats._common import by_component, check_model, ratio, row_weights
 
 
 def variables(model: Model) -> pd.DataFrame:
@@ -31,6 +30,7 @@ def variables(model: Model) -> pd.DataFrame:
     V1  80.0  20.0
     V2  20.0  80.0
     """
+    check_model(model)
     loadings = model._loadings()
     correlations = ratio(loadings, np.sqrt(model._preparation.variance)[:, None])
     tables = {
@@ -50,7 +50,8 @@ def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = N
     `weights` are the rows' own, needed only if the model was fitted with a vector of them.
     See Lebart, Morineau and Warwick (1984).
     """
-    table = open_table(data)
+    check_model(model)
+    table = as_rows(data)[0]
 
     def measure(centred: Floats) -> Floats:
         z = centred / model.scale

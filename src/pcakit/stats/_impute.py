@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._formats import open_table
 from pcakit._formats.output import Rows
 from pcakit._memory import check_fits_in_memory
 from pcakit._model import Model
-from pcakit._model.model import gathered
+from pcakit._model.model import as_rows, gathered
 from pcakit._model.projection import Projection
+from pcakit.stats._common import check_model
 
 
 def impute(model: Model, data: Any) -> pd.DataFrame:
@@ -21,7 +21,8 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     (Josse and Husson, Journal de la Société Française de Statistique 153, 2012); any other gives the column's mean.
     A pandas frame keeps all its columns, in their order.
     """
-    table, layout, how = open_table(data), model._layout, model._preparation
+    check_model(model)
+    table, layout, how = as_rows(data)[0], model._layout, model._preparation
     check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
     how = how if how.missing == "iterative" else replace(how, missing="mean")
     projection, runs = Projection(layout, how, model.components, table), []

@@ -28,7 +28,7 @@ class Distribution:
         return np.asarray(special.fdtrc(self.dof, self.spare, np.maximum(statistic - self.shift, 0) / self.scale))
 
     def limit(self, alpha: float) -> float:
-        return float(self.shift + self.scale * special.fdtri(self.dof, self.spare, 1 - alpha))
+        return float(self.shift + self.scale / special.fdtri(self.spare, self.dof, alpha))
 
 
 def _with_cumulants(mean: float, variance: float, third: float, spare: float) -> Distribution:
@@ -49,7 +49,7 @@ def _held_out(values: Floats, squares: Floats, leverage: Floats, k: int) -> tupl
     gaps = values[:k] - values[1 : k + 1]
     distances = values - values[:k, None]
     low, high = np.full((len(squares), k), -40.0), np.full((len(squares), k), 40.0)
-    for _ in range(26):  # bisection on the logit of the root's place in its gap, which is precise near either pole
+    for _ in range(62):  # bisection on the logit of the root's place in its gap, which is precise near either pole
         middle = (low + high) / 2
         drop = gaps * special.expit(middle)
         apart = distances + drop[:, :, None]
@@ -72,6 +72,21 @@ def _training_rows(model: Model, n: float, kept: Floats, left: float) -> tuple[F
     return squares * kept * (1 - 1 / n), np.full(count, left * (1 - 1 / n)), np.full(count, 1 / n)
 
 
+def _scaling_bias(model: Model, n: float) -> float:
+    """By how much a new row's z² exceeds a training row's, because the scale was estimated from the latter."""
+    how = model._preparation
+    scale, deviation = how.scale[how.deviation > 0], how.deviation[how.deviation > 0]
+    if model.n_samples is not None and np.array_equal(scale, deviation):
+        return (n - 1) / max(n - 3, 1)
+    return n / (n - 1) if model.n_samples is not None and np.array_equal(scale, np.sqrt(deviation)) else 1.0
+
+
+def gap_share(model: Model) -> float:
+    """Of the training cells, those that were filled."""
+    how = model._preparation
+    return 0.0 if how.missing == "drop" else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
+
+
 def distributions(model: Model) -> tuple[Distribution, Distribution]:
     """Of T², and of Q as a share of the total variance."""
     k, n, how, total = model.n_components, min(effective_rows(model), 1e9), model._preparation, model.total_variance
@@ -90,14 +105,11 @@ def distributions(model: Model) -> tuple[Distribution, Distribution]:
     scores, variances = _held_out(np.r_[kept, tail] * unbiased, along, leverage, k)
     new_q = np.maximum(along.sum(axis=1) - scores.sum(axis=1), q) * stretch**2
     new_t2 = scores * stretch[:, None] ** 2 / (variances * stretch[:, None])
-    # A deviation estimated from n rows makes a new row's z² larger by (n − 1) / (n − 3).
-    is_scaled = model.n_samples is not None and np.array_equal(
-        how.scale[how.deviation > 0], how.deviation[how.deviation > 0]
-    )
-    inflation = (n - 1) / max(n - 3, 1) if is_scaled else 1.0
+    inflation = _scaling_bias(model, n)
 
     # The training rows' own totals are known exactly, so the sample has only to give the change from them.
     t2_parts = average @ new_t2 / np.maximum(average @ squares / (kept * unbiased * (1 - 1 / n)), 1e-12) * unbiased
+    t2_parts *= inflation if len(model._spectrum.row_shares) else 1
     t2_dof = t2_parts.sum() ** 2 / (t2_parts**2).sum()
     t2_spare = max(n - k, 3.0)
     t2 = Distribution(0, float(t2_parts.sum() * (1 - 2 / t2_spare)), float(t2_dof), t2_spare)
@@ -110,5 +122,8 @@ def distributions(model: Model) -> tuple[Distribution, Distribution]:
         second = max(float(energy @ tail) - left**2 / n, left**2 / max(1, len(how.mean) - k))
         cubes = float(energy @ tail**2) - 3 * left * second / n - left**3 / n**2
         variance, third = variance + 2 * second * (mean / left) ** 2, third + 8 * cubes * (mean / left) ** 3
+    if how.missing == "iterative":  # an estimated cell lies on the components, and so had no residual to give
+        d = len(how.mean)
+        inflation /= max(0.1, 1 - gap_share(model) * d / (d - k))
     variance = max(variance, 2 * mean**2 / len(how.mean))
     return t2, _with_cumulants(mean * inflation, variance * inflation**2, third * inflation**3, spare)

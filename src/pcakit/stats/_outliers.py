@@ -10,25 +10,39 @@ from pcakit._errors import InputError, counted, warn
 from pcakit._formats.output import Rows
 from pcakit._model import Model
 from pcakit._model.model import as_rows, gathered
-from pcakit._model.spectrum import gavish_donoho
+from pcakit._model.spectrum import effective_rows, gavish_donoho
 from pcakit._options import probability
 from pcakit._sources import Table
 from pcakit._types import Floats
-from pcakit.stats._limits import distributions
+from pcakit.stats._common import check_model
+from pcakit.stats._limits import distributions, gap_share
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
 _MOST_DRIVERS = 3
+
+
+def _caveats(model: Model) -> list[str]:
+    """Ways of fitting that the limits cannot allow for."""
+    how, layout, causes = model._preparation, model._layout, []
+    if how.missing != "iterative" and gap_share(model) > 0.02:
+        causes.append(f"{gap_share(model):.0%} of the training cells were filled with means (try missing='iterative')")
+    n_candidates = layout.width - len(layout.labels)
+    if len(how.mean) < n_candidates - 1 and effective_rows(model) < 10 * n_candidates:
+        causes.append("top_variable favoured columns whose variance was high by chance")
+    if not np.array_equal(how.mean, how.fill):
+        causes.append("the data were not centred")
+    return [f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."] if causes else []
 
 
 class Screen:
     """The test that a model puts every row to."""
 
     def __init__(self, model: Model, alpha: float) -> None:
-        self.alpha, self.note = probability("alpha", alpha), None
+        self.alpha, self.notes = probability("alpha", alpha), _caveats(model)
         if not model._spectrum.count_given:
             rank = np.count_nonzero(model.explained_variance) + len(model._spectrum.tail_values)
             model = model.truncate(max(1, min(gavish_donoho(model)[0], int(rank) - 1)))
-            self.note = (
+            self.notes.append(
                 f"No count was given, so outliers are judged on {counted(model.n_components, 'component')}, "
                 "chosen by the Gavish–Donoho threshold. Set n_components to choose for yourself."
             )
@@ -86,9 +100,10 @@ def outliers(model: Model, data: Any, alpha: float = 0.05) -> pd.DataFrame:
         `p_value < alpha`. `drivers` names the variables that add most to a flagged row's statistic.
         `attrs["n_components"]` is the count used: if the model was fitted without one, it is chosen, with a warning.
     """
+    check_model(model)
     screen = Screen(model, alpha)
-    if screen.note:
-        warn(screen.note)
+    for note in screen.notes:
+        warn(note)
     runs = list(screen.runs(as_rows(data)[0]))
     result: pd.DataFrame = gathered(runs, NUMBERS, True, False)
     for at, name in enumerate(("outlier", "drivers")):

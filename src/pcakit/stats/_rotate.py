@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +13,8 @@ from pcakit._model import Model
 from pcakit._model.model import as_rows, gathered
 from pcakit._options import choice, flag
 from pcakit._sources import Table
-from pcakit._types import Floats
+from pcakit._types import Array, Floats
+from pcakit.stats._common import check_model
 
 _MAX_SWEEPS, _PROMAX_POWER = 5000, 4
 
@@ -51,19 +51,29 @@ class Rotation:
             yield rows._replace(numbers=rows.numbers @ turn.astype(rows.numbers.dtype))
 
 
+def _rounds(k: int) -> Iterator[tuple[Array, Array]]:
+    """Every pair of k components, in rounds of pairs that share none (the circle method)."""
+    seats = np.arange(k + k % 2)
+    for _ in range(len(seats) - 1):
+        left, right = seats[: len(seats) // 2], seats[len(seats) // 2 :][::-1]
+        yield left[(left < k) & (right < k)], right[(left < k) & (right < k)]
+        seats = np.r_[0, np.roll(seats[1:], 1)]
+
+
 def _varimax(loadings: Floats) -> Floats:
     """Turns each pair of components by its best angle in turn. For x + iy, the criterion is Re(e^(−4iφ) c)."""
-    k = loadings.shape[1]
+    d, k = loadings.shape
     both = np.vstack([loadings, np.eye(k)]).T.copy()  # the rotation is carried along with the loadings
+    rounds = list(_rounds(k))
     for _ in range(_MAX_SWEEPS):
         largest = 0.0
-        for i, j in combinations(range(k), 2):
-            pair = both[i] + 1j * both[j]
-            squares = pair[:-k] ** 2
-            c = squares @ squares - squares.sum() ** 2 / len(squares)
-            if abs(c) > 1e-13 * np.vdot(squares, squares).real:
-                pair *= np.exp(-0.25j * np.angle(c))
-                both[i], both[j], largest = pair.real, pair.imag, max(largest, abs(np.angle(c)))
+        for left, right in rounds:
+            pairs = both[left] + 1j * both[right]
+            squares = np.square(pairs[:, :d])
+            c = np.vecdot(squares.conj(), squares) - squares.sum(axis=1) ** 2 / d
+            angles = np.where(np.abs(c) > 1e-13 * np.vecdot(squares, squares).real, np.angle(c), 0)
+            pairs *= np.exp(-0.25j * angles)[:, None]
+            both[left], both[right], largest = pairs.real, pairs.imag, max(largest, np.abs(angles).max(initial=0))
         if largest < 1e-12:
             break
     else:
@@ -87,6 +97,7 @@ def rotate(model: Model, method: Literal["varimax", "promax"] = "varimax", *, no
     (Hendrickson and White, British Journal of Statistical Psychology 17, 1964), with the power 4. `normalize` gives
     every variable the same say, as Kaiser proposed. All the model's components are rotated: truncate it first.
     """
+    check_model(model)
     choice("method", method, ("varimax", "promax"))
     if not model.explained_variance.all():
         raise InputError("Components with no variance cannot be rotated. Keep fewer, as with model.truncate(k).")
@@ -106,6 +117,11 @@ def rotate(model: Model, method: Literal["varimax", "promax"] = "varimax", *, no
     signs = np.sign(pattern[np.abs(pattern).argmax(axis=0), np.arange(len(variance))])
     matrix = (matrix * signs)[:, np.argsort(-variance, kind="stable")]
     pattern, correlations, variance = described(matrix)
+    if variance.min() <= 0 or np.abs(np.triu(correlations, 1)).max() > 0.99:
+        raise InputError(
+            "Promax has no useful answer here: its components all but coincide, as happens when one variable's units "
+            "swamp the rest. Fit with scale=True, keep fewer components, or use varimax."
+        )
     names = [f"RC{number + 1}" for number in range(len(variance))]
     return Rotation(
         pd.DataFrame(pattern, model.loadings.index, names),

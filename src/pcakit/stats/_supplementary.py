@@ -12,7 +12,7 @@ from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._sources import Table
 from pcakit._types import Floats
-from pcakit.stats._common import by_component, ratio, row_weights
+from pcakit.stats._common import by_component, check_model, ratio, row_weights
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     """
     import polars as pl
 
+    check_model(model)
     table, layout = open_table(data), model._layout
     runs = list(model._scores(table, False, with_labels=True))
     scores = np.concatenate([run.numbers for run in runs]).astype(float)
