@@ -145,7 +145,7 @@ class Run:
             return np.zeros((0, k + 1)), np.zeros(0)
         if self._is_factor:
             standard = replace(standard, mean=0 * standard.mean)
-        single = self._single and result.shares.sum() < 0.99  # Q is a difference, so it needs the digits
+        single = self._single and bool(result.shares.sum() < 0.99)  # Q is a difference, so it needs the digits
         return row_squares(self._reader, source.stored(), standard, result.components, found.weight, single)
 
     def _components(self, found: Survey, standard: Standardisation, preparation: Preparation) -> Finished:
