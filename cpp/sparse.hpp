@@ -1,6 +1,7 @@
 // Products, Gram sums and moments of a block of compressed lines (CSR rows or CSC columns).
 #pragma once
 
+#include <array>
 #include <utility>
 
 #include "simd.hpp"
@@ -15,6 +16,22 @@ struct Sparse {
     const std::int64_t* starts;
     Index lines, length;
 };
+
+/// B times the next eight places. The loops are bound by their loads, so narrow places come two to a load.
+template <int B, class I>
+PCAKIT_INLINE std::array<Index, 8> offsets(const I* places) {
+    std::array<Index, 8> at;
+    PCAKIT_UNROLL for (int u = 0; u < 8; u += 2) {
+        if constexpr (sizeof(I) == 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+            std::uint64_t pair;
+            std::memcpy(&pair, places + u, sizeof pair);
+            at[u] = Index(std::uint32_t(pair)) * B, at[u + 1] = Index(pair >> 32) * B;
+        } else {
+            at[u] = Index(places[u]) * B, at[u + 1] = Index(places[u + 1]) * B;
+        }
+    }
+    return at;
+}
 
 /// The product for `count` <= B vectors from `first`. Each entry meets all B in one or two instructions.
 template <class T, int B, class In, class I>
@@ -35,10 +52,12 @@ void sparse_multiply_group(const Sparse<In, I>& m, const Product& p, Index first
         if (p.vectors) {
             Vector<T, W> sums[chains][N] = {};  // independent sums hide the latency of the adds
             Index e = from;
-            for (; e + chains <= to; e += chains)
-                PCAKIT_UNROLL for (int u = 0; u < chains; ++u)
+            for (; e + 8 <= to; e += 8) {
+                const auto at = offsets<B>(places + e);
+                PCAKIT_UNROLL for (int u = 0; u < 8; ++u)
                     PCAKIT_UNROLL for (int n = 0; n < N; ++n)
-                        sums[u][n] += load<T, W>(vectors + Index(places[e + u]) * B + n * W) * T(values[e + u]);
+                        sums[u % chains][n] += load<T, W>(vectors + at[u] + n * W) * T(values[e + u]);
+            }
             for (; e < to; ++e)
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n)
                     sums[0][n] += load<T, W>(vectors + Index(places[e]) * B + n * W) * T(values[e]);
@@ -52,8 +71,7 @@ void sparse_multiply_group(const Sparse<In, I>& m, const Product& p, Index first
             for (Index c = 0; c < count; ++c) line[c] = T(scores[c] * p.scale[i]);
             Vector<T, W> weights[N];
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) weights[n] = load<T, W>(line + n * W);
-            const auto scatter = [&](Index e) {
-                T* at = out + Index(places[e]) * B;
+            const auto scatter = [&](Index e, T* at) {
                 const T value = T(values[e]);
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n)
                     store(at + n * W, load<T, W>(at + n * W) + weights[n] * value);
@@ -64,9 +82,10 @@ void sparse_multiply_group(const Sparse<In, I>& m, const Product& p, Index first
                 const Index ahead = std::min(e + (to - from) + 64, entries - 1);
                 __builtin_prefetch(values + ahead, 0, 2);
                 __builtin_prefetch(places + ahead, 0, 2);
-                PCAKIT_UNROLL for (int u = 0; u < 8; ++u) scatter(e + u);
+                const auto at = offsets<B>(places + e);
+                PCAKIT_UNROLL for (int u = 0; u < 8; ++u) scatter(e + u, out + at[u]);
             }
-            for (; e < to; ++e) scatter(e);
+            for (; e < to; ++e) scatter(e, out + Index(places[e]) * B);
         }
     }
     for (Index j = 0; p.out && j < m.length; ++j)

@@ -29,7 +29,7 @@ class _Piece(NamedTuple):
         """With P these lines: scores = P vectorsᵀ unless they are given, and then out += scoresᵀ P."""
         if vectors is not None:
             vectors = np.multiply(vectors, self.place_scale, order="C")
-            scores = self.line_term[:, None] * -(vectors @ self.place_term)
+            scores = np.dot(self.line_term[:, None], -(vectors @ self.place_term)[None])  # broadcasting short rows is slow
         assert scores is not None
         product = None if out is None else np.zeros(out.shape)
         self.block.multiply(vectors, scores, self.line_scale, product, single)
