@@ -29,7 +29,8 @@ class _Piece(NamedTuple):
         """With P these lines: scores = P vectorsᵀ unless they are given, and then out += scoresᵀ P."""
         if vectors is not None:
             vectors = np.multiply(vectors, self.place_scale, order="C")
-            scores = np.dot(self.line_term[:, None], -(vectors @ self.place_term)[None])  # broadcasting short rows is slow
+            # An outer product through BLAS, since broadcasting over short rows is slow.
+            scores = np.dot(self.line_term[:, None], -(vectors @ self.place_term)[None])
         assert scores is not None
         product = None if out is None else np.zeros(out.shape)
         self.block.multiply(vectors, scores, self.line_scale, product, single)
