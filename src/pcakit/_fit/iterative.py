@@ -17,7 +17,7 @@ from pcakit._operator import Reader
 from pcakit._operator.gaps import CellFills
 from pcakit._options import Options
 from pcakit._sources import Table
-from pcakit._sources.base import SliceableSource
+from pcakit._sources.base import NO_COLUMNS, SliceableSource
 from pcakit._threads import Workers
 from pcakit._types import Floats, Positions
 
@@ -95,10 +95,10 @@ def _blank_rows(table: Table, rows: Positions, n_variables: int) -> list[str]:
     blank = np.flatnonzero(np.bincount(rows) == n_variables)
     if not len(blank):
         return []
-    shown: dict[int, str] = {int(row): f"row {row} (counting from 0)" for row in blank[:5]}
-    for part in table.parts(np.arange(0)):
+    shown = {row: f"row {row} (counting from 0)" for row in blank[:5].tolist()}
+    for part in table.parts(NO_COLUMNS):
         for row in shown if part.row_names is not None else ():
-            if 0 <= row - part.first_row < len(part.row_names):
-                shown[row] = f"{str(part.row_names[row - part.first_row])!r} ({shown[row].replace(' (', ', ')}"
+            if 0 <= (at := row - part.first_row) < len(part.row_names):
+                shown[row] = f"{str(part.row_names[at])!r} (row {row}, counting from 0)"
     more = f" and {len(blank) - 5:,} more" if len(blank) > 5 else ""
     return [f"Wholly blank, and so placed at the centre: {', '.join(shown.values())}{more}."]

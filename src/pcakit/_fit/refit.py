@@ -1,7 +1,6 @@
 """One table, opened once and fitted any number of times."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,10 +12,10 @@ from pcakit._options import Options, by_name
 from pcakit._sources import Source, Table
 from pcakit._sources.base import SliceableSource
 from pcakit._sources.columns import ColumnFinder, choose_variables
-from pcakit._types import Floats
+from pcakit._types import Floats, Positions
 
 
-def _open(table: Table, options: Options) -> tuple[Any, Source, Options]:
+def _open(table: Table, options: Options) -> tuple[Positions, Source, Options]:
     weights = options.weights
     weight_column = ColumnFinder(table).one(weights, "weights") if isinstance(weights, str) else None
     if weight_column is not None:
@@ -29,7 +28,7 @@ def _open(table: Table, options: Options) -> tuple[Any, Source, Options]:
     return columns, source, options
 
 
-def _fit(table: Table, columns: Any, source: Source, options: Options) -> Model:
+def _fit(table: Table, columns: Positions, source: Source, options: Options) -> Model:
     if options.missing == "iterative":
         return fit_iteratively(table, columns, source.stored(), options)
     with Run(table, columns, source, options) as run:

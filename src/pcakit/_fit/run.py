@@ -116,7 +116,7 @@ class Run:
         if not self._is_factor:
             said += notes.on_row_totals(reader, result.components[0] / standard.scale, standard.fill)
         said += notes.on_null_components(result.shares)
-        said += notes.on_close_components(result.shares, result.tail.values, found.weight**2 / found.weight_squares)
+        said += notes.on_close_components(result.shares, result.tail.values, found.effective_rows)
         total = float(standard.variance.sum())
         variances = result.shares * total
         return Model(
@@ -141,7 +141,7 @@ class Run:
         (k, d), source = result.components.shape, self._reader.source
         # Until it is reduced, a factor of unweighted rows is those rows, centred.
         has_rows = not self._is_factor or source.n_rows == found.weight == found.weight_squares
-        if not has_rows or found.weight**2 / found.weight_squares >= 2 * d:
+        if not has_rows or found.effective_rows >= 2 * d:
             return np.zeros((0, k + 1)), np.zeros(0)
         if self._is_factor:
             standard = replace(standard, mean=0 * standard.mean)

@@ -23,6 +23,10 @@ class Survey:
         self.weight = 0.0
         self.weight_squares = 0.0
 
+    @property
+    def effective_rows(self) -> float:
+        return self.weight**2 / self.weight_squares
+
     def add(self, block: Block, reader: Reader, refuse_gaps: bool) -> None:
         weights = block.row_weights()
         if block.axis == ROWS or block.start == 0:

@@ -4,15 +4,12 @@ The "eigenvector" method of R. Bro, K. Kjeldahl, A. K. Smilde and H. A. L. Kiers
 models", Analytical and Bioanalytical Chemistry 390, 2008.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from pcakit._errors import InputError
 from pcakit._fit.refit import Refitter
 from pcakit._model import Model
-from pcakit._model.projection import Projection
-from pcakit._sources.base import Part
+from pcakit._sources.base import DEFAULT_MEMORY
 from pcakit._types import Floats
 from pcakit.stats._common import free_dimensions
 
@@ -42,10 +39,9 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
         totals[-1] += cell_weights.sum()
         return np.zeros(len(centred))
 
-    how = replace(model._preparation, missing="mean")
-    projection = Projection(model._layout, how, components, fits.table)
+    projection = model._projection(fits.table, DEFAULT_MEMORY)
     for part in projection.parts():
-        projection.each_row(Part(part.source, part.first_row, None, []), add, keep_gaps=True)
+        projection.each_row(part, add, keep_gaps=True)
     return totals
 
 
