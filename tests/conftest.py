@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from pcakit._fit import run
 from pcakit._formats import arrays, combine, text
@@ -35,3 +38,34 @@ def streamed(monkeypatch, as_if_large):
     monkeypatch.setattr(text, "_TAIL_BYTES", 500)
     monkeypatch.setattr(arrays, "_MAPPED_WHOLE", 0)
     monkeypatch.setattr(combine, "_TRANSPOSED_IN_MEMORY", 0)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("No Chromium on PATH. On Debian: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture
+def open_page(chromium):
+    """Opens a file in the browser. The test fails on a script error, a dialog, or a request for anything else."""
+    faults, pages = [], []
+
+    def opened(path, width=1100):
+        page = chromium.new_page(viewport={"width": width, "height": 900})
+        pages.append(page)
+        own = (path.as_uri(), "data:", "blob:")
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield opened
+    for page in pages:
+        page.close()
+    assert not faults

@@ -1,5 +1,6 @@
 """The commands and their flags. Nothing heavy is imported until one runs."""
 
+import pkgutil
 from typing import Annotated
 
 import typer
@@ -48,11 +49,9 @@ def fit(
             metavar="K",
         ),
     ] = None,
-    scale: Annotated[
-        bool | None, option(None, "Unit variances: use it when units differ.", "--scale/--no-scale")
-    ] = None,
-    columns: Annotated[list[str] | None, option(None, "The variables: a,b,Jan:Dec.", metavar="NAMES")] = None,
-    exclude: Annotated[list[str] | None, option(None, "Columns to keep as labels only.", metavar="NAMES")] = None,
+    scale: flags.Scale = None,
+    columns: flags.Columns = None,
+    exclude: flags.Exclude = None,
     as_json: Annotated[bool, option(None, "Print the result as one JSON object.", "--json")] = False,
     scores: Annotated[str | None, option(OUTPUT, ".csv, .tsv, .parquet, .xlsx or .npy.", metavar="FILE")] = None,
     loadings: Annotated[str | None, option(OUTPUT, "The same formats.", metavar="FILE")] = None,
@@ -65,7 +64,7 @@ def fit(
     scaling: Annotated[str | None, option(PREPARE, "unit (as --scale), pareto or binomial.", metavar="HOW")] = None,
     center: Annotated[bool, option(PREPARE, "Subtract each variable's mean (the default).")] = True,
     weights: Annotated[str | None, option(PREPARE, "A weight counts as that many rows.", metavar="COLUMN")] = None,
-    ddof: Annotated[float, option(PREPARE, "Divide by the rows less this (default 1).", metavar="N")] = 1,
+    ddof: flags.Ddof = 1,
     missing: Annotated[
         str | None, option(PREPARE, "Gaps: mean (the default), drop, iterative or error.", metavar="HOW")
     ] = None,
@@ -92,7 +91,7 @@ def fit(
     progress: flags.Progress = None,
 ) -> None:
     """Fit a table, and print its variances, leading variables and accuracy."""
-    _run("fit", locals())
+    _run("fit:fit", locals())
 
 
 @app.command(no_args_is_help=True)
@@ -119,7 +118,7 @@ def transform(
     progress: flags.Progress = None,
 ) -> None:
     """Write the scores of new rows. Columns are matched by name."""
-    _run("transform", locals())
+    _run("apply:transform", locals())
 
 
 @app.command(no_args_is_help=True)
@@ -130,10 +129,36 @@ def reconstruct(
     whiten: Annotated[bool, option(None, "The scores were whitened.", "--whiten")] = False,
 ) -> None:
     """Turn scores back into a table in the original units."""
-    _run("reconstruct", locals())
+    _run("apply:reconstruct", locals())
 
 
-def _run(command: str, given: dict[str, object]) -> None:
+@app.command(no_args_is_help=True)
+def explain(
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="A small table, or a saved model.")] = None,
+    covariance: Annotated[str | None, option(None, 'A matrix in place of a file: "5 2; 2 2".', metavar="ROWS")] = None,
+    k: flags.Count = None,
+    point: Annotated[str | None, option(None, 'The row to rebuild: "3 1".', metavar="NUMBERS")] = None,
+    report: Annotated[str | None, option(None, "Also write a page, with the turning line.", metavar="FILE")] = None,
+    scale: flags.Scale = None,
+    columns: flags.Columns = None,
+    exclude: flags.Exclude = None,
+    ddof: flags.Ddof = 1,
+    transpose: flags.Transpose = False,
+    id_column: flags.IdColumn = None,
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    header: flags.Header = None,
+    skip_rows: flags.SkipRows = None,
+    na: flags.Na = None,
+    sheet: flags.Sheet = None,
+    cell_range: flags.CellRange = None,
+) -> None:
+    """Work through PCA step by step, as a textbook does, on your own numbers."""
+    _run("explain:explain", locals())
+
+
+def _run(job: str, given: dict[str, object]) -> None:
     from pcakit._cli import jobs
 
-    jobs.run(command, dict(given))
+    jobs.run(pkgutil.resolve_name(f"pcakit._cli.{job}"), dict(given))

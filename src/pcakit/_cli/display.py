@@ -2,7 +2,6 @@
 
 import re
 import sys
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, TextIO
@@ -10,7 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from pcakit._cli.flags import READING
-from pcakit._errors import counted
+from pcakit._errors import counted, printable
 from pcakit._model import Model
 from pcakit._options import Options
 from pcakit._sources import Table
@@ -38,11 +37,6 @@ def _as_flag(match: re.Match[str]) -> str:
     if value in ("True", "False"):
         return flag if value == "True" else f"--no-{flag[2:]}"
     return f"{flag} {value[1:-1] if re.fullmatch(_PLAIN_WORD, value) else value}" if value else flag
-
-
-def printable(text: str) -> str:
-    """Control and direction-changing characters as escapes, so that a name cannot drive the terminal."""
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
 
 
 def for_terminal(message: str) -> str:

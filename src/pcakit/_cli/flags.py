@@ -24,6 +24,10 @@ ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pc
 Count = Annotated[
     str | None, option(None, "Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE")
 ]
+Scale = Annotated[bool | None, option(None, "Unit variances: use it when units differ.", "--scale/--no-scale")]
+Columns = Annotated[list[str] | None, option(None, "The variables: a,b,Jan:Dec.", metavar="NAMES")]
+Exclude = Annotated[list[str] | None, option(None, "Columns to keep as labels only.", metavar="NAMES")]
+Ddof = Annotated[float, option(PREPARE, "Divide by the rows less this (default 1).", metavar="N")]
 OUT = option(None, ".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")
 Outliers = Annotated[str | None, option(OUTPUT, "Each row's T², Q and verdict.", metavar="FILE")]
 Alpha = Annotated[float, option(OUTPUT, "The share of clean rows flagged (default 0.05).", metavar="P")]

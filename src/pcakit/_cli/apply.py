@@ -1,0 +1,70 @@
+"""`pcakit transform` and `pcakit reconstruct`: rows through a saved model."""
+
+import re
+import sys
+from typing import Any
+
+from pcakit._cli import display
+from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
+from pcakit._errors import InputError, counted
+from pcakit._formats.output import Outputs
+from pcakit._formats.scan import expand, scan
+from pcakit._model import Model, load
+from pcakit._model.model import component_names
+from pcakit._options import memory_budget, probability
+from pcakit._sources import Table
+
+
+def transform(
+    reading: dict[str, Any],
+    model: str,
+    files: list[str],
+    out: str | None,
+    outliers: str | None,
+    alpha: float,
+    k: str | None,
+    whiten: bool,
+    memory: str | None,
+    progress: bool | None,
+) -> None:
+    with usage():
+        wanted, budget = parsed_count(k), memory_budget(memory)
+        probability("alpha", alpha)
+        if not (out or outliers) or out == outliers == "-":
+            raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
+    fitted = load(model) if wanted is None else load(model).truncate(wanted)
+    with Outputs([model, *inputs(files, reading)]) as outputs:
+        output, outliers_output = (path and table_output(outputs, path) for path in (out, outliers))
+        table, lines = scan(files, **reading), []
+        if output:
+            output.check_room(table)
+            runs = fitted._scores(table, whiten, with_labels=True, memory=budget)
+            names = component_names(fitted.n_components)
+            lines += _summary(
+                table, fitted, write_rows(output, runs, names, table.n_rows, wants_progress(progress, table))
+            )
+        if outliers_output:
+            lines += write_outliers(outliers_output, fitted, table, alpha, budget)
+    _report(table, lines, "-" in (out, outliers))
+
+
+def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whiten: bool) -> None:
+    fitted = load(model)
+    with Outputs([model, *expand([scores])]) as outputs:
+        output, table = table_output(outputs, out), scan(scores)
+        present = sum(bool(re.fullmatch(r"PC\d+", name)) for name in table.names or ()) or len(table.numeric())
+        fitted = fitted.truncate(max(1, present))
+        runs = fitted._rebuilt(table, whiten, with_labels=True)
+        n_rows = write_rows(output, runs, list(fitted.feature_names), table.n_rows, wants_progress(None, table))
+    _report(table, _summary(table, fitted, n_rows), out == "-")
+
+
+def _summary(table: Table, model: Model, n_rows: int) -> list[str]:
+    variables = counted(len(model.mean), "variable")
+    return [f"{display.heading(table, n_rows)}, {variables}", display.compression(model, n_rows)]
+
+
+def _report(table: Table, lines: list[str], stdout_is_taken: bool) -> None:
+    display.show(lines, sys.stderr if stdout_is_taken else sys.stdout)
+    for note in table.notes:
+        display.say("note", note)

@@ -1,0 +1,111 @@
+"""`pcakit fit`."""
+
+import json
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import pcakit
+from pcakit._cli import display
+from pcakit._cli.jobs import (
+    inputs,
+    parsed_count,
+    split_names,
+    table_output,
+    usage,
+    wants_progress,
+    write_outliers,
+    write_rows,
+)
+from pcakit._errors import AccuracyWarning, DataWarning, InputError, counted
+from pcakit._fit import fit_table
+from pcakit._fit.refit import Refitter
+from pcakit._formats.output import Outputs, Rows, writing
+from pcakit._formats.scan import scan
+from pcakit._model import Model
+from pcakit._model.model import component_names
+from pcakit._options import K_METHODS, SCALINGS, Options, choice, probability
+from pcakit._sources import Table
+
+
+def _scale(scale: bool | None, scaling: str | None) -> bool | str | None:
+    if scaling is None:
+        return scale
+    if scale is False or (scale and scaling != "unit"):
+        raise InputError(f"scaling={scaling!r} cannot go with scale={scale}. Give one of them.")
+    return choice("scaling", scaling, ("unit", *SCALINGS)) == "unit" or scaling
+
+
+def fit(
+    reading: dict[str, Any],
+    files: list[str],
+    k: str | None,
+    scale: bool | None,
+    scaling: str | None,
+    as_json: bool,
+    scores: str | None,
+    loadings: str | None,
+    model: str | None,
+    outliers: str | None,
+    alpha: float,
+    rotate: str | None,
+    progress: bool | None,
+    **given: Any,
+) -> None:
+    with usage():
+        method = k if k in K_METHODS else None
+        options = Options(None if method else parsed_count(k), scale=_scale(scale, scaling), **given)
+        probability("alpha", alpha)
+        if rotate is not None and choice("--rotate", rotate, ("varimax", "promax")) and k is None:
+            raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
+        if {"-", ""} & {scores, loadings, model, outliers}:
+            raise InputError("Each output of fit needs a file's name. Its summary goes to standard output.")
+    with Outputs(inputs(files, reading)) as outputs, warnings.catch_warnings():
+        for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
+            warnings.simplefilter("ignore", category)
+        scores_output = scores and table_output(outputs, scores)
+        loadings_output = loadings and table_output(outputs, loadings)
+        outliers_output = outliers and table_output(outputs, outliers)
+        model_file = model and outputs.claim(model)
+        table = scan(files, **reading)
+        if scores_output:
+            scores_output.check_room(table)
+        options.columns, options.exclude = split_names(options.columns, table), split_names(options.exclude, table)
+        options.progress = wants_progress(progress, table)
+        fitted = _fit_by_method(table, options, method) if method else fit_table(table, options)
+        rotation = pcakit.stats.rotate(fitted, rotate) if rotate else None  # type: ignore[arg-type]
+        names = list(rotation.loadings.columns) if rotation else component_names(fitted.n_components)
+        n_rows, how = fitted._preparation.n_rows, {"with_labels": True, "memory": options.memory}
+        if scores_output:
+            runs = rotation._scores(table, **how) if rotation else fitted._scores(table, False, **how)
+            write_rows(scores_output, runs, names, n_rows, options.progress)
+        if loadings_output:
+            loadings_output.write([_loadings(fitted, rotation)], names)
+        flagged = write_outliers(outliers_output, fitted, table, alpha, options.memory) if outliers_output else []
+        if model and model_file:
+            with writing(model):
+                fitted._write(model_file)
+    if as_json:
+        print(json.dumps(display.as_json(fitted, table, rotation)))
+    else:
+        lines = [*display.reading_of_fit(table, fitted, options), *display.result(fitted, options, rotation)]
+        display.show([*lines, *flagged, *[display.compression(fitted, n_rows)] * bool(scores)])
+    for note in fitted.notes:
+        display.say("note", note)
+
+
+def _fit_by_method(table: Table, options: Options, method: str) -> Model:
+    from pcakit.stats._choose_k import choose_with
+
+    fits = Refitter(table, options)
+    k = choose_with(fits, method).k
+    model = fits.fit(max(1, k))
+    outcome = f"chose {counted(k, 'component')}" if k else "found no component above noise; the first is shown"
+    return replace(model, notes=(f"The {method} method {outcome}.", *model.notes))
+
+
+def _loadings(model: Model, rotation: Any) -> Rows:
+    import polars as pl
+
+    values = rotation.loadings.to_numpy() if rotation else model._loadings()
+    return Rows(values, pl.Series("variable", model.feature_names), [])
