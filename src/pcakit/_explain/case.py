@@ -1,0 +1,168 @@
+"""The numbers to be explained: the engine's model, and what is worked out from the rows to check it against."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pcakit._errors import InputError
+from pcakit._explain.notation import ROUNDING, snapped
+from pcakit._fit import fit_table
+from pcakit._fit.finish import DEFAULT_COMPONENTS
+from pcakit._model import Model
+from pcakit._options import Options
+from pcakit._sources import Table
+from pcakit._types import ROWS, Floats, Positions
+
+SHOWN_VARIABLES = 6
+_WHOLE_ROWS, _ABRIDGED_ROWS, _CLOUD_POINTS = 12, 6, 300
+_STRIP_CELLS = 1 << 19
+#: The SVD is only a check, so it is left out beyond this many multiplications, or cells held.
+_SVD_WORK, _SVD_CELLS = 1e10, 5e6
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The little that is kept of the rows."""
+
+    head: Floats  # the first rows as they were read, gaps included
+    names: list[str]  # of those
+    cloud: Floats  # evenly spaced prepared rows, of the variables shown
+
+
+@dataclass(frozen=True)
+class Case:
+    model: Model
+    k: int
+    #: S, among the variables shown. A truncated model does not determine it.
+    covariance: Floats | None
+    #: Any F with FᵀF = S, where one is known.
+    root: Floats | None
+    sample: Sample | None = None
+
+    @property
+    def d(self) -> int:
+        return len(self.model.mean)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.model.feature_names[:SHOWN_VARIABLES]
+
+    @property
+    def n(self) -> float:
+        """The rows, or their total weight. 0 for a covariance matrix."""
+        return self.model._preparation.weight
+
+    @property
+    def divisor(self) -> float:
+        return self.n - self.model._preparation.ddof
+
+    @property
+    def mean(self) -> Floats:
+        return snapped(self.model.mean, self.model._preparation.deviation)
+
+    @property
+    def is_scaled(self) -> bool:
+        return bool((self.model.scale != 1).any())
+
+    @property
+    def is_centred(self) -> bool:
+        """Gaps are filled with the means even where those are not subtracted."""
+        how = self.model._preparation
+        return bool(how.mean.any() or not snapped(how.fill, how.deviation).any())
+
+    def filled(self, rows: Floats) -> Floats:
+        return np.where(np.isnan(rows), self.model._preparation.fill, rows)
+
+    def centred(self, rows: Floats) -> Floats:
+        return snapped(self.filled(rows) - self.model.mean, self.model._preparation.deviation)
+
+
+def of_model(model: Model, wanted: int | float | None) -> Case:
+    k, values = _kept(model, wanted), model.explained_variance
+    how, d = model._preparation, len(model.mean)
+    if model.n_components < d and values[-1] > 0 and values.sum() < (1 - ROUNDING) * model.total_variance:
+        return Case(model, k, None, None)
+    root = np.sqrt(values)[:, None] * model.components
+    shown = root[:, :SHOWN_VARIABLES]
+    covariance = _tidied(shown.T @ shown)
+    constant = how.variance[:SHOWN_VARIABLES] == 0
+    covariance[constant] = covariance[:, constant] = 0
+    return Case(model, k, covariance, root)
+
+
+def of_table(table: Table, options: Options) -> Case:
+    wanted = options.n_components
+    count = max(DEFAULT_COMPONENTS, wanted if isinstance(wanted, int) else 0)
+    model = fit_table(table, replace(options, n_components=count, up_to_count=True))
+    if isinstance(wanted, float) and model.explained_variance_ratio.sum() < wanted:
+        model = fit_table(table, options)
+    case = Case(model, _kept(model, wanted), None, None)
+    n, d, columns = int(case.n), case.d, model._layout.positions
+    affordable = n * d * min(n, d) <= _SVD_WORK and d * min(n, d) <= _SVD_CELLS
+    read = slice(None if affordable else SHOWN_VARIABLES)
+
+    # Z = QR a strip at a time. R has the singular values and right singular vectors of Z, and RᵀR = ZᵀZ.
+    triangle, cloud = np.zeros((0, len(columns[read]))), []
+    stride, seen = -(-n // _CLOUD_POINTS), 0
+    for strip in _strips(table, columns[read]):
+        z = (np.where(np.isnan(strip), model._preparation.fill[read], strip) - model.mean[read]) / model.scale[read]
+        z[:, model._preparation.variance[read] == 0] = 0
+        cloud.append(z[-seen % stride :: stride, :SHOWN_VARIABLES].copy())
+        seen += len(z)
+        triangle = np.vstack([triangle, z])
+        if len(triangle) > 2 * triangle.shape[1]:
+            triangle = np.asarray(np.linalg.qr(triangle, mode="r"))
+    root = triangle / np.sqrt(case.divisor)
+    shown = root[:, :SHOWN_VARIABLES]
+    sample = Sample(*_head(table, columns, n if n <= _WHOLE_ROWS else _ABRIDGED_ROWS), np.vstack(cloud))
+    return replace(case, covariance=_tidied(shown.T @ shown), root=root if affordable else None, sample=sample)
+
+
+def five_points(covariance: Floats) -> Floats:
+    """Five centred points in the plane whose covariance, with divisor 4, is exactly this."""
+    pattern = np.array([[1, 3, 1], [1, 1, -1.6], [1, -0.4, 1.9], [1, -1.2, -1.1], [1, -2.4, 0.1]])
+    q, r = np.linalg.qr(pattern)
+    white = 2 * (q * np.sign(r.diagonal()))[:, 1:]  # normal to the ones, so centred; and of covariance I
+    # Cholesky's factor, written out so that a singular matrix is no obstacle.
+    a = np.sqrt(covariance[0, 0])
+    b = covariance[0, 1] / a if a else 0
+    c = np.sqrt(max(0, float(snapped(covariance[1, 1] - b * b, covariance[1, 1]))))
+    return np.asarray(white @ np.array([[a, b], [0, c]]))
+
+
+def _kept(model: Model, wanted: int | float | None) -> int:
+    if model.total_variance == 0:
+        raise InputError("No variable varies, so there are no components to explain. Give rows that differ.")
+    d = len(model.mean)
+    most = min(d, model.n_samples or d)
+    if isinstance(wanted, int) and wanted > most:
+        raise InputError(f"n_components={wanted} is too large: at most {most:,} can be kept.")
+    return model.truncate(wanted or min(model.n_components, 1 if d <= 2 else 2)).n_components
+
+
+def _tidied(covariance: Floats) -> Floats:
+    deviation = np.sqrt(covariance.diagonal())
+    return snapped(covariance, np.outer(deviation, deviation))
+
+
+def _strips(table: Table, columns: Positions) -> Iterator[Floats]:
+    step = max(1, _STRIP_CELLS // len(columns))
+    for part in table.parts(columns):
+        for first in range(0, part.source.n_rows, step):
+            rows = slice(first, min(first + step, part.source.n_rows))
+            yield np.asarray(part.source.load(ROWS, rows).toarray(), float)
+
+
+def _head(table: Table, columns: Positions, count: int) -> tuple[Floats, list[str]]:
+    rows: list[Floats] = []
+    names: list[Any] = []
+    for part in table.parts(columns):
+        taken = min(count - len(rows), part.source.n_rows)
+        numbered = range(len(rows) + 1, len(rows) + taken + 1)
+        names += list(numbered if part.row_names is None else part.row_names[:taken])
+        rows += list(part.source.load(ROWS, slice(0, taken)).toarray()) if taken else []
+        if len(rows) == count:
+            break
+    return np.array(rows, float), [str(name) for name in names]

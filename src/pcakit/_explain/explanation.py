@@ -1,0 +1,143 @@
+"""`explain`: the public function, and the order of the steps."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from pcakit._errors import InputError, counted
+from pcakit._explain import contrasts, eigen, moments, projection
+from pcakit._explain.case import Case, of_model, of_table
+from pcakit._explain.document import Document, Step
+from pcakit._explain.page import as_fragment, as_page
+from pcakit._explain.text import as_lines
+from pcakit._formats import open_table
+from pcakit._formats.output import Outputs, writing
+from pcakit._model import Model
+from pcakit._options import Options
+from pcakit._sources import Table
+from pcakit._sources.columns import Columns
+
+_OPTION_OF_FIT = re.compile(r"\b(missing|center|weights|normalize|log1p|top_variable)=")
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The worked steps: text in a terminal, and typeset in a notebook."""
+
+    _document: Document
+
+    def __repr__(self) -> str:
+        return "\n".join(as_lines(self._document))
+
+    def _repr_html_(self) -> str:
+        return as_fragment(self._document)
+
+
+def explain(
+    data_or_model: Any,
+    n_components: int | float | None = None,
+    *,
+    point: ArrayLike | None = None,
+    report: str | os.PathLike[str] | None = None,
+    scale: bool | Literal["pareto", "binomial"] | ArrayLike | None = None,
+    columns: Columns | None = None,
+    exclude: Columns | None = None,
+    ddof: float = 1,
+) -> Explanation:
+    """Work through PCA step by step, as a textbook does, on your own numbers.
+
+    Parameters
+    ----------
+    data_or_model : array, sparse matrix, frame, path, result of `scan`, or Model
+        A 2-D array is data, with observations in rows. For a covariance matrix S, pass `from_covariance(S)`.
+        Large tables are shown abridged.
+    n_components : int or float, optional
+        How many components to score and rebuild with, or a share of the variance in (0, 1) to keep at least.
+        The default is 2, or 1 if there are at most two variables.
+    point : vector, optional
+        The row to rebuild, one number a variable. The default is the first row, or for a model an example.
+    report : path, optional
+        Also write the steps as one HTML file that works offline, with a line to turn through the cloud.
+    scale, columns, exclude, ddof
+        As for `fit`. A model has settled them already.
+
+    Returns
+    -------
+    An object that prints as the worked text, and that a notebook shows typeset.
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used, or the report cannot be written.
+
+    Examples
+    --------
+    >>> import pcakit
+    >>> steps = pcakit.explain(pcakit.from_covariance([[5, 2], [2, 2]]))
+    >>> "λ² − 7λ + 6 = 0" in str(steps)
+    True
+    """
+    options = Options(n_components, scale=scale, columns=columns, exclude=exclude, ddof=ddof)
+    if isinstance(data_or_model, Model):
+        refuse_preparation(options)
+        return Explanation(work(data_or_model, options, point, report, ()))
+    table = open_table(data_or_model)
+    return Explanation(work(table, options, point, report, table.files))
+
+
+def refuse_preparation(options: Options) -> None:
+    given = {
+        "scale": options.scale is not False,
+        "columns": options.columns is not None,
+        "exclude": options.exclude is not None,
+        "ddof": options.ddof != 1,
+    }
+    for name in filter(given.get, given):
+        raise InputError(f"{name}: this applies to data, not to a model or a covariance matrix. Leave it out.")
+
+
+def work(
+    source: Table | Model, options: Options, point: Any, report: str | os.PathLike[str] | None, inputs: Iterable[str]
+) -> Document:
+    """The steps, with the page written if one is asked for."""
+    with Outputs(inputs) as outputs:
+        page = None if report is None else outputs.claim(report)
+        case = of_model(source, options.n_components) if isinstance(source, Model) else of_table(source, options)
+        document = _document(case, point, () if isinstance(source, Model) else source.files)
+        if page and report:
+            with writing(os.fspath(report)):
+                page.write(as_page(document, case))
+    return document
+
+
+def _document(case: Case, point: Any, files: Iterable[str]) -> Document:
+    parts = {
+        "The means": moments.means(case),
+        "The centred data" if case.sample else "The scales": moments.centring(case),
+        "The covariance matrix": moments.covariance(case),
+        "The eigenvalues": eigen.eigenvalues(case),
+        "The eigenvectors": eigen.eigenvectors(case),
+        "The variance explained": eigen.shares(case),
+        "The matrix W and the scores": projection.scores(case),
+        "Rebuilding a row": projection.reconstruction(case, point),
+        "The same from the SVD": contrasts.svd(case),
+        "Why the mean is subtracted": contrasts.without_centring(case),
+    }
+    steps = [Step(title, blocks) for title, part in parts.items() if (blocks := list(part))]
+    n, sample, variables = case.model.n_samples, case.sample, counted(case.d, "variable")
+    if n is None:
+        subject = f"A covariance matrix of {variables}"
+    else:
+        origin = ", ".join("standard input" if file == "-" else os.path.basename(file) for file in files)
+        subject = f"{'A model of ' * (not sample)}{counted(n, 'row')} of {variables}{f', from {origin}' * bool(origin)}"
+    cut = [counted(len(sample.head), "row")] if sample and len(sample.head) < case.n else []
+    cut += [counted(len(case.names), "variable")] * (len(case.names) < case.d)
+    abridged = f" Tables show the first {' and '.join(cut)}, but nothing is left out of the results." * bool(cut)
+    summary = f"{subject}.{abridged} Long numbers are rounded for display only."
+    aside = " That is an option of fit, whose model can be explained too."
+    notes = [note + aside * bool(_OPTION_OF_FIT.search(note)) for note in case.model.notes]
+    return Document("PCA, step by step", summary, notes, steps)
