@@ -11,7 +11,7 @@ $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
 	touch $@
 
 demo: $(INSTALLED)
-	$(BIN)/pcakit fit --scale examples/wine.csv
+	$(BIN)/pcakit fit --scale examples/wine.csv --report wine-report.html
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -q

@@ -15,6 +15,7 @@ from pcakit._cli.app import app
 SOLVERS = ["covariance", "gram", "krylov", "svd"]
 REFERENCE = Path(__file__).parent / "reference"
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
+HOSTILE = ["<script>alert(1)</script>", "</script>", "$x$", 'it\'s "so"', "_hidden", "<img src=x> &amp;"]
 
 
 def _named(x):

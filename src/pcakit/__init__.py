@@ -2,19 +2,23 @@
 
 >>> import pcakit
 >>> pcakit.fit([[2, 2], [-2, -2], [1, -1], [-1, 1]], 1)
-<pcakit.Model: 1 component of 4 rows × 2 variables, 80.0% of the variance>
+pcakit.Model: 1 component of 4 rows × 2 variables, 80.0% of the variance
+          variance   share   total
+PC1         5.3333   80.0%   80.0%  ██████████████████████████████
 """
 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from pcakit import stats
+    from pcakit import plot, stats
     from pcakit._errors import AccuracyWarning, DataWarning, InputError
     from pcakit._estimator import PCA
+    from pcakit._explain import explain
     from pcakit._fit import fit, from_covariance
     from pcakit._formats.scan import scan
     from pcakit._model import Model, load
+    from pcakit._report import report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,9 +27,12 @@ __all__ = [
     "DataWarning",
     "InputError",
     "Model",
+    "explain",
     "fit",
     "from_covariance",
     "load",
+    "plot",
+    "report",
     "scan",
     "stats",
 ]
@@ -37,17 +44,19 @@ _HOMES = {
     "DataWarning": "_errors",
     "InputError": "_errors",
     "Model": "_model",
+    "explain": "_explain",
     "fit": "_fit",
     "from_covariance": "_fit",
     "load": "_model",
+    "report": "_report",
     "scan": "_formats.scan",
 }
 
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "stats":
-            return _import_module("pcakit.stats")
+        if name in ("plot", "stats"):
+            return _import_module(f"pcakit.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'pcakit' has no attribute {name!r}")
         globals()[name] = value = getattr(_import_module(f"pcakit.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """The error and warnings that pcakit raises, and the wording that messages share."""
 
 import os
+import re
 import sys
 import unicodedata
 import warnings
@@ -42,6 +43,16 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     """The first few names, quoted, and how many more there are."""
     shown = ", ".join(repr(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def some(names: Sequence[str], most: int) -> str:
+    """As `listed`, without the quotes."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def natural_order(name: str) -> list[int | str]:
+    """A sort key that puts s2 before s10."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]{1,30})", name))]
 
 
 def in_bytes(size: float) -> str:

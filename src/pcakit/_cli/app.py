@@ -56,6 +56,9 @@ def fit(
     scores: Annotated[str | None, option(OUTPUT, ".csv, .tsv, .parquet, .xlsx or .npy.", metavar="FILE")] = None,
     loadings: Annotated[str | None, option(OUTPUT, "The same formats.", metavar="FILE")] = None,
     model: Annotated[str | None, option(OUTPUT, "For transform and reconstruct.", metavar="FILE")] = None,
+    plot: Annotated[str | None, option(OUTPUT, "An overview: .png, .svg or .pdf.", metavar="FILE")] = None,
+    report: Annotated[str | None, option(OUTPUT, "One HTML page with the findings.", metavar="FILE")] = None,
+    color: Annotated[str | None, option(OUTPUT, "What colours the rows in those two.", metavar="COLUMN")] = None,
     outliers: flags.Outliers = None,
     alpha: flags.Alpha = 0.05,
     rotate: Annotated[

@@ -9,17 +9,15 @@ from typing import Any, TextIO
 import numpy as np
 
 from pcakit._cli.flags import READING
-from pcakit._errors import counted, printable
-from pcakit._model import Model
+from pcakit._errors import counted, printable, some
+from pcakit._model import Model, describe
 from pcakit._options import Options
 from pcakit._sources import Table
 
-_BAR_WIDTH = 30
 _EXPLAINED_COMPONENTS, _LEADING_VARIABLES, _NAMES_SHOWN = 10, 4, 16
-_SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd": "QR + SVD"}
 _PLAIN_WORD = r"'[A-Za-z]\w*'"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'(?!\w)|"(?:[^"\\]|\\.)*\""""
-_OPTIONS = "|".join([*(field.name for field in fields(Options)), *READING, "scaling"])
+_OPTIONS = "|".join([*(field.name for field in fields(Options)), *READING, "scaling", "color"])
 #: Messages spell options as Python does. Quoted text is the user's own, and is matched only to be skipped.
 _PYTHON_OPTION = re.compile(
     rf"\b(?P<name>{_OPTIONS})=(?P<value>{_QUOTED}|[\w.+-]*\w)?"
@@ -56,12 +54,8 @@ def show(lines: Sequence[str], stream: TextIO | None = None) -> None:
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def _some(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def heading(table: Table, n_rows: int) -> str:
-    files = _some(["standard input" if file == "-" else file for file in table.files], 3)
+    files = some(["standard input" if file == "-" else file for file in table.files], 3)
     return f"{files} ({table.description}): {counted(n_rows, 'row')}"
 
 
@@ -75,9 +69,9 @@ def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
     how = model._preparation
     gaps = counted(how.n_gaps, "gap") if how.n_gaps else "no gaps"
     facts = {
-        "variables": _some(model.feature_names),
+        "variables": some(model.feature_names, _NAMES_SHOWN),
         "row names": _row_names(table),
-        "labels": _some(model._layout.labels) or "none",
+        "labels": some(model._layout.labels, _NAMES_SHOWN) or "none",
         "weights": options.weights,
     }
     first = f"{heading(table, how.n_rows)}, {counted(len(model.mean), 'variable')}, {gaps}"
@@ -94,35 +88,15 @@ def compression(model: Model, n_rows: int) -> str:
     ).replace("1 component lose ", "1 component loses ")
 
 
-def _bar(fraction: float) -> str:
-    whole, eighths = divmod(round(8 * _BAR_WIDTH * fraction), 8)
-    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
-
-
-def _steps(options: Options) -> str:
-    scaling = {"True": "scaled to unit variance", "False": "not scaled"}.get(str(options.scale))
-    steps = [
-        options.normalize and f"rows normalised to {options.normalize:g}",
-        options.log1p and "ln(1 + x)",
-        options.top_variable and f"the {options.top_variable:,} most variable columns",
-        "centred" if options.center else "not centred",
-        scaling or f"{options.scale} scaling",
-    ]
-    return ", ".join(str(step) for step in steps if step)
-
-
 def _leading(entries: Any, model: Model) -> str:
     order = np.argsort(-np.abs(entries), kind="stable")[:_LEADING_VARIABLES]
     shown = [j for j in order if abs(entries[j]) >= 0.005 * np.linalg.norm(entries)]
     return "  ".join(f"{entries[j]:+.2f} {model.feature_names[j]}" for j in shown)
 
 
-def result(model: Model, options: Options, rotation: Any) -> list[str]:
-    shares, accuracy = model.explained_variance_ratio, model.accuracy
-    lines = [f"  prepared   {_steps(options)}", "", f"{'':6}{'variance':>12}{'share':>8}{'total':>8}"]
-    for i, (variance, share, total) in enumerate(zip(model.explained_variance, shares, shares.cumsum(), strict=True)):
-        bar = _bar(share / (shares[0] or 1))
-        lines.append(f"PC{i + 1:<4}{variance:>#12.5g}{share:>8.1%}{total:>8.1%}  {bar}".rstrip())
+def result(model: Model, rotation: Any) -> list[str]:
+    shares = model.explained_variance_ratio
+    lines = [f"  prepared   {describe.preparation(model)}", "", *describe.variance_table(model)]
     shown = min(_EXPLAINED_COMPONENTS, int(np.count_nonzero(shares)))
     part = f", of the first {shown} components" if shown < model.n_components else ""
     if rotation is None:
@@ -133,14 +107,7 @@ def result(model: Model, options: Options, rotation: Any) -> list[str]:
         for name, variance in rotation.variance.items():
             leading = _leading(rotation.loadings[name].to_numpy(), model)
             lines.append(f"{name:<6}{variance / model.total_variance:>6.1%}  {leading}")
-    verdict = "within" if accuracy.converged else "NOT CONVERGED to"
-    passes = "1 pass" if accuracy.n_passes == 1 else f"{accuracy.n_passes} passes"
-    return [
-        *lines,
-        "",
-        f"Accuracy: worst residual {accuracy.residuals.max():.1e}, {verdict} the tolerance of {accuracy.tol:g} "
-        f"({_SOLVERS[accuracy.solver]} solver, {passes})",
-    ]
+    return [*lines, "", f"Accuracy: {describe.accuracy(model)}"]
 
 
 def as_json(model: Model, table: Table, rotation: Any) -> dict[str, Any]:

@@ -43,6 +43,8 @@ def explain(
         row = None if point is None else _numbers("--point", point)
         if matrix or is_model:
             refuse_preparation(options)
+            if unused := [name for name, value in reading.items() if value is not None and value is not False]:
+                raise InputError(f"{unused[0]}= is for reading a table, not a model or a matrix. Leave it out.")
     source: Table | Model
     if file is None:
         source = from_covariance(matrix, len(matrix))

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,7 @@ from pcakit._model import Model
 from pcakit._model.model import component_names
 from pcakit._options import K_METHODS, SCALINGS, Options, choice, probability
 from pcakit._sources import Table
+from pcakit._sources.columns import ColumnFinder
 
 
 def _scale(scale: bool | None, scaling: str | None) -> bool | str | None:
@@ -46,6 +48,9 @@ def fit(
     scores: str | None,
     loadings: str | None,
     model: str | None,
+    plot: str | None,
+    report: str | None,
+    color: str | None,
     outliers: str | None,
     alpha: float,
     rotate: str | None,
@@ -58,8 +63,10 @@ def fit(
         probability("alpha", alpha)
         if rotate is not None and choice("--rotate", rotate, ("varimax", "promax")) and k is None:
             raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
-        if {"-", ""} & {scores, loadings, model, outliers}:
+        if {"-", ""} & {scores, loadings, model, outliers, plot, report}:
             raise InputError("Each output of fit needs a file's name. Its summary goes to standard output.")
+        if color is not None and not (plot or report):
+            raise InputError("--color is for a figure. Add --plot FILE or --report FILE.")
     with Outputs(inputs(files, reading)) as outputs, warnings.catch_warnings():
         for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
             warnings.simplefilter("ignore", category)
@@ -67,7 +74,10 @@ def fit(
         loadings_output = loadings and table_output(outputs, loadings)
         outliers_output = outliers and table_output(outputs, outliers)
         model_file = model and outputs.claim(model)
+        pictures = _pictures(outputs, plot, report)
         table = scan(files, **reading)
+        if color is not None:
+            ColumnFinder(table).one(color, "color")
         if scores_output:
             scores_output.check_room(table)
         options.columns, options.exclude = split_names(options.columns, table), split_names(options.exclude, table)
@@ -85,13 +95,36 @@ def fit(
         if model and model_file:
             with writing(model):
                 fitted._write(model_file)
+        said = pictures(fitted, table, color, alpha, options.memory)
+        said += ["The figures show the components before rotation."] * bool(rotation and (plot or report))
     if as_json:
         print(json.dumps(display.as_json(fitted, table, rotation)))
     else:
-        lines = [*display.reading_of_fit(table, fitted, options), *display.result(fitted, options, rotation)]
+        lines = [*display.reading_of_fit(table, fitted, options), *display.result(fitted, rotation)]
         display.show([*lines, *flagged, *[display.compression(fitted, n_rows)] * bool(scores)])
-    for note in fitted.notes:
+    for note in [*fitted.notes, *said]:
         display.say("note", note)
+
+
+def _pictures(outputs: Outputs, plot: str | None, report: str | None) -> Callable[..., list[str]]:
+    """Claims the files now. The function that it returns writes them, and gives any notes."""
+    if not (plot or report):
+        return lambda *_: []
+    from pcakit._report import figures, page
+    from pcakit._report.study import Study
+
+    kind = figures.figure_format(plot) if plot else ""
+    plot_file, report_file = (path and outputs.claim(path) for path in (plot, report))
+
+    def write(model: Model, table: Table, color: str | None, alpha: float, memory: float) -> list[str]:
+        study = Study.of(model, table, color, alpha if report else None, memory)
+        with writing(str(report)):
+            if report_file:
+                report_file.write(page.as_page(study, display.for_terminal))
+        with writing(str(plot)):
+            return figures.write_overview(study, plot_file, kind) if plot_file else []
+
+    return write
 
 
 def _fit_by_method(table: Table, options: Options, method: str) -> Model:

@@ -12,6 +12,7 @@ from pcakit._types import ROWS, Floats, Positions
 
 Namer = Callable[[int], str]
 
+SWAMP = "its units may swamp the result"
 _MOST_COLUMNS_WITH_CODES = 2000
 _ID_WORDS = {"id", "uid", "key", "zip", "postcode", "serial", "barcode"}
 _DATE_WORDS = {"date", "day", "timestamp"}
@@ -65,7 +66,7 @@ def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer) -
         if ratio >= 5:
             notes.append(
                 f"{name(top)!r} holds {share:.1%} of the variance, and spreads {ratio:,.0f} times as far as a typical "
-                "column, so its units may swamp the result. If the columns are in different units, use "
+                f"column, so {SWAMP}. If the columns are in different units, use "
                 "scale=True."
             )
     return notes

@@ -3,7 +3,6 @@
 import codecs
 import glob
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from pcakit._errors import InputError, NoRowsError
+from pcakit._errors import InputError, NoRowsError, natural_order
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder, nearest
 from pcakit._sources.disk import writing_temporary
@@ -162,7 +161,7 @@ def expand(paths: Sequence[PathLike]) -> list[str]:
             neighbours = sorted(os.listdir(folder)) if folder.is_dir() else []
             hint = nearest(Path(path).name, neighbours)
             raise InputError(f"There is no file {path!r}. {hint if hint.startswith('Did') else 'Check the path.'}")
-        files += sorted(found, key=lambda name: [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", name)])
+        files += sorted(found, key=natural_order)
     if not files:
         raise InputError("No file was given. Pass a path, or a list of them.")
     if folders := [file for file in files if os.path.isdir(file)]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -21,12 +21,18 @@ from pcakit._sources.base import MemoryTable, Table, distinct
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
+def named_rows(row_names: Any) -> pl.Series | None:
+    """None also for a pandas index that only counts the rows."""
+    if row_names is None or isinstance(row_names, pl.Series):
+        return row_names
+    is_default = type(row_names).__name__ == "RangeIndex" and row_names.equals(type(row_names)(len(row_names)))
+    return None if is_default else pl.Series(str(row_names.name or "row"), list(map(str, row_names)))
+
+
 def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Row names, then the numbers, then the labels."""
     for numbers, row_names, labels in runs:
-        if row_names is not None and not isinstance(row_names, pl.Series):
-            is_default = type(row_names).__name__ == "RangeIndex" and row_names.equals(type(row_names)(len(row_names)))
-            row_names = None if is_default else pl.Series(str(row_names.name or "row"), list(map(str, row_names)))
+        row_names = named_rows(row_names)
         extras = ([] if row_names is None else [row_names]) + list(labels)
         fresh = distinct([*names, *(series.name for series in extras)])[0][len(names) :]
         extras = [series.alias(name) for series, name in zip(extras, fresh, strict=True)]

@@ -12,6 +12,7 @@ import numpy as np
 from pcakit._errors import InputError, counted
 from pcakit._formats import names_files, open_table
 from pcakit._formats.output import Outputs, Rows, writing
+from pcakit._model import describe
 from pcakit._model.file import read_model, write_model
 from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation, Spectrum
 from pcakit._model.projection import Projection
@@ -251,11 +252,10 @@ class Model(Frozen):
             self._write(outputs.claim(path))
 
     def __repr__(self) -> str:
-        rows = "" if self.n_samples is None else f"{counted(self.n_samples, 'row')} × "
-        return (
-            f"<pcakit.Model: {counted(self.n_components, 'component')} of {rows}"
-            f"{counted(len(self.mean), 'variable')}, {self.explained_variance_ratio.sum():.1%} of the variance>"
-        )
+        return describe.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return describe.as_html(self)
 
     def _loadings(self) -> Floats:
         return self.components.T * np.sqrt(self.explained_variance) + 0.0

@@ -107,6 +107,11 @@ class Layout(Frozen):
     weights: str | None = None  # the name of the column that held them
     na: tuple[str, ...] = ()  # how the training file wrote gaps
 
+    @property
+    def selected(self) -> bool:
+        """Whether `top_variable` left columns out. One more column may have named the rows."""
+        return self.keep is not None or len(self.positions) < self.width - len(self.labels) - (self.names is not None)
+
     def name(self, column: int) -> str:
         return default_name(int(self.positions[column])) if self.names is None else self.names[column]
 

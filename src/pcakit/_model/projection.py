@@ -17,7 +17,7 @@ from pcakit._operator import Cleaning, Operator, Reader, fits_float32
 from pcakit._sources import Table
 from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Part, is_narrow
 from pcakit._threads import Workers, default_threads
-from pcakit._types import ROWS, Array, Floats
+from pcakit._types import ROWS, Array, Floats, Positions
 
 
 class Projection:
@@ -33,8 +33,10 @@ class Projection:
         table.add_gaps(layout.na)
         self._n_gaps = self._n_rows_with_gaps = 0
 
-    def parts(self, with_labels: bool = False) -> Iterator[Part]:
-        labels = self._layout.labels_in(self._table, self._columns) if with_labels else NO_COLUMNS
+    def parts(self, labels: bool | Positions = False) -> Iterator[Part]:
+        """With all the labels, none, or those at these positions."""
+        if isinstance(labels, bool):
+            labels = self._layout.labels_in(self._table, self._columns) if labels else NO_COLUMNS
         yield from self._table.parts(self._columns, labels, self._memory)
         self._warn_of_gaps()
 

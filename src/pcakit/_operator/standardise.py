@@ -70,7 +70,7 @@ def standardise(
             "The squares of {} underflow float64. Multiply by a power of ten; values down to 1e-150 are fine.",
         )
     deviation = np.sqrt(own_variance)
-    divide_by = _scale(scale, fill, deviation)
+    divide_by = divisors(scale, fill, deviation)
     variance = (deviation / divide_by) ** 2
     if not center:
         variance += found.weight / divisor * (fill / divide_by) ** 2
@@ -111,7 +111,7 @@ def _divisor(found: Survey, ddof: float) -> float:
     return found.weight - ddof
 
 
-def _scale(scale: Scale, mean: Floats, deviation: Floats) -> Floats:
+def divisors(scale: Scale, mean: Floats, deviation: Floats) -> Floats:
     if isinstance(scale, np.ndarray):
         return scale
     if not scale:

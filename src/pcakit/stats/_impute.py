@@ -26,7 +26,7 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
     how = how if how.missing == "iterative" else replace(how, missing="mean")
     projection, runs = Projection(layout, how, model.components, table), []
-    for part in projection.parts(with_labels=True):
+    for part in projection.parts(labels=True):
         read = part.to_array().astype(float)
         filled = projection.each_row(part, lambda centred: centred) + how.mean
         filled = np.expm1(filled) if how.log1p else filled

@@ -54,7 +54,7 @@ class Screen:
         self.model = model
         self._t2, self._q = distributions(model)
 
-    def _measure(self, centred: Floats) -> Floats:
+    def measure(self, centred: Floats) -> Floats:
         """NUMBERS, and then the variables that drive a flagged row, padded with −1."""
         model = self.model
         z = centred / model.scale
@@ -75,15 +75,18 @@ class Screen:
         limits = self._t2.limit(self.alpha), self._q.limit(self.alpha) * model.total_variance
         return np.column_stack([t2, q, np.tile(limits, (len(z), 1)), p_value, drivers])
 
+    def drivers(self, measured: Floats) -> list[str]:
+        """Their names, for one row of `measure`."""
+        return [self.model.feature_names[int(j)] for j in measured[len(NUMBERS) :] if j >= 0]
+
     def runs(self, table: Table, **how: Any) -> Iterator[Rows]:
         import polars as pl
 
-        names = self.model.feature_names
-        for numbers, row_names, labels in self.model._measured(table, self._measure, **how):
+        for numbers, row_names, labels in self.model._measured(table, self.measure, **how):
             flagged = numbers[:, len(NUMBERS) - 1] < self.alpha
             drivers = [""] * len(numbers)
             for row in np.flatnonzero(flagged):
-                drivers[row] = ", ".join(names[int(j)] for j in numbers[row, len(NUMBERS) :] if j >= 0)
+                drivers[row] = ", ".join(self.drivers(numbers[row]))
             verdict = [pl.Series("outlier", flagged), pl.Series("drivers", drivers, pl.String)]
             yield Rows(numbers[:, : len(NUMBERS)], row_names, [*verdict, *labels])
 

@@ -44,14 +44,14 @@ def _centred(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return centred, ratio(weights @ centred**2, weights.sum())
 
 
-def _correlations(values: Floats, scores: Floats, weights: Floats) -> Floats:
+def correlations_with(values: Floats, scores: Floats, weights: Floats) -> Floats:
     seen = np.isfinite(values)
     (x, of_x), (t, of_t) = _centred(values[seen], weights[seen]), _centred(scores[seen], weights[seen])
     return ratio((weights[seen] * x) @ t, weights[seen].sum() * np.sqrt(of_x * of_t))
 
 
-def _groups(labels: Any, scores: Floats, weights: Floats) -> tuple[Any, Floats, Floats, Floats]:
-    codes, categories = pd.factorize(np.array(labels, object), sort=True)
+def by_category(codes: Any, scores: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The centres, the v-tests and η². A code of −1 is a gap."""
     codes, scores, weights = codes[codes >= 0], scores[codes >= 0], weights[codes >= 0]
     centred, variance = _centred(scores, weights)
     size, squares, *sums = (np.bincount(codes, term) for term in (weights, weights**2, *(weights * centred.T)))
@@ -60,7 +60,7 @@ def _groups(labels: Any, scores: Floats, weights: Floats) -> tuple[Any, Floats, 
     # The variance of the mean of n rows drawn from them all without replacement.
     chance = ratio(np.maximum(total - n, 0), n * (total - 1))[:, None] * variance
     between = ratio(np.nansum(size[:, None] * offsets**2, axis=0), size.sum() * variance)
-    return categories, offsets + ratio(weights @ scores, weights.sum()), ratio(offsets, np.sqrt(chance)), between
+    return offsets + ratio(weights @ scores, weights.sum()), ratio(offsets, np.sqrt(chance)), between
 
 
 def _numbers(table: Table, column: int) -> Floats | None:
@@ -93,11 +93,12 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     for at, column in enumerate(layout.labels_in(table, layout.find_in(table)).tolist()):
         name = table.name(column)
         if column in numeric and (values := _numbers(table, column)) is not None:
-            correlations[name] = _correlations(values, scores, row_weight)
+            correlations[name] = correlations_with(values, scores, row_weight)
         elif not runs[0].labels[at].dtype.is_nested():
             labels = pl.concat(run.labels[at] for run in runs)
             if 0 < labels.drop_nulls().n_unique() < labels.count():
-                categories, centre, v_test, eta2[name] = _groups(labels.to_list(), scores, row_weight)
+                codes, categories = pd.factorize(np.array(labels.to_list(), object), sort=True)
+                centre, v_test, eta2[name] = by_category(codes, scores, row_weight)
                 centres |= {(name, category): row for category, row in zip(categories, centre, strict=True)}
                 v_tests |= {(name, category): row for category, row in zip(categories, v_test, strict=True)}
     if not correlations and not eta2:

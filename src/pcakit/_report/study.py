@@ -1,0 +1,153 @@
+"""All that the overview and the report show, from one pass over the data."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pcakit._errors import InputError
+from pcakit._fit import fit_table
+from pcakit._model import Model
+from pcakit._model.spectrum import effective_rows, nodes
+from pcakit._options import Options
+from pcakit._sources import Table
+from pcakit._sources.columns import ColumnFinder
+from pcakit._types import Floats
+from pcakit.plot._cloud import Cloud, collect
+from pcakit.plot._coding import MOST_GROUPS, Coding
+from pcakit.stats._outliers import Screen
+from pcakit.stats._parallel import thresholds
+from pcakit.stats._supplementary import by_category, correlations_with
+
+MOST_COMPONENTS, MOST_LABELS = 10, 20
+#: The chance, over all the components looked at, that a label unrelated to them is said to go with one.
+_FALSE_ALARM = 0.01
+
+
+class Relation(NamedTuple):
+    """How a label goes with each leading component."""
+
+    coding: Coding
+    strength: Floats  # the share of the component's variance that it accounts for; 0 where chance could do that
+    detail: Floats  # each group's centre, or the correlations
+
+
+@dataclass(frozen=True)
+class Study:
+    fitted: Model
+    model: Model  # the same, with a second component if it had only one
+    table: Table
+    cloud: Cloud
+    #: The leading components whose variance exceeds that of noise, and whether the next one is known not to.
+    n_above_noise: int
+    is_bounded: bool
+    color: str | None
+
+    @classmethod
+    def of(cls, fitted: Model, table: Table, color: str | None, alpha: float | None, memory: float) -> "Study":
+        """Without `alpha`, no outliers are looked for."""
+        labels = fitted._layout.labels_in(table, fitted._layout.find_in(table)).tolist()
+        labels = [column for column in labels if table.name(column) != fitted._layout.weights]
+        asked = [] if color is None else [ColumnFinder(table).one(color, "color")]
+        columns = list(dict.fromkeys(asked + labels))[: 1 if asked and alpha is None else MOST_LABELS]
+        model, above = _with_second_component(fitted, table, memory), _above_noise(fitted)
+        screen = None if alpha is None else _screen(fitted, above[0], alpha)
+        cloud = collect(model, table, range(min(model.n_components, MOST_COMPONENTS)), columns, screen, memory)
+        return cls(fitted, model, table, cloud, *above, table.name(asked[0]) if asked else None)
+
+    @property
+    def pair(self) -> list[int]:
+        return list(self.cloud.components[:2])
+
+    @property
+    def n_leading(self) -> int:
+        """The components that are described one by one."""
+        with_variance = int(np.count_nonzero(self.model.explained_variance))
+        return min(max(2, self.n_above_noise), 6, with_variance)
+
+    @cached_property
+    def relations(self) -> list[Relation]:
+        """Of the labels that tell rows apart without naming each, the closest to the first two components first."""
+        scores = self.cloud.plane(range(max(1, self.n_leading)))
+        codings = [Coding.of(series) for series in self.cloud.labels.values()]
+        found = [_relation(coding, scores) for coding in codings if coding.name == self.color or _informs(coding)]
+        return sorted(found, key=lambda own: (own.coding.name != self.color, -own.strength[:2].sum()))
+
+    @property
+    def coloring(self) -> Coding | None:
+        """The one asked for, or else the closest that colours can show whole."""
+        codings = (relation.coding for relation in self.relations)
+        return next((own for own in codings if own.name == self.color or len(own.groups or ()) <= MOST_GROUPS), None)
+
+
+def _informs(coding: Coding) -> bool:
+    return coding.groups is None or 2 <= len(coding.groups) <= max(2, np.count_nonzero(coding.values >= 0) / 2)
+
+
+def _relation(coding: Coding, scores: Floats) -> Relation:
+    ones = np.ones(len(scores))
+    if coding.groups is None:
+        detail = correlations_with(coding.values, scores, ones)
+        share, n, dof = detail**2, np.isfinite(coding.values).sum(), 1
+    elif len(coding.groups) < 2:
+        return Relation(coding, np.zeros(scores.shape[1]), np.zeros(0))
+    else:
+        detail, _, share = by_category(coding.values, scores, ones)
+        n, dof = np.count_nonzero(coding.values >= 0), len(coding.groups) - 1
+    # Under the F test's assumptions, the share that chance gives has a beta distribution.
+    chance = special.betaincc(dof / 2, (n - dof - 1) / 2, np.clip(share, 0, 1))
+    return Relation(coding, np.where(chance < _FALSE_ALARM / len(share), share, 0), detail)
+
+
+def _above_noise(model: Model) -> tuple[int, bool]:
+    """By parallel analysis, as in `stats.choose_k`."""
+    variance, k = model._preparation.variance, model.n_components
+    values = nodes(model)[0][: k + 1]
+    if not model.total_variance:
+        return 0, True
+    limits = thresholds(variance, min(effective_rows(model), 1e12), 0)
+    limits = limits[np.minimum(np.arange(len(values)), len(limits) - 1)]
+    count = int(np.logical_and.accumulate(values > limits * (1 + 1e-10)).sum())
+    return min(count, k), count <= k
+
+
+def _screen(model: Model, n_above_noise: int, alpha: float) -> Screen | None:
+    rank = int(np.count_nonzero(nodes(model)[0]))
+    if rank < 2:
+        return None
+    # Q needs some variance left over.
+    keeps_all = model._spectrum.count_given and rank <= model.n_components
+    return Screen(model.truncate(max(1, min(n_above_noise, rank - 1))) if keeps_all else model, alpha)
+
+
+def _with_second_component(model: Model, table: Table, memory: float) -> Model:
+    """Refitted with two components, if these are the training data."""
+    how, layout = model._preparation, model._layout
+    if model.n_components > 1 or len(model.mean) < 2:
+        return model
+    columns = layout.find_in(table)
+    scale = np.ones(len(columns))
+    scale[slice(None) if layout.keep is None else layout.keep] = model.scale
+    options = Options(
+        2,
+        scale,
+        np.array_equal(how.mean, how.fill),
+        [table.name(column) for column in columns],
+        weights=layout.weights,
+        ddof=how.ddof,
+        missing="drop" if how.missing == "drop" else "mean",
+        normalize=how.normalize,
+        log1p=how.log1p,
+        memory=memory,
+        keep=layout.keep,
+    )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            again = fit_table(table, options)
+    except InputError:  # too few rows, or no column of weights
+        return model
+    same = np.allclose(again.explained_variance[0], model.explained_variance, rtol=2 * model.accuracy.tol, atol=0)
+    return again if same and again.accuracy.converged else model

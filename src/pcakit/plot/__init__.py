@@ -1,0 +1,11 @@
+"""Figures of a model, in Matplotlib.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. None shows a figure or changes a setting.
+Components are numbered from 1, and `data` is anything that `Model.transform` takes.
+"""
+
+from pcakit.plot._rows import biplot, outliers, scores
+from pcakit.plot._spectrum import choose_k, scree
+from pcakit.plot._variables import correlation_circle, loadings
+
+__all__ = ["biplot", "choose_k", "correlation_circle", "loadings", "outliers", "scores", "scree"]

@@ -1,0 +1,154 @@
+"""Rows as they are drawn: their scores, names and labels, from one pass and in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pcakit._errors import InputError
+from pcakit._formats.writers import as_text, named_rows
+from pcakit._model import Model
+from pcakit._sources import Table
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS
+from pcakit._types import Array, Floats, Positions
+from pcakit.stats._outliers import NUMBERS, Screen
+
+#: Beyond this many rows, a sample stands for them.
+_MOST_ROWS = 2_000_000
+#: Of the oddest rows, a sample keeps at least and at most this many.
+_LEAST_ODD, _MOST_ODD = 300, 5000
+T2, Q, T2_LIMIT, Q_LIMIT, P_VALUE = range(len(NUMBERS))
+
+
+@dataclass(frozen=True)
+class Cloud:
+    components: Sequence[int]
+    screen: Screen | None
+    #: A row for each point: its `position` in the data, its `key` for sampling, and perhaps its `name`.
+    rows: pl.DataFrame
+    scores: Array
+    tests: Array  # from `Screen.measure`; no columns without a screen
+    labels: dict[str, pl.Series]
+    n_rows: int  # of the data
+    n_unscored: int
+    n_flagged: int
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def positions(self) -> Positions:
+        return self.rows["position"].to_numpy()
+
+    @property
+    def named(self) -> bool:
+        return "name" in self.rows.columns
+
+    def names(self, points: Positions) -> list[str]:
+        given = self.rows["name"].gather(points) if self.named else [None] * len(points)
+        return [name or f"row {row}" for name, row in zip(given, self.positions[points], strict=True)]
+
+    def plane(self, pair: Sequence[int]) -> Floats:
+        return self.scores[:, [self.components.index(component) for component in pair]].astype(float)
+
+    def oddest(self) -> tuple[Positions, int]:
+        """The flagged points, the oddest first, and how many of them chance would hardly give even once."""
+        if self.screen is None:
+            return NO_COLUMNS, 0
+        flagged = np.flatnonzero(self.tests[:, P_VALUE] < self.screen.alpha)
+        tests = self.tests[flagged]
+        excess = np.maximum(tests[:, T2] / tests[:, T2_LIMIT], tests[:, Q] / tests[:, Q_LIMIT])
+        n_sure = int((tests[:, P_VALUE] < self.screen.alpha / self.n_rows).sum())  # Bonferroni
+        return flagged[np.lexsort((-excess, tests[:, P_VALUE]))], n_sure
+
+    def thinned(self, most: int) -> "Cloud":
+        """A random sample that also holds the oddest rows."""
+        if len(self) <= most:
+            return self
+        keys, (odd, n_sure) = self.rows["key"].to_numpy().copy(), self.oddest()
+        keys[odd[: min(max(n_sure, _LEAST_ODD), _MOST_ODD, most // 2)]] = -1
+        return self._only(np.sort(np.argpartition(keys, most)[:most]))
+
+    def _only(self, points: Positions) -> "Cloud":
+        labels = {name: series.gather(points) for name, series in self.labels.items()}
+        return replace(
+            self, rows=self.rows[points], scores=self.scores[points], tests=self.tests[points], labels=labels
+        )
+
+
+def _joined(clouds: Sequence[Cloud]) -> Cloud:
+    first = clouds[0]
+    return Cloud(
+        first.components,
+        first.screen,
+        pl.concat(cloud.rows for cloud in clouds),
+        np.concatenate([cloud.scores for cloud in clouds]),
+        np.concatenate([cloud.tests for cloud in clouds]),
+        {name: pl.concat(cloud.labels[name] for cloud in clouds) for name in first.labels},
+        *(sum(getattr(cloud, count) for cloud in clouds) for count in ("n_rows", "n_unscored", "n_flagged")),
+    )
+
+
+def _runs(
+    model: Model, table: Table, components: Sequence[int], labels: Positions, screen: Screen | None, memory: float
+) -> Iterator[Cloud]:
+    directions, rng = model.components[list(components)], np.random.default_rng(0)
+    projection = model._projection(table, memory)
+
+    def measure(centred: Floats) -> Floats:
+        assert screen is not None
+        return np.hstack([centred @ (directions / model.scale).T, screen.measure(centred)])
+
+    for part in projection.parts(labels):
+        numbers = projection.each_row(part, measure) if screen else projection.scores(part, directions)
+        scores, tests = numbers[:, : len(components)], numbers[:, len(components) :]
+        n_rows, names = len(numbers), named_rows(part.row_names)
+        rows: dict[str, Any] = {"position": part.first_row + np.arange(n_rows), "key": rng.random(n_rows)}
+        rows |= {} if names is None else {"name": as_text(names)}
+        scored = np.flatnonzero(np.isfinite(numbers[:, 0]))
+        n_flagged = int((tests[:, P_VALUE] < screen.alpha).sum()) if screen else 0
+        by_name = {table.name(column): series for column, series in zip(labels, part.labels, strict=True)}
+        run = Cloud(
+            components, screen, pl.DataFrame(rows), scores, tests, by_name, n_rows, n_rows - len(scored), n_flagged
+        )
+        yield run if len(scored) == n_rows else run._only(scored)
+
+
+def collect(
+    model: Model,
+    table: Table,
+    components: Sequence[int],
+    columns: Sequence[int] = (),
+    screen: Screen | None = None,
+    memory: float = DEFAULT_MEMORY,
+) -> Cloud:
+    """`columns` come along as labels, and may also be variables."""
+    wanted = np.unique(np.array(columns, np.intp))
+    numeric = np.intersect1d(wanted, table.numeric())
+    words = np.setdiff1d(wanted, np.intersect1d(numeric, model._layout.find_in(table)))
+    held: list[Cloud] = []
+    for run in _runs(model, table, components, words, screen, memory):
+        held.append(run)
+        if sum(map(len, held)) > 1.5 * _MOST_ROWS:
+            held = [_joined(held).thinned(_MOST_ROWS)]
+    cloud = _joined(held).thinned(_MOST_ROWS)
+    if not len(cloud):
+        raise InputError("There is no row to draw: the data are empty, or every row has a gap and is dropped.")
+    labels = dict(cloud.labels)
+    # A text file's labels are as they were written, so its numbers are read again as numbers.
+    unread = np.array([c for c in numeric if c not in words or labels[table.name(c)].dtype == pl.String], np.intp)
+    with suppress(InputError):  # a column that was excluded for its stray words
+        labels |= _numbers(table, unread, cloud.positions, memory) if len(unread) else {}
+    return replace(cloud, labels={name: labels[name] for name in map(table.name, columns) if name in labels})
+
+
+def _numbers(table: Table, columns: Positions, positions: Positions, memory: float) -> dict[str, pl.Series]:
+    picked = []
+    for part in table.parts(columns, memory=memory):
+        first, last = np.searchsorted(positions, [part.first_row, part.first_row + part.source.n_rows])
+        picked.append(part.to_array()[positions[first:last] - part.first_row])
+    names = map(table.name, columns)
+    return {name: pl.Series(name, values) for name, values in zip(names, np.concatenate(picked).T, strict=True)}

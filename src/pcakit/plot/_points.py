@@ -1,0 +1,147 @@
+"""A cloud on a pair of axes: as points or, where they would hide one another, as density."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.patches import Ellipse
+
+from pcakit._types import Floats
+from pcakit.plot._canvas import BLUE, GREY, INK, PALETTE, PLAIN, caption, legend, short
+from pcakit.plot._coding import MOST_GROUPS, Coding
+
+MOST_POINTS = 30_000
+MARKERS = "o^sDvPX*"
+_BINS = 240
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#8FBFE0", BLUE, "#04162E"])
+#: χ² with two degrees of freedom, at 95%.
+_ELLIPSE = -2 * np.log(0.05)
+
+
+def _swatch(color: str, marker: str = "o") -> Artist:
+    return Line2D([], [], color=color, marker=marker, linestyle="", markersize=6, markeredgewidth=0)
+
+
+def _colorbar(ax: Axes, scale: ScalarMappable, title: str) -> None:
+    bar = ax.figure.colorbar(scale, ax=ax, fraction=0.05, aspect=28, pad=0.02, use_gridspec=False)
+    bar.set_label(short(title), **PLAIN)
+    bar.outline.set_visible(False)
+
+
+def _number_scale(ax: Axes, color: Coding) -> ScalarMappable:
+    seen = color.values[np.isfinite(color.values)]
+    scale = ScalarMappable(Normalize(seen.min(), seen.max()), colormaps["viridis"].with_extremes(bad=GREY))
+    _colorbar(ax, scale, color.name)
+    if len(seen) < len(color.values):
+        caption(ax, "Grey marks a missing value.")
+    return scale
+
+
+def size_for(n_points: int) -> dict[str, Any]:
+    """Smaller and fainter as they grow in number."""
+    area = float(np.clip(330 / np.sqrt(max(1, n_points)), 2, 34))
+    return {"s": area, "alpha": 0.9 if n_points < 1000 else 0.6, "linewidths": 0, "rasterized": n_points > 5000}
+
+
+def draw_points(
+    ax: Axes, xy: Floats, color: Coding | None, shape: Coding | None, ellipses: bool | None, square: bool
+) -> None:
+    dense = len(xy) > MOST_POINTS
+    if dense and shape is not None:
+        caption(ax, "Too many rows to show their shapes.")
+    shape = None if dense or shape is None else shape.reduced(len(MARKERS))
+    entries: list[tuple[Artist, str]] = []
+    if color is not None and color.groups is not None:
+        color = color.reduced(len(PALETTE) if dense or shape else MOST_GROUPS)
+        colors = color.colors()
+        entries = [
+            (_swatch(own, MARKERS[group // len(PALETTE)]), name)
+            for group, (own, name) in enumerate(zip(colors, color.groups or (), strict=True))
+        ]
+        if ellipses or (ellipses is None and 1 < len(colors) - color.n_grey <= 6):
+            _draw_ellipses(ax, xy, color)
+    title = color.name if color and entries else None
+    if dense:
+        draw_density(ax, xy, color, square)
+    else:
+        _scatter(ax, xy, color, shape)
+    if shape is not None:
+        entries += [(Line2D([], [], linestyle=""), shape.name)] * bool(entries)
+        entries += [
+            (_swatch(INK, marker), name) for marker, name in zip(MARKERS + ".", shape.groups or (), strict=False)
+        ]
+    if entries:
+        has_bar = color is not None and color.groups is None
+        legend(ax, entries, shape.name if shape and title is None else title, "best" if has_bar else None)
+        if shape is not None and title is not None and (box := ax.get_legend()):
+            box.get_texts()[-1 - len(shape.groups or ())].set_weight("bold")  # type: ignore[attr-defined]
+
+
+def _scatter(ax: Axes, xy: Floats, color: Coding | None, shape: Coding | None) -> None:
+    colors, markers = to_rgba_array([BLUE])[np.zeros(len(xy), int)], np.zeros(len(xy), int)
+    if color is not None and color.groups is None:
+        colors = _number_scale(ax, color).to_rgba(color.values)
+    elif color is not None:
+        colors, markers = to_rgba_array(color.colors())[color.values], color.values // len(PALETTE)
+    markers = markers if shape is None else shape.values
+    # In the data's order, the last group would cover the others.
+    order = np.arange(len(xy)) if len(xy) < 1000 else np.random.default_rng(0).permutation(len(xy))
+    for marker in np.unique(markers):
+        own = order[markers[order] == marker]
+        ax.scatter(*xy[own].T, c=colors[own], marker=(MARKERS + ".")[marker], **size_for(len(xy)))  # type: ignore[misc]
+
+
+def draw_density(ax: Axes, xy: Floats, color: Coding | None, square: bool) -> None:
+    """Each cell takes the mean colour of its rows, and is the stronger the more there are. A lone row still shows."""
+    low, extent = xy.min(axis=0), np.ptp(xy, axis=0)
+    step = np.where(extent > 0, extent, 1) / _BINS
+    step = np.full(2, step.max()) if square else step
+    cells = ((xy - low) / step).astype(np.intp)
+    n_across, n_up = cells.max(axis=0) + 1
+    cell = cells[:, 1] * n_across + cells[:, 0]
+
+    def totals(weights: Any = None) -> Floats:
+        return np.bincount(cell, weights, n_across * n_up).reshape(n_up, n_across).astype(float)
+
+    counts = totals()
+    if color is None:
+        scale = ScalarMappable(LogNorm(1, max(10, counts.max())), _DENSITY)
+        image = scale.to_rgba(np.maximum(counts, 1))
+        _colorbar(ax, scale, "rows in a cell")
+    elif color.groups is None:
+        seen = np.isfinite(color.values)
+        means = totals(np.where(seen, color.values, 0)) / np.where((n_seen := totals(seen)) > 0, n_seen, np.nan)
+        image = _number_scale(ax, color).to_rgba(means)
+    else:
+        channels = to_rgba_array(color.colors()).T
+        image = np.stack([totals(own[color.values]) / np.maximum(counts, 1) for own in channels], axis=2).clip(0, 1)
+    strength = 1 if color is None else 0.45 + 0.55 * np.log(np.maximum(counts, 1)) / np.log(max(2, counts.max()))
+    image[..., 3] = np.minimum(strength, 1) * (counts > 0)
+    edges = low[0] + step[0] * np.arange(n_across + 1), low[1] + step[1] * np.arange(n_up + 1)
+    ax.pcolormesh(*edges, image, rasterized=True)
+    # A row far from all others would be a speck, so it gets a dot.
+    patch = cells // 12 @ [1, _BINS]
+    lone = np.flatnonzero(np.bincount(patch)[patch] == 1)
+    ax.scatter(xy[lone, 0], xy[lone, 1], 7, image.reshape(-1, 4)[cell[lone], :3], linewidths=0)
+    ax.use_sticky_edges = False
+    ax.autoscale_view()
+    caption(ax, f"The density of {len(xy):,} rows.")
+
+
+def _draw_ellipses(ax: Axes, xy: Floats, color: Coding) -> None:
+    colors, n_drawn = color.colors(), 0
+    for group in range(len(colors) - color.n_grey):
+        if len(own := xy[color.values == group]) >= 4:
+            variances, axes = np.linalg.eigh(np.cov(own.T))
+            width, height = 2 * np.sqrt(_ELLIPSE * np.maximum(variances, 0))
+            angle = float(np.degrees(np.arctan2(axes[1, 0], axes[0, 0])))
+            style: dict[str, Any] = {"edgecolor": colors[group], "facecolor": (colors[group], 0.07), "linewidth": 1}
+            ax.add_patch(Ellipse(own.mean(axis=0), width, height, angle=angle, **style))
+            n_drawn += 1
+    if n_drawn:
+        caption(ax, "An ellipse would hold 95% of a normal group.")

@@ -1,0 +1,177 @@
+"""Figures of the rows: scores, the biplot, and outliers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from pcakit._errors import InputError, counted, warn
+from pcakit._model import Model
+from pcakit._model.model import as_rows
+from pcakit._options import whole_number
+from pcakit._sources.columns import ColumnFinder
+from pcakit.plot._canvas import BLUE, INK, RED, Components, as_plane, axes_or_new, axis_title, caption, chosen
+from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect
+from pcakit.plot._coding import Coding
+from pcakit.plot._names import Names
+from pcakit.plot._points import MARKERS, MOST_POINTS, draw_density, draw_points, size_for
+from pcakit.plot._variables import draw_arrows
+from pcakit.stats._common import check_model
+from pcakit.stats._outliers import Screen
+
+#: Rows that are named unasked, rows that are named at most, and outliers that are named.
+_FEW_ROWS, _MOST_NAMES, _NAMED_OUTLIERS = 50, 200, 8
+
+
+def _collected(model: Model, data: Any, pair: Sequence[int], **given: Any) -> tuple[Cloud, list[Coding | None]]:
+    table = as_rows(data)[0]
+    finder = ColumnFinder(table)
+    columns = {option: finder.one(value, option) for option, value in given.items() if isinstance(value, str)}
+    cloud = collect(model, table, pair, list(columns.values()))
+
+    def coding(option: str, value: Any) -> Coding | None:
+        if option in columns:
+            return Coding.of(cloud.labels[value], option == "shape")
+        if value is None:
+            return None
+        return Coding.of_vector(option, value, cloud.n_rows, cloud.positions, option == "shape")
+
+    color, shape = (coding(*item) for item in given.items())
+    if shape is not None and (count := len(shape.groups or ())) > len(MARKERS):
+        raise InputError(f"shape has {count:,} groups, and only {len(MARKERS)} markers can be told apart. Use color.")
+    return cloud, [color, shape]
+
+
+def _say_what_is_missing(ax: Axes, cloud: Cloud) -> None:
+    if len(cloud) < cloud.n_rows - cloud.n_unscored:
+        caption(ax, f"A sample of {cloud.n_rows - cloud.n_unscored:,} rows.")
+    if cloud.n_unscored:
+        caption(ax, f"Without {counted(cloud.n_unscored, 'row')} dropped for gaps.")
+
+
+def draw_scores(
+    ax: Axes,
+    model: Model,
+    cloud: Cloud,
+    pair: Sequence[int],
+    color: Coding | None = None,
+    shape: Coding | None = None,
+    ellipses: bool | None = None,
+    names: bool | None = None,
+    n_arrows: int = 0,
+) -> Axes:
+    """A single component is drawn against the rows' order."""
+    if len(pair) == 1:
+        xy, ellipses = np.column_stack([cloud.positions, cloud.plane(pair)]), False
+        ax.set(xlabel="Row, from 0", ylabel=axis_title(model, pair[0]))
+    else:
+        xy = cloud.plane(pair)
+        as_plane(ax, model, pair)
+    draw_points(ax, xy, color, shape, ellipses, square=len(pair) == 2)
+    _say_what_is_missing(ax, cloud)
+    placed = Names(ax)
+    placed.avoid(xy)
+    if n_arrows:
+        loadings = model._loadings()[:, pair]
+        reach = np.percentile(np.hypot(*xy.T), 99) / (np.hypot(*loadings.T).max() or 1)
+        stretch = float(f"{0.9 * reach:.2g}") or 1
+        caption(ax, f"Arrows are loadings × {stretch:g}.")
+        draw_arrows(ax, model, stretch * loadings, n_arrows, placed, "#8C2D04")
+        ax.margins(0.12)
+    if names or (names is None and cloud.named and len(cloud) <= _FEW_ROWS):
+        outermost = np.argsort(-np.hypot(*xy.T), kind="stable")[:_MOST_NAMES]
+        placed.add(cloud.names(outermost), xy[outermost])
+        ax.margins(0.1)
+        if len(outermost) < len(cloud):
+            caption(ax, f"The outermost {_MOST_NAMES} are named.")
+    return ax
+
+
+def scores(
+    model: Model,
+    data: Any,
+    *,
+    components: Components = (1, 2),
+    color: str | ArrayLike | None = None,
+    shape: str | ArrayLike | None = None,
+    ellipses: bool | None = None,
+    names: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The rows on two components, at equal scales. Beyond 30,000 rows it shows their density.
+
+    Parameters
+    ----------
+    color, shape : a column's name, or a value for each row
+        Labels and a few whole numbers make groups, and other numbers a colour scale. `shape` takes up to 8 groups.
+    ellipses : bool, optional
+        Outline each colour's group. The default does so for up to 6 groups.
+    names : bool, optional
+        Write the rows' names. The default does so for up to 50 rows that have them.
+    """
+    pair = chosen(model, components, 2)
+    cloud, (by_color, by_shape) = _collected(model, data, pair, color=color, shape=shape)
+    return draw_scores(axes_or_new(ax), model, cloud, pair, by_color, by_shape, ellipses, names)
+
+
+def biplot(
+    model: Model,
+    data: Any,
+    *,
+    components: Components = (1, 2),
+    color: str | ArrayLike | None = None,
+    shape: str | ArrayLike | None = None,
+    ellipses: bool | None = False,
+    names: bool | None = None,
+    top: int = 15,
+    ax: Axes | None = None,
+) -> Axes:
+    """`scores`, with an arrow for each of the `top` variables: its loadings, stretched by one stated factor."""
+    pair, top = chosen(model, components, 2), whole_number("top", top, 1)
+    cloud, (by_color, by_shape) = _collected(model, data, pair, color=color, shape=shape)
+    return draw_scores(axes_or_new(ax, (7.2, 5.6)), model, cloud, pair, by_color, by_shape, ellipses, names, top)
+
+
+def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
+    assert cloud.screen is not None
+    xy, limits = cloud.tests[:, [T2, Q]], cloud.tests[0, [T2_LIMIT, Q_LIMIT]]
+    flagged = cloud.tests[:, P_VALUE] < cloud.screen.alpha
+    style = size_for(len(xy))
+    if np.count_nonzero(~flagged) > MOST_POINTS:
+        draw_density(ax, xy[~flagged], None, square=False)
+    else:
+        ax.scatter(*xy[~flagged].T, color=BLUE, **style)
+    ax.scatter(*xy[flagged].T, color=RED, marker="^", **style | {"s": 1.5 * style["s"]})
+    for limit, line, rescale, values in zip(
+        limits, (ax.axvline, ax.axhline), (ax.set_xscale, ax.set_yscale), xy.T, strict=True
+    ):
+        line(limit, color=INK, linestyle="--", linewidth=0.8)
+        if values.max() > 12 * limit:  # or one wild row would squeeze the rest into a corner
+            rescale("symlog", linthresh=10 ** np.ceil(np.log10(limit)), linscale=2)
+    ax.margins(0.08)
+    ax.set(xlim=(0, None), ylim=(0, None), xlabel="T²: how far along the components", ylabel="Q: how far off them")
+    odd = cloud.oddest()[0][:_NAMED_OUTLIERS]
+    ax.scatter(xy[odd, 0], xy[odd, 1], 50, RED, marker="^", linewidths=0)
+    placed = Names(ax)
+    placed.avoid(xy)
+    placed.add(cloud.names(odd), xy[odd])
+    caption(
+        ax,
+        f"Triangles: {cloud.n_flagged:,} of {counted(cloud.n_rows - cloud.n_unscored, 'row')} flagged at "
+        f"{cloud.screen.alpha * 100:g}%, on {counted(cloud.screen.model.n_components, 'component')}. "
+        "Dashes: each test's own limit.",
+    )
+    _say_what_is_missing(ax, cloud)
+    return ax
+
+
+def outliers(model: Model, data: Any, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
+    """Each row's T² and Q, as in `pcakit.stats.outliers`, with their limits and the names of the oddest rows."""
+    check_model(model)
+    screen = Screen(model, alpha)
+    for note in screen.notes:
+        warn(note)
+    cloud = collect(model, as_rows(data)[0], [0], screen=screen)
+    return draw_outliers(axes_or_new(ax), cloud)

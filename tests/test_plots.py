@@ -1,0 +1,206 @@
+import itertools
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from numpy.testing import assert_allclose
+
+import pcakit
+from pcakit import plot
+from pcakit.plot._canvas import GREY, PALETTE
+from tests.helpers import HOSTILE, REFERENCE, WINE, command
+
+WINES = pd.read_csv(WINE)
+MODEL = pcakit.fit(WINES, 3, scale=True)
+FIGURES = {
+    "scree": lambda **ax: plot.scree(MODEL, **ax),
+    "scores": lambda **ax: plot.scores(MODEL, WINE, color="cultivar", **ax),
+    "biplot": lambda **ax: plot.biplot(MODEL, WINES, color="alcohol", shape="cultivar", **ax),
+    "circle": lambda **ax: plot.correlation_circle(MODEL, **ax),
+    "loadings": lambda **ax: plot.loadings(MODEL, **ax),
+    "outliers": lambda **ax: plot.outliers(MODEL, WINES, **ax),
+    "choose_k": lambda **ax: plot.choose_k(WINES, scale=True, **ax),
+}
+
+
+def drawn(ax):
+    ax.figure.draw_without_rendering()
+    return ax
+
+
+def words(ax):
+    return " ".join(" ".join(text.get_text() for text in ax.texts if text.get_visible()).split())
+
+
+def names(ax):
+    return [text for text in ax.texts if text.get_bbox_patch() and text.get_visible()]
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_draws_on_the_given_axes_and_changes_nothing_else(name):
+    before, ax = dict(matplotlib.rcParams.items()), Figure().add_subplot()
+    assert drawn(FIGURES[name](ax=ax)) is ax
+    assert ax.has_data()
+    assert not pyplot.get_fignums()
+    assert dict(matplotlib.rcParams.items()) == before
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_nothing_is_clipped(name):
+    figure = drawn(FIGURES[name]()).figure
+    box = figure.get_tightbbox()
+    assert (box.min >= 0).all()
+    assert (box.max <= figure.get_size_inches()).all()
+
+
+def test_scores_are_the_models_at_equal_scales():
+    ax = plot.scores(MODEL, WINES, components=("PC3", 1), color="cultivar")
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_aspect()) == ("PC3 (11.1%)", "PC1 (36.2%)", 1)
+    assert_allclose(ax.collections[0].get_offsets(), MODEL.transform(WINES)[["PC3", "PC1"]])
+    colors = [to_hex(color).upper() for color in ax.collections[0].get_facecolors()]
+    assert colors == [PALETTE["ABC".index(group)] for group in WINES.cultivar]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == list("ABC")
+
+
+def test_an_ellipse_holds_95_percent_of_a_normal_group():
+    x = np.random.default_rng(0).standard_normal((8000, 2)) @ [[2, 1], [0, 0.5]]
+    x[4000:] = x[4000:, ::-1] + 9
+    ax = plot.scores(model := pcakit.fit(x), x, color=np.arange(8000) // 4000)
+    for ellipse, group in zip(ax.patches, np.split(model.transform(x), 2), strict=True):
+        radii = np.hypot(*ellipse.get_patch_transform().inverted().transform(group).T)
+        assert np.mean(radii < 1) == pytest.approx(0.95, abs=0.012)
+
+
+def test_labels_stay_with_their_rows_when_some_are_dropped(tmp_path, streamed):
+    table = WINES.copy()
+    table.loc[::7, "ash"] = np.nan
+    table.to_csv(path := tmp_path / "gaps.csv", sep=";", decimal=",", index=False)
+    model = pcakit.fit(path, 2, scale=True, missing="drop", exclude="hue")
+    for color, column in (("hue", "hue"), ("alcohol", "alcohol"), (table.hue.to_list(), "hue")):
+        with pytest.warns(pcakit.DataWarning):
+            ax = plot.scores(model, path, color=color)
+        values = table.dropna()[column].to_numpy()
+        expected = matplotlib.colormaps["viridis"]((values - values.min()) / np.ptp(values))
+        assert_allclose(ax.collections[0].get_facecolors()[:, :3], expected[:, :3], atol=0.02)
+        assert "Without 26 rows" in words(ax)
+
+
+def test_many_groups_and_gaps_turn_grey():
+    labels = [None] * 8 + ["big"] * 70 + [f"s{i // 2}" for i in range(100)]
+    ax = plot.scores(MODEL, WINES, color=labels)
+    legend = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert legend[:4] + legend[-2:] == ["big", "s0", "s1", "s2", "12 others", "(missing)"]
+    assert sum(len(points.get_offsets()) for points in ax.collections) == 178
+    assert to_hex(ax.get_legend().legend_handles[-2].get_color()).upper() == GREY
+
+
+def test_names_do_not_overlap_at_any_size():
+    path = REFERENCE / "usarrests.csv"
+    ax = plot.biplot(pcakit.fit(path, scale=True), path)
+    for size in ((7, 6), (2.5, 2.5)):
+        ax.figure.set_size_inches(size)
+        boxes = [Text.get_window_extent(text) for text in names(drawn(ax))]
+        assert not any(first.overlaps(second) for first, second in itertools.combinations(boxes, 2))
+        assert all(ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max) for box in boxes)
+        assert len(boxes) == 54 if size == (7, 6) else f"No room for {54 - len(boxes)} names" in words(ax)
+
+
+def test_arrows_and_bars_are_the_correlations_and_loadings():
+    unscaled = pcakit.fit(WINES, 2)
+    tips = {text.get_text(): text.xy for text in names(plot.correlation_circle(unscaled))}
+    scores = unscaled.transform(WINES)
+    assert_allclose(tips["hue"], [WINES.hue.corr(scores.PC1), WINES.hue.corr(scores.PC2)])
+    ax = plot.loadings(MODEL, components=2, top=5)
+    bars = {label.get_text(): bar.get_width() for label, bar in zip(ax.get_yticklabels(), ax.patches, strict=True)}
+    assert bars == pytest.approx(MODEL.loadings.PC2[MODEL.loadings.PC2.abs().nlargest(5).index].to_dict())
+    assert "leading 5 of 13 variables" in words(ax)
+    ax = plot.biplot(MODEL, WINES)
+    stretch = float(words(ax).split("× ")[1].split(". ")[0])
+    assert_allclose({t.get_text(): t.xy for t in names(ax)}["ash"], stretch * MODEL.loadings.loc["ash"][:2])
+
+
+def test_a_spectrum_is_drawn_as_lines_over_its_wavelengths():
+    noise = np.random.default_rng(0).standard_normal((30, 40))
+    model = pcakit.fit(pd.DataFrame(noise, columns=[f"{400 + 5 * i} nm" for i in range(40)]), 2)
+    line = plot.loadings(model).lines[1]
+    assert_allclose(line.get_xydata(), np.column_stack([400 + 5 * np.arange(40), model.loadings.PC1]))
+    assert plot.loadings(pcakit.fit(pd.DataFrame(noise).add_prefix("gene"), 2)).patches
+    assert not plot.loadings(pcakit.fit(noise.cumsum(axis=1), 2)).patches
+
+
+def test_scree_outliers_and_choice_show_the_statistics():
+    ax = plot.scree(MODEL)
+    assert_allclose([bar.get_height() for bar in ax.patches], MODEL.explained_variance_ratio)
+    assert_allclose(ax.lines[0].get_ydata(), MODEL.explained_variance_ratio.cumsum())
+    verdicts, ax = pcakit.stats.outliers(MODEL, WINES), plot.outliers(MODEL, WINES)
+    assert_allclose(ax.collections[1].get_offsets(), verdicts[verdicts.outlier][["t2", "q"]])
+    assert names(ax)[0].get_text() == f"row {verdicts.p_value.idxmin()}"
+    for method in ("kaiser", "mle", "cv"):
+        found = pcakit.stats.choose_k(WINES, method, scale=True)
+        assert plot.choose_k(found).get_legend().get_texts()[-1].get_text() == f"{method}: k = {found.k}"
+
+
+@pytest.mark.parametrize("color", [None, "group", "x0"])
+def test_many_rows_become_density(color, monkeypatch):
+    monkeypatch.setattr("pcakit.plot._cloud._MOST_ROWS", 35_000)
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((60_000, 3)) * [3, 2, 1]).add_prefix("x")
+    table["group"] = np.where(table.x0 > 0, "right", "left")
+    ax = drawn(plot.scores(pcakit.fit(table), table, color=color))
+    assert isinstance(ax.collections[0], QuadMesh)
+    assert "The density of 35,000 rows. A sample of 60,000 rows." in words(ax)
+
+
+def test_names_stay_text():
+    table = WINES.iloc[::10, : len(HOSTILE)].set_axis(HOSTILE, axis=1)
+    table.index = [f"{name}{i}" for i, name in zip(range(18), itertools.cycle(HOSTILE))]
+    table[r"$\bad{$"] = (HOSTILE * 18)[:18]
+    model = pcakit.fit(table, 2, scale=True)
+    for ax in (plot.biplot(model, table, color=r"$\bad{$"), plot.loadings(model), plot.correlation_circle(model)):
+        shown = {text.get_text() for text in drawn(ax).findobj(Text) if not text.get_parse_math()}
+        assert {"$x$", "_hidden", "</script>"} <= shown
+    assert "<script>" not in pcakit.fit(table.assign(**{"<script>": "a"}))._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"components": (0, 1)}, "numbered from 1"),
+        ({"components": (1, 1)}, "2 different"),
+        ({"components": (1, 4)}, "cannot show PC4"),
+        ({"color": "cultivr"}, "Did you mean 'cultivar'"),
+        ({"color": [1, 2]}, "each of the 178 rows"),
+        ({"shape": "alcohol"}, "8 markers"),
+    ],
+)
+def test_bad_options_leave_no_figure(options, message):
+    with pytest.raises(pcakit.InputError, match=message):
+        plot.scores(MODEL, WINES, **options)
+    assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize(("kind", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
+def test_the_overview(tmp_path, kind, start):
+    path = tmp_path / f"wine.{kind}"
+    assert command("fit", WINE, "--scale", "-k", 1, "--plot", path, "--color", "hue").exit_code == 0
+    assert path.read_bytes().startswith(start)
+    assert kind != "svg" or "PC2 (19.2%)" in path.read_text()
+
+
+def test_a_bad_figure_flag_writes_nothing(tmp_path):
+    scores = ("--scores", tmp_path / "scores.csv")
+    assert ".png, .svg or .pdf" in command("fit", WINE, *scores, "--plot", tmp_path / "wine.bmp").stderr
+    assert "--color: there is no" in command("fit", WINE, *scores, "--plot", tmp_path / "a.png", "--color", "x").stderr
+    assert command("fit", WINE, *scores, "--color", "cultivar").exit_code == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_model_shows_its_variances_and_notes():
+    for shown in (repr(MODEL), MODEL._repr_html_()):
+        assert all(part in shown for part in ("3 components of 178 rows", "4.7059", "55.4%", "cultivar"))
+    assert "3 more in summary()" in repr(pcakit.fit(WINES))

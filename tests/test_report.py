@@ -1,0 +1,153 @@
+import html
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import pcakit
+from pcakit._report.findings import on_count, on_labels, on_rows
+from pcakit._report.study import Study
+from pcakit._sources import as_table
+from tests.helpers import HOSTILE, WINE, command
+
+WINES = pd.read_csv(WINE)
+MODEL = pcakit.fit(WINE, 4, scale=True)
+
+
+def written(tmp_path, data, k=None, **options):
+    pcakit.report(pcakit.fit(data, k, **options), data, path := tmp_path / "report.html")
+    return path
+
+
+def findings(path):
+    section = path.read_text().split('<section id="findings">')[1].split("</section>")[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", section)).split())
+
+
+def view(path):
+    return json.loads(path.read_text().split('id="view">')[1].split("</script>")[0])
+
+
+def plotted(page, key):
+    return page.evaluate(f"document.getElementById('scores').data.flatMap(trace => trace.{key})")
+
+
+@pytest.fixture(scope="module")
+def wine_report(tmp_path_factory):
+    pcakit.report(MODEL, WINE, path := tmp_path_factory.mktemp("report") / "wine.html")
+    return path
+
+
+def test_the_findings_on_wine(wine_report):
+    text = findings(wine_report)
+    assert "3 components matter. Together they hold 66.5%" in text
+    assert "PC1 (36.2%) rises with flavanoids, total_phenols" in text
+    scores = MODEL.transform(WINES).PC1
+    between = scores.groupby(WINES.cultivar).transform("mean").var() / scores.var()
+    assert f"cultivar separate on PC1, from C (low) to A (high), with {between:.0%}" in text
+    assert f"{pcakit.stats.outliers(MODEL, WINES).outlier.sum()} of 178 rows are flagged" in text
+    assert all(note in text for note in MODEL.notes)
+    assert "Read this first" not in text
+
+
+def test_the_view_shows_the_models_numbers_and_follows_the_pickers(wine_report, open_page):
+    page, scores = open_page(wine_report), MODEL.transform(WINE)
+    assert page.inner_text("#variances tbody tr").split() == ["PC1", "4.7059", "36.2%", "36.2%"]
+    assert page.locator(".point").count() == 178
+    assert page.locator(".legendtext").all_text_contents() == list("ABC")
+    assert_allclose(plotted(page, "y"), scores.PC2, rtol=1e-5)
+    page.select_option("#y", label="PC4 (7.1%)")
+    assert_allclose(plotted(page, "y"), scores.PC4, rtol=1e-5)
+    assert page.text_content(".ytitle") == "PC4 (7.1%)"
+    page.select_option("#color", label="outliers")
+    assert page.locator(".legendtext").all_text_contents() == ["not flagged", "flagged"]
+    page.select_option("#color", label="none")
+    page.locator(".point").nth(121).hover(force=True)
+    assert page.text_content(".hovertext").startswith(f"row 121PC1: {scores.PC1[121]:.4g}")
+    reach = "document.getElementById('scores').layout.xaxis.range[1]"
+    before = page.evaluate(reach)
+    page.click('[data-title="Zoom in"]')
+    page.wait_for_function(f"() => {reach} < {before}")
+    page.select_option("#z", label="PC3 (11.1%)")
+    assert plotted(page, "type") == ["scatter3d"]
+    assert_allclose(plotted(page, "z"), scores.PC3, rtol=1e-5)
+
+
+def test_it_fits_a_phone(wine_report, open_page):
+    page = open_page(wine_report, width=360)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+
+
+def test_names_stay_text(tmp_path, open_page):
+    table = WINES.iloc[::6, : len(HOSTILE)].set_axis(HOSTILE, axis=1)
+    table.insert(0, "id", [f"<b>{i}</script>" for i in range(30)])
+    table["<i>kind</i>"] = (HOSTILE * 30)[:30]
+    table.to_csv(file := tmp_path / "<script>'\"$x$.csv", index=False)
+    path = tmp_path / "report.html"
+    assert command("fit", file, "--scale", "--report", path).exit_code == 0
+    page = open_page(path)
+    assert page.inner_text("h1") == f"PCA of {file.name}"
+    assert sorted(page.locator(".legendtext").all_text_contents()) == sorted(HOSTILE)
+    assert page.text_content(".legendtitletext") == "<i>kind</i>"
+    assert all(name in page.inner_text("#facts") for name in HOSTILE)
+    page.locator(".point").first.hover(force=True)
+    assert re.match(r"<b>\d+</script><i>kind</i>", page.text_content(".hovertext"))
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+def test_swamping_units_come_first_and_two_components_are_shown(tmp_path):
+    path = tmp_path / "report.html"
+    assert command("fit", WINE, "-k", 0.9, "--report", path).exit_code == 0
+    text = findings(path)
+    assert text.startswith("Findings Read this first. 'proline' holds 99.8%")
+    assert "use --scale." in text
+    assert "PC1 (99.8%) is little more than proline" in text
+    assert_allclose(np.transpose(view(path)["scores"]), pcakit.fit(WINE, 2).transform(WINE), rtol=1e-5)
+
+
+def test_a_model_is_not_refitted_to_other_data(tmp_path, open_page):
+    pcakit.report(MODEL.truncate(1), WINES[:50], path := tmp_path / "report.html")
+    assert_allclose(plotted(open_page(path), "y"), MODEL.transform(WINES[:50]).PC1, rtol=1e-5)
+    assert "At least 1 component matters" in findings(path)
+
+
+def test_noise_seldom_has_findings():
+    said = []
+    for rng in map(np.random.default_rng, range(60)):
+        table = pd.DataFrame(rng.standard_normal((60, 6))).assign(batch=rng.choice(list("abcdefgh"), 60))
+        study = Study.of(pcakit.fit(table, 6, scale=True), as_table(table), None, 0.05, 1e9)
+        said.append(" ".join(on_count(study) + on_labels(study) + on_rows(study)))
+    # Each bound is the 99.5% point of the binomial count at the stated rate: 5%, 1% and 5%.
+    assert sum("No component stands out" not in text for text in said) <= 8
+    assert sum("batch has no clear link" not in text for text in said) <= 3
+    assert sum("Too far out" in text for text in said) <= 8
+
+
+@pytest.mark.parametrize(
+    "data", [[[1], [2], [4]], [[1, 2], [3, 5]], np.ones((5, 3)), np.eye(4), [[1, 2], [2, 4], [4, 8]]]
+)
+def test_degenerate_data(tmp_path, data):
+    assert len(view(written(tmp_path, data))["names"]) == len(data)
+
+
+def test_a_sample_is_small_and_keeps_the_outliers(tmp_path, open_page):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((45_000, 12)) * np.r_[5, 4, np.ones(10)]
+    x[(odd := rng.choice(45_000, 20, replace=False)), 7] += 12
+    table = pd.DataFrame(x, [f"{'行' * 50}{i}" for i in range(45_000)]).assign(size=x[:, 0])
+    path = written(tmp_path, table, 2, exclude="size")
+    assert path.stat().st_size < 10e6
+    assert set(odd) <= {int(name.lstrip("行")) for name in view(path)["names"]}
+    assert "size rises with PC1 (correlation 1.00)" in findings(path)
+    assert "of the 45,000 rows" in open_page(path).inner_text("#sample")
+
+
+def test_it_never_overwrites_its_input(tmp_path):
+    WINES.to_csv(path := tmp_path / "wine.csv", index=False)
+    with pytest.raises(pcakit.InputError, match="also an input"):
+        pcakit.report(MODEL, path, path)
+    assert pd.read_csv(path).equals(WINES)
