@@ -273,3 +273,17 @@ def test_names_stay_text_and_fit_a_phone(open_page, tmp_path):
         before = (left[:, None] < right) & (top[:, None] < bottom)
         assert (before & before.T).sum() == len(boxes)  # each label overlaps only itself
         assert 16 <= left.min() < right.max() <= 375 - 16
+
+
+def test_a_narrow_variable_beside_a_wide_one():
+    x = np.random.default_rng(0).normal(size=(300, 2)) * [1e7, 1]
+    says(pcakit.explain(pcakit.fit(x, 1)), "too few to rebuild")
+    s = np.cov(x.T)
+    says(pcakit.explain(x), f"left out: {notation.number(s[1, 1] - s[0, 1] ** 2 / s[0, 0])}, or <0.1%")
+    assert "constant" not in flat(of_matrix([[1e16, 0], [0, 1]]))
+
+
+def test_near_ties_exact_ties_and_another_divisor():
+    says(of_matrix([[1, 0.99999], [0.99999, 1]]), "(2 ± √3.99992) / 2")
+    says(of_matrix(np.eye(2)), "90.0° from PC1: PC1 is only one of several tied")
+    says(pcakit.explain(pcakit.fit(ROWS, ddof=0)), "λ = σ² / n ", "σ² / 5")

@@ -204,3 +204,74 @@ def test_a_model_shows_its_variances_and_notes():
     for shown in (repr(MODEL), MODEL._repr_html_()):
         assert all(part in shown for part in ("3 components of 178 rows", "4.7059", "55.4%", "cultivar"))
     assert "3 more in summary()" in repr(pcakit.fit(WINES))
+
+
+def entries(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_a_series_is_matched_by_its_index():
+    expected = plot.scores(MODEL, WINES, color="cultivar").collections[0].get_facecolors()
+    assert_allclose(plot.scores(MODEL, WINES, color=WINES.cultivar[::-1]).collections[0].get_facecolors(), expected)
+    for wrong, message in ((WINES.cultivar[1:], "lacks '0'"), (pd.concat([WINES.cultivar] * 2), "has repeats")):
+        with pytest.raises(pcakit.InputError, match=message):
+            plot.scores(MODEL, WINES, color=wrong)
+    path = REFERENCE / "usarrests.csv"
+    model, values = pcakit.fit(path, scale=True), pd.read_csv(path, index_col=0).iloc[:, 0]
+    by_name, by_position = (plot.scores(model, path, color=own) for own in (values[::-1], values.to_numpy()))
+    assert_allclose(by_name.collections[0].get_facecolors(), by_position.collections[0].get_facecolors())
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (pd.to_datetime(["2024-03-01", "2024-01-01"]), ["2024-01-01", "2024-03-01"]),
+        ([True, False], ["False", "True"]),
+        (pd.Categorical(["high", "low", None], ["low", "mid", "high"], ordered=True), ["low", "high", "(missing)"]),
+        (pd.Categorical(range(12)), list(map(str, range(12)))),
+        ([2**60, 2**60 + 1], [str(2**60), str(2**60 + 1)]),
+        (
+            [f"Patients treated with {dose} mg for twelve weeks" for dose in (10, 20, 50)],
+            [f"Patients …{dose} mg for twelve weeks" for dose in (10, 20, 50)],
+        ),
+    ],
+)
+def test_groups_read_as_they_were_given(values, expected):
+    table = WINES.assign(label=pd.Series(values).iloc[np.arange(178) % len(values)].array)
+    for color in ("label", table.label):
+        assert entries(plot.scores(MODEL, table, color=color)) == expected
+
+
+def test_a_boolean_variable_and_many_dates():
+    table = WINES.assign(strong=WINES.alcohol > 13, day=pd.date_range("2024-01-01", periods=178))
+    assert entries(plot.scores(pcakit.fit(table, 2, scale=True), table, color="strong")) == ["False", "True"]
+    for color in ("day", table.day.astype(str)):
+        bar = drawn(plot.scores(MODEL, table, color=color)).figure.axes[1]
+        assert "2024-03" in [label.get_text() for label in bar.get_yticklabels()]
+
+
+@pytest.mark.parametrize("name", ["usarrests", "decathlon"])
+def test_names_leave_the_points_clear(name):
+    path = REFERENCE / f"{name}.csv"
+    ax = drawn(plot.biplot(pcakit.fit(path, scale=True), path))
+    points = ax.transData.transform(ax.collections[0].get_offsets())
+    covering = [text for text in names(ax) if Text.get_window_extent(text).padded(3).count_contains(points)]
+    assert len(covering) <= 2
+    assert not any(text.get_bbox_patch().get_alpha() for text in covering)
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+@pytest.mark.parametrize("k", [1, 3, 13])
+def test_the_scree_legend_is_clear_of_the_curve(layout, k):
+    ax = drawn(plot.scree(pcakit.fit(WINES, k, scale=True), ax=Figure((4, 3), layout=layout).add_subplot()))
+    assert not ax.get_legend().get_window_extent().overlaps(ax.lines[0].get_window_extent())
+
+
+def test_several_axes_are_refused_and_cosines_are_captioned():
+    with pytest.raises(pcakit.InputError, match="one Matplotlib Axes"):
+        plot.scree(MODEL, ax=Figure().subplots(2))
+    model = pcakit.fit(WINES, 2, center=False)
+    ax, scores = plot.correlation_circle(model), model.transform(WINES).PC1
+    assert "cosines, not correlations" in words(ax)
+    cosine = WINES.hue @ scores / np.linalg.norm(WINES.hue) / np.linalg.norm(scores)
+    assert {text.get_text(): text.xy for text in names(ax)}["hue"][0] == pytest.approx(cosine)

@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._report.findings import on_count, on_labels, on_rows
+from pcakit._report.page import as_page
 from pcakit._report.study import Study
 from pcakit._sources import as_table
 from tests.helpers import HOSTILE, WINE, command
@@ -151,3 +153,70 @@ def test_it_never_overwrites_its_input(tmp_path):
     with pytest.raises(pcakit.InputError, match="also an input"):
         pcakit.report(MODEL, path, path)
     assert pd.read_csv(path).equals(WINES)
+
+
+def studied(table, model=None, color=None):
+    return Study.of(model or pcakit.fit(table), as_table(table), color, 0.05, 1e9)
+
+
+def noise(n, *deviations):
+    return pd.DataFrame(np.random.default_rng(0).standard_normal((n, len(deviations))) * deviations).add_prefix("x")
+
+
+def test_a_later_component_that_passes_is_named():
+    table = noise(500, 3, *[0.1] * 5)
+    factor, wide = np.random.default_rng(1).standard_normal(500), table.x0.to_numpy()
+    table.iloc[:, 1:] += (factor - wide * (wide @ factor) / (wide @ wide))[:, None]  # no chance link to lift PC1
+    (text,) = on_count(studied(table))
+    assert "No component" not in text
+    assert all(part in text for part in ("PC2 stands out", "same column variances", "scale=True"))
+
+
+def test_groups_on_a_minor_component_rare_groups_and_lacking_labels():
+    table = noise(1000, 9, 5, 0.1).assign(side=["a", "b"] * 500, kind=["rare"] * 5 + ["common"] * 995)
+    table["x2"] += table.side == "b"
+    table.loc[:4, "x1"] += 30
+    table.loc[990:, "side"] = None
+    text = " ".join(on_labels(studied(table.assign(tag=[f"t{i}" for i in range(1000)]), color="tag")))
+    assert "side separate on PC3, from a (low) to b (high)" in text
+    assert re.search(r"kind separate on PC2, from common \(low\) to rare \(high\), with centres [56]\.\d within", text)
+    assert "side is missing for 10 rows" in text
+    assert "tag" not in text
+
+
+def test_dates_get_a_trend_and_a_scale(tmp_path, open_page):
+    table = noise(50, 1, 1).assign(x0=np.arange(50.0), day=pd.date_range("2024-01-01", periods=50))
+    page = open_page(path := written(tmp_path, table))
+    assert "By day, PC1 rises over time (correlation 1.00)" in findings(path)
+    assert "day: 2024-01-02<br>" in plotted(page, "text")[1]
+    assert "2024-02-19" in page.text_content(".colorbar")
+
+
+def test_other_rows_are_told_from_the_training_rows(tmp_path):
+    table = noise(200, 3, 2, 1).set_axis(range(10, 210))
+    other = 1.1 * table
+    other.loc[15, "x0"], other.loc[20:22, "x1"] = 50, np.nan
+    with pytest.warns(pcakit.DataWarning):
+        pcakit.report(pcakit.fit(table, 2), other, path := tmp_path / "other.html")
+    assert all(part in findings(path) for part in ("not the rows that", "have 3 gaps. Gaps were filled", "row 15 (by"))
+    assert all(part in path.read_text() for part in ("200 read, 3 gaps", "200 rows, no gaps (other data)"))
+    for options in ({}, {"center": False}, {"ddof": 0}, {"missing": "drop"}, {"missing": "iterative"}):
+        with warnings.catch_warnings(action="ignore"):
+            assert studied(other, pcakit.fit(other, 2, **options)).is_training
+
+
+def test_it_says_why_only_one_component_is_shown():
+    weighted = pcakit.fit(WINES, 1, scale=True, weights=np.arange(1, 179))
+    assert "does not hold the weights" in on_count(studied(WINES, weighted))[0]
+    table = WINES.assign(ash=WINES.ash.mask(WINES.index % 5 == 0))
+    assert "estimates of the gaps" in on_count(studied(table, pcakit.fit(table, 1, scale=True, missing="iterative")))[0]
+    assert on_count(studied(WINES, MODEL.truncate(1)))[0].endswith("So does the next one, PC2.")
+
+
+def test_long_names_many_flags_and_more_notes():
+    question = "How satisfied are you, all things considered, with the way that your manager gives feedback?"
+    table = noise(200, 9, 1, 1).rename(columns={"x0": question})
+    page = as_page(studied(table), more_notes=["It was rotated."]).decode()
+    assert all(part in page for part in (f"more than “{question}” itself", f"3: “{question}”, x1", "It was rotated."))
+    assert "roughly normal" not in page
+    assert "roughly normal" in " ".join(on_rows(studied(3 * table, pcakit.fit(table, 2))))

@@ -82,9 +82,11 @@ class Case:
 def of_model(model: Model, wanted: int | float | None) -> Case:
     k, values = _kept(model, wanted), model.explained_variance
     how, d = model._preparation, len(model.mean)
-    if model.n_components < d and values[-1] > 0 and values.sum() < (1 - ROUNDING) * model.total_variance:
-        return Case(model, k, None, None)
     root = np.sqrt(values)[:, None] * model.components
+    # Each variable is tested, since a narrow one can be lost without a trace in the total.
+    slack = 1e3 * ROUNDING if model.n_components < d and values[-1] > 0 else 1e-4
+    if (np.abs((root**2).sum(axis=0) - how.variance) > slack * how.variance)[how.variance > 0].any():
+        return Case(model, k, None, None)
     shown = root[:, :SHOWN_VARIABLES]
     covariance = _tidied(shown.T @ shown)
     constant = how.variance[:SHOWN_VARIABLES] == 0

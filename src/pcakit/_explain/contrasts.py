@@ -14,7 +14,8 @@ from pcakit._types import Floats
 
 def svd(case: Case) -> Iterator[Block]:
     model = case.model
-    divisor = number(case.divisor) if case.sample else "(n − 1)"
+    ddof = model._preparation.ddof if model.n_samples else 1
+    divisor = number(case.divisor) if case.sample else f"(n − {number(ddof)})" if ddof else "n"
     yield Prose(
         "The singular value decomposition of the centred data Z never forms S. Yet the columns of its V are the "
         "components, and each singular value σ, on the diagonal of Σ, gives an eigenvalue."
@@ -23,7 +24,8 @@ def svd(case: Case) -> Iterator[Block]:
     if case.sample and case.root is not None:
         z, by = case.root * np.sqrt(case.divisor), case.divisor
     elif case.covariance is not None and case.d == 2:
-        z, by = five_points(case.covariance), 4
+        by = 5 - ddof if ddof < 5 else 4
+        z = five_points(case.covariance) * np.sqrt(by / 4)
         yield Prose("There are no rows here, so take five points made to have exactly this covariance.")
         yield grid("Z", list("12345"), case.names, map(column, z.T))
     else:
@@ -84,7 +86,7 @@ def without_centring(case: Case) -> Iterator[Block]:
     towards = mean / np.linalg.norm(mean)
     wrong = right[0] if right[0] @ (towards + 1e-9 * model.components[0]) > 0 else -right[0]
     to_mean = _angle(wrong, towards[None])
-    to_first = _angle(wrong, model.components[tied(model.explained_variance, 0)])
+    to_first = _angle(wrong, model.components[:1])
     yield Formula(
         [
             f"first direction, not centred: {_direction(wrong)}",
@@ -93,7 +95,9 @@ def without_centring(case: Case) -> Iterator[Block]:
         ]
     )
     angles = f"The first direction is {to_mean:.1f}° from the line to the mean, and {to_first:.1f}° from PC1"
-    if to_first < 5 and to_mean < 10:
+    if tied(model.explained_variance, 0).sum() > 1:
+        verdict = "PC1 is only one of several tied directions, and the mean alone breaks the tie"
+    elif to_first < 5 and to_mean < 10:
         verdict = "it points at the cloud, which here happens to be much the same as along it"
     elif to_mean < to_first:
         verdict = f"it {'points' if to_mean < 10 else 'leans towards pointing'} at the cloud, not along it"

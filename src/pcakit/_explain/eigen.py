@@ -85,7 +85,8 @@ def _characteristic(s: Floats) -> Iterator[str]:
         yield f"{combination([1, -trace, determinant], ['λ²', 'λ', ''])} = 0"
         # trace² − 4 det, in the form that does not cancel.
         discriminant = float(snapped(a - c, trace)) ** 2 + 4 * b * b
-        yield f"λ = ({number(trace)} ± √{number(discriminant)}) / 2"
+        # With the figures that it takes for the smaller root to survive the subtraction.
+        yield f"λ = ({number(trace, determinant / trace)} ± √{number(discriminant, 4 * determinant)}) / 2"
     elif d == 1:
         yield f"{combination([1, -trace], ['λ', ''])} = 0"
     else:

@@ -57,9 +57,13 @@ def centring(case: Case) -> Iterator[Block]:
 def covariance(case: Case) -> Iterator[Block]:
     s, d = case.covariance, case.d
     if s is None:
+        why = f"The model keeps {case.model.n_components:,} of {d:,} components, too few to rebuild"
+        remedy = "explain the data themselves"
+        if case.model.n_components == d or case.model.explained_variance[-1] == 0:
+            why = "The smallest variances are lost in the rounding of the largest, so the model cannot rebuild"
+            remedy = "scale the variables"
         yield Prose(
-            f"The model keeps {case.model.n_components:,} of {d:,} components, too few to rebuild the covariance "
-            "matrix S. It knows only the diagonal, the variances. For every step, explain the data themselves."
+            f"{why} the covariance matrix S. It knows only the diagonal, the variances. For every step, {remedy}."
         )
         variances = case.model._preparation.variance[:SHOWN_VARIABLES]
         yield grid("", ["variance"], case.names, ([number(v)] for v in variances), (1, d))

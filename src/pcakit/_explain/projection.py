@@ -9,7 +9,7 @@ from pcakit._errors import InputError, counted, listed
 from pcakit._explain.case import SHOWN_VARIABLES, Case
 from pcakit._explain.document import Block, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS
-from pcakit._explain.notation import column, coordinates, indexed, number, percent, products, snapped
+from pcakit._explain.notation import ROUNDING, column, coordinates, indexed, number, percent, products, snapped
 from pcakit._model.model import component_names
 from pcakit._options import by_name, vector
 from pcakit._types import Floats
@@ -79,11 +79,13 @@ def reconstruction(case: Case, point: Any) -> Iterator[Block]:
     if k == case.d:
         yield Prose("With every component kept, nothing is lost: the scores are the same point on turned axes.")
         return
-    left = max(0, float(snapped(model.total_variance - model.explained_variance[:k].sum(), model.total_variance)))
+    # Added up, since the total less what is kept would lose a small remainder to rounding.
+    left = float(model.explained_variance[k:].sum() + model._spectrum.tail_variance.sum())
+    share = percent(max(left / model.total_variance, 2 * ROUNDING if left else 0))
     rival = "direction loses" if k == 1 else f"{k} directions lose"
     units = "In scaled units, what" if case.is_scaled else "What"
     fate = f"{units} is lost is perpendicular to what is kept." if error else "The kept components reach x exactly."
     yield Prose(
         f"{fate} Over the whole cloud, the variance lost is the sum of the eigenvalues left out: {number(left)}, or "
-        f"{percent(left / model.total_variance)}. No other {rival} less."
+        f"{share}. No other {rival} less."
     )

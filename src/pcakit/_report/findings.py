@@ -6,28 +6,67 @@ import numpy as np
 
 from pcakit._errors import counted
 from pcakit._model import Model
-from pcakit._report.study import MOST_LABELS, Relation, Study
-from pcakit.plot._canvas import axis_title, percent, short
+from pcakit._report.study import CLEAR, MOST_LABELS, SLIGHT, Relation, Study
+from pcakit._types import Positions
+from pcakit.plot._canvas import axis_title, percent, short, shortened
+from pcakit.plot._cloud import Cloud
 
 _NAMED_VARIABLES, _NAMED_ROWS, _NAMED_GROUPS = 4, 5, 2
-#: Shares of a component's variance from which a label is said to go with it at all, and clearly.
-_SLIGHT, _CLEAR = 0.05, 0.3
+_LONGEST_NAME = 100
+
+
+def quoted(name: str) -> str:
+    """So that a name of several words does not run into its sentence."""
+    return f"“{name}”" if " " in name or "," in name else name
 
 
 def _joined(names: Sequence[str]) -> str:
-    names = [short(name, 60) for name in names]
+    names = list(map(quoted, shortened(names, _LONGEST_NAME)))
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def row_names(cloud: Cloud, points: Positions) -> list[str]:
+    """A bare number would read as a count."""
+    return [f"row {name}" if name.isdecimal() else name for name in cloud.names(points)]
+
+
+def on_data(study: Study) -> list[str]:
+    if study.is_training:
+        return []
+    return [
+        "These are not the rows that the model was fitted to. The components are those of the fit, while "
+        "the groups and the outliers are of these rows."
+    ]
+
+
+def on_gaps(study: Study) -> list[str]:
+    cloud, missing = study.cloud, study.fitted._preparation.missing
+    if not cloud.n_gaps or (study.is_training and any("missing value" in note for note in study.fitted.notes)):
+        return []
+    fates = {"drop": "The rows with any are left out", "iterative": "Gaps were estimated from the components"}
+    fate = fates.get(missing or "", "Gaps were filled with the means of the fit")
+    return [f"These rows have {counted(cloud.n_gaps, 'gap')}. {fate}."]
+
+
+def _why_only_one(study: Study) -> str:
+    how = study.fitted._preparation
+    if not study.is_training:
+        return "these are not the rows that it was fitted to"
+    if how.weighted and study.fitted._layout.weights is None:
+        return "it does not hold the weights that it was fitted with"
+    if how.missing == "iterative":
+        return "a second would change the estimates of the gaps, and so the first"
+    return "these rows could not be refitted with two"
 
 
 def on_count(study: Study) -> list[str]:
     count, shares = study.n_above_noise, study.model.explained_variance_ratio
     if not shares.any():
         return ["Every variable is constant, so there is nothing to find."]
-    test = "noise would give with as many rows and variables (parallel analysis)"
+    test = "noise would give with as many rows and the same column variances (parallel analysis)"
     if count == 0:
-        said = [
-            f"No component stands out: even PC1, with {percent(shares[0])} of the variance, holds no more than {test}."
-        ]
+        opening = "" if study.later else "No component stands out: even "
+        said = [f"{opening}PC1, with {percent(shares[0])} of the variance, holds no more than {test}."]
     else:
         subject = "1 component matters" if count == 1 else f"{count} components matter"
         holds = "It holds" if count == 1 else "Together they hold"
@@ -35,9 +74,19 @@ def on_count(study: Study) -> list[str]:
             f"{'' if study.is_bounded else 'At least '}{subject}. {holds} {percent(shares[:count].sum())} of the "
             f"variance, and {'that is' if count == 1 else 'each holds'} more than {test}."
         ]
-        said += ["So does the next one, which the model did not keep: fit more to see it."] * (not study.is_bounded)
-    if count < 2 <= len(study.pair):
+        if not study.is_bounded:
+            unseen = "which the model did not keep: fit more to see it"
+            said.append(f"So does the next one, {f'PC{count + 1}' if count < len(shares) else unseen}.")
+    if study.later:
+        later = _joined([f"PC{own + 1}" for own in study.later])
+        said.append(f"Further down, {later} {'stands' if len(study.later) == 1 else 'stand'} out from that noise.")
+    variance = study.model._preparation.variance
+    if (study.later or not count) and (study.model.scale == 1).all() and variance.max() > 2 * variance.min():
+        said.append("The variables are not scaled, so a wide one can lead by its units alone: try scale=True.")
+    if count < 2 <= len(study.pair) and study.is_bounded:
         said.append(f"The first two are shown all the same, and hold {percent(shares[:2].sum())}.")
+    if len(shares) == 1 < len(variance):
+        said.append(f"Only one is shown, since the model keeps one and {_why_only_one(study)}.")
     return [" ".join(said)]
 
 
@@ -49,7 +98,7 @@ def on_component(model: Model, component: int) -> str:
     name, title = model._layout.variable_name, axis_title(model, component)
     held = sum(float(entries[own] @ entries[own]) for own in sides.values())
     if len(order) == 1 and held > 0.9:
-        return f"{title} is little more than {short(name(int(order[0])), 60)} itself."
+        return f"{title} is little more than {_joined([name(int(order[0]))])} itself."
     ways = ", and ".join(
         f"{verb} with {_joined([name(int(j)) for j in own])}" for verb, own in sides.items() if len(own)
     )
@@ -61,34 +110,49 @@ def on_component(model: Model, component: int) -> str:
 
 
 def _on_label(relation: Relation) -> str:
-    coding, strength, detail = relation
-    name, parts = short(coding.name, 60), []
-    for component in np.sort(np.argsort(-strength)[:2]):
-        if strength[component] < _SLIGHT:
+    coding, strength, detail, gap = relation
+    name, parts = _joined([coding.name]), []
+    for component in np.sort(np.argsort(-relation.clarity)[:2]):
+        if relation.clarity[component] < SLIGHT:
             continue
         if coding.groups is None:
             way = "rises" if detail[component] > 0 else "falls"
-            parts.append(f"{way} with PC{component + 1} (correlation {detail[component]:.2f})")
+            trend = f"PC{component + 1} {way} over time" if coding.is_date else f"{way} with PC{component + 1}"
+            parts.append(f"{trend} (correlation {detail[component]:.2f})")
         else:
             order = [coding.groups[group] for group in np.argsort(detail[:, component])]
             count = 1 if len(order) < 6 else _NAMED_GROUPS
+            size = f"{strength[component]:.0%} of its variance between the groups"
+            if gap[component] and strength[component] < CLEAR:
+                size = f"centres {gap[component]:.1f} within-group standard deviations apart"
             parts.append(
                 f"on PC{component + 1}, from {_joined(order[:count])} (low) to {_joined(order[-count:])} (high), "
-                f"with {strength[component]:.0%} of its variance between the groups"
+                f"with {size}"
             )
-    verb = "separate" if strength.max() >= _CLEAR else "differ a little"
+    verb = "separate" if relation.clarity.max() >= CLEAR else "differ a little"
     if coding.groups is None:
-        return f"{name} {', and '.join(parts)}."
+        return f"{f'By {name},' if coding.is_date else name} {', and '.join(parts)}."
     return f"The groups of {name} {verb} {'; and '.join(parts)}."
 
 
 def on_labels(study: Study) -> list[str]:
-    related = [own for own in study.relations if own.strength.max() >= _SLIGHT]
-    said = [_on_label(own) for own in related]
-    if unrelated := [own.coding.name for own in study.relations if own.strength.max() < _SLIGHT]:
+    said, unrelated, gaps = [], [], []
+    for relation in study.relations:
+        coding = relation.coding
+        n_known = np.count_nonzero(np.isfinite(coding.values) if coding.groups is None else coding.values >= 0)
+        if coding.groups is not None and len(coding.groups) == n_known:  # it names rows, and groups none
+            continue
+        if relation.clarity.max() >= SLIGHT:
+            said.append(_on_label(relation))
+        else:
+            unrelated.append(coding.name)
+        if n_lacking := len(coding.values) - int(n_known):
+            gaps.append(f"{_joined([coding.name])} is missing for {counted(n_lacking, 'row')}, left out of its test.")
+    if unrelated:
         said.append(
             f"{_joined(unrelated)} {'has' if len(unrelated) == 1 else 'have'} no clear link to these components."
         )
+    said += gaps
     if len(study.cloud.labels) == MOST_LABELS:
         said.append(f"Only the first {MOST_LABELS} labels were looked at.")
     return said + ["Here each row counts once, whatever its weight."] * bool(
@@ -105,10 +169,15 @@ def on_rows(study: Study) -> list[str]:
         f"{cloud.n_flagged:,} of {counted(n_rows, 'row')} {'is' if cloud.n_flagged == 1 else 'are'} flagged at the "
         f"{100 * screen.alpha:g}% level, where chance alone would flag about {screen.alpha * n_rows:,.0f}."
     ]
+    if cloud.n_flagged > max(3 * screen.alpha * n_rows, 5):
+        said.append(
+            "That is far more than chance. The limits assume roughly normal rows, which sparse counts or mixed groups "
+            "are not, so the flags may say more about the kind of data than about these rows."
+        )
     shown = odd[: min(_NAMED_ROWS, n_sure or 3)]
     names = "; ".join(
-        f"{short(name, 60)} (by its {_joined(screen.drivers(cloud.tests[point]) or ['values'])})"
-        for name, point in zip(cloud.names(shown), shown, strict=True)
+        f"{short(name, _LONGEST_NAME)} (by its {_joined(screen.drivers(cloud.tests[point]) or ['values'])})"
+        for name, point in zip(row_names(cloud, shown), shown, strict=True)
     )
     if n_sure:
         more = f"; and {n_sure - len(shown):,} more" if n_sure > len(shown) else ""

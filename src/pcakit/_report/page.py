@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 
 import pcakit
 from pcakit import plot
-from pcakit._errors import counted, some
+from pcakit._errors import counted, printable, some
 from pcakit._fit.notes import SWAMP
 from pcakit._formats import open_table
 from pcakit._formats.output import Outputs, writing
@@ -22,9 +22,9 @@ from pcakit._report import findings
 from pcakit._report.figures import picture
 from pcakit._report.study import Study
 from pcakit._types import Array
-from pcakit.plot._canvas import PALETTE, axis_title, short
+from pcakit.plot._canvas import PALETTE, axis_title, short, shortened
 from pcakit.plot._cloud import P_VALUE, T2, Q
-from pcakit.plot._coding import MOST_GROUPS, Coding
+from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts
 from pcakit.plot._rows import draw_outliers
 from pcakit.plot._variables import is_spectrum
 from pcakit.stats._common import check_model
@@ -59,15 +59,17 @@ def report(
             file.write(page)
 
 
-def as_page(study: Study, spelled: Callable[[str], str] = str) -> bytes:
-    """`spelled` rewrites the options that notes mention."""
+def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Sequence[str] = ()) -> bytes:
+    """`spelled` rewrites the options that notes mention. `more_notes` are listed with the others."""
     fitted, model, cloud, table = study.fitted, study.model, study.cloud, study.table
-    notes = list(dict.fromkeys([*fitted.notes, *table.notes, *(cloud.screen.notes if cloud.screen else ())]))
+    on_screen = cloud.screen.notes if cloud.screen else ()
+    notes = list(dict.fromkeys([*fitted.notes, *table.notes, *findings.on_gaps(study), *on_screen, *more_notes]))
     files = some([os.path.basename(os.path.normpath(file)) for file in table.files if file != "-"], 3)
     unconverged = [f"The fit is not accurate: {describe.accuracy(fitted)}."] * (not fitted.accuracy.converged)
     leading = range(study.n_leading)
     sentences = {
-        "How many components matter": findings.on_count(study),
+        "Which rows these are": findings.on_data(study),
+        "How many components matter": list(map(spelled, findings.on_count(study))),
         "What drives them": [findings.on_component(model, component) for component in leading],
         "Which groups separate": findings.on_labels(study),
         "Which rows stand out": findings.on_rows(study),
@@ -109,22 +111,27 @@ def _odd_rows(study: Study) -> list[tuple[str, ...]]:
     cloud, odd = study.cloud, study.cloud.oddest()[0][:_LISTED_ROWS]
     return [
         (short(name, 40), f"{own[T2]:.3g}", f"{own[Q]:.3g}", _p_value(own[P_VALUE]), ", ".join(drivers))
-        for name, own in zip(cloud.names(odd), cloud.tests[odd], strict=True)
-        for drivers in [map(short, cloud.screen.drivers(own) if cloud.screen else ())]
+        for name, own in zip(findings.row_names(cloud, odd), cloud.tests[odd], strict=True)
+        for drivers in [map(findings.quoted, shortened(cloud.screen.drivers(own) if cloud.screen else ()))]
     ]
+
+
+def _gaps(count: int) -> str:
+    return counted(count, "gap") if count else "no gaps"
 
 
 def _facts(study: Study, files: str) -> dict[str, str]:
     model, table, cloud = study.fitted, study.table, study.cloud
     how, layout = model._preparation, model._layout
-    rows = f"{cloud.n_rows:,} read, {counted(how.n_gaps, 'gap') if how.n_gaps else 'no gaps'}"
-    if cloud.n_rows != how.n_rows:
-        rows = f"{cloud.n_rows:,} read. The model was fitted to other data."
+    rows = f"{cloud.n_rows:,} read, {_gaps(cloud.n_gaps)}"
+    origin = f"{counted(how.n_rows, 'row')}, {_gaps(how.n_gaps)}" if model.n_samples else "a covariance matrix"
+    names = [findings.quoted(printable(name)) for name in model.feature_names]
     facts = {
         "Source": files and f"{files} ({table.description})",
         "Rows": rows + f"; {cloud.n_unscored:,} dropped, and not shown" * bool(cloud.n_unscored),
+        "Fitted to": origin + " (other data)" * (not study.is_training),
         "Row names": table.id_column is not None and table.name(table.id_column),
-        "Variables": f"{len(model.mean):,}: {some([short(name, 60) for name in model.feature_names], 30)}",
+        "Variables": f"{len(model.mean):,}: {some(names, 30)}",
         "Labels": some(layout.labels, 30),
         "Weights": how.weighted and (layout.weights or "given for each row"),
         "Prepared": describe.preparation(model),
@@ -138,10 +145,20 @@ def _digits(values: Array) -> list[float | None]:
 
 
 def _coloring(coding: Coding, points: Array) -> dict[str, Any]:
+    if coding.is_date:
+        days, ends = coding.values[points], (np.nanmin(coding.values), np.nanmax(coding.values))
+        ticks = np.linspace(*ends, 4)
+        ticks = ticks.round() if ends[1] - ends[0] > 4 else (ticks * 86_400).round() / 86_400
+        return {
+            "name": short(coding.name, 40),
+            "values": _digits(days - ends[0]),
+            "dates": [None if text == "NaT" else text for text in date_texts(days)],
+            "ticks": {"tickvals": _digits(ticks - ends[0]), "ticktext": date_texts(ticks)},
+        }
     if coding.groups is None:
         return {"name": short(coding.name, 40), "values": _digits(coding.values[points])}
     coding = coding.reduced(MOST_GROUPS)
-    groups = [short(group, 40) for group in coding.groups or ()]
+    groups = shortened(coding.groups or (), 40)
     return {"name": short(coding.name, 40), "values": coding.values[points].tolist(), "groups": groups} | {
         "colors": coding.colors()
     }
@@ -161,7 +178,7 @@ def _view(study: Study) -> tuple[dict[str, Any], int]:
         view = {
             "axes": [axis_title(study.model, component) for component in cloud.components],
             "scores": [_digits(own) for own in cloud.scores.T],
-            "names": [short(name, 60) for name in cloud.names(np.arange(len(cloud)))],
+            "names": [short(name, 60) for name in findings.row_names(cloud, np.arange(len(cloud)))],
             "positions": cloud.positions.tolist() if len(cloud.components) == 1 else None,
             "colorings": [_coloring(coding, points) for coding in codings],
             "opening": opening,

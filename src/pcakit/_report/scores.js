@@ -20,7 +20,7 @@ function trace(rows, axes, coloring, marker, name) {
   const deep = axes.length === 3;
   const hover = (row) => {
     const value = coloring?.values[row];
-    const label = coloring ? [`${coloring.name}: ${coloring.groups?.[value] ?? value ?? "missing"}`] : [];
+    const label = coloring ? [`${coloring.name}: ${coloring.dates?.[row] ?? coloring.groups?.[value] ?? value ?? "missing"}`] : [];
     const scores = axes.filter((axis) => axis.short).map((axis) => `${axis.short}: ${+axis.values[row].toPrecision(4)}`);
     return [`<b>${plain(view.names[row])}</b>`, ...label.map(plain), ...scores].join("<br>");
   };
@@ -48,6 +48,7 @@ function traces(axes, coloring, narrow) {
   }
   const known = where((value) => value !== null);
   const colorbar = { title: { text: plain(coloring.name), side: narrow ? "top" : "right" }, thickness: 12, outlinewidth: 0 };
+  Object.assign(colorbar, coloring.ticks);
   if (narrow) Object.assign(colorbar, { orientation: "h", y: -0.18, yanchor: "top" });
   return [
     trace(where((value) => value === null), axes, coloring, { color: "#b4b4b4" }),

@@ -18,6 +18,7 @@ from pcakit._sources.columns import ColumnFinder
 from pcakit._types import Floats
 from pcakit.plot._cloud import Cloud, collect
 from pcakit.plot._coding import MOST_GROUPS, Coding
+from pcakit.stats._common import ratio
 from pcakit.stats._outliers import Screen
 from pcakit.stats._parallel import thresholds
 from pcakit.stats._supplementary import by_category, correlations_with
@@ -25,14 +26,24 @@ from pcakit.stats._supplementary import by_category, correlations_with
 MOST_COMPONENTS, MOST_LABELS = 10, 20
 #: The chance, over all the components looked at, that a label unrelated to them is said to go with one.
 _FALSE_ALARM = 0.01
+#: Shares of a component's variance from which a label is said to go with it at all, and clearly.
+SLIGHT, CLEAR = 0.05, 0.3
+#: Centres this many within-group standard deviations apart separate, even if a group has only this many rows.
+_FAR, _LEAST_GROUP = 3, 3
 
 
 class Relation(NamedTuple):
-    """How a label goes with each leading component."""
+    """How a label goes with each component."""
 
     coding: Coding
     strength: Floats  # the share of the component's variance that it accounts for; 0 where chance could do that
     detail: Floats  # each group's centre, or the correlations
+    gap: Floats  # between the outermost centres, in within-group standard deviations; 0 unless they are far apart
+
+    @property
+    def clarity(self) -> Floats:
+        """A rare group accounts for little variance, however far off it lies."""
+        return np.asarray(np.maximum(self.strength, CLEAR * (self.gap > 0)))
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,8 @@ class Study:
     #: The leading components whose variance exceeds that of noise, and whether the next one is known not to.
     n_above_noise: int
     is_bounded: bool
+    #: The components that exceed noise although an earlier one does not.
+    later: list[int]
     color: str | None
 
     @classmethod
@@ -62,19 +75,32 @@ class Study:
     def pair(self) -> list[int]:
         return list(self.cloud.components[:2])
 
+    @cached_property
+    def is_training(self) -> bool:
+        """Whether these rows can be those of the fit, by their number and their scores' variances."""
+        how, cloud = self.model._preparation, self.cloud
+        if cloud.n_rows != how.n_rows:
+            return False
+        is_sample = len(cloud) < cloud.n_rows - cloud.n_unscored
+        if how.weighted or is_sample or (how.missing == "iterative" and how.n_gaps):
+            return True
+        values = self.model.explained_variance[: len(cloud.components)]
+        squares = (cloud.plane(cloud.components) ** 2).sum(axis=0)
+        return np.allclose(squares / (how.weight - how.ddof), values, rtol=1e-3, atol=1e-6 * values[0])
+
     @property
     def n_leading(self) -> int:
         """The components that are described one by one."""
         with_variance = int(np.count_nonzero(self.model.explained_variance))
-        return min(max(2, self.n_above_noise), 6, with_variance)
+        return min(max(2, self.n_above_noise, *(own + 1 for own in self.later)), 6, with_variance)
 
     @cached_property
     def relations(self) -> list[Relation]:
         """Of the labels that tell rows apart without naming each, the closest to the first two components first."""
-        scores = self.cloud.plane(range(max(1, self.n_leading)))
+        scores = self.cloud.plane(self.cloud.components[: max(1, int(np.count_nonzero(self.model.explained_variance)))])
         codings = [Coding.of(series) for series in self.cloud.labels.values()]
         found = [_relation(coding, scores) for coding in codings if coding.name == self.color or _informs(coding)]
-        return sorted(found, key=lambda own: (own.coding.name != self.color, -own.strength[:2].sum()))
+        return sorted(found, key=lambda own: (own.coding.name != self.color, -own.clarity[:2].sum()))
 
     @property
     def coloring(self) -> Coding | None:
@@ -88,30 +114,37 @@ def _informs(coding: Coding) -> bool:
 
 
 def _relation(coding: Coding, scores: Floats) -> Relation:
-    ones = np.ones(len(scores))
+    ones, gap = np.ones(len(scores)), np.zeros(scores.shape[1])
     if coding.groups is None:
         detail = correlations_with(coding.values, scores, ones)
         share, n, dof = detail**2, np.isfinite(coding.values).sum(), 1
     elif len(coding.groups) < 2:
-        return Relation(coding, np.zeros(scores.shape[1]), np.zeros(0))
+        return Relation(coding, gap, np.zeros(0), gap)
     else:
         detail, _, share = by_category(coding.values, scores, ones)
         n, dof = np.count_nonzero(coding.values >= 0), len(coding.groups) - 1
+        known = coding.values[coding.values >= 0]
+        if len(centres := detail[np.bincount(known) >= _LEAST_GROUP]):
+            within = ((scores[coding.values >= 0] - detail[known]) ** 2).sum(axis=0) / (n - dof - 1)
+            gap = ratio(np.ptp(centres, axis=0), np.sqrt(within))
     # Under the F test's assumptions, the share that chance gives has a beta distribution.
     chance = special.betaincc(dof / 2, (n - dof - 1) / 2, np.clip(share, 0, 1))
-    return Relation(coding, np.where(chance < _FALSE_ALARM / len(share), share, 0), detail)
+    real = chance < _FALSE_ALARM / len(share)
+    return Relation(coding, np.where(real, share, 0), detail, np.where(real & (gap >= _FAR), gap, 0))
 
 
-def _above_noise(model: Model) -> tuple[int, bool]:
+def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
     """By parallel analysis, as in `stats.choose_k`."""
     variance, k = model._preparation.variance, model.n_components
     values = nodes(model)[0][: k + 1]
     if not model.total_variance:
-        return 0, True
+        return 0, True, []
     limits = thresholds(variance, min(effective_rows(model), 1e12), 0)
     limits = limits[np.minimum(np.arange(len(values)), len(limits) - 1)]
     count = int(np.logical_and.accumulate(values > limits * (1 + 1e-10)).sum())
-    return min(count, k), count <= k
+    # One of many would often pass by chance, so these must do so by a further standard error.
+    clear = values > limits * (1 + 1e-10 + np.sqrt(2 / effective_rows(model)))
+    return min(count, k), count <= k, [own for own in range(count + 1, len(values)) if clear[own]]
 
 
 def _screen(model: Model, n_above_noise: int, alpha: float) -> Screen | None:

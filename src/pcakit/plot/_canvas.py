@@ -1,5 +1,6 @@
 """What every figure shares: its axes, colours, wording and caption."""
 
+import os
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -28,6 +29,10 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.8)) -> Axes
         from matplotlib import pyplot
 
         ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+    if not isinstance(ax, Axes):
+        raise InputError(
+            f"ax must be one Matplotlib Axes, not {type(ax).__name__}. Of several, pick one: axes.flat[0]."
+        )
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -75,7 +80,20 @@ def short(name: object, most: int = 28) -> str:
     return text if len(text) <= most else f"{text[: most - 10]}…{text[-9:]}"
 
 
-def _makes_room(ax: Axes) -> bool:
+def shortened(names: Iterable[object], most: int = 28) -> list[str]:
+    """As `short`, but names that would come out the same show where they differ."""
+    texts = [printable(str(name)) for name in names]
+    cut = [short(text, most) for text in texts]
+    for same in {own for own in cut if "…" in own and cut.count(own) > 1}:
+        group = [at for at, own in enumerate(cut) if own == same]
+        shared = os.path.commonprefix([texts[at] for at in group])  # noqa: RUF071
+        start = max(shared.rfind(" ") + 1, len(shared) - 5)
+        for at in group:
+            cut[at] = f"{texts[at][: most // 3]}…{short(texts[at][start:], most)}"
+    return cut if len(set(cut)) == len(set(texts)) else shortened(texts, 2 * most)
+
+
+def makes_room(ax: Axes) -> bool:
     figure = ax.get_figure(root=True)
     return figure is not None and figure.get_layout_engine() is not None
 
@@ -85,7 +103,7 @@ def caption(ax: Axes, sentence: str) -> Text:
     note = next((text for text in ax.texts if text.get_gid() == _CAPTION), None)
     if note is None:
         style: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8, "color": "#555555", **PLAIN}
-        if _makes_room(ax):
+        if makes_room(ax):
             note = ax.annotate("", (0.5, 0), (0, -4), xycoords=("axes fraction", ax.xaxis.label), **style)
             note.set(ha="center", va="top", gid=_CAPTION)
         else:
@@ -101,7 +119,7 @@ def legend(
 ) -> None:
     """Beside the axes if the figure will make room there, unless a place `inside` them is given."""
     place: dict[str, Any] = {"loc": inside or "best", "edgecolor": "none"}
-    if not inside and _makes_room(ax):
+    if not inside and makes_room(ax):
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     columns = 1 + (len(entries) - 1) // 21
     box = ax.legend(
@@ -116,8 +134,9 @@ def legend(
         **place,
     )
     # Set afterwards, since Matplotlib would leave out a name that begins with an underscore.
-    for text, (_, name) in zip(box.get_texts(), entries, strict=True):
-        text.set(text=short(name, 28 if columns == 1 else 16), **PLAIN)
+    names = shortened((name for _, name in entries), 28 if columns == 1 else 16)
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=name, **PLAIN)
     if title:
         box.set_title(short(title))
         box.get_title().set(size=9, weight="bold", **PLAIN)

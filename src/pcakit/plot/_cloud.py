@@ -13,7 +13,9 @@ from pcakit._formats.writers import as_text, named_rows
 from pcakit._model import Model
 from pcakit._sources import Table
 from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS
+from pcakit._sources.frame import FrameTable
 from pcakit._types import Array, Floats, Positions
+from pcakit.plot._coding import EXACT, from_pandas
 from pcakit.stats._outliers import NUMBERS, Screen
 
 #: Beyond this many rows, a sample stands for them.
@@ -35,6 +37,7 @@ class Cloud:
     n_rows: int  # of the data
     n_unscored: int
     n_flagged: int
+    n_gaps: int
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -88,7 +91,7 @@ def _joined(clouds: Sequence[Cloud]) -> Cloud:
         np.concatenate([cloud.scores for cloud in clouds]),
         np.concatenate([cloud.tests for cloud in clouds]),
         {name: pl.concat(cloud.labels[name] for cloud in clouds) for name in first.labels},
-        *(sum(getattr(cloud, count) for cloud in clouds) for count in ("n_rows", "n_unscored", "n_flagged")),
+        *(sum(getattr(cloud, count) for cloud in clouds) for count in ("n_rows", "n_unscored", "n_flagged", "n_gaps")),
     )
 
 
@@ -103,6 +106,7 @@ def _runs(
         return np.hstack([centred @ (directions / model.scale).T, screen.measure(centred)])
 
     for part in projection.parts(labels):
+        earlier_gaps = projection._n_gaps
         numbers = projection.each_row(part, measure) if screen else projection.scores(part, directions)
         scores, tests = numbers[:, : len(components)], numbers[:, len(components) :]
         n_rows, names = len(numbers), named_rows(part.row_names)
@@ -111,9 +115,8 @@ def _runs(
         scored = np.flatnonzero(np.isfinite(numbers[:, 0]))
         n_flagged = int((tests[:, P_VALUE] < screen.alpha).sum()) if screen else 0
         by_name = {table.name(column): series for column, series in zip(labels, part.labels, strict=True)}
-        run = Cloud(
-            components, screen, pl.DataFrame(rows), scores, tests, by_name, n_rows, n_rows - len(scored), n_flagged
-        )
+        counts = n_rows, n_rows - len(scored), n_flagged, projection._n_gaps - earlier_gaps
+        run = Cloud(components, screen, pl.DataFrame(rows), scores, tests, by_name, *counts)
         yield run if len(scored) == n_rows else run._only(scored)
 
 
@@ -140,9 +143,27 @@ def collect(
     labels = dict(cloud.labels)
     # A text file's labels are as they were written, so its numbers are read again as numbers.
     unread = np.array([c for c in numeric if c not in words or labels[table.name(c)].dtype == pl.String], np.intp)
+    exact = {name: own for name in map(table.name, wanted) if (own := _exact(table, name, cloud)) is not None}
     with suppress(InputError):  # a column that was excluded for its stray words
         labels |= _numbers(table, unread, cloud.positions, memory) if len(unread) else {}
+    labels |= exact
     return replace(cloud, labels={name: labels[name] for name in map(table.name, columns) if name in labels})
+
+
+def _exact(table: Table, name: str, cloud: Cloud) -> pl.Series | None:
+    """A column that floats or plain text would spoil: booleans, categories, and long codes."""
+    if not isinstance(table, FrameTable):
+        own = cloud.labels.get(name)
+        if own is None or own.dtype != pl.String:
+            return None
+        codes = own.cast(pl.Int64, strict=False)
+        return own if (codes.cast(pl.Float64).abs() >= EXACT).any() else None
+    column = table.frame[name]
+    if not table.frame.implementation.is_pandas():
+        return column.to_polars().gather(cloud.positions) if column.dtype.is_boolean() else None
+    native = column.to_native()
+    wanted = native.dtype.kind in "biu" or native.dtype.name == "category"
+    return from_pandas(native.iloc[cloud.positions]).alias(name) if wanted else None
 
 
 def _numbers(table: Table, columns: Positions, positions: Positions, memory: float) -> dict[str, pl.Series]:

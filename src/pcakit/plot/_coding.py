@@ -1,5 +1,6 @@
 """A label as colours show it: a scale of numbers, or groups."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pcakit._errors import InputError, natural_order
+from pcakit._errors import natural_order
 from pcakit._formats.writers import as_text
 from pcakit._types import Array
 from pcakit.plot._canvas import GREY, PALETTE
@@ -17,6 +18,35 @@ _MOST_CODES = 10
 #: Groups that colours and markers together can tell apart.
 MOST_GROUPS = 5 * len(PALETTE)
 _MOST_SORTED = 5000
+#: Beyond this, neighbouring whole numbers are the same float.
+EXACT = 2**53
+_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?$"
+
+
+def from_pandas(values: "pd.Series[Any]") -> pl.Series:
+    """Categories stay groups, in their order."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        names = values.cat.categories.astype(str).tolist()
+        order = names if values.cat.ordered else sorted(names, key=natural_order)
+        return pl.Series([*names, None], dtype=pl.Enum(list(dict.fromkeys(order)))).gather(values.cat.codes.to_numpy())
+    plain = pd.Series(np.asarray(values)) if isinstance(values.dtype, pd.SparseDtype) else values
+    return pl.from_pandas(plain if plain.dtype.kind in "iufM" else plain.astype("string"))
+
+
+def date_texts(days: Array) -> list[str]:
+    """With the time of day only if some have one."""
+    return list(pd.DatetimeIndex(np.rint(days * 86_400_000).astype("datetime64[ms]")).astype(str))
+
+
+def _parsed(text: pl.Series) -> pl.Series:
+    """Dates or numbers, where there are many and all the text is of one kind."""
+    count, tries = text.n_unique(), []
+    if count > _MOST_CODES and text.str.contains(_ISO_DATE).all():
+        with suppress(pl.exceptions.PolarsError):
+            tries.append(text.str.to_datetime(strict=False))
+    if count > MOST_GROUPS:
+        tries += [text.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64)]
+    return next((own for own in tries if own.null_count() == text.null_count()), text)
 
 
 @dataclass(frozen=True)
@@ -26,33 +56,33 @@ class Coding:
     groups: list[str] | None
     #: How many of the last groups are only remainders, and so are grey.
     n_grey: int = 0
+    #: Whether the numbers are days since 1970.
+    is_date: bool = False
 
     @classmethod
     def of(cls, series: pl.Series, always_groups: bool = False) -> "Coding":
-        if series.dtype == pl.String and series.n_unique() > MOST_GROUPS:
-            numbers = series.cast(pl.Float64, strict=False)
-            series = numbers if numbers.null_count() == series.null_count() else series
-        if series.dtype.is_numeric():
+        series = _parsed(series) if series.dtype == pl.String else series
+        if series.dtype in (pl.Date, pl.Datetime):
+            local = series.cast(pl.Datetime) if series.dtype == pl.Date else series.dt.replace_time_zone(None)
+            days = local.dt.epoch("ms").to_numpy() / 86_400_000
+            codes, levels = pd.factorize(days, sort=True)
+            if not always_groups and len(levels) > _MOST_CODES:
+                return cls(series.name, days, None, is_date=True)
+            return cls(series.name, codes, date_texts(levels))
+        is_long_code = series.dtype.is_integer() and (series.cast(pl.Float64).abs() >= EXACT).any()
+        if series.dtype.is_numeric() and not is_long_code:
             values = series.cast(pl.Float64).to_numpy()
             values = np.where(np.isfinite(values), values, np.nan)
             codes, levels = pd.factorize(values, sort=True)
             if not always_groups and (len(levels) > _MOST_CODES or (levels != np.rint(levels)).any()):
                 return cls(series.name, values, None)
             return cls(series.name, codes, [f"{level:.15g}" for level in levels])
-        text = as_text(series)
-        groups = text.drop_nulls().unique().sort().to_list()
-        groups.sort(key=natural_order if len(groups) <= _MOST_SORTED else None)
+        text = as_text(series).str.to_titlecase() if series.dtype == pl.Boolean else as_text(series)
+        groups = (series if series.dtype == pl.Enum else text).drop_nulls().unique().sort().to_list()
+        if series.dtype != pl.Enum and len(groups) <= _MOST_SORTED:
+            groups.sort(key=natural_order)
         codes = text.cast(pl.Enum(groups)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         return cls(series.name, codes, groups)
-
-    @classmethod
-    def of_vector(cls, option: str, vector: Any, n_rows: int, positions: Array, always_groups: bool) -> "Coding":
-        if np.shape(vector) != (n_rows,):
-            raise InputError(f"{option} must be a column's name, or one value for each of the {n_rows:,} rows.")
-        values = pd.Series(np.asarray(vector, None if hasattr(vector, "dtype") else object)[positions]).infer_objects()
-        name = str(getattr(vector, "name", None) or "")
-        own = values if values.dtype.kind in "iuf" else values.astype("string")
-        return cls.of(pl.from_pandas(own).alias(name), always_groups)
 
     def reduced(self, most: int) -> "Coding":
         """The largest groups, and then one for the others and one for the gaps, where there are any."""

@@ -11,14 +11,16 @@ from matplotlib.text import Text
 
 from pcakit._errors import counted
 from pcakit._types import Floats
-from pcakit.plot._canvas import INK, PLAIN, short
+from pcakit.plot._canvas import INK, PLAIN, shortened
 
 #: The places that are tried, as a distance in points and a direction.
-_REACH, _ANGLE = (grid.ravel() for grid in np.meshgrid([4.0, 8, 14, 26, 40, 60, 85], np.arange(24) * np.pi / 12))
+_REACH, _ANGLE = (grid.ravel() for grid in np.meshgrid([5.0, 9, 14, 20, 28, 40, 60, 85], np.arange(24) * np.pi / 12))
 _TOWARD = np.column_stack([np.cos(_ANGLE), np.sin(_ANGLE)])
 #: Further off than this, a name is joined to its point by a line.
 _NEAR = 10
 _MOST_OBSTACLES = 1500
+#: Among up to this many rows each one counts, and a name goes a long way round to leave it clear.
+_FEW_ROWS = 300
 
 
 class Names(Artist):
@@ -29,19 +31,20 @@ class Names(Artist):
     def __init__(self, ax: Axes) -> None:
         super().__init__()
         self.set_in_layout(False)
-        self._ax, self._obstacles = ax, np.zeros((0, 2))
+        self._ax, self._obstacles, self._rows = ax, np.zeros((0, 2)), np.zeros((0, 2))
         self._names: list[tuple[Any, Floats]] = []
         self._apology = ax.text(0.99, 0.01, "", transform=ax.transAxes, ha="right", fontsize=7, zorder=5, color=INK)
         ax.add_artist(self)
 
-    def avoid(self, points: Floats) -> None:
+    def avoid(self, points: Floats, are_rows: bool = True) -> None:
+        self._rows = np.vstack([self._rows, points]) if are_rows else self._rows
         self._obstacles = np.vstack([self._obstacles, points[:: 1 + len(points) // _MOST_OBSTACLES]])
 
     def add(self, names: Sequence[object], points: Floats, color: str = INK, outward: bool = False) -> None:
         """`outward` prefers the side away from the origin, as suits the tip of an arrow."""
-        for name, point in zip(names, points, strict=True):
+        for name, point in zip(shortened(names), points, strict=True):
             note = self._ax.annotate(
-                short(name),
+                name,
                 tuple(point),
                 (0, 0),
                 textcoords="offset points",
@@ -58,7 +61,7 @@ class Names(Artist):
 
     def draw(self, renderer: Any) -> None:
         ax, unit = self._ax, renderer.points_to_pixels(1.0)
-        obstacles = ax.transData.transform(self._obstacles)
+        obstacles, rows = ax.transData.transform(self._obstacles), ax.transData.transform(self._rows)
         taken = [] if (box := ax.get_legend()) is None else [box.get_window_extent(renderer).extents]
         anchors, n_hidden = ax.transData.transform(np.reshape([note.xy for note, _ in self._names], (-1, 2))), 0
         for note, preferred in self._names:
@@ -77,8 +80,12 @@ class Names(Artist):
             gaps = np.hypot(*np.maximum(np.abs(anchors[:, None] - centres) - half, 0).transpose(2, 0, 1))
             unclear = (gaps <= (_REACH + 2) * unit).sum(axis=0) > 1
             cost = _REACH + 14 * np.log1p(covered) + 14 * (unclear & (_REACH < _NEAR)) - 8 * _TOWARD @ preferred
+            reach = half + 3 * unit  # within this of the box's centre, a row's marker would touch it
+            if len(rows) <= _FEW_ROWS:
+                cost += 60 * (np.abs(rows[:, None] - centres) < reach).all(axis=2).sum(axis=0)
             best = int(np.where(free, cost, np.inf).argmin())
             note.xyann = tuple(offsets[best] / unit)
+            note.get_bbox_patch().set_alpha(0 if (np.abs(rows - centres[best]) < reach).all(axis=1).any() else 0.7)
             if free[best] and (_REACH[best] > _NEAR or unclear[best]):
                 anchor = ax.transData.transform(note.xy)
                 ends = np.array([anchor, np.clip(anchor, low[best], high[best])])

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize, to_rgba_array
+from matplotlib.dates import AutoDateFormatter, AutoDateLocator
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
@@ -27,16 +28,19 @@ def _swatch(color: str, marker: str = "o") -> Artist:
     return Line2D([], [], color=color, marker=marker, linestyle="", markersize=6, markeredgewidth=0)
 
 
-def _colorbar(ax: Axes, scale: ScalarMappable, title: str) -> None:
+def _colorbar(ax: Axes, scale: ScalarMappable, title: str, is_date: bool = False) -> None:
     bar = ax.figure.colorbar(scale, ax=ax, fraction=0.05, aspect=28, pad=0.02, use_gridspec=False)
     bar.set_label(short(title), **PLAIN)
+    if is_date:
+        bar.locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+        bar.formatter = AutoDateFormatter(bar.locator)  # type: ignore[no-untyped-call]
     bar.outline.set_visible(False)
 
 
 def _number_scale(ax: Axes, color: Coding) -> ScalarMappable:
     seen = color.values[np.isfinite(color.values)]
     scale = ScalarMappable(Normalize(seen.min(), seen.max()), colormaps["viridis"].with_extremes(bad=GREY))
-    _colorbar(ax, scale, color.name)
+    _colorbar(ax, scale, color.name, color.is_date)
     if len(seen) < len(color.values):
         caption(ax, "Grey marks a missing value.")
     return scale

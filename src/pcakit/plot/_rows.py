@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from pcakit._errors import InputError, counted, warn
+from pcakit._errors import InputError, counted, listed, warn
 from pcakit._model import Model
 from pcakit._model.model import as_rows
 from pcakit._options import whole_number
 from pcakit._sources.columns import ColumnFinder
 from pcakit.plot._canvas import BLUE, INK, RED, Components, as_plane, axes_or_new, axis_title, caption, chosen
 from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect
-from pcakit.plot._coding import Coding
+from pcakit.plot._coding import Coding, from_pandas
 from pcakit.plot._names import Names
 from pcakit.plot._points import MARKERS, MOST_POINTS, draw_density, draw_points, size_for
 from pcakit.plot._variables import draw_arrows
@@ -23,6 +25,29 @@ from pcakit.stats._outliers import Screen
 
 #: Rows that are named unasked, rows that are named at most, and outliers that are named.
 _FEW_ROWS, _MOST_NAMES, _NAMED_OUTLIERS = 50, 200, 8
+
+
+def _by_row(option: str, vector: Any, data: Any, cloud: Cloud) -> "pd.Series[Any]":
+    """A value for each point. A pandas Series is matched by its index, where the rows have one to match."""
+    names = None
+    if isinstance(vector, pd.Series) and isinstance(data, pd.DataFrame):
+        names = None if vector.index.equals(data.index) else data.index[cloud.positions]
+    elif isinstance(vector, pd.Series) and cloud.named and not vector.index.equals(pd.RangeIndex(len(vector))):
+        vector, names = vector.set_axis(vector.index.map(str)), pd.Index(cloud.rows["name"].to_list())
+        names = None if vector.index.equals(names) else names
+    if names is None:
+        if np.shape(vector) != (cloud.n_rows,):
+            raise InputError(f"{option} must be a column's name, or one value for each of the {cloud.n_rows:,} rows.")
+        is_typed = isinstance(vector, pd.Series | pd.Index | pd.api.extensions.ExtensionArray)
+        values = vector if is_typed else np.asarray(vector, None if hasattr(vector, "dtype") else object)
+        return pd.Series(values).iloc[cloud.positions]
+    absent = names[~names.isin(vector.index)]
+    if len(absent) or not vector.index.is_unique:
+        fault = f"lacks {listed(list(map(str, absent)))}" if len(absent) else "has repeats"
+        raise InputError(
+            f"{option} is matched to the rows by its index, which {fault}. To match by position, pass its .to_numpy()."
+        )
+    return pd.Series(vector.iloc[vector.index.get_indexer(names)])
 
 
 def _collected(model: Model, data: Any, pair: Sequence[int], **given: Any) -> tuple[Cloud, list[Coding | None]]:
@@ -36,7 +61,10 @@ def _collected(model: Model, data: Any, pair: Sequence[int], **given: Any) -> tu
             return Coding.of(cloud.labels[value], option == "shape")
         if value is None:
             return None
-        return Coding.of_vector(option, value, cloud.n_rows, cloud.positions, option == "shape")
+        if isinstance(value, pl.Series) and len(value) == cloud.n_rows:
+            return Coding.of(value.gather(cloud.positions), option == "shape")
+        series = from_pandas(_by_row(option, value, data, cloud).infer_objects())
+        return Coding.of(series.alias(str(getattr(value, "name", None) or "")), option == "shape")
 
     color, shape = (coding(*item) for item in given.items())
     if shape is not None and (count := len(shape.groups or ())) > len(MARKERS):
@@ -106,6 +134,7 @@ def scores(
     ----------
     color, shape : a column's name, or a value for each row
         Labels and a few whole numbers make groups, and other numbers a colour scale. `shape` takes up to 8 groups.
+        A pandas Series is matched by its index.
     ellipses : bool, optional
         Outline each colour's group. The default does so for up to 6 groups.
     names : bool, optional

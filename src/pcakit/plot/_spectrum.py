@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pcakit import stats
 from pcakit._errors import InputError, counted
 from pcakit._model import Model
-from pcakit.plot._canvas import BLUE, GREY, INK, RED, axes_or_new, caption, legend, percent
+from pcakit.plot._canvas import BLUE, GREY, INK, RED, axes_or_new, caption, legend, makes_room, percent
 from pcakit.stats._choose_k import Choice
 from pcakit.stats._common import check_model
 
@@ -35,11 +35,13 @@ def scree(model: Model, *, ax: Axes | None = None) -> Axes:
     if len(shares) <= 6:
         ax.bar_label(bars, list(map(percent, shares)), padding=4, fontsize=8, usetex=False)[0].set(ha="right")
     _count_axis(ax, "Component", 1, len(shares))
-    ax.set(ylabel="Share of the variance", ylim=(0, 1.12 * total or 1), axisbelow=True)
+    # The legend goes beside the axes, or else in room left above the curve.
+    inside = None if makes_room(ax) else "upper left"
+    ax.set(ylabel="Share of the variance", ylim=(0, (1.45 if inside else 1.12) * total or 1), axisbelow=True)
     ax.set_yticks([tick for tick in ax.get_yticks() if tick <= min(1.0001, 1.12 * total or 1)])
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y", color="#EEEEEE")
-    legend(ax, [(line, "cumulative"), (bars[0], "each")], inside="upper left" if shares[0] < 0.6 * total else "best")
+    legend(ax, [(line, "cumulative"), (bars[0], "each")], inside=inside)
     if 0 < total < 0.9995:
         caption(ax, f"The model keeps {counted(len(shares), 'component')}. The rest hold {percent(1 - total)}.")
     return ax

@@ -24,9 +24,10 @@ from pcakit.plot._canvas import (
     caption,
     chosen,
     legend,
-    short,
+    shortened,
 )
 from pcakit.plot._names import Names
+from pcakit.stats._describe import correlations
 
 _LEAST_FOR_LINES = 20
 
@@ -44,7 +45,7 @@ def draw_arrows(ax: Axes, model: Model, tips: Floats, top: int, placed: Names, c
         ax.annotate("", tuple(tip), (0, 0), arrowprops=arrow, zorder=3, in_layout=False)
     ax.update_datalim(tips[shown])
     for share in np.linspace(0.2, 1, 17):
-        placed.avoid(share * tips[shown])
+        placed.avoid(share * tips[shown], are_rows=False)
     placed.add([model._layout.variable_name(int(j)) for j in shown], tips[shown], color, outward=True)
 
 
@@ -52,9 +53,10 @@ def correlation_circle(model: Model, *, components: Components = (1, 2), top: in
     """The correlations of the `top` variables with two components. A tip near the circle is well shown by them."""
     pair, top = chosen(model, components, 2), whole_number("top", top, 1)
     ax = axes_or_new(ax, (6.4, 5.2))
-    deviation = np.sqrt(model._preparation.variance)[:, None]
+    if not np.array_equal(model._preparation.mean, model._preparation.fill):
+        caption(ax, "The model is not centred, so these are cosines, not correlations.")
     ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, linewidth=1))
-    draw_arrows(ax, model, model._loadings()[:, pair] / np.where(deviation > 0, deviation, 1), top, Names(ax), BLUE)
+    draw_arrows(ax, model, np.nan_to_num(correlations(model)[:, pair]), top, Names(ax), BLUE)
     as_plane(ax, model, pair)
     ticks = [-1, -0.5, 0, 0.5, 1]
     ax.set(adjustable="box", xlim=(-1.5, 1.5), ylim=(-1.15, 1.15), xticks=ticks, yticks=ticks)
@@ -101,7 +103,7 @@ def _draw_bars(ax: Axes, model: Model, values: Floats, top: int) -> list[Any]:
     shown = _leading(ax, (np.abs(values) / np.maximum(np.abs(values).max(axis=0), 1e-300)).max(axis=1), top)
     shown = shown[np.argsort(-values[shown, 0], kind="stable")]
     height, rows = 0.8 / values.shape[1], np.arange(len(shown))
-    ax.set_yticks(rows, [short(model._layout.variable_name(int(j))) for j in shown], fontsize=9, **PLAIN)
+    ax.set_yticks(rows, shortened(model._layout.variable_name(int(j)) for j in shown), fontsize=9, **PLAIN)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="y", color="#EEEEEE")

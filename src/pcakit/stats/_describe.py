@@ -15,12 +15,17 @@ from pcakit._types import Floats
 from pcakit.stats._common import by_component, check_model, ratio, row_weights
 
 
+def correlations(model: Model) -> Floats:
+    """Of each variable with each component, or cosines if the model is not centred. NaN for a constant variable."""
+    return ratio(model._loadings(), np.sqrt(model._preparation.variance)[:, None])
+
+
 def variables(model: Model) -> pd.DataFrame:
     """A row for each variable, and under each of four headings a column for each component.
 
     `loadings` are components × √variance. `correlations` are between the variable and the scores, and `cos2`
     their squares: how much of the variable a component shows. `contributions` are percentages of a component.
-    See Lebart, Morineau and Warwick (1984).
+    Without centring, `correlations` are cosines about the origin. See Lebart, Morineau and Warwick (1984).
 
     Examples
     --------
@@ -31,12 +36,11 @@ def variables(model: Model) -> pd.DataFrame:
     V2  20.0  80.0
     """
     check_model(model)
-    loadings = model._loadings()
-    correlations = ratio(loadings, np.sqrt(model._preparation.variance)[:, None])
+    cosines = correlations(model)
     tables = {
-        "loadings": loadings,
-        "correlations": correlations,
-        "cos2": correlations**2,
+        "loadings": model._loadings(),
+        "correlations": cosines,
+        "cos2": cosines**2,
         "contributions": 100 * model.components.T**2,
     }
     return pd.concat({name: by_component(values, model.feature_names) for name, values in tables.items()}, axis=1)
