@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv/peers
 
-.PHONY: demo test lint bench bench-files simulate sanitize check-install
+.PHONY: demo test lint bench bench-files bench-domains simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(PEERS): $(INSTALLED) benchmarks/requirements.txt
+	$(BIN)/python -m pip install --quiet --requirement benchmarks/requirements.txt
 	touch $@
 
 demo: $(INSTALLED)
@@ -28,6 +33,9 @@ bench: $(INSTALLED)
 # make bench-files ARGS="--folder /somewhere/roomy"
 bench-files: $(INSTALLED)
 	$(BIN)/python -m benchmarks.files $(ARGS)
+
+bench-domains: $(PEERS)
+	$(BIN)/python -m benchmarks.domains $(ARGS)
 
 simulate: $(INSTALLED)
 	$(BIN)/python -m benchmarks.simulations $(ARGS)

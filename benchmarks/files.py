@@ -18,9 +18,8 @@ import pyarrow.parquet as pq
 from sklearn.decomposition import PCA, IncrementalPCA
 
 import pcakit
-from benchmarks.measure import interleaved, residual
+from benchmarks.measure import interleaved, require_kernels, residual
 from benchmarks.workloads import dense
-from pcakit import _kernels
 
 K, COLUMNS, BATCH = 10, 100, 20_000
 COMMAND = str(Path(sys.executable).with_name("pcakit"))
@@ -123,8 +122,7 @@ def main() -> None:
     parser.add_argument("--folder", help="where to write the files, which take 6 GB")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    if _kernels.name == "numpy":
-        raise SystemExit("The compiled kernels did not load. Install with GCC or Clang present.")
+    require_kernels()
     block = dense(530_000, COLUMNS, "f8").round(6)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         if "peers" in arguments.parts:

@@ -10,6 +10,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from pcakit import _kernels
+
+
+def require_kernels() -> None:
+    if _kernels.name == "numpy":
+        raise SystemExit("The compiled kernels did not load. Install with GCC or Clang present.")
+
 
 def interleaved(contenders: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
     """Median seconds. The contenders take turns, so that a noisy spell slows them alike."""

@@ -9,7 +9,7 @@ import sklearn
 from sklearn.decomposition import PCA
 
 import pcakit
-from benchmarks.measure import interleaved, residual, with_peak_memory
+from benchmarks.measure import interleaved, require_kernels, residual, with_peak_memory
 from benchmarks.workloads import WORKLOADS, pixels
 from pcakit import _kernels
 from pcakit._threads import default_threads
@@ -65,8 +65,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - {*WORKLOADS, "huge"}:
         parser.error(f"unknown workloads: {sorted(unknown)}")
-    if _kernels.name == "numpy":
-        raise SystemExit("The compiled kernels did not load. Install with GCC or Clang present.")
+    require_kernels()
     print(f"{_kernels.name} kernels, {default_threads()} threads, scikit-learn {sklearn.__version__}\n\n{HEADER}")
     for name in arguments.workloads:
         print(f"\n{beyond_32_bits()}" if name == "huge" else compare(name, arguments.repeats), flush=True)

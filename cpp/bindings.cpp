@@ -9,6 +9,7 @@
 
 #include "dense.hpp"
 #include "gram.hpp"
+#include "packed.hpp"
 #include "sparse.hpp"
 
 namespace nb = nanobind;
@@ -147,6 +148,48 @@ void bind_places(nb::module_& module) {
         exact("places"), exact("starts"), nb::arg("length"));
 }
 
+void bind_packed(nb::module_& module) {
+    using Bytes = Array2<const std::uint8_t>;
+    static const auto packed = [](const Bytes& bytes, const Starts& rows, Index length) {
+        require(length > 0 && Index(bytes.shape(1)) == (length + 3) / 4, "a row of bytes must hold one line");
+        const auto inside = [&](std::int64_t row) { return 0 <= row && row < Index(bytes.shape(0)); };
+        require(std::all_of(rows.data(), rows.data() + rows.size(), inside), "a row is out of range");
+        return Packed{bytes.data(), rows.data(), Index(rows.size()), length};
+    };
+    module.def(
+        "packed_counts",
+        [](Bytes bytes, Starts rows, Index length, Array2<std::int64_t> counts) {
+            const auto m = packed(bytes, rows, length);
+            nb::gil_scoped_release unlocked;
+            packed_counts(m, checked(counts, 4 * m.lines));
+        },
+        exact("packed"), exact("rows"), nb::arg("length"), exact("counts"));
+    module.def(
+        "packed_unpack",
+        [](Bytes bytes, Starts rows, Index length, Array2<const double> levels, Index first, Index step,
+           Array2<float> out) {
+            const auto m = packed(bytes, rows, length);
+            const Index count = out.shape(1);
+            require(first >= 0 && step > 0 && (!count || first + (count - 1) * step < length), "a place is out of range");
+            nb::gil_scoped_release unlocked;
+            packed_unpack(m, checked(levels, 4 * m.lines), first, step, count, checked(out, m.lines * count));
+        },
+        exact("packed"), exact("rows"), nb::arg("length"), exact("levels"), nb::arg("first"), nb::arg("step"),
+        exact("out"));
+    module.def(
+        "packed_multiply",
+        [](Bytes bytes, Starts rows, Index length, Array2<const double> levels, bool has_gaps, bool single,
+           Array2<const double> vectors, Array2<double> scores, Doubles scale, Array2<double> out) {
+            const auto m = packed(bytes, rows, length);
+            const auto p = product(m.lines, length, vectors, scores, scale, out);
+            const double* level = checked(levels, 4 * m.lines);
+            nb::gil_scoped_release unlocked;
+            single ? packed_multiply<float>(m, level, has_gaps, p) : packed_multiply<double>(m, level, has_gaps, p);
+        },
+        exact("packed"), exact("rows"), nb::arg("length"), exact("levels"), exact("has_gaps"), exact("single"),
+        exact("vectors").none(), exact("scores"), exact("scale"), exact("out").none());
+}
+
 /// The wider builds that this processor can run, widest first.
 nb::list wider_instruction_sets() {
     nb::list names;
@@ -170,5 +213,6 @@ PCAKIT_DEFINE_MODULE(PCAKIT_MODULE, module) {
     bind_dense<double>(module);
     bind_places<std::int32_t>(module);
     bind_places<std::int64_t>(module);
+    bind_packed(module);
     module.def("wider_instruction_sets", wider_instruction_sets);
 }

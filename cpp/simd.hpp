@@ -65,7 +65,7 @@ template <class T>
 class Buffer {
   public:
     explicit Buffer(Index size) : data_(static_cast<T*>(::operator new(size * sizeof(T), alignment))) {
-        std::fill_n(data_, size, T(0));
+        std::fill_n(data_, size, T{});
     }
     ~Buffer() { ::operator delete(data_, alignment); }
     Buffer(const Buffer&) = delete;

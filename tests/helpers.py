@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
@@ -14,6 +15,8 @@ from pcakit._cli.app import app
 
 SOLVERS = ["covariance", "gram", "krylov", "svd"]
 REFERENCE = Path(__file__).parent / "reference"
+REAL = Path(__file__).parents[2] / "shared" / "real"
+needs_real_data = pytest.mark.skipif(not REAL.is_dir(), reason="the real data, which are not ours to share, are absent")
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
 HOSTILE = ["<script>alert(1)</script>", "</script>", "$x$", 'it\'s "so"', "_hidden", "<img src=x> &amp;"]
 
@@ -88,7 +91,8 @@ def prepared(
     if isinstance(scale, np.ndarray):
         divisor = scale
     else:
-        divisor = {False: 1.0, True: deviation, "pareto": np.sqrt(deviation)}[scale]
+        binomial = np.sqrt(np.abs(mean * (1 - mean / 2)))
+        divisor = {False: 1.0, True: deviation, "pareto": np.sqrt(deviation), "binomial": binomial}[scale]
     z = (z if center else z + mean) / np.where(divisor > 0, divisor, 1)
     return z.astype(float), (z * np.sqrt(w / (w.sum() - ddof))[:, None]).astype(float)
 
@@ -120,6 +124,14 @@ def assert_promises(model, x, **options):
 
 def command(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def assert_matches_r(model, scores, answers, tol):
+    k = model.n_components
+    assert_allclose(model.explained_variance, answers["eigenvalues"][:k], rtol=tol)
+    assert model.total_variance == pytest.approx(answers["total_variance"], rel=1e-9)
+    expected = np.array(answers["scores"])[:, :k]
+    assert_allclose(aligned(scores, expected), expected, atol=100 * tol * np.abs(expected).max())
 
 
 def aligned(columns, reference):

@@ -37,6 +37,28 @@ def products(rng, lines, length):
         yield from [(vectors, scores, scale, out), (vectors, scores, scale, None), (None, scores, scale, out)]
 
 
+@each_build
+@pytest.mark.parametrize("shape", [(1, 1), (3, 17), (33, 256), (70, 289), (4200, 6), (5, 8300), (2, 17000)], ids=str)
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_packed(kernels, shape, has_gaps):
+    rng, (lines, length) = np.random.default_rng(0), shape
+    codes = rng.choice([0, 2, 3, 1][: 3 + has_gaps], (lines + 2, -(-length // 4) * 4))
+    codes[0], codes[:, length:] = 3, 1  # the most that a count can gain, and padding that must be ignored
+    packed = (codes.reshape(lines + 2, -1, 4) @ 4 ** np.arange(4)).astype(np.uint8)
+    rows = np.r_[0, rng.permutation(lines + 2)[1:lines]]
+    levels = np.array([2, 0, 1, 0]) * rng.normal(size=(lines, 1)) + rng.normal(size=(lines, 1))
+    levels[:, 1] = rng.normal(size=lines)
+    for implementation in (kernels, twins):
+        found, out = np.empty((lines, 4), np.int64), np.empty((lines, len(range(length // 2, length, 3))), "f4")
+        implementation.packed_counts(packed, rows, length, found)
+        assert found.tolist() == [np.bincount(line, minlength=4).tolist() for line in codes[rows, :length]]
+        implementation.packed_unpack(packed, rows, length, levels, length // 2, 3, out)
+        assert_allclose(out, np.take_along_axis(levels, codes[rows, length // 2 : length : 3], 1), rtol=1e-7)
+    for single in (False, True):
+        for product in products(rng, lines, length):
+            assert_twins(kernels, "packed_multiply", (packed, rows, length, levels, has_gaps, single, *product), single)
+
+
 def test_compiled_kernels_loaded():
     assert _kernels.name != "numpy", "the C++ kernels did not build or load"
     assert "baseline" in COMPILED

@@ -67,6 +67,15 @@ def test_false_alarms_on_wide_data_are_within_a_factor_of_two(signal, k, options
     assert ((rates > 0.025) & (rates < 0.1)).all(), rates
 
 
+def test_training_rows_are_not_flagged_for_components_of_noise():
+    x = np.random.default_rng(0).standard_normal((100, 1000))
+    model = pcakit.fit(x, 3)
+    with pytest.warns(pcakit.DataWarning, match="training=True"):
+        stats.outliers(model, x)
+    table = stats.outliers(model, x, training=True)
+    assert 1 <= (table.t2 > table.t2_limit).sum() <= 10
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_the_discarded_spectrum(solver):
     values = np.r_[100, 60, 30, 10 / np.arange(1, 800) ** 0.7]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from pcakit import plot, stats
+    from pcakit._annotate import annotate
     from pcakit._errors import AccuracyWarning, DataWarning, InputError
     from pcakit._estimator import PCA
     from pcakit._explain import explain
@@ -27,6 +28,7 @@ __all__ = [
     "DataWarning",
     "InputError",
     "Model",
+    "annotate",
     "explain",
     "fit",
     "from_covariance",
@@ -44,6 +46,7 @@ _HOMES = {
     "DataWarning": "_errors",
     "InputError": "_errors",
     "Model": "_model",
+    "annotate": "_annotate",
     "explain": "_explain",
     "fit": "_fit",
     "from_covariance": "_fit",

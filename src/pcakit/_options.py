@@ -144,6 +144,8 @@ class Options:
     keep: Positions | None = None
     #: `scale` as it was given, if its entries have names.
     named_scale: Any = None
+    #: If not, genotypes get their own.
+    scale_given: bool | None = None
 
     @classmethod
     def for_data(cls, data: Any, given: Mapping[str, Any]) -> "Options":
@@ -162,6 +164,7 @@ class Options:
     def __post_init__(self) -> None:
         self.n_components = count_or_share(self.n_components)
         self.named_scale = self.scale if hasattr(self.scale, "reindex") else self.named_scale
+        self.scale_given = self.scale is not None if self.scale_given is None else self.scale_given
         self.scale = _scale(self.scale)
         self.center, self.log1p = flag("center", self.center), flag("log1p", self.log1p)
         if self.weights is not None and not isinstance(self.weights, str):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -46,8 +46,7 @@ class Spread(NamedTuple):
 class Block(ABC):
     """A matrix M of *lines*: whole rows of the data if `axis` is ROWS, else whole columns.
 
-    A position along a line is a *place*. `values` holds the stored cells as float32 or float64, and is
-    often a view of the user's data: never write to it.
+    A position along a line is a *place*. `values` is often a view of the user's data: never write to it.
     """
 
     values: Array
@@ -85,26 +84,16 @@ class Block(ABC):
         for first in range(0, self.shape[0], step):
             yield slice(first, first + step), self.toarray(slice(first, first + step))
 
-    def cells(self, mask: Array) -> tuple[Positions, Positions]:
-        """The rows and columns, in the whole data, of the stored cells that `mask` picks."""
-
-        def positions(axis: Axis) -> Positions:
-            own = self.span(axis).start + np.arange(self.count(axis)) * (self.stride if axis == self.axis else 1)
-            return np.asarray(np.broadcast_to(self.expand(own, axis), mask.shape)[mask])
-
-        return positions(ROWS), positions(COLUMNS)
+    @abstractmethod
+    def cellwise(self) -> Iterator["CellBlock"]:
+        """The same lines, in blocks whose cells can be read and changed one by one."""
 
     @abstractmethod
-    def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
-        """‖line · factor − offset‖² for each line."""
+    def filled(self, fill: Floats) -> Self:
+        """With a number for each of its columns in the gaps."""
 
     @abstractmethod
-    def expand(self, vector: Array, axis: Axis) -> Array:
-        """One number for each row or column of the block, lined up with `values`."""
-
-    @abstractmethod
-    def totals(self, cells: Array, axis: Axis) -> Floats:
-        """The sum for each row or column of `cells`, which is shaped like `values`."""
+    def gaps_by_row(self) -> Floats: ...
 
     @abstractmethod
     def take_columns(self, columns: Positions) -> Self:
@@ -137,3 +126,39 @@ class Block(ABC):
 
         Returns Yᵀ coefficients and the diagonal of YᵀY, both summed in float64.
         """
+
+
+@dataclass(frozen=True)
+class CellBlock(Block):
+    """A block whose `values` are its stored cells, as float32 or float64."""
+
+    def cellwise(self) -> Iterator["CellBlock"]:
+        yield self
+
+    def filled(self, fill: Floats) -> Self:
+        gap = np.isnan(self.values)
+        return replace(self, values=np.where(gap, self.expand(fill, COLUMNS), self.values)) if gap.any() else self
+
+    def gaps_by_row(self) -> Floats:
+        return self.totals(np.isnan(self.values), ROWS)
+
+    def cells(self, mask: Array) -> tuple[Positions, Positions]:
+        """The rows and columns, in the whole data, of the stored cells that `mask` picks."""
+
+        def positions(axis: Axis) -> Positions:
+            own = self.span(axis).start + np.arange(self.count(axis)) * (self.stride if axis == self.axis else 1)
+            return np.asarray(np.broadcast_to(self.expand(own, axis), mask.shape)[mask])
+
+        return positions(ROWS), positions(COLUMNS)
+
+    @abstractmethod
+    def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
+        """‖line · factor − offset‖² for each line."""
+
+    @abstractmethod
+    def expand(self, vector: Array, axis: Axis) -> Array:
+        """One number for each row or column of the block, lined up with `values`."""
+
+    @abstractmethod
+    def totals(self, cells: Array, axis: Axis) -> Floats:
+        """The sum for each row or column of `cells`, which is shaped like `values`."""

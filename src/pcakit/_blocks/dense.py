@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._blocks.base import STRIP_CELLS, Block, Spread
+from pcakit._blocks.base import STRIP_CELLS, CellBlock, Spread
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 
 @dataclass(frozen=True)
-class DenseBlock(Block):
+class DenseBlock(CellBlock):
     shift: Floats | None = None  # of each column, not yet subtracted from `values`
 
     @property

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._blocks.base import STRIP_CELLS, Block, Spread
+from pcakit._blocks.base import STRIP_CELLS, CellBlock, Spread
 from pcakit._blocks.dense import DenseBlock
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
@@ -17,7 +17,7 @@ DENSE_GRAM_FROM = 0.1
 
 
 @dataclass(frozen=True)
-class SparseBlock(Block):
+class SparseBlock(CellBlock):
     """Line i holds `values` and `places` from starts[i] to starts[i + 1], in any order, with no repeats."""
 
     places: Array

@@ -7,7 +7,7 @@ import typer
 
 import pcakit
 from pcakit._cli import flags
-from pcakit._cli.flags import OUTPUT, PREPARE, SOLVE, option
+from pcakit._cli.flags import OUTPUT, PREPARE, READ, SOLVE, option
 
 app = typer.Typer(
     add_completion=False,
@@ -59,6 +59,7 @@ def fit(
     plot: Annotated[str | None, option(OUTPUT, "An overview: .png, .svg or .pdf.", metavar="FILE")] = None,
     report: Annotated[str | None, option(OUTPUT, "One HTML page with the findings.", metavar="FILE")] = None,
     color: Annotated[str | None, option(OUTPUT, "What colours the rows in those two.", metavar="COLUMN")] = None,
+    plink_out: Annotated[str | None, option(OUTPUT, "As plink2 --pca writes them.", metavar="PREFIX")] = None,
     outliers: flags.Outliers = None,
     alpha: flags.Alpha = 0.05,
     rotate: Annotated[
@@ -85,6 +86,10 @@ def fit(
     na: flags.Na = None,
     sheet: flags.Sheet = None,
     cell_range: flags.CellRange = None,
+    layer: flags.Layer = None,
+    maf: Annotated[float | None, option(READ, "Leave out rarer variants.", metavar="FREQUENCY")] = None,
+    extract: Annotated[str | None, option(READ, "Keep only the variants that it lists.", metavar="FILE")] = None,
+    resize: flags.Resize = None,
     solver: Annotated[str, option(SOLVE, "auto, covariance, gram, krylov or svd.", metavar="NAME")] = "auto",
     tol: Annotated[float | None, option(SOLVE, "Accuracy (default 1e-6; 1e-4 for float32).", metavar="TOL")] = None,
     max_passes: Annotated[int | None, option(SOLVE, "Read the data at most this often.", metavar="N")] = None,
@@ -117,6 +122,8 @@ def transform(
     na: flags.Na = None,
     sheet: flags.Sheet = None,
     cell_range: flags.CellRange = None,
+    layer: flags.Layer = None,
+    resize: flags.Resize = None,
     memory: flags.Memory = None,
     progress: flags.Progress = None,
 ) -> None:
@@ -131,7 +138,7 @@ def reconstruct(
     out: Annotated[str, flags.OUT],
     whiten: Annotated[bool, option(None, "The scores were whitened.", "--whiten")] = False,
 ) -> None:
-    """Turn scores back into a table in the original units."""
+    """Turn scores back into a table in the original units, or into images if -o names a folder."""
     _run("apply:reconstruct", locals())
 
 

@@ -1,5 +1,6 @@
 """`pcakit transform` and `pcakit reconstruct`: rows through a saved model."""
 
+import os
 import re
 import sys
 from typing import Any
@@ -35,7 +36,7 @@ def transform(
     fitted = load(model) if wanted is None else load(model).truncate(wanted)
     with Outputs([model, *inputs(files, reading)]) as outputs:
         output, outliers_output = (path and table_output(outputs, path) for path in (out, outliers))
-        table, lines = scan(files, **reading), []
+        table, lines = fitted._layout.adapted(scan(files, **reading)), []
         if output:
             output.check_room(table)
             runs = fitted._scores(table, whiten, with_labels=True, memory=budget)
@@ -44,18 +45,25 @@ def transform(
                 table, fitted, write_rows(output, runs, names, table.n_rows, wants_progress(progress, table))
             )
         if outliers_output:
-            lines += write_outliers(outliers_output, fitted, table, alpha, budget)
+            lines += write_outliers(outliers_output, fitted, table, alpha, budget, False)
     _report(table, lines, "-" in (out, outliers))
 
 
 def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whiten: bool) -> None:
     fitted = load(model)
     with Outputs([model, *expand([scores])]) as outputs:
-        output, table = table_output(outputs, out), scan(scores)
+        as_images = "image_shape" in fitted._layout.traits and out != "-" and not os.path.splitext(out)[1]
+        output, table = None if as_images else table_output(outputs, out), scan(scores)
         present = sum(bool(re.fullmatch(r"PC\d+", name)) for name in table.names or ()) or len(table.numeric())
         fitted = fitted.truncate(max(1, present))
         runs = fitted._rebuilt(table, whiten, with_labels=True)
-        n_rows = write_rows(output, runs, list(fitted.feature_names), table.n_rows, wants_progress(None, table))
+        if as_images:
+            from pcakit._formats.images import write_images
+
+            images = (run._replace(numbers=fitted._layout.as_images(run.numbers)) for run in runs)
+            n_rows = write_images(out, images, fitted._layout.traits["image_bits"])
+        else:
+            n_rows = write_rows(output, runs, list(fitted.feature_names), table.n_rows, wants_progress(None, table))
     _report(table, _summary(table, fitted, n_rows), out == "-")
 
 

@@ -62,6 +62,8 @@ def heading(table: Table, n_rows: int) -> str:
 def _row_names(table: Table) -> str | None:
     if table.id_column is not None:
         return table.name(table.id_column)
+    if table.kind != "table":
+        return {"genotypes": "IID", "cells": "the cells' names", "images": "the files' paths"}[table.kind]
     return "the file's header" if "transposed" in table.description and table.labelled else None
 
 

@@ -21,6 +21,7 @@ from pcakit._cli.jobs import (
 from pcakit._errors import AccuracyWarning, DataWarning, InputError, counted
 from pcakit._fit import fit_table
 from pcakit._fit.refit import Refitter
+from pcakit._formats import plink
 from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._formats.scan import scan
 from pcakit._model import Model
@@ -51,6 +52,7 @@ def fit(
     plot: str | None,
     report: str | None,
     color: str | None,
+    plink_out: str | None,
     outliers: str | None,
     alpha: float,
     rotate: str | None,
@@ -63,7 +65,7 @@ def fit(
         probability("alpha", alpha)
         if rotate is not None and choice("--rotate", rotate, ("varimax", "promax")) and k is None:
             raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
-        if {"-", ""} & {scores, loadings, model, outliers, plot, report}:
+        if {"-", ""} & {scores, loadings, model, outliers, plot, report, plink_out}:
             raise InputError("Each output of fit needs a file's name. Its summary goes to standard output.")
         if color is not None and not (plot or report):
             raise InputError("--color is for a figure. Add --plot FILE or --report FILE.")
@@ -76,6 +78,7 @@ def fit(
         model_file = model and outputs.claim(model)
         pictures = _pictures(outputs, plot, report)
         table = scan(files, **reading)
+        write_for_plink = _plink_output(outputs, plink_out, table, options)
         if color is not None:
             ColumnFinder(table).one(color, "color")
         if scores_output:
@@ -91,12 +94,13 @@ def fit(
             write_rows(scores_output, runs, names, n_rows, options.progress)
         if loadings_output:
             loadings_output.write([_loadings(fitted, rotation)], names)
-        flagged = write_outliers(outliers_output, fitted, table, alpha, options.memory) if outliers_output else []
+        flagged = write_outliers(outliers_output, fitted, table, alpha, options.memory, True) if outliers_output else []
         if model and model_file:
             with writing(model):
                 fitted._write(model_file)
-        said = pictures(fitted, table, color, alpha, options.memory)
-        said += ["The figures show the components before rotation."] * bool(rotation and (plot or report))
+        write_for_plink(fitted)
+        said = ["The figures show the components before rotation."] * bool(rotation and (plot or report))
+        said += pictures(fitted, table, color, alpha, options.memory, said)
     if as_json:
         print(json.dumps(display.as_json(fitted, table, rotation)))
     else:
@@ -104,6 +108,31 @@ def fit(
         display.show([*lines, *flagged, *[display.compression(fitted, n_rows)] * bool(scores)])
     for note in [*fitted.notes, *said]:
         display.say("note", note)
+
+
+def _plink_output(outputs: Outputs, prefix: str | None, table: Table, options: Options) -> Callable[[Model], None]:
+    """Claims the files now, and returns the function that writes them."""
+    if prefix is None:
+        return lambda _: None
+    if table.kind != "genotypes":
+        raise InputError("--plink-out needs a PLINK .bed file as the input. For other data, use --scores.")
+    plain = options.center and options.weights is None and options.missing in (None, "mean", "error")
+    if not plain or options.normalize or options.log1p or (options.scale_given and options.scale != "binomial"):
+        raise InputError(
+            "--plink-out follows plink2's scaling and filling. Leave those at their defaults, or use --scores."
+        )
+    eigenvec, eigenval = (outputs.claim(prefix + ending) for ending in (".eigenvec", ".eigenval"))
+
+    def write(model: Model) -> None:
+        # PLINK decomposes Z Zᵀ over the number of variants, monomorphic ones included, and gives unit vectors.
+        divisor = model._preparation.weight - model._preparation.ddof
+        (run,) = model._scores(table, True, with_labels=True, memory=options.memory)
+        families = next(label for label in run.labels if label.name.startswith("FID"))
+        with writing(prefix):
+            plink.write_eigenvec(eigenvec, families.to_list(), run.row_names.to_list(), run.numbers / divisor**0.5)
+            plink.write_eigenval(eigenval, model.explained_variance * divisor / len(model.mean))
+
+    return write
 
 
 def _pictures(outputs: Outputs, plot: str | None, report: str | None) -> Callable[..., list[str]]:
@@ -116,11 +145,11 @@ def _pictures(outputs: Outputs, plot: str | None, report: str | None) -> Callabl
     kind = figures.figure_format(plot) if plot else ""
     plot_file, report_file = (path and outputs.claim(path) for path in (plot, report))
 
-    def write(model: Model, table: Table, color: str | None, alpha: float, memory: float) -> list[str]:
+    def write(model: Model, table: Table, color: str | None, alpha: float, memory: float, said: list[str]) -> list[str]:
         study = Study.of(model, table, color, alpha if report else None, memory)
         with writing(str(report)):
             if report_file:
-                report_file.write(page.as_page(study, display.for_terminal))
+                report_file.write(page.as_page(study, display.for_terminal, said))
         with writing(str(plot)):
             return figures.write_overview(study, plot_file, kind) if plot_file else []
 

@@ -18,7 +18,9 @@ def option(panel: str | None, text: str, *names: str, metavar: str = " ") -> Any
 
 Files = Annotated[
     list[str],
-    typer.Argument(metavar="FILE...", help="Text, Excel, Parquet, Arrow, .npy, .npz or .mtx; - for standard input."),
+    typer.Argument(
+        metavar="FILE...", help="Text, Excel, Parquet, Arrow, NumPy, .mtx, .bed, .h5ad, .h5, a folder, or -."
+    ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pcakit fit --model.")]
 Count = Annotated[
@@ -47,6 +49,8 @@ SkipRows = Annotated[int | None, option(READ, "Lines above the table.", metavar=
 Na = Annotated[list[str] | None, option(READ, "Another way to write a gap. Repeatable.", metavar="TEXT")]
 Sheet = Annotated[str | None, option(READ, "A sheet's name, or its number from 1.", metavar="NAME")]
 CellRange = Annotated[str | None, option(READ, "A part of the sheet, such as B3:F40.", metavar="RANGE")]
+Layer = Annotated[str | None, option(READ, "A layer of an .h5ad, in place of X.", metavar="NAME")]
+Resize = Annotated[str | None, option(READ, "Stretch images to this size, such as 92x112.", metavar="WxH")]
 
 READING = (
     "transpose",
@@ -60,4 +64,8 @@ READING = (
     "na",
     "sheet",
     "cell_range",
+    "layer",
+    "maf",
+    "extract",
+    "resize",
 )

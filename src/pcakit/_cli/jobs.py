@@ -13,6 +13,7 @@ from pcakit._cli import display
 from pcakit._cli.flags import READING
 from pcakit._errors import InputError, counted
 from pcakit._formats.output import Outputs, Rows
+from pcakit._formats.plink import companions
 from pcakit._formats.scan import expand, reading_options
 from pcakit._model import Model
 from pcakit._options import K_METHODS, count_or_share
@@ -65,7 +66,11 @@ def split_names(given: Any, table: Table) -> list[str] | None:
 
 
 def inputs(files: list[str], reading: dict[str, Any]) -> list[str]:
-    return expand(files) + (expand([reading["labels"]]) if reading.get("labels") else [])
+    paths = expand(files)
+    paths += [own for path in paths if path.lower().endswith(".bed") for own in companions(path)]
+    return paths + [
+        path for option in ("labels", "extract") if reading.get(option) for path in expand([reading[option]])
+    ]
 
 
 def table_output(outputs: Outputs, path: str) -> Any:
@@ -95,11 +100,11 @@ def wants_progress(asked: bool | None, table: Table) -> bool:
     return sys.stderr.isatty() and table.n_rows * table.n_columns > 2e6 if asked is None else asked
 
 
-def write_outliers(output: Any, model: Model, table: Table, alpha: float, memory: float) -> list[str]:
+def write_outliers(output: Any, model: Model, table: Table, alpha: float, memory: float, training: bool) -> list[str]:
     """Returns what to print."""
     from pcakit.stats._outliers import NUMBERS, Screen
 
-    screen, flagged = Screen(model, alpha), []
+    screen, flagged = Screen(model, alpha, training), []
     for note in screen.notes:
         display.say("note", note)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pcakit._blocks import CellBlock
 from pcakit._operator import Reader, Standardisation
 from pcakit._sources.base import SliceableSource
 from pcakit._types import ROWS, Floats
@@ -30,6 +31,7 @@ def row_squares(
 
     def measure(_: None, first: int) -> None:
         raw = source.load(ROWS, slice(first, min(first + span, source.n_rows), stride))
+        assert isinstance(raw, CellBlock)  # as rows always are
         block = reader.clean(replace(raw, stride=stride)).shifted(shift)
         scores = np.tile(-(components @ rest), (block.shape[0], 1))
         block.multiply(directions, scores, np.ones(len(scores)), None, single)

@@ -1,5 +1,7 @@
 """`fit`: the public function."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -41,14 +43,15 @@ def fit(
 
     Parameters
     ----------
-    data : array, sparse matrix, frame, path or result of `scan`, of shape (n_rows, n_columns)
+    data : array, sparse matrix, frame, AnnData, path or result of `scan`, of shape (n_rows, n_columns)
         Rows are observations. Columns of text, categories and dates are labels, not variables.
     n_components : int or float, optional
         A count, or a share of the variance in (0, 1) to keep at least. The default is
         min(n_rows − 1, n_variables, 50).
     scale : bool, "pareto", "binomial" or vector, optional
         Divide each variable by its standard deviation (True), by the root of that ("pareto"), by
-        √(2p(1 − p)) with p half its mean ("binomial"), or by your own numbers. The default is no scaling.
+        √(2p(1 − p)) with p half its mean ("binomial"), or by your own numbers. The default is no scaling,
+        or "binomial" for a PLINK file.
     center : bool
         Subtract each variable's mean.
     columns, exclude : name, range or position, or several, optional
@@ -69,8 +72,8 @@ def fit(
     solver : "auto", "covariance", "gram", "krylov" or "svd"
         "auto" picks by estimated cost. Any solver hands over to a safer one if it cannot reach `tol`.
     tol : float, optional
-        The bound on residuals and on the variances' relative errors: by default 1e-4 for float32 and
-        float16 data, and 1e-6 otherwise.
+        The bound on residuals and on the variances' relative errors: by default 1e-4 for float32, float16
+        and genotype data, and 1e-6 otherwise.
     max_passes : int, optional
         Stop iterating, and warn, rather than read the data more often than this. The default is 2000.
         A solver's unavoidable passes, at most 4 or 5, are made regardless.
@@ -111,3 +114,10 @@ def fit(
     """
     options = Options.for_data(data, {name: value for name, value in locals().items() if name != "data"})
     return fit_table(open_table(data), options)
+
+
+def options_of_fit(data: Any, given: Mapping[str, Any]) -> Options:
+    """For a function that passes its keywords on."""
+    if unknown := set(given) - set(list(inspect.signature(fit).parameters)[2:]):
+        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here.")
+    return Options.for_data(data, given)

@@ -24,8 +24,12 @@ def _names(columns: Positions, name: Namer) -> str:
     return listed(shown) + (f" and {len(columns) - 5:,} more" if len(columns) > 5 else "")
 
 
-def on_filling(gaps: Floats, name: Namer) -> str:
+def on_filling(gaps: Floats, name: Namer, kind: str) -> str:
     columns = np.flatnonzero(gaps)
+    if kind == "genotypes":
+        return (
+            f"Filled {counted(int(gaps.sum()), 'missing call')} with the mean, in {counted(len(columns), 'variant')}."
+        )
     return (
         f"Filled {counted(int(gaps.sum()), 'missing value')} with the column's mean, in {_names(columns, name)}. "
         "Filling shrinks those variances; missing='drop' leaves the rows out instead."
@@ -49,10 +53,14 @@ def on_rows(found: Survey, n_empty: int, options: Options) -> list[str]:
     return notes
 
 
-def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer) -> list[str]:
+def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer, kind: str) -> list[str]:
     notes = []
     constant = np.flatnonzero(deviation == 0)
-    if len(constant):
+    if len(constant) and kind == "genotypes":
+        notes.append(
+            f"Monomorphic, or otherwise the same in every sample, so left at 0: {counted(len(constant), 'variant')}."
+        )
+    elif len(constant):
         effect = "so its loadings are 0" if not variance[constant].any() else "and was not scaled"
         if not variance[constant].any() or scaled:
             notes.append(f"Constant, {effect}: {_names(constant, name)}.")
@@ -137,7 +145,7 @@ def on_row_totals(reader: Reader, first_direction: Floats, fill: Floats) -> list
     source = reader.source
     if reader.cleaning.normalize or source.n_columns < 10 or source.n_rows < 5 or fill.min() < 0:
         return []
-    raw = source.sample(int(np.clip(3e5 / max(1, source.cells / source.n_rows), 8, 500)))
+    (raw,) = source.sample(int(np.clip(3e5 / max(1, source.cells / source.n_rows), 8, 500))).cellwise()
     values = np.nan_to_num(raw.values)
     if values.min(initial=0) < 0 or (values != np.rint(values)).any():
         return []

@@ -16,6 +16,9 @@ from pcakit._types import Floats, Positions
 
 
 def _open(table: Table, options: Options) -> tuple[Positions, Source, Options]:
+    if table.kind == "genotypes":
+        scale = options.scale if options.scale_given else "binomial"
+        options = replace(options, scale=scale, missing=options.missing or "mean")
     weights = options.weights
     weight_column = ColumnFinder(table).one(weights, "weights") if isinstance(weights, str) else None
     if weight_column is not None:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pcakit._blocks import DenseBlock
+from pcakit._blocks import DenseBlock, SparseBlock
 from pcakit._errors import InputError, counted, listed, warn
 from pcakit._fit import notes
 from pcakit._fit.calibration import row_squares
@@ -108,12 +108,12 @@ class Run:
 
         said = [*result.notes, *self._notes_on_table(standard.fill), *on_rows]
         if fill is not None and options.missing != "drop":
-            said.append(notes.on_filling(gaps, layout.variable_name))
+            said.append(notes.on_filling(gaps, layout.variable_name, self._table.kind))
             if options.missing is None:
                 warn(said[-1])
         scaled = options.scale is not False
-        said += notes.on_columns(standard.deviation, standard.variance, scaled, layout.variable_name)
-        if not self._is_factor:
+        said += notes.on_columns(standard.deviation, standard.variance, scaled, layout.variable_name, self._table.kind)
+        if not self._is_factor and self._table.kind in ("table", "cells"):
             said += notes.on_row_totals(reader, result.components[0] / standard.scale, standard.fill)
         said += notes.on_null_components(result.shares)
         said += notes.on_close_components(result.shares, result.tail.values, found.effective_rows)
@@ -169,7 +169,7 @@ class Run:
             n_columns,
             count,
             source.nbytes * n_columns / source.n_columns,
-            None if source.block_kind is DenseBlock else source.density,
+            source.density if source.block_kind is SparseBlock else None,
             source.axes,
             source.cells * self._reader.cost,
             self._single,
@@ -177,6 +177,7 @@ class Run:
             options.memory,
             options.max_passes or 1 << 30,
             source.on_disk,
+            self._reader.stays_packed,
         )
         return plan(problem, options.solver)
 
@@ -217,6 +218,7 @@ class Run:
             keep,
             self._options.weights if isinstance(self._options.weights, str) else None,
             table.na,
+            table.traits(columns),
         )
 
     def _preparation(self, found: Survey, standard: Standardisation) -> Preparation:
@@ -241,6 +243,8 @@ class Run:
 
     def _notes_on_table(self, mean: Floats) -> list[str]:
         table, said = self._table, list(self._table.notes)
+        if table.kind != "table":
+            return said
         numeric = table.numeric()
         if self._options.columns is None and len(numeric) < table.n_columns:
             others = np.setdiff1d(np.arange(table.n_columns), numeric)

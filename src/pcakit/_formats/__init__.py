@@ -11,8 +11,16 @@ def names_files(data: Any) -> bool:
     return len(paths) > 0 and all(isinstance(path, str | os.PathLike) for path in paths)
 
 
+def is_anndata(data: Any) -> bool:
+    return hasattr(type(data), "obs_names") and hasattr(type(data), "layers")
+
+
 def open_table(data: Any) -> Table:
     """A container, or one or more files, as a table."""
+    if is_anndata(data):
+        from pcakit._formats.single_cell import from_anndata
+
+        return from_anndata(data)
     if not names_files(data):
         return as_table(data)
     from pcakit._formats.scan import scan

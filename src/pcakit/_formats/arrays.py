@@ -133,13 +133,14 @@ def _is_matrix(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
         return member.filename.endswith(".npy") and len(_header(packed)[0]) == 2
 
 
-def read_matrix_market(path: Path, name: str) -> Table:
+def read_matrix_market(path: Path, name: str, transposed: bool = False) -> Table:
     from scipy.io import mminfo, mmread
 
     with _reading(name, "Matrix Market"):
         n_rows, _, entries, layout, *_ = mminfo(path)
         check_fits_in_memory(8 * entries if layout == "array" else 28 * entries + 4 * n_rows, f"Loading {name!r}")
         matrix = mmread(path, spmatrix=False)
+    matrix = matrix.T if transposed else matrix
     if layout != "array":
         return _sparse_table(matrix, "Matrix Market")
     table = ArrayTable(matrix)

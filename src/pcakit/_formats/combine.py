@@ -1,5 +1,6 @@
 """Tables made of other tables: several files as one, a file turned over, and a sample sheet joined on."""
 
+import copy
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -13,7 +14,7 @@ from pcakit._formats.arrays import StoredTable
 from pcakit._formats.grid import GridTable
 from pcakit._formats.writers import as_text
 from pcakit._sources import Source, Table
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, MemoryTable, Part, distinct, is_narrow
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, MemoryTable, Part, Traits, distinct, is_narrow
 from pcakit._sources.columns import ColumnFinder, nearest
 from pcakit._sources.disk import Spill
 from pcakit._sources.stream import Chunk, StreamTable
@@ -31,6 +32,11 @@ def _is_sparse(table: Table) -> bool:
 
 
 def stacked(tables: Sequence[Table], files: Sequence[str]) -> Table:
+    if any(table.kind != "table" for table in tables):
+        raise InputError(
+            "Single-cell files cannot be read as one table, with one another or with other files. "
+            "Join them first, as with anndata.concat."
+        )
     positions = [_matched(tables[0], table, files[0], file) for table, file in zip(tables, files, strict=True)]
     if not any(map(_is_sparse, tables)):
         _reconcile([(table, own) for table, own in zip(tables, positions, strict=True) if isinstance(table, GridTable)])
@@ -126,6 +132,8 @@ class StackedTable(StreamTable):
 
 def transposed(table: Table, file: str) -> Table:
     """Its rows become the variables, named by the row names, and its numeric columns the observations."""
+    if table.kind != "table":
+        raise InputError(f"{file!r} is always read with a row for each observation. Leave out transpose=True.")
     if isinstance(table, MemoryTable):
         turned: Table = type(table)(vars(table)["matrix" if _is_sparse(table) else "array"].T)  # type: ignore[call-arg]
         turned.description, turned.notes = f"{table.description}, transposed", table.notes
@@ -162,7 +170,7 @@ class LabelledTable(Table):
     labelled = True
 
     def __init__(self, table: Table, sheet: Table, sheet_file: str) -> None:
-        self._table, self._file = table, sheet_file
+        self._file = sheet_file
         self.n_rows, self.id_column, self.description = table.n_rows, table.id_column, table.description
         sheet.id_column = None
         frame = pl.concat(pl.DataFrame(part.labels) for part in sheet.parts(NO_COLUMNS, np.arange(sheet.n_columns)))
@@ -184,11 +192,23 @@ class LabelledTable(Table):
             raise InputError(f"{sheet_file!r} has more than one row for {listed(twice.to_list())}. Keep one for each.")
         self._sheet = frame.drop(keys.name)
         self._row_of = {key: row for row, key in enumerate(keys)}
-        own = [table.name(column) for column in range(table.n_columns)]
-        self.names, self._notes = distinct(own + self._sheet.columns)
-        self.n_columns = len(self.names)
+        self._notes = self._join(table)
         if absent:
             self._notes.append(f"{sheet_file!r} has no labels for {counted(len(absent), 'row')}: {listed(absent)}.")
+
+    def _join(self, table: Table) -> list[str]:
+        self._table, self.kind, self.absent, self.cautions = table, table.kind, table.absent, table.cautions
+        self.names, notes = distinct([*map(table.name, range(table.n_columns)), *self._sheet.columns])
+        self.n_columns = len(self.names)
+        return notes
+
+    def traits(self, columns: Positions) -> Traits:
+        return self._table.traits(columns)
+
+    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
+        table = copy.copy(self)
+        table._join(self._table.like(traits, names))
+        return table
 
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]

@@ -3,13 +3,14 @@
 import codecs
 import glob
 import os
+import re
 import shutil
 import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +28,29 @@ _FORMATS = {
     ".npy": (".npy",),
     ".npz": (".npz",),
     "Matrix Market": (".mtx", ".mtx.gz", ".mm"),
+    "HDF5": (".h5ad", ".h5", ".hdf5"),
 }
-_SIGNATURES = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\x93NUMPY": ".npy", b"%%MatrixMarket": "Matrix Market"}
+_SIGNATURES = {
+    b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"\x89HDF": "HDF5",
+    b"\x93NUMPY": ".npy",
+    b"%%MatrixMarket": "Matrix Market",
+}
 _CELL_OPTIONS = {"decimal", "header", "skip_rows", "na"}
 _OPTIONS_OF = {
     "text": _CELL_OPTIONS | {"sep", "encoding"},
     "spreadsheet": _CELL_OPTIONS | {"sheet", "cell_range"},
     ".npz": {"sheet"},
+    "HDF5": {"layer"},
+    "PLINK": {"maf", "extract"},
+    "images": {"resize"},
 }
+_REMEDIES = {
+    (".bim", ".fam"): "Name the .bed file alone, and the other two are read with it.",
+    (".vcf", ".vcf.gz", ".bcf", ".pgen", ".bgen", ".ped"): "Convert it first, with plink2 --make-bed.",
+}
+_IMAGES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
 
 
@@ -52,6 +68,10 @@ def scan(
     na: str | float | Iterable[str | float] | None = None,
     sheet: str | int | None = None,
     cell_range: str | None = None,
+    layer: str | None = None,
+    maf: float | None = None,
+    extract: PathLike | None = None,
+    resize: str | int | tuple[int, int] | None = None,
 ) -> Table:
     """Open a file for `fit` or `Model.transform`, which then stream it. `fit(path)` is `fit(scan(path))`.
 
@@ -61,8 +81,9 @@ def scan(
     Parameters
     ----------
     path_or_paths : path, glob pattern, "-" for standard input, or several
-        Text (also compressed), Excel, Parquet, Arrow, .npy, .npz or Matrix Market. Several files are one
-        table, matched by column name.
+        Text (also compressed), Excel, Parquet, Arrow, .npy, .npz or Matrix Market; a PLINK .bed; an .h5ad, or
+        Cell Ranger's folder or .h5; or a folder of images. Several files are one table, matched by column
+        name, but several .bed files are the chromosomes of one cohort.
     transpose : bool
         The file has a column for each observation, as a genes-by-samples table does.
     labels : path, optional
@@ -81,6 +102,14 @@ def scan(
         A spreadsheet's sheet, by name or by its number from 1; or the name of an array in an .npz file.
     cell_range : str, optional
         The part of a sheet to read, such as "B3:F40".
+    layer : str, optional
+        The layer of an .h5ad to read in place of X. A model remembers it.
+    maf : float, optional
+        Leave out the variants whose minor allele is rarer than this.
+    extract : path, optional
+        Keep only the variants whose ids this file lists.
+    resize : "WIDTHxHEIGHT", (width, height) or one number for both, optional
+        Stretch every image to this size.
 
     Examples
     --------
@@ -97,9 +126,14 @@ def scan(
         na=na,
         sheet=sheet,
         cell_range=cell_range,
+        layer=layer,
+        maf=maf,
+        extract=extract,
+        resize=resize,
     )
     files = expand([path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths))
-    opened = _open_all(files, given)
+    whole = _open_together(files, given)
+    opened = _open_all(files, given) if whole is None else {files[0]: whole}
     tables = list(opened.values())
     table = tables[0]
     if len(tables) > 1 or transpose or labels is not None:
@@ -114,8 +148,17 @@ def scan(
         sheet_file = expand([labels])[0]
         table = combine.LabelledTable(table, _open(sheet_file, {}, labels_only=True), sheet_file)
         files.append(sheet_file)
+    elif not transpose and re.search(r"matrix\.mtx(\.gz)?$", files[0]) and _has_barcodes(files[0]):
+        table.notes = [
+            *table.notes,
+            "Cell Ranger's matrix has a row for each gene. To analyse the cells, give its folder.",
+        ]
     table.files, table.na = files, given.get("na", ())
     return table
+
+
+def _has_barcodes(matrix: str) -> bool:
+    return any(Path(matrix).parent.glob("*barcodes.tsv*"))
 
 
 def reading_options(**options: Any) -> dict[str, Any]:
@@ -128,6 +171,10 @@ def reading_options(**options: Any) -> dict[str, Any]:
         given["na"] = tuple(
             str(gap).strip() for gap in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
         )
+    if "resize" in given:
+        given["resize"] = _size(given["resize"])
+    if isinstance(given.get("extract"), os.PathLike):
+        given["extract"] = os.fspath(given["extract"])
     rules: dict[str, tuple[Callable[[Any], bool], str]] = {
         "sep": (
             lambda sep: isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n',
@@ -137,11 +184,21 @@ def reading_options(**options: Any) -> dict[str, Any]:
         "encoding": (_is_encoding, "the name of a text encoding, such as 'utf-8' or 'cp1252'"),
         "header": (lambda header: isinstance(header, bool), "True or False"),
         "skip_rows": (lambda count: isinstance(count, Integral) and int(count) >= 0, "a whole number of at least 0"),
+        "layer": (lambda layer: isinstance(layer, str), "a layer's name"),
+        "maf": (lambda maf: isinstance(maf, Real) and 0 <= float(maf) <= 0.5, "a frequency from 0 to 0.5"),
+        "extract": (lambda path: isinstance(path, str), "the path of a file of variant ids"),
     }
     for name, (holds, allowed) in rules.items():
         if name in given and not holds(given[name]):
             raise InputError(f"{name} must be {allowed}, not {given[name]!r}.")
     return given
+
+
+def _size(size: Any) -> tuple[int, int]:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    if not (found := re.fullmatch(r"\s*([1-9]\d*)(?:\s*[xX×,]\s*([1-9]\d*))?\s*", text)):
+        raise InputError(f"resize must be a width and a height in pixels, such as '92x112', not {size!r}.")
+    return int(found[1]), int(found[2] or found[1])
 
 
 def _is_encoding(name: Any) -> bool:
@@ -164,13 +221,41 @@ def expand(paths: Sequence[PathLike]) -> list[str]:
         files += sorted(found, key=natural_order)
     if not files:
         raise InputError("No file was given. Pass a path, or a list of them.")
-    if folders := [file for file in files if os.path.isdir(file)]:
-        raise InputError(
-            f"{folders[0]!r} is a folder. Name its files, as in {os.path.join(folders[0], '*.parquet')!r}."
-        )
     if len({os.path.realpath(file) for file in files}) < len(files):
         raise InputError("A file is named twice, which would count its rows twice. Name each once.")
     return files
+
+
+def _check_options(kind: str, name: str, given: dict[str, Any]) -> None:
+    if unused := sorted(set(given) - _OPTIONS_OF.get(kind, set())):
+        raise InputError(f"{unused[0]}= does not apply to {name!r}, which is read as {kind}. Leave it out.")
+
+
+def _open_together(files: list[str], given: dict[str, Any]) -> Table | None:
+    """The formats that make one table of many files."""
+    for endings, remedy in _REMEDIES.items():
+        if found := [file for file in files if file.lower().endswith(endings)]:
+            raise InputError(f"{found[0]!r} cannot be read by itself. {remedy}")
+    beds, folders = [file for file in files if file.lower().endswith(".bed")], list(filter(os.path.isdir, files))
+    if beds:
+        from pcakit._formats.genotypes import GenotypeTable
+
+        if others := [file for file in files if file not in beds]:
+            raise InputError(f"{beds[0]!r} cannot be read as one table with {others[0]!r}. Give only .bed files.")
+        _check_options("PLINK", beds[0], given)
+        return GenotypeTable(beds, **given)
+    if not folders and not any(file.lower().endswith(_IMAGES) for file in files):
+        return None
+    from pcakit._formats import images, single_cell
+
+    if any(parts := [single_cell.cell_ranger_files(folder) for folder in folders]):
+        if len(files) > 1 or parts[0] is None:
+            raise InputError("Cell Ranger's folders are read one at a time. Join them first, as with anndata.concat.")
+        _check_options("Cell Ranger's output", folders[0], given)
+        return single_cell.read_cell_ranger(folders[0], parts[0])
+    table = images.ImageTable(files, given.get("resize"))
+    _check_options("images", files[0], given)
+    return table
 
 
 def _open_all(files: list[str], given: dict[str, Any]) -> dict[str, Table]:
@@ -210,8 +295,11 @@ def _read(path: Path, name: str, given: dict[str, Any], labels_only: bool) -> Ta
     by_content = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
     by_name = (kind for kind, endings in _FORMATS.items() if name.lower().endswith(endings))
     kind = next(by_content, None) or next(by_name, "text")
-    if unused := sorted(set(given) - _OPTIONS_OF.get(kind, set())):
-        raise InputError(f"{unused[0]}= does not apply to {name!r}, which is read as {kind}. Leave it out.")
+    _check_options(kind, name, given)
+    if kind == "HDF5":
+        from pcakit._formats.single_cell import read_hdf5
+
+        return read_hdf5(path, name, given.get("layer"))
     if kind in ("text", "spreadsheet"):
         from pcakit._formats.grid import GridOptions
 

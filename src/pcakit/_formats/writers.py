@@ -19,6 +19,8 @@ from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._sources.base import MemoryTable, Table, distinct
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
+#: Cells that are converted for writing at a time.
+_FRAME_CELLS = 1 << 21
 
 
 def named_rows(row_names: Any) -> pl.Series | None:
@@ -36,9 +38,11 @@ def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame
         extras = ([] if row_names is None else [row_names]) + list(labels)
         fresh = distinct([*names, *(series.name for series in extras)])[0][len(names) :]
         extras = [series.alias(name) for series, name in zip(extras, fresh, strict=True)]
-        own = pl.DataFrame(numbers, list(names), orient="row", nan_to_null=True).get_columns()
-        lead = int(row_names is not None)
-        yield pl.DataFrame(extras[:lead] + own + extras[lead:])
+        lead, step = int(row_names is not None), max(1, _FRAME_CELLS // len(names))
+        for first in range(0, max(1, len(numbers)), step):
+            own = pl.DataFrame(numbers[first : first + step], list(names), orient="row", nan_to_null=True)
+            beside = [series[first : first + step] for series in extras]
+            yield pl.DataFrame(beside[:lead] + own.get_columns() + beside[lead:])
 
 
 def as_text(series: pl.Series) -> pl.Series:
@@ -138,7 +142,7 @@ def _write_npy(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> N
         if number == 0:
             dtype = numbers.dtype
             write_header(0)
-        file.write(np.ascontiguousarray(numbers, dtype).tobytes())
+        file.write(np.ascontiguousarray(numbers, dtype).reshape(-1).data)
         n_rows += len(numbers)
     file.seek(0)
     write_header(n_rows)

@@ -136,3 +136,38 @@ def sparse_inspect(places: Array, starts: Array, length: int) -> tuple[int, bool
         return int(outside[0]), False
     cells = np.sort(_line_of_entries(starts) * length + places)
     return -1, bool((cells[1:] == cells[:-1]).any())
+
+
+def _codes(packed: Array, rows: Array, places: Array) -> Array:
+    return np.asarray(packed[np.ix_(rows, places // 4)] >> (2 * (places % 4)).astype(np.uint8) & 3)
+
+
+def packed_counts(packed: Array, rows: Array, length: int, counts: Array) -> None:
+    """Line i is row rows[i] of the bytes, with four 2-bit codes to a byte from its low end. Count each code."""
+    for lines in _strips(len(rows)):
+        codes = _codes(packed, rows[lines], np.arange(length))
+        counts[lines] = np.column_stack([np.count_nonzero(codes == code, axis=1) for code in range(4)])
+
+
+def packed_unpack(packed: Array, rows: Array, length: int, levels: Floats, first: int, step: int, out: Array) -> None:
+    """out[i, j] = levels[i, code], for line i's code at place first + j · step."""
+    out[:] = np.take_along_axis(levels, _codes(packed, rows, first + step * np.arange(out.shape[1])), axis=1)
+
+
+def packed_multiply(
+    packed: Array,
+    rows: Array,
+    length: int,
+    levels: Floats,
+    has_gaps: bool,
+    single: bool,
+    vectors: Floats | None,
+    scores: Floats,
+    scale: Floats,
+    out: Floats | None,
+) -> None:
+    """`dense_multiply` of the levels. Levels 0, 2 and 3 are evenly spaced, and code 1 occurs only if `has_gaps`."""
+    for lines in _strips(len(rows)):
+        matrix = np.empty((len(rows[lines]), length), np.float32 if single else float)
+        packed_unpack(packed, rows[lines], length, levels[lines], 0, 1, matrix)
+        _multiply(matrix, vectors, scores[lines], scale[lines], out)

@@ -13,7 +13,7 @@ import numpy as np
 from pcakit._errors import InputError
 from pcakit._model.parts import Accuracy, Layout, Preparation, Spectrum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PARTS = {"accuracy": Accuracy, "preparation": Preparation, "layout": Layout, "spectrum": Spectrum}
 
 
@@ -40,6 +40,8 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
                     "Upgrade pcakit."
                 )
             flat |= {member[:-4]: _array(archive, member) for member in archive.namelist() if member != "pcakit.npy"}
+        if version < 2:
+            flat["layout.traits"] = {}
         flat = {key: tuple(value) if isinstance(value, list) else value for key, value in flat.items()}
         parts = {part: kind(*(flat[f"{part}.{field.name}"] for field in fields(kind))) for part, kind in _PARTS.items()}
         own = ("components", "explained_variance", "total_variance", "n_samples", "notes")
@@ -84,6 +86,7 @@ def _check(contents: dict[str, Any]) -> None:
         and d == (n_read if layout.keep is None else len(np.arange(n_read)[layout.keep]))
         and 0 <= layout.positions.min() <= layout.positions.max() < layout.width
         and (layout.names is None or len(layout.names) == n_read)
+        and all(len(alleles) == n_read for alleles in layout.traits.get("alleles", ()))
     )
     if not sound:
         raise ValueError("the parts do not fit together")

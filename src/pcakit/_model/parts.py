@@ -1,5 +1,7 @@
 """The immutable parts of a model."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from pcakit._errors import InputError, counted, listed
 from pcakit._sources import Table
-from pcakit._sources.base import default_name
+from pcakit._sources.base import Traits, default_name
 from pcakit._sources.columns import ColumnFinder, nearest
 from pcakit._types import Floats, Positions
 
@@ -106,6 +108,7 @@ class Layout(Frozen):
     keep: Positions | None = None
     weights: str | None = None  # the name of the column that held them
     na: tuple[str, ...] = ()  # how the training file wrote gaps
+    traits: Traits = field(default_factory=lambda: Traits())
 
     @property
     def selected(self) -> bool:
@@ -118,9 +121,24 @@ class Layout(Frozen):
     def variable_name(self, variable: int) -> str:
         return self.name(variable if self.keep is None else int(self.keep[variable]))
 
+    def variable_positions(self) -> Positions:
+        """In the training table."""
+        return self.positions if self.keep is None else self.positions[self.keep]
+
+    def as_images(self, rows: Floats, shape: Sequence[int] | None = None) -> Floats:
+        """Rows of variables in the shape of the training images, with 0 for any pixel that was left out."""
+        shape = shape or self.traits["image_shape"]
+        images = np.zeros((len(rows), math.prod(shape)))
+        images[:, self.variable_positions()] = rows
+        return images.reshape(-1, *shape)
+
+    def adapted(self, table: Table) -> Table:
+        """Read as the training data were. Positions in a table hold only after this."""
+        return table.like(self.traits, self.names)
+
     def variables_among(self, columns: Positions) -> Positions:
         """Where the variables lie among these columns of the training table."""
-        return np.flatnonzero(np.isin(columns, self.positions if self.keep is None else self.positions[self.keep]))
+        return np.flatnonzero(np.isin(columns, self.variable_positions()))
 
     def labels_in(self, table: Table, read: Positions) -> Positions:
         """The columns that go beside the scores: all but numbers that were not labels in training."""
@@ -134,6 +152,8 @@ class Layout(Frozen):
     def find_in(self, table: Table) -> Positions:
         """The positions in `table` of the columns read: by name if both sides have names, else by place."""
         n_read = len(self.positions)
+        if table.names is not None and self.names is not None and tuple(table.names[:n_read]) == self.names:
+            return np.arange(n_read)
         if table.names is not None:
             known = ColumnFinder(table).positions
             names = [self.name(column) for column in range(n_read)]

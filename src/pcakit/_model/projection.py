@@ -10,7 +10,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._blocks import Block
-from pcakit._errors import counted, warn
+from pcakit._errors import InputError, counted, warn
 from pcakit._model.imputation import estimate_gaps, find_gaps
 from pcakit._model.parts import Layout, Preparation
 from pcakit._operator import Cleaning, Operator, Reader, fits_float32
@@ -19,6 +19,9 @@ from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Part, is_narrow
 from pcakit._threads import Workers, default_threads
 from pcakit._types import ROWS, Array, Floats, Positions
 
+#: Of any direction among the components, the share of its squared length that must lie in variables that are present.
+_LEAST_PRESENT = 0.02
+
 
 class Projection:
     """Takes a table a part at a time, and counts its gaps for one warning at the end."""
@@ -26,12 +29,35 @@ class Projection:
     def __init__(
         self, layout: Layout, preparation: Preparation, components: Floats, table: Table, memory: float = DEFAULT_MEMORY
     ) -> None:
+        table = layout.adapted(table)
         self._layout, self._preparation, self._table, self._memory = layout, preparation, table, memory
         self._components = components
         self._columns = layout.find_in(table)
         table.check_numeric(self._columns)
         table.add_gaps(layout.na)
         self._n_gaps = self._n_rows_with_gaps = 0
+        self._absent = NO_COLUMNS if table.absent is None else table.absent
+        if len(self._absent):
+            self._from_present = self._least_squares()
+
+    def _least_squares(self) -> Floats:
+        """F such that F z holds the scores that best explain the variables present, where z is 0 at the absent ones.
+
+        Filling with means would shrink every score by the share that is absent.
+        """
+        how, present = self._preparation, self._components.copy()
+        if how.missing not in (None, "mean") or how.normalize or how.log1p or not np.array_equal(how.mean, how.fill):
+            raise InputError(
+                f"{self._table.cautions[0]} That needs a centred model with missing='mean', and no normalize or log1p."
+            )
+        present[:, self._absent] = 0
+        overlap = present @ present.T
+        if np.linalg.eigvalsh(overlap)[0] < _LEAST_PRESENT:
+            raise InputError(
+                "These data lack nearly all that one of the model's components rests on. Keep fewer components, or "
+                "refit on the shared variants with extract=."
+            )
+        return np.asarray(np.linalg.solve(overlap, present))
 
     def parts(self, labels: bool | Positions = False) -> Iterator[Part]:
         """With all the labels, none, or those at these positions."""
@@ -39,6 +65,8 @@ class Projection:
             labels = self._layout.labels_in(self._table, self._columns) if labels else NO_COLUMNS
         yield from self._table.parts(self._columns, labels, self._memory)
         self._warn_of_gaps()
+        for caution in self._table.cautions:
+            warn(caution)
 
     @contextmanager
     def _reading(self, part: Part, uses_blas: bool) -> Iterator[Reader]:
@@ -56,7 +84,7 @@ class Projection:
             reader.refuse_infinity(block)
             if missing == "error":
                 reader.refuse_gaps(block)
-            gaps[block.span(ROWS)] += block.totals(np.isnan(block.values), ROWS)
+            gaps[block.span(ROWS)] += block.gaps_by_row()
 
         reader.cleaning = Cleaning()
         n_rows = reader.source.n_rows
@@ -71,9 +99,11 @@ class Projection:
 
     def scores(self, part: Part, directions: Floats) -> Array:
         how = self._preparation
+        if len(self._absent):
+            directions = directions @ self._components.T @ self._from_present
         with self._reading(part, uses_blas=False) as reader:
             source = reader.source
-            dtype: Any = np.float32 if is_narrow(source.dtype) else np.float64
+            dtype: Any = np.float32 if is_narrow(source.dtype) and self._table.kind != "genotypes" else np.float64
             single = dtype == np.float32 and fits_float32(how.mean, how.deviation, how.scale)
             operator = Operator(reader, source.n_rows, how.mean, 0 * how.mean, how.deviation, 1 / how.scale, single)
             # A gap or an infinity spoils its row's scores, so clean data need no separate check.
@@ -94,12 +124,18 @@ class Projection:
             found = [measure(np.zeros((0, len(mean))))]
 
             def add(_: None, block: Block) -> None:
-                found.extend(measure(rows - mean) for _, rows in block.strips())
+                found.extend(measure(self._completed(rows - mean)) for _, rows in block.strips())
 
             reader.fold(ROWS, lambda: None, add, lambda *_: None)
         results = np.concatenate(found)
         results[unscored] = np.nan
         return results
+
+    def _completed(self, centred: Floats) -> Floats:
+        if len(absent := self._absent):
+            scale = self._preparation.scale
+            centred[:, absent] = (centred / scale) @ self._from_present.T @ self._components[:, absent] * scale[absent]
+        return centred
 
     def _warn_of_gaps(self) -> None:
         rows = counted(self._n_rows_with_gaps, "row")

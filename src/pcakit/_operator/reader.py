@@ -1,14 +1,14 @@
 """Passes over a source, with the options that act on single cells applied to each block as it is read."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import iadd
 from typing import TypeVar
 
 import numpy as np
 
-from pcakit._blocks import Block
+from pcakit._blocks import Block, CellBlock, PackedBlock
 from pcakit._errors import InputError
 from pcakit._operator.gaps import CellFills
 from pcakit._sources.base import Loader, Source
@@ -16,6 +16,7 @@ from pcakit._threads import Workers
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 State = TypeVar("State")
+Kind = TypeVar("Kind", bound=Block)
 
 #: Stored cells to a block: many where it is a view, and few enough to stay in cache where it is copied.
 VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
@@ -38,6 +39,11 @@ class Cleaning:
         """Seconds for each stored cell, for the planner."""
         steps = self.drop_gaps, self.normalize, self.log1p, self.keep is not None, self.fill is not None, self.cells
         return 2e-9 * (self.allele_counts + sum(map(bool, steps)))
+
+    @property
+    def is_by_column(self) -> bool:
+        """Whether it only selects and fills columns, which packed genotypes can do as they are."""
+        return not (self.drop_gaps or self.normalize or self.log1p or self.cells)
 
 
 class Reader:
@@ -67,7 +73,11 @@ class Reader:
 
     @property
     def cost(self) -> float:
-        return self.source.load_cost + self.cleaning.cost
+        return 0.0 if self.stays_packed else self.source.load_cost + self.cleaning.cost
+
+    @property
+    def stays_packed(self) -> bool:
+        return self.source.block_kind is PackedBlock and self.cleaning.is_by_column
 
     @property
     def n_empty_rows(self) -> int:
@@ -78,7 +88,7 @@ class Reader:
         """Fix the cleaning for all later passes, which may then reuse a bounded share of the cleaned blocks."""
         self.cleaning = cleaning
         if cleaning.cost:
-            self._cache_room = min(self.memory / 4, 0.1 * self.source.nbytes + 30e6)
+            self._cache_room = min(self.memory / 4, (0.1 if cleaning.keep is None else 0.5) * self.source.nbytes + 30e6)
 
     def fold(
         self,
@@ -97,8 +107,9 @@ class Reader:
 
         def clean_and_step(state: State, load: Loader) -> None:
             raw = load()
-            if (block := self._cleaned(raw)).shape[0]:
-                step(state, block)
+            for block in self._cleaned(raw):
+                if block.shape[0]:
+                    step(state, block)
             if self.on_block is not None:
                 self.on_block(self.n_passes, raw.shape[0] / self.source.size(axis))
 
@@ -109,14 +120,14 @@ class Reader:
 
     def _cells(self, most: float | None = None) -> int:
         cells: float = COPIED_CELLS if self.cost else VIEWED_CELLS
-        if self.cost or most:  # a copied cell needs about 40 bytes of temporaries
+        if (self.cost or most) and not self.stays_packed:  # a copied cell needs about 40 bytes of temporaries
             cells = min(cells, most or cells, self.memory / (160 * self.workers.threads))
         # The same number of equal blocks for every thread, unless they would be too small to share.
         total, threads = self.source.cells, self.workers.threads
         even = 1.01 * total / (threads * max(1, math.ceil(total / (threads * cells))))
         return math.ceil(max(even, min(cells, 1 << 17)))
 
-    def _facts_of_rows(self, block: Block) -> Floats:
+    def _facts_of_rows(self, block: CellBlock) -> Floats:
         """Each row's total of observed values, and its count of gaps."""
         gap = np.isnan(block.values)
         if not gap.any():
@@ -125,8 +136,8 @@ class Reader:
 
     def _gather_row_facts(self) -> Floats:
         def add(facts: Floats, load: Loader) -> None:
-            block = load()
-            facts[:, block.span(ROWS)] += self._facts_of_rows(block)
+            for block in load().cellwise():
+                facts[:, block.span(ROWS)] += self._facts_of_rows(block)
 
         self.n_passes += 1
         source, workers = self.source, self.workers
@@ -140,19 +151,24 @@ class Reader:
             iadd,
         )
 
-    def _cleaned(self, block: Block) -> Block:
+    def _cleaned(self, raw: Block) -> Iterator[Block]:
         if not self.cleaning.cost:
-            return block
-        key = block.axis, block.start, block.shape[0]
-        if key in self._cache:
-            return self._cache[key]
-        block = self.clean(block)
-        if block.nbytes <= self._cache_room:
-            self._cache_room -= block.nbytes
-            self._cache[key] = block
-        return block
+            yield raw
+        elif self.stays_packed:
+            yield self._filled(_kept(raw, self.cleaning.keep))
+        else:
+            for block in raw.cellwise():
+                key = block.axis, block.start, block.shape[0]
+                cleaned = self._cache[key] if key in self._cache else self.clean(block)
+                if key not in self._cache and cleaned.nbytes <= self._cache_room:
+                    self._cache_room -= cleaned.nbytes
+                    self._cache[key] = cleaned
+                yield cleaned
 
-    def clean(self, block: Block) -> Block:
+    def _filled(self, block: Kind) -> Kind:
+        return block if self.cleaning.fill is None else block.filled(self.cleaning.fill[block.span(COLUMNS)])
+
+    def clean(self, block: CellBlock) -> CellBlock:
         cleaning = self.cleaning
         if cleaning.allele_counts:
             outside = (block.values < 0) | (block.values > 2)
@@ -169,8 +185,7 @@ class Reader:
             assert facts is not None
             totals, gaps = facts
         # The steps act on each cell alone, so selecting first gives the same for less work.
-        if cleaning.keep is not None:
-            block = _kept(block, cleaning.keep)
+        block = _kept(block, cleaning.keep)
         values = block.values
         if cleaning.normalize:
             self._empty_rows[block.span(ROWS).start] = int(np.count_nonzero(totals == 0))
@@ -183,11 +198,9 @@ class Reader:
             rows, columns = block.cells(gap)
             values = values.astype(float)
             values[gap] = cleaning.cells.at(rows, columns if cleaning.keep is None else cleaning.keep[columns])
-        if cleaning.fill is not None and (gap := np.isnan(values)).any():
-            values = np.where(gap, block.expand(cleaning.fill[block.span(COLUMNS)], COLUMNS), values)
-        return replace(block, values=values)
+        return self._filled(replace(block, values=values))
 
-    def refuse(self, block: Block, mask: Array, reason: str) -> None:
+    def refuse(self, block: CellBlock, mask: Array, reason: str) -> None:
         """Raise an error about the first cell of a raw block that `mask` picks, if there is one."""
         if mask.any():
             (row, *_), (column, *_) = (positions[:1].tolist() for positions in block.cells(mask))
@@ -198,17 +211,18 @@ class Reader:
             )
 
     def refuse_infinity(self, block: Block) -> None:
-        self.refuse(block, np.isinf(block.values), "Correct it, or set it to NaN to mark it as missing.")
+        if isinstance(block, CellBlock):
+            self.refuse(block, np.isinf(block.values), "Correct it, or set it to NaN to mark it as missing.")
 
     def refuse_gaps(self, block: Block) -> None:
-        self.refuse(
-            block,
-            np.isnan(block.values),
-            "Fill gaps with missing='mean', or skip their rows with missing='drop'.",
-        )
+        remedy = "Fill gaps with missing='mean', or skip their rows with missing='drop'."
+        for piece in block.cellwise():
+            self.refuse(piece, np.isnan(piece.values), remedy)
 
 
-def _kept(block: Block, keep: Positions) -> Block:
+def _kept(block: Kind, keep: Positions | None) -> Kind:
+    if keep is None:
+        return block
     if block.axis == ROWS:
         return block.take_columns(keep)
     first, last = np.searchsorted(keep, [block.lines.start, block.lines.stop])

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from pcakit import plot
 from pcakit._errors import InputError
 from pcakit._report.study import Study
+from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_scores
 
 _FORMATS = ("png", "svg", "pdf")
@@ -40,16 +41,26 @@ def write_overview(study: Study, file: IO[bytes], kind: str) -> list[str]:
     grid = figure.add_gridspec(2, 2, wspace=0.03, hspace=0.03, height_ratios=(6, 5))
     cells = [grid[at] for at in range(4)]
     panels = [figure.add_subfigure(cell).add_subplot() for cell in cells]
-    for ax, title in zip(panels, ("Rows", "Variables", "Variance", "Loadings"), strict=True):
+    titles = (
+        ("Rows", "Eigenimages", "Variance", "Rebuilt")
+        if study.of_images
+        else ("Rows", "Variables", "Variance", "Loadings")
+    )
+    for ax, title in zip(panels, titles, strict=True):
         ax.set_title(title, loc="left", fontweight="bold")
     panels[0].spines[["top", "right"]].set_visible(False)
     draw_scores(panels[0], model, study.cloud, study.pair, study.coloring)
-    if len(study.pair) == 2:
-        plot.correlation_circle(model, ax=panels[1])
-    else:
-        panels[1].set_visible(False)
     plot.scree(model, ax=panels[2])
-    plot.loadings(model, top=15, ax=panels[3])
+    if study.of_images:
+        pictures = Pictures(model)
+        pictures.draw(panels[1], [pictures.components(11)], 4)
+        pictures.draw(panels[3], [pictures.rebuilt(study.table, 0, 7)], 4)
+    else:
+        plot.loadings(model, top=15, ax=panels[3])
+        if len(study.pair) == 2:
+            plot.correlation_circle(model, ax=panels[1])
+        else:
+            panels[1].set_visible(False)
     return _save(figure, file, kind)
 
 

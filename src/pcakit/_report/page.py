@@ -25,6 +25,7 @@ from pcakit._types import Array
 from pcakit.plot._canvas import PALETTE, axis_title, short, shortened
 from pcakit.plot._cloud import P_VALUE, T2, Q
 from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts
+from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_outliers
 from pcakit.plot._variables import is_spectrum
 from pcakit.stats._common import check_model
@@ -63,7 +64,9 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
     """`spelled` rewrites the options that notes mention. `more_notes` are listed with the others."""
     fitted, model, cloud, table = study.fitted, study.model, study.cloud, study.table
     on_screen = cloud.screen.notes if cloud.screen else ()
-    notes = list(dict.fromkeys([*fitted.notes, *table.notes, *findings.on_gaps(study), *on_screen, *more_notes]))
+    notes = list(
+        dict.fromkeys([*fitted.notes, *table.notes, *table.cautions, *findings.on_gaps(study), *on_screen, *more_notes])
+    )
     files = some([os.path.basename(os.path.normpath(file)) for file in table.files if file != "-"], 3)
     unconverged = [f"The fit is not accurate: {describe.accuracy(fitted)}."] * (not fitted.accuracy.converged)
     leading = range(study.n_leading)
@@ -75,8 +78,8 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
         "Which rows stand out": findings.on_rows(study),
         "Notes on the data": [spelled(note) for note in notes if SWAMP not in note],
     }
-    height = 3 if is_spectrum(model) else 1.1 + 0.2 * min(_BARS, len(model.mean))
-    loadings = {axis_title(model, own): picture(partial(_draw_loadings, model, own), height) for own in leading}
+    if study.of_images:
+        sentences["What drives them"] = ["Each component is a pattern of pixels. They are drawn as eigenimages below."]
     view, n_shown = _view(study)
     return render(
         __package__,
@@ -89,7 +92,8 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
         n_rows=cloud.n_rows - cloud.n_unscored,
         scree=picture(lambda ax: plot.scree(model, ax=ax), 3.6),
         variances=describe.variance_rows(model)[:_LISTED_COMPONENTS],
-        loadings=loadings,
+        loadings={} if study.of_images else _loadings(model, leading),
+        images=_images(study) if study.of_images else {},
         outliers=cloud.screen and picture(lambda ax: draw_outliers(ax, cloud), 4.2),
         odd_rows=_odd_rows(study),
         facts=_facts(study, files),
@@ -99,8 +103,26 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
     )
 
 
-def _draw_loadings(model: Model, component: int, ax: Any) -> None:
-    plot.loadings(model, components=component + 1, top=_BARS, ax=ax)
+def _loadings(model: Model, components: range) -> dict[str, str]:
+    def draw(component: int, ax: Any) -> None:
+        plot.loadings(model, components=component + 1, top=_BARS, ax=ax)
+
+    height = 3 if is_spectrum(model) else 1.1 + 0.2 * min(_BARS, len(model.mean))
+    return {axis_title(model, own): picture(partial(draw, own), height) for own in components}
+
+
+def _images(study: Study) -> dict[str, str]:
+    pictures = Pictures(study.model)
+    groups = {
+        "The mean image and the leading components": pictures.components(7),
+        "The first image, rebuilt from more and more components": pictures.rebuilt(study.table, 0, 7),
+    }
+    return {
+        title: picture(
+            partial(pictures.draw, groups=[tiles], n_columns=4), pictures.height(-(-len(tiles) // 4), 4, 4.8)
+        )
+        for title, tiles in groups.items()
+    }
 
 
 def _p_value(p: float) -> str:

@@ -62,6 +62,7 @@ class Study:
     @classmethod
     def of(cls, fitted: Model, table: Table, color: str | None, alpha: float | None, memory: float) -> "Study":
         """Without `alpha`, no outliers are looked for."""
+        table = fitted._layout.adapted(table)
         labels = fitted._layout.labels_in(table, fitted._layout.find_in(table)).tolist()
         labels = [column for column in labels if table.name(column) != fitted._layout.weights]
         asked = [] if color is None else [ColumnFinder(table).one(color, "color")]
@@ -70,6 +71,10 @@ class Study:
         screen = None if alpha is None else _screen(fitted, above[0], alpha)
         cloud = collect(model, table, range(min(model.n_components, MOST_COMPONENTS)), columns, screen, memory)
         return cls(fitted, model, table, cloud, *above, table.name(asked[0]) if asked else None)
+
+    @property
+    def of_images(self) -> bool:
+        return "image_shape" in self.model._layout.traits
 
     @property
     def pair(self) -> list[int]:

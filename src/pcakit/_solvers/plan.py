@@ -17,6 +17,7 @@ _THIN_FLOPS = 35e9
 _QR_FLOPS = 10e9
 _BANDWIDTH = 12e9
 _SPARSE_ENTRY = 2.2e-9  # seconds for both products of one entry with a cache line of vectors
+_PACKED_CALL = 2.2e-10  # the same for one genotype
 _SCATTER = 1.5e-9  # seconds to add one pair of entries to a Gram matrix
 
 
@@ -35,6 +36,8 @@ class Problem:
     max_passes: int
     #: Whether the data are read from a file, where one pass is worth far more than its arithmetic says.
     on_disk: bool = False
+    #: Whether the cells are genotypes at two bits a call.
+    packed: bool = False
 
     @property
     def cells(self) -> float:
@@ -70,7 +73,9 @@ class Plan:
 def _product_seconds(p: Problem, width: int) -> float:
     """One fused pass with this many vectors."""
     speed = 2 if p.single else 1
-    if p.density is None:
+    if p.packed:  # the tables cost as much as some 300 look-ups each
+        work = p.cells * _PACKED_CALL * (1 + 300 / p.n_rows) * max(0.7, width / (8 * speed))
+    elif p.density is None:
         work = max(p.nbytes / _BANDWIDTH, 4 * p.cells * width / (speed * _THIN_FLOPS))
     else:
         work = p.cells * _SPARSE_ENTRY * max(0.8, width / (8 * speed))
@@ -81,7 +86,7 @@ def _direct(p: Problem, side: Axis) -> Estimate:
     size, k = p.size(side), p.likely_count
     cells = p.n_rows * p.n_columns
     if p.density is None or p.density >= DENSE_GRAM_FROM:
-        sums = cells * (size + 40) / (_GRAM_FLOPS * (2 if p.single else 1))
+        sums = cells * (size + (160 if p.packed else 40)) / (_GRAM_FLOPS * (2 if p.single else 1))
     else:
         sums = p.cells * (size * p.density / 2 + 10) * _SCATTER
     whole_spectrum = p.count.share is not None or k > size / 6

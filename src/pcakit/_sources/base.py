@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
@@ -30,13 +30,16 @@ def default_name(position: int) -> str:
 
 def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The names with repeats numbered (a, a_2, …), and a note if there were any."""
-    taken, seen, result = set(names), set(), []
+    taken, result = set(names), []
+    if len(taken) == len(names):
+        return list(names), []
+    counts: dict[str, int] = {}
     for name in names:
-        fresh, count = name, 1
-        while name in seen and fresh in taken:
+        fresh, count = name, counts.get(name, 1)
+        while name in counts and fresh in taken:
             count += 1
             fresh = f"{name}_{count}"
-        seen.add(name)
+        counts[name] = count
         taken.add(fresh)
         result.append(fresh)
     renamed = [fresh for fresh, name in zip(result, names, strict=True) if fresh != name]
@@ -188,6 +191,15 @@ class Part(NamedTuple):
         return self.source.load(ROWS, slice(0, self.source.n_rows)).toarray().astype(dtype, copy=False)
 
 
+class Traits(TypedDict, total=False):
+    """What a model keeps of its data's format, so that new data are read the same way."""
+
+    alleles: list[list[str]]  # the counted one of each variant, and the other one
+    layer: str
+    image_shape: list[int]  # height, width and, for colour, 3
+    image_bits: int
+
+
 class Table(ABC):
     """Rows and columns as the user holds them. Only some columns may be numbers."""
 
@@ -206,6 +218,10 @@ class Table(ABC):
     description: str = ""
     #: The user's own spellings of a gap.
     na: tuple[str, ...] = ()
+    kind: Literal["table", "genotypes", "cells", "images"] = "table"
+    #: After `like`: the model's columns that the data lack, which read as gaps; and what to warn of.
+    absent: Positions | None = None
+    cautions: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return f"<pcakit table: {', '.join(self.files)} ({self.description})>"
@@ -216,6 +232,13 @@ class Table(ABC):
     def add_gaps(self, na: Sequence[str]) -> None:
         """Read these as gaps too, where cells are text."""
         return
+
+    def traits(self, columns: Positions) -> Traits:
+        return {}
+
+    def like(self, traits: Traits, names: Sequence[str] | None) -> "Table":
+        """As a model with these traits, which reads these columns, needs it."""
+        return self
 
     def numeric(self) -> Positions:
         return np.arange(self.n_columns)
@@ -255,6 +278,10 @@ class MemoryTable(Table):
             weights = check_weights(self._column(weights, slice(0, self.n_rows)))
         if weights is not None and len(weights) != self.n_rows:
             raise InputError(f"There are {len(weights):,} weights for {self.n_rows:,} rows. Give one a row.")
+        return self.for_fit(columns, weights, memory)
+
+    def for_fit(self, columns: Positions, weights: Floats | None, memory: float = DEFAULT_MEMORY) -> SliceableSource:
+        """As `select`, for many passes."""
         return self.select(columns, weights)
 
     def parts(

@@ -90,6 +90,19 @@ class DiskArray:
         return result
 
 
+class DiskVector:
+    """A `DiskArray` of one column, as far as a compressed matrix needs its vectors."""
+
+    def __init__(self, array: DiskArray) -> None:
+        self._array, self.dtype, self.itemsize = array, array.dtype, array.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self._array.n_lines
+
+    def __getitem__(self, entries: slice) -> Array:
+        return self._array.mapped(int(entries.start), int(entries.stop))[:, 0]
+
+
 class DiskSource(SliceableSource):
     on_disk = True
     load_cost = 3e-10

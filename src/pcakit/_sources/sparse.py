@@ -1,7 +1,7 @@
 """SciPy's sparse matrices: CSR by rows and CSC by columns, as they lie."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,12 +10,27 @@ from pcakit import _kernels
 from pcakit._blocks import SparseBlock
 from pcakit._errors import InputError
 from pcakit._sources.array import check_real
-from pcakit._sources.base import MemoryTable, SliceableSource, as_floats
+from pcakit._sources.base import DEFAULT_MEMORY, MemoryTable, SliceableSource, as_floats
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
 _REBUILD = "Rebuild the matrix from its (values, (rows, columns))."
-#: Entries checked at a time.
-_INSPECTED = 1 << 22
+#: Entries that are checked or sliced at a time.
+_STRIP = 1 << 22
+
+
+class Compressed(NamedTuple):
+    """As SciPy's CSR and CSC, but its data and indices may be on disk, and be read only by slices."""
+
+    data: Any
+    indices: Any
+    indptr: Array
+    format: str
+    shape: tuple[int, int]
+    ndim: int = 2
+
+    @property
+    def dtype(self) -> Any:
+        return self.data.dtype
 
 
 def _as_places(indices: Array) -> Array:
@@ -49,7 +64,7 @@ def _check_structure(matrix: Any) -> bool:
     falls = np.flatnonzero(starts[1:] < starts[:-1])
     if len(falls):
         raise InputError(f"The sparse matrix's indptr decreases at {line} {falls[0]}. {_REBUILD}")
-    cuts, repeats = _cuts(starts, _INSPECTED), False
+    cuts, repeats = _cuts(starts, _STRIP), False
     for first, last in pairwise(cuts):
         places = _as_places(matrix.indices[starts[first] : starts[last]])
         within = (starts[first : last + 1] - starts[first]).astype(np.int64)
@@ -84,6 +99,13 @@ class SparseTable(MemoryTable):
     def select(self, columns: Positions, weights: Floats | None) -> "SparseSource":
         whole = np.array_equal(columns, np.arange(self.n_columns))
         return SparseSource(self.matrix, None if whole else columns, weights, self.repeats)
+
+    def for_fit(self, columns: Positions, weights: Floats | None, memory: float = DEFAULT_MEMORY) -> "SparseSource":
+        """A small part of the columns is picked out once, rather than in every pass."""
+        source = self.select(columns, weights)
+        if len(columns) > self.n_columns / 2:
+            return source
+        return source.picked(min(memory / 4, source.nbytes * self.n_columns / len(columns) / 2 + 30e6)) or source
 
 
 class SparseSource(SliceableSource):
@@ -125,21 +147,51 @@ class SparseSource(SliceableSource):
         )
         return SparseBlock(values, axis, lines.start, weights, places, (starts - starts[0]).astype(np.int64), length)
 
+    def picked(self, room: float) -> "SparseSource | None":
+        """The same in a matrix of its own, if that takes no more than `room` bytes."""
+        axis, parts = self.axes[0], []
+        for first, last in pairwise(self.cuts(axis, _STRIP)):
+            parts.append(self._copy_of(axis, slice(first, last)))
+            if (room := room - parts[-1].data.nbytes - parts[-1].indices.nbytes) < 0:
+                return None
+        matrix = sp.vstack(parts, format="csr")
+        source = SparseSource(matrix if axis == ROWS else matrix.T, None, self.weights, False)
+        source.dtype = self.dtype
+        return source
+
     def _copy_of(self, axis: Axis, lines: slice) -> Any:
         """These lines, compressed by line, with repeated cells summed."""
-        source = self._matrix
-        # SciPy cannot index float16, so the slice is taken of the same bits as integers.
-        data = source.data.view(np.int16) if source.dtype == np.float16 else source.data
-        kind = sp.csr_array if source.format == "csr" else sp.csc_array
-        matrix: Any = kind(source.shape)
-        matrix.data, matrix.indices, matrix.indptr = data, source.indices, source.indptr
-        if axis == ROWS:
-            part = matrix[lines] if self._columns is None else matrix[lines][:, self._columns]
-        else:
-            part = matrix[:, lines if self._columns is None else self._columns[lines]].T
-        part.data = as_floats(part.data.view(source.dtype))
-        part = part.tocsr()
+        rows, columns = (lines, slice(None)) if axis == ROWS else (slice(None), lines)
+        picked = rows, columns if self._columns is None else self._columns[columns]
+        own_lines, places = picked if self.axes[0] == ROWS else picked[::-1]
+        part = _sliced(self._matrix, own_lines, places)
+        part = part if axis == self.axes[0] else part.T.tocsr()
         if self._repeats:
             part = part.astype(float, copy=True)
             part.sum_duplicates()
         return part
+
+
+def _sliced(matrix: Any, lines: slice | Positions, places: slice | Positions) -> Any:
+    """As CSR, with a row for each line. The matrix is read a strip at a time, since it may be on disk."""
+    n_lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+    wanted = np.arange(*lines.indices(n_lines)) if isinstance(lines, slice) else np.sort(lines)
+    parts: list[Any] = []
+    at = 0
+    while at < len(wanted) or not parts:
+        first = wanted[at] if len(wanted) else 0
+        end = np.searchsorted(matrix.indptr, min(int(matrix.indptr[first]) + _STRIP, matrix.indptr[-1]), side="right")
+        within = wanted[at : max(at + 1, np.searchsorted(wanted, end - 1))] - first
+        starts = matrix.indptr[first : first + within.max(initial=-1) + 2]
+        data, indices = (own[starts[0] : starts[-1]] for own in (matrix.data, matrix.indices))
+        strip: Any = sp.csr_array((len(starts) - 1, length))
+        # SciPy cannot index float16, so the slice is taken of the same bits as integers.
+        strip.data = data.view(np.int16) if data.dtype == np.float16 else data
+        strip.indices = _as_places(indices)
+        strip.indptr = (starts - starts[0]).astype(strip.indices.dtype)
+        part = (strip if len(within) == strip.shape[0] else strip[within])[:, places]
+        part.data = as_floats(part.data.view(data.dtype))
+        parts.append(part)
+        at += len(within)
+    whole: Any = parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
+    return whole if isinstance(lines, slice) else whole[np.searchsorted(wanted, lines)]

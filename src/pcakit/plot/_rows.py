@@ -51,7 +51,7 @@ def _by_row(option: str, vector: Any, data: Any, cloud: Cloud) -> "pd.Series[Any
 
 
 def _collected(model: Model, data: Any, pair: Sequence[int], **given: Any) -> tuple[Cloud, list[Coding | None]]:
-    table = as_rows(data)[0]
+    table = model._layout.adapted(as_rows(data)[0])
     finder = ColumnFinder(table)
     columns = {option: finder.one(value, option) for option, value in given.items() if isinstance(value, str)}
     cloud = collect(model, table, pair, list(columns.values()))
@@ -202,5 +202,5 @@ def outliers(model: Model, data: Any, alpha: float = 0.05, *, ax: Axes | None = 
     screen = Screen(model, alpha)
     for note in screen.notes:
         warn(note)
-    cloud = collect(model, as_rows(data)[0], [0], screen=screen)
+    cloud = collect(model, model._layout.adapted(as_rows(data)[0]), [0], screen=screen)
     return draw_outliers(axes_or_new(ax), cloud)

@@ -1,6 +1,5 @@
 """What the statistics share: options, weights and table shapes."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pcakit._errors import InputError
-from pcakit._fit import fit
+from pcakit._fit.data import options_of_fit
 from pcakit._fit.refit import Refitter
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._model.model import component_names
-from pcakit._options import Options, vector
+from pcakit._options import vector
 from pcakit._sources import Table
 from pcakit._sources.base import check_weights
 from pcakit._sources.columns import ColumnFinder
@@ -27,9 +26,7 @@ def check_model(model: object) -> None:
 
 
 def refitter(data: Any, fit_options: Mapping[str, Any]) -> Refitter:
-    if unknown := set(fit_options) - set(list(inspect.signature(fit).parameters)[2:]):
-        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here.")
-    return Refitter(open_table(data), Options.for_data(data, fit_options))
+    return Refitter(open_table(data), options_of_fit(data, fit_options))
 
 
 def after_first_fit(fits: Refitter) -> None:

@@ -11,14 +11,16 @@ from pcakit._formats.output import Rows
 from pcakit._model import Model
 from pcakit._model.model import as_rows, gathered
 from pcakit._model.spectrum import effective_rows, gavish_donoho
-from pcakit._options import probability
+from pcakit._options import flag, probability
 from pcakit._sources import Table
 from pcakit._types import Floats
 from pcakit.stats._common import check_model
-from pcakit.stats._limits import distributions, gap_share
+from pcakit.stats._limits import Distribution, distributions, gap_share
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
 _MOST_DRIVERS = 3
+#: Of the training rows' mean T², what new rows must reach for one limit to serve both.
+_LEAST_NEW_SHARE = 0.9
 
 
 def _caveats(model: Model) -> list[str]:
@@ -34,10 +36,16 @@ def _caveats(model: Model) -> list[str]:
     return [f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."] if causes else []
 
 
-class Screen:
-    """The test that a model puts every row to."""
+def _are_training(model: Model, t2: "pd.Series[float]") -> bool:
+    """Over the training rows, each component's squared scores add up to λ (n − ddof)."""
+    how = model._preparation
+    return len(t2) == how.n_rows and abs(t2.sum() / model.n_components / (how.weight - how.ddof) - 1) < 0.01
 
-    def __init__(self, model: Model, alpha: float) -> None:
+
+class Screen:
+    """The test that a model puts every row to. Unless `training`, the rows are taken to be new."""
+
+    def __init__(self, model: Model, alpha: float, training: bool = True) -> None:
         self.alpha, self.notes = probability("alpha", alpha), _caveats(model)
         if not model._spectrum.count_given:
             rank = np.count_nonzero(model.explained_variance) + len(model._spectrum.tail_values)
@@ -53,6 +61,11 @@ class Screen:
             )
         self.model = model
         self._t2, self._q = distributions(model)
+        # A component that is partly noise follows the training rows, which score higher on it than new rows will.
+        k = model.n_components
+        self.is_overfitted = self._t2.scale < _LEAST_NEW_SHARE * k * (1 - 2 / self._t2.spare)
+        if training and self.is_overfitted:
+            self._t2 = Distribution(0, k, k, 1e9)
 
     def measure(self, centred: Floats) -> Floats:
         """NUMBERS, and then the variables that drive a flagged row, padded with −1."""
@@ -91,8 +104,11 @@ class Screen:
             yield Rows(numbers[:, : len(NUMBERS)], row_names, [*verdict, *labels])
 
 
-def outliers(model: Model, data: Any, alpha: float = 0.05) -> pd.DataFrame:
+def outliers(model: Model, data: Any, alpha: float = 0.05, *, training: bool = False) -> pd.DataFrame:
     """Judge each row against the training data. A row's verdict does not depend on the other rows of `data`.
+
+    Set `training` if the rows are those that the model was fitted to. It matters only where a kept component is partly
+    noise: they score higher on it than new rows do, so their T² needs a higher limit.
 
     Returns
     -------
@@ -104,12 +120,14 @@ def outliers(model: Model, data: Any, alpha: float = 0.05) -> pd.DataFrame:
         `attrs["n_components"]` is the count used: if the model was fitted without one, it is chosen, with a warning.
     """
     check_model(model)
-    screen = Screen(model, alpha)
+    screen = Screen(model, alpha, flag("training", training))
     for note in screen.notes:
         warn(note)
     runs = list(screen.runs(as_rows(data)[0]))
     result: pd.DataFrame = gathered(runs, NUMBERS, True, False)
     for at, name in enumerate(("outlier", "drivers")):
         result[name] = np.concatenate([run.labels[at].to_numpy() for run in runs])
+    if screen.is_overfitted and not (training or _caveats(model)) and _are_training(screen.model, result["t2"]):
+        warn("These look like the training rows, of which T² flags too many under this model. Use training=True.")
     result.attrs["n_components"] = screen.model.n_components
     return result

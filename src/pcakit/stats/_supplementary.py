@@ -81,7 +81,7 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     import polars as pl
 
     check_model(model)
-    table, layout = open_table(data), model._layout
+    table, layout = model._layout.adapted(open_table(data)), model._layout
     runs = list(model._scores(table, False, with_labels=True))
     scores = np.concatenate([run.numbers for run in runs]).astype(float)
     row_weight = row_weights(model, table, weights, len(scores)) * np.isfinite(scores[:, 0])
@@ -94,9 +94,10 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
         name = table.name(column)
         if column in numeric and (values := _numbers(table, column)) is not None:
             correlations[name] = correlations_with(values, scores, row_weight)
-        elif not runs[0].labels[at].dtype.is_nested():
-            labels = pl.concat(run.labels[at] for run in runs)
-            if 0 < labels.drop_nulls().n_unique() < labels.count():
+        elif not (labels := pl.concat(run.labels[at] for run in runs)).dtype.is_nested():
+            if labels.dtype.is_numeric() and table.kind == "cells":
+                correlations[name] = correlations_with(labels.cast(pl.Float64).to_numpy(), scores, row_weight)
+            elif 0 < labels.drop_nulls().n_unique() < labels.count():
                 codes, categories = pd.factorize(np.array(labels.to_list(), object), sort=True)
                 centre, v_test, eta2[name] = by_category(codes, scores, row_weight)
                 centres |= {(name, category): row for category, row in zip(categories, centre, strict=True)}

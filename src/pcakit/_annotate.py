@@ -1,0 +1,71 @@
+"""`annotate`: PCA written into an AnnData object, where scanpy looks for it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pcakit._errors import InputError
+from pcakit._fit import fit_table
+from pcakit._fit.data import options_of_fit
+from pcakit._formats import is_anndata
+from pcakit._formats.single_cell import from_anndata
+from pcakit._model import Model
+from pcakit._options import Options
+from pcakit._sources import Table
+from pcakit._sources.columns import choose_variables
+from pcakit._types import Array
+
+_MASK = "highly_variable"
+
+
+def annotate(
+    adata: Any, n_components: int | float | None = 50, *, layer: str | None = None, **fit_options: Any
+) -> Model:
+    """In place of `scanpy.pp.pca`: fit the cells, and fill `obsm["X_pca"]`, `varm["PCs"]` and `uns["pca"]`.
+
+    The matrix itself is not changed. Returns the model, with its accuracy and notes.
+
+    Parameters
+    ----------
+    adata : AnnData, in memory or backed
+        If `var` has "highly_variable", only those genes are used, unless you give `columns` or `top_variable`.
+        The other genes still count towards a cell's total in `normalize`, and their rows of "PCs" are 0.
+    n_components : int or float
+        A count, which is lowered if the data are too small for it, or a share of the variance.
+    layer : str, optional
+        The layer to use in place of `X`.
+    **fit_options
+        Those of `pcakit.fit`.
+    """
+    if not is_anndata(adata):
+        raise TypeError(f"annotate takes an AnnData object, not a {type(adata).__name__}. For other data, use fit.")
+    options = options_of_fit(adata, fit_options)
+    most = max(1, adata.n_obs - 1)
+    wanted = min(n_components, most) if isinstance(n_components, int) and n_components > most else n_components
+    options = replace(options, n_components=wanted, up_to_count=True)
+    masked = _MASK in adata.var and options.columns is None and options.top_variable is None
+    table = from_anndata(adata, layer, with_labels=False)
+    if masked:
+        mask = adata.var[_MASK]
+        if mask.dtype.kind != "b" or mask.isna().any() or not mask.any():
+            raise InputError(f"var[{_MASK!r}] must be True for some genes and False for the rest. Mend or delete it.")
+        options = _masked(options, table, mask.to_numpy(bool))
+    model = fit_table(table, options)
+    (run,) = model._scores(table, False, memory=options.memory)
+    layout, components = model._layout, np.zeros((adata.n_vars, model.n_components))
+    components[layout.variable_positions()] = model.components.T
+    adata.obsm["X_pca"], adata.varm["PCs"] = run.numbers, components
+    selected = {"use_highly_variable": masked, "mask_var": _MASK if masked else None}
+    adata.uns["pca"] = {
+        "params": {"zero_center": options.center} | selected | ({} if layer is None else {"layer": layer}),
+        "variance": model.explained_variance.copy(),
+        "variance_ratio": model.explained_variance_ratio,
+    }
+    return model
+
+
+def _masked(options: Options, table: Table, mask: Array) -> Options:
+    if options.normalize:  # the totals need every gene
+        return replace(options, keep=np.flatnonzero(mask[choose_variables(table, None, options.exclude, None)]))
+    return replace(options, columns=[table.name(gene) for gene in np.flatnonzero(mask).tolist()])

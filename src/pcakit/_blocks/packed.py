@@ -1,0 +1,97 @@
+"""A block of variants at two bits a call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pcakit import _kernels
+from pcakit._blocks.base import Block, Spread
+from pcakit._blocks.dense import DenseBlock
+from pcakit._types import COLUMNS, Array, Floats, Positions
+
+#: The code of a missing call. 0, 2 and 3 are two, one and no copies of the counted allele.
+GAP = 1
+_PIECE_CELLS = 1 << 19
+
+
+@dataclass(frozen=True)
+class PackedBlock(Block):
+    """Its lines are columns. Line i is row `rows[i]` of the bytes in `values`, and code c stands for `levels[i, c]`."""
+
+    rows: Positions
+    levels: Floats  # lines × 4; the three that are not the gap's are evenly spaced
+    counts: Array  # of each code in each line
+    length: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.length
+
+    def unpacked(self, lines: slice = slice(None), places: slice = slice(None)) -> Array:
+        rows, chosen = self.rows[lines], range(self.length)[places]
+        out = np.empty((len(rows), len(chosen)), np.float32)
+        _kernels.active.packed_unpack(
+            self.values, rows, self.length, self.levels[lines], chosen.start, chosen.step, out
+        )
+        return out
+
+    def cellwise(self, least_lines: int = 1) -> Iterator[DenseBlock]:
+        step = max(least_lines, _PIECE_CELLS // self.length)
+        for first in range(0, len(self.rows), step):
+            yield DenseBlock(self._exact(slice(first, first + step)), COLUMNS, self.start + first, self.weights)
+
+    def _exact(self, lines: slice) -> Array:
+        levels = self.levels[lines]
+        if np.array_equal(levels, levels.astype(np.float32), equal_nan=True):
+            return self.unpacked(lines)
+        codes = replace(self, levels=np.tile(np.arange(4.0), (len(self.rows), 1))).unpacked(lines)
+        return np.take_along_axis(levels, codes.astype(np.intp), axis=1)
+
+    def toarray(self, lines: slice = slice(None)) -> Floats:
+        return self._exact(lines).astype(float, copy=False)
+
+    def take_columns(self, columns: Positions) -> Self:
+        return replace(self, rows=self.rows[columns], levels=self.levels[columns], counts=self.counts[columns])
+
+    def filled(self, fill: Floats) -> Self:
+        return replace(self, levels=np.where(np.isnan(self.levels), fill[:, None], self.levels))
+
+    def gaps_by_row(self) -> Floats:
+        gaps = np.zeros((1, self.length))
+        lines = np.flatnonzero(np.isnan(self.levels[:, GAP]) & (self.counts[:, GAP] > 0))
+        marked = replace(self.take_columns(lines), levels=np.tile(np.eye(4)[GAP], (len(lines), 1)))
+        marked.multiply(None, np.ones((len(lines), 1)), np.ones(len(lines)), gaps, False)
+        return np.asarray(gaps[0])
+
+    def spread(self) -> Spread:
+        if self.weights is not None:
+            return Spread(*map(np.concatenate, zip(*(piece.spread() for piece in self.cellwise()), strict=True)))
+        gap = np.isnan(self.levels)
+        counts = np.where(gap, 0.0, self.counts)
+        origin = np.take_along_axis(self.levels, counts.argmax(axis=1)[:, None], axis=1)
+        moved = np.where(gap, 0, self.levels - origin)
+        weight, sums, squares = (terms @ np.ones(4) for terms in (counts, counts * moved, counts * moved**2))
+        return Spread.from_sums(weight, origin[:, 0], sums, squares, self.length - weight)
+
+    explicit_shift = staticmethod(DenseBlock.explicit_shift)
+
+    def shifted(self, shift: Floats) -> Self:
+        return replace(self, levels=self.levels - shift[:, None])
+
+    def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
+        has_gaps = self.counts[:, GAP] > 0
+        levels = self.levels.copy()
+        levels[~has_gaps, GAP] = 0  # or a NaN that no call has would spoil the sums
+        _kernels.active.packed_multiply(
+            self.values, self.rows, self.length, levels, bool(has_gaps.any()), single, vectors, scores, scale, out
+        )
+
+    def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
+        totals, block = np.zeros((2, self.length)), self
+        if single:  # they are about to be rounded anyway
+            block = replace(self, levels=self.levels.astype(np.float32).astype(float))
+        for piece in replace(block, start=0).cellwise(256):
+            totals += piece.add_gram(gram, scale[piece.lines], coefficients[piece.lines], single)
+        return totals[0], totals[1]

@@ -1,0 +1,37 @@
+"""A matrix with its annotation held apart, as the formats of genetics, single cells and images have it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pcakit._errors import InputError
+from pcakit._sources.base import MemoryTable, distinct
+from pcakit._types import Positions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class AnnotatedTable(MemoryTable):
+    """Its columns are the variables, and after them the labels."""
+
+    labelled = True
+    names: Sequence[str]
+
+    def annotate(self, variables: Sequence[str], index: "pl.Series", labels: Sequence["pl.Series"]) -> None:
+        self.names, self.notes = distinct([*variables, *(series.name for series in labels)])
+        self.index, self._labels, self._n_variables = index, labels, len(variables)
+        self.n_rows, self.n_columns = len(index), len(self.names)
+
+    def numeric(self) -> Positions:
+        return np.arange(self._n_variables)
+
+    def check_numeric(self, columns: Positions) -> None:
+        if len(labels := columns[columns >= self._n_variables]):
+            raise InputError(f"{self.name(labels[0])!r} is a label. Only the data's own columns can be used.")
+
+    def label(self, column: int, rows: slice) -> "pl.Series":
+        if column < self._n_variables:
+            return super().label(column, rows)
+        return self._labels[column - self._n_variables][rows].alias(self.name(column))

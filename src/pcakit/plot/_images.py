@@ -1,0 +1,113 @@
+"""A model of images, as images: the mean, the components, and one image rebuilt from more and more of them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pcakit._errors import InputError, counted
+from pcakit._formats.writers import named_rows
+from pcakit._model import Model
+from pcakit._model.model import as_rows
+from pcakit._options import whole_number
+from pcakit._sources import Table
+from pcakit._sources.array import ArraySource
+from pcakit._sources.base import DEFAULT_MEMORY, Part
+from pcakit._types import ROWS, Floats
+from pcakit.plot._canvas import PLAIN, axes_or_new, axis_title, caption, short
+from pcakit.stats._common import check_model
+
+#: A picture's title, and its values from 0 to 1.
+Tiles = list[tuple[str, Floats]]
+_COLUMNS = 6
+
+
+class Pictures:
+    def __init__(self, model: Model, shape: Sequence[int] | None = None) -> None:
+        traits = model._layout.traits
+        if shape is None and "image_shape" not in traits:
+            raise InputError("The model was not fitted to a folder of images. Give their height and width as shape=.")
+        self._model, self.shape = model, list(traits["image_shape"] if shape is None else shape)
+        fits = model._layout.variable_positions().max() < math.prod(self.shape) <= model._layout.width
+        if len(self.shape) < 2 or self.shape[2:] not in ([], [3]) or not fits:
+            raise InputError(
+                f"shape must be (height, width) or (height, width, 3), with {len(model.mean):,} values in all, "
+                f"not {shape!r}."
+            )
+        self._mean = np.expm1(model._preparation.fill) if model._preparation.log1p else model._preparation.fill
+        # White is known for files. For arrays, the mean and two deviations show the range that is in use.
+        spread = 2 * model._preparation.deviation * (not model._preparation.log1p)
+        self._black = 0 if self._mean.min() >= 0 else (self._mean - spread).min()
+        self._white = (self._mean + spread).max()
+        if "image_bits" in traits and not model._preparation.normalize:
+            self._white = 2 ** traits["image_bits"] - 1
+
+    def _picture(self, row: Floats) -> Floats:
+        levels = (row - self._black) / (self._white - self._black or 1)
+        return np.asarray(self._model._layout.as_images(levels[None], self.shape)[0].clip(0, 1))
+
+    def components(self, count: int) -> Tiles:
+        model = self._model
+        images = model._layout.as_images(model.components[:count], self.shape)
+        own = [(axis_title(model, i), 0.5 + image / 2 / np.abs(image).max()) for i, image in enumerate(images)]
+        return [("mean", self._picture(self._mean)), *own]
+
+    def rebuilt(self, table: Table, row: int, n_steps: int) -> Tiles:
+        model, projection = self._model, self._model._projection(table, DEFAULT_MEMORY)
+        part = next((own for own in projection.parts() if row < own.first_row + own.source.n_rows), None)
+        if part is None:
+            raise InputError(f"row={row} is past the last image. Rows are counted from 0.")
+        at, names = row - part.first_row, named_rows(part.row_names)
+        values = part.source.load(ROWS, slice(at, at + 1)).toarray()
+        (scores,) = projection.scores(Part(ArraySource(values, None, None), row, None, []), model.components)
+        if model._preparation.normalize:
+            values *= model._preparation.normalize / (np.nansum(values) or 1)
+        counts = np.unique(np.geomspace(1, model.n_components, n_steps).round().astype(int)).tolist()
+        steps = [(counted(k, "component"), model._leading(k).inverse_transform(scores[:k])) for k in counts]
+        original = values[0] if model._layout.keep is None else values[0, model._layout.keep]
+        steps.append((f"row {row}" if names is None else str(names[at]), original))
+        return [(title, self._picture(own)) for title, own in steps]
+
+    def height(self, n_rows: int, n_columns: int, width: float) -> float:
+        """In inches, for a grid of this width."""
+        return min(12, 0.3 + n_rows * (0.25 + width / n_columns * self.shape[0] / self.shape[1]))
+
+    def draw(self, ax: Axes, groups: Sequence[Tiles], n_columns: int) -> Axes:
+        """Each group starts a row."""
+        rows = [group[first : first + n_columns] for group in groups for first in range(0, len(group), n_columns)]
+        tall = self.shape[0] / self.shape[1]
+        across, down = max(1.06, tall / 3), tall + max(0.24, tall / 10)
+        for i, tiles in enumerate(rows):
+            for j, (title, image) in enumerate(tiles):
+                left, top = j * across, i * down
+                ax.imshow(image, "gray", vmin=0, vmax=1, extent=(left, left + 1, top + tall, top))
+                ax.text(left + 0.5, top - 0.02, short(title, 17), ha="center", va="bottom", fontsize=8, **PLAIN)
+        ax.set(xlim=(-0.03, across * max(map(len, rows))), ylim=(len(rows) * down - (down - tall), tall - down))
+        ax.set(xticks=[], yticks=[], frame_on=False)
+        return ax
+
+
+def eigenimages(
+    model: Model,
+    data: Any = None,
+    *,
+    top: int = 11,
+    row: int = 0,
+    shape: Sequence[int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The mean image and the `top` components; with `data`, also its `row` rebuilt from more and more components.
+
+    A model of a folder knows its images' shape. For an array, give it as (height, width) or (height, width, 3).
+    """
+    check_model(model)
+    pictures = Pictures(model, shape)
+    groups = [pictures.components(whole_number("top", top, 1))]
+    if data is not None:
+        groups.append(pictures.rebuilt(as_rows(data)[0], whole_number("row", row, 0), _COLUMNS - 1))
+    n_rows = sum(-(-len(group) // _COLUMNS) for group in groups)
+    ax = pictures.draw(axes_or_new(ax, (7.5, pictures.height(n_rows, _COLUMNS, 7.5))), groups, _COLUMNS)
+    caption(ax, f"The first {len(groups[0]) - 1} of {model.n_components}. In a component, mid grey is 0.")
+    return ax

@@ -1,0 +1,154 @@
+import gzip
+import json
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+
+import pcakit
+from pcakit._blocks import SparseBlock
+from tests.helpers import REAL, SOLVERS, assert_matches_r, assert_promises, command, counts, needs_real_data, prepared
+
+X = counts(90, 40)
+GENES, CELLS = [f"g{j}" for j in range(40)], [f"AAC{i}-1" for i in range(90)]
+STEPS = {"normalize": 1e4, "log1p": True, "top_variable": 15, "scale": True}
+LAYOUTS = {"csr": sp.csr_matrix, "csc": sp.csc_matrix, "dense": np.array}
+
+
+def cells(layout="csr"):
+    obs = pd.DataFrame({"type": pd.Categorical(["B", "T", None] * 30), "depth": X.sum(axis=1)}, CELLS)
+    layers = {"roots": LAYOUTS[layout](np.sqrt(X))}
+    return anndata.AnnData(LAYOUTS[layout](X), obs, pd.DataFrame(index=GENES), layers=layers)
+
+
+@pytest.fixture
+def on_disk(streamed, monkeypatch):
+    monkeypatch.setattr("pcakit._formats.hdf5._IN_MEMORY", 0)
+    monkeypatch.setattr("pcakit._formats.hdf5._STEP", 1000)
+    monkeypatch.setattr("pcakit._sources.sparse._STRIP", 300)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_h5ad(tmp_path, on_disk, layout, solver, compression):
+    cells(layout).write_h5ad(path := tmp_path / "a.h5ad", compression=compression)
+    model = pcakit.fit(path, 3, solver=solver, **STEPS)
+    assert_promises(model, X, **STEPS)
+    scores = model.transform(path)
+    assert_allclose(scores, prepared(X, **STEPS)[0] @ model.components.T, atol=1e-9)
+    assert list(scores.index) == CELLS
+    for some in ([30, 2, 11, 5], list(range(39, 5, -1))):
+        assert_promises(pcakit.fit(path, 3, solver=solver, columns=some), X[:, some])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_objects_backed_or_not(tmp_path, on_disk, layout):
+    cells(layout).write_h5ad(path := tmp_path / "a.h5ad")
+    backed = anndata.read_h5ad(path, backed="r")
+    for adata, rows in ((cells(layout), X), (backed, X), (backed[10:60], X[10:60]), (cells(layout)[::2], X[::2])):
+        model = pcakit.fit(adata, 3)
+        assert_promises(model, rows)
+        assert_allclose(model.reconstruction_error(adata), model.reconstruction_error(rows))
+    backed.file.close()
+
+
+def test_nothing_turns_dense(tmp_path, monkeypatch):
+    cells().write_h5ad(path := tmp_path / "a.h5ad")
+    monkeypatch.delattr(SparseBlock, "toarray")
+    assert pcakit.fit(path, 3, solver="krylov", **STEPS).transform(path).shape == (90, 3)
+
+
+def test_labels_travel_and_the_layer_is_remembered(tmp_path):
+    cells().write_h5ad(path := tmp_path / "a.h5ad")
+    assert command("fit", path, "-k", 2, "--layer", "roots", "--model", tmp_path / "m").exit_code == 0
+    assert command("transform", tmp_path / "m", path, "-o", tmp_path / "s.csv").exit_code == 0
+    table = pd.read_csv(tmp_path / "s.csv")
+    assert list(table) == ["cell", "PC1", "PC2", "type", "depth"]
+    assert_allclose(table[["PC1", "PC2"]], pcakit.fit(np.sqrt(X), 2).transform(np.sqrt(X)), atol=1e-9)
+    assert table.depth.tolist() == X.sum(axis=1).tolist()
+    assert "Did you mean 'roots'" in command("fit", path, "--layer", "root").stderr
+    found = pcakit.stats.supplementary(pcakit.fit(path, 2), path)
+    assert (list(found.correlations.index), list(found.eta2.index)) == (["depth"], ["type"])
+
+
+def write_folder(folder, modern=True):
+    """With two antibodies among the features, which Cell Ranger 2 did not have."""
+    folder.mkdir()
+    matrix = np.c_[X[:, :7], 999 * X[:, :2], X[:, 7:]] if modern else X
+    types = ["\tGene Expression"] * 7 + ["\tAntibody Capture"] * 2 + ["\tGene Expression"] * 33 if modern else [""] * 40
+    names = [*GENES[:7], "CD3", "CD4", *GENES[7:]] if modern else GENES
+    scipy.io.mmwrite(folder / "matrix.mtx", sp.coo_array(matrix.T))
+    features = "".join(f"ENS{name}\t{name}{kind}\n" for name, kind in zip(names, types, strict=True))
+    (folder / ("features.tsv" if modern else "genes.tsv")).write_text(features)
+    (folder / "barcodes.tsv").write_text("\n".join(CELLS) + "\n")
+    for file in list(folder.iterdir()) if modern else ():
+        file.with_name(f"GSM1_{file.name}.gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
+    return matrix, names, types
+
+
+@pytest.mark.parametrize("modern", [True, False])
+def test_cell_ranger(tmp_path, on_disk, modern):
+    matrix, names, types = write_folder(tmp_path / "counts", modern)
+    stored = sp.csc_array(matrix.T.astype("i4"))
+    with h5py.File(tmp_path / "counts.h5", "w") as file:
+        group = file.create_group("matrix" if modern else "GRCh38")
+        group.update({key: getattr(stored, key) for key in ("data", "indices", "indptr", "shape")})
+        group["barcodes"], group["features/name" if modern else "gene_names"] = np.bytes_(CELLS), np.bytes_(names)
+        if modern:
+            group["features/feature_type"] = np.bytes_([kind.strip() for kind in types])
+    for path in (tmp_path / "counts", tmp_path / "counts.h5"):
+        assert_promises(model := pcakit.fit(path, 3, **STEPS), X, **STEPS)
+        assert list(model.transform(path).index) == CELLS
+        assert pcakit.fit(path, 1).feature_names == tuple(GENES)
+        assert any("Antibody" in note for note in model.notes) == modern
+
+
+def test_bad_files(tmp_path):
+    write_folder(folder := tmp_path / "counts", modern=False)
+    cells().write_h5ad(good := tmp_path / "a.h5ad")
+    (tmp_path / "cut.h5ad").write_bytes(good.read_bytes()[:5000])
+    h5py.File(tmp_path / "other.h5", "w").close()
+    assert "give its folder" in command("fit", folder / "matrix.mtx").stderr
+    (folder / "barcodes.tsv").write_text("AAC\n")
+    for arguments, message in [
+        ([folder], "names for 40 and 1"),
+        ([tmp_path / "cut.h5ad"], "not a whole AnnData"),
+        ([tmp_path / "other.h5"], "neither AnnData"),
+        ([good, "--transpose"], "always read with a row for each observation"),
+        ([good, "--columns", "depth"], "is a label"),
+    ]:
+        result = command("fit", *arguments)
+        assert (result.exit_code, message in result.stderr) == (1, True), result.stderr
+
+
+@pytest.mark.parametrize("options", [{}, {"normalize": 100, "log1p": True, "scale": True}])
+def test_annotate_honours_the_mask(tmp_path, options):
+    adata, mask = cells(), np.arange(40) % 3 == 0
+    adata.var["highly_variable"] = mask
+    model = pcakit.annotate(adata, **options)
+    z = prepared(X, **options)[0]
+    variances = np.linalg.svd(z[:, mask], compute_uv=False) ** 2 / 89
+    assert model.n_components == 14
+    assert_allclose(adata.uns["pca"]["variance"], variances)
+    assert_allclose(adata.uns["pca"]["variance_ratio"], variances / variances.sum())
+    assert_allclose(adata.obsm["X_pca"], z @ adata.varm["PCs"], atol=1e-9)
+    assert not adata.varm["PCs"][~mask].any()
+    assert (adata.X.toarray() == X).all()
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert pcakit.annotate(adata, 2, layer="roots", top_variable=20).mean.shape == (20,)
+    assert adata.uns["pca"]["params"]["layer"] == "roots"
+
+
+@needs_real_data
+@pytest.mark.parametrize("block", ["counts", "log1p"])
+def test_dentate_gyrus_matches_r(block):
+    path, answers = REAL / "dentategyrus_100obs.h5ad", json.loads((REAL / "dentategyrus_100obs.json").read_text())
+    model = pcakit.fit(path, 10, log1p=block == "log1p", tol=1e-8)
+    assert_matches_r(model, model.transform(path), answers[block], 1e-7)
