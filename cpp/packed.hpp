@@ -78,7 +78,7 @@ template <class T, int B>
 class PackedProduct {
     static constexpr int W = std::min(B, lanes<T>), N = B / W, L = lanes<Word>;
     static constexpr Index table_rows = 256 + 7;  // the spare rows put the tables in different cache sets
-    static constexpr Index chunk = 4096;          // lines that share the tables of the forward half
+    static constexpr Index chunk = 2048;          // lines that share the tables of the forward half
     static constexpr Index tile = 256;            // words of a line that are worked on at a time
 
     struct Row {
@@ -177,10 +177,18 @@ class PackedProduct {
                 lines[r] = m_.line(from + std::min(i + r, count - 1));
                 ahead[r] = m_.line(from + std::min(i + r + 8, count - 1));
             }
-            for (Index w = start; w < stop; ++w) {
+            Index w = start;
+            for (; w < std::min(stop, m_.length / 32); ++w) {
                 __builtin_prefetch(ahead[w % 8] + w / 8 * 64, 0, 2);
-                PCAKIT_UNROLL for (int r = 0; r < 8; ++r) words[(w - start) * stride + i + r] = m_.word(lines[r], w);
+                Vector<Word, 8> calls;
+                PCAKIT_UNROLL for (int r = 0; r < 8; ++r) {
+                    Word own;
+                    std::memcpy(&own, lines[r] + 8 * w, 8);
+                    calls[r] = own;
+                }
+                store(words + (w - start) * stride + i, calls);
             }
+            for (int r = 0; r < 8 && w < stop; ++r) words[(w - start) * stride + i + r] = m_.word(lines[r], w);
         }
     }
 

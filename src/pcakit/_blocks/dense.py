@@ -33,11 +33,13 @@ class DenseBlock(CellBlock):
         return np.asarray(self.values[lines] - (shift if self.axis == ROWS else shift[lines, None]))
 
     def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
-        lengths = np.empty(self.shape[0])
-        for lines, strip in self.strips():
-            strip *= factor
-            strip -= offset
-            lengths[lines] = np.einsum("ij,ij->i", strip, strip)
+        lengths, shift, step = np.zeros(self.shape[0]), self._shift(), max(64, STRIP_CELLS // self.shape[0])
+        for first in range(0, self.shape[1], step):
+            places = slice(first, first + step)
+            strip = self.values[:, places] - (shift[places] if self.axis == ROWS else shift[:, None])
+            strip *= factor[places]
+            strip -= offset[places]
+            lengths += np.einsum("ij,ij->i", strip, strip)
         return lengths
 
     def provisional_mean(self) -> Floats:

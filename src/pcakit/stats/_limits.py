@@ -87,6 +87,14 @@ def gap_share(model: Model) -> float:
     return 0.0 if how.missing == "drop" else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
 
 
+def of_training_t2(model: Model) -> Distribution:
+    """χ² with a mean of k, as wide as the kept rows show it to be and no narrower than for Gaussian ones."""
+    k, spectrum = model.n_components, model._spectrum
+    t2 = spectrum.row_squares[:, :k] @ (1 / model.explained_variance)
+    variance = max(2 * k, float(np.cov(t2, aweights=spectrum.row_shares)) if len(t2) > 1 else 0)
+    return Distribution(0, k, 2 * k**2 / variance, 1e9)
+
+
 def distributions(model: Model) -> tuple[Distribution, Distribution]:
     """Of T², and of Q as a share of the total variance."""
     k, n, how, total = model.n_components, min(effective_rows(model), 1e9), model._preparation, model.total_variance

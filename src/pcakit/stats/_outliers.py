@@ -15,7 +15,7 @@ from pcakit._options import flag, probability
 from pcakit._sources import Table
 from pcakit._types import Floats
 from pcakit.stats._common import check_model
-from pcakit.stats._limits import Distribution, distributions, gap_share
+from pcakit.stats._limits import distributions, gap_share, of_training_t2
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
 _MOST_DRIVERS = 3
@@ -65,7 +65,7 @@ class Screen:
         k = model.n_components
         self.is_overfitted = self._t2.scale < _LEAST_NEW_SHARE * k * (1 - 2 / self._t2.spare)
         if training and self.is_overfitted:
-            self._t2 = Distribution(0, k, k, 1e9)
+            self._t2 = of_training_t2(model)
 
     def measure(self, centred: Floats) -> Floats:
         """NUMBERS, and then the variables that drive a flagged row, padded with −1."""
