@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test lint bench bench-files bench-domains simulate sanitize check-install
+.PHONY: demo test lint bench bench-files bench-domains bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -36,6 +36,13 @@ bench-files: $(INSTALLED)
 
 bench-domains: $(PEERS)
 	$(BIN)/python -m benchmarks.domains $(ARGS)
+
+bench-cluster: $(PEERS)
+	$(BIN)/python -m benchmarks.cluster $(ARGS)
+
+# Install PyTorch first. make bench-gpu ARGS="--device cpu" needs no card.
+bench-gpu: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 simulate: $(INSTALLED)
 	$(BIN)/python -m benchmarks.simulations $(ARGS)

@@ -65,6 +65,21 @@ def counts(n, d, seed=0):
     return rng.poisson(np.exp(rng.standard_normal((n, 3)) @ rng.normal(0, 0.5, (3, d)) + rng.normal(-0.3, 1, d)))
 
 
+def gappy():
+    x = counts(120, 14).astype(float)
+    x[np.random.default_rng(1).random(x.shape) < 0.01] = np.nan
+    return x
+
+
+#: Between them, every step of the preparation of `gappy`.
+OPTIONS = [
+    {"missing": "mean", "scale": True},
+    {"missing": "drop", "center": False},
+    {"missing": "mean", "weights": np.arange(120) % 4},
+    {"missing": "mean", "normalize": 100, "log1p": True, "top_variable": 8},
+]
+
+
 def prepared(
     x, scale=False, center=True, weights=None, ddof=1, missing=None, normalize=None, log1p=False, top_variable=None
 ):

@@ -105,7 +105,7 @@ def test_text_as_it_is_saved(tmp_path):
     rewrite(tmp_path / "a.fam", lambda text: text.replace(b" ", b"\t").replace(b"id", b"line ") + b"\n\n")
     model = pcakit.fit(bed, 2)
     assert_allclose(model.components, expected.components)
-    assert model.feature_names[:4] == ("1:1:A:G", "chrX:2:A:G", "twin:A:G", "twin:A:G_2")
+    assert model.feature_names[:4] == ("1:1:A:G", "X:2:A:G", "twin:X:3:A:G", "twin:X:4:A:G")
     assert any("699 variants on 'chrX'" in note for note in model.notes)
     model.transform(bed, out=tmp_path / "scores.csv")
     assert pd.read_csv(tmp_path / "scores.csv").iloc[1][["IID", "FID"]].tolist() == ["line 1", "family1"]
@@ -200,3 +200,30 @@ def test_maize_matches_r_and_plink(tmp_path):
         assert (tmp_path / name).read_text().replace("\t-", "\t") == (MAIZE.parent / name).read_text().replace(
             "\t-", "\t"
         )
+
+
+def test_repeated_ids_are_matched_by_site_and_alleles(tmp_path):
+    calls, ids = cohort(), [f"snp{j}" for j in range(350)]
+    calls[:, 3] = np.nan
+    beds = [write_trio(tmp_path / name, part, ids) for name, part in zip("ab", np.hsplit(calls, 2), strict=True)]
+    rewrite(tmp_path / "b.bim", lambda text: b"2" + text[1:].replace(b"\n1", b"\n2"))
+    model = pcakit.fit(beds, 2, missing="drop")
+    assert_allclose(model.transform(beds[::-1]), model.transform(np.nan_to_num(calls).astype(float)), atol=1e-10)
+    with pytest.warns(pcakit.DataWarning, match="from the 351 of"):
+        pcakit.fit(beds, 2).transform(beds[1])
+
+
+def test_the_other_strand_is_not_taken_for_swapped_alleles(tmp_path):
+    alleles, calls = [("A", "T"), ("A", "G")] * 350, cohort()
+    model = pcakit.fit(write_trio(tmp_path / "a", calls, alleles=alleles), 2)
+    with pytest.raises(pcakit.InputError, match=r"Only 0 .* 350 of them from the other strand"):
+        model.transform(write_trio(tmp_path / "b", calls, alleles=[("T", "A"), ("T", "C")] * 350))
+
+
+def test_a_sample_sheet_joins_on_family_and_sample(tmp_path):
+    bed = write_trio(tmp_path / "a", cohort(60))
+    (tmp_path / "a.fam").write_text("".join(f'"f{i // 3}" "{i % 3}" 0 0 0 -9\n' for i in range(60)))
+    (tmp_path / "sheet").write_text("FID IID pop\n" + "".join(f"f{i // 3} {i % 3} p{i}\n" for i in range(59, -1, -1)))
+    command("fit", bed, "-k", 1, "--labels", tmp_path / "sheet", "--scores", tmp_path / "s.csv")
+    table = pd.read_csv(tmp_path / "s.csv")
+    assert (list(table), table["pop"].tolist()) == (["IID", "PC1", "FID", "pop"], [f"p{i}" for i in range(60)])

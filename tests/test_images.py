@@ -68,10 +68,11 @@ def test_images_are_read_as_they_are_shown(tmp_path):
     turned = Image.Exif()
     turned[0x0112] = 6
     image.rotate(90, expand=True).save(folder / "1.png", exif=turned)
+    image.rotate(90, expand=True).save(folder / "0.tif", exif=turned)
     image.convert("RGBA").save(folder / "2.png")
     image.save(folder / "3.gif")
     Image.new("LA", (5, 7), (0, 0)).save(folder / "4.png")
-    expected = model.transform(np.vstack([images[0].ravel()] * 3 + [np.full(35, 255)]))
+    expected = model.transform(np.vstack([images[0].ravel()] * 4 + [np.full(35, 255)]))
     assert_allclose(model.transform(folder), expected, atol=1e-9)
 
 
@@ -82,6 +83,11 @@ def test_bad_folders(tmp_path):
         (tmp_path / "a" / "s5" / "9.png").write_bytes(content)
         with pytest.raises(pcakit.InputError, match=r"9.png' cannot be read"):
             pcakit.fit(tmp_path / "a")
+    with pytest.raises(pcakit.InputError, match="would count twice"):
+        pcakit.fit([tmp_path / "a", tmp_path / "a" / "s0"])
+    (tmp_path / "deep.ppm").write_bytes(b"P6 1 1 65535 " + bytes(6))
+    with pytest.raises(pcakit.InputError, match="16-bit colour"):
+        pcakit.fit(tmp_path / "deep.ppm")
     with pytest.raises(pcakit.InputError, match="folder with no images"):
         pcakit.fit(WINE.parent)
 

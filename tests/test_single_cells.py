@@ -73,6 +73,7 @@ def test_labels_travel_and_the_layer_is_remembered(tmp_path):
     assert_allclose(table[["PC1", "PC2"]], pcakit.fit(np.sqrt(X), 2).transform(np.sqrt(X)), atol=1e-9)
     assert table.depth.tolist() == X.sum(axis=1).tolist()
     assert "Did you mean 'roots'" in command("fit", path, "--layer", "root").stderr
+    assert_promises(pcakit.fit(path, 2, weights="depth"), X, weights=X.sum(axis=1))
     found = pcakit.stats.supplementary(pcakit.fit(path, 2), path)
     assert (list(found.correlations.index), list(found.eta2.index)) == (["depth"], ["type"])
 
@@ -101,13 +102,14 @@ def test_cell_ranger(tmp_path, on_disk, modern):
         group = file.create_group("matrix" if modern else "GRCh38")
         group.update({key: getattr(stored, key) for key in ("data", "indices", "indptr", "shape")})
         group["barcodes"], group["features/name" if modern else "gene_names"] = np.bytes_(CELLS), np.bytes_(names)
+        group["features/id" if modern else "genes"] = np.bytes_([f"ENS{name}" for name in names])
         if modern:
             group["features/feature_type"] = np.bytes_([kind.strip() for kind in types])
     for path in (tmp_path / "counts", tmp_path / "counts.h5"):
         assert_promises(model := pcakit.fit(path, 3, **STEPS), X, **STEPS)
         assert list(model.transform(path).index) == CELLS
         assert pcakit.fit(path, 1).feature_names == tuple(GENES)
-        assert any("Antibody" in note for note in model.notes) == modern
+        assert any("antibody" in note for note in model.notes) == modern
 
 
 def test_bad_files(tmp_path):
@@ -129,8 +131,9 @@ def test_bad_files(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"normalize": 100, "log1p": True, "scale": True}])
-def test_annotate_honours_the_mask(tmp_path, options):
-    adata, mask = cells(), np.arange(40) % 3 == 0
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_annotate_honours_the_mask(tmp_path, options, layout):
+    adata, mask = cells(layout), np.arange(40) % 3 == 0
     adata.var["highly_variable"] = mask
     model = pcakit.annotate(adata, **options)
     z = prepared(X, **options)[0]
@@ -140,7 +143,7 @@ def test_annotate_honours_the_mask(tmp_path, options):
     assert_allclose(adata.uns["pca"]["variance_ratio"], variances / variances.sum())
     assert_allclose(adata.obsm["X_pca"], z @ adata.varm["PCs"], atol=1e-9)
     assert not adata.varm["PCs"][~mask].any()
-    assert (adata.X.toarray() == X).all()
+    assert (sp.csr_array(adata.X).toarray() == X).all()
     adata.write_h5ad(tmp_path / "a.h5ad")
     assert pcakit.annotate(adata, 2, layer="roots", top_variable=20).mean.shape == (20,)
     assert adata.uns["pca"]["params"]["layer"] == "roots"

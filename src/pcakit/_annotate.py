@@ -40,12 +40,14 @@ def annotate(
     """
     if not is_anndata(adata):
         raise TypeError(f"annotate takes an AnnData object, not a {type(adata).__name__}. For other data, use fit.")
+    if adata.is_view and adata.isbacked:
+        raise InputError("A view of a backed AnnData cannot be written to. Use its .to_memory(), or pcakit.fit.")
     options = options_of_fit(adata, fit_options)
     most = max(1, adata.n_obs - 1)
     wanted = min(n_components, most) if isinstance(n_components, int) and n_components > most else n_components
     options = replace(options, n_components=wanted, up_to_count=True)
     masked = _MASK in adata.var and options.columns is None and options.top_variable is None
-    table = from_anndata(adata, layer, with_labels=False)
+    table = from_anndata(adata, layer, with_labels=isinstance(options.weights, str))
     if masked:
         mask = adata.var[_MASK]
         if mask.dtype.kind != "b" or mask.isna().any() or not mask.any():

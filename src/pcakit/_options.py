@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._devices import Device
 from pcakit._errors import InputError, listed
 from pcakit._memory import installed_memory
 from pcakit._operator import Cleaning, Scale
@@ -134,6 +135,7 @@ class Options:
     max_passes: int | None = None
     memory: Any = None
     threads: Any = None
+    device: Any = None
     random_state: Any = 0
     progress: bool = False
     #: scikit-learn's rule, under which a share must be exceeded rather than reached.
@@ -183,6 +185,7 @@ class Options:
             self.max_passes = whole_number("max_passes", self.max_passes, 1)
         self.memory = memory_budget(self.memory)
         self.threads = default_threads() if self.threads is None else whole_number("threads", self.threads, 1)
+        self.device = None if self.device is None else Device.named(self.device)
         self.random_state = _seed(self.random_state)
         self.progress = flag("progress", self.progress)
 

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Self, TypeVar
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -34,6 +35,9 @@ class Workers:
         self._pool: ThreadPoolExecutor | None = None
         self._stop = False
         self._cleanup = ExitStack()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Workers, limit_blas=False), (1,)
 
     def __enter__(self) -> Self:
         # Overflow and NaN are looked for in the results, where they can be named.

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Block(ABC):
     start: int  # of the first line, in the whole data
     weights: Floats | None  # of the rows that the block covers
     stride: int = field(default=1, kw_only=True)  # between its lines, in a sample
+    n_empty_rows: int = field(default=0, kw_only=True)  # that had nothing to normalise
 
     @property
     @abstractmethod
@@ -120,6 +121,15 @@ class Block(ABC):
     def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
         """scores ← (scores + M vectorsᵀ) · scale, then out += (scores · scale)ᵀ M. None skips a step."""
 
+    def there_and_back(
+        self, vectors: Floats, term: Floats, offsets: Floats, scale: Floats, single: bool
+    ) -> tuple[Floats, Floats]:
+        """With T = diag(scale²) (M vectorsᵀ + term offsetsᵀ): TᵀM and Tᵀ term."""
+        # An outer product through BLAS, since broadcasting over short rows is slow.
+        scores, product = np.dot(term[:, None], offsets[None]), np.zeros(vectors.shape)
+        self.multiply(vectors, scores, scale, product, single)
+        return product, (scale * term) @ scores
+
     @abstractmethod
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         """With Y = diag(scale) M, add YᵀY to the upper triangle of `gram`.
@@ -135,12 +145,24 @@ class CellBlock(Block):
     def cellwise(self) -> Iterator["CellBlock"]:
         yield self
 
+    @property
+    def xp(self) -> Any:
+        """The namespace of functions for `values`."""
+        return np
+
+    def on_host(self) -> "CellBlock":
+        return self
+
+    def to_numpy(self, cells: Any) -> Array:
+        return np.asarray(cells)
+
     def filled(self, fill: Floats) -> Self:
-        gap = np.isnan(self.values)
-        return replace(self, values=np.where(gap, self.expand(fill, COLUMNS), self.values)) if gap.any() else self
+        if not self.xp.any(gap := self.xp.isnan(self.values)):
+            return self
+        return replace(self, values=self.xp.where(gap, self.expand(fill, COLUMNS), self.values))
 
     def gaps_by_row(self) -> Floats:
-        return self.totals(np.isnan(self.values), ROWS)
+        return self.totals(self.xp.isnan(self.values), ROWS)
 
     def cells(self, mask: Array) -> tuple[Positions, Positions]:
         """The rows and columns, in the whole data, of the stored cells that `mask` picks."""

@@ -44,14 +44,14 @@ class DenseBlock(CellBlock):
 
     def provisional_mean(self) -> Floats:
         """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
-        table, weights = self._table(), self.weights
-        n_sampled = min(32, max(8, len(table) // 32))
+        n_rows, weights = self.count(ROWS), self.weights
+        n_sampled = min(32, max(8, n_rows // 32))
         if weights is None:
-            sample = table[:: -(-len(table) // n_sampled)].astype(float)
+            sample = self._some_rows(np.arange(0, n_rows, -(-n_rows // n_sampled)))
             return np.asarray(sample[0] + (sample - sample[0]).sum(axis=0) / len(sample))
         # The heaviest rows hold their part of the weight, which bounds how far they can be from the mean.
         heaviest = np.argsort(-weights, kind="stable")[:n_sampled]
-        sample, weights = table[heaviest].astype(float), weights[heaviest]
+        sample, weights = self._some_rows(heaviest), weights[heaviest]
         return np.asarray(sample[0] + weights @ (sample - sample[0]) / (weights.sum() or 1))
 
     def spread(self) -> Spread:
@@ -97,6 +97,12 @@ class DenseBlock(CellBlock):
             self.values, self._shift(), self.axis == COLUMNS, single, scale, coefficients, gram, sums, squares
         )
         return sums, squares
+
+    def on_host(self) -> "DenseBlock":
+        return self
+
+    def _some_rows(self, rows: Positions) -> Floats:
+        return self._table()[rows].astype(float, copy=False)
 
     def _table(self) -> Array:
         return self.values if self.axis == ROWS else self.values.T

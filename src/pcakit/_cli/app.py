@@ -95,6 +95,7 @@ def fit(
     max_passes: Annotated[int | None, option(SOLVE, "Read the data at most this often.", metavar="N")] = None,
     memory: flags.Memory = None,
     threads: Annotated[int | None, option(SOLVE, "By default every core.", metavar="N")] = None,
+    device: Annotated[str | None, option(SOLVE, "cuda, or cuda:N, to work on a GPU.", metavar="NAME")] = None,
     random_state: Annotated[int, option(SOLVE, "The Krylov solver's seed (default 0).", metavar="N")] = 0,
     progress: flags.Progress = None,
 ) -> None:

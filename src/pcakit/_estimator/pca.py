@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from pcakit._devices import is_device_array
 from pcakit._errors import InputError, warn
 from pcakit._estimator.parameters import requested_count, to_options
 from pcakit._estimator.ppca import Gaussian
@@ -18,7 +19,7 @@ from pcakit._fit.running import RunningFit
 from pcakit._minka import most_evident_count
 from pcakit._model import Model
 from pcakit._options import Options, by_name
-from pcakit._sources import as_table
+from pcakit._sources import as_table, is_lazy
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import MemoryTable
 from pcakit._types import Array, Floats
@@ -172,12 +173,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """The scores of the rows of X, of shape (n_samples, n_components)."""
         self._check_fitted()
         table = self._table(X, reset=False)
+        if is_lazy(X) or is_device_array(X):
+            return self._current_model().transform(X, whiten=self.whiten)
         table.labelled = False  # `set_output` decides on the container
         return self._current_model().transform(table, whiten=self.whiten)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows rebuilt from scores of shape (n_samples, n_components)."""
         self._check_fitted()
+        if is_lazy(X) or is_device_array(X):
+            return self._current_model().inverse_transform(X, whiten=self.whiten)
         scores = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=self.missing != "drop")
         return self._current_model().inverse_transform(scores, whiten=self.whiten)
 
@@ -215,6 +220,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _table(self, X: Any, reset: bool) -> MemoryTable:
         """X uncopied where the engine can read it as it is, and else as scikit-learn converts it."""
+        if is_lazy(X) or is_device_array(X):
+            table = as_table(X)
+            assert isinstance(table, MemoryTable)
+            table.check_numeric(np.arange(table.n_columns))
+            # scikit-learn would compute or copy the data, so it checks an empty stand-in.
+            validate_data(
+                self, X._meta if table.names else np.empty((0, table.n_columns)), reset=reset, skip_check_array=True
+            )
+            return table
         if _is_plain(X):
             table = as_table(X)
             if len(table.numeric()) == table.n_columns:
@@ -297,4 +311,4 @@ def _is_plain(X: Any) -> bool:
 
 def _kept_dtype(X: Any) -> Any:
     dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
-    return np.float32 if all(str(dtype).lower() == "float32" for dtype in dtypes) else np.float64
+    return np.float32 if all(str(dtype).lower().rpartition(".")[2] == "float32" for dtype in dtypes) else np.float64

@@ -11,7 +11,7 @@ from pcakit._fit.refit import fit_table
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._options import Options
-from pcakit._sources.columns import Columns
+from pcakit._sources.columns import Columns, nearest
 
 
 def fit(
@@ -33,6 +33,7 @@ def fit(
     max_passes: int | None = None,
     memory: str | float | None = None,
     threads: int | None = None,
+    device: str | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = 0,
     progress: bool = False,
 ) -> Model:
@@ -43,7 +44,7 @@ def fit(
 
     Parameters
     ----------
-    data : array, sparse matrix, frame, AnnData, path or result of `scan`, of shape (n_rows, n_columns)
+    data : array, sparse matrix, frame, tensor, Dask collection, AnnData, path or result of `scan`
         Rows are observations. Columns of text, categories and dates are labels, not variables.
     n_components : int or float, optional
         A count, or a share of the variance in (0, 1) to keep at least. The default is
@@ -81,6 +82,8 @@ def fit(
         A budget for working memory, such as "500MB". The default is a quarter of the installed memory.
     threads : int, optional
         The default is every core that the process may use.
+    device : "cuda", "cuda:N" or "cpu", optional
+        Work on this device, a block at a time, through PyTorch or CuPy. The default is where the data live.
     random_state : int or NumPy generator
         Seeds the Krylov solver's start. It moves the result by less than `tol`.
     progress : bool
@@ -119,5 +122,6 @@ def fit(
 def options_of_fit(data: Any, given: Mapping[str, Any]) -> Options:
     """For a function that passes its keywords on."""
     if unknown := set(given) - set(list(inspect.signature(fit).parameters)[2:]):
-        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here.")
+        hint = nearest(min(unknown), list(inspect.signature(fit).parameters)[1:])
+        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here. {hint}")
     return Options.for_data(data, given)

@@ -36,7 +36,7 @@ def on_filling(gaps: Floats, name: Namer, kind: str) -> str:
     )
 
 
-def on_rows(found: Survey, n_empty: int, options: Options) -> list[str]:
+def on_rows(found: Survey, options: Options) -> list[str]:
     notes = []
     if left_out := found.n_rows - found.n_counted:
         dropped = options.missing == "drop" and found.spread.gaps.any()
@@ -48,7 +48,7 @@ def on_rows(found: Survey, n_empty: int, options: Options) -> list[str]:
             f"The weights add up to only {found.weight:.4g}, so ddof={options.ddof:g} makes every variance "
             f"{found.weight / (found.weight - options.ddof or 1):.3g} times as large. If they are shares, use ddof=0."
         )
-    if n_empty:
+    if n_empty := found.n_empty_rows:
         notes.append(f"{counted(n_empty, 'row')} with a total of 0 could not be normalised, and stayed at 0.")
     return notes
 
@@ -83,7 +83,7 @@ def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer, k
 def on_codes(reader: Reader) -> list[str]:
     """Variables that look, in a sample, like row numbers, ids or class codes rather than measurements."""
     source = reader.source
-    if not 2 <= source.n_columns <= _MOST_COLUMNS_WITH_CODES or source.n_rows < 5:
+    if not 2 <= source.n_columns <= _MOST_COLUMNS_WITH_CODES or source.n_rows < 5 or source.is_remote:
         return []
     sample = source.sample(200).toarray()
     whole = (np.isnan(sample) | (sample == np.rint(sample))).all(axis=0)
@@ -144,6 +144,8 @@ def on_row_totals(reader: Reader, first_direction: Floats, fill: Floats) -> list
     """Whether, in a sample of counts, the first component says little but how much each row holds."""
     source = reader.source
     if reader.cleaning.normalize or source.n_columns < 10 or source.n_rows < 5 or fill.min() < 0:
+        return []
+    if source.is_remote or not source.device.is_host:  # a sample would bring rows to the host
         return []
     (raw,) = source.sample(int(np.clip(3e5 / max(1, source.cells / source.n_rows), 8, 500))).cellwise()
     values = np.nan_to_num(raw.values)

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from pcakit._errors import InputError
 from pcakit._fit.iterative import fit_iteratively
 from pcakit._fit.run import Run
 from pcakit._model import Model
@@ -22,11 +21,15 @@ def _open(table: Table, options: Options) -> tuple[Positions, Source, Options]:
     weights = options.weights
     weight_column = ColumnFinder(table).one(weights, "weights") if isinstance(weights, str) else None
     if weight_column is not None:
-        table.check_numeric(np.array([weight_column]))
+        table.check_weights_column(weight_column)
     columns = choose_variables(table, options.columns, options.exclude, weight_column)
     if options.named_scale is not None and table.names is not None:
         options = replace(options, scale=by_name("scale", options.named_scale, [table.name(c) for c in columns]))
     source = table.source(columns, weights if weight_column is None else weight_column, options.memory)
+    if source.is_remote and options.device is not None and not options.device.is_host:
+        raise InputError("device= cannot go with a Dask collection, whose workers fit it on their processors.")
+    if source.is_remote and options.solver in ("gram", "svd"):  # their memory depends on the number of rows
+        source = source.stored()
     check_enough_rows(source.n_rows)
     return columns, source, options
 

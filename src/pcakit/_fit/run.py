@@ -35,6 +35,8 @@ from pcakit._types import Floats, Positions
 _SMALL_CELLS = 500_000
 #: Cells up to which limiting BLAS's threads costs more than the fit.
 _TINY_CELLS = 5_000
+#: A guess at how many cores a device is worth, for the planner.
+_DEVICE_CORES = 64
 
 
 class Run:
@@ -61,7 +63,11 @@ class Run:
         workers = Workers(options.threads, limit_blas=source.n_rows * source.n_columns > _TINY_CELLS)
         cleaning = Cleaning() if is_factor else replace(options.cleaning(), cells=fills)
         self._cleanup = ExitStack()
-        self._reader = Reader(source, cleaning, workers, options.memory, lambda column: table.name(columns[column]))
+        self._reader = Reader(
+            source, cleaning, workers, options.memory, lambda column: table.name(columns[column]), 0, options.device
+        )
+        if not self._reader.device.is_host:
+            self._single = False
 
     def __enter__(self) -> Self:
         self._cleanup.callback(self._reader.source.close)
@@ -77,6 +83,7 @@ class Run:
         """The first pass. For the covariance solver on dense rows it is usually the only one."""
         source, options = self._reader.source, self._options
         d = min(source.n_columns, options.top_variable or source.n_columns)
+        d = d if options.keep is None else len(options.keep)
         count = wanted_count(options, source.n_rows, d, self._narrow)
         check_count(count, None if source.is_stream else source.n_rows, d)
         solver = self._plan(source.n_rows, d, count).solver
@@ -88,7 +95,7 @@ class Run:
 
     def model(self, found: Survey) -> Model:
         reader, options = self._reader, self._options
-        on_rows = notes.on_rows(found, reader.n_empty_rows, options)
+        on_rows = notes.on_rows(found, options)
         standard = standardise(
             found,
             center=options.center,
@@ -173,7 +180,7 @@ class Run:
             source.axes,
             source.cells * self._reader.cost,
             self._single,
-            options.threads,
+            options.threads if self._reader.device.is_host else _DEVICE_CORES,
             options.memory,
             options.max_passes or 1 << 30,
             source.on_disk,
@@ -243,6 +250,8 @@ class Run:
 
     def _notes_on_table(self, mean: Floats) -> list[str]:
         table, said = self._table, list(self._table.notes)
+        if self._options.device is not None and self._options.device != self._reader.device:
+            said.append("Sparse data and genotypes are fitted on the processor, so device had no effect.")
         if table.kind != "table":
             return said
         numeric = table.numeric()

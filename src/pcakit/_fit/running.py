@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcakit._blocks import Block
+from pcakit._errors import InputError
 from pcakit._fit.run import Run
 from pcakit._model import Model
 from pcakit._operator import Reader, Survey
@@ -46,6 +47,8 @@ class RunningFit:
                     strips[:] = [_triangle(strips)]
 
         source = table.source(np.arange(len(origin)), options.weights)
+        if source.is_remote:
+            raise InputError("partial_fit takes batches in memory. Give a Dask collection to fit, which streams it.")
         with Workers(1, limit_blas=False) as workers:
             reader = Reader(source, options.cleaning(), workers, options.memory, table.name)
             reader.fold(ROWS, lambda: None, add, lambda *_: None)

@@ -180,6 +180,14 @@ class LabelledTable(Table):
                 f"The data have no row names to find in {sheet_file!r}. Use a format with names, or set id_column=."
             )
         wanted = pl.concat(row_names).cast(pl.String)
+        paired = [name for name in frame.columns if name in ("FID", "#FID", "IID")] if table.kind == "genotypes" else []
+        if len(paired) == 2 and "IID" in paired:  # a sample's id need only be unique in its family
+            (part,) = table.parts(NO_COLUMNS, np.array([len(table.numeric())]))
+            family = min(paired)
+            by_pair = frame[family].cast(pl.String) + " " + frame["IID"].cast(pl.String)
+            frame = frame.drop(family)
+            if not wanted.is_unique().all():
+                wanted, frame = part.labels[0] + " " + wanted, frame.with_columns(by_pair.alias("IID"))
         keys = max(
             (column.cast(pl.String) for column in frame), key=lambda column: wanted.is_in(column.implode()).sum()
         )
@@ -191,7 +199,8 @@ class LabelledTable(Table):
         if len(twice := keys.filter(keys.is_duplicated() & keys.is_in(wanted.implode())).unique().sort()):
             raise InputError(f"{sheet_file!r} has more than one row for {listed(twice.to_list())}. Keep one for each.")
         self._sheet = frame.drop(keys.name)
-        self._row_of = {key: row for row, key in enumerate(keys)}
+        row_of = {key: row for row, key in enumerate(keys)}
+        self._rows = pl.Series([row_of.get(name) for name in wanted], dtype=pl.Int64)
         self._notes = self._join(table)
         if absent:
             self._notes.append(f"{sheet_file!r} has no labels for {counted(len(absent), 'row')}: {listed(absent)}.")
@@ -238,7 +247,7 @@ class LabelledTable(Table):
     ) -> Iterator[Part]:
         n_own = self._table.n_columns
         for part in self._table.parts(columns, labels[labels < n_own], memory):
-            rows = pl.Series([self._row_of.get(name) for name in part.row_names.cast(pl.String)], dtype=pl.Int64)
+            rows = self._rows.slice(part.first_row, part.source.n_rows)
             joined = [
                 self._sheet.to_series(int(at) - n_own).gather(rows).alias(self.name(at))
                 for at in labels[labels >= n_own]

@@ -1,7 +1,6 @@
 """PLINK trios as one table: filtered for a fit, or lined up with a model's variants."""
 
 import copy
-from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
@@ -11,8 +10,9 @@ import polars as pl
 from pcakit._blocks.packed import GAP
 from pcakit._errors import InputError, counted, listed
 from pcakit._formats.plink import Bim, Fam, read_ids, read_trio
+from pcakit._formats.variants import matched, site, variant_names
 from pcakit._sources.annotated import AnnotatedTable
-from pcakit._sources.base import Table, Traits
+from pcakit._sources.base import Table, Traits, distinct
 from pcakit._sources.packed import PackedSource, Variants
 from pcakit._types import COLUMNS, Floats, Positions
 
@@ -21,36 +21,13 @@ _LEAST_OVERLAP = 0.2
 #: The share of missing calls above which a sample is named.
 _POORLY_CALLED = 0.1
 _COPIES = np.array([2, np.nan, 1, 0])
-_UNKNOWN = ("0", ".")
-_NOT_AUTOSOMES = {"X", "Y", "XY", "MT", "M"}
-
-
-def _names(bim: Bim) -> list[str]:
-    """The ids, with the place for one that is ".", and with the alleles for one that repeats."""
-    if len(ids := set(bim.ids)) == len(bim.ids) and "." not in ids:
-        return bim.ids
-    seen = Counter(bim.ids)
-    return [
-        ":".join([*([chromosome, place] if name == "." else [name]), *sorted(alleles)])
-        if name == "." or seen[name] > 1
-        else name
-        for chromosome, name, place, *alleles in zip(*bim, strict=True)
-    ]
+_NOT_AUTOSOMES = {"X", "Y", "MT", "M"}
 
 
 def _labels(fam: Fam) -> list[pl.Series]:
     sex = pl.Series("sex", [{"1": "male", "2": "female"}.get(code) for code in fam.sexes], pl.String)
     phenotype = pl.Series("phenotype", [None if own in ("-9", "NA") else own for own in fam.phenotypes], pl.String)
     return [pl.Series("FID", fam.families), *(own for own in (sex, phenotype) if own.drop_nulls().n_unique() > 1)]
-
-
-def _direction(new: tuple[str, str], old: tuple[str, str]) -> int:
-    """1 if the same allele is counted, −1 if the other one is, and 0 if the alleles differ."""
-    for direction, pair in ((1, new), (-1, new[::-1])):
-        known = [a.upper() == b.upper() for a, b in zip(pair, old, strict=True) if not (a in _UNKNOWN or b in _UNKNOWN)]
-        if pair == old or (known and all(known)):
-            return direction
-    return 0
 
 
 class GenotypeTable(AnnotatedTable):
@@ -72,14 +49,15 @@ class GenotypeTable(AnnotatedTable):
         files, rows = np.repeat(np.arange(len(trios)), sizes), np.concatenate([np.arange(size) for size in sizes])
         self._variants = Variants(files, rows, levels, counts)
         kept, notes = self._filtered(bim, maf, extract)
-        columns = _names(bim), bim.counted, bim.other, bim.chromosomes
+        names = distinct(variant_names(bim))[0]
         if len(kept) < len(rows):
             self._variants = self._variants.take(kept)
-            columns = tuple([column[at] for at in kept.tolist()] for column in columns)  # type: ignore[assignment]
-        names, self._counted, self._other, chromosomes = columns
+            names, *columns = ([column[at] for at in kept.tolist()] for column in (names, *bim))
+            bim = Bim(*columns)
+        self._bim = bim
         self.annotate(names, pl.Series("IID", self._fam.samples), _labels(self._fam))
         self.description = "PLINK 1" if len(beds) == 1 else f"{len(beds)} PLINK 1 trios"
-        self.notes = [*self.notes, *notes, *_on_chromosomes(chromosomes), *self._on_poor_calls(self.numeric())]
+        self.notes = [*self.notes, *notes, *_on_chromosomes(bim.chromosomes), *self._on_poor_calls(self.numeric())]
 
     def _filtered(self, bim: Bim, maf: float | None, extract: str | None) -> tuple[Positions, list[str]]:
         counts, notes = self._variants.counts, []
@@ -90,7 +68,7 @@ class GenotypeTable(AnnotatedTable):
             if not kept.any():
                 raise InputError(
                     f"extract: {extract!r} names none of the variants, such as {listed(bim.ids[:3])}. "
-                    "It should hold their ids, as plink2's .prune.in does."
+                    f"It holds {listed(sorted(wanted), 3) or 'nothing'}. Give their ids, as in plink2's .prune.in."
                 )
             unknown = len(wanted.difference(bim.ids))
             notes.append(
@@ -100,7 +78,7 @@ class GenotypeTable(AnnotatedTable):
         if maf is not None:
             minor = 2 * np.minimum(counts[:, 0], counts[:, 3]) + counts[:, 2]
             frequency = minor / np.maximum(2 * (counts.sum(axis=1) - counts[:, GAP]), 1)
-            rare = kept & (frequency < maf * (1 - 1e-12))
+            rare = kept & (frequency < maf * (1 - 1e-12)) & (counts[:, GAP] < len(self._fam.samples))  # as in plink2
             if not (kept & ~rare).any():
                 raise InputError(
                     f"maf={maf:g} leaves no variant: the highest is {frequency[kept].max():.3g}. Lower it."
@@ -128,41 +106,32 @@ class GenotypeTable(AnnotatedTable):
         return PackedSource(self._calls, self._variants.take(columns), self.n_rows, weights)
 
     def traits(self, columns: Positions) -> Traits:
-        chosen = columns.tolist()
-        return {"alleles": [[own[at] for at in chosen] for own in (self._counted, self._other)]}
+        bim, chosen = self._bim, columns.tolist()
+        return {
+            "alleles": [[own[at] for at in chosen] for own in (bim.counted, bim.other)],
+            "renamed": {self.names[at]: [bim.ids[at], site(bim, at)] for at in chosen if self.names[at] != bim.ids[at]},
+            "uncalled": np.flatnonzero(self._variants.counts[columns, GAP] == self.n_rows).tolist(),
+        }
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
         if "alleles" not in traits or names is None or self.absent is not None:
             return self
-        known = {name: at for at, name in enumerate(self.names[: len(self._counted)])}
-        found = np.array([known.get(name, -1) for name in names])
-        directions = np.array(
-            [
-                _direction((self._counted[at], self._other[at]), old) if at >= 0 else 0
-                for at, old in zip(found.tolist(), zip(*traits["alleles"], strict=True), strict=True)
-            ]
-        )
-        files, rows, levels, counts = self._variants.take(np.maximum(found, 0))
+        found, directions, doubts = matched(self._bim, self.names, traits, names)
+        files, rows, levels, counts = self._variants.take(found)
         usable = (directions != 0) & (counts[:, GAP] < self.n_rows)
-        n_other, n_usable = np.count_nonzero((found >= 0) & (directions == 0)), int(usable.sum())
-        other = f"; {n_other:,} more have other alleles, perhaps of the other strand" * bool(n_other)
-        if n_usable < _LEAST_OVERLAP * len(names):
+        levels = np.where(usable[:, None], np.where((directions < 0)[:, None], 2 - levels, levels), np.nan)
+        usable[traits["uncalled"]], levels[traits["uncalled"]] = True, 0  # they had no part in the model
+        share = f"{usable.sum():,} of the model's {counted(len(names), 'variant')}"
+        if usable.mean() < _LEAST_OVERLAP:
             raise InputError(
-                f"Only {n_usable:,} of the model's {counted(len(names), 'variant')} are called in these data{other}. "
+                f"Only {share} are called in these data{doubts}. "
                 f"At least {_LEAST_OVERLAP:.0%} are needed. The model's ids are like {listed(names[:2])}, and these "
-                f"like {listed(self.names[:2])}. Make the ids agree, or refit on the shared variants with extract=."
+                f"like {listed(self.names[:2])}. Make the files agree, or refit on the shared variants with extract=."
             )
-        levels = np.where((directions < 0)[:, None], 2 - levels, levels)
-        levels[~usable] = np.nan
         table = copy.copy(self)
         table._variants, table.absent = Variants(files, rows, levels, counts), np.flatnonzero(~usable)
-        table._counted, table._other = traits["alleles"]
         table.annotate(names, self.index, self._labels)
-        if n_usable < len(names):
-            table.cautions = [
-                f"Scored from the {n_usable:,} of the model's {counted(len(names), 'variant')} that are called in "
-                f"these data{other}."
-            ]
+        table.cautions = [f"Scored from the {share} that are called in these data{doubts}."] * (not usable.all())
         table.notes = table._on_poor_calls(np.flatnonzero(usable))
         if n_swapped := np.count_nonzero(usable & (directions < 0)):
             table.notes.append(f"The alleles of {counted(int(n_swapped), 'variant')} were swapped to match the model.")

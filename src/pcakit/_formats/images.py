@@ -17,7 +17,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from pcakit._errors import InputError, counted, listed, natural_order
 from pcakit._formats.output import Rows, writing
 from pcakit._sources.annotated import AnnotatedTable
-from pcakit._sources.base import SliceableSource, Table, Traits, distinct
+from pcakit._sources.base import SliceableSource, Table, Traits
 from pcakit._sources.disk import DiskArray, Spill, source_of
 from pcakit._types import Array, Floats, Positions
 
@@ -40,7 +40,8 @@ class _Header(NamedTuple):
 @contextmanager
 def _opened(path: str) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        # Given a path, Pillow maps a raw TIFF, and then turns it wrongly.
+        with open(path, "rb") as file, Image.open(file) as image:
             yield image
     except (PermissionError, InputError):
         raise
@@ -53,10 +54,19 @@ def _header(path: str) -> _Header:
     with _opened(path) as image:
         if image.mode == "F":
             raise InputError(f"{path!r} holds floating-point pixels. Pass such images as an array or a .npy file.")
-        turned = image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+        turned = (
+            image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8) and image.format != "TIFF"
+        )  # its size is turned already
         color = Image.getmodebase(image.mode) != "L"
         if image.mode in ("P", "PA"):
             color = bool(np.ptp(np.reshape(image.getpalette() or [0] * 3, (-1, 3)), axis=1).any())
+        modes = [str(tile.args) for tile in getattr(image, "tile", ())]
+        if not image.mode.startswith("I") and any(
+            ";16B" in mode or ";16L" in mode or "65535" in mode for mode in modes
+        ):
+            raise InputError(
+                f"{path!r} has 16-bit colour, which Pillow would cut to 8 bits. Convert it, or pass an array."
+            )
         size = (image.height, image.width) if turned else image.size
         bits = 16 if image.mode.startswith("I") else 8
         return _Header(size, color, bits, image.has_transparency_data, getattr(image, "n_frames", 1))
@@ -107,6 +117,10 @@ class ImageTable(AnnotatedTable):
             raise InputError(
                 f"{paths[0]!r} is a folder with no images and no Cell Ranger matrix. To read tables in it, name them, "
                 f"as in {pattern!r}."
+            )
+        if len(set(map(os.path.realpath, self._files))) < len(self._files) and len(paths) > 1:
+            raise InputError(
+                "An image is in more than one of these paths, and would count twice. Name the folder once."
             )
         headers = [_header(file) for file in self._files]
         width, height = resize or self._shared(headers, "size")
@@ -194,17 +208,19 @@ def write_images(folder: str, runs: Iterable[Rows], bits: int) -> int:
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{folder!r} is already there, and not an empty folder. Name a new one.")
-    draft, taken = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part"), set[str]()
+    draft, taken = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part"), Counter[str]()
     try:
         with writing(folder):
             draft.mkdir()
             for images, row_names, _ in runs:
                 for at, pixels in enumerate(images):
                     name = _safe_name(None if row_names is None else row_names[at], len(taken))
-                    name = distinct([*taken, name])[0][-1] if name in taken else name
+                    while name in taken:
+                        taken[name] += 1
+                        name = f"{name}_{taken[name]}"
                     if np.isnan(pixels).any():
                         raise InputError(f"The scores of {name!r} have a gap, so it has no image. Remove its row.")
-                    taken.add(name)
+                    taken[name] = 1
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
                     pixels = np.rint(pixels).clip(0, (1 << bits) - 1).astype(f"u{bits // 8}")
                     Image.fromarray(pixels).save(draft / f"{name}.png")

@@ -48,7 +48,7 @@ def _lines(path: str) -> Iterator[tuple[int, list[str]]]:
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         number = 1
         while lines := file.readlines(1 << 20):
-            yield number, lines
+            yield number, [line.replace('"', "") for line in lines] if '"' in lines[0] else lines  # as R writes them
             number += len(lines)
 
 
@@ -132,11 +132,9 @@ def _check_last_byte(last: Array, n: int, counts: Array, bed: str) -> None:
 
 
 def write_eigenvec(file: IO[bytes], families: list[str], samples: list[str], vectors: Floats) -> None:
-    """As plink2 does, with no FID column if every family is 0."""
-    ids = {"FID": families, "IID": samples} if set(families) != {"0"} else {"IID": samples}
-    file.write(("#" + "\t".join([*ids, *(f"PC{i + 1}" for i in range(vectors.shape[1]))]) + "\n").encode())
-    for *own, row in zip(*ids.values(), vectors.tolist(), strict=True):
-        file.write(("\t".join([*own, *(f"{value:g}" for value in row)]) + "\n").encode())
+    file.write(("\t".join(["#FID", "IID", *(f"PC{i + 1}" for i in range(vectors.shape[1]))]) + "\n").encode())
+    for family, sample, row in zip(families, samples, vectors.tolist(), strict=True):
+        file.write(("\t".join([family, sample, *(f"{value:g}" for value in row)]) + "\n").encode())
 
 
 def write_eigenval(file: IO[bytes], values: Floats) -> None:

@@ -216,7 +216,7 @@ def expand(paths: Sequence[PathLike]) -> list[str]:
         if not found:
             folder = Path(path).parent
             neighbours = sorted(os.listdir(folder)) if folder.is_dir() else []
-            hint = nearest(Path(path).name, neighbours)
+            hint = nearest(Path(path).name + ".bed" * os.path.exists(f"{path}.bed"), neighbours)
             raise InputError(f"There is no file {path!r}. {hint if hint.startswith('Did') else 'Check the path.'}")
         files += sorted(found, key=natural_order)
     if not files:

@@ -1,10 +1,13 @@
 """AnnData, as a file or an object, and Cell Ranger's folder and `.h5`: cells by genes, with names and labels."""
 
 import copy
+import csv
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +25,7 @@ from pcakit._sources.columns import nearest
 from pcakit._sources.frame import FrameTable
 from pcakit._types import Floats, Positions
 
-_GENES = "Gene Expression"
+_GENES = "gene expression"
 
 
 class CellTable(AnnotatedTable):
@@ -119,13 +122,19 @@ def read_hdf5(path: Path, name: str, layer: str | None) -> Table:
                 "Ranger. Save the data as .h5ad or .npy."
             )
         group = file[groups[0]]
-        keys = ("features/name", "features/feature_type") if "features" in group else ("gene_names",)
-        genes, *types = ([word.decode() for word in group[key][()]] for key in keys)
+        keys = (
+            ("features/id", "features/name", "features/feature_type")
+            if "features" in group
+            else ("genes", "gene_names")
+        )
+        ids, genes, *types = ([word.decode() for word in group[key][()]] for key in keys)
         cells = [word.decode() for word in group["barcodes"][()]]
         n_genes, n_cells = group["shape"][()].tolist()
         # Compressed by column, genes by cells is the same arrays as cells by genes, compressed by row.
         matrix = hdf5.sparse_table(group, "csr", (n_cells, n_genes))
-    return _cell_ranger(matrix, genes, types[0] if types else [], cells, name, layer)
+    return _cell_ranger(
+        matrix, list(zip_longest(ids, genes, types[0] if types else [], fillvalue="")), cells, name, layer
+    )
 
 
 def _read_h5ad(file: Any, path: str, name: str, layer: str | None) -> Table:
@@ -152,8 +161,11 @@ def _only_matrix(matrix: MemoryTable, layer: str | None) -> MemoryTable:
 
 
 def _cell_ranger(
-    matrix: MemoryTable, names: list[str], types: list[str], cells: list[str], name: str, layer: str | None
+    matrix: MemoryTable, features: Sequence[tuple[str, str, str]], cells: list[str], name: str, layer: str | None
 ) -> Table:
+    """Each feature has an id, a symbol and a type. A symbol that repeats gets its id too."""
+    seen, types = Counter(symbol for _, symbol, _ in features), [kind.lower() for *_, kind in features]
+    names = [symbol if seen[symbol] == 1 else f"{symbol}_{own}" for own, symbol, _ in features]
     if (matrix.n_rows, matrix.n_columns) != (len(cells), len(names)):
         raise InputError(
             f"The matrix of {name!r} has {matrix.n_columns:,} features by {matrix.n_rows:,} cells, and there are names "
@@ -191,8 +203,8 @@ def cell_ranger_files(folder: str) -> list[str] | None:
 def _tab_separated(path: str) -> list[list[str]]:
     try:
         with xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
-            return [line.rstrip("\r\n").split("\t") for line in file if line.strip()]
-    except (EOFError, OSError) as error:
+            return [[cell.strip() for cell in row] for row in csv.reader(file, delimiter="\t") if "".join(row).strip()]
+    except (EOFError, OSError, csv.Error) as error:
         raise InputError(f"{path!r} cannot be read whole ({error}). Copy it again.") from None
 
 
@@ -200,5 +212,7 @@ def read_cell_ranger(folder: str, files: Sequence[str]) -> Table:
     read = read_matrix_market(Path(files[0]), files[0], transposed=True)
     assert isinstance(read, MemoryTable)
     features = _tab_separated(files[1])
-    names, types = [row[:2][-1] for row in features], ["".join(row[2:3]) for row in features]
-    return _cell_ranger(read, names, types, [row[0] for row in _tab_separated(files[2])], folder, None)
+    if features and len(features[0]) == 1 and _GENES in features[0][0].lower():
+        raise InputError(f"{files[1]!r} is not separated by tabs. Use the file as Cell Ranger wrote it.")
+    columns = [(row[0], row[:2][-1], "".join(row[2:3])) for row in features]
+    return _cell_ranger(read, columns, [row[0] for row in _tab_separated(files[2])], folder, None)

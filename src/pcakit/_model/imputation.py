@@ -15,7 +15,9 @@ def find_gaps(reader: Reader) -> tuple[Positions, Positions]:
     """The rows, ascending, and the variables of the cells that are NaN after the reader's cleaning."""
 
     def add(found: list[Positions], block: Block) -> None:
-        found.extend(np.stack(piece.cells(np.isnan(piece.values))) for piece in block.cellwise())
+        found.extend(
+            np.stack(own.cells(np.isnan(own.values))) for piece in block.cellwise() for own in [piece.on_host()]
+        )
 
     found: list[Positions] = reader.fold(reader.source.axes[0], lambda: [np.zeros((2, 0), np.intp)], add, list.extend)
     rows, variables = np.hstack(found)

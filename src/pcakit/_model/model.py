@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
+from pcakit._devices import is_device_array, like_input
 from pcakit._errors import InputError, counted
 from pcakit._formats import names_files, open_table
 from pcakit._formats.output import Outputs, Rows, writing
@@ -18,10 +19,10 @@ from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation, Spectrum
 from pcakit._model.projection import Projection
 from pcakit._options import by_name, count_or_share, vector
 from pcakit._solvers import Count
-from pcakit._sources import Table
+from pcakit._sources import Table, is_lazy
 from pcakit._sources.array import real_array
-from pcakit._sources.base import DEFAULT_MEMORY
-from pcakit._types import Floats
+from pcakit._sources.base import DEFAULT_MEMORY, is_narrow
+from pcakit._types import Floats, Positions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,9 +36,13 @@ def as_rows(data: Any) -> tuple[Table, bool]:
     """The data as a table, and whether they were a single 1-D row."""
     if isinstance(data, list | tuple) and data and not names_files(data) and np.ndim(data[0]) == 0:
         data = real_array(data)
+    if is_lazy(data):
+        return open_table(data), False
     if hasattr(data, "to_frame") and hasattr(data, "index"):  # a row of a pandas frame, with its names
         return open_table(data.to_frame().T), True
     if len(getattr(data, "shape", ())) == 1:
+        if is_device_array(data):
+            return open_table(data[None, :]), True
         return open_table(data.reshape(1, -1) if hasattr(data, "nnz") else np.asanyarray(data)[None]), True
     return open_table(data), False
 
@@ -53,6 +58,14 @@ def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row:
     if index is not None and not isinstance(index, pd.Index):
         index = pd.Index([name for run in runs for name in run.row_names.to_list()], name=index.name)
     return pd.DataFrame(numbers, index, list(names), copy=False)
+
+
+def _lazily(table: Table, columns: Positions, function: Callable[[Any], Any], names: Sequence[str]) -> Any:
+    from pcakit._sources.dask import DaskTable, mapped_rows
+
+    assert isinstance(table, DaskTable)
+    table.check_numeric(columns)
+    return mapped_rows(table, function, names, np.float32 if is_narrow(table.dtype(columns)) else np.float64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,11 +169,14 @@ class Model(Frozen):
         -------
         ndarray or pandas.DataFrame of shape (n_rows, n_components)
             A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
+            A tensor gives a tensor on its device, and a Dask collection a lazy one.
         """
         table, is_row = as_rows(data)
         names = component_names(self.n_components)
+        if out is None and is_lazy(data):
+            return _lazily(table, self._layout.find_in(table), partial(self.transform, whiten=whiten), names)
         if out is None:
-            return gathered(self._scores(table, whiten), names, table.labelled, is_row)
+            return like_input(gathered(self._scores(table, whiten), names, table.labelled, is_row), data)
         from pcakit._formats.writers import TableOutput
 
         with Outputs(table.files) as outputs:
@@ -174,7 +190,10 @@ class Model(Frozen):
         An array gives an array, and a frame with columns PC1, PC2, … a pandas frame of the variables.
         """
         table, is_row = as_rows(scores)
-        return gathered(self._rebuilt(table, whiten), self.feature_names, table.labelled, is_row)
+        if is_lazy(scores):
+            rebuild = partial(self.inverse_transform, whiten=whiten)
+            return _lazily(table, self._score_columns(table), rebuild, self.feature_names)
+        return like_input(gathered(self._rebuilt(table, whiten), self.feature_names, table.labelled, is_row), scores)
 
     def reconstruction_error(self, data: Any) -> Any:
         """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
@@ -193,7 +212,7 @@ class Model(Frozen):
             return np.asarray(np.linalg.norm(lost, axis=1))
 
         errors = self._each_row(table, distance)
-        return float(errors[0]) if is_row else errors
+        return float(errors[0]) if is_row else like_input(errors, data)
 
     def variance_along(self, direction: Any) -> float:
         """uᵀSu, where u is `direction` at unit length and S the covariance of the prepared variables.
@@ -273,17 +292,21 @@ class Model(Frozen):
         for part in projection.parts(with_labels):
             yield Rows(projection.scores(part, directions), part.row_names, part.labels)
 
-    def _rebuilt(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
-        k, how = self.n_components, self._preparation
+    def _score_columns(self, table: Table) -> Positions:
+        k = self.n_components
         if "RC1" in (table.names or ()):
             raise InputError("These are rotated scores. Rebuild rows from the unrotated ones, PC1, PC2, …")
-        names = tuple(component_names(k)) if "PC1" in (table.names or ()) else None
-        columns = Layout(k, np.arange(k), names).find_in(table)
+        return Layout(k, np.arange(k), tuple(component_names(k)) if "PC1" in (table.names or ()) else None).find_in(
+            table
+        )
+
+    def _rebuilt(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
+        how, columns = self._preparation, self._score_columns(table)
         table.check_numeric(columns)
         others = [
             i for i in range(table.n_columns) if i != table.id_column and not re.fullmatch(r"PC\d+", table.name(i))
         ]
-        labels = np.array(others if with_labels and names else [], np.intp)
+        labels = np.array(others if with_labels and "PC1" in (table.names or ()) else [], np.intp)
         directions = self.components * (np.sqrt(self.explained_variance)[:, None] if whiten else 1) * how.scale
         for part in table.parts(columns, labels):
             scores = part.to_array()

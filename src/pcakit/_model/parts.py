@@ -163,7 +163,14 @@ class Layout(Frozen):
             if self.names is not None:
                 spare = sorted(set(known) - set(names))
                 hint = nearest(absent[0], spare) if spare else "Add them, with gaps if need be."
-                hint = "If they are in rows, use transpose=True." if len(absent) == n_read > 1 and table.files else hint
+                if table.kind == "cells":
+                    why = ", since normalize needs every gene for a cell's total" * (self.keep is not None)
+                    hint = f"Give the matrix from before genes were filtered out, or add them as zeros{why}."
+                hint = (
+                    "If they are in rows, use transpose=True."
+                    if len(absent) == n_read > 1 and table.files and table.kind == "table"
+                    else hint
+                )
                 raise InputError(
                     f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. {hint}"
                 )

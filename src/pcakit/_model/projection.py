@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -80,20 +79,24 @@ class Projection:
         """Check every cell, and have the reader fill gaps from now on. Returns the rows that get no result."""
         missing, cleaning = self._preparation.missing, reader.cleaning
 
-        def count(gaps: Floats, block: Block) -> None:
+        def count(found: list[tuple[slice, Floats]], block: Block) -> None:
             reader.refuse_infinity(block)
             if missing == "error":
                 reader.refuse_gaps(block)
-            gaps[block.span(ROWS)] += block.gaps_by_row()
+            if (own := block.gaps_by_row()).any():
+                if found and found[-1][0] == block.span(ROWS):
+                    own = own + found.pop()[1]
+                found.append((block.span(ROWS), own))
 
-        reader.cleaning = Cleaning()
-        n_rows = reader.source.n_rows
-        gaps: Floats = reader.fold(reader.source.axes[0], lambda: np.zeros(n_rows), count, iadd)
+        reader.cleaning, gaps = Cleaning(), np.zeros(reader.source.n_rows)
+        found: list[tuple[slice, Floats]] = reader.fold(reader.source.axes[0], list, count, list.extend)
+        for rows, own in found:
+            gaps[rows] += own
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
         reader.cleaning, fills = cleaning, None
-        if missing == "iterative" and gaps.any() and len((found := find_gaps(reader))[0]):
-            fills = estimate_gaps(reader, found, self._preparation, self._components)
+        if missing == "iterative" and gaps.any() and len((cells := find_gaps(reader))[0]):
+            fills = estimate_gaps(reader, cells, self._preparation, self._components)
         reader.cleaning = replace(cleaning, fill=self._preparation.fill, cells=fills)
         return np.flatnonzero(gaps) if missing == "drop" else np.array([], int)
 
@@ -116,20 +119,26 @@ class Projection:
                 scores[unscored] = np.nan
         return scores
 
-    def each_row(self, part: Part, measure: Callable[[Floats], Floats], keep_gaps: bool = False) -> Floats:
-        """What `measure` gives for each row. It sees dense strips of cleaned, centred rows, in their order."""
-        mean = self._preparation.mean
+    def each_row(self, part: Part, measure: Callable[[Floats], Floats]) -> Floats:
+        """What `measure` gives for each row. It sees dense strips of cleaned, centred rows."""
         with self._reading(part, uses_blas=True) as reader:
-            unscored = NO_COLUMNS if keep_gaps else self._allow_for_gaps(reader)
-            found = [measure(np.zeros((0, len(mean))))]
-
-            def add(_: None, block: Block) -> None:
-                found.extend(measure(self._completed(rows - mean)) for _, rows in block.strips())
-
-            reader.fold(ROWS, lambda: None, add, lambda *_: None)
-        results = np.concatenate(found)
+            unscored = self._allow_for_gaps(reader)
+            found = self._of_strips(reader, lambda _, centred: measure(centred))
+        results = np.concatenate([measure(np.zeros((0, len(self._preparation.mean)))), *found])
         results[unscored] = np.nan
         return results
+
+    def total(self, part: Part, measure: Callable[[int, Floats], Floats]) -> Floats:
+        """The sum of `measure` over the strips, which keep their gaps. It is also told each one's first row."""
+        with self._reading(part, uses_blas=True) as reader:
+            return np.asarray(np.sum(self._of_strips(reader, measure), axis=0))
+
+    def _of_strips(self, reader: Reader, measure: Callable[[int, Floats], Floats]) -> list[Floats]:
+        def of_block(block: Block) -> list[Floats]:
+            first, mean = reader.first_row + block.start, self._preparation.mean
+            return [measure(first + lines.start, self._completed(rows - mean)) for lines, rows in block.strips()]
+
+        return [own for results in reader.gather(ROWS, of_block).values() for own in results]
 
     def _completed(self, centred: Floats) -> Floats:
         if len(absent := self._absent):

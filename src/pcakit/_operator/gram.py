@@ -69,6 +69,8 @@ class GramSum:
         self._magnitude += other._magnitude
         self._pending += other._pending
         self._n_lines += other._n_lines
+        if len(self._pending) >= _PENDING:
+            self._apply_corrections()
 
     def _apply_corrections(self) -> None:
         if self._pending:

@@ -25,20 +25,30 @@ class _Piece(NamedTuple):
     place_scale: Floats
     place_term: Floats
 
-    def multiply(self, vectors: Floats | None, scores: Floats | None, out: Floats | None, single: bool) -> Floats:
-        """With P these lines: scores = P vectorsᵀ unless they are given, and then out += scoresᵀ P."""
-        if vectors is not None:
-            vectors = np.multiply(vectors, self.place_scale, order="C")
-            # An outer product through BLAS, since broadcasting over short rows is slow.
-            scores = np.dot(self.line_term[:, None], -(vectors @ self.place_term)[None])
-        assert scores is not None
-        product = None if out is None else np.zeros(out.shape)
-        self.block.multiply(vectors, scores, self.line_scale, product, single)
-        if out is not None and product is not None:
-            product -= ((self.line_scale * self.line_term) @ scores)[:, None] * self.place_term
-            product *= self.place_scale
-            out += product
+    def forward(self, vectors: Floats, single: bool) -> Floats:
+        """P vectorsᵀ, with P these lines."""
+        vectors = np.multiply(vectors, self.place_scale, order="C")
+        # An outer product through BLAS, since broadcasting over short rows is slow.
+        scores: Floats = np.dot(self.line_term[:, None], -(vectors @ self.place_term)[None])
+        self.block.multiply(vectors, scores, self.line_scale, None, single)
         return scores
+
+    def backward(self, scores: Floats, out: Floats, single: bool) -> None:
+        """out += scoresᵀ P."""
+        product = np.zeros(out.shape)
+        self.block.multiply(None, scores, self.line_scale, product, single)
+        self._add(product, (self.line_scale * self.line_term) @ scores, out)
+
+    def there_and_back(self, vectors: Floats, out: Floats, single: bool) -> None:
+        """out += vectors PᵀP."""
+        vectors = np.multiply(vectors, self.place_scale, order="C")
+        offsets = -(vectors @ self.place_term)
+        self._add(*self.block.there_and_back(vectors, self.line_term, offsets, self.line_scale, single), out)
+
+    def _add(self, product: Floats, sums: Floats, out: Floats) -> None:
+        product -= sums[:, None] * self.place_term
+        product *= self.place_scale
+        out += product
 
     def dense_strips(self) -> Iterator[Floats]:
         for lines, strip in self.block.strips(self.block.shape[1]):
@@ -107,7 +117,7 @@ class Operator:
         """Each vector times AᵀA or AAᵀ."""
         if self.passes(side) == 2:
             return self.carry(side, self.carry(other(side), vectors))
-        return self._sum(other(side), len(vectors), lambda out, piece: piece.multiply(vectors, None, out, self.single))
+        return self._sum(other(side), len(vectors), lambda out, piece: piece.there_and_back(vectors, out, self.single))
 
     def carry(self, to: Axis, vectors: Floats, dtype: DTypeLike = np.float64) -> Array:
         """Vectors of the other side, times Aᵀ to reach the ROWS side or times A to reach the COLUMNS side."""
@@ -115,14 +125,22 @@ class Operator:
             return self._sum(
                 other(to),
                 len(vectors),
-                lambda out, piece: piece.multiply(None, vectors[:, piece.block.lines].T.copy(), out, self.single),
+                lambda out, piece: piece.backward(vectors[:, piece.block.lines].T.copy(), out, self.single),
             ).astype(dtype, copy=False)
         result = np.empty((self.size(to), len(vectors)), dtype)
+        shared = None if self.reader.source.is_remote else result
 
-        def fill(_: None, piece: _Piece) -> None:
-            result[piece.block.lines] = piece.multiply(vectors, None, None, self.single)
+        def fill(sent: list[tuple[slice, Floats]], piece: _Piece) -> None:
+            scores = piece.forward(vectors, self.single)
+            if shared is None:
+                sent.append((piece.block.lines, scores))
+            else:
+                shared[piece.block.lines] = scores
 
-        self._fold(to, lambda: None, fill, lambda *_: None, 16 * vectors.size, _product_cells(len(vectors)))
+        sent: list[tuple[slice, Floats]]
+        sent = self._fold(to, list, fill, list.extend, 16 * vectors.size, _product_cells(len(vectors)))
+        for lines, scores in sent:
+            result[lines] = scores
         return result.T
 
     def gram(self, side: Axis) -> Gram:
@@ -131,23 +149,27 @@ class Operator:
             gram, self.known_gram = self.known_gram, None
             return gram
         size = self.size(side)
-        place_scale: list[Floats] = []
 
-        def add(total: GramSum, piece: _Piece) -> None:
+        def add(state: tuple[GramSum, Floats], piece: _Piece) -> None:
             # (M − a cᵀ)ᵀ(M − a cᵀ) = MᵀM − s cᵀ − c (s − aᵀa c)ᵀ, with s = Mᵀa.
+            total, place_scale = state
             a, c = piece.line_scale * piece.line_term, piece.place_term
             s, _ = total.add(piece.block, piece.line_scale, a)
             total.correct(-s, c)
             total.correct(-c, s - (a @ a) * c)
-            place_scale[:] = [piece.place_scale]
+            place_scale[:] = piece.place_scale
 
-        total = self._fold(
-            other(side), lambda: GramSum(size, self.single), add, GramSum.merge, 8 * size**2, gram_cells(size)
+        def merge(state: tuple[GramSum, Floats], more: tuple[GramSum, Floats]) -> None:
+            state[0].merge(more[0])
+            np.maximum(state[1], more[1], out=state[1])  # the same, unless one has seen no block
+
+        total, place_scale = self._fold(
+            other(side), lambda: (GramSum(size, self.single), np.zeros(size)), add, merge, 8 * size**2, gram_cells(size)
         )
         if (summed := total.finish()) is None:
             self.single = False
             return self.gram(side)
-        summed.rescale(place_scale[0])
+        summed.rescale(place_scale)
         return summed
 
     def triangle(self, side: Axis) -> Floats:
@@ -155,7 +177,7 @@ class Operator:
         size = self.size(side)
 
         def stack(held: list[Floats], strips: list[Floats]) -> None:
-            held[:] = [triangle_of(held + strips)]
+            held[:] = [triangle_of(held + strips)] if held or strips else []
 
         def add(held: list[Floats], piece: _Piece) -> None:
             for strip in piece.dense_strips():

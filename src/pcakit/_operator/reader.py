@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import iadd
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from pcakit._blocks import Block, CellBlock, PackedBlock
+from pcakit._blocks import Block, CellBlock, DenseBlock, PackedBlock
+from pcakit._blocks.device import placed
+from pcakit._devices import HOST, Device
 from pcakit._errors import InputError
 from pcakit._operator.gaps import CellFills
 from pcakit._sources.base import Loader, Source
@@ -16,10 +18,13 @@ from pcakit._threads import Workers
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 State = TypeVar("State")
+Result = TypeVar("Result")
 Kind = TypeVar("Kind", bound=Block)
 
 #: Stored cells to a block: many where it is a view, and few enough to stay in cache where it is copied.
 VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
+#: Enough to keep a device busy, and few enough that a cleaned copy fits on a small one.
+DEVICE_CELLS = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -55,17 +60,24 @@ class Reader:
         memory: float,
         name: Callable[[int], str],
         first_row: int = 0,
+        device: Device | None = None,
     ) -> None:
         self.source, self.cleaning, self.workers, self.memory = source, cleaning, workers, memory
         self.name = name  # of the source's column at a position
         self.first_row = first_row  # where the source is a part of a larger table
+        #: Where dense blocks are worked on.
+        self.device = (device or source.device) if source.block_kind is DenseBlock else HOST
+        self.device.check_float64()
         self.n_passes = 0
         #: Told the pass's number and the share of it that a block adds.
         self.on_block: Callable[[int, float], None] | None = None
-        self._empty_rows: dict[int, int] = {}
         self._row_facts: Floats | None = None
         self._cache: dict[tuple[Axis, int, int], Block] = {}
         self._cache_room = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process, which only cleans blocks."""
+        return vars(self) | {"on_block": None}
 
     @property
     def n_columns(self) -> int:
@@ -79,15 +91,10 @@ class Reader:
     def stays_packed(self) -> bool:
         return self.source.block_kind is PackedBlock and self.cleaning.is_by_column
 
-    @property
-    def n_empty_rows(self) -> int:
-        """Rows of the last pass that had nothing to normalise."""
-        return sum(self._empty_rows.values())
-
     def settle(self, cleaning: Cleaning) -> None:
         """Fix the cleaning for all later passes, which may then reuse a bounded share of the cleaned blocks."""
         self.cleaning = cleaning
-        if cleaning.cost:
+        if cleaning.cost and self.device.is_host and not self.source.is_remote:
             self._cache_room = min(self.memory / 4, (0.1 if cleaning.keep is None else 0.5) * self.source.nbytes + 30e6)
 
     def fold(
@@ -107,18 +114,37 @@ class Reader:
 
         def clean_and_step(state: State, load: Loader) -> None:
             raw = load()
-            for block in self._cleaned(raw):
+            for block in self._cleaned(placed(raw, self.device)):
                 if block.shape[0]:
                     step(state, block)
-            if self.on_block is not None:
+            if self.on_block is not None and not self.source.is_remote:
                 self.on_block(self.n_passes, raw.shape[0] / self.source.size(axis))
 
         lanes = int(max(1, min(self.workers.threads, self.memory / 2 // max(1, state_bytes))))
+        state = self._pass(axis, self._cells(cells), lanes, start, clean_and_step, merge)
+        if self.on_block is not None and self.source.is_remote:
+            self.on_block(self.n_passes, 1)
+        return state
+
+    def gather(self, axis: Axis, function: Callable[[Block], Result]) -> dict[int, Result]:
+        """One pass. What `function` gives for each cleaned block, by its first line and in their order."""
+
+        def add(found: dict[int, Result], block: Block) -> None:
+            found[block.start] = function(block)
+
+        found: dict[int, Result] = self.fold(axis, dict, add, dict.update)
+        return {start: found[start] for start in sorted(found)}
+
+    def _pass(self, axis: Axis, cells: int, lanes: int, start: Callable[[], State], step: Any, merge: Any) -> State:
         self.n_passes += 1
-        self._empty_rows = {}
-        return self.source.fold(axis, self._cells(cells), self.workers, lanes, start, clean_and_step, merge)
+        if not (self.device.is_host and self.source.device.is_host):
+            lanes = 1  # a device's current card and stream belong to the calling thread
+        with self.device.current():
+            return self.source.fold(axis, cells, self.workers, lanes, start, step, merge)
 
     def _cells(self, most: float | None = None) -> int:
+        if not self.device.is_host:
+            return int(min(DEVICE_CELLS, self.memory / 16))
         cells: float = COPIED_CELLS if self.cost else VIEWED_CELLS
         if (self.cost or most) and not self.stays_packed:  # a copied cell needs about 40 bytes of temporaries
             cells = min(cells, most or cells, self.memory / (160 * self.workers.threads))
@@ -129,27 +155,18 @@ class Reader:
 
     def _facts_of_rows(self, block: CellBlock) -> Floats:
         """Each row's total of observed values, and its count of gaps."""
-        gap = np.isnan(block.values)
-        if not gap.any():
+        xp = block.xp
+        if not xp.any(gap := xp.isnan(block.values)):
             return np.stack([block.totals(block.values, ROWS), np.zeros(block.count(ROWS))])
-        return np.stack([block.totals(np.where(gap, 0, block.values), ROWS), block.totals(gap, ROWS)])
+        return np.stack([block.totals(xp.where(gap, 0.0, block.values), ROWS), block.totals(gap, ROWS)])
 
     def _gather_row_facts(self) -> Floats:
         def add(facts: Floats, load: Loader) -> None:
             for block in load().cellwise():
                 facts[:, block.span(ROWS)] += self._facts_of_rows(block)
 
-        self.n_passes += 1
-        source, workers = self.source, self.workers
-        return source.fold(
-            source.axes[0],
-            self._cells(),
-            workers,
-            workers.threads,
-            lambda: np.zeros((2, source.n_rows)),
-            add,
-            iadd,
-        )
+        shape, axis = (2, self.source.n_rows), self.source.axes[0]
+        return self._pass(axis, self._cells(), self.workers.threads, lambda: np.zeros(shape), add, iadd)
 
     def _cleaned(self, raw: Block) -> Iterator[Block]:
         if not self.cleaning.cost:
@@ -170,6 +187,8 @@ class Reader:
 
     def clean(self, block: CellBlock) -> CellBlock:
         cleaning = self.cleaning
+        block = block if cleaning.cells is None else block.on_host()
+        xp = block.xp
         if cleaning.allele_counts:
             outside = (block.values < 0) | (block.values > 2)
             self.refuse(
@@ -188,10 +207,10 @@ class Reader:
         block = _kept(block, cleaning.keep)
         values = block.values
         if cleaning.normalize:
-            self._empty_rows[block.span(ROWS).start] = int(np.count_nonzero(totals == 0))
+            block = replace(block, n_empty_rows=int(np.count_nonzero(totals == 0)))
             values = values * block.expand(cleaning.normalize / np.where(totals > 0, totals, 1), ROWS)
         if cleaning.log1p:
-            values = np.log1p(values, dtype=float)
+            values = np.log1p(values, dtype=float) if xp is np else xp.log1p(xp.astype(values, xp.float64))
         if cleaning.drop_gaps and gaps.any():
             block = replace(block, weights=np.where(gaps > 0, 0, block.row_weights()))
         if cleaning.cells is not None and (gap := np.isnan(values)).any():
@@ -202,7 +221,8 @@ class Reader:
 
     def refuse(self, block: CellBlock, mask: Array, reason: str) -> None:
         """Raise an error about the first cell of a raw block that `mask` picks, if there is one."""
-        if mask.any():
+        if block.xp.any(mask):
+            block, mask = block.on_host(), block.to_numpy(mask)
             (row, *_), (column, *_) = (positions[:1].tolist() for positions in block.cells(mask))
             value = float(block.values[mask][0])
             shown = "is missing (NaN)" if np.isnan(value) else f"is {value:g}".replace("inf", "infinity")
@@ -212,12 +232,12 @@ class Reader:
 
     def refuse_infinity(self, block: Block) -> None:
         if isinstance(block, CellBlock):
-            self.refuse(block, np.isinf(block.values), "Correct it, or set it to NaN to mark it as missing.")
+            self.refuse(block, block.xp.isinf(block.values), "Correct it, or set it to NaN to mark it as missing.")
 
     def refuse_gaps(self, block: Block) -> None:
         remedy = "Fill gaps with missing='mean', or skip their rows with missing='drop'."
         for piece in block.cellwise():
-            self.refuse(piece, np.isnan(piece.values), remedy)
+            self.refuse(piece, piece.xp.isnan(piece.values), remedy)
 
 
 def _kept(block: Kind, keep: Positions | None) -> Kind:

@@ -20,6 +20,7 @@ class Survey:
         self.scatter = scatter
         self.n_rows = 0
         self.n_counted = 0  # rows with any weight
+        self.n_empty_rows = 0
         self.weight = 0.0
         self.weight_squares = 0.0
 
@@ -32,6 +33,7 @@ class Survey:
         if block.axis == ROWS or block.start == 0:
             self.n_rows += len(weights)
             self.n_counted += int(np.count_nonzero(weights))
+            self.n_empty_rows += block.n_empty_rows
             self.weight += float(weights.sum())
             self.weight_squares += float(weights @ weights)
         spread = self._add_scatter(block, weights) or block.spread()
@@ -76,6 +78,7 @@ class Survey:
         self._absorb(other.spread)
         self.n_rows += other.n_rows
         self.n_counted += other.n_counted
+        self.n_empty_rows += other.n_empty_rows
         self.weight += other.weight
         self.weight_squares += other.weight_squares
 

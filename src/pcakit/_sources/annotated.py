@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pcakit._errors import InputError
-from pcakit._sources.base import MemoryTable, distinct
-from pcakit._types import Positions
+from pcakit._sources.base import MemoryTable, check_weights, distinct
+from pcakit._types import Floats, Positions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,6 +30,13 @@ class AnnotatedTable(MemoryTable):
     def check_numeric(self, columns: Positions) -> None:
         if len(labels := columns[columns >= self._n_variables]):
             raise InputError(f"{self.name(labels[0])!r} is a label. Only the data's own columns can be used.")
+
+    def check_weights_column(self, column: int) -> None:
+        if not self.label(column, slice(0, 1)).dtype.is_numeric():
+            raise InputError(f"weights: {self.name(column)!r} does not hold numbers.")
+
+    def weights_in(self, column: int, first_row: int = 0) -> Floats:
+        return check_weights(self.label(column, slice(0, self.n_rows)).cast(float).to_numpy().copy(), first_row)
 
     def label(self, column: int, rows: slice) -> "pl.Series":
         if column < self._n_variables:

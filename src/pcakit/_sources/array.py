@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._blocks import DenseBlock
+from pcakit._devices import Device, is_device_array
 from pcakit._errors import InputError
 from pcakit._sources.base import MemoryTable, SliceableSource, as_floats
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
@@ -33,6 +34,8 @@ def check_two_dimensions(shape: tuple[int, ...]) -> None:
 
 def real_array(data: Any, what: str = "The data") -> Array:
     """`data` as an array of real numbers, with no copy if it is one already."""
+    if is_device_array(data):
+        data = Device.of(data).get(data)
     try:
         array = data if isinstance(data, np.ndarray) and not isinstance(data, np.matrix) else np.asarray(data)
     except ValueError as error:

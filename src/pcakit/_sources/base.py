@@ -3,12 +3,14 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
 from pcakit._blocks import Block, DenseBlock
+from pcakit._devices import HOST, Device
 from pcakit._errors import InputError, listed
 from pcakit._threads import Workers
 from pcakit._types import ROWS, Array, Axis, Floats, Positions, other
@@ -65,6 +67,12 @@ def as_floats(values: Array) -> Array:
     return values if values.dtype == dtype and values.flags.aligned else values.astype(dtype)
 
 
+def moved(load: Loader, first: int) -> Block:
+    """A block of a part that begins at this line of the whole."""
+    block = load()
+    return replace(block, start=first + block.start)
+
+
 def check_weights(weights: Floats, first_row: int = 0) -> Floats:
     bad = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))
     if len(bad):
@@ -93,6 +101,9 @@ class Source(ABC):
     on_disk: bool = False
     #: Whether `n_rows` is only a guess before the first pass.
     is_stream: bool = False
+    #: Whether blocks are worked on elsewhere. A step of `fold` can then change nothing but its state.
+    is_remote: bool = False
+    device: Device = HOST
 
     @property
     def cells(self) -> float:
@@ -195,6 +206,8 @@ class Traits(TypedDict, total=False):
     """What a model keeps of its data's format, so that new data are read the same way."""
 
     alleles: list[list[str]]  # the counted one of each variant, and the other one
+    renamed: dict[str, list[str]]  # the id and the site of each variant that is not named by its id
+    uncalled: list[int]
     layer: str
     image_shape: list[int]  # height, width and, for colour, 3
     image_bits: int
@@ -247,6 +260,9 @@ class Table(ABC):
         """Raise an error that says why, if it is already known that one of these does not hold real numbers."""
         return
 
+    def check_weights_column(self, column: int) -> None:
+        self.check_numeric(np.array([column]))
+
     @abstractmethod
     def dtype(self, columns: Positions) -> np.dtype[Any]: ...
 
@@ -275,10 +291,13 @@ class MemoryTable(Table):
 
     def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
         if isinstance(weights, int):
-            weights = check_weights(self._column(weights, slice(0, self.n_rows)))
+            weights = self.weights_in(weights)
         if weights is not None and len(weights) != self.n_rows:
             raise InputError(f"There are {len(weights):,} weights for {self.n_rows:,} rows. Give one a row.")
         return self.for_fit(columns, weights, memory)
+
+    def weights_in(self, column: int, first_row: int = 0) -> Floats:
+        return check_weights(self._column(column, slice(0, self.n_rows)), first_row)
 
     def for_fit(self, columns: Positions, weights: Floats | None, memory: float = DEFAULT_MEMORY) -> SliceableSource:
         """As `select`, for many passes."""

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -13,7 +12,17 @@ import numpy as np
 from pcakit._blocks import Block
 from pcakit._errors import InputError
 from pcakit._sources.array import ArraySource
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Loader, Part, SliceableSource, Source, Table, check_weights
+from pcakit._sources.base import (
+    DEFAULT_MEMORY,
+    NO_COLUMNS,
+    Loader,
+    Part,
+    SliceableSource,
+    Source,
+    Table,
+    check_weights,
+    moved,
+)
 from pcakit._sources.disk import Spill, source_of
 from pcakit._types import ROWS, Array, Axis, Floats, Positions
 
@@ -110,7 +119,7 @@ class StreamSource(Source):
         self._reading = self._runs()
         for first_row, run in self._reading:
             for batch in run.batches(ROWS, cells):
-                yield [partial(_moved, load, first_row) for load in batch]
+                yield [partial(moved, load, first_row) for load in batch]
 
     def sample(self, n_rows: int) -> Block:
         assert self._head is not None, "a stream has a sample only once it has been read"
@@ -144,8 +153,3 @@ class StreamSource(Source):
         if spill is not None:
             weights = None if given is None else np.concatenate(all_weights)
             self._stored = source_of(spill.array(), np.arange(d), weights)
-
-
-def _moved(load: Loader, first_row: int) -> Block:
-    block = load()
-    return replace(block, start=first_row + block.start)

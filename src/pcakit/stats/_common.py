@@ -14,6 +14,7 @@ from pcakit._model import Model
 from pcakit._model.model import component_names
 from pcakit._options import vector
 from pcakit._sources import Table
+from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.base import check_weights
 from pcakit._sources.columns import ColumnFinder
 from pcakit._types import Floats
@@ -48,8 +49,11 @@ def row_weights(model: Model, table: Table, weights: Any, n_rows: int) -> Floats
             raise InputError("The model was fitted with a vector of weights. Pass these rows' own as weights=.")
         return np.ones(n_rows)
     if isinstance(weights, str):
-        column = np.array([ColumnFinder(table).one(weights, "weights")])
-        weights = np.concatenate([part.to_array()[:, 0] for part in table.parts(column)])
+        table.check_weights_column(column := ColumnFinder(table).one(weights, "weights"))
+        if isinstance(table, AnnotatedTable):
+            weights = table.weights_in(column)
+        else:
+            weights = np.concatenate([part.to_array()[:, 0] for part in table.parts(np.array([column]))])
     weights = check_weights(vector("weights", weights))
     if len(weights) != n_rows:
         raise InputError(f"There are {len(weights):,} weights for {n_rows:,} rows. Give one a row.")

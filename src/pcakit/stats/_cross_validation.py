@@ -20,13 +20,12 @@ _AFFORDABLE = 1e8
 
 def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats:
     """Weighted sums of squared errors for 0 … k components, and last the weight of the cells."""
-    components, totals, first = model.components[:k], np.zeros(k + 2), 0
+    components = model.components[:k]
     # Least squares from a row's other cells turns the residual r into r / (1 − leverage).
     remaining = np.maximum(1 - np.cumsum(components**2, axis=0), 1e-12)
 
-    def add(centred: Floats) -> Floats:
-        nonlocal first
-        weights, first = tested[first : first + len(centred)], first + len(centred)
+    def errors(first: int, centred: Floats) -> Floats:
+        weights, totals = tested[first : first + len(centred)], np.zeros(k + 2)
         z = centred[weights > 0] / model.scale
         seen = ~np.isnan(z)
         if model._preparation.missing == "drop":
@@ -37,12 +36,10 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
             lost -= (lost @ component)[:, None] * component
             totals[j + 1] += np.einsum("ij,ij,ij->j", cell_weights, lost, lost) @ remaining[j] ** -2
         totals[-1] += cell_weights.sum()
-        return np.zeros(len(centred))
+        return totals
 
     projection = model._projection(fits.table, DEFAULT_MEMORY)
-    for part in projection.parts():
-        projection.each_row(part, add, keep_gaps=True)
-    return totals
+    return sum((projection.total(part, errors) for part in projection.parts()), np.zeros(k + 2))
 
 
 def held_out_errors(fits: Refitter, model: Model) -> Floats:

@@ -1,0 +1,171 @@
+import os
+import pickle
+import runpy
+import sys
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import sparse
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pcakit
+from pcakit import stats
+from tests.helpers import OPTIONS, SOLVERS, WINE, assert_promises, counts, gappy, with_spectrum
+
+
+def uneven(n):
+    return 0, n // 2, 1, 0, n - n // 2 - 1
+
+
+def unknown(array):
+    return array[da.ones(len(array), dtype=bool, chunks=array.chunks[0])]
+
+
+def frame(x):
+    table = pd.DataFrame(x).add_prefix("c").assign(kind=["a", "b"] * (len(x) // 2))
+    ends = np.cumsum(uneven(len(x)))
+    return dd.from_map(lambda rows: table.iloc[rows], list(map(slice, [0, *ends], ends)), meta=table.iloc[:0])
+
+
+COLLECTIONS = {
+    "rows": lambda x: da.from_array(x, (uneven(len(x)), -1)),
+    "columns": lambda x: da.from_array(x, (-1, uneven(x.shape[1]))),
+    "grid": lambda x: da.from_array(x, (len(x) // 3, x.shape[1] // 2 - 1)),
+    "unknown": lambda x: unknown(da.from_array(x, (uneven(len(x)), x.shape[1] // 2))),
+    "csr": lambda x: COLLECTIONS["rows"](x).map_blocks(sp.csr_matrix),
+    "csc-grid": lambda x: COLLECTIONS["grid"](x).map_blocks(sp.csc_array),
+    "coo": lambda x: COLLECTIONS["columns"](x).map_blocks(sparse.COO),
+    "frame": frame,
+}
+
+
+@pytest.fixture(autouse=True)
+def in_this_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as own:
+        yield own
+
+
+@pytest.fixture
+def client(cluster, in_this_thread):
+    with Client(cluster, set_as_default=False) as own, dask.config.set(scheduler=own):
+        own.wait_for_workers(2)
+        yield own
+
+
+@pytest.mark.parametrize("kind", COLLECTIONS)
+@pytest.mark.parametrize("shape", [(90, 12), (16, 70)])
+def test_every_chunking_and_solver(monkeypatch, kind, shape):
+    monkeypatch.setattr("pcakit._sources.dask._MOST_JOINED", 6000)
+    data = COLLECTIONS[kind](x := counts(*shape).astype(float))
+    for solver in SOLVERS:
+        assert_promises(model := pcakit.fit(data, 3, solver=solver, scale=True), x, scale=True)
+    assert_allclose(model._spectrum.row_squares, pcakit.fit(x, 3, scale=True)._spectrum.row_squares, atol=1e-8)
+    scores = model.transform(data)
+    assert dask.is_dask_collection(scores)
+    assert_allclose(scores.compute(), model.transform(x), atol=1e-10)
+    assert_allclose(model.inverse_transform(scores).compute(), model.inverse_transform(model.transform(x)), atol=1e-9)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(options))
+@pytest.mark.parametrize(("kind", "solver"), [("frame", "auto"), ("unknown", "gram"), ("csr", "krylov")])
+def test_every_option_on_a_cluster(client, options, kind, solver):
+    assert_promises(pcakit.fit(COLLECTIONS[kind](x := gappy()), 2, solver=solver, **options), x, **options)
+
+
+def test_tall_data_take_one_pass_even_with_unknown_sizes_and_a_column_of_weights():
+    table, reads = pd.DataFrame(counts(400, 6)).add_prefix("c"), []
+
+    def read(first):
+        reads.append(first)
+        return table[first : first + 100]
+
+    model = pcakit.fit(
+        dd.from_map(read, range(0, 400, 100), meta=table[:0]), 2, weights="c0", columns=["c4", "c1", "c2"]
+    )
+    assert sorted(reads) == [0, 100, 200, 300]
+    assert_promises(model, table[["c4", "c1", "c2"]].to_numpy(), weights=table.c0)
+    model.transform(dd.from_map(read, [0], meta=table[:0]))
+    assert len(reads) == 4
+
+
+def test_the_estimator_and_the_statistics_on_a_cluster(client):
+    x = counts(120, 8).astype("f4")
+    lazy, table = frame(x), frame(x).compute()
+    pca = pcakit.PCA(2, whiten=True)
+    scores = pca.fit_transform(COLLECTIONS["unknown"](x))
+    assert (scores.dtype, pca.n_samples_) == (np.float32, 120)
+    assert_allclose(scores.compute(), pcakit.PCA(2, whiten=True).fit_transform(x), atol=1e-5)
+    assert list(pcakit.PCA().fit(lazy.drop(columns="kind")).feature_names_in_) == list(table)[:8]
+    model = pcakit.fit(lazy, 2, exclude="c0")
+    for result in (
+        lambda data: stats.outliers(model, data),
+        lambda data: stats.observations(model, data),
+        lambda data: stats.supplementary(model, data).v_tests,
+        lambda data: stats.supplementary(model, data).correlations,
+        lambda data: stats.choose_k(data, "cv").evidence,
+        lambda data: stats.bootstrap(data, 1, n_resamples=20).variances,
+        lambda data: pcakit.fit(data.assign(c1=data.c1.mask(data.c2 > 4)), 1, missing="iterative", tol=1e-3).loadings,
+    ):
+        pd.testing.assert_frame_equal(result(lazy), result(table), rtol=1e-3, atol=1e-4)
+
+
+def test_errors_name_the_row_of_the_whole(client):
+    x = np.ones((40, 6))
+    x[33, 1] = np.inf
+    with pytest.raises(pcakit.InputError, match=r"Row 33 .* 'c1' is infinity"):
+        pcakit.fit(frame(x))
+    with pytest.raises(pcakit.InputError, match="no rows"):
+        pcakit.fit(frame(x).query("c0 > 5"))
+    with pytest.raises(pcakit.InputError, match="sizes that it declares"):
+        pcakit.fit(da.ones((9, 3), chunks=3).map_blocks(lambda chunk: chunk[1:]))
+
+
+@pytest.mark.parametrize("solver", ["covariance", "krylov"])
+def test_no_block_reaches_the_client(client, monkeypatch, solver):
+
+    from pcakit._sources import dask as source
+
+    sizes, compute = [], source._compute
+    monkeypatch.setattr(source, "_compute", lambda *tasks: sizes.append(own := compute(*tasks)) or own)
+    pcakit.fit(da.random.default_rng(0).normal(size=(80_000, 10), chunks=(20_000, 10)), 2, solver=solver)
+    assert 0 < max(len(pickle.dumps(own)) for own in sizes) < 10_000
+
+
+def test_a_killed_worker_changes_nothing(client, tmp_path):
+    x, marker = with_spectrum(600, 40, 1 / np.arange(1, 30)), str(tmp_path / "killed")
+
+    def die_once(chunk, block_id=None):
+        if block_id[0] == 7 and not os.path.exists(marker):
+            open(marker, "w").close()
+            os.kill(os.getpid(), 9)
+        return chunk
+
+    data = da.from_array(x, (50, -1)).map_blocks(die_once, meta=x[:0])
+    survived = pcakit.fit(data, 3, solver="krylov")
+    assert os.path.exists(marker)
+    assert_array_equal(survived.components, pcakit.fit(data, 3, solver="krylov").components)
+    with dask.config.set(scheduler="threads"):
+        assert_allclose(survived.components, pcakit.fit(data, 3, solver="krylov").components, atol=1e-13)
+    assert_promises(survived, x)
+
+
+def test_the_example(cluster, tmp_path, monkeypatch, capsys):
+    dd.from_pandas(pd.read_csv(WINE), 3).to_parquet(tmp_path / "wine")
+    arguments = [tmp_path / "wine", "--scale", "--address", cluster.scheduler_address, "--scores", tmp_path / "out"]
+    monkeypatch.setattr(sys, "argv", ["cluster.py", *map(str, arguments)])
+    runpy.run_path(str(WINE.with_name("cluster.py")), run_name="__main__")
+    assert "36.2%" in capsys.readouterr().out
+    assert_allclose(pd.read_parquet(tmp_path / "out"), pcakit.fit(WINE, 10, scale=True).transform(WINE), atol=1e-9)
