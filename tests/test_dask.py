@@ -158,7 +158,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     assert os.path.exists(marker)
     assert_array_equal(survived.components, pcakit.fit(data, 3, solver="krylov").components)
     with dask.config.set(scheduler="threads"):
-        assert_allclose(survived.components, pcakit.fit(data, 3, solver="krylov").components, atol=1e-13)
+        assert_array_equal(survived.components, pcakit.fit(data, 3, solver="krylov").components)
     assert_promises(survived, x)
 
 

@@ -56,7 +56,7 @@ class Device:
 
     @property
     def is_host(self) -> bool:
-        return self is HOST or getattr(self.place, "type", None) == "cpu"
+        return self.xp is np or getattr(self.place, "type", None) == "cpu"
 
     def current(self) -> AbstractContextManager[Any]:
         """CuPy works on its current card, whichever one its arrays are on."""
