@@ -18,7 +18,10 @@ if __name__ == "__main__":  # the workers import this file too
 
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(arguments.address) if arguments.address else Client(**local):
-        table = dd.read_parquet(arguments.folder)
+        try:
+            table = dd.read_parquet(arguments.folder)
+        except FileNotFoundError:
+            parser.error(f"there is no folder {arguments.folder!r}")
         model = pcakit.fit(table, arguments.k, scale=arguments.scale)
         print(model)
         if arguments.scores:

@@ -169,3 +169,28 @@ def test_the_example(cluster, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(WINE.with_name("cluster.py")), run_name="__main__")
     assert "36.2%" in capsys.readouterr().out
     assert_allclose(pd.read_parquet(tmp_path / "out"), pcakit.fit(WINE, 10, scale=True).transform(WINE), atol=1e-9)
+
+
+def test_parquet_whose_partitions_dask_would_fuse(tmp_path):
+    table = pd.read_csv(WINE).rename_axis("row")
+    dd.from_pandas(table, 12).to_parquet(tmp_path)
+    lazy, table = dd.read_parquet(tmp_path).query("ash > 2.2"), table.query("ash > 2.2")
+    options = {"columns": "alcohol:ash", "weights": np.arange(len(table)) % 4}
+    for solver in SOLVERS:
+        assert_promises(pcakit.fit(lazy, 2, solver=solver, **options), table.iloc[:, :3], weights=options["weights"])
+    model = pcakit.fit(lazy, 2, columns="alcohol:hue")
+    pd.testing.assert_frame_equal(stats.outliers(model, lazy), stats.outliers(model, table))
+    assert list(stats.impute(model, lazy)) == list(table)
+
+
+def test_rows_that_change_their_order_are_never_matched_by_position():
+    table = pd.DataFrame(counts(60, 5)).add_prefix("c")
+    lazy = dd.from_map(lambda first: table[first : first + 30].sample(frac=1), [0, 30], meta=table[:0])
+    for solver in ("auto", "krylov"):
+        model = pcakit.fit(lazy, 2, weights="c0", solver=solver)
+        assert_promises(model, table.iloc[:, 1:], weights=table.c0)
+    for run in (lambda: stats.outliers(model, lazy), lambda: pcakit.fit(lazy, 2, weights="c0", solver="gram")):
+        with pytest.raises(pcakit.InputError, match="persist"):
+            run()
+    with pytest.raises(pcakit.InputError, match="Name a column"):
+        pcakit.fit(lazy, weights=table.c0)

@@ -89,8 +89,10 @@ def test_errors_name_the_cell_or_the_device():
     x[377, 2] = np.inf
     with pytest.raises(pcakit.InputError, match=r"Row 377 .* 'V3' is infinity"):
         pcakit.fit(on_card(x))
-    with pytest.raises(pcakit.InputError, match="no float64"):
-        pcakit.fit(xp.asarray(x.astype("f4"), device=xp.Device("no_float64")))
+    wide = counts(20, 90).astype("f4")
+    model = pcakit.fit(narrow := xp.asarray(wide, device=xp.Device("no_float64")), 2)
+    assert_promises(model, wide)
+    assert ("no float64" in model.notes[0], model.transform(narrow).device) == (True, narrow.device)
     with pytest.raises(pcakit.InputError, match="'cuda:99' is not available"):
         pcakit.fit(x, device="cuda:99")
     assert "--device must be" in command("fit", WINE, "--device", "gpu").stderr

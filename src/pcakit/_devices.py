@@ -4,6 +4,7 @@ import re
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -70,18 +71,17 @@ class Device:
     def get(self, array: Any) -> Array:
         """A view, for a tensor in the host's memory."""
         if _library(array) == "torch":
-            return np.asarray(array.numpy(force=True))
+            return np.asarray((array.float() if "bfloat" in str(array.dtype) else array).numpy(force=True))
         if _library(array) == "cupy":
             return np.asarray(array.get())
         return np.asarray(array.to_device(self.xp.__array_namespace_info__().default_device()))
 
-    def check_float64(self) -> None:
+    @cached_property
+    def has_float64(self) -> bool:
         try:
-            self.is_host or self.put(np.zeros(1))
+            return self.is_host or self.put(np.zeros(1)) is not None
         except (TypeError, ValueError, RuntimeError):
-            raise InputError(
-                f"The device {self.place} has no float64, which the sums need. Use device='cpu'."
-            ) from None
+            return False
 
 
 HOST = Device(np, "cpu")
@@ -102,7 +102,7 @@ def _card(name: str, number: int) -> Device:
     seen = " and ".join(f"{library} sees {count or 'no'} GPU{'s' * (count > 1)}" for library, count in counts.items())
     raise InputError(
         f"device={name!r} is not available: {seen or 'neither PyTorch nor CuPy is installed'}. "
-        "Install a CUDA build of either on a machine with that card, or leave device out."
+        "Install a CUDA build of PyTorch or CuPy on a machine with that card, or leave device out."
     )
 
 

@@ -14,6 +14,7 @@ from pcakit._errors import InputError, listed
 from pcakit._memory import installed_memory
 from pcakit._operator import Cleaning, Scale
 from pcakit._solvers import SOLVERS
+from pcakit._sources import is_lazy
 from pcakit._sources.array import real_array
 from pcakit._sources.base import check_weights
 from pcakit._sources.columns import Columns
@@ -160,6 +161,10 @@ class Options:
         ):
             raise InputError(
                 "The weights' index differs from the data's. Align them, or pass an array to go by position."
+            )
+        if hasattr(weights, "reindex") and is_lazy(data) and hasattr(data, "index"):
+            raise InputError(
+                "A pandas series of weights cannot be matched to a Dask frame's index. Name a column, or pass an array."
             )
         return cls(**given)
 

@@ -21,7 +21,7 @@ from pcakit._model import Model
 from pcakit._options import Options, by_name
 from pcakit._sources import as_table, is_lazy
 from pcakit._sources.array import ArrayTable
-from pcakit._sources.base import MemoryTable
+from pcakit._sources.base import MemoryTable, Part
 from pcakit._types import Array, Floats
 
 _FITTED = (
@@ -115,10 +115,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Fit to the rows of X. A `sample_weight` counts as that many rows."""
         options, table = to_options(self, sample_weight), self._table(X, reset=True)
         model = fit_table(table, self._with_count(options, table.n_rows, sp.issparse(X)))
+        requested_count(self, table.n_rows, table.n_columns, False)  # a Dask frame's rows are only now counted
         self._running = self._unsolved = None
 
         def squares_outside(outside: Callable[[Floats], Floats]) -> float:
             weights = 1 if options.weights is None else options.weights
+            if is_lazy(X) and options.weights is None and not model._preparation.n_gaps:  # summed on the workers
+                source = table.select(np.arange(table.n_columns), None).stored()
+                projection = model._projection(table, options.memory)
+                return float(projection.total(Part(source, 0, None, []), lambda _, centred: outside(centred).sum()))
             return float(np.nansum(model._each_row(table, outside) * weights))
 
         self._adopt(model, _kept_dtype(X), squares_outside)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcakit._blocks import Block, CellBlock
+from pcakit._blocks.device import placed
 from pcakit._operator import Reader, Standardisation
 from pcakit._sources.base import SliceableSource
 from pcakit._types import ROWS, Floats
@@ -43,11 +44,14 @@ def row_squares(
         found = dict.fromkeys(range(0, source.n_rows, span), np.zeros(0))
 
         def load(_: None, first: int) -> None:
-            (raw,) = source.load(ROWS, slice(first, min(first + span, source.n_rows), stride)).cellwise()
-            with source.device.current():
+            rows = slice(first, min(first + span, source.n_rows), stride)
+            (raw,) = placed(source.load(ROWS, rows), reader.device).cellwise()
+            with reader.device.current():
                 found[first] = measure(reader.clean(replace(raw, stride=stride)))
 
-        reader.workers.deal(list(found), [None] * (threads if source.device.is_host else 1), load)
+        reader.workers.deal(
+            list(found), [None] * (threads if source.device.is_host and reader.device.is_host else 1), load
+        )
     rows = np.concatenate(list(found.values()))
     rows = rows[rows[:, -1] > 0]
     return rows[:, :-1].copy(), rows[:, -1].copy()

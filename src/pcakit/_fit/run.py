@@ -250,7 +250,10 @@ class Run:
 
     def _notes_on_table(self, mean: Floats) -> list[str]:
         table, said = self._table, list(self._table.notes)
-        if self._options.device is not None and self._options.device != self._reader.device:
+        asked = self._options.device or self._reader.source.device
+        if not asked.has_float64:
+            said.append(f"The device {asked.place} has no float64, which the sums need, so the processor did the work.")
+        elif self._reader.device.is_host and not asked.is_host:
             said.append("Sparse data and genotypes are fitted on the processor, so device had no effect.")
         if table.kind != "table":
             return said

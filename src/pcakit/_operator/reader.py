@@ -67,7 +67,7 @@ class Reader:
         self.first_row = first_row  # where the source is a part of a larger table
         #: Where dense blocks are worked on.
         self.device = (device or source.device) if source.block_kind is DenseBlock else HOST
-        self.device.check_float64()
+        self.device = self.device if self.device.has_float64 else HOST
         self.n_passes = 0
         #: Told the pass's number and the share of it that a block adds.
         self.on_block: Callable[[int, float], None] | None = None
@@ -162,7 +162,7 @@ class Reader:
 
     def _gather_row_facts(self) -> Floats:
         def add(facts: Floats, load: Loader) -> None:
-            for block in load().cellwise():
+            for block in placed(load(), self.device).cellwise():
                 facts[:, block.span(ROWS)] += self._facts_of_rows(block)
 
         shape, axis = (2, self.source.n_rows), self.source.axes[0]

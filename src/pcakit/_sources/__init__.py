@@ -4,14 +4,24 @@ import sys
 from typing import Any
 
 from pcakit._devices import is_device_array
+from pcakit._errors import InputError
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import Source, Table
 
-__all__ = ["Source", "Table", "as_table", "is_lazy"]
+__all__ = ["Source", "Table", "as_scipy", "as_table", "is_lazy"]
 
 
 def is_lazy(data: Any) -> bool:
     return type(data).__module__.startswith(("dask.", "dask_expr.")) and hasattr(data, "_meta")
+
+
+def as_scipy(data: Any) -> Any:
+    """PyData's sparse arrays as SciPy's. Anything else stays as it is."""
+    if not type(data).__module__.startswith("sparse.") or data.ndim != 2:
+        return data
+    if data.fill_value != 0:
+        raise InputError(f"The sparse data have a fill value of {data.fill_value}. Subtract it, or make them dense.")
+    return data.asformat("coo").tocsr()
 
 
 def as_table(data: Any) -> Table:
@@ -26,8 +36,7 @@ def as_table(data: Any) -> Table:
         from pcakit._sources.device import DeviceTable
 
         return DeviceTable(data)
-    if type(data).__module__.startswith("sparse.") and data.ndim == 2:  # PyData's
-        data = data.asformat("coo").tocsr()
+    data = as_scipy(data)
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(data):
         from pcakit._sources.sparse import SparseTable

@@ -38,7 +38,7 @@ def real_array(data: Any, what: str = "The data") -> Array:
         data = Device.of(data).get(data)
     try:
         array = data if isinstance(data, np.ndarray) and not isinstance(data, np.matrix) else np.asarray(data)
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:
         raise InputError(f"{what} are not a table: give every row the same length. ({error})") from None
     if array.dtype.kind in "OUS":
         return _numbers_in(np.asarray(data, dtype=object), what)

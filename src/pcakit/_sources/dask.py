@@ -3,18 +3,16 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import dask
 import numpy as np
-import scipy.sparse as sp
 
 from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._errors import InputError
 from pcakit._sources import as_table
-from pcakit._sources.array import check_real, check_two_dimensions
+from pcakit._sources.array import check_real
 from pcakit._sources.base import (
     DEFAULT_MEMORY,
     NO_COLUMNS,
@@ -24,7 +22,19 @@ from pcakit._sources.base import (
     SliceableSource,
     Source,
     State,
-    moved,
+)
+from pcakit._sources.dask_tasks import (
+    Pass,
+    RowFunction,
+    fold_band,
+    index_of,
+    is_sparse,
+    joined,
+    label_of,
+    merged,
+    numbers_of,
+    signature,
+    unchanged,
 )
 from pcakit._sources.frame import FrameTable
 from pcakit._threads import Workers
@@ -50,80 +60,25 @@ def _compute(*tasks: Any) -> Any:
         return vars(dask)["compute"](*tasks)
 
 
-def _is_sparse(chunk: Any) -> bool:
-    return hasattr(chunk, "nnz")
-
-
-def joined(chunks: Sequence[Any], axis: Axis, sparse: bool) -> Any:
-    """The chunks of one band, as whole lines of the kind that the collection declares."""
-    if hasattr(chunks[0], "columns"):
-        return chunks[0]
-    if not sparse:
-        if any(map(_is_sparse, chunks)):
-            raise InputError("The Dask array has sparse chunks but a dense meta. Pass meta= where it is made.")
-        concatenate = np.ma.concatenate if any(map(np.ma.isMaskedArray, chunks)) else np.concatenate
-        return chunks[0] if len(chunks) == 1 else concatenate(chunks, other(axis))
-    matrices = [own.tocsr() if _is_sparse(own) and not sp.issparse(own) else own for own in chunks]
-    matrices = [own if sp.issparse(own) else sp.csr_array(own) for own in matrices]
-    whole = matrices[0] if len(chunks) == 1 else (sp.hstack if axis == ROWS else sp.vstack)(matrices)
-    return whole.tocsr() if axis == ROWS else whole.tocsc()
-
-
-@dataclass(frozen=True)
-class _Pass:
-    """What every task of a pass needs. It is sent once."""
-
-    axis: Axis
-    sparse: bool
-    cells: int
-    start: Callable[[], Any]
-    step: Callable[[Any, Loader], None]
-    merge: Callable[[Any, Any], object]
-    columns: Positions | None  # of a band of rows
-    weights: Floats | int | None  # for bands of columns, or the position of a column of them
-
-
-def _source_of(job: _Pass, chunks: Sequence[Any], weights: Floats | None, first: int) -> Source:
-    table = as_table(joined(chunks, job.axis, job.sparse))
-    columns = np.arange(table.n_columns) if job.columns is None else job.columns
-    table.check_numeric(columns)
-    assert isinstance(table, MemoryTable)
-    if isinstance(job.weights, int):
-        weights = table.weights_in(job.weights, first)
-    return table.select(columns, job.weights if weights is None else weights)  # type: ignore[arg-type]
-
-
-def _fold_band(job: _Pass, first: int, weights: Floats | None, *chunks: Any) -> tuple[Any, list[int]]:
-    """On one of a worker's threads. Returns the state, and the band's number of lines."""
-    source, state = _source_of(job, chunks, weights, first), job.start()
-    with np.errstate(all="ignore"):
-        for batch in source.batches(job.axis, job.cells):
-            for load in batch:
-                job.step(state, partial(moved, load, first))
-    return state, [source.size(job.axis)]
-
-
-def _merged(job: _Pass, *results: tuple[Any, list[int]]) -> tuple[Any, list[int]]:
-    state = copy.deepcopy(results[0][0])  # Dask may run a task again, so its inputs must stay as they were
-    with np.errstate(all="ignore"):
-        for other_state, _ in results[1:]:
-            job.merge(state, other_state)
-    return state, [length for _, lengths in results for length in lengths]
-
-
 class DaskTable(MemoryTable):
     """It is sent to the workers without its collection, for its names."""
 
     def __init__(self, collection: Any) -> None:
         self.collection, self._frame = collection, None
         self.lengths: list[int] | None = None  # of the bands of rows
+        self._partitions: list[Any] = []
+        self._in_order = False
+        if collection.ndim != 2:
+            remedy = "Use its .to_frame()." if hasattr(collection, "to_frame") else "For one row, use row[None]."
+            raise InputError(f"The Dask collection has {collection.ndim} dimensions, not rows and columns. {remedy}")
         if hasattr(collection, "columns"):
             self._frame = FrameTable.wrap(collection._meta_nonempty)
             self.names, self.n_columns, self.labelled = self._frame.names, self._frame.n_columns, True
             self.notes = [note for note in self._frame.notes if note.startswith("Repeated")]
             return
+        if collection.dtype == object:
+            raise InputError("The Dask array has dtype object. Convert it with .astype(float), or pass the frame.")
         check_real(collection.dtype)
-        check_two_dimensions(collection.shape)
         if np.isnan(collection.shape[1]):
             self.collection = collection.copy().compute_chunk_sizes()
         self.n_columns = self.collection.shape[1]
@@ -139,13 +94,27 @@ class DaskTable(MemoryTable):
 
     @property
     def sparse(self) -> bool:
-        return self._frame is None and _is_sparse(self.collection._meta)
+        return self._frame is None and is_sparse(self.collection._meta)
+
+    def partitions(self) -> list[Any]:
+        """One list for every use, since Dask partitions a file anew for each choice of columns."""
+        self._partitions = self._partitions or self.collection.to_delayed()
+        return self._partitions
 
     def count_rows(self) -> None:
-        """It costs a pass where Dask does not know the sizes."""
-        if self.lengths is None:
-            first = self.collection.to_delayed() if self._frame else self.collection.to_delayed()[:, 0]
-            self.lengths = list(_compute(*(chunk.shape[0] for chunk in first)))
+        """Before rows are matched by position. It costs a pass, unless this is an array of known sizes."""
+        if self._frame is not None and not self._in_order:
+            column = int(np.append(self.numeric(), 0)[0])
+            found = _compute(*(_delayed(signature)(part, column) for part in self.partitions()))
+            pairs = zip(self.partitions(), found, strict=True)
+            self._partitions = [_delayed(unchanged)(part, column, expected) for part, expected in pairs]
+            self.lengths, self._in_order = [length for length, _ in found], True
+        elif self.lengths is None:
+            self.lengths = list(_compute(*(chunk.shape[0] for chunk in self.collection.to_delayed()[:, 0])))
+
+    def _from_each(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self.count_rows()
+        return _compute(*(_delayed(function)(part, *arguments) for part in self.partitions()))
 
     def array(self) -> Any:
         """With the sizes known."""
@@ -181,13 +150,16 @@ class DaskTable(MemoryTable):
     ) -> Iterator[Part]:
         self.count_rows()
         if self._frame is not None and self.index is None:
-            (self.index,) = _compute(self.collection.index)
+            first, *others = self._from_each(index_of)
+            self.index = first.append(others)
         return super().parts(columns, labels, memory)
 
     def label(self, column: int, rows: slice) -> "pl.Series":
         if self._frame is None:
             return super().label(column, rows)
-        return FrameTable.wrap(*_compute(self.collection.iloc[:, [column]])).label(0, rows).alias(self.name(column))
+        import pandas as pd
+
+        return FrameTable.wrap(pd.concat(self._from_each(label_of, column))).label(0, rows).alias(self.name(column))
 
 
 class DaskSource(SliceableSource):
@@ -224,14 +196,6 @@ class DaskSource(SliceableSource):
             self.weights, self._weight_column = self._table.weights_in(self._weight_column), None
         return self
 
-    @cached_property
-    def _frame_bands(self) -> tuple[list[list[Any]], Positions, int | None]:
-        """Of only the columns in use, which spares a Parquet file the others; and their new positions."""
-        used = np.unique(np.append(self._columns, [] if self._weight_column is None else self._weight_column))
-        parts = self._table.collection.iloc[:, used.astype(int).tolist()].to_delayed()
-        weights = None if self._weight_column is None else int(np.searchsorted(used, self._weight_column))
-        return [[part] for part in parts], np.searchsorted(used, self._columns), weights
-
     def _array(self) -> Any:
         """The chosen columns, with the sizes known."""
         table = self._table
@@ -239,15 +203,18 @@ class DaskSource(SliceableSource):
             whole = np.array_equal(self._columns, np.arange(table.n_columns))
             return table.array() if whole else table.array()[:, self._columns]
         table.count_rows()
-        frame = table.collection.iloc[:, self._columns.tolist()].astype(np.promote_types(self.dtype, "f4"))
-        return frame.to_dask_array(lengths=table.lengths)
+        import dask.array as da
+
+        dtype, from_delayed = np.promote_types(self.dtype, "f4"), vars(da)["from_delayed"]
+        parts = (_delayed(numbers_of)(part, self._columns, dtype) for part in table.partitions())
+        shapes = ((length, self.n_columns) for length in table.lengths or ())
+        return vars(da)["concatenate"]([from_delayed(*pair, dtype) for pair in zip(parts, shapes, strict=True)])
 
     def _bands(self, axis: Axis) -> tuple[list[list[Any]], Sequence[int] | None, Positions | None, int | None]:
         """The chunks of each band, the bands' lengths, and where the variables and the weights lie in one."""
         table = self._table
         if axis == ROWS and table.names is not None:
-            bands, columns, weights = self._frame_bands
-            return bands, table.lengths, columns, weights if self._weight_column is not None else None
+            return [[part] for part in table.partitions()], table.lengths, self._columns, self._weight_column
         array = table.collection if axis == ROWS else self._array()
         band = np.max(array.chunks[axis]) * array.shape[other(axis)] * array.dtype.itemsize * self.density
         if len(array.chunks[other(axis)]) > 1 and band > _MOST_JOINED:
@@ -267,19 +234,19 @@ class DaskSource(SliceableSource):
         step: Callable[[State, Loader], None],
         merge: Callable[[State, State], object],
     ) -> State:
-        if axis == COLUMNS:
+        if axis == COLUMNS or self.n_rows < self.n_columns:  # vectors will have an entry for each row
             self.stored()
         bands, lengths, columns, weight_column = self._bands(axis)
         shared = weight_column if axis == ROWS else self.weights
-        job = _Pass(axis, self._table.sparse, cells, start, step, merge, columns, shared)
+        job = Pass(axis, self._table.sparse, cells, start, step, merge, columns, shared)
         sent = _delayed(job, traverse=False)
         firsts = np.r_[0, np.cumsum(lengths or [0] * len(bands))].tolist()
         tasks = [
-            _delayed(_fold_band)(sent, first, self._weights_in(axis, first, last), *band)
-            for band, first, last in zip(bands, firsts, firsts[1:], strict=False)
+            _delayed(fold_band)(sent, first, self._weights_in(axis, first, last), *band)
+            for band, first, last in zip(bands, firsts[:-1], firsts[1:], strict=True)
         ]
         while len(tasks) > 1:
-            tasks = [_delayed(_merged)(sent, *tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
+            tasks = [_delayed(merged)(sent, *tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
         try:
             ((state, counted),) = _compute(*tasks)
         except InputError:
@@ -316,22 +283,11 @@ def mapped_rows(table: DaskTable, function: Callable[[Any], Any], names: Sequenc
         import pandas as pd
 
         meta = pd.DataFrame(np.zeros((0, len(names)), dtype), collection._meta.index, list(names))
-        return collection.map_partitions(_Call(function, dtype, False), meta=meta)
+        return collection.map_partitions(RowFunction(function, dtype, False), meta=meta)
     import dask.array as da
 
     blockwise: Any = da.blockwise
-    call = _Call(function, dtype, table.sparse)
+    call = RowFunction(function, dtype, table.sparse)
     return blockwise(
         call, "ik", collection, "ij", new_axes={"k": len(names)}, meta=np.zeros((0, 0), dtype), align_arrays=False
     )
-
-
-@dataclass(frozen=True)
-class _Call:
-    function: Callable[[Any], Any]
-    dtype: Any
-    sparse: bool
-
-    def __call__(self, chunks: Any) -> Any:
-        rows = joined(chunks, ROWS, self.sparse) if isinstance(chunks, list) else chunks
-        return self.function(rows).astype(self.dtype)

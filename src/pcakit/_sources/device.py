@@ -9,7 +9,7 @@ from pcakit._blocks.device import DeviceBlock
 from pcakit._devices import Device
 from pcakit._errors import InputError
 from pcakit._sources.array import check_real, check_two_dimensions
-from pcakit._sources.base import MemoryTable, SliceableSource, is_narrow
+from pcakit._sources.base import MemoryTable, SliceableSource, as_floats, is_narrow
 from pcakit._types import COLUMNS, ROWS, Axis, Floats, Positions
 
 
@@ -40,11 +40,9 @@ class DeviceSource(SliceableSource):
         self._array, self._columns, self.weights = array, columns, weights
         self.n_rows, self.n_columns = array.shape[0], array.shape[1] if columns is None else len(columns)
         self.dtype, self.device = numpy_dtype(array), Device.of(array)
-        xp = self.device.xp
-        self._floats = xp.float32 if is_narrow(self.dtype) or self.dtype.itemsize <= 2 else xp.float64
         by_columns = hasattr(array, "stride") and array.stride(0) < array.stride(1)
         self.axes = (COLUMNS, ROWS) if by_columns else (ROWS, COLUMNS)
-        self.load_cost = 0.0 if array.dtype == self._floats and columns is None else 1e-9
+        self.load_cost = 0.0 if str(array.dtype).endswith(("float32", "float64")) and columns is None else 1e-9
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
         device, xp = self.device, self.device.xp
@@ -54,6 +52,8 @@ class DeviceSource(SliceableSource):
                 part = xp.take(part, device.put(self._columns if axis == ROWS else self._columns[lines]), axis=1)
             elif axis == COLUMNS:
                 part = part[:, lines]
-            values = xp.astype(part if axis == ROWS else part.T, self._floats, copy=False)
-        block = DeviceBlock(values, axis, lines.start, self.weights_of(axis, lines), device=device)
-        return block.on_host() if device.is_host else block
+            part, weights = part if axis == ROWS else part.T, self.weights_of(axis, lines)
+            if device.is_host or not device.has_float64:
+                return DenseBlock(as_floats(device.get(part)), axis, lines.start, weights)
+            values = xp.astype(part, xp.float32 if is_narrow(self.dtype) else xp.float64, copy=False)
+        return DeviceBlock(values, axis, lines.start, weights, device=device)

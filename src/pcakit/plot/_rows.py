@@ -9,10 +9,13 @@ import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from pcakit._devices import is_device_array
 from pcakit._errors import InputError, counted, listed, warn
 from pcakit._model import Model
 from pcakit._model.model import as_rows
 from pcakit._options import whole_number
+from pcakit._sources import is_lazy
+from pcakit._sources.array import real_array
 from pcakit._sources.columns import ColumnFinder
 from pcakit.plot._canvas import BLUE, INK, RED, Components, as_plane, axes_or_new, axis_title, caption, chosen
 from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect
@@ -29,7 +32,10 @@ _FEW_ROWS, _MOST_NAMES, _NAMED_OUTLIERS = 50, 200, 8
 
 def _by_row(option: str, vector: Any, data: Any, cloud: Cloud) -> "pd.Series[Any]":
     """A value for each point. A pandas Series is matched by its index, where the rows have one to match."""
-    names = None
+    names, vector = (
+        None,
+        vector.compute() if is_lazy(vector) else real_array(vector) if is_device_array(vector) else vector,
+    )
     if isinstance(vector, pd.Series) and isinstance(data, pd.DataFrame):
         names = None if vector.index.equals(data.index) else data.index[cloud.positions]
     elif isinstance(vector, pd.Series) and cloud.named and not vector.index.equals(pd.RangeIndex(len(vector))):

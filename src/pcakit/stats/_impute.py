@@ -11,6 +11,7 @@ from pcakit._memory import check_fits_in_memory
 from pcakit._model import Model
 from pcakit._model.model import as_rows, gathered
 from pcakit._model.projection import Projection
+from pcakit._sources import is_lazy
 from pcakit.stats._common import check_model
 
 
@@ -22,6 +23,7 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     A pandas frame keeps all its columns, in their order.
     """
     check_model(model)
+    data = data.compute() if is_lazy(data) else data  # the result is the whole table anyway
     table, layout, how = as_rows(data)[0], model._layout, model._preparation
     check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
     how = how if how.missing == "iterative" else replace(how, missing="mean")
