@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test lint bench bench-files bench-domains bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test lint bench bench-sweep bench-files bench-domains bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -27,8 +27,11 @@ lint: $(INSTALLED)
 	$(BIN)/mypy --strict
 
 # make bench ARGS="tall wide --repeats 9"
-bench: $(INSTALLED)
+bench: $(PEERS)
 	$(BIN)/python -m benchmarks.run $(ARGS)
+
+bench-sweep: $(INSTALLED)
+	$(BIN)/python -m benchmarks.sweep $(ARGS)
 
 # make bench-files ARGS="--folder /somewhere/roomy"
 bench-files: $(INSTALLED)

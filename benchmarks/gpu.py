@@ -9,7 +9,7 @@ import torch
 from sklearn.decomposition import PCA
 
 import pcakit
-from benchmarks.measure import interleaved, residual
+from benchmarks.measure import interleaved, residual, tolerance
 from benchmarks.workloads import WORKLOADS
 
 Fit = tuple[np.ndarray, np.ndarray]
@@ -55,7 +55,7 @@ def main() -> None:
     for name in arguments.workloads:
         make, k = WORKLOADS[name]
         data = make()
-        tensor, tol = torch.as_tensor(data, device=arguments.device), 1e-4 if data.dtype == np.float32 else 1e-6
+        tensor, tol = torch.as_tensor(data, device=arguments.device), tolerance(data)
         runs = contenders(data, tensor, k)
         errors = {own: residual(data, *run()) for own, run in runs.items()}
         seconds = interleaved(runs, arguments.repeats)

@@ -18,7 +18,7 @@ def require_kernels() -> None:
         raise SystemExit("The compiled kernels did not load. Install with GCC or Clang present.")
 
 
-def interleaved(contenders: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+def interleaved(contenders: dict[Any, Callable[[], Any]], repeats: int) -> dict[Any, float]:
     """Median seconds. The contenders take turns, so that a noisy spell slows them alike."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(repeats):
@@ -53,6 +53,10 @@ def _float64_rows(data: Any) -> Iterator[Any]:
     step = max(1, 8_000_000 // data.shape[1])
     for first in range(0, data.shape[0], step):
         yield data[first : first + step].astype(np.float64)
+
+
+def tolerance(data: Any) -> float:
+    return 1e-4 if data.dtype == np.float32 else 1e-6
 
 
 def residual(data: Any, components: np.ndarray, variances: np.ndarray) -> float:

@@ -1,47 +1,97 @@
-"""`make bench`: pcakit beside scikit-learn's default `PCA(k).fit`, as a Markdown table."""
+"""`make bench`: every workload beside the fastest installable peers, as Markdown tables and a chart."""
 
 import argparse
-from typing import Any
+import sys
+import time
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 import sklearn
-from sklearn.decomposition import PCA
+from matplotlib.figure import Figure
 
 import pcakit
-from benchmarks.measure import interleaved, require_kernels, residual, with_peak_memory
-from benchmarks.workloads import WORKLOADS, pixels
+from benchmarks.floor import bandwidth, floor, gemm_rate, input_bytes
+from benchmarks.measure import interleaved, require_kernels, residual, tolerance, with_peak_memory
+from benchmarks.peers import DEFAULT, OURS, Contender, contenders
+from benchmarks.workloads import WORKLOADS, fashion_mnist, pixels
 from pcakit import _kernels
 from pcakit._threads import default_threads
+from pcakit.plot._canvas import BLUE, GREY, INK, RED
 
-DEFAULT = [name for name in WORKLOADS if name != "genotypes"]
-HEADER = """\
-| workload | shape | k | solver | pcakit | scikit-learn | ratio | residual: pcakit / scikit-learn \
-| extra MB: pcakit / scikit-learn | input MB |
-|---|---|--:|---|--:|--:|--:|--:|--:|--:|"""
+#: A peer that takes more seconds than this, and four times the default's or ours, is timed only once.
+_SLOW = 2
 
 
-def input_bytes(data: Any) -> int:
-    return data.data.nbytes + data.indices.nbytes + data.indptr.nbytes if sp.issparse(data) else data.nbytes
+class Result(NamedTuple):
+    fit: float
+    fit_transform: float
+    residual: float
+    extra_bytes: float
 
 
-def compare(name: str, repeats: int) -> str:
-    make, k = WORKLOADS[name]
-    data = make()
-    contenders = {"ours": lambda: pcakit.fit(data, k), "theirs": lambda: PCA(k).fit(data)}
-    for run in contenders.values():  # imports and caches are paid for once
-        run()
-    seconds = interleaved(contenders, repeats)
-    (ours, our_bytes), (theirs, their_bytes) = map(with_peak_memory, contenders.values())
-    our_residual = residual(data, ours.components, ours.explained_variance)
-    their_residual = residual(data, theirs.components_, theirs.explained_variance_)
-    kind = f"{data.dtype} CSR" if sp.issparse(data) else data.dtype
+def _once(run: Any) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def measured(data: Any, entrants: dict[str, Contender], repeats: int) -> dict[str, Result]:
+    first: dict[str, Result] = {}
+    for name, entrant in entrants.items():
+        if name in (OURS, DEFAULT):
+            entrant.fit()  # imports and caches are paid for once
+        start = time.perf_counter()
+        fitted, extra = with_peak_memory(entrant.fit)
+        first[name] = Result(time.perf_counter() - start, np.nan, residual(data, *fitted), extra)
+    quick = [name for name in entrants if name == DEFAULT or first[name].fit < max(_SLOW, 4 * first[OURS].fit)]
+    seconds = interleaved({(name, job): entrants[name][job] for job in (0, 1) for name in quick}, repeats)
+    return {
+        name: own._replace(fit=seconds[name, 0], fit_transform=seconds[name, 1]) if name in quick else own
+        for name, own in first.items()
+    }
+
+
+def _seconds(value: float) -> str:
+    return "–" if np.isnan(value) else f"{1000 * value:.2f} ms" if value < 0.01 else f"{value:.3g} s"
+
+
+def rival(data: Any, results: dict[str, Result]) -> str | None:
+    """The fastest peer that is as accurate as we promise to be."""
+    accurate = [name for name, own in results.items() if name != OURS and own.residual <= tolerance(data)]
+    return min(accurate, key=lambda name: results[name].fit, default=None)
+
+
+def summary_row(name: str, data: Any, k: int, results: dict[str, Result]) -> str:
+    (least, model), own, default, best = floor(data, k), results[OURS], results[DEFAULT], rival(data, results)
     return (
-        f"| {name} | {data.shape[0]:,} × {data.shape[1]:,} {kind} | {k} | {ours.accuracy.solver} "
-        f"| {seconds['ours']:.3g} s | {seconds['theirs']:.3g} s | **{seconds['theirs'] / seconds['ours']:.1f}×** "
-        f"| {our_residual:.0e} / {their_residual:.0e} | {our_bytes / 1e6:.0f} / {their_bytes / 1e6:.0f} "
-        f"| {input_bytes(data) / 1e6:.0f} |"
+        f"| {name} | {data.shape[0]:,} × {data.shape[1]:,} {data.dtype}{' CSR' * sp.issparse(data)}, "
+        f"{input_bytes(data) / 1e6:.0f} MB | {k} | {model.accuracy.solver} | {_seconds(own.fit)} | {_seconds(least)} "
+        f"| **{default.fit / own.fit:.1f}×** | {default.fit_transform / own.fit_transform:.1f}× "
+        f"| {f'{results[best].fit / own.fit:.1f}× {best}' if best else 'none'} |"
     )
+
+
+def draw(rows: dict[str, tuple[float, float, bool]], path: str) -> None:
+    """Each row has the ratios to the default and to the rival, and whether the default was accurate."""
+    figure = Figure((7, 0.9 + 0.42 * len(rows)), layout="constrained")
+    ax, places = figure.add_subplot(), np.arange(len(rows))
+    default, best, accurate = zip(*rows.values(), strict=True)
+    bars = ax.barh(places - 0.2, default, 0.38, color=BLUE, label="scikit-learn's default")
+    texts = [
+        f"{ratio:.1f}×{'' if holds else ', and it misses the tolerance'}"
+        for ratio, holds in zip(default, accurate, strict=True)
+    ]
+    ax.bar_label(bars, texts, padding=3, fontsize=8, color=INK)
+    bars = ax.barh(places + 0.2, best, 0.38, color=GREY, label="the fastest peer within the tolerance")
+    ax.bar_label(bars, [f"{ratio:.1f}×" for ratio in best], padding=3, fontsize=8, color=INK)
+    ax.axvline(1, color=RED, linewidth=0.8, zorder=0)
+    ax.set_yticks(places, list(rows))
+    ax.set(xlabel="The peer's time to fit, over pcakit's", ylim=(len(rows) - 0.4, -0.6), xmargin=0.1)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, fontsize=9, loc="upper right")
+    figure.savefig(path, dpi=130)
 
 
 def beyond_32_bits() -> str:
@@ -59,16 +109,46 @@ def beyond_32_bits() -> str:
 
 
 def main() -> None:
+    workloads = WORKLOADS | {"fashion-mnist": (fashion_mnist, 50)}
+    usual = [name for name in workloads if name != "genotypes"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=[*DEFAULT, "huge"], help=", ".join([*WORKLOADS, "huge"]))
+    parser.add_argument("workloads", nargs="*", default=usual, help=", ".join([*workloads, "huge"]))
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--default-only", action="store_true", help="no peers but scikit-learn's default")
+    parser.add_argument("--chart", help="a file for the chart")
     arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - {*WORKLOADS, "huge"}:
+    if unknown := set(arguments.workloads) - {*workloads, "huge"}:
         parser.error(f"unknown workloads: {sorted(unknown)}")
     require_kernels()
-    print(f"{_kernels.name} kernels, {default_threads()} threads, scikit-learn {sklearn.__version__}\n\n{HEADER}")
-    for name in arguments.workloads:
-        print(f"\n{beyond_32_bits()}" if name == "huge" else compare(name, arguments.repeats), flush=True)
+    warnings.simplefilter("ignore", FutureWarning)
+    print(
+        f"{_kernels.name} kernels, {default_threads()} threads, scikit-learn {sklearn.__version__}; gemm at "
+        f"{gemm_rate('f8') / 1e9:.0f} and {gemm_rate('f4') / 1e9:.0f} GFLOP/s, memory at {bandwidth() / 1e9:.0f} GB/s"
+        "\n\n| workload | contender | fit | fit_transform | residual | extra MB |\n|---|---|--:|--:|--:|--:|"
+    )
+    summary, ratios = [], {}
+    for name in (name for name in arguments.workloads if name != "huge"):
+        make, k = workloads[name]
+        if (data := make()) is None:
+            print(f"Skipped {name}, which needs Debian's dataset-fashion-mnist.", file=sys.stderr)
+            continue
+        results = measured(data, contenders(data, k, not arguments.default_only), arguments.repeats)
+        for entrant, own in results.items():
+            print(
+                f"| {name} | {entrant} | {_seconds(own.fit)} | {_seconds(own.fit_transform)} | {own.residual:.0e} "
+                f"| {own.extra_bytes / 1e6:.0f} |",
+                flush=True,
+            )
+        summary.append(summary_row(name, data, k, results))
+        best, own = rival(data, results), results[OURS].fit
+        accurate = results[DEFAULT].residual <= tolerance(data)
+        ratios[name] = results[DEFAULT].fit / own, results[best].fit / own if best else np.nan, accurate
+    print("\n| workload | data | k | solver | fit | floor | default | default, with scores | fastest accurate peer |")
+    print("|---|---|--:|---|--:|--:|--:|--:|---|", *summary, sep="\n")
+    if arguments.chart:
+        draw(ratios, arguments.chart)
+    if "huge" in arguments.workloads:
+        print(f"\n{beyond_32_bits()}")
 
 
 if __name__ == "__main__":

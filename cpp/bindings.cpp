@@ -8,9 +8,10 @@
 #include <type_traits>
 
 #include "dense.hpp"
+#include "dense_wide.hpp"
 #include "gram.hpp"
 #include "packed.hpp"
-#include "sparse.hpp"
+#include "sparse_gram.hpp"
 
 namespace nb = nanobind;
 using namespace pcakit;
@@ -64,6 +65,12 @@ Product product(Index lines, Index length, const Array2<const double>& vectors, 
             checked(scale, lines), out.is_valid() ? checked(out, width * length) : nullptr};
 }
 
+GramSums gram_sums(Index lines, Index length, const Doubles& scale, const Doubles& coefficients,
+                   const Array2<double>& gram, const Array1<double>& sums, const Array1<double>& squares) {
+    return {checked(scale, lines), checked(coefficients, lines), checked(gram, length * length), checked(sums, length),
+            checked(squares, length)};
+}
+
 auto exact(const char* name) { return nb::arg(name).noconvert(); }
 
 template <class In>
@@ -84,10 +91,9 @@ void bind_dense(nb::module_& module) {
         [](Strided<In> values, Doubles shift, bool by_line, bool single, Doubles scale, Doubles coefficients,
            Array2<double> gram, Array1<double> sums, Array1<double> squares) {
             const auto m = dense(values, shift, by_line, false);
-            const GramSums to{checked(scale, m.lines), checked(coefficients, m.lines),
-                              checked(gram, m.length * m.length), checked(sums, m.length), checked(squares, m.length)};
+            const auto to = gram_sums(m.lines, m.length, scale, coefficients, gram, sums, squares);
             nb::gil_scoped_release unlocked;
-            single ? DenseGram<float, In>(m, to).run() : DenseGram<double, In>(m, to).run();
+            dense_gram(m, to, single);
         },
         exact("values"), exact("shift"), exact("by_line"), exact("single"), exact("scale"), exact("coefficients"),
         exact("gram"), exact("sums"), exact("squares"));
@@ -118,12 +124,15 @@ void bind_sparse(nb::module_& module) {
         exact("scores"), exact("scale"), exact("out").none());
     module.def(
         "sparse_gram",
-        [](Values values, Places places, Starts starts, Index length, Doubles scale, Array2<double> gram) {
+        [](Values values, Places places, Starts starts, Index length, bool single, Doubles scale, Doubles coefficients,
+           Array2<double> gram, Array1<double> sums, Array1<double> squares) {
             const auto m = sparse(values, places, starts, length);
+            const auto to = gram_sums(m.lines, length, scale, coefficients, gram, sums, squares);
             nb::gil_scoped_release unlocked;
-            sparse_gram(m, checked(scale, m.lines), checked(gram, length * length));
+            single ? SparseGram<float, In, I>(m, to).run() : SparseGram<double, In, I>(m, to).run();
         },
-        exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("scale"), exact("gram"));
+        exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("single"), exact("scale"),
+        exact("coefficients"), exact("gram"), exact("sums"), exact("squares"));
     module.def(
         "sparse_moments",
         [](Values values, Places places, Starts starts, Index length, bool by_line, Array2<double> tallies) {

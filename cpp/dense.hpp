@@ -24,13 +24,15 @@ class DenseProduct {
     static constexpr int C = 4;                       // vectors to a register tile
     static constexpr int R = registers == 32 ? 4 : 2;  // its other side: lines forward, registers backward
     static constexpr Index group = 8;
-    static constexpr Index span = 2048;  // the longest run summed in T before it goes into a double
+    static constexpr Index span = 8192 / sizeof(T);  // the longest run summed in T before it goes into a double
 
   public:
     DenseProduct(const Dense<In>& m, const Product& p)
         : m_(m), p_(p), width_(round_up(p.width, C)), stride_(round_up(m.length, 32) + 16),
           shift_(ByLine ? m.lines : m.length), vectors_(p.vectors ? width_ * stride_ : 0),
-          out_(p.out ? width_ * stride_ : 0), weights_(group * width_) {
+          out_(p.out ? width_ * stride_ : 0), weights_(group * width_),
+          sweeps_(std::max<Index>(1, width_ / C * (bool(p.vectors) + bool(p.out)))) {
+        for (Index i = 0; i < group; ++i) fetched_by_[i] = i % sweeps_ * C - (p.vectors ? width_ : 0);
         std::copy_n(m.shift, ByLine ? m.lines : m.length, shift_.data());
         for (Index c = 0; p.vectors && c < p.width; ++c)
             std::copy_n(p.vectors + c * m.length, m.length, &vectors_[c * stride_]);
@@ -41,9 +43,10 @@ class DenseProduct {
             const Index last = std::min(first + group, m_.lines);
             if (p_.vectors) forward(first, last);
             if (p_.out) backward(first, last);
+            if (!p_.out || (last < m_.lines && last % 2048)) continue;
+            for (Index c = 0; c < p_.width; ++c)  // into doubles, before the sums in T grow long
+                for (Index j = 0; j < m_.length; ++j) p_.out[c * m_.length + j] += std::exchange(out_[c * stride_ + j], 0);
         }
-        for (Index c = 0; p_.out && c < p_.width; ++c)
-            for (Index j = 0; j < m_.length; ++j) p_.out[c * m_.length + j] += out_[c * stride_ + j];
     }
 
   private:
@@ -52,8 +55,10 @@ class DenseProduct {
         else return load<T>(m_.line(i) + j) - load<T>(&shift_[j]);
     }
     PCAKIT_INLINE T centred_one(Index i, Index j) const { return T(m_.line(i)[j]) - shift_[ByLine ? i : j]; }
-    PCAKIT_INLINE void prefetch_next_group(Index i, Index j) const {
-        __builtin_prefetch(m_.line(std::min(i + group, m_.lines - 1)) + j, 0, 2);
+
+    /// Each sweep over a group fetches its share of the next one, so that memory is never idle.
+    PCAKIT_INLINE const In* to_fetch(Index i, Index sweep) const {
+        return m_.line(i % group % sweeps_ == sweep ? std::min(i + group, m_.lines - 1) : i);
     }
 
     void forward(Index first, Index last) {
@@ -69,13 +74,14 @@ class DenseProduct {
         Index lines[R];
         for (int r = 0; r < R; ++r) lines[r] = std::min(first + r, last - 1);
         const T* vectors = &vectors_[c0 * stride_];
-        const bool prefetch = c0 == 0 && !p_.out;  // otherwise the backward half does it
+        const In* ahead[R];
+        for (int r = 0; r < R; ++r) ahead[r] = to_fetch(lines[r], c0 / C);
         Vector<T> sums[R][C] = {};
         Index j = from;
         for (; j + W <= to; j += W) {
             Vector<T> x[R];
             PCAKIT_UNROLL for (int r = 0; r < R; ++r) x[r] = centred(lines[r], j);
-            if (prefetch) PCAKIT_UNROLL for (int r = 0; r < R; ++r) prefetch_next_group(lines[r], j);
+            PCAKIT_UNROLL for (int r = 0; r < R; ++r) __builtin_prefetch(ahead[r] + j, 0, 2);
             PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
                 const Vector<T> v = load<T>(vectors + c * stride_ + j);
                 PCAKIT_UNROLL for (int r = 0; r < R; ++r) sums[r][c] += x[r] * v;
@@ -116,8 +122,9 @@ class DenseProduct {
         for (Index i = first; i < last; ++i) {
             Vector<T> x[N];
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) x[n] = centred(i, j + n * W);
-            if (c0 == 0)
-                PCAKIT_UNROLL for (int at = 0; at < N * W; at += 64 / sizeof(In)) prefetch_next_group(i, j + at);
+            if (fetched_by_[i - first] == c0)
+                PCAKIT_UNROLL for (int at = 0; at < N * W; at += 64 / sizeof(In))
+                    __builtin_prefetch(m_.line(std::min(i + group, m_.lines - 1)) + j + at, 0, 2);
             PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
                 const T weight = weights_[(i - first) * width_ + c0 + c];
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n) sums[c][n] += x[n] * weight;
@@ -134,19 +141,25 @@ class DenseProduct {
     const Product p_;
     const Index width_, stride_;
     const Buffer<T> shift_, vectors_, out_, weights_;
+    const Index sweeps_;
+    Index fetched_by_[group];  // the first vector of the backward sweep that fetches each line
 };
-
-template <class T, class In>
-void dense_multiply(const Dense<In>& m, const Product& p) {
-    if (m.by_line) DenseProduct<T, In, true>(m, p).run();
-    else DenseProduct<T, In, false>(m, p).run();
-}
 
 /// Adds the sums of M and of its squares, one of each for every shift. Needs place_stride == 1.
 template <class In>
 void dense_moments(const Dense<In>& m, double* __restrict sums, double* __restrict squares) {
     constexpr int W = lanes<double>;
-    for (Index i = 0; i < m.lines; ++i) {
+    Index i = 0;
+    for (; !m.by_line && i + 4 <= m.lines; i += 4) {  // four at a time, for fewer stores and more streams from memory
+        const In* x[4] = {m.line(i), m.line(i + 1), m.line(i + 2), m.line(i + 3)};
+        for (Index j = 0; j < m.length; ++j) {
+            const double shift = m.shift[j], a = x[0][j] - shift, b = x[1][j] - shift;
+            const double c = x[2][j] - shift, d = x[3][j] - shift;
+            sums[j] += (a + b) + (c + d);
+            squares[j] += (a * a + b * b) + (c * c + d * d);
+        }
+    }
+    for (; i < m.lines; ++i) {
         const In* x = m.line(i);
         if (!m.by_line) {
             for (Index j = 0; j < m.length; ++j) {

@@ -1,6 +1,8 @@
 // The Gram matrix of a dense block: centred and scaled while it is packed, and summed into doubles.
 #pragma once
 
+#include <cmath>
+
 #include "dense.hpp"
 
 namespace pcakit {
@@ -12,24 +14,38 @@ struct GramSums {
     double *gram, *sums, *squares;       // length x length, length, length
 };
 
-/// Walks over evenly spaced runs of bytes, asking for one cache line at each call.
-struct Prefetcher {
-    const char* run = nullptr;
-    Index runs = 0, stride = 0, bytes = 0, at = 0;
+/// Two 16-bit integers, of consecutive lines. One instruction multiplies both and adds them up, exactly.
+using Pair = std::int32_t;
+/// If no place's squares add up to more, every value fits in 16 bits and every sum of products in 32.
+constexpr double largest_square = 32767.0 * 32767.0;
 
-    PCAKIT_INLINE void next() {
-        if (runs <= 0) return;
-        __builtin_prefetch(run + at, 0, 2);
-        if ((at += 64) >= bytes && --runs > 0) at = 0, run += stride;
+/// sum += x * factor. `Vnni` is for processors that multiply pairs and add them on in a single instruction.
+template <class T, bool Vnni>
+PCAKIT_INLINE void add_product(Vector<T>& sum, Vector<T> x, T factor) {
+    if constexpr (!std::is_same_v<T, Pair>) {
+        sum += x * factor;
+#if defined(__AVX512F__)
+    } else if constexpr (Vnni) {
+        asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(Vector<T>{} + factor));
+    } else {
+        sum += Vector<T>(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi32(factor)));
+#elif defined(__AVX2__)
+    } else {
+        sum += Vector<T>(_mm256_madd_epi16(__m256i(x), _mm256_set1_epi32(factor)));
+#elif defined(__x86_64__)
+    } else {
+        sum += Vector<T>(_mm_madd_epi16(__m128i(x), _mm_set1_epi32(factor)));
+#endif
     }
-};
+}
 
-template <class T, class In>
+template <class T, class In, bool Vnni = false>
 class DenseGram {
+    static constexpr bool paired = std::is_same_v<T, Pair>;
     static constexpr int W = lanes<T>, H = lanes<double>;
     static constexpr int R = std::min(W, registers / 4);  // a register tile is R rows by 3 vectors
-    static constexpr Index depth = 256;                    // the longest run summed in T
-    static constexpr Index panel = (depth + 1) * W;        // the spare line keeps panels in different cache sets
+    static constexpr Index depth = 256 << paired;          // the longest run summed in T
+    static constexpr Index panel = (256 + 1) * W;          // the spare line keeps panels in different cache sets
 
   public:
     DenseGram(const Dense<In>& m, const GramSums& to)
@@ -37,19 +53,24 @@ class DenseGram {
           place_shift_(panels_ * W), sums_(panels_ * W), squares_(panels_ * W) {
         if (m.by_line) std::copy_n(m.shift, m.lines, line_shift_.data());
         else std::copy_n(m.shift, m.length, place_shift_.data());
+        std::fill(&place_shift_[m.length], &place_shift_[panels_ * W], place_shift_[m.length - 1]);
     }
 
-    void run() {
-        for (Index first = 0; first < m_.lines; first += depth) {
+    /// From this line on. Returns the first one left undone: pairs stop where Y is not all small integers.
+    Index run(Index first) {
+        for (; first < m_.lines; first += depth) {
             const Index count = std::min(depth, m_.lines - first);
             pack(first, count);
+            for (int h = 0; h < H; ++h)
+                if (inexact_[h]) return first;
             ahead_ = lines_from(first + count);
-            multiply(count);
+            multiply((count + paired) >> paired);
+            for (Index j = 0; j < m_.length; ++j) {
+                to_.sums[j] += std::exchange(sums_[j], 0);
+                to_.squares[j] += std::exchange(squares_[j], 0);
+            }
         }
-        for (Index j = 0; j < m_.length; ++j) {
-            to_.sums[j] += sums_[j];
-            to_.squares[j] += squares_[j];
-        }
+        return m_.lines;
     }
 
   private:
@@ -80,7 +101,7 @@ class DenseGram {
                     pack_strip(first, from, to, j, [&at](const In* x) {
                         Vector<In, H> y;
                         PCAKIT_UNROLL for (int h = 0; h < H; ++h) y[h] = x[at[h]];
-                        return __builtin_convertvector(y, Vector<double>);
+                        return load<double>(reinterpret_cast<const In*>(&y));
                     });
                 }
             }
@@ -96,11 +117,28 @@ class DenseGram {
         const double* coefficients = to_.coefficients + first;
         T* packed = &packed_[j / W * panel + j % W];
         Vector<double> sum = {}, square = {};
-        for (Index i = from; i < to; ++i) {
+        const auto centred = [&](Index i) __attribute__((always_inline)) {
             const Vector<double> y = (read(x + i * stride) - shift - line_shift[i]) * scale[i];
             sum += y * coefficients[i];
             square += y * y;
-            store(packed + i * W, __builtin_convertvector(y, Vector<T, H>));
+            return y;
+        };
+        if constexpr (paired) {
+            using Halves = Vector<std::uint32_t, H>;
+            auto inexact = inexact_;
+            const auto whole = [&](Index i) __attribute__((always_inline)) {
+                const Vector<double> y = centred(i);
+                const Vector<Pair, H> rounded = __builtin_convertvector(y, Vector<Pair, H>);
+                inexact |= load<double>(reinterpret_cast<const Pair*>(&rounded)) != y;
+                return Halves(rounded);
+            };
+            for (Index i = from; i < to; i += 2) {
+                const Halves low = whole(i), high = i + 1 < to ? whole(i + 1) : Halves{};
+                store(packed + i / 2 * W, (low & 0xffff) | high << 16);
+            }
+            inexact_ = inexact | (square + load<double>(&squares_[j]) > largest_square);
+        } else {
+            for (Index i = from; i < to; ++i) store(packed + i * W, __builtin_convertvector(centred(i), Vector<T, H>));
         }
         store(&sums_[j], load<double>(&sums_[j]) + sum);
         store(&squares_[j], load<double>(&squares_[j]) + square);
@@ -133,7 +171,7 @@ class DenseGram {
             Vector<T> x[N];
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) x[n] = load<T>(right + n * panel + i * W);
             PCAKIT_UNROLL for (int r = 0; r < R; ++r)
-                PCAKIT_UNROLL for (int n = 0; n < N; ++n) sums[r][n] += x[n] * left[i * W + r];
+                PCAKIT_UNROLL for (int n = 0; n < N; ++n) add_product<T, Vnni>(sums[r][n], x[n], left[i * W + r]);
         }
         ahead_ = ahead;
         alignas(64) T totals[R][N * W];
@@ -152,6 +190,22 @@ class DenseGram {
     const Buffer<T> packed_;
     const Buffer<double> line_shift_, place_shift_, sums_, squares_;
     Prefetcher ahead_;
+    decltype(Vector<double>{} != Vector<double>{}) inexact_ = {};
 };
+
+template <class In>
+void dense_gram(const Dense<In>& m, const GramSums& to, bool single) {
+    Index done = m.length ? 0 : m.lines;
+#if defined(__x86_64__)
+    bool whole = done < m.lines;  // judged first by one line, to spare other data a wasted strip
+    for (Index j = 0; whole && j < m.length; ++j) {
+        const double y = (m.values[j * m.place_stride] - m.shift[m.by_line ? 0 : j]) * to.scale[0];
+        whole = y == std::rint(y);
+    }
+    const bool vnni = vector_bytes == 64 && __builtin_cpu_supports("avx512vnni");
+    if (whole) done = vnni ? DenseGram<Pair, In, vector_bytes == 64>(m, to).run(0) : DenseGram<Pair, In>(m, to).run(0);
+#endif
+    if (done < m.lines) single ? DenseGram<float, In>(m, to).run(done) : DenseGram<double, In>(m, to).run(done);
+}
 
 }  // namespace pcakit

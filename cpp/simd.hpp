@@ -6,6 +6,12 @@
 #include <cstdint>
 #include <cstring>
 #include <new>
+#include <type_traits>
+#include <utility>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 #define PCAKIT_INLINE inline __attribute__((always_inline))
 #define PCAKIT_UNROLL _Pragma("GCC unroll 16")
@@ -39,6 +45,14 @@ template <class T, int N = lanes<T>, class In>
 PCAKIT_INLINE Vector<T, N> load(const In* from) {
     Vector<In, N> raw;
     std::memcpy(&raw, from, sizeof raw);
+    // GCC widens a vector in halves.
+#if defined(__AVX512F__)
+    if constexpr (std::is_same_v<In, float> && std::is_same_v<T, double> && N == 8) return _mm512_maskz_cvtps_pd(255, raw);
+    if constexpr (std::is_same_v<In, std::int32_t> && std::is_same_v<T, double> && N == 8)
+        return _mm512_maskz_cvtepi32_pd(255, __m256i(raw));
+#elif defined(__AVX2__)
+    if constexpr (std::is_same_v<In, float> && std::is_same_v<T, double> && N == 4) return _mm256_cvtps_pd(raw);
+#endif
     return __builtin_convertvector(raw, Vector<T, N>);
 }
 
@@ -76,6 +90,18 @@ class Buffer {
   private:
     static constexpr std::align_val_t alignment{64};
     T* data_;
+};
+
+/// Walks over evenly spaced runs of bytes, asking for one cache line at each call.
+struct Prefetcher {
+    const char* run = nullptr;
+    Index runs = 0, stride = 0, bytes = 0, at = 0;
+
+    PCAKIT_INLINE void next() {
+        if (runs <= 0) return;
+        __builtin_prefetch(run + at, 0, 2);
+        if ((at += 64) >= bytes && --runs > 0) at = 0, run += stride;
+    }
 };
 
 /// One thin product with a matrix M of `lines` x `length`. Either half may be left out.

@@ -1,8 +1,7 @@
-// Products, Gram sums and moments of a block of compressed lines (CSR rows or CSC columns).
+// Products and moments of a block of compressed lines (CSR rows or CSC columns).
 #pragma once
 
 #include <array>
-#include <utility>
 
 #include "simd.hpp"
 
@@ -34,85 +33,116 @@ PCAKIT_INLINE std::array<Index, 8> offsets(const I* places) {
 }
 
 /// The product for `count` <= B vectors from `first`. Each entry meets all B in one or two instructions.
+/// The halves take turns over runs of lines, which the backward one then finds in cache.
 template <class T, int B, class In, class I>
-void sparse_multiply_group(const Sparse<In, I>& m, const Product& p, Index first, Index count) {
-    constexpr int W = std::min(B, lanes<T>), N = B / W, chains = N > 2 ? 2 : 4;
-    const Buffer<T> vector_buffer(p.vectors ? m.length * B : 0), out_buffer(p.out ? m.length * B : 0);
-    T *const vectors = vector_buffer.data(), *const out = out_buffer.data();
-    const In* const values = m.values;
-    const I* const places = m.places;
-    const Index entries = m.starts[m.lines];
-    for (Index j = 0; p.vectors && j < m.length; ++j)
-        for (Index c = 0; c < count; ++c) vectors[j * B + c] = T(p.vectors[(first + c) * m.length + j]);
+class SparseProduct {
+    static constexpr int W = std::min(B, lanes<T>), N = B / W, chains = N > 2 ? 2 : 4;
+    static constexpr Index run_entries = 4096, run_lines = 512, ahead = 1024;
 
-    for (Index i = 0; i < m.lines; ++i) {
-        const Index from = m.starts[i], to = m.starts[i + 1];
-        double* scores = p.scores + i * p.width + first;
-        T line[B] = {};
-        if (p.vectors) {
-            Vector<T, W> sums[chains][N] = {};  // independent sums hide the latency of the adds
-            Index e = from;
-            for (; e + 8 <= to; e += 8) {
-                const auto at = offsets<B>(places + e);
-                PCAKIT_UNROLL for (int u = 0; u < 8; ++u)
-                    PCAKIT_UNROLL for (int n = 0; n < N; ++n)
-                        sums[u % chains][n] += load<T, W>(vectors + at[u] + n * W) * T(values[e + u]);
-            }
-            for (; e < to; ++e)
-                PCAKIT_UNROLL for (int n = 0; n < N; ++n)
-                    sums[0][n] += load<T, W>(vectors + Index(places[e]) * B + n * W) * T(values[e]);
-            PCAKIT_UNROLL for (int n = 0; n < N; ++n) {
-                PCAKIT_UNROLL for (int u = 1; u < chains; ++u) sums[0][n] += sums[u][n];
-                store(line + n * W, sums[0][n]);
-            }
-            for (Index c = 0; c < count; ++c) scores[c] = (scores[c] + line[c]) * p.scale[i];
-        }
-        if (p.out) {
-            for (Index c = 0; c < count; ++c) line[c] = T(scores[c] * p.scale[i]);
-            Vector<T, W> weights[N];
-            PCAKIT_UNROLL for (int n = 0; n < N; ++n) weights[n] = load<T, W>(line + n * W);
-            const auto scatter = [&](Index e, T* at) {
-                const T value = T(values[e]);
-                PCAKIT_UNROLL for (int n = 0; n < N; ++n)
-                    store(at + n * W, load<T, W>(at + n * W) + weights[n] * value);
-            };
-            Index e = from;
-            for (; e + 8 <= to; e += 8) {
-                // This line is in cache by now, which leaves the memory free to deliver the next.
-                const Index ahead = std::min(e + (to - from) + 64, entries - 1);
-                __builtin_prefetch(values + ahead, 0, 2);
-                __builtin_prefetch(places + ahead, 0, 2);
-                const auto at = offsets<B>(places + e);
-                PCAKIT_UNROLL for (int u = 0; u < 8; ++u) scatter(e + u, out + at[u]);
-            }
-            for (; e < to; ++e) scatter(e, out + Index(places[e]) * B);
+  public:
+    SparseProduct(const Sparse<In, I>& m, const Product& p, Index first, Index count)
+        : m_(m), p_(p), first_(first), count_(count), vectors_(p.vectors ? m.length * B : 0),
+          out_(p.out ? m.length * B : 0), sums_(run_lines * B) {}
+
+    void run() {
+        for (Index j = 0; p_.vectors && j < m_.length; ++j)
+            for (Index c = 0; c < count_; ++c) vectors_[j * B + c] = T(p_.vectors[(first_ + c) * m_.length + j]);
+        for (Index from = 0, to = 0, flushed = 0; from < m_.lines; from = to) {
+            while (to < m_.lines && to - from < run_lines && m_.starts[to] - m_.starts[from] < run_entries) ++to;
+            if (p_.vectors) forward(from, to);
+            count_ == B ? weigh(from, to, std::integral_constant<Index, B>{}) : weigh(from, to, count_);
+            if (p_.out) backward(from, to);
+            if (p_.out && (to == m_.lines || (sizeof(T) == 4 && m_.starts[to] - m_.starts[flushed] > 256 * m_.length)))
+                flush(), flushed = to;
         }
     }
-    for (Index j = 0; p.out && j < m.length; ++j)
-        for (Index c = 0; c < count; ++c) p.out[(first + c) * m.length + j] += out[j * B + c];
-}
+
+  private:
+    /// Visits a line's entries eight at a time. The last eight may reach past it, where their values count as 0,
+    /// since a loop over the odd ones would be mispredicted in every line.
+    template <class Visit>
+    PCAKIT_INLINE void each_entry(Index i, bool prefetch, Visit visit) const {
+        const In* const values = m_.values;
+        const I* const places = m_.places;
+        const Index to = m_.starts[i + 1], entries = m_.starts[m_.lines];
+        Index e = m_.starts[i];
+        for (; e + 8 <= to; e += 8) {
+            if (prefetch) __builtin_prefetch(values + e + ahead, 0, 2);
+            if (prefetch) __builtin_prefetch(places + e + ahead, 0, 2);
+            const auto at = offsets<B>(places + e);
+            PCAKIT_UNROLL for (int u = 0; u < 8; ++u) visit(u, at[u], T(values[e + u]));
+        }
+        if (e + 8 > entries) {
+            for (; e < to; ++e) visit(0, Index(places[e]) * B, T(values[e]));
+            return;
+        }
+        const Vector<T, 8> lane = {0, 1, 2, 3, 4, 5, 6, 7}, rest = lane < T(to - e) ? load<T, 8>(values + e) : 0;
+        const auto at = offsets<B>(places + e);
+        PCAKIT_UNROLL for (int u = 0; u < 7; ++u) visit(u, at[u], rest[u]);
+    }
+
+    /// Into doubles, before the sums in T grow long.
+    void flush() {
+        for (Index from = 0; from < m_.length; from += 64)
+            for (Index c = 0; c < count_; ++c)
+                for (Index j = from; j < std::min(from + 64, m_.length); ++j)
+                    p_.out[(first_ + c) * m_.length + j] += std::exchange(out_[j * B + c], 0);
+    }
+
+    void forward(Index from, Index to) {
+        const T* const vectors = vectors_.data();
+        for (Index i = from; i < to; ++i) {
+            Vector<T, W> sums[chains][N] = {};  // independent sums hide the latency of the adds
+            each_entry(i, true, [&](int u, Index at, T value) __attribute__((always_inline)) {
+                PCAKIT_UNROLL for (int n = 0; n < N; ++n)
+                    sums[u % chains][n] += load<T, W>(vectors + at + n * W) * value;
+            });
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) {
+                PCAKIT_UNROLL for (int u = 1; u < chains; ++u) sums[0][n] += sums[u][n];
+                store(&sums_[(i - from) * B + n * W], sums[0][n]);
+            }
+        }
+    }
+
+    /// Turns the forward sums into scores, and those into the backward half's weights.
+    template <class Count>
+    PCAKIT_INLINE void weigh(Index from, Index to, Count count) {
+        for (Index i = from; i < to; ++i) {
+            double* __restrict scores = p_.scores + i * p_.width + first_;
+            T* __restrict sums = &sums_[(i - from) * B];
+            const double scale = p_.scale[i];
+            if (p_.vectors)
+                for (Index c = 0; c < count; ++c) scores[c] = (scores[c] + sums[c]) * scale;
+            for (Index c = 0; c < count; ++c) sums[c] = T(scores[c] * scale);
+        }
+    }
+
+    void backward(Index from, Index to) {
+        T* const out = out_.data();
+        for (Index i = from; i < to; ++i) {
+            Vector<T, W> weights[N];
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) weights[n] = load<T, W>(&sums_[(i - from) * B + n * W]);
+            each_entry(i, !p_.vectors, [&](int, Index at, T value) __attribute__((always_inline)) {
+                PCAKIT_UNROLL for (int n = 0; n < N; ++n)
+                    store(out + at + n * W, load<T, W>(out + at + n * W) + weights[n] * value);
+            });
+        }
+    }
+
+    const Sparse<In, I> m_;
+    const Product p_;
+    const Index first_, count_;
+    const Buffer<T> vectors_, out_, sums_;
+};
 
 template <class T, class In, class I>
 void sparse_multiply(const Sparse<In, I>& m, const Product& p) {
     constexpr int cache_line = 64 / sizeof(T);
     for (Index first = 0; first < p.width; first += cache_line) {
         const Index count = std::min<Index>(cache_line, p.width - first);
-        if (count > cache_line / 2) sparse_multiply_group<T, cache_line>(m, p, first, count);
-        else sparse_multiply_group<T, cache_line / 2>(m, p, first, count);
+        if (count > cache_line / 2) SparseProduct<T, cache_line, In, I>(m, p, first, count).run();
+        else SparseProduct<T, cache_line / 2, In, I>(m, p, first, count).run();
     }
-}
-
-/// With Y = diag(scale) M, adds Y'Y to the upper triangle of `gram`. No place may repeat within a line.
-template <class In, class I>
-void sparse_gram(const Sparse<In, I>& m, const double* scale, double* gram) {
-    for (Index i = 0; i < m.lines; ++i)
-        for (Index a = m.starts[i], to = m.starts[i + 1]; a < to; ++a) {
-            const double left = m.values[a] * scale[i] * scale[i];
-            for (Index b = a; b < to; ++b) {
-                const Index j = m.places[a], k = m.places[b];
-                gram[std::min(j, k) * m.length + std::max(j, k)] += left * m.values[b];
-            }
-        }
 }
 
 /// Sums over one variable's stored entries, taken about the first of them so that nothing cancels.
@@ -123,15 +153,22 @@ struct Tally {
 /// The variables are the lines, or else the places.
 template <class In, class I>
 void sparse_moments(const Sparse<In, I>& m, bool by_line, Tally* tallies) {
-    for (Index i = 0; i < m.lines; ++i)
-        for (Index e = m.starts[i], to = m.starts[i + 1]; e < to; ++e) {
-            Tally& tally = tallies[by_line ? i : m.places[e]];
-            if (tally.count == 0) tally.origin = m.values[e];
-            const double y = m.values[e] - tally.origin;
-            tally.count += 1;
-            tally.sum += y;
-            tally.squares += y * y;
-        }
+    const Index entries = m.starts[m.lines];
+    const auto add = [&](Tally& tally, Index e) __attribute__((always_inline)) {
+        if (__builtin_expect(tally.count == 0, 0)) tally.origin = m.values[e];
+        const double y = m.values[e] - tally.origin;
+        tally.count += 1;
+        store(&tally.sum, load<double, 2>(&tally.sum) + Vector<double, 2>{y, y * y});
+    };
+    for (Index i = 0; by_line && i < m.lines; ++i) {
+        Tally tally = tallies[i];
+        for (Index e = m.starts[i]; e < m.starts[i + 1]; ++e) add(tally, e);
+        tallies[i] = tally;
+    }
+    for (Index e = m.starts[0]; !by_line && e < entries; ++e) {
+        __builtin_prefetch(tallies + m.places[std::min(e + 16, entries - 1)], 1);
+        add(tallies[m.places[e]], e);
+    }
 }
 
 /// The first entry whose place is out of range, or -1; and whether any line names a place twice.

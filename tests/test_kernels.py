@@ -11,7 +11,7 @@ from pcakit._kernels import twins
 from tests.helpers import CONTAINERS, SOLVERS, assert_promises, counts
 
 COMPILED = {name: kernels for name, kernels in _kernels.available().items() if name != "numpy"}
-SHAPES = [(1, 1), (3, 17), (9, 64), (300, 5), (531, 101), (11, 4200)]
+SHAPES = [(1, 1), (3, 17), (9, 64), (300, 5), (531, 101), (11, 4200), (2100, 9), (600, 600)]
 each_build = pytest.mark.parametrize("kernels", COMPILED.values(), ids=COMPILED)
 each_precision = pytest.mark.parametrize(("dtype", "single"), [("f4", True), ("f4", False), ("f8", False)])
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -31,7 +31,7 @@ def assert_twins(kernels, name, arguments, single=False):
 
 
 def products(rng, lines, length):
-    for width in (1, 4, 7, 16, 21):
+    for width in (1, 4, 7, 16, 21, 70):
         vectors, out = rng.standard_normal((2, width, length))
         scores, scale = rng.standard_normal((lines, width)), rng.random(lines)
         yield from [(vectors, scores, scale, out), (vectors, scores, scale, None), (None, scores, scale, out)]
@@ -57,6 +57,30 @@ def test_packed(kernels, shape, has_gaps):
     for single in (False, True):
         for product in products(rng, lines, length):
             assert_twins(kernels, "packed_multiply", (packed, rows, length, levels, has_gaps, single, *product), single)
+
+
+@each_build
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize(("shape", "density"), [((1100, 300), 0.3), ((70_000, 9), 0.9), ((200, 500), 0.004)])
+def test_sparse_gram_by_tiles_and_by_pairs(kernels, single, shape, density):
+    rng = np.random.default_rng(0)
+    matrix = sp.csr_array(rng.normal(size=shape) * (rng.random(shape) < density * 2 * rng.random(shape[1])))
+    block = matrix.data, matrix.indices, matrix.indptr.astype("i8"), shape[1]
+    sums = (*rng.random((2, shape[0])), np.zeros((shape[1],) * 2), *np.zeros((2, shape[1])))
+    assert_twins(kernels, "sparse_gram", (*block, single, *sums), single)
+
+
+@each_build
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("top", "stray"), [(256, 7), (256, 0.5), (256, 70_000), (256, 2**32), (2000, 7), (30_000, 7)])
+def test_whole_numbers_have_an_exact_gram_matrix(kernels, order, top, stray):
+    """Whether or not they fit the 16-bit route, and also if it must be left part of the way."""
+    values = np.random.default_rng(0).integers(-top, top, (1301, 37)).astype(float, order=order)
+    values[900, 36] = stray + 3
+    gram, sums, squares, ones = np.zeros((37, 37)), np.zeros(37), np.zeros(37), np.ones(1301)
+    kernels.dense_gram(values, np.full(37, 3.0), False, False, ones, ones, gram, sums, squares)
+    assert_allclose(np.triu(gram), np.triu((values - 3).T @ (values - 3)), rtol=1e-15)
+    assert_allclose([sums, squares], [(values - 3).sum(axis=0), np.diag(gram)], rtol=1e-15)
 
 
 def test_compiled_kernels_loaded():
@@ -95,7 +119,8 @@ def test_sparse(kernels, dtype, single, shape, index):
     for product in products(rng, lines, length):
         assert_twins(kernels, "sparse_multiply", (*block, single, *product), single)
     if length < 1000:
-        assert_twins(kernels, "sparse_gram", (*block, rng.random(lines), rng.random((length, length))))
+        sums = (*rng.random((2, lines)), rng.random((length, length)), *rng.random((2, length)))
+        assert_twins(kernels, "sparse_gram", (*block, single, *sums), single)
     for by_line, n_variables in ((False, length), (True, lines)):
         assert_twins(kernels, "sparse_moments", (*block, by_line, np.zeros((n_variables, 4))))
 

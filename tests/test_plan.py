@@ -24,9 +24,7 @@ def problem(n, d, k, density=None, memory=8e9, max_passes=2000):
     ],
 )
 def test_choice(case, expected):
-    chosen = plan(case, "auto")
-    assert chosen.solver == expected
-    assert chosen.reason.startswith(expected)
+    assert plan(case, "auto").solver == expected
 
 
 def test_tall_data_take_one_pass():
@@ -39,7 +37,7 @@ def test_a_slow_krylov_run_hands_over_to_a_direct_solver(monkeypatch, as_if_larg
 
     def impatient(case, solver):
         chosen = plan(case, "krylov")
-        return replace(chosen, fallback="covariance", krylov=replace(chosen.krylov, max_steps=3))
+        return chosen._replace(fallback="covariance", krylov=replace(chosen.krylov, max_steps=3))
 
     monkeypatch.setattr("pcakit._fit.run.plan", impatient)
     x = np.random.default_rng(0).standard_normal((200, 100))

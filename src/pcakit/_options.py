@@ -28,13 +28,13 @@ _LEAST_MEMORY = 1e6
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
 def _number(name: str, value: Any, allowed: str, low: float, high: float = np.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+    if isinstance(value, bool) or not isinstance(value, (int, float, Real)) or not low < float(value) < high:
         raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
     return float(value)
 
@@ -76,8 +76,8 @@ def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
 
 
 def count_or_share(value: Any) -> int | float | None:
-    if value is None:
-        return None
+    if value is None or (type(value) is int and value >= 1):
+        return value
     if isinstance(value, Real) and not isinstance(value, bool):
         if isinstance(value, Integral) and int(value) >= 1:
             return int(value)
@@ -201,7 +201,7 @@ class Options:
 
 
 def _seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral) or random_state is None:
+    if random_state is None or isinstance(random_state, (int, Integral)):
         return whole_number("random_state", random_state or 0, 0)
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(8))

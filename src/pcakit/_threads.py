@@ -77,6 +77,8 @@ class Workers:
 
     def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:
         """Run `step(states[i], task)` for tasks i, i + n, i + 2n, …, each of the n states on its own thread."""
+        if len(tasks) == 1:
+            return step(states[0], tasks[0])
         failures: dict[int, Exception] = {}
 
         def run(lane: int) -> None:
@@ -96,6 +98,7 @@ class Workers:
             other.result()
         if failures:
             raise failures[min(failures)]
+        return None
 
     def _started(self) -> ThreadPoolExecutor:
         if self._pool is None:

@@ -48,7 +48,11 @@ class DenseBlock(CellBlock):
         n_sampled = min(32, max(8, n_rows // 32))
         if weights is None:
             sample = self._some_rows(np.arange(0, n_rows, -(-n_rows // n_sampled)))
-            return np.asarray(sample[0] + (sample - sample[0]).sum(axis=0) / len(sample))
+            mean = sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
+            # About a whole number, small integers have exact sums, which the Gram kernel makes four times as fast.
+            return np.asarray(
+                np.rint(mean) if sample[0, -1].is_integer() and (sample == np.rint(sample)).all() else mean
+            )
         # The heaviest rows hold their part of the weight, which bounds how far they can be from the mean.
         heaviest = np.argsort(-weights, kind="stable")[:n_sampled]
         sample, weights = self._some_rows(heaviest), weights[heaviest]

@@ -9,11 +9,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._blocks.base import STRIP_CELLS, CellBlock, Spread
-from pcakit._blocks.dense import DenseBlock
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
-
-#: Above this density the dense Gram kernel beats scattering each pair of entries.
-DENSE_GRAM_FROM = 0.1
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 
 @dataclass(frozen=True)
@@ -140,17 +136,9 @@ class SparseBlock(CellBlock):
         _kernels.active.sparse_multiply(*self._arrays(), single, vectors, scores, scale, out)
 
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
-        n_lines = self.shape[0]
-        if len(self.values) < DENSE_GRAM_FROM * n_lines * self.length:
-            _kernels.active.sparse_gram(*self._arrays(), scale, gram)
-            across = other(self.axis)
-            scaled = self.values * self.expand(scale, self.axis)
-            sums = self.totals(scaled * self.expand(coefficients, self.axis), across)
-            return sums, self.totals(scaled * scaled, across)
-        totals = np.zeros((2, self.length))
-        for lines, dense in self.strips(256):
-            totals += DenseBlock(dense, self.axis, 0, None).add_gram(gram, scale[lines], coefficients[lines], single)
-        return totals[0], totals[1]
+        sums, squares = np.zeros(self.length), np.zeros(self.length)
+        _kernels.active.sparse_gram(*self._arrays(), single, scale, coefficients, gram, sums, squares)
+        return sums, squares
 
     def _arrays(self) -> tuple[Array, Array, Array, int]:
         return self.values, self.places, self.starts, self.length

@@ -1,5 +1,6 @@
 """`PCA`: scikit-learn's estimator interface over `fit`."""
 
+import copy as copying
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -129,6 +130,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._adopt(model, _kept_dtype(X), squares_outside)
         return self
 
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """`fit`, and then `transform`."""
+        self.fit(X, y, sample_weight)
+        return self.model_.transform(X, whiten=self.whiten) if _is_bare(X) else self._transform(X)
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows. The result is that of `fit` on all rows given to `partial_fit` so far.
 
@@ -176,9 +182,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def transform(self, X: Any) -> Any:
         """The scores of the rows of X, of shape (n_samples, n_components)."""
+        return self._transform(X)
+
+    def _transform(self, X: Any) -> Any:
+        """Without the wrapping of `set_output`."""
         self._check_fitted()
         table = self._table(X, reset=False)
-        if is_lazy(X) or is_device_array(X):
+        if _is_bare(X) or is_lazy(X) or is_device_array(X):
             return self._current_model().transform(X, whiten=self.whiten)
         table.labelled = False  # `set_output` decides on the container
         return self._current_model().transform(table, whiten=self.whiten)
@@ -225,6 +235,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _table(self, X: Any, reset: bool) -> MemoryTable:
         """X uncopied where the engine can read it as it is, and else as scikit-learn converts it."""
+        if _is_bare(X) and reset:
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return ArrayTable(X)
         if is_lazy(X) or is_device_array(X):
             table = as_table(X)
             assert isinstance(table, MemoryTable)
@@ -247,7 +261,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _with_count(self, options: Options, n_rows: int, sparse: bool) -> Options:
         wanted = requested_count(self, n_rows, self.n_features_in_, sparse)
-        return replace(options, n_components=wanted, up_to_count=options.n_components is None)
+        options = copying.copy(options)  # `replace` would check every option again
+        options.n_components, options.up_to_count = wanted, options.n_components is None
+        return options
 
     def _adopt(self, model: Model, dtype: Any, total_of: Callable[[Callable[[Floats], Floats]], float]) -> None:
         """Set the fitted attributes. `total_of(f)` is the weighted sum of a quadratic f over the centred rows."""
@@ -304,6 +320,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return Gaussian(model.components, signal, noise, model.scale)
 
 
+def _is_bare(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
 def _is_plain(X: Any) -> bool:
     """Whether X is a non-empty 2-D container that scikit-learn would have nothing to object to."""
     shape = getattr(X, "shape", ())
@@ -315,5 +335,7 @@ def _is_plain(X: Any) -> bool:
 
 
 def _kept_dtype(X: Any) -> Any:
+    if type(X) is np.ndarray:
+        return np.float32 if X.dtype == np.float32 else np.float64
     dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
     return np.float32 if all(str(dtype).lower().rpartition(".")[2] == "float32" for dtype in dtypes) else np.float64

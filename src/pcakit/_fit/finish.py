@@ -61,9 +61,10 @@ def finish(
     residuals, notes = np.zeros(0), []
     if len(values):
         residuals = solution.residuals / goal.yardstick(values)
-        null = _null_components(solution, goal, preparation, data_roundoff)
-        residuals[null] += values[null] / goal.yardstick(values)[null]
-        values[null] = 0
+        if values[-1] <= (ceiling := min(PROMISED_SHARE, goal.tol * goal.floor / 4) * values[0]):
+            null = _null_components(solution, ceiling, preparation, data_roundoff)
+            residuals[null] += values[null] / goal.yardstick(values)[null]
+            values[null] = 0
         if not goal.is_met(solution) or solution.cut_short:
             notes.append(_shortfall(solution, goal, n_passes))
             warn(notes[0], AccuracyWarning)
@@ -79,17 +80,15 @@ def finish(
     # Beyond a null component, or below the rounding of the sums, the tail is only noise.
     has_tail = (
         values[-1] > 0
-        and solution.tail.values[:1].sum() > (UNRESOLVED if solution.solver == "svd" else 4 * NOISE) * values[0]
+        and len(solution.tail.values) > 0
+        and solution.tail.values[0] > (UNRESOLVED if solution.solver == "svd" else 4 * NOISE) * values[0]
     )
     return Finished(_with_positive_lead(vectors), values, accuracy, notes, solution.tail if has_tail else NO_TAIL)
 
 
-def _null_components(solution: Solution, goal: Goal, preparation: Preparation, data_roundoff: float) -> Any:
+def _null_components(solution: Solution, ceiling: float, preparation: Preparation, data_roundoff: float) -> Any:
     """Those whose variance is only the rounding of the stored data, or of the solver."""
     values = solution.values
-    ceiling = min(PROMISED_SHARE, goal.tol * goal.floor / 4) * values[0]
-    if values[-1] > ceiling:
-        return np.zeros(len(values), bool)
     size = np.hypot(preparation.fill, preparation.deviation) / preparation.scale
     cell_error = np.where(preparation.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(preparation.variance.sum())
     noise = solution.vectors**2 @ cell_error**2
@@ -113,7 +112,7 @@ def _with_positive_lead(vectors: Floats) -> Floats:
     for vector, out in zip(vectors, signed, strict=True):  # a row at a time stays in cache
         sizes = np.abs(vector)
         lead = (sizes >= (1 - 1e-3) * sizes.max()).argmax()
-        np.add(vector * np.sign(vector[lead]), 0.0, out=out)  # adding 0 turns −0 into 0
+        (np.add if vector[lead] > 0 else np.subtract)(0.0, vector, out=out)  # which also turns −0 into 0
     return signed
 
 

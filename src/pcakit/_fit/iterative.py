@@ -50,7 +50,7 @@ def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, o
             f"not {rank}. Lower n_components, or use missing='mean'."
         )
     keep = None if options.top_variable is None else first._layout.variables_among(columns)
-    cleaning = replace(options.cleaning(), allele_counts=False, keep=keep)
+    cleaning = options.cleaning()._replace(allele_counts=False, keep=keep)
     fills, notes, converged, n_passes = None, [], True, first.accuracy.n_passes
     with Workers(options.threads, limit_blas=False) as workers:
         reader = Reader(

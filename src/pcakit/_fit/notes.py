@@ -1,7 +1,9 @@
 """What a user should know about a fit, in sentences that say what to try."""
 
+import math
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -55,7 +57,7 @@ def on_rows(found: Survey, options: Options) -> list[str]:
 
 def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer, kind: str) -> list[str]:
     notes = []
-    constant = np.flatnonzero(deviation == 0)
+    (constant,) = (deviation == 0).nonzero()
     if len(constant) and kind == "genotypes":
         notes.append(
             f"Monomorphic, or otherwise the same in every sample, so left at 0: {counted(len(constant), 'variant')}."
@@ -69,8 +71,8 @@ def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer, k
     top = int(deviation.argmax())
     share = variance[top] / variance.sum()
     if share >= 0.4:
-        others = np.delete(deviation, np.append(constant, top))
-        ratio = deviation[top] / np.median(others)
+        others = np.sort(deviation)[len(constant) : -1]
+        ratio = 2 * deviation[top] / (others[len(others) // 2] + others[(len(others) - 1) // 2])  # to their median
         if ratio >= 5:
             notes.append(
                 f"{name(top)!r} holds {share:.1%} of the variance, and spreads {ratio:,.0f} times as far as a typical "
@@ -128,9 +130,9 @@ def on_null_components(shares: Floats) -> list[str]:
 
 def on_close_components(shares: Floats, tail: Floats, n_rows: float) -> list[str]:
     """North, Bell, Cahalan and Moeng (Monthly Weather Review 110, 1982): a variance is uncertain by λ √(2/n)."""
-    values = np.concatenate([shares, tail[:1]])
-    close = (values[:-1] - values[1:] < values[:-1] * np.sqrt(2 / n_rows)) & (values[1:] > 0)
-    if not close.any():
+    values, error = shares.tolist() + tail[:1].tolist(), math.sqrt(2 / n_rows)
+    close = [first - second < first * error and second > 0 for first, second in pairwise(values)]
+    if not any(close):
         return []
     edges = np.flatnonzero(np.diff(close, prepend=False, append=False)) + 1
     runs = [f"PC{first}–PC{last}" for first, last in edges.reshape(-1, 2)]

@@ -23,6 +23,7 @@ from pcakit._operator import (
     survey,
 )
 from pcakit._operator.gaps import CellFills
+from pcakit._operator.gram import ROUNDOFF
 from pcakit._options import Options
 from pcakit._progress import progress_bar
 from pcakit._solvers import Count, Goal, Plan, Problem, Solution, plan, solve
@@ -57,11 +58,11 @@ class Run:
         self._table, self._columns, self._options, self._is_factor = table, columns, options, is_factor
         self._dtype = table.dtype(columns) if is_factor else source.dtype
         self._narrow = is_narrow(self._dtype)
-        self._roundoff = float(np.finfo(self._dtype if self._narrow else float).eps) / 2
+        self._roundoff = float(np.finfo(self._dtype).eps) / 2 if self._narrow else ROUNDOFF
         self._small = source.cells <= _SMALL_CELLS
         self._single = is_narrow(source.dtype) and not self._small and (options.tol or 1) >= 1e-5
         workers = Workers(options.threads, limit_blas=source.n_rows * source.n_columns > _TINY_CELLS)
-        cleaning = Cleaning() if is_factor else replace(options.cleaning(), cells=fills)
+        cleaning = Cleaning() if is_factor else options.cleaning()._replace(cells=fills)
         self._cleanup = ExitStack()
         self._reader = Reader(
             source, cleaning, workers, options.memory, lambda column: table.name(columns[column]), 0, options.device
@@ -109,8 +110,8 @@ class Run:
         layout, preparation = self._layout(standard.keep), self._preparation(found, standard)
         gaps = found.spread.gaps if standard.keep is None else found.spread.gaps[standard.keep]
         drop_gaps = reader.cleaning.drop_gaps and preparation.n_gaps > 0
-        fill = standard.fill if gaps.any() else None
-        reader.settle(replace(reader.cleaning, allele_counts=False, drop_gaps=drop_gaps, keep=standard.keep, fill=fill))
+        fill = standard.fill if preparation.n_gaps and gaps.any() else None
+        reader.settle(reader.cleaning._replace(allele_counts=False, drop_gaps=drop_gaps, keep=standard.keep, fill=fill))
         result = self._components(found, standard, preparation)
 
         said = [*result.notes, *self._notes_on_table(standard.fill), *on_rows]
@@ -193,7 +194,7 @@ class Run:
         factor = 1 / standard.scale / np.sqrt(standard.variance.sum()) / np.sqrt(standard.divisor)
         factor[standard.variance == 0] = 0
         single = self._single
-        self._single &= fits_float32(standard.fill, standard.deviation, factor, np.array([found.weight]))
+        self._single = single and fits_float32(standard.fill, standard.deviation, factor, np.array([found.weight]))
         n_rows, mean, remainder = found.n_rows, standard.mean, standard.mean_remainder
         if self._is_factor:
             n_rows, mean, remainder = self._reader.source.n_rows, 0 * mean, 0 * mean
@@ -204,7 +205,7 @@ class Run:
             if not standard.centred:
                 operator.known_gram.add_outer(np.sqrt(found.weight) * standard.fill)
             operator.known_gram.rescale(factor)
-            operator.single, chosen = single, replace(chosen, solver="covariance")
+            operator.single, chosen = single, chosen._replace(solver="covariance")
         if chosen.solver != "covariance":
             self._reader.source.expect_many_passes()
         return solve(operator, goal, chosen)
@@ -213,15 +214,14 @@ class Run:
         table, columns = self._table, self._columns
         is_label = np.ones(table.n_columns, bool)
         is_label[columns] = False
-        is_label &= np.arange(table.n_columns) != table.id_column
         if keep is not None and not self._options.normalize and self._options.missing != "drop":
             columns, keep = columns[keep], None  # new rows need only the kept columns
-        names = None if table.names is None else tuple(table.names[column] for column in columns)
+        names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
         return Layout(
             table.n_columns,
             columns,
             names,
-            tuple(map(table.name, np.flatnonzero(is_label).tolist())),
+            tuple(table.name(column) for column in is_label.nonzero()[0].tolist() if column != table.id_column),
             keep,
             self._options.weights if isinstance(self._options.weights, str) else None,
             table.na,
@@ -257,8 +257,7 @@ class Run:
             said.append("Sparse data and genotypes are fitted on the processor, so device had no effect.")
         if table.kind != "table":
             return said
-        numeric = table.numeric()
-        if self._options.columns is None and len(numeric) < table.n_columns:
+        if self._options.columns is None and len(numeric := table.numeric()) < table.n_columns:
             others = np.setdiff1d(np.arange(table.n_columns), numeric)
             if labels := [table.name(column) for column in others if column != table.id_column]:
                 said.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")

@@ -3,7 +3,10 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from pcakit._sources import Table, as_table
+from pcakit._sources.array import ArrayTable
 
 
 def names_files(data: Any) -> bool:
@@ -17,6 +20,8 @@ def is_anndata(data: Any) -> bool:
 
 def open_table(data: Any) -> Table:
     """A container, or one or more files, as a table."""
+    if type(data) is np.ndarray:
+        return ArrayTable(data)
     if is_anndata(data):
         from pcakit._formats.single_cell import from_anndata
 

@@ -109,9 +109,22 @@ def sparse_multiply(
     _multiply(_compressed(work, places, starts, length), vectors, scores, scale, out)
 
 
-def sparse_gram(values: Array, places: Array, starts: Array, length: int, scale: Floats, gram: Floats) -> None:
-    """With Y = diag(scale) M: gram += YᵀY, in the upper triangle at least."""
+def sparse_gram(
+    values: Array,
+    places: Array,
+    starts: Array,
+    length: int,
+    single: bool,
+    scale: Floats,
+    coefficients: Floats,
+    gram: Floats,
+    sums: Floats,
+    squares: Floats,
+) -> None:
+    """`dense_gram` with no shift. No place may repeat within a line."""
     scaled = _compressed(values * scale[_line_of_entries(starts)], places, starts, length)
+    sums += scaled.T @ coefficients
+    squares += np.bincount(places, scaled.data**2, length)
     product = (scaled.T @ scaled).tocoo()
     gram[product.row, product.col] += product.data
 

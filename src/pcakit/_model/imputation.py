@@ -1,7 +1,5 @@
 """Gaps in rows, estimated from their observed cells under a model."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pcakit._blocks import Block
@@ -29,7 +27,7 @@ def estimate_gaps(reader: Reader, gaps: tuple[Positions, Positions], how: Prepar
     """Leaves the reader's cleaning as it was."""
     (rows, variables), cleaning, source = gaps, reader.cleaning, reader.source
     components = components[: len(how.shrinkage)]
-    reader.cleaning = replace(cleaning, fill=how.mean, cells=None)
+    reader.cleaning = cleaning._replace(fill=how.mean, cells=None)
     operator = Operator(reader, source.n_rows, how.mean, 0 * how.mean, how.deviation, 1 / how.scale, False)
     scores = operator.carry(ROWS, components).T
     reader.cleaning = cleaning

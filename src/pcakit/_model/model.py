@@ -22,10 +22,13 @@ from pcakit._solvers import Count
 from pcakit._sources import Table, is_lazy
 from pcakit._sources.array import real_array
 from pcakit._sources.base import DEFAULT_MEMORY, is_narrow
-from pcakit._types import Floats, Positions
+from pcakit._types import Array, Floats, Positions
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_FEW_CELLS = 20_000
 
 
 def component_names(count: int) -> list[str]:
@@ -171,6 +174,8 @@ class Model(Frozen):
             A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
             A tensor gives a tensor on its device, and a Dask collection a lazy one.
         """
+        if out is None and (scores := self._scores_of_few(data, whiten)) is not None:
+            return scores
         table, is_row = as_rows(data)
         names = component_names(self.n_components)
         if out is None and is_lazy(data):
@@ -284,6 +289,19 @@ class Model(Frozen):
             return self.components
         deviation = np.sqrt(self.explained_variance)
         return self.components / np.where(deviation > 0, deviation, np.inf)[:, None]
+
+    def _scores_of_few(self, data: Any, whiten: bool) -> Array | None:
+        """A small, whole array of just the variables, for which the general route would be mostly overhead."""
+        how, layout = self._preparation, self._layout
+        if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8 or data.size > _FEW_CELLS:
+            return None
+        if data.ndim > 2 or data.shape[-1:] != how.mean.shape or how.normalize or how.log1p or layout.keep is not None:
+            return None
+        with np.errstate(all="ignore"):
+            ordered = data.take(layout.positions, -1) if layout.width == len(how.mean) else data
+            scores = (ordered - how.mean) / how.scale @ self._directions(whiten).T
+            scores = scores.astype(np.float32) if is_narrow(data.dtype) else scores
+            return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
 
     def _scores(
         self, table: Table, whiten: bool, with_labels: bool = False, memory: float = DEFAULT_MEMORY

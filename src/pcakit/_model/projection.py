@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -97,7 +96,7 @@ class Projection:
         reader.cleaning, fills = cleaning, None
         if missing == "iterative" and gaps.any() and len((cells := find_gaps(reader))[0]):
             fills = estimate_gaps(reader, cells, self._preparation, self._components)
-        reader.cleaning = replace(cleaning, fill=self._preparation.fill, cells=fills)
+        reader.cleaning = cleaning._replace(fill=self._preparation.fill, cells=fills)
         return np.flatnonzero(gaps) if missing == "drop" else np.array([], int)
 
     def scores(self, part: Part, directions: Floats) -> Array:

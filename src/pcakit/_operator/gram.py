@@ -11,6 +11,7 @@ from pcakit._types import Floats
 ROUNDOFF, SINGLE_ROUNDOFF = 2.0**-53, 2.0**-24
 #: Rows of a large matrix worked on at a time, so that no temporary is its size.
 _STRIP = 256
+_BELOW = np.tri(_STRIP, dtype=bool)
 #: Rank-one corrections gathered before they are applied in one product.
 _PENDING = 128
 
@@ -74,7 +75,7 @@ class GramSum:
 
     def _apply_corrections(self) -> None:
         if self._pending:
-            left, right = (np.array(side) for side in zip(*self._pending, strict=True))
+            left, right = np.array(self._pending).transpose(1, 0, 2)
             for first in range(0, len(self._upper), _STRIP):
                 strip = slice(first, first + _STRIP)
                 self._upper[strip, first:] += left[:, strip].T @ right[:, first:]
@@ -87,10 +88,11 @@ class GramSum:
         for first in range(0, len(matrix), _STRIP):
             strip = slice(first, first + _STRIP)
             corner = matrix[strip, strip]
-            corner[:] = np.where(np.tri(len(corner), dtype=bool), corner.T, corner)
-            matrix[strip, :first] = matrix[:first, strip].T
+            np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
+            if first:
+                matrix[strip, :first] = matrix[:first, strip].T
         # Runs of up to 256 terms, whose errors line up where values repeat; then a random walk over the runs.
-        rounding = ROUNDOFF * (4 + min(self._n_lines, 256) / 16 + np.sqrt(self._n_lines / 256) / 4)
+        rounding = ROUNDOFF * (4 + min(self._n_lines, 256) / 16 + (self._n_lines / 256) ** 0.5 / 4)
         if self._single:
             # The diagonal has no cancellation, so its measured errors are as large as any others.
             errors = (matrix.diagonal() - self._diagonal) / np.where(magnitude > 0, magnitude, 1)

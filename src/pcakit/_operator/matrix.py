@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pcakit._blocks import Block
+from pcakit._blocks import Block, SparseBlock
 from pcakit._operator.gram import Gram, GramSum, gram_cells
 from pcakit._operator.reader import Reader
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, other
@@ -86,6 +86,7 @@ class Operator:
         merge: Callable[[State, State], object],
         state_bytes: float,
         cells: float | None = None,
+        least_cells: float = 0,
     ) -> State:
         shift = self.reader.source.block_kind.explicit_shift(self.mean, self.deviation, self.single)
         implicit = (self.mean - shift) + self.mean_remainder
@@ -96,7 +97,9 @@ class Operator:
             sides = (*row_side, *column_side) if axis == ROWS else (*column_side, *row_side)
             step(state, _Piece(block.shifted(shift[columns]), *sides))
 
-        return self.reader.fold(axis, start, step_piece, merge, state_bytes=state_bytes, cells=cells)
+        return self.reader.fold(
+            axis, start, step_piece, merge, state_bytes=state_bytes, cells=cells, least_cells=least_cells
+        )
 
     def _sum(self, axis: Axis, width: int, step: Callable[[Floats, _Piece], object]) -> Floats:
         shape = width, self.size(other(axis))
@@ -163,8 +166,17 @@ class Operator:
             state[0].merge(more[0])
             np.maximum(state[1], more[1], out=state[1])  # the same, unless one has seen no block
 
+        # The sparse kernel has a matrix of its own to add up at the end of each block, so its blocks must be large.
+        is_sparse = self.reader.source.block_kind is SparseBlock
+        cells = 4 * size**2 if is_sparse else gram_cells(size)
         total, place_scale = self._fold(
-            other(side), lambda: (GramSum(size, self.single), np.zeros(size)), add, merge, 8 * size**2, gram_cells(size)
+            other(side),
+            lambda: (GramSum(size, self.single), np.zeros(size)),
+            add,
+            merge,
+            (12 if is_sparse else 8) * size**2,
+            max(cells, gram_cells(size)),
+            min(cells / 4, 4e6) * is_sparse,
         )
         if (summed := total.finish()) is None:
             self.single = False
@@ -201,5 +213,5 @@ def fits_float32(*magnitudes: Floats) -> bool:
 
 
 def _product_cells(width: int) -> float | None:
-    """Smaller blocks for a wide product, to keep each short enough for Ctrl-C."""
-    return None if width <= 64 else 3e8 / width
+    """Smaller blocks for a wide product, whose results should stay in cache."""
+    return None if width <= 16 else 2.5e8 / width

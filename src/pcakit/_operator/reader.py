@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import iadd
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,8 +27,7 @@ VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
 DEVICE_CELLS = 1 << 26
 
 
-@dataclass(frozen=True)
-class Cleaning:
+class Cleaning(NamedTuple):
     """The steps before centring, in their order."""
 
     allele_counts: bool = False  # refuse anything outside 0 to 2
@@ -106,6 +105,7 @@ class Reader:
         *,
         state_bytes: float = 0,
         cells: float | None = None,
+        least_cells: float = 0,
     ) -> State:
         """One pass over the cleaned blocks. Each thread holds a state of about `state_bytes`."""
         cleaning = self.cleaning
@@ -121,7 +121,7 @@ class Reader:
                 self.on_block(self.n_passes, raw.shape[0] / self.source.size(axis))
 
         lanes = int(max(1, min(self.workers.threads, self.memory / 2 // max(1, state_bytes))))
-        state = self._pass(axis, self._cells(cells), lanes, start, clean_and_step, merge)
+        state = self._pass(axis, self._cells(axis, cells, least_cells), lanes, start, clean_and_step, merge)
         if self.on_block is not None and self.source.is_remote:
             self.on_block(self.n_passes, 1)
         return state
@@ -142,12 +142,20 @@ class Reader:
         with self.device.current():
             return self.source.fold(axis, cells, self.workers, lanes, start, step, merge)
 
-    def _cells(self, most: float | None = None) -> int:
+    def _cells(self, axis: Axis, most: float | None = None, least: float = 0) -> int:
+        if self.source.cells <= min(VIEWED_CELLS, COPIED_CELLS) / 32:
+            return COPIED_CELLS
         if not self.device.is_host:
             return int(min(DEVICE_CELLS, self.memory / 16))
-        cells: float = COPIED_CELLS if self.cost else VIEWED_CELLS
-        if (self.cost or most) and not self.stays_packed:  # a copied cell needs about 40 bytes of temporaries
-            cells = min(cells, most or cells, self.memory / (160 * self.workers.threads))
+        if self.cost:  # a copied cell needs about 40 bytes of temporaries
+            cells: float = min(
+                COPIED_CELLS * (1 if self.cleaning.cost else 4), self.memory / (160 * self.workers.threads)
+            )
+        else:  # each block costs a few copies of the vectors, and a few numbers for each of its lines
+            line = self.source.cells / max(1, self.source.size(axis))
+            cells = VIEWED_CELLS * (1 if self.stays_packed else min(max(line / 64, 1), 8))
+        cells = min(cells, most or cells) if not self.stays_packed else cells
+        cells = max(cells, min(least, self.memory / (160 * self.workers.threads)))
         # The same number of equal blocks for every thread, unless they would be too small to share.
         total, threads = self.source.cells, self.workers.threads
         even = 1.01 * total / (threads * max(1, math.ceil(total / (threads * cells))))
@@ -166,7 +174,7 @@ class Reader:
                 facts[:, block.span(ROWS)] += self._facts_of_rows(block)
 
         shape, axis = (2, self.source.n_rows), self.source.axes[0]
-        return self._pass(axis, self._cells(), self.workers.threads, lambda: np.zeros(shape), add, iadd)
+        return self._pass(axis, self._cells(axis), self.workers.threads, lambda: np.zeros(shape), add, iadd)
 
     def _cleaned(self, raw: Block) -> Iterator[Block]:
         if not self.cleaning.cost:

@@ -56,13 +56,14 @@ def standardise(
         scale = scale[keep] if isinstance(scale, np.ndarray) else scale
 
     def refuse(mask: Array, problem: str) -> None:
-        if mask.any():
+        if np.count_nonzero(mask):
             raise InputError(problem.format(listed([name(int(column)) for column in columns[mask]])))
 
     refuse(spread.weight == 0, "Every value is missing in {}. Leave such a column out with exclude.")
     fill = spread.origin + spread.offset
     own_variance = spread.squares / divisor  # filled cells sit at the mean and add nothing
-    own_variance[np.sqrt(own_variance) <= cell_error * np.abs(fill)] = 0
+    if cell_error:
+        own_variance[np.sqrt(own_variance) <= cell_error * np.abs(fill)] = 0
     if scale is not False or own_variance.max() < _TINY:
         size = np.abs(spread.origin) + np.abs(spread.offset)
         refuse(
@@ -74,7 +75,7 @@ def standardise(
     variance = (deviation / divide_by) ** 2
     if not center:
         variance += found.weight / divisor * (fill / divide_by) ** 2
-    if not np.isfinite(variance.sum()):
+    if not variance.sum() < np.inf:
         raise InputError("The total variance overflows float64. Divide the data by a power of ten.")
     mean = fill if center else np.zeros(len(fill))
     remainder = (spread.origin - fill) + spread.offset if center else mean

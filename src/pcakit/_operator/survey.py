@@ -36,11 +36,12 @@ class Survey:
             self.n_empty_rows += block.n_empty_rows
             self.weight += float(weights.sum())
             self.weight_squares += float(weights @ weights)
-        spread = self._add_scatter(block, weights) or block.spread()
-        if not np.isfinite(spread.squares).all():
-            reader.refuse_infinity(block)
-        if refuse_gaps and spread.gaps.any():
-            reader.refuse_gaps(block)
+        if (spread := self._add_scatter(block, weights)) is None:
+            spread = block.spread()
+            if not np.isfinite(spread.squares).all():
+                reader.refuse_infinity(block)
+            if refuse_gaps and spread.gaps.any():
+                reader.refuse_gaps(block)
         if block.axis == ROWS:
             self._absorb(spread)
         else:
@@ -53,17 +54,19 @@ class Survey:
         assert isinstance(block, DenseBlock)
         origin, root = block.provisional_mean(), np.sqrt(weights)
         sums, squares = self.scatter.add(block.shifted(origin), root, root)
-        if not np.isfinite(squares).all():
+        if not squares.max() < np.inf:
             self.scatter = None
             return None
-        spread = Spread.from_sums(np.full(len(sums), weights.sum()), origin, sums, squares, np.zeros(len(sums)))
+        weight, none = float(weights.sum()), np.zeros(len(sums))
+        offset = sums / (weight or 1)
+        spread = Spread(none + weight, origin, offset, np.maximum(squares - sums * offset, 0), none)
         self.scatter.correct(-sums, spread.offset)  # from about the origin to about the block's own mean
         return spread
 
     def _absorb(self, other: Spread) -> None:
         mine = self.spread
-        if not mine.weight.any():
-            self.spread = other._replace(gaps=mine.gaps + other.gaps)
+        if not np.count_nonzero(mine.weight):
+            self.spread = Spread(*other[:4], mine.gaps + other.gaps)
             return
         if self.scatter is not None:
             step = (other.origin - mine.origin) + (other.offset - mine.offset)
@@ -93,8 +96,8 @@ def survey(reader: Reader, *, refuse_gaps: bool, with_scatter: bool, single: boo
         state_bytes=8 * d * (d if with_scatter else 20),
         cells=gram_cells(d) if with_scatter else None,
     )
-    too_large = np.flatnonzero(~np.isfinite(found.spread.squares))
-    if len(too_large):
+    if not found.spread.squares.max() < np.inf:
+        too_large = np.flatnonzero(~np.isfinite(found.spread.squares))
         raise InputError(
             f"The squares of column {reader.name(int(too_large[0]))!r} overflow float64. "
             "Divide it by a power of ten; values up to about 1e150 are fine."

@@ -1,11 +1,14 @@
 """The solvers that reduce the data to one square matrix in a single pass: covariance, Gram, and QR + SVD."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pcakit._operator import Gram, Operator
 from pcakit._operator.gram import ROUNDOFF
 from pcakit._solvers.evidence import NOISE, audited, from_row_side
 from pcakit._solvers.goal import Goal, Solution
+from pcakit._solvers.krylov import KrylovSettings, Symmetric, lanczos_pairs
 from pcakit._solvers.linalg import leading_eigenpairs, row_norms
 from pcakit._solvers.tail import Tail, of_matrix
 from pcakit._threads import Workers
@@ -14,18 +17,37 @@ from pcakit._types import COLUMNS, ROWS, Floats
 
 def _leading(solver: str, values: Floats, vectors: Floats, goal: Goal) -> Solution:
     k = goal.count.among(values) or len(values)
-    unknown = np.full(k, np.inf)
+    unknown = values[:k] + np.inf
     return Solution(solver, values[:k], vectors[:k].copy(), unknown, unknown, Tail.of(values[k:]))
+
+
+def _by_lapack(matrix: Floats, goal: Goal, workers: Workers) -> Solution:
+    count = goal.count
+    values, vectors = leading_eigenpairs(matrix, len(matrix) if count.share is not None else count.most, workers)
+    found = _leading("", values, vectors, goal)
+    return found if len(values) == len(matrix) else replace(found, tail=of_matrix(matrix, found.vectors, goal.seed))
+
+
+def _by_lanczos(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
+    """A few pairs of a large matrix, to about the rounding of its sums. None once LAPACK would be as quick."""
+    size, (k, share) = len(gram.matrix), goal.count
+    if share is not None or not suits_lanczos(size, k):
+        return None
+    matrix = Symmetric(lambda vectors: vectors @ gram.matrix, size, max(ROUNDOFF, gram.rounding / 4), np.inf)
+    settings = KrylovSettings(COLUMNS, 8, 1e-9 * size**2, size, size // 20)
+    with workers.lapack(size):
+        found, _ = lanczos_pairs(matrix, replace(goal, aim=goal.aim / 1000), settings, settings.max_steps)
+    return None if found.cut_short else found
+
+
+def suits_lanczos(size: int, k: int) -> bool:
+    return size >= 1200 + 10 * k
 
 
 def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> Solution:
     """Eigenpairs of an explicit matrix, with errors that include those of its sums."""
-    count = goal.count
-    needed = len(gram.matrix) if count.share is not None else count.most
-    all_values, all_vectors = leading_eigenpairs(gram.matrix, needed, workers)
-    found = _leading(solver, all_values, all_vectors, goal)
-    values, vectors = found.values, found.vectors
-    tail = found.tail if len(all_values) == len(gram.matrix) else of_matrix(gram.matrix, vectors, goal.seed)
+    found = _by_lanczos(gram, goal, workers) or _by_lapack(gram.matrix, goal, workers)
+    values, vectors, tail = found.values, found.vectors, found.tail
     residuals = row_norms(vectors @ gram.matrix - values[:, None] * vectors) + NOISE * values[0]
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
     scattered = np.sqrt(gram.magnitude.sum() * (vectors**2 @ gram.magnitude))

@@ -76,4 +76,6 @@ class Goal:
         return np.maximum(solution.residuals / self.yardstick(values), of_values, out=of_values)
 
     def is_met(self, solution: Solution) -> bool:
+        if (solution.residuals + solution.value_errors).max() <= self.tol * solution.values[-1]:
+            return True  # a shorter test, which most solutions pass
         return bool((self.errors(solution) <= self.tol).all())  # NaN is a miss

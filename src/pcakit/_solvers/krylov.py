@@ -1,6 +1,8 @@
 """Block Lanczos with full reorthogonalisation and thick restarts (Golub and Underwood; Wu and Simon)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +29,15 @@ class KrylovSettings:
     max_steps: int
 
 
+class Symmetric(NamedTuple):
+    """What Lanczos needs of a matrix of trace 1."""
+
+    apply: Callable[[Floats], Floats]
+    size: int
+    roundoff: float
+    memory: float  # for the basis
+
+
 class _Ritz(NamedTuple):
     values: Floats
     rotation: Floats  # a row for each value: its vector is that row times the basis
@@ -36,9 +47,8 @@ class _Ritz(NamedTuple):
 class _Lanczos:
     """With Q the basis, N the next block and S the operator: Q S = H Q + C N, where C is zero but for its end."""
 
-    def __init__(self, operator: Operator, side: Axis, width: int, rng: np.random.Generator) -> None:
-        self._operator, self._side, self._rng = operator, side, rng
-        self._space = operator.size(side)
+    def __init__(self, matrix: Symmetric, width: int, rng: np.random.Generator) -> None:
+        self._apply, self._space, self._rng = matrix.apply, matrix.size, rng
         self._store = np.empty((0, self._space))
         self._projection = np.zeros((0, 0))  # H, of which the lower triangle is kept
         self._coupled_from = 0  # the first basis vector that the next block is coupled to
@@ -60,7 +70,7 @@ class _Lanczos:
             self._store = store
             self._projection = np.pad(self._projection, (0, len(store) - len(self._projection)))
         self._store[first : self.size] = self.next
-        product = self._operator.apply(self._side, self.next)
+        product = self._apply(self.next)
         coupled = self._store[self._coupled_from : self.size]
         coefficients = product @ coupled.T
         product = product - coefficients @ coupled
@@ -109,12 +119,14 @@ class _Lanczos:
         self.size, self._coupled_from = keep, 0
 
 
-def _shortfall(ritz: _Ritz, k: int, goal: Goal, roundoff: float) -> float:
+def _shortfall(ritz: _Ritz, k: int, goal: Goal, roundoff: float, side: Axis) -> float:
     """By what factor the k leading residuals are still too large."""
     top = ritz.values[0]
     # Against λ itself rather than the goal's floor, so that small variances are right as well.
     allowed = np.maximum(goal.aim / 3 * np.maximum(ritz.values[:k], PROMISED_SHARE * top), roundoff * top / 4)
-    return float(np.linalg.norm(row_norms(ritz.coupling[:k]) / allowed))
+    excess = row_norms(ritz.coupling[:k]) / allowed
+    # From the ROWS side the audit can only measure them all together. From the other it knows each one's.
+    return float(np.linalg.norm(excess) if side == ROWS else excess.max() / 2)
 
 
 def _may_hide_copies(values: Floats, width: int, tol: float) -> bool:
@@ -129,19 +141,18 @@ def _may_hide_copies(values: Floats, width: int, tol: float) -> bool:
 
 
 def _iterate(
-    lanczos: _Lanczos, operator: Operator, goal: Goal, settings: KrylovSettings, steps: int
+    lanczos: _Lanczos, matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps: int
 ) -> tuple[_Ritz, int, int]:
     """Step until the goal is met. Returns the Ritz pairs, their count, and the steps left (−1 if too few)."""
-    width, space = len(lanczos.next), operator.size(settings.side)
-    roundoff = SINGLE_ROUNDOFF if operator.single else ROUNDOFF
+    width, space = len(lanczos.next), matrix.size
     k = goal.count.most if goal.count.share is None else 1
     look_at, n_steps = k, 0
     while True:
         capacity = min(space, max(min(3 * k + 16 * width, settings.max_basis), k + k // 2 + 4 * width))
-        if 8 * space * min(capacity, lanczos.size + width) > operator.reader.memory:
+        if 8 * space * min(capacity, lanczos.size + width) > matrix.memory:
             raise InputError(
                 f"That takes more than {k:,} components, whose basis outgrows the memory budget of "
-                f"{in_bytes(operator.reader.memory)}. Raise memory=, or keep fewer components."
+                f"{in_bytes(matrix.memory)}. Raise memory=, or keep fewer components."
             )
         lanczos.step(capacity)
         steps, n_steps = steps - 1, n_steps + 1
@@ -151,7 +162,7 @@ def _iterate(
         ritz = lanczos.ritz()
         count = goal.count.among(ritz.values)
         k = count or lanczos.size
-        shortfall = np.inf if count is None else _shortfall(ritz, k, goal, roundoff)
+        shortfall = np.inf if count is None else _shortfall(ritz, k, goal, matrix.roundoff, settings.side)
         if (shortfall <= 1 and n_steps >= _LEAST_STEPS) or not len(lanczos.next):
             return ritz, k, max(steps, 0)
         if steps <= 0:
@@ -160,38 +171,41 @@ def _iterate(
             lanczos.restart(ritz, k + (lanczos.size - k - width) // 3)
         # A step gains at most about a digit, so a costly look can wait until it might succeed.
         look_cost = 2e-10 * lanczos.size**3 + 5e-8 * lanczos.size**2
-        wait = min(np.log10(max(1, shortfall)), 10 * look_cost / settings.step_seconds)
+        wait = min(np.log10(max(1, shortfall)), 40 * look_cost / settings.step_seconds)
         look_at = lanczos.size + width * max(1, int(wait))
 
 
-def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution:
-    side, rng = settings.side, np.random.default_rng(goal.seed)
-    space = operator.size(side)
-    after = (side == ROWS) + operator.passes(COLUMNS)  # to carry across and to audit
-    steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
+def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps: int) -> tuple[Solution, Floats]:
+    """The solution, and its residual vectors as the iteration believes them to be."""
+    rng = np.random.default_rng(goal.seed)
     # With few passes to spend, each must bring more vectors.
     width = max(settings.width, -(-2 * goal.count.most // steps) if goal.count.share is None else 1)
     while True:
-        lanczos = _Lanczos(operator, side, min(width, space), rng)
-        ritz, k, steps = _iterate(lanczos, operator, goal, settings, steps)
+        lanczos = _Lanczos(matrix, min(width, matrix.size), rng)
+        ritz, k, steps = _iterate(lanczos, matrix, goal, settings, steps)
         values = ritz.values[:k]
         doubtful = len(lanczos.next) > 0 and _may_hide_copies(values, width, goal.tol)
         if not doubtful or steps <= 0 or steps * width < k:
             break
         width = min(4 * width, k + 1)
-
-    residuals = row_norms(ritz.coupling[:k])
     found = Solution(
         "krylov",
         values,
         ritz.rotation[:k] @ lanczos.basis,
-        residuals,
+        row_norms(ritz.coupling[:k]),
         np.full(k, np.inf),
         lanczos.tail(ritz, k),
         cut_short=steps < 0 or doubtful,
     )
-    expected = ritz.coupling[:k] @ lanczos.next
-    del lanczos
+    return found, ritz.coupling[:k] @ lanczos.next
+
+
+def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution:
+    side, roundoff = settings.side, SINGLE_ROUNDOFF if operator.single else ROUNDOFF
+    after = (side == ROWS) + operator.passes(COLUMNS)  # to carry across and to audit
+    steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
+    matrix = Symmetric(partial(operator.apply, side), operator.size(side), roundoff, operator.reader.memory)
+    found, expected = lanczos_pairs(matrix, goal, settings, steps)
     if side == ROWS:
         return audited(operator, from_row_side(operator, found), goal)
     return audited(operator, found, goal, expected)

@@ -1,9 +1,10 @@
 """Picks a solver by estimated cost. Pure: it sees sizes, never data."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from pcakit._blocks.sparse import DENSE_GRAM_FROM
 from pcakit._errors import InputError, in_bytes
+from pcakit._solvers.direct import suits_lanczos
 from pcakit._solvers.goal import Count
 from pcakit._solvers.krylov import KrylovSettings
 from pcakit._types import COLUMNS, ROWS, Axis, other
@@ -16,16 +17,17 @@ _GRAM_FLOPS = 45e9  # float64; float32 is twice that
 _THIN_FLOPS = 35e9
 _QR_FLOPS = 10e9
 _BANDWIDTH = 12e9
-_SPARSE_ENTRY = 2.2e-9  # seconds for both products of one entry with a cache line of vectors
+_CACHE = 1e6
+_SPARSE_ENTRY = 2e-9  # seconds for both products of one entry with a cache line of vectors
 _PACKED_CALL = 2.2e-10  # the same for one genotype
-_SCATTER = 1.5e-9  # seconds to add one pair of entries to a Gram matrix
+_SCATTER = 2.5e-9  # seconds to add one pair of entries to a Gram matrix
+_TILED = 3e-11  # and for one entry to meet one place in tiles, where a few places hold many of the entries
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     n_rows: int
     n_columns: int
-    count: Count
+    wanted: Count
     nbytes: float
     density: float | None  # None if dense
     axes: tuple[Axis, ...]  # along which blocks are cheap
@@ -46,7 +48,7 @@ class Problem:
     @property
     def likely_count(self) -> int:
         """A share's count is not known beforehand. Real spectra need a few dozen, and many more near 1."""
-        most, share = self.count
+        most, share = self.wanted
         return most if share is None else min(most, int(30 + 0.3 * share**6 * most))
 
     def size(self, side: Axis) -> int:
@@ -59,15 +61,18 @@ class Estimate:
     bytes: float
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     solver: str
-    reason: str
     krylov: KrylovSettings
     #: The direct solver to turn to if Krylov has used up that solver's cost without converging.
     fallback: str | None
     #: Whether QR + SVD is affordable as a last resort.
     svd_allowed: bool
+
+
+#: With so few columns nothing can beat one pass, and weighing the others would cost more than a small fit.
+_FEW_COLUMNS = 32
+_FOR_FEW_COLUMNS = Plan("covariance", KrylovSettings(COLUMNS, 4, 0, 0, 0), None, True)
 
 
 def _product_seconds(p: Problem, width: int) -> float:
@@ -78,19 +83,23 @@ def _product_seconds(p: Problem, width: int) -> float:
     elif p.density is None:
         work = max(p.nbytes / _BANDWIDTH, 4 * p.cells * width / (speed * _THIN_FLOPS))
     else:
-        work = p.cells * _SPARSE_ENTRY * max(0.8, width / (8 * speed))
+        in_cache = 128 * p.n_columns < _CACHE  # two tables of a cache line for each column
+        work = p.cells * _SPARSE_ENTRY * max(0.75, width / (8 * speed) * (1 if in_cache else 1.35))
     return (work + p.read_seconds) / p.threads + 2e-4
 
 
 def _direct(p: Problem, side: Axis) -> Estimate:
     size, k = p.size(side), p.likely_count
     cells = p.n_rows * p.n_columns
-    if p.density is None or p.density >= DENSE_GRAM_FROM:
+    if p.density is None:
         sums = cells * (size + (160 if p.packed else 40)) / (_GRAM_FLOPS * (2 if p.single else 1))
     else:
-        sums = p.cells * (size * p.density / 2 + 10) * _SCATTER
-    whole_spectrum = p.count.share is not None or k > size / 6
+        by_pairs, by_tiles = size * p.density / 2 * _SCATTER, size * _TILED / (2 if p.single else 1)
+        sums = p.cells * (min(by_pairs, by_tiles) + 1e-8) + 2e-8 * size**2
+    whole_spectrum = p.wanted.share is not None or k > size / 6
     eigh = size**3 * (2.2e-10 if whole_spectrum else 0.9e-10) / (min(p.threads, 4) ** 0.6 if size > 1500 else 1)
+    if not whole_spectrum and suits_lanczos(size, k):
+        eigh = min(eigh, 0.02 + 1e-9 * size**2 * (25 + k / 3))
     seconds = (sums + p.read_seconds) / p.threads + eigh
     if side == ROWS:
         seconds += _product_seconds(p, k) / 2 + 3 * _product_seconds(p, 4)
@@ -107,7 +116,7 @@ def _svd(p: Problem) -> Estimate:
 
 def _krylov(p: Problem, side: Axis, width: int) -> tuple[Estimate, KrylovSettings]:
     k, space = p.likely_count, p.size(side)
-    steps = min(13 + 2.2 * k / width, space / width + 1)
+    steps = min(10 + 2.4 * k / width, space / width + 1)
     basis = min(steps * width, 3 * k + 16 * width)
     fuses = other(side) in p.axes
     product = _product_seconds(p, width) if fuses else 2 * _product_seconds(p, width // 2)
@@ -125,6 +134,8 @@ def _krylov(p: Problem, side: Axis, width: int) -> tuple[Estimate, KrylovSetting
 
 def plan(p: Problem, solver: str) -> Plan:
     """The cheapest solver that fits in memory, or the one named."""
+    if solver == "auto" and p.n_columns <= min(p.n_rows, _FEW_COLUMNS) and p.density is None and not p.packed:
+        return _FOR_FEW_COLUMNS
     widths = [width * (2 if p.single else 1) for width in (4, 8, 16, 32)]
     by_krylov, settings = min(
         (_krylov(p, side, width) for side in (COLUMNS, ROWS) for width in widths),
@@ -153,13 +164,12 @@ def plan(p: Problem, solver: str) -> Plan:
             f"The {name} solver needs about {in_bytes(estimates[name].bytes)} for {p.n_rows:,} rows × "
             f"{p.n_columns:,} columns, and the memory budget is {in_bytes(p.memory)}. {remedy}"
         )
-    reason, fallback = "asked for", None
+    fallback = None
     if solver == "auto":
         solver, *others = sorted(fitting, key=cost)
-        reason = ", ".join(f"{name} about {estimates[name].seconds:.2g} s" for name in (solver, *others))
         if solver == "krylov" and others:
             fallback = others[0]
             steps = int(max(estimates[fallback].seconds, 2 * by_krylov.seconds) / settings.step_seconds)
             settings = replace(settings, max_steps=min(steps, p.max_passes - 5))
     svd_allowed = "svd" in fitting and estimates["svd"].seconds <= max(60, 100 * estimates[solver].seconds)
-    return Plan(solver, reason, settings, fallback, svd_allowed)
+    return Plan(solver, settings, fallback, svd_allowed)

@@ -26,7 +26,9 @@ def solve(operator: Operator, goal: Goal, plan: Plan) -> Solution:
         return not solution.cut_short and not goal.is_met(solution)
 
     solution = attempt(plan.solver)
-    if falls_short(solution) and operator.single and passes_left(operator, goal) >= operator.reader.n_passes:
+    if not falls_short(solution):
+        return solution
+    if operator.single and passes_left(operator, goal) >= operator.reader.n_passes:
         operator.single = False
         solution = attempt(solution.solver)
     if falls_short(solution) and can_measure(operator, goal):

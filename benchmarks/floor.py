@@ -1,0 +1,45 @@
+"""The least time that this machine could take for the route that a fit took."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from timeit import repeat
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import scipy.sparse as sp
+
+import pcakit
+from pcakit._operator import Operator
+from pcakit._threads import default_threads
+
+
+@cache
+def gemm_rate(dtype: str) -> float:
+    """Operations a second, at best."""
+    square = np.ones((2500, 2500), dtype)
+    return 2 * len(square) ** 3 / min(repeat(lambda: square @ square, number=1, repeat=5))
+
+
+@cache
+def bandwidth() -> float:
+    """Bytes a second that all the cores can read, at best."""
+    parts = [np.ones(400_000_000 // default_threads() // 4, "i4") for _ in range(default_threads())]
+    with ThreadPoolExecutor(len(parts)) as pool:
+        return 4e8 / min(repeat(lambda: list(pool.map(np.max, parts)), number=1, repeat=9))
+
+
+def input_bytes(data: Any) -> int:
+    return data.data.nbytes + data.indices.nbytes + data.indptr.nbytes if sp.issparse(data) else data.nbytes
+
+
+def floor(data: Any, k: int) -> tuple[float, pcakit.Model]:
+    """The longer of the products' operations at `gemm`'s rate and the passes' bytes at memory's; and the fit."""
+    with patch.object(Operator, "apply", autospec=True, side_effect=Operator.apply) as apply:
+        model = pcakit.fit(data, k)
+    (n, d), cells = data.shape, data.nnz if sp.issparse(data) else data.size
+    operations = 4 * cells * sum(len(call.args[2]) for call in apply.call_args_list)
+    operations += {"covariance": cells * d, "gram": cells * (n + 2 * k)}.get(model.accuracy.solver, 0)
+    # Whole numbers go through 16-bit products, of which a register holds twice as many as of float32.
+    rate = gemm_rate("f8") if data.dtype == np.float64 else gemm_rate("f4") * (2 if data.dtype.kind in "iu" else 1)
+    return max(operations / rate, model.accuracy.n_passes * input_bytes(data) / bandwidth()), model
