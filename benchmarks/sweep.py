@@ -21,7 +21,7 @@ _HOPELESS = 3e11
 
 def cases() -> Iterator[tuple[str, Any]]:
     rng = np.random.default_rng(0)
-    shapes = (1_000, 20), (400_000, 8), (50_000, 300), (500, 500), (6_000, 1_500), (2_500, 2_500), (300, 30_000)
+    shapes = (1_000, 20), (400_000, 8), (50_000, 300), (500, 500), (6_000, 1_500), (1_800, 1_800), (300, 30_000)
     for (n, d), (spectrum, order, dtype) in itertools.product(shapes, (("steep", "C", "f8"), ("flat", "F", "f4"))):
         data = dense(n, d, dtype) if spectrum == "steep" else rng.standard_normal((n, d), dtype)
         yield f"{n:,} × {d:,} {spectrum} {dtype} {order}", np.asarray(data, order=order)

@@ -26,7 +26,9 @@ PCAKIT_INLINE void add_product(Vector<T>& sum, Vector<T> x, T factor) {
         sum += x * factor;
 #if defined(__AVX512F__)
     } else if constexpr (Vnni) {
-        asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(Vector<T>{} + factor));
+        Vector<T> own = sum;  // an array's element would be kept in memory
+        asm("vpdpwssd %2, %1, %0" : "+v"(own) : "v"(x), "v"(Vector<T>{} + factor));
+        sum = own;
     } else {
         sum += Vector<T>(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi32(factor)));
 #elif defined(__AVX2__)

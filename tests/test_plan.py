@@ -3,7 +3,7 @@ import pytest
 
 import pcakit
 from pcakit._solvers import Count, Problem, plan
-from tests.helpers import assert_promises
+from tests.helpers import assert_promises, with_spectrum
 
 
 def problem(n, d, k, density=None, memory=8e9, max_passes=2000):
@@ -44,3 +44,17 @@ def test_a_slow_krylov_run_hands_over_to_a_direct_solver(monkeypatch, as_if_larg
     model = pcakit.fit(x, 5)
     assert model.accuracy.solver == "covariance"
     assert_promises(model, x)
+
+
+def test_every_component_of_a_square_table_takes_one_more_pass():
+    x = with_spectrum(81, 80, np.r_[np.linspace(1, 0.1, 77), 1e-8, 2e-9, 3e-10])
+    model = pcakit.fit(x, 80, solver="covariance")
+    assert_promises(model, x)
+    assert (model.accuracy.solver, model.accuracy.n_passes) == ("covariance", 2)
+
+
+@pytest.mark.parametrize("variances", [1 / np.arange(1, 61), [5] * 12 + [1] * 5, np.linspace(1.01, 1, 99)])
+def test_a_large_matrix_is_solved_by_lanczos_or_else_by_lapack(monkeypatch, variances):
+    monkeypatch.setattr("pcakit._solvers.direct.suits_lanczos", lambda *_: True)
+    x = with_spectrum(520, 500, variances)
+    assert_promises(pcakit.fit(x, 14, solver="covariance"), x)

@@ -38,8 +38,8 @@ def default_threads() -> int:
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
 
 
-#: The order of matrix from which one LAPACK call gains from threads.
-_THREADED_LAPACK = 1500
+#: A LAPACK call gains from one thread for every so many rows of its matrix.
+_ROWS_TO_A_THREAD = 350
 
 
 class Workers:
@@ -72,7 +72,7 @@ class Workers:
         if not self._limit_blas:
             yield
             return
-        with _blas.limited(self.threads if order >= _THREADED_LAPACK else 1):
+        with _blas.limited(max(1, min(self.threads, order // _ROWS_TO_A_THREAD))):
             yield
 
     def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:

@@ -34,8 +34,8 @@ from pcakit._types import Floats, Positions
 
 #: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
 _SMALL_CELLS = 500_000
-#: Cells up to which limiting BLAS's threads costs more than the fit.
-_TINY_CELLS = 5_000
+#: Cells, and rows or columns, up to which BLAS starts no threads, and limiting them would cost more than the fit.
+_TINY_CELLS, _TINY_SIDE = 100_000, 64
 #: A guess at how many cores a device is worth, for the planner.
 _DEVICE_CORES = 64
 
@@ -61,7 +61,10 @@ class Run:
         self._roundoff = float(np.finfo(self._dtype).eps) / 2 if self._narrow else ROUNDOFF
         self._small = source.cells <= _SMALL_CELLS
         self._single = is_narrow(source.dtype) and not self._small and (options.tol or 1) >= 1e-5
-        workers = Workers(options.threads, limit_blas=source.n_rows * source.n_columns > _TINY_CELLS)
+        shorter, longer = sorted((source.n_rows, source.n_columns))
+        # The last variances of a nearly square table are too small for float32 sums, whatever the data.
+        self._single &= not (longer < 1.5 * shorter and (options.n_components or 0) > 0.8 * shorter)
+        workers = Workers(options.threads, limit_blas=shorter > _TINY_SIDE or shorter * longer > _TINY_CELLS)
         cleaning = Cleaning() if is_factor else options.cleaning()._replace(cells=fills)
         self._cleanup = ExitStack()
         self._reader = Reader(

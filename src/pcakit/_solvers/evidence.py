@@ -36,7 +36,9 @@ def from_row_side(operator: Operator, solution: Solution) -> Solution:
 
     Aᵀ magnifies what u holds of the larger components. Orthogonalising in order takes that out again.
     """
-    return replace(solution, vectors=orthonormal(operator.carry(COLUMNS, solution.vectors)))
+    carried = operator.carry(COLUMNS, solution.vectors)
+    with operator.reader.workers.lapack(len(carried)):
+        return replace(solution, vectors=orthonormal(carried))
 
 
 def audited(operator: Operator, solution: Solution, goal: Goal, expected: Floats | None = None) -> Solution:
@@ -85,3 +87,28 @@ def refined(operator: Operator, solution: Solution) -> Solution:
     gaps = np.maximum(values - solution.tail.values[:1].sum(), residuals)
     value_errors = residuals**2 / gaps + NOISE * np.sqrt(values * values[0])
     return Solution(solution.solver, values, vectors, residuals, value_errors, solution.tail, resolved=True)
+
+
+def with_refined_end(operator: Operator, solution: Solution, goal: Goal) -> Solution | None:
+    """`refined` on only the smallest components, where the others are sound and most of them."""
+    values, fails = solution.values, ~(goal.errors(solution) <= goal.tol)
+    # Those kept as they are must lie well above the ones that fail, or their gap would spoil the bound.
+    first = int(np.argmax(values <= 4 * values[fails.argmax()]))
+    if first <= len(values) / 2 or not (solution.residuals <= goal.tol * goal.yardstick(values)).all():
+        return None
+    end = refined(operator, replace(solution, vectors=solution.vectors[first:]))
+    residuals = end.residuals + NOISE * values[0]
+    gaps = np.minimum(values[first - 1] - end.values, end.values - solution.tail.values[:1].sum())
+    errors = residuals**2 / np.maximum(gaps, residuals) + NOISE * np.sqrt(end.values * values[0])
+    # The span was already that of the smallest variances, so the bounds from before hold too.
+    errors = np.minimum(errors, solution.value_errors[first:].max())
+    joined = Solution(
+        solution.solver,
+        np.r_[values[:first], end.values],
+        np.vstack([solution.vectors[:first], end.vectors]),
+        np.r_[solution.residuals[:first], residuals],
+        np.r_[solution.value_errors[:first], errors],
+        solution.tail,
+        resolved=True,
+    )
+    return joined if goal.is_met(joined) and (np.diff(joined.values) <= 0).all() else None

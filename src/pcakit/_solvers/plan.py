@@ -11,6 +11,8 @@ from pcakit._types import COLUMNS, ROWS, Axis, other
 
 SOLVERS = ("covariance", "gram", "krylov", "svd")
 _ONE_PASS_COLUMNS = 4096
+#: Krylov's estimate is for a falling spectrum. A flat one takes some three times as long.
+_RISK = 1.7
 
 # Rough rates of one core. Only their ratios matter.
 _GRAM_FLOPS = 45e9  # float64; float32 is twice that
@@ -20,6 +22,7 @@ _BANDWIDTH = 12e9
 _CACHE = 1e6
 _SPARSE_ENTRY = 2e-9  # seconds for both products of one entry with a cache line of vectors
 _PACKED_CALL = 2.2e-10  # the same for one genotype
+_SPARSE_LINE = 4e-9  # seconds for one compressed line's score on one vector
 _SCATTER = 2.5e-9  # seconds to add one pair of entries to a Gram matrix
 _TILED = 3e-11  # and for one entry to meet one place in tiles, where a few places hold many of the entries
 
@@ -85,7 +88,8 @@ def _product_seconds(p: Problem, width: int) -> float:
     else:
         in_cache = 128 * p.n_columns < _CACHE  # two tables of a cache line for each column
         work = p.cells * _SPARSE_ENTRY * max(0.75, width / (8 * speed) * (1 if in_cache else 1.35))
-    return (work + p.read_seconds) / p.threads + 2e-4
+        work += p.size(p.axes[0]) * _SPARSE_LINE * width
+    return (work + p.read_seconds) / p.threads + 4e-4
 
 
 def _direct(p: Problem, side: Axis) -> Estimate:
@@ -104,7 +108,7 @@ def _direct(p: Problem, side: Axis) -> Estimate:
     if side == ROWS:
         seconds += _product_seconds(p, k) / 2 + 3 * _product_seconds(p, 4)
     if p.density is not None and side in p.axes:
-        seconds += 3e-8 * p.cells  # slicing across the compressed lines
+        seconds += 1.5e-8 * p.cells  # slicing across the compressed lines
     return Estimate(seconds, 8 * size**2 * (4.2 if whole_spectrum else 2.2) + 24 * k * p.n_columns)
 
 
@@ -154,7 +158,7 @@ def plan(p: Problem, solver: str) -> Plan:
         if name == "covariance" and p.on_disk and p.n_columns <= min(_ONE_PASS_COLUMNS, p.n_rows):
             return 0
         # A direct solver's time does not depend on the spectrum, and a lean one is worth some waiting.
-        risk = 1 if name != "krylov" else 1.3 if p.max_passes >= 30 else 100
+        risk = 1 if name != "krylov" else _RISK if p.max_passes >= 30 else 100
         return estimate.seconds * risk * (2 if estimate.bytes > 0.25 * p.nbytes + 100e6 else 1)
 
     if not fitting or solver not in ("auto", *fitting):
@@ -169,7 +173,7 @@ def plan(p: Problem, solver: str) -> Plan:
         solver, *others = sorted(fitting, key=cost)
         if solver == "krylov" and others:
             fallback = others[0]
-            steps = int(max(estimates[fallback].seconds, 2 * by_krylov.seconds) / settings.step_seconds)
+            steps = int(max(estimates[fallback].seconds, _RISK * by_krylov.seconds) / settings.step_seconds)
             settings = replace(settings, max_steps=min(steps, p.max_passes - 5))
     svd_allowed = "svd" in fitting and estimates["svd"].seconds <= max(60, 100 * estimates[solver].seconds)
     return Plan(solver, settings, fallback, svd_allowed)

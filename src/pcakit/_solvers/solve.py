@@ -2,10 +2,11 @@
 
 from pcakit._operator import Operator
 from pcakit._solvers import direct
-from pcakit._solvers.evidence import NOISE, can_measure, passes_left, refined
+from pcakit._solvers.evidence import NOISE, can_measure, passes_left, refined, with_refined_end
 from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.krylov import krylov
 from pcakit._solvers.plan import Plan
+from pcakit._types import COLUMNS
 
 _DIRECT = {"covariance": direct.covariance, "gram": direct.gram, "svd": direct.svd}
 
@@ -32,7 +33,8 @@ def solve(operator: Operator, goal: Goal, plan: Plan) -> Solution:
         operator.single = False
         solution = attempt(solution.solver)
     if falls_short(solution) and can_measure(operator, goal):
-        solution = refined(operator, solution)
+        has_room = passes_left(operator, goal) >= 2 * operator.passes(COLUMNS)
+        solution = (has_room and with_refined_end(operator, solution, goal)) or refined(operator, solution)
     worth_svd = plan.svd_allowed and solution.solver != "svd" and goal.tol > 2 * NOISE
     if falls_short(solution) and worth_svd and passes_left(operator, goal) >= 3:
         solution = run("svd")

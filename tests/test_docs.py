@@ -1,0 +1,79 @@
+"""The docs against the product. Their `pycon` examples run as doctests."""
+
+import inspect
+import re
+import shlex
+from pathlib import Path
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+from PIL import Image
+
+import pcakit
+from benchmarks.workloads import genotypes, write_trio
+from pcakit._cli.app import app
+from tests.helpers import command, counts
+from tests.test_single_cells import write_folder
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def commands_in(page):
+    blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text(), re.DOTALL)
+    return [shlex.split(line) for block in blocks for line in re.findall(r"^(?:\$ )?pcakit (.*)", block, re.MULTILINE)]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Stand-ins for those that the examples name."""
+    folder, rng = tmp_path_factory.mktemp("docs"), np.random.default_rng(0)
+    (folder / "examples").symlink_to(ROOT / "examples")
+    write_trio(folder / "cohort", genotypes(40, 300))
+    write_trio(folder / "new", genotypes(5, 300))
+    (folder / "pruned.prune.in").write_text("\n".join(f"rs{j}" for j in range(0, 300, 2)))
+    anndata.AnnData(counts(80, 60)).write_h5ad(folder / "cells.h5ad")
+    write_folder(folder / "filtered_feature_bc_matrix")
+    (folder / "faces").mkdir()
+    for name in ["new-face", *(f"faces/{i}" for i in range(110))]:
+        Image.fromarray(rng.integers(256, size=(12, 10), dtype="u1")).save(folder / f"{name}.png")
+    table = pd.DataFrame(counts(30, 6), [f"g{i}" for i in range(30)], list("ABCDEF"))
+    table.rename_axis("gene").to_csv(folder / "counts.tsv", sep="\t")
+    pd.DataFrame({"sample": list("ABCDEF"), "group": list("xxxyyy")}).to_csv(folder / "samples.csv", index=False)
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page)], ids=lambda page: page.name)
+def test_the_commands_run(page, files, monkeypatch):
+    monkeypatch.chdir(files)
+    for arguments in commands_in(page):
+        result = command(*arguments)
+        assert result.exit_code == 0, (arguments, result.stderr)
+
+
+@pytest.mark.parametrize("module", [pcakit, pcakit.stats, pcakit.plot], ids=lambda module: module.__name__)
+def test_the_reference_has_every_public_name_and_signature(module):
+    reference = (ROOT / "docs" / "api.md").read_text()
+    for name in set(module.__all__) - {"stats", "plot"}:
+        if inspect.isfunction(public := getattr(module, name)):
+            bare = [own.replace(annotation=own.empty) for own in inspect.signature(public).parameters.values()]
+            name += str(inspect.Signature(bare))
+        assert f"`{name}`" in reference
+
+
+def test_the_command_reference_has_every_flag():
+    reference = (ROOT / "docs" / "command.md").read_text()
+    flags = {own.opts[0] for job in typer.main.get_command(app).commands.values() for own in job.params}
+    assert not {flag for flag in flags if flag.startswith("-") and not re.search(rf"`{flag}[ `]", reference)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / path if path else page).exists(), path  # noqa: RUF018
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], anchor
