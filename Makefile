@@ -19,7 +19,7 @@ demo: $(INSTALLED)
 	$(BIN)/pcakit fit --scale examples/wine.csv --report wine-report.html
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -9,9 +9,10 @@ from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
 from pcakit._errors import InputError, counted
 from pcakit._formats.output import Outputs
-from pcakit._formats.scan import expand, scan
+from pcakit._formats.paths import expand
+from pcakit._formats.scan import scan
 from pcakit._model import Model, load
-from pcakit._model.model import component_names
+from pcakit._model.rows import component_names
 from pcakit._options import memory_budget, probability
 from pcakit._sources import Table
 

@@ -25,7 +25,7 @@ from pcakit._formats import plink
 from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._formats.scan import scan
 from pcakit._model import Model
-from pcakit._model.model import component_names
+from pcakit._model.rows import component_names
 from pcakit._options import K_METHODS, SCALINGS, Options, choice, probability
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder

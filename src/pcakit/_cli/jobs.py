@@ -12,9 +12,10 @@ import typer
 from pcakit._cli import display
 from pcakit._cli.flags import READING
 from pcakit._errors import InputError, counted
+from pcakit._formats.options import reading_options
 from pcakit._formats.output import Outputs, Rows
+from pcakit._formats.paths import expand
 from pcakit._formats.plink import companions
-from pcakit._formats.scan import expand, reading_options
 from pcakit._model import Model
 from pcakit._options import K_METHODS, count_or_share
 from pcakit._progress import progress_bar

@@ -22,7 +22,7 @@ from pcakit._model import Model
 from pcakit._options import Options, by_name
 from pcakit._sources import as_table, is_lazy
 from pcakit._sources.array import ArrayTable
-from pcakit._sources.base import MemoryTable, Part
+from pcakit._sources.table import MemoryTable, Part
 from pcakit._types import Array, Floats
 
 _FITTED = (

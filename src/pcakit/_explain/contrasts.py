@@ -8,7 +8,7 @@ from pcakit._explain.case import Case, five_points
 from pcakit._explain.document import Block, Check, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS, tied
 from pcakit._explain.notation import column, coordinates, number, percent, simplest
-from pcakit._model.model import component_names
+from pcakit._model.rows import component_names
 from pcakit._types import Floats
 
 

@@ -22,7 +22,7 @@ from pcakit._explain.notation import (
     snapped,
     whole_direction,
 )
-from pcakit._model.model import component_names
+from pcakit._model.rows import component_names
 from pcakit._solvers.goal import PROMISED_SHARE
 from pcakit._types import Array, Floats
 

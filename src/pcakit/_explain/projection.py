@@ -10,7 +10,7 @@ from pcakit._explain.case import SHOWN_VARIABLES, Case
 from pcakit._explain.document import Block, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS
 from pcakit._explain.notation import ROUNDING, column, coordinates, indexed, number, percent, products, snapped
-from pcakit._model.model import component_names
+from pcakit._model.rows import component_names
 from pcakit._options import by_name, vector
 from pcakit._types import Floats
 

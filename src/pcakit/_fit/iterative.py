@@ -4,6 +4,7 @@ J. Josse and F. Husson, "Handling missing values in exploratory multivariate dat
 Société Française de Statistique 153(2), 2012. The mean and the scale are estimated anew in each round.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -34,51 +35,66 @@ def _shrinkage(model: Model, rank: int) -> Floats:
     return np.where(variance > noise, 1 - noise / np.where(variance > 0, variance, 1), 0)
 
 
-def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, options: Options) -> Model:
-    def fit(fills: CellFills | None, **changes: object) -> Model:
-        with Run(table, columns, source, replace(options, missing="mean", **changes), fills=fills) as run:  # type: ignore[arg-type]
-            return run.model(run.survey())
-
-    first = model = fit(None)
-    most = min((model.n_samples or 0) - 2, int(np.count_nonzero(model._preparation.variance)) - 1)
-    rank = model.n_components
+def _rank(first: Model, options: Options) -> int:
+    """Of the components that estimate the gaps."""
+    most = min((first.n_samples or 0) - 2, int(np.count_nonzero(first._preparation.variance)) - 1)
+    rank = first.n_components
     if options.n_components is None:
-        rank = min(rank, most, max(1, gavish_donoho(model)[0]))
+        rank = min(rank, most, max(1, gavish_donoho(first)[0]))
     if not 1 <= rank <= most:
         raise InputError(
             f"missing='iterative' estimates gaps from fewer components than the data have: here at most {most}, "
             f"not {rank}. Lower n_components, or use missing='mean'."
         )
-    keep = None if options.top_variable is None else first._layout.variables_among(columns)
+    return rank
+
+
+def _settled(
+    first: Model, rank: int, reader: Reader, gaps: tuple[Positions, Positions], fit: Callable[[CellFills, int], Model]
+) -> tuple[Model, str]:
+    """Estimates the gaps and refits in turn until the estimates stand still. Returns the last fit, and a note."""
+    model, previous, n_passes = first, first._preparation.fill[gaps[1]], first.accuracy.n_passes
+    unit = first.scale[gaps[1]] * np.sqrt(first.total_variance / len(first.mean) or 1)
+    for rounds in range(1, _MAX_ROUNDS + 1):
+        how = replace(model._preparation, shrinkage=_shrinkage(model, rank))
+        fills = estimate_gaps(reader, gaps, how, model.components)
+        change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
+        converged = bool(change <= max(first.accuracy.tol, 1e-12))
+        last = converged or rounds == _MAX_ROUNDS
+        model = fit(fills, first.n_components if last else rank)
+        n_passes += model.accuracy.n_passes
+        if last:
+            break
+    note = _note(len(previous), rank, rounds, converged, change)
+    if not converged:
+        warn(note, AccuracyWarning)
+    accuracy = replace(model.accuracy, converged=model.accuracy.converged and converged, n_passes=n_passes)
+    return replace(model, accuracy=accuracy), note
+
+
+def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, options: Options) -> Model:
+    def fit(own: Options, fills: CellFills | None = None) -> Model:
+        with Run(table, columns, source, replace(own, missing="mean"), fills=fills) as run:
+            return run.model(run.survey())
+
+    def refit(fills: CellFills, count: int) -> Model:
+        return fit(replace(options, keep=keep, progress=False, n_components=count), fills)
+
+    first = model = fit(options)
+    rank, notes = _rank(first, options), []
+    keep = options.keep if options.top_variable is None else first._layout.variables_among(columns)
     cleaning = options.cleaning()._replace(allele_counts=False, keep=keep)
-    fills, notes, converged, n_passes = None, [], True, first.accuracy.n_passes
     with Workers(options.threads, limit_blas=False) as workers:
         reader = Reader(
             source.with_weights(None), cleaning, workers, options.memory, lambda column: table.name(columns[column])
         )
-        rows, variables = gaps = find_gaps(reader)
-        if len(rows):
-            tol, previous = max(first.accuracy.tol, 1e-12), first._preparation.fill[variables]
-            unit = first.scale[variables] * np.sqrt(first.total_variance / len(first.mean) or 1)
-            for rounds in range(1, _MAX_ROUNDS + 1):
-                how = replace(model._preparation, shrinkage=_shrinkage(model, rank))
-                fills = estimate_gaps(reader, gaps, how, model.components)
-                change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
-                converged = bool(change <= tol)
-                last = converged or rounds == _MAX_ROUNDS
-                model = fit(fills, keep=keep, progress=False, n_components=first.n_components if last else rank)
-                n_passes += model.accuracy.n_passes
-                if last:
-                    break
-            notes = [_note(len(rows), rank, rounds, converged, change), *_blank_rows(table, rows, len(model.mean))]
-    if not converged:
-        warn(notes[0], AccuracyWarning)
+        if len((gaps := find_gaps(reader))[0]):
+            model, note = _settled(first, rank, reader, gaps, refit)
+            notes = [note, *_blank_rows(table, gaps[0], len(model.mean))]
     how = replace(
         model._preparation, missing="iterative", shrinkage=_shrinkage(model, rank), n_gaps=first._preparation.n_gaps
     )
-    accuracy = replace(
-        model.accuracy, converged=model.accuracy.converged and converged, n_passes=n_passes + reader.n_passes
-    )
+    accuracy = replace(model.accuracy, n_passes=model.accuracy.n_passes + reader.n_passes)
     spectrum = replace(model._spectrum, count_given=options.n_components is not None)
     return replace(model, notes=(*notes, *model.notes), accuracy=accuracy, _preparation=how, _spectrum=spectrum)
 

@@ -17,9 +17,10 @@ from pcakit._errors import InputError, listed
 from pcakit._memory import check_fits_in_memory
 from pcakit._sources import Table
 from pcakit._sources.array import ArrayTable, check_real, check_two_dimensions
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, MemoryTable, Part, SliceableSource
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, SliceableSource
 from pcakit._sources.disk import DiskArray, OpenFile, source_of, temporary_file, writing_temporary
 from pcakit._sources.stream import chunk_bytes
+from pcakit._sources.table import MemoryTable, Part
 from pcakit._types import COLUMNS, ROWS, Array, Floats, Positions
 
 #: Bytes up to which a file is mapped all at once, which makes its rows and its columns both cheap.

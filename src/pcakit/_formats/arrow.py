@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from pcakit._errors import InputError
-from pcakit._sources.base import distinct, stored_as_text
 from pcakit._sources.stream import Chunk, StreamTable
+from pcakit._sources.table import distinct, stored_as_text
 from pcakit._types import Positions
 
 

@@ -14,10 +14,11 @@ from pcakit._formats.arrays import StoredTable
 from pcakit._formats.grid import GridTable
 from pcakit._formats.writers import as_text
 from pcakit._sources import Source, Table
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, MemoryTable, Part, Traits, distinct, is_narrow
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, is_narrow
 from pcakit._sources.columns import ColumnFinder, nearest
 from pcakit._sources.disk import Spill
 from pcakit._sources.stream import Chunk, StreamTable
+from pcakit._sources.table import MemoryTable, Part, Traits, distinct
 from pcakit._types import Floats, Positions
 
 #: Bytes of a transposed table that are held in memory; a larger one goes to a temporary file.

@@ -12,8 +12,8 @@ from pcakit._errors import InputError, counted, listed
 from pcakit._formats.plink import Bim, Fam, read_ids, read_trio
 from pcakit._formats.variants import matched, site, variant_names
 from pcakit._sources.annotated import AnnotatedTable
-from pcakit._sources.base import Table, Traits, distinct
 from pcakit._sources.packed import PackedSource, Variants
+from pcakit._sources.table import Table, Traits, distinct
 from pcakit._types import COLUMNS, Floats, Positions
 
 #: Of a model's variants, the share that new samples must have.

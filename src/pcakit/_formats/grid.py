@@ -12,8 +12,9 @@ from pcakit._formats import cells as spelling
 from pcakit._formats.cells import GAPS, NUMBER, WORD
 from pcakit._formats.footer import SUMMARY, count_footnotes, is_totals_row
 from pcakit._formats.layout import Row, find_layout, flattened
-from pcakit._sources.base import NO_COLUMNS, default_name, distinct
+from pcakit._sources.base import NO_COLUMNS
 from pcakit._sources.stream import Chunk, StreamTable
+from pcakit._sources.table import default_name, distinct
 from pcakit._types import Array, Floats, Positions
 
 #: Values of a column that settle its type, where the sample had none.

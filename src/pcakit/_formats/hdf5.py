@@ -10,9 +10,9 @@ import numpy as np
 from pcakit._errors import InputError
 from pcakit._formats.arrays import StoredTable
 from pcakit._sources.array import check_real, check_two_dimensions
-from pcakit._sources.base import MemoryTable
 from pcakit._sources.disk import DiskArray, DiskVector, OpenFile, Spill
 from pcakit._sources.sparse import Compressed, SparseTable
+from pcakit._sources.table import MemoryTable
 from pcakit._types import Array
 
 #: Bytes of one dataset that are read into memory, and that are copied at a time.

@@ -17,8 +17,9 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from pcakit._errors import InputError, counted, listed, natural_order
 from pcakit._formats.output import Rows, writing
 from pcakit._sources.annotated import AnnotatedTable
-from pcakit._sources.base import SliceableSource, Table, Traits
+from pcakit._sources.base import SliceableSource
 from pcakit._sources.disk import DiskArray, Spill, source_of
+from pcakit._sources.table import Table, Traits
 from pcakit._types import Array, Floats, Positions
 
 #: Bytes of pixels that are held in memory; more go to a temporary file.

@@ -1,25 +1,22 @@
 """`scan`: from paths and reading options to a table."""
 
-import codecs
-import glob
 import os
 import re
 import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import nullcontext
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from pcakit._errors import InputError, NoRowsError, natural_order
+from pcakit._errors import InputError, NoRowsError
+from pcakit._formats.options import reading_options
+from pcakit._formats.paths import PathLike, expand
 from pcakit._sources import Table
-from pcakit._sources.columns import ColumnFinder, nearest
+from pcakit._sources.columns import ColumnFinder
 from pcakit._sources.disk import writing_temporary
-
-PathLike = str | os.PathLike[str]
 
 _FORMATS = {
     "spreadsheet": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
@@ -51,7 +48,6 @@ _REMEDIES = {
     (".vcf", ".vcf.gz", ".bcf", ".pgen", ".bgen", ".ped"): "Convert it first, with plink2 --make-bed.",
 }
 _IMAGES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-_SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
 
 
 def scan(
@@ -159,71 +155,6 @@ def scan(
 
 def _has_barcodes(matrix: str) -> bool:
     return any(Path(matrix).parent.glob("*barcodes.tsv*"))
-
-
-def reading_options(**options: Any) -> dict[str, Any]:
-    """Those that were given, checked and in their standard form."""
-    given = {name: value for name, value in options.items() if value is not None}
-    if "sep" in given:
-        given["sep"] = _SEPARATOR_NAMES.get(given["sep"], given["sep"])
-    if "na" in given:
-        na = given["na"]
-        given["na"] = tuple(
-            str(gap).strip() for gap in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
-        )
-    if "resize" in given:
-        given["resize"] = _size(given["resize"])
-    if isinstance(given.get("extract"), os.PathLike):
-        given["extract"] = os.fspath(given["extract"])
-    rules: dict[str, tuple[Callable[[Any], bool], str]] = {
-        "sep": (
-            lambda sep: isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n',
-            "one ASCII character, 'tab' or 'space'",
-        ),
-        "decimal": (lambda mark: mark in (".", ","), "'.' or ','"),
-        "encoding": (_is_encoding, "the name of a text encoding, such as 'utf-8' or 'cp1252'"),
-        "header": (lambda header: isinstance(header, bool), "True or False"),
-        "skip_rows": (lambda count: isinstance(count, Integral) and int(count) >= 0, "a whole number of at least 0"),
-        "layer": (lambda layer: isinstance(layer, str), "a layer's name"),
-        "maf": (lambda maf: isinstance(maf, Real) and 0 <= float(maf) <= 0.5, "a frequency from 0 to 0.5"),
-        "extract": (lambda path: isinstance(path, str), "the path of a file of variant ids"),
-    }
-    for name, (holds, allowed) in rules.items():
-        if name in given and not holds(given[name]):
-            raise InputError(f"{name} must be {allowed}, not {given[name]!r}.")
-    return given
-
-
-def _size(size: Any) -> tuple[int, int]:
-    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
-    if not (found := re.fullmatch(r"\s*([1-9]\d*)(?:\s*[xX×,]\s*([1-9]\d*))?\s*", text)):
-        raise InputError(f"resize must be a width and a height in pixels, such as '92x112', not {size!r}.")
-    return int(found[1]), int(found[2] or found[1])
-
-
-def _is_encoding(name: Any) -> bool:
-    try:
-        return isinstance(codecs.encode("a", name), bytes)
-    except (LookupError, TypeError):
-        return False
-
-
-def expand(paths: Sequence[PathLike]) -> list[str]:
-    """The files that these paths and patterns name. A pattern's are in natural order: 2 before 10."""
-    files = []
-    for path in [os.path.expanduser(given) for given in paths]:
-        found = [path] if path == "-" or os.path.exists(path) else glob.glob(path, recursive=True)
-        if not found:
-            folder = Path(path).parent
-            neighbours = sorted(os.listdir(folder)) if folder.is_dir() else []
-            hint = nearest(Path(path).name + ".bed" * os.path.exists(f"{path}.bed"), neighbours)
-            raise InputError(f"There is no file {path!r}. {hint if hint.startswith('Did') else 'Check the path.'}")
-        files += sorted(found, key=natural_order)
-    if not files:
-        raise InputError("No file was given. Pass a path, or a list of them.")
-    if len({os.path.realpath(file) for file in files}) < len(files):
-        raise InputError("A file is named twice, which would count its rows twice. Name each once.")
-    return files
 
 
 def _check_options(kind: str, name: str, given: dict[str, Any]) -> None:

@@ -20,9 +20,10 @@ from pcakit._formats import hdf5
 from pcakit._formats.arrays import read_matrix_market
 from pcakit._sources import Table, as_table
 from pcakit._sources.annotated import AnnotatedTable
-from pcakit._sources.base import DEFAULT_MEMORY, MemoryTable, SliceableSource, Traits
+from pcakit._sources.base import DEFAULT_MEMORY, SliceableSource
 from pcakit._sources.columns import nearest
 from pcakit._sources.frame import FrameTable
+from pcakit._sources.table import MemoryTable, Traits
 from pcakit._types import Floats, Positions
 
 _GENES = "gene expression"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcakit._formats.plink import Bim
-from pcakit._sources.base import Traits
+from pcakit._sources.table import Traits
 from pcakit._types import Positions
 
 Alleles = tuple[str, str]

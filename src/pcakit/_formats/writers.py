@@ -16,7 +16,7 @@ import polars as pl
 
 from pcakit._errors import InputError
 from pcakit._formats.output import Outputs, Rows, writing
-from pcakit._sources.base import MemoryTable, Table, distinct
+from pcakit._sources.table import MemoryTable, Table, distinct
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
 #: Cells that are converted for writing at a time.

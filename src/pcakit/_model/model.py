@@ -2,25 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcakit._devices import is_device_array, like_input
+from pcakit._devices import like_input
 from pcakit._errors import InputError, counted
-from pcakit._formats import names_files, open_table
 from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._model import describe
 from pcakit._model.file import read_model, write_model
 from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation, Spectrum
 from pcakit._model.projection import Projection
+from pcakit._model.rows import as_rows, component_names, gathered, lazily
 from pcakit._options import by_name, count_or_share, vector
 from pcakit._solvers import Count
 from pcakit._sources import Table, is_lazy
-from pcakit._sources.array import real_array
 from pcakit._sources.base import DEFAULT_MEMORY, is_narrow
 from pcakit._types import Array, Floats, Positions
 
@@ -29,46 +28,6 @@ if TYPE_CHECKING:
 
 
 _FEW_CELLS = 20_000
-
-
-def component_names(count: int) -> list[str]:
-    return [f"PC{number}" for number in range(1, count + 1)]
-
-
-def as_rows(data: Any) -> tuple[Table, bool]:
-    """The data as a table, and whether they were a single 1-D row."""
-    if isinstance(data, list | tuple) and data and not names_files(data) and np.ndim(data[0]) == 0:
-        data = real_array(data)
-    if is_lazy(data):
-        return open_table(data), False
-    if hasattr(data, "to_frame") and hasattr(data, "index"):  # a row of a pandas frame, with its names
-        return open_table(data.to_frame().T), True
-    if len(getattr(data, "shape", ())) == 1:
-        if is_device_array(data):
-            return open_table(data[None, :]), True
-        return open_table(data.reshape(1, -1) if hasattr(data, "nnz") else np.asanyarray(data)[None]), True
-    return open_table(data), False
-
-
-def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row: bool) -> Any:
-    runs = list(runs)
-    numbers = runs[0].numbers if len(runs) == 1 else np.concatenate([run.numbers for run in runs])
-    if is_row or not as_frame:
-        return numbers[0] if is_row else numbers
-    import pandas as pd
-
-    index = runs[0].row_names
-    if index is not None and not isinstance(index, pd.Index):
-        index = pd.Index([name for run in runs for name in run.row_names.to_list()], name=index.name)
-    return pd.DataFrame(numbers, index, list(names), copy=False)
-
-
-def _lazily(table: Table, columns: Positions, function: Callable[[Any], Any], names: Sequence[str]) -> Any:
-    from pcakit._sources.dask import DaskTable, mapped_rows
-
-    assert isinstance(table, DaskTable)
-    table.check_numeric(columns)
-    return mapped_rows(table, function, names, np.float32 if is_narrow(table.dtype(columns)) else np.float64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,7 +138,7 @@ class Model(Frozen):
         table, is_row = as_rows(data)
         names = component_names(self.n_components)
         if out is None and is_lazy(data):
-            return _lazily(table, self._layout.find_in(table), partial(self.transform, whiten=whiten), names)
+            return lazily(table, self._layout.find_in(table), partial(self.transform, whiten=whiten), names)
         if out is None:
             return like_input(gathered(self._scores(table, whiten), names, table.labelled, is_row), data)
         from pcakit._formats.writers import TableOutput
@@ -197,7 +156,7 @@ class Model(Frozen):
         table, is_row = as_rows(scores)
         if is_lazy(scores):
             rebuild = partial(self.inverse_transform, whiten=whiten)
-            return _lazily(table, self._score_columns(table), rebuild, self.feature_names)
+            return lazily(table, self._score_columns(table), rebuild, self.feature_names)
         return like_input(gathered(self._rebuilt(table, whiten), self.feature_names, table.labelled, is_row), scores)
 
     def reconstruction_error(self, data: Any) -> Any:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pcakit._errors import InputError, counted, listed
 from pcakit._sources import Table
-from pcakit._sources.base import Traits, default_name
 from pcakit._sources.columns import ColumnFinder, nearest
+from pcakit._sources.table import Traits, default_name
 from pcakit._types import Floats, Positions
 
 

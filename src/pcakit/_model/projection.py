@@ -13,7 +13,8 @@ from pcakit._model.imputation import estimate_gaps, find_gaps
 from pcakit._model.parts import Layout, Preparation
 from pcakit._operator import Cleaning, Operator, Reader, fits_float32
 from pcakit._sources import Table
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Part, is_narrow
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, is_narrow
+from pcakit._sources.table import Part
 from pcakit._threads import Workers, default_threads
 from pcakit._types import ROWS, Array, Floats, Positions
 

@@ -11,8 +11,8 @@ from pcakit._types import COLUMNS, ROWS, Axis, other
 
 SOLVERS = ("covariance", "gram", "krylov", "svd")
 _ONE_PASS_COLUMNS = 4096
-#: Krylov's estimate is for a falling spectrum. A flat one takes some three times as long.
-_RISK = 1.7
+#: Krylov's estimate is for a falling spectrum, and a flat one takes longer.
+_RISK = 1.2
 
 # Rough rates of one core. Only their ratios matter.
 _GRAM_FLOPS = 45e9  # float64; float32 is twice that
@@ -22,7 +22,7 @@ _BANDWIDTH = 12e9
 _CACHE = 1e6
 _SPARSE_ENTRY = 2e-9  # seconds for both products of one entry with a cache line of vectors
 _PACKED_CALL = 2.2e-10  # the same for one genotype
-_SPARSE_LINE = 4e-9  # seconds for one compressed line's score on one vector
+_SPARSE_LINE = 3e-8  # seconds for the scores of one compressed line, however short
 _SCATTER = 2.5e-9  # seconds to add one pair of entries to a Gram matrix
 _TILED = 3e-11  # and for one entry to meet one place in tiles, where a few places hold many of the entries
 
@@ -87,8 +87,8 @@ def _product_seconds(p: Problem, width: int) -> float:
         work = max(p.nbytes / _BANDWIDTH, 4 * p.cells * width / (speed * _THIN_FLOPS))
     else:
         in_cache = 128 * p.n_columns < _CACHE  # two tables of a cache line for each column
-        work = p.cells * _SPARSE_ENTRY * max(0.75, width / (8 * speed) * (1 if in_cache else 1.35))
-        work += p.size(p.axes[0]) * _SPARSE_LINE * width
+        work = p.cells * _SPARSE_ENTRY * max(0.78, width / (8 * speed) * (1 if in_cache else 1.35))
+        work += p.size(p.axes[0]) * _SPARSE_LINE * (1 + width / 16)
     return (work + p.read_seconds) / p.threads + 4e-4
 
 
@@ -173,7 +173,7 @@ def plan(p: Problem, solver: str) -> Plan:
         solver, *others = sorted(fitting, key=cost)
         if solver == "krylov" and others:
             fallback = others[0]
-            steps = int(max(estimates[fallback].seconds, _RISK * by_krylov.seconds) / settings.step_seconds)
+            steps = int(max(estimates[fallback].seconds, 1.7 * by_krylov.seconds) / settings.step_seconds)
             settings = replace(settings, max_steps=min(steps, p.max_passes - 5))
     svd_allowed = "svd" in fitting and estimates["svd"].seconds <= max(60, 100 * estimates[solver].seconds)
     return Plan(solver, settings, fallback, svd_allowed)

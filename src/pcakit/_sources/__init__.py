@@ -6,7 +6,8 @@ from typing import Any
 from pcakit._devices import is_device_array
 from pcakit._errors import InputError
 from pcakit._sources.array import ArrayTable
-from pcakit._sources.base import Source, Table
+from pcakit._sources.base import Source
+from pcakit._sources.table import Table
 
 __all__ = ["Source", "Table", "as_scipy", "as_table", "is_lazy"]
 

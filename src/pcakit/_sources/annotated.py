@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pcakit._errors import InputError
-from pcakit._sources.base import MemoryTable, check_weights, distinct
+from pcakit._sources.base import check_weights
+from pcakit._sources.table import MemoryTable, distinct
 from pcakit._types import Floats, Positions
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ import numpy as np
 from pcakit._blocks import DenseBlock
 from pcakit._devices import Device, is_device_array
 from pcakit._errors import InputError
-from pcakit._sources.base import MemoryTable, SliceableSource, as_floats
+from pcakit._sources.base import SliceableSource, as_floats
+from pcakit._sources.table import MemoryTable
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pcakit._errors import InputError, listed
-from pcakit._sources.base import Table
+from pcakit._sources.table import Table
 from pcakit._types import Positions
 
 Columns = str | int | Iterable[str | int]

@@ -13,16 +13,7 @@ from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._errors import InputError
 from pcakit._sources import as_table
 from pcakit._sources.array import check_real
-from pcakit._sources.base import (
-    DEFAULT_MEMORY,
-    NO_COLUMNS,
-    Loader,
-    MemoryTable,
-    Part,
-    SliceableSource,
-    Source,
-    State,
-)
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Loader, SliceableSource, Source, State
 from pcakit._sources.dask_tasks import (
     Pass,
     RowFunction,
@@ -37,6 +28,7 @@ from pcakit._sources.dask_tasks import (
     unchanged,
 )
 from pcakit._sources.frame import FrameTable
+from pcakit._sources.table import MemoryTable, Part
 from pcakit._threads import Workers
 from pcakit._types import COLUMNS, ROWS, Axis, Floats, Positions, other
 

@@ -11,12 +11,8 @@ import scipy.sparse as sp
 
 from pcakit._errors import InputError
 from pcakit._sources import as_scipy, as_table
-from pcakit._sources.base import (
-    Loader,
-    MemoryTable,
-    Source,
-    moved,
-)
+from pcakit._sources.base import Loader, Source, moved
+from pcakit._sources.table import MemoryTable
 from pcakit._threads import one_thread
 from pcakit._types import ROWS, Axis, Floats, Positions, other
 

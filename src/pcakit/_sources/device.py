@@ -9,7 +9,8 @@ from pcakit._blocks.device import DeviceBlock
 from pcakit._devices import Device
 from pcakit._errors import InputError
 from pcakit._sources.array import check_real, check_two_dimensions
-from pcakit._sources.base import MemoryTable, SliceableSource, as_floats, is_narrow
+from pcakit._sources.base import SliceableSource, as_floats, is_narrow
+from pcakit._sources.table import MemoryTable
 from pcakit._types import COLUMNS, ROWS, Axis, Floats, Positions
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from pcakit._blocks import DenseBlock
 from pcakit._errors import InputError
 from pcakit._sources.array import ArraySource, ArrayTable
-from pcakit._sources.base import MemoryTable, SliceableSource, distinct, stored_as_text
+from pcakit._sources.base import SliceableSource
+from pcakit._sources.table import MemoryTable, distinct, stored_as_text
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 if TYPE_CHECKING:

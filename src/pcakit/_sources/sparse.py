@@ -10,7 +10,8 @@ from pcakit import _kernels
 from pcakit._blocks import SparseBlock
 from pcakit._errors import InputError
 from pcakit._sources.array import check_real
-from pcakit._sources.base import DEFAULT_MEMORY, MemoryTable, SliceableSource, as_floats
+from pcakit._sources.base import DEFAULT_MEMORY, SliceableSource, as_floats
+from pcakit._sources.table import MemoryTable
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
 _REBUILD = "Rebuild the matrix from its (values, (rows, columns))."

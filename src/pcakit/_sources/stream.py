@@ -12,18 +12,9 @@ import numpy as np
 from pcakit._blocks import Block
 from pcakit._errors import InputError
 from pcakit._sources.array import ArraySource
-from pcakit._sources.base import (
-    DEFAULT_MEMORY,
-    NO_COLUMNS,
-    Loader,
-    Part,
-    SliceableSource,
-    Source,
-    Table,
-    check_weights,
-    moved,
-)
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Loader, SliceableSource, Source, check_weights, moved
 from pcakit._sources.disk import Spill, source_of
+from pcakit._sources.table import Part, Table
 from pcakit._types import ROWS, Array, Axis, Floats, Positions
 
 if TYPE_CHECKING:

@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from pcakit._errors import InputError, counted
 from pcakit._formats.writers import named_rows
 from pcakit._model import Model
-from pcakit._model.model import as_rows
+from pcakit._model.rows import as_rows
 from pcakit._options import whole_number
 from pcakit._sources import Table
 from pcakit._sources.array import ArraySource
-from pcakit._sources.base import DEFAULT_MEMORY, Part
+from pcakit._sources.base import DEFAULT_MEMORY
+from pcakit._sources.table import Part
 from pcakit._types import ROWS, Floats
 from pcakit.plot._canvas import PLAIN, axes_or_new, axis_title, caption, short
 from pcakit.stats._common import check_model

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pcakit._devices import is_device_array
 from pcakit._errors import InputError, counted, listed, warn
 from pcakit._model import Model
-from pcakit._model.model import as_rows
+from pcakit._model.rows import as_rows
 from pcakit._options import whole_number
 from pcakit._sources import is_lazy
 from pcakit._sources.array import real_array

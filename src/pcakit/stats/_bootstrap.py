@@ -12,7 +12,7 @@ from pcakit._errors import InputError
 from pcakit._fit.finish import check_count
 from pcakit._memory import check_fits_in_memory
 from pcakit._model import Model
-from pcakit._model.model import component_names
+from pcakit._model.rows import component_names
 from pcakit._model.spectrum import effective_rows
 from pcakit._options import count_or_share, probability, whole_number
 from pcakit._solvers import Count

@@ -11,7 +11,7 @@ from pcakit._fit.data import options_of_fit
 from pcakit._fit.refit import Refitter
 from pcakit._formats import open_table
 from pcakit._model import Model
-from pcakit._model.model import component_names
+from pcakit._model.rows import component_names
 from pcakit._options import vector
 from pcakit._sources import Table
 from pcakit._sources.annotated import AnnotatedTable

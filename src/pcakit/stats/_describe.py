@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pcakit._model import Model
-from pcakit._model.model import as_rows, gathered
+from pcakit._model.rows import as_rows, gathered
 from pcakit._types import Floats
 from pcakit.stats._common import by_component, check_model, ratio, row_weights
 

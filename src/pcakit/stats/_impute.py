@@ -9,8 +9,8 @@ import pandas as pd
 from pcakit._formats.output import Rows
 from pcakit._memory import check_fits_in_memory
 from pcakit._model import Model
-from pcakit._model.model import as_rows, gathered
 from pcakit._model.projection import Projection
+from pcakit._model.rows import as_rows, gathered
 from pcakit._sources import is_lazy
 from pcakit.stats._common import check_model
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pcakit._errors import InputError, counted, warn
 from pcakit._formats.output import Rows
 from pcakit._model import Model
-from pcakit._model.model import as_rows, gathered
+from pcakit._model.rows import as_rows, gathered
 from pcakit._model.spectrum import effective_rows, gavish_donoho
 from pcakit._options import flag, probability
 from pcakit._sources import Table

@@ -10,7 +10,7 @@ import pandas as pd
 from pcakit._errors import AccuracyWarning, InputError, warn
 from pcakit._formats.output import Rows
 from pcakit._model import Model
-from pcakit._model.model import as_rows, gathered
+from pcakit._model.rows import as_rows, gathered
 from pcakit._options import choice, flag
 from pcakit._sources import Table
 from pcakit._types import Array, Floats

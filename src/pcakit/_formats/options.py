@@ -1,0 +1,59 @@
+"""The options of `scan`, checked before any file is opened."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+from pcakit._errors import InputError
+
+_SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
+
+
+def reading_options(**options: Any) -> dict[str, Any]:
+    """Those that were given, checked and in their standard form."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if "sep" in given:
+        given["sep"] = _SEPARATOR_NAMES.get(given["sep"], given["sep"])
+    if "na" in given:
+        na = given["na"]
+        given["na"] = tuple(
+            str(gap).strip() for gap in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
+        )
+    if "resize" in given:
+        given["resize"] = _size(given["resize"])
+    if isinstance(given.get("extract"), os.PathLike):
+        given["extract"] = os.fspath(given["extract"])
+    rules: dict[str, tuple[Callable[[Any], bool], str]] = {
+        "sep": (
+            lambda sep: isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n',
+            "one ASCII character, 'tab' or 'space'",
+        ),
+        "decimal": (lambda mark: mark in (".", ","), "'.' or ','"),
+        "encoding": (_is_encoding, "the name of a text encoding, such as 'utf-8' or 'cp1252'"),
+        "header": (lambda header: isinstance(header, bool), "True or False"),
+        "skip_rows": (lambda count: isinstance(count, Integral) and int(count) >= 0, "a whole number of at least 0"),
+        "layer": (lambda layer: isinstance(layer, str), "a layer's name"),
+        "maf": (lambda maf: isinstance(maf, Real) and 0 <= float(maf) <= 0.5, "a frequency from 0 to 0.5"),
+        "extract": (lambda path: isinstance(path, str), "the path of a file of variant ids"),
+    }
+    for name, (holds, allowed) in rules.items():
+        if name in given and not holds(given[name]):
+            raise InputError(f"{name} must be {allowed}, not {given[name]!r}.")
+    return given
+
+
+def _size(size: Any) -> tuple[int, int]:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    if not (found := re.fullmatch(r"\s*([1-9]\d*)(?:\s*[xX×,]\s*([1-9]\d*))?\s*", text)):
+        raise InputError(f"resize must be a width and a height in pixels, such as '92x112', not {size!r}.")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _is_encoding(name: Any) -> bool:
+    try:
+        return isinstance(codecs.encode("a", name), bytes)
+    except (LookupError, TypeError):
+        return False

@@ -1,0 +1,57 @@
+"""Rows on their way into a model, and results on their way out in a container like theirs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pcakit._devices import is_device_array
+from pcakit._formats import names_files, open_table
+from pcakit._formats.output import Rows
+from pcakit._sources import Table, is_lazy
+from pcakit._sources.array import real_array
+from pcakit._sources.base import is_narrow
+from pcakit._types import Positions
+
+if TYPE_CHECKING:
+    pass
+
+
+def component_names(count: int) -> list[str]:
+    return [f"PC{number}" for number in range(1, count + 1)]
+
+
+def as_rows(data: Any) -> tuple[Table, bool]:
+    """The data as a table, and whether they were a single 1-D row."""
+    if isinstance(data, list | tuple) and data and not names_files(data) and np.ndim(data[0]) == 0:
+        data = real_array(data)
+    if is_lazy(data):
+        return open_table(data), False
+    if hasattr(data, "to_frame") and hasattr(data, "index"):  # a row of a pandas frame, with its names
+        return open_table(data.to_frame().T), True
+    if len(getattr(data, "shape", ())) == 1:
+        if is_device_array(data):
+            return open_table(data[None, :]), True
+        return open_table(data.reshape(1, -1) if hasattr(data, "nnz") else np.asanyarray(data)[None]), True
+    return open_table(data), False
+
+
+def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row: bool) -> Any:
+    runs = list(runs)
+    numbers = runs[0].numbers if len(runs) == 1 else np.concatenate([run.numbers for run in runs])
+    if is_row or not as_frame:
+        return numbers[0] if is_row else numbers
+    import pandas as pd
+
+    index = runs[0].row_names
+    if index is not None and not isinstance(index, pd.Index):
+        index = pd.Index([name for run in runs for name in run.row_names.to_list()], name=index.name)
+    return pd.DataFrame(numbers, index, list(names), copy=False)
+
+
+def lazily(table: Table, columns: Positions, function: Callable[[Any], Any], names: Sequence[str]) -> Any:
+    from pcakit._sources.dask import DaskTable, mapped_rows
+
+    assert isinstance(table, DaskTable)
+    table.check_numeric(columns)
+    return mapped_rows(table, function, names, np.float32 if is_narrow(table.dtype(columns)) else np.float64)

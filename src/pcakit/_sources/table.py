@@ -1,0 +1,178 @@
+"""`Table`: the user's data with its names, whatever holds them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+
+from pcakit._errors import InputError, listed
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, SliceableSource, Source, check_weights, is_narrow
+from pcakit._types import ROWS, Array, Floats, Positions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def default_name(position: int) -> str:
+    return f"V{position + 1}"
+
+
+def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names with repeats numbered (a, a_2, …), and a note if there were any."""
+    taken, result = set(names), []
+    if len(taken) == len(names):
+        return list(names), []
+    counts: dict[str, int] = {}
+    for name in names:
+        fresh, count = name, counts.get(name, 1)
+        while name in counts and fresh in taken:
+            count += 1
+            fresh = f"{name}_{count}"
+        counts[name] = count
+        taken.add(fresh)
+        result.append(fresh)
+    renamed = [fresh for fresh, name in zip(result, names, strict=True) if fresh != name]
+    return result, [f"Repeated column names were numbered: {listed(renamed)}."] if renamed else []
+
+
+def stored_as_text(names: Sequence[str]) -> str:
+    return (
+        f"Mostly numbers, but stored as text and so left out: {listed(names)}. "
+        "Convert such a column to a numeric type to make it a variable."
+    )
+
+
+class Part(NamedTuple):
+    """A run of a table's rows that fits in memory."""
+
+    source: SliceableSource
+    first_row: int
+    row_names: Any  # a Polars series, a pandas index, or None
+    labels: list["pl.Series"]
+
+    def to_array(self) -> Array:
+        dtype = np.float32 if is_narrow(self.source.dtype) else np.float64
+        return self.source.load(ROWS, slice(0, self.source.n_rows)).toarray().astype(dtype, copy=False)
+
+
+class Traits(TypedDict, total=False):
+    """What a model keeps of its data's format, so that new data are read the same way."""
+
+    alleles: list[list[str]]  # the counted one of each variant, and the other one
+    renamed: dict[str, list[str]]  # the id and the site of each variant that is not named by its id
+    uncalled: list[int]
+    layer: str
+    image_shape: list[int]  # height, width and, for colour, 3
+    image_bits: int
+
+
+class Table(ABC):
+    """Rows and columns as the user holds them. Only some columns may be numbers."""
+
+    n_rows: int  # for a stream, a guess
+    n_columns: int
+    #: None where the columns have no names of their own.
+    names: Sequence[str] | None = None
+    #: The column that names the rows.
+    id_column: int | None = None
+    #: What a user should know about how the data were taken in.
+    notes: Sequence[str] = ()
+    #: Whether scores come back as a frame.
+    labelled: bool = False
+    #: The files behind it, and how they were read.
+    files: Sequence[str] = ()
+    description: str = ""
+    #: The user's own spellings of a gap.
+    na: tuple[str, ...] = ()
+    kind: Literal["table", "genotypes", "cells", "images"] = "table"
+    #: After `like`: the model's columns that the data lack, which read as gaps; and what to warn of.
+    absent: Positions | None = None
+    cautions: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return f"<pcakit table: {', '.join(self.files)} ({self.description})>"
+
+    def name(self, position: int) -> str:
+        return default_name(position) if self.names is None else self.names[position]
+
+    def add_gaps(self, na: Sequence[str]) -> None:
+        """Read these as gaps too, where cells are text."""
+        return
+
+    def traits(self, columns: Positions) -> Traits:
+        return {}
+
+    def like(self, traits: Traits, names: Sequence[str] | None) -> "Table":
+        """As a model with these traits, which reads these columns, needs it."""
+        return self
+
+    def numeric(self) -> Positions:
+        return np.arange(self.n_columns)
+
+    def check_numeric(self, columns: Positions) -> None:
+        """Raise an error that says why, if it is already known that one of these does not hold real numbers."""
+        return
+
+    def check_weights_column(self, column: int) -> None:
+        self.check_numeric(np.array([column]))
+
+    @abstractmethod
+    def dtype(self, columns: Positions) -> np.dtype[Any]: ...
+
+    @abstractmethod
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
+        """These columns, weighted by a vector or by the column at a position."""
+
+    @abstractmethod
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        """At least one run of rows, with `columns` as numbers and `labels` as they are."""
+
+
+class MemoryTable(Table):
+    """A table whose every row is at hand."""
+
+    #: The rows' names: a Polars series or a pandas index.
+    index: Any = None
+
+    @abstractmethod
+    def select(self, columns: Positions, weights: Floats | None) -> SliceableSource: ...
+
+    def dtype(self, columns: Positions) -> np.dtype[Any]:
+        return self.select(columns, None).dtype
+
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
+        if isinstance(weights, int):
+            weights = self.weights_in(weights)
+        if weights is not None and len(weights) != self.n_rows:
+            raise InputError(f"There are {len(weights):,} weights for {self.n_rows:,} rows. Give one a row.")
+        return self.for_fit(columns, weights, memory)
+
+    def weights_in(self, column: int, first_row: int = 0) -> Floats:
+        return check_weights(self._column(column, slice(0, self.n_rows)), first_row)
+
+    def for_fit(self, columns: Positions, weights: Floats | None, memory: float = DEFAULT_MEMORY) -> SliceableSource:
+        """As `select`, for many passes."""
+        return self.select(columns, weights)
+
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        yield Part(self.select(columns, None), 0, *self.annotations(labels, slice(0, self.n_rows)))
+
+    def annotations(self, labels: Positions, rows: slice) -> tuple[Any, list["pl.Series"]]:
+        """These rows' names and labels."""
+        row_names = None if self.index is None else self.index[rows]
+        if self.id_column is not None:
+            row_names = self.label(self.id_column, rows)
+        return row_names, [self.label(int(column), rows) for column in labels]
+
+    def label(self, column: int, rows: slice) -> "pl.Series":
+        import polars as pl
+
+        return pl.Series(self.name(column), self._column(column, rows), nan_to_null=True)
+
+    def _column(self, column: int, rows: slice) -> Floats:
+        return self.select(np.array([column]), None).load(ROWS, rows).toarray()[:, 0]
