@@ -39,13 +39,20 @@ class SparseGram {
     /// Also adds the sums and the squares. Returns the cost of the tiles, in vectors.
     double rank_places() {
         std::vector<Index> counts(m_.length);
-        for (Index i = 0; i < m_.lines; ++i)
+        std::vector<double> sums(m_.length), squares(m_.length);
+        for (Index i = 0; i < m_.lines; ++i) {
             for (Index e = m_.starts[i], end = m_.starts[i + 1]; e < end; ++e) {
                 const double y = m_.values[e] * to_.scale[i];
                 ++counts[m_.places[e]];
-                to_.sums[m_.places[e]] += y * to_.coefficients[i];
-                to_.squares[m_.places[e]] += y * y;
+                sums[m_.places[e]] += y * to_.coefficients[i];
+                squares[m_.places[e]] += y * y;
             }
+            // In short runs, since the errors of a repeated value line up.
+            for (Index j = 0; (i % 256 == 255 || i + 1 == m_.lines) && j < m_.length; ++j) {
+                to_.sums[j] += std::exchange(sums[j], 0);
+                to_.squares[j] += std::exchange(squares[j], 0);
+            }
+        }
         std::iota(place_at_.begin(), place_at_.end(), 0);
         std::stable_sort(place_at_.begin(), place_at_.end(), [&](Index a, Index b) { return counts[a] > counts[b]; });
         double cost = 4.0 * m_.length * m_.length / 2;

@@ -1,5 +1,7 @@
 """Data on which common tools go wrong without a word."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -226,3 +228,27 @@ def test_residuals_are_measured_even_with_no_pass_to_spare():
     values, vectors = model.explained_variance, model.components
     residuals = np.linalg.norm(vectors @ np.cov(x.T) - values[:, None] * vectors, axis=1) / values
     assert_allclose(model.accuracy.residuals, residuals, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("shape", "density"), [((200_000, 8), 0.998), ((12_000, 60), 0.9), ((100_000, 40), 0.02)])
+def test_a_repeated_value_in_sparse_sums_leaves_the_residuals_honest(shape, density):
+    x = (np.random.default_rng(0).random(shape) < density) * 0.1
+    assert_promises(pcakit.fit(sp.csr_array(x), 5, solver="covariance"), x)
+
+
+def test_a_graded_covariance_matrix_of_large_order():
+    variances = np.r_[9e9, np.ones(12), np.full(1337, 0.5)]
+    assert_allclose(pcakit.from_covariance(np.diag(variances), 14).explained_variance, variances[:14], rtol=1e-9)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_small_budget_is_kept(sparse):
+    x = np.random.default_rng(0).random((20_000, 300) if sparse else (1_500_000, 3), "f4")
+    x[:, :2] = 1000 + 30 * x[:, :2]
+    data = sp.csr_array(x) if sparse else x
+    pcakit.fit(data[:100], 2)
+    tracemalloc.start()
+    pcakit.fit(data, 2, solver="krylov" if sparse else "auto", memory="20MB", threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6

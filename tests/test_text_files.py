@@ -349,3 +349,20 @@ def test_transposing_leaves_gene_ids_and_annotation_out(save, header, lead):
 def test_a_remark_beyond_the_header_does_not_shift_the_names(save):
     path = save(["a,b,c", "1.5,2,3,", "2.5,1,7,check", "3.1,4,1,"])
     assert_reads_as(path, np.array([[1.5, 2, 3], [2.5, 1, 7], [3.1, 4, 1]]), list("abc"))
+
+
+def test_subtotals_and_merged_cells_are_noted(save):
+    rows = [f"{'' if i % 4 else f'site{i}'},{i},{i * i % 7}" for i in range(12)]
+    notes = " ".join(pcakit.fit(save(["site,a,b", *rows])).notes)
+    assert "'site' is empty in all but 3 rows" in notes
+    notes = " ".join(pcakit.fit(save(["site,a,b", *rows[:4], "North Total,6,7", *rows[4:], "Total south,60,9"])).notes)
+    assert "looks like a summary, and was analysed as a row, like 1 more" in notes
+
+
+def test_a_model_remembers_the_column_of_row_names(save):
+    path = save(["id,a,b", "1001,1,2", "1007,2,1", "1003,4,5"])
+    assert pcakit.fit(pcakit.scan(path, id_column="id")).transform(path).index.astype(int).tolist() == [
+        1001,
+        1007,
+        1003,
+    ]

@@ -84,9 +84,10 @@ def compression(model: Model, n_rows: int) -> str:
     k, d = model.components.shape
     kept = n_rows * k + (k + 2) * d  # the scores; the components, mean and scale
     lost = max(0.0, 1 - model.explained_variance_ratio.sum()) if model.total_variance else 0
+    with_model = f"; {kept / max(1, n_rows * d):.1%} with the model" * (kept < n_rows * d)
     return (
-        f"Kept {n_rows * k:,} scores for {n_rows * d:,} numbers ({k / d:.1%}; {kept / max(1, n_rows * d):.1%} with the "
-        f"model). {counted(k, 'component')} lose {lost:.1%} of the training variance."
+        f"Kept {n_rows * k:,} scores for {n_rows * d:,} numbers ({k / d:.1%}{with_model}). "
+        f"{counted(k, 'component')} lose {lost:.1%} of the training variance."
     ).replace("1 component lose ", "1 component loses ")
 
 

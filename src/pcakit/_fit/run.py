@@ -228,7 +228,7 @@ class Run:
             keep,
             self._options.weights if isinstance(self._options.weights, str) else None,
             table.na,
-            table.traits(columns),
+            table.traits(columns) if table.id_column is None else {"id_column": table.name(table.id_column)},
         )
 
     def _preparation(self, found: Survey, standard: Standardisation) -> Preparation:

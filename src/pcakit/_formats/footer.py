@@ -10,11 +10,17 @@ from pcakit._formats.layout import MARGIN, Row, kinds_of
 from pcakit._types import Array, Floats
 
 _FOOTNOTE = re.compile(r"(?i)(sources?|notes?|footnotes?|legend|copyright|generated|exported|created)\b|[*#†‡©`!]")
-SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median|std\.? ?dev\.?)\s*:?")
+_SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median|std\.? ?dev\.?)\s*:?")
+_SUBTOTAL = re.compile(r"(?i)^(sub-?)?total\s|\s(sub-?)?total:?$")
 #: These could be names of rows, so they count only beside one of the above.
 _FURTHER_SUMMARY = re.compile(
     r"(?i)(s\.?d|std|sem?|var(iance)?|%?cv|%?rsd|min(imum)?|max(imum)?|range|n|count)\.?\s*:?"
 )
+
+
+def names_a_summary(cell: str) -> bool:
+    """Also a subtotal, such as "North Total"."""
+    return bool(_SUMMARY.fullmatch(cell) or _SUBTOTAL.search(cell))
 
 
 def _is_footnote(row: Row, kinds: Array, numeric: Array) -> bool:
@@ -35,8 +41,8 @@ def count_footnotes(rows: Sequence[Row], numeric: Array, gaps: Sequence[str]) ->
         lead = next(cell for cell in row.cells if cell)
         if kinds[(kinds != EMPTY).argmax()] != WORD:
             break
-        in_summary |= bool(SUMMARY.fullmatch(lead))
-        if SUMMARY.fullmatch(lead) or _is_footnote(row, kinds, numeric):
+        in_summary |= bool(_SUMMARY.fullmatch(lead))
+        if _SUMMARY.fullmatch(lead) or _is_footnote(row, kinds, numeric):
             count = seen
         elif _FURTHER_SUMMARY.fullmatch(lead):
             count = seen if in_summary else count

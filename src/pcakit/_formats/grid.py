@@ -10,7 +10,7 @@ import polars as pl
 from pcakit._errors import InputError, NoRowsError, counted, listed
 from pcakit._formats import cells as spelling
 from pcakit._formats.cells import GAPS, NUMBER, WORD
-from pcakit._formats.footer import SUMMARY, count_footnotes, is_totals_row
+from pcakit._formats.footer import count_footnotes, is_totals_row, names_a_summary
 from pcakit._formats.layout import Row, find_layout, flattened
 from pcakit._sources.base import NO_COLUMNS
 from pcakit._sources.stream import Chunk, StreamTable
@@ -119,13 +119,20 @@ class GridTable(StreamTable):
             self.note("No header, so the columns are V1, V2, … If the first row holds names, use header=True.")
 
     def _note_doubts(self, header: list[str] | None) -> None:
-        for row in self.body:
-            if SUMMARY.fullmatch(row.cells[0]):
+        if summaries := [row for row in self.body if any(map(names_a_summary, row.cells[:2]))]:
+            first, more = summaries[0], f", like {len(summaries) - 1:,} more" * (len(summaries) > 1)
+            self.note(
+                f"{first.quoted} ({self._unit} {first.line}) looks like a summary, and was analysed as a row{more}. "
+                "Remove such rows: they can swamp the result."
+            )
+        for column in np.flatnonzero(~self._is_numeric)[:20]:
+            cells = ["".join(row.cells[self.places[column] :][:1]) for row in self.body]
+            filled = [cell for cell in cells if cell]
+            if cells[0] and 2 <= len(filled) == len(set(filled)) <= len(cells) / 3:
                 self.note(
-                    f"{row.quoted} ({self._unit} {row.line}) looks like a summary, and was analysed as a row. "
-                    "Remove such rows."
+                    f"{self.name(column)!r} is empty in all but {len(filled):,} rows. If its cells are merged, or "
+                    "name the rows below them too, fill them down."
                 )
-                break
         names = pl.Series([self.name(column) for column in self.numeric()], dtype=pl.String)
         if header is not None and len(names) and (spelling.classify(names, ()) == NUMBER).all():
             self.note(

@@ -134,6 +134,8 @@ class Layout(Frozen):
 
     def adapted(self, table: Table) -> Table:
         """Read as the training data were. Positions in a table hold only after this."""
+        if table.files and table.id_column is None and (name := self.traits.get("id_column")):
+            table.id_column = ColumnFinder(table).positions.get(name)
         return table.like(self.traits, self.names)
 
     def variables_among(self, columns: Positions) -> Positions:
@@ -162,7 +164,8 @@ class Layout(Frozen):
                 return np.array([known[name] for name in names])
             if self.names is not None:
                 spare = sorted(set(known) - set(names))
-                hint = nearest(absent[0], spare) if spare else "Add them, with gaps if need be."
+                hint = nearest(absent[0], spare)
+                hint = hint if hint.startswith("Did") else "Add them, with gaps if need be."
                 if table.kind == "cells":
                     why = ", since normalize needs every gene for a cell's total" * (self.keep is not None)
                     hint = f"Give the matrix from before genes were filtered out, or add them as zeros{why}."

@@ -44,10 +44,11 @@ class GramSum:
     def __init__(self, length: int, single: bool) -> None:
         self._single = single
         self._upper = np.zeros((length, length))
-        self._diagonal = np.zeros(length)  # what float64 sums put there, to compare float32 ones with
+        self._diagonal = np.zeros(length)  # what short float64 sums put there, to compare the others with
         self._magnitude = np.zeros(length)
         self._pending: list[tuple[Floats, Floats]] = []
         self._n_lines = 0
+        self._longest = 0  # block, within which the errors of the runs can line up too
 
     def add(self, block: Block, scale: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
         """As `Block.add_gram`."""
@@ -55,6 +56,7 @@ class GramSum:
         self._diagonal += squares
         self._magnitude += squares
         self._n_lines += block.shape[0]
+        self._longest = max(self._longest, block.shape[0])
         return sums, squares
 
     def correct(self, left: Floats, right: Floats) -> None:
@@ -70,6 +72,7 @@ class GramSum:
         self._magnitude += other._magnitude
         self._pending += other._pending
         self._n_lines += other._n_lines
+        self._longest = max(self._longest, other._longest)
         if len(self._pending) >= _PENDING:
             self._apply_corrections()
 
@@ -92,12 +95,14 @@ class GramSum:
             if first:
                 matrix[strip, :first] = matrix[:first, strip].T
         # Runs of up to 256 terms, whose errors line up where values repeat; then a random walk over the runs.
-        rounding = ROUNDOFF * (4 + min(self._n_lines, 256) / 16 + (self._n_lines / 256) ** 0.5 / 4)
-        if self._single:
+        rounding = ROUNDOFF * (
+            4 + min(self._n_lines, 256) / 16 + (self._n_lines / 256) ** 0.5 / 4 + self._longest / 1024
+        )
+        if self._single or self._n_lines > 256:
             # The diagonal has no cancellation, so its measured errors are as large as any others.
-            errors = (matrix.diagonal() - self._diagonal) / np.where(magnitude > 0, magnitude, 1)
-            if not np.abs(errors).max() < 1e-4:
+            error = float(np.abs((matrix.diagonal() - self._diagonal) / np.where(magnitude > 0, magnitude, 1)).max())
+            if self._single and not error < 1e-4:
                 return None
-            rounding = SINGLE_ROUNDOFF + float(np.abs(errors).max()) / 2
+            rounding = (SINGLE_ROUNDOFF if self._single else rounding) + error / 2
             np.fill_diagonal(matrix, self._diagonal)
         return Gram(matrix, magnitude, float(rounding))

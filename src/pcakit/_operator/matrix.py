@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from pcakit._blocks import Block, SparseBlock
 from pcakit._operator.gram import Gram, GramSum, gram_cells
-from pcakit._operator.reader import Reader
+from pcakit._operator.reader import COPIED_CELLS, Reader
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, other
 
 State = TypeVar("State")
@@ -97,6 +97,10 @@ class Operator:
             sides = (*row_side, *column_side) if axis == ROWS else (*column_side, *row_side)
             step(state, _Piece(block.shifted(shift[columns]), *sides))
 
+        if self.reader.source.block_kind is SparseBlock and shift.any():  # which copies the block
+            cells, least_cells = min(cells or np.inf, COPIED_CELLS), 0
+        elif cells is None:
+            least_cells = self.reader.roomy_cells(axis)
         return self.reader.fold(
             axis, start, step_piece, merge, state_bytes=state_bytes, cells=cells, least_cells=least_cells
         )
@@ -176,7 +180,7 @@ class Operator:
             merge,
             (12 if is_sparse else 8) * size**2,
             max(cells, gram_cells(size)),
-            min(cells / 4, 4e6) * is_sparse,
+            (min(cells / 4, 4e6) if self.reader.cost else cells) * is_sparse,
         )
         if (summed := total.finish()) is None:
             self.single = False

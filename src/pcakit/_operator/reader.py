@@ -121,7 +121,7 @@ class Reader:
                 self.on_block(self.n_passes, raw.shape[0] / self.source.size(axis))
 
         lanes = int(max(1, min(self.workers.threads, self.memory / 2 // max(1, state_bytes))))
-        state = self._pass(axis, self._cells(axis, cells, least_cells), lanes, start, clean_and_step, merge)
+        state = self._pass(axis, self._cells(cells, least_cells), lanes, start, clean_and_step, merge)
         if self.on_block is not None and self.source.is_remote:
             self.on_block(self.n_passes, 1)
         return state
@@ -142,20 +142,21 @@ class Reader:
         with self.device.current():
             return self.source.fold(axis, cells, self.workers, lanes, start, step, merge)
 
-    def _cells(self, axis: Axis, most: float | None = None, least: float = 0) -> int:
-        if self.source.cells <= min(VIEWED_CELLS, COPIED_CELLS) / 32:
+    def roomy_cells(self, axis: Axis) -> float:
+        """For a pass that copies nothing, and pays for each block with a few vectors as long as a line."""
+        line = self.source.cells / max(1, self.source.size(axis))
+        return 0 if self.cost or self.stays_packed else VIEWED_CELLS * min(line / 64, 8)
+
+    def _cells(self, most: float | None = None, least: float = 0) -> int:
+        if self.source.cells <= COPIED_CELLS / 32:  # one block, within any budget
             return COPIED_CELLS
         if not self.device.is_host:
             return int(min(DEVICE_CELLS, self.memory / 16))
-        if self.cost:  # a copied cell needs about 40 bytes of temporaries
-            cells: float = min(
-                COPIED_CELLS * (1 if self.cleaning.cost else 4), self.memory / (160 * self.workers.threads)
-            )
-        else:  # each block costs a few copies of the vectors, and a few numbers for each of its lines
-            line = self.source.cells / max(1, self.source.size(axis))
-            cells = VIEWED_CELLS * (1 if self.stays_packed else min(max(line / 64, 1), 8))
-        cells = min(cells, most or cells) if not self.stays_packed else cells
-        cells = max(cells, min(least, self.memory / (160 * self.workers.threads)))
+        affordable = self.memory / (160 * self.workers.threads)  # a copied cell needs about 40 bytes of temporaries
+        cells: float = COPIED_CELLS * (1 if self.cleaning.cost else 4) if self.cost else VIEWED_CELLS
+        if (self.cost or most) and not self.stays_packed:
+            cells = min(cells, most or cells, affordable)
+        cells = max(cells, min(least, affordable))
         # The same number of equal blocks for every thread, unless they would be too small to share.
         total, threads = self.source.cells, self.workers.threads
         even = 1.01 * total / (threads * max(1, math.ceil(total / (threads * cells))))
@@ -174,7 +175,7 @@ class Reader:
                 facts[:, block.span(ROWS)] += self._facts_of_rows(block)
 
         shape, axis = (2, self.source.n_rows), self.source.axes[0]
-        return self._pass(axis, self._cells(axis), self.workers.threads, lambda: np.zeros(shape), add, iadd)
+        return self._pass(axis, self._cells(), self.workers.threads, lambda: np.zeros(shape), add, iadd)
 
     def _cleaned(self, raw: Block) -> Iterator[Block]:
         if not self.cleaning.cost:

@@ -57,9 +57,8 @@ class Survey:
         if not squares.max() < np.inf:
             self.scatter = None
             return None
-        weight, none = float(weights.sum()), np.zeros(len(sums))
-        offset = sums / (weight or 1)
-        spread = Spread(none + weight, origin, offset, np.maximum(squares - sums * offset, 0), none)
+        none = np.zeros(len(sums))
+        spread = Spread.from_sums(none + weights.sum(), origin, sums, squares, none)
         self.scatter.correct(-sums, spread.offset)  # from about the origin to about the block's own mean
         return spread
 
@@ -87,14 +86,15 @@ class Survey:
 
 
 def survey(reader: Reader, *, refuse_gaps: bool, with_scatter: bool, single: bool) -> Survey:
-    d = reader.n_columns
+    d, axis = reader.n_columns, ROWS if with_scatter else reader.source.axes[0]
     found = reader.fold(
-        ROWS if with_scatter else reader.source.axes[0],
+        axis,
         lambda: Survey(d, GramSum(d, single) if with_scatter else None),
         lambda state, block: state.add(block, reader, refuse_gaps),
         Survey.merge,
         state_bytes=8 * d * (d if with_scatter else 20),
         cells=gram_cells(d) if with_scatter else None,
+        least_cells=0 if with_scatter or reader.source.block_kind is not DenseBlock else reader.roomy_cells(axis),
     )
     if not found.spread.squares.max() < np.inf:
         too_large = np.flatnonzero(~np.isfinite(found.spread.squares))

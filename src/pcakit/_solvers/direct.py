@@ -34,10 +34,11 @@ def _by_lanczos(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
     if share is not None or not suits_lanczos(size, k):
         return None
     matrix = Symmetric(lambda vectors: vectors @ gram.matrix, size, max(ROUNDOFF, gram.rounding / 4), np.inf)
-    settings = KrylovSettings(COLUMNS, 8, 1e-9 * size**2, size, size // 20)
+    settings = KrylovSettings(COLUMNS, width=8, step_seconds=1e-9 * size**2, max_basis=size // 2, max_steps=size // 20)
     with workers.lapack(size):
         found, _ = lanczos_pairs(matrix, replace(goal, aim=goal.aim / 1000), settings, settings.max_steps)
-    return None if found.cut_short else found
+    # It resolves a variance only to about ε λ₁, where LAPACK does better on a graded matrix.
+    return None if found.cut_short or 100 * NOISE * found.values[0] > goal.tol * found.values[-1] else found
 
 
 def suits_lanczos(size: int, k: int) -> bool:

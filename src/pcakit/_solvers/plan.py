@@ -66,7 +66,7 @@ class Estimate:
 
 class Plan(NamedTuple):
     solver: str
-    krylov: KrylovSettings
+    krylov: KrylovSettings | None
     #: The direct solver to turn to if Krylov has used up that solver's cost without converging.
     fallback: str | None
     #: Whether QR + SVD is affordable as a last resort.
@@ -75,7 +75,7 @@ class Plan(NamedTuple):
 
 #: With so few columns nothing can beat one pass, and weighing the others would cost more than a small fit.
 _FEW_COLUMNS = 32
-_FOR_FEW_COLUMNS = Plan("covariance", KrylovSettings(COLUMNS, 4, 0, 0, 0), None, True)
+_FOR_FEW_COLUMNS = Plan("covariance", None, None, True)
 
 
 def _product_seconds(p: Problem, width: int) -> float:

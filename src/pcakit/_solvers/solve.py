@@ -17,7 +17,11 @@ def solve(operator: Operator, goal: Goal, plan: Plan) -> Solution:
     def run(solver: str) -> Solution:
         if solver == "svd":
             operator.single = False
-        return krylov(operator, goal, plan.krylov) if solver == "krylov" else _DIRECT[solver](operator, goal)
+        return (
+            krylov(operator, goal, plan.krylov)
+            if plan.krylov and solver == "krylov"
+            else _DIRECT[solver](operator, goal)
+        )
 
     def attempt(solver: str) -> Solution:
         solution = run(solver)

@@ -62,6 +62,7 @@ class Traits(TypedDict, total=False):
     alleles: list[list[str]]  # the counted one of each variant, and the other one
     renamed: dict[str, list[str]]  # the id and the site of each variant that is not named by its id
     uncalled: list[int]
+    id_column: str
     layer: str
     image_shape: list[int]  # height, width and, for colour, 3
     image_bits: int
