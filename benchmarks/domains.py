@@ -57,7 +57,11 @@ def on_genotypes(folder: Path, repeats: int) -> None:
     print("\n| samples × variants | file MB | time | peak resident MB | passes | reported residual |")
     print("|---|--:|--:|--:|--:|--:|")
     print(f"| {n:,} × {d:,} {whole_command(bed, '-k', 10)}", flush=True)
-    print(f"| {10 * n:,} × {d:,} {whole_command(write_trio(folder / 'large', genotypes(10 * n, d)), '-k', 10)}")
+    # Every sample ten times. A variant's calls fill whole bytes, so its bytes repeat.
+    calls = np.fromfile(bed, "u1")
+    Path(bed).write_bytes(calls[:3].tobytes() + np.tile(calls[3:].reshape(d, -1), 10).tobytes())
+    Path(bed).with_suffix(".fam").write_text("".join(f"0 id{i} 0 0 0 -9\n" for i in range(10 * n)))
+    print(f"| {10 * n:,} × {d:,} {whole_command(bed, '-k', 10)}")
 
 
 def on_cells(repeats: int) -> None:

@@ -49,9 +49,9 @@ def row_squares(
             with reader.device.current():
                 found[first] = measure(reader.clean(replace(raw, stride=stride)))
 
-        reader.workers.deal(
-            list(found), [None] * (threads if source.device.is_host and reader.device.is_host else 1), load
-        )
+        # Unpacked rows are sixteen times their stored size, so only one load of them is held at a time.
+        alone = reader.stays_packed or not (source.device.is_host and reader.device.is_host)
+        reader.workers.deal(list(found), [None] * (1 if alone else threads), load)
     rows = np.concatenate(list(found.values()))
     rows = rows[rows[:, -1] > 0]
     return rows[:, :-1].copy(), rows[:, -1].copy()
