@@ -227,3 +227,10 @@ def test_a_sample_sheet_joins_on_family_and_sample(tmp_path):
     command("fit", bed, "-k", 1, "--labels", tmp_path / "sheet", "--scores", tmp_path / "s.csv")
     table = pd.read_csv(tmp_path / "s.csv")
     assert (list(table), table["pop"].tolist()) == (["IID", "PC1", "FID", "pop"], [f"p{i}" for i in range(60)])
+
+
+def test_format_2_still_opens(tmp_path):
+    """Never regenerate this file: every later version must read it as it is."""
+    model, calls = pcakit.load(Path(__file__).parent / "models" / "format-2.pca"), genotypes(20, 12)
+    swapped = write_trio(tmp_path / "a", 2 - calls, [".", *(f"rs{j}" for j in range(1, 12))], [("G", "A")] * 12)
+    assert_allclose(model.transform(swapped), (calls - model.mean) / model.scale @ model.components.T, atol=1e-10)
