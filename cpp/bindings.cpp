@@ -7,8 +7,7 @@
 #include <stdexcept>
 #include <type_traits>
 
-#include "dense.hpp"
-#include "dense_wide.hpp"
+#include "dense_multiply.hpp"
 #include "gram.hpp"
 #include "packed.hpp"
 #include "sparse_gram.hpp"
@@ -38,11 +37,18 @@ auto checked(const A& array, Index size) {
 }
 
 template <class In>
-Dense<In> dense(const Strided<In>& values, const Doubles& shift, bool by_line, bool contiguous) {
+Dense<In> dense(const Strided<In>& values, const Doubles& shift, bool by_line) {
     const Index lines = values.shape(0), length = values.shape(1);
-    require(!contiguous || length <= 1 || values.stride(1) == 1, "each line must be contiguous");
     const double* shifts = checked(shift, by_line ? lines : length);
-    return {values.data(), lines, length, Index(values.stride(0)), Index(values.stride(1)), shifts, by_line};
+    // The stride along an axis of one entry may be anything.
+    const Index line_stride = lines > 1 ? values.stride(0) : 1, place_stride = length > 1 ? values.stride(1) : 1;
+    return {values.data(), lines, length, line_stride, place_stride, shifts, by_line};
+}
+
+template <class In>
+Dense<In> contiguous(const Dense<In>& m) {
+    require(m.place_stride == 1 || m.line_stride == 1, "the lines or the places must be contiguous");
+    return m;
 }
 
 Index count_lines(const Starts& starts, Index entries) {
@@ -79,8 +85,9 @@ void bind_dense(nb::module_& module) {
         "dense_multiply",
         [](Strided<In> values, Doubles shift, bool by_line, bool single, Array2<const double> vectors,
            Array2<double> scores, Doubles scale, Array2<double> out) {
-            const auto m = dense(values, shift, by_line, true);
+            const auto m = contiguous(dense(values, shift, by_line));
             const auto p = product(m.lines, m.length, vectors, scores, scale, out);
+            if (!m.lines || !m.length) return;
             nb::gil_scoped_release unlocked;
             single ? dense_multiply<In>(m, p) : dense_multiply<double>(m, p);
         },
@@ -90,7 +97,7 @@ void bind_dense(nb::module_& module) {
         "dense_gram",
         [](Strided<In> values, Doubles shift, bool by_line, bool single, Doubles scale, Doubles coefficients,
            Array2<double> gram, Array1<double> sums, Array1<double> squares) {
-            const auto m = dense(values, shift, by_line, false);
+            const auto m = dense(values, shift, by_line);
             const auto to = gram_sums(m.lines, m.length, scale, coefficients, gram, sums, squares);
             nb::gil_scoped_release unlocked;
             dense_gram(m, to, single);
@@ -100,9 +107,9 @@ void bind_dense(nb::module_& module) {
     module.def(
         "dense_moments",
         [](Strided<In> values, Doubles shift, bool by_line, Array1<double> sums, Array1<double> squares) {
-            const auto m = dense(values, shift, by_line, true);
+            const auto m = contiguous(dense(values, shift, by_line));
             nb::gil_scoped_release unlocked;
-            dense_moments(m, checked(sums, shift.size()), checked(squares, shift.size()));
+            dense_moments(m.place_stride == 1 ? m : m.turned(), checked(sums, shift.size()), checked(squares, shift.size()));
         },
         exact("values"), exact("shift"), exact("by_line"), exact("sums"), exact("squares"));
 }

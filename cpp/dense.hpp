@@ -14,135 +14,133 @@ struct Dense {
     bool by_line;
 
     const In* line(Index i) const { return values + i * line_stride; }
+    Dense turned() const { return {values, length, lines, place_stride, line_stride, shift, !by_line}; }
 };
 
-/// Takes the lines a group at a time, so that the backward half finds them in cache.
-/// Needs place_stride == 1, and shifts that T holds exactly.
+/// One sweep takes a group of lines forward as it comes from memory, and the group before it backward from cache,
+/// so memory is never idle. Needs place_stride == 1, a length of at least a vector, and shifts that T holds exactly.
 template <class T, class In, bool ByLine>
 class DenseProduct {
     static constexpr int W = lanes<T>;
-    static constexpr int C = 4;                       // vectors to a register tile
-    static constexpr int R = registers == 32 ? 4 : 2;  // its other side: lines forward, registers backward
-    static constexpr Index group = 8;
-    static constexpr Index span = 8192 / sizeof(T);  // the longest run summed in T before it goes into a double
+    static constexpr int R = registers == 32 ? 6 : 3, C = 4;  // lines and vectors to a register tile
+    static constexpr Index span = 4096 / vector_bytes;        // steps summed in T before they go into a double
+
+    /// A short last group repeats its last line, with no weight.
+    struct Group {
+        Index first, count;
+        const In* lines[R];
+        T shifts[R];
+    };
 
   public:
     DenseProduct(const Dense<In>& m, const Product& p)
-        : m_(m), p_(p), width_(round_up(p.width, C)), stride_(round_up(m.length, 32) + 16),
-          shift_(ByLine ? m.lines : m.length), vectors_(p.vectors ? width_ * stride_ : 0),
-          out_(p.out ? width_ * stride_ : 0), weights_(group * width_),
-          sweeps_(std::max<Index>(1, width_ / C * (bool(p.vectors) + bool(p.out)))) {
-        for (Index i = 0; i < group; ++i) fetched_by_[i] = i % sweeps_ * C - (p.vectors ? width_ : 0);
-        std::copy_n(m.shift, ByLine ? m.lines : m.length, shift_.data());
-        for (Index c = 0; p.vectors && c < p.width; ++c)
-            std::copy_n(p.vectors + c * m.length, m.length, &vectors_[c * stride_]);
+        : m_(m), p_(p), steps_((m.length + W - 1) / W), sweeps_((p.width + C - 1) / C), shift_(ByLine ? 0 : m.length),
+          vectors_(p.vectors ? sweeps_ * steps_ * C * W : 0), out_(p.out ? sweeps_ * steps_ * C * W : 0),
+          weights_(sweeps_ * C * R) {
+        if (!ByLine) std::copy_n(m.shift, m.length, shift_.data());
+        if (p.vectors) each_entry([&](Index flat, Index tiled) { vectors_[tiled] = T(p.vectors[flat]); });
     }
 
     void run() {
-        for (Index first = 0; first < m_.lines; first += group) {
-            const Index last = std::min(first + group, m_.lines);
-            if (p_.vectors) forward(first, last);
-            if (p_.out) backward(first, last);
-            if (!p_.out || (last < m_.lines && last % 2048)) continue;
-            for (Index c = 0; c < p_.width; ++c)  // into doubles, before the sums in T grow long
-                for (Index j = 0; j < m_.length; ++j) p_.out[c * m_.length + j] += std::exchange(out_[c * stride_ + j], 0);
+        for (Index first = 0; first < m_.lines + R; first += R) {
+            const Group next = group(first), last = group(first - R);
+            const bool forward = p_.vectors && next.count, backward = p_.out && last.count;
+            for (Index from = 0; from < steps_; from += span)
+                for (Index s = 0; s < sweeps_; ++s) {
+                    if (forward && backward) sweep<true, true>(next, last, s, from);
+                    else if (forward) sweep<true, false>(next, last, s, from);
+                    else if (backward) sweep<false, true>(last, last, s, from);
+                }
+            weigh(next);
+            if (p_.out && (!next.count || first / R % 256 == 255))  // into doubles, before the sums in T grow long
+                each_entry([&](Index flat, Index tiled) { p_.out[flat] += std::exchange(out_[tiled], 0); });
         }
     }
 
   private:
-    PCAKIT_INLINE Vector<T> centred(Index i, Index j) const {
-        if constexpr (ByLine) return load<T>(m_.line(i) + j) - shift_[i];
-        else return load<T>(m_.line(i) + j) - load<T>(&shift_[j]);
-    }
-    PCAKIT_INLINE T centred_one(Index i, Index j) const { return T(m_.line(i)[j]) - shift_[ByLine ? i : j]; }
+    /// A step takes W places. The last one reaches back to stay within the line, and its repeats count as 0.
+    Index start(Index step) const { return std::min(step * W, m_.length - W); }
 
-    /// Each sweep over a group fetches its share of the next one, so that memory is never idle.
-    PCAKIT_INLINE const In* to_fetch(Index i, Index sweep) const {
-        return m_.line(i % group % sweeps_ == sweep ? std::min(i + group, m_.lines - 1) : i);
-    }
-
-    void forward(Index first, Index last) {
-        for (Index from = 0; from < m_.length; from += span)
-            for (Index c = 0; c < width_; c += C)
-                for (Index i = first; i < last; i += R)
-                    forward_tile(i, last, c, from, std::min(from + span, m_.length));
-        for (Index i = first; i < last; ++i)
-            for (Index c = 0; c < p_.width; ++c) p_.scores[i * p_.width + c] *= p_.scale[i];
+    /// The tiled vectors lie in the order in which the sweeps meet them.
+    template <class Visit>
+    void each_entry(Visit visit) const {
+        for (Index c = 0; c < p_.width; ++c) {
+            const Index flat = c * m_.length, tiled = (c / C * steps_ * C + c % C) * W, whole = m_.length / W;
+            for (Index step = 0; step < whole; ++step)
+                for (int w = 0; w < W; ++w) visit(flat + step * W + w, tiled + step * C * W + w);
+            for (Index j = whole * W; j < m_.length; ++j) visit(flat + j, tiled + whole * C * W + j - start(whole));
+        }
     }
 
-    void forward_tile(Index first, Index last, Index c0, Index from, Index to) {
-        Index lines[R];
-        for (int r = 0; r < R; ++r) lines[r] = std::min(first + r, last - 1);
-        const T* vectors = &vectors_[c0 * stride_];
-        const In* ahead[R];
-        for (int r = 0; r < R; ++r) ahead[r] = to_fetch(lines[r], c0 / C);
-        Vector<T> sums[R][C] = {};
-        Index j = from;
-        for (; j + W <= to; j += W) {
-            Vector<T> x[R];
-            PCAKIT_UNROLL for (int r = 0; r < R; ++r) x[r] = centred(lines[r], j);
-            PCAKIT_UNROLL for (int r = 0; r < R; ++r) __builtin_prefetch(ahead[r] + j, 0, 2);
-            PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
-                const Vector<T> v = load<T>(vectors + c * stride_ + j);
-                PCAKIT_UNROLL for (int r = 0; r < R; ++r) sums[r][c] += x[r] * v;
+    Group group(Index first) const {
+        Group g{first, first < 0 ? 0 : std::clamp<Index>(m_.lines - first, 0, R), {}, {}};
+        for (int r = 0; r < R && g.count; ++r) {
+            const Index i = std::min(first + r, m_.lines - 1);
+            g.lines[r] = m_.line(i), g.shifts[r] = ByLine ? T(m_.shift[i]) : 0;
+        }
+        return g;
+    }
+
+    /// Finishes the group's scores, and makes them the weights of its way back.
+    void weigh(const Group& g) {
+        for (int r = 0; r < R; ++r)
+            for (Index c = 0, i = g.first + r; c < p_.width; ++c) {
+                if (r < g.count && p_.vectors) p_.scores[i * p_.width + c] *= p_.scale[i];
+                weights_[c * R + r] = r < g.count ? T(p_.scores[i * p_.width + c] * p_.scale[i]) : 0;
+            }
+    }
+
+    template <bool Forward, bool Backward>
+    void sweep(const Group& next, const Group& last, Index s, Index from) {
+        // Each sweep fetches its share of the lines for the span after this one.
+        const Index to = std::min(from + span, steps_);
+        const Index ahead = to < steps_ ? span * W : R * m_.line_stride - from * W;
+        const In* fetched[R];
+        for (int r = 0; r < R; ++r) fetched[r] = next.lines[r] + (r % sweeps_ == s ? ahead : 0);
+
+        const T *const shifts = shift_.data(), *const weights = &weights_[s * C * R], *const vectors = vectors_.data();
+        T* const out = out_.data();
+        const Index final = m_.length - W;
+        Vector<T> sums[R][C] = {}, x[R];
+        for (Index step = from, at = (s * steps_ + from) * C * W; step < to; ++step, at += C * W) {
+            const Index j = std::min(step * W, final);
+            const auto centre = [&](const Group& g) __attribute__((always_inline)) {
+                PCAKIT_UNROLL for (int r = 0; r < R; ++r) {
+                    if constexpr (ByLine) x[r] = load<T>(g.lines[r] + j) - g.shifts[r];
+                    else x[r] = load<T>(g.lines[r] + j) - load<T>(shifts + j);
+                }
+            };
+            PCAKIT_UNROLL for (int r = 0; r < R; ++r) __builtin_prefetch(fetched[r] + j, 0, 3);
+            if constexpr (Forward) {
+                centre(next);
+                PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
+                    const Vector<T> v = load<T>(vectors + at + c * W);
+                    PCAKIT_UNROLL for (int r = 0; r < R; ++r) sums[r][c] += x[r] * v;
+                }
+            }
+            if constexpr (Backward) {
+                centre(last);
+                PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
+                    Vector<T> sum = x[0] * weights[c * R];
+                    PCAKIT_UNROLL for (int r = 1; r < R; ++r) sum += x[r] * weights[c * R + r];
+                    store(out + at + c * W, load<T>(out + at + c * W) + sum);
+                }
             }
         }
-        T totals[R][C];
-        PCAKIT_UNROLL for (int r = 0; r < R; ++r)
-            PCAKIT_UNROLL for (int c = 0; c < C; ++c) totals[r][c] = sum_lanes<T>(sums[r][c]);
-        for (; j < to; ++j)
+        if constexpr (Forward) {
+            T totals[R][C];
             PCAKIT_UNROLL for (int r = 0; r < R; ++r)
-                PCAKIT_UNROLL for (int c = 0; c < C; ++c)
-                    totals[r][c] += centred_one(lines[r], j) * vectors[c * stride_ + j];
-        for (int r = 0; r < R && first + r < last; ++r)
-            for (int c = 0; c < C && c0 + c < p_.width; ++c)
-                p_.scores[(first + r) * p_.width + c0 + c] += totals[r][c];
-    }
-
-    void backward(Index first, Index last) {
-        for (Index i = first; i < last; ++i)
-            for (Index c = 0; c < p_.width; ++c)
-                weights_[(i - first) * width_ + c] = T(p_.scores[i * p_.width + c] * p_.scale[i]);
-        Index j = 0;
-        for (; j + R * W <= m_.length; j += R * W)
-            for (Index c = 0; c < width_; c += C) backward_tile<R>(first, last, c, j);
-        for (; j + W <= m_.length; j += W)
-            for (Index c = 0; c < width_; c += C) backward_tile<1>(first, last, c, j);
-        for (; j < m_.length; ++j)
-            for (Index c = 0; c < p_.width; ++c) {
-                T sum = 0;
-                for (Index i = first; i < last; ++i) sum += centred_one(i, j) * weights_[(i - first) * width_ + c];
-                out_[c * stride_ + j] += sum;
-            }
-    }
-
-    template <int N>
-    PCAKIT_INLINE void backward_tile(Index first, Index last, Index c0, Index j) {
-        Vector<T> sums[C][N] = {};
-        for (Index i = first; i < last; ++i) {
-            Vector<T> x[N];
-            PCAKIT_UNROLL for (int n = 0; n < N; ++n) x[n] = centred(i, j + n * W);
-            if (fetched_by_[i - first] == c0)
-                PCAKIT_UNROLL for (int at = 0; at < N * W; at += 64 / sizeof(In))
-                    __builtin_prefetch(m_.line(std::min(i + group, m_.lines - 1)) + j + at, 0, 2);
-            PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
-                const T weight = weights_[(i - first) * width_ + c0 + c];
-                PCAKIT_UNROLL for (int n = 0; n < N; ++n) sums[c][n] += x[n] * weight;
-            }
+                PCAKIT_UNROLL for (int c = 0; c < C; ++c) totals[r][c] = sum_lanes<T>(sums[r][c]);
+            for (Index r = 0; r < next.count; ++r)
+                for (Index c = 0; c < std::min<Index>(C, p_.width - s * C); ++c)
+                    p_.scores[(next.first + r) * p_.width + s * C + c] += totals[r][c];
         }
-        T* out = &out_[c0 * stride_ + j];
-        const Index stride = stride_;
-        PCAKIT_UNROLL for (int c = 0; c < C; ++c)
-            PCAKIT_UNROLL for (int n = 0; n < N; ++n)
-                store(out + c * stride + n * W, load<T>(out + c * stride + n * W) + sums[c][n]);
     }
 
     const Dense<In> m_;
     const Product p_;
-    const Index width_, stride_;
+    const Index steps_, sweeps_;
     const Buffer<T> shift_, vectors_, out_, weights_;
-    const Index sweeps_;
-    Index fetched_by_[group];  // the first vector of the backward sweep that fetches each line
 };
 
 /// Adds the sums of M and of its squares, one of each for every shift. Needs place_stride == 1.

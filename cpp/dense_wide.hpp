@@ -19,17 +19,24 @@ PCAKIT_INLINE void outer_products(Vector<T> (&sums)[R][N], const T* left, Index 
 }
 
 /// Centres a tile of M into cache once. Its cells are then spread across the lanes, which hold the vectors,
-/// so no sum has to be gathered from the lanes. Needs what DenseProduct needs.
+/// so no sum has to be gathered from the lanes. Needs shifts that T holds exactly.
 template <class T, class In>
 class WideProduct {
     static constexpr int W = lanes<T>, R = 6, most = registers / 8;  // a register tile is R cells by `most` vectors
 
   public:
-    WideProduct(const Dense<In>& m, const Product& p) : m_(m), p_(p), width_(round_up(p.width, W)) {}
+    WideProduct(const Dense<In>& m, const Product& p)
+        : m_(m), stored_(m.place_stride == 1 ? m : m.turned()), p_(p), width_(round_up(p.width, W)),
+          shift_((m.by_line ? m.lines : m.length) + W) {
+        std::copy_n(m.shift, m.by_line ? m.lines : m.length, shift_.data());
+    }
 
+    /// Unlike `backward`, it also takes lines that run across memory.
     void forward() {
-        const Index span = std::min<Index>(m_.length, 2048 / sizeof(T)), stride = span + W;
-        const Buffer<T> vectors(span * width_), tile(R * stride);
+        const bool along = m_.place_stride == 1;
+        const Index span = std::min<Index>(m_.length, (along ? 2048 : 1024) / sizeof(T)), height = along ? R : 32 * R;
+        const Index stride = (along ? span : height) + W, across = along ? stride : 1, down = along ? 1 : stride;
+        const Buffer<T> vectors(span * width_), tile((along ? height : span) * stride);
         // Long lines are taken a few hundred at a time, so that their scores stay in cache from span to span.
         const Index chunk = span < m_.length ? 96 * R : m_.lines;
         for (Index start = 0; start < m_.lines; start += chunk)
@@ -37,15 +44,20 @@ class WideProduct {
                 const Index depth = std::min(span, m_.length - from), stop = std::min(start + chunk, m_.lines);
                 for (Index c = 0; c < p_.width; ++c)
                     for (Index j = 0; j < depth; ++j) vectors[j * width_ + c] = T(p_.vectors[c * m_.length + from + j]);
-                for (Index first = start; first < stop; first += R) {
-                    const Index count = std::min<Index>(R, stop - first);
-                    centre(first, count, from, depth, tile.data(), stride);
-                    ahead_ = fetching(first + 2 * R, R, from, depth);
-                    multiply(tile.data(), stride, 1, vectors.data(), depth, count, [&](Index r, Index c, Index n, T* sums) {
-                        double* scores = p_.scores + (first + r) * p_.width + c;
-                        const double scale = from + depth == m_.length ? p_.scale[first + r] : 1;
-                        for (Index at = 0; at < n; ++at) scores[at] = (scores[at] + sums[at]) * scale;
-                    });
+                for (Index first = start; first < stop; first += height) {
+                    const Index count = std::min(height, stop - first);
+                    if (along) centre(first, count, from, depth, tile.data(), stride);
+                    else centre(from, depth, first, count, tile.data(), stride);
+                    if (along) ahead_ = fetching(first + 2 * R, R, from, depth);
+                    else if (first + height < stop) ahead_ = fetching(from, depth, first + height, height);
+                    else ahead_ = fetching(from + span, span, start, height);
+                    for (Index i = first; i < first + count; i += R)
+                        multiply(&tile[(i - first) * across], across, down, vectors.data(), depth,
+                                 std::min<Index>(R, stop - i), [&](Index r, Index c, Index n, T* sums) {
+                                     double* scores = p_.scores + (i + r) * p_.width + c;
+                                     const double scale = from + depth == m_.length ? p_.scale[i + r] : 1;
+                                     for (Index at = 0; at < n; ++at) scores[at] = (scores[at] + sums[at]) * scale;
+                                 });
                 }
             }
     }
@@ -79,21 +91,28 @@ class WideProduct {
     }
 
   private:
+    /// This and `fetching` count lines and places as they lie in memory.
     void centre(Index first, Index count, Index from, Index places, T* __restrict tile, Index stride) const {
-        for (Index i = first; i < first + count; ++i, tile += stride) {
-            const In* x = m_.line(i) + from;
-            if (m_.by_line)
-                for (Index j = 0; j < places; ++j) tile[j] = T(x[j]) - T(m_.shift[i]);
-            else
-                for (Index j = 0; j < places; ++j) tile[j] = T(x[j]) - T(m_.shift[from + j]);
-        }
+        const T* const shift = shift_.data();
+        const auto fill = [&](auto shift_at) __attribute__((always_inline)) {
+            for (Index i = first; i < first + count; ++i, tile += stride) {
+                const In* x = stored_.line(i) + from;
+                for (Index j = 0; places < W && j < places; ++j) tile[j] = T(x[j]) - shift_at(i, j)[0];
+                for (Index step = 0; places >= W && step < places; step += W) {
+                    const Index j = std::min(step, places - W);
+                    store(tile + j, load<T>(x + j) - shift_at(i, j));
+                }
+            }
+        };
+        if (stored_.by_line) fill([&](Index i, Index) { return Vector<T>{} + shift[i]; });
+        else fill([&](Index, Index j) { return load<T>(shift + from + j); });
     }
 
     Prefetcher fetching(Index first, Index count, Index from, Index places) const {
-        if (first >= m_.lines) return {};
-        const Index size = sizeof(In), bytes = std::min(places, m_.length - from) * size;
-        const char* start = reinterpret_cast<const char*>(m_.line(first) + from);
-        return {start, std::min(count, m_.lines - first), m_.line_stride * size, bytes + 63};
+        if (first >= stored_.lines) return {};
+        const Index size = sizeof(In), bytes = std::min(places, stored_.length - from) * size;
+        const char* start = reinterpret_cast<const char*>(stored_.line(first) + from);
+        return {start, std::min(count, stored_.lines - first), stored_.line_stride * size, bytes + 63};
     }
 
     /// Calls emit(r, first vector, count of vectors, their sums) for each of `count` cells.
@@ -114,20 +133,11 @@ class WideProduct {
             if (c < width_) multiply<N - 1>(left, across, down, right, depth, count, emit, c);
     }
 
-    const Dense<In> m_;
+    const Dense<In> m_, stored_;
     const Product p_;
     const Index width_;
+    const Buffer<T> shift_;
     Prefetcher ahead_;
 };
-
-template <class T, class In>
-void dense_multiply(const Dense<In>& m, const Product& p) {
-    // Short lines have so many sums to gather that a few vectors are enough.
-    const bool wide = p.width > 8 || (p.vectors && m.length < 32 * p.width);
-    if (wide && p.vectors && !p.out && m.length) WideProduct<T, In>(m, p).forward();
-    else if (wide && p.out && !p.vectors) WideProduct<T, In>(m, p).backward();
-    else if (m.by_line) DenseProduct<T, In, true>(m, p).run();
-    else DenseProduct<T, In, false>(m, p).run();
-}
 
 }  // namespace pcakit

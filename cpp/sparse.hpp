@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "simd.hpp"
+#include "dense.hpp"
 
 namespace pcakit {
 
@@ -153,22 +153,28 @@ struct Tally {
 /// The variables are the lines, or else the places.
 template <class In, class I>
 void sparse_moments(const Sparse<In, I>& m, bool by_line, Tally* tallies) {
-    const Index entries = m.starts[m.lines];
-    const auto add = [&](Tally& tally, Index e) __attribute__((always_inline)) {
-        if (__builtin_expect(tally.count == 0, 0)) tally.origin = m.values[e];
-        const double y = m.values[e] - tally.origin;
+    const In* const values = m.values;
+    const I* const places = m.places;
+    if (by_line) {
+        for (Index i = 0; i < m.lines; ++i) {
+            const Index from = m.starts[i], count = m.starts[i + 1] - from;
+            tallies[i] = {count ? double(values[from]) : 0, double(count), 0, 0};
+            dense_moments<In>({values + from, 1, count, count, 1, &tallies[i].origin, true}, &tallies[i].sum,
+                              &tallies[i].squares);
+        }
+        return;
+    }
+    const Buffer<Tally> own(m.length);  // none of which straddles two cache lines
+    Tally* const table = own.data();
+    for (Index e = m.starts[0], end = m.starts[m.lines]; e < end; ++e) {
+        Tally& tally = table[places[e]];
+        if (__builtin_expect(tally.count == 0, 0)) tally.origin = values[e];
+        const double y = values[e] - tally.origin;
         tally.count += 1;
-        store(&tally.sum, load<double, 2>(&tally.sum) + Vector<double, 2>{y, y * y});
-    };
-    for (Index i = 0; by_line && i < m.lines; ++i) {
-        Tally tally = tallies[i];
-        for (Index e = m.starts[i]; e < m.starts[i + 1]; ++e) add(tally, e);
-        tallies[i] = tally;
+        tally.sum += y;
+        tally.squares += y * y;
     }
-    for (Index e = m.starts[0]; !by_line && e < entries; ++e) {
-        __builtin_prefetch(tallies + m.places[std::min(e + 16, entries - 1)], 1);
-        add(tallies[m.places[e]], e);
-    }
+    std::copy_n(table, m.length, tallies);
 }
 
 /// The first entry whose place is out of range, or -1; and whether any line names a place twice.

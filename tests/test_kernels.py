@@ -11,7 +11,7 @@ from pcakit._kernels import twins
 from tests.helpers import CONTAINERS, SOLVERS, assert_promises, counts
 
 COMPILED = {name: kernels for name, kernels in _kernels.available().items() if name != "numpy"}
-SHAPES = [(1, 1), (3, 17), (9, 64), (300, 5), (531, 101), (11, 4200), (2100, 9), (600, 600)]
+SHAPES = [(1, 1), (3, 17), (9, 64), (300, 5), (531, 101), (11, 4200), (2100, 9), (1600, 33), (600, 600)]
 each_build = pytest.mark.parametrize("kernels", COMPILED.values(), ids=COMPILED)
 each_precision = pytest.mark.parametrize(("dtype", "single"), [("f4", True), ("f4", False), ("f8", False)])
 each_shape = pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -97,9 +97,10 @@ def test_dense(kernels, dtype, single, shape, by_line):
     lines, length = shape
     values = rng.normal(3, 1, (lines, length + 3)).astype(dtype)[::-1, 1:-2]
     shift = rng.normal(3, 1, lines if by_line else length).astype("f4").astype(float)
-    for product in products(rng, lines, length):
-        assert_twins(kernels, "dense_multiply", (values, shift, by_line, single, *product), single)
-    assert_twins(kernels, "dense_moments", (values, shift, by_line, *rng.random((2, len(shift)))))
+    for layout in (values, np.asfortranarray(values[:, ::-1])[:, ::-1]):
+        for product in products(rng, lines, length):
+            assert_twins(kernels, "dense_multiply", (layout, shift, by_line, single, *product), single)
+        assert_twins(kernels, "dense_moments", (layout, shift, by_line, *rng.random((2, len(shift)))))
     if length < 1000:
         for layout in (values, np.asfortranarray(values), np.repeat(values, 2, axis=1)[:, ::-2]):
             sums = (*rng.random((2, lines)), rng.random((length, length)), *rng.random((2, length)))
@@ -141,7 +142,7 @@ def test_bindings_refuse_wrong_sizes_and_hidden_copies(kernels):
     with pytest.raises(ValueError, match="size"):
         kernels.dense_moments(values, three, False, three, np.zeros(2))
     with pytest.raises(ValueError, match="contiguous"):
-        kernels.dense_moments(np.asfortranarray(values), three, False, three, three)
+        kernels.dense_moments(np.zeros((2, 6))[:, ::2], three, False, three, three)
     with pytest.raises(TypeError):
         kernels.dense_moments(values.astype(int), three, False, three, three)
     with pytest.raises(ValueError, match="ascend"):

@@ -61,7 +61,7 @@ class Device:
 
     def current(self) -> AbstractContextManager[Any]:
         """CuPy works on its current card, whichever one its arrays are on."""
-        return self.place if _library(self.place) == "cupy" else nullcontext()
+        return self.place if self is not HOST and _library(self.place) == "cupy" else nullcontext()
 
     def put(self, host: Array) -> Any:
         # PyTorch takes neither a read-only array nor negative strides.

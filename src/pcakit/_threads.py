@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -40,6 +40,7 @@ def default_threads() -> int:
 
 #: A LAPACK call gains from one thread for every so many rows of its matrix.
 _ROWS_TO_A_THREAD = 350
+_NO_LIMIT = nullcontext()
 
 
 class Workers:
@@ -50,30 +51,31 @@ class Workers:
         self._limit_blas = limit_blas
         self._pool: ThreadPoolExecutor | None = None
         self._stop = False
-        self._cleanup = ExitStack()
+        # Overflow and NaN are looked for in the results, where they can be named.
+        self._quiet = np.errstate(all="ignore")
+        self._limit = _blas.limited(1) if limit_blas else _NO_LIMIT
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Workers, limit_blas=False), (1,)
 
     def __enter__(self) -> Self:
-        # Overflow and NaN are looked for in the results, where they can be named.
-        self._cleanup.enter_context(np.errstate(all="ignore"))
-        if self._limit_blas:
-            self._cleanup.enter_context(_blas.limited(1))
+        self._limit.__enter__()
+        self._quiet.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop = True
-        self._cleanup.close()
+        try:
+            if self._pool is not None:
+                self._pool.shutdown()
+        finally:
+            self._quiet.__exit__(None, None, None)
+            self._limit.__exit__(None, None, None)
 
-    @contextmanager
-    def lapack(self, order: int) -> Iterator[None]:
+    def lapack(self, order: int) -> AbstractContextManager[None]:
         """Lend the cores to LAPACK for a factorisation of this order."""
-        if not self._limit_blas:
-            yield
-            return
-        with _blas.limited(max(1, min(self.threads, order // _ROWS_TO_A_THREAD))):
-            yield
+        threads = min(self.threads, order // _ROWS_TO_A_THREAD)
+        return _blas.limited(max(1, threads)) if self._limit_blas else _NO_LIMIT
 
     def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:
         """Run `step(states[i], task)` for tasks i, i + n, i + 2n, …, each of the n states on its own thread."""
@@ -102,6 +104,6 @@ class Workers:
 
     def _started(self) -> ThreadPoolExecutor:
         if self._pool is None:
-            pool = ThreadPoolExecutor(self.threads - 1, "pcakit", _blas.limit_this_thread if self._limit_blas else None)
-            self._pool = self._cleanup.enter_context(pool)
+            prepare = _blas.limit_this_thread if self._limit_blas else None
+            self._pool = ThreadPoolExecutor(self.threads - 1, "pcakit", prepare)
         return self._pool

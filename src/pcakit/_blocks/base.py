@@ -27,9 +27,11 @@ class Spread(NamedTuple):
     gaps: Floats  # the count of NaN
 
     @classmethod
-    def from_sums(cls, weight: Floats, origin: Floats, sums: Floats, squares: Floats, gaps: Floats) -> Self:
-        offset = sums / np.where(weight > 0, weight, 1)
-        return cls(weight, origin, offset, np.maximum(squares - sums * offset, 0), gaps)
+    def from_sums(cls, weight: Floats | float, origin: Floats, sums: Floats, squares: Floats) -> Self:
+        """Of columns with no gaps, from their sums about `origin`."""
+        none = np.zeros(len(sums))
+        offset = sums / (np.where(weight > 0, weight, 1) if isinstance(weight, np.ndarray) else weight or 1)
+        return cls(none + weight, origin, offset, np.maximum(squares - sums * offset, 0), none)
 
     def merged(self, other: "Spread") -> "Spread":
         """The moments of both sets of rows together (Chan, Golub and LeVeque, 1979)."""
@@ -78,6 +80,16 @@ class Block(ABC):
 
     def row_weights(self) -> Floats:
         return np.ones(self.count(ROWS)) if self.weights is None else self.weights
+
+    def root_weights(self) -> Floats:
+        return self.row_weights() if self.weights is None else np.sqrt(self.weights)
+
+    def weight_sums(self) -> tuple[int, float, float]:
+        """The count of rows with any weight, Σw and Σw²."""
+        if (weights := self.weights) is None:
+            n_rows = self.count(ROWS)
+            return n_rows, float(n_rows), float(n_rows)
+        return int(np.count_nonzero(weights)), float(weights.sum()), float(weights @ weights)
 
     def strips(self, least_lines: int = 1) -> Iterator[tuple[slice, Floats]]:
         """Runs of the block's own lines, each with a dense copy."""

@@ -47,7 +47,7 @@ class DenseBlock(CellBlock):
         n_rows, weights = self.count(ROWS), self.weights
         n_sampled = min(32, max(8, n_rows // 32))
         if weights is None:
-            sample = self._some_rows(np.arange(0, n_rows, -(-n_rows // n_sampled)))
+            sample = self._some_rows(slice(0, n_rows, -(-n_rows // n_sampled)))
             mean = sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
             # About a whole number, small integers have exact sums, which the Gram kernel makes four times as fast.
             return np.asarray(
@@ -62,10 +62,9 @@ class DenseBlock(CellBlock):
         n_rows, n_columns = self.count(ROWS), self.count(COLUMNS)
         if self.weights is None:
             origin, sums, squares = self.provisional_mean(), np.zeros(n_columns), np.zeros(n_columns)
-            values, flipped = self._contiguous()
-            _kernels.active.dense_moments(values, origin, (self.axis == COLUMNS) != flipped, sums, squares)
+            _kernels.active.dense_moments(self._contiguous(), origin, self.axis == COLUMNS, sums, squares)
             if np.isfinite(squares).all():
-                return Spread.from_sums(np.full(n_columns, n_rows, float), origin, sums, squares, 0 * sums)
+                return Spread.from_sums(n_rows, origin, sums, squares)
         table, weights, step = self._table(), self.row_weights(), max(8, STRIP_CELLS // n_columns)
         strips = (slice(first, first + step) for first in range(0, n_rows, step))
         return reduce(Spread.merged, (_spread_with_gaps_or_weights(table[rows], weights[rows]) for rows in strips))
@@ -78,22 +77,9 @@ class DenseBlock(CellBlock):
         return replace(self, shift=shift)
 
     def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
-        values, flipped = self._contiguous()
-        kernel, shift, by_line = _kernels.active.dense_multiply, self._shift(), self.axis == COLUMNS
-        if not flipped:
-            kernel(values, shift, by_line, single, vectors, scores, scale, out)
-            return
-        # Memory holds Mᵀ, whose backward product is M's forward one and the reverse.
-        ones = np.ones(len(values))
-        if vectors is not None:
-            product = np.zeros(scores.shape[::-1])
-            kernel(values, shift, not by_line, single, None, vectors.T.copy(), ones, product)
-            scores += product.T
-            scores *= scale[:, None]
-        if out is not None:
-            product = np.zeros(out.shape[::-1])
-            kernel(values, shift, not by_line, single, (scores.T * scale).copy(), product, ones, None)
-            out += product.T
+        _kernels.active.dense_multiply(
+            self._contiguous(), self._shift(), self.axis == COLUMNS, single, vectors, scores, scale, out
+        )
 
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         sums, squares = np.zeros(len(gram)), np.zeros(len(gram))
@@ -105,7 +91,7 @@ class DenseBlock(CellBlock):
     def on_host(self) -> "DenseBlock":
         return self
 
-    def _some_rows(self, rows: Positions) -> Floats:
+    def _some_rows(self, rows: Positions | slice) -> Floats:
         return self._table()[rows].astype(float, copy=False)
 
     def _table(self) -> Array:
@@ -114,14 +100,9 @@ class DenseBlock(CellBlock):
     def _shift(self) -> Floats:
         return np.zeros(self.count(COLUMNS)) if self.shift is None else self.shift
 
-    def _contiguous(self) -> tuple[Array, bool]:
-        """M or Mᵀ, whichever has contiguous lines, and whether it is Mᵀ."""
-        values = self.values
-        if values.strides[1] == values.itemsize:
-            return values, False
-        if values.strides[0] == values.itemsize:
-            return values.T, True
-        return values.copy(), False
+    def _contiguous(self) -> Array:
+        """Along either axis."""
+        return self.values if self.values.itemsize in self.values.strides else self.values.copy()
 
 
 def _spread_with_gaps_or_weights(table: Array, weights: Floats) -> Spread:

@@ -48,7 +48,8 @@ class DeviceBlock(DenseBlock):
     def take_columns(self, columns: Positions) -> Self:
         return replace(self, values=self.xp.take(self.values, self.device.put(columns), axis=int(self.axis == ROWS)))
 
-    def _some_rows(self, rows: Positions) -> Floats:
+    def _some_rows(self, rows: Positions | slice) -> Floats:
+        rows = np.arange(*rows.indices(self.count(ROWS))) if isinstance(rows, slice) else rows
         taken = self.device.get(self.xp.take(self.values, self.device.put(rows), axis=int(self.axis == COLUMNS)))
         return (taken if self.axis == ROWS else taken.T).astype(float)
 

@@ -73,7 +73,7 @@ class PackedBlock(Block):
         origin = np.take_along_axis(self.levels, counts.argmax(axis=1)[:, None], axis=1)
         moved = np.where(gap, 0, self.levels - origin)
         weight, sums, squares = (terms @ np.ones(4) for terms in (counts, counts * moved, counts * moved**2))
-        return Spread.from_sums(weight, origin[:, 0], sums, squares, self.length - weight)
+        return Spread.from_sums(weight, origin[:, 0], sums, squares)._replace(gaps=self.length - weight)
 
     explicit_shift = staticmethod(DenseBlock.explicit_shift)
 

@@ -70,7 +70,7 @@ class SparseBlock(CellBlock):
             _kernels.active.sparse_moments(*self._arrays(), self.axis == COLUMNS, tallies)
         if self.weights is None and np.isfinite(tallies).all():
             origin, count, sums, squares = tallies.T
-            stored, zeros_weight = Spread.from_sums(count, origin, sums, squares, none), self.count(ROWS) - count
+            stored, zeros_weight = Spread.from_sums(count, origin, sums, squares), self.count(ROWS) - count
         else:
             stored = reduce(Spread.merged, (_spread_of_entries(*piece, len(none)) for piece in self._pieces()))
             zeros_weight = self._weight_of_zeros()
@@ -154,4 +154,4 @@ def _spread_of_entries(values: Array, columns: Array, weights: Floats, n_columns
     moved = np.where(gap, 0, values - origin[columns])
     terms = weights, weights * moved, weights * moved * moved, gap
     weight, sums, squares, gaps = (np.bincount(columns, term, n_columns).astype(float) for term in terms)
-    return Spread.from_sums(weight, origin, sums, squares, gaps)
+    return Spread.from_sums(weight, origin, sums, squares)._replace(gaps=gaps)

@@ -108,11 +108,13 @@ def _padded(vectors: Floats, count: int, constant_columns: Any) -> Floats:
 
 def _with_positive_lead(vectors: Floats) -> Floats:
     """Among the entries within 1e-3 of the largest in size, the first is positive, so rounding cannot flip it."""
-    signed = np.empty(vectors.shape)
-    for vector, out in zip(vectors, signed, strict=True):  # a row at a time stays in cache
-        sizes = np.abs(vector)
-        lead = (sizes >= (1 - 1e-3) * sizes.max()).argmax()
-        (np.add if vector[lead] > 0 else np.subtract)(0.0, vector, out=out)  # which also turns −0 into 0
+    signed, step = np.empty(vectors.shape), 1 + 30_000 // vectors.shape[1]  # rows that stay in cache
+    for first in range(0, len(vectors), step):
+        rows, out = vectors[first : first + step], signed[first : first + step]
+        sizes = np.abs(rows)
+        leads = ((1 - 1e-3) * sizes.max(axis=1) <= sizes.T).argmax(axis=0)
+        np.multiply(rows, np.sign(rows[:, leads].diagonal())[:, None], out=out)
+        out += 0.0  # which turns −0 into 0
     return signed
 
 

@@ -90,8 +90,10 @@ class Run:
         d = d if options.keep is None else len(options.keep)
         count = wanted_count(options, source.n_rows, d, self._narrow)
         check_count(count, None if source.is_stream else source.n_rows, d)
-        solver = self._plan(source.n_rows, d, count).solver
-        with_scatter = solver == "covariance" and d == source.n_columns and source.block_kind is DenseBlock
+        self._first_plan = self._plan(source.n_rows, d, count)
+        with_scatter = (
+            self._first_plan.solver == "covariance" and d == source.n_columns and source.block_kind is DenseBlock
+        )
         if not with_scatter or source.n_rows < 4 * d:
             source.expect_many_passes()
         refuse_gaps = options.missing == "error"
@@ -202,21 +204,21 @@ class Run:
         if self._is_factor:
             n_rows, mean, remainder = self._reader.source.n_rows, 0 * mean, 0 * mean
         operator = Operator(self._reader, n_rows, mean, remainder, standard.deviation, factor, self._single)
-        chosen = self._plan(n_rows, len(mean), goal.count)
         operator.known_gram, found.scatter = found.scatter.finish() if found.scatter else None, None
         if operator.known_gram is not None:
             if not standard.centred:
                 operator.known_gram.add_outer(np.sqrt(found.weight) * standard.fill)
             operator.known_gram.rescale(factor)
-            operator.single, chosen = single, chosen._replace(solver="covariance")
+            operator.single, chosen = single, self._first_plan
+        else:
+            chosen = self._plan(n_rows, len(mean), goal.count)
         if chosen.solver != "covariance":
             self._reader.source.expect_many_passes()
         return solve(operator, goal, chosen)
 
     def _layout(self, keep: Positions | None) -> Layout:
         table, columns = self._table, self._columns
-        is_label = np.ones(table.n_columns, bool)
-        is_label[columns] = False
+        others = np.setdiff1d(np.arange(table.n_columns), columns).tolist() if len(columns) < table.n_columns else []
         if keep is not None and not self._options.normalize and self._options.missing != "drop":
             columns, keep = columns[keep], None  # new rows need only the kept columns
         names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
@@ -224,7 +226,7 @@ class Run:
             table.n_columns,
             columns,
             names,
-            tuple(table.name(column) for column in is_label.nonzero()[0].tolist() if column != table.id_column),
+            tuple(table.name(column) for column in others if column != table.id_column),
             keep,
             self._options.weights if isinstance(self._options.weights, str) else None,
             table.na,

@@ -39,7 +39,7 @@ class RunningFit:
 
         def add(_: None, block: Block) -> None:
             found.add(block, reader, options.missing == "error")
-            roots = np.sqrt(block.row_weights())
+            roots = block.root_weights()
             for lines, rows in block.strips():
                 if (counts := roots[lines] > 0).any():
                     strips.append(_augmented(rows[counts], origin) * roots[lines][counts, None])

@@ -43,7 +43,7 @@ def dense_multiply(
 ) -> None:
     """With M = values − shift: scores ← (scores + M vectorsᵀ) · scale, then out += (scores · scale)ᵀ M.
 
-    Either step is skipped if its array is None. Lines must be contiguous. `single` acts on float32 values
+    Either step is skipped if its array is None. One axis must be contiguous. `single` acts on float32 values
     only, and float32 must then hold the shifts exactly.
     """
     for lines in _strips(len(values)):

@@ -78,7 +78,8 @@ class GramSum:
 
     def _apply_corrections(self) -> None:
         if self._pending:
-            left, right = np.array(self._pending).transpose(1, 0, 2)
+            pairs = np.array(self._pending)
+            left, right = pairs[:, 0], pairs[:, 1]
             for first in range(0, len(self._upper), _STRIP):
                 strip = slice(first, first + _STRIP)
                 self._upper[strip, first:] += left[:, strip].T @ right[:, first:]

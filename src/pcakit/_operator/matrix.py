@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from pcakit._blocks import Block, SparseBlock
 from pcakit._operator.gram import Gram, GramSum, gram_cells
-from pcakit._operator.reader import COPIED_CELLS, Reader
+from pcakit._operator.reader import COPIED_CELLS, BlockSize, Reader
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, other
 
 State = TypeVar("State")
@@ -85,35 +85,29 @@ class Operator:
         step: Callable[[State, _Piece], object],
         merge: Callable[[State, State], object],
         state_bytes: float,
-        cells: float | None = None,
-        least_cells: float = 0,
+        size: BlockSize,
     ) -> State:
         shift = self.reader.source.block_kind.explicit_shift(self.mean, self.deviation, self.single)
         implicit = (self.mean - shift) + self.mean_remainder
 
         def step_piece(state: State, block: Block) -> None:
-            columns, root = block.span(COLUMNS), np.sqrt(block.row_weights())
+            columns, root = block.span(COLUMNS), block.root_weights()
             row_side, column_side = (root, np.ones(len(root))), (self.factor[columns], implicit[columns])
             sides = (*row_side, *column_side) if axis == ROWS else (*column_side, *row_side)
             step(state, _Piece(block.shifted(shift[columns]), *sides))
 
         if self.reader.source.block_kind is SparseBlock and shift.any():  # which copies the block
-            cells, least_cells = min(cells or np.inf, COPIED_CELLS), 0
-        elif cells is None:
-            least_cells = self.reader.roomy_cells(axis)
-        return self.reader.fold(
-            axis, start, step_piece, merge, state_bytes=state_bytes, cells=cells, least_cells=least_cells
-        )
+            size = BlockSize(min(size.most, COPIED_CELLS))
+        return self.reader.fold(axis, start, step_piece, merge, state_bytes=state_bytes, size=size)
+
+    def _for_product(self, axis: Axis, width: int) -> BlockSize:
+        most = 1e9 / max(1, width)  # that are done soon enough for Ctrl-C
+        return BlockSize(most if width > 16 else np.inf, min(most, self.reader.roomy_cells(axis)), width)
 
     def _sum(self, axis: Axis, width: int, step: Callable[[Floats, _Piece], object]) -> Floats:
         shape = width, self.size(other(axis))
         return self._fold(
-            axis,
-            lambda: np.zeros(shape),
-            step,
-            iadd,
-            32 * shape[0] * shape[1],
-            _product_cells(width),
+            axis, lambda: np.zeros(shape), step, iadd, 32 * width * shape[1], self._for_product(axis, width)
         )
 
     def passes(self, side: Axis) -> int:
@@ -145,7 +139,7 @@ class Operator:
                 shared[piece.block.lines] = scores
 
         sent: list[tuple[slice, Floats]]
-        sent = self._fold(to, list, fill, list.extend, 16 * vectors.size, _product_cells(len(vectors)))
+        sent = self._fold(to, list, fill, list.extend, 16 * vectors.size, self._for_product(to, len(vectors)))
         for lines, scores in sent:
             result[lines] = scores
         return result.T
@@ -171,16 +165,12 @@ class Operator:
             np.maximum(state[1], more[1], out=state[1])  # the same, unless one has seen no block
 
         # The sparse kernel has a matrix of its own to add up at the end of each block, so its blocks must be large.
-        is_sparse = self.reader.source.block_kind is SparseBlock
-        cells = 4 * size**2 if is_sparse else gram_cells(size)
+        state_bytes, blocks = 8 * size**2, BlockSize(gram_cells(size))
+        if self.reader.source.block_kind is SparseBlock:
+            least = min(size**2, 4e6) if self.reader.cost else 4 * size**2
+            state_bytes, blocks = 12 * size**2, BlockSize(max(4 * size**2, blocks.most), least)
         total, place_scale = self._fold(
-            other(side),
-            lambda: (GramSum(size, self.single), np.zeros(size)),
-            add,
-            merge,
-            (12 if is_sparse else 8) * size**2,
-            max(cells, gram_cells(size)),
-            (min(cells / 4, 4e6) if self.reader.cost else cells) * is_sparse,
+            other(side), lambda: (GramSum(size, self.single), np.zeros(size)), add, merge, state_bytes, blocks
         )
         if (summed := total.finish()) is None:
             self.single = False
@@ -201,7 +191,7 @@ class Operator:
                 if sum(map(len, held)) >= 3 * size:
                     stack(held, [])
 
-        held: list[Floats] = self._fold(other(side), list, add, stack, 72 * size**2, gram_cells(size) / 8)
+        held: list[Floats] = self._fold(other(side), list, add, stack, 72 * size**2, BlockSize(gram_cells(size) / 8))
         stack(held, [])
         return held[0]
 
@@ -214,8 +204,3 @@ def fits_float32(*magnitudes: Floats) -> bool:
     """Whether squares and long sums of numbers of these sizes stay far inside float32's range."""
     sizes = np.abs(np.concatenate(magnitudes))
     return bool(((sizes < 1e12) & ((sizes > 1e-12) | (sizes == 0))).all())
-
-
-def _product_cells(width: int) -> float | None:
-    """Smaller blocks for a wide product, whose results should stay in cache."""
-    return None if width <= 16 else 2.5e8 / width

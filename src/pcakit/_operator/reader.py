@@ -15,7 +15,7 @@ from pcakit._errors import InputError
 from pcakit._operator.gaps import CellFills
 from pcakit._sources.base import Loader, Source
 from pcakit._threads import Workers
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -25,6 +25,18 @@ Kind = TypeVar("Kind", bound=Block)
 VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
 #: Enough to keep a device busy, and few enough that a cleaned copy fits on a small one.
 DEVICE_CELLS = 1 << 26
+_CACHED_RESULTS = 1 << 17
+
+
+class BlockSize(NamedTuple):
+    """What a pass asks of its blocks."""
+
+    most: float = np.inf  # stored cells
+    least: float = 0  # which comes first, as far as memory allows
+    width: int = 0  # numbers worked out for each line, which should stay in cache
+
+
+_ANY_SIZE = BlockSize()
 
 
 class Cleaning(NamedTuple):
@@ -104,8 +116,7 @@ class Reader:
         merge: Callable[[State, State], object],
         *,
         state_bytes: float = 0,
-        cells: float | None = None,
-        least_cells: float = 0,
+        size: BlockSize = _ANY_SIZE,
     ) -> State:
         """One pass over the cleaned blocks. Each thread holds a state of about `state_bytes`."""
         cleaning = self.cleaning
@@ -121,7 +132,7 @@ class Reader:
                 self.on_block(self.n_passes, raw.shape[0] / self.source.size(axis))
 
         lanes = int(max(1, min(self.workers.threads, self.memory / 2 // max(1, state_bytes))))
-        state = self._pass(axis, self._cells(cells, least_cells), lanes, start, clean_and_step, merge)
+        state = self._pass(axis, self._cells(axis, size), lanes, start, clean_and_step, merge)
         if self.on_block is not None and self.source.is_remote:
             self.on_block(self.n_passes, 1)
         return state
@@ -144,23 +155,29 @@ class Reader:
 
     def roomy_cells(self, axis: Axis) -> float:
         """For a pass that copies nothing, and pays for each block with a few vectors as long as a line."""
-        line = self.source.cells / max(1, self.source.size(axis))
-        return 0 if self.cost or self.stays_packed else VIEWED_CELLS * min(line / 64, 8)
+        return 0 if self.cost or self.stays_packed else VIEWED_CELLS * min(self._line_cells(axis) / 64, 8)
 
-    def _cells(self, most: float | None = None, least: float = 0) -> int:
-        if self.source.cells <= COPIED_CELLS / 32:  # one block, within any budget
+    def _line_cells(self, axis: Axis) -> float:
+        return self.source.cells / max(1, self.source.size(axis))
+
+    def _cells(self, axis: Axis, size: BlockSize) -> int:
+        total, threads = self.source.cells, self.workers.threads
+        if total <= COPIED_CELLS / 32:  # one block, within any budget
             return COPIED_CELLS
         if not self.device.is_host:
             return int(min(DEVICE_CELLS, self.memory / 16))
-        affordable = self.memory / (160 * self.workers.threads)  # a copied cell needs about 40 bytes of temporaries
+        affordable = self.memory / (160 * threads)  # a copied cell needs about 40 bytes of temporaries
         cells: float = COPIED_CELLS * (1 if self.cleaning.cost else 4) if self.cost else VIEWED_CELLS
-        if (self.cost or most) and not self.stays_packed:
-            cells = min(cells, most or cells, affordable)
-        cells = max(cells, min(least, affordable))
-        # The same number of equal blocks for every thread, unless they would be too small to share.
-        total, threads = self.source.cells, self.workers.threads
+        if (self.cost or size.most < np.inf) and not self.stays_packed:
+            cells = min(cells, size.most, affordable)
+        cells = max(cells, min(size.least, affordable))
+        if size.width and not self.stays_packed:
+            lines = _CACHED_RESULTS / max(2, size.width)
+            cells = min(cells, max(lines * self._line_cells(axis), 512 * self.source.size(other(axis))))
+        # The same number of equal blocks for every thread, unless waking one would cost more than its share.
         even = 1.01 * total / (threads * max(1, math.ceil(total / (threads * cells))))
-        return math.ceil(max(even, min(cells, 1 << 17)))
+        worth_sharing = 1 << 17 if self.cost else min(1 << 19, size.most / 64)
+        return math.ceil(max(even, min(cells, worth_sharing)))
 
     def _facts_of_rows(self, block: CellBlock) -> Floats:
         """Each row's total of observed values, and its count of gaps."""
@@ -175,7 +192,7 @@ class Reader:
                 facts[:, block.span(ROWS)] += self._facts_of_rows(block)
 
         shape, axis = (2, self.source.n_rows), self.source.axes[0]
-        return self._pass(axis, self._cells(), self.workers.threads, lambda: np.zeros(shape), add, iadd)
+        return self._pass(axis, self._cells(axis, _ANY_SIZE), self.workers.threads, lambda: np.zeros(shape), add, iadd)
 
     def _cleaned(self, raw: Block) -> Iterator[Block]:
         if not self.cleaning.cost:

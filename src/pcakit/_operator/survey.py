@@ -7,8 +7,8 @@ import numpy as np
 from pcakit._blocks import Block, DenseBlock, Spread
 from pcakit._errors import InputError
 from pcakit._operator.gram import GramSum, gram_cells
-from pcakit._operator.reader import Reader
-from pcakit._types import COLUMNS, ROWS, Floats
+from pcakit._operator.reader import BlockSize, Reader
+from pcakit._types import COLUMNS, ROWS
 
 
 class Survey:
@@ -29,14 +29,14 @@ class Survey:
         return self.weight**2 / self.weight_squares
 
     def add(self, block: Block, reader: Reader, refuse_gaps: bool) -> None:
-        weights = block.row_weights()
+        n_counted, weight, weight_squares = block.weight_sums()
         if block.axis == ROWS or block.start == 0:
-            self.n_rows += len(weights)
-            self.n_counted += int(np.count_nonzero(weights))
+            self.n_rows += block.count(ROWS)
+            self.n_counted += n_counted
             self.n_empty_rows += block.n_empty_rows
-            self.weight += float(weights.sum())
-            self.weight_squares += float(weights @ weights)
-        if (spread := self._add_scatter(block, weights)) is None:
+            self.weight += weight
+            self.weight_squares += weight_squares
+        if (spread := self._add_scatter(block, weight)) is None:
             spread = block.spread()
             if not np.isfinite(spread.squares).all():
                 reader.refuse_infinity(block)
@@ -48,17 +48,16 @@ class Survey:
             for mine, theirs in zip(self.spread, spread, strict=True):
                 mine[block.span(COLUMNS)] = theirs
 
-    def _add_scatter(self, block: Block, weights: Floats) -> Spread | None:
+    def _add_scatter(self, block: Block, weight: float) -> Spread | None:
         if self.scatter is None:
             return None
         assert isinstance(block, DenseBlock)
-        origin, root = block.provisional_mean(), np.sqrt(weights)
+        origin, root = block.provisional_mean(), block.root_weights()
         sums, squares = self.scatter.add(block.shifted(origin), root, root)
         if not squares.max() < np.inf:
             self.scatter = None
             return None
-        none = np.zeros(len(sums))
-        spread = Spread.from_sums(none + weights.sum(), origin, sums, squares, none)
+        spread = Spread.from_sums(weight, origin, sums, squares)
         self.scatter.correct(-sums, spread.offset)  # from about the origin to about the block's own mean
         return spread
 
@@ -87,14 +86,17 @@ class Survey:
 
 def survey(reader: Reader, *, refuse_gaps: bool, with_scatter: bool, single: bool) -> Survey:
     d, axis = reader.n_columns, ROWS if with_scatter else reader.source.axes[0]
+    if with_scatter:
+        size = BlockSize(gram_cells(d), width=1)
+    else:
+        size = BlockSize(least=reader.roomy_cells(axis) if reader.source.block_kind is DenseBlock else 0)
     found = reader.fold(
         axis,
         lambda: Survey(d, GramSum(d, single) if with_scatter else None),
         lambda state, block: state.add(block, reader, refuse_gaps),
         Survey.merge,
         state_bytes=8 * d * (d if with_scatter else 20),
-        cells=gram_cells(d) if with_scatter else None,
-        least_cells=0 if with_scatter or reader.source.block_kind is not DenseBlock else reader.roomy_cells(axis),
+        size=size,
     )
     if not found.spread.squares.max() < np.inf:
         too_large = np.flatnonzero(~np.isfinite(found.spread.squares))

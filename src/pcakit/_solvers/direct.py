@@ -48,18 +48,13 @@ def suits_lanczos(size: int, k: int) -> bool:
 def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> Solution:
     """Eigenpairs of an explicit matrix, with errors that include those of its sums."""
     found = _by_lanczos(gram, goal, workers) or _by_lapack(gram.matrix, goal, workers)
-    values, vectors, tail = found.values, found.vectors, found.tail
-    residuals = row_norms(vectors @ gram.matrix - values[:, None] * vectors) + NOISE * values[0]
+    values, vectors, tail, top = found.values, found.vectors, found.tail, float(found.values[0])
+    residuals = row_norms(vectors @ gram.matrix - values[:, None] * vectors) + NOISE * top
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
-    scattered = np.sqrt(gram.magnitude.sum() * (vectors**2 @ gram.magnitude))
-    return Solution(
-        solver,
-        values,
-        vectors,
-        residuals + gram.rounding * (values[0] + scattered),
-        residuals + gram.rounding * (np.sqrt(values * values[0]) + 2 * scattered),
-        tail,
-    )
+    scattered = np.sqrt(gram.rounding**2 * gram.magnitude.sum() * (np.square(vectors) @ gram.magnitude))
+    residuals += scattered
+    following = np.sqrt(values * (gram.rounding**2 * top))
+    return Solution(solver, values, vectors, residuals + gram.rounding * top, residuals + scattered + following, tail)
 
 
 def covariance(operator: Operator, goal: Goal) -> Solution:

@@ -73,7 +73,7 @@ class ArrayTable(MemoryTable):
         self.n_rows, self.n_columns = self.array.shape
 
     def select(self, columns: Positions, weights: Floats | None) -> "ArraySource":
-        if len(columns) and not np.count_nonzero(columns[1:] - columns[:-1] - 1):
+        if len(columns) and columns.tobytes() == np.arange(columns[0], columns[-1] + 1).tobytes():
             return ArraySource(self.array[:, columns[0] : columns[-1] + 1], None, weights)
         return ArraySource(self.array, columns, weights)
 

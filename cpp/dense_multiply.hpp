@@ -1,0 +1,44 @@
+// Which kernel takes a dense product, by its width and by how the block lies in memory.
+#pragma once
+
+#include "dense_wide.hpp"
+
+namespace pcakit {
+
+/// Needs a place_stride or a line_stride of 1.
+template <class T, class In>
+void dense_multiply(const Dense<In>& m, const Product& p) {
+    const bool along = m.place_stride == 1, is_short = m.length < lanes<T>;
+    // Short lines have so many sums to gather that a few vectors are enough.
+    const bool wide = p.width > 8 || (p.vectors && m.length < 32 * p.width) || is_short;
+    if (along && !is_short && (!wide || (p.vectors && p.out)))
+        return m.by_line ? DenseProduct<T, In, true>(m, p).run() : DenseProduct<T, In, false>(m, p).run();
+
+    // Where memory holds M', its backward product is M's forward one and the reverse.
+    const Index width = p.width, lines = m.lines, length = m.length;
+    const Buffer<double> ones(along ? 0 : length);
+    std::fill_n(ones.data(), along ? 0 : length, 1);
+    if (p.vectors && wide) {
+        WideProduct<T, In>(m, p).forward();
+    } else if (p.vectors) {
+        const Buffer<double> vectors(length * width), product(width * lines);
+        for (Index j = 0; j < length; ++j)
+            for (Index c = 0; c < width; ++c) vectors[j * width + c] = p.vectors[c * length + j];
+        dense_multiply<T>(m.turned(), {width, nullptr, vectors.data(), ones.data(), product.data()});
+        for (Index i = 0; i < lines; ++i)
+            for (Index c = 0; c < width; ++c)
+                p.scores[i * width + c] = (p.scores[i * width + c] + product[c * lines + i]) * p.scale[i];
+    }
+    if (p.out && along) {
+        WideProduct<T, In>(m, p).backward();
+    } else if (p.out) {
+        const Buffer<double> weights(width * lines), product(length * width);
+        for (Index i = 0; i < lines; ++i)
+            for (Index c = 0; c < width; ++c) weights[c * lines + i] = p.scores[i * width + c] * p.scale[i];
+        dense_multiply<T>(m.turned(), {width, weights.data(), product.data(), ones.data(), nullptr});
+        for (Index j = 0; j < length; ++j)
+            for (Index c = 0; c < width; ++c) p.out[c * length + j] += product[j * width + c];
+    }
+}
+
+}  // namespace pcakit
