@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -33,8 +35,6 @@ def test_tall_data_take_one_pass():
 
 
 def test_a_slow_krylov_run_hands_over_to_a_direct_solver(monkeypatch, as_if_large):
-    from dataclasses import replace
-
     def impatient(case, solver):
         chosen = plan(case, "krylov")
         return chosen._replace(fallback="covariance", krylov=replace(chosen.krylov, max_steps=3))
@@ -44,6 +44,26 @@ def test_a_slow_krylov_run_hands_over_to_a_direct_solver(monkeypatch, as_if_larg
     model = pcakit.fit(x, 5)
     assert model.accuracy.solver == "covariance"
     assert_promises(model, x)
+
+
+@pytest.mark.parametrize(("is_flat", "solver"), [(True, "covariance"), (False, "krylov")])
+def test_krylov_makes_way_early_only_on_a_flat_spectrum(monkeypatch, as_if_large, is_flat, solver):
+    def watchful(case, solver):
+        chosen = plan(case, "krylov")
+        settings = replace(chosen.krylov, has_fallback=True, quits_if_flat=True)
+        return chosen._replace(fallback="covariance", krylov=settings)
+
+    monkeypatch.setattr("pcakit._fit.run.plan", watchful)
+    x = np.random.default_rng(0).standard_normal((1500, 400)) / (1 if is_flat else np.sqrt(np.arange(1, 401)))
+    model = pcakit.fit(x, 6)
+    assert model.accuracy.solver == solver
+    assert (model.accuracy.n_passes <= 8) == is_flat
+    assert_promises(model, x)
+
+
+def test_krylov_is_left_to_finish_on_a_flat_spectrum_where_nothing_is_cheaper():
+    assert not plan(problem(30_000, 9_000, 10), "auto").krylov.quits_if_flat
+    assert plan(problem(30_000, 1_000, 2), "auto").krylov.quits_if_flat
 
 
 def test_every_component_of_a_square_table_takes_one_more_pass():

@@ -13,7 +13,7 @@ from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
 from pcakit._solvers.evidence import audited, from_row_side, passes_left
 from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
-from pcakit._solvers.tail import Tail, from_ritz_values
+from pcakit._solvers.tail import Quadrature
 from pcakit._types import COLUMNS, ROWS, Axis, Floats
 
 #: Where the spectrum is almost flat, any vector has a small residual. A larger value needs a few steps to show.
@@ -27,6 +27,10 @@ class KrylovSettings:
     step_seconds: float  # the estimated cost of one product, which sets how often to look for convergence
     max_basis: int  # vectors that memory allows
     max_steps: int
+    #: Whether another solver takes over if this one is cut short.
+    has_fallback: bool = False
+    #: Whether that one would be quicker, should the last components lie in a flat part of the spectrum.
+    quits_if_flat: bool = False
 
 
 class Symmetric(NamedTuple):
@@ -104,11 +108,11 @@ class _Lanczos:
         coupling = rotation[:, self._coupled_from :] @ self._last_coupling
         return _Ritz(np.maximum(values[::-1], 0), rotation, coupling)
 
-    def tail(self, ritz: _Ritz, k: int) -> Tail:
-        """The eigenvalues after the k-th. A restart loses the start block, so the last look before one serves."""
+    def quadrature(self, ritz: _Ritz) -> Quadrature:
+        """A restart loses the start block, so the last look before one serves."""
         ritz = self._unrestarted or ritz
         start_weights = np.square(ritz.rotation[:, : self._width]).sum(axis=1)
-        return from_ritz_values(ritz.values, row_norms(ritz.coupling), start_weights, 1.0, k)
+        return Quadrature(ritz.values, row_norms(ritz.coupling), start_weights)
 
     def restart(self, ritz: _Ritz, keep: int) -> None:
         self._unrestarted = self._unrestarted or ritz
@@ -165,7 +169,8 @@ def _iterate(
         shortfall = np.inf if count is None else _shortfall(ritz, k, goal, matrix.roundoff, settings.side)
         if (shortfall <= 1 and n_steps >= _LEAST_STEPS) or not len(lanczos.next):
             return ritz, k, max(steps, 0)
-        if steps <= 0:
+        may_quit = settings.quits_if_flat and _LEAST_STEPS <= n_steps < 3 * _LEAST_STEPS and shortfall > 100
+        if steps <= 0 or (may_quit and lanczos.quadrature(ritz).is_flat_at(k)):
             return ritz, k, -1
         if full and k + 2 * width <= lanczos.size:
             lanczos.restart(ritz, k + (lanczos.size - k - width) // 3)
@@ -194,7 +199,7 @@ def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps
         ritz.rotation[:k] @ lanczos.basis,
         row_norms(ritz.coupling[:k]),
         np.full(k, np.inf),
-        lanczos.tail(ritz, k),
+        lanczos.quadrature(ritz).tail(1.0, k),
         cut_short=steps < 0 or doubtful,
     )
     return found, ritz.coupling[:k] @ lanczos.next
@@ -206,6 +211,8 @@ def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution
     steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
     matrix = Symmetric(partial(operator.apply, side), operator.size(side), roundoff, operator.reader.memory)
     found, expected = lanczos_pairs(matrix, goal, settings, steps)
+    if found.cut_short and settings.has_fallback:
+        return found
     if side == ROWS:
         return audited(operator, from_row_side(operator, found), goal)
     return audited(operator, found, goal, expected)

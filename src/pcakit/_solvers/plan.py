@@ -11,7 +11,8 @@ from pcakit._types import COLUMNS, ROWS, Axis, other
 
 SOLVERS = ("covariance", "gram", "krylov", "svd")
 _ONE_PASS_COLUMNS = 4096
-#: Krylov's estimate is for a falling spectrum, and a flat one takes longer.
+#: Krylov's estimate is for a falling spectrum. A flat one takes so many times as long, at float32's tol and float64's.
+_FLAT_SINGLE, _FLAT_DOUBLE = 2.6, 4.0
 _RISK = 1.2
 
 # Rough rates of one core. Only their ratios matter.
@@ -74,7 +75,7 @@ class Plan(NamedTuple):
 
 
 #: With so few columns nothing can beat one pass, and weighing the others would cost more than a small fit.
-_FEW_COLUMNS = 32
+_FEW_COLUMNS = 128
 _FOR_FEW_COLUMNS = Plan("covariance", None, None, True)
 
 
@@ -89,7 +90,7 @@ def _product_seconds(p: Problem, width: int) -> float:
         in_cache = 128 * p.n_columns < _CACHE  # two tables of a cache line for each column
         work = p.cells * _SPARSE_ENTRY * max(0.78, width / (8 * speed) * (1 if in_cache else 1.35))
         work += p.size(p.axes[0]) * _SPARSE_LINE * (1 + width / 16)
-    return (work + p.read_seconds) / p.threads + 4e-4
+    return (work + p.read_seconds) / p.threads + (4e-4 if p.cells > 5e5 else 1.5e-4)  # the larger wakes threads
 
 
 def _direct(p: Problem, side: Axis) -> Estimate:
@@ -101,7 +102,8 @@ def _direct(p: Problem, side: Axis) -> Estimate:
         by_pairs, by_tiles = size * p.density / 2 * _SCATTER, size * _TILED / (2 if p.single else 1)
         sums = p.cells * (min(by_pairs, by_tiles) + 1e-8) + 2e-8 * size**2
     whole_spectrum = p.wanted.share is not None or k > size / 6
-    eigh = size**3 * (2.2e-10 if whole_spectrum else 0.9e-10) / (min(p.threads, 4) ** 0.6 if size > 1500 else 1)
+    eigh = size**3 * (1.7e-10 if whole_spectrum else 0.6e-10) / (min(p.threads, 4) ** 0.6 if size >= 700 else 1)
+    eigh += 3e-8 * size**2
     if not whole_spectrum and suits_lanczos(size, k):
         eigh = min(eigh, 0.02 + 1e-9 * size**2 * (25 + k / 3))
     seconds = (sums + p.read_seconds) / p.threads + eigh
@@ -134,6 +136,14 @@ def _krylov(p: Problem, side: Axis, width: int) -> tuple[Estimate, KrylovSetting
     max_basis = int(min(p.memory / 2, 0.15 * p.nbytes + 50e6) / (8 * space))
     needed = 8 * space * min(space, 2.5 * k + 8 * width) + 24 * k * p.n_columns
     return Estimate(seconds, needed), KrylovSettings(side, width, step, max_basis, p.max_passes)
+
+
+def _handing_over(p: Problem, settings: KrylovSettings, own_seconds: float, direct_seconds: float) -> KrylovSettings:
+    """When Krylov should make way for a direct solver: on seeing a flat spectrum, or else on spending as much."""
+    if_flat = own_seconds * (_FLAT_SINGLE if p.single else _FLAT_DOUBLE)
+    quits = direct_seconds < if_flat
+    steps = int(max(direct_seconds, 1.7 * own_seconds if quits else 1.4 * if_flat) / settings.step_seconds)
+    return replace(settings, max_steps=min(steps, p.max_passes - 5), has_fallback=True, quits_if_flat=quits)
 
 
 def plan(p: Problem, solver: str) -> Plan:
@@ -173,7 +183,6 @@ def plan(p: Problem, solver: str) -> Plan:
         solver, *others = sorted(fitting, key=cost)
         if solver == "krylov" and others:
             fallback = others[0]
-            steps = int(max(estimates[fallback].seconds, 1.7 * by_krylov.seconds) / settings.step_seconds)
-            settings = replace(settings, max_steps=min(steps, p.max_passes - 5))
+            settings = _handing_over(p, settings, by_krylov.seconds, estimates[fallback].seconds)
     svd_allowed = "svd" in fitting and estimates["svd"].seconds <= max(60, 100 * estimates[solver].seconds)
     return Plan(solver, settings, fallback, svd_allowed)

@@ -31,18 +31,40 @@ class Tail(NamedTuple):
 NO_TAIL = Tail(np.zeros(0), np.zeros(0))
 
 
-def from_ritz_values(values: Floats, residuals: Floats, start_weights: Floats, trace: float, skip: int) -> Tail:
-    """Lanczos quadrature (Golub and Meurant), less the `skip` largest eigenvalues.
+class Quadrature(NamedTuple):
+    """The spectrum as a Lanczos run has seen it (Golub and Meurant).
 
     A Ritz value that has settled counts once. Any other counts by how much of the random start block lies along its
-    vector, scaled so that the trace comes out right.
+    vector.
     """
-    gaps = np.maximum(-np.diff(values, append=0), 0.05 * values)
-    n_settled = int(np.logical_and.accumulate(residuals <= 0.5 * gaps).sum())
-    counts, rest = np.ones(len(values)), slice(n_settled, None)
-    if (seen := values[rest] @ start_weights[rest]) > 0:
-        counts[rest] = start_weights[rest] * max(0, trace - values[:n_settled].sum()) / seen
-    return Tail.of(values, np.clip(np.cumsum(counts) - skip, 0, counts))
+
+    values: Floats
+    residuals: Floats
+    start_weights: Floats
+
+    def _n_settled(self) -> int:
+        gaps = np.maximum(-np.diff(self.values, append=0), 0.05 * self.values)
+        return int(np.logical_and.accumulate(self.residuals <= 0.5 * gaps).sum())
+
+    def tail(self, trace: float, skip: int) -> Tail:
+        """Less the `skip` largest eigenvalues. The counts are scaled so that the trace comes out right."""
+        values, n_settled = self.values, self._n_settled()
+        counts, rest = np.ones(len(values)), slice(n_settled, None)
+        if (seen := values[rest] @ self.start_weights[rest]) > 0:
+            counts[rest] = self.start_weights[rest] * max(0, trace - values[:n_settled].sum()) / seen
+        return Tail.of(values, np.clip(np.cumsum(counts) - skip, 0, counts))
+
+    def is_flat_at(self, k: int) -> bool:
+        """Whether the k-th eigenvalue is among unsettled ones that all lie together, as those of noise do.
+
+        The top of a Marchenko–Pastur law is at most three deviations above its mean.
+        """
+        n_settled = self._n_settled()
+        values, weights = self.values[n_settled:], self.start_weights[n_settled:]
+        if k <= n_settled or not weights.sum() > 0:
+            return False
+        mean = np.average(values, weights=weights)
+        return bool((values[0] - mean) ** 2 <= 3.3**2 * np.average((values - mean) ** 2, weights=weights))
 
 
 def of_matrix(matrix: Floats, known: Floats, seed: int) -> Tail:
@@ -60,4 +82,4 @@ def of_matrix(matrix: Floats, known: Floats, seed: int) -> Tail:
     values, rotation = np.maximum(values[::-1], 0), vectors.T[::-1]
     residuals = np.linalg.norm(rotation @ product - values[:, None] * (rotation @ own), axis=1)
     trace = float(np.trace(matrix) - np.sum(known @ matrix * known))
-    return from_ritz_values(values, residuals, np.square(rotation[:, :width]).sum(axis=1), trace, 0)
+    return Quadrature(values, residuals, np.square(rotation[:, :width]).sum(axis=1)).tail(trace, 0)
