@@ -17,16 +17,17 @@ from pcakit._threads import default_threads
 @cache
 def gemm_rate(dtype: str) -> float:
     """Operations a second, at best."""
-    square = np.ones((2500, 2500), dtype)
-    return 2 * len(square) ** 3 / min(repeat(lambda: square @ square, number=1, repeat=5))
+    left, right, out = np.random.default_rng(0).random((3, 1200, 1200), dtype)
+    # Many short runs, so that one falls in a quiet spell.
+    return 2 * len(out) ** 3 / min(repeat(lambda: np.matmul(left, right, out=out), number=1, repeat=60))
 
 
 @cache
 def bandwidth() -> float:
     """Bytes a second that all the cores can read, at best."""
-    parts = [np.ones(400_000_000 // default_threads() // 4, "i4") for _ in range(default_threads())]
+    parts = [np.arange(800_000_000 // default_threads() // 4, dtype="i4") for _ in range(default_threads())]
     with ThreadPoolExecutor(len(parts)) as pool:
-        return 4e8 / min(repeat(lambda: list(pool.map(np.max, parts)), number=1, repeat=9))
+        return 8e8 / min(repeat(lambda: list(pool.map(np.max, parts)), number=1, repeat=30))
 
 
 def input_bytes(data: Any) -> int:

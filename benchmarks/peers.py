@@ -103,4 +103,5 @@ def contenders(data: Any, k: int, everyone: bool) -> dict[str, Contender]:
         return found | {"scanpy": _scanpy(data, k), "scranpy": _scranpy(data, k)}
     from sklearnex.decomposition import PCA as IntelPCA
 
-    return found | {"intelex": estimator(lambda: IntelPCA(k), data), "faiss": _faiss(data, k), "fbpca": _fbpca(data, k)}
+    found |= {"intelex": estimator(lambda: IntelPCA(k), data), "fbpca": _fbpca(data, k)}
+    return found | ({"faiss": _faiss(data, k)} if 10 * min(n, d) ** 3 < _HOPELESS else {})

@@ -50,21 +50,22 @@ def compare(name: str, data: Any, k: int | float | str) -> str:
     count = min(n - 1, d) if k == "all" else k
     chosen, model = fastest(partial(pcakit.fit, data, count))
     worth = {"covariance": d**3 < _HOPELESS / 10, "gram": n**3 < _HOPELESS / 10, "krylov": model.n_components <= 300}
-    others = {
+    # The chosen solver is timed by name too, since "auto" may have begun with another.
+    named = {
         solver: fastest(partial(pcakit.fit, data, count, solver=solver))[0]
-        for solver in filter(worth.get, worth)
-        if solver != model.accuracy.solver
+        for solver in worth
+        if worth[solver] or solver == model.accuracy.solver
     }
-    best = min(others | {model.accuracy.solver: chosen}, key=lambda solver: others.get(solver, chosen))
+    best = min(named, key=named.get)
     peer = "–"
     # For sparse data its default takes no share, and cannot keep everything.
     if not sparse or k in (2, 50) or worth["covariance"]:
         solver = "covariance_eigh" if sparse and k not in (2, 50) else "auto"
         seconds, pca = fastest(partial(PCA(count, svd_solver=solver).fit, data))
-        accurate = residual(data, pca.components_[:60], pca.explained_variance_[:60]) <= tolerance(data)
+        some = np.unique(np.linspace(0, pca.n_components_ - 1, 60).astype(int))
+        accurate = residual(data, pca.components_[some], pca.explained_variance_[some]) <= tolerance(data)
         peer = f"{seconds / chosen:.1f}×{'' if accurate else ' (inaccurate)'}"
-    regret = chosen / others.get(best, chosen)
-    return f"| {name} | {k} | {model.accuracy.solver} | {chosen:.3g} s | {regret:.2f} {best} | {peer} |"
+    return f"| {name} | {k} | {model.accuracy.solver} | {chosen:.3g} s | {chosen / named[best]:.2f} {best} | {peer} |"
 
 
 def growth() -> None:
