@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from pcakit._errors import InputError, in_bytes
+from pcakit._types import Array
 
 
 @cache
@@ -15,6 +16,12 @@ def installed_memory() -> float:
         return min(total, float(Path("/sys/fs/cgroup/memory.max").read_text()))
     except (OSError, ValueError):
         return total
+
+
+def cached_rows(matrix: Array) -> list[slice]:
+    """Strips of its rows that stay in cache through several element-wise steps."""
+    step = 1 + 40_000 // matrix.shape[1]
+    return [slice(first, first + step) for first in range(0, len(matrix), step)]
 
 
 def check_fits_in_memory(size: float, what: str) -> None:

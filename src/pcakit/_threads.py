@@ -1,5 +1,6 @@
 """Python threads that drive the kernels."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -72,9 +73,9 @@ class Workers:
             self._quiet.__exit__(None, None, None)
             self._limit.__exit__(None, None, None)
 
-    def lapack(self, order: int) -> AbstractContextManager[None]:
-        """Lend the cores to LAPACK for a factorisation of this order."""
-        threads = min(self.threads, order // _ROWS_TO_A_THREAD)
+    def lapack(self, order: int, length: int | None = None) -> AbstractContextManager[None]:
+        """Lend the cores to LAPACK for work of order³, or of order² × length."""
+        threads = min(self.threads, int(math.cbrt(order**2 * (length or order)) / _ROWS_TO_A_THREAD))
         return _blas.limited(max(1, threads)) if self._limit_blas else _NO_LIMIT
 
     def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcakit._errors import AccuracyWarning, InputError, counted, warn
+from pcakit._memory import cached_rows
 from pcakit._model import Accuracy, Preparation
 from pcakit._options import Options
 from pcakit._solvers import Count, Goal, Solution
@@ -69,7 +70,7 @@ def finish(
             notes.append(_shortfall(solution, goal, n_passes))
             warn(notes[0], AccuracyWarning)
     constant = preparation.variance == 0
-    if constant.any() and len(values):
+    if constant.any() and vectors[:, constant].any():
         vectors = orthonormal(np.where(constant & (values > 0)[:, None], 0, vectors))
     if count > len(values):
         vectors = _padded(vectors, count, np.flatnonzero(constant))
@@ -108,9 +109,9 @@ def _padded(vectors: Floats, count: int, constant_columns: Any) -> Floats:
 
 def _with_positive_lead(vectors: Floats) -> Floats:
     """Among the entries within 1e-3 of the largest in size, the first is positive, so rounding cannot flip it."""
-    signed, step = np.empty(vectors.shape), 1 + 30_000 // vectors.shape[1]  # rows that stay in cache
-    for first in range(0, len(vectors), step):
-        rows, out = vectors[first : first + step], signed[first : first + step]
+    signed = np.empty(vectors.shape)
+    for strip in cached_rows(vectors):
+        rows, out = vectors[strip], signed[strip]
         sizes = np.abs(rows)
         leads = ((1 - 1e-3) * sizes.max(axis=1) <= sizes.T).argmax(axis=0)
         np.multiply(rows, np.sign(rows[:, leads].diagonal())[:, None], out=out)

@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from pcakit._errors import counted, listed
 from pcakit._operator import Reader, Survey
 from pcakit._options import Options
+from pcakit._sources import Table
 from pcakit._types import ROWS, Floats, Positions
 
 Namer = Callable[[int], str]
@@ -24,6 +26,24 @@ _CLASS_WORDS = {"class", "label", "target", "group", "type", "category", "cluste
 def _names(columns: Positions, name: Namer) -> str:
     shown = [name(int(column)) for column in columns[:5]]
     return listed(shown) + (f" and {len(columns) - 5:,} more" if len(columns) > 5 else "")
+
+
+def on_device(reader: Reader, options: Options) -> list[str]:
+    asked = options.device or reader.source.device
+    if not asked.has_float64:
+        return [f"The device {asked.place} has no float64, which the sums need, so the processor did the work."]
+    if reader.device.is_host and not asked.is_host:
+        return ["Sparse data and genotypes are fitted on the processor, so device had no effect."]
+    return []
+
+
+def on_table(table: Table, dtype: np.dtype[Any], mean: Floats, options: Options) -> list[str]:
+    notes = []
+    if options.columns is None and (labels := table.labels_beside(table.numeric())):
+        notes.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")
+    if dtype.kind in "iu" and np.abs(mean).max() > 2**53:
+        notes.append("Integers beyond 2⁵³ were rounded to float64. Subtract a whole number first to keep every digit.")
+    return notes
 
 
 def on_filling(gaps: Floats, name: Namer, kind: str) -> str:

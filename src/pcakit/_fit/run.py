@@ -1,17 +1,18 @@
 """One fit, step by step: survey, standardise, plan, solve, and write up."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from pcakit._blocks import DenseBlock, SparseBlock
-from pcakit._errors import InputError, counted, listed, warn
+from pcakit._errors import InputError, counted, warn
 from pcakit._fit import notes
 from pcakit._fit.calibration import row_squares
 from pcakit._fit.finish import Finished, check_count, finish, make_goal, wanted_count
-from pcakit._model import Layout, Model, Preparation, Spectrum
+from pcakit._fit.records import layout_of, preparation_of
+from pcakit._model import Model, Preparation, Spectrum
 from pcakit._operator import (
     Cleaning,
     Operator,
@@ -38,6 +39,7 @@ _SMALL_CELLS = 500_000
 _TINY_CELLS, _TINY_SIDE = 100_000, 64
 #: A guess at how many cores a device is worth, for the planner.
 _DEVICE_CORES = 64
+_NO_BAR = nullcontext()
 
 
 class Run:
@@ -66,7 +68,7 @@ class Run:
         self._single &= not (longer < 1.5 * shorter and (options.n_components or 0) > 0.8 * shorter)
         workers = Workers(options.threads, limit_blas=shorter > _TINY_SIDE or shorter * longer > _TINY_CELLS)
         cleaning = Cleaning() if is_factor else options.cleaning()._replace(cells=fills)
-        self._cleanup = ExitStack()
+        self._bar = progress_bar("Fitting") if options.progress else _NO_BAR
         self._reader = Reader(
             source, cleaning, workers, options.memory, lambda column: table.name(columns[column]), 0, options.device
         )
@@ -74,14 +76,16 @@ class Run:
             self._single = False
 
     def __enter__(self) -> Self:
-        self._cleanup.callback(self._reader.source.close)
-        if self._options.progress:
-            self._reader.on_block = self._cleanup.enter_context(progress_bar("Fitting"))
-        self._cleanup.enter_context(self._reader.workers)
+        self._reader.on_block = self._bar.__enter__()
+        self._reader.workers.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+        try:
+            self._reader.workers.__exit__()
+        finally:
+            self._reader.source.close()
+            self._bar.__exit__(None, None, None)
 
     def survey(self) -> Survey:
         """The first pass. For the covariance solver on dense rows it is usually the only one."""
@@ -112,14 +116,20 @@ class Run:
             cell_error=8 * self._roundoff if options.normalize else 0,
             name=reader.name,
         )
-        layout, preparation = self._layout(standard.keep), self._preparation(found, standard)
+        layout = layout_of(self._table, self._columns, standard.keep, options)
+        preparation = preparation_of(found, standard, options, self._narrow)
         gaps = found.spread.gaps if standard.keep is None else found.spread.gaps[standard.keep]
         drop_gaps = reader.cleaning.drop_gaps and preparation.n_gaps > 0
         fill = standard.fill if preparation.n_gaps and gaps.any() else None
         reader.settle(reader.cleaning._replace(allele_counts=False, drop_gaps=drop_gaps, keep=standard.keep, fill=fill))
         result = self._components(found, standard, preparation)
 
-        said = [*result.notes, *self._notes_on_table(standard.fill), *on_rows]
+        said = [*result.notes, *self._table.notes, *notes.on_device(reader, options)]
+        if self._table.kind == "table":
+            said += notes.on_table(self._table, self._dtype, standard.fill, options)
+            if self._table.labelled and not self._is_factor and options.columns is None:
+                said += notes.on_codes(reader)
+        said += on_rows
         if fill is not None and options.missing != "drop":
             said.append(notes.on_filling(gaps, layout.variable_name, self._table.kind))
             if options.missing is None:
@@ -215,61 +225,3 @@ class Run:
         if chosen.solver != "covariance":
             self._reader.source.expect_many_passes()
         return solve(operator, goal, chosen)
-
-    def _layout(self, keep: Positions | None) -> Layout:
-        table, columns = self._table, self._columns
-        others = np.setdiff1d(np.arange(table.n_columns), columns).tolist() if len(columns) < table.n_columns else []
-        if keep is not None and not self._options.normalize and self._options.missing != "drop":
-            columns, keep = columns[keep], None  # new rows need only the kept columns
-        names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
-        return Layout(
-            table.n_columns,
-            columns,
-            names,
-            tuple(table.name(column) for column in others if column != table.id_column),
-            keep,
-            self._options.weights if isinstance(self._options.weights, str) else None,
-            table.na,
-            table.traits(columns) if table.id_column is None else {"id_column": table.name(table.id_column)},
-        )
-
-    def _preparation(self, found: Survey, standard: Standardisation) -> Preparation:
-        options = self._options
-        return Preparation(
-            standard.mean,
-            standard.scale,
-            standard.fill,
-            standard.deviation,
-            standard.variance,
-            options.missing,
-            options.normalize,
-            options.log1p,
-            options.ddof,
-            found.weight,
-            found.weight_squares,
-            found.n_rows,
-            int(found.spread.gaps.sum()),
-            self._narrow,
-            options.weights is not None,
-        )
-
-    def _notes_on_table(self, mean: Floats) -> list[str]:
-        table, said = self._table, list(self._table.notes)
-        asked = self._options.device or self._reader.source.device
-        if not asked.has_float64:
-            said.append(f"The device {asked.place} has no float64, which the sums need, so the processor did the work.")
-        elif self._reader.device.is_host and not asked.is_host:
-            said.append("Sparse data and genotypes are fitted on the processor, so device had no effect.")
-        if table.kind != "table":
-            return said
-        if self._options.columns is None and len(numeric := table.numeric()) < table.n_columns:
-            others = np.setdiff1d(np.arange(table.n_columns), numeric)
-            if labels := [table.name(column) for column in others if column != table.id_column]:
-                said.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")
-        if self._dtype.kind in "iu" and np.abs(mean).max() > 2**53:
-            said.append(
-                "Integers beyond 2⁵³ were rounded to float64. Subtract a whole number first to keep every digit."
-            )
-        if table.labelled and not self._is_factor and self._options.columns is None:
-            said += notes.on_codes(self._reader)
-        return said

@@ -1,7 +1,7 @@
 """Rows on their way into a model, and results on their way out in a container like theirs."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from pcakit._sources import Table, is_lazy
 from pcakit._sources.array import real_array
 from pcakit._sources.base import is_narrow
 from pcakit._types import Positions
-
-if TYPE_CHECKING:
-    pass
 
 
 def component_names(count: int) -> list[str]:

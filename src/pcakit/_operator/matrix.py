@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pcakit._blocks import Block, SparseBlock
+from pcakit._memory import cached_rows
 from pcakit._operator.gram import Gram, GramSum, gram_cells
 from pcakit._operator.reader import COPIED_CELLS, BlockSize, Reader
 from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, other
@@ -46,9 +47,11 @@ class _Piece(NamedTuple):
         self._add(*self.block.there_and_back(vectors, self.line_term, offsets, self.line_scale, single), out)
 
     def _add(self, product: Floats, sums: Floats, out: Floats) -> None:
-        product -= sums[:, None] * self.place_term
-        product *= self.place_scale
-        out += product
+        for rows in cached_rows(product):
+            strip = product[rows]
+            strip -= sums[rows, None] * self.place_term
+            strip *= self.place_scale
+            out[rows] += strip
 
     def dense_strips(self) -> Iterator[Floats]:
         for lines, strip in self.block.strips(self.block.shape[1]):

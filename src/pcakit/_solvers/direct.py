@@ -49,7 +49,8 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     """Eigenpairs of an explicit matrix, with errors that include those of its sums."""
     found = _by_lanczos(gram, goal, workers) or _by_lapack(gram.matrix, goal, workers)
     values, vectors, tail, top = found.values, found.vectors, found.tail, float(found.values[0])
-    residuals = row_norms(vectors @ gram.matrix - values[:, None] * vectors) + NOISE * top
+    with workers.lapack(len(gram.matrix), len(vectors)):
+        residuals = row_norms(vectors @ gram.matrix - values[:, None] * vectors) + NOISE * top
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
     scattered = np.sqrt(gram.rounding**2 * gram.magnitude.sum() * (np.square(vectors) @ gram.magnitude))
     residuals += scattered

@@ -37,7 +37,7 @@ def from_row_side(operator: Operator, solution: Solution) -> Solution:
     Aᵀ magnifies what u holds of the larger components. Orthogonalising in order takes that out again.
     """
     carried = operator.carry(COLUMNS, solution.vectors)
-    with operator.reader.workers.lapack(len(carried)):
+    with operator.reader.workers.lapack(*carried.shape):
         return replace(solution, vectors=orthonormal(carried))
 
 
@@ -65,6 +65,11 @@ def audited(operator: Operator, solution: Solution, goal: Goal, expected: Floats
     return replace(solution, residuals=residuals, value_errors=np.minimum(solution.value_errors, residuals))
 
 
+def _ritz_errors(values: Floats, residuals: Floats, gaps: Floats, top: float) -> Floats:
+    """A Ritz value is off by its residual squared over the gap to the eigenvalues outside the span."""
+    return residuals**2 / np.maximum(gaps, residuals) + NOISE * np.sqrt(values * top)
+
+
 def refined(operator: Operator, solution: Solution) -> Solution:
     """The best components within the solution's span (Rayleigh–Ritz), with measured residuals.
 
@@ -83,9 +88,7 @@ def refined(operator: Operator, solution: Solution) -> Solution:
         _, singular, rotation = np.linalg.svd(root)
     values, vectors = singular**2, rotation @ vectors
     residuals = row_norms(rotation @ product - values[:, None] * vectors) + NOISE * values[0]
-    # A Ritz value is off by the residual squared over the gap to the eigenvalues outside the span.
-    gaps = np.maximum(values - solution.tail.values[:1].sum(), residuals)
-    value_errors = residuals**2 / gaps + NOISE * np.sqrt(values * values[0])
+    value_errors = _ritz_errors(values, residuals, values - solution.tail.values[:1].sum(), values[0])
     return Solution(solution.solver, values, vectors, residuals, value_errors, solution.tail, resolved=True)
 
 
@@ -99,7 +102,7 @@ def with_refined_end(operator: Operator, solution: Solution, goal: Goal) -> Solu
     end = refined(operator, replace(solution, vectors=solution.vectors[first:]))
     residuals = end.residuals + NOISE * values[0]
     gaps = np.minimum(values[first - 1] - end.values, end.values - solution.tail.values[:1].sum())
-    errors = residuals**2 / np.maximum(gaps, residuals) + NOISE * np.sqrt(end.values * values[0])
+    errors = _ritz_errors(end.values, residuals, gaps, values[0])
     # The span was already that of the smallest variances, so the bounds from before hold too.
     errors = np.minimum(errors, solution.value_errors[first:].max())
     joined = Solution(

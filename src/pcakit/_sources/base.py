@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from pcakit._devices import HOST, Device
 from pcakit._errors import InputError
 from pcakit._threads import Workers
 from pcakit._types import ROWS, Array, Axis, Floats, other
-
-if TYPE_CHECKING:
-    pass
 
 State = TypeVar("State")
 #: Loads one block. It is called on a worker thread.

@@ -97,6 +97,11 @@ class Table(ABC):
     def name(self, position: int) -> str:
         return default_name(position) if self.names is None else self.names[position]
 
+    def labels_beside(self, columns: Positions) -> tuple[str, ...]:
+        """The names of the other columns, less the one that names the rows."""
+        others = np.setdiff1d(np.arange(self.n_columns), columns).tolist() if len(columns) < self.n_columns else []
+        return tuple(self.name(column) for column in others if column != self.id_column)
+
     def add_gaps(self, na: Sequence[str]) -> None:
         """Read these as gaps too, where cells are text."""
         return
