@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 import sklearn
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_info
 
 import pcakit
 from benchmarks.floor import bandwidth, floor, gemm_rate, input_bytes
@@ -121,8 +122,11 @@ def main() -> None:
         parser.error(f"unknown workloads: {sorted(unknown)}")
     require_kernels()
     warnings.simplefilter("ignore", FutureWarning)
+    # OPENBLAS_CORETYPE can hold BLAS to narrower vectors than ours, which would flatter every ratio.
+    blas = {f"{pool['internal_api']} {pool['architecture']}" for pool in threadpool_info() if "architecture" in pool}
     print(
-        f"{_kernels.name} kernels, {default_threads()} threads, scikit-learn {sklearn.__version__}; gemm at "
+        f"{_kernels.name} kernels, {', '.join(sorted(blas))}, {default_threads()} threads, "
+        f"scikit-learn {sklearn.__version__}; gemm at "
         f"{gemm_rate('f8') / 1e9:.0f} and {gemm_rate('f4') / 1e9:.0f} GFLOP/s, memory at {bandwidth() / 1e9:.0f} GB/s"
         "\n\n| workload | contender | fit | fit_transform | residual | extra MB |\n|---|---|--:|--:|--:|--:|"
     )
