@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
 from pcakit._fit import run
-from pcakit._formats import arrays, combine, text
+from pcakit._formats import arrays, text, transposed
 from pcakit._operator import reader
 from pcakit._solvers import evidence
 from pcakit._sources import frame
@@ -37,7 +37,7 @@ def streamed(monkeypatch, as_if_large):
     monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 500)
     monkeypatch.setattr(text, "_TAIL_BYTES", 500)
     monkeypatch.setattr(arrays, "_MAPPED_WHOLE", 0)
-    monkeypatch.setattr(combine, "_TRANSPOSED_IN_MEMORY", 0)
+    monkeypatch.setattr(transposed, "_IN_MEMORY", 0)
 
 
 @pytest.fixture(scope="module")

@@ -234,3 +234,8 @@ def test_format_2_still_opens(tmp_path):
     model, calls = pcakit.load(Path(__file__).parent / "models" / "format-2.pca"), genotypes(20, 12)
     swapped = write_trio(tmp_path / "a", 2 - calls, [".", *(f"rs{j}" for j in range(1, 12))], [("G", "A")] * 12)
     assert_allclose(model.transform(swapped), (calls - model.mean) / model.scale @ model.components.T, atol=1e-10)
+
+
+def test_samples_are_named_by_the_fam_file_alone(tmp_path):
+    with pytest.raises(pcakit.InputError, match="id_column= does not apply to genotypes"):
+        pcakit.scan(write_trio(tmp_path / "a", genotypes(20, 12)), id_column="FID")

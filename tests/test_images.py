@@ -112,7 +112,7 @@ def test_eigenimages(tmp_path, shape):
     first = model.components[0].reshape(shape)
     assert_allclose(next(tile for name, tile in tiles.items() if "PC1 " in name), 0.5 + first / 2 / np.abs(first).max())
     plain = pcakit.fit(images.reshape(12, -1), 2)
-    assert len(pcakit.plot.eigenimages(plain, shape=shape).images) == 3
+    assert len(pcakit.plot.eigenimages(plain, image_shape=shape).images) == 3
     with pytest.raises(pcakit.InputError, match="shape="):
         pcakit.plot.eigenimages(plain)
     pcakit.report(model, tmp_path / "a", tmp_path / "report.html")

@@ -65,3 +65,20 @@ def test_weights_count_as_rows_and_constant_columns_as_nothing():
     repeated = pcakit.fit(x.repeat(weights, axis=0), 2, missing="iterative", scale=True)
     weighted = pcakit.fit(np.c_[x, np.ones((80, 5))], 2, missing="iterative", scale=True, weights=weights)
     assert_allclose(weighted.explained_variance, repeated.explained_variance, rtol=1e-5)
+
+
+@pytest.mark.parametrize("count", [None, "mle"])
+def test_the_estimator_chooses_the_rank_of_its_fills(count):
+    x = blanked(with_spectrum(200, 8, [90, 40, *[0.1] * 6]))
+    pca, model = pcakit.PCA(count, missing="iterative").fit(x), pcakit.fit(x, missing="iterative")
+    assert pca.n_components_ == 8 or count == "mle"
+    assert_allclose(pca.explained_variance_, model.explained_variance[: pca.n_components_])
+    assert_allclose(pca.transform(x), model.transform(x)[:, : pca.n_components_], atol=1e-9)
+
+
+def test_the_rounds_keep_to_max_passes():
+    x = blanked(with_spectrum(120, 10, [9, 4]))
+    with pytest.warns(pcakit.AccuracyWarning, match="had not converged.*Raise max_passes"):
+        model = pcakit.fit(x, 2, missing="iterative", max_passes=20)
+    assert 10 < model.accuracy.n_passes <= 20
+    assert not model.accuracy.converged

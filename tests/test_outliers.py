@@ -1,11 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import pcakit
 from benchmarks.simulations import Planted, false_alarms
 from pcakit import stats
+from pcakit._report.study import Study
+from pcakit._sources import as_table
 from pcakit.stats._limits import _held_out
 from tests.helpers import SOLVERS, with_spectrum
 
@@ -134,3 +137,23 @@ def test_limits_that_cannot_hold_say_so(options):
 def test_the_estimators_default_count_is_no_choice():
     with pytest.warns(pcakit.DataWarning, match="judged on 2"):
         stats.outliers(pcakit.PCA().fit(near_a_plane()[:200]).model_, near_a_plane())
+
+
+def test_the_plot_and_the_report_judge_rows_as_the_table_does():
+    x, new = np.random.default_rng(0).standard_normal((2, 100, 1000))
+    model = pcakit.fit(x, 3)
+    for rows, training in ((x, True), (new, False)):
+        limit = stats.outliers(model, rows, training=training).t2_limit.iloc[0]
+        assert Study.of(model, as_table(rows), None, 0.05, 1e9).cloud.tests[0, 2] == pytest.approx(limit)
+        ax = pcakit.plot.outliers(model, rows, training=training, ax=Figure().add_subplot())
+        assert any(line.get_xdata()[0] == pytest.approx(limit) for line in ax.lines)
+    with pytest.warns(pcakit.DataWarning, match="training=True"):
+        pcakit.plot.outliers(model, x, ax=Figure().add_subplot())
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_leaving_out_even_one_column_gets_the_caveat(named):
+    x = with_spectrum(30, 6, [9, 5, 3, 2, 1, 1])
+    x = pd.DataFrame(x, columns=list("abcdef")) if named else x
+    with pytest.warns(pcakit.DataWarning, match="top_variable favoured"):
+        stats.outliers(pcakit.fit(x, 2, top_variable=5), x)

@@ -155,3 +155,18 @@ def test_dentate_gyrus_matches_r(block):
     path, answers = REAL / "dentategyrus_100obs.h5ad", json.loads((REAL / "dentategyrus_100obs.json").read_text())
     model = pcakit.fit(path, 10, log1p=block == "log1p", tol=1e-8)
     assert_matches_r(model, model.transform(path), answers[block], 1e-7)
+
+
+def test_weights_from_obs_beside_a_sample_sheet(tmp_path):
+    cells().write_h5ad(path := tmp_path / "a.h5ad")
+    pd.DataFrame({"cell": CELLS, "batch": ["x", "y"] * 45}).to_csv(tmp_path / "sheet.csv", index=False)
+    table = pcakit.scan(path, labels=tmp_path / "sheet.csv")
+    model = pcakit.fit(table, 3, weights="depth")
+    assert_promises(model, X, weights=X.sum(axis=1))
+    assert_allclose(pcakit.stats.observations(model, table)["contributions"].sum(), 100)
+
+
+def test_a_model_keeps_its_layer_beside_an_id_column(tmp_path):
+    cells().write_h5ad(path := tmp_path / "a.h5ad")
+    model = pcakit.fit(pcakit.scan(path, layer="roots", id_column="depth"), 3)
+    assert_allclose(model.transform(path), (np.sqrt(X) - model.mean) @ model.components.T, atol=1e-9)

@@ -232,3 +232,24 @@ def test_weights_of_zero_and_one_and_of_a_small_sum():
 def test_an_estimator_is_not_a_model():
     with pytest.raises(TypeError, match=r"\.model_"):
         stats.variables(pcakit.PCA(2).fit(counts(9, 3)))
+
+
+@pytest.mark.parametrize("statistic", [stats.observations, stats.supplementary])
+def test_weights_with_another_index_are_refused(statistic):
+    weights = pd.Series(np.arange(len(DECATHLON)) + 1.0, DECATHLON.index)
+    model = pcakit.fit(DECATHLON, 2, columns=EVENTS, weights=weights)
+    with pytest.raises(pcakit.InputError, match="index differs"):
+        statistic(model, DECATHLON, weights=weights[::-1])
+
+
+def test_the_command_says_when_varimax_has_not_converged(monkeypatch):
+    monkeypatch.setattr("pcakit.stats._rotate._MAX_SWEEPS", 1)
+    assert "Varimax still moved" in command("fit", WINE, "--scale", "-k", "3", "--rotate", "varimax").stderr
+
+
+def test_rotated_scores_of_a_dask_array_are_lazy():
+    import dask.array as da
+
+    x = with_spectrum(60, 5, [9, 4, 2, 1, 1])
+    rotation = stats.rotate(pcakit.fit(x, 3))
+    assert_allclose(rotation.transform(da.from_array(x, (20, 5))).compute(), rotation.transform(x), atol=1e-12)

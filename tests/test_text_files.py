@@ -366,3 +366,13 @@ def test_a_model_remembers_the_column_of_row_names(save):
         1007,
         1003,
     ]
+
+
+@pytest.mark.parametrize("n_files", [1, 2])
+def test_a_model_leaves_a_scanned_table_as_it_was(save, n_files):
+    paths = [save(["v,a,b", "1,1,5", "2,-9,3", "3,6,4", "4,2,1"], name=f"{i}.csv") for i in range(n_files)]
+    model, table = pcakit.fit(pcakit.scan(paths, id_column="v", na=-9), missing="mean"), pcakit.scan(paths)
+    scores = model.transform(table)
+    assert_allclose(scores.iloc[1], [0, 3 - 3.25] @ model.components.T)
+    assert scores.index.name == "v"
+    assert_allclose(pcakit.fit(table).mean, [2.5, 0, 3.25], atol=1e-15)

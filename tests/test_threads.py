@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pcakit
 from pcakit._threads import Workers
-from tests.helpers import SOLVERS
+from tests.helpers import SOLVERS, WINE, command
 
 
 def test_concurrent_fits_agree_and_leave_blas_as_it_was():
@@ -74,3 +74,16 @@ pcakit.fit(rows, 50, solver="{solver}", memory="2GB")
             assert b"KeyboardInterrupt" in process.communicate(timeout=20)[1]
         finally:
             process.kill()
+
+
+def test_the_command_scores_on_the_threads_that_it_was_given(tmp_path, monkeypatch):
+    counts, start = set(), Workers.__init__
+
+    def recording(self, threads, **options):
+        counts.add(threads)
+        start(self, threads, **options)
+
+    monkeypatch.setattr(Workers, "__init__", recording)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    assert command("fit", WINE, "--threads", "1", "--scores", tmp_path / "s.csv").exit_code == 0
+    assert counts == {1}

@@ -14,6 +14,7 @@ from pcakit._model import Model
 from pcakit._options import Options
 from pcakit._sources import Table
 from pcakit._sources.columns import choose_variables
+from pcakit._threads import using_threads
 from pcakit._types import Array
 
 _MASK = "highly_variable"
@@ -54,7 +55,8 @@ def annotate(
             raise InputError(f"var[{_MASK!r}] must be True for some genes and False for the rest. Mend or delete it.")
         options = _masked(options, table, mask.to_numpy(bool))
     model = fit_table(table, options)
-    (run,) = model._scores(table, False, memory=options.memory)
+    with using_threads(options.threads):
+        (run,) = model._scores(table, False, memory=options.memory)
     layout, components = model._layout, np.zeros((adata.n_vars, model.n_components))
     components[layout.variable_positions()] = model.components.T
     adata.obsm["X_pca"], adata.varm["PCs"] = run.numbers, components

@@ -4,8 +4,9 @@ import os
 from functools import cache
 from pathlib import Path
 
-from pcakit._errors import InputError, in_bytes
+from pcakit._errors import InputError
 from pcakit._types import Array
+from pcakit._wording import in_bytes
 
 
 @cache

@@ -1,6 +1,5 @@
 """The options of `fit`, checked before any data are read."""
 
-import difflib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._checks import choice, flag, number, probability, whole_number
 from pcakit._devices import Device
-from pcakit._errors import InputError, listed
+from pcakit._errors import InputError
 from pcakit._memory import installed_memory
 from pcakit._operator import Cleaning, Scale
 from pcakit._solvers import SOLVERS
@@ -20,41 +20,12 @@ from pcakit._sources.base import check_weights
 from pcakit._sources.columns import Columns
 from pcakit._threads import default_threads
 from pcakit._types import Floats, Positions
+from pcakit._wording import listed
 
 MISSING = ("mean", "drop", "iterative", "error")
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
 SCALINGS = ("pareto", "binomial")
 _LEAST_MEMORY = 1e6
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def _number(name: str, value: Any, allowed: str, low: float, high: float = np.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, (int, float, Real)) or not low < float(value) < high:
-        raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
-    return float(value)
-
-
-def probability(name: str, value: Any) -> float:
-    return _number(name, value, "between 0 and 1", 0, 1)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def choice(name: str, value: Any, choices: Sequence[str]) -> str:
-    if isinstance(value, str) and value in choices:
-        return value
-    close = difflib.get_close_matches(str(value).lower(), choices, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.{hint}")
 
 
 def vector(name: str, value: Any) -> Floats:
@@ -73,6 +44,18 @@ def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
     if absent and list(value.index) != list(range(len(value))):
         raise InputError(f"{option} has no entry named {listed(absent)}. Pass an array to go by position.")
     return value if absent else [entries[name] for name in names]
+
+
+def check_aligned(weights: Any, data: Any) -> None:
+    """Weights are taken by position, so a pandas series must have the rows' own index."""
+    if not hasattr(weights, "reindex"):
+        return
+    if hasattr(data, "reindex") and not weights.index.equals(data.index):
+        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
+    if is_lazy(data) and hasattr(data, "index"):
+        raise InputError(
+            "A pandas series of weights cannot be matched to a Dask frame's index. Name a column, or pass an array."
+        )
 
 
 def count_or_share(value: Any) -> int | float | None:
@@ -143,6 +126,8 @@ class Options:
     exceed_share: bool = False
     #: Whether a count is only an upper limit, to be lowered if rows drop out.
     up_to_count: bool = False
+    #: Whether `n_components` only spells out a caller's default, so that statistics choose their own count.
+    count_is_default: bool = False
     #: The choice of `top_variable`, where an earlier fit has made it.
     keep: Positions | None = None
     #: `scale` as it was given, if its entries have names.
@@ -152,20 +137,7 @@ class Options:
 
     @classmethod
     def for_data(cls, data: Any, given: Mapping[str, Any]) -> "Options":
-        weights = given.get("weights")
-        if (
-            weights is not None
-            and hasattr(weights, "reindex")
-            and hasattr(data, "reindex")
-            and not weights.index.equals(data.index)
-        ):
-            raise InputError(
-                "The weights' index differs from the data's. Align them, or pass an array to go by position."
-            )
-        if hasattr(weights, "reindex") and is_lazy(data) and hasattr(data, "index"):
-            raise InputError(
-                "A pandas series of weights cannot be matched to a Dask frame's index. Name a column, or pass an array."
-            )
+        check_aligned(given.get("weights"), data)
         return cls(**given)
 
     def __post_init__(self) -> None:
@@ -176,12 +148,12 @@ class Options:
         self.center, self.log1p = flag("center", self.center), flag("log1p", self.log1p)
         if self.weights is not None and not isinstance(self.weights, str):
             self.weights = check_weights(vector("weights", self.weights))
-        self.ddof = _number("ddof", self.ddof, "of at least 0", -1e-300)
+        self.ddof = number("ddof", self.ddof, "of at least 0", -1e-300)
         self.solver = choice("solver", self.solver, ("auto", *SOLVERS))
         if self.missing is not None:
             choice("missing", self.missing, MISSING)
         if self.normalize is not None:
-            self.normalize = _number("normalize", self.normalize, "above 0, the total for each row", 0)
+            self.normalize = number("normalize", self.normalize, "above 0, the total for each row", 0)
         if self.top_variable is not None:
             self.top_variable = whole_number("top_variable", self.top_variable, 1)
         if self.tol is not None:
@@ -193,6 +165,10 @@ class Options:
         self.device = None if self.device is None else Device.named(self.device)
         self.random_state = _seed(self.random_state)
         self.progress = flag("progress", self.progress)
+
+    @property
+    def count_given(self) -> bool:
+        return self.n_components is not None and not self.count_is_default
 
     def cleaning(self) -> Cleaning:
         """As far as it is known before the first pass."""

@@ -17,23 +17,23 @@ State = TypeVar("State")
 Task = TypeVar("Task")
 
 
-_alone = ContextVar("alone", default=False)
+_given = ContextVar("threads", default=0)
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """For a task of a scheduler that fills the cores by itself."""
-    token = _alone.set(True)
+def using_threads(count: int) -> Iterator[None]:
+    """Sets the default, for work that takes no `threads` of its own."""
+    token = _given.set(count)
     try:
         yield
     finally:
-        _alone.reset(token)
+        _given.reset(token)
 
 
 def default_threads() -> int:
     """The cores that this process may use. joblib and batch systems lower that through OMP_NUM_THREADS."""
-    if _alone.get():
-        return 1
+    if count := _given.get():
+        return count
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores

@@ -5,16 +5,18 @@ import re
 import sys
 from typing import Any
 
+from pcakit._checks import probability
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
-from pcakit._errors import InputError, counted
+from pcakit._errors import InputError
 from pcakit._formats.output import Outputs
 from pcakit._formats.paths import expand
 from pcakit._formats.scan import scan
 from pcakit._model import Model, load
 from pcakit._model.rows import component_names
-from pcakit._options import memory_budget, probability
+from pcakit._options import memory_budget
 from pcakit._sources import Table
+from pcakit._wording import counted
 
 
 def transform(

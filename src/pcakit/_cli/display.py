@@ -9,10 +9,10 @@ from typing import Any, TextIO
 import numpy as np
 
 from pcakit._cli.flags import READING
-from pcakit._errors import counted, printable, some
 from pcakit._model import Model, describe
 from pcakit._options import Options
 from pcakit._sources import Table
+from pcakit._wording import counted, printable, some
 
 _EXPLAINED_COMPONENTS, _LEADING_VARIABLES, _NAMES_SHOWN = 10, 4, 16
 _PLAIN_WORD = r"'[A-Za-z]\w*'"

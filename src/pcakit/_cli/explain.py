@@ -10,7 +10,7 @@ from typing import Any
 
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, split_names, usage
-from pcakit._errors import AccuracyWarning, DataWarning, InputError, counted
+from pcakit._errors import AccuracyWarning, DataWarning, InputError
 from pcakit._explain.explanation import refuse_preparation, work
 from pcakit._explain.text import as_lines
 from pcakit._fit import from_covariance
@@ -18,6 +18,7 @@ from pcakit._formats.scan import scan
 from pcakit._model import Model, load
 from pcakit._options import Options
 from pcakit._sources import Table
+from pcakit._wording import counted
 
 
 def explain(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import pcakit
+from pcakit._checks import choice, probability
 from pcakit._cli import display
 from pcakit._cli.jobs import (
     inputs,
@@ -18,7 +19,7 @@ from pcakit._cli.jobs import (
     write_outliers,
     write_rows,
 )
-from pcakit._errors import AccuracyWarning, DataWarning, InputError, counted
+from pcakit._errors import AccuracyWarning, DataWarning, InputError
 from pcakit._fit import fit_table
 from pcakit._fit.refit import Refitter
 from pcakit._formats import plink
@@ -26,9 +27,11 @@ from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._formats.scan import scan
 from pcakit._model import Model
 from pcakit._model.rows import component_names
-from pcakit._options import K_METHODS, SCALINGS, Options, choice, probability
+from pcakit._options import K_METHODS, SCALINGS, Options
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder
+from pcakit._threads import using_threads
+from pcakit._wording import counted
 
 
 def _scale(scale: bool | None, scaling: str | None) -> bool | str | None:
@@ -69,7 +72,7 @@ def fit(
             raise InputError("Each output of fit needs a file's name. Its summary goes to standard output.")
         if color is not None and not (plot or report):
             raise InputError("--color is for a figure. Add --plot FILE or --report FILE.")
-    with Outputs(inputs(files, reading)) as outputs, warnings.catch_warnings():
+    with Outputs(inputs(files, reading)) as outputs, using_threads(options.threads), warnings.catch_warnings():
         for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
             warnings.simplefilter("ignore", category)
         scores_output = scores and table_output(outputs, scores)
@@ -86,7 +89,8 @@ def fit(
         options.columns, options.exclude = split_names(options.columns, table), split_names(options.exclude, table)
         options.progress = wants_progress(progress, table)
         fitted = _fit_by_method(table, options, method) if method else fit_table(table, options)
-        rotation = pcakit.stats.rotate(fitted, rotate) if rotate else None  # type: ignore[arg-type]
+        with warnings.catch_warnings(action="always", category=AccuracyWarning):
+            rotation = pcakit.stats.rotate(fitted, rotate) if rotate else None  # type: ignore[arg-type]
         names = list(rotation.loadings.columns) if rotation else component_names(fitted.n_components)
         n_rows, how = fitted._preparation.n_rows, {"with_labels": True, "memory": options.memory}
         if scores_output:

@@ -11,7 +11,7 @@ import typer
 
 from pcakit._cli import display
 from pcakit._cli.flags import READING
-from pcakit._errors import InputError, counted
+from pcakit._errors import InputError
 from pcakit._formats.options import reading_options
 from pcakit._formats.output import Outputs, Rows
 from pcakit._formats.paths import expand
@@ -20,6 +20,7 @@ from pcakit._model import Model
 from pcakit._options import K_METHODS, count_or_share
 from pcakit._progress import progress_bar
 from pcakit._sources import Table
+from pcakit._wording import counted
 
 
 def run(job: Callable[..., None], given: dict[str, Any]) -> None:

@@ -3,8 +3,9 @@
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+from pcakit._checks import choice, flag, whole_number
 from pcakit._errors import InputError
-from pcakit._options import MISSING, Options, choice, flag, whole_number
+from pcakit._options import MISSING, Options
 
 if TYPE_CHECKING:
     from pcakit._estimator.pca import PCA

@@ -262,7 +262,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _with_count(self, options: Options, n_rows: int, sparse: bool) -> Options:
         wanted = requested_count(self, n_rows, self.n_features_in_, sparse)
         options = copying.copy(options)  # `replace` would check every option again
-        options.n_components, options.up_to_count = wanted, options.n_components is None
+        options.up_to_count = options.count_is_default = options.n_components is None
+        options.n_components = wanted
         return options
 
     def _adopt(self, model: Model, dtype: Any, total_of: Callable[[Callable[[Floats], Floats]], float]) -> None:
@@ -272,8 +273,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if self.n_components == "mle":
             spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
             model = model._leading(most_evident_count(spectrum, how.weight**2 / how.weight_squares))
-        elif self.n_components is None:
-            model = replace(model, _spectrum=replace(model._spectrum, count_given=False))
         elif self.n_components == 0:
             model = model._leading(0)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from pcakit._errors import InputError, counted
+from pcakit._errors import InputError
 from pcakit._explain import contrasts, eigen, moments, projection
 from pcakit._explain.case import Case, of_model, of_table
 from pcakit._explain.document import Document, Step
@@ -20,6 +20,7 @@ from pcakit._model import Model
 from pcakit._options import Options
 from pcakit._sources import Table
 from pcakit._sources.columns import Columns
+from pcakit._wording import counted
 
 _OPTION_OF_FIT = re.compile(r"\b(missing|center|weights|normalize|log1p|top_variable)=")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._errors import InputError, counted, listed
+from pcakit._errors import InputError
 from pcakit._explain.case import SHOWN_VARIABLES, Case
 from pcakit._explain.document import Block, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS
@@ -13,6 +13,7 @@ from pcakit._explain.notation import ROUNDING, column, coordinates, indexed, num
 from pcakit._model.rows import component_names
 from pcakit._options import by_name, vector
 from pcakit._types import Floats
+from pcakit._wording import counted, listed
 
 
 def scores(case: Case) -> Iterator[Block]:

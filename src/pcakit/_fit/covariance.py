@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcakit._errors import InputError, counted
+from pcakit._errors import InputError
 from pcakit._fit import notes
 from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, make_goal, wanted_count
 from pcakit._model import Layout, Model, Preparation, Spectrum
@@ -18,6 +18,7 @@ from pcakit._sources.array import real_array
 from pcakit._sources.base import is_narrow
 from pcakit._threads import Workers
 from pcakit._types import Floats
+from pcakit._wording import counted
 
 
 def from_covariance(

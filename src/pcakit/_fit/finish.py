@@ -4,16 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._errors import AccuracyWarning, InputError, counted, warn
+from pcakit._errors import AccuracyWarning, InputError, warn
 from pcakit._memory import cached_rows
 from pcakit._model import Accuracy, Preparation
 from pcakit._options import Options
 from pcakit._solvers import Count, Goal, Solution
 from pcakit._solvers.evidence import NOISE, UNRESOLVED
 from pcakit._solvers.goal import PROMISED_SHARE
-from pcakit._solvers.linalg import orthonormal
+from pcakit._solvers.linalg import lead_signs, orthonormal
 from pcakit._solvers.tail import NO_TAIL, Tail
 from pcakit._types import Floats
+from pcakit._wording import counted
 
 DEFAULT_COMPONENTS = 50
 DEFAULT_MAX_PASSES = 2000
@@ -108,13 +109,10 @@ def _padded(vectors: Floats, count: int, constant_columns: Any) -> Floats:
 
 
 def _with_positive_lead(vectors: Floats) -> Floats:
-    """Among the entries within 1e-3 of the largest in size, the first is positive, so rounding cannot flip it."""
     signed = np.empty(vectors.shape)
     for strip in cached_rows(vectors):
         rows, out = vectors[strip], signed[strip]
-        sizes = np.abs(rows)
-        leads = ((1 - 1e-3) * sizes.max(axis=1) <= sizes.T).argmax(axis=0)
-        np.multiply(rows, np.sign(rows[:, leads].diagonal())[:, None], out=out)
+        np.multiply(rows, lead_signs(rows)[:, None], out=out)
         out += 0.0  # which turns −0 into 0
     return signed
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._errors import AccuracyWarning, InputError, counted, warn
+from pcakit._errors import AccuracyWarning, InputError, warn
 from pcakit._fit.run import Run
 from pcakit._model import Model
 from pcakit._model.imputation import estimate_gaps, find_gaps
@@ -21,6 +21,7 @@ from pcakit._sources import Table
 from pcakit._sources.base import NO_COLUMNS, SliceableSource
 from pcakit._threads import Workers
 from pcakit._types import Floats, Positions
+from pcakit._wording import counted
 
 _MAX_ROUNDS = 1000
 
@@ -39,7 +40,7 @@ def _rank(first: Model, options: Options) -> int:
     """Of the components that estimate the gaps."""
     most = min((first.n_samples or 0) - 2, int(np.count_nonzero(first._preparation.variance)) - 1)
     rank = first.n_components
-    if options.n_components is None:
+    if not options.count_given:
         rank = min(rank, most, max(1, gavish_donoho(first)[0]))
     if not 1 <= rank <= most:
         raise InputError(
@@ -50,7 +51,12 @@ def _rank(first: Model, options: Options) -> int:
 
 
 def _settled(
-    first: Model, rank: int, reader: Reader, gaps: tuple[Positions, Positions], fit: Callable[[CellFills, int], Model]
+    first: Model,
+    rank: int,
+    reader: Reader,
+    gaps: tuple[Positions, Positions],
+    fit: Callable[[CellFills, int], Model],
+    max_passes: float,
 ) -> tuple[Model, str]:
     """Estimates the gaps and refits in turn until the estimates stand still. Returns the last fit, and a note."""
     model, previous, n_passes = first, first._preparation.fill[gaps[1]], first.accuracy.n_passes
@@ -60,13 +66,16 @@ def _settled(
         fills = estimate_gaps(reader, gaps, how, model.components)
         change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
         converged = bool(change <= max(first.accuracy.tol, 1e-12))
-        last = converged or rounds == _MAX_ROUNDS
+        spent = n_passes + reader.n_passes
+        out_of_passes = spent + 2 * spent / rounds > max_passes  # this round's fit, and one round more
+        last = converged or out_of_passes or rounds == _MAX_ROUNDS
         model = fit(fills, first.n_components if last else rank)
         n_passes += model.accuracy.n_passes
         if last:
             break
     note = _note(len(previous), rank, rounds, converged, change)
     if not converged:
+        note += " Raise max_passes." if out_of_passes else " Try fewer components."
         warn(note, AccuracyWarning)
     accuracy = replace(model.accuracy, converged=model.accuracy.converged and converged, n_passes=n_passes)
     return replace(model, accuracy=accuracy), note
@@ -89,21 +98,21 @@ def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, o
             source.with_weights(None), cleaning, workers, options.memory, lambda column: table.name(columns[column])
         )
         if len((gaps := find_gaps(reader))[0]):
-            model, note = _settled(first, rank, reader, gaps, refit)
+            model, note = _settled(first, rank, reader, gaps, refit, options.max_passes or np.inf)
             notes = [note, *_blank_rows(table, gaps[0], len(model.mean))]
     how = replace(
         model._preparation, missing="iterative", shrinkage=_shrinkage(model, rank), n_gaps=first._preparation.n_gaps
     )
     accuracy = replace(model.accuracy, n_passes=model.accuracy.n_passes + reader.n_passes)
-    spectrum = replace(model._spectrum, count_given=options.n_components is not None)
+    spectrum = replace(model._spectrum, count_given=options.count_given)
     return replace(model, notes=(*notes, *model.notes), accuracy=accuracy, _preparation=how, _spectrum=spectrum)
 
 
 def _note(n_gaps: int, rank: int, rounds: int, converged: bool, change: float) -> str:
-    outcome = f"converged in {counted(rounds, 'round')}" if converged else f"had not converged after {rounds} rounds"
+    outcome = f"{'converged in' if converged else 'had not converged after'} {counted(rounds, 'round')}"
     return (
         f"Estimated {counted(n_gaps, 'missing value')} by regularised iterative PCA with {counted(rank, 'component')}, "
-        f"which {outcome} (last change {change:.1e} of a deviation).{'' if converged else ' Try fewer components.'}"
+        f"which {outcome} (last change {change:.1e} of a deviation)."
     )
 
 

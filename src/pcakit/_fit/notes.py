@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._errors import counted, listed
 from pcakit._operator import Reader, Survey
 from pcakit._options import Options
 from pcakit._sources import Table
 from pcakit._types import ROWS, Floats, Positions
+from pcakit._wording import counted, listed
 
 Namer = Callable[[int], str]
 

@@ -1,6 +1,5 @@
 """What a model records of its fit, so that it can find and prepare the same variables in new rows."""
 
-
 from pcakit._model import Layout, Preparation
 from pcakit._operator import Standardisation, Survey
 from pcakit._options import Options
@@ -12,6 +11,9 @@ def layout_of(table: Table, columns: Positions, keep: Positions | None, options:
     names, labels = table.names, table.labels_beside(columns)
     if keep is not None and not options.normalize and options.missing != "drop":
         columns, keep = columns[keep], None  # new rows need only the kept columns
+    traits = table.traits(columns)
+    if table.id_column is not None:
+        traits["id_column"] = table.name(table.id_column)
     return Layout(
         table.n_columns,
         columns,
@@ -20,7 +22,7 @@ def layout_of(table: Table, columns: Positions, keep: Positions | None, options:
         keep,
         options.weights if isinstance(options.weights, str) else None,
         table.na,
-        table.traits(columns) if table.id_column is None else {"id_column": table.name(table.id_column)},
+        traits,
     )
 
 

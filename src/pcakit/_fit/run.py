@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pcakit._blocks import DenseBlock, SparseBlock
-from pcakit._errors import InputError, counted, warn
+from pcakit._errors import InputError, warn
 from pcakit._fit import notes
 from pcakit._fit.calibration import row_squares
 from pcakit._fit.finish import Finished, check_count, finish, make_goal, wanted_count
@@ -32,6 +32,7 @@ from pcakit._sources import Source, Table
 from pcakit._sources.base import is_narrow
 from pcakit._threads import Workers
 from pcakit._types import Floats, Positions
+from pcakit._wording import counted
 
 #: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
 _SMALL_CELLS = 500_000
@@ -155,7 +156,7 @@ class Run:
                 result.tail.values * total,
                 result.tail.variance * total,
                 *self._row_squares(found, standard, result),
-                options.n_components is not None,
+                options.count_given,
             ),
         )
 

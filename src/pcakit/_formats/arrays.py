@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from pcakit._errors import InputError, listed
+from pcakit._errors import InputError
 from pcakit._memory import check_fits_in_memory
 from pcakit._sources import Table
 from pcakit._sources.array import ArrayTable, check_real, check_two_dimensions
@@ -22,6 +22,7 @@ from pcakit._sources.disk import DiskArray, OpenFile, source_of, temporary_file,
 from pcakit._sources.stream import chunk_bytes
 from pcakit._sources.table import MemoryTable, Part
 from pcakit._types import COLUMNS, ROWS, Array, Floats, Positions
+from pcakit._wording import listed
 
 #: Bytes up to which a file is mapped all at once, which makes its rows and its columns both cheap.
 _MAPPED_WHOLE = 1 << 25

@@ -1,6 +1,5 @@
 """PLINK trios as one table: filtered for a fit, or lined up with a model's variants."""
 
-import copy
 from collections.abc import Sequence
 from itertools import chain
 
@@ -8,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from pcakit._blocks.packed import GAP
-from pcakit._errors import InputError, counted, listed
+from pcakit._errors import InputError
 from pcakit._formats.plink import Bim, Fam, read_ids, read_trio
 from pcakit._formats.variants import matched, site, variant_names
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.packed import PackedSource, Variants
 from pcakit._sources.table import Table, Traits, distinct
 from pcakit._types import COLUMNS, Floats, Positions
+from pcakit._wording import counted, listed
 
 #: Of a model's variants, the share that new samples must have.
 _LEAST_OVERLAP = 0.2
@@ -128,7 +128,7 @@ class GenotypeTable(AnnotatedTable):
                 f"At least {_LEAST_OVERLAP:.0%} are needed. The model's ids are like {listed(names[:2])}, and these "
                 f"like {listed(self.names[:2])}. Make the files agree, or refit on the shared variants with extract=."
             )
-        table = copy.copy(self)
+        table = self.copied()
         table._variants, table.absent = Variants(files, rows, levels, counts), np.flatnonzero(~usable)
         table.annotate(names, self.index, self._labels)
         table.cautions = [f"Scored from the {share} that are called in these data{doubts}."] * (not usable.all())

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from pcakit._errors import InputError, NoRowsError, counted, listed
+from pcakit._errors import InputError, NoRowsError
 from pcakit._formats import cells as spelling
 from pcakit._formats.cells import GAPS, NUMBER, WORD
 from pcakit._formats.footer import count_footnotes, is_totals_row, names_a_summary
@@ -16,6 +17,7 @@ from pcakit._sources.base import NO_COLUMNS
 from pcakit._sources.stream import Chunk, StreamTable
 from pcakit._sources.table import default_name, distinct
 from pcakit._types import Array, Floats, Positions
+from pcakit._wording import counted, listed
 
 #: Values of a column that settle its type, where the sample had none.
 _ENOUGH_VALUES = 200
@@ -55,8 +57,7 @@ class GridTable(StreamTable):
             )
         self.file, self._where = file, f"{file!r}, {unit}"
         self._unit, self._whole, self._has_totals = unit, whole, False
-        self.na = ()
-        self.add_gaps(options.na)
+        self._take_gaps(options.na)
         self._notes: dict[str, None] = {}
         header = True if options.labels_only and options.header is None else options.header
         pinned = options.skip_rows is not None or options.cell_range is not None
@@ -86,8 +87,15 @@ class GridTable(StreamTable):
     def notes(self) -> Sequence[str]:  # type: ignore[override]
         return list(self._notes)
 
-    def add_gaps(self, na: Sequence[str]) -> None:
-        self.na = tuple(dict.fromkeys([*self.na, *na]))
+    def with_gaps(self, na: Sequence[str]) -> Self:
+        if set(na) <= set(self.na):
+            return self
+        table = self.copied()
+        table._take_gaps([*self.na, *na])
+        return table
+
+    def _take_gaps(self, na: Sequence[str]) -> None:
+        self.na = tuple(dict.fromkeys(na))
         self._gaps = (*GAPS, *self.na)
         codes = pl.Series(self.na, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
         self._gap_codes = codes.drop_nulls().to_numpy()

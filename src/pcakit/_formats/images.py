@@ -1,6 +1,5 @@
 """Images as rows of pixels, and rows back to images."""
 
-import copy
 import os
 import shutil
 from collections import Counter
@@ -14,13 +13,14 @@ import numpy as np
 import polars as pl
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from pcakit._errors import InputError, counted, listed, natural_order
+from pcakit._errors import InputError
 from pcakit._formats.output import Rows, writing
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.base import SliceableSource
 from pcakit._sources.disk import DiskArray, Spill, source_of
 from pcakit._sources.table import Table, Traits
 from pcakit._types import Array, Floats, Positions
+from pcakit._wording import counted, listed, natural_order
 
 #: Bytes of pixels that are held in memory; more go to a temporary file.
 _IN_MEMORY = 256e6
@@ -190,7 +190,7 @@ class ImageTable(AnnotatedTable):
             )
         if shape == self._shape:
             return self
-        table = copy.copy(self)
+        table = self.copied()
         vars(table).pop("_array", None)
         table._take_shape(shape)
         table.notes = [*self.notes, f"Read the images as {'colour' if shape[2:] else 'grey'}, like the model's."]

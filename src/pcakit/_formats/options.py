@@ -4,9 +4,10 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
+from pcakit._checks import flag, whole_number
 from pcakit._errors import InputError
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
@@ -22,6 +23,10 @@ def reading_options(**options: Any) -> dict[str, Any]:
         given["na"] = tuple(
             str(gap).strip() for gap in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
         )
+    if "header" in given:
+        given["header"] = flag("header", given["header"])
+    if "skip_rows" in given:
+        given["skip_rows"] = whole_number("skip_rows", given["skip_rows"], 0)
     if "resize" in given:
         given["resize"] = _size(given["resize"])
     if isinstance(given.get("extract"), os.PathLike):
@@ -33,8 +38,6 @@ def reading_options(**options: Any) -> dict[str, Any]:
         ),
         "decimal": (lambda mark: mark in (".", ","), "'.' or ','"),
         "encoding": (_is_encoding, "the name of a text encoding, such as 'utf-8' or 'cp1252'"),
-        "header": (lambda header: isinstance(header, bool), "True or False"),
-        "skip_rows": (lambda count: isinstance(count, Integral) and int(count) >= 0, "a whole number of at least 0"),
         "layer": (lambda layer: isinstance(layer, str), "a layer's name"),
         "maf": (lambda maf: isinstance(maf, Real) and 0 <= float(maf) <= 0.5, "a frequency from 0 to 0.5"),
         "extract": (lambda path: isinstance(path, str), "the path of a file of variant ids"),

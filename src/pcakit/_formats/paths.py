@@ -5,8 +5,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pcakit._errors import InputError, natural_order
+from pcakit._errors import InputError
 from pcakit._sources.columns import nearest
+from pcakit._wording import natural_order
 
 PathLike = str | os.PathLike[str]
 

@@ -8,9 +8,10 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._errors import InputError, counted
+from pcakit._errors import InputError
 from pcakit._threads import Workers, default_threads
 from pcakit._types import Array, Floats
+from pcakit._wording import counted
 
 _MAGIC = b"\x6c\x1b\x01"
 _FAMILY, _SAMPLE, _SEX, _PHENOTYPE = 0, 1, 4, 5

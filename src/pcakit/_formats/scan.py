@@ -132,17 +132,23 @@ def scan(
     opened = _open_all(files, given) if whole is None else {files[0]: whole}
     tables = list(opened.values())
     table = tables[0]
-    if len(tables) > 1 or transpose or labels is not None:
-        from pcakit._formats import combine
     if len(tables) > 1:
-        table = combine.stacked(tables, list(opened))
+        from pcakit._formats.stacked import stacked
+
+        table = stacked(tables, list(opened))
     if id_column is not None:
+        if table.kind in ("genotypes", "images"):
+            raise InputError(f"id_column= does not apply to {table.kind}, whose rows have names. Leave it out.")
         table.id_column = ColumnFinder(table).one(id_column, "id_column")
     if transpose:
-        table = combine.transposed(table, files[0])
+        from pcakit._formats.transposed import transposed
+
+        table = transposed(table, files[0])
     if labels is not None:
+        from pcakit._formats.sample_sheet import LabelledTable
+
         sheet_file = expand([labels])[0]
-        table = combine.LabelledTable(table, _open(sheet_file, {}, labels_only=True), sheet_file)
+        table = LabelledTable(table, _open(sheet_file, {}, labels_only=True), sheet_file)
         files.append(sheet_file)
     elif not transpose and re.search(r"matrix\.mtx(\.gz)?$", files[0]) and _has_barcodes(files[0]):
         table.notes = [

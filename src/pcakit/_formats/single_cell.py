@@ -1,6 +1,5 @@
 """AnnData, as a file or an object, and Cell Ranger's folder and `.h5`: cells by genes, with names and labels."""
 
-import copy
 import csv
 import os
 import warnings
@@ -15,7 +14,7 @@ import numpy as np
 import polars as pl
 from xopen import xopen
 
-from pcakit._errors import InputError, counted, listed
+from pcakit._errors import InputError
 from pcakit._formats import hdf5
 from pcakit._formats.arrays import read_matrix_market
 from pcakit._sources import Table, as_table
@@ -25,6 +24,7 @@ from pcakit._sources.columns import nearest
 from pcakit._sources.frame import FrameTable
 from pcakit._sources.table import MemoryTable, Traits
 from pcakit._types import Floats, Positions
+from pcakit._wording import counted, listed
 
 _GENES = "gene expression"
 
@@ -62,7 +62,7 @@ class CellTable(AnnotatedTable):
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
         if self._layer is not None or "layer" not in traits:
             return self
-        table = copy.copy(self)
+        table = self.copied()
         vars(table).pop("_matrix", None)
         table._layer = traits["layer"]
         return table

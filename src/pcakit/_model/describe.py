@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcakit._errors import counted, printable
 from pcakit._operator.standardise import divisors
+from pcakit._wording import counted, printable
 
 if TYPE_CHECKING:
     from pcakit._model.model import Model
@@ -42,7 +42,7 @@ def preparation(model: "Model") -> str:
         how.normalize and f"rows normalised to {how.normalize:g}",
         how.log1p and "ln(1 + x)",
         layout.selected and f"the {len(how.mean):,} most variable columns",
-        "centred" if np.array_equal(how.mean, how.fill) else "not centred",
+        "centred" if how.centred else "not centred",
         scaling,
     ]
     return ", ".join(str(step) for step in steps if step)

@@ -11,7 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 from pcakit._errors import InputError
-from pcakit._model.parts import Accuracy, Layout, Preparation, Spectrum
+from pcakit._model.layout import Layout
+from pcakit._model.parts import Accuracy, Preparation, Spectrum
 
 FORMAT_VERSION = 2
 _PARTS = {"accuracy": Accuracy, "preparation": Preparation, "layout": Layout, "spectrum": Spectrum}

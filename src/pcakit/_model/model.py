@@ -10,11 +10,12 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from pcakit._devices import like_input
-from pcakit._errors import InputError, counted
+from pcakit._errors import InputError
 from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._model import describe
 from pcakit._model.file import read_model, write_model
-from pcakit._model.parts import Accuracy, Frozen, Layout, Preparation, Spectrum
+from pcakit._model.layout import Layout
+from pcakit._model.parts import Accuracy, Frozen, Preparation, Spectrum
 from pcakit._model.projection import Projection
 from pcakit._model.rows import as_rows, component_names, gathered, lazily
 from pcakit._options import by_name, count_or_share, vector
@@ -22,6 +23,7 @@ from pcakit._solvers import Count
 from pcakit._sources import Table, is_lazy
 from pcakit._sources.base import DEFAULT_MEMORY, is_narrow
 from pcakit._types import Array, Floats, Positions
+from pcakit._wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd

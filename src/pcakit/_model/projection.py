@@ -8,15 +8,17 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._blocks import Block
-from pcakit._errors import InputError, counted, warn
+from pcakit._errors import InputError, warn
 from pcakit._model.imputation import estimate_gaps, find_gaps
-from pcakit._model.parts import Layout, Preparation
+from pcakit._model.layout import Layout
+from pcakit._model.parts import Preparation
 from pcakit._operator import Cleaning, Operator, Reader, fits_float32
 from pcakit._sources import Table
 from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, is_narrow
 from pcakit._sources.table import Part
 from pcakit._threads import Workers, default_threads
 from pcakit._types import ROWS, Array, Floats, Positions
+from pcakit._wording import counted
 
 #: Of any direction among the components, the share of its squared length that must lie in variables that are present.
 _LEAST_PRESENT = 0.02
@@ -33,7 +35,6 @@ class Projection:
         self._components = components
         self._columns = layout.find_in(table)
         table.check_numeric(self._columns)
-        table.add_gaps(layout.na)
         self._n_gaps = self._n_rows_with_gaps = 0
         self._absent = NO_COLUMNS if table.absent is None else table.absent
         if len(self._absent):
@@ -45,7 +46,7 @@ class Projection:
         Filling with means would shrink every score by the share that is absent.
         """
         how, present = self._preparation, self._components.copy()
-        if how.missing not in (None, "mean") or how.normalize or how.log1p or not np.array_equal(how.mean, how.fill):
+        if how.missing not in (None, "mean") or how.normalize or how.log1p or not how.centred:
             raise InputError(
                 f"{self._table.cautions[0]} That needs a centred model with missing='mean', and no normalize or log1p."
             )

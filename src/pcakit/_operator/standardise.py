@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 
 from pcakit._blocks import Spread
-from pcakit._errors import InputError, listed
+from pcakit._errors import InputError
 from pcakit._operator.survey import Survey
 from pcakit._types import Array, Floats, Positions
+from pcakit._wording import listed
 
 Scale = bool | Literal["pareto", "binomial"] | Floats
 

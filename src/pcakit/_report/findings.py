@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcakit._errors import counted
 from pcakit._model import Model
 from pcakit._report.study import CLEAR, MOST_LABELS, SLIGHT, Relation, Study
 from pcakit._types import Positions
+from pcakit._wording import counted
 from pcakit.plot._canvas import axis_title, percent, short, shortened
 from pcakit.plot._cloud import Cloud
 

@@ -11,17 +11,18 @@ from plotly.offline import get_plotlyjs
 
 import pcakit
 from pcakit import plot
-from pcakit._errors import counted, printable, some
+from pcakit._checks import probability
 from pcakit._fit.notes import SWAMP
 from pcakit._formats import open_table
 from pcakit._formats.output import Outputs, writing
 from pcakit._model import Model, describe
-from pcakit._options import memory_budget, probability
+from pcakit._options import memory_budget
 from pcakit._pages import render
 from pcakit._report import findings
 from pcakit._report.figures import picture
 from pcakit._report.study import Study
 from pcakit._types import Array
+from pcakit._wording import counted, printable, some
 from pcakit.plot._canvas import PALETTE, axis_title, short, shortened
 from pcakit.plot._cloud import P_VALUE, T2, Q
 from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts

@@ -68,9 +68,15 @@ class Study:
         asked = [] if color is None else [ColumnFinder(table).one(color, "color")]
         columns = list(dict.fromkeys(asked + labels))[: 1 if asked and alpha is None else MOST_LABELS]
         model, above = _with_second_component(fitted, table, memory), _above_noise(fitted)
-        screen = None if alpha is None else _screen(fitted, above[0], alpha)
-        cloud = collect(model, table, range(min(model.n_components, MOST_COMPONENTS)), columns, screen, memory)
-        return cls(fitted, model, table, cloud, *above, table.name(asked[0]) if asked else None)
+
+        def taken_as(training: bool) -> Study:
+            screen = None if alpha is None else _screen(fitted, above[0], alpha, training)
+            cloud = collect(model, table, range(min(model.n_components, MOST_COMPONENTS)), columns, screen, memory)
+            return cls(fitted, model, table, cloud, *above, table.name(asked[0]) if asked else None)
+
+        study = taken_as(training=True)
+        has_own_limit = study.cloud.screen is not None and study.cloud.screen.is_overfitted
+        return taken_as(training=False) if has_own_limit and not study.is_training else study
 
     @property
     def of_images(self) -> bool:
@@ -152,13 +158,13 @@ def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
     return min(count, k), count <= k, [own for own in range(count + 1, len(values)) if clear[own]]
 
 
-def _screen(model: Model, n_above_noise: int, alpha: float) -> Screen | None:
+def _screen(model: Model, n_above_noise: int, alpha: float, training: bool) -> Screen | None:
     rank = int(np.count_nonzero(nodes(model)[0]))
     if rank < 2:
         return None
     # Q needs some variance left over.
     keeps_all = model._spectrum.count_given and rank <= model.n_components
-    return Screen(model.truncate(max(1, min(n_above_noise, rank - 1))) if keeps_all else model, alpha)
+    return Screen(model.truncate(max(1, min(n_above_noise, rank - 1))) if keeps_all else model, alpha, training)
 
 
 def _with_second_component(model: Model, table: Table, memory: float) -> Model:
@@ -172,7 +178,7 @@ def _with_second_component(model: Model, table: Table, memory: float) -> Model:
     options = Options(
         2,
         scale,
-        np.array_equal(how.mean, how.fill),
+        how.centred,
         [table.name(column) for column in columns],
         weights=layout.weights,
         ddof=how.ddof,

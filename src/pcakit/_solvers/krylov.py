@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._errors import InputError, in_bytes
+from pcakit._errors import InputError
 from pcakit._operator import Operator
 from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
 from pcakit._solvers.evidence import audited, from_row_side, passes_left
@@ -15,6 +15,7 @@ from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
 from pcakit._solvers.tail import Quadrature
 from pcakit._types import COLUMNS, ROWS, Axis, Floats
+from pcakit._wording import in_bytes
 
 #: Where the spectrum is almost flat, any vector has a small residual. A larger value needs a few steps to show.
 _LEAST_STEPS = 5

@@ -10,6 +10,13 @@ def row_norms(rows: Floats) -> Floats:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
 
 
+def lead_signs(rows: Floats) -> Floats:
+    """Of each row's first entry within 1e-3 of its largest in size, so that rounding cannot decide a tie."""
+    sizes = np.abs(rows)
+    leads = ((1 - 1e-3) * sizes.max(axis=1) <= sizes.T).argmax(axis=0)
+    return np.asarray(np.sign(rows[np.arange(len(rows)), leads]))
+
+
 def orthonormal(rows: Floats) -> Floats:
     """Gram–Schmidt on the rows, in their order. A dependent row becomes some unit vector normal to the rest."""
     gram = rows @ rows.T

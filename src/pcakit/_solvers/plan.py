@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pcakit._errors import InputError, in_bytes
+from pcakit._errors import InputError
 from pcakit._solvers.direct import suits_lanczos
 from pcakit._solvers.goal import Count
 from pcakit._solvers.krylov import KrylovSettings
 from pcakit._types import COLUMNS, ROWS, Axis, other
+from pcakit._wording import in_bytes
 
 SOLVERS = ("covariance", "gram", "krylov", "svd")
 _ONE_PASS_COLUMNS = 4096

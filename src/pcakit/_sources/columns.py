@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pcakit._errors import InputError, listed
+from pcakit._errors import InputError
 from pcakit._sources.table import Table
 from pcakit._types import Positions
+from pcakit._wording import listed
 
 Columns = str | int | Iterable[str | int]
 

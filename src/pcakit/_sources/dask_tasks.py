@@ -13,7 +13,7 @@ from pcakit._errors import InputError
 from pcakit._sources import as_scipy, as_table
 from pcakit._sources.base import Loader, Source, moved
 from pcakit._sources.table import MemoryTable
-from pcakit._threads import one_thread
+from pcakit._threads import using_threads
 from pcakit._types import ROWS, Axis, Floats, Positions, other
 
 
@@ -115,7 +115,7 @@ class RowFunction:
     def __call__(self, chunks: Any) -> Any:
         rows = joined(chunks, ROWS, self.sparse) if isinstance(chunks, list) else chunks
         try:
-            with one_thread():
+            with using_threads(1):  # the scheduler fills the cores
                 return self.function(rows).astype(self.dtype)
         except InputError as error:
             raise InputError(f"{error} (Rows are counted within one chunk or partition.)") from None

@@ -1,14 +1,16 @@
 """`Table`: the user's data with its names, whatever holds them."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from pcakit._errors import InputError, listed
+from pcakit._errors import InputError
 from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, SliceableSource, Source, check_weights, is_narrow
 from pcakit._types import ROWS, Array, Floats, Positions
+from pcakit._wording import listed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -102,9 +104,15 @@ class Table(ABC):
         others = np.setdiff1d(np.arange(self.n_columns), columns).tolist() if len(columns) < self.n_columns else []
         return tuple(self.name(column) for column in others if column != self.id_column)
 
-    def add_gaps(self, na: Sequence[str]) -> None:
-        """Read these as gaps too, where cells are text."""
-        return
+    def copied(self) -> Self:
+        """To change in its place, since a table may be the user's own."""
+        table = copy.copy(self)
+        vars(table)["_original"] = self  # whose temporary files last only as long as it does
+        return table
+
+    def with_gaps(self, na: Sequence[str]) -> Self:
+        """Reading these as gaps too, where cells are text."""
+        return self
 
     def traits(self, columns: Positions) -> Traits:
         return {}
@@ -122,6 +130,9 @@ class Table(ABC):
 
     def check_weights_column(self, column: int) -> None:
         self.check_numeric(np.array([column]))
+
+    def weights_in(self, column: int) -> Floats:
+        return check_weights(np.concatenate([part.to_array()[:, 0] for part in self.parts(np.array([column]))]))
 
     @abstractmethod
     def dtype(self, columns: Positions) -> np.dtype[Any]: ...

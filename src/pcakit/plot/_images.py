@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pcakit._errors import InputError, counted
+from pcakit._checks import whole_number
+from pcakit._errors import InputError
 from pcakit._formats.writers import named_rows
 from pcakit._model import Model
 from pcakit._model.rows import as_rows
-from pcakit._options import whole_number
 from pcakit._sources import Table
 from pcakit._sources.array import ArraySource
 from pcakit._sources.base import DEFAULT_MEMORY
 from pcakit._sources.table import Part
 from pcakit._types import ROWS, Floats
+from pcakit._wording import counted
 from pcakit.plot._canvas import PLAIN, axes_or_new, axis_title, caption, short
 from pcakit.stats._common import check_model
 
@@ -29,12 +30,14 @@ class Pictures:
     def __init__(self, model: Model, shape: Sequence[int] | None = None) -> None:
         traits = model._layout.traits
         if shape is None and "image_shape" not in traits:
-            raise InputError("The model was not fitted to a folder of images. Give their height and width as shape=.")
+            raise InputError(
+                "The model was not fitted to a folder of images. Give their height and width as image_shape=."
+            )
         self._model, self.shape = model, list(traits["image_shape"] if shape is None else shape)
         fits = model._layout.variable_positions().max() < math.prod(self.shape) <= model._layout.width
         if len(self.shape) < 2 or self.shape[2:] not in ([], [3]) or not fits:
             raise InputError(
-                f"shape must be (height, width) or (height, width, 3), with {len(model.mean):,} values in all, "
+                f"image_shape must be (height, width) or (height, width, 3), with {len(model.mean):,} values in all, "
                 f"not {shape!r}."
             )
         self._mean = np.expm1(model._preparation.fill) if model._preparation.log1p else model._preparation.fill
@@ -96,7 +99,7 @@ def eigenimages(
     *,
     top: int = 11,
     row: int = 0,
-    shape: Sequence[int] | None = None,
+    image_shape: Sequence[int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The mean image and the `top` components; with `data`, also its `row` rebuilt from more and more components.
@@ -104,7 +107,7 @@ def eigenimages(
     A model of a folder knows its images' shape. For an array, give it as (height, width) or (height, width, 3).
     """
     check_model(model)
-    pictures = Pictures(model, shape)
+    pictures = Pictures(model, image_shape)
     groups = [pictures.components(whole_number("top", top, 1))]
     if data is not None:
         groups.append(pictures.rebuilt(as_rows(data)[0], whole_number("row", row, 0), _COLUMNS - 1))

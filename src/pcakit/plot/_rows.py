@@ -9,14 +9,15 @@ import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from pcakit._checks import whole_number
 from pcakit._devices import is_device_array
-from pcakit._errors import InputError, counted, listed, warn
+from pcakit._errors import InputError, warn
 from pcakit._model import Model
 from pcakit._model.rows import as_rows
-from pcakit._options import whole_number
 from pcakit._sources import is_lazy
 from pcakit._sources.array import real_array
 from pcakit._sources.columns import ColumnFinder
+from pcakit._wording import counted, listed
 from pcakit.plot._canvas import BLUE, INK, RED, Components, as_plane, axes_or_new, axis_title, caption, chosen
 from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect
 from pcakit.plot._coding import Coding, from_pandas
@@ -202,11 +203,12 @@ def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
     return ax
 
 
-def outliers(model: Model, data: Any, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
+def outliers(model: Model, data: Any, alpha: float = 0.05, *, training: bool = False, ax: Axes | None = None) -> Axes:
     """Each row's T² and Q, as in `pcakit.stats.outliers`, with their limits and the names of the oddest rows."""
     check_model(model)
-    screen = Screen(model, alpha)
+    screen = Screen(model, alpha, training)
     for note in screen.notes:
         warn(note)
     cloud = collect(model, model._layout.adapted(as_rows(data)[0]), [0], screen=screen)
+    screen.warn_of_training_rows(cloud.tests[:, 0])
     return draw_outliers(axes_or_new(ax), cloud)

@@ -8,13 +8,14 @@ import pandas as pd
 from scipy import special
 from scipy.optimize import linear_sum_assignment
 
+from pcakit._checks import probability, whole_number
 from pcakit._errors import InputError
 from pcakit._fit.finish import check_count
 from pcakit._memory import check_fits_in_memory
 from pcakit._model import Model
 from pcakit._model.rows import component_names
 from pcakit._model.spectrum import effective_rows
-from pcakit._options import count_or_share, probability, whole_number
+from pcakit._options import count_or_share
 from pcakit._solvers import Count
 from pcakit._types import Floats
 from pcakit.stats._common import after_first_fit, by_component, refitter

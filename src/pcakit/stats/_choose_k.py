@@ -8,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from pcakit._checks import choice
 from pcakit._errors import InputError
 from pcakit._fit.finish import DEFAULT_COMPONENTS
 from pcakit._fit.refit import Refitter
 from pcakit._minka import log_evidence
 from pcakit._model import Model
 from pcakit._model.spectrum import effective_rows, gavish_donoho
-from pcakit._options import K_METHODS, choice
+from pcakit._options import K_METHODS
 from pcakit._types import Floats
 from pcakit.stats._common import after_first_fit, free_dimensions, refitter
 from pcakit.stats._cross_validation import held_out_errors

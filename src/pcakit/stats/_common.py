@@ -12,9 +12,8 @@ from pcakit._fit.refit import Refitter
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._model.rows import component_names
-from pcakit._options import vector
+from pcakit._options import check_aligned, vector
 from pcakit._sources import Table
-from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.base import check_weights
 from pcakit._sources.columns import ColumnFinder
 from pcakit._types import Floats
@@ -42,7 +41,8 @@ def free_dimensions(fits: Refitter, model: Model) -> int:
     return int(np.count_nonzero(how.variance)) - tied
 
 
-def row_weights(model: Model, table: Table, weights: Any, n_rows: int) -> Floats:
+def row_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
+    check_aligned(weights, data)
     weights = model._layout.weights if weights is None else weights
     if weights is None:
         if model._preparation.weighted:
@@ -50,10 +50,7 @@ def row_weights(model: Model, table: Table, weights: Any, n_rows: int) -> Floats
         return np.ones(n_rows)
     if isinstance(weights, str):
         table.check_weights_column(column := ColumnFinder(table).one(weights, "weights"))
-        if isinstance(table, AnnotatedTable):
-            weights = table.weights_in(column)
-        else:
-            weights = np.concatenate([part.to_array()[:, 0] for part in table.parts(np.array([column]))])
+        weights = table.weights_in(column)
     weights = check_weights(vector("weights", weights))
     if len(weights) != n_rows:
         raise InputError(f"There are {len(weights):,} weights for {n_rows:,} rows. Give one a row.")

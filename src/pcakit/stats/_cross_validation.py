@@ -9,7 +9,6 @@ import numpy as np
 from pcakit._errors import InputError
 from pcakit._fit.refit import Refitter
 from pcakit._model import Model
-from pcakit._sources.base import DEFAULT_MEMORY
 from pcakit._types import Floats
 from pcakit.stats._common import free_dimensions
 
@@ -38,7 +37,7 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
         totals[-1] += cell_weights.sum()
         return totals
 
-    projection = model._projection(fits.table, DEFAULT_MEMORY)
+    projection = model._projection(fits.table, fits.options.memory)
     return sum((projection.total(part, errors) for part in projection.parts()), np.zeros(k + 2))
 
 

@@ -55,7 +55,7 @@ def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = N
     See Lebart, Morineau and Warwick (1984).
     """
     check_model(model)
-    table = as_rows(data)[0]
+    table = model._layout.adapted(as_rows(data)[0])
 
     def measure(centred: Floats) -> Floats:
         z = centred / model.scale
@@ -63,7 +63,7 @@ def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = N
 
     measured = gathered(model._measured(table, measure), list(map(str, range(model.n_components + 1))), True, False)
     scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], model._preparation
-    share = ratio(row_weights(model, table, weights, len(scores)), np.array(how.weight - how.ddof))
+    share = ratio(row_weights(model, data, table, weights, len(scores)), np.array(how.weight - how.ddof))
     tables = {
         "scores": scores,
         "cos2": ratio(scores, distance[:, None]) ** 2,

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._errors import InputError, counted, warn
+from pcakit._checks import flag, probability
+from pcakit._errors import InputError, warn
 from pcakit._formats.output import Rows
 from pcakit._model import Model
 from pcakit._model.rows import as_rows, gathered
 from pcakit._model.spectrum import effective_rows, gavish_donoho
-from pcakit._options import flag, probability
 from pcakit._sources import Table
 from pcakit._types import Floats
+from pcakit._wording import counted
 from pcakit.stats._common import check_model
 from pcakit.stats._limits import distributions, gap_share, of_training_t2
 
@@ -28,24 +29,24 @@ def _caveats(model: Model) -> list[str]:
     how, layout, causes = model._preparation, model._layout, []
     if how.missing != "iterative" and gap_share(model) > 0.02:
         causes.append(f"{gap_share(model):.0%} of the training cells were filled with means (try missing='iterative')")
-    n_candidates = layout.width - len(layout.labels)
-    if len(how.mean) < n_candidates - 1 and effective_rows(model) < 10 * n_candidates:
+    if layout.selected and effective_rows(model) < 10 * layout.n_candidates:
         causes.append("top_variable favoured columns whose variance was high by chance")
-    if not np.array_equal(how.mean, how.fill):
+    if not how.centred:
         causes.append("the data were not centred")
     return [f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."] if causes else []
 
 
-def _are_training(model: Model, t2: "pd.Series[float]") -> bool:
+def _are_training(model: Model, t2: Floats) -> bool:
     """Over the training rows, each component's squared scores add up to λ (n − ddof)."""
     how = model._preparation
-    return len(t2) == how.n_rows and abs(t2.sum() / model.n_components / (how.weight - how.ddof) - 1) < 0.01
+    return len(t2) == how.n_rows and abs(float(np.nansum(t2)) / model.n_components / (how.weight - how.ddof) - 1) < 0.01
 
 
 class Screen:
     """The test that a model puts every row to. Unless `training`, the rows are taken to be new."""
 
-    def __init__(self, model: Model, alpha: float, training: bool = True) -> None:
+    def __init__(self, model: Model, alpha: float, training: bool) -> None:
+        self._training = flag("training", training)
         self.alpha, self.notes = probability("alpha", alpha), _caveats(model)
         if not model._spectrum.count_given:
             rank = np.count_nonzero(model.explained_variance) + len(model._spectrum.tail_values)
@@ -88,6 +89,10 @@ class Screen:
         limits = self._t2.limit(self.alpha), self._q.limit(self.alpha) * model.total_variance
         return np.column_stack([t2, q, np.tile(limits, (len(z), 1)), p_value, drivers])
 
+    def warn_of_training_rows(self, t2: Floats) -> None:
+        if self.is_overfitted and not (self._training or _caveats(self.model)) and _are_training(self.model, t2):
+            warn("These look like the training rows, of which T² flags too many under this model. Use training=True.")
+
     def drivers(self, measured: Floats) -> list[str]:
         """Their names, for one row of `measure`."""
         return [self.model.feature_names[int(j)] for j in measured[len(NUMBERS) :] if j >= 0]
@@ -120,14 +125,13 @@ def outliers(model: Model, data: Any, alpha: float = 0.05, *, training: bool = F
         `attrs["n_components"]` is the count used: if the model was fitted without one, it is chosen, with a warning.
     """
     check_model(model)
-    screen = Screen(model, alpha, flag("training", training))
+    screen = Screen(model, alpha, training)
     for note in screen.notes:
         warn(note)
     runs = list(screen.runs(as_rows(data)[0]))
     result: pd.DataFrame = gathered(runs, NUMBERS, True, False)
     for at, name in enumerate(("outlier", "drivers")):
         result[name] = np.concatenate([run.labels[at].to_numpy() for run in runs])
-    if screen.is_overfitted and not (training or _caveats(model)) and _are_training(screen.model, result["t2"]):
-        warn("These look like the training rows, of which T² flags too many under this model. Use training=True.")
+    screen.warn_of_training_rows(result["t2"].to_numpy())
     result.attrs["n_components"] = screen.model.n_components
     return result

@@ -7,12 +7,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from pcakit._checks import choice, flag
+from pcakit._devices import like_input
 from pcakit._errors import AccuracyWarning, InputError, warn
 from pcakit._formats.output import Rows
 from pcakit._model import Model
-from pcakit._model.rows import as_rows, gathered
-from pcakit._options import choice, flag
-from pcakit._sources import Table
+from pcakit._model.rows import as_rows, gathered, lazily
+from pcakit._solvers.linalg import lead_signs
+from pcakit._sources import Table, is_lazy
 from pcakit._types import Array, Floats
 from pcakit.stats._common import check_model
 
@@ -43,7 +45,10 @@ class Rotation:
     def transform(self, data: Any) -> Any:
         """Scores of unit variance on the rotated components, in the form that `Model.transform` gives."""
         table, is_row = as_rows(data)
-        return gathered(self._scores(table), list(self.loadings.columns), table.labelled, is_row)
+        names = list(self.loadings.columns)
+        if is_lazy(data):
+            return lazily(table, self._model._layout.find_in(table), self.transform, names)
+        return like_input(gathered(self._scores(table), names, table.labelled, is_row), data)
 
     def _scores(self, table: Table, **how: Any) -> Iterator[Rows]:
         turn = np.linalg.inv(self.matrix.to_numpy()).T
@@ -114,8 +119,7 @@ def rotate(model: Model, method: Literal["varimax", "promax"] = "varimax", *, no
         return pattern, correlations, (pattern * (pattern @ correlations)).sum(axis=0)
 
     pattern, _, variance = described(matrix)
-    signs = np.sign(pattern[np.abs(pattern).argmax(axis=0), np.arange(len(variance))])
-    matrix = (matrix * signs)[:, np.argsort(-variance, kind="stable")]
+    matrix = (matrix * lead_signs(pattern.T))[:, np.argsort(-variance, kind="stable")]
     pattern, correlations, variance = described(matrix)
     if variance.min() <= 0 or np.abs(np.triu(correlations, 1)).max() > 0.99:
         raise InputError(

@@ -1,0 +1,117 @@
+"""A sample sheet joined to a table by row name."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from pcakit._errors import InputError
+from pcakit._sources import Source, Table
+from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS
+from pcakit._sources.table import Part, Traits, distinct
+from pcakit._types import Floats, Positions
+from pcakit._wording import counted, listed
+
+
+class LabelledTable(Table):
+    """A table, and after its columns those of a sample sheet, found by row name."""
+
+    labelled = True
+
+    def __init__(self, table: Table, sheet: Table, sheet_file: str) -> None:
+        self._file = sheet_file
+        self.n_rows, self.id_column, self.description = table.n_rows, table.id_column, table.description
+        sheet.id_column = None
+        frame = pl.concat(pl.DataFrame(part.labels) for part in sheet.parts(NO_COLUMNS, np.arange(sheet.n_columns)))
+        row_names = [part.row_names for part in table.parts(NO_COLUMNS)]
+        if row_names[0] is None:
+            raise InputError(
+                f"The data have no row names to find in {sheet_file!r}. Use a format with names, or set id_column=."
+            )
+        wanted = pl.concat(row_names).cast(pl.String)
+        paired = [name for name in frame.columns if name in ("FID", "#FID", "IID")] if table.kind == "genotypes" else []
+        if len(paired) == 2 and "IID" in paired:  # a sample's id need only be unique in its family
+            (part,) = table.parts(NO_COLUMNS, np.array([len(table.numeric())]))
+            family = min(paired)
+            by_pair = frame[family].cast(pl.String) + " " + frame["IID"].cast(pl.String)
+            frame = frame.drop(family)
+            if not wanted.is_unique().all():
+                wanted, frame = part.labels[0] + " " + wanted, frame.with_columns(by_pair.alias("IID"))
+        keys = max(
+            (column.cast(pl.String) for column in frame), key=lambda column: wanted.is_in(column.implode()).sum()
+        )
+        absent = wanted.filter(~wanted.is_in(keys.implode()).fill_null(False)).to_list()
+        if len(absent) == len(wanted):
+            raise InputError(
+                f"No column of {sheet_file!r} holds the data's row names, such as {listed(absent, 3)}. Add one."
+            )
+        if len(twice := keys.filter(keys.is_duplicated() & keys.is_in(wanted.implode())).unique().sort()):
+            raise InputError(f"{sheet_file!r} has more than one row for {listed(twice.to_list())}. Keep one for each.")
+        self._sheet = frame.drop(keys.name)
+        row_of = {key: row for row, key in enumerate(keys)}
+        self._rows = pl.Series([row_of.get(name) for name in wanted], dtype=pl.Int64)
+        self._notes = self._join(table)
+        if absent:
+            self._notes.append(f"{sheet_file!r} has no labels for {counted(len(absent), 'row')}: {listed(absent)}.")
+
+    def _join(self, table: Table) -> list[str]:
+        self._table, self.kind, self.absent, self.cautions = table, table.kind, table.absent, table.cautions
+        self.names, notes = distinct([*map(table.name, range(table.n_columns)), *self._sheet.columns])
+        self.n_columns = len(self.names)
+        return notes
+
+    def traits(self, columns: Positions) -> Traits:
+        return self._table.traits(columns)
+
+    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
+        table = self.copied()
+        table._join(self._table.like(traits, names))
+        return table
+
+    @property
+    def notes(self) -> Sequence[str]:  # type: ignore[override]
+        return [*self._table.notes, *self._notes]
+
+    def with_gaps(self, na: Sequence[str]) -> Self:
+        table = self.copied()
+        table._table = self._table.with_gaps(na)
+        return table
+
+    def numeric(self) -> Positions:
+        return self._table.numeric()
+
+    def dtype(self, columns: Positions) -> np.dtype[Any]:
+        return self._table.dtype(columns)
+
+    def check_numeric(self, columns: Positions) -> None:
+        self._refuse_joined(columns)
+        self._table.check_numeric(columns)
+
+    def check_weights_column(self, column: int) -> None:
+        self._refuse_joined(np.array([column]))
+        self._table.check_weights_column(column)
+
+    def weights_in(self, column: int) -> Floats:
+        return self._table.weights_in(column)
+
+    def _refuse_joined(self, columns: Positions) -> None:
+        if len(joined := columns[columns >= self._table.n_columns]):
+            raise InputError(
+                f"{self.name(joined[0])!r} is a label from {self._file!r}. Only the data's own columns can be used."
+            )
+
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
+        return self._table.source(columns, weights, memory)
+
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        n_own = self._table.n_columns
+        for part in self._table.parts(columns, labels[labels < n_own], memory):
+            rows = self._rows.slice(part.first_row, part.source.n_rows)
+            joined = [
+                self._sheet.to_series(int(at) - n_own).gather(rows).alias(self.name(at))
+                for at in labels[labels >= n_own]
+            ]
+            yield part._replace(labels=part.labels + joined)
