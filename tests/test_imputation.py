@@ -76,6 +76,13 @@ def test_the_estimator_chooses_the_rank_of_its_fills(count):
     assert_allclose(pca.transform(x), model.transform(x)[:, : pca.n_components_], atol=1e-9)
 
 
+def test_the_rounds_share_max_passes_among_their_krylov_fits(as_if_large):
+    x = blanked(np.random.default_rng(1).standard_normal((400, 200)))
+    with pytest.warns(pcakit.AccuracyWarning):
+        model = pcakit.fit(x, 8, missing="iterative", solver="krylov", max_passes=30)
+    assert 20 < model.accuracy.n_passes <= 30
+
+
 def test_the_rounds_keep_to_max_passes():
     x = blanked(with_spectrum(120, 10, [9, 4]))
     with pytest.warns(pcakit.AccuracyWarning, match="had not converged.*Raise max_passes"):

@@ -5,6 +5,7 @@ import pytest
 
 import pcakit
 from pcakit._solvers import Count, Problem, plan
+from pcakit._types import COLUMNS
 from tests.helpers import assert_promises, with_spectrum
 
 
@@ -47,14 +48,15 @@ def test_a_slow_krylov_run_hands_over_to_a_direct_solver(monkeypatch, as_if_larg
 
 
 @pytest.mark.parametrize(("is_flat", "solver"), [(True, "covariance"), (False, "krylov")])
-def test_krylov_makes_way_early_only_on_a_flat_spectrum(monkeypatch, as_if_large, is_flat, solver):
+@pytest.mark.parametrize("shape", [(1500, 400), (200, 900)])
+def test_krylov_makes_way_early_only_on_a_flat_spectrum(monkeypatch, as_if_large, shape, is_flat, solver):
     def watchful(case, solver):
         chosen = plan(case, "krylov")
-        settings = replace(chosen.krylov, has_fallback=True, quits_if_flat=True)
+        settings = replace(chosen.krylov, side=COLUMNS, has_fallback=True, quits_if_flat=True)
         return chosen._replace(fallback="covariance", krylov=settings)
 
     monkeypatch.setattr("pcakit._fit.run.plan", watchful)
-    x = np.random.default_rng(0).standard_normal((1500, 400)) / (1 if is_flat else np.sqrt(np.arange(1, 401)))
+    x = np.random.default_rng(1).standard_normal(shape) / (1 if is_flat else np.sqrt(np.arange(shape[1]) + 1))
     model = pcakit.fit(x, 6)
     assert model.accuracy.solver == solver
     assert (model.accuracy.n_passes <= 8) == is_flat

@@ -76,8 +76,8 @@ def fit(
         The bound on residuals and on the variances' relative errors: by default 1e-4 for float32, float16
         and genotype data, and 1e-6 otherwise.
     max_passes : int, optional
-        Stop iterating, and warn, rather than read the data more often than this. The default is 2000.
-        A solver's unavoidable passes, at most 4 or 5, are made regardless.
+        Stop iterating, and warn, rather than read the data more often than this. The default is 2000, for each
+        round of missing="iterative". A solver's unavoidable passes, at most 4 or 5, are made regardless.
     memory : str or number of bytes, optional
         A budget for working memory, such as "500MB". The default is a quarter of the installed memory.
     threads : int, optional

@@ -55,8 +55,8 @@ def _settled(
     rank: int,
     reader: Reader,
     gaps: tuple[Positions, Positions],
-    fit: Callable[[CellFills, int], Model],
-    max_passes: float,
+    fit: Callable[[CellFills, int, int | None], Model],
+    max_passes: int | None,
 ) -> tuple[Model, str]:
     """Estimates the gaps and refits in turn until the estimates stand still. Returns the last fit, and a note."""
     model, previous, n_passes = first, first._preparation.fill[gaps[1]], first.accuracy.n_passes
@@ -67,9 +67,10 @@ def _settled(
         change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
         converged = bool(change <= max(first.accuracy.tol, 1e-12))
         spent = n_passes + reader.n_passes
-        out_of_passes = spent + 2 * spent / rounds > max_passes  # this round's fit, and one round more
+        left = max_passes and max(1, max_passes - spent)
+        out_of_passes = left is not None and left < 2 * spent / rounds  # this round's fit, and one round more
         last = converged or out_of_passes or rounds == _MAX_ROUNDS
-        model = fit(fills, first.n_components if last else rank)
+        model = fit(fills, first.n_components if last else rank, left)
         n_passes += model.accuracy.n_passes
         if last:
             break
@@ -86,10 +87,11 @@ def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, o
         with Run(table, columns, source, replace(own, missing="mean"), fills=fills) as run:
             return run.model(run.survey())
 
-    def refit(fills: CellFills, count: int) -> Model:
-        return fit(replace(options, keep=keep, progress=False, n_components=count), fills)
+    def refit(fills: CellFills, count: int, max_passes: int | None) -> Model:
+        return fit(replace(options, keep=keep, progress=False, n_components=count, max_passes=max_passes), fills)
 
-    first = model = fit(options)
+    half = options.max_passes and max(1, options.max_passes // 2)  # at least one refit follows
+    first = model = fit(replace(options, max_passes=half))
     rank, notes = _rank(first, options), []
     keep = options.keep if options.top_variable is None else first._layout.variables_among(columns)
     cleaning = options.cleaning()._replace(allele_counts=False, keep=keep)
@@ -98,7 +100,7 @@ def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, o
             source.with_weights(None), cleaning, workers, options.memory, lambda column: table.name(columns[column])
         )
         if len((gaps := find_gaps(reader))[0]):
-            model, note = _settled(first, rank, reader, gaps, refit, options.max_passes or np.inf)
+            model, note = _settled(first, rank, reader, gaps, refit, options.max_passes)
             notes = [note, *_blank_rows(table, gaps[0], len(model.mean))]
     how = replace(
         model._preparation, missing="iterative", shrinkage=_shrinkage(model, rank), n_gaps=first._preparation.n_gaps

@@ -14,7 +14,7 @@ from pcakit._solvers.evidence import audited, from_row_side, passes_left
 from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
 from pcakit._solvers.tail import Quadrature
-from pcakit._types import COLUMNS, ROWS, Axis, Floats
+from pcakit._types import COLUMNS, ROWS, Axis, Floats, other
 from pcakit._wording import in_bytes
 
 #: Where the spectrum is almost flat, any vector has a small residual. A larger value needs a few steps to show.
@@ -41,6 +41,7 @@ class Symmetric(NamedTuple):
     size: int
     roundoff: float
     memory: float  # for the basis
+    aspect: float = 1.0  # the size over that of the data's other side
 
 
 class _Ritz(NamedTuple):
@@ -171,7 +172,7 @@ def _iterate(
         if (shortfall <= 1 and n_steps >= _LEAST_STEPS) or not len(lanczos.next):
             return ritz, k, max(steps, 0)
         may_quit = settings.quits_if_flat and _LEAST_STEPS <= n_steps < 3 * _LEAST_STEPS and shortfall > 100
-        if steps <= 0 or (may_quit and lanczos.quadrature(ritz).is_flat_at(k)):
+        if steps <= 0 or (may_quit and lanczos.quadrature(ritz).is_flat_at(k, matrix.aspect)):
             return ritz, k, -1
         if full and k + 2 * width <= lanczos.size:
             lanczos.restart(ritz, k + (lanczos.size - k - width) // 3)
@@ -210,7 +211,8 @@ def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution
     side, roundoff = settings.side, SINGLE_ROUNDOFF if operator.single else ROUNDOFF
     after = (side == ROWS) + operator.passes(COLUMNS)  # to carry across and to audit
     steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
-    matrix = Symmetric(partial(operator.apply, side), operator.size(side), roundoff, operator.reader.memory)
+    size, other_size = operator.size(side), operator.size(other(side))
+    matrix = Symmetric(partial(operator.apply, side), size, roundoff, operator.reader.memory, size / other_size)
     found, expected = lanczos_pairs(matrix, goal, settings, steps)
     if found.cut_short and settings.has_fallback:
         return found

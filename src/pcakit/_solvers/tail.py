@@ -54,17 +54,19 @@ class Quadrature(NamedTuple):
             counts[rest] = self.start_weights[rest] * max(0, trace - values[:n_settled].sum()) / seen
         return Tail.of(values, np.clip(np.cumsum(counts) - skip, 0, counts))
 
-    def is_flat_at(self, k: int) -> bool:
+    def is_flat_at(self, k: int, aspect: float) -> bool:
         """Whether the k-th eigenvalue is among unsettled ones that all lie together, as those of noise do.
 
-        The top of a Marchenko–Pastur law is at most three deviations above its mean.
+        The top of a Marchenko–Pastur law is 2 + √γ deviations above its mean, where the `aspect` γ is the length of
+        the vectors over that of the data's other side.
         """
         n_settled = self._n_settled()
         values, weights = self.values[n_settled:], self.start_weights[n_settled:]
         if k <= n_settled or not weights.sum() > 0:
             return False
         mean = np.average(values, weights=weights)
-        return bool((values[0] - mean) ** 2 <= 3.3**2 * np.average((values - mean) ** 2, weights=weights))
+        deviation = np.sqrt(np.average((values - mean) ** 2, weights=weights))
+        return bool(values[0] - mean <= 1.1 * (2 + np.sqrt(max(1, aspect))) * deviation)
 
 
 def of_matrix(matrix: Floats, known: Floats, seed: int) -> Tail:
