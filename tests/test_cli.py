@@ -23,6 +23,19 @@ def test_the_demo():
         assert expected in result.stdout
 
 
+@pytest.mark.filterwarnings("default::pcakit.DataWarning")
+@pytest.mark.parametrize("flags", [[], ["--whiten"]])
+@pytest.mark.parametrize("sign", ["%", ""])
+def test_transform_notes_rows_that_seem_to_be_in_other_units(tmp_path, sign, flags):
+    fitted, new, model = tmp_path / "fitted.csv", tmp_path / "new.csv", tmp_path / "model.pca"
+    fitted.write_text("staff,margin\n" + "".join(f"{i},{10 + i * i % 7}%\n" for i in range(20)))
+    new.write_text(f"staff,margin\n5,12{sign}\n9,14{sign}\n")
+    command("fit", fitted, "--scale", "--model", model)
+    result = command("transform", model, new, "-o", "-", *flags)
+    assert result.exit_code == 0
+    assert ("Check that the units are the same" in " ".join(result.stderr.split())) == (not sign)
+
+
 def test_notes_go_to_stderr_and_name_flags():
     result = command("fit", WINE)
     assert "different units, use --scale." in result.stderr

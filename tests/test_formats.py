@@ -183,6 +183,14 @@ def test_a_real_looking_workbook(tmp_path):
         pcakit.scan(path, sheet="data")
 
 
+def test_a_date_in_a_workbook_shows_a_time_only_if_its_column_has_one(tmp_path):
+    days = [datetime.datetime(2024, 3, 1 + i) for i in range(3)]
+    table = frame(X[:3]).with_columns(day=pl.Series(days), moment=pl.Series([*days[:2], days[2].replace(hour=9)]))
+    table.write_excel(path := tmp_path / "book.xlsx")
+    pcakit.fit(path, 1).transform(path, out=tmp_path / "scores.csv")
+    assert pl.read_csv(tmp_path / "scores.csv")["day", "moment"].row(0) == ("2024-03-01", "2024-03-01 00:00:00")
+
+
 def test_refusals(tmp_path):
     np.savez(tmp_path / "two.npz", a=X, b=X)
     np.save(tmp_path / "objects.npy", np.array([[{}]]))

@@ -220,3 +220,17 @@ def test_long_names_many_flags_and_more_notes():
     assert all(part in page for part in (f"more than “{question}” itself", f"3: “{question}”, x1", "It was rotated."))
     assert "roughly normal" not in page
     assert "roughly normal" in " ".join(on_rows(studied(3 * table, pcakit.fit(table, 2))))
+
+
+@pytest.mark.parametrize("missing", ["mean", "iterative"])
+def test_outliers_among_filled_gaps_come_with_a_caution(tmp_path, missing):
+    table = WINES.copy()
+    table.loc[3, "flavanoids"] = np.nan
+    said = findings(written(tmp_path, table, 3, scale=True, missing=missing))
+    assert ("can itself set a row apart" in said) == (missing == "mean")
+
+
+def test_a_small_budget_holds_a_smaller_sample():
+    x = np.random.default_rng(0).standard_normal((80_000, 3)) * [3, 2, 1]
+    sizes = [len(Study.of(pcakit.fit(x, 2), as_table(x), None, 0.05, memory).cloud) for memory in (2e7, 1e9)]
+    assert sizes == [50_000, 80_000]

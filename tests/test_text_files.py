@@ -58,6 +58,7 @@ SAME = {
     "totals": [*CLEAN, "Total," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
     "summary block": [*CLEAN, "Mean,2,3,4", "SD,1,1,1", "Max,9,9,9"],
     "totals by another name": [*CLEAN, "All," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
+    "totals beside an average": [*CLEAN, f"All,{X[:, 0].sum():.2f},{X[:, 1].sum():.0f},{X[:, 2].mean():.2f}"],
     "totals over empty rows": [*CLEAN, "Total,1,2,3", *[",,,"] * 300],
     "a unit of 1": [CLEAN[0], ",m,EUR,1", *CLEAN[1:]],
     "pandas' levels": [",x,x,y", "," + ",".join(NAMES), "town,,,", *CLEAN[1:]],
@@ -310,6 +311,23 @@ def test_one_column_with_decimal_commas(save):
 
 def test_a_total_among_the_rows_is_noted(save):
     assert any("looks like a summary" in n for n in pcakit.fit(save([CLEAN[0], "Total,1,2,3", *CLEAN[1:]])).notes)
+
+
+@pytest.mark.parametrize(
+    ("last", "noted"),
+    [([*X[:, :2].sum(axis=0), 7], True), ([X[:, 0].sum(), *X[:, 1:].mean(axis=0)], True), (X.mean(axis=0), False)],
+)
+def test_a_last_row_that_is_partly_a_sum_is_kept_and_noted(save, last, noted):
+    model = pcakit.fit(save([*CLEAN, "All," + ",".join(f"{v:.2f}" for v in last)]))
+    assert model.n_samples == len(X) + 1
+    assert any("is the sum of the rows above" in note for note in model.notes) == noted
+
+
+def test_rare_counts_do_not_make_a_total(save):
+    rows = ["ph,a,b", "7.1,1,0", "7.3,0,1", "6.9,0,0", "7.2,0,0", "7.0,0,0", "7.1,1,1"]
+    model = pcakit.fit(save(rows))
+    assert model.n_samples == 6
+    assert not any("sum of the rows" in note for note in model.notes)
 
 
 def test_the_model_remembers_gap_codes(save):

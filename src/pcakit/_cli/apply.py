@@ -3,13 +3,16 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from pcakit._checks import probability
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
-from pcakit._errors import InputError
-from pcakit._formats.output import Outputs
+from pcakit._errors import InputError, warn
+from pcakit._formats.output import Outputs, Rows
 from pcakit._formats.paths import expand
 from pcakit._formats.scan import scan
 from pcakit._model import Model, load
@@ -17,6 +20,9 @@ from pcakit._model.rows import component_names
 from pcakit._options import memory_budget
 from pcakit._sources import Table
 from pcakit._wording import counted
+
+#: By Markov's inequality, at most 1% of the training rows lie this many times their typical distance from the centre.
+_FAR = 10
 
 
 def transform(
@@ -42,7 +48,7 @@ def transform(
         table, lines = fitted._layout.adapted(scan(files, **reading)), []
         if output:
             output.check_room(table)
-            runs = fitted._scores(table, whiten, with_labels=True, memory=budget)
+            runs = _watched(fitted._scores(table, whiten, with_labels=True, memory=budget), fitted, whiten)
             names = component_names(fitted.n_components)
             lines += _summary(
                 table, fitted, write_rows(output, runs, names, table.n_rows, wants_progress(progress, table))
@@ -50,6 +56,20 @@ def transform(
         if outliers_output:
             lines += write_outliers(outliers_output, fitted, table, alpha, budget, False)
     _report(table, lines, "-" in (out, outliers))
+
+
+def _watched(runs: Iterator[Rows], model: Model, whiten: bool) -> Iterator[Rows]:
+    """Warns if the first rows lie so far out that their units are probably not those of the fit."""
+    for at, run in enumerate(runs):
+        if at == 0 and (variance := model.explained_variance.sum()):
+            squares = (np.square(run.numbers, dtype=float) * (model.explained_variance if whiten else 1)).sum(axis=1)
+            squares = squares[np.isfinite(squares)]
+            if len(squares) and (distance := np.sqrt(np.median(squares) / variance)) > _FAR:
+                warn(
+                    f"The first rows lie some {distance:,.0f} times as far from the centre as the training rows did. "
+                    "Check that the units are the same: 12% is read as 0.12. --outliers names the columns that differ."
+                )
+        yield run
 
 
 def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whiten: bool) -> None:

@@ -16,6 +16,8 @@ from pcakit._sources.columns import nearest
 from pcakit._sources.stream import Chunk
 from pcakit._types import Positions
 
+_DATE_AND_TIME = r"^(\d{4}-\d\d-\d\d) \d\d:\d\d:[\d.]+$"
+
 
 def _column_number(letters: str) -> int:
     number = 0
@@ -48,7 +50,10 @@ def _cells(book: fastexcel.ExcelReader, sheet: str) -> tuple[list[tuple[str, ...
     for text, number in zip(as_text.to_polars(), exact, strict=True):
         rounded = text.cast(pl.Float64, strict=False)
         lost_digits = (rounded.is_not_null() & (rounded != number)).fill_null(False)
-        columns.append(number.cast(pl.String).zip_with(lost_digits, text).fill_null(""))
+        cells = number.cast(pl.String).zip_with(lost_digits, text).fill_null("")
+        if cells.filter(cells.str.contains(_DATE_AND_TIME)).str.ends_with(" 00:00:00").all():
+            cells = cells.str.replace(_DATE_AND_TIME, "$1")  # the library adds midnight to a plain date
+        columns.append(cells)
     return list(zip(*(column.to_list() for column in columns), strict=True)), as_text.selected_columns[0].absolute_index
 
 

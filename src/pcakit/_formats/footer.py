@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -51,7 +52,15 @@ def count_footnotes(rows: Sequence[Row], numeric: Array, gaps: Sequence[str]) ->
     return count
 
 
-def is_totals_row(last: Floats, sums: Floats, n_above: int) -> bool:
-    """Whether a row is the sum of those above it in every column, whatever it is called."""
-    shown = np.isfinite(last) & (last != 0)
-    return bool(n_above >= 4 and shown.sum() >= 2 and np.allclose(last[shown], sums[shown], rtol=1e-6, atol=0))
+def is_totals_row(last: Floats, sums: Floats, n_above: int) -> Literal["yes", "perhaps", "no"]:
+    """Whether a row sums up those above it, whatever it is called. People sum amounts, and average rates."""
+    shown = np.isfinite(last) & ~np.isin(last, (0, 1, 2))  # a rare count often equals its column's sum by chance
+    if n_above < 4 or shown.sum() < 2:
+        return "no"
+    last, sums = last[shown], sums[shown]
+    summed, roughly_summed = (np.isclose(last, sums, rtol=rtol, atol=0) for rtol in (1e-6, 1e-3))
+    averaged = np.isclose(last, sums / n_above, rtol=0.1, atol=0)  # loosely, for gaps and weighted means
+    if summed.sum() >= 2 and (summed | averaged).all():
+        return "yes"
+    only_summaries = roughly_summed.any() and (roughly_summed | averaged).all()
+    return "perhaps" if only_summaries or roughly_summed.sum() >= max(2, len(last) / 3) else "no"

@@ -78,8 +78,7 @@ class GridTable(StreamTable):
         self.decimal = options.decimal or spelling.decimal_mark(self._of_columns(text, self.numeric()))
         self._settle_row_names(text, layout.names_rows)
         if whole and len(self.body) > 1:
-            rough = self._rough_numbers(text)
-            self.body = self._without(self.body, is_totals_row(rough[-1], np.nansum(rough[:-1], 0), len(rough) - 1))
+            self.body = self._without(self.body, self._ends_in_totals(self.body, self._rough_numbers(text)))
         if not options.labels_only:
             self._note_doubts(layout.header)
 
@@ -149,6 +148,16 @@ class GridTable(StreamTable):
             )
         if self.id_column == 0 and re.fullmatch(r"-?\d+[.,]\d+", self.body[0].cells[0]):
             self.note("The first column has no name, so it was taken as row names. If it is a variable, give it one.")
+
+    def _ends_in_totals(self, rows: list[Row], numbers: Floats, sums: Floats | float = 0, n_above: int = 0) -> bool:
+        """`sums` and `n_above` are of the rows before these. A doubtful row is kept, with a note."""
+        verdict = is_totals_row(numbers[-1], sums + np.nansum(numbers[:-1], 0), n_above + len(rows) - 1)
+        if verdict == "perhaps":
+            self.note(
+                f"In some columns {rows[-1].quoted} ({self._unit} {rows[-1].line}) is the sum of the rows above, and "
+                "it was analysed as a row. If it is a total, name it 'Total' or remove it: it can swamp the result."
+            )
+        return verdict == "yes"
 
     def _without(self, rows: list[Row], n_last: int) -> list[Row]:
         if n_last:
@@ -236,9 +245,7 @@ class GridTable(StreamTable):
         rows = self._without(rows, count_footnotes(rows, numeric, self._gaps))
         numbers = self.chunk_of_rows(rows, variables, NO_COLUMNS).numbers
         # Once found, it stays found for a later read of fewer columns.
-        self._has_totals |= len(rows) > 0 and is_totals_row(
-            numbers[-1], sums + np.nansum(numbers[:-1], 0), n_above + len(rows) - 1
-        )
+        self._has_totals = self._has_totals or (len(rows) > 0 and self._ends_in_totals(rows, numbers, sums, n_above))
         return self.chunk_of_rows(self._without(rows, self._has_totals), variables, labels)
 
     def chunk_of_rows(self, rows: Sequence[Row], variables: Positions, labels: Positions) -> Chunk:

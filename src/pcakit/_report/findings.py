@@ -184,4 +184,8 @@ def on_rows(study: Study) -> list[str]:
         said.append(f"Too far out to be chance, even among this many rows: {names}{more}.")
     elif len(shown):
         said.append(f"None is further out than chance might give among this many rows. The furthest: {names}.")
+    if len(shown) and cloud.n_gaps and screen.model._preparation.missing in (None, "mean"):
+        said.append(
+            "A gap filled with the mean can itself set a row apart: if these have gaps, try missing='iterative'."
+        )
     return said + ["Rows have no names, so they are counted from 0."] * bool(len(shown) and not cloud.named)

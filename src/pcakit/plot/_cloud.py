@@ -18,8 +18,8 @@ from pcakit._types import Array, Floats, Positions
 from pcakit.plot._coding import EXACT, from_pandas
 from pcakit.stats._outliers import NUMBERS, Screen
 
-#: Beyond this many rows, a sample stands for them.
-_MOST_ROWS = 2_000_000
+#: Beyond this many rows a sample stands for them. A small memory budget lowers the number, as far as the second.
+_MOST_ROWS, _LEAST_ROWS = 2_000_000, 50_000
 #: Of the oddest rows, a sample keeps at least and at most this many.
 _LEAST_ODD, _MOST_ODD = 300, 5000
 T2, Q, T2_LIMIT, Q_LIMIT, P_VALUE = range(len(NUMBERS))
@@ -132,12 +132,14 @@ def collect(
     wanted = np.unique(np.array(columns, np.intp))
     numeric = np.intersect1d(wanted, table.numeric())
     words = np.setdiff1d(wanted, np.intersect1d(numeric, model._layout.find_in(table)))
+    row_bytes = 8 * (len(components) + 2) + 16 * (len(wanted) + 1) + (64 if screen else 0)
+    most = min(_MOST_ROWS, max(_LEAST_ROWS, int(memory / (4 * row_bytes))))  # 1.5 held, 1.5 joined, and 1 thinned
     held: list[Cloud] = []
     for run in _runs(model, table, components, words, screen, memory):
         held.append(run)
-        if sum(map(len, held)) > 1.5 * _MOST_ROWS:
-            held = [_joined(held).thinned(_MOST_ROWS)]
-    cloud = _joined(held).thinned(_MOST_ROWS)
+        if sum(map(len, held)) > 1.5 * most:
+            held = [_joined(held).thinned(most)]
+    cloud = _joined(held).thinned(most)
     if not len(cloud):
         raise InputError("There is no row to draw: the data are empty, or every row has a gap and is dropped.")
     labels = dict(cloud.labels)
