@@ -18,8 +18,9 @@ $(PEERS): $(INSTALLED) benchmarks/requirements.txt
 demo: $(INSTALLED)
 	$(BIN)/pcakit fit --scale examples/wine.csv --report wine-report.html
 
+# Idle BLAS threads would spin, and take the other worker's core.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
