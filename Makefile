@@ -8,7 +8,7 @@ PEERS := .venv/peers
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@
 
 $(PEERS): $(INSTALLED) benchmarks/requirements.txt
