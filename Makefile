@@ -20,7 +20,7 @@ demo: $(INSTALLED)
 
 # Idle BLAS threads would spin, and take the other worker's core.
 test: $(INSTALLED)
-	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
