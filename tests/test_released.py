@@ -1,0 +1,48 @@
+"""What earlier releases stored and offered. Never regenerate the files in `released/`."""
+
+import json
+import pickle
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pcakit
+from tests.released.pin import behaviour, estimator_behaviour, public_names
+
+RELEASES = Path(__file__).parent / "released"
+OPENERS = {".pca": pcakit.load, ".pickle": lambda path: pickle.loads(path.read_bytes()), ".joblib": joblib.load}
+STORED = sorted(path for path in RELEASES.glob("*/*") if path.suffix in OPENERS)
+
+
+def assert_behaves_as_recorded(thing, path):
+    expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    data = expected.pop("data", None)
+    found = estimator_behaviour(thing) if data is None else behaviour(thing, data)
+    for name, answer in expected.items():
+        if np.asarray(answer).dtype.kind == "f":
+            tol = 1e-5 if "float32" in path.stem or "solved" in path.stem else 1e-9
+            assert_allclose(found[name], answer, rtol=tol, atol=tol * np.nanmax(np.abs(answer)), err_msg=name)
+        else:
+            assert found[name] == answer, name
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_what_a_release_stored_opens_whole(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    again = pickle.loads(pickle.dumps(OPENERS[path.suffix](path)))
+    assert_behaves_as_recorded(OPENERS[path.suffix](path), path)
+    assert_behaves_as_recorded(again, path)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASES.glob("*/names.json")), ids=lambda path: path.parent.name)
+def test_every_released_name_parameter_and_flag_is_still_there(path):
+    now = public_names()
+    for name, released in json.loads(path.read_text()).items():
+        assert set(released) <= set(now[name]), name
+        by_position = [own for own in released if not own.endswith("(keyword)") and not own.startswith("**")]
+        assert [own for own in now[name] if not own.endswith("(keyword)")][: len(by_position)] == by_position, name
+        assert all("=" in own for own in set(now[name]) - set(released)), f"{name} needs a new argument"
