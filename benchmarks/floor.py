@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 import pcakit
-from pcakit._operator import Operator
-from pcakit._threads import default_threads
+from pcakit._base.threads import default_threads
+from pcakit._operator import PreparedMatrix
 
 
 @cache
@@ -36,7 +36,7 @@ def input_bytes(data: Any) -> int:
 
 def floor(data: Any, k: int) -> tuple[float, pcakit.Model]:
     """The longer of the products' operations at `gemm`'s rate and the passes' bytes at memory's; and the fit."""
-    with patch.object(Operator, "apply", autospec=True, side_effect=Operator.apply) as apply:
+    with patch.object(PreparedMatrix, "apply", autospec=True, side_effect=PreparedMatrix.apply) as apply:
         model = pcakit.fit(data, k)
     (n, d), cells = data.shape, data.nnz if sp.issparse(data) else data.size
     operations = 4 * cells * sum(len(call.args[2]) for call in apply.call_args_list)

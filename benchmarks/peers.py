@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.decomposition import PCA
 
 import pcakit
-from pcakit._threads import default_threads
+from pcakit._base.threads import default_threads
 
 OURS, DEFAULT = "pcakit", "scikit-learn"
 #: Multiplications beyond which a solver would take minutes, and is left out.

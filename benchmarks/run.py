@@ -18,7 +18,7 @@ from benchmarks.measure import interleaved, require_kernels, residual, tolerance
 from benchmarks.peers import DEFAULT, OURS, Contender, contenders
 from benchmarks.workloads import WORKLOADS, fashion_mnist, pixels
 from pcakit import _kernels
-from pcakit._threads import default_threads
+from pcakit._base.threads import default_threads
 from pcakit.plot._canvas import BLUE, GREY, INK, RED
 
 #: A peer that takes more seconds than this, and four times the default's or ours, is timed only once.

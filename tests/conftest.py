@@ -4,11 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
-from pcakit._fit import run
-from pcakit._formats import arrays, text, transposed
-from pcakit._operator import reader
-from pcakit._solvers import evidence
-from pcakit._sources import frame
+from pcakit._base import tuning
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -17,27 +13,27 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def as_if_large(monkeypatch):
-    """Send small data down the routes of large data: many blocks, float32 sums, early stops and probes."""
-    monkeypatch.setattr(reader, "VIEWED_CELLS", 700)
-    monkeypatch.setattr(reader, "COPIED_CELLS", 500)
-    monkeypatch.setattr(run, "_SMALL_CELLS", 0)
-    monkeypatch.setattr(evidence, "_CHEAP", 0)
-    monkeypatch.setattr(frame, "_CONVERTED_WHOLE", 0)
-    monkeypatch.setattr(frame, "_LEAST_BLOCK_CELLS", 0)
+def tune(monkeypatch):
+    """Sets values of `tuning` for one test."""
+
+    def set_all(**values):
+        for name, value in values.items():
+            monkeypatch.setattr(tuning, name.upper(), value)
+
+    return set_all
 
 
 @pytest.fixture
-def streamed(monkeypatch, as_if_large):
+def as_if_large(tune):
+    """Send small data down the routes of large data: many blocks, float32 sums, early stops and probes."""
+    tune(viewed_cells=700, copied_cells=500, small_cells=0, cheap_audit=0, whole_frame_cells=0, frame_block_cells=0)
+
+
+@pytest.fixture
+def streamed(tune, as_if_large):
     """Small files take the routes of large ones: many chunks, and temporary files."""
-    for module in ("_sources.stream", "_formats.arrays"):
-        monkeypatch.setattr(f"pcakit.{module}.chunk_bytes", lambda memory: 3000)
-    monkeypatch.setattr("pcakit._sources.stream._IN_MEMORY_SHARE", 0)
-    monkeypatch.setattr("pcakit._sources.disk._MAPPED_BYTES", 2000)
-    monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 500)
-    monkeypatch.setattr(text, "_TAIL_BYTES", 500)
-    monkeypatch.setattr(arrays, "_MAPPED_WHOLE", 0)
-    monkeypatch.setattr(transposed, "_IN_MEMORY", 0)
+    tune(chunk_bytes=(3000, 3000), parsed_share=0, sample_characters=500, tail_bytes=500)
+    tune(mapped_bytes=2000, mapped_whole_bytes=0, transposed_bytes=0)
 
 
 @pytest.fixture(scope="module")

@@ -67,8 +67,8 @@ def client(cluster, in_this_thread):
 
 @pytest.mark.parametrize("kind", COLLECTIONS)
 @pytest.mark.parametrize("shape", [(90, 12), (16, 70)])
-def test_every_chunking_and_solver(monkeypatch, kind, shape):
-    monkeypatch.setattr("pcakit._sources.dask._MOST_JOINED", 6000)
+def test_every_chunking_and_solver(tune, kind, shape):
+    tune(joined_bytes=6000)
     data = COLLECTIONS[kind](x := counts(*shape).astype(float))
     for solver in SOLVERS:
         assert_promises(model := pcakit.fit(data, 3, solver=solver, scale=True), x, scale=True)
@@ -134,13 +134,10 @@ def test_errors_name_the_row_of_the_whole(client):
 
 
 @pytest.mark.parametrize("solver", ["covariance", "krylov"])
-def test_no_block_reaches_the_client(client, monkeypatch, solver):
-
-    from pcakit._sources import dask as source
-
-    sizes, compute = [], source._compute
-    monkeypatch.setattr(source, "_compute", lambda *tasks: sizes.append(own := compute(*tasks)) or own)
-    pcakit.fit(da.random.default_rng(0).normal(size=(80_000, 10), chunks=(20_000, 10)), 2, solver=solver)
+def test_no_block_reaches_the_client(client, solver):
+    sizes = []
+    with dask.config.set(scheduler=lambda *graph, **how: sizes.append(own := client.get(*graph, **how)) or own):
+        pcakit.fit(da.random.default_rng(0).normal(size=(80_000, 10), chunks=(20_000, 10)), 2, solver=solver)
     assert 0 < max(len(pickle.dumps(own)) for own in sizes) < 10_000
 
 

@@ -7,8 +7,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import pcakit
+from pcakit._base.devices import Device
 from pcakit._blocks.device import DeviceBlock
-from pcakit._devices import Device
 from tests.helpers import OPTIONS, SOLVERS, WINE, assert_promises, command, counts, gappy, with_spectrum
 
 CARD = xp.Device("device1")
@@ -24,9 +24,9 @@ def to_numpy(array):
 
 
 @pytest.fixture(autouse=True)
-def small_blocks(as_if_large, monkeypatch):
-    monkeypatch.setattr("pcakit._operator.reader.DEVICE_CELLS", 3000)
-    monkeypatch.setattr("pcakit._blocks.device._STRIP_CELLS", 0)
+def small_blocks(as_if_large, tune):
+    tune(device_cells=3000)
+    tune(device_strip_cells=0)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -49,9 +49,9 @@ def test_every_option_applies(solver, options):
 
 
 @pytest.mark.parametrize("solver", ["covariance", "krylov"])
-def test_the_data_stay_on_the_device(monkeypatch, solver):
+def test_the_data_stay_on_the_device(monkeypatch, tune, solver):
     x, fetched, get = with_spectrum(4000, 30, [9, 5, 1]), [], Device.get
-    monkeypatch.setattr("pcakit._operator.reader.DEVICE_CELLS", 60_000)
+    tune(device_cells=60_000)
     monkeypatch.setattr(Device, "get", lambda self, array: fetched.append(array.size) or get(self, array))
     pcakit.fit(on_card(x), 2, solver=solver, scale=True)
     assert max(fetched) <= 32 * 30

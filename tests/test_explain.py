@@ -15,6 +15,9 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._explain import case, notation
+from pcakit._explain.explanation import Explanation, as_document
+from pcakit._fit.options import Options
+from pcakit._sources import as_table
 from tests.helpers import WINE, command
 
 TEXTBOOK = [[5, 2], [2, 2]]
@@ -116,8 +119,8 @@ def test_gaps_are_shown_and_filled():
         says(pcakit.explain(data), "3 gap 20", "(13 + 11 + 9 + 7) / 4 = 10", "λ² − 7λ + 6 = 0")
 
 
-def test_a_streamed_file_agrees_with_the_model(streamed, monkeypatch):
-    monkeypatch.setattr(case, "_STRIP_CELLS", 200)
+def test_a_streamed_file_agrees_with_the_model(streamed, tune):
+    tune(explain_strip_cells=200)
     model, row = pcakit.fit(WINE, 3, scale=True), pd.read_csv(WINE).iloc[:1]
     explanation = pcakit.explain(WINE, 3, scale=True)
     scores, error = model.transform(row).to_numpy()[0], model.reconstruction_error(row)[0]
@@ -125,16 +128,15 @@ def test_a_streamed_file_agrees_with_the_model(streamed, monkeypatch):
     assert len(str(explanation).splitlines()) < 240
 
 
-def test_the_svd_is_left_out_when_it_is_dear(monkeypatch):
-    monkeypatch.setattr(case, "_SVD_WORK", 0)
+def test_the_svd_is_left_out_when_it_is_dear(tune):
+    tune(explain_svd_work=0)
     says(pcakit.explain(NOISE), "too large to decompose", f"/ 39 = {NOISE[:, 0].var(ddof=1):.4g}")
 
 
 @pytest.mark.parametrize("wrong", [{"explained_variance": np.array([6.5, 0.5])}, {"components": np.eye(2)}])
-def test_the_checks_catch_a_wrong_fit(monkeypatch, wrong):
-    model = replace(pcakit.fit(ROWS), **wrong)
-    monkeypatch.setattr(case, "fit_table", lambda *_: model)
-    text = flat(pcakit.explain(ROWS))
+def test_the_checks_catch_a_wrong_fit(wrong):
+    right = case.of_table(as_table(ROWS), Options())
+    text = flat(Explanation(as_document(replace(right, model=replace(right.model, **wrong)), None, ())))
     assert "FAILED. It should hold that an SVD" in text
     assert "FAILED. It should hold that S v = λ v" in text
 

@@ -25,9 +25,9 @@ def rewrite(path, change):
 
 
 @pytest.fixture
-def small_blocks(as_if_large, monkeypatch):
-    monkeypatch.setattr("pcakit._sources.packed._LEAST_LINES", 40)
-    monkeypatch.setattr("pcakit._blocks.packed._PIECE_CELLS", 1000)
+def small_blocks(as_if_large, tune):
+    tune(least_packed_lines=40)
+    tune(unpacked_cells=1000)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

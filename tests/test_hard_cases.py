@@ -73,8 +73,8 @@ def test_a_million_identical_rows(options):
 
 
 @pytest.mark.parametrize("solver", ["auto", *SOLVERS])
-def test_pure_noise(as_if_large, monkeypatch, solver):
-    monkeypatch.setattr("pcakit._operator.reader.VIEWED_CELLS", 100_000)
+def test_pure_noise(as_if_large, tune, solver):
+    tune(viewed_cells=100_000)
     x = np.random.default_rng(0).standard_normal((600, 520))
     assert_promises(pcakit.fit(x, 5, solver=solver), x)
     assert_array_equal(pcakit.PCA(5).fit_transform(x), pcakit.PCA(5).fit(x).transform(x))
@@ -114,8 +114,8 @@ def test_a_constant_column(as_if_large, solver, container):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("k", [10, 25, 40])
 @pytest.mark.parametrize("above", [[], [50, 30]])
-def test_an_eigenvalue_repeated_20_times(as_if_large, monkeypatch, dtype, k, above):
-    monkeypatch.setattr("pcakit._operator.reader.VIEWED_CELLS", 100_000)
+def test_an_eigenvalue_repeated_20_times(as_if_large, tune, dtype, k, above):
+    tune(viewed_cells=100_000)
     x = with_spectrum(500, 400, [*above, *[10] * 20, *5 / np.arange(1, 300)]).astype(dtype)
     assert_promises(pcakit.fit(x, k, solver="krylov"), x)
 
@@ -135,8 +135,8 @@ def test_extreme_magnitudes(as_if_large, solver, container, scale, dtype, size):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("shape", [(3000, 40), (40, 3000)])
 @pytest.mark.parametrize("k", [12, 21, 30])
-def test_a_steep_spectrum(as_if_large, monkeypatch, solver, dtype, shape, k):
-    monkeypatch.setattr("pcakit._operator.reader.VIEWED_CELLS", 50_000)
+def test_a_steep_spectrum(as_if_large, tune, solver, dtype, shape, k):
+    tune(viewed_cells=50_000)
     if solver == ("gram" if shape[0] > shape[1] else "covariance"):
         shape = tuple(min(size, 300) for size in shape)
     x = with_spectrum(*shape, 3.0 ** -np.arange(35)).astype(dtype)

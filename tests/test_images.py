@@ -41,8 +41,8 @@ def test_a_folder_is_its_pixels_and_comes_back_as_images(tmp_path, shape, dtype,
     assert_allclose(one.iloc[0], table.filter(like="PC").iloc[6])
 
 
-def test_pixels_stay_8_bit_also_on_disk(tmp_path, streamed, monkeypatch):
-    monkeypatch.setattr("pcakit._formats.images._IN_MEMORY", 0)
+def test_pixels_stay_8_bit_also_on_disk(tmp_path, streamed, tune):
+    tune(image_bytes=0)
     images, table = gallery(tmp_path), pcakit.scan(tmp_path)
     assert_promises(pcakit.fit(table, 3), images.reshape(12, -1))
     assert table.source(table.numeric()).nbytes == images.size

@@ -45,8 +45,8 @@ def test_blank_rows_and_columns_are_named():
     assert any("blank" in note and "'r7'" in note for note in pcakit.fit(frame, 1, missing="iterative").notes)
 
 
-def test_not_converging_warns(monkeypatch):
-    monkeypatch.setattr("pcakit._fit.iterative._MAX_ROUNDS", 2)
+def test_not_converging_warns(tune):
+    tune(max_fill_rounds=2)
     with pytest.warns(pcakit.AccuracyWarning, match="not converged after 2 rounds"):
         assert not pcakit.fit(blanked(counts(30, 5) * 1.0), 2, missing="iterative").accuracy.converged
 
@@ -67,11 +67,11 @@ def test_weights_count_as_rows_and_constant_columns_as_nothing():
     assert_allclose(weighted.explained_variance, repeated.explained_variance, rtol=1e-5)
 
 
-@pytest.mark.parametrize("count", [None, "mle"])
-def test_the_estimator_chooses_the_rank_of_its_fills(count):
+@pytest.mark.parametrize(("count", "expected"), [(None, 8), ("mle", 2)])
+def test_the_estimator_chooses_the_rank_of_its_fills(count, expected):
     x = blanked(with_spectrum(200, 8, [90, 40, *[0.1] * 6]))
     pca, model = pcakit.PCA(count, missing="iterative").fit(x), pcakit.fit(x, missing="iterative")
-    assert pca.n_components_ == 8 or count == "mle"
+    assert pca.n_components_ == expected
     assert_allclose(pca.explained_variance_, model.explained_variance[: pca.n_components_])
     assert_allclose(pca.transform(x), model.transform(x)[:, : pca.n_components_], atol=1e-9)
 

@@ -104,10 +104,11 @@ def test_text_never_becomes_a_formula(tmp_path):
 def assert_same_model(loaded, model):
     for part, original in [
         (loaded, model),
-        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_preparation", "_layout", "_spectrum")),
+        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_training", "_layout", "_spectrum")),
+        *zip(loaded._steps, model._steps, strict=True),
     ]:
         for name, value in vars(original).items():
-            if not hasattr(value, "__dataclass_fields__") and name != "feature_names":
+            if not hasattr(value, "__dataclass_fields__") and name not in ("feature_names", "_steps"):
                 assert_array_equal(getattr(part, name), value, err_msg=name)
                 assert type(getattr(part, name)) is type(value), name
 

@@ -1,11 +1,15 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import pcakit
+from pcakit._base.types import COLUMNS
+from pcakit._fit.fit import fit_once, open_job
+from pcakit._fit.options import Options
 from pcakit._solvers import Count, Problem, plan
-from pcakit._types import COLUMNS
+from pcakit._sources import as_table
 from tests.helpers import assert_promises, with_spectrum
 
 
@@ -30,34 +34,44 @@ def test_choice(case, expected):
     assert plan(case, "auto").solver == expected
 
 
+def fit_with(planner, x, k):
+    return fit_once(open_job(as_table(x), Options(k)), planner=planner)[0]
+
+
+def test_a_plan_says_why(caplog):
+    with caplog.at_level("DEBUG", "pcakit"):
+        pcakit.fit(with_spectrum(30, 4, [2, 1]))
+    assert caplog.messages == ["Using the covariance solver, as few columns need only one pass."]
+    assert plan(problem(300, 10**6, 30), "krylov").reason == "it was asked for"
+    assert re.search(r"least \(covariance too large, gram [\d.]+ s", plan(problem(300, 10**6, 30), "auto").reason)
+
+
 def test_tall_data_take_one_pass():
     x = np.random.default_rng(0).standard_normal((50_000, 20), "f4")
     assert pcakit.fit(x, scale=True, weights=np.arange(50_000)).accuracy.n_passes == 1
 
 
-def test_a_slow_krylov_run_hands_over_to_a_direct_solver(monkeypatch, as_if_large):
+def test_a_slow_krylov_run_hands_over_to_a_direct_solver(as_if_large):
     def impatient(case, solver):
         chosen = plan(case, "krylov")
         return chosen._replace(fallback="covariance", krylov=replace(chosen.krylov, max_steps=3))
 
-    monkeypatch.setattr("pcakit._fit.run.plan", impatient)
     x = np.random.default_rng(0).standard_normal((200, 100))
-    model = pcakit.fit(x, 5)
+    model = fit_with(impatient, x, 5)
     assert model.accuracy.solver == "covariance"
     assert_promises(model, x)
 
 
 @pytest.mark.parametrize(("is_flat", "solver"), [(True, "covariance"), (False, "krylov")])
 @pytest.mark.parametrize("shape", [(1500, 400), (200, 900)])
-def test_krylov_makes_way_early_only_on_a_flat_spectrum(monkeypatch, as_if_large, shape, is_flat, solver):
+def test_krylov_makes_way_early_only_on_a_flat_spectrum(as_if_large, shape, is_flat, solver):
     def watchful(case, solver):
         chosen = plan(case, "krylov")
         settings = replace(chosen.krylov, side=COLUMNS, has_fallback=True, quits_if_flat=True)
         return chosen._replace(fallback="covariance", krylov=settings)
 
-    monkeypatch.setattr("pcakit._fit.run.plan", watchful)
     x = np.random.default_rng(1).standard_normal(shape) / (1 if is_flat else np.sqrt(np.arange(shape[1]) + 1))
-    model = pcakit.fit(x, 6)
+    model = fit_with(watchful, x, 6)
     assert model.accuracy.solver == solver
     assert (model.accuracy.n_passes <= 8) == is_flat
     assert_promises(model, x)
@@ -76,7 +90,7 @@ def test_every_component_of_a_square_table_takes_one_more_pass():
 
 
 @pytest.mark.parametrize("variances", [1 / np.arange(1, 61), [5] * 12 + [1] * 5, np.linspace(1.01, 1, 99)])
-def test_a_large_matrix_is_solved_by_lanczos_or_else_by_lapack(monkeypatch, variances):
-    monkeypatch.setattr("pcakit._solvers.direct.suits_lanczos", lambda *_: True)
+def test_a_large_matrix_is_solved_by_lanczos_or_else_by_lapack(tune, variances):
+    tune(lanczos_order=0)
     x = with_spectrum(520, 500, variances)
     assert_promises(pcakit.fit(x, 14, solver="covariance"), x)

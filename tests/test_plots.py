@@ -147,8 +147,8 @@ def test_scree_outliers_and_choice_show_the_statistics():
 
 
 @pytest.mark.parametrize("color", [None, "group", "x0"])
-def test_many_rows_become_density(color, monkeypatch):
-    monkeypatch.setattr("pcakit.plot._cloud._MOST_ROWS", 35_000)
+def test_many_rows_become_density(color, tune):
+    tune(plotted_rows=35_000)
     table = pd.DataFrame(np.random.default_rng(0).standard_normal((60_000, 3)) * [3, 2, 1]).add_prefix("x")
     table["group"] = np.where(table.x0 > 0, "right", "left")
     ax = drawn(plot.scores(pcakit.fit(table), table, color=color))

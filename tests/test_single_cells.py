@@ -27,10 +27,10 @@ def cells(layout="csr"):
 
 
 @pytest.fixture
-def on_disk(streamed, monkeypatch):
-    monkeypatch.setattr("pcakit._formats.hdf5._IN_MEMORY", 0)
-    monkeypatch.setattr("pcakit._formats.hdf5._STEP", 1000)
-    monkeypatch.setattr("pcakit._sources.sparse._STRIP", 300)
+def on_disk(streamed, tune):
+    tune(hdf5_bytes=0)
+    tune(mapped_bytes=1000)
+    tune(sparse_strip=300)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -242,8 +242,8 @@ def test_weights_with_another_index_are_refused(statistic):
         statistic(model, DECATHLON, weights=weights[::-1])
 
 
-def test_the_command_says_when_varimax_has_not_converged(monkeypatch):
-    monkeypatch.setattr("pcakit.stats._rotate._MAX_SWEEPS", 1)
+def test_the_command_says_when_varimax_has_not_converged(tune):
+    tune(max_rotation_sweeps=1)
     assert "Varimax still moved" in command("fit", WINE, "--scale", "-k", "3", "--rotate", "varimax").stderr
 
 

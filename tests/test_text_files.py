@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from xopen import xopen
 
 import pcakit
-from pcakit._formats import text
 
 NAMES = ["Größe", "income", "rate"]
 X = np.round(np.random.default_rng(0).random((40, 3)) * [3, 90_000, 1] + [1, 1000, 0], 2)
@@ -76,12 +75,12 @@ SAME = {
 
 
 @pytest.fixture(params=["whole", "streamed"])
-def save(request, tmp_path, monkeypatch):
+def save(request, tmp_path, tune):
     """Writes a file, which is then read whole, or as a large one is: a sample, and then chunks."""
     if request.param == "streamed":
-        monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 450)
-        monkeypatch.setattr(text, "_TAIL_BYTES", 90)
-        monkeypatch.setattr("pcakit._sources.stream.chunk_bytes", lambda memory: 1)
+        tune(sample_characters=450)
+        tune(tail_bytes=90)
+        tune(chunk_bytes=(1, 1))
 
     def write(rows, encoding="utf-8", newline="\n", name="table.csv"):
         (tmp_path / name).write_bytes((newline.join(rows) + newline).encode(encoding))

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pcakit
-from pcakit._threads import Workers
+from pcakit._base.threads import Workers
 from tests.helpers import SOLVERS, WINE, assert_promises, command
 
 

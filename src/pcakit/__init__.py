@@ -10,10 +10,12 @@ PC1         5.3333   80.0%   80.0%  ██████████████�
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from pcakit import _compat  # noqa: F401  # before any old pickle looks for its classes
+
 if _TYPE_CHECKING:
     from pcakit import plot, stats
     from pcakit._annotate import annotate
-    from pcakit._errors import AccuracyWarning, DataWarning, InputError
+    from pcakit._base.errors import AccuracyWarning, DataWarning, InputError
     from pcakit._estimator import PCA
     from pcakit._explain import explain
     from pcakit._fit import fit, from_covariance
@@ -42,9 +44,9 @@ __all__ = [
 # Names load on first use, so that `pcakit --help` and serving a model pay only for what they need.
 _HOMES = {
     "PCA": "_estimator",
-    "AccuracyWarning": "_errors",
-    "DataWarning": "_errors",
-    "InputError": "_errors",
+    "AccuracyWarning": "_base.errors",
+    "DataWarning": "_base.errors",
+    "InputError": "_base.errors",
     "Model": "_model",
     "annotate": "_annotate",
     "explain": "_explain",

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.threads import using_threads
+from pcakit._base.types import Array
 from pcakit._fit import fit_table
-from pcakit._fit.data import options_of_fit
+from pcakit._fit.fit import options_of_fit
+from pcakit._fit.options import Options
 from pcakit._formats import is_anndata
-from pcakit._formats.single_cell import from_anndata
+from pcakit._formats.cells.table import from_anndata
 from pcakit._model import Model
-from pcakit._options import Options
+from pcakit._prepare.select import Select
 from pcakit._sources import Table
 from pcakit._sources.columns import choose_variables
-from pcakit._threads import using_threads
-from pcakit._types import Array
 
 _MASK = "highly_variable"
 
@@ -47,7 +48,7 @@ def annotate(
     most = max(1, adata.n_obs - 1)
     wanted = min(n_components, most) if isinstance(n_components, int) and n_components > most else n_components
     options = replace(options, n_components=wanted, up_to_count=True)
-    masked = _MASK in adata.var and options.columns is None and options.top_variable is None
+    masked = _MASK in adata.var and options.columns is None and not options.steps.get(Select)
     table = from_anndata(adata, layer, with_labels=isinstance(options.weights, str))
     if masked:
         mask = adata.var[_MASK]
@@ -56,13 +57,13 @@ def annotate(
         options = _masked(options, table, mask.to_numpy(bool))
     model = fit_table(table, options)
     with using_threads(options.threads):
-        (run,) = model._scores(table, False, memory=options.memory)
+        (run,) = model._scores(table, False)
     layout, components = model._layout, np.zeros((adata.n_vars, model.n_components))
     components[layout.variable_positions()] = model.components.T
     adata.obsm["X_pca"], adata.varm["PCs"] = run.numbers, components
     selected = {"use_highly_variable": masked, "mask_var": _MASK if masked else None}
     adata.uns["pca"] = {
-        "params": {"zero_center": options.center} | selected | ({} if layer is None else {"layer": layer}),
+        "params": {"zero_center": options.steps.centre.is_on} | selected | ({} if layer is None else {"layer": layer}),
         "variance": model.explained_variance.copy(),
         "variance_ratio": model.explained_variance_ratio,
     }
@@ -70,6 +71,8 @@ def annotate(
 
 
 def _masked(options: Options, table: Table, mask: Array) -> Options:
-    if options.normalize:  # the totals need every gene
-        return replace(options, keep=np.flatnonzero(mask[choose_variables(table, None, options.exclude, None)]))
+    if any(step.by_row for step in options.steps.recoding):  # which needs every gene
+        side_columns = [column for step in options.steps for column in step.side_columns(table)]
+        keep = np.flatnonzero(mask[choose_variables(table, None, options.exclude, side_columns)])
+        return replace(options, steps=options.steps.having(Select(len(keep), keep)))
     return replace(options, columns=[table.name(gene) for gene in np.flatnonzero(mask).tolist()])

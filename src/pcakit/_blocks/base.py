@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 #: Cells made dense, or copied several times over, at a time.
 STRIP_CELLS = 1 << 17
@@ -33,6 +33,10 @@ class Spread(NamedTuple):
         offset = sums / (np.where(weight > 0, weight, 1) if isinstance(weight, np.ndarray) else weight or 1)
         return cls(none + weight, origin, offset, np.maximum(squares - sums * offset, 0), none)
 
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
     def merged(self, other: "Spread") -> "Spread":
         """The moments of both sets of rows together (Chan, Golub and LeVeque, 1979)."""
         weight = self.weight + other.weight
@@ -44,6 +48,14 @@ class Spread(NamedTuple):
         return Spread(weight, origin, self.offset + step * share, squares, self.gaps + other.gaps)
 
 
+class BlockSize(NamedTuple):
+    """What a pass asks of its blocks."""
+
+    most: float = np.inf  # stored cells
+    least: float = 0  # which comes first, as far as memory allows
+    width: int = 0  # numbers worked out for each line, which should stay in cache
+
+
 @dataclass(frozen=True)
 class Block(ABC):
     """A matrix M of *lines*: whole rows of the data if `axis` is ROWS, else whole columns.
@@ -51,12 +63,21 @@ class Block(ABC):
     A position along a line is a *place*. `values` is often a view of the user's data: never write to it.
     """
 
+    #: Whether only stored entries cost time, and a shift costs a copy of them.
+    skips_zeros: ClassVar[bool] = False
+    #: Whether any shift is subtracted as the cells are loaded, so that one pass can sum the scatter matrix.
+    centres_on_load: ClassVar[bool] = False
+    runs_on_devices: ClassVar[bool] = False
+    #: Whether cells are codes for a few finite levels, so that selecting and filling columns touches none of them.
+    has_levels: ClassVar[bool] = False
+
     values: Array
     axis: Axis
     start: int  # of the first line, in the whole data
     weights: Floats | None  # of the rows that the block covers
     stride: int = field(default=1, kw_only=True)  # between its lines, in a sample
     n_empty_rows: int = field(default=0, kw_only=True)  # that had nothing to normalise
+    unshifted: Floats | None = field(default=None, kw_only=True)  # 1 for each row that `shifted` left as it was
 
     @property
     @abstractmethod
@@ -76,7 +97,9 @@ class Block(ABC):
 
     def span(self, axis: Axis) -> slice:
         """The rows or columns of the whole data that the block covers."""
-        return self.lines if axis == self.axis else slice(0, self.shape[1])
+        if axis != self.axis:
+            return slice(0, self.shape[1])
+        return slice(self.start, self.start + self.shape[0] * self.stride, self.stride)
 
     def row_weights(self) -> Floats:
         return np.ones(self.count(ROWS)) if self.weights is None else self.weights
@@ -96,6 +119,22 @@ class Block(ABC):
         step = max(least_lines, STRIP_CELLS // self.shape[1])
         for first in range(0, self.shape[0], step):
             yield slice(first, first + step), self.toarray(slice(first, first + step))
+
+    def only(self, columns: Positions) -> Self:
+        """With these columns of the whole data, which ascend, as if there were no others."""
+        if self.axis == ROWS:
+            return self.take_columns(columns)
+        first, last = np.searchsorted(columns, [self.lines.start, self.lines.stop])
+        return replace(self.take_columns(columns[first:last] - self.start), start=int(first))
+
+    def provisional_mean(self) -> Floats:
+        """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
+        return self.spread().mean
+
+    @staticmethod
+    def gram_needs(length: int, is_copied: bool) -> tuple[float, BlockSize]:
+        """The bytes that `add_gram` takes on each thread, and blocks whose sums are short enough for Ctrl-C."""
+        return 8 * length**2, BlockSize(max(4e9 / length, 64.0 * length))
 
     @abstractmethod
     def cellwise(self) -> Iterator["CellBlock"]:
@@ -134,13 +173,12 @@ class Block(ABC):
         """scores ← (scores + M vectorsᵀ) · scale, then out += (scores · scale)ᵀ M. None skips a step."""
 
     def there_and_back(
-        self, vectors: Floats, term: Floats, offsets: Floats, scale: Floats, single: bool
+        self, vectors: Floats, terms: Floats, offsets: Floats, scale: Floats, single: bool
     ) -> tuple[Floats, Floats]:
-        """With T = diag(scale²) (M vectorsᵀ + term offsetsᵀ): TᵀM and Tᵀ term."""
-        # An outer product through BLAS, since broadcasting over short rows is slow.
-        scores, product = np.dot(term[:, None], offsets[None]), np.zeros(vectors.shape)
+        """With T = diag(scale²) (M vectorsᵀ + termsᵀ offsets): TᵀM and terms T."""
+        scores, product = np.dot(terms.T, offsets), np.zeros(vectors.shape)
         self.multiply(vectors, scores, scale, product, single)
-        return product, (scale * term) @ scores
+        return product, (scale * terms) @ scores
 
     @abstractmethod
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
@@ -174,14 +212,20 @@ class CellBlock(Block):
         return replace(self, values=self.xp.where(gap, self.expand(fill, COLUMNS), self.values))
 
     def gaps_by_row(self) -> Floats:
-        return self.totals(self.xp.isnan(self.values), ROWS)
+        gap = self.xp.isnan(self.values)
+        return self.totals(gap, ROWS) if self.xp.any(gap) else np.zeros(self.count(ROWS))
+
+    def mapped(self, function: str) -> Self:
+        """Each stored cell through the array API's function of this name, in float64. It must take 0 to 0."""
+        xp, each = self.xp, getattr(self.xp, function)
+        values = each(self.values, dtype=float) if xp is np else each(xp.astype(self.values, xp.float64))
+        return replace(self, values=values)
 
     def cells(self, mask: Array) -> tuple[Positions, Positions]:
         """The rows and columns, in the whole data, of the stored cells that `mask` picks."""
 
         def positions(axis: Axis) -> Positions:
-            own = self.span(axis).start + np.arange(self.count(axis)) * (self.stride if axis == self.axis else 1)
-            return np.asarray(np.broadcast_to(self.expand(own, axis), mask.shape)[mask])
+            return np.asarray(np.broadcast_to(self.expand(np.r_[self.span(axis)], axis), mask.shape)[mask])
 
         return positions(ROWS), positions(COLUMNS)
 

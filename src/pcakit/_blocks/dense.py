@@ -7,12 +7,14 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks.base import STRIP_CELLS, CellBlock, Spread
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 
 @dataclass(frozen=True)
 class DenseBlock(CellBlock):
+    centres_on_load = runs_on_devices = True
+
     shift: Floats | None = None  # of each column, not yet subtracted from `values`
 
     @property
@@ -43,7 +45,6 @@ class DenseBlock(CellBlock):
         return lengths
 
     def provisional_mean(self) -> Floats:
-        """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
         n_rows, weights = self.count(ROWS), self.weights
         n_sampled = min(32, max(8, n_rows // 32))
         if weights is None:

@@ -7,13 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from pcakit._base import tuning
+from pcakit._base.devices import Device
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks.base import Block, Spread
 from pcakit._blocks.dense import DenseBlock
-from pcakit._devices import Device
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
-
-#: Cells that are widened to float64 at a time.
-_STRIP_CELLS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class DeviceBlock(DenseBlock):
         return self.values[lines, :] - self.device.put(shift if self.axis == ROWS else shift[lines, None])
 
     def _centred_strips(self) -> Iterator[tuple[slice, Any]]:
-        step = max(64, _STRIP_CELLS // self.shape[1])
+        step = max(64, tuning.DEVICE_STRIP_CELLS // self.shape[1])
         for first in range(0, self.shape[0], step):
             yield slice(first, first + step), self._centred(slice(first, first + step))
 
@@ -102,16 +100,16 @@ class DeviceBlock(DenseBlock):
             out += self.device.get(total)
 
     def there_and_back(
-        self, vectors: Floats, term: Floats, offsets: Floats, scale: Floats, single: bool
+        self, vectors: Floats, terms: Floats, offsets: Floats, scale: Floats, single: bool
     ) -> tuple[Floats, Floats]:
         """The scores never leave the device."""
         put, product, sums = self.device.put, 0.0, 0.0
         across, along = put(vectors.T), put(offsets)
         for lines, strip in self._centred_strips():
-            own_term = put(term[lines, None])
-            weighted = (strip @ across + own_term * along) * put(scale[lines, None] ** 2)
-            product, sums = weighted.T @ strip + product, own_term.T @ weighted + sums
-        return np.array(self.device.get(product)), self.device.get(sums)[0]
+            own = put(terms[:, lines].T)
+            weighted = (strip @ across + own @ along) * put(scale[lines, None] ** 2)
+            product, sums = weighted.T @ strip + product, own.T @ weighted + sums
+        return np.array(self.device.get(product)), self.device.get(sums)
 
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         put, total, sums = self.device.put, 0.0, 0.0

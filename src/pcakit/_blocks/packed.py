@@ -7,18 +7,20 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
+from pcakit._base import tuning
+from pcakit._base.types import COLUMNS, Array, Floats, Positions
 from pcakit._blocks.base import Block, Spread
 from pcakit._blocks.dense import DenseBlock
-from pcakit._types import COLUMNS, Array, Floats, Positions
 
 #: The code of a missing call. 0, 2 and 3 are two, one and no copies of the counted allele.
 GAP = 1
-_PIECE_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
 class PackedBlock(Block):
     """Its lines are columns. Line i is row `rows[i]` of the bytes in `values`, and code c stands for `levels[i, c]`."""
+
+    has_levels = True
 
     rows: Positions
     levels: Floats  # lines × 4; the three that are not the gap's are evenly spaced
@@ -38,7 +40,7 @@ class PackedBlock(Block):
         return out
 
     def cellwise(self, least_lines: int = 1) -> Iterator[DenseBlock]:
-        step = max(least_lines, _PIECE_CELLS // self.length)
+        step = max(least_lines, tuning.UNPACKED_CELLS // self.length)
         for first in range(0, len(self.rows), step):
             yield DenseBlock(self._exact(slice(first, first + step)), COLUMNS, self.start + first, self.weights)
 

@@ -8,13 +8,15 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._blocks.base import STRIP_CELLS, CellBlock, Spread
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._blocks.base import STRIP_CELLS, BlockSize, CellBlock, Spread
 
 
 @dataclass(frozen=True)
 class SparseBlock(CellBlock):
     """Line i holds `values` and `places` from starts[i] to starts[i + 1], in any order, with no repeats."""
+
+    skips_zeros = True
 
     places: Array
     starts: Array  # int64, from 0
@@ -93,16 +95,23 @@ class SparseBlock(CellBlock):
         nearly_full = np.flatnonzero(absent < 1e-3 * weights.sum())
         step = max(1, 32 * STRIP_CELLS // len(weights))
         for first in range(0, len(nearly_full), step):
-            empty = self.take_columns(nearly_full[first : first + step])._empty_cells()
-            absent[nearly_full[first : first + step]] = np.einsum(
-                "i,ij", weights, empty if self.axis == ROWS else empty.T
-            )
+            columns = nearly_full[first : first + step]
+            empty = self.take_columns(columns)._empty_cells(np.ones(len(weights), bool))
+            absent[columns] = np.einsum("i,ij", weights, empty)
         return np.asarray(absent, float)
 
-    def _empty_cells(self) -> Array:
-        empty = np.ones(self.shape, bool)
-        empty[self.expand(np.arange(self.shape[0]), self.axis), self.places] = False
+    def _empty_cells(self, in_row: Array) -> Array:
+        """The rows that this mask picks × the columns."""
+        empty, picked = np.ones((np.count_nonzero(in_row), self.count(COLUMNS)), bool), self.expand(in_row, ROWS)
+        rows, columns = self.expand(np.cumsum(in_row) - 1, ROWS), self.expand(np.arange(empty.shape[1]), COLUMNS)
+        empty[rows[picked], columns[picked]] = False
         return empty
+
+    @staticmethod
+    def gram_needs(length: int, is_copied: bool) -> tuple[float, BlockSize]:
+        # The kernel has a matrix of its own to add up at the end of each block, so its blocks must be large.
+        most = max(4 * length**2, CellBlock.gram_needs(length, is_copied)[1].most)
+        return 12 * length**2, BlockSize(most, min(length**2, 4e6) if is_copied else 4 * length**2)
 
     @staticmethod
     def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:
@@ -114,22 +123,22 @@ class SparseBlock(CellBlock):
         columns = np.flatnonzero(shift)
         if not len(columns):
             return self
-        moved = replace(self, values=self.values - self.expand(shift, COLUMNS))
-        part = self.take_columns(columns)
+        part, moves = self.take_columns(columns), self.expand(shift, COLUMNS)
         if len(part.values) == len(columns) * self.count(ROWS):
-            return moved
-        # The cells that were not stored become −shift.
-        lines, places = np.nonzero(part._empty_cells())
-        if self.axis == ROWS:
-            places = absent = columns[places]
-        else:
-            lines = absent = columns[lines]
-        at = self.starts[lines]
+            return replace(self, values=self.values - moves)
+        # A row that lacks most of these cells stays sparse. It lies far from the mean, so it has no digits to lose.
+        is_full = 2 * part.totals(np.ones(len(part.values)), ROWS) >= len(columns)
+        # In the others, the cells that were not stored become −shift.
+        empty, rows = part._empty_cells(is_full), np.flatnonzero(is_full)
+        lines, places = np.nonzero(empty if self.axis == ROWS else empty.T)
+        lines, places = (rows[lines], columns[places]) if self.axis == ROWS else (columns[lines], rows[places])
+        at, absent = self.starts[lines], places if self.axis == ROWS else lines
         return replace(
             self,
-            values=np.insert(moved.values, at, -shift[absent]),
+            values=np.insert(self.values - moves * self.expand(is_full, ROWS), at, -shift[absent]),
             places=np.insert(self.places, at, places),
             starts=self.starts + np.searchsorted(lines, np.arange(len(self.starts))),
+            unshifted=(~is_full).astype(float),
         )
 
     def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:

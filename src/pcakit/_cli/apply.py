@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._checks import probability
+from pcakit._base.checks import probability
+from pcakit._base.errors import InputError, warn
+from pcakit._base.memory import memory_budget
+from pcakit._base.wording import counted
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
-from pcakit._errors import InputError, warn
-from pcakit._formats.output import Outputs, Rows
 from pcakit._formats.paths import expand
 from pcakit._formats.scan import scan
+from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._model import Model, load
 from pcakit._model.rows import component_names
-from pcakit._options import memory_budget
 from pcakit._sources import Table
-from pcakit._wording import counted
 
 #: By Markov's inequality, at most 1% of the training rows lie this many times their typical distance from the centre.
 _FAR = 10
@@ -38,7 +38,7 @@ def transform(
     progress: bool | None,
 ) -> None:
     with usage():
-        wanted, budget = parsed_count(k), memory_budget(memory)
+        wanted, budget = parsed_count(k), None if memory is None else memory_budget(memory)
         probability("alpha", alpha)
         if not (out or outliers) or out == outliers == "-":
             raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
@@ -81,7 +81,7 @@ def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whit
         fitted = fitted.truncate(max(1, present))
         runs = fitted._rebuilt(table, whiten, with_labels=True)
         if as_images:
-            from pcakit._formats.images import write_images
+            from pcakit._formats.writers.images import write_images
 
             images = (run._replace(numbers=fitted._layout.as_images(run.numbers)) for run in runs)
             n_rows = write_images(out, images, fitted._layout.traits["image_bits"])

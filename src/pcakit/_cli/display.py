@@ -8,16 +8,25 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from pcakit._base.wording import counted, printable, some
 from pcakit._cli.flags import READING
+from pcakit._fit.options import Options
 from pcakit._model import Model, describe
-from pcakit._options import Options
+from pcakit._prepare import OPTIONS
 from pcakit._sources import Table
-from pcakit._wording import counted, printable, some
 
 _EXPLAINED_COMPONENTS, _LEADING_VARIABLES, _NAMES_SHOWN = 10, 4, 16
 _PLAIN_WORD = r"'[A-Za-z]\w*'"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'(?!\w)|"(?:[^"\\]|\\.)*\""""
-_OPTIONS = "|".join([*(field.name for field in fields(Options)), *READING, "scaling", "color"])
+_OPTIONS = "|".join(
+    [
+        *(field.name for field in fields(Options) if field.name != "steps"),
+        *sorted(OPTIONS),
+        *READING,
+        "scaling",
+        "color",
+    ]
+)
 #: Messages spell options as Python does. Quoted text is the user's own, and is matched only to be skipped.
 _PYTHON_OPTION = re.compile(
     rf"\b(?P<name>{_OPTIONS})=(?P<value>{_QUOTED}|[\w.+-]*\w)?"
@@ -68,7 +77,7 @@ def _row_names(table: Table) -> str | None:
 
 
 def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
-    how = model._preparation
+    how = model._training
     gaps = counted(how.n_gaps, "gap") if how.n_gaps else "no gaps"
     facts = {
         "variables": some(model.feature_names, _NAMES_SHOWN),
@@ -99,7 +108,7 @@ def _leading(entries: Any, model: Model) -> str:
 
 def result(model: Model, rotation: Any) -> list[str]:
     shares = model.explained_variance_ratio
-    lines = [f"  prepared   {describe.preparation(model)}", "", *describe.variance_table(model)]
+    lines = [f"  prepared   {model._steps.describe()}", "", *describe.variance_table(model)]
     shown = min(_EXPLAINED_COMPONENTS, int(np.count_nonzero(shares)))
     part = f", of the first {shown} components" if shown < model.n_components else ""
     if rotation is None:
@@ -118,7 +127,7 @@ def as_json(model: Model, table: Table, rotation: Any) -> dict[str, Any]:
         "n_samples": model.n_samples,
         "n_features": len(model.mean),
         "n_components": model.n_components,
-        "n_gaps": model._preparation.n_gaps,
+        "n_gaps": model._training.n_gaps,
         "feature_names": model.feature_names,
         "labels": model._layout.labels,
         "row_names": _row_names(table),

@@ -8,17 +8,17 @@ import warnings
 import zipfile
 from typing import Any
 
+from pcakit._base.errors import AccuracyWarning, DataWarning, InputError
+from pcakit._base.wording import counted
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, split_names, usage
-from pcakit._errors import AccuracyWarning, DataWarning, InputError
 from pcakit._explain.explanation import refuse_preparation, work
 from pcakit._explain.text import as_lines
 from pcakit._fit import from_covariance
+from pcakit._fit.options import Options
 from pcakit._formats.scan import scan
 from pcakit._model import Model, load
-from pcakit._options import Options
 from pcakit._sources import Table
-from pcakit._wording import counted
 
 
 def explain(
@@ -39,7 +39,7 @@ def explain(
             raise InputError('Give either a file or a matrix, such as --covariance "5 2; 2 2".')
         if report in ("-", ""):
             raise InputError("--report needs a file's name. The text goes to standard output.")
-        options = Options(parsed_count(k), scale=scale, columns=columns, exclude=exclude, ddof=ddof)
+        options = Options.of(n_components=parsed_count(k), scale=scale, columns=columns, exclude=exclude, ddof=ddof)
         matrix = [] if covariance is None else _matrix(covariance)
         row = None if point is None else _numbers("--point", point)
         if matrix or is_model:

@@ -7,7 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 import pcakit
-from pcakit._checks import choice, probability
+from pcakit._base.checks import choice, probability
+from pcakit._base.errors import AccuracyWarning, DataWarning, InputError
+from pcakit._base.threads import using_threads
+from pcakit._base.wording import counted
 from pcakit._cli import display
 from pcakit._cli.jobs import (
     inputs,
@@ -19,19 +22,18 @@ from pcakit._cli.jobs import (
     write_outliers,
     write_rows,
 )
-from pcakit._errors import AccuracyWarning, DataWarning, InputError
 from pcakit._fit import fit_table
+from pcakit._fit.options import K_METHODS, Options
 from pcakit._fit.refit import Refitter
-from pcakit._formats import plink
-from pcakit._formats.output import Outputs, Rows, writing
 from pcakit._formats.scan import scan
+from pcakit._formats.writers import plink
+from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model import Model
+from pcakit._model.file import write_model
 from pcakit._model.rows import component_names
-from pcakit._options import K_METHODS, SCALINGS, Options
+from pcakit._prepare.scale import SCALINGS
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder
-from pcakit._threads import using_threads
-from pcakit._wording import counted
 
 
 def _scale(scale: bool | None, scaling: str | None) -> bool | str | None:
@@ -64,7 +66,7 @@ def fit(
 ) -> None:
     with usage():
         method = k if k in K_METHODS else None
-        options = Options(None if method else parsed_count(k), scale=_scale(scale, scaling), **given)
+        options = Options.of(n_components=None if method else parsed_count(k), scale=_scale(scale, scaling), **given)
         probability("alpha", alpha)
         if rotate is not None and choice("--rotate", rotate, ("varimax", "promax")) and k is None:
             raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
@@ -92,7 +94,7 @@ def fit(
         with warnings.catch_warnings(action="always", category=AccuracyWarning):
             rotation = pcakit.stats.rotate(fitted, rotate) if rotate else None  # type: ignore[arg-type]
         names = list(rotation.loadings.columns) if rotation else component_names(fitted.n_components)
-        n_rows, how = fitted._preparation.n_rows, {"with_labels": True, "memory": options.memory}
+        n_rows, how = fitted._training.n_rows, {"with_labels": True, "memory": options.memory}
         if scores_output:
             runs = rotation._scores(table, **how) if rotation else fitted._scores(table, False, **how)
             write_rows(scores_output, runs, names, n_rows, options.progress)
@@ -101,7 +103,7 @@ def fit(
         flagged = write_outliers(outliers_output, fitted, table, alpha, options.memory, True) if outliers_output else []
         if model and model_file:
             with writing(model):
-                fitted._write(model_file)
+                write_model(model_file, fitted)
         write_for_plink(fitted)
         said = ["The figures show the components before rotation."] * bool(rotation and (plot or report))
         said += pictures(fitted, table, color, alpha, options.memory, said)
@@ -120,8 +122,9 @@ def _plink_output(outputs: Outputs, prefix: str | None, table: Table, options: O
         return lambda _: None
     if table.kind != "genotypes":
         raise InputError("--plink-out needs a PLINK .bed file as the input. For other data, use --scores.")
-    plain = options.center and options.weights is None and options.missing in (None, "mean", "error")
-    if not plain or options.normalize or options.log1p or (options.scale_given and options.scale != "binomial"):
+    steps = options.steps
+    plain = steps.centre.is_on and options.weights is None and steps.fill.missing in (None, "mean", "error")
+    if not plain or steps.recoding or steps.scale.rule not in (None, "binomial"):
         raise InputError(
             "--plink-out follows plink2's scaling and filling. Leave those at their defaults, or use --scores."
         )
@@ -129,7 +132,7 @@ def _plink_output(outputs: Outputs, prefix: str | None, table: Table, options: O
 
     def write(model: Model) -> None:
         # PLINK decomposes Z Zᵀ over the number of variants, monomorphic ones included, and gives unit vectors.
-        divisor = model._preparation.weight - model._preparation.ddof
+        divisor = model._training.weight - model._training.ddof
         (run,) = model._scores(table, True, with_labels=True, memory=options.memory)
         families = next(label for label in run.labels if label.name.startswith("FID"))
         with writing(prefix):

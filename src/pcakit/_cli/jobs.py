@@ -9,18 +9,19 @@ from typing import Any
 
 import typer
 
+from pcakit._base.checks import count_or_share
+from pcakit._base.errors import InputError
+from pcakit._base.progress import progress_bar
+from pcakit._base.wording import counted
 from pcakit._cli import display
 from pcakit._cli.flags import READING
-from pcakit._errors import InputError
+from pcakit._fit.options import K_METHODS
+from pcakit._formats.genotypes.plink import companions
 from pcakit._formats.options import reading_options
-from pcakit._formats.output import Outputs, Rows
 from pcakit._formats.paths import expand
-from pcakit._formats.plink import companions
+from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._model import Model
-from pcakit._options import K_METHODS, count_or_share
-from pcakit._progress import progress_bar
 from pcakit._sources import Table
-from pcakit._wording import counted
 
 
 def run(job: Callable[..., None], given: dict[str, Any]) -> None:
@@ -76,7 +77,7 @@ def inputs(files: list[str], reading: dict[str, Any]) -> list[str]:
 
 
 def table_output(outputs: Outputs, path: str) -> Any:
-    from pcakit._formats.writers import TableOutput
+    from pcakit._formats.writers.tables import TableOutput
 
     return TableOutput(outputs, path)
 
@@ -102,7 +103,9 @@ def wants_progress(asked: bool | None, table: Table) -> bool:
     return sys.stderr.isatty() and table.n_rows * table.n_columns > 2e6 if asked is None else asked
 
 
-def write_outliers(output: Any, model: Model, table: Table, alpha: float, memory: float, training: bool) -> list[str]:
+def write_outliers(
+    output: Any, model: Model, table: Table, alpha: float, memory: float | None, training: bool
+) -> list[str]:
     """Returns what to print."""
     from pcakit.stats._outliers import NUMBERS, Screen
 

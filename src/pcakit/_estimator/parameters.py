@@ -1,14 +1,11 @@
 """From scikit-learn's parameters and edge rules to our options."""
 
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pcakit._checks import choice, flag, whole_number
-from pcakit._errors import InputError
-from pcakit._options import MISSING, Options
-
-if TYPE_CHECKING:
-    from pcakit._estimator.pca import PCA
+from pcakit._base.checks import choice, flag, whole_number
+from pcakit._base.errors import InputError
+from pcakit._prepare.fill import MISSING
 
 _SOLVERS = {
     "auto": "auto",
@@ -19,8 +16,8 @@ _SOLVERS = {
 }
 
 
-def to_options(pca: "PCA", weights: Any) -> Options:
-    """Check every parameter. The count is left to `requested_count`, which needs the data's shape."""
+def as_keywords(pca: Any, weights: Any) -> dict[str, Any]:
+    """For `Options.of`. The count is settled by `count_keywords`, which needs the data's shape."""
     flag("copy", pca.copy)
     flag("whiten", pca.whiten)
     if pca.iterated_power != "auto":
@@ -32,8 +29,8 @@ def to_options(pca: "PCA", weights: Any) -> Options:
     if isinstance(wanted, str):
         choice("n_components, if a name,", wanted, ("mle",))
     tol = min(float(pca.tol), 0.5) if isinstance(pca.tol, Real) else pca.tol  # ARPACK takes any size
-    return Options(
-        None if is_zero or isinstance(wanted, str) else wanted,
+    return dict(  # noqa: C408
+        n_components=None if is_zero or isinstance(wanted, str) else wanted,
         scale=pca.scale,
         weights=weights,
         missing=choice("missing", pca.missing, MISSING),
@@ -44,7 +41,13 @@ def to_options(pca: "PCA", weights: Any) -> Options:
     )
 
 
-def requested_count(pca: "PCA", n_rows: int, n_columns: int, sparse: bool) -> int | float:
+def count_keywords(pca: Any, n_rows: int, n_columns: int, sparse: bool) -> dict[str, Any]:
+    is_open = pca.n_components in (None, 0, "mle")
+    count = requested_count(pca, n_rows, n_columns, sparse)
+    return {"n_components": count, "up_to_count": is_open, "count_is_default": is_open}
+
+
+def requested_count(pca: Any, n_rows: int, n_columns: int, sparse: bool) -> int | float:
     """What to ask the engine for: everything for "mle", and one component to stand in for none."""
     wanted, most = pca.n_components, min(n_rows, n_columns)
     if wanted is None:

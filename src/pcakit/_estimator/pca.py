@@ -1,6 +1,5 @@
 """`PCA`: scikit-learn's estimator interface over `fit`."""
 
-import copy as copying
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -11,19 +10,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from pcakit._devices import is_device_array
-from pcakit._errors import InputError, warn
-from pcakit._estimator.parameters import requested_count, to_options
+from pcakit._base.devices import is_device_array
+from pcakit._base.errors import InputError, warn
+from pcakit._base.types import Array, Floats
+from pcakit._estimator.parameters import as_keywords, count_keywords, requested_count
 from pcakit._estimator.ppca import Gaussian
+from pcakit._estimator.running import RunningFit
 from pcakit._fit import fit_table
-from pcakit._fit.running import RunningFit
-from pcakit._minka import most_evident_count
-from pcakit._model import Model
-from pcakit._options import Options, by_name
+from pcakit._fit.options import Options
+from pcakit._model import Model, Projection
+from pcakit._model.minka import most_evident_count
+from pcakit._prepare.centre import Centre
+from pcakit._prepare.scale import Scale
 from pcakit._sources import as_table, is_lazy
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.table import MemoryTable, Part
-from pcakit._types import Array, Floats
 
 _FITTED = (
     "model_",
@@ -80,10 +81,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     array([0.8])
     """
 
+    __module__ = "pcakit"  # as pickles name it
+
     _running: RunningFit | None
     _running_dtype: Any
     #: The options for a solve that `partial_fit` has put off.
-    _unsolved: Options | None
+    _unsolved: dict[str, Any] | None
 
     def __init__(
         self,
@@ -114,17 +117,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to the rows of X. A `sample_weight` counts as that many rows."""
-        options, table = to_options(self, sample_weight), self._table(X, reset=True)
-        model = fit_table(table, self._with_count(options, table.n_rows, sp.issparse(X)))
+        options, table = Options.of(**as_keywords(self, sample_weight)), self._table(X, reset=True)
+        vars(options).update(count_keywords(self, table.n_rows, table.n_columns, sp.issparse(X)))
+        model = fit_table(table, options)
         requested_count(self, table.n_rows, table.n_columns, False)  # a Dask frame's rows are only now counted
         self._running = self._unsolved = None
 
         def squares_outside(outside: Callable[[Floats], Floats]) -> float:
             weights = 1 if options.weights is None else options.weights
-            if is_lazy(X) and options.weights is None and not model._preparation.n_gaps:  # summed on the workers
+            if is_lazy(X) and options.weights is None and not model._training.n_gaps:  # summed on the workers
                 source = table.select(np.arange(table.n_columns), None).stored()
-                projection = model._projection(table, options.memory)
-                return float(projection.total(Part(source, 0, None, []), lambda _, centred: outside(centred).sum()))
+                return float(Projection(model, table).total(Part(source, 0, None, []), lambda _, z: outside(z).sum()))
             return float(np.nansum(model._each_row(table, outside) * weights))
 
         self._adopt(model, _kept_dtype(X), squares_outside)
@@ -141,7 +144,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         The estimator counts as fitted once it has seen enough rows for `n_components`. The components are
         worked out when they are next needed, so many calls in a row cost little.
         """
-        options, running = to_options(self, sample_weight), getattr(self, "_running", None)
+        keywords, running = as_keywords(self, sample_weight), getattr(self, "_running", None)
+        options = Options.of(**keywords)
         if self.missing == "iterative":
             raise InputError("missing='iterative' needs all the rows at once. Use fit, or missing='mean'.")
         after_fit = running is None and "model_" in vars(self)
@@ -156,7 +160,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         seen = self._running.survey
         needed = d if self.n_components == "mle" else min(options.n_components or 2, d)
         is_ready = seen.n_counted >= max(2, needed) and seen.weight > 1 and seen.spread.weight.all()
-        self._unsolved = self._with_count(options, seen.n_counted, sp.issparse(X)) if is_ready else None
+        keywords |= {"weights": options.weights, "random_state": options.random_state}
+        self._unsolved = keywords | count_keywords(self, seen.n_counted, d, sp.issparse(X)) if is_ready else None
         return self
 
     if not TYPE_CHECKING:
@@ -172,9 +177,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         assert options is not None
         like = ArrayTable(np.zeros((0, self.n_features_in_), self._running_dtype))
         like.names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        options = replace(options, scale=by_name("scale", self.scale, like.names))
-        self._adopt(running.model(like, options), self._running_dtype, lambda outside: outside(running.factor()).sum())
+        model = running.model(like, Options.of(**options))
+        self._adopt(model, self._running_dtype, lambda outside: outside(running.factor() / model.scale).sum())
         self._unsolved = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_running": running.state()} if (running := state.get("_running")) else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if running := state.get("_running"):
+            self._running, self._unsolved = RunningFit.of(running), state["_unsolved"] and dict(state["_unsolved"])
 
     def _check_fitted(self) -> None:
         waiting = "This %(name)s is not fitted yet: partial_fit has not seen enough rows for n_components."
@@ -259,17 +273,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         assert isinstance(table, MemoryTable)
         return table
 
-    def _with_count(self, options: Options, n_rows: int, sparse: bool) -> Options:
-        wanted = requested_count(self, n_rows, self.n_features_in_, sparse)
-        options = copying.copy(options)  # `replace` would check every option again
-        options.up_to_count = options.count_is_default = options.n_components is None
-        options.n_components = wanted
-        return options
-
     def _adopt(self, model: Model, dtype: Any, total_of: Callable[[Callable[[Floats], Floats]], float]) -> None:
-        """Set the fitted attributes. `total_of(f)` is the weighted sum of a quadratic f over the centred rows."""
+        """Set the fitted attributes. `total_of(f)` is the weighted sum of a quadratic f over the prepared rows."""
         d = self.n_features_in_
-        how = model._preparation
+        how = model._training
         if self.n_components == "mle":
             spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
             model = model._leading(most_evident_count(spectrum, how.weight**2 / how.weight_squares))
@@ -288,8 +295,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         left = max(0.0, model.total_variance - variance.sum())
         if n_discarded and variance.all() and left < (1e-2 if how.narrow else 1e-7) * model.total_variance:
             # That difference has lost its digits, so measure what lies outside the components.
-            def outside(centred: Floats) -> Floats:
-                z = centred / model.scale
+            def outside(z: Floats) -> Floats:
                 return np.asarray(np.square(z - z @ model.components.T @ model.components).sum(axis=1))
 
             left = total_of(outside) / (how.weight - 1)
@@ -302,12 +308,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         def current(attribute: Array, exact: Array) -> Array:
             return exact if np.array_equal(attribute, exact.astype(attribute.dtype)) else np.array(attribute, float)
 
-        mean, scale = current(self.mean_, model.mean), current(self.scale_, model.scale)
+        steps = model._steps.changed(Centre, mean=current(self.mean_, model.mean))
         return replace(
             model,
             components=current(self.components_, model.components),
             explained_variance=current(self.explained_variance_, model.explained_variance),
-            _preparation=replace(model._preparation, mean=mean, scale=scale),
+            _steps=steps.changed(Scale, divisors=current(self.scale_, model.scale)),
         )
 
     def _gaussian(self) -> Gaussian:

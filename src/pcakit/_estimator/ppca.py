@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcakit._types import Floats
+from pcakit._base.types import Floats
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,10 @@ class Gaussian:
         along, across = self._variances()
         return self._with_spectrum(1 / along, 1 / across) / self.scale / self.scale[:, None]
 
-    def log_density(self, centred: Floats) -> Floats:
+    def log_density(self, z: Floats) -> Floats:
+        """In the data's units, of rows that have been centred and scaled."""
         along, across = self._variances()
-        (k, d), z = self.components.shape, centred / self.scale
+        k, d = self.components.shape
         scores = z @ self.components.T
         distance = (scores**2 / along).sum(axis=1)
         if k < d:

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._errors import InputError
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.types import ROWS, Floats, Positions
 from pcakit._explain.notation import ROUNDING, snapped
 from pcakit._fit import fit_table
 from pcakit._fit.finish import DEFAULT_COMPONENTS
+from pcakit._fit.options import Options
 from pcakit._model import Model
-from pcakit._options import Options
 from pcakit._sources import Table
-from pcakit._types import ROWS, Floats, Positions
 
 SHOWN_VARIABLES = 6
 _WHOLE_ROWS, _ABRIDGED_ROWS, _CLOUD_POINTS = 12, 6, 300
-_STRIP_CELLS = 1 << 19
-#: The SVD is only a check, so it is left out beyond this many multiplications, or cells held.
-_SVD_WORK, _SVD_CELLS = 1e10, 5e6
+#: The SVD is only a check, so it is left out if it would hold more cells.
+_SVD_CELLS = 5e6
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,15 @@ class Case:
     @property
     def n(self) -> float:
         """The rows, or their total weight. 0 for a covariance matrix."""
-        return self.model._preparation.weight
+        return self.model._training.weight
 
     @property
     def divisor(self) -> float:
-        return self.n - self.model._preparation.ddof
+        return self.n - self.model._training.ddof
 
     @property
     def mean(self) -> Floats:
-        return snapped(self.model.mean, self.model._preparation.deviation)
+        return snapped(self.model.mean, self.model._training.deviation)
 
     @property
     def is_scaled(self) -> bool:
@@ -69,19 +69,19 @@ class Case:
     @property
     def is_centred(self) -> bool:
         """Gaps are filled with the means even where those are not subtracted."""
-        how = self.model._preparation
-        return bool(how.mean.any() or not snapped(how.fill, how.deviation).any())
+        steps = self.model._steps
+        return steps.centre.is_on or not snapped(steps.fill.values, self.model._training.deviation).any()
 
     def filled(self, rows: Floats) -> Floats:
-        return np.where(np.isnan(rows), self.model._preparation.fill, rows)
+        return np.where(np.isnan(rows), self.model._steps.fill.values, rows)
 
-    def centred(self, rows: Floats) -> Floats:
-        return snapped(self.filled(rows) - self.model.mean, self.model._preparation.deviation)
+    def prepared(self, rows: Floats) -> Floats:
+        return snapped(self.model._steps.forward(self.filled(rows)), self.model._training.deviation / self.model.scale)
 
 
 def of_model(model: Model, wanted: int | float | None) -> Case:
     k, values = _kept(model, wanted), model.explained_variance
-    how, d = model._preparation, len(model.mean)
+    how, d = model._training, len(model.mean)
     root = np.sqrt(values)[:, None] * model.components
     # Each variable is tested, since a narrow one can be lost without a trace in the total.
     slack = 1e3 * ROUNDING if model.n_components < d and values[-1] > 0 else 1e-4
@@ -102,15 +102,15 @@ def of_table(table: Table, options: Options) -> Case:
         model = fit_table(table, options)
     case = Case(model, _kept(model, wanted), None, None)
     n, d, columns = int(case.n), case.d, model._layout.positions
-    affordable = n * d * min(n, d) <= _SVD_WORK and d * min(n, d) <= _SVD_CELLS
+    affordable = n * d * min(n, d) <= tuning.EXPLAIN_SVD_WORK and d * min(n, d) <= _SVD_CELLS
     read = slice(None if affordable else SHOWN_VARIABLES)
 
     # Z = QR a strip at a time. R has the singular values and right singular vectors of Z, and RᵀR = ZᵀZ.
     triangle, cloud = np.zeros((0, len(columns[read]))), []
     stride, seen = -(-n // _CLOUD_POINTS), 0
-    for strip in _strips(table, columns[read]):
-        z = (np.where(np.isnan(strip), model._preparation.fill[read], strip) - model.mean[read]) / model.scale[read]
-        z[:, model._preparation.variance[read] == 0] = 0
+    for strip in _strips(table, columns):
+        z = model._steps.forward(case.filled(strip))[:, read]
+        z[:, model._training.variance[read] == 0] = 0
         cloud.append(z[-seen % stride :: stride, :SHOWN_VARIABLES].copy())
         seen += len(z)
         triangle = np.vstack([triangle, z])
@@ -150,7 +150,7 @@ def _tidied(covariance: Floats) -> Floats:
 
 
 def _strips(table: Table, columns: Positions) -> Iterator[Floats]:
-    step = max(1, _STRIP_CELLS // len(columns))
+    step = max(1, tuning.EXPLAIN_STRIP_CELLS // len(columns))
     for part in table.parts(columns):
         for first in range(0, part.source.n_rows, step):
             rows = slice(first, min(first + step, part.source.n_rows))

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pcakit._base.types import Floats
 from pcakit._explain.case import Case, five_points
 from pcakit._explain.document import Block, Check, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS, tied
 from pcakit._explain.notation import column, coordinates, number, percent, simplest
 from pcakit._model.rows import component_names
-from pcakit._types import Floats
 
 
 def svd(case: Case) -> Iterator[Block]:
     model = case.model
-    ddof = model._preparation.ddof if model.n_samples else 1
+    ddof = model._training.ddof if model.n_samples else 1
     divisor = number(case.divisor) if case.sample else f"(n − {number(ddof)})" if ddof else "n"
     yield Prose(
         "The singular value decomposition of the centred data Z never forms S. Yet the columns of its V are the "

@@ -6,6 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
+from pcakit._base.types import Array, Floats
+from pcakit._base.wording import counted
 from pcakit._explain.case import Case
 from pcakit._explain.document import Block, Check, Formula, Prose, grid
 from pcakit._explain.notation import (
@@ -23,8 +25,6 @@ from pcakit._explain.notation import (
 )
 from pcakit._model.rows import component_names
 from pcakit._solvers.goal import PROMISED_SHARE
-from pcakit._types import Array, Floats
-from pcakit._wording import counted
 
 SHOWN_COMPONENTS = 6
 

@@ -8,21 +8,22 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.wording import counted
 from pcakit._explain import contrasts, eigen, moments, projection
 from pcakit._explain.case import Case, of_model, of_table
 from pcakit._explain.document import Document, Step
 from pcakit._explain.page import as_fragment, as_page
 from pcakit._explain.text import as_lines
+from pcakit._fit.options import Options
 from pcakit._formats import open_table
-from pcakit._formats.output import Outputs, writing
+from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model
-from pcakit._options import Options
+from pcakit._prepare import OPTIONS
 from pcakit._sources import Table
 from pcakit._sources.columns import Columns
-from pcakit._wording import counted
 
-_OPTION_OF_FIT = re.compile(r"\b(missing|center|weights|normalize|log1p|top_variable)=")
+_OPTION_OF_FIT = re.compile(rf"\b({'|'.join(sorted(OPTIONS - {'scale'}))}|weights)=")
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +83,7 @@ def explain(
     >>> "λ² − 7λ + 6 = 0" in str(steps)
     True
     """
-    options = Options(n_components, scale=scale, columns=columns, exclude=exclude, ddof=ddof)
+    options = Options.of(n_components=n_components, scale=scale, columns=columns, exclude=exclude, ddof=ddof)
     if isinstance(data_or_model, Model):
         refuse_preparation(options)
         return Explanation(work(data_or_model, options, point, report, ()))
@@ -92,7 +93,7 @@ def explain(
 
 def refuse_preparation(options: Options) -> None:
     given = {
-        "scale": options.scale is not False,
+        "scale": options.steps.scale.rule not in (None, "none"),
         "columns": options.columns is not None,
         "exclude": options.exclude is not None,
         "ddof": options.ddof != 1,
@@ -108,14 +109,14 @@ def work(
     with Outputs(inputs) as outputs:
         page = None if report is None else outputs.claim(report)
         case = of_model(source, options.n_components) if isinstance(source, Model) else of_table(source, options)
-        document = _document(case, point, () if isinstance(source, Model) else source.files)
+        document = as_document(case, point, () if isinstance(source, Model) else source.files)
         if page and report:
             with writing(os.fspath(report)):
                 page.write(as_page(document, case))
     return document
 
 
-def _document(case: Case, point: Any, files: Iterable[str]) -> Document:
+def as_document(case: Case, point: Any, files: Iterable[str]) -> Document:
     parts = {
         "The means": moments.means(case),
         "The centred data" if case.sample else "The scales": moments.centring(case),

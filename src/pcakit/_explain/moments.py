@@ -11,12 +11,10 @@ from pcakit._explain.notation import column, number, products
 
 
 def means(case: Case) -> Iterator[Block]:
-    how, shown = case.model._preparation, range(len(case.names))
+    how, shown = case.model._training, range(len(case.names))
     if case.model.n_samples is None and not case.mean.any():
         return
-    if how.normalize or how.log1p:
-        changes = [f"rescales each row to total {how.normalize:g}"] if how.normalize else []
-        changes += ["replaces x by ln(1 + x)"] * how.log1p
+    if changes := [step.action() for step in case.model._steps if not step.is_affine]:
         yield Prose(f"The model first {' and '.join(changes)}. All that follows is about the changed values.")
     if not case.is_centred:
         yield Prose(
@@ -40,17 +38,17 @@ def centring(case: Case) -> Iterator[Block]:
     model, shown = case.model, range(len(case.names))
     if case.sample:
         moved = "This moves the cloud to the origin and leaves its shape alone."
-        gaps = " A gap is filled with the mean, so it becomes 0." * bool(model._preparation.n_gaps)
+        gaps = " A gap is filled with the mean, so it becomes 0." * bool(model._training.n_gaps)
         already = "Here the means are already 0, so nothing moves."
         yield Prose(f"Subtract m from every row. {moved if case.mean.any() else already}{gaps}")
     if case.is_scaled:
-        deviation = model._preparation.deviation
+        deviation = model._training.deviation
         unit = np.allclose(model.scale, np.where(deviation > 0, deviation, 1), atol=0)
         why = "standard deviation, so that its units no longer matter" if unit else "scale"
         yield Prose(f"{'Then divide' if case.sample else 'Divide'} each variable by its {why}.")
         yield grid("", ["scale"], case.names, ([number(model.scale[j])] for j in shown), (1, case.d))
     if case.sample:
-        z = case.centred(case.sample.head) / model.scale
+        z = case.prepared(case.sample.head)
         yield grid("Z", case.sample.names, case.names, (column(z[:, j]) for j in shown), (int(case.n), case.d))
 
 
@@ -65,15 +63,15 @@ def covariance(case: Case) -> Iterator[Block]:
         yield Prose(
             f"{why} the covariance matrix S. It knows only the diagonal, the variances. For every step, {remedy}."
         )
-        variances = case.model._preparation.variance[:SHOWN_VARIABLES]
+        variances = case.model._training.variance[:SHOWN_VARIABLES]
         yield grid("", ["variance"], case.names, ([number(v)] for v in variances), (1, d))
         return
     layout = "Its diagonal holds each variable's variance" + ", and the rest the covariance of each pair" * (d > 1)
     if case.sample:
-        ddof = case.model._preparation.ddof
+        ddof = case.model._training.ddof
         rule = f"n − {number(ddof)}" if ddof else "n"
         yield Prose(f"Multiply the columns of Z in pairs, add up, and divide by {rule} = {number(case.divisor)}.")
-        z, lines = case.centred(case.sample.head) / case.model.scale, [f"S = ZᵀZ / {number(case.divisor)}"]
+        z, lines = case.prepared(case.sample.head), [f"S = ZᵀZ / {number(case.divisor)}"]
         for j, symbol in enumerate(["S₁₁", "S₁₂"][:d]):
             terms = products(z[:, 0], z[:, j], 5 if case.n <= 5 else 2)
             lines.append(f"{symbol} = ({terms}) / {number(case.divisor)} = {number(s[0, j])}")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pcakit._base.wording import printable
 from pcakit._explain.case import Case, five_points
 from pcakit._explain.document import Document
 from pcakit._explain.eigen import tied
@@ -12,7 +13,6 @@ from pcakit._explain.moments import correlations
 from pcakit._explain.notation import coordinates, number, simplest
 from pcakit._fit import from_covariance
 from pcakit._pages import render
-from pcakit._wording import printable
 
 #: A vector, or a product of two numbers. A narrow screen breaks a formula between these, rather than within one.
 _TERM = re.compile(r"(\([^()]*,[^()]*\)|\(*−?\d[\d.e−]*\)? × \(?−?\d[\d.e−]*(?![\d.e−]*,)\)*)")

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats
+from pcakit._base.wording import counted, listed
 from pcakit._explain.case import SHOWN_VARIABLES, Case
 from pcakit._explain.document import Block, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS
 from pcakit._explain.notation import ROUNDING, column, coordinates, indexed, number, percent, products, snapped
 from pcakit._model.rows import component_names
-from pcakit._options import by_name, vector
-from pcakit._types import Floats
-from pcakit._wording import counted, listed
+from pcakit._sources.vectors import by_name, vector
 
 
 def scores(case: Case) -> Iterator[Block]:
@@ -25,26 +25,25 @@ def scores(case: Case) -> Iterator[Block]:
     )
     yield grid("W", case.names, names, map(column, w[:SHOWN_VARIABLES].T), (case.d, case.k))
     if case.sample:
-        z = case.centred(case.sample.head) / model.scale
+        z = case.prepared(case.sample.head)
         t = snapped(z @ w, np.linalg.norm(z, axis=1, keepdims=True))
         yield Prose("The scores of all the rows are T = Z W. Each column of T has its eigenvalue as its variance.")
         yield grid("T", case.sample.names, names, map(column, t.T), (int(case.n), case.k))
 
 
 def _given(case: Case, point: Any) -> Floats:
-    model, how = case.model, case.model._preparation
+    model, steps = case.model, case.model._steps.recoding
     x = vector("point", by_name("point", point, model._layout.names and model.feature_names))
     if len(x) != case.d or not np.isfinite(x).all():
         raise InputError(
             f"The point must be {counted(case.d, 'finite number')}, one for each of {listed(model.feature_names)}, "
             f"and is {coordinates(x)}."
         )
-    if how.normalize and model._layout.keep is not None:
+    if any(step.by_row for step in steps) and model._layout.keep is not None:
         raise InputError("This model needs a row's total over columns that it did not keep. Leave out the point.")
-    if (how.normalize or how.log1p) and x.min() < 0:
+    if steps and x.min() < 0:
         raise InputError("This model is of counts, so the point cannot have negative entries.")
-    x = x * how.normalize / (x.sum() or 1) if how.normalize else x
-    return np.log1p(x) if how.log1p else x
+    return np.asarray(steps.recoded(x[None])[0])
 
 
 def _chosen(case: Case, point: Any) -> tuple[Floats, str]:
@@ -52,7 +51,7 @@ def _chosen(case: Case, point: Any) -> tuple[Floats, str]:
         return _given(case, point), "your point"
     if case.sample:
         return case.filled(case.sample.head[0]), f"row {case.sample.names[0]}"
-    deviation, x = case.model._preparation.deviation, case.mean
+    deviation, x = case.model._training.deviation, case.mean
     j = int((deviation > 0).argmax())
     x[j] += float(f"{deviation[j]:.1g}")
     return x, f"an example: the centre, moved along {case.model.feature_names[j]}"
@@ -61,10 +60,10 @@ def _chosen(case: Case, point: Any) -> tuple[Floats, str]:
 def reconstruction(case: Case, point: Any) -> Iterator[Block]:
     model, k, shown = case.model, case.k, slice(SHOWN_VARIABLES)
     (x, which), w = _chosen(case, point), snapped(model.components[:k].T, 1)
-    z = case.centred(x) / model.scale
+    z = case.prepared(x)
     size = float(np.linalg.norm(z))
     t = snapped(z @ w, size)
-    lost = snapped(z - w @ t, size) * model.scale
+    lost = model._steps.scale.undo(snapped(z - w @ t, size), None)
     rebuilt, error = snapped(x - lost, np.abs(x)), float(np.linalg.norm(lost))
     centre = "the centre m" if case.mean.any() else "the centre m (here the origin)"
     yield Prose(f"Let x be {which}. Find its scores t, then go back: from {centre}, walk t along each component.")
@@ -72,7 +71,7 @@ def reconstruction(case: Case, point: Any) -> Iterator[Block]:
     lines += [f"{indexed('t', i)} = {products(z, w[:, i])} = {number(t[i])}" for i in range(min(k, 3))]
     walk = " + ".join([f"{indexed('t', i)} {indexed('v', i)}" for i in range(min(k, 3))] + ["…"] * (k > 3))
     yield Formula([*lines, f"x̂ = m + {f'scale × ({walk})' if case.is_scaled else walk}"])
-    spreads = model._preparation.deviation[shown]
+    spreads = model._training.deviation[shown]
     columns = [list(map(number, x[shown], spreads)), list(map(number, rebuilt[shown], spreads))]
     header = ["x", "rebuilt x̂", "x − x̂"]
     yield grid("", case.names, header, [*columns, list(map(number, lost[shown]))], (case.d, 3))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from rich.cells import cell_len
 
+from pcakit._base.wording import printable
 from pcakit._explain.document import Block, Check, Document, Formula, Grid, Prose
-from pcakit._wording import printable
 
 _WIDTH, _INDENT = 100, "    "
 _IN_ASCII = str.maketrans(

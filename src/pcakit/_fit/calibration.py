@@ -5,41 +5,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._blocks import Block, CellBlock
+from pcakit._base.types import ROWS, Floats
+from pcakit._blocks import Block
 from pcakit._blocks.device import placed
-from pcakit._operator import Reader, Standardisation
-from pcakit._sources.base import SliceableSource
-from pcakit._types import ROWS, Floats
+from pcakit._operator import PreparedMatrix
 
 _ROWS = 200
 #: Stored cells in one load of rows.
 _CELLS = 1 << 20
 
 
-def row_squares(
-    reader: Reader, source: SliceableSource, standard: Standardisation, components: Floats, weight: float, single: bool
-) -> tuple[Floats, Floats]:
-    """For evenly spaced rows with any weight: the squared scores and then Q; and their shares of the total weight."""
-    stride, threads = -(-source.n_rows // _ROWS), reader.workers.threads
-    factor = np.where(standard.variance > 0, 1 / standard.scale, 0)
-    directions = components * factor
-    shift = source.block_kind.explicit_shift(standard.mean, standard.deviation, single)
-    rest = (standard.mean - shift) * factor
-    offsets = -(components @ rest)
+def row_squares(matrix: PreparedMatrix, components: Floats, single: bool) -> Floats:
+    """For evenly spaced rows with any weight: the squared scores; Q, a difference that needs digits; and the weight."""
+    reader, source, shift = matrix.reader, matrix.reader.source.stored(), matrix.shift(single)
+    stride, workers = -(-source.n_rows // _ROWS), matrix.resources.workers
 
-    def measure(cleaned: Block) -> Floats:
-        assert isinstance(cleaned, CellBlock)  # as rows always are
-        block, scores = cleaned.shifted(shift), np.tile(offsets, (cleaned.shape[0], 1))
-        block.multiply(directions, scores, np.ones(len(scores)), None, single)
-        scores *= scores
-        q = np.maximum(block.squared_lengths(factor, rest) - scores.sum(axis=1), 0)
-        return np.column_stack([scores, q, block.row_weights() / weight])
+    def measure(block: Block) -> Floats:
+        piece = matrix.piece(replace(block, weights=None), shift, single)
+        squares = piece.forward(components) ** 2
+        q = np.maximum(piece.squared_lengths() - squares.sum(axis=1), 0)
+        return np.column_stack([squares, q, block.row_weights()])
 
     if source.is_remote:  # rows cannot be fetched, so all are measured where they lie
-        found = reader.gather(ROWS, lambda block: measure(block)[-block.start % stride :: stride].copy())
+        found = dict(
+            enumerate(reader.gather(ROWS, lambda block: measure(block)[-block.start % stride :: stride].copy()))
+        )
     else:
         # Each load costs a copy of the components, so where rows are views every thread takes just one.
-        n_loads = max(threads, source.cells / stride / _CELLS if reader.cost or reader.stays_packed else 1)
+        n_loads = max(workers.threads, source.cells / stride / _CELLS if reader.cost or reader.stays_packed else 1)
         span = stride * max(16, math.ceil(source.n_rows / stride / n_loads))
         found = dict.fromkeys(range(0, source.n_rows, span), np.zeros(0))
 
@@ -51,7 +44,6 @@ def row_squares(
 
         # Unpacked rows are sixteen times their stored size, so only one load of them is held at a time.
         alone = reader.stays_packed or not (source.device.is_host and reader.device.is_host)
-        reader.workers.deal(list(found), [None] * (1 if alone else threads), load)
+        workers.deal(list(found), [None] * (1 if alone else workers.threads), load)
     rows = np.concatenate(list(found.values()))
-    rows = rows[rows[:, -1] > 0]
-    return rows[:, :-1].copy(), rows[:, -1].copy()
+    return np.asarray(rows[rows[:, -1] > 0])

@@ -6,19 +6,24 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.threads import Workers
+from pcakit._base.types import Floats
+from pcakit._base.wording import counted
 from pcakit._fit import notes
 from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, make_goal, wanted_count
-from pcakit._model import Layout, Model, Preparation, Spectrum
+from pcakit._fit.options import Options
+from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._operator import Gram
-from pcakit._options import Options, by_name, vector
+from pcakit._prepare import Pipeline
+from pcakit._prepare.centre import Centre
+from pcakit._prepare.fill import Fill
+from pcakit._prepare.scale import Scale
 from pcakit._solvers import Solution
 from pcakit._solvers.direct import solve_gram_matrix
 from pcakit._sources.array import real_array
 from pcakit._sources.base import is_narrow
-from pcakit._threads import Workers
-from pcakit._types import Floats
-from pcakit._wording import counted
+from pcakit._sources.vectors import by_name, vector
 
 
 def from_covariance(
@@ -68,7 +73,8 @@ def from_covariance(
     count = wanted_count(options, d + DEFAULT_COMPONENTS, d, narrow)
     check_count(count, None, d)
     goal, total = make_goal(options, count, narrow, small=True), float(variance.sum())
-    preparation = Preparation(centre, np.ones(d), centre, np.sqrt(variance), variance, narrow=narrow)
+    steps = Pipeline([Fill(None, centre), Centre(True, centre), Scale("none", np.ones(d))])
+    training = Training(np.sqrt(variance), variance, narrow)
     if total > 0:
         with Workers(options.threads, limit_blas=False) as workers:
             solution = solve_gram_matrix("covariance", Gram(matrix / total, variance / total, 0.0), goal, workers)
@@ -79,14 +85,13 @@ def from_covariance(
         solution = replace(solution, values=values, residuals=residuals, value_errors=0 * values, resolved=True)
     else:
         solution = Solution.of_nothing(d)
-    result = finish(solution, goal, count, preparation, 0.0, 0)
+    result = finish(solution, goal, count, steps, training, 0.0, 0)
     said = (*result.notes, *notes.on_null_components(result.shares))
     layout = Layout(d, np.arange(d), names)
     no_rows = np.zeros((0, len(result.shares) + 1)), np.zeros(0)
     spectrum = Spectrum(result.tail.values * total, result.tail.variance * total, *no_rows, n_components is not None)
-    return Model(
-        result.components, result.shares * total, total, None, said, result.accuracy, preparation, layout, spectrum
-    )
+    contents = result.components, result.shares * total, total, None, said, result.accuracy
+    return Model(*contents, steps, training, layout, spectrum)
 
 
 def _checked(matrix: Floats, slack: float) -> Floats:

@@ -4,29 +4,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._errors import AccuracyWarning, InputError, warn
-from pcakit._memory import cached_rows
-from pcakit._model import Accuracy, Preparation
-from pcakit._options import Options
+from pcakit._base.errors import AccuracyWarning, InputError, warn
+from pcakit._base.memory import cached_rows
+from pcakit._base.types import Floats
+from pcakit._base.wording import counted
+from pcakit._fit.options import Options
+from pcakit._model import Accuracy, Training
+from pcakit._operator import Survey
+from pcakit._prepare import Pipeline
 from pcakit._solvers import Count, Goal, Solution
 from pcakit._solvers.evidence import NOISE, UNRESOLVED
 from pcakit._solvers.goal import PROMISED_SHARE
 from pcakit._solvers.linalg import lead_signs, orthonormal
 from pcakit._solvers.tail import NO_TAIL, Tail
-from pcakit._types import Floats
-from pcakit._wording import counted
 
 DEFAULT_COMPONENTS = 50
 DEFAULT_MAX_PASSES = 2000
 
 
-def wanted_count(options: Options, n_rows: int, n_columns: int, narrow: bool) -> Count:
+def wanted_count(options: Options, n_rows: int, n_columns: int, narrow: bool, rank_lost: int = 0) -> Count:
     wanted = options.n_components
     if isinstance(wanted, float):
         return Count.of_share(wanted, min(n_rows, n_columns), exceed=options.exceed_share, narrow=narrow)
     if wanted and options.up_to_count:
         return Count(min(wanted, n_rows, n_columns))
-    return Count(wanted or max(1, min(n_rows - 1, n_columns, DEFAULT_COMPONENTS)))
+    return Count(wanted or max(1, min(n_rows - 1 - rank_lost, n_columns, DEFAULT_COMPONENTS)))
 
 
 def check_count(count: Count, n_rows: int | None, n_columns: int) -> None:
@@ -36,6 +38,24 @@ def check_count(count: Count, n_rows: int | None, n_columns: int) -> None:
         raise InputError(
             f"n_components={count.most} is too large: with {rows}{counted(n_columns, 'variable')}, "
             f"at most {most:,} can be kept."
+        )
+
+
+def check_enough_rows(n_rows: int, found: Survey | None = None, ddof: float = 0) -> None:
+    if n_rows < 2:
+        raise InputError(
+            f"The data have {'only one row (1 sample)' if n_rows else 'no rows'}, and PCA needs at least 2 rows. "
+            "Each row is one observation."
+        )
+    if found and found.n_counted < 2:
+        raise InputError(
+            f"PCA needs at least 2 rows, and {found.n_counted} of {found.n_rows:,} are left without those of "
+            "weight zero and those dropped for gaps. Check the weights, or use missing='mean'."
+        )
+    if found and found.weight <= ddof * (1 + 1e-5):
+        raise InputError(
+            f"The rows' weights add up to {found.weight:g}, and the divisor is that less ddof={ddof:g}. "
+            "A weight counts as that many rows: for weights that are shares, use ddof=0."
         )
 
 
@@ -55,7 +75,13 @@ class Finished(NamedTuple):
 
 
 def finish(
-    solution: Solution, goal: Goal, wanted: Count, preparation: Preparation, data_roundoff: float, n_passes: int
+    solution: Solution,
+    goal: Goal,
+    wanted: Count,
+    steps: Pipeline,
+    training: Training,
+    data_roundoff: float,
+    n_passes: int,
 ) -> Finished:
     """The components wanted, padded with null ones where the solution has fewer."""
     count = wanted.most if wanted.share is None else max(1, len(solution.values))
@@ -64,13 +90,13 @@ def finish(
     if len(values):
         residuals = solution.residuals / goal.yardstick(values)
         if values[-1] <= (ceiling := min(PROMISED_SHARE, goal.tol * goal.floor / 4) * values[0]):
-            null = _null_components(solution, ceiling, preparation, data_roundoff)
+            null = _null_components(solution, ceiling, steps, training, data_roundoff)
             residuals[null] += values[null] / goal.yardstick(values)[null]
             values[null] = 0
         if not goal.is_met(solution) or solution.cut_short:
             notes.append(_shortfall(solution, goal, n_passes))
             warn(notes[0], AccuracyWarning)
-    constant = preparation.variance == 0
+    constant = training.variance == 0
     if constant.any() and vectors[:, constant].any():
         vectors = orthonormal(np.where(constant & (values > 0)[:, None], 0, vectors))
     if count > len(values):
@@ -88,11 +114,13 @@ def finish(
     return Finished(_with_positive_lead(vectors), values, accuracy, notes, solution.tail if has_tail else NO_TAIL)
 
 
-def _null_components(solution: Solution, ceiling: float, preparation: Preparation, data_roundoff: float) -> Any:
+def _null_components(
+    solution: Solution, ceiling: float, steps: Pipeline, training: Training, data_roundoff: float
+) -> Any:
     """Those whose variance is only the rounding of the stored data, or of the solver."""
     values = solution.values
-    size = np.hypot(preparation.fill, preparation.deviation) / preparation.scale
-    cell_error = np.where(preparation.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(preparation.variance.sum())
+    size = np.hypot(steps.fill.values, training.deviation) / steps.scale.divisors
+    cell_error = np.where(training.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(training.variance.sum())
     noise = solution.vectors**2 @ cell_error**2
     noise += 100 * UNRESOLVED * values[0] if solution.resolved else solution.value_errors
     is_noise = values <= np.minimum(noise, ceiling)

@@ -6,30 +6,34 @@ Société Française de Statistique 153(2), 2012. The mean and the scale are est
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from pcakit._errors import AccuracyWarning, InputError, warn
-from pcakit._fit.run import Run
+from pcakit._base import tuning
+from pcakit._base.errors import AccuracyWarning, InputError, warn
+from pcakit._base.threads import Workers
+from pcakit._base.types import Floats, Positions
+from pcakit._base.wording import counted
+from pcakit._fit.job import Job
+from pcakit._fit.options import Options
 from pcakit._model import Model
-from pcakit._model.imputation import estimate_gaps, find_gaps
 from pcakit._model.spectrum import gavish_donoho
-from pcakit._operator import Reader
-from pcakit._operator.gaps import CellFills
-from pcakit._options import Options
+from pcakit._operator import Reader, Resources
+from pcakit._prepare import Pipeline
+from pcakit._prepare.fill import Estimates, Fill
+from pcakit._prepare.gaps import estimate_gaps, find_gaps
+from pcakit._prepare.select import Select
 from pcakit._sources import Table
-from pcakit._sources.base import NO_COLUMNS, SliceableSource
-from pcakit._threads import Workers
-from pcakit._types import Floats, Positions
-from pcakit._wording import counted
+from pcakit._sources.base import NO_COLUMNS
 
-_MAX_ROUNDS = 1000
+Fitted = tuple[Model, Pipeline]
 
 
 def _shrinkage(model: Model, rank: int) -> Floats:
     """(λ − σ²) / λ, where σ² is the residual variance over its degrees of freedom, and at most the next eigenvalue."""
-    spectrum, how = model._spectrum.after(model.explained_variance, rank), model._preparation
-    n, d = max(how.weight, model.n_samples or 0) - 1, int(np.count_nonzero(how.variance))
+    spectrum, how = model._spectrum.after(model.explained_variance, rank), model._training
+    n, d = max(how.weight, model.n_samples or 0) - 1 - model._steps.rank, int(np.count_nonzero(how.variance))
     noise = spectrum.tail_variance.sum() * max(n, d) / max(1, (n - rank) * (d - rank))
     noise = min(noise, spectrum.tail_values[:1].sum())
     variance = model.explained_variance[:rank]
@@ -38,7 +42,7 @@ def _shrinkage(model: Model, rank: int) -> Floats:
 
 def _rank(first: Model, options: Options) -> int:
     """Of the components that estimate the gaps."""
-    most = min((first.n_samples or 0) - 2, int(np.count_nonzero(first._preparation.variance)) - 1)
+    most = min((first.n_samples or 0) - 2 - first._steps.rank, int(np.count_nonzero(first._training.variance)) - 1)
     rank = first.n_components
     if not options.count_given:
         rank = min(rank, most, max(1, gavish_donoho(first)[0]))
@@ -51,26 +55,27 @@ def _rank(first: Model, options: Options) -> int:
 
 
 def _settled(
-    first: Model,
+    fitted: Fitted,
     rank: int,
     reader: Reader,
     gaps: tuple[Positions, Positions],
-    fit: Callable[[CellFills, int, int | None], Model],
+    fit: Callable[[Estimates, int, int | None], Fitted],
     max_passes: int | None,
-) -> tuple[Model, str]:
+) -> tuple[Fitted, str]:
     """Estimates the gaps and refits in turn until the estimates stand still. Returns the last fit, and a note."""
-    model, previous, n_passes = first, first._preparation.fill[gaps[1]], first.accuracy.n_passes
+    model, steps = fitted
+    first, previous, n_passes = model, steps.fill.values[gaps[1]], model.accuracy.n_passes
     unit = first.scale[gaps[1]] * np.sqrt(first.total_variance / len(first.mean) or 1)
-    for rounds in range(1, _MAX_ROUNDS + 1):
-        how = replace(model._preparation, shrinkage=_shrinkage(model, rank))
-        fills = estimate_gaps(reader, gaps, how, model.components)
+    for rounds in range(1, tuning.MAX_FILL_ROUNDS + 1):
+        steps = steps.changed(Fill, shrinkage=_shrinkage(model, rank))
+        fills = estimate_gaps(reader, steps, gaps, model.components, model._training.deviation)
         change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
         converged = bool(change <= max(first.accuracy.tol, 1e-12))
-        spent = n_passes + reader.n_passes
+        spent = n_passes + reader.resources.n_passes
         left = max_passes and max(1, max_passes - spent)
         out_of_passes = left is not None and left < 2 * spent / rounds  # this round's fit, and one round more
-        last = converged or out_of_passes or rounds == _MAX_ROUNDS
-        model = fit(fills, first.n_components if last else rank, left)
+        last = converged or out_of_passes or rounds == tuning.MAX_FILL_ROUNDS
+        model, steps = fit(fills, first.n_components if last else rank, left)
         n_passes += model.accuracy.n_passes
         if last:
             break
@@ -79,35 +84,41 @@ def _settled(
         note += " Raise max_passes." if out_of_passes else " Try fewer components."
         warn(note, AccuracyWarning)
     accuracy = replace(model.accuracy, converged=model.accuracy.converged and converged, n_passes=n_passes)
-    return replace(model, accuracy=accuracy), note
+    return (replace(model, accuracy=accuracy), steps), note
 
 
-def fit_iteratively(table: Table, columns: Positions, source: SliceableSource, options: Options) -> Model:
-    def fit(own: Options, fills: CellFills | None = None) -> Model:
-        with Run(table, columns, source, replace(own, missing="mean"), fills=fills) as run:
-            return run.model(run.survey())
+def fit_iteratively(job: Job, fit_once: Callable[[Job], Fitted]) -> Fitted:
+    table, options, source = job.table, job.options, job.source.stored()
 
-    def refit(fills: CellFills, count: int, max_passes: int | None) -> Model:
-        return fit(replace(options, keep=keep, progress=False, n_components=count, max_passes=max_passes), fills)
+    def fit(steps: Pipeline, **changes: Any) -> Fitted:
+        return fit_once(replace(job, source=source, options=replace(options, steps=steps, **changes)))
+
+    def refit(estimates: Estimates, count: int, max_passes: int | None) -> Fitted:
+        filling = asked.having(Fill("mean", acts=True, estimates=estimates._replace(columns=None)))
+        return fit(filling, progress=False, n_components=count, max_passes=max_passes)
 
     half = options.max_passes and max(1, options.max_passes // 2)  # at least one refit follows
-    first = model = fit(replace(options, max_passes=half))
-    rank, notes = _rank(first, options), []
-    keep = options.keep if options.top_variable is None else first._layout.variables_among(columns)
-    cleaning = options.cleaning()._replace(allele_counts=False, keep=keep)
-    with Workers(options.threads, limit_blas=False) as workers:
-        reader = Reader(
-            source.with_weights(None), cleaning, workers, options.memory, lambda column: table.name(columns[column])
-        )
-        if len((gaps := find_gaps(reader))[0]):
-            model, note = _settled(first, rank, reader, gaps, refit, options.max_passes)
-            notes = [note, *_blank_rows(table, gaps[0], len(model.mean))]
-    how = replace(
-        model._preparation, missing="iterative", shrinkage=_shrinkage(model, rank), n_gaps=first._preparation.n_gaps
+    model, steps = fit(options.steps.having(Fill("mean")), max_passes=half)
+    asked, rank, n_gaps, notes = (
+        options.steps.having(steps.get(Select)),
+        _rank(model, options),
+        model._training.n_gaps,
+        [],
     )
-    accuracy = replace(model.accuracy, n_passes=model.accuracy.n_passes + reader.n_passes)
-    spectrum = replace(model._spectrum, count_given=options.count_given)
-    return replace(model, notes=(*notes, *model.notes), accuracy=accuracy, _preparation=how, _spectrum=spectrum)
+    with Workers(options.threads, limit_blas=False) as workers:
+        resources = Resources(workers, options.memory)
+        reader = Reader(source.with_weights(None), resources, lambda column: table.name(job.columns[column]))
+        if len((gaps := find_gaps(reader, steps))[0]):
+            (model, steps), note = _settled((model, steps), rank, reader, gaps, refit, options.max_passes)
+            notes = [note, *_blank_rows(table, gaps[0], len(model.mean))]
+    return replace(
+        model,
+        notes=(*notes, *model.notes),
+        accuracy=replace(model.accuracy, n_passes=model.accuracy.n_passes + resources.n_passes),
+        _steps=model._steps.changed(Fill, missing="iterative", shrinkage=_shrinkage(model, rank)),
+        _training=replace(model._training, n_gaps=n_gaps),
+        _spectrum=replace(model._spectrum, count_given=options.count_given),
+    ), steps
 
 
 def _note(n_gaps: int, rank: int, rounds: int, converged: bool, change: float) -> str:

@@ -8,11 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._base.errors import warn
+from pcakit._base.types import ROWS, Floats, Positions
+from pcakit._base.wording import counted, listed
+from pcakit._fit.finish import Finished
+from pcakit._fit.job import Job
+from pcakit._fit.options import Options
+from pcakit._model import Training
 from pcakit._operator import Reader, Survey
-from pcakit._options import Options
+from pcakit._prepare import Moments, Pipeline
+from pcakit._prepare.log import Log
+from pcakit._prepare.normalize import Normalize
 from pcakit._sources import Table
-from pcakit._types import ROWS, Floats, Positions
-from pcakit._wording import counted, listed
 
 Namer = Callable[[int], str]
 
@@ -26,6 +33,35 @@ _CLASS_WORDS = {"class", "label", "target", "group", "type", "category", "cluste
 def _names(columns: Positions, name: Namer) -> str:
     shown = [name(int(column)) for column in columns[:5]]
     return listed(shown) + (f" and {len(columns) - 5:,} more" if len(columns) > 5 else "")
+
+
+def on_fit(
+    job: Job, steps: Pipeline, moments: Moments, training: Training, result: Finished, is_factor: bool
+) -> tuple[str, ...]:
+    table, options, reader, said = job.table, job.options, moments.reader, list(result.notes)
+
+    def name(variable: int) -> str:
+        return reader.name(int(moments.columns[variable]))
+
+    if result.shares[0] > 0 and options.solver not in ("auto", used := result.accuracy.solver):
+        tol = result.accuracy.tol
+        said.append(f"The {options.solver} solver could not reach tol={tol:g} here, so {used} took over.")
+    said += [*table.notes, *on_device(reader, options)]
+    if table.kind == "table":
+        said += on_table(table, job.dtype, steps.fill.values, options)
+        if table.labelled and not is_factor and options.columns is None:
+            said += on_codes(reader)
+    said += on_rows(moments.found, options)
+    if training.n_gaps and steps.fill.missing != "drop" and moments.spread.gaps.any():
+        said.append(on_filling(moments.spread.gaps, name, table.kind))
+        if steps.fill.missing is None:
+            warn(said[-1])
+    said += moments.notes
+    said += on_columns(training.deviation, training.variance, steps.scale.rule != "none", name, table.kind)
+    if not is_factor and table.kind in ("table", "cells"):
+        said += on_row_totals(reader, steps, result.components[0])
+    said += on_null_components(result.shares)
+    return *said, *on_close_components(result.shares, result.tail.values, moments.found.effective_rows)
 
 
 def on_device(reader: Reader, options: Options) -> list[str]:
@@ -61,7 +97,7 @@ def on_filling(gaps: Floats, name: Namer, kind: str) -> str:
 def on_rows(found: Survey, options: Options) -> list[str]:
     notes = []
     if left_out := found.n_rows - found.n_counted:
-        dropped = options.missing == "drop" and found.spread.gaps.any()
+        dropped = options.steps.fill.missing == "drop" and found.spread.gaps.any()
         causes = ["missing values"] * bool(dropped) + ["a weight of zero"] * (options.weights is not None)
         verb = "Dropped" if dropped else "Left out"
         notes.append(f"{verb} {left_out:,} of {counted(found.n_rows, 'row')} for {' or '.join(causes)}.")
@@ -162,23 +198,23 @@ def on_close_components(shares: Floats, tail: Floats, n_rows: float) -> list[str
     ]
 
 
-def on_row_totals(reader: Reader, first_direction: Floats, fill: Floats) -> list[str]:
+def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[str]:
     """Whether, in a sample of counts, the first component says little but how much each row holds."""
     source = reader.source
-    if reader.cleaning.normalize or source.n_columns < 10 or source.n_rows < 5 or fill.min() < 0:
+    if source.n_columns < 10 or source.n_rows < 5 or steps.get(Normalize) or steps.fill.values.min() < 0:
         return []
     if source.is_remote or not source.device.is_host:  # a sample would bring rows to the host
         return []
-    (raw,) = source.sample(int(np.clip(3e5 / max(1, source.cells / source.n_rows), 8, 500))).cellwise()
+    (raw,) = source.sample(most := int(np.clip(3e5 / max(1, source.cells / source.n_rows), 8, 500))).cellwise()
     values = np.nan_to_num(raw.values)
     if values.min(initial=0) < 0 or (values != np.rint(values)).any():
         return []
-    block = reader.clean(raw)
-    n_rows = block.shape[0]
-    scores = np.zeros((n_rows, 1))
-    block.multiply(first_direction[None].copy(), scores, np.ones(n_rows), None, False)
+    first_direction, scores = component / steps.scale.divisors, np.zeros((raw.shape[0], 1))
+    if term := steps.term():
+        scores[:, 0] -= (term.columns @ first_direction) @ term.rows[:, :: -(-source.n_rows // most)]
+    reader.clean(raw).multiply(first_direction[None], scores, np.ones(len(scores)), None, False)
     totals = raw.totals(values, ROWS)
-    sizes = np.log1p(totals) if reader.cleaning.log1p else totals
+    sizes = steps.recoded(totals[:, None])[:, 0]
     correlation = abs(np.corrcoef(scores[:, 0], sizes)[0, 1]) if np.ptp(sizes) > 0 else 0
     # Depth matters only where totals differ, and is not the cause where one column is most of every total.
     one_column = np.abs(first_direction).max() > 0.95 * np.linalg.norm(first_direction)
@@ -186,5 +222,5 @@ def on_row_totals(reader: Reader, first_direction: Floats, fill: Floats) -> list
         return []
     return [
         f"PC1 mostly tracks the row totals (correlation {correlation:.2f}). If these are counts whose totals "
-        "differ for technical reasons, try normalize=1e4 and log1p=True."
+        f"differ for technical reasons, try normalize=1e4 and {Log.name}=True."
     ]

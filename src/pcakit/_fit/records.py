@@ -1,46 +1,66 @@
-"""What a model records of its fit, so that it can find and prepare the same variables in new rows."""
+"""What a model records of its fit, so that it can find, prepare and judge new rows."""
 
-from pcakit._model import Layout, Preparation
-from pcakit._operator import Standardisation, Survey
-from pcakit._options import Options
-from pcakit._sources import Table
-from pcakit._types import Positions
+from dataclasses import replace
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.memory import DEFAULT_MEMORY
+from pcakit._fit import notes
+from pcakit._fit.calibration import row_squares
+from pcakit._fit.finish import Finished
+from pcakit._fit.job import Job
+from pcakit._model import Layout, Model, Spectrum, Training
+from pcakit._operator import PreparedMatrix
+from pcakit._prepare import Moments, Pipeline
+from pcakit._prepare.select import Select
 
 
-def layout_of(table: Table, columns: Positions, keep: Positions | None, options: Options) -> Layout:
-    names, labels = table.names, table.labels_beside(columns)
-    if keep is not None and not options.normalize and options.missing != "drop":
-        columns, keep = columns[keep], None  # new rows need only the kept columns
+def training_of(job: Job, steps: Pipeline, moments: Moments) -> Training:
+    found, options, deviation, scale = moments.found, job.options, moments.deviation, steps.scale.divisors
+    variance = (deviation / scale) ** 2
+    if not steps.centre.is_on:
+        variance += found.weight / moments.divisor * (steps.fill.values / scale) ** 2
+    if not variance.sum() < np.inf:
+        raise InputError("The total variance overflows float64. Divide the data by a power of ten.")
+    sums = found.weight, found.weight_squares, found.n_rows, int(found.spread.gaps.sum())
+    memory = None if options.memory == DEFAULT_MEMORY else options.memory
+    return Training(deviation, variance, job.narrow, options.ddof, *sums, options.weights is not None, memory)
+
+
+def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
+    table, columns, labels = job.table, job.columns, job.table.labels_beside(job.columns)
+    if steps.keep is not None and not any(step.by_row for step in steps):  # new rows need only the kept columns
+        columns, steps = columns[steps.keep], steps.changed(Select, keep=None)
     traits = table.traits(columns)
     if table.id_column is not None:
         traits["id_column"] = table.name(table.id_column)
-    return Layout(
-        table.n_columns,
-        columns,
-        None if names is None else tuple(map(names.__getitem__, columns.tolist())),
-        labels,
-        keep,
-        options.weights if isinstance(options.weights, str) else None,
-        table.na,
-        traits,
-    )
+    names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
+    weights = job.options.weights if isinstance(job.options.weights, str) else None
+    reading = {"na": table.na} if table.na else {}
+    return Layout(table.n_columns, columns, names, labels, steps.keep, weights, reading, traits), steps
 
 
-def preparation_of(found: Survey, standard: Standardisation, options: Options, narrow: bool) -> Preparation:
-    return Preparation(
-        standard.mean,
-        standard.scale,
-        standard.fill,
-        standard.deviation,
-        standard.variance,
-        options.missing,
-        options.normalize,
-        options.log1p,
-        options.ddof,
-        found.weight,
-        found.weight_squares,
-        found.n_rows,
-        int(found.spread.gaps.sum()),
-        narrow,
-        options.weights is not None,
-    )
+def as_model(
+    job: Job,
+    steps: Pipeline,
+    moments: Moments,
+    training: Training,
+    result: Finished,
+    matrix: PreparedMatrix,
+    single: bool,
+    is_factor: bool,
+) -> Model:
+    found, (k, d), total = moments.found, result.components.shape, float(training.variance.sum())
+    said = notes.on_fit(job, steps, moments, training, result, is_factor)
+    rows = np.zeros((0, k + 2))
+    # Wide data say too little about their own spectrum for outlier limits, so some rows' sizes are kept.
+    # Until it is reduced, a factor of unweighted rows is those rows, centred.
+    if found.effective_rows < 2 * d and (not is_factor or job.source.n_rows == found.weight == found.weight_squares):
+        matrix = replace(matrix, factor=np.where(training.variance > 0, 1 / steps.scale.divisors, 0))
+        rows = row_squares(matrix, result.components, single and bool(result.shares.sum() < 0.99))
+    tail = result.tail.values * total, result.tail.variance * total
+    spectrum = Spectrum(*tail, rows[:, :-1].copy(), rows[:, -1] / found.weight, job.options.count_given)
+    layout, steps = _layout_of(job, steps.as_saved())
+    contents = result.components, result.shares * total, total, found.n_counted, said, result.accuracy
+    return Model(*contents, steps, training, layout, spectrum)

@@ -1,4 +1,4 @@
-"""Files to tables, and tables to files. One module a format, each loaded on first use."""
+"""Files to tables, and tables to files. `registry` lists the formats, and each kind of data has a folder."""
 
 import os
 from typing import Any
@@ -23,7 +23,7 @@ def open_table(data: Any) -> Table:
     if type(data) is np.ndarray:
         return ArrayTable(data)
     if is_anndata(data):
-        from pcakit._formats.single_cell import from_anndata
+        from pcakit._formats.cells.table import from_anndata
 
         return from_anndata(data)
     if not names_files(data):

@@ -5,9 +5,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.wording import natural_order
 from pcakit._sources.columns import nearest
-from pcakit._wording import natural_order
 
 PathLike = str | os.PathLike[str]
 

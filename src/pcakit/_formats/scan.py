@@ -11,43 +11,15 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from pcakit._errors import InputError, NoRowsError
+from pcakit._base.errors import InputError, NoRowsError
 from pcakit._formats.options import reading_options
 from pcakit._formats.paths import PathLike, expand
+from pcakit._formats.registry import FORMATS, REMEDIES
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder
 from pcakit._sources.disk import writing_temporary
 
-_FORMATS = {
-    "spreadsheet": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
-    "Parquet": (".parquet", ".pq", ".parq"),
-    "Arrow": (".arrow", ".arrows", ".feather", ".ipc"),
-    ".npy": (".npy",),
-    ".npz": (".npz",),
-    "Matrix Market": (".mtx", ".mtx.gz", ".mm"),
-    "HDF5": (".h5ad", ".h5", ".hdf5"),
-}
-_SIGNATURES = {
-    b"PAR1": "Parquet",
-    b"ARROW1": "Arrow",
-    b"\x89HDF": "HDF5",
-    b"\x93NUMPY": ".npy",
-    b"%%MatrixMarket": "Matrix Market",
-}
-_CELL_OPTIONS = {"decimal", "header", "skip_rows", "na"}
-_OPTIONS_OF = {
-    "text": _CELL_OPTIONS | {"sep", "encoding"},
-    "spreadsheet": _CELL_OPTIONS | {"sheet", "cell_range"},
-    ".npz": {"sheet"},
-    "HDF5": {"layer"},
-    "PLINK": {"maf", "extract"},
-    "images": {"resize"},
-}
-_REMEDIES = {
-    (".bim", ".fam"): "Name the .bed file alone, and the other two are read with it.",
-    (".vcf", ".vcf.gz", ".bcf", ".pgen", ".bgen", ".ped"): "Convert it first, with plink2 --make-bed.",
-}
-_IMAGES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_OF_ANY_FORMAT = "path_or_paths", "transpose", "labels", "id_column"
 
 
 def scan(
@@ -113,20 +85,7 @@ def scan(
     >>> pcakit.fit(pcakit.scan("examples/wine.csv", na=-999), 2).n_samples
     178
     """
-    given = reading_options(
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        header=header,
-        skip_rows=skip_rows,
-        na=na,
-        sheet=sheet,
-        cell_range=cell_range,
-        layer=layer,
-        maf=maf,
-        extract=extract,
-        resize=resize,
-    )
+    given = reading_options(**{name: value for name, value in locals().items() if name not in _OF_ANY_FORMAT})
     files = expand([path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths))
     whole = _open_together(files, given)
     opened = _open_all(files, given) if whole is None else {files[0]: whole}
@@ -148,7 +107,7 @@ def scan(
         from pcakit._formats.sample_sheet import LabelledTable
 
         sheet_file = expand([labels])[0]
-        table = LabelledTable(table, _open(sheet_file, {}, labels_only=True), sheet_file)
+        table = LabelledTable(table, _open(sheet_file, {"labels_only": True}), sheet_file)
         files.append(sheet_file)
     elif not transpose and re.search(r"matrix\.mtx(\.gz)?$", files[0]) and _has_barcodes(files[0]):
         table.notes = [
@@ -163,36 +122,17 @@ def _has_barcodes(matrix: str) -> bool:
     return any(Path(matrix).parent.glob("*barcodes.tsv*"))
 
 
-def _check_options(kind: str, name: str, given: dict[str, Any]) -> None:
-    if unused := sorted(set(given) - _OPTIONS_OF.get(kind, set())):
-        raise InputError(f"{unused[0]}= does not apply to {name!r}, which is read as {kind}. Leave it out.")
-
-
 def _open_together(files: list[str], given: dict[str, Any]) -> Table | None:
     """The formats that make one table of many files."""
-    for endings, remedy in _REMEDIES.items():
+    for endings, remedy in REMEDIES.items():
         if found := [file for file in files if file.lower().endswith(endings)]:
             raise InputError(f"{found[0]!r} cannot be read by itself. {remedy}")
-    beds, folders = [file for file in files if file.lower().endswith(".bed")], list(filter(os.path.isdir, files))
-    if beds:
-        from pcakit._formats.genotypes import GenotypeTable
-
-        if others := [file for file in files if file not in beds]:
-            raise InputError(f"{beds[0]!r} cannot be read as one table with {others[0]!r}. Give only .bed files.")
-        _check_options("PLINK", beds[0], given)
-        return GenotypeTable(beds, **given)
-    if not folders and not any(file.lower().endswith(_IMAGES) for file in files):
-        return None
-    from pcakit._formats import images, single_cell
-
-    if any(parts := [single_cell.cell_ranger_files(folder) for folder in folders]):
-        if len(files) > 1 or parts[0] is None:
-            raise InputError("Cell Ranger's folders are read one at a time. Join them first, as with anndata.concat.")
-        _check_options("Cell Ranger's output", folders[0], given)
-        return single_cell.read_cell_ranger(folders[0], parts[0])
-    table = images.ImageTable(files, given.get("resize"))
-    _check_options("images", files[0], given)
-    return table
+    for kind in FORMATS:
+        if kind.together and (found := list(filter(kind.claims, files))):
+            table = kind.read(files, **given)  # first, since a folder may turn out to hold no images
+            kind.check(found[0], given)
+            return table
+    return None
 
 
 def _open_all(files: list[str], given: dict[str, Any]) -> dict[str, Table]:
@@ -207,16 +147,16 @@ def _open_all(files: list[str], given: dict[str, Any]) -> dict[str, Table]:
     return opened
 
 
-def _open(file: str, given: dict[str, Any], labels_only: bool = False) -> Table:
+def _open(file: str, given: dict[str, Any]) -> Table:
     if file != "-" and os.path.isfile(file):
-        return _read(Path(file), file, given, labels_only)
+        return _read(Path(file), file, given)
     # A pipe can be read only once, so its bytes are kept until the table goes.
     spool = tempfile.NamedTemporaryFile(prefix="pcakit-")  # noqa: SIM115
     try:
         with open(file, "rb") if file != "-" else nullcontext(sys.stdin.buffer) as pipe, writing_temporary():
             shutil.copyfileobj(pipe, spool, 1 << 22)
             spool.flush()
-        table = _read(Path(spool.name), "standard input" if file == "-" else file, given, labels_only)
+        table = _read(Path(spool.name), "standard input" if file == "-" else file, given)
     except BaseException:
         spool.close()
         raise
@@ -224,36 +164,12 @@ def _open(file: str, given: dict[str, Any], labels_only: bool = False) -> Table:
     return table
 
 
-def _read(path: Path, name: str, given: dict[str, Any], labels_only: bool) -> Table:
+def _read(path: Path, name: str, given: dict[str, Any]) -> Table:
     with path.open("rb") as file:
         start = file.read(16)
     if not start:
         raise InputError(f"{name!r} is empty. Check that it was saved whole.")
-    by_content = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
-    by_name = (kind for kind, endings in _FORMATS.items() if name.lower().endswith(endings))
-    kind = next(by_content, None) or next(by_name, "text")
-    _check_options(kind, name, given)
-    if kind == "HDF5":
-        from pcakit._formats.single_cell import read_hdf5
-
-        return read_hdf5(path, name, given.get("layer"))
-    if kind in ("text", "spreadsheet"):
-        from pcakit._formats.grid import GridOptions
-
-        options = GridOptions(**given, labels_only=labels_only)
-        if kind == "text":
-            from pcakit._formats.text import TextTable
-
-            return TextTable(path, name, options)
-        from pcakit._formats.excel import SheetTable
-
-        return SheetTable(path, name, options)
-    if kind in ("Parquet", "Arrow"):
-        from pcakit._formats.arrow import ArrowTable
-
-        return ArrowTable(path, name, parquet=kind == "Parquet")
-    from pcakit._formats import arrays
-
-    if kind == ".npz":
-        return arrays.read_npz(path, name, given.get("sheet"))
-    return arrays.read_npy(path, name) if kind == ".npy" else arrays.read_matrix_market(path, name)
+    by_content = [kind for kind in FORMATS if kind.signature and start.startswith(kind.signature)]
+    kind = next(iter(by_content or (kind for kind in FORMATS if not kind.together and kind.claims(name))))
+    kind.check(name, given)
+    return kind.read(path, name, **given)

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._errors import InputError
-from pcakit._formats.grid import GridTable
-from pcakit._formats.writers import as_text
+from pcakit._base.errors import InputError
+from pcakit._base.types import Positions
+from pcakit._base.wording import listed
+from pcakit._formats.tables.grid import GridTable
+from pcakit._formats.writers.tables import as_text
 from pcakit._sources import Table
 from pcakit._sources.base import is_narrow
 from pcakit._sources.columns import ColumnFinder, nearest
 from pcakit._sources.stream import Chunk, StreamTable
-from pcakit._types import Positions
-from pcakit._wording import listed
 
 
 def is_sparse(table: Table) -> bool:

@@ -5,16 +5,15 @@ import re
 import numpy as np
 import polars as pl
 
-from pcakit._errors import InputError
-from pcakit._formats.arrays import StoredTable
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.wording import listed
+from pcakit._formats.arrays.matrices import StoredTable
 from pcakit._formats.stacked import is_sparse
 from pcakit._sources import Table
 from pcakit._sources.disk import Spill
 from pcakit._sources.table import MemoryTable, distinct
-from pcakit._wording import listed
 
-#: Bytes of a transposed table that are held in memory; a larger one goes to a temporary file.
-_IN_MEMORY = 64e6
 _GENE_HEADING = re.compile(r"(?i)(gene|probe|feature|entrez|otu|variable|wavelength)?[ _.]?(id)?(?<=.)")
 #: How featureCounts begins its tables.
 _FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
@@ -37,7 +36,7 @@ def transposed(table: Table, file: str) -> Table:
     if not len(columns):
         raise InputError(f"{file!r} has no column of numbers to transpose. Check how it is separated.")
     key = others[:1] if table.id_column is None else np.array([table.id_column])
-    spill, names = Spill(len(columns), table.dtype(columns), _IN_MEMORY), []
+    spill, names = Spill(len(columns), table.dtype(columns), tuning.TRANSPOSED_BYTES), []
     for part in table.parts(columns, key):
         spill.add(part.to_array())
         names += [name or "" for series in part.labels for name in series.cast(pl.String)]

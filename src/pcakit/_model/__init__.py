@@ -1,7 +1,8 @@
 """The result of a fit: what it holds, how it meets new rows, and its file."""
 
-from pcakit._model.layout import Layout
-from pcakit._model.model import Model, load
-from pcakit._model.parts import Accuracy, Preparation, Spectrum
+from pcakit._model.columns import Layout
+from pcakit._model.projection import Projection
+from pcakit._model.public import Model, load
+from pcakit._model.result import Accuracy, Spectrum, Training
 
-__all__ = ["Accuracy", "Layout", "Model", "Preparation", "Spectrum", "load"]
+__all__ = ["Accuracy", "Layout", "Model", "Projection", "Spectrum", "Training", "load"]

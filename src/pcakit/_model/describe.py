@@ -1,27 +1,15 @@
 """A model in words, for a terminal, a notebook and the report."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
-import numpy as np
-
-from pcakit._operator.standardise import divisors
-from pcakit._wording import counted, printable
-
-if TYPE_CHECKING:
-    from pcakit._model.model import Model
+from pcakit._base.wording import counted, printable
+from pcakit._model.result import Result
 
 _BAR_WIDTH, _SHOWN = 30, 10
 _SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd": "QR + SVD"}
-_SCALINGS = {
-    False: "not scaled",
-    True: "scaled to unit variance",
-    "pareto": "pareto scaling",
-    "binomial": "binomial scaling",
-}
 
 
-def headline(model: "Model") -> str:
+def headline(model: Result) -> str:
     rows = "" if model.n_samples is None else f"{counted(model.n_samples, 'row')} × "
     return (
         f"{counted(model.n_components, 'component')} of {rows}{counted(len(model.mean), 'variable')}, "
@@ -29,26 +17,7 @@ def headline(model: "Model") -> str:
     )
 
 
-def preparation(model: "Model") -> str:
-    how, layout = model._preparation, model._layout
-    with np.errstate(invalid="ignore"):
-        scalings = (
-            words
-            for scale, words in _SCALINGS.items()
-            if np.array_equal(how.scale, divisors(scale, how.fill, how.deviation))  # type: ignore[arg-type]
-        )
-        scaling = next(scalings, "divided by the given scales")
-    steps = [
-        how.normalize and f"rows normalised to {how.normalize:g}",
-        how.log1p and "ln(1 + x)",
-        layout.selected and f"the {len(how.mean):,} most variable columns",
-        "centred" if how.centred else "not centred",
-        scaling,
-    ]
-    return ", ".join(str(step) for step in steps if step)
-
-
-def accuracy(model: "Model") -> str:
+def accuracy(model: Result) -> str:
     found = model.accuracy
     verdict = "within" if found.converged else "NOT CONVERGED to"
     passes = "1 pass" if found.n_passes == 1 else f"{found.n_passes} passes"
@@ -58,7 +27,7 @@ def accuracy(model: "Model") -> str:
     )
 
 
-def variance_rows(model: "Model") -> list[tuple[str, str, str, str]]:
+def variance_rows(model: Result) -> list[tuple[str, str, str, str]]:
     """Each component's name, variance, share and cumulative share."""
     shares = model.explained_variance_ratio
     return [
@@ -69,11 +38,11 @@ def variance_rows(model: "Model") -> list[tuple[str, str, str, str]]:
     ]
 
 
-def _bar_lengths(model: "Model") -> list[float]:
+def _bar_lengths(model: Result) -> list[float]:
     return [float(share / (model.explained_variance_ratio[0] or 1)) for share in model.explained_variance_ratio]
 
 
-def variance_table(model: "Model") -> list[str]:
+def variance_table(model: Result) -> list[str]:
     lines = [f"{'':6}{'variance':>12}{'share':>8}{'total':>8}"]
     for (name, variance, share, total), length in zip(variance_rows(model), _bar_lengths(model), strict=True):
         whole, eighths = divmod(round(8 * _BAR_WIDTH * length), 8)
@@ -81,17 +50,17 @@ def variance_table(model: "Model") -> list[str]:
     return lines
 
 
-def _closing(model: "Model") -> list[str]:
+def _closing(model: Result) -> list[str]:
     more = [f"… and {model.n_components - _SHOWN:,} more in summary()"] * (model.n_components > _SHOWN)
     verdict = [] if model.accuracy.converged else [f"Accuracy: {accuracy(model)}"]
     return [*more, *verdict, *(f"Note: {printable(note)}" for note in model.notes)]
 
 
-def as_text(model: "Model") -> str:
+def as_text(model: Result) -> str:
     return "\n".join([f"pcakit.Model: {headline(model)}", *variance_table(model)[: 1 + _SHOWN], *_closing(model)])
 
 
-def as_html(model: "Model") -> str:
+def as_html(model: Result) -> str:
     rows = "".join(
         f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}"
         f'<td><div style="width:{10 * length:.2f}em;height:0.8em;background:#0072b2"></div></td></tr>'

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import zipfile
 import zlib
 from dataclasses import fields
@@ -10,63 +9,54 @@ from typing import IO, Any
 
 import numpy as np
 
-from pcakit._errors import InputError
-from pcakit._model.layout import Layout
-from pcakit._model.parts import Accuracy, Preparation, Spectrum
+from pcakit._base.errors import InputError
+from pcakit._compat import migrated
+from pcakit._model.columns import Layout
+from pcakit._model.result import Accuracy, Result, Spectrum, Training
+from pcakit._prepare.pipeline import STEPS, Pipeline
 
-FORMAT_VERSION = 2
-_PARTS = {"accuracy": Accuracy, "preparation": Preparation, "layout": Layout, "spectrum": Spectrum}
+FORMAT_VERSION = 3
+_OWN = "components", "explained_variance", "total_variance", "n_samples", "notes"
+_PARTS = {"accuracy": Accuracy, "_training": Training, "_layout": Layout, "_spectrum": Spectrum}
+_KEYS = {
+    part: {field.name: f"{part.lstrip('_')}.{field.name}" for field in fields(kind)} for part, kind in _PARTS.items()
+}
+_READING = {"na"}
+_DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError
 
 
-def write_model(file: IO[bytes], contents: dict[str, Any]) -> None:
-    """`contents` holds a model's fields, named without underscores."""
-    flat = {name: value for name, value in contents.items() if name not in _PARTS}
-    for part in _PARTS:
-        flat |= {f"{part}.{field.name}": getattr(contents[part], field.name) for field in fields(contents[part])}
+def write_model(file: IO[bytes], model: Result) -> None:
+    flat = {name: getattr(model, name) for name in _OWN} | {"steps": [step.name for step in model._steps]}
+    flat |= {f"steps.{step.name}.{name}": getattr(step, name) for step in model._steps for name in step.saved}
+    flat |= {key: getattr(getattr(model, part), name) for part in _PARTS for name, key in _KEYS[part].items()}
+    del flat["layout.keep"]  # which is the selection's
     arrays = {name: value for name, value in flat.items() if isinstance(value, np.ndarray)}
     header = {"format_version": FORMAT_VERSION} | {name: value for name, value in flat.items() if name not in arrays}
     np.savez(file, pcakit=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)  # type: ignore[arg-type]
 
 
-def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
-    name = os.fspath(path)
-    if not os.path.isfile(name):
-        raise InputError(f"There is no model file {name!r}. Check the path.")
+def read_model(file: str | IO[bytes], called: str) -> Result:
     try:
-        with zipfile.ZipFile(name) as archive:
+        with zipfile.ZipFile(file) as archive:
             flat = json.loads(_array(archive, "pcakit.npy").tobytes())
-            if (version := flat.pop("format_version")) > FORMAT_VERSION:
+            if (version := flat["format_version"]) > FORMAT_VERSION:
                 raise InputError(
-                    f"{name!r} is in model format {version}, and this pcakit reads up to {FORMAT_VERSION}. "
+                    f"{called} is in model format {version}, and this pcakit reads up to {FORMAT_VERSION}. "
                     "Upgrade pcakit."
                 )
             flat |= {member[:-4]: _array(archive, member) for member in archive.namelist() if member != "pcakit.npy"}
-        if version < 2:
-            flat["layout.traits"] = {}
-        flat = {key: tuple(value) if isinstance(value, list) else value for key, value in flat.items()}
-        parts = {part: kind(*(flat[f"{part}.{field.name}"] for field in fields(kind))) for part, kind in _PARTS.items()}
-        own = ("components", "explained_variance", "total_variance", "n_samples", "notes")
-        contents = {key: flat[key] for key in own} | parts
-        _check(contents)
-    except InputError:
+        flat = {key: tuple(value) if isinstance(value, list) else value for key, value in migrated(flat).items()}
+        model = _assembled(flat, called)
+        fault = _fault(model, flat)
+    except (InputError, PermissionError):
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        EOFError,
-        RuntimeError,
-        OSError,
-    ) as error:
-        if isinstance(error, PermissionError):
-            raise
+    except (*_DAMAGE, OSError):
         raise InputError(
-            f"{name!r} is not a pcakit model, or is cut short or damaged. Save or copy it again."
+            f"{called} is not a pcakit model, or is cut short or damaged. Save or copy it again."
         ) from None
-    return contents
+    if fault:
+        raise InputError(f"{called} is damaged: it has {fault}. Copy it again, or refit it.")
+    return model
 
 
 def _array(archive: zipfile.ZipFile, member: str) -> Any:
@@ -74,20 +64,39 @@ def _array(archive: zipfile.ZipFile, member: str) -> Any:
     return np.lib.format.read_array(io.BytesIO(archive.read(member)), allow_pickle=False)
 
 
-def _check(contents: dict[str, Any]) -> None:
-    how, layout = contents["preparation"], contents["layout"]
-    k, d = contents["components"].shape
-    n_read = len(layout.positions)
-    of_variables = how.mean, how.scale, how.fill, how.deviation, how.variance
-    numbers = contents["components"], contents["explained_variance"], *of_variables
-    sound = (
-        all(array.dtype == np.float64 and np.isfinite(array).all() for array in numbers)
-        and all(array.shape == (d,) for array in of_variables)
-        and contents["explained_variance"].shape == contents["accuracy"].residuals.shape == (k,)
-        and d == (n_read if layout.keep is None else len(np.arange(n_read)[layout.keep]))
+def _assembled(flat: dict[str, Any], called: str) -> Result:
+    kinds = [kind for kind in STEPS if kind.name in flat["steps"]]
+    keys = {kind: [f"steps.{kind.name}.{name}" for name in kind.saved] for kind in kinds}
+    unknown = [f"the step {name!r}" for name in flat["steps"] if name not in {kind.name for kind in kinds}]
+    unknown += [repr(key) for key in flat if key.startswith("steps.") and not any(key in own for own in keys.values())]
+    unknown += [f"the way of reading {name!r}" for name in flat["layout.reading"] if name not in _READING]
+    if unknown:
+        raise InputError(f"{called} needs {unknown[0]}, which this pcakit does not know. Upgrade pcakit.")
+    steps = Pipeline(kind(*(flat[key] for key in keys[kind])) for kind in kinds)
+    flat = flat | {"layout.keep": steps.keep}
+    parts: Any = {part: kind(*(flat[key] for key in _KEYS[part].values())) for part, kind in _PARTS.items()}
+    return Result(*(flat[name] for name in _OWN), _steps=steps, **parts)  # type: ignore[misc]
+
+
+def _fault(model: Result, flat: dict[str, Any]) -> str | None:
+    layout, training, spectrum, steps = model._layout, model._training, model._spectrum, model._steps
+    (k, d), n_read = model.components.shape, len(layout.positions)
+    for key, value in flat.items():
+        if isinstance(value, np.ndarray | float) and key not in ("layout.positions", "steps.select.keep"):
+            if np.asarray(value).dtype != np.float64 or not np.isfinite(value).all():
+                return f"values in {key} that are not finite numbers"
+            if not key.startswith(("components", "steps.")) and np.any(value < 0):
+                return f"negative values in {key}"
+    fits = (
+        training.deviation.shape == training.variance.shape == steps.fill.values.shape == (d,)
+        and model.mean.shape == model.scale.shape
+        and model.explained_variance.shape == model.accuracy.residuals.shape == (k,)
+        and spectrum.tail_values.shape == spectrum.tail_variance.shape
+        and spectrum.row_squares.shape == (len(spectrum.row_shares), k + 1)
+        and flat["steps"] == tuple(step.name for step in steps)
+        and d == (n_read if layout.keep is None else len(layout.keep))
         and 0 <= layout.positions.min() <= layout.positions.max() < layout.width
         and (layout.names is None or len(layout.names) == n_read)
         and all(len(alleles) == n_read for alleles in layout.traits.get("alleles", ()))
     )
-    if not sound:
-        raise ValueError("the parts do not fit together")
+    return next(filter(None, (step.fault(n_read, d) for step in steps)), None if fits else "parts that do not fit")

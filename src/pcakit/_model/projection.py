@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from pcakit import _kernels
+from pcakit._base.errors import InputError, warn
+from pcakit._base.threads import Workers, default_threads
+from pcakit._base.types import ROWS, Array, Floats, Positions
+from pcakit._base.wording import counted
 from pcakit._blocks import Block
-from pcakit._errors import InputError, warn
-from pcakit._model.imputation import estimate_gaps, find_gaps
-from pcakit._model.layout import Layout
-from pcakit._model.parts import Preparation
-from pcakit._operator import Cleaning, Operator, Reader, fits_float32
+from pcakit._model.result import Result
+from pcakit._operator import Reader, Resources, fits_float32
+from pcakit._prepare import Pipeline
+from pcakit._prepare.fill import Fill
+from pcakit._prepare.gaps import estimate_gaps, find_gaps
 from pcakit._sources import Table
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, is_narrow
+from pcakit._sources.base import NO_COLUMNS, is_narrow
 from pcakit._sources.table import Part
-from pcakit._threads import Workers, default_threads
-from pcakit._types import ROWS, Array, Floats, Positions
-from pcakit._wording import counted
 
 #: Of any direction among the components, the share of its squared length that must lie in variables that are present.
 _LEAST_PRESENT = 0.02
@@ -27,13 +28,11 @@ _LEAST_PRESENT = 0.02
 class Projection:
     """Takes a table a part at a time, and counts its gaps for one warning at the end."""
 
-    def __init__(
-        self, layout: Layout, preparation: Preparation, components: Floats, table: Table, memory: float = DEFAULT_MEMORY
-    ) -> None:
-        table = layout.adapted(table)
-        self._layout, self._preparation, self._table, self._memory = layout, preparation, table, memory
-        self._components = components
-        self._columns = layout.find_in(table)
+    def __init__(self, model: Result, table: Table, memory: float | None = None, beside: Any = None) -> None:
+        self._model, self._layout, self._memory = model, model._layout, memory or model._memory
+        self._table = table = model._layout.adapted(table)
+        self._columns = model._layout.find_in(table)
+        self._steps = model._steps.each(lambda step: step.for_new_rows(table, self._columns, beside))
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = 0
         self._absent = NO_COLUMNS if table.absent is None else table.absent
@@ -45,11 +44,10 @@ class Projection:
 
         Filling with means would shrink every score by the share that is absent.
         """
-        how, present = self._preparation, self._components.copy()
-        if how.missing not in (None, "mean") or how.normalize or how.log1p or not how.centred:
-            raise InputError(
-                f"{self._table.cautions[0]} That needs a centred model with missing='mean', and no normalize or log1p."
-            )
+        steps, present = self._steps, self._model.components.copy()
+        if steps.fill.missing not in (None, "mean") or steps.recoding or not steps.centre.is_on:
+            plain = f", and no {steps.recoding.not_affine}" * bool(steps.recoding)
+            raise InputError(f"{self._table.cautions[0]} That needs a centred model with missing='mean'{plain}.")
         present[:, self._absent] = 0
         overlap = present @ present.T
         if np.linalg.eigvalsh(overlap)[0] < _LEAST_PRESENT:
@@ -68,17 +66,18 @@ class Projection:
         for caution in self._table.cautions:
             warn(caution)
 
+    def steps_for(self, part: Part) -> Pipeline:
+        return self._steps.each(lambda step: step.for_rows(slice(part.first_row, part.first_row + part.source.n_rows)))
+
     @contextmanager
     def _reading(self, part: Part, uses_blas: bool) -> Iterator[Reader]:
-        how = self._preparation
-        cleaning = Cleaning(normalize=how.normalize, log1p=how.log1p, keep=self._layout.keep)
         threads = 1 if uses_blas or _kernels.name == "numpy" else default_threads()
         with Workers(threads, limit_blas=False) as workers:
-            yield Reader(part.source, cleaning, workers, self._memory, self._layout.name, part.first_row)
+            yield Reader(part.source, Resources(workers, self._memory), self._layout.name, part.first_row)
 
-    def _allow_for_gaps(self, reader: Reader) -> Array:
-        """Check every cell, and have the reader fill gaps from now on. Returns the rows that get no result."""
-        missing, cleaning = self._preparation.missing, reader.cleaning
+    def _allow_for_gaps(self, reader: Reader, steps: Pipeline) -> tuple[Pipeline, Array]:
+        """Checks every cell. Returns steps that fill the gaps, and the rows that get no result."""
+        missing, model = steps.fill.missing, self._model
 
         def count(found: list[tuple[slice, Floats]], block: Block) -> None:
             reader.refuse_infinity(block)
@@ -89,67 +88,64 @@ class Projection:
                     own = own + found.pop()[1]
                 found.append((block.span(ROWS), own))
 
-        reader.cleaning, gaps = Cleaning(), np.zeros(reader.source.n_rows)
+        gaps, estimates = np.zeros(reader.source.n_rows), None
         found: list[tuple[slice, Floats]] = reader.fold(reader.source.axes[0], list, count, list.extend)
         for rows, own in found:
             gaps[rows] += own
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
-        reader.cleaning, fills = cleaning, None
-        if missing == "iterative" and gaps.any() and len((cells := find_gaps(reader))[0]):
-            fills = estimate_gaps(reader, cells, self._preparation, self._components)
-        reader.cleaning = cleaning._replace(fill=self._preparation.fill, cells=fills)
-        return np.flatnonzero(gaps) if missing == "drop" else np.array([], int)
+        if missing == "iterative" and found and len((cells := find_gaps(reader, steps))[0]):
+            estimates = estimate_gaps(reader, steps, cells, model.components, model._training.deviation)
+        filling = steps.changed(Fill, missing="mean", acts=True, estimates=estimates)
+        return filling, np.flatnonzero(gaps) if missing == "drop" else NO_COLUMNS
 
     def scores(self, part: Part, directions: Floats) -> Array:
-        how = self._preparation
+        model, steps, deviation = self._model, self.steps_for(part), self._model._training.deviation
         if len(self._absent):
-            directions = directions @ self._components.T @ self._from_present
+            directions = directions @ model.components.T @ self._from_present
+        dtype: Any = np.float32 if is_narrow(part.source.dtype) and self._table.kind != "genotypes" else np.float64
+
+        def carried(steps: Pipeline, single: bool) -> Array:
+            return np.ascontiguousarray(steps.matrix(reader, deviation).carry(ROWS, directions, single, dtype).T)
+
         with self._reading(part, uses_blas=False) as reader:
-            source = reader.source
-            dtype: Any = np.float32 if is_narrow(source.dtype) and self._table.kind != "genotypes" else np.float64
-            single = dtype == np.float32 and fits_float32(how.mean, how.deviation, how.scale)
-            operator = Operator(reader, source.n_rows, how.mean, 0 * how.mean, how.deviation, 1 / how.scale, single)
             # A gap or an infinity spoils its row's scores, so clean data need no separate check.
-            scores = np.ascontiguousarray(operator.carry(ROWS, directions, dtype).T)
+            scores = carried(steps, dtype == np.float32 and fits_float32(model.mean, deviation, model.scale))
             if self._layout.keep is not None or not np.isfinite(scores[:, :1]).all():
-                unscored = self._allow_for_gaps(reader)
-                if not np.isfinite(scores[:, :1]).all():
-                    operator.single = False
-                    scores = np.ascontiguousarray(operator.carry(ROWS, directions, dtype).T)
+                filling, unscored = self._allow_for_gaps(reader, steps)
+                scores = scores if np.isfinite(scores[:, :1]).all() else carried(filling, False)
                 scores[unscored] = np.nan
         return scores
 
     def each_row(self, part: Part, measure: Callable[[Floats], Floats]) -> Floats:
-        """What `measure` gives for each row. It sees dense strips of cleaned, centred rows."""
+        """What `measure` gives for each row. It sees dense strips of prepared rows."""
         with self._reading(part, uses_blas=True) as reader:
-            unscored = self._allow_for_gaps(reader)
-            found = self._of_strips(reader, lambda _, centred: measure(centred))
-        results = np.concatenate([measure(np.zeros((0, len(self._preparation.mean)))), *found])
+            steps, unscored = self._allow_for_gaps(reader, self.steps_for(part))
+            found = self._of_strips(reader, steps, lambda _, z: measure(z))
+        results = np.concatenate([measure(np.zeros((0, len(self._model.mean)))), *found])
         results[unscored] = np.nan
         return results
 
     def total(self, part: Part, measure: Callable[[int, Floats], Floats]) -> Floats:
         """The sum of `measure` over the strips, which keep their gaps. It is also told each one's first row."""
         with self._reading(part, uses_blas=True) as reader:
-            return np.asarray(np.sum(self._of_strips(reader, measure), axis=0))
+            return np.asarray(np.sum(self._of_strips(reader, self.steps_for(part), measure), axis=0))
 
-    def _of_strips(self, reader: Reader, measure: Callable[[int, Floats], Floats]) -> list[Floats]:
+    def _of_strips(self, reader: Reader, steps: Pipeline, measure: Callable[[int, Floats], Floats]) -> list[Floats]:
+        def of_strip(first: int, rows: Floats) -> Floats:
+            z = steps.each(lambda step: step.for_rows(slice(first, first + len(rows)))).forward(rows)
+            if len(absent := self._absent):
+                z[:, absent] = z @ self._from_present.T @ self._model.components[:, absent]
+            return measure(reader.first_row + first, z)
+
         def of_block(block: Block) -> list[Floats]:
-            first, mean = reader.first_row + block.start, self._preparation.mean
-            return [measure(first + lines.start, self._completed(rows - mean)) for lines, rows in block.strips()]
+            return [of_strip(block.start + lines.start, rows) for lines, rows in block.strips()]
 
-        return [own for results in reader.gather(ROWS, of_block).values() for own in results]
-
-    def _completed(self, centred: Floats) -> Floats:
-        if len(absent := self._absent):
-            scale = self._preparation.scale
-            centred[:, absent] = (centred / scale) @ self._from_present.T @ self._components[:, absent] * scale[absent]
-        return centred
+        return [own for results in reader.through(steps.on_cells()).gather(ROWS, of_block) for own in results]
 
     def _warn_of_gaps(self) -> None:
         rows = counted(self._n_rows_with_gaps, "row")
-        if self._n_gaps and self._preparation.missing is None:
+        if self._n_gaps and self._steps.fill.missing is None:
             warn(f"Filled {counted(self._n_gaps, 'missing value')} in {rows} with the training means.")
-        elif self._n_gaps and self._preparation.missing == "drop":
+        elif self._n_gaps and self._steps.fill.missing == "drop":
             warn(f"The result is NaN for {rows} with missing values, since the model has missing='drop'.")

@@ -1,22 +1,18 @@
 """What a model knows of all its eigenvalues, kept or not."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from pcakit._types import Floats
-
-if TYPE_CHECKING:
-    from pcakit._model.model import Model
+from pcakit._base.types import Floats
+from pcakit._model.result import Result
 
 
-def effective_rows(model: "Model") -> float:
-    """(Σw)² / Σw². A covariance matrix counts as exact."""
-    how = model._preparation
-    return how.weight * (how.weight / how.weight_squares) if model.n_samples else np.inf
+def effective_rows(model: Result) -> float:
+    """(Σw)² / Σw², less the degrees of freedom that the steps took. A covariance matrix counts as exact."""
+    how = model._training
+    return how.weight * (how.weight / how.weight_squares) - model._steps.rank if model.n_samples else np.inf
 
 
-def nodes(model: "Model") -> tuple[Floats, Floats]:
+def nodes(model: Result) -> tuple[Floats, Floats]:
     """Descending eigenvalues, and how many each stands for: one if kept, and perhaps many in the tail."""
     tail = model._spectrum
     counts = np.r_[np.ones(model.n_components), tail.tail_variance / tail.tail_values]
@@ -31,13 +27,13 @@ def _marchenko_pastur_median(ratio: float) -> float:
     return float(np.interp(mass.sum() / 2, mass.cumsum() - mass / 2, x))
 
 
-def gavish_donoho(model: "Model") -> tuple[int, float]:
+def gavish_donoho(model: Result) -> tuple[int, float]:
     """How many kept variances exceed the optimal hard threshold for unknown noise, and that threshold.
 
     M. Gavish and D. L. Donoho, "The optimal hard threshold for singular values is 4/√3", IEEE Transactions on
     Information Theory 60(8), 2014.
     """
-    small, large = sorted([effective_rows(model) - 1, float(np.count_nonzero(model._preparation.variance))])
+    small, large = sorted([effective_rows(model) - 1, float(np.count_nonzero(model._training.variance))])
     ratio, (values, counts) = max(small, 1) / max(large, 1), nodes(model)
     median = np.interp(small / 2, counts.cumsum() - counts / 2, values, right=0) if len(values) else 0
     known_noise = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + np.sqrt(ratio**2 + 14 * ratio + 1))

@@ -1,20 +1,9 @@
-"""From a source's raw blocks to the centred, scaled and weighted matrix that solvers see, never forming it."""
+"""Passes over a source, and the prepared matrix that solvers see, which is never formed."""
 
 from pcakit._operator.gram import Gram
-from pcakit._operator.matrix import Operator, fits_float32
-from pcakit._operator.reader import Cleaning, Reader
-from pcakit._operator.standardise import Scale, Standardisation, standardise
-from pcakit._operator.survey import Survey, survey
+from pcakit._operator.matrix import PreparedMatrix, fits_float32
+from pcakit._operator.moments import Survey, survey
+from pcakit._operator.piece import LowRank
+from pcakit._operator.reader import Reader, Resources
 
-__all__ = [
-    "Cleaning",
-    "Gram",
-    "Operator",
-    "Reader",
-    "Scale",
-    "Standardisation",
-    "Survey",
-    "fits_float32",
-    "standardise",
-    "survey",
-]
+__all__ = ["Gram", "LowRank", "PreparedMatrix", "Reader", "Resources", "Survey", "fits_float32", "survey"]

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from pcakit._base.types import Floats
 from pcakit._blocks import Block
-from pcakit._types import Floats
 
 ROUNDOFF, SINGLE_ROUNDOFF = 2.0**-53, 2.0**-24
 #: Rows of a large matrix worked on at a time, so that no temporary is its size.
@@ -16,11 +16,6 @@ _BELOW = np.tri(_STRIP, dtype=bool)
 _PENDING = 128
 
 
-def gram_cells(length: int) -> float:
-    """The most cells to a block that keep its Gram sums short enough for Ctrl-C."""
-    return max(4e9 / length, 64.0 * length)
-
-
 @dataclass
 class Gram:
     """A symmetric matrix whose entry (i, j) is off by about rounding · √(magnitude_i · magnitude_j)."""
@@ -28,6 +23,7 @@ class Gram:
     matrix: Floats
     magnitude: Floats
     rounding: float
+    single: bool = False  # whether it was summed in float32
 
     def add_outer(self, vector: Floats) -> None:
         for first in range(0, len(vector), _STRIP):
@@ -106,4 +102,4 @@ class GramSum:
                 return None
             rounding = (SINGLE_ROUNDOFF if self._single else rounding) + error / 2
             np.fill_diagonal(matrix, self._diagonal)
-        return Gram(matrix, magnitude, float(rounding))
+        return Gram(matrix, magnitude, float(rounding), self._single)

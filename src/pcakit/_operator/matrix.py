@@ -1,200 +1,149 @@
 """The prepared matrix A, known only through passes over the data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import iadd
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pcakit._blocks import Block, SparseBlock
-from pcakit._memory import cached_rows
-from pcakit._operator.gram import Gram, GramSum, gram_cells
-from pcakit._operator.reader import COPIED_CELLS, BlockSize, Reader
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, other
+from pcakit._base import tuning
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, other
+from pcakit._blocks import Block, BlockSize
+from pcakit._operator.gram import Gram, GramSum
+from pcakit._operator.piece import LowRank, Piece
+from pcakit._operator.reader import Reader, Resources
 
 State = TypeVar("State")
 
 
-class _Piece(NamedTuple):
-    """Lines of A, or of Aᵀ, as diag(line_scale) (block − line_term · place_termᵀ) diag(place_scale)."""
-
-    block: Block
-    line_scale: Floats
-    line_term: Floats
-    place_scale: Floats
-    place_term: Floats
-
-    def forward(self, vectors: Floats, single: bool) -> Floats:
-        """P vectorsᵀ, with P these lines."""
-        vectors = np.multiply(vectors, self.place_scale, order="C")
-        # An outer product through BLAS, since broadcasting over short rows is slow.
-        scores: Floats = np.dot(self.line_term[:, None], -(vectors @ self.place_term)[None])
-        self.block.multiply(vectors, scores, self.line_scale, None, single)
-        return scores
-
-    def backward(self, scores: Floats, out: Floats, single: bool) -> None:
-        """out += scoresᵀ P."""
-        product = np.zeros(out.shape)
-        self.block.multiply(None, scores, self.line_scale, product, single)
-        self._add(product, (self.line_scale * self.line_term) @ scores, out)
-
-    def there_and_back(self, vectors: Floats, out: Floats, single: bool) -> None:
-        """out += vectors PᵀP."""
-        vectors = np.multiply(vectors, self.place_scale, order="C")
-        offsets = -(vectors @ self.place_term)
-        self._add(*self.block.there_and_back(vectors, self.line_term, offsets, self.line_scale, single), out)
-
-    def _add(self, product: Floats, sums: Floats, out: Floats) -> None:
-        for rows in cached_rows(product):
-            strip = product[rows]
-            strip -= sums[rows, None] * self.place_term
-            strip *= self.place_scale
-            out[rows] += strip
-
-    def dense_strips(self) -> Iterator[Floats]:
-        for lines, strip in self.block.strips(self.block.shape[1]):
-            strip -= self.line_term[lines, None] * self.place_term
-            yield strip * self.line_scale[lines, None] * self.place_scale
-
-
-@dataclass
-class Operator:
-    """A = diag(√weights) (X − mean) diag(factor), where X is what the reader yields.
-
-    Vectors are the rows of an array. A *side* names the space they live in: on the COLUMNS side they have
-    an entry for each column and meet AᵀA; on the ROWS side an entry for each row, and meet AAᵀ.
-    """
+@dataclass(frozen=True)
+class PreparedMatrix:
+    """The solvers' `Operator`: A = diag(√weights) (X − mean − term) diag(factor), where X is what the reader yields."""
 
     reader: Reader
-    n_rows: int
     mean: Floats
-    mean_remainder: Floats
-    deviation: Floats
+    deviation: Floats  # against which a mean counts as large
     factor: Floats
-    #: Whether sums run in float32 before they are gathered in float64.
-    single: bool
-    #: AᵀA, if the survey has summed it already. It is handed out once.
-    known_gram: Gram | None = None
+    term: LowRank | None = None
+    remainder: Floats | float = 0.0  # what rounding took from `mean`
+
+    @property
+    def resources(self) -> Resources:
+        return self.reader.resources
 
     def size(self, side: Axis) -> int:
-        return self.n_rows if side == ROWS else len(self.mean)
+        return self.reader.source.n_rows if side == ROWS else len(self.mean)
 
-    def _fold(
+    def passes(self, side: Axis) -> int:
+        return 1 if other(side) in self.reader.source.axes else 2
+
+    def work(self, width: int) -> float:
+        return width * self.reader.source.cells
+
+    def shift(self, single: bool) -> Floats:
+        """The part of the mean that comes off the cells themselves. The rest joins the term."""
+        return self.reader.source.block_kind.explicit_shift(self.mean, self.deviation, single)
+
+    def piece(self, block: Block, shift: Floats, single: bool) -> Piece:
+        columns, root = block.span(COLUMNS), block.root_weights()
+        rest = ((self.mean - shift) + self.remainder)[None, columns]
+        block, term = block.shifted(shift[columns]), LowRank(np.ones((1, len(root))), rest)
+        if block.unshifted is not None:
+            term = term.plus(LowRank(block.unshifted[None], shift[None, columns]))
+        if self.term is not None:
+            term = term.plus(LowRank(self.term.rows[:, block.span(ROWS)], self.term.columns[:, columns]))
+        if block.axis == ROWS:
+            return Piece(block, root, term.rows, self.factor, term.columns, single)
+        return Piece(block, self.factor[columns], term.columns, root, term.rows, single)
+
+    def fold(
         self,
         axis: Axis,
+        single: bool,
         start: Callable[[], State],
-        step: Callable[[State, _Piece], object],
+        step: Callable[[State, Piece], object],
         merge: Callable[[State, State], object],
         state_bytes: float,
         size: BlockSize,
     ) -> State:
-        shift = self.reader.source.block_kind.explicit_shift(self.mean, self.deviation, self.single)
-        implicit = (self.mean - shift) + self.mean_remainder
-
-        def step_piece(state: State, block: Block) -> None:
-            columns, root = block.span(COLUMNS), block.root_weights()
-            row_side, column_side = (root, np.ones(len(root))), (self.factor[columns], implicit[columns])
-            sides = (*row_side, *column_side) if axis == ROWS else (*column_side, *row_side)
-            step(state, _Piece(block.shifted(shift[columns]), *sides))
-
-        if self.reader.source.block_kind is SparseBlock and shift.any():  # which copies the block
-            size = BlockSize(min(size.most, COPIED_CELLS))
-        return self.reader.fold(axis, start, step_piece, merge, state_bytes=state_bytes, size=size)
+        shift = self.shift(single)
+        if self.reader.source.block_kind.skips_zeros and shift.any():
+            size = BlockSize(min(size.most, tuning.COPIED_CELLS))
+        return self.reader.fold(
+            axis, start, lambda state, block: step(state, self.piece(block, shift, single)), merge, state_bytes, size
+        )
 
     def _for_product(self, axis: Axis, width: int) -> BlockSize:
         most = 1e9 / max(1, width)  # that are done soon enough for Ctrl-C
         return BlockSize(most if width > 16 else np.inf, min(most, self.reader.roomy_cells(axis)), width)
 
-    def _sum(self, axis: Axis, width: int, step: Callable[[Floats, _Piece], object]) -> Floats:
-        shape = width, self.size(other(axis))
-        return self._fold(
-            axis, lambda: np.zeros(shape), step, iadd, 32 * width * shape[1], self._for_product(axis, width)
-        )
+    def _sum(self, axis: Axis, width: int, single: bool, step: Callable[[Floats, Piece], object]) -> Floats:
+        shape, size = (width, self.size(other(axis))), self._for_product(axis, width)
+        return self.fold(axis, single, lambda: np.zeros(shape), step, iadd, 32 * width * shape[1], size)
 
-    def passes(self, side: Axis) -> int:
-        """That `apply` takes."""
-        return 1 if other(side) in self.reader.source.axes else 2
-
-    def apply(self, side: Axis, vectors: Floats) -> Floats:
-        """Each vector times AᵀA or AAᵀ."""
+    def apply(self, side: Axis, vectors: Floats, single: bool) -> Floats:
         if self.passes(side) == 2:
-            return self.carry(side, self.carry(other(side), vectors))
-        return self._sum(other(side), len(vectors), lambda out, piece: piece.there_and_back(vectors, out, self.single))
+            return self.carry(side, self.carry(other(side), vectors, single), single)
+        return self._sum(other(side), len(vectors), single, lambda out, piece: piece.there_and_back(vectors, out))
 
-    def carry(self, to: Axis, vectors: Floats, dtype: DTypeLike = np.float64) -> Array:
-        """Vectors of the other side, times Aᵀ to reach the ROWS side or times A to reach the COLUMNS side."""
+    def carry(self, to: Axis, vectors: Floats, single: bool, dtype: DTypeLike = np.float64) -> Array:
+        def add(out: Floats, piece: Piece) -> None:
+            piece.backward(vectors[:, piece.block.lines].T.copy(), out)
+
         if to not in self.reader.source.axes:
-            return self._sum(
-                other(to),
-                len(vectors),
-                lambda out, piece: piece.backward(vectors[:, piece.block.lines].T.copy(), out, self.single),
-            ).astype(dtype, copy=False)
+            return self._sum(other(to), len(vectors), single, add).astype(dtype, copy=False)
         result = np.empty((self.size(to), len(vectors)), dtype)
         shared = None if self.reader.source.is_remote else result
 
-        def fill(sent: list[tuple[slice, Floats]], piece: _Piece) -> None:
-            scores = piece.forward(vectors, self.single)
+        def fill(sent: list[tuple[slice, Floats]], piece: Piece) -> None:
             if shared is None:
-                sent.append((piece.block.lines, scores))
+                sent.append((piece.block.lines, piece.forward(vectors)))
             else:
-                shared[piece.block.lines] = scores
+                shared[piece.block.lines] = piece.forward(vectors)
 
         sent: list[tuple[slice, Floats]]
-        sent = self._fold(to, list, fill, list.extend, 16 * vectors.size, self._for_product(to, len(vectors)))
+        sent = self.fold(to, single, list, fill, list.extend, 16 * vectors.size, self._for_product(to, len(vectors)))
         for lines, scores in sent:
             result[lines] = scores
         return result.T
 
-    def gram(self, side: Axis) -> Gram:
-        """AᵀA or AAᵀ."""
-        if side == COLUMNS and self.known_gram is not None:
-            gram, self.known_gram = self.known_gram, None
-            return gram
+    def gram(self, side: Axis, single: bool) -> Gram:
         size = self.size(side)
 
-        def add(state: tuple[GramSum, Floats], piece: _Piece) -> None:
-            # (M − a cᵀ)ᵀ(M − a cᵀ) = MᵀM − s cᵀ − c (s − aᵀa c)ᵀ, with s = Mᵀa.
-            total, place_scale = state
-            a, c = piece.line_scale * piece.line_term, piece.place_term
-            s, _ = total.add(piece.block, piece.line_scale, a)
-            total.correct(-s, c)
-            total.correct(-c, s - (a @ a) * c)
-            place_scale[:] = piece.place_scale
+        def add(state: tuple[GramSum, Floats], piece: Piece) -> None:
+            piece.add_gram(state[0])
+            state[1][:] = piece.place_scale
 
         def merge(state: tuple[GramSum, Floats], more: tuple[GramSum, Floats]) -> None:
             state[0].merge(more[0])
             np.maximum(state[1], more[1], out=state[1])  # the same, unless one has seen no block
 
-        # The sparse kernel has a matrix of its own to add up at the end of each block, so its blocks must be large.
-        state_bytes, blocks = 8 * size**2, BlockSize(gram_cells(size))
-        if self.reader.source.block_kind is SparseBlock:
-            least = min(size**2, 4e6) if self.reader.cost else 4 * size**2
-            state_bytes, blocks = 12 * size**2, BlockSize(max(4 * size**2, blocks.most), least)
-        total, place_scale = self._fold(
-            other(side), lambda: (GramSum(size, self.single), np.zeros(size)), add, merge, state_bytes, blocks
+        needs = self.reader.source.block_kind.gram_needs(size, self.reader.cost > 0)
+        total, scale = self.fold(
+            other(side), single, lambda: (GramSum(size, single), np.zeros(size)), add, merge, *needs
         )
         if (summed := total.finish()) is None:
-            self.single = False
-            return self.gram(side)
-        summed.rescale(place_scale)
+            return self.gram(side, False)
+        summed.rescale(scale)
         return summed
 
     def triangle(self, side: Axis) -> Floats:
-        """R with RᵀR = AᵀA or AAᵀ, from a QR factorisation that takes in a strip at a time (TSQR)."""
+        """From a QR factorisation that takes in a strip at a time (TSQR)."""
         size = self.size(side)
 
         def stack(held: list[Floats], strips: list[Floats]) -> None:
             held[:] = [triangle_of(held + strips)] if held or strips else []
 
-        def add(held: list[Floats], piece: _Piece) -> None:
-            for strip in piece.dense_strips():
+        def add(held: list[Floats], piece: Piece) -> None:
+            for strip in piece.dense_strips(size):
                 held.append(strip)
                 if sum(map(len, held)) >= 3 * size:
                     stack(held, [])
 
-        held: list[Floats] = self._fold(other(side), list, add, stack, 72 * size**2, BlockSize(gram_cells(size) / 8))
+        blocks = BlockSize(Block.gram_needs(size, True)[1].most / 8)
+        held: list[Floats] = self.fold(other(side), False, list, add, stack, 72 * size**2, blocks)
         stack(held, [])
         return held[0]
 

@@ -1,173 +1,157 @@
-"""Passes over a source, with the options that act on single cells applied to each block as it is read."""
+"""Passes over a source, with the steps that act on stored cells applied to each block as it is read."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from operator import iadd
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pcakit._blocks import Block, CellBlock, DenseBlock, PackedBlock
+from pcakit._base import tuning
+from pcakit._base.devices import HOST, Device
+from pcakit._base.errors import InputError
+from pcakit._base.threads import Workers
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, other
+from pcakit._blocks import Block, BlockSize, CellBlock
 from pcakit._blocks.device import placed
-from pcakit._devices import HOST, Device
-from pcakit._errors import InputError
-from pcakit._operator.gaps import CellFills
 from pcakit._sources.base import Loader, Source
-from pcakit._threads import Workers
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
 State = TypeVar("State")
 Result = TypeVar("Result")
-Kind = TypeVar("Kind", bound=Block)
 
-#: Stored cells to a block: many where it is a view, and few enough to stay in cache where it is copied.
-VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
-#: Enough to keep a device busy, and few enough that a cleaned copy fits on a small one.
-DEVICE_CELLS = 1 << 26
 _CACHED_RESULTS = 1 << 17
-
-
-class BlockSize(NamedTuple):
-    """What a pass asks of its blocks."""
-
-    most: float = np.inf  # stored cells
-    least: float = 0  # which comes first, as far as memory allows
-    width: int = 0  # numbers worked out for each line, which should stay in cache
-
-
+#: What a step takes for each stored cell, for the planner.
+_STEP_SECONDS = 2e-9
 _ANY_SIZE = BlockSize()
 
 
-class Cleaning(NamedTuple):
-    """The steps before centring, in their order."""
-
-    allele_counts: bool = False  # refuse anything outside 0 to 2
-    drop_gaps: bool = False  # give rows with gaps no weight
-    normalize: float | None = None
-    log1p: bool = False
-    keep: Positions | None = None  # ascending
-    fill: Floats | None = None  # of each kept column
-    cells: CellFills | None = None  # of single gaps, which come first
+class CellStep(Protocol):
+    """What a reader needs of a step of the preparation. `_prepare.Step` says what each member means."""
 
     @property
-    def cost(self) -> float:
-        """Seconds for each stored cell, for the planner."""
-        steps = self.drop_gaps, self.normalize, self.log1p, self.keep is not None, self.fill is not None, self.cells
-        return 2e-9 * (self.allele_counts + sum(map(bool, steps)))
-
+    def by_row(self) -> bool: ...
     @property
-    def is_by_column(self) -> bool:
-        """Whether it only selects and fills columns, which packed genotypes can do as they are."""
-        return not (self.drop_gaps or self.normalize or self.log1p or self.cells)
+    def by_cell(self) -> bool: ...
+    def check(self, raw: CellBlock, reader: "Reader") -> None: ...
+    def row_sums(self, raw: CellBlock) -> Floats: ...
+    def apply(self, block: Any, sums: Any) -> Any: ...
+
+
+@dataclass
+class Resources:
+    """What all the passes of one job share."""
+
+    workers: Workers
+    memory: float
+    #: Told the pass's number and the share of it that a block adds.
+    on_block: Callable[[int, float], None] | None = None
+    n_passes: int = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Resources, (self.workers, self.memory)  # another process only works on blocks
 
 
 class Reader:
+    steps: tuple[CellStep, ...] = ()
+    _cache_room = 0.0
+
     def __init__(
         self,
         source: Source,
-        cleaning: Cleaning,
-        workers: Workers,
-        memory: float,
+        resources: Resources,
         name: Callable[[int], str],
         first_row: int = 0,
         device: Device | None = None,
     ) -> None:
-        self.source, self.cleaning, self.workers, self.memory = source, cleaning, workers, memory
+        self.source, self.resources = source, resources
         self.name = name  # of the source's column at a position
         self.first_row = first_row  # where the source is a part of a larger table
-        #: Where dense blocks are worked on.
-        self.device = (device or source.device) if source.block_kind is DenseBlock else HOST
-        self.device = self.device if self.device.has_float64 else HOST
-        self.n_passes = 0
-        #: Told the pass's number and the share of it that a block adds.
-        self.on_block: Callable[[int, float], None] | None = None
-        self._row_facts: Floats | None = None
+        device = (device or source.device) if source.block_kind.runs_on_devices else HOST
+        #: Where blocks are worked on.
+        self.device = device if device.has_float64 else HOST
+        #: For blocks of columns: each kind of step's sums over the whole of every row.
+        self._row_sums: dict[type, Floats] = {}
         self._cache: dict[tuple[Axis, int, int], Block] = {}
-        self._cache_room = 0.0
 
-    def __getstate__(self) -> dict[str, Any]:
-        """For another process, which only cleans blocks."""
-        return vars(self) | {"on_block": None}
-
-    @property
-    def n_columns(self) -> int:
-        return self.source.n_columns if self.cleaning.keep is None else len(self.cleaning.keep)
+    def through(self, steps: tuple[CellStep, ...], cached_share: float = 0) -> "Reader":
+        """The same source through these steps. It may keep cleaned blocks of about this share of the source's bytes."""
+        if steps == self.steps and not (steps and cached_share):
+            return self
+        reader, may_keep = copy.copy(self), cached_share and self.device.is_host and not self.source.is_remote
+        reader.steps, reader._cache = steps, {}
+        reader._cache_room = min(self.resources.memory / 4, cached_share * self.source.nbytes + 30e6) if may_keep else 0
+        return reader
 
     @property
     def cost(self) -> float:
-        return 0.0 if self.stays_packed else self.source.load_cost + self.cleaning.cost
+        """Seconds to load and clean a stored cell."""
+        return 0.0 if self.stays_packed else self.source.load_cost + _STEP_SECONDS * len(self.steps)
 
     @property
     def stays_packed(self) -> bool:
-        return self.source.block_kind is PackedBlock and self.cleaning.is_by_column
-
-    def settle(self, cleaning: Cleaning) -> None:
-        """Fix the cleaning for all later passes, which may then reuse a bounded share of the cleaned blocks."""
-        self.cleaning = cleaning
-        if cleaning.cost and self.device.is_host and not self.source.is_remote:
-            self._cache_room = min(self.memory / 4, (0.1 if cleaning.keep is None else 0.5) * self.source.nbytes + 30e6)
+        return self.source.block_kind.has_levels and not any(step.by_cell for step in self.steps)
 
     def fold(
         self,
         axis: Axis,
         start: Callable[[], State],
-        step: Callable[[State, Block], None],
+        step: Callable[[State, Block], object],
         merge: Callable[[State, State], object],
-        *,
         state_bytes: float = 0,
         size: BlockSize = _ANY_SIZE,
     ) -> State:
         """One pass over the cleaned blocks. Each thread holds a state of about `state_bytes`."""
-        cleaning = self.cleaning
-        if axis == COLUMNS and (cleaning.normalize or cleaning.drop_gaps) and self._row_facts is None:
-            self._row_facts = self._gather_row_facts()
+        if axis == COLUMNS and (unsummed := [s for s in self.steps if s.by_row and type(s) not in self._row_sums]):
+            self._sum_rows(unsummed)
+        resources, is_remote = self.resources, self.source.is_remote
 
         def clean_and_step(state: State, load: Loader) -> None:
             raw = load()
             for block in self._cleaned(placed(raw, self.device)):
                 if block.shape[0]:
                     step(state, block)
-            if self.on_block is not None and not self.source.is_remote:
-                self.on_block(self.n_passes, raw.shape[0] / self.source.size(axis))
+            if resources.on_block is not None and not is_remote:
+                resources.on_block(resources.n_passes, raw.shape[0] / self.source.size(axis))
 
-        lanes = int(max(1, min(self.workers.threads, self.memory / 2 // max(1, state_bytes))))
+        lanes = int(max(1, min(resources.workers.threads, resources.memory / 2 // max(1, state_bytes))))
         state = self._pass(axis, self._cells(axis, size), lanes, start, clean_and_step, merge)
-        if self.on_block is not None and self.source.is_remote:
-            self.on_block(self.n_passes, 1)
+        if resources.on_block is not None and is_remote:
+            resources.on_block(resources.n_passes, 1)
         return state
 
-    def gather(self, axis: Axis, function: Callable[[Block], Result]) -> dict[int, Result]:
-        """One pass. What `function` gives for each cleaned block, by its first line and in their order."""
+    def gather(self, axis: Axis, function: Callable[[Block], Result]) -> list[Result]:
+        """One pass. What `function` gives for each cleaned block, in their order."""
 
         def add(found: dict[int, Result], block: Block) -> None:
             found[block.start] = function(block)
 
         found: dict[int, Result] = self.fold(axis, dict, add, dict.update)
-        return {start: found[start] for start in sorted(found)}
+        return [found[start] for start in sorted(found)]
 
     def _pass(self, axis: Axis, cells: int, lanes: int, start: Callable[[], State], step: Any, merge: Any) -> State:
-        self.n_passes += 1
+        self.resources.n_passes += 1
         if not (self.device.is_host and self.source.device.is_host):
             lanes = 1  # a device's current card and stream belong to the calling thread
         with self.device.current():
-            return self.source.fold(axis, cells, self.workers, lanes, start, step, merge)
+            return self.source.fold(axis, cells, self.resources.workers, lanes, start, step, merge)
 
     def roomy_cells(self, axis: Axis) -> float:
         """For a pass that copies nothing, and pays for each block with a few vectors as long as a line."""
-        return 0 if self.cost or self.stays_packed else VIEWED_CELLS * min(self._line_cells(axis) / 64, 8)
+        return 0 if self.cost or self.stays_packed else tuning.VIEWED_CELLS * min(self._line_cells(axis) / 64, 8)
 
     def _line_cells(self, axis: Axis) -> float:
         return self.source.cells / max(1, self.source.size(axis))
 
     def _cells(self, axis: Axis, size: BlockSize) -> int:
-        total, threads = self.source.cells, self.workers.threads
-        if total <= COPIED_CELLS / 32:  # one block, within any budget
-            return COPIED_CELLS
+        total, threads, memory = self.source.cells, self.resources.workers.threads, self.resources.memory
+        if total <= tuning.COPIED_CELLS / 32:  # one block, within any budget
+            return tuning.COPIED_CELLS
         if not self.device.is_host:
-            return int(min(DEVICE_CELLS, self.memory / 16))
-        affordable = self.memory / (160 * threads)  # a copied cell needs about 40 bytes of temporaries
-        cells: float = COPIED_CELLS * (1 if self.cleaning.cost else 4) if self.cost else VIEWED_CELLS
+            return int(min(tuning.DEVICE_CELLS, memory / 16))
+        affordable = memory / (160 * threads)  # a copied cell needs about 40 bytes of temporaries
+        cells: float = tuning.COPIED_CELLS * (1 if self.steps else 4) if self.cost else tuning.VIEWED_CELLS
         if (self.cost or size.most < np.inf) and not self.stays_packed:
             cells = min(cells, size.most, affordable)
         cells = max(cells, min(size.least, affordable))
@@ -179,71 +163,38 @@ class Reader:
         worth_sharing = 1 << 17 if self.cost else min(1 << 19, size.most / 64)
         return math.ceil(max(even, min(cells, worth_sharing)))
 
-    def _facts_of_rows(self, block: CellBlock) -> Floats:
-        """Each row's total of observed values, and its count of gaps."""
-        xp = block.xp
-        if not xp.any(gap := xp.isnan(block.values)):
-            return np.stack([block.totals(block.values, ROWS), np.zeros(block.count(ROWS))])
-        return np.stack([block.totals(xp.where(gap, 0.0, block.values), ROWS), block.totals(gap, ROWS)])
+    def _sum_rows(self, steps: list[CellStep]) -> None:
+        """One pass serves them all."""
 
-    def _gather_row_facts(self) -> Floats:
-        def add(facts: Floats, load: Loader) -> None:
-            for block in placed(load(), self.device).cellwise():
-                facts[:, block.span(ROWS)] += self._facts_of_rows(block)
+        def add(sums: Floats, load: Loader) -> None:
+            for raw in placed(load(), self.device).cellwise():
+                sums[:, raw.span(ROWS)] += [step.row_sums(raw) for step in steps]
 
-        shape, axis = (2, self.source.n_rows), self.source.axes[0]
-        return self._pass(axis, self._cells(axis, _ANY_SIZE), self.workers.threads, lambda: np.zeros(shape), add, iadd)
+        shape, axis, lanes = (len(steps), self.source.n_rows), self.source.axes[0], self.resources.workers.threads
+        sums = self._pass(axis, self._cells(axis, _ANY_SIZE), lanes, lambda: np.zeros(shape), add, iadd)
+        self._row_sums.update(zip(map(type, steps), sums, strict=True))
 
     def _cleaned(self, raw: Block) -> Iterator[Block]:
-        if not self.cleaning.cost:
+        if not self.steps or self.stays_packed:
+            for step in self.steps:
+                raw = step.apply(raw, None)
             yield raw
-        elif self.stays_packed:
-            yield self._filled(_kept(raw, self.cleaning.keep))
-        else:
-            for block in raw.cellwise():
-                key = block.axis, block.start, block.shape[0]
-                cleaned = self._cache[key] if key in self._cache else self.clean(block)
-                if key not in self._cache and cleaned.nbytes <= self._cache_room:
-                    self._cache_room -= cleaned.nbytes
-                    self._cache[key] = cleaned
-                yield cleaned
+            return
+        for block in raw.cellwise():
+            key = block.axis, block.start, block.shape[0]
+            cleaned = self._cache[key] if key in self._cache else self.clean(block)
+            if key not in self._cache and cleaned.nbytes <= self._cache_room > 0:
+                self._cache_room -= cleaned.nbytes
+                self._cache[key] = cleaned
+            yield cleaned
 
-    def _filled(self, block: Kind) -> Kind:
-        return block if self.cleaning.fill is None else block.filled(self.cleaning.fill[block.span(COLUMNS)])
-
-    def clean(self, block: CellBlock) -> CellBlock:
-        cleaning = self.cleaning
-        block = block if cleaning.cells is None else block.on_host()
-        xp = block.xp
-        if cleaning.allele_counts:
-            outside = (block.values < 0) | (block.values > 2)
-            self.refuse(
-                block, outside, "Binomial scaling needs allele counts from 0 to 2. Write a missing call as NaN."
-            )
-        if cleaning.normalize:
-            self.refuse(block, block.values < 0, "normalize is for counts, which cannot be negative.")
-            self.refuse_infinity(block)
-        elif cleaning.log1p:
-            self.refuse(block, block.values <= -1, "log1p needs values above -1. Were they logged already?")
-        if cleaning.normalize or cleaning.drop_gaps:
-            facts = self._facts_of_rows(block) if block.axis == ROWS else self._row_facts
-            assert facts is not None
-            totals, gaps = facts
-        # The steps act on each cell alone, so selecting first gives the same for less work.
-        block = _kept(block, cleaning.keep)
-        values = block.values
-        if cleaning.normalize:
-            block = replace(block, n_empty_rows=int(np.count_nonzero(totals == 0)))
-            values = values * block.expand(cleaning.normalize / np.where(totals > 0, totals, 1), ROWS)
-        if cleaning.log1p:
-            values = np.log1p(values, dtype=float) if xp is np else xp.log1p(xp.astype(values, xp.float64))
-        if cleaning.drop_gaps and gaps.any():
-            block = replace(block, weights=np.where(gaps > 0, 0, block.row_weights()))
-        if cleaning.cells is not None and (gap := np.isnan(values)).any():
-            rows, columns = block.cells(gap)
-            values = values.astype(float)
-            values[gap] = cleaning.cells.at(rows, columns if cleaning.keep is None else cleaning.keep[columns])
-        return self._filled(replace(block, values=values))
+    def clean(self, raw: CellBlock) -> CellBlock:
+        block = raw
+        for step in self.steps:
+            step.check(raw, self)
+            sums = None if not step.by_row else step.row_sums(raw) if raw.axis == ROWS else self._row_sums[type(step)]
+            block = step.apply(block, sums)
+        return block
 
     def refuse(self, block: CellBlock, mask: Array, reason: str) -> None:
         """Raise an error about the first cell of a raw block that `mask` picks, if there is one."""
@@ -257,19 +208,10 @@ class Reader:
             )
 
     def refuse_infinity(self, block: Block) -> None:
-        if isinstance(block, CellBlock):
-            self.refuse(block, block.xp.isinf(block.values), "Correct it, or set it to NaN to mark it as missing.")
+        for piece in () if block.has_levels else block.cellwise():
+            self.refuse(piece, piece.xp.isinf(piece.values), "Correct it, or set it to NaN to mark it as missing.")
 
     def refuse_gaps(self, block: Block) -> None:
         remedy = "Fill gaps with missing='mean', or skip their rows with missing='drop'."
         for piece in block.cellwise():
             self.refuse(piece, piece.xp.isnan(piece.values), remedy)
-
-
-def _kept(block: Kind, keep: Positions | None) -> Kind:
-    if keep is None:
-        return block
-    if block.axis == ROWS:
-        return block.take_columns(keep)
-    first, last = np.searchsorted(keep, [block.lines.start, block.lines.stop])
-    return replace(block.take_columns(keep[first:last] - block.start), start=int(first))

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pcakit._base.types import Positions
+from pcakit._base.wording import counted
 from pcakit._model import Model
 from pcakit._report.study import CLEAR, MOST_LABELS, SLIGHT, Relation, Study
-from pcakit._types import Positions
-from pcakit._wording import counted
 from pcakit.plot._canvas import axis_title, percent, short, shortened
 from pcakit.plot._cloud import Cloud
 
@@ -40,7 +40,7 @@ def on_data(study: Study) -> list[str]:
 
 
 def on_gaps(study: Study) -> list[str]:
-    cloud, missing = study.cloud, study.fitted._preparation.missing
+    cloud, missing = study.cloud, study.fitted._steps.fill.missing
     if not cloud.n_gaps or (study.is_training and any("missing value" in note for note in study.fitted.notes)):
         return []
     fates = {"drop": "The rows with any are left out", "iterative": "Gaps were estimated from the components"}
@@ -49,12 +49,12 @@ def on_gaps(study: Study) -> list[str]:
 
 
 def _why_only_one(study: Study) -> str:
-    how = study.fitted._preparation
+    how = study.fitted._training
     if not study.is_training:
         return "these are not the rows that it was fitted to"
     if how.weighted and study.fitted._layout.weights is None:
         return "it does not hold the weights that it was fitted with"
-    if how.missing == "iterative":
+    if study.fitted._steps.fill.missing == "iterative":
         return "a second would change the estimates of the gaps, and so the first"
     return "these rows could not be refitted with two"
 
@@ -80,7 +80,7 @@ def on_count(study: Study) -> list[str]:
     if study.later:
         later = _joined([f"PC{own + 1}" for own in study.later])
         said.append(f"Further down, {later} {'stands' if len(study.later) == 1 else 'stand'} out from that noise.")
-    variance = study.model._preparation.variance
+    variance = study.model._training.variance
     if (study.later or not count) and (study.model.scale == 1).all() and variance.max() > 2 * variance.min():
         said.append("The variables are not scaled, so a wide one can lead by its units alone: try scale=True.")
     if count < 2 <= len(study.pair) and study.is_bounded:
@@ -155,9 +155,7 @@ def on_labels(study: Study) -> list[str]:
     said += gaps
     if len(study.cloud.labels) == MOST_LABELS:
         said.append(f"Only the first {MOST_LABELS} labels were looked at.")
-    return said + ["Here each row counts once, whatever its weight."] * bool(
-        said and study.fitted._preparation.weighted
-    )
+    return said + ["Here each row counts once, whatever its weight."] * bool(said and study.fitted._training.weighted)
 
 
 def on_rows(study: Study) -> list[str]:
@@ -184,7 +182,7 @@ def on_rows(study: Study) -> list[str]:
         said.append(f"Too far out to be chance, even among this many rows: {names}{more}.")
     elif len(shown):
         said.append(f"None is further out than chance might give among this many rows. The furthest: {names}.")
-    if len(shown) and cloud.n_gaps and screen.model._preparation.missing in (None, "mean"):
+    if len(shown) and cloud.n_gaps and screen.model._steps.fill.missing in (None, "mean"):
         said.append(
             "A gap filled with the mean can itself set a row apart: if these have gaps, try missing='iterative'."
         )

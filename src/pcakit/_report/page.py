@@ -9,20 +9,18 @@ from typing import Any
 import numpy as np
 from plotly.offline import get_plotlyjs
 
-import pcakit
-from pcakit import plot
-from pcakit._checks import probability
+from pcakit import __version__, plot
+from pcakit._base.checks import probability
+from pcakit._base.types import Array
+from pcakit._base.wording import counted, printable, some
 from pcakit._fit.notes import SWAMP
 from pcakit._formats import open_table
-from pcakit._formats.output import Outputs, writing
+from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model, describe
-from pcakit._options import memory_budget
 from pcakit._pages import render
 from pcakit._report import findings
 from pcakit._report.figures import picture
 from pcakit._report.study import Study
-from pcakit._types import Array
-from pcakit._wording import counted, printable, some
 from pcakit.plot._canvas import PALETTE, axis_title, short, shortened
 from pcakit.plot._cloud import P_VALUE, T2, Q
 from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts
@@ -56,7 +54,7 @@ def report(
     table = open_table(data)
     with Outputs(table.files) as outputs:
         file = outputs.claim(path)
-        page = as_page(Study.of(model, table, color, probability("alpha", alpha), memory_budget(None)))
+        page = as_page(Study.of(model, table, color, probability("alpha", alpha), model._memory))
         with writing(os.fspath(path)):
             file.write(page)
 
@@ -100,7 +98,7 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
         facts=_facts(study, files),
         view=view,
         plotly=get_plotlyjs(),
-        version=pcakit.__version__,
+        version=__version__,
     )
 
 
@@ -145,7 +143,7 @@ def _gaps(count: int) -> str:
 
 def _facts(study: Study, files: str) -> dict[str, str]:
     model, table, cloud = study.fitted, study.table, study.cloud
-    how, layout = model._preparation, model._layout
+    how, layout = model._training, model._layout
     rows = f"{cloud.n_rows:,} read, {_gaps(cloud.n_gaps)}"
     origin = f"{counted(how.n_rows, 'row')}, {_gaps(how.n_gaps)}" if model.n_samples else "a covariance matrix"
     names = [findings.quoted(printable(name)) for name in model.feature_names]
@@ -157,7 +155,7 @@ def _facts(study: Study, files: str) -> dict[str, str]:
         "Variables": f"{len(model.mean):,}: {some(names, 30)}",
         "Labels": some(layout.labels, 30),
         "Weights": how.weighted and (layout.weights or "given for each row"),
-        "Prepared": describe.preparation(model),
+        "Prepared": model._steps.describe(),
         "Accuracy": describe.accuracy(model),
     }
     return {name: fact for name, fact in facts.items() if fact}

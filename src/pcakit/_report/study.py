@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats
 from pcakit._fit import fit_table
+from pcakit._fit.options import Options
 from pcakit._model import Model
 from pcakit._model.spectrum import effective_rows, nodes
-from pcakit._options import Options
+from pcakit._prepare.fill import Fill
 from pcakit._sources import Table
 from pcakit._sources.columns import ColumnFinder
-from pcakit._types import Floats
 from pcakit.plot._cloud import Cloud, collect
 from pcakit.plot._coding import MOST_GROUPS, Coding
 from pcakit.stats._common import ratio
@@ -89,11 +90,11 @@ class Study:
     @cached_property
     def is_training(self) -> bool:
         """Whether these rows can be those of the fit, by their number and their scores' variances."""
-        how, cloud = self.model._preparation, self.cloud
+        how, cloud = self.model._training, self.cloud
         if cloud.n_rows != how.n_rows:
             return False
         is_sample = len(cloud) < cloud.n_rows - cloud.n_unscored
-        if how.weighted or is_sample or (how.missing == "iterative" and how.n_gaps):
+        if how.weighted or is_sample or (self.model._steps.fill.missing == "iterative" and how.n_gaps):
             return True
         values = self.model.explained_variance[: len(cloud.components)]
         squares = (cloud.plane(cloud.components) ** 2).sum(axis=0)
@@ -146,7 +147,7 @@ def _relation(coding: Coding, scores: Floats) -> Relation:
 
 def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
     """By parallel analysis, as in `stats.choose_k`."""
-    variance, k = model._preparation.variance, model.n_components
+    variance, k = model._training.variance, model.n_components
     values = nodes(model)[0][: k + 1]
     if not model.total_variance:
         return 0, True, []
@@ -169,25 +170,11 @@ def _screen(model: Model, n_above_noise: int, alpha: float, training: bool) -> S
 
 def _with_second_component(model: Model, table: Table, memory: float) -> Model:
     """Refitted with two components, if these are the training data."""
-    how, layout = model._preparation, model._layout
     if model.n_components > 1 or len(model.mean) < 2:
         return model
-    columns = layout.find_in(table)
-    scale = np.ones(len(columns))
-    scale[slice(None) if layout.keep is None else layout.keep] = model.scale
-    options = Options(
-        2,
-        scale,
-        how.centred,
-        [table.name(column) for column in columns],
-        weights=layout.weights,
-        ddof=how.ddof,
-        missing="drop" if how.missing == "drop" else "mean",
-        normalize=how.normalize,
-        log1p=how.log1p,
-        memory=memory,
-        keep=layout.keep,
-    )
+    steps = model._steps.having(Fill.asked("drop" if model._steps.fill.missing == "drop" else "mean"))
+    columns = [table.name(column) for column in model._layout.find_in(table)]
+    options = Options(2, steps, columns, weights=model._layout.weights, ddof=model._training.ddof, memory=memory)
     try:
         with warnings.catch_warnings(action="ignore"):
             again = fit_table(table, options)

@@ -1,7 +1,8 @@
 """Eigenpairs of AᵀA, from the operator's products alone."""
 
 from pcakit._solvers.goal import Count, Goal, Solution
+from pcakit._solvers.operator import Operator
 from pcakit._solvers.plan import SOLVERS, Plan, Problem, plan
 from pcakit._solvers.solve import solve
 
-__all__ = ["SOLVERS", "Count", "Goal", "Plan", "Problem", "Solution", "plan", "solve"]
+__all__ = ["SOLVERS", "Count", "Goal", "Operator", "Plan", "Problem", "Solution", "plan", "solve"]

@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._operator import Gram, Operator
+from pcakit._base import tuning
+from pcakit._base.threads import Workers
+from pcakit._base.types import COLUMNS, ROWS, Floats
+from pcakit._operator import Gram
 from pcakit._operator.gram import ROUNDOFF
 from pcakit._solvers.evidence import NOISE, audited, from_row_side
 from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.krylov import KrylovSettings, Symmetric, lanczos_pairs
 from pcakit._solvers.linalg import leading_eigenpairs, row_norms
+from pcakit._solvers.operator import Operator
 from pcakit._solvers.tail import Tail, of_matrix
-from pcakit._threads import Workers
-from pcakit._types import COLUMNS, ROWS, Floats
 
 
 def _leading(solver: str, values: Floats, vectors: Floats, goal: Goal) -> Solution:
@@ -42,7 +44,7 @@ def _by_lanczos(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
 
 
 def suits_lanczos(size: int, k: int) -> bool:
-    return size >= 1200 + 10 * k
+    return size >= tuning.LANCZOS_ORDER + 10 * k
 
 
 def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> Solution:
@@ -58,24 +60,26 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     return Solution(solver, values, vectors, residuals + gram.rounding * top, residuals + scattered + following, tail)
 
 
-def covariance(operator: Operator, goal: Goal) -> Solution:
-    return solve_gram_matrix("covariance", operator.gram(COLUMNS), goal, operator.reader.workers)
+def covariance(operator: Operator, goal: Goal, single: bool) -> Solution:
+    return solve_gram_matrix("covariance", operator.gram(COLUMNS, single), goal, operator.resources.workers)
 
 
-def gram(operator: Operator, goal: Goal) -> Solution:
-    found = solve_gram_matrix("gram", operator.gram(ROWS), goal, operator.reader.workers)
-    return audited(operator, from_row_side(operator, found), goal)
+def gram(operator: Operator, goal: Goal, single: bool) -> Solution:
+    summed = operator.gram(ROWS, single)
+    found, single = solve_gram_matrix("gram", summed, goal, operator.resources.workers), summed.single
+    del summed
+    return audited(operator, from_row_side(operator, found, single), goal)
 
 
 def svd(operator: Operator, goal: Goal) -> Solution:
     """Never squares the data, so a variance of 1e-10 λ₁ keeps 11 digits."""
     side = COLUMNS if operator.size(COLUMNS) <= operator.size(ROWS) else ROWS
     triangle = operator.triangle(side)
-    with operator.reader.workers.lapack(len(triangle)):
+    with operator.resources.workers.lapack(len(triangle)):
         _, singular, vectors = np.linalg.svd(triangle, full_matrices=False)
     found = _leading("svd", singular**2, vectors, goal)
     values = found.values
     value_errors = 20 * ROUNDOFF * np.sqrt(len(triangle) * values * values[0])
     residuals = np.full(len(values), np.sqrt(len(triangle)) * NOISE * values[0])
     found = Solution("svd", values, found.vectors, residuals, value_errors, found.tail, resolved=True)
-    return audited(operator, found if side == COLUMNS else from_row_side(operator, found), goal)
+    return audited(operator, found if side == COLUMNS else from_row_side(operator, found, False), goal)

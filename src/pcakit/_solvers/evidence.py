@@ -4,40 +4,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._operator import Operator
+from pcakit._base import tuning
+from pcakit._base.types import COLUMNS, Floats
 from pcakit._operator.gram import ROUNDOFF
 from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
-from pcakit._types import COLUMNS, Floats
+from pcakit._solvers.operator import Operator
 
 #: Over λ₁, the rounding in a float64 residual itself: none is reported below this.
 NOISE = 8 * ROUNDOFF
 #: Over λ₁, the variance below which even an SVD's answer is rounding.
 UNRESOLVED = 1e-22
 _PROBES = 4
-#: Multiplications below which every residual is measured rather than probed.
-_CHEAP = 3e7
 
 
 def passes_left(operator: Operator, goal: Goal) -> int:
-    return goal.max_passes - operator.reader.n_passes
+    return goal.max_passes - operator.resources.n_passes
 
 
 def can_measure(operator: Operator, goal: Goal) -> bool:
     return passes_left(operator, goal) >= operator.passes(COLUMNS)
 
 
-def _exact_product(operator: Operator, vectors: Floats) -> Floats:
-    return replace(operator, single=False).apply(COLUMNS, vectors)
-
-
-def from_row_side(operator: Operator, solution: Solution) -> Solution:
+def from_row_side(operator: Operator, solution: Solution, single: bool) -> Solution:
     """Turn eigenvectors u of AAᵀ into v ∝ Aᵀu.
 
     Aᵀ magnifies what u holds of the larger components. Orthogonalising in order takes that out again.
     """
-    carried = operator.carry(COLUMNS, solution.vectors)
-    with operator.reader.workers.lapack(*carried.shape):
+    carried = operator.carry(COLUMNS, solution.vectors, single)
+    with operator.resources.workers.lapack(*carried.shape):
         return replace(solution, vectors=orthonormal(carried))
 
 
@@ -49,12 +44,12 @@ def audited(operator: Operator, solution: Solution, goal: Goal, expected: Floats
     each term.
     """
     values, vectors = solution.values, solution.vectors
-    if len(values) <= 2 * _PROBES or len(values) * operator.reader.source.cells <= _CHEAP:
-        residuals = row_norms(_exact_product(operator, vectors) - values[:, None] * vectors)
+    if len(values) <= 2 * _PROBES or operator.work(len(values)) <= tuning.CHEAP_AUDIT:
+        residuals = row_norms(operator.apply(COLUMNS, vectors, single=False) - values[:, None] * vectors)
     else:
         yardstick = goal.yardstick(values)
         mixture = np.random.default_rng([goal.seed, 1]).standard_normal((_PROBES, len(values))) / yardstick
-        missed = _exact_product(operator, mixture @ vectors) - (mixture * values) @ vectors
+        missed = operator.apply(COLUMNS, mixture @ vectors, single=False) - (mixture * values) @ vectors
         residuals = np.zeros(len(values))
         if expected is not None:
             missed -= mixture @ expected
@@ -79,9 +74,9 @@ def refined(operator: Operator, solution: Solution) -> Solution:
     from scipy.linalg.lapack import dpstrf
 
     vectors = solution.vectors
-    product = _exact_product(operator, vectors)
+    product = operator.apply(COLUMNS, vectors, single=False)
     projected = product @ vectors.T
-    with operator.reader.workers.lapack(len(projected)):
+    with operator.resources.workers.lapack(len(projected)):
         factor, pivots, rank, _ = dpstrf((projected + projected.T) / 2, tol=UNRESOLVED * projected.max())
         root = np.zeros_like(projected)
         root[:rank, pivots - 1] = np.triu(factor[:rank])

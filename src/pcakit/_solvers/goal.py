@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcakit._base.types import Floats
 from pcakit._solvers.tail import NO_TAIL, Tail
-from pcakit._types import Floats
 
 #: Variances above this share of the first are promised to relative accuracy.
 PROMISED_SHARE = 1e-10

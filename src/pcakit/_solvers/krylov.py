@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._errors import InputError
-from pcakit._operator import Operator
+from pcakit._base.errors import InputError
+from pcakit._base.types import COLUMNS, ROWS, Axis, Floats, other
+from pcakit._base.wording import in_bytes
 from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
 from pcakit._solvers.evidence import audited, from_row_side, passes_left
 from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
+from pcakit._solvers.operator import Operator
 from pcakit._solvers.tail import Quadrature
-from pcakit._types import COLUMNS, ROWS, Axis, Floats, other
-from pcakit._wording import in_bytes
 
 #: Where the spectrum is almost flat, any vector has a small residual. A larger value needs a few steps to show.
 _LEAST_STEPS = 5
@@ -207,15 +207,16 @@ def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps
     return found, ritz.coupling[:k] @ lanczos.next
 
 
-def krylov(operator: Operator, goal: Goal, settings: KrylovSettings) -> Solution:
-    side, roundoff = settings.side, SINGLE_ROUNDOFF if operator.single else ROUNDOFF
+def krylov(operator: Operator, goal: Goal, settings: KrylovSettings, single: bool) -> Solution:
+    side, roundoff = settings.side, SINGLE_ROUNDOFF if single else ROUNDOFF
     after = (side == ROWS) + operator.passes(COLUMNS)  # to carry across and to audit
     steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
     size, other_size = operator.size(side), operator.size(other(side))
-    matrix = Symmetric(partial(operator.apply, side), size, roundoff, operator.reader.memory, size / other_size)
+    apply = partial(operator.apply, side, single=single)
+    matrix = Symmetric(apply, size, roundoff, operator.resources.memory, size / other_size)
     found, expected = lanczos_pairs(matrix, goal, settings, steps)
     if found.cut_short and settings.has_fallback:
         return found
     if side == ROWS:
-        return audited(operator, from_row_side(operator, found), goal)
+        return audited(operator, from_row_side(operator, found, single), goal)
     return audited(operator, found, goal, expected)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pcakit._threads import Workers
-from pcakit._types import Floats
+from pcakit._base.threads import Workers
+from pcakit._base.types import Floats
 
 
 def row_norms(rows: Floats) -> Floats:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.types import COLUMNS, ROWS, Axis, other
+from pcakit._base.wording import in_bytes
 from pcakit._solvers.direct import suits_lanczos
 from pcakit._solvers.goal import Count
 from pcakit._solvers.krylov import KrylovSettings
-from pcakit._types import COLUMNS, ROWS, Axis, other
-from pcakit._wording import in_bytes
 
 SOLVERS = ("covariance", "gram", "krylov", "svd")
 _ONE_PASS_COLUMNS = 4096
@@ -68,6 +68,9 @@ class Estimate:
 
 class Plan(NamedTuple):
     solver: str
+    reason: str
+    #: Whether the first attempt sums in float32.
+    single: bool
     krylov: KrylovSettings | None
     #: The direct solver to turn to if Krylov has used up that solver's cost without converging.
     fallback: str | None
@@ -77,7 +80,6 @@ class Plan(NamedTuple):
 
 #: With so few columns nothing can beat one pass, and weighing the others would cost more than a small fit.
 _FEW_COLUMNS = 128
-_FOR_FEW_COLUMNS = Plan("covariance", None, None, True)
 
 
 def _product_seconds(p: Problem, width: int) -> float:
@@ -150,7 +152,7 @@ def _handing_over(p: Problem, settings: KrylovSettings, own_seconds: float, dire
 def plan(p: Problem, solver: str) -> Plan:
     """The cheapest solver that fits in memory, or the one named."""
     if solver == "auto" and p.n_columns <= min(p.n_rows, _FEW_COLUMNS) and p.density is None and not p.packed:
-        return _FOR_FEW_COLUMNS
+        return Plan("covariance", "few columns need only one pass", p.single, None, None, True)
     widths = [width * (2 if p.single else 1) for width in (4, 8, 16, 32)]
     by_krylov, settings = min(
         (_krylov(p, side, width) for side in (COLUMNS, ROWS) for width in widths),
@@ -179,11 +181,13 @@ def plan(p: Problem, solver: str) -> Plan:
             f"The {name} solver needs about {in_bytes(estimates[name].bytes)} for {p.n_rows:,} rows × "
             f"{p.n_columns:,} columns, and the memory budget is {in_bytes(p.memory)}. {remedy}"
         )
-    fallback = None
+    fallback, reason = None, "it was asked for"
     if solver == "auto":
         solver, *others = sorted(fitting, key=cost)
+        costs = ", ".join(f"{name} {f'{cost(name):.2g} s' if name in fitting else 'too large'}" for name in SOLVERS)
+        reason = f"its estimated cost is the least ({costs})" if cost(solver) else "it reads the file only once"
         if solver == "krylov" and others:
             fallback = others[0]
             settings = _handing_over(p, settings, by_krylov.seconds, estimates[fallback].seconds)
     svd_allowed = "svd" in fitting and estimates["svd"].seconds <= max(60, 100 * estimates[solver].seconds)
-    return Plan(solver, settings, fallback, svd_allowed)
+    return Plan(solver, reason, p.single, settings, fallback, svd_allowed)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcakit._base.types import Floats
 from pcakit._solvers.linalg import orthonormal
-from pcakit._types import Floats
 
 _KEPT_SINGLY, _GROUPS = 32, 32
 

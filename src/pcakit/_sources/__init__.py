@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from pcakit._devices import is_device_array
-from pcakit._errors import InputError
+from pcakit._base.devices import is_device_array
+from pcakit._base.errors import InputError
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import Source
 from pcakit._sources.table import Table

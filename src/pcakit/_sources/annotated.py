@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats, Positions
 from pcakit._sources.base import check_weights
 from pcakit._sources.table import MemoryTable, distinct
-from pcakit._types import Floats, Positions
 
 if TYPE_CHECKING:
     import polars as pl

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._base.devices import Device, is_device_array
+from pcakit._base.errors import InputError
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks import DenseBlock
-from pcakit._devices import Device, is_device_array
-from pcakit._errors import InputError
 from pcakit._sources.base import SliceableSource, as_floats
 from pcakit._sources.table import MemoryTable
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 
 def check_real(dtype: np.dtype[Any], what: str = "The data") -> None:

@@ -9,17 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pcakit._base.devices import HOST, Device
+from pcakit._base.errors import InputError
+from pcakit._base.threads import Workers
+from pcakit._base.types import ROWS, Array, Axis, Floats, other
 from pcakit._blocks import Block, DenseBlock
-from pcakit._devices import HOST, Device
-from pcakit._errors import InputError
-from pcakit._threads import Workers
-from pcakit._types import ROWS, Array, Axis, Floats, other
 
 State = TypeVar("State")
 #: Loads one block. It is called on a worker thread.
 Loader = Callable[[], Block]
-#: The budget where no `memory` is given.
-DEFAULT_MEMORY = 1e9
 NO_COLUMNS = np.arange(0)
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.types import Positions
+from pcakit._base.wording import listed
 from pcakit._sources.table import Table
-from pcakit._types import Positions
-from pcakit._wording import listed
 
 Columns = str | int | Iterable[str | int]
 
@@ -68,12 +68,12 @@ class ColumnFinder:
 
 
 def choose_variables(
-    table: Table, columns: Columns | None, exclude: Columns | None, weight_column: int | None
+    table: Table, columns: Columns | None, exclude: Columns | None, side_columns: Sequence[int] = ()
 ) -> Positions:
     finder = ColumnFinder(table)
     chosen = table.numeric() if columns is None else np.array(finder.many(columns, "columns"), np.intp)
     left_out = [] if exclude is None else finder.many(exclude, "exclude")
-    left_out += [column for column in (weight_column, table.id_column) if column is not None]
+    left_out += [column for column in (*side_columns, table.id_column) if column is not None]
     if left_out:
         chosen = chosen[~np.isin(chosen, left_out)]
     if not len(chosen):

@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any
 import dask
 import numpy as np
 
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.memory import DEFAULT_MEMORY
+from pcakit._base.threads import Workers
+from pcakit._base.types import COLUMNS, ROWS, Axis, Floats, Positions, other
 from pcakit._blocks import Block, DenseBlock, SparseBlock
-from pcakit._errors import InputError
 from pcakit._sources import as_table
 from pcakit._sources.array import check_real
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Loader, SliceableSource, Source, State
+from pcakit._sources.base import NO_COLUMNS, Loader, SliceableSource, Source, State
 from pcakit._sources.dask_tasks import (
     Pass,
     RowFunction,
@@ -29,15 +33,11 @@ from pcakit._sources.dask_tasks import (
 )
 from pcakit._sources.frame import FrameTable
 from pcakit._sources.table import MemoryTable, Part
-from pcakit._threads import Workers
-from pcakit._types import COLUMNS, ROWS, Axis, Floats, Positions, other
 
 if TYPE_CHECKING:
     import polars as pl
 
 _FAN_IN = 4
-#: Bytes of chunks that one task may join into whole rows or columns. Beyond that, Dask rechunks them first.
-_MOST_JOINED = 2.6e8
 #: For the planner, until the first pass has counted the rows. A chunk's density is never known beforehand.
 _GUESSED_ROWS, _GUESSED_DENSITY = 1_000_000, 0.05
 #: Columns from which the plan depends on the number of rows, so that they are counted first.
@@ -209,8 +209,8 @@ class DaskSource(SliceableSource):
             return [[part] for part in table.partitions()], table.lengths, self._columns, self._weight_column
         array = table.collection if axis == ROWS else self._array()
         band = np.max(array.chunks[axis]) * array.shape[other(axis)] * array.dtype.itemsize * self.density
-        if len(array.chunks[other(axis)]) > 1 and band > _MOST_JOINED:
-            array = array.rechunk({axis: max(1, int(np.max(array.chunks[axis]) * _MOST_JOINED / 2 / band))})
+        if len(array.chunks[other(axis)]) > 1 and band > tuning.JOINED_BYTES:
+            array = array.rechunk({axis: max(1, int(np.max(array.chunks[axis]) * tuning.JOINED_BYTES / 2 / band))})
         grid, lengths = array.to_delayed(), table.lengths if array is table.collection else array.chunks[axis]
         if axis == ROWS:
             return grid.tolist(), lengths, self._columns, self._weight_column

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._base.devices import Device
+from pcakit._base.errors import InputError
+from pcakit._base.types import COLUMNS, ROWS, Axis, Floats, Positions
 from pcakit._blocks import DenseBlock
 from pcakit._blocks.device import DeviceBlock
-from pcakit._devices import Device
-from pcakit._errors import InputError
 from pcakit._sources.array import check_real, check_two_dimensions
 from pcakit._sources.base import SliceableSource, as_floats, is_narrow
 from pcakit._sources.table import MemoryTable
-from pcakit._types import COLUMNS, ROWS, Axis, Floats, Positions
 
 
 def numpy_dtype(array: Any) -> np.dtype[Any]:

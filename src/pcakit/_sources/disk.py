@@ -10,14 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks import DenseBlock
-from pcakit._errors import InputError
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import SliceableSource, as_floats
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
-
-#: Bytes mapped at a time while a block is gathered across the file's lines.
-_MAPPED_BYTES = 1 << 24
 
 
 class OpenFile:
@@ -81,7 +79,7 @@ class DiskArray:
     def gathered(self, lines: Positions, places: slice | Positions) -> Array:
         width = len(range(self.length)[places] if isinstance(places, slice) else places)
         result = np.empty((len(lines), width), self.dtype)
-        step = max(1, _MAPPED_BYTES // (self.length * self.dtype.itemsize))
+        step = max(1, tuning.MAPPED_BYTES // (self.length * self.dtype.itemsize))
         for strip in np.unique(lines // step).tolist():
             within = np.flatnonzero(lines // step == strip)
             view = self.mapped(strip * step, min((strip + 1) * step, self.n_lines))

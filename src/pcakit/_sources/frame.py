@@ -7,21 +7,18 @@ from typing import TYPE_CHECKING, Any, Self
 import narwhals as nw
 import numpy as np
 
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks import DenseBlock
-from pcakit._errors import InputError
 from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import SliceableSource
 from pcakit._sources.table import MemoryTable, distinct, stored_as_text
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-#: A frame of up to this many cells is converted once, and a larger one a block at a time.
-_CONVERTED_WHOLE = 1 << 22
-#: Slicing a frame is slow enough that blocks should not be smaller.
-_LEAST_BLOCK_CELLS = 1 << 20
 #: Values of a text column that are tried as numbers.
 _TRIED = 200
 
@@ -131,7 +128,7 @@ class FrameTable(MemoryTable):
 
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
         dtype = self.dtype(columns)
-        if self.n_rows * len(columns) <= _CONVERTED_WHOLE:
+        if self.n_rows * len(columns) <= tuning.WHOLE_FRAME_CELLS:
             return ArraySource(self.to_numpy(slice(None), columns, dtype), None, weights)
         if self._is_one_array():
             return ArrayTable(self.frame.to_native().to_numpy()).select(columns, weights)
@@ -170,7 +167,7 @@ class FrameSource(SliceableSource):
         self.axes = (ROWS, COLUMNS) if self.n_columns <= 200 else (COLUMNS,)
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
-        return super().cuts(axis, max(cells, _LEAST_BLOCK_CELLS))
+        return super().cuts(axis, max(cells, tuning.FRAME_BLOCK_CELLS))
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
         dtype = np.promote_types(self.dtype, np.float32)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcakit._base import tuning
+from pcakit._base.types import COLUMNS, Array, Axis, Floats, Positions
 from pcakit._blocks import Block, DenseBlock, PackedBlock
 from pcakit._sources.base import SliceableSource
-from pcakit._types import COLUMNS, Array, Axis, Floats, Positions
 
-#: A call takes a sixteenth of a float32's room, and the kernel's tables pay off only over many lines.
-_CALLS_TO_A_CELL, _LEAST_LINES = 16, 1024
+#: A call takes a sixteenth of a float32's room.
+_CALLS_TO_A_CELL = 16
 
 
 class Variants(NamedTuple):
@@ -41,8 +42,8 @@ class PackedSource(SliceableSource):
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         if axis != COLUMNS:  # a block of rows visits every variant, so take few of them
             return super().cuts(axis, max(cells, 16 * self.n_columns))
-        n_blocks = -(-self.n_columns // max(_LEAST_LINES, _CALLS_TO_A_CELL * cells // self.n_rows))
-        n_blocks += n_blocks % 2 * (self.n_columns >= 2 * _LEAST_LINES)
+        n_blocks = -(-self.n_columns // max(tuning.LEAST_PACKED_LINES, _CALLS_TO_A_CELL * cells // self.n_rows))
+        n_blocks += n_blocks % 2 * (self.n_columns >= 2 * tuning.LEAST_PACKED_LINES)
         return [self.n_columns * block // n_blocks for block in range(n_blocks + 1)]
 
     def load(self, axis: Axis, lines: slice) -> Block:

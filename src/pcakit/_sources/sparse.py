@@ -7,16 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from pcakit import _kernels
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.memory import DEFAULT_MEMORY
+from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 from pcakit._blocks import SparseBlock
-from pcakit._errors import InputError
 from pcakit._sources.array import check_real
-from pcakit._sources.base import DEFAULT_MEMORY, SliceableSource, as_floats
+from pcakit._sources.base import SliceableSource, as_floats
 from pcakit._sources.table import MemoryTable
-from pcakit._types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 
 _REBUILD = "Rebuild the matrix from its (values, (rows, columns))."
-#: Entries that are checked or sliced at a time.
-_STRIP = 1 << 22
 
 
 class Compressed(NamedTuple):
@@ -65,7 +65,7 @@ def _check_structure(matrix: Any) -> bool:
     falls = np.flatnonzero(starts[1:] < starts[:-1])
     if len(falls):
         raise InputError(f"The sparse matrix's indptr decreases at {line} {falls[0]}. {_REBUILD}")
-    cuts, repeats = _cuts(starts, _STRIP), False
+    cuts, repeats = _cuts(starts, tuning.SPARSE_STRIP), False
     for first, last in pairwise(cuts):
         places = _as_places(matrix.indices[starts[first] : starts[last]])
         within = (starts[first : last + 1] - starts[first]).astype(np.int64)
@@ -151,7 +151,7 @@ class SparseSource(SliceableSource):
     def picked(self, room: float) -> "SparseSource | None":
         """The same in a matrix of its own, if that takes no more than `room` bytes."""
         axis, parts = self.axes[0], []
-        for first, last in pairwise(self.cuts(axis, _STRIP)):
+        for first, last in pairwise(self.cuts(axis, tuning.SPARSE_STRIP)):
             parts.append(self._copy_of(axis, slice(first, last)))
             if (room := room - parts[-1].data.nbytes - parts[-1].indices.nbytes) < 0:
                 return None
@@ -181,7 +181,9 @@ def _sliced(matrix: Any, lines: slice | Positions, places: slice | Positions) ->
     at = 0
     while at < len(wanted) or not parts:
         first = wanted[at] if len(wanted) else 0
-        end = np.searchsorted(matrix.indptr, min(int(matrix.indptr[first]) + _STRIP, matrix.indptr[-1]), side="right")
+        end = np.searchsorted(
+            matrix.indptr, min(int(matrix.indptr[first]) + tuning.SPARSE_STRIP, matrix.indptr[-1]), side="right"
+        )
         within = wanted[at : max(at + 1, np.searchsorted(wanted, end - 1))] - first
         starts = matrix.indptr[first : first + within.max(initial=-1) + 2]
         data, indices = (own[starts[0] : starts[-1]] for own in (matrix.data, matrix.indices))

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.memory import DEFAULT_MEMORY
+from pcakit._base.types import ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks import Block
-from pcakit._errors import InputError
 from pcakit._sources.array import ArraySource
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS, Loader, SliceableSource, Source, check_weights, moved
+from pcakit._sources.base import NO_COLUMNS, Loader, SliceableSource, Source, check_weights, moved
 from pcakit._sources.disk import Spill, source_of
 from pcakit._sources.table import Part, Table
-from pcakit._types import ROWS, Array, Axis, Floats, Positions
 
 if TYPE_CHECKING:
     import polars as pl
 
 Item = TypeVar("Item")
-#: Of the budget, what parsed numbers may take before they move to a temporary file.
-_IN_MEMORY_SHARE = 1 / 8
 
 
 class Chunk(NamedTuple):
@@ -32,7 +32,7 @@ class Chunk(NamedTuple):
 
 def chunk_bytes(memory: float) -> int:
     """Of input to take at a time. Parsing, the chunk in use and the one read ahead cost many times this."""
-    return int(np.clip(memory / 32, 1 << 16, 1 << 24))
+    return int(np.clip(memory / 32, *tuning.CHUNK_BYTES))
 
 
 def read_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
@@ -119,7 +119,7 @@ class StreamSource(Source):
     def _runs(self) -> Generator[tuple[int, ArraySource], None, None]:
         given, d = self._weights, self.n_columns
         columns = np.append(self._columns, given) if isinstance(given, int) else self._columns
-        spill = Spill(d, self.dtype, _IN_MEMORY_SHARE * self._memory) if self._keep else None
+        spill = Spill(d, self.dtype, tuning.PARSED_SHARE * self._memory) if self._keep else None
         n_rows, all_weights = 0, [np.zeros(0)]
         with closing(read_ahead(self._table.chunks(columns, NO_COLUMNS, chunk_bytes(self._memory)))) as chunks:
             for numbers, _ in chunks:

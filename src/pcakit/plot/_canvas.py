@@ -11,9 +11,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.wording import counted, printable
 from pcakit._model import Model
-from pcakit._wording import counted, printable
 from pcakit.stats._common import check_model
 
 #: Okabe and Ito's colours for colour-blind readers, with two of Paul Tol's in place of black and yellow.

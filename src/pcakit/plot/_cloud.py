@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pcakit._errors import InputError
-from pcakit._formats.writers import as_text, named_rows
-from pcakit._model import Model
+from pcakit._base import tuning
+from pcakit._base.errors import InputError
+from pcakit._base.types import Array, Floats, Positions
+from pcakit._formats.writers.tables import as_text, named_rows
+from pcakit._model import Model, Projection
 from pcakit._sources import Table
-from pcakit._sources.base import DEFAULT_MEMORY, NO_COLUMNS
+from pcakit._sources.base import NO_COLUMNS
 from pcakit._sources.frame import FrameTable
-from pcakit._types import Array, Floats, Positions
 from pcakit.plot._coding import EXACT, from_pandas
 from pcakit.stats._outliers import NUMBERS, Screen
 
-#: Beyond this many rows a sample stands for them. A small memory budget lowers the number, as far as the second.
-_MOST_ROWS, _LEAST_ROWS = 2_000_000, 50_000
+#: A small memory budget lowers the number of rows drawn, as far as this.
+_LEAST_ROWS = 50_000
 #: Of the oddest rows, a sample keeps at least and at most this many.
 _LEAST_ODD, _MOST_ODD = 300, 5000
 T2, Q, T2_LIMIT, Q_LIMIT, P_VALUE = range(len(NUMBERS))
@@ -99,11 +100,11 @@ def _runs(
     model: Model, table: Table, components: Sequence[int], labels: Positions, screen: Screen | None, memory: float
 ) -> Iterator[Cloud]:
     directions, rng = model.components[list(components)], np.random.default_rng(0)
-    projection = model._projection(table, memory)
+    projection = Projection(model, table, memory)
 
-    def measure(centred: Floats) -> Floats:
+    def measure(z: Floats) -> Floats:
         assert screen is not None
-        return np.hstack([centred @ (directions / model.scale).T, screen.measure(centred)])
+        return np.hstack([z @ directions.T, screen.measure(z)])
 
     for part in projection.parts(labels):
         earlier_gaps = projection._n_gaps
@@ -126,14 +127,16 @@ def collect(
     components: Sequence[int],
     columns: Sequence[int] = (),
     screen: Screen | None = None,
-    memory: float = DEFAULT_MEMORY,
+    memory: float | None = None,
 ) -> Cloud:
     """`columns` come along as labels, and may also be variables."""
-    wanted = np.unique(np.array(columns, np.intp))
+    wanted, memory = np.unique(np.array(columns, np.intp)), memory or model._memory
     numeric = np.intersect1d(wanted, table.numeric())
     words = np.setdiff1d(wanted, np.intersect1d(numeric, model._layout.find_in(table)))
     row_bytes = 8 * (len(components) + 2) + 16 * (len(wanted) + 1) + (64 if screen else 0)
-    most = min(_MOST_ROWS, max(_LEAST_ROWS, int(memory / (4 * row_bytes))))  # 1.5 held, 1.5 joined, and 1 thinned
+    most = min(
+        tuning.PLOTTED_ROWS, max(_LEAST_ROWS, int(memory / (4 * row_bytes)))
+    )  # 1.5 held, 1.5 joined, and 1 thinned
     held: list[Cloud] = []
     for run in _runs(model, table, components, words, screen, memory):
         held.append(run)

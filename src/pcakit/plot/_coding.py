@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pcakit._formats.writers import as_text
-from pcakit._types import Array
-from pcakit._wording import natural_order
+from pcakit._base.types import Array
+from pcakit._base.wording import natural_order
+from pcakit._formats.writers.tables import as_text
 from pcakit.plot._canvas import GREY, PALETTE
 
 #: Whole numbers with up to this many values are taken for group codes.

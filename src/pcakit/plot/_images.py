@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pcakit._checks import whole_number
-from pcakit._errors import InputError
-from pcakit._formats.writers import named_rows
-from pcakit._model import Model
+from pcakit._base.checks import whole_number
+from pcakit._base.errors import InputError
+from pcakit._base.types import ROWS, Floats
+from pcakit._base.wording import counted
+from pcakit._formats.writers.tables import named_rows
+from pcakit._model import Model, Projection
 from pcakit._model.rows import as_rows
 from pcakit._sources import Table
 from pcakit._sources.array import ArraySource
-from pcakit._sources.base import DEFAULT_MEMORY
 from pcakit._sources.table import Part
-from pcakit._types import ROWS, Floats
-from pcakit._wording import counted
 from pcakit.plot._canvas import PLAIN, axes_or_new, axis_title, caption, short
 from pcakit.stats._common import check_model
 
@@ -40,12 +39,11 @@ class Pictures:
                 f"image_shape must be (height, width) or (height, width, 3), with {len(model.mean):,} values in all, "
                 f"not {shape!r}."
             )
-        self._mean = np.expm1(model._preparation.fill) if model._preparation.log1p else model._preparation.fill
+        self._recoding, fill, spread = model._steps.recoding, model._steps.fill.values, 2 * model._training.deviation
         # White is known for files. For arrays, the mean and two deviations show the range that is in use.
-        spread = 2 * model._preparation.deviation * (not model._preparation.log1p)
-        self._black = 0 if self._mean.min() >= 0 else (self._mean - spread).min()
-        self._white = (self._mean + spread).max()
-        if "image_bits" in traits and not model._preparation.normalize:
+        low, self._mean, high = self._recoding.undo(np.array([fill - spread, fill, fill + spread]))
+        self._black, self._white = 0 if self._mean.min() >= 0 else low.min(), high.max()
+        if "image_bits" in traits and all(step.is_reversible for step in self._recoding):
             self._white = 2 ** traits["image_bits"] - 1
 
     def _picture(self, row: Floats) -> Floats:
@@ -59,15 +57,14 @@ class Pictures:
         return [("mean", self._picture(self._mean)), *own]
 
     def rebuilt(self, table: Table, row: int, n_steps: int) -> Tiles:
-        model, projection = self._model, self._model._projection(table, DEFAULT_MEMORY)
+        model, projection = self._model, Projection(self._model, table)
         part = next((own for own in projection.parts() if row < own.first_row + own.source.n_rows), None)
         if part is None:
             raise InputError(f"row={row} is past the last image. Rows are counted from 0.")
         at, names = row - part.first_row, named_rows(part.row_names)
         values = part.source.load(ROWS, slice(at, at + 1)).toarray()
         (scores,) = projection.scores(Part(ArraySource(values, None, None), row, None, []), model.components)
-        if model._preparation.normalize:
-            values *= model._preparation.normalize / (np.nansum(values) or 1)
+        values = self._recoding.undo(self._recoding.recoded(values))  # as near as a rebuilt row can come
         counts = np.unique(np.geomspace(1, model.n_components, n_steps).round().astype(int)).tolist()
         steps = [(counted(k, "component"), model._leading(k).inverse_transform(scores[:k])) for k in counts]
         original = values[0] if model._layout.keep is None else values[0, model._layout.keep]

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from pcakit._types import Floats
-from pcakit._wording import counted
+from pcakit._base.types import Floats
+from pcakit._base.wording import counted
 from pcakit.plot._canvas import INK, PLAIN, shortened
 
 #: The places that are tried, as a distance in points and a direction.
@@ -79,7 +79,7 @@ class Names(Artist):
             # A name that lies as near to another named point as to its own could be taken for that one's.
             gaps = np.hypot(*np.maximum(np.abs(anchors[:, None] - centres) - half, 0).transpose(2, 0, 1))
             unclear = (gaps <= (_REACH + 2) * unit).sum(axis=0) > 1
-            cost = _REACH + 14 * np.log1p(covered) + 14 * (unclear & (_REACH < _NEAR)) - 8 * _TOWARD @ preferred
+            cost = _REACH + 14 * np.log(1 + covered) + 14 * (unclear & (_REACH < _NEAR)) - 8 * _TOWARD @ preferred
             reach = half + 3 * unit  # within this of the box's centre, a row's marker would touch it
             if len(rows) <= _FEW_ROWS:
                 cost += 60 * (np.abs(rows[:, None] - centres) < reach).all(axis=2).sum(axis=0)

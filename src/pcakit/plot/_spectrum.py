@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pcakit import stats
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.wording import counted
 from pcakit._model import Model
-from pcakit._wording import counted
 from pcakit.plot._canvas import BLUE, GREY, INK, RED, axes_or_new, caption, legend, makes_room, percent
 from pcakit.stats._choose_k import Choice
 from pcakit.stats._common import check_model

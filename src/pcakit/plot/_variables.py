@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
-from pcakit._checks import choice, whole_number
+from pcakit._base.checks import choice, whole_number
+from pcakit._base.types import Floats, Positions
 from pcakit._model import Model
-from pcakit._types import Floats, Positions
 from pcakit.plot._canvas import (
     BLUE,
     GREY,
@@ -53,7 +53,7 @@ def correlation_circle(model: Model, *, components: Components = (1, 2), top: in
     """The correlations of the `top` variables with two components. A tip near the circle is well shown by them."""
     pair, top = chosen(model, components, 2), whole_number("top", top, 1)
     ax = axes_or_new(ax, (6.4, 5.2))
-    if not model._preparation.centred:
+    if not model._steps.centre.is_on:
         caption(ax, "The model is not centred, so these are cosines, not correlations.")
     ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, linewidth=1))
     draw_arrows(ax, model, np.nan_to_num(correlations(model)[:, pair]), top, Names(ax), BLUE)

@@ -8,16 +8,15 @@ import pandas as pd
 from scipy import special
 from scipy.optimize import linear_sum_assignment
 
-from pcakit._checks import probability, whole_number
-from pcakit._errors import InputError
+from pcakit._base.checks import count_or_share, probability, whole_number
+from pcakit._base.errors import InputError
+from pcakit._base.memory import check_fits_in_memory
+from pcakit._base.types import Floats
 from pcakit._fit.finish import check_count
-from pcakit._memory import check_fits_in_memory
 from pcakit._model import Model
 from pcakit._model.rows import component_names
 from pcakit._model.spectrum import effective_rows
-from pcakit._options import count_or_share
 from pcakit._solvers import Count
-from pcakit._types import Floats
 from pcakit.stats._common import after_first_fit, by_component, refitter
 
 #: Further components fitted to a resample, so that one which has swapped places can be found.
@@ -74,7 +73,7 @@ def bootstrap(
     check_fits_in_memory(16 * n_resamples * k * d, "Keeping every resample's loadings")
     rng = np.random.default_rng([fits.options.random_state, 2])
     variances, shares, loadings = np.empty((n_resamples, k)), np.empty((n_resamples, k)), np.empty((n_resamples, d, k))
-    spare = 0 if fits.options.missing == "iterative" else _SPARE  # there the count also sets the fills
+    spare = 0 if fits.options.steps.fill.missing == "iterative" else _SPARE  # there the count also sets the fills
     for i in range(n_resamples):
         try:
             resampled = fits.fit(

@@ -8,15 +8,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pcakit._checks import choice
-from pcakit._errors import InputError
+from pcakit._base.checks import choice
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats
 from pcakit._fit.finish import DEFAULT_COMPONENTS
+from pcakit._fit.options import K_METHODS
 from pcakit._fit.refit import Refitter
-from pcakit._minka import log_evidence
 from pcakit._model import Model
+from pcakit._model.minka import log_evidence
 from pcakit._model.spectrum import effective_rows, gavish_donoho
-from pcakit._options import K_METHODS
-from pcakit._types import Floats
+from pcakit._prepare.fill import Fill
 from pcakit.stats._common import after_first_fit, free_dimensions, refitter
 from pcakit.stats._cross_validation import held_out_errors
 from pcakit.stats._parallel import thresholds
@@ -72,11 +73,11 @@ def _by_error(fits: Refitter, model: Model) -> tuple[int, pd.DataFrame]:
 
 def choose_with(fits: Refitter, method: str) -> Choice:
     def variance(model: Model) -> Floats:
-        return model._preparation.variance
+        return model._training.variance
 
     fits = copy.copy(fits)
-    missing = "mean" if fits.options.missing == "iterative" else fits.options.missing
-    fits.options = replace(fits.options, missing=missing)
+    if fits.options.steps.fill.missing == "iterative":
+        fits.options = replace(fits.options, steps=fits.options.steps.changed(Fill, missing="mean"))
     rules = {
         "parallel": _by_threshold(lambda m: thresholds(variance(m), effective_rows(m), fits.options.random_state)),
         "gavish-donoho": _by_threshold(lambda model: gavish_donoho(model)[1]),
@@ -84,7 +85,7 @@ def choose_with(fits: Refitter, method: str) -> Choice:
         "mle": _by_evidence,
         "cv": _by_error,
     }
-    d = min(fits.source.n_columns, fits.options.top_variable or fits.source.n_columns)
+    d = fits.options.steps.n_variables(fits.source.n_columns)
     count = d if method in ("mle", "gavish-donoho") and d <= _FULL_SPECTRUM else DEFAULT_COMPONENTS
     while True:
         model = fits.fit(count)

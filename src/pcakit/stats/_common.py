@@ -1,22 +1,25 @@
 """What the statistics share: options, weights and table shapes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pcakit._errors import InputError
-from pcakit._fit.data import options_of_fit
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats
+from pcakit._fit.fit import options_of_fit
 from pcakit._fit.refit import Refitter
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._model.rows import component_names
-from pcakit._options import check_aligned, vector
+from pcakit._prepare.fill import Fill
+from pcakit._prepare.normalize import Normalize
 from pcakit._sources import Table
 from pcakit._sources.base import check_weights
 from pcakit._sources.columns import ColumnFinder
-from pcakit._types import Floats
+from pcakit._sources.vectors import check_aligned, vector
 
 
 def check_model(model: object) -> None:
@@ -31,13 +34,16 @@ def refitter(data: Any, fit_options: Mapping[str, Any]) -> Refitter:
 
 def after_first_fit(fits: Refitter) -> None:
     """Later fits see the same gaps, and need not warn of them again."""
-    fits.options.missing, fits.options.progress = fits.options.missing or "mean", False
+    steps = fits.options.steps
+    fits.options = replace(
+        fits.options, steps=steps.changed(Fill, missing=steps.fill.missing or "mean"), progress=False
+    )
 
 
 def free_dimensions(fits: Refitter, model: Model) -> int:
     """The variables that vary, less one where normalising has tied their sum."""
-    how = model._preparation
-    tied = bool(how.normalize) and not how.log1p and len(how.mean) == fits.source.n_columns and not how.n_gaps
+    how, is_last = model._training, any(isinstance(step, Normalize) for step in model._steps.recoding[-1:])
+    tied = is_last and len(model.mean) == fits.source.n_columns and not how.n_gaps
     return int(np.count_nonzero(how.variance)) - tied
 
 
@@ -45,7 +51,7 @@ def row_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int
     check_aligned(weights, data)
     weights = model._layout.weights if weights is None else weights
     if weights is None:
-        if model._preparation.weighted:
+        if model._training.weighted:
             raise InputError("The model was fitted with a vector of weights. Pass these rows' own as weights=.")
         return np.ones(n_rows)
     if isinstance(weights, str):

@@ -6,10 +6,10 @@ models", Analytical and Bioanalytical Chemistry 390, 2008.
 
 import numpy as np
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats
 from pcakit._fit.refit import Refitter
-from pcakit._model import Model
-from pcakit._types import Floats
+from pcakit._model import Model, Projection
 from pcakit.stats._common import free_dimensions
 
 _FOLDS = 5
@@ -23,11 +23,11 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
     # Least squares from a row's other cells turns the residual r into r / (1 − leverage).
     remaining = np.maximum(1 - np.cumsum(components**2, axis=0), 1e-12)
 
-    def errors(first: int, centred: Floats) -> Floats:
-        weights, totals = tested[first : first + len(centred)], np.zeros(k + 2)
-        z = centred[weights > 0] / model.scale
+    def errors(first: int, prepared: Floats) -> Floats:
+        weights, totals = tested[first : first + len(prepared)], np.zeros(k + 2)
+        z = prepared[weights > 0]
         seen = ~np.isnan(z)
-        if model._preparation.missing == "drop":
+        if model._steps.fill.missing == "drop":
             seen &= seen.all(axis=1, keepdims=True)
         cell_weights, lost = seen * weights[weights > 0, None], np.nan_to_num(z)
         totals[0] += np.sum(cell_weights * lost**2)
@@ -37,7 +37,7 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
         totals[-1] += cell_weights.sum()
         return totals
 
-    projection = model._projection(fits.table, fits.options.memory)
+    projection = Projection(model, fits.table, fits.options.memory)
     return sum((projection.total(part, errors) for part in projection.parts()), np.zeros(k + 2))
 
 

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pcakit._base.types import Floats
 from pcakit._model import Model
 from pcakit._model.rows import as_rows, gathered
-from pcakit._types import Floats
 from pcakit.stats._common import by_component, check_model, ratio, row_weights
 
 
 def correlations(model: Model) -> Floats:
     """Of each variable with each component, or cosines if the model is not centred. NaN for a constant variable."""
-    return ratio(model._loadings(), np.sqrt(model._preparation.variance)[:, None])
+    return ratio(model._loadings(), np.sqrt(model._training.variance)[:, None])
 
 
 def variables(model: Model) -> pd.DataFrame:
@@ -57,12 +57,11 @@ def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = N
     check_model(model)
     table = model._layout.adapted(as_rows(data)[0])
 
-    def measure(centred: Floats) -> Floats:
-        z = centred / model.scale
+    def measure(z: Floats) -> Floats:
         return np.column_stack([z @ model.components.T, np.linalg.norm(z, axis=1)])
 
     measured = gathered(model._measured(table, measure), list(map(str, range(model.n_components + 1))), True, False)
-    scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], model._preparation
+    scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], model._training
     share = ratio(row_weights(model, data, table, weights, len(scores)), np.array(how.weight - how.ddof))
     tables = {
         "scores": scores,

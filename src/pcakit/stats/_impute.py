@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._formats.output import Rows
-from pcakit._memory import check_fits_in_memory
+from pcakit._base.memory import check_fits_in_memory
+from pcakit._formats.writers.output import Rows
 from pcakit._model import Model
 from pcakit._model.projection import Projection
 from pcakit._model.rows import as_rows, gathered
+from pcakit._prepare.fill import Fill
 from pcakit._sources import is_lazy
 from pcakit.stats._common import check_model
 
@@ -24,16 +25,14 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     """
     check_model(model)
     data = data.compute() if is_lazy(data) else data  # the result is the whole table anyway
-    table, layout, how = as_rows(data)[0], model._layout, model._preparation
+    table, layout = as_rows(data)[0], model._layout
     check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
-    how = how if how.missing == "iterative" else replace(how, missing="mean")
-    projection, runs = Projection(layout, how, model.components, table), []
+    if model._steps.fill.missing != "iterative":
+        model = replace(model, _steps=model._steps.changed(Fill, missing="mean"))
+    projection, runs = Projection(model, table), []
     for part in projection.parts(labels=True):
         read = part.to_array().astype(float)
-        filled = projection.each_row(part, lambda centred: centred) + how.mean
-        filled = np.expm1(filled) if how.log1p else filled
-        if how.normalize:
-            filled *= np.nansum(read, axis=1, keepdims=True) / how.normalize
+        filled = projection.steps_for(part).undo(projection.each_row(part, lambda z: z), read)
         values = read if layout.keep is None else read[:, layout.keep]
         runs.append(Rows(np.where(np.isnan(values), filled, values), part.row_names, part.labels))
     result: pd.DataFrame = gathered(runs, model.feature_names, True, False)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from pcakit._base.types import Floats
 from pcakit._model import Model
 from pcakit._model.spectrum import effective_rows
-from pcakit._types import Floats
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def _training_rows(model: Model, n: float, kept: Floats, left: float) -> tuple[F
 
 def _scaling_bias(model: Model, n: float) -> float:
     """By how much a new row's z² exceeds a training row's, because the scale was estimated from the latter."""
-    how = model._preparation
-    scale, deviation = how.scale[how.deviation > 0], how.deviation[how.deviation > 0]
+    how = model._training
+    scale, deviation = model.scale[how.deviation > 0], how.deviation[how.deviation > 0]
     if model.n_samples is not None and np.array_equal(scale, deviation):
         return (n - 1) / max(n - 3, 1)
     return n / (n - 1) if model.n_samples is not None and np.array_equal(scale, np.sqrt(deviation)) else 1.0
@@ -83,8 +83,10 @@ def _scaling_bias(model: Model, n: float) -> float:
 
 def gap_share(model: Model) -> float:
     """Of the training cells, those that were filled."""
-    how = model._preparation
-    return 0.0 if how.missing == "drop" else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
+    how = model._training
+    return (
+        0.0 if model._steps.fill.missing == "drop" else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
+    )
 
 
 def of_training_t2(model: Model) -> Distribution:
@@ -97,7 +99,7 @@ def of_training_t2(model: Model) -> Distribution:
 
 def distributions(model: Model) -> tuple[Distribution, Distribution]:
     """Of T², and of Q as a share of the total variance."""
-    k, n, how, total = model.n_components, min(effective_rows(model), 1e9), model._preparation, model.total_variance
+    k, n, how, total = model.n_components, min(effective_rows(model), 1e9), model._training, model.total_variance
     # Variances as Σ w z² / Σw, whatever ddof the model has.
     kept = model.explained_variance / total
     tail, energy = model._spectrum.tail_values / total, model._spectrum.tail_variance / total
@@ -127,11 +129,13 @@ def distributions(model: Model) -> tuple[Distribution, Distribution]:
     variance, third = float(average @ off**2), float(average @ off**3)
     if not len(model._spectrum.row_shares):
         # A sample's Σλ² and Σλ³ overstate the population's (Jackson and Mudholkar, 1979, use them as they are).
-        second = max(float(energy @ tail) - left**2 / n, left**2 / max(1, len(how.mean) - k))
+        second = max(float(energy @ tail) - left**2 / n, left**2 / max(1, len(model.mean) - k))
         cubes = float(energy @ tail**2) - 3 * left * second / n - left**3 / n**2
         variance, third = variance + 2 * second * (mean / left) ** 2, third + 8 * cubes * (mean / left) ** 3
-    if how.missing == "iterative":  # an estimated cell lies on the components, and so had no residual to give
-        d = len(how.mean)
+    if (
+        model._steps.fill.missing == "iterative"
+    ):  # an estimated cell lies on the components, and so had no residual to give
+        d = len(model.mean)
         inflation /= max(0.1, 1 - gap_share(model) * d / (d - k))
-    variance = max(variance, 2 * mean**2 / len(how.mean))
+    variance = max(variance, 2 * mean**2 / len(model.mean))
     return t2, _with_cumulants(mean * inflation, variance * inflation**2, third * inflation**3, spare)

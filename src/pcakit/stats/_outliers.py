@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._checks import flag, probability
-from pcakit._errors import InputError, warn
-from pcakit._formats.output import Rows
+from pcakit._base.checks import flag, probability
+from pcakit._base.errors import InputError, warn
+from pcakit._base.types import Floats
+from pcakit._base.wording import counted
+from pcakit._formats.writers.output import Rows
 from pcakit._model import Model
 from pcakit._model.rows import as_rows, gathered
 from pcakit._model.spectrum import effective_rows, gavish_donoho
+from pcakit._prepare.select import Select
 from pcakit._sources import Table
-from pcakit._types import Floats
-from pcakit._wording import counted
 from pcakit.stats._common import check_model
 from pcakit.stats._limits import distributions, gap_share, of_training_t2
 
@@ -26,19 +27,19 @@ _LEAST_NEW_SHARE = 0.9
 
 def _caveats(model: Model) -> list[str]:
     """Ways of fitting that the limits cannot allow for."""
-    how, layout, causes = model._preparation, model._layout, []
-    if how.missing != "iterative" and gap_share(model) > 0.02:
+    steps, layout, causes = model._steps, model._layout, []
+    if steps.fill.missing != "iterative" and gap_share(model) > 0.02:
         causes.append(f"{gap_share(model):.0%} of the training cells were filled with means (try missing='iterative')")
-    if layout.selected and effective_rows(model) < 10 * layout.n_candidates:
+    if steps.get(Select) and effective_rows(model) < 10 * layout.n_candidates:
         causes.append("top_variable favoured columns whose variance was high by chance")
-    if not how.centred:
+    if not steps.centre.is_on:
         causes.append("the data were not centred")
     return [f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."] if causes else []
 
 
 def _are_training(model: Model, t2: Floats) -> bool:
     """Over the training rows, each component's squared scores add up to λ (n − ddof)."""
-    how = model._preparation
+    how = model._training
     return len(t2) == how.n_rows and abs(float(np.nansum(t2)) / model.n_components / (how.weight - how.ddof) - 1) < 0.01
 
 
@@ -68,10 +69,9 @@ class Screen:
         if training and self.is_overfitted:
             self._t2 = of_training_t2(model)
 
-    def measure(self, centred: Floats) -> Floats:
+    def measure(self, z: Floats) -> Floats:
         """NUMBERS, and then the variables that drive a flagged row, padded with −1."""
         model = self.model
-        z = centred / model.scale
         scores = z @ model.components.T
         lost = z - scores @ model.components
         t2, q = (scores**2 / model.explained_variance).sum(axis=1), np.square(lost).sum(axis=1)

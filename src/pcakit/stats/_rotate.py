@@ -7,18 +7,19 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pcakit._checks import choice, flag
-from pcakit._devices import like_input
-from pcakit._errors import AccuracyWarning, InputError, warn
-from pcakit._formats.output import Rows
+from pcakit._base import tuning
+from pcakit._base.checks import choice, flag
+from pcakit._base.devices import like_input
+from pcakit._base.errors import AccuracyWarning, InputError, warn
+from pcakit._base.types import Array, Floats
+from pcakit._formats.writers.output import Rows
 from pcakit._model import Model
 from pcakit._model.rows import as_rows, gathered, lazily
 from pcakit._solvers.linalg import lead_signs
 from pcakit._sources import Table, is_lazy
-from pcakit._types import Array, Floats
 from pcakit.stats._common import check_model
 
-_MAX_SWEEPS, _PROMAX_POWER = 5000, 4
+_PROMAX_POWER = 4
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _varimax(loadings: Floats) -> Floats:
     d, k = loadings.shape
     both = np.vstack([loadings, np.eye(k)]).T.copy()  # the rotation is carried along with the loadings
     rounds = list(_rounds(k))
-    for _ in range(_MAX_SWEEPS):
+    for _ in range(tuning.MAX_ROTATION_SWEEPS):
         largest = 0.0
         for left, right in rounds:
             pairs = both[left] + 1j * both[right]
@@ -83,7 +84,7 @@ def _varimax(loadings: Floats) -> Floats:
             break
     else:
         warn(
-            f"Varimax still moved by {largest:.0e} after {_MAX_SWEEPS} sweeps. Rotate fewer components.",
+            f"Varimax still moved by {largest:.0e} after {tuning.MAX_ROTATION_SWEEPS} sweeps. Rotate fewer components.",
             AccuracyWarning,
         )
     return both[:, -k:].T

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pcakit._errors import InputError
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._sources import Table
-from pcakit._types import Floats
 from pcakit.stats._common import by_component, check_model, ratio, row_weights
 
 

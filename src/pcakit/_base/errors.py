@@ -1,0 +1,32 @@
+"""The error and warnings that pcakit raises."""
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+
+class InputError(ValueError):
+    """The data or an option cannot be used. The message names the cause and the remedy."""
+
+
+class NoRowsError(InputError):
+    """A file holds only a header. One such among several is skipped."""
+
+
+class DataWarning(UserWarning):
+    """The data were changed or read in a way that you may not expect."""
+
+
+class AccuracyWarning(UserWarning):
+    """The result fell short of the requested accuracy."""
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn at the caller's own line, however deep inside the package we are."""
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

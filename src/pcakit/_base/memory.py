@@ -1,0 +1,53 @@
+"""How much memory there is. Never how much is free, so that a call behaves the same on every run."""
+
+import os
+import re
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.types import Array
+from pcakit._base.wording import in_bytes
+
+
+def _installed() -> float:
+    """The machine's, or its container's if that is less."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
+    try:
+        return min(total, float(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total
+
+
+_INSTALLED = _installed()
+DEFAULT_MEMORY, _LEAST_MEMORY = _INSTALLED / 4, 1e6
+
+
+def memory_budget(memory: Any) -> float:
+    """In bytes."""
+    if memory is None:
+        return DEFAULT_MEMORY
+    size = memory
+    if isinstance(memory, str):
+        parts = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", memory.lower())
+        size = parts and float(parts[1]) * (1024 if parts[3] else 1000) ** " kmgt".index(parts[2] or " ")
+    if not isinstance(size, Real) or not _LEAST_MEMORY <= float(size) < np.inf:
+        raise InputError(f"memory must be a size of at least 1MB, such as '500MB' or '2GB', not {memory!r}.")
+    return float(size)
+
+
+def cached_rows(matrix: Array) -> list[slice]:
+    """Strips of its rows that stay in cache through several element-wise steps."""
+    step = 1 + 40_000 // matrix.shape[1]
+    return [slice(first, first + step) for first in range(0, len(matrix), step)]
+
+
+def check_fits_in_memory(size: float, what: str) -> None:
+    if size > _INSTALLED:
+        raise InputError(
+            f"{what} needs about {in_bytes(size)} of memory, and this machine has {in_bytes(_INSTALLED)}. "
+            "Use fewer rows or columns."
+        )

@@ -1,0 +1,37 @@
+"""The sizes at which a route changes, and the limits on loops. Tests lower them, so small data reach them all."""
+
+#: Stored cells to a block: many where it is a view, and few enough to stay in cache where it is copied.
+VIEWED_CELLS, COPIED_CELLS = 1 << 22, 1 << 19
+#: On a device, enough to keep it busy and few enough for a small one; and cells widened to float64 at a time.
+DEVICE_CELLS, DEVICE_STRIP_CELLS = 1 << 26, 1 << 24
+#: The lines over which the genotype kernel's tables pay off, and the calls that are unpacked at a time.
+LEAST_PACKED_LINES, UNPACKED_CELLS = 1024, 1 << 19
+#: A frame of up to the first is converted once. A larger one is slow to slice, so its blocks are at least the second.
+WHOLE_FRAME_CELLS, FRAME_BLOCK_CELLS = 1 << 22, 1 << 20
+#: Sparse entries that are checked or sliced at a time.
+SPARSE_STRIP = 1 << 22
+#: Bytes of Dask's chunks that one task may join into whole rows or columns. Beyond that, Dask rechunks them first.
+JOINED_BYTES = 2.6e8
+
+#: The least and the most bytes of a file that are parsed at a time.
+CHUNK_BYTES = 1 << 16, 1 << 24
+#: What is read of a text file's start to guess its layout, and of its end to find footnotes.
+SAMPLE_CHARACTERS, TAIL_BYTES = 1 << 18, 1 << 14
+#: Of the budget, what parsed numbers may take before they move to a temporary file.
+PARSED_SHARE = 1 / 8
+#: Bytes of a file that are mapped whole, which makes its rows and columns both cheap; or else mapped at a time.
+MAPPED_WHOLE_BYTES, MAPPED_BYTES = 1 << 25, 1 << 24
+#: Bytes that are held in memory. More stay on disk, or go to a temporary file.
+TRANSPOSED_BYTES, IMAGE_BYTES, HDF5_BYTES = 64e6, 256e6, 3e7
+
+#: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
+SMALL_CELLS = 500_000
+#: Multiplications below which every residual is measured rather than probed.
+CHEAP_AUDIT = 3e7
+#: The order from which Lanczos finds a few eigenpairs of a matrix sooner than LAPACK.
+LANCZOS_ORDER = 1200
+MAX_FILL_ROUNDS, MAX_ROTATION_SWEEPS = 1000, 5000
+#: Beyond this many rows, a plot shows a sample.
+PLOTTED_ROWS = 2_000_000
+#: `explain` reads this many cells at a time, and leaves out its check by an SVD beyond this many multiplications.
+EXPLAIN_STRIP_CELLS, EXPLAIN_SVD_WORK = 1 << 19, 1e10

@@ -1,0 +1,93 @@
+"""What earlier releases stored: model formats 1 and 2, and pickles that name private classes.
+
+This module answers to the names of the modules that those pickles import. They also name `_estimator.pca.PCA` and
+`_blocks.base.Spread`, which are still there.
+"""
+
+import io
+import json
+import sys
+from functools import partial
+from typing import Any
+
+_MODULES = "_model.model", "_model.parts", "_model.layout", "_options", "_fit.running", "_operator.survey"
+sys.modules.update({f"pcakit.{name}": sys.modules[__name__] for name in _MODULES})
+
+_TRAINING = "deviation variance ddof weight weight_squares n_rows n_gaps narrow weighted"
+
+
+def migrated(flat: dict[str, Any]) -> dict[str, Any]:
+    """The keys and values of a model file, as the present format has them."""
+    import numpy as np
+
+    if flat["format_version"] >= 3:
+        return flat
+    old = {key.removeprefix("preparation."): flat.pop(key) for key in list(flat) if key.startswith("preparation.")}
+    traits, fill, deviation = flat.setdefault("layout.traits", {}), old["fill"], old["deviation"]
+    # Neither the selection nor the scaling was recorded by name, so both are told by their effect.
+    n_candidates = flat["layout.width"] - len(flat["layout.labels"]) - ("id_column" in traits)
+    keep = flat.pop("layout.keep")
+    selected = keep is not None or len(flat["layout.positions"]) < n_candidates
+    with np.errstate(all="ignore"):
+        rules = {"none": 1, "unit": deviation, "pareto": np.sqrt(deviation), "binomial": np.sqrt(fill * (1 - fill / 2))}
+    matches = (rule for rule, own in rules.items() if (old["scale"] == np.where(own > 0, own, 1)).all())
+    steps: dict[str, Any] = {
+        "normalize": {"total": old["normalize"]} if old["normalize"] else None,
+        "log1p": {} if old["log1p"] else None,
+        "select": {"count": len(fill), "keep": keep} if selected else None,
+        "fill": {"missing": old["missing"], "values": fill, "shrinkage": old["shrinkage"]},
+        "center": {"is_on": np.array_equal(old["mean"], fill), "mean": old["mean"]},
+        "scale": {"rule": next(matches, "given"), "divisors": old["scale"]},
+    }
+    flat["steps"] = [name for name, record in steps.items() if record is not None]
+    flat |= {f"steps.{name}.{key}": value for name in flat["steps"] for key, value in steps[name].items()}
+    flat |= {f"training.{key}": old[key] for key in _TRAINING.split()} | {"training.memory": None}
+    return flat | {"layout.reading": {"na": flat["layout.na"]} if flat["layout.na"] else {}}
+
+
+def _part(prefix: str, names: str, *values: Any) -> dict[str, Any]:
+    return {prefix + name: value for name, value in zip(names.split(), values, strict=True)}
+
+
+Accuracy = partial(_part, "accuracy.", "residuals tol converged solver n_passes")
+Layout = partial(_part, "layout.", "width positions names labels keep weights na traits")
+Spectrum = partial(_part, "spectrum.", "tail_values tail_variance row_squares row_shares count_given")
+Preparation = partial(
+    _part,
+    "preparation.",
+    "mean scale fill deviation variance missing normalize log1p ddof weight weight_squares n_rows n_gaps narrow "
+    "weighted shrinkage",
+)
+
+
+def Model(*values: Any) -> Any:
+    """By way of a file in format 2."""
+    import numpy as np
+
+    flat = _part("", "components explained_variance total_variance n_samples notes", *values[:5])
+    flat |= {key: value for part in values[5:] for key, value in part.items()}
+    arrays: Any = {key: flat.pop(key) for key in list(flat) if isinstance(flat[key], np.ndarray)}
+    header = np.frombuffer(json.dumps(flat | {"format_version": 2}).encode(), np.uint8)
+    np.savez(file := io.BytesIO(), pcakit=header, **arrays)
+    model = object.__new__(sys.modules["pcakit"].Model)
+    model.__setstate__(file.getvalue())
+    return model
+
+
+class RunningFit(dict[str, Any]):
+    """Its attributes are what a `PCA` now stores in its place."""
+
+    __setstate__ = dict.update
+
+
+class Survey(RunningFit):
+    pass
+
+
+class Options(dict[str, Any]):
+    """As the keywords of the solve that `partial_fit` put off."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = "n_components weights missing solver tol random_state exceed_share up_to_count count_is_default"
+        self.update({name: state[name] for name in names.split()})
+        self["scale"] = state["scale"] if state["named_scale"] is None else state["named_scale"]

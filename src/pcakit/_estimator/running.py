@@ -1,0 +1,100 @@
+"""An exact summary of the rows seen so far, from which the batch fit can be had at any time."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.threads import Workers
+from pcakit._base.types import ROWS, Floats
+from pcakit._blocks import Block, Spread
+from pcakit._fit.fit import fit_once
+from pcakit._fit.job import Job
+from pcakit._fit.options import Options
+from pcakit._model import Model
+from pcakit._operator import Reader, Resources, Survey
+from pcakit._operator.matrix import triangle_of
+from pcakit._sources import Table
+from pcakit._sources.array import ArrayTable
+
+
+@dataclass(frozen=True)
+class RunningFit:
+    """The survey so far, and strips with the same Gram matrix as the rows √w [1, x − origin, gap flags].
+
+    A gap stands as 0 in x − origin, so filling it with any value later is a linear map of the columns. Once
+    the strips are much taller than wide, QR reduces them to one triangle.
+    """
+
+    survey: Survey
+    origin: Floats  # each column's first observed value, NaN until there is one
+    strips: tuple[Floats, ...]
+
+    @classmethod
+    def empty(cls, n_columns: int) -> "RunningFit":
+        return cls(Survey(n_columns), np.full(n_columns, np.nan), ())
+
+    @classmethod
+    def of(cls, state: dict[str, Any]) -> "RunningFit":
+        vars(found := Survey(0)).update(state["survey"], spread=Spread(*state["survey"]["spread"]))
+        return cls(found, state["origin"], state["strips"])
+
+    def state(self) -> dict[str, Any]:
+        """In plain containers, for a pickle."""
+        return vars(self) | {"survey": vars(self.survey) | {"spread": tuple(self.survey.spread)}}
+
+    def updated(self, table: Table, options: Options) -> "RunningFit":
+        """A new summary that includes these rows. This one is left as it was, also on an error."""
+        found, origin, strips = Survey(len(self.origin)), self.origin.copy(), list(self.strips)
+
+        def add(_: None, block: Block) -> None:
+            found.add(block, reader, options.steps.fill.missing == "error")
+            roots = block.root_weights()
+            for lines, rows in block.strips():
+                if (counts := roots[lines] > 0).any():
+                    strips.append(_augmented(rows[counts], origin) * roots[lines][counts, None])
+                if sum(map(len, strips)) > 3 * len(origin) + 32:
+                    strips[:] = [_triangle(strips)]
+
+        source = table.source(np.arange(len(origin)), options.weights)
+        if source.is_remote:
+            raise InputError("partial_fit takes batches in memory. Give a Dask collection to fit, which streams it.")
+        with Workers(1, limit_blas=False) as workers:
+            reader = Reader(source, Resources(workers, options.memory), table.name).through(options.steps.on_cells())
+            reader.fold(ROWS, lambda: None, add, lambda *_: None)
+        found.merge(self.survey)
+        return RunningFit(found, origin, tuple(strips))
+
+    def factor(self) -> Floats:
+        """R such that RᵀR is the scatter matrix of the filled rows about their mean."""
+        d, spread = len(self.origin), self.survey.spread
+        stacked = np.vstack(_same_width(list(self.strips)))
+        ones, rows = stacked[:, 0], stacked[:, 1 : 1 + d]
+        if stacked.shape[1] > 1 + d:
+            rows = rows + stacked[:, 1 + d :] * ((spread.origin - self.origin) + spread.offset)
+        return np.asarray(rows - ones[:, None] * (ones @ rows / (ones @ ones)))
+
+    def model(self, like: Table, options: Options) -> Model:
+        """The batch fit of all rows so far. `like` lends its column names and its dtype."""
+        columns = np.arange(len(self.origin))
+        source = ArrayTable(self.factor()).source(columns)
+        steps = options.steps.each(lambda step: step.for_fit(like, columns, source, options.memory))
+        return fit_once(Job(like, columns, source, replace(options, steps=steps), like.dtype(columns)), self.survey)[0]
+
+
+def _augmented(rows: Floats, origin: Floats) -> Floats:
+    gap = np.isnan(rows)
+    np.copyto(origin, rows[gap.argmin(axis=0), np.arange(len(origin))], where=np.isnan(origin))
+    return np.hstack([np.ones((len(rows), 1)), np.where(gap, 0, rows - origin), *[gap] * bool(gap.any())])
+
+
+def _same_width(strips: list[Floats]) -> list[Floats]:
+    width = max(strip.shape[1] for strip in strips)
+    return [
+        strip if strip.shape[1] == width else np.pad(strip, ((0, 0), (0, width - strip.shape[1]))) for strip in strips
+    ]
+
+
+def _triangle(strips: list[Floats]) -> Floats:
+    return triangle_of(_same_width(strips))

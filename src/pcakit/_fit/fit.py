@@ -1,0 +1,253 @@
+"""`fit`, from top to bottom: source, prepare, plan, solve, finish."""
+
+import inspect
+import logging
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pcakit._base.errors import InputError
+from pcakit._fit.finish import check_count, check_enough_rows, finish, make_goal, wanted_count
+from pcakit._fit.iterative import fit_iteratively
+from pcakit._fit.job import Job
+from pcakit._fit.options import Options
+from pcakit._fit.records import as_model, training_of
+from pcakit._formats import open_table
+from pcakit._model import Model, Training
+from pcakit._operator import PreparedMatrix, Reader, Survey, fits_float32, survey
+from pcakit._prepare import Moments, Pipeline
+from pcakit._prepare.fill import Fill
+from pcakit._solvers import Goal, Plan, Problem, Solution, plan, solve
+from pcakit._solvers.direct import solve_gram_matrix
+from pcakit._sources import Table
+from pcakit._sources.columns import ColumnFinder, Columns, choose_variables, nearest
+from pcakit._sources.vectors import check_aligned
+
+Planner = Callable[[Problem, str], Plan]
+
+_log = logging.getLogger("pcakit")
+
+
+def fit(
+    data: Any,
+    n_components: int | float | None = None,
+    *,
+    scale: bool | Literal["pareto", "binomial"] | ArrayLike | None = None,
+    center: bool = True,
+    columns: Columns | None = None,
+    exclude: Columns | None = None,
+    weights: str | ArrayLike | None = None,
+    ddof: float = 1,
+    missing: Literal["mean", "drop", "iterative", "error"] | None = None,
+    normalize: float | None = None,
+    log1p: bool = False,
+    top_variable: int | None = None,
+    solver: Literal["auto", "covariance", "gram", "krylov", "svd"] = "auto",
+    tol: float | None = None,
+    max_passes: int | None = None,
+    memory: str | float | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = 0,
+    progress: bool = False,
+) -> Model:
+    """Find the directions of greatest variance in the rows of `data`.
+
+    The data are never changed, and large ones are never copied or made dense. They are prepared in the
+    order: normalise, log, select, fill, centre, scale.
+
+    Parameters
+    ----------
+    data : array, sparse matrix, frame, tensor, Dask collection, AnnData, path or result of `scan`
+        Rows are observations. Columns of text, categories and dates are labels, not variables.
+    n_components : int or float, optional
+        A count, or a share of the variance in (0, 1) to keep at least. The default is
+        min(n_rows − 1, n_variables, 50).
+    scale : bool, "pareto", "binomial" or vector, optional
+        Divide each variable by its standard deviation (True), by the root of that ("pareto"), by
+        √(2p(1 − p)) with p half its mean ("binomial"), or by your own numbers. The default is no scaling,
+        or "binomial" for a PLINK file.
+    center : bool
+        Subtract each variable's mean.
+    columns, exclude : name, range or position, or several, optional
+        The variables to use and to leave out: names, ranges such as "Jan:Dec", or 0-based positions.
+    weights : vector or a column's name, optional
+        A weight counts as that many rows.
+    ddof : float
+        Variances are divided by the number of rows, or the sum of the weights, less this.
+    missing : "mean", "drop", "iterative" or "error", optional
+        Fill gaps (NaN or null) with the column's mean, leave their rows out, estimate them from the rest
+        of their rows, or refuse them. The default fills them with the mean and warns.
+    normalize : float, optional
+        Rescale each row of counts to this total.
+    log1p : bool
+        Replace x by ln(1 + x).
+    top_variable : int, optional
+        Keep only this many variables, those of most variance.
+    solver : "auto", "covariance", "gram", "krylov" or "svd"
+        "auto" picks by estimated cost. Any solver hands over to a safer one if it cannot reach `tol`.
+    tol : float, optional
+        The bound on residuals and on the variances' relative errors: by default 1e-4 for float32, float16
+        and genotype data, and 1e-6 otherwise.
+    max_passes : int, optional
+        Stop iterating, and warn, rather than read the data more often than this. The default is 2000, for each
+        round of missing="iterative". A solver's unavoidable passes, at most 4 or 5, are made regardless.
+    memory : str or number of bytes, optional
+        A budget for working memory, such as "500MB". The default is a quarter of the installed memory.
+    threads : int, optional
+        The default is every core that the process may use.
+    device : "cuda", "cuda:N" or "cpu", optional
+        Work on this device, a block at a time, through PyTorch or CuPy. The default is where the data live.
+    random_state : int or NumPy generator
+        Seeds the Krylov solver's start. It moves the result by less than `tol`.
+    progress : bool
+        Show a progress bar on standard error.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    InputError
+        If the data or an option cannot be used.
+
+    Warns
+    -----
+    DataWarning
+        If gaps were filled without your asking.
+    AccuracyWarning
+        If `tol` was not reached.
+
+    Examples
+    --------
+    >>> import pcakit
+    >>> model = pcakit.fit([[2, 2], [-2, -2], [1, -1], [-1, 1]])
+    >>> model.explained_variance_ratio
+    array([0.8, 0.2])
+    >>> model.components.round(3)
+    array([[ 0.707,  0.707],
+           [ 0.707, -0.707]])
+    """
+    options = Options.of(**{name: value for name, value in locals().items() if name != "data"})
+    check_aligned(weights, data)
+    return fit_table(open_table(data), options)
+
+
+def fit_table(table: Table, options: Options) -> Model:
+    return fit_job(open_job(table, options))[0]
+
+
+def open_job(table: Table, options: Options) -> Job:
+    """The source: the table's variables and weights, with whatever else the steps need of it."""
+    weights, steps = options.weights, options.steps
+    side_columns = [column for step in steps for column in step.side_columns(table)]
+    if isinstance(weights, str):
+        table.check_weights_column(weights := ColumnFinder(table).one(weights, "weights"))
+        side_columns.append(weights)
+    columns = choose_variables(table, options.columns, options.exclude, side_columns)
+    source = table.source(columns, weights, options.memory)
+    if source.is_remote and options.device is not None and not options.device.is_host:
+        raise InputError("device= cannot go with a Dask collection, whose workers fit it on their processors.")
+    if source.is_remote and options.solver in ("gram", "svd"):  # their memory depends on the number of rows
+        source = source.stored()
+    check_enough_rows(source.n_rows)
+    if table.kind == "genotypes" and steps.fill.missing is None:
+        steps = steps.changed(Fill, missing="mean")
+    steps = steps.each(lambda step: step.for_fit(table, columns, source, options.memory))
+    return Job(
+        table, columns, source, options if steps == options.steps else replace(options, steps=steps), source.dtype
+    )
+
+
+def fit_job(job: Job) -> tuple[Model, Pipeline]:
+    """The model, and its steps as they act on the job's source."""
+    return fit_iteratively(job, fit_once) if job.options.steps.fill.missing == "iterative" else fit_once(job)
+
+
+def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan) -> tuple[Model, Pipeline]:
+    """With the survey `of_factor`, the source is not the rows but any R whose RᵀR is their scatter matrix."""
+    options, narrow = job.options, job.narrow
+    with job.reading() as reader:
+        # Prepare: one pass, from which each step learns in turn.
+        single = job.suits_float32(reader)
+        found, first_plan = _first_pass(job, reader, single, planner) if of_factor is None else (of_factor, None)
+        check_enough_rows(found.n_rows, found, options.ddof)
+        columns = np.arange(job.source.n_columns)
+        steps, moments = options.steps.learned(
+            Moments(found, found.spread, columns, options.ddof, job.roundoff, reader)
+        )
+        training, d = training_of(job, steps, moments), len(moments.columns)
+        matrix = _operator(steps, moments, training, of_factor is not None)
+
+        # Plan.
+        count = wanted_count(options, found.n_counted, d, narrow, steps.rank)
+        check_count(count, found.n_counted, d)
+        rank = min(found.n_counted - steps.centre.is_on - steps.rank, int(np.count_nonzero(training.variance)))
+        goal = make_goal(options, count._replace(most=min(count.most, rank)), narrow, job.is_small)
+        single = single and fits_float32(steps.fill.values, matrix.deviation, matrix.factor, np.array([found.weight]))
+
+        # Solve.
+        solution = Solution.of_nothing(d)
+        if rank > 0:
+            first = _from_scatter(found, steps, matrix, goal)
+            chosen = (first and first_plan) or planner(
+                job.problem(matrix.reader, d, goal.count, single), options.solver
+            )
+            _log.debug("Using the %s solver, as %s.", chosen.solver, chosen.reason)
+            if chosen.solver != "covariance":
+                job.source.expect_many_passes()
+            solution = solve(matrix, goal, chosen, first)
+
+        # Finish.
+        result = finish(solution, goal, count, steps, training, job.roundoff, reader.resources.n_passes)
+        return as_model(job, steps, moments, training, result, matrix, single, of_factor is not None), steps
+
+
+def _first_pass(job: Job, reader: Reader, single: bool, planner: Planner) -> tuple[Survey, Plan]:
+    """Where the covariance solver suits dense rows, it makes that one's sums too, and is usually the only pass."""
+    source, options, steps = job.source, job.options, job.options.steps
+    reader = reader.through(steps.on_cells(all_columns=True))
+    d = steps.n_variables(source.n_columns)
+    count = wanted_count(options, source.n_rows, d, job.narrow)
+    check_count(count, None if source.is_stream else source.n_rows, d)
+    chosen = planner(job.problem(reader, d, count, single), options.solver)
+    with_scatter = chosen.solver == "covariance" and d == source.n_columns and source.block_kind.centres_on_load
+    if not with_scatter or source.n_rows < 4 * d:
+        source.expect_many_passes()
+    return survey(reader, refuse_gaps=steps.fill.missing == "error", with_scatter=with_scatter, single=single), chosen
+
+
+def _operator(steps: Pipeline, moments: Moments, training: Training, is_factor: bool) -> PreparedMatrix:
+    # Scaled to a trace of 1, nothing in a solver can overflow.
+    factor = 1 / steps.scale.divisors / math.sqrt(training.variance.sum()) / math.sqrt(moments.divisor)
+    factor[training.variance == 0] = 0
+    mean, spread = steps.centre.mean, moments.spread
+    if is_factor or not steps.centre.is_on:
+        return PreparedMatrix(moments.reader, 0 * mean, training.deviation, factor, steps.term())
+    remainder = (spread.origin - mean) + spread.offset
+    return PreparedMatrix(moments.reader, mean, training.deviation, factor, steps.term(), remainder)
+
+
+def _from_scatter(found: Survey, steps: Pipeline, matrix: PreparedMatrix, goal: Goal) -> Solution | None:
+    """The covariance solver's answer, if the first pass made its sums."""
+    gram, found.scatter = found.scatter.finish() if found.scatter else None, None
+    if gram is None:
+        return None
+    if not steps.centre.is_on:
+        gram.add_outer(math.sqrt(found.weight) * steps.fill.values)
+    gram.rescale(matrix.factor)
+    return solve_gram_matrix("covariance", gram, goal, matrix.resources.workers)
+
+
+def options_of_fit(data: Any, given: Mapping[str, Any]) -> Options:
+    """For a function that passes its keywords on."""
+    if unknown := set(given) - set(list(inspect.signature(fit).parameters)[2:]):
+        hint = nearest(min(unknown), list(inspect.signature(fit).parameters)[1:])
+        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here. {hint}")
+    check_aligned(given.get("weights"), data)
+    return Options.of(**given)

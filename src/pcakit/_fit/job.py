@@ -1,0 +1,80 @@
+"""A table opened for a fit, and what follows from its sizes alone."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcakit._base import tuning
+from pcakit._base.progress import progress_bar
+from pcakit._base.threads import Workers
+from pcakit._base.types import Positions
+from pcakit._fit.options import Options
+from pcakit._operator import Reader, Resources
+from pcakit._operator.gram import ROUNDOFF
+from pcakit._solvers import Count, Problem
+from pcakit._sources import Source, Table
+from pcakit._sources.base import is_narrow
+
+#: Cells, and rows or columns, up to which BLAS starts no threads, and limiting them would cost more than the fit.
+_TINY_CELLS, _TINY_SIDE = 100_000, 64
+#: A guess at how many cores a device is worth, for the planner.
+_DEVICE_CORES = 64
+
+
+@dataclass
+class Job:
+    table: Table
+    columns: Positions
+    source: Source  # of those columns
+    options: Options
+    dtype: np.dtype[Any]  # in which the data are stored
+
+    @property
+    def narrow(self) -> bool:
+        return is_narrow(self.dtype)
+
+    @property
+    def roundoff(self) -> float:
+        return float(np.finfo(self.dtype).eps) / 2 if self.narrow else ROUNDOFF
+
+    @property
+    def is_small(self) -> bool:
+        return self.source.cells <= tuning.SMALL_CELLS
+
+    def suits_float32(self, reader: Reader) -> bool:
+        source, options = self.source, self.options
+        if not is_narrow(source.dtype) or self.is_small or (options.tol or 1) < 1e-5 or not reader.device.is_host:
+            return False
+        # The last variances of a nearly square table are too small for float32 sums, whatever the data.
+        shorter, longer = sorted((source.n_rows, source.n_columns))
+        return not (longer < 1.5 * shorter and (options.n_components or 0) > 0.8 * shorter)
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        table, columns, source, options = self.table, self.columns, self.source, self.options
+        shorter, longer = sorted((source.n_rows, source.n_columns))
+        workers = Workers(options.threads, limit_blas=shorter > _TINY_SIDE or shorter * longer > _TINY_CELLS)
+        with progress_bar("Fitting") if options.progress else nullcontext() as bar, closing(source), workers:
+            resources = Resources(workers, options.memory, bar)
+            yield Reader(source, resources, lambda column: table.name(columns[column]), 0, options.device)
+
+    def problem(self, reader: Reader, n_variables: int, count: Count, single: bool) -> Problem:
+        source, options = self.source, self.options
+        return Problem(
+            source.n_rows,
+            n_variables,
+            count,
+            source.nbytes * n_variables / source.n_columns,
+            source.density if source.block_kind.skips_zeros else None,
+            source.axes,
+            source.cells * reader.cost,
+            single,
+            options.threads if reader.device.is_host else _DEVICE_CORES,
+            options.memory,
+            options.max_passes or 1 << 30,
+            source.on_disk,
+            reader.stays_packed,
+        )

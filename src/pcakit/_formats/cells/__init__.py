@@ -1,0 +1,1 @@
+"""Single cells, as AnnData and Cell Ranger store them."""

@@ -1,0 +1,221 @@
+"""AnnData, as a file or an object, and Cell Ranger's folder and `.h5`: cells by genes, with names and labels."""
+
+import csv
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from xopen import xopen
+
+from pcakit._base.errors import InputError
+from pcakit._base.memory import DEFAULT_MEMORY
+from pcakit._base.types import Floats, Positions
+from pcakit._base.wording import counted, listed
+from pcakit._formats.arrays.matrices import read_matrix_market
+from pcakit._formats.cells import hdf5
+from pcakit._sources import Table, as_table
+from pcakit._sources.annotated import AnnotatedTable
+from pcakit._sources.base import SliceableSource
+from pcakit._sources.columns import nearest
+from pcakit._sources.frame import FrameTable
+from pcakit._sources.table import MemoryTable, Traits
+
+_GENES = "gene expression"
+
+
+class CellTable(AnnotatedTable):
+    """The matrix is opened when it is first needed, by which time a model may have asked for its own layer."""
+
+    kind = "cells"
+
+    def __init__(self, matrix: Callable[[str | None], MemoryTable], layer: str | None, genes: Positions | None) -> None:
+        self._open, self._layer, self._genes = matrix, layer, genes
+
+    @cached_property
+    def _matrix(self) -> MemoryTable:
+        matrix = self._open(self._layer)
+        if matrix.n_rows != self.n_rows or (self._genes is None and matrix.n_columns != len(self.numeric())):
+            raise InputError(
+                f"The matrix is {matrix.n_rows:,} × {matrix.n_columns:,}, and there are names for "
+                f"{counted(self.n_rows, 'cell')} and {counted(len(self.numeric()), 'gene')}. Save the data again."
+            )
+        return matrix
+
+    def _own(self, columns: Positions) -> Positions:
+        return columns if self._genes is None else self._genes[columns]
+
+    def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
+        return self._matrix.select(self._own(columns), weights)
+
+    def for_fit(self, columns: Positions, weights: Floats | None, memory: float = DEFAULT_MEMORY) -> SliceableSource:
+        return self._matrix.for_fit(self._own(columns), weights, memory)
+
+    def traits(self, columns: Positions) -> Traits:
+        return {} if self._layer is None else {"layer": self._layer}
+
+    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
+        if self._layer is not None or "layer" not in traits:
+            return self
+        table = self.copied()
+        vars(table).pop("_matrix", None)
+        table._layer = traits["layer"]
+        return table
+
+
+def _labels(obs: Any) -> list[pl.Series]:
+    frame = FrameTable.wrap(obs)
+    return [frame.label(column, slice(None)) for column in range(frame.n_columns)]
+
+
+def _annotated(table: CellTable, obs: Any, var: Any, with_labels: bool = True) -> CellTable:
+    cells = pl.from_pandas(obs.index.astype(str).to_series()).alias(str(obs.index.name or "cell"))
+    table.annotate(list(map(str, var.index)), cells, _labels(obs) if with_labels and obs.shape[1] else [])
+    return table
+
+
+def _choose(layer: str | None, matrices: dict[str, Any]) -> Any:
+    if (chosen := matrices.get("X" if layer is None else layer)) is not None:
+        return chosen
+    known = [name for name, matrix in matrices.items() if matrix is not None]
+    hint = nearest(layer or "", known) if known else "They hold no matrix at all."
+    raise InputError(f"layer: the data have no {'X' if layer is None else layer!r}. {hint}")
+
+
+def _stored(element: Any) -> MemoryTable:
+    """A dataset or a group of an open `.h5ad`."""
+    if hasattr(element, "dtype"):
+        return hdf5.dense_table(element)
+    kind = element.attrs.get("encoding-type", element.attrs.get("h5sparse_format"))
+    n_rows, n_columns = element.attrs.get("shape", element.attrs.get("h5sparse_shape"))
+    layout = (kind.decode() if isinstance(kind, bytes) else kind)[:3]
+    return hdf5.sparse_table(element, layout, (int(n_rows), int(n_columns)))
+
+
+def from_anndata(adata: Any, layer: str | None = None, with_labels: bool = True) -> Table:
+    def matrix(layer: str | None) -> MemoryTable:
+        found = _choose(layer, {**adata.layers, "X": adata.X if layer in (None, "X") else ...})
+        if hasattr(found, "group") or type(found).__module__.startswith("h5py"):  # backed
+            return _stored(getattr(found, "group", found))
+        table = as_table(found)
+        if not isinstance(table, MemoryTable):
+            raise InputError("The AnnData object's matrix is lazy. Pass that matrix itself, or load it first.")
+        return table
+
+    table = _annotated(CellTable(matrix, layer, None), adata.obs, adata.var, with_labels)
+    table.description = "AnnData"
+    return table
+
+
+def read_hdf5(path: Path, name: str, layer: str | None = None) -> Table:
+    with hdf5.opened(str(path), name) as file:
+        if "obs" in file and "var" in file:
+            return _read_h5ad(file, str(path), name, layer)
+        groups = [key for key, group in file.items() if hasattr(group, "keys") and {"barcodes", "indptr"} <= set(group)]
+        if len(groups) != 1:
+            raise InputError(
+                f"{name!r} holds {listed(list(file)) or 'nothing'}, which is neither AnnData nor one matrix from Cell "
+                "Ranger. Save the data as .h5ad or .npy."
+            )
+        group = file[groups[0]]
+        keys = (
+            ("features/id", "features/name", "features/feature_type")
+            if "features" in group
+            else ("genes", "gene_names")
+        )
+        ids, genes, *types = ([word.decode() for word in group[key][()]] for key in keys)
+        cells = [word.decode() for word in group["barcodes"][()]]
+        n_genes, n_cells = group["shape"][()].tolist()
+        # Compressed by column, genes by cells is the same arrays as cells by genes, compressed by row.
+        matrix = hdf5.sparse_table(group, "csr", (n_cells, n_genes))
+    return _cell_ranger(
+        matrix, list(zip_longest(ids, genes, types[0] if types else [], fillvalue="")), cells, name, layer
+    )
+
+
+def _read_h5ad(file: Any, path: str, name: str, layer: str | None) -> Table:
+    try:
+        from anndata.io import read_elem
+    except ImportError:
+        raise InputError(hdf5.NEEDS_BIO) from None
+
+    def matrix(layer: str | None) -> MemoryTable:
+        with hdf5.opened(path, name) as again:
+            return _stored(_choose(layer, {**again.get("layers", {}), "X": again.get("X")}))
+
+    if hasattr(file["obs"], "dtype"):
+        raise InputError(f"{name!r} is from anndata before 0.7. Open it with anndata.read_h5ad, and write it again.")
+    with warnings.catch_warnings(action="ignore"):  # about older layouts, which it still reads
+        table = _annotated(CellTable(matrix, layer, None), read_elem(file["obs"]), read_elem(file["var"]))
+    table.description = "AnnData" if layer is None else f"AnnData, layer {layer}"
+    return table
+
+
+def _only_matrix(matrix: MemoryTable, layer: str | None) -> MemoryTable:
+    """Cell Ranger writes the counts alone."""
+    return _choose(layer, {"X": matrix})  # type: ignore[no-any-return]
+
+
+def _cell_ranger(
+    matrix: MemoryTable, features: Sequence[tuple[str, str, str]], cells: list[str], name: str, layer: str | None
+) -> Table:
+    """Each feature has an id, a symbol and a type. A symbol that repeats gets its id too."""
+    seen, types = Counter(symbol for _, symbol, _ in features), [kind.lower() for *_, kind in features]
+    names = [symbol if seen[symbol] == 1 else f"{symbol}_{own}" for own, symbol, _ in features]
+    if (matrix.n_rows, matrix.n_columns) != (len(cells), len(names)):
+        raise InputError(
+            f"The matrix of {name!r} has {matrix.n_columns:,} features by {matrix.n_rows:,} cells, and there are names "
+            f"for {len(names):,} and {len(cells):,}. Its files must come from one run of Cell Ranger."
+        )
+    genes = np.flatnonzero([kind == _GENES for kind in types]) if _GENES in types else np.arange(len(names))
+    table = CellTable(partial(_only_matrix, matrix), layer, genes)
+    table.annotate([names[gene] for gene in genes], pl.Series("barcode", cells), [])
+    table.description = "Cell Ranger"
+    if len(genes) < len(names):
+        others = listed(sorted(set(types) - {_GENES}))
+        table.notes = [*table.notes, f"Left out {counted(len(names) - len(genes), 'feature')} of type {others}."]
+    return table
+
+
+def _cell_ranger_files(folder: str) -> list[str]:
+    """The matrix, the features and the barcodes, also with a sample's name in front as GEO has them."""
+    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+
+    def ending(*endings: str) -> list[str]:
+        found = {name.removesuffix(".gz"): name for name in names if name.removesuffix(".gz").endswith(endings)}
+        return [os.path.join(folder, name) for name in found.values()]
+
+    found = ending("matrix.mtx"), ending("features.tsv", "genes.tsv"), ending("barcodes.tsv")
+    if len(found[0]) > 1 or not all(found):
+        raise InputError(
+            f"{folder!r} must hold one matrix.mtx, one features.tsv and one barcodes.tsv, and has "
+            f"{', '.join(str(len(own)) for own in found)} of them. Give each sample a folder with all three."
+        )
+    return [own[0] for own in found]
+
+
+def _tab_separated(path: str) -> list[list[str]]:
+    try:
+        with xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
+            return [[cell.strip() for cell in row] for row in csv.reader(file, delimiter="\t") if "".join(row).strip()]
+    except (EOFError, OSError, csv.Error) as error:
+        raise InputError(f"{path!r} cannot be read whole ({error}). Copy it again.") from None
+
+
+def read_cell_ranger(folders: Sequence[str]) -> Table:
+    if len(folders) > 1:
+        raise InputError("Cell Ranger's folders are read one at a time. Join them first, as with anndata.concat.")
+    files = _cell_ranger_files(folder := folders[0])
+    read = read_matrix_market(Path(files[0]), files[0], transposed=True)
+    assert isinstance(read, MemoryTable)
+    features = _tab_separated(files[1])
+    if features and len(features[0]) == 1 and _GENES in features[0][0].lower():
+        raise InputError(f"{files[1]!r} is not separated by tabs. Use the file as Cell Ranger wrote it.")
+    columns = [(row[0], row[:2][-1], "".join(row[2:3])) for row in features]
+    return _cell_ranger(read, columns, [row[0] for row in _tab_separated(files[2])], folder, None)

@@ -1,0 +1,1 @@
+"""Tables with named columns: delimited text, spreadsheets, Parquet and Arrow."""

@@ -1,0 +1,179 @@
+"""Tables to CSV, TSV, Parquet, xlsx and `.npy`, a run of rows at a time."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from pcakit._base.errors import InputError
+from pcakit._formats.writers.output import Outputs, Rows, writing
+from pcakit._sources.table import MemoryTable, Table, distinct
+
+_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
+#: Cells that are converted for writing at a time.
+_FRAME_CELLS = 1 << 21
+
+
+def named_rows(row_names: Any) -> pl.Series | None:
+    """None also for a pandas index that only counts the rows."""
+    if row_names is None or isinstance(row_names, pl.Series):
+        return row_names
+    is_default = type(row_names).__name__ == "RangeIndex" and row_names.equals(type(row_names)(len(row_names)))
+    return None if is_default else pl.Series(str(row_names.name or "row"), list(map(str, row_names)))
+
+
+def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Row names, then the numbers, then the labels."""
+    for numbers, row_names, labels in runs:
+        row_names = named_rows(row_names)
+        extras = ([] if row_names is None else [row_names]) + list(labels)
+        fresh = distinct([*names, *(series.name for series in extras)])[0][len(names) :]
+        extras = [series.alias(name) for series, name in zip(extras, fresh, strict=True)]
+        lead, step = int(row_names is not None), max(1, _FRAME_CELLS // len(names))
+        for first in range(0, max(1, len(numbers)), step):
+            own = pl.DataFrame(numbers[first : first + step], list(names), orient="row", nan_to_null=True)
+            beside = [series[first : first + step] for series in extras]
+            yield pl.DataFrame(beside[:lead] + own.get_columns() + beside[lead:])
+
+
+def as_text(series: pl.Series) -> pl.Series:
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration, pl.Object):
+        return pl.Series(series.name, [None if value is None else str(value) for value in series.to_list()], pl.String)
+    return series.cast(pl.String)
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """With a quote before anything that a spreadsheet would run as a formula."""
+    risky = text.str.contains(r"^\s*[=+@-]|^[\t\r]") & ~text.str.contains(r"^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$")
+    return ("'" + text).zip_with(risky.fill_null(False), text).alias(text.name)
+
+
+def _write_text(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str], sep: str) -> None:
+    for number, frame in enumerate(_frames(runs, names)):
+        if number == 0:
+            header = pl.DataFrame([_inert(pl.Series(frame.columns)).to_list()], orient="row")
+            file.write(header.write_csv(separator=sep, include_header=False).encode())
+        gap = "NA" if frame.width == len(names) else ""  # or a row of gaps would read as a blank line
+        safe = pl.DataFrame([s if s.dtype.is_numeric() else _inert(as_text(s)) for s in frame])
+        file.write(safe.write_csv(separator=sep, include_header=False, null_value=gap).encode())
+
+
+def _write_parquet(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    writer = None
+    try:
+        for frame in _frames(runs, names):
+            table = frame.to_arrow()
+            writer = writer or ParquetWriter(
+                file, table.schema, use_dictionary=[n for n in frame.columns if n not in names]
+            )
+            writer.write_table(table.cast(writer.schema))
+    except BaseException:
+        with suppress(Exception):
+            writer and writer.close()
+        raise
+    if writer is not None:
+        writer.close()
+
+
+def _check_fits_sheet(n_rows: int, n_columns: int) -> None:
+    if n_rows >= _SHEET_ROWS or n_columns > _SHEET_COLUMNS:
+        raise InputError(
+            f"A spreadsheet holds {_SHEET_ROWS - 1:,} rows and {_SHEET_COLUMNS:,} columns, and this table has at "
+            f"least {n_rows:,} and {n_columns:,}. Write .csv or .parquet instead."
+        )
+
+
+def _write_xlsx(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> None:
+    import xlsxwriter
+
+    frames, n_rows = [], 0
+    for frame in _frames(runs, names):  # gathered first, so that too many rows are refused before the slow part
+        n_rows += len(frame)
+        _check_fits_sheet(n_rows, frame.width)
+        frames.append(
+            pl.DataFrame(
+                [s.cast(pl.Float64) if s.dtype.is_float() else s if s.dtype.is_integer() else as_text(s) for s in frame]
+            )
+        )
+    with tempfile.TemporaryDirectory(prefix="pcakit-") as scratch:
+        packed = Path(scratch, "book.xlsx")
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        rows = (row for frame in frames for row in frame.iter_rows())
+        for at, row in enumerate(chain([frames[0].columns], rows)):
+            for column, value in enumerate(row):
+                if isinstance(value, float | int) and abs(value) < (np.inf if isinstance(value, float) else 1e15):
+                    sheet.write_number(at, column, value)
+                elif value is None and len(row) == len(names):
+                    sheet.write_string(at, column, "NA")
+                elif value is not None and value == value:
+                    if len(text := str(value)) > _SHEET_CHARACTERS:
+                        raise InputError(f"A label of {len(text):,} characters is too long for a cell. Write .csv.")
+                    sheet.write_string(at, column, text)  # never a formula
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        with packed.open("rb") as finished:
+            shutil.copyfileobj(finished, file)
+
+
+def _write_npy(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> None:
+    def write_header(n_rows: int) -> None:
+        # NumPy pads a header so that it keeps its length as the rows grow.
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": dtype.str, "fortran_order": False, "shape": (n_rows, len(names))}
+        )
+
+    n_rows, dtype = 0, np.dtype(float)
+    for number, (numbers, _, _) in enumerate(runs):
+        if number == 0:
+            dtype = numbers.dtype
+            write_header(0)
+        file.write(np.ascontiguousarray(numbers, dtype).reshape(-1).data)
+        n_rows += len(numbers)
+    file.seek(0)
+    write_header(n_rows)
+
+
+_WRITERS: dict[str, Callable[[IO[bytes], Iterable[Rows], Sequence[str]], None]] = {
+    ".csv": partial(_write_text, sep=","),
+    ".tsv": partial(_write_text, sep="\t"),
+    ".parquet": _write_parquet,
+    ".xlsx": _write_xlsx,
+    ".npy": _write_npy,
+}
+
+
+class TableOutput:
+    """A claimed path, in the format of its extension. "-" is CSV on standard output."""
+
+    def __init__(self, outputs: Outputs, path: str | os.PathLike[str]) -> None:
+        self.name = os.fspath(path)
+        self.extension = ".csv" if self.name == "-" else Path(path).suffix.lower()
+        if self.extension not in _WRITERS:
+            raise InputError(
+                f"The format of {self.name!r} is not known. End its name with one of {', '.join(_WRITERS)}."
+            )
+        self._file = sys.stdout.buffer if self.name == "-" else outputs.claim(path)
+
+    def check_room(self, table: Table) -> None:
+        """Refuse early what is sure not to fit. A stream's rows are a guess, so it gets the benefit of the doubt."""
+        if self.extension == ".xlsx":
+            _check_fits_sheet(table.n_rows if isinstance(table, MemoryTable) else table.n_rows // 2, 1)
+
+    def write(self, runs: Iterable[Rows], names: Sequence[str]) -> None:
+        with writing(self.name):
+            _WRITERS[self.extension](self._file, runs, names)

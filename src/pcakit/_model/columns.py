@@ -1,0 +1,104 @@
+"""How a model finds its columns in a table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.frozen import Frozen
+from pcakit._base.types import Floats, Positions
+from pcakit._base.wording import counted, listed
+from pcakit._sources import Table
+from pcakit._sources.columns import ColumnFinder, nearest
+from pcakit._sources.table import Traits, default_name
+
+
+@dataclass(frozen=True, eq=False)
+class Layout(Frozen):
+    """Which columns of a table the model reads."""
+
+    width: int  # of the training table
+    positions: Positions  # of the columns read, in the training table
+    names: tuple[str, ...] | None  # of the columns read, if they had any
+    labels: tuple[str, ...] = ()  # the columns that travelled along
+    #: The steps' choice among the columns read. The others only count towards each row's total and gaps.
+    keep: Positions | None = None
+    weights: str | None = None  # the name of the column that held them
+    reading: dict[str, Any] = field(default_factory=dict)  # how the training file was read
+    traits: Traits = field(default_factory=lambda: Traits())
+
+    @property
+    def n_candidates(self) -> int:
+        """The columns that `top_variable` could choose among."""
+        return self.width - len(self.labels) - ("id_column" in self.traits)
+
+    def name(self, column: int) -> str:
+        return default_name(int(self.positions[column])) if self.names is None else self.names[column]
+
+    def variable_name(self, variable: int) -> str:
+        return self.name(variable if self.keep is None else int(self.keep[variable]))
+
+    def variable_positions(self) -> Positions:
+        """In the training table."""
+        return self.positions if self.keep is None else self.positions[self.keep]
+
+    def as_images(self, rows: Floats, shape: Sequence[int] | None = None) -> Floats:
+        """Rows of variables in the shape of the training images, with 0 for any pixel that was left out."""
+        shape = shape or self.traits["image_shape"]
+        images = np.zeros((len(rows), math.prod(shape)))
+        images[:, self.variable_positions()] = rows
+        return images.reshape(-1, *shape)
+
+    def adapted(self, table: Table) -> Table:
+        """Read as the training data were. Positions in a table hold only after this."""
+        if (name := self.traits.get("id_column")) and table.files and table.id_column is None:
+            table = table.copied()
+            table.id_column = ColumnFinder(table).positions.get(name)
+        return table.like(self.traits, self.names).with_gaps(self.reading.get("na", ()))
+
+    def labels_in(self, table: Table, read: Positions) -> Positions:
+        """The columns that go beside the scores: all but numbers that were not labels in training."""
+        is_label = np.ones(table.n_columns, bool)
+        trained = set(self.labels)
+        numeric = table.numeric()
+        is_label[numeric] = [table.name(column) in trained for column in numeric] if trained else False
+        is_label[read] = False
+        return np.flatnonzero(is_label & (np.arange(table.n_columns) != table.id_column))
+
+    def find_in(self, table: Table) -> Positions:
+        """The positions in `table` of the columns read: by name if both sides have names, else by place."""
+        n_read = len(self.positions)
+        if table.names is not None and self.names is not None and tuple(table.names[:n_read]) == self.names:
+            return np.arange(n_read)
+        if table.names is not None:
+            known = ColumnFinder(table).positions
+            names = [self.name(column) for column in range(n_read)]
+            absent = [name for name in names if name not in known]
+            if not absent:
+                return np.array([known[name] for name in names])
+            if self.names is not None:
+                spare = sorted(set(known) - set(names))
+                hint = nearest(absent[0], spare)
+                hint = hint if hint.startswith("Did") else "Add them, with gaps if need be."
+                if table.kind == "cells":
+                    why = ", since normalize needs every gene for a cell's total" * (self.keep is not None)
+                    hint = f"Give the matrix from before genes were filtered out, or add them as zeros{why}."
+                hint = (
+                    "If they are in rows, use transpose=True."
+                    if len(absent) == n_read > 1 and table.files and table.kind == "table"
+                    else hint
+                )
+                raise InputError(
+                    f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. {hint}"
+                )
+        if table.n_columns == self.width:
+            return self.positions
+        if len(numeric := np.setdiff1d(table.numeric(), [table.id_column] * (table.id_column is not None))) == n_read:
+            return numeric
+        also = "" if n_read == self.width else f", or all {self.width:,} of the table that it was fitted to"
+        raise InputError(
+            f"The data have {counted(len(numeric), 'numeric column')}, and the model needs its {n_read:,}{also}."
+        )

@@ -1,0 +1,312 @@
+"""`Model`: the public face of a fit."""
+
+import copyreg
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pcakit._base.checks import count_or_share
+from pcakit._base.devices import like_input
+from pcakit._base.errors import InputError
+from pcakit._base.memory import memory_budget
+from pcakit._base.types import Array, Floats, Positions
+from pcakit._base.wording import counted
+from pcakit._formats.writers.output import Outputs, Rows, writing
+from pcakit._model import describe
+from pcakit._model.columns import Layout
+from pcakit._model.file import read_model, write_model
+from pcakit._model.projection import Projection
+from pcakit._model.result import Result
+from pcakit._model.rows import as_rows, component_names, gathered, lazily
+from pcakit._solvers import Count
+from pcakit._sources import Table, is_lazy
+from pcakit._sources.base import is_narrow
+from pcakit._sources.vectors import by_name, vector
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: The general route's set-up takes ten times as long as the scores of one row, so small arrays go round it.
+_FEW_CELLS = 20_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Result):
+    """A fitted PCA, made by `fit`, `from_covariance` or `load`. It is immutable and holds no data.
+
+    Attributes
+    ----------
+    components : ndarray of shape (n_components, n_variables)
+        Orthonormal directions, by falling variance. In each, the entry of largest size is positive.
+    explained_variance : ndarray of shape (n_components,)
+        The variance of the scores on each component. It is exactly 0 where the data have none.
+    total_variance : float
+        The sum of the prepared variables' variances.
+    n_samples : int or None
+        The rows that took part. None for a model from a covariance matrix.
+    notes : tuple of str
+        What you should know about this fit.
+    accuracy : Accuracy
+        `residuals`, `tol`, `converged`, `solver` and `n_passes`.
+
+    Examples
+    --------
+    >>> import pcakit
+    >>> model = pcakit.fit([[2, 2], [-2, -2], [1, -1], [-1, 1]], 1)
+    >>> model.explained_variance_ratio
+    array([0.8])
+    >>> model.inverse_transform(model.transform([3, 1]))
+    array([2., 2.])
+    """
+
+    __module__ = "pcakit"  # as pickles name it
+
+    @property
+    def loadings(self) -> "pd.DataFrame":
+        """Components × √variance, as a table of variables by components."""
+        import pandas as pd
+
+        loadings = self._loadings()
+        return pd.DataFrame(loadings, pd.Index(self.feature_names, name="variable"), component_names(self.n_components))
+
+    def summary(self) -> "pd.DataFrame":
+        """For each component: `variance`, `std`, `share` and `cumulative_share`."""
+        import pandas as pd
+
+        variance, share = self.explained_variance, self.explained_variance_ratio
+        columns = {
+            "variance": variance,
+            "std": np.sqrt(variance),
+            "share": share,
+            "cumulative_share": share.cumsum(),
+        }
+        return pd.DataFrame(columns, pd.Index(component_names(self.n_components), name="component"))
+
+    def transform(
+        self,
+        data: Any,
+        *,
+        whiten: bool = False,
+        out: str | os.PathLike[str] | None = None,
+        memory: str | float | None = None,
+    ) -> Any:
+        """The scores of rows, prepared as the training rows were.
+
+        Parameters
+        ----------
+        data : array, sparse matrix, frame or file, or one 1-D row
+            Named columns are matched by name, and extra ones are ignored.
+        whiten : bool
+            Divide each score by its standard deviation. Components with no variance score 0.
+        out : path, optional
+            Stream the scores, with row names and labels, to this .csv, .tsv, .parquet, .xlsx or .npy file,
+            and return None.
+        memory : str or number of bytes, optional
+            A budget for working memory. The default is that of the fit.
+
+        Returns
+        -------
+        ndarray or pandas.DataFrame of shape (n_rows, n_components)
+            A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
+            A tensor gives a tensor on its device, and a Dask collection a lazy one.
+        """
+        budget = None if memory is None else memory_budget(memory)
+        if out is None and (scores := self._scores_of_few(data, whiten)) is not None:
+            return scores
+        table, is_row = as_rows(data)
+        names = component_names(self.n_components)
+        if out is None and is_lazy(data):
+            return lazily(
+                table, self._layout.find_in(table), partial(self.transform, whiten=whiten, memory=budget), names
+            )
+        if out is None:
+            return like_input(gathered(self._scores(table, whiten, memory=budget), names, table.labelled, is_row), data)
+        from pcakit._formats.writers.tables import TableOutput
+
+        with Outputs(table.files) as outputs:
+            TableOutput(outputs, out).write(self._scores(table, whiten, True, budget), names)
+        return None
+
+    def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:
+        """Rows rebuilt from their scores, in the data's units. Set `whiten` if the scores were whitened.
+
+        Scaling, centring and the logarithm are undone. `normalize` cannot be: rows keep the common total.
+        An array gives an array, and a frame with columns PC1, PC2, … a pandas frame of the variables.
+        """
+        table, is_row = as_rows(scores)
+        if is_lazy(scores):
+            rebuild = partial(self.inverse_transform, whiten=whiten)
+            return lazily(table, self._score_columns(table), rebuild, self.feature_names)
+        return like_input(gathered(self._rebuilt(table, whiten), self.feature_names, table.labelled, is_row), scores)
+
+    def reconstruction_error(self, data: Any) -> Any:
+        """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
+
+        x has its gaps filled, and is normalised if the model is. A 1-D row gives one number.
+        """
+        table, is_row = as_rows(data)
+
+        def distance(z: Floats) -> Floats:
+            # From the residual itself, since a difference of squared norms would cancel.
+            lost = self._steps.undo_change(z, z - z @ self.components.T @ self.components)
+            return np.asarray(np.linalg.norm(lost, axis=1))
+
+        errors = self._each_row(table, distance)
+        return float(errors[0]) if is_row else like_input(errors, data)
+
+    def variance_along(self, direction: Any) -> float:
+        """uᵀSu, where u is `direction` at unit length and S the covariance of the prepared variables.
+
+        Raises `InputError`, with the bounds that are known, if the answer depends on components not kept.
+        """
+        u = vector("direction", by_name("direction", direction, self._layout.names and self.feature_names))
+        if len(u) != len(self.mean) or not 0 < np.abs(u).max() < np.inf:
+            raise InputError(f"direction must be {len(self.mean):,} finite numbers, one a variable, not all zero.")
+        u /= np.abs(u).max()
+        u /= np.linalg.norm(u)
+        along = self.components @ u
+        known = float(along**2 @ self.explained_variance)
+        outside = float(np.sum((u - along @ self.components) ** 2))
+        # No discarded component has more variance than the last one kept, or than all that is left.
+        left = self.total_variance - self.explained_variance.sum()
+        unknown = outside * float(np.clip(left, 0, self.explained_variance[-1]))
+        spans_data = self.n_samples is not None and self.n_components >= self.n_samples - bool(self.mean.any())
+        if spans_data or outside <= 1e-24 or unknown <= self.accuracy.tol * known + 1e-14 * self.total_variance:
+            return known
+        raise InputError(
+            f"This model is truncated to {counted(self.n_components, 'component')}, so it cannot know the variance "
+            f"along that direction: it lies between {known:.6g} and {known + unknown:.6g}. Fit more components."
+        )
+
+    def truncate(self, k: int | float) -> "Model":
+        """The model with only its first `k` components, or the fewest that keep the share `k`."""
+        wanted = count_or_share(k) or self.n_components
+        if isinstance(wanted, float):
+            count = Count.of_share(wanted, self.n_components + 1, narrow=self._training.narrow).among(
+                self.explained_variance_ratio
+            )
+        else:
+            count = wanted
+        if count is None or count > self.n_components:
+            raise InputError(
+                f"The model has {counted(self.n_components, 'component')}, with "
+                f"{self.explained_variance_ratio.sum():.2%} of the variance, so it cannot give {k}. Fit more."
+            )
+        return self._leading(count)
+
+    def as_affine(self, whiten: bool = False) -> tuple[Floats, Floats]:
+        """W of shape (n_variables, n_components) and b, such that the scores of x are x @ W + b.
+
+        x holds the variables in the order of `feature_names`, with no gaps.
+        """
+        return self._steps.affine(self._directions(whiten))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, under exactly this name, for `pcakit.load`. The file holds no pickle and no data."""
+        with Outputs() as outputs, writing(os.fspath(path)):
+            write_model(outputs.claim(path), self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model file, and so opens wherever that does."""
+        write_model(file := io.BytesIO(), self)
+        return vars(copyreg)["__newobj__"], (type(self),), file.getvalue()
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(vars(read_model(io.BytesIO(state), "The pickled model")))
+
+    def __repr__(self) -> str:
+        return describe.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return describe.as_html(self)
+
+    def _loadings(self) -> Floats:
+        return self.components.T * np.sqrt(self.explained_variance) + 0.0
+
+    def _directions(self, whiten: bool) -> Floats:
+        if not whiten:
+            return self.components
+        deviation = np.sqrt(self.explained_variance)
+        return self.components / np.where(deviation > 0, deviation, np.inf)[:, None]
+
+    def _scores_of_few(self, data: Any, whiten: bool) -> Array | None:
+        """A small, whole array of just the variables, for which the general route would be mostly overhead."""
+        steps, layout, d = self._steps, self._layout, self.components.shape[1]
+        if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8 or data.size > _FEW_CELLS:
+            return None
+        if data.ndim > 2 or data.shape[-1:] != (d,) or steps.not_affine or layout.keep is not None:
+            return None
+        with np.errstate(all="ignore"):
+            ordered = data.take(layout.positions, -1) if layout.width == d else data
+            scores = steps.forward(ordered) @ self._directions(whiten).T
+            scores = scores.astype(np.float32) if is_narrow(data.dtype) else scores
+            return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
+
+    def _scores(
+        self, table: Table, whiten: bool, with_labels: bool = False, memory: float | None = None
+    ) -> Iterator[Rows]:
+        projection, directions = Projection(self, table, memory), self._directions(whiten)
+        for part in projection.parts(with_labels):
+            yield Rows(projection.scores(part, directions), part.row_names, part.labels)
+
+    def _score_columns(self, table: Table) -> Positions:
+        k = self.n_components
+        if "RC1" in (table.names or ()):
+            raise InputError("These are rotated scores. Rebuild rows from the unrotated ones, PC1, PC2, …")
+        return Layout(k, np.arange(k), tuple(component_names(k)) if "PC1" in (table.names or ()) else None).find_in(
+            table
+        )
+
+    def _rebuilt(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
+        columns = self._score_columns(table)
+        table.check_numeric(columns)
+        others = [
+            i for i in range(table.n_columns) if i != table.id_column and not re.fullmatch(r"PC\d+", table.name(i))
+        ]
+        labels = np.array(others if with_labels and "PC1" in (table.names or ()) else [], np.intp)
+        directions = self.components * (np.sqrt(self.explained_variance)[:, None] if whiten else 1)
+        for part in table.parts(columns, labels):
+            scores = part.to_array()
+            # The rows are far wider than their scores, so a file gets them a few at a time.
+            step = max(1, (1 << 21) // len(self.mean)) if with_labels else max(1, len(scores))
+            for first in range(0, max(1, len(scores)), step):
+                run = slice(first, first + step)
+                rows = self._steps.undo(scores[run] @ directions.astype(scores.dtype))
+                row_names = None if part.row_names is None else part.row_names[run]
+                yield Rows(rows, row_names, [label[run] for label in part.labels])
+
+    def _measured(
+        self,
+        table: Table,
+        measure: Callable[[Floats], Floats],
+        with_labels: bool = False,
+        memory: float | None = None,
+    ) -> Iterator[Rows]:
+        projection = Projection(self, table, memory)
+        for part in projection.parts(with_labels):
+            yield Rows(projection.each_row(part, measure), part.row_names, part.labels)
+
+    def _each_row(self, table: Table, measure: Callable[[Floats], Floats]) -> Floats:
+        return np.concatenate([rows.numbers for rows in self._measured(table, measure)])
+
+    def _leading(self, count: int) -> "Model":
+        return replace(
+            self,
+            components=self.components[:count].copy(),
+            explained_variance=self.explained_variance[:count].copy(),
+            accuracy=replace(self.accuracy, residuals=self.accuracy.residuals[:count].copy()),
+            _spectrum=self._spectrum.after(self.explained_variance, count),
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model that `Model.save` or `pcakit fit --model` wrote, in this or any earlier release."""
+    if not os.path.isfile(name := os.fspath(path)):
+        raise InputError(f"There is no model file {name!r}. Check the path.")
+    return Model(**vars(read_model(name, repr(name))))

@@ -1,0 +1,119 @@
+"""What a model holds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pcakit._base.frozen import Frozen
+from pcakit._base.memory import DEFAULT_MEMORY
+from pcakit._base.types import Floats
+from pcakit._model.columns import Layout
+from pcakit._prepare import Pipeline
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy(Frozen):
+    """The evidence for a fit.
+
+    Attributes
+    ----------
+    residuals : ndarray of shape (n_components,)
+        ‖S v − λ v‖ / max(λ, c λ₁) for each component, with an allowance for rounding. c is 1e-2 for
+        float32 and float16 data, and 1e-8 otherwise.
+    tol : float
+        The bound that the residuals, and the variances' relative errors, were to meet.
+    converged : bool
+        Whether they met it.
+    solver : str
+        The solver that gave the answer: "covariance", "gram", "krylov" or "svd".
+    n_passes : int
+        How often the data were read.
+    """
+
+    residuals: Floats
+    tol: float
+    converged: bool
+    solver: str
+    n_passes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Training(Frozen):
+    """What the training rows were like."""
+
+    deviation: Floats  # of each variable before scaling
+    variance: Floats  # of each prepared variable
+    narrow: bool  # whether the data were float32 or float16
+    ddof: float = 1.0
+    weight: float = 0.0  # Σw
+    weight_squares: float = 0.0  # Σw²
+    n_rows: int = 0  # read, whether or not they took part
+    n_gaps: int = 0
+    weighted: bool = False
+    memory: float | None = None  # the budget, if one was given
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum(Frozen):
+    """What lies beyond the kept components. The outlier limits come from it."""
+
+    tail_values: Floats  # descending; each stands for tail_variance / tail_values eigenvalues
+    tail_variance: Floats
+    #: For wide data, of up to a few hundred rows: the squared scores and then Q; and each row's share of the weight.
+    row_squares: Floats
+    row_shares: Floats
+    count_given: bool
+
+    def after(self, variances: Floats, count: int) -> "Spectrum":
+        """Once only `count` of the components with these variances are kept."""
+        dropped = variances[count:][variances[count:] > 0]
+        squares = np.column_stack([self.row_squares[:, :count], self.row_squares[:, count:].sum(axis=1)])
+        return Spectrum(
+            np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance], squares, self.row_shares, True
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Frozen):
+    """The contents of a `Model`, which documents them."""
+
+    components: Floats
+    explained_variance: Floats
+    total_variance: float
+    n_samples: int | None
+    notes: tuple[str, ...]
+    accuracy: Accuracy
+    _steps: Pipeline
+    _training: Training
+    _layout: Layout
+    _spectrum: Spectrum
+
+    @property
+    def n_components(self) -> int:
+        return len(self.components)
+
+    @property
+    def explained_variance_ratio(self) -> Floats:
+        """Each component's share of the total variance, kept or not."""
+        return self.explained_variance / (self.total_variance or 1)
+
+    @property
+    def mean(self) -> Floats:
+        """What is subtracted from each variable: zeros if `center` was off."""
+        return self._steps.centre.mean
+
+    @property
+    def scale(self) -> Floats:
+        """What each centred variable is divided by: ones if there was no scaling."""
+        return self._steps.scale.divisors
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        """The variables' names. Unnamed columns are V1, V2, …"""
+        return tuple(map(self._layout.variable_name, range(len(self.mean))))
+
+    @property
+    def _memory(self) -> float:
+        """The budget for work on rows. That of the fit holds unless this machine is too small for it."""
+        return min(self._training.memory or DEFAULT_MEMORY, DEFAULT_MEMORY)

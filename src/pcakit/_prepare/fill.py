@@ -1,0 +1,77 @@
+"""`missing`: what becomes of gaps."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pcakit._base.checks import choice
+from pcakit._base.types import COLUMNS, Floats, Positions
+from pcakit._blocks import CellBlock
+from pcakit._prepare.step import Moments, Step, learned
+
+MISSING = ("mean", "drop", "iterative", "error")
+
+
+class Estimates(NamedTuple):
+    """A value of its own for each gap."""
+
+    keys: Positions  # row · width + column of the source, ascending
+    width: int
+    values: Floats
+    columns: Positions | None  # where the columns of the blocks lie in the source, once some are left out
+
+    def at(self, rows: Positions, columns: Positions) -> Floats:
+        """NaN for a gap that has no value here."""
+        keys = rows * self.width + (columns if self.columns is None else self.columns[columns])
+        found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[found] == keys, self.values[found], np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Fill(Step):
+    """Under "drop", a row with a gap in any column loses its weight, and is filled only so that it spoils no sum."""
+
+    name, options, saved = "fill", ("missing",), ("missing", "values", "shrinkage")
+
+    missing: str | None = None  # None is "mean" with a warning
+    values: Floats = learned()  # the observed means
+    shrinkage: Floats = learned()  # for "iterative", how far each component is trusted in estimating a gap
+    acts: bool = False  # unless the rows at hand have gaps, no block need be searched for them
+    estimates: Estimates | None = None
+
+    @classmethod
+    def asked(cls, missing: Any = None) -> Self:
+        return cls(None if missing is None else choice("missing", missing, MISSING), acts=missing == "drop")
+
+    def learn(self, moments: Moments) -> tuple[Self, Moments]:
+        spread, estimates = moments.spread, self.estimates
+        moments.refuse(spread.weight == 0, "Every value is missing in {}. Leave such a column out with exclude.")
+        acts = bool(estimates or np.count_nonzero((moments.found.spread if self.by_row else spread).gaps))
+        estimates = estimates and estimates._replace(columns=moments.columns)
+        return type(self)(self.missing, spread.mean, self.shrinkage, acts, estimates), moments
+
+    @property
+    def by_cell(self) -> bool:
+        return self.by_row or self.estimates is not None
+
+    @property
+    def by_row(self) -> bool:
+        return self.missing == "drop"
+
+    def row_sums(self, raw: CellBlock) -> Floats:
+        return raw.gaps_by_row()
+
+    def apply(self, block: CellBlock, sums: Floats | None) -> CellBlock:
+        if sums is not None and sums.any():
+            block = replace(block, weights=np.where(sums > 0, 0, block.row_weights()))
+        if self.estimates is not None and (gap := np.isnan((block := block.on_host()).values)).any():
+            values = block.values.astype(float)
+            values[gap] = self.estimates.at(*block.cells(gap))
+            block = replace(block, values=values)
+        return block.filled(self.values[block.span(COLUMNS)]) if len(self.values) else block
+
+    def fault(self, n_read: int, n_variables: int) -> str | None:
+        shrinks = self.shrinkage.ndim == 1 and ((self.shrinkage >= 0) & (self.shrinkage <= 1)).all()
+        sound = self.missing in (None, *MISSING) and self.values.shape == (n_variables,) and shrinks
+        return None if sound else "an impossible rule for gaps"

@@ -1,0 +1,40 @@
+"""`log1p`: x ↦ ln(1 + x)."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pcakit._base.checks import flag
+from pcakit._base.types import Floats
+from pcakit._blocks import CellBlock
+from pcakit._operator import Reader
+from pcakit._prepare.step import Step
+
+
+@dataclass(frozen=True, eq=False)
+class Log(Step):
+    name, options, saved = "log1p", ("log1p",), ()
+    is_affine, recodes = False, True
+
+    @classmethod
+    def asked(cls, log1p: Any = False) -> Self | None:
+        return cls() if flag("log1p", log1p) else None
+
+    def check(self, raw: CellBlock, reader: Reader) -> None:
+        reader.refuse(raw, raw.values <= -1, "log1p needs values above -1. Were they logged already?")
+
+    def apply(self, block: CellBlock, sums: None) -> CellBlock:
+        return block.mapped("log1p")
+
+    def undo(self, rows: Floats, read: Floats | None) -> Floats:
+        return np.expm1(rows)
+
+    def undo_change(self, rows: Floats, change: Floats) -> Floats:
+        return -np.exp(rows) * np.expm1(-change)
+
+    def describe(self) -> str:
+        return "ln(1 + x)"
+
+    def action(self) -> str:
+        return "replaces x by ln(1 + x)"

@@ -1,0 +1,154 @@
+"""The steps in their order. Whatever prepares rows, undoes that or describes it asks here."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.types import ROWS, Floats, Positions
+from pcakit._blocks import CellBlock, DenseBlock
+from pcakit._operator import LowRank, PreparedMatrix, Reader
+from pcakit._prepare.centre import Centre
+from pcakit._prepare.fill import Fill
+from pcakit._prepare.log import Log
+from pcakit._prepare.normalize import Normalize
+from pcakit._prepare.scale import Scale
+from pcakit._prepare.select import Select
+from pcakit._prepare.step import Moments, Step
+
+Kind = TypeVar("Kind", bound=Step)
+
+STEPS: tuple[type[Step], ...] = (Normalize, Log, Select, Fill, Centre, Scale)
+OPTIONS = frozenset(option for kind in STEPS for option in kind.options)
+
+
+class Pipeline(tuple[Step, ...]):
+    """At most one step of each kind, and always `Fill`, `Centre` and `Scale`."""
+
+    @classmethod
+    def asked(cls, given: Mapping[str, Any]) -> Self:
+        steps = (kind.asked(**{name: given[name] for name in kind.options if name in given}) for kind in STEPS)
+        return cls(filter(None, steps))
+
+    def get(self, kind: type[Kind]) -> Kind | None:
+        for step in self:
+            if isinstance(step, kind):
+                return step
+        return None
+
+    def each(self, change: Callable[[Step], Step]) -> Self:
+        return type(self)(map(change, self))
+
+    def having(self, step: Step | None) -> Self:
+        """In place of any other of its kind."""
+        steps = {type(own): own for own in (*self, step)}
+        return type(self)(filter(None, map(steps.get, STEPS)))
+
+    def changed(self, kind: type[Step], **fields: Any) -> Self:
+        return self.each(lambda step: replace(step, **fields) if isinstance(step, kind) else step)
+
+    def _sure(self, kind: type[Kind]) -> Kind:
+        step = self.get(kind)
+        assert step is not None
+        return step
+
+    @property
+    def fill(self) -> Fill:
+        return self._sure(Fill)
+
+    @property
+    def centre(self) -> Centre:
+        return self._sure(Centre)
+
+    @property
+    def scale(self) -> Scale:
+        return self._sure(Scale)
+
+    @property
+    def keep(self) -> Positions | None:
+        """The variables among the columns read, unless they all are."""
+        return select.keep if (select := self.get(Select)) else None
+
+    @property
+    def recoding(self) -> Self:
+        return type(self)(step for step in self if step.recodes)
+
+    @property
+    def not_affine(self) -> str:
+        """The options that make it so, if any."""
+        return " or ".join(step.options[0] for step in self if not step.is_affine)
+
+    @property
+    def rank(self) -> int:
+        return sum(step.rank for step in self)
+
+    def n_variables(self, n_columns: int) -> int:
+        return min(n_columns, select.count) if (select := self.get(Select)) else n_columns
+
+    def on_cells(self, all_columns: bool = False) -> tuple[Step, ...]:
+        """For a reader. The selection comes first and spares the others work, as they treat each cell alone."""
+        acting = [step for step in self if step.acts and not isinstance(step, Select)]
+        return tuple(acting) if all_columns or self.keep is None else (self._sure(Select), *acting)
+
+    def learned(self, moments: Moments) -> tuple[Self, Moments]:
+        """The steps fitted in turn. The moments' reader then goes through them all."""
+        steps, moments = type(self)(), moments._replace(reader=moments.reader.through(()))
+        for asked in self:
+            step, moments = asked.learn(moments)
+            steps = steps if step is None else type(self)((*steps, step))
+            if step is not None and step.acts:
+                reader = moments.reader.through(steps.on_cells(), 0.1 if steps.keep is None else 0.5)
+                moments = moments._replace(reader=reader)
+        return steps, moments
+
+    def term(self) -> LowRank | None:
+        terms = [term for step in self if (term := step.term())]
+        return reduce(LowRank.plus, terms) if terms else None
+
+    def matrix(self, reader: Reader, deviation: Floats) -> PreparedMatrix:
+        """The prepared rows of the reader's source."""
+        reader = reader.through(self.on_cells())
+        return PreparedMatrix(reader, self.centre.mean, deviation, 1 / self.scale.divisors, self.term())
+
+    def recoded(self, rows: Floats) -> Floats:
+        """Dense rows of all the columns read, through the steps that give cells other values."""
+        block: CellBlock = DenseBlock(rows, ROWS, 0, None)
+        for step in self.recoding:
+            block = step.apply(block, step.row_sums(block) if step.by_row else None)
+        return block.values
+
+    def forward(self, rows: Floats) -> Floats:
+        """Dense rows that have been through `on_cells`, through the other steps."""
+        for step in self:
+            rows = step.forward(rows)
+        return rows
+
+    def undo(self, rows: Floats, read: Floats | None = None) -> Floats:
+        """As `Step.undo`."""
+        for step in reversed(self):
+            rows = step.undo(rows, read)
+        return rows
+
+    def undo_change(self, rows: Floats, change: Floats) -> Floats:
+        for step in reversed(self):
+            change, rows = step.undo_change(rows, change), step.undo(rows, None)
+        return change
+
+    def affine(self, directions: Floats) -> tuple[Floats, Floats]:
+        """W and b such that x W + b is the prepared x times `directions`ᵀ."""
+        if self.not_affine:
+            raise InputError(f"With {self.not_affine} the scores are not of the form x W + b. Use transform.")
+        matrix = np.ascontiguousarray((directions / self.scale.divisors).T)
+        return matrix, -self.centre.mean @ matrix
+
+    def describe(self) -> str:
+        return ", ".join(filter(None, (step.describe() for step in self)))
+
+    def as_saved(self) -> Self:
+        """Without what held only for the rows at hand."""
+        return self.each(
+            lambda step: step if len(vars(step)) == len(step.saved) else type(step)(*map(vars(step).get, step.saved))
+        )

@@ -1,0 +1,101 @@
+"""`scale`: each variable over a divisor."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats, Positions
+from pcakit._base.wording import counted
+from pcakit._blocks import CellBlock
+from pcakit._operator import Reader
+from pcakit._prepare.step import Moments, Step, learned
+from pcakit._sources import Source, Table
+from pcakit._sources.vectors import by_name, vector
+
+SCALINGS = ("pareto", "binomial")
+_WORDS = {
+    "none": "not scaled",
+    "unit": "scaled to unit variance",
+    "pareto": "pareto scaling",
+    "binomial": "binomial scaling",
+    "given": "divided by the given scales",
+}
+#: A variance below this has lost digits to underflow.
+_TINY = 1e-306
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Step):
+    name, options, saved = "scale", ("scale",), ("rule", "divisors")
+
+    rule: str | None = None  # None leaves it to the kind of data
+    divisors: Floats = learned()
+    given: Any = None  # one for each column of the source, perhaps by name
+
+    @classmethod
+    def asked(cls, scale: Any = None) -> Self:
+        if scale is None or isinstance(scale, bool | np.bool_):
+            return cls(None if scale is None else "unit" if scale else "none")
+        if isinstance(scale, str) and scale in SCALINGS:
+            return cls(scale)
+        if np.ndim(scale) == 0:
+            raise InputError(
+                f"scale must be True (unit variance), False, 'pareto', 'binomial' or a vector, not {scale!r}."
+            )
+        divisors = vector("scale", scale)
+        if len(bad := np.flatnonzero(~((divisors > 0) & (divisors < np.inf)))):
+            raise InputError(f"scale[{bad[0]}] is {divisors[bad[0]]:g}. Each column's scale must be above zero.")
+        return cls("given", given=scale if hasattr(scale, "reindex") else divisors)
+
+    def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
+        if self.given is None:
+            return replace(self, rule="binomial") if self.rule is None and table.kind == "genotypes" else self
+        given = vector("scale", by_name("scale", self.given, table.names and [table.name(c) for c in columns]))
+        if len(given) != len(columns):
+            raise InputError(f"scale has {len(given):,} entries for {counted(len(columns), 'variable')}.")
+        return replace(self, given=given)
+
+    def learn(self, moments: Moments) -> tuple[Self, Moments]:
+        rule, spread, deviation = self.rule or "none", moments.spread, moments.deviation
+        if rule != "none" or deviation.max() ** 2 < _TINY:
+            size = np.abs(spread.origin) + np.abs(spread.offset)
+            moments.refuse(
+                (deviation**2 < _TINY) & ((deviation > 0) | ((size > 0) & (size < 1e-140))),
+                "The squares of {} underflow float64. Multiply by a power of ten; values down to 1e-150 are fine.",
+            )
+        if rule == "none":
+            divisors = np.ones(len(deviation))
+        elif rule == "given":
+            divisors = self.divisors if self.given is None else self.given[moments.columns]
+        else:
+            # The binomial divisor is √(2p(1 − p)), with p = mean / 2.
+            squared = spread.mean * (1 - spread.mean / 2) if rule == "binomial" else deviation
+            divisors = deviation if rule == "unit" else np.sqrt(squared)
+            divisors = np.where(divisors > 0, divisors, 1.0)
+        return type(self)(rule, divisors), moments
+
+    @property
+    def acts(self) -> bool:
+        return self.rule == "binomial" and not len(self.divisors)  # only to check the training rows
+
+    def check(self, raw: CellBlock, reader: Reader) -> None:
+        outside = (raw.values < 0) | (raw.values > 2)
+        reader.refuse(raw, outside, "Binomial scaling needs allele counts from 0 to 2. Write a missing call as NaN.")
+
+    def forward(self, rows: Floats) -> Floats:
+        return rows / self.divisors
+
+    def undo(self, rows: Floats, read: Floats | None) -> Floats:
+        return np.multiply(rows, self.divisors, out=rows)
+
+    def undo_change(self, rows: Floats, change: Floats) -> Floats:
+        return change * self.divisors
+
+    def describe(self) -> str:
+        return _WORDS[self.rule or "none"]
+
+    def fault(self, n_read: int, n_variables: int) -> str | None:
+        sound = self.rule in _WORDS and self.divisors.shape == (n_variables,) and (self.divisors > 0).all()
+        return None if sound else "a scale of 0, or one that is otherwise impossible"

@@ -1,0 +1,146 @@
+"""What a step is, and what it learns from."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.frozen import Frozen
+from pcakit._base.types import Floats, Positions
+from pcakit._base.wording import listed
+from pcakit._blocks import CellBlock, Spread
+from pcakit._operator import LowRank, Reader, Survey
+from pcakit._sources import Source, Table
+
+
+class Moments(NamedTuple):
+    """What the first pass found, as the steps so far leave it."""
+
+    found: Survey
+    spread: Spread  # of the variables
+    columns: Positions  # where those lie in the source
+    ddof: float
+    roundoff: float  # of a stored cell
+    reader: Reader  # through the steps so far, for one that needs a pass of its own
+    notes: tuple[str, ...] = ()
+
+    @property
+    def divisor(self) -> float:
+        return self.found.weight - self.ddof
+
+    @property
+    def deviation(self) -> Floats:
+        return np.sqrt(self.spread.squares / self.divisor)  # filled cells sit at the mean and add nothing
+
+    def with_squares(self, squares: Floats, noise: Floats) -> Self:
+        """A variable whose deviation is no more than the `noise` that rounding leaves counts as constant."""
+        squares = np.where(np.sqrt(squares / self.divisor) <= noise, 0, squares)
+        return self._replace(spread=self.spread._replace(squares=squares))
+
+    def names(self, mask: Any) -> str:
+        return listed([self.reader.name(int(column)) for column in self.columns[mask]])
+
+    def refuse(self, mask: Any, problem: str) -> None:
+        if np.count_nonzero(mask):
+            raise InputError(problem.format(self.names(mask)))
+
+
+def learned() -> Any:
+    """A field that is empty until the fit."""
+    return field(default_factory=lambda: np.zeros(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Frozen):
+    """Each method's default does nothing. A step acts either on the stored cells of blocks, or on dense rows."""
+
+    name: ClassVar[str]  # in a model file
+    options: ClassVar[tuple[str, ...]]  # of `fit`, which `asked` takes
+    saved: ClassVar[tuple[str, ...]]  # its other fields hold only for the rows at hand
+    #: Whether it is an affine map of a complete row alone; and whether it gives cells other values, keeping zeros.
+    is_affine: ClassVar[bool] = True
+    recodes: ClassVar[bool] = False
+    is_reversible: ClassVar[bool] = True  # from a prepared row alone
+
+    @classmethod
+    def asked(cls, *options: Any, **named: Any) -> Self | None:
+        """Checked, and not yet fitted. None if the options do not ask for it."""
+        raise NotImplementedError
+
+    def side_columns(self, table: Table) -> list[int]:
+        """Those that it reads for itself, and that are therefore no variables."""
+        return []
+
+    def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
+        """With what it needs of the table, of which `source` holds these `columns`."""
+        return self
+
+    def learn(self, moments: Moments) -> tuple[Self | None, Moments]:
+        """The fitted step, unless it has nothing to do, and the moments of what it passes on."""
+        return self, moments
+
+    def for_new_rows(self, table: Table, columns: Positions, given: Any) -> Self:
+        """As `for_fit`. What the caller has `given` beside the table comes first."""
+        return self
+
+    def for_rows(self, rows: slice) -> Self:
+        """For this run of the rows at hand."""
+        return self
+
+    @property
+    def acts(self) -> bool:
+        """Whether blocks must go through `check` and `apply`."""
+        return self.recodes
+
+    @property
+    def by_cell(self) -> bool:
+        """Whether `apply` needs the cells themselves, or works on any block."""
+        return self.recodes
+
+    @property
+    def by_row(self) -> bool:
+        """Whether `apply` needs `row_sums`, and so every column of the source."""
+        return False
+
+    def check(self, raw: CellBlock, reader: Reader) -> None:
+        """Have the reader refuse any cell that will not do."""
+
+    def row_sums(self, raw: CellBlock) -> Floats:
+        """A number for each row, which adds up over blocks of columns."""
+        raise NotImplementedError
+
+    def apply(self, block: CellBlock, sums: Any) -> CellBlock:
+        return block
+
+    def term(self) -> LowRank | None:
+        """What `forward` subtracts, if that differs between rows. It keeps sparse blocks sparse."""
+        return None
+
+    @property
+    def rank(self) -> int:
+        """The degrees of freedom that `term` took from the training rows."""
+        return 0
+
+    def forward(self, rows: Floats) -> Floats:
+        return rows
+
+    def undo(self, rows: Floats, read: Floats | None) -> Floats:
+        """It may overwrite `rows`. Given the rows as they were `read`, any step can be undone."""
+        return rows
+
+    def undo_change(self, rows: Floats, change: Floats) -> Floats:
+        """undo(rows) − undo(rows − change), without the cancellation."""
+        return change
+
+    def describe(self) -> str:
+        """A few words for a summary."""
+        return ""
+
+    def action(self) -> str:
+        """What a step that is not affine does, to follow "The model first"."""
+        return ""
+
+    def fault(self, n_read: int, n_variables: int) -> str | None:
+        """What is impossible about a loaded step, beyond arrays that are not finite."""
+        return None

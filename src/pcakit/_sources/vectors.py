@@ -1,0 +1,42 @@
+"""Vectors that users give beside their data, with an entry for each variable or each row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pcakit._base.errors import InputError
+from pcakit._base.types import Floats
+from pcakit._base.wording import listed
+from pcakit._sources import is_lazy
+from pcakit._sources.array import real_array
+
+
+def vector(name: str, value: Any) -> Floats:
+    array = np.array(real_array(value, f"The values of {name}"), float)
+    if array.ndim != 1:
+        raise InputError(f"{name} must be a vector, and has shape {array.shape}.")
+    return array
+
+
+def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
+    """A pandas series put in the order of `names`. Anything else is taken by position."""
+    if names is None or not hasattr(value, "reindex") or np.ndim(value) != 1:
+        return value
+    entries = {str(label): entry for label, entry in value.items()}
+    absent = [name for name in names if name not in entries]
+    if absent and list(value.index) != list(range(len(value))):
+        raise InputError(f"{option} has no entry named {listed(absent)}. Pass an array to go by position.")
+    return value if absent else [entries[name] for name in names]
+
+
+def check_aligned(weights: Any, data: Any) -> None:
+    """Weights are taken by position, so a pandas series must have the rows' own index."""
+    if not hasattr(weights, "reindex"):
+        return
+    if hasattr(data, "reindex") and not weights.index.equals(data.index):
+        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
+    if is_lazy(data) and hasattr(data, "index"):
+        raise InputError(
+            "A pandas series of weights cannot be matched to a Dask frame's index. Name a column, or pass an array."
+        )
