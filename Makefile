@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test lint bench bench-sweep bench-files bench-domains bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test lint bench bench-release bench-sweep bench-files bench-domains bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -31,6 +31,10 @@ lint: $(INSTALLED)
 # make bench ARGS="tall wide --repeats 9"
 bench: $(PEERS)
 	$(BIN)/python -m benchmarks.run $(ARGS)
+
+# make bench-release ARGS="--commit main~5 small tall"
+bench-release: $(INSTALLED)
+	$(BIN)/python -m benchmarks.release $(ARGS)
 
 bench-sweep: $(INSTALLED)
 	$(BIN)/python -m benchmarks.sweep $(ARGS)

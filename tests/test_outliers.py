@@ -144,7 +144,7 @@ def test_the_plot_and_the_report_judge_rows_as_the_table_does():
     model = pcakit.fit(x, 3)
     for rows, training in ((x, True), (new, False)):
         limit = stats.outliers(model, rows, training=training).t2_limit.iloc[0]
-        assert Study.of(model, as_table(rows), None, 0.05, 1e9).cloud.tests[0, 2] == pytest.approx(limit)
+        assert Study.of(model, as_table(rows), None, 0.05).cloud.tests[0, 2] == pytest.approx(limit)
         ax = pcakit.plot.outliers(model, rows, training=training, ax=Figure().add_subplot())
         assert any(line.get_xdata()[0] == pytest.approx(limit) for line in ax.lines)
     with pytest.warns(pcakit.DataWarning, match="training=True"):

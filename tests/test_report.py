@@ -121,7 +121,7 @@ def test_noise_seldom_has_findings():
     said = []
     for rng in map(np.random.default_rng, range(60)):
         table = pd.DataFrame(rng.standard_normal((60, 6))).assign(batch=rng.choice(list("abcdefgh"), 60))
-        study = Study.of(pcakit.fit(table, 6, scale=True), as_table(table), None, 0.05, 1e9)
+        study = Study.of(pcakit.fit(table, 6, scale=True), as_table(table), None, 0.05)
         said.append(" ".join(on_count(study) + on_labels(study) + on_rows(study)))
     # Each bound is the 99.5% point of the binomial count at the stated rate: 5%, 1% and 5%.
     assert sum("No component stands out" not in text for text in said) <= 8
@@ -156,7 +156,7 @@ def test_it_never_overwrites_its_input(tmp_path):
 
 
 def studied(table, model=None, color=None):
-    return Study.of(model or pcakit.fit(table), as_table(table), color, 0.05, 1e9)
+    return Study.of(model or pcakit.fit(table), as_table(table), color, 0.05)
 
 
 def noise(n, *deviations):
@@ -232,5 +232,5 @@ def test_outliers_among_filled_gaps_come_with_a_caution(tmp_path, missing):
 
 def test_a_small_budget_holds_a_smaller_sample():
     x = np.random.default_rng(0).standard_normal((80_000, 3)) * [3, 2, 1]
-    sizes = [len(Study.of(pcakit.fit(x, 2), as_table(x), None, 0.05, memory).cloud) for memory in (2e7, 1e9)]
+    sizes = [len(Study.of(pcakit.fit(x, 2, memory=memory), as_table(x), None, 0.05).cloud) for memory in (2e7, 1e9)]
     assert sizes == [50_000, 80_000]

@@ -5,18 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.threads import using_threads
-from pcakit._base.types import Array
-from pcakit._fit import fit_table
-from pcakit._fit.fit import options_of_fit
-from pcakit._fit.options import Options
+from pcakit._base import Array, InputError, using_threads
+from pcakit._fit import Options, fit_table, options_of_fit
 from pcakit._formats import is_anndata
 from pcakit._formats.cells.table import from_anndata
 from pcakit._model import Model
-from pcakit._prepare.select import Select
-from pcakit._sources import Table
-from pcakit._sources.columns import choose_variables
+from pcakit._prepare import Select
+from pcakit._sources import Table, choose_variables
 
 _MASK = "highly_variable"
 

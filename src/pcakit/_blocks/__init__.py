@@ -4,5 +4,3 @@ from pcakit._blocks.base import Block, BlockSize, CellBlock, Spread
 from pcakit._blocks.dense import DenseBlock
 from pcakit._blocks.packed import PackedBlock
 from pcakit._blocks.sparse import SparseBlock
-
-__all__ = ["Block", "BlockSize", "CellBlock", "DenseBlock", "PackedBlock", "SparseBlock", "Spread"]

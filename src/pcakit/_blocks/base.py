@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions
 
 #: Cells made dense, or copied several times over, at a time.
 STRIP_CELLS = 1 << 17

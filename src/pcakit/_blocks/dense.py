@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks.base import STRIP_CELLS, CellBlock, Spread
 
 
@@ -75,7 +75,8 @@ class DenseBlock(CellBlock):
         return mean.astype(np.float32).astype(float) if single else mean
 
     def shifted(self, shift: Floats) -> Self:
-        return replace(self, shift=shift)
+        vars(block := object.__new__(type(self))).update(vars(self), shift=shift)  # five times as fast as `replace`
+        return block
 
     def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
         _kernels.active.dense_multiply(

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._base import tuning
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, tuning
 from pcakit._base.devices import Device
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks.base import Block, Spread
 from pcakit._blocks.dense import DenseBlock
 

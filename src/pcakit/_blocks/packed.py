@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._base import tuning
-from pcakit._base.types import COLUMNS, Array, Floats, Positions
+from pcakit._base import COLUMNS, Array, Floats, Positions, tuning
 from pcakit._blocks.base import Block, Spread
 from pcakit._blocks.dense import DenseBlock
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks.base import STRIP_CELLS, BlockSize, CellBlock, Spread
 
 

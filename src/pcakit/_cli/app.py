@@ -7,7 +7,7 @@ import typer
 
 import pcakit
 from pcakit._cli import flags
-from pcakit._cli.flags import OUTPUT, PREPARE, READ, SOLVE, option
+from pcakit._cli.flags import OUTPUT, PREPARE, SOLVE, option
 
 app = typer.Typer(
     add_completion=False,
@@ -37,6 +37,7 @@ def commands(
 
 
 @app.command(no_args_is_help=True)
+@flags.for_reading()
 def fit(
     files: flags.Files,
     k: Annotated[
@@ -75,21 +76,6 @@ def fit(
     normalize: Annotated[float | None, option(PREPARE, "Rescale each row to this total.", metavar="TOTAL")] = None,
     log1p: Annotated[bool, option(PREPARE, "Replace x by ln(1 + x).", "--log1p")] = False,
     top_variable: Annotated[int | None, option(PREPARE, "Keep the N most variable columns.", metavar="N")] = None,
-    transpose: flags.Transpose = False,
-    labels: flags.Labels = None,
-    id_column: flags.IdColumn = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    header: flags.Header = None,
-    skip_rows: flags.SkipRows = None,
-    na: flags.Na = None,
-    sheet: flags.Sheet = None,
-    cell_range: flags.CellRange = None,
-    layer: flags.Layer = None,
-    maf: Annotated[float | None, option(READ, "Leave out rarer variants.", metavar="FREQUENCY")] = None,
-    extract: Annotated[str | None, option(READ, "Keep only the variants that it lists.", metavar="FILE")] = None,
-    resize: flags.Resize = None,
     solver: Annotated[str, option(SOLVE, "auto, covariance, gram, krylov or svd.", metavar="NAME")] = "auto",
     tol: Annotated[float | None, option(SOLVE, "Accuracy (default 1e-6; 1e-4 for float32).", metavar="TOL")] = None,
     max_passes: Annotated[int | None, option(SOLVE, "Read the data at most this often.", metavar="N")] = None,
@@ -98,12 +84,14 @@ def fit(
     device: Annotated[str | None, option(SOLVE, "cuda, or cuda:N, to work on a GPU.", metavar="NAME")] = None,
     random_state: Annotated[int, option(SOLVE, "The Krylov solver's seed (default 0).", metavar="N")] = 0,
     progress: flags.Progress = None,
+    **reading: object,
 ) -> None:
     """Fit a table, and print its variances, leading variables and accuracy."""
     _run("fit:fit", locals())
 
 
 @app.command(no_args_is_help=True)
+@flags.for_reading(without="maf extract")
 def transform(
     model: flags.ModelFile,
     files: flags.Files,
@@ -112,21 +100,9 @@ def transform(
     alpha: flags.Alpha = 0.05,
     k: flags.Count = None,
     whiten: Annotated[bool, option(None, "Give the scores unit variance.", "--whiten")] = False,
-    transpose: flags.Transpose = False,
-    labels: flags.Labels = None,
-    id_column: flags.IdColumn = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    header: flags.Header = None,
-    skip_rows: flags.SkipRows = None,
-    na: flags.Na = None,
-    sheet: flags.Sheet = None,
-    cell_range: flags.CellRange = None,
-    layer: flags.Layer = None,
-    resize: flags.Resize = None,
     memory: flags.Memory = None,
     progress: flags.Progress = None,
+    **reading: object,
 ) -> None:
     """Write the scores of new rows. Columns are matched by name."""
     _run("apply:transform", locals())
@@ -144,6 +120,7 @@ def reconstruct(
 
 
 @app.command(no_args_is_help=True)
+@flags.for_reading(without="labels layer maf extract resize")
 def explain(
     file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="A small table, or a saved model.")] = None,
     covariance: Annotated[str | None, option(None, 'A matrix in place of a file: "5 2; 2 2".', metavar="ROWS")] = None,
@@ -154,16 +131,7 @@ def explain(
     columns: flags.Columns = None,
     exclude: flags.Exclude = None,
     ddof: flags.Ddof = 1,
-    transpose: flags.Transpose = False,
-    id_column: flags.IdColumn = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    header: flags.Header = None,
-    skip_rows: flags.SkipRows = None,
-    na: flags.Na = None,
-    sheet: flags.Sheet = None,
-    cell_range: flags.CellRange = None,
+    **reading: object,
 ) -> None:
     """Work through PCA step by step, as a textbook does, on your own numbers."""
     _run("explain:explain", locals())

@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.checks import probability
-from pcakit._base.errors import InputError, warn
-from pcakit._base.memory import memory_budget
-from pcakit._base.wording import counted
+from pcakit._base import InputError, counted, memory_budget, probability, warn
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
 from pcakit._formats.paths import expand
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows
-from pcakit._model import Model, load
-from pcakit._model.rows import component_names
+from pcakit._model import Model, component_names, load
 from pcakit._sources import Table
 
 #: By Markov's inequality, at most 1% of the training rows lie this many times their typical distance from the centre.
@@ -38,23 +34,24 @@ def transform(
     progress: bool | None,
 ) -> None:
     with usage():
-        wanted, budget = parsed_count(k), None if memory is None else memory_budget(memory)
+        wanted, budget = parsed_count(k), memory and memory_budget(memory)
         probability("alpha", alpha)
         if not (out or outliers) or out == outliers == "-":
             raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
     fitted = load(model) if wanted is None else load(model).truncate(wanted)
+    fitted = fitted._within(budget) if budget else fitted
     with Outputs([model, *inputs(files, reading)]) as outputs:
         output, outliers_output = (path and table_output(outputs, path) for path in (out, outliers))
         table, lines = fitted._layout.adapted(scan(files, **reading)), []
         if output:
             output.check_room(table)
-            runs = _watched(fitted._scores(table, whiten, with_labels=True, memory=budget), fitted, whiten)
+            runs = _watched(fitted._scores(table, whiten, with_labels=True), fitted, whiten)
             names = component_names(fitted.n_components)
             lines += _summary(
                 table, fitted, write_rows(output, runs, names, table.n_rows, wants_progress(progress, table))
             )
         if outliers_output:
-            lines += write_outliers(outliers_output, fitted, table, alpha, budget, False)
+            lines += write_outliers(outliers_output, fitted, table, alpha, False)
     _report(table, lines, "-" in (out, outliers))
 
 

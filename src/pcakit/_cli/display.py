@@ -8,9 +8,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from pcakit._base.wording import counted, printable, some
+from pcakit._base import counted, printable, some
 from pcakit._cli.flags import READING
-from pcakit._fit.options import Options
+from pcakit._fit import Options
 from pcakit._model import Model, describe
 from pcakit._prepare import OPTIONS
 from pcakit._sources import Table

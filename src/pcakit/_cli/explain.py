@@ -8,14 +8,12 @@ import warnings
 import zipfile
 from typing import Any
 
-from pcakit._base.errors import AccuracyWarning, DataWarning, InputError
-from pcakit._base.wording import counted
+from pcakit._base import AccuracyWarning, DataWarning, InputError, counted
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, split_names, usage
 from pcakit._explain.explanation import refuse_preparation, work
 from pcakit._explain.text import as_lines
-from pcakit._fit import from_covariance
-from pcakit._fit.options import Options
+from pcakit._fit import Options, from_covariance
 from pcakit._formats.scan import scan
 from pcakit._model import Model, load
 from pcakit._sources import Table

@@ -7,10 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import pcakit
-from pcakit._base.checks import choice, probability
-from pcakit._base.errors import AccuracyWarning, DataWarning, InputError
-from pcakit._base.threads import using_threads
-from pcakit._base.wording import counted
+from pcakit._base import AccuracyWarning, DataWarning, InputError, choice, counted, probability, using_threads
 from pcakit._cli import display
 from pcakit._cli.jobs import (
     inputs,
@@ -22,18 +19,14 @@ from pcakit._cli.jobs import (
     write_outliers,
     write_rows,
 )
-from pcakit._fit import fit_table
-from pcakit._fit.options import K_METHODS, Options
-from pcakit._fit.refit import Refitter
+from pcakit._fit import K_METHODS, Options, Refitter, fit_table
 from pcakit._formats.scan import scan
 from pcakit._formats.writers import plink
 from pcakit._formats.writers.output import Outputs, Rows, writing
-from pcakit._model import Model
+from pcakit._model import Model, component_names
 from pcakit._model.file import write_model
-from pcakit._model.rows import component_names
-from pcakit._prepare.scale import SCALINGS
-from pcakit._sources import Table
-from pcakit._sources.columns import ColumnFinder
+from pcakit._prepare import SCALINGS
+from pcakit._sources import ColumnFinder, Table
 
 
 def _scale(scale: bool | None, scaling: str | None) -> bool | str | None:
@@ -94,19 +87,23 @@ def fit(
         with warnings.catch_warnings(action="always", category=AccuracyWarning):
             rotation = pcakit.stats.rotate(fitted, rotate) if rotate else None  # type: ignore[arg-type]
         names = list(rotation.loadings.columns) if rotation else component_names(fitted.n_components)
-        n_rows, how = fitted._training.n_rows, {"with_labels": True, "memory": options.memory}
+        n_rows = fitted._training.n_rows
         if scores_output:
-            runs = rotation._scores(table, **how) if rotation else fitted._scores(table, False, **how)
+            runs = (
+                rotation._scores(table, with_labels=True)
+                if rotation
+                else fitted._scores(table, False, with_labels=True)
+            )
             write_rows(scores_output, runs, names, n_rows, options.progress)
         if loadings_output:
             loadings_output.write([_loadings(fitted, rotation)], names)
-        flagged = write_outliers(outliers_output, fitted, table, alpha, options.memory, True) if outliers_output else []
+        flagged = write_outliers(outliers_output, fitted, table, alpha, True) if outliers_output else []
         if model and model_file:
             with writing(model):
                 write_model(model_file, fitted)
         write_for_plink(fitted)
         said = ["The figures show the components before rotation."] * bool(rotation and (plot or report))
-        said += pictures(fitted, table, color, alpha, options.memory, said)
+        said += pictures(fitted, table, color, alpha, said)
     if as_json:
         print(json.dumps(display.as_json(fitted, table, rotation)))
     else:
@@ -133,7 +130,7 @@ def _plink_output(outputs: Outputs, prefix: str | None, table: Table, options: O
     def write(model: Model) -> None:
         # PLINK decomposes Z Zᵀ over the number of variants, monomorphic ones included, and gives unit vectors.
         divisor = model._training.weight - model._training.ddof
-        (run,) = model._scores(table, True, with_labels=True, memory=options.memory)
+        (run,) = model._scores(table, True, with_labels=True)
         families = next(label for label in run.labels if label.name.startswith("FID"))
         with writing(prefix):
             plink.write_eigenvec(eigenvec, families.to_list(), run.row_names.to_list(), run.numbers / divisor**0.5)
@@ -152,8 +149,8 @@ def _pictures(outputs: Outputs, plot: str | None, report: str | None) -> Callabl
     kind = figures.figure_format(plot) if plot else ""
     plot_file, report_file = (path and outputs.claim(path) for path in (plot, report))
 
-    def write(model: Model, table: Table, color: str | None, alpha: float, memory: float, said: list[str]) -> list[str]:
-        study = Study.of(model, table, color, alpha if report else None, memory)
+    def write(model: Model, table: Table, color: str | None, alpha: float, said: list[str]) -> list[str]:
+        study = Study.of(model, table, color, alpha if report else None)
         with writing(str(report)):
             if report_file:
                 report_file.write(page.as_page(study, display.for_terminal, said))

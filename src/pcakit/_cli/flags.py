@@ -1,5 +1,7 @@
 """The flags that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -38,34 +40,35 @@ Progress = Annotated[
     bool | None, option(SOLVE, "A progress bar (the default on a terminal).", "--progress/--no-progress")
 ]
 
-Transpose = Annotated[bool, option(READ, "The observations are in columns.", "--transpose")]
-Labels = Annotated[str | None, option(READ, "A sample sheet to join by row name.", metavar="FILE")]
-IdColumn = Annotated[str | None, option(READ, "The column of row names.", metavar="NAME")]
-Sep = Annotated[str | None, option(READ, "The separator: a character, tab or space.", metavar="SEP")]
-Decimal = Annotated[str | None, option(READ, "The decimal mark: . or ,", metavar="MARK")]
-Encoding = Annotated[str | None, option(READ, "Such as utf-8 or cp1252.", metavar="NAME")]
-Header = Annotated[bool | None, option(READ, "Whether the first row holds names.", "--header/--no-header")]
-SkipRows = Annotated[int | None, option(READ, "Lines above the table.", metavar="N")]
-Na = Annotated[list[str] | None, option(READ, "Another way to write a gap. Repeatable.", metavar="TEXT")]
-Sheet = Annotated[str | None, option(READ, "A sheet's name, or its number from 1.", metavar="NAME")]
-CellRange = Annotated[str | None, option(READ, "A part of the sheet, such as B3:F40.", metavar="RANGE")]
-Layer = Annotated[str | None, option(READ, "A layer of an .h5ad, in place of X.", metavar="NAME")]
-Resize = Annotated[str | None, option(READ, "Stretch images to this size, such as 92x112.", metavar="WxH")]
+_READING = {
+    "transpose": (bool, option(READ, "The observations are in columns.", "--transpose")),
+    "labels": (str, option(READ, "A sample sheet to join by row name.", metavar="FILE")),
+    "id_column": (str, option(READ, "The column of row names.", metavar="NAME")),
+    "sep": (str, option(READ, "The separator: a character, tab or space.", metavar="SEP")),
+    "decimal": (str, option(READ, "The decimal mark: . or ,", metavar="MARK")),
+    "encoding": (str, option(READ, "Such as utf-8 or cp1252.", metavar="NAME")),
+    "header": (bool, option(READ, "Whether the first row holds names.", "--header/--no-header")),
+    "skip_rows": (int, option(READ, "Lines above the table.", metavar="N")),
+    "na": (list[str], option(READ, "Another way to write a gap. Repeatable.", metavar="TEXT")),
+    "sheet": (str, option(READ, "A sheet's name, or its number from 1.", metavar="NAME")),
+    "cell_range": (str, option(READ, "A part of the sheet, such as B3:F40.", metavar="RANGE")),
+    "layer": (str, option(READ, "A layer of an .h5ad, in place of X.", metavar="NAME")),
+    "maf": (float, option(READ, "Leave out rarer variants.", metavar="FREQUENCY")),
+    "extract": (str, option(READ, "Keep only the variants that it lists.", metavar="FILE")),
+    "resize": (str, option(READ, "Stretch images to this size, such as 92x112.", metavar="WxH")),
+}
+READING = tuple(_READING)
 
-READING = (
-    "transpose",
-    "labels",
-    "id_column",
-    "sep",
-    "decimal",
-    "encoding",
-    "header",
-    "skip_rows",
-    "na",
-    "sheet",
-    "cell_range",
-    "layer",
-    "maf",
-    "extract",
-    "resize",
-)
+
+def for_reading(*, without: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the options of `scan`, but for those named, in place of its `**reading`."""
+
+    def add(command: Callable[..., None]) -> Callable[..., None]:
+        *own, _ = inspect.signature(command).parameters.values()
+        for name in (name for name in READING if name not in without.split()):
+            default, kind = False if name == "transpose" else None, Annotated[_READING[name]]
+            own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind))
+        vars(command)["__signature__"] = inspect.Signature(own)
+        return command
+
+    return add

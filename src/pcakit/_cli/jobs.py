@@ -9,13 +9,10 @@ from typing import Any
 
 import typer
 
-from pcakit._base.checks import count_or_share
-from pcakit._base.errors import InputError
+from pcakit._base import InputError, count_or_share, counted
 from pcakit._base.progress import progress_bar
-from pcakit._base.wording import counted
 from pcakit._cli import display
-from pcakit._cli.flags import READING
-from pcakit._fit.options import K_METHODS
+from pcakit._fit import K_METHODS
 from pcakit._formats.genotypes.plink import companions
 from pcakit._formats.options import reading_options
 from pcakit._formats.paths import expand
@@ -26,7 +23,7 @@ from pcakit._sources import Table
 
 def run(job: Callable[..., None], given: dict[str, Any]) -> None:
     """Bad input gives one line and status 1."""
-    reading = {name: given.pop(name) for name in READING if name in given}
+    reading = given.pop("reading", {})
     with usage():
         reading_options(**reading)
     try:
@@ -103,9 +100,7 @@ def wants_progress(asked: bool | None, table: Table) -> bool:
     return sys.stderr.isatty() and table.n_rows * table.n_columns > 2e6 if asked is None else asked
 
 
-def write_outliers(
-    output: Any, model: Model, table: Table, alpha: float, memory: float | None, training: bool
-) -> list[str]:
+def write_outliers(output: Any, model: Model, table: Table, alpha: float, training: bool) -> list[str]:
     """Returns what to print."""
     from pcakit.stats._outliers import NUMBERS, Screen
 
@@ -114,7 +109,7 @@ def write_outliers(
         display.say("note", note)
 
     def counting() -> Iterator[Rows]:
-        for rows in screen.runs(table, with_labels=True, memory=memory):
+        for rows in screen.runs(table, with_labels=True):
             flagged.append(rows.labels[0].sum())
             yield rows
 

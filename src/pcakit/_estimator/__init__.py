@@ -1,5 +1,3 @@
 """The scikit-learn face. No other part imports scikit-learn."""
 
 from pcakit._estimator.pca import PCA
-
-__all__ = ["PCA"]

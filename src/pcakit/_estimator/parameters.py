@@ -3,9 +3,8 @@
 from numbers import Integral, Real
 from typing import Any
 
-from pcakit._base.checks import choice, flag, whole_number
-from pcakit._base.errors import InputError
-from pcakit._prepare.fill import MISSING
+from pcakit._base import InputError, choice, flag, whole_number
+from pcakit._prepare import MISSING
 
 _SOLVERS = {
     "auto": "auto",

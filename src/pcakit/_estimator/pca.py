@@ -10,21 +10,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from pcakit._base import Array, Floats, InputError, warn
 from pcakit._base.devices import is_device_array
-from pcakit._base.errors import InputError, warn
-from pcakit._base.types import Array, Floats
 from pcakit._estimator.parameters import as_keywords, count_keywords, requested_count
 from pcakit._estimator.ppca import Gaussian
 from pcakit._estimator.running import RunningFit
-from pcakit._fit import fit_table
-from pcakit._fit.options import Options
+from pcakit._fit import Options, fit_table
 from pcakit._model import Model, Projection
 from pcakit._model.minka import most_evident_count
-from pcakit._prepare.centre import Centre
-from pcakit._prepare.scale import Scale
-from pcakit._sources import as_table, is_lazy
+from pcakit._prepare import Centre, Scale
+from pcakit._sources import MemoryTable, Part, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
-from pcakit._sources.table import MemoryTable, Part
 
 _FITTED = (
     "model_",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.threads import Workers
-from pcakit._base.types import ROWS, Floats
+from pcakit._base import ROWS, Floats, InputError, Workers
 from pcakit._blocks import Block, Spread
+from pcakit._fit import Options
 from pcakit._fit.fit import fit_once
 from pcakit._fit.job import Job
-from pcakit._fit.options import Options
 from pcakit._model import Model
 from pcakit._operator import Reader, Resources, Survey
 from pcakit._operator.matrix import triangle_of

@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.types import ROWS, Floats, Positions
+from pcakit._base import ROWS, Floats, InputError, Positions, tuning
 from pcakit._explain.notation import ROUNDING, snapped
-from pcakit._fit import fit_table
+from pcakit._fit import Options, fit_table
 from pcakit._fit.finish import DEFAULT_COMPONENTS
-from pcakit._fit.options import Options
 from pcakit._model import Model
 from pcakit._sources import Table
 

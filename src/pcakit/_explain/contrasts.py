@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 from pcakit._explain.case import Case, five_points
 from pcakit._explain.document import Block, Check, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS, tied
 from pcakit._explain.notation import column, coordinates, number, percent, simplest
-from pcakit._model.rows import component_names
+from pcakit._model import component_names
 
 
 def svd(case: Case) -> Iterator[Block]:

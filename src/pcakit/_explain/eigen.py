@@ -6,8 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from pcakit._base.types import Array, Floats
-from pcakit._base.wording import counted
+from pcakit._base import Array, Floats, counted
 from pcakit._explain.case import Case
 from pcakit._explain.document import Block, Check, Formula, Prose, grid
 from pcakit._explain.notation import (
@@ -23,7 +22,7 @@ from pcakit._explain.notation import (
     snapped,
     whole_direction,
 )
-from pcakit._model.rows import component_names
+from pcakit._model import component_names
 from pcakit._solvers.goal import PROMISED_SHARE
 
 SHOWN_COMPONENTS = 6

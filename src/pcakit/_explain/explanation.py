@@ -8,20 +8,18 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from pcakit._base.errors import InputError
-from pcakit._base.wording import counted
+from pcakit._base import InputError, counted
 from pcakit._explain import contrasts, eigen, moments, projection
 from pcakit._explain.case import Case, of_model, of_table
 from pcakit._explain.document import Document, Step
 from pcakit._explain.page import as_fragment, as_page
 from pcakit._explain.text import as_lines
-from pcakit._fit.options import Options
+from pcakit._fit import Options
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model
 from pcakit._prepare import OPTIONS
-from pcakit._sources import Table
-from pcakit._sources.columns import Columns
+from pcakit._sources import Columns, Table
 
 _OPTION_OF_FIT = re.compile(rf"\b({'|'.join(sorted(OPTIONS - {'scale'}))}|weights)=")
 

@@ -14,8 +14,8 @@ def means(case: Case) -> Iterator[Block]:
     how, shown = case.model._training, range(len(case.names))
     if case.model.n_samples is None and not case.mean.any():
         return
-    if changes := [step.action() for step in case.model._steps if not step.is_affine]:
-        yield Prose(f"The model first {' and '.join(changes)}. All that follows is about the changed values.")
+    if changes := ", ".join(step.describe() for step in case.model._steps if not step.is_affine):
+        yield Prose(f"The model first changes the values: {changes}. All that follows is about the changed values.")
     if not case.is_centred:
         yield Prose(
             "This model was fitted without centring, so nothing is subtracted. Below, read “variance” and "

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 
 #: A result this small beside the numbers that it came from is only rounding.
 ROUNDING = 1e-12

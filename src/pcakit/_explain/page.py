@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base.wording import printable
+from pcakit._base import printable
 from pcakit._explain.case import Case, five_points
 from pcakit._explain.document import Document
 from pcakit._explain.eigen import tied

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats
-from pcakit._base.wording import counted, listed
+from pcakit._base import Floats, InputError, counted, listed
 from pcakit._explain.case import SHOWN_VARIABLES, Case
 from pcakit._explain.document import Block, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS
 from pcakit._explain.notation import ROUNDING, column, coordinates, indexed, number, percent, products, snapped
-from pcakit._model.rows import component_names
+from pcakit._model import component_names
 from pcakit._sources.vectors import by_name, vector
 
 

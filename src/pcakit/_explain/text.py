@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from rich.cells import cell_len
 
-from pcakit._base.wording import printable
+from pcakit._base import printable
 from pcakit._explain.document import Block, Check, Document, Formula, Grid, Prose
 
 _WIDTH, _INDENT = 100, "    "

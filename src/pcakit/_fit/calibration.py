@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base.types import ROWS, Floats
+from pcakit._base import ROWS, Floats
 from pcakit._blocks import Block
 from pcakit._blocks.device import placed
 from pcakit._operator import PreparedMatrix
@@ -15,8 +15,8 @@ _ROWS = 200
 _CELLS = 1 << 20
 
 
-def row_squares(matrix: PreparedMatrix, components: Floats, single: bool) -> Floats:
-    """For evenly spaced rows with any weight: the squared scores; Q, a difference that needs digits; and the weight."""
+def row_squares(matrix: PreparedMatrix, components: Floats, weight: float, single: bool) -> tuple[Floats, Floats]:
+    """For evenly spaced rows with any weight: the squared scores and then Q; and their shares of the total `weight`."""
     reader, source, shift = matrix.reader, matrix.reader.source.stored(), matrix.shift(single)
     stride, workers = -(-source.n_rows // _ROWS), matrix.resources.workers
 
@@ -46,4 +46,5 @@ def row_squares(matrix: PreparedMatrix, components: Floats, single: bool) -> Flo
         alone = reader.stays_packed or not (source.device.is_host and reader.device.is_host)
         workers.deal(list(found), [None] * (1 if alone else workers.threads), load)
     rows = np.concatenate(list(found.values()))
-    return np.asarray(rows[rows[:, -1] > 0])
+    rows = rows[rows[:, -1] > 0]
+    return rows[:, :-1].copy(), rows[:, -1] / weight

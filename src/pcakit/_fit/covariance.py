@@ -6,23 +6,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcakit._base.errors import InputError
-from pcakit._base.threads import Workers
-from pcakit._base.types import Floats
-from pcakit._base.wording import counted
+from pcakit._base import Floats, InputError, Workers, counted
 from pcakit._fit import notes
 from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, make_goal, wanted_count
 from pcakit._fit.options import Options
 from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._operator import Gram
-from pcakit._prepare import Pipeline
-from pcakit._prepare.centre import Centre
-from pcakit._prepare.fill import Fill
-from pcakit._prepare.scale import Scale
+from pcakit._prepare import Centre, Fill, Pipeline, Scale
 from pcakit._solvers import Solution
 from pcakit._solvers.direct import solve_gram_matrix
-from pcakit._sources.array import real_array
-from pcakit._sources.base import is_narrow
+from pcakit._sources import is_narrow, real_array
 from pcakit._sources.vectors import by_name, vector
 
 

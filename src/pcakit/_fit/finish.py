@@ -4,10 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base.errors import AccuracyWarning, InputError, warn
-from pcakit._base.memory import cached_rows
-from pcakit._base.types import Floats
-from pcakit._base.wording import counted
+from pcakit._base import AccuracyWarning, Floats, InputError, cached_rows, counted, warn
 from pcakit._fit.options import Options
 from pcakit._model import Accuracy, Training
 from pcakit._operator import Survey

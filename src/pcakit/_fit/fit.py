@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcakit._base.errors import InputError
+from pcakit._base import InputError
 from pcakit._fit.finish import check_count, check_enough_rows, finish, make_goal, wanted_count
 from pcakit._fit.iterative import fit_iteratively
 from pcakit._fit.job import Job
@@ -19,12 +19,10 @@ from pcakit._fit.records import as_model, training_of
 from pcakit._formats import open_table
 from pcakit._model import Model, Training
 from pcakit._operator import PreparedMatrix, Reader, Survey, fits_float32, survey
-from pcakit._prepare import Moments, Pipeline
-from pcakit._prepare.fill import Fill
+from pcakit._prepare import Fill, Moments, Pipeline
 from pcakit._solvers import Goal, Plan, Problem, Solution, plan, solve
 from pcakit._solvers.direct import solve_gram_matrix
-from pcakit._sources import Table
-from pcakit._sources.columns import ColumnFinder, Columns, choose_variables, nearest
+from pcakit._sources import ColumnFinder, Columns, Table, choose_variables, nearest
 from pcakit._sources.vectors import check_aligned
 
 Planner = Callable[[Problem, str], Plan]
@@ -181,8 +179,8 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
         steps, moments = options.steps.learned(
             Moments(found, found.spread, columns, options.ddof, job.roundoff, reader)
         )
-        training, d = training_of(job, steps, moments), len(moments.columns)
-        matrix = _operator(steps, moments, training, of_factor is not None)
+        (training, total), d = training_of(job, steps, moments), len(moments.columns)
+        matrix = _operator(steps, moments, training, total, of_factor is not None)
 
         # Plan.
         count = wanted_count(options, found.n_counted, d, narrow, steps.rank)
@@ -192,8 +190,9 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
         single = single and fits_float32(steps.fill.values, matrix.deviation, matrix.factor, np.array([found.weight]))
 
         # Solve.
-        solution = Solution.of_nothing(d)
-        if rank > 0:
+        if rank <= 0:
+            solution = Solution.of_nothing(d)
+        else:
             first = _from_scatter(found, steps, matrix, goal)
             chosen = (first and first_plan) or planner(
                 job.problem(matrix.reader, d, goal.count, single), options.solver
@@ -205,7 +204,7 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
 
         # Finish.
         result = finish(solution, goal, count, steps, training, job.roundoff, reader.resources.n_passes)
-        return as_model(job, steps, moments, training, result, matrix, single, of_factor is not None), steps
+        return as_model(job, steps, moments, training, total, result, matrix, single, of_factor is not None), steps
 
 
 def _first_pass(job: Job, reader: Reader, single: bool, planner: Planner) -> tuple[Survey, Plan]:
@@ -222,9 +221,9 @@ def _first_pass(job: Job, reader: Reader, single: bool, planner: Planner) -> tup
     return survey(reader, refuse_gaps=steps.fill.missing == "error", with_scatter=with_scatter, single=single), chosen
 
 
-def _operator(steps: Pipeline, moments: Moments, training: Training, is_factor: bool) -> PreparedMatrix:
+def _operator(steps: Pipeline, moments: Moments, training: Training, total: float, is_factor: bool) -> PreparedMatrix:
     # Scaled to a trace of 1, nothing in a solver can overflow.
-    factor = 1 / steps.scale.divisors / math.sqrt(training.variance.sum()) / math.sqrt(moments.divisor)
+    factor = 1 / (math.sqrt(total) or 1) / steps.scale.divisors / math.sqrt(moments.divisor)
     factor[training.variance == 0] = 0
     mean, spread = steps.centre.mean, moments.spread
     if is_factor or not steps.centre.is_on:

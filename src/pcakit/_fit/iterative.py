@@ -10,22 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import AccuracyWarning, InputError, warn
-from pcakit._base.threads import Workers
-from pcakit._base.types import Floats, Positions
-from pcakit._base.wording import counted
+from pcakit._base import AccuracyWarning, Floats, InputError, Positions, Workers, counted, tuning, warn
 from pcakit._fit.job import Job
 from pcakit._fit.options import Options
-from pcakit._model import Model
-from pcakit._model.spectrum import gavish_donoho
+from pcakit._model import Model, gavish_donoho
 from pcakit._operator import Reader, Resources
-from pcakit._prepare import Pipeline
-from pcakit._prepare.fill import Estimates, Fill
-from pcakit._prepare.gaps import estimate_gaps, find_gaps
-from pcakit._prepare.select import Select
-from pcakit._sources import Table
-from pcakit._sources.base import NO_COLUMNS
+from pcakit._prepare import Estimates, Fill, Pipeline, Select, estimate_gaps, find_gaps
+from pcakit._sources import NO_COLUMNS, Table
 
 Fitted = tuple[Model, Pipeline]
 

@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import tuning
+from pcakit._base import Positions, Workers, tuning
 from pcakit._base.progress import progress_bar
-from pcakit._base.threads import Workers
-from pcakit._base.types import Positions
 from pcakit._fit.options import Options
-from pcakit._operator import Reader, Resources
-from pcakit._operator.gram import ROUNDOFF
+from pcakit._operator import ROUNDOFF, Reader, Resources
 from pcakit._solvers import Count, Problem
-from pcakit._sources import Source, Table
-from pcakit._sources.base import is_narrow
+from pcakit._sources import Source, Table, is_narrow
 
 #: Cells, and rows or columns, up to which BLAS starts no threads, and limiting them would cost more than the fit.
 _TINY_CELLS, _TINY_SIDE = 100_000, 64

@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.errors import warn
-from pcakit._base.types import ROWS, Floats, Positions
-from pcakit._base.wording import counted, listed
+from pcakit._base import ROWS, Floats, Positions, counted, listed, warn
 from pcakit._fit.finish import Finished
 from pcakit._fit.job import Job
 from pcakit._fit.options import Options
 from pcakit._model import Training
 from pcakit._operator import Reader, Survey
-from pcakit._prepare import Moments, Pipeline
-from pcakit._prepare.log import Log
-from pcakit._prepare.normalize import Normalize
+from pcakit._prepare import Log, Moments, Normalize, Pipeline
 from pcakit._sources import Table
 
 Namer = Callable[[int], str]

@@ -1,24 +1,32 @@
 """The options of `fit`, checked before any data are read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from pcakit._base.checks import choice, count_or_share, flag, number, probability, whole_number
+from pcakit._base import (
+    InputError,
+    choice,
+    count_or_share,
+    default_threads,
+    flag,
+    memory_budget,
+    number,
+    probability,
+    whole_number,
+)
 from pcakit._base.devices import Device
-from pcakit._base.errors import InputError
-from pcakit._base.memory import memory_budget
-from pcakit._base.threads import default_threads
 from pcakit._prepare import OPTIONS, Pipeline
 from pcakit._solvers import SOLVERS
-from pcakit._sources.base import check_weights
-from pcakit._sources.columns import Columns
+from pcakit._sources import Columns, check_weights
 from pcakit._sources.vectors import vector
 
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
-_PLAIN = Pipeline.asked({})
+#: Building the steps anew would add a twentieth to a small fit.
+_remembered = lru_cache(32)(Pipeline.asked)
 
 
 @dataclass
@@ -26,7 +34,7 @@ class Options:
     """As `pcakit.fit` documents them."""
 
     n_components: int | float | None = None
-    steps: Pipeline = _PLAIN
+    steps: Pipeline = field(default_factory=_remembered)
     columns: Columns | None = None
     exclude: Columns | None = None
     weights: Any = None
@@ -48,7 +56,9 @@ class Options:
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
-        return cls(steps=Pipeline.asked(given), **{name: own for name, own in given.items() if name not in OPTIONS})
+        preparing = {name: given.pop(name) for name in OPTIONS if name in given}
+        is_simple = set(map(type, preparing.values())) <= {type(None), bool, str}
+        return cls(steps=_remembered(**preparing) if is_simple else Pipeline.asked(**preparing), **given)
 
     def __post_init__(self) -> None:
         self.n_components = count_or_share(self.n_components)

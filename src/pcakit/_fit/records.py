@@ -4,28 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY
+from pcakit._base import InputError
 from pcakit._fit import notes
 from pcakit._fit.calibration import row_squares
 from pcakit._fit.finish import Finished
 from pcakit._fit.job import Job
 from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._operator import PreparedMatrix
-from pcakit._prepare import Moments, Pipeline
-from pcakit._prepare.select import Select
+from pcakit._prepare import Moments, Pipeline, Select, Step
 
 
-def training_of(job: Job, steps: Pipeline, moments: Moments) -> Training:
+def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, float]:
+    """And the total variance."""
     found, options, deviation, scale = moments.found, job.options, moments.deviation, steps.scale.divisors
     variance = (deviation / scale) ** 2
     if not steps.centre.is_on:
         variance += found.weight / moments.divisor * (steps.fill.values / scale) ** 2
-    if not variance.sum() < np.inf:
+    if not (total := float(variance.sum())) < np.inf:
         raise InputError("The total variance overflows float64. Divide the data by a power of ten.")
     sums = found.weight, found.weight_squares, found.n_rows, int(found.spread.gaps.sum())
-    memory = None if options.memory == DEFAULT_MEMORY else options.memory
-    return Training(deviation, variance, job.narrow, options.ddof, *sums, options.weights is not None, memory)
+    return Training(
+        deviation, variance, job.narrow, options.ddof, *sums, options.weights is not None, options.memory
+    ), total
 
 
 def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
@@ -46,21 +46,23 @@ def as_model(
     steps: Pipeline,
     moments: Moments,
     training: Training,
+    total: float,
     result: Finished,
     matrix: PreparedMatrix,
     single: bool,
     is_factor: bool,
 ) -> Model:
-    found, (k, d), total = moments.found, result.components.shape, float(training.variance.sum())
+    found, (k, d) = moments.found, result.components.shape
     said = notes.on_fit(job, steps, moments, training, result, is_factor)
-    rows = np.zeros((0, k + 2))
+    rows = np.zeros((0, k + 1)), np.zeros(0)
     # Wide data say too little about their own spectrum for outlier limits, so some rows' sizes are kept.
+    # Q is a difference, so it needs float64 where it is small.
     # Until it is reduced, a factor of unweighted rows is those rows, centred.
     if found.effective_rows < 2 * d and (not is_factor or job.source.n_rows == found.weight == found.weight_squares):
         matrix = replace(matrix, factor=np.where(training.variance > 0, 1 / steps.scale.divisors, 0))
-        rows = row_squares(matrix, result.components, single and bool(result.shares.sum() < 0.99))
+        rows = row_squares(matrix, result.components, found.weight, single and bool(result.shares.sum() < 0.99))
     tail = result.tail.values * total, result.tail.variance * total
-    spectrum = Spectrum(*tail, rows[:, :-1].copy(), rows[:, -1] / found.weight, job.options.count_given)
-    layout, steps = _layout_of(job, steps.as_saved())
+    spectrum = Spectrum(*tail, *rows, job.options.count_given)
+    layout, steps = _layout_of(job, steps.each(Step.as_saved))
     contents = result.components, result.shares * total, total, found.n_counted, said, result.accuracy
     return Model(*contents, steps, training, layout, spectrum)

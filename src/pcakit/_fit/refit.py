@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 from pcakit._fit.fit import fit_job, open_job
 from pcakit._fit.options import Options
 from pcakit._model import Model
-from pcakit._prepare.select import Select
+from pcakit._prepare import Select
 from pcakit._sources import Table
 
 

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any
 
-from pcakit._base.checks import flag, whole_number
-from pcakit._base.errors import InputError
+from pcakit._base import InputError, flag, whole_number
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
 

@@ -5,9 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pcakit._base.errors import InputError
-from pcakit._base.wording import natural_order
-from pcakit._sources.columns import nearest
+from pcakit._base import InputError, natural_order
+from pcakit._sources import nearest
 
 PathLike = str | os.PathLike[str]
 

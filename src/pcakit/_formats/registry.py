@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pcakit._base.errors import InputError
+from pcakit._base import InputError
 from pcakit._sources import Table
 
 

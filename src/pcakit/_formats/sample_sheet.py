@@ -6,13 +6,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY
-from pcakit._base.types import Floats, Positions
-from pcakit._base.wording import counted, listed
-from pcakit._sources import Source, Table
-from pcakit._sources.base import NO_COLUMNS
-from pcakit._sources.table import Part, Traits, distinct
+from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed
+from pcakit._sources import NO_COLUMNS, Part, Source, Table, Traits, distinct
 
 
 class LabelledTable(Table):

@@ -11,12 +11,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from pcakit._base.errors import InputError, NoRowsError
+from pcakit._base import InputError, NoRowsError
 from pcakit._formats.options import reading_options
 from pcakit._formats.paths import PathLike, expand
 from pcakit._formats.registry import FORMATS, REMEDIES
-from pcakit._sources import Table
-from pcakit._sources.columns import ColumnFinder
+from pcakit._sources import ColumnFinder, Table
 from pcakit._sources.disk import writing_temporary
 
 _OF_ANY_FORMAT = "path_or_paths", "transpose", "labels", "id_column"

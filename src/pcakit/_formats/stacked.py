@@ -6,14 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Positions
-from pcakit._base.wording import listed
+from pcakit._base import InputError, Positions, listed
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.writers.tables import as_text
-from pcakit._sources import Table
-from pcakit._sources.base import is_narrow
-from pcakit._sources.columns import ColumnFinder, nearest
+from pcakit._sources import ColumnFinder, Table, is_narrow, nearest
 from pcakit._sources.stream import Chunk, StreamTable
 
 

@@ -5,14 +5,11 @@ import re
 import numpy as np
 import polars as pl
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.wording import listed
+from pcakit._base import InputError, listed, tuning
 from pcakit._formats.arrays.matrices import StoredTable
 from pcakit._formats.stacked import is_sparse
-from pcakit._sources import Table
+from pcakit._sources import MemoryTable, Table, distinct
 from pcakit._sources.disk import Spill
-from pcakit._sources.table import MemoryTable, distinct
 
 _GENE_HEADING = re.compile(r"(?i)(gene|probe|feature|entrez|otu|variable|wavelength)?[ _.]?(id)?(?<=.)")
 #: How featureCounts begins its tables.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.types import Array, Floats
+from pcakit._base import Array, Floats
 
 #: Lines centred at a time, which bounds both the copy and the length of a float32 sum.
 _DEPTH = 256

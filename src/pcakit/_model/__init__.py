@@ -4,5 +4,5 @@ from pcakit._model.columns import Layout
 from pcakit._model.projection import Projection
 from pcakit._model.public import Model, load
 from pcakit._model.result import Accuracy, Spectrum, Training
-
-__all__ = ["Accuracy", "Layout", "Model", "Projection", "Spectrum", "Training", "load"]
+from pcakit._model.rows import as_rows, component_names, gathered, lazily
+from pcakit._model.spectrum import effective_rows, gavish_donoho, nodes

@@ -7,17 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.frozen import Frozen
-from pcakit._base.types import Floats, Positions
-from pcakit._base.wording import counted, listed
-from pcakit._sources import Table
-from pcakit._sources.columns import ColumnFinder, nearest
-from pcakit._sources.table import Traits, default_name
+from pcakit._base import Floats, InputError, Positions, counted, listed
+from pcakit._sources import ColumnFinder, Table, Traits, default_name, nearest
 
 
 @dataclass(frozen=True, eq=False)
-class Layout(Frozen):
+class Layout:
     """Which columns of a table the model reads."""
 
     width: int  # of the training table

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from pcakit._base.wording import counted, printable
+from pcakit._base import counted, printable
 from pcakit._model.result import Result
 
 _BAR_WIDTH, _SHOWN = 30, 10

@@ -9,11 +9,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from pcakit._base.errors import InputError
+from pcakit._base import DEFAULT_MEMORY, InputError
 from pcakit._compat import migrated
 from pcakit._model.columns import Layout
 from pcakit._model.result import Accuracy, Result, Spectrum, Training
-from pcakit._prepare.pipeline import STEPS, Pipeline
+from pcakit._prepare import STEPS
+from pcakit._prepare.pipeline import Pipeline
 
 FORMAT_VERSION = 3
 _OWN = "components", "explained_variance", "total_variance", "n_samples", "notes"
@@ -30,6 +31,8 @@ def write_model(file: IO[bytes], model: Result) -> None:
     flat |= {f"steps.{step.name}.{name}": getattr(step, name) for step in model._steps for name in step.saved}
     flat |= {key: getattr(getattr(model, part), name) for part in _PARTS for name, key in _KEYS[part].items()}
     del flat["layout.keep"]  # which is the selection's
+    if flat["training.memory"] == DEFAULT_MEMORY:  # which is this machine's
+        flat["training.memory"] = None
     arrays = {name: value for name, value in flat.items() if isinstance(value, np.ndarray)}
     header = {"format_version": FORMAT_VERSION} | {name: value for name, value in flat.items() if name not in arrays}
     np.savez(file, pcakit=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)  # type: ignore[arg-type]
@@ -73,7 +76,7 @@ def _assembled(flat: dict[str, Any], called: str) -> Result:
     if unknown:
         raise InputError(f"{called} needs {unknown[0]}, which this pcakit does not know. Upgrade pcakit.")
     steps = Pipeline(kind(*(flat[key] for key in keys[kind])) for kind in kinds)
-    flat = flat | {"layout.keep": steps.keep}
+    flat = flat | {"layout.keep": steps.keep, "training.memory": min(flat["training.memory"] or np.inf, DEFAULT_MEMORY)}
     parts: Any = {part: kind(*(flat[key] for key in _KEYS[part].values())) for part, kind in _PARTS.items()}
     return Result(*(flat[name] for name in _OWN), _steps=steps, **parts)  # type: ignore[misc]
 

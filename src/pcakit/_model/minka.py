@@ -7,7 +7,7 @@ from math import lgamma, log, pi
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 
 
 def _log_curvatures(curvature: Floats) -> float:

@@ -7,19 +7,12 @@ from typing import Any
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._base.errors import InputError, warn
-from pcakit._base.threads import Workers, default_threads
-from pcakit._base.types import ROWS, Array, Floats, Positions
-from pcakit._base.wording import counted
+from pcakit._base import ROWS, Array, Floats, InputError, Positions, Workers, counted, default_threads, warn
 from pcakit._blocks import Block
 from pcakit._model.result import Result
 from pcakit._operator import Reader, Resources, fits_float32
-from pcakit._prepare import Pipeline
-from pcakit._prepare.fill import Fill
-from pcakit._prepare.gaps import estimate_gaps, find_gaps
-from pcakit._sources import Table
-from pcakit._sources.base import NO_COLUMNS, is_narrow
-from pcakit._sources.table import Part
+from pcakit._prepare import Fill, Pipeline, estimate_gaps, find_gaps
+from pcakit._sources import NO_COLUMNS, Part, Table, is_narrow
 
 #: Of any direction among the components, the share of its squared length that must lie in variables that are present.
 _LEAST_PRESENT = 0.02
@@ -28,8 +21,8 @@ _LEAST_PRESENT = 0.02
 class Projection:
     """Takes a table a part at a time, and counts its gaps for one warning at the end."""
 
-    def __init__(self, model: Result, table: Table, memory: float | None = None, beside: Any = None) -> None:
-        self._model, self._layout, self._memory = model, model._layout, memory or model._memory
+    def __init__(self, model: Result, table: Table, beside: Any = None) -> None:
+        self._model, self._layout, self._memory = model, model._layout, model._training.memory
         self._table = table = model._layout.adapted(table)
         self._columns = model._layout.find_in(table)
         self._steps = model._steps.each(lambda step: step.for_new_rows(table, self._columns, beside))

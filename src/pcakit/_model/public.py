@@ -11,12 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcakit._base.checks import count_or_share
+from pcakit._base import Array, Floats, InputError, Positions, count_or_share, counted, memory_budget
 from pcakit._base.devices import like_input
-from pcakit._base.errors import InputError
-from pcakit._base.memory import memory_budget
-from pcakit._base.types import Array, Floats, Positions
-from pcakit._base.wording import counted
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model import describe
 from pcakit._model.columns import Layout
@@ -25,8 +21,7 @@ from pcakit._model.projection import Projection
 from pcakit._model.result import Result
 from pcakit._model.rows import as_rows, component_names, gathered, lazily
 from pcakit._solvers import Count
-from pcakit._sources import Table, is_lazy
-from pcakit._sources.base import is_narrow
+from pcakit._sources import Table, is_lazy, is_narrow
 from pcakit._sources.vectors import by_name, vector
 
 if TYPE_CHECKING:
@@ -116,21 +111,20 @@ class Model(Result):
             A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
             A tensor gives a tensor on its device, and a Dask collection a lazy one.
         """
-        budget = None if memory is None else memory_budget(memory)
+        if memory is not None:
+            return self._within(memory).transform(data, whiten=whiten, out=out)
         if out is None and (scores := self._scores_of_few(data, whiten)) is not None:
             return scores
         table, is_row = as_rows(data)
         names = component_names(self.n_components)
         if out is None and is_lazy(data):
-            return lazily(
-                table, self._layout.find_in(table), partial(self.transform, whiten=whiten, memory=budget), names
-            )
+            return lazily(table, self._layout.find_in(table), partial(self.transform, whiten=whiten), names)
         if out is None:
-            return like_input(gathered(self._scores(table, whiten, memory=budget), names, table.labelled, is_row), data)
+            return like_input(gathered(self._scores(table, whiten), names, table.labelled, is_row), data)
         from pcakit._formats.writers.tables import TableOutput
 
         with Outputs(table.files) as outputs:
-            TableOutput(outputs, out).write(self._scores(table, whiten, True, budget), names)
+            TableOutput(outputs, out).write(self._scores(table, whiten, with_labels=True), names)
         return None
 
     def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:
@@ -248,10 +242,8 @@ class Model(Result):
             scores = scores.astype(np.float32) if is_narrow(data.dtype) else scores
             return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
 
-    def _scores(
-        self, table: Table, whiten: bool, with_labels: bool = False, memory: float | None = None
-    ) -> Iterator[Rows]:
-        projection, directions = Projection(self, table, memory), self._directions(whiten)
+    def _scores(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
+        projection, directions = Projection(self, table), self._directions(whiten)
         for part in projection.parts(with_labels):
             yield Rows(projection.scores(part, directions), part.row_names, part.labels)
 
@@ -281,19 +273,16 @@ class Model(Result):
                 row_names = None if part.row_names is None else part.row_names[run]
                 yield Rows(rows, row_names, [label[run] for label in part.labels])
 
-    def _measured(
-        self,
-        table: Table,
-        measure: Callable[[Floats], Floats],
-        with_labels: bool = False,
-        memory: float | None = None,
-    ) -> Iterator[Rows]:
-        projection = Projection(self, table, memory)
+    def _measured(self, table: Table, measure: Callable[[Floats], Floats], with_labels: bool = False) -> Iterator[Rows]:
+        projection = Projection(self, table)
         for part in projection.parts(with_labels):
             yield Rows(projection.each_row(part, measure), part.row_names, part.labels)
 
     def _each_row(self, table: Table, measure: Callable[[Floats], Floats]) -> Floats:
         return np.concatenate([rows.numbers for rows in self._measured(table, measure)])
+
+    def _within(self, memory: str | float) -> "Model":
+        return replace(self, _training=replace(self._training, memory=memory_budget(memory)))
 
     def _leading(self, count: int) -> "Model":
         return replace(

@@ -5,15 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pcakit._base.frozen import Frozen
-from pcakit._base.memory import DEFAULT_MEMORY
-from pcakit._base.types import Floats
+from pcakit._base import DEFAULT_MEMORY, Floats
 from pcakit._model.columns import Layout
 from pcakit._prepare import Pipeline
 
 
 @dataclass(frozen=True, eq=False)
-class Accuracy(Frozen):
+class Accuracy:
     """The evidence for a fit.
 
     Attributes
@@ -39,7 +37,7 @@ class Accuracy(Frozen):
 
 
 @dataclass(frozen=True, eq=False)
-class Training(Frozen):
+class Training:
     """What the training rows were like."""
 
     deviation: Floats  # of each variable before scaling
@@ -51,11 +49,11 @@ class Training(Frozen):
     n_rows: int = 0  # read, whether or not they took part
     n_gaps: int = 0
     weighted: bool = False
-    memory: float | None = None  # the budget, if one was given
+    memory: float = DEFAULT_MEMORY  # the budget, which holds for new rows too
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum(Frozen):
+class Spectrum:
     """What lies beyond the kept components. The outlier limits come from it."""
 
     tail_values: Floats  # descending; each stands for tail_variance / tail_values eigenvalues
@@ -75,7 +73,7 @@ class Spectrum(Frozen):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Frozen):
+class Result:
     """The contents of a `Model`, which documents them."""
 
     components: Floats
@@ -88,6 +86,10 @@ class Result(Frozen):
     _training: Training
     _layout: Layout
     _spectrum: Spectrum
+
+    def __post_init__(self) -> None:
+        for array in (self.components, self.explained_variance, self.mean, self.scale, self.accuracy.residuals):
+            array.setflags(write=False)
 
     @property
     def n_components(self) -> int:
@@ -112,8 +114,3 @@ class Result(Frozen):
     def feature_names(self) -> tuple[str, ...]:
         """The variables' names. Unnamed columns are V1, V2, …"""
         return tuple(map(self._layout.variable_name, range(len(self.mean))))
-
-    @property
-    def _memory(self) -> float:
-        """The budget for work on rows. That of the fit holds unless this machine is too small for it."""
-        return min(self._training.memory or DEFAULT_MEMORY, DEFAULT_MEMORY)

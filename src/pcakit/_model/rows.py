@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._base import Positions
 from pcakit._base.devices import is_device_array
-from pcakit._base.types import Positions
 from pcakit._formats import names_files, open_table
 from pcakit._formats.writers.output import Rows
-from pcakit._sources import Table, is_lazy
-from pcakit._sources.array import real_array
-from pcakit._sources.base import is_narrow
+from pcakit._sources import Table, is_lazy, is_narrow, real_array
 
 
 def component_names(count: int) -> list[str]:

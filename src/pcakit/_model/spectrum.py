@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 from pcakit._model.result import Result
 
 

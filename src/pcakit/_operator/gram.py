@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 from pcakit._blocks import Block
 
 ROUNDOFF, SINGLE_ROUNDOFF = 2.0**-53, 2.0**-24
@@ -73,7 +73,9 @@ class GramSum:
             self._apply_corrections()
 
     def _apply_corrections(self) -> None:
-        if self._pending:
+        if len(self._pending) == 1 and len(self._upper) <= _STRIP:
+            self._upper += np.multiply.outer(*self._pending.pop())
+        elif self._pending:
             pairs = np.array(self._pending)
             left, right = pairs[:, 0], pairs[:, 1]
             for first in range(0, len(self._upper), _STRIP):

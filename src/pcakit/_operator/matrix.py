@@ -8,8 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pcakit._base import tuning
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, other
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, other, tuning
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator.gram import Gram, GramSum
 from pcakit._operator.piece import LowRank, Piece

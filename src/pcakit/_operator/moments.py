@@ -4,8 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, ROWS
+from pcakit._base import COLUMNS, ROWS, InputError
 from pcakit._blocks import Block, BlockSize, Spread
 from pcakit._operator.gram import GramSum
 from pcakit._operator.reader import Reader

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base.memory import cached_rows
-from pcakit._base.types import Floats
+from pcakit._base import Floats, cached_rows
 from pcakit._blocks import Block
 from pcakit._operator.gram import GramSum
 

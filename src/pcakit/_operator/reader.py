@@ -9,11 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pcakit._base import tuning
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Workers, other, tuning
 from pcakit._base.devices import HOST, Device
-from pcakit._base.errors import InputError
-from pcakit._base.threads import Workers
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, other
 from pcakit._blocks import Block, BlockSize, CellBlock
 from pcakit._blocks.device import placed
 from pcakit._sources.base import Loader, Source

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._base.checks import flag
-from pcakit._base.types import Floats
+from pcakit._base import Floats, flag
 from pcakit._prepare.step import Moments, Step, learned
 
 

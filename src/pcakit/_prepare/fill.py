@@ -5,8 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pcakit._base.checks import choice
-from pcakit._base.types import COLUMNS, Floats, Positions
+from pcakit._base import COLUMNS, Floats, Positions, choice
 from pcakit._blocks import CellBlock
 from pcakit._prepare.step import Moments, Step, learned
 

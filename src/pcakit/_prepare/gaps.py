@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcakit._base.types import ROWS, Floats, Positions
+from pcakit._base import ROWS, Floats, Positions
 from pcakit._blocks import Block
 from pcakit._operator import Reader
 from pcakit._prepare.fill import Estimates, Fill

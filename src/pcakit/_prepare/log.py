@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._base.checks import flag
-from pcakit._base.types import Floats
+from pcakit._base import Floats, flag
 from pcakit._blocks import CellBlock
 from pcakit._operator import Reader
 from pcakit._prepare.step import Step
@@ -35,6 +34,3 @@ class Log(Step):
 
     def describe(self) -> str:
         return "ln(1 + x)"
-
-    def action(self) -> str:
-        return "replaces x by ln(1 + x)"

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._base.checks import number
-from pcakit._base.types import ROWS, Floats
+from pcakit._base import ROWS, Floats, number
 from pcakit._blocks import CellBlock
 from pcakit._operator import Reader
 from pcakit._prepare.step import Moments, Step
@@ -43,9 +42,6 @@ class Normalize(Step):
 
     def describe(self) -> str:
         return f"rows normalised to {self.total:g}"
-
-    def action(self) -> str:
-        return f"rescales each row to total {self.total:g}"
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
         return None if 0 < self.total < np.inf else f"rows normalised to {self.total}"

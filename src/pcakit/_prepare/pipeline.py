@@ -1,14 +1,13 @@
 """The steps in their order. Whatever prepares rows, undoes that or describes it asks here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import ROWS, Floats, Positions
+from pcakit._base import ROWS, Floats, InputError, Positions
 from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import LowRank, PreparedMatrix, Reader
 from pcakit._prepare.centre import Centre
@@ -26,51 +25,35 @@ OPTIONS = frozenset(option for kind in STEPS for option in kind.options)
 
 
 class Pipeline(tuple[Step, ...]):
-    """At most one step of each kind, and always `Fill`, `Centre` and `Scale`."""
+    """At most one step of each kind. A whole pipeline always has `Fill`, `Centre` and `Scale`."""
+
+    def __init__(self, _: Iterable[Step] = ()) -> None:
+        by_kind: Any = {type(step): step for step in self}
+        self._by_kind = by_kind
+        self.fill: Fill = by_kind.get(Fill)
+        self.centre: Centre = by_kind.get(Centre)
+        self.scale: Scale = by_kind.get(Scale)
+        #: The variables among the columns read, unless they all are.
+        self.keep: Positions | None = self._by_kind[Select].keep if Select in self._by_kind else None
 
     @classmethod
-    def asked(cls, given: Mapping[str, Any]) -> Self:
+    def asked(cls, **given: Any) -> Self:
         steps = (kind.asked(**{name: given[name] for name in kind.options if name in given}) for kind in STEPS)
         return cls(filter(None, steps))
 
     def get(self, kind: type[Kind]) -> Kind | None:
-        for step in self:
-            if isinstance(step, kind):
-                return step
-        return None
+        return self._by_kind.get(kind)  # type: ignore[no-any-return]
 
     def each(self, change: Callable[[Step], Step]) -> Self:
-        return type(self)(map(change, self))
+        steps = tuple(map(change, self))
+        return self if steps == self else type(self)(steps)
 
     def having(self, step: Step | None) -> Self:
         """In place of any other of its kind."""
-        steps = {type(own): own for own in (*self, step)}
-        return type(self)(filter(None, map(steps.get, STEPS)))
+        return type(self)(filter(None, map((self._by_kind | {type(step): step}).get, STEPS)))
 
     def changed(self, kind: type[Step], **fields: Any) -> Self:
         return self.each(lambda step: replace(step, **fields) if isinstance(step, kind) else step)
-
-    def _sure(self, kind: type[Kind]) -> Kind:
-        step = self.get(kind)
-        assert step is not None
-        return step
-
-    @property
-    def fill(self) -> Fill:
-        return self._sure(Fill)
-
-    @property
-    def centre(self) -> Centre:
-        return self._sure(Centre)
-
-    @property
-    def scale(self) -> Scale:
-        return self._sure(Scale)
-
-    @property
-    def keep(self) -> Positions | None:
-        """The variables among the columns read, unless they all are."""
-        return select.keep if (select := self.get(Select)) else None
 
     @property
     def recoding(self) -> Self:
@@ -91,18 +74,19 @@ class Pipeline(tuple[Step, ...]):
     def on_cells(self, all_columns: bool = False) -> tuple[Step, ...]:
         """For a reader. The selection comes first and spares the others work, as they treat each cell alone."""
         acting = [step for step in self if step.acts and not isinstance(step, Select)]
-        return tuple(acting) if all_columns or self.keep is None else (self._sure(Select), *acting)
+        return tuple(acting) if all_columns or self.keep is None else (self._by_kind[Select], *acting)
 
     def learned(self, moments: Moments) -> tuple[Self, Moments]:
         """The steps fitted in turn. The moments' reader then goes through them all."""
-        steps, moments = type(self)(), moments._replace(reader=moments.reader.through(()))
+        steps, moments = [], moments._replace(reader=moments.reader.through(()))
         for asked in self:
             step, moments = asked.learn(moments)
-            steps = steps if step is None else type(self)((*steps, step))
+            steps.append(step)
             if step is not None and step.acts:
-                reader = moments.reader.through(steps.on_cells(), 0.1 if steps.keep is None else 0.5)
+                so_far = Pipeline(filter(None, steps))
+                reader = moments.reader.through(so_far.on_cells(), 0.1 if so_far.keep is None else 0.5)
                 moments = moments._replace(reader=reader)
-        return steps, moments
+        return type(self)(filter(None, steps)), moments
 
     def term(self) -> LowRank | None:
         terms = [term for step in self if (term := step.term())]
@@ -146,9 +130,3 @@ class Pipeline(tuple[Step, ...]):
 
     def describe(self) -> str:
         return ", ".join(filter(None, (step.describe() for step in self)))
-
-    def as_saved(self) -> Self:
-        """Without what held only for the rows at hand."""
-        return self.each(
-            lambda step: step if len(vars(step)) == len(step.saved) else type(step)(*map(vars(step).get, step.saved))
-        )

@@ -5,9 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats, Positions
-from pcakit._base.wording import counted
+from pcakit._base import Floats, InputError, Positions, counted
 from pcakit._blocks import CellBlock
 from pcakit._operator import Reader
 from pcakit._prepare.step import Moments, Step, learned
@@ -58,15 +56,15 @@ class Scale(Step):
         return replace(self, given=given)
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        rule, spread, deviation = self.rule or "none", moments.spread, moments.deviation
-        if rule != "none" or deviation.max() ** 2 < _TINY:
-            size = np.abs(spread.origin) + np.abs(spread.offset)
+        rule, spread = self.rule or "none", moments.spread
+        if rule != "none" or spread.squares.max() < _TINY * moments.divisor:
+            deviation, size = moments.deviation, np.abs(spread.origin) + np.abs(spread.offset)
             moments.refuse(
                 (deviation**2 < _TINY) & ((deviation > 0) | ((size > 0) & (size < 1e-140))),
                 "The squares of {} underflow float64. Multiply by a power of ten; values down to 1e-150 are fine.",
             )
         if rule == "none":
-            divisors = np.ones(len(deviation))
+            divisors = np.ones(len(moments.columns))
         elif rule == "given":
             divisors = self.divisors if self.given is None else self.given[moments.columns]
         else:

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pcakit._base.checks import whole_number
-from pcakit._base.types import Positions
+from pcakit._base import Positions, whole_number
 from pcakit._blocks import CellBlock, Spread
 from pcakit._prepare.step import Moments, Step
 

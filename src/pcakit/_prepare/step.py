@@ -5,10 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.frozen import Frozen
-from pcakit._base.types import Floats, Positions
-from pcakit._base.wording import listed
+from pcakit._base import Floats, InputError, Positions, listed
 from pcakit._blocks import CellBlock, Spread
 from pcakit._operator import LowRank, Reader, Survey
 from pcakit._sources import Source, Table
@@ -46,13 +43,16 @@ class Moments(NamedTuple):
             raise InputError(problem.format(self.names(mask)))
 
 
+_NOTHING = np.zeros(0)
+
+
 def learned() -> Any:
     """A field that is empty until the fit."""
-    return field(default_factory=lambda: np.zeros(0))
+    return field(default_factory=lambda: _NOTHING)
 
 
 @dataclass(frozen=True, eq=False)
-class Step(Frozen):
+class Step:
     """Each method's default does nothing. A step acts either on the stored cells of blocks, or on dense rows."""
 
     name: ClassVar[str]  # in a model file
@@ -137,9 +137,9 @@ class Step(Frozen):
         """A few words for a summary."""
         return ""
 
-    def action(self) -> str:
-        """What a step that is not affine does, to follow "The model first"."""
-        return ""
+    def as_saved(self) -> Self:
+        """Without what held only for the rows at hand."""
+        return type(self)(*map(vars(self).get, self.saved)) if self.acts or not self.is_affine else self
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
         """What is impossible about a loaded step, beyond arrays that are not finite."""

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pcakit import plot
-from pcakit._base.errors import InputError
+from pcakit._base import InputError
 from pcakit._report.study import Study
 from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_scores

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcakit._base.types import Positions
-from pcakit._base.wording import counted
+from pcakit._base import Positions, counted
 from pcakit._model import Model
 from pcakit._report.study import CLEAR, MOST_LABELS, SLIGHT, Relation, Study
 from pcakit.plot._canvas import axis_title, percent, short, shortened

@@ -10,9 +10,7 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from pcakit import __version__, plot
-from pcakit._base.checks import probability
-from pcakit._base.types import Array
-from pcakit._base.wording import counted, printable, some
+from pcakit._base import Array, counted, printable, probability, some
 from pcakit._fit.notes import SWAMP
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
@@ -54,7 +52,7 @@ def report(
     table = open_table(data)
     with Outputs(table.files) as outputs:
         file = outputs.claim(path)
-        page = as_page(Study.of(model, table, color, probability("alpha", alpha), model._memory))
+        page = as_page(Study.of(model, table, color, probability("alpha", alpha)))
         with writing(os.fspath(path)):
             file.write(page)
 

@@ -8,15 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats
-from pcakit._fit import fit_table
-from pcakit._fit.options import Options
-from pcakit._model import Model
-from pcakit._model.spectrum import effective_rows, nodes
-from pcakit._prepare.fill import Fill
-from pcakit._sources import Table
-from pcakit._sources.columns import ColumnFinder
+from pcakit._base import Floats, InputError
+from pcakit._fit import Options, fit_table
+from pcakit._model import Model, effective_rows, nodes
+from pcakit._prepare import Fill
+from pcakit._sources import ColumnFinder, Table
 from pcakit.plot._cloud import Cloud, collect
 from pcakit.plot._coding import MOST_GROUPS, Coding
 from pcakit.stats._common import ratio
@@ -61,18 +57,18 @@ class Study:
     color: str | None
 
     @classmethod
-    def of(cls, fitted: Model, table: Table, color: str | None, alpha: float | None, memory: float) -> "Study":
+    def of(cls, fitted: Model, table: Table, color: str | None, alpha: float | None) -> "Study":
         """Without `alpha`, no outliers are looked for."""
         table = fitted._layout.adapted(table)
         labels = fitted._layout.labels_in(table, fitted._layout.find_in(table)).tolist()
         labels = [column for column in labels if table.name(column) != fitted._layout.weights]
         asked = [] if color is None else [ColumnFinder(table).one(color, "color")]
         columns = list(dict.fromkeys(asked + labels))[: 1 if asked and alpha is None else MOST_LABELS]
-        model, above = _with_second_component(fitted, table, memory), _above_noise(fitted)
+        model, above = _with_second_component(fitted, table), _above_noise(fitted)
 
         def taken_as(training: bool) -> Study:
             screen = None if alpha is None else _screen(fitted, above[0], alpha, training)
-            cloud = collect(model, table, range(min(model.n_components, MOST_COMPONENTS)), columns, screen, memory)
+            cloud = collect(model, table, range(min(model.n_components, MOST_COMPONENTS)), columns, screen)
             return cls(fitted, model, table, cloud, *above, table.name(asked[0]) if asked else None)
 
         study = taken_as(training=True)
@@ -168,13 +164,14 @@ def _screen(model: Model, n_above_noise: int, alpha: float, training: bool) -> S
     return Screen(model.truncate(max(1, min(n_above_noise, rank - 1))) if keeps_all else model, alpha, training)
 
 
-def _with_second_component(model: Model, table: Table, memory: float) -> Model:
+def _with_second_component(model: Model, table: Table) -> Model:
     """Refitted with two components, if these are the training data."""
     if model.n_components > 1 or len(model.mean) < 2:
         return model
     steps = model._steps.having(Fill.asked("drop" if model._steps.fill.missing == "drop" else "mean"))
     columns = [table.name(column) for column in model._layout.find_in(table)]
-    options = Options(2, steps, columns, weights=model._layout.weights, ddof=model._training.ddof, memory=memory)
+    how = model._training
+    options = Options(2, steps, columns, weights=model._layout.weights, ddof=how.ddof, memory=how.memory)
     try:
         with warnings.catch_warnings(action="ignore"):
             again = fit_table(table, options)

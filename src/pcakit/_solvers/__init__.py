@@ -4,5 +4,3 @@ from pcakit._solvers.goal import Count, Goal, Solution
 from pcakit._solvers.operator import Operator
 from pcakit._solvers.plan import SOLVERS, Plan, Problem, plan
 from pcakit._solvers.solve import solve
-
-__all__ = ["SOLVERS", "Count", "Goal", "Operator", "Plan", "Problem", "Solution", "plan", "solve"]

@@ -4,11 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.threads import Workers
-from pcakit._base.types import COLUMNS, ROWS, Floats
-from pcakit._operator import Gram
-from pcakit._operator.gram import ROUNDOFF
+from pcakit._base import COLUMNS, ROWS, Floats, Workers, tuning
+from pcakit._operator import ROUNDOFF, Gram
 from pcakit._solvers.evidence import NOISE, audited, from_row_side
 from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.krylov import KrylovSettings, Symmetric, lanczos_pairs

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.types import COLUMNS, Floats
-from pcakit._operator.gram import ROUNDOFF
+from pcakit._base import COLUMNS, Floats, tuning
+from pcakit._operator import ROUNDOFF
 from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms
 from pcakit._solvers.operator import Operator

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 from pcakit._solvers.tail import NO_TAIL, Tail
 
 #: Variances above this share of the first are promised to relative accuracy.

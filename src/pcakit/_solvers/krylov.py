@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, ROWS, Axis, Floats, other
-from pcakit._base.wording import in_bytes
-from pcakit._operator.gram import ROUNDOFF, SINGLE_ROUNDOFF
+from pcakit._base import COLUMNS, ROWS, Axis, Floats, InputError, in_bytes, other
+from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF
 from pcakit._solvers.evidence import audited, from_row_side, passes_left
 from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
 from pcakit._solvers.linalg import orthonormal, row_norms

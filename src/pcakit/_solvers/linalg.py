@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pcakit._base.threads import Workers
-from pcakit._base.types import Floats
+from pcakit._base import Floats, Workers
 
 
 def row_norms(rows: Floats) -> Floats:

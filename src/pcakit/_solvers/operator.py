@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from pcakit._base.types import Axis, Floats
+from pcakit._base import Axis, Floats
 from pcakit._operator import Gram, Resources
 
 

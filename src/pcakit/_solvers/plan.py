@@ -3,9 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, ROWS, Axis, other
-from pcakit._base.wording import in_bytes
+from pcakit._base import COLUMNS, ROWS, Axis, InputError, in_bytes, other
 from pcakit._solvers.direct import suits_lanczos
 from pcakit._solvers.goal import Count
 from pcakit._solvers.krylov import KrylovSettings

@@ -1,6 +1,6 @@
 """Runs the planned solver, and moves to safer routes until the goal is met."""
 
-from pcakit._base.types import COLUMNS
+from pcakit._base import COLUMNS
 from pcakit._solvers import direct
 from pcakit._solvers.evidence import NOISE, can_measure, passes_left, refined, with_refined_end
 from pcakit._solvers.goal import Goal, Solution

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 from pcakit._solvers.linalg import orthonormal
 
 _KEPT_SINGLY, _GROUPS = 32, 32

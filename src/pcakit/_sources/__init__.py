@@ -3,13 +3,12 @@
 import sys
 from typing import Any
 
+from pcakit._base import InputError
 from pcakit._base.devices import is_device_array
-from pcakit._base.errors import InputError
-from pcakit._sources.array import ArrayTable
-from pcakit._sources.base import Source
-from pcakit._sources.table import Table
-
-__all__ = ["Source", "Table", "as_scipy", "as_table", "is_lazy"]
+from pcakit._sources.array import ArraySource, ArrayTable, real_array
+from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_weights, is_narrow
+from pcakit._sources.columns import ColumnFinder, Columns, choose_variables, nearest
+from pcakit._sources.table import MemoryTable, Part, Table, Traits, default_name, distinct
 
 
 def is_lazy(data: Any) -> bool:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats, Positions
+from pcakit._base import Floats, InputError, Positions
 from pcakit._sources.base import check_weights
 from pcakit._sources.table import MemoryTable, distinct
 

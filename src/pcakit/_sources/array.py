@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions
 from pcakit._base.devices import Device, is_device_array
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks import DenseBlock
 from pcakit._sources.base import SliceableSource, as_floats
 from pcakit._sources.table import MemoryTable

@@ -9,10 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pcakit._base import ROWS, Array, Axis, Floats, InputError, Workers, other
 from pcakit._base.devices import HOST, Device
-from pcakit._base.errors import InputError
-from pcakit._base.threads import Workers
-from pcakit._base.types import ROWS, Array, Axis, Floats, other
 from pcakit._blocks import Block, DenseBlock
 
 State = TypeVar("State")

@@ -6,9 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Positions
-from pcakit._base.wording import listed
+from pcakit._base import InputError, Positions, listed
 from pcakit._sources.table import Table
 
 Columns = str | int | Iterable[str | int]

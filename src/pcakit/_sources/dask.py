@@ -9,11 +9,7 @@ from typing import TYPE_CHECKING, Any
 import dask
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY
-from pcakit._base.threads import Workers
-from pcakit._base.types import COLUMNS, ROWS, Axis, Floats, Positions, other
+from pcakit._base import COLUMNS, DEFAULT_MEMORY, ROWS, Axis, Floats, InputError, Positions, Workers, other, tuning
 from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._sources import as_table
 from pcakit._sources.array import check_real

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from pcakit._base.errors import InputError
-from pcakit._base.threads import using_threads
-from pcakit._base.types import ROWS, Axis, Floats, Positions, other
+from pcakit._base import ROWS, Axis, Floats, InputError, Positions, other, using_threads
 from pcakit._sources import as_scipy, as_table
 from pcakit._sources.base import Loader, Source, moved
 from pcakit._sources.table import MemoryTable

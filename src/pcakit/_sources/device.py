@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from pcakit._base import COLUMNS, ROWS, Axis, Floats, InputError, Positions
 from pcakit._base.devices import Device
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, ROWS, Axis, Floats, Positions
 from pcakit._blocks import DenseBlock
 from pcakit._blocks.device import DeviceBlock
 from pcakit._sources.array import check_real, check_two_dimensions

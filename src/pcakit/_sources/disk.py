@@ -10,9 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions, tuning
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import SliceableSource, as_floats

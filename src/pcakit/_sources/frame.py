@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import narwhals as nw
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions, tuning
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import SliceableSource

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.types import COLUMNS, Array, Axis, Floats, Positions
+from pcakit._base import COLUMNS, Array, Axis, Floats, Positions, tuning
 from pcakit._blocks import Block, DenseBlock, PackedBlock
 from pcakit._sources.base import SliceableSource
 

@@ -7,10 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from pcakit import _kernels
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY
-from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
+from pcakit._base import COLUMNS, DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, other, tuning
 from pcakit._blocks import SparseBlock
 from pcakit._sources.array import check_real
 from pcakit._sources.base import SliceableSource, as_floats

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY
-from pcakit._base.types import ROWS, Array, Axis, Floats, Positions
+from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, tuning
 from pcakit._blocks import Block
 from pcakit._sources.array import ArraySource
 from pcakit._sources.base import NO_COLUMNS, Loader, SliceableSource, Source, check_weights, moved

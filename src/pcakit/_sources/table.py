@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY
-from pcakit._base.types import ROWS, Array, Floats, Positions
-from pcakit._base.wording import listed
+from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Floats, InputError, Positions, listed
 from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_weights, is_narrow
 
 if TYPE_CHECKING:

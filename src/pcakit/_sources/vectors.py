@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats
-from pcakit._base.wording import listed
+from pcakit._base import Floats, InputError, listed
 from pcakit._sources import is_lazy
 from pcakit._sources.array import real_array
 

@@ -11,8 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
-from pcakit._base.errors import InputError
-from pcakit._base.wording import counted, printable
+from pcakit._base import InputError, counted, printable
 from pcakit._model import Model
 from pcakit.stats._common import check_model
 

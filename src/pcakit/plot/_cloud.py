@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.types import Array, Floats, Positions
+from pcakit._base import Array, Floats, InputError, Positions, tuning
 from pcakit._formats.writers.tables import as_text, named_rows
 from pcakit._model import Model, Projection
-from pcakit._sources import Table
-from pcakit._sources.base import NO_COLUMNS
+from pcakit._sources import NO_COLUMNS, Table
 from pcakit._sources.frame import FrameTable
 from pcakit.plot._coding import EXACT, from_pandas
 from pcakit.stats._outliers import NUMBERS, Screen
@@ -97,10 +94,10 @@ def _joined(clouds: Sequence[Cloud]) -> Cloud:
 
 
 def _runs(
-    model: Model, table: Table, components: Sequence[int], labels: Positions, screen: Screen | None, memory: float
+    model: Model, table: Table, components: Sequence[int], labels: Positions, screen: Screen | None
 ) -> Iterator[Cloud]:
     directions, rng = model.components[list(components)], np.random.default_rng(0)
-    projection = Projection(model, table, memory)
+    projection = Projection(model, table)
 
     def measure(z: Floats) -> Floats:
         assert screen is not None
@@ -122,15 +119,10 @@ def _runs(
 
 
 def collect(
-    model: Model,
-    table: Table,
-    components: Sequence[int],
-    columns: Sequence[int] = (),
-    screen: Screen | None = None,
-    memory: float | None = None,
+    model: Model, table: Table, components: Sequence[int], columns: Sequence[int] = (), screen: Screen | None = None
 ) -> Cloud:
     """`columns` come along as labels, and may also be variables."""
-    wanted, memory = np.unique(np.array(columns, np.intp)), memory or model._memory
+    wanted, memory = np.unique(np.array(columns, np.intp)), model._training.memory
     numeric = np.intersect1d(wanted, table.numeric())
     words = np.setdiff1d(wanted, np.intersect1d(numeric, model._layout.find_in(table)))
     row_bytes = 8 * (len(components) + 2) + 16 * (len(wanted) + 1) + (64 if screen else 0)
@@ -138,7 +130,7 @@ def collect(
         tuning.PLOTTED_ROWS, max(_LEAST_ROWS, int(memory / (4 * row_bytes)))
     )  # 1.5 held, 1.5 joined, and 1 thinned
     held: list[Cloud] = []
-    for run in _runs(model, table, components, words, screen, memory):
+    for run in _runs(model, table, components, words, screen):
         held.append(run)
         if sum(map(len, held)) > 1.5 * most:
             held = [_joined(held).thinned(most)]

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pcakit._base.types import Array
-from pcakit._base.wording import natural_order
+from pcakit._base import Array, natural_order
 from pcakit._formats.writers.tables import as_text
 from pcakit.plot._canvas import GREY, PALETTE
 

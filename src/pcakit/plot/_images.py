@@ -7,16 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from pcakit._base.checks import whole_number
-from pcakit._base.errors import InputError
-from pcakit._base.types import ROWS, Floats
-from pcakit._base.wording import counted
+from pcakit._base import ROWS, Floats, InputError, counted, whole_number
 from pcakit._formats.writers.tables import named_rows
-from pcakit._model import Model, Projection
-from pcakit._model.rows import as_rows
-from pcakit._sources import Table
-from pcakit._sources.array import ArraySource
-from pcakit._sources.table import Part
+from pcakit._model import Model, Projection, as_rows
+from pcakit._sources import ArraySource, Part, Table
 from pcakit.plot._canvas import PLAIN, axes_or_new, axis_title, caption, short
 from pcakit.stats._common import check_model
 

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from pcakit._base.types import Floats
-from pcakit._base.wording import counted
+from pcakit._base import Floats, counted
 from pcakit.plot._canvas import INK, PLAIN, shortened
 
 #: The places that are tried, as a distance in points and a direction.

@@ -12,7 +12,7 @@ from matplotlib.dates import AutoDateFormatter, AutoDateLocator
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 from pcakit.plot._canvas import BLUE, GREY, INK, PALETTE, PLAIN, caption, legend, short
 from pcakit.plot._coding import MOST_GROUPS, Coding
 

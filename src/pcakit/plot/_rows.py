@@ -9,15 +9,10 @@ import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from pcakit._base.checks import whole_number
+from pcakit._base import InputError, counted, listed, warn, whole_number
 from pcakit._base.devices import is_device_array
-from pcakit._base.errors import InputError, warn
-from pcakit._base.wording import counted, listed
-from pcakit._model import Model
-from pcakit._model.rows import as_rows
-from pcakit._sources import is_lazy
-from pcakit._sources.array import real_array
-from pcakit._sources.columns import ColumnFinder
+from pcakit._model import Model, as_rows
+from pcakit._sources import ColumnFinder, is_lazy, real_array
 from pcakit.plot._canvas import BLUE, INK, RED, Components, as_plane, axes_or_new, axis_title, caption, chosen
 from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect
 from pcakit.plot._coding import Coding, from_pandas

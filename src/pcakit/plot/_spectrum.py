@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pcakit import stats
-from pcakit._base.errors import InputError
-from pcakit._base.wording import counted
+from pcakit._base import InputError, counted
 from pcakit._model import Model
 from pcakit.plot._canvas import BLUE, GREY, INK, RED, axes_or_new, caption, legend, makes_room, percent
 from pcakit.stats._choose_k import Choice

@@ -8,8 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
-from pcakit._base.checks import choice, whole_number
-from pcakit._base.types import Floats, Positions
+from pcakit._base import Floats, Positions, choice, whole_number
 from pcakit._model import Model
 from pcakit.plot._canvas import (
     BLUE,

@@ -8,14 +8,9 @@ import pandas as pd
 from scipy import special
 from scipy.optimize import linear_sum_assignment
 
-from pcakit._base.checks import count_or_share, probability, whole_number
-from pcakit._base.errors import InputError
-from pcakit._base.memory import check_fits_in_memory
-from pcakit._base.types import Floats
+from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_share, probability, whole_number
 from pcakit._fit.finish import check_count
-from pcakit._model import Model
-from pcakit._model.rows import component_names
-from pcakit._model.spectrum import effective_rows
+from pcakit._model import Model, component_names, effective_rows
 from pcakit._solvers import Count
 from pcakit.stats._common import after_first_fit, by_component, refitter
 

@@ -8,16 +8,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pcakit._base.checks import choice
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats
+from pcakit._base import Floats, InputError, choice
+from pcakit._fit import K_METHODS, Refitter
 from pcakit._fit.finish import DEFAULT_COMPONENTS
-from pcakit._fit.options import K_METHODS
-from pcakit._fit.refit import Refitter
-from pcakit._model import Model
+from pcakit._model import Model, effective_rows, gavish_donoho
 from pcakit._model.minka import log_evidence
-from pcakit._model.spectrum import effective_rows, gavish_donoho
-from pcakit._prepare.fill import Fill
+from pcakit._prepare import Fill
 from pcakit.stats._common import after_first_fit, free_dimensions, refitter
 from pcakit.stats._cross_validation import held_out_errors
 from pcakit.stats._parallel import thresholds

@@ -7,18 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats
-from pcakit._fit.fit import options_of_fit
-from pcakit._fit.refit import Refitter
+from pcakit._base import Floats, InputError
+from pcakit._fit import Refitter, options_of_fit
 from pcakit._formats import open_table
-from pcakit._model import Model
-from pcakit._model.rows import component_names
-from pcakit._prepare.fill import Fill
-from pcakit._prepare.normalize import Normalize
-from pcakit._sources import Table
-from pcakit._sources.base import check_weights
-from pcakit._sources.columns import ColumnFinder
+from pcakit._model import Model, component_names
+from pcakit._prepare import Fill, Normalize
+from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.vectors import check_aligned, vector
 
 

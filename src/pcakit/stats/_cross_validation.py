@@ -6,9 +6,8 @@ models", Analytical and Bioanalytical Chemistry 390, 2008.
 
 import numpy as np
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats
-from pcakit._fit.refit import Refitter
+from pcakit._base import Floats, InputError
+from pcakit._fit import Refitter
 from pcakit._model import Model, Projection
 from pcakit.stats._common import free_dimensions
 
@@ -37,7 +36,7 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
         totals[-1] += cell_weights.sum()
         return totals
 
-    projection = Projection(model, fits.table, fits.options.memory)
+    projection = Projection(model, fits.table)
     return sum((projection.total(part, errors) for part in projection.parts()), np.zeros(k + 2))
 
 

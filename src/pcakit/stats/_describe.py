@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pcakit._base.types import Floats
-from pcakit._model import Model
-from pcakit._model.rows import as_rows, gathered
+from pcakit._base import Floats
+from pcakit._model import Model, as_rows, gathered
 from pcakit.stats._common import by_component, check_model, ratio, row_weights
 
 

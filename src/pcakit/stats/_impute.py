@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._base.memory import check_fits_in_memory
+from pcakit._base import check_fits_in_memory
 from pcakit._formats.writers.output import Rows
-from pcakit._model import Model
+from pcakit._model import Model, as_rows, gathered
 from pcakit._model.projection import Projection
-from pcakit._model.rows import as_rows, gathered
-from pcakit._prepare.fill import Fill
+from pcakit._prepare import Fill
 from pcakit._sources import is_lazy
 from pcakit.stats._common import check_model
 

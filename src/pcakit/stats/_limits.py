@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from pcakit._base.types import Floats
-from pcakit._model import Model
-from pcakit._model.spectrum import effective_rows
+from pcakit._base import Floats
+from pcakit._model import Model, effective_rows
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._base.checks import flag, probability
-from pcakit._base.errors import InputError, warn
-from pcakit._base.types import Floats
-from pcakit._base.wording import counted
+from pcakit._base import Floats, InputError, counted, flag, probability, warn
 from pcakit._formats.writers.output import Rows
-from pcakit._model import Model
-from pcakit._model.rows import as_rows, gathered
-from pcakit._model.spectrum import effective_rows, gavish_donoho
-from pcakit._prepare.select import Select
+from pcakit._model import Model, as_rows, effective_rows, gathered, gavish_donoho
+from pcakit._prepare import Select
 from pcakit._sources import Table
 from pcakit.stats._common import check_model
 from pcakit.stats._limits import distributions, gap_share, of_training_t2
@@ -97,10 +92,10 @@ class Screen:
         """Their names, for one row of `measure`."""
         return [self.model.feature_names[int(j)] for j in measured[len(NUMBERS) :] if j >= 0]
 
-    def runs(self, table: Table, **how: Any) -> Iterator[Rows]:
+    def runs(self, table: Table, with_labels: bool = False) -> Iterator[Rows]:
         import polars as pl
 
-        for numbers, row_names, labels in self.model._measured(table, self.measure, **how):
+        for numbers, row_names, labels in self.model._measured(table, self.measure, with_labels):
             flagged = numbers[:, len(NUMBERS) - 1] < self.alpha
             drivers = [""] * len(numbers)
             for row in np.flatnonzero(flagged):

@@ -7,7 +7,7 @@ E. Dobriban and A. B. Owen, "Deterministic parallel analysis", Journal of the Ro
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 
 _DRAWS, _PERCENTILE = 100, 95
 #: Multiplications up to which the noise is simulated.

@@ -7,14 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pcakit._base import tuning
-from pcakit._base.checks import choice, flag
+from pcakit._base import AccuracyWarning, Array, Floats, InputError, choice, flag, tuning, warn
 from pcakit._base.devices import like_input
-from pcakit._base.errors import AccuracyWarning, InputError, warn
-from pcakit._base.types import Array, Floats
 from pcakit._formats.writers.output import Rows
-from pcakit._model import Model
-from pcakit._model.rows import as_rows, gathered, lazily
+from pcakit._model import Model, as_rows, gathered, lazily
 from pcakit._solvers.linalg import lead_signs
 from pcakit._sources import Table, is_lazy
 from pcakit.stats._common import check_model
@@ -51,9 +47,9 @@ class Rotation:
             return lazily(table, self._model._layout.find_in(table), self.transform, names)
         return like_input(gathered(self._scores(table), names, table.labelled, is_row), data)
 
-    def _scores(self, table: Table, **how: Any) -> Iterator[Rows]:
+    def _scores(self, table: Table, with_labels: bool = False) -> Iterator[Rows]:
         turn = np.linalg.inv(self.matrix.to_numpy()).T
-        for rows in self._model._scores(table, True, **how):
+        for rows in self._model._scores(table, True, with_labels):
             yield rows._replace(numbers=rows.numbers @ turn.astype(rows.numbers.dtype))
 
 

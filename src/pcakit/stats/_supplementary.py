@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Floats
+from pcakit._base import Floats, InputError
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._sources import Table

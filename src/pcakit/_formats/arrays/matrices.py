@@ -13,17 +13,22 @@ from typing import IO, Any
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY, check_fits_in_memory
-from pcakit._base.types import COLUMNS, ROWS, Array, Floats, Positions
-from pcakit._base.wording import listed
-from pcakit._sources import Table
+from pcakit._base import (
+    COLUMNS,
+    DEFAULT_MEMORY,
+    ROWS,
+    Array,
+    Floats,
+    InputError,
+    Positions,
+    check_fits_in_memory,
+    listed,
+    tuning,
+)
+from pcakit._sources import NO_COLUMNS, MemoryTable, Part, SliceableSource, Table
 from pcakit._sources.array import ArrayTable, check_real, check_two_dimensions
-from pcakit._sources.base import NO_COLUMNS, SliceableSource
 from pcakit._sources.disk import DiskArray, OpenFile, source_of, temporary_file, writing_temporary
 from pcakit._sources.stream import chunk_bytes
-from pcakit._sources.table import MemoryTable, Part
 
 
 class StoredTable(MemoryTable):

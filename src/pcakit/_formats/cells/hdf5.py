@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.types import Array
+from pcakit._base import Array, InputError, tuning
 from pcakit._formats.arrays.matrices import StoredTable
+from pcakit._sources import MemoryTable
 from pcakit._sources.array import check_real, check_two_dimensions
 from pcakit._sources.disk import DiskArray, DiskVector, OpenFile, Spill
 from pcakit._sources.sparse import Compressed, SparseTable
-from pcakit._sources.table import MemoryTable
 
 NEEDS_BIO = "Single-cell files need anndata and h5py. In a clone of pcakit, run: pip install '.[bio]'"
 

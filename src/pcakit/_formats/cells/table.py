@@ -14,18 +14,12 @@ import numpy as np
 import polars as pl
 from xopen import xopen
 
-from pcakit._base.errors import InputError
-from pcakit._base.memory import DEFAULT_MEMORY
-from pcakit._base.types import Floats, Positions
-from pcakit._base.wording import counted, listed
+from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed
 from pcakit._formats.arrays.matrices import read_matrix_market
 from pcakit._formats.cells import hdf5
-from pcakit._sources import Table, as_table
+from pcakit._sources import MemoryTable, SliceableSource, Table, Traits, as_table, nearest
 from pcakit._sources.annotated import AnnotatedTable
-from pcakit._sources.base import SliceableSource
-from pcakit._sources.columns import nearest
 from pcakit._sources.frame import FrameTable
-from pcakit._sources.table import MemoryTable, Traits
 
 _GENES = "gene expression"
 

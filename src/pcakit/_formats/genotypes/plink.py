@@ -8,10 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._base.errors import InputError
-from pcakit._base.threads import Workers, default_threads
-from pcakit._base.types import Array
-from pcakit._base.wording import counted
+from pcakit._base import Array, InputError, Workers, counted, default_threads
 
 _MAGIC = b"\x6c\x1b\x01"
 _FAMILY, _SAMPLE, _SEX, _PHENOTYPE = 0, 1, 4, 5

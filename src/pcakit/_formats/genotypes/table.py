@@ -6,15 +6,14 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import COLUMNS, Floats, Positions
-from pcakit._base.wording import counted, listed
+from pcakit._base import COLUMNS, Floats, InputError, Positions, counted, listed
 from pcakit._blocks.packed import GAP
 from pcakit._formats.genotypes.plink import Bim, Fam, read_ids, read_trio
 from pcakit._formats.genotypes.variants import matched, site, variant_names
+from pcakit._sources import Traits, distinct
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.packed import PackedSource, Variants
-from pcakit._sources.table import Table, Traits, distinct
+from pcakit._sources.table import Table
 
 #: Of a model's variants, the share that new samples must have.
 _LEAST_OVERLAP = 0.2

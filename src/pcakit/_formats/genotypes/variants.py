@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcakit._base.types import Positions
+from pcakit._base import Positions
 from pcakit._formats.genotypes.plink import Bim
-from pcakit._sources.table import Traits
+from pcakit._sources import Traits
 
 Alleles = tuple[str, str]
 _UNKNOWN = ("0", ".")

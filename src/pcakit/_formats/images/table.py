@@ -12,14 +12,11 @@ import numpy as np
 import polars as pl
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.types import Array, Floats, Positions
-from pcakit._base.wording import counted, listed, natural_order
+from pcakit._base import Array, Floats, InputError, Positions, counted, listed, natural_order, tuning
+from pcakit._sources import SliceableSource, Traits
 from pcakit._sources.annotated import AnnotatedTable
-from pcakit._sources.base import SliceableSource
 from pcakit._sources.disk import DiskArray, Spill, source_of
-from pcakit._sources.table import Table, Traits
+from pcakit._sources.table import Table
 
 _MOST_VALUES = 1 << 22
 _CHANNELS = ("_red", "_green", "_blue")

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Positions
+from pcakit._base import InputError, Positions
+from pcakit._sources import distinct
 from pcakit._sources.stream import Chunk, StreamTable
-from pcakit._sources.table import distinct, stored_as_text
+from pcakit._sources.table import stored_as_text
 
 
 def _is_number(kind: Any) -> bool:

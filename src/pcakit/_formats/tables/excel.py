@@ -9,11 +9,10 @@ from typing import Any
 import fastexcel
 import polars as pl
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Positions
+from pcakit._base import InputError, Positions
 from pcakit._formats.tables.grid import GridOptions, GridTable, non_blank
 from pcakit._formats.tables.spelling import AMBIGUOUS, decimal_mark
-from pcakit._sources.columns import nearest
+from pcakit._sources import nearest
 from pcakit._sources.stream import Chunk
 
 _DATE_AND_TIME = r"^(\d{4}-\d\d-\d\d) \d\d:\d\d:[\d.]+$"

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from pcakit._base.types import Array, Floats
+from pcakit._base import Array, Floats
 from pcakit._formats.tables.layout import MARGIN, Row, kinds_of
 from pcakit._formats.tables.spelling import EMPTY, NUMBER, WORD
 

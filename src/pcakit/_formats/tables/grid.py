@@ -8,16 +8,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pcakit._base.errors import InputError, NoRowsError
-from pcakit._base.types import Array, Floats, Positions
-from pcakit._base.wording import counted, listed
+from pcakit._base import Array, Floats, InputError, NoRowsError, Positions, counted, listed
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.footer import count_footnotes, is_totals_row, names_a_summary
 from pcakit._formats.tables.layout import Row, find_layout, flattened
 from pcakit._formats.tables.spelling import GAPS, NUMBER, WORD
-from pcakit._sources.base import NO_COLUMNS
+from pcakit._sources import NO_COLUMNS, default_name, distinct
 from pcakit._sources.stream import Chunk, StreamTable
-from pcakit._sources.table import default_name, distinct
 
 #: Values of a column that settle its type, where the sample had none.
 _ENOUGH_VALUES = 200

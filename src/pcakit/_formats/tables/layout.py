@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Array, Floats
+from pcakit._base import Array, Floats, InputError
 from pcakit._formats.tables.spelling import EMPTY, NUMBER, WORD, bare, classify
 
 #: Rows at either end in which titles or footnotes are looked for.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from pcakit._base.types import Array, Floats
+from pcakit._base import Array, Floats
 
 EMPTY, GAP, NUMBER, WORD = range(4)
 GAPS = (

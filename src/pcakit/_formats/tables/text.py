@@ -13,13 +13,11 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from pcakit._base import tuning
-from pcakit._base.errors import InputError
-from pcakit._base.types import Array, Positions
+from pcakit._base import Array, InputError, Positions, tuning
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.grid import GridOptions, GridTable, non_blank
 from pcakit._formats.tables.layout import Row
-from pcakit._sources.base import NO_COLUMNS
+from pcakit._sources import NO_COLUMNS
 from pcakit._sources.stream import Chunk, read_ahead
 
 #: A separator that no file has.

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pcakit._base.errors import InputError
+from pcakit._base import InputError
 from pcakit._formats.images.table import is_image
 from pcakit._formats.writers.output import Rows, writing
 

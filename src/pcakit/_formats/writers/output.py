@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
-from pcakit._base.errors import InputError
-from pcakit._base.types import Array
+from pcakit._base import Array, InputError
 
 
 class Rows(NamedTuple):

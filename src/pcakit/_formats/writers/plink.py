@@ -2,7 +2,7 @@
 
 from typing import IO
 
-from pcakit._base.types import Floats
+from pcakit._base import Floats
 
 
 def write_eigenvec(file: IO[bytes], families: list[str], samples: list[str], vectors: Floats) -> None:

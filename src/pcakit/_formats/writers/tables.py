@@ -14,9 +14,10 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from pcakit._base.errors import InputError
+from pcakit._base import InputError
 from pcakit._formats.writers.output import Outputs, Rows, writing
-from pcakit._sources.table import MemoryTable, Table, distinct
+from pcakit._sources import MemoryTable, distinct
+from pcakit._sources.table import Table
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
 #: Cells that are converted for writing at a time.

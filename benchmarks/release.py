@@ -1,0 +1,81 @@
+"""`make bench-release`: this checkout beside an earlier commit, in two processes that take turns."""
+
+import argparse
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import pcakit
+from benchmarks.workloads import WORKLOADS, write_trio
+
+ROOT = Path(__file__).parents[1]
+JOBS = ("fit", "fit_transform")
+
+
+def serve(name: str) -> None:
+    """Times the job that each line of the input names."""
+    make, k = WORKLOADS[name]
+    with tempfile.TemporaryDirectory() as folder:
+        data = write_trio(Path(folder, "cohort"), make()) if name == "genotypes" else make()
+        scores = (lambda: pcakit.fit(data, k).transform(data)) if name == "genotypes" else None
+        jobs = lambda: pcakit.fit(data, k), scores or (lambda: pcakit.PCA(k).fit_transform(data))
+        for line in sys.stdin:
+            start, calls = time.perf_counter(), 0
+            while (elapsed := time.perf_counter() - start) < 0.05:
+                jobs[JOBS.index(line.strip())]()
+                calls += 1
+            print(elapsed / calls, flush=True)
+
+
+def installed(commit: str) -> Path:
+    target = ROOT / "build" / f"release-{commit}"
+    if not target.exists():
+        source = f"git+{ROOT.as_uri()}@{commit}"
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", target, source], check=True)
+    return target
+
+
+def compared(name: str, release: Path, repeats: int) -> np.ndarray:
+    """Seconds, by repeat, job and version."""
+    # -S keeps the editable install's import hook away from the release.
+    path = {"PYTHONPATH": os.pathsep.join([str(release), sysconfig.get_path("purelib")])}
+    command, pipes = ["-m", "benchmarks.release", "--serve", name], {"stdin": -1, "stdout": -1, "text": True}
+    with (
+        subprocess.Popen([sys.executable, "-S", *command], env=os.environ | path, **pipes) as old,
+        subprocess.Popen([sys.executable, *command], **pipes) as new,
+    ):
+        seconds = np.zeros((1 + repeats, len(JOBS), 2))
+        for repeat, job, turn in np.ndindex(seconds.shape):
+            version = (turn + repeat) % 2
+            time.sleep(0.2)  # BLAS's threads spin for a while after a call
+            print(JOBS[job], file=(old, new)[version].stdin, flush=True)
+            seconds[repeat, job, version] = float((old, new)[version].stdout.readline())
+    return seconds[1:]  # the first round pays for imports
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("--commit", default="21e35cf")
+    parser.add_argument("--repeats", type=int, default=11)
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.serve:
+        return serve(arguments.serve)
+    release = installed(arguments.commit)
+    print(f"| workload | fit, {arguments.commit} | now over then | with scores |\n|---|--:|--:|--:|")
+    for name in arguments.workloads:
+        seconds = compared(name, release, arguments.repeats)
+        fit, with_scores = np.median(seconds[..., 1] / seconds[..., 0], axis=0)
+        print(f"| {name} | {np.median(seconds[:, 0, 0]):.3g} s | {fit:.2f} | {with_scores:.2f} |", flush=True)
+    return None
+
+
+if __name__ == "__main__":
+    main()
