@@ -13,7 +13,7 @@ from sklearn.decomposition import PCA
 
 import pcakit
 from benchmarks.files import COMMAND, WITH_PEAK, timed_command
-from benchmarks.measure import interleaved, require_kernels, residual
+from benchmarks.measure import interleaved, require_kernels, residual, with_peak_memory
 from benchmarks.workloads import WORKLOADS, cells, genotypes, write_trio
 
 
@@ -87,6 +87,23 @@ def on_cells(repeats: int) -> None:
         )
 
 
+def with_covariates(repeats: int) -> None:
+    """Five numbers for each cell: its depth, its count of genes, and three that follow neither."""
+    make, k = WORKLOADS["cells-2k"]
+    data = make()
+    unrelated = np.random.default_rng(0).normal(size=(data.shape[0], 3))
+    covariates = np.column_stack([np.asarray(data.sum(axis=1)).ravel(), np.diff(data.indptr), unrelated])
+    contenders = {"none": lambda: pcakit.fit(data, k), "five": lambda: pcakit.fit(data, k, regress_out=covariates)}
+    seconds = interleaved(contenders, repeats)
+    print("\n| covariates | fit | over none | passes | extra MB | reported residual |\n|---|--:|--:|--:|--:|--:|")
+    for name, run in contenders.items():
+        model, peak = with_peak_memory(run)
+        print(
+            f"| {name} | {seconds[name]:.2f} s | {seconds[name] / seconds['none']:.2f} | {model.accuracy.n_passes} "
+            f"| {peak / 1e6:.0f} | {model.accuracy.residuals.max():.0e} |"
+        )
+
+
 def a_million_cells(folder: Path) -> None:
     import anndata
 
@@ -103,7 +120,8 @@ def a_million_cells(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["genotypes", "cells", "million"], help="genotypes, cells, million")
+    parts = ["genotypes", "cells", "covariates", "million"]
+    parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     require_kernels()
@@ -112,6 +130,8 @@ def main() -> None:
             on_genotypes(Path(folder), arguments.repeats)
         if "cells" in arguments.parts:
             on_cells(arguments.repeats)
+        if "covariates" in arguments.parts:
+            with_covariates(arguments.repeats)
         if "million" in arguments.parts:
             a_million_cells(Path(folder))
 

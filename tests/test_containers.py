@@ -158,3 +158,34 @@ def test_arrow_tables_of_many_rows_and_with_an_index(as_if_large):
     table = pa.Table.from_pandas(pd.DataFrame(x, np.arange(2000) ** 2))
     for data in (table, table.to_batches()[0]):
         assert_promises(pcakit.fit(data, 3), x)
+
+
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array])
+def test_sparse_rows_stay_sparse_under_a_model_with_large_means(kind):
+    rng = np.random.default_rng(0)
+    model = pcakit.fit(rng.normal(1000, 1, (30, 2000)), 3)
+    new = kind(sp.random_array((20_000, 2000), density=0.001, rng=0))
+    scores, peak = with_peak(lambda: model.transform(new))
+    assert peak < 8 * np.prod(new.shape) / 50
+    assert_allclose(scores, new @ model.components.T - model.mean @ model.components.T, rtol=1e-12)
+
+
+def test_transform_keeps_to_the_budget(tmp_path):
+    x = counts(40_000, 100).astype(float)
+    pl.DataFrame(x).write_parquet(path := tmp_path / "x.parquet")
+    options = {"log1p": True, "normalize": 100, "threads": 2}
+    roomy, tight = pcakit.fit(x[:500], 2, **options), pcakit.fit(x[:500], 2, memory="2MB", **options)
+    expected, unbounded = with_peak(lambda: roomy.transform(x))
+    for run in (lambda: tight.transform(x), lambda: roomy.transform(x, memory="2MB")):
+        scores, peak = with_peak(run)
+        assert peak < 2e6 + 2 * scores.nbytes < unbounded
+        assert_allclose(scores, expected, atol=1e-9)
+    assert_allclose(tight.transform(path), expected, atol=1e-9)
+
+
+def with_peak(run):
+    tracemalloc.start()
+    try:
+        return run(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

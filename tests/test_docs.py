@@ -1,5 +1,6 @@
 """The docs against the product. Their `pycon` examples run as doctests."""
 
+import doctest
 import inspect
 import re
 import shlex
@@ -42,7 +43,8 @@ def files(tmp_path_factory):
         Image.fromarray(rng.integers(256, size=(12, 10), dtype="u1")).save(folder / f"{name}.png")
     table = pd.DataFrame(counts(30, 6), [f"g{i}" for i in range(30)], list("ABCDEF"))
     table.rename_axis("gene").to_csv(folder / "counts.tsv", sep="\t")
-    pd.DataFrame({"sample": list("ABCDEF"), "group": list("xxxyyy")}).to_csv(folder / "samples.csv", index=False)
+    samples = {"sample": list("ABCDEF"), "condition": list("xxxyyy"), "batch": list("ppqpqq")}
+    pd.DataFrame(samples).to_csv(folder / "samples.csv", index=False)
     return folder
 
 
@@ -77,3 +79,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], anchor
+
+
+@pytest.mark.parametrize("name", ["Model", "PCA"])
+def test_the_examples_of_the_classes(name):
+    """pytest does not find them, since these classes give the package as their module."""
+    found = doctest.DocTestFinder(recurse=False).find(getattr(pcakit, name))
+    assert doctest.DocTestRunner().run(found[0]).failed == 0 < len(found[0].examples)

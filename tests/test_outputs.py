@@ -7,19 +7,17 @@ import signal
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import pcakit
-from tests.helpers import REFERENCE, WINE, command, counts
+from tests.helpers import REFERENCE, WINE, command
 
 ARRESTS = REFERENCE / "usarrests.csv"
-FIXTURES = Path(__file__).parent / "models"
 READERS = {
     "csv": pl.read_csv,
     "tsv": lambda path: pl.read_csv(path, separator="\t"),
@@ -99,77 +97,6 @@ def test_text_never_becomes_a_formula(tmp_path):
     assert pl.read_excel(tmp_path / "s.xlsx")["=name"].to_list() == risky
     with zipfile.ZipFile(tmp_path / "s.xlsx") as book:
         assert b"<f>" not in book.read("xl/worksheets/sheet1.xml")
-
-
-def assert_same_model(loaded, model):
-    for part, original in [
-        (loaded, model),
-        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_training", "_layout", "_spectrum")),
-        *zip(loaded._steps, model._steps, strict=True),
-    ]:
-        for name, value in vars(original).items():
-            if not hasattr(value, "__dataclass_fields__") and name not in ("feature_names", "_steps"):
-                assert_array_equal(getattr(part, name), value, err_msg=name)
-                assert type(getattr(part, name)) is type(value), name
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: pcakit.fit(WINE, 3, normalize=100, log1p=True, top_variable=6, scale=True, missing="drop", ddof=0),
-        lambda: pcakit.fit(counts(30, 5).astype("f4"), exclude=1, weights=np.arange(30)),
-        lambda: pcakit.from_covariance([[5, 2], [2, 2]], feature_names=["é", "本"]),
-    ],
-)
-def test_a_model_is_saved_whole(tmp_path, make):
-    model = make()
-    model.save(tmp_path / "model.pca")
-    assert os.listdir(tmp_path) == ["model.pca"]
-    assert_same_model(pcakit.load(tmp_path / "model.pca"), model)
-    with np.load(tmp_path / "model.pca", allow_pickle=False) as archive:
-        assert all(archive[name].dtype != object for name in archive)
-
-
-def test_format_1_still_opens():
-    """Never regenerate this file: every later version must read it as it is."""
-    model = pcakit.load(FIXTURES / "format-1.pca")
-    options = {"normalize": 1000, "log1p": True, "top_variable": 6, "scale": True, "missing": "mean"}
-    fresh = pcakit.fit(WINE, 3, exclude="ash", **options)
-    assert model.feature_names == fresh.feature_names
-    assert (model.n_samples, model.accuracy.solver) == (178, "covariance")
-    assert_allclose(model.explained_variance_ratio, fresh.explained_variance_ratio)
-    assert_allclose(model.transform(WINE), fresh.transform(WINE), atol=1e-10)
-
-
-def test_serving_imports_only_numpy():
-    code = (
-        f"import sys, numpy, pcakit; pcakit.load({str(FIXTURES / 'format-1.pca')!r}).transform(numpy.ones((9, 12)));"
-        "print({'scipy', 'sklearn', 'pandas', 'polars', 'pyarrow', 'narwhals', 'threadpoolctl'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_damaged_models(tmp_path):
-    good, path = (FIXTURES / "format-1.pca").read_bytes(), tmp_path / "m"
-    for content in (b"", good[: len(good) // 2], WINE.read_bytes()):
-        path.write_bytes(content)
-        result = command("transform", path, WINE, "-o", tmp_path / "s.csv")
-        assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
-        assert "cut short or damaged" in result.stderr
-    original = pcakit.load(FIXTURES / "format-1.pca")
-    for at in range(0, len(good), 7):  # a flipped bit is refused, or lies in a part that does not matter
-        path.write_bytes(good[:at] + bytes([good[at] ^ 4]) + good[at + 1 :])
-        try:
-            loaded = pcakit.load(path)
-        except pcakit.InputError:
-            continue
-        assert_same_model(loaded, original)
-
-
-def test_a_newer_model(tmp_path):
-    np.savez(tmp_path / "m.npz", pcakit=np.frombuffer(json.dumps({"format_version": 99}).encode(), "u1"))
-    with pytest.raises(pcakit.InputError, match=r"format 99.*Upgrade"):
-        pcakit.load(tmp_path / "m.npz")
 
 
 def test_bad_outputs_are_refused_before_the_input_is_read(tmp_path):

@@ -94,3 +94,10 @@ def test_a_large_matrix_is_solved_by_lanczos_or_else_by_lapack(tune, variances):
     tune(lanczos_order=0)
     x = with_spectrum(520, 500, variances)
     assert_promises(pcakit.fit(x, 14, solver="covariance"), x)
+
+
+def test_a_plan_says_why_it_was_picked(caplog):
+    with caplog.at_level("DEBUG", "pcakit"):
+        pcakit.fit(with_spectrum(40, 5, [3, 2, 1]), solver="gram")
+    assert caplog.messages == [f"Using the gram solver, as {plan(problem(40, 5, 5), 'gram').reason}."]
+    assert plan(problem(300, 10**6, 30), "auto").reason != plan(problem(300, 10**6, 30), "gram").reason

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Array, InputError, using_threads
-from pcakit._fit import Options, fit_table, options_of_fit
+from pcakit._fit import Options, options_of_fit
+from pcakit._fit.fit import fit_job, open_job
 from pcakit._formats import is_anndata
 from pcakit._formats.cells.table import from_anndata
 from pcakit._model import Model
@@ -44,15 +45,17 @@ def annotate(
     wanted = min(n_components, most) if isinstance(n_components, int) and n_components > most else n_components
     options = replace(options, n_components=wanted, up_to_count=True)
     masked = _MASK in adata.var and options.columns is None and not options.steps.get(Select)
-    table = from_anndata(adata, layer, with_labels=isinstance(options.weights, str))
+    reads_labels = isinstance(options.weights, str) or any(step.reads_labels for step in options.steps)
+    table = from_anndata(adata, layer, reads_labels)
     if masked:
         mask = adata.var[_MASK]
         if mask.dtype.kind != "b" or mask.isna().any() or not mask.any():
             raise InputError(f"var[{_MASK!r}] must be True for some genes and False for the rest. Mend or delete it.")
         options = _masked(options, table, mask.to_numpy(bool))
-    model = fit_table(table, options)
+    job = open_job(table, options)
+    model, _ = fit_job(job)
     with using_threads(options.threads):
-        (run,) = model._scores(table, False)
+        (run,) = model._scores(table, False, beside=job.options.steps.beside)
     layout, components = model._layout, np.zeros((adata.n_vars, model.n_components))
     components[layout.variable_positions()] = model.components.T
     adata.obsm["X_pca"], adata.varm["PCs"] = run.numbers, components

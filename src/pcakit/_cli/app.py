@@ -76,6 +76,8 @@ def fit(
     normalize: Annotated[float | None, option(PREPARE, "Rescale each row to this total.", metavar="TOTAL")] = None,
     log1p: Annotated[bool, option(PREPARE, "Replace x by ln(1 + x).", "--log1p")] = False,
     top_variable: Annotated[int | None, option(PREPARE, "Keep the N most variable columns.", metavar="N")] = None,
+    regress_out: Annotated[list[str] | None, option(PREPARE, "Remove these columns' effect.", metavar="NAMES")] = None,
+    protect: Annotated[list[str] | None, option(PREPARE, "Keep the effect of these.", metavar="NAMES")] = None,
     solver: Annotated[str, option(SOLVE, "auto, covariance, gram, krylov or svd.", metavar="NAME")] = "auto",
     tol: Annotated[float | None, option(SOLVE, "Accuracy (default 1e-6; 1e-4 for float32).", metavar="TOL")] = None,
     max_passes: Annotated[int | None, option(SOLVE, "Read the data at most this often.", metavar="N")] = None,

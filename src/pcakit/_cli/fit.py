@@ -59,7 +59,8 @@ def fit(
 ) -> None:
     with usage():
         method = k if k in K_METHODS else None
-        options = Options.of(n_components=None if method else parsed_count(k), scale=_scale(scale, scaling), **given)
+        given |= {"n_components": None if method else parsed_count(k), "scale": _scale(scale, scaling)}
+        options = Options.of(**given)
         probability("alpha", alpha)
         if rotate is not None and choice("--rotate", rotate, ("varimax", "promax")) and k is None:
             raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
@@ -81,8 +82,8 @@ def fit(
             ColumnFinder(table).one(color, "color")
         if scores_output:
             scores_output.check_room(table)
-        options.columns, options.exclude = split_names(options.columns, table), split_names(options.exclude, table)
-        options.progress = wants_progress(progress, table)
+        given |= {name: split_names(given[name], table) for name in ("columns", "exclude", "regress_out", "protect")}
+        options = Options.of(**given, progress=wants_progress(progress, table))
         fitted = _fit_by_method(table, options, method) if method else fit_table(table, options)
         with warnings.catch_warnings(action="always", category=AccuracyWarning):
             rotation = pcakit.stats.rotate(fitted, rotate) if rotate else None  # type: ignore[arg-type]

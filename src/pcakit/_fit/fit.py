@@ -44,6 +44,8 @@ def fit(
     normalize: float | None = None,
     log1p: bool = False,
     top_variable: int | None = None,
+    regress_out: Columns | ArrayLike | None = None,
+    protect: Columns | ArrayLike | None = None,
     solver: Literal["auto", "covariance", "gram", "krylov", "svd"] = "auto",
     tol: float | None = None,
     max_passes: int | None = None,
@@ -56,7 +58,7 @@ def fit(
     """Find the directions of greatest variance in the rows of `data`.
 
     The data are never changed, and large ones are never copied or made dense. They are prepared in the
-    order: normalise, log, select, fill, centre, scale.
+    order: normalise, log, select, fill, regress out, centre, scale.
 
     Parameters
     ----------
@@ -86,6 +88,9 @@ def fit(
         Replace x by ln(1 + x).
     top_variable : int, optional
         Keep only this many variables, those of most variance.
+    regress_out, protect : columns, or values with a row for each row, optional
+        Covariates whose least-squares effect is removed from every variable; and those whose effect is fitted beside
+        them but kept. Labels are categories, and "factor(name)" makes categories of numbers.
     solver : "auto", "covariance", "gram", "krylov" or "svd"
         "auto" picks by estimated cost. Any solver hands over to a safer one if it cannot reach `tol`.
     tol : float, optional
@@ -151,7 +156,8 @@ def open_job(table: Table, options: Options) -> Job:
     source = table.source(columns, weights, options.memory)
     if source.is_remote and options.device is not None and not options.device.is_host:
         raise InputError("device= cannot go with a Dask collection, whose workers fit it on their processors.")
-    if source.is_remote and options.solver in ("gram", "svd"):  # their memory depends on the number of rows
+    # Labels are matched by position, and the memory of those two solvers depends on the number of rows.
+    if any(step.reads_labels for step in steps) or (source.is_remote and options.solver in ("gram", "svd")):
         source = source.stored()
     check_enough_rows(source.n_rows)
     if table.kind == "genotypes" and steps.fill.missing is None:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed
-from pcakit._sources import NO_COLUMNS, Part, Source, Table, Traits, distinct
+from pcakit._sources import NO_COLUMNS, ColumnFinder, Part, Source, Table, Traits, distinct
 
 
 class LabelledTable(Table):
@@ -16,7 +16,7 @@ class LabelledTable(Table):
     labelled = True
 
     def __init__(self, table: Table, sheet: Table, sheet_file: str) -> None:
-        self._file = sheet_file
+        self._file, self._sheet_table = sheet_file, sheet
         self.n_rows, self.id_column, self.description = table.n_rows, table.id_column, table.description
         sheet.id_column = None
         frame = pl.concat(pl.DataFrame(part.labels) for part in sheet.parts(NO_COLUMNS, np.arange(sheet.n_columns)))
@@ -90,6 +90,13 @@ class LabelledTable(Table):
 
     def weights_in(self, column: int) -> Floats:
         return self._table.weights_in(column)
+
+    def numbers_in(self, columns: Positions) -> dict[int, Floats]:
+        n_own, in_sheet = self._table.n_columns, ColumnFinder(self._sheet_table).positions
+        joined = {in_sheet[self._sheet.columns[at - n_own]]: at for at in columns.tolist() if at >= n_own}
+        found = self._sheet_table.numbers_in(np.array(list(joined), np.intp))
+        by_row = {joined[at]: pl.Series(own).gather(self._rows).to_numpy() for at, own in found.items()}
+        return self._table.numbers_in(columns[columns < n_own]) | by_row
 
     def _refuse_joined(self, columns: Positions) -> None:
         if len(joined := columns[columns >= self._table.n_columns]):

@@ -90,6 +90,8 @@ def _fault(model: Result, flat: dict[str, Any]) -> str | None:
                 return f"values in {key} that are not finite numbers"
             if not key.startswith(("components", "steps.")) and np.any(value < 0):
                 return f"negative values in {key}"
+    if np.abs(np.einsum("ij,ij->i", model.components, model.components) - 1).max() > 1e-3:
+        return "components that are not of unit length"
     fits = (
         training.deviation.shape == training.variance.shape == steps.fill.values.shape == (d,)
         and model.mean.shape == model.scale.shape

@@ -90,6 +90,7 @@ class Model(Result):
         whiten: bool = False,
         out: str | os.PathLike[str] | None = None,
         memory: str | float | None = None,
+        covariates: Any = None,
     ) -> Any:
         """The scores of rows, prepared as the training rows were.
 
@@ -104,6 +105,8 @@ class Model(Result):
             and return None.
         memory : str or number of bytes, optional
             A budget for working memory. The default is that of the fit.
+        covariates : array or frame, optional
+            These rows' values of what `regress_out` removed, where `data` has no columns of those names.
 
         Returns
         -------
@@ -112,25 +115,30 @@ class Model(Result):
             A tensor gives a tensor on its device, and a Dask collection a lazy one.
         """
         if memory is not None:
-            return self._within(memory).transform(data, whiten=whiten, out=out)
+            return self._within(memory).transform(data, whiten=whiten, out=out, covariates=covariates)
+        if covariates is not None and not any(step.reads_labels for step in self._steps):
+            raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
         if out is None and (scores := self._scores_of_few(data, whiten)) is not None:
             return scores
         table, is_row = as_rows(data)
         names = component_names(self.n_components)
-        if out is None and is_lazy(data):
+        if out is None and is_lazy(data) and covariates is None:
             return lazily(table, self._layout.find_in(table), partial(self.transform, whiten=whiten), names)
         if out is None:
-            return like_input(gathered(self._scores(table, whiten), names, table.labelled, is_row), data)
+            return like_input(
+                gathered(self._scores(table, whiten, False, covariates), names, table.labelled, is_row), data
+            )
         from pcakit._formats.writers.tables import TableOutput
 
         with Outputs(table.files) as outputs:
-            TableOutput(outputs, out).write(self._scores(table, whiten, with_labels=True), names)
+            TableOutput(outputs, out).write(self._scores(table, whiten, True, covariates), names)
         return None
 
     def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:
         """Rows rebuilt from their scores, in the data's units. Set `whiten` if the scores were whitened.
 
-        Scaling, centring and the logarithm are undone. `normalize` cannot be: rows keep the common total.
+        Scaling, centring and the logarithm are undone. `normalize` and `regress_out` cannot be: rows keep
+        the common total, and are as they would be at the covariates' means.
         An array gives an array, and a frame with columns PC1, PC2, … a pandas frame of the variables.
         """
         table, is_row = as_rows(scores)
@@ -142,7 +150,7 @@ class Model(Result):
     def reconstruction_error(self, data: Any) -> Any:
         """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
 
-        x has its gaps filled, and is normalised if the model is. A 1-D row gives one number.
+        x has its gaps filled, and is normalised and rid of covariates if the model is. A 1-D row gives one number.
         """
         table, is_row = as_rows(data)
 
@@ -242,8 +250,8 @@ class Model(Result):
             scores = scores.astype(np.float32) if is_narrow(data.dtype) else scores
             return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
 
-    def _scores(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
-        projection, directions = Projection(self, table), self._directions(whiten)
+    def _scores(self, table: Table, whiten: bool, with_labels: bool = False, beside: Any = None) -> Iterator[Rows]:
+        projection, directions = Projection(self, table, beside), self._directions(whiten)
         for part in projection.parts(with_labels):
             yield Rows(projection.scores(part, directions), part.row_names, part.labels)
 

@@ -14,13 +14,14 @@ from pcakit._prepare.centre import Centre
 from pcakit._prepare.fill import Fill
 from pcakit._prepare.log import Log
 from pcakit._prepare.normalize import Normalize
+from pcakit._prepare.regress_out import RegressOut
 from pcakit._prepare.scale import Scale
 from pcakit._prepare.select import Select
 from pcakit._prepare.step import Moments, Step
 
 Kind = TypeVar("Kind", bound=Step)
 
-STEPS: tuple[type[Step], ...] = (Normalize, Log, Select, Fill, Centre, Scale)
+STEPS: tuple[type[Step], ...] = (Normalize, Log, Select, Fill, RegressOut, Centre, Scale)
 OPTIONS = frozenset(option for kind in STEPS for option in kind.options)
 
 
@@ -67,6 +68,10 @@ class Pipeline(tuple[Step, ...]):
     @property
     def rank(self) -> int:
         return sum(step.rank for step in self)
+
+    @property
+    def beside(self) -> Any:
+        return next((step.beside for step in self if step.beside is not None), None)
 
     def n_variables(self, n_columns: int) -> int:
         return min(n_columns, select.count) if (select := self.get(Select)) else n_columns

@@ -62,6 +62,7 @@ class Step:
     is_affine: ClassVar[bool] = True
     recodes: ClassVar[bool] = False
     is_reversible: ClassVar[bool] = True  # from a prepared row alone
+    reads_labels: ClassVar[bool] = False  # or other values, which are matched to the rows by position
 
     @classmethod
     def asked(cls, *options: Any, **named: Any) -> Self | None:
@@ -72,6 +73,11 @@ class Step:
         """Those that it reads for itself, and that are therefore no variables."""
         return []
 
+    @property
+    def beside(self) -> Any:
+        """Values for each row that the user gave it, beside the table."""
+        return None
+
     def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
         """With what it needs of the table, of which `source` holds these `columns`."""
         return self
@@ -80,8 +86,8 @@ class Step:
         """The fitted step, unless it has nothing to do, and the moments of what it passes on."""
         return self, moments
 
-    def for_new_rows(self, table: Table, columns: Positions, given: Any) -> Self:
-        """As `for_fit`. What the caller has `given` beside the table comes first."""
+    def for_new_rows(self, table: Table, columns: Positions, beside: Any) -> Self:
+        """As `for_fit`. What the caller gives `beside` the table comes first."""
         return self
 
     def for_rows(self, rows: slice) -> Self:

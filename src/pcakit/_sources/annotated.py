@@ -18,6 +18,8 @@ class AnnotatedTable(MemoryTable):
 
     labelled = True
     names: Sequence[str]
+    #: The labels that name groups, even where they do so by numbers.
+    categories: Sequence[int] = ()
 
     def annotate(self, variables: Sequence[str], index: "pl.Series", labels: Sequence["pl.Series"]) -> None:
         self.names, self.notes = distinct([*variables, *(series.name for series in labels)])
@@ -37,6 +39,12 @@ class AnnotatedTable(MemoryTable):
 
     def weights_in(self, column: int, first_row: int = 0) -> Floats:
         return check_weights(self.label(column, slice(0, self.n_rows)).cast(float).to_numpy().copy(), first_row)
+
+    def numbers_in(self, columns: Positions) -> dict[int, Floats]:
+        others = np.setdiff1d(columns[columns >= self._n_variables], self.categories).tolist()
+        labels = {column: self.label(column, slice(None)) for column in others}
+        numbers = {column: own.cast(float).to_numpy() for column, own in labels.items() if own.dtype.is_numeric()}
+        return super().numbers_in(columns) | numbers
 
     def label(self, column: int, rows: slice) -> "pl.Series":
         if column < self._n_variables:

@@ -132,6 +132,12 @@ class Table(ABC):
     def weights_in(self, column: int) -> Floats:
         return check_weights(np.concatenate([part.to_array()[:, 0] for part in self.parts(np.array([column]))]))
 
+    def numbers_in(self, columns: Positions) -> dict[int, Floats]:
+        """Those of these columns that hold numbers, labels included, from one pass."""
+        numeric = np.intersect1d(columns, self.numeric())
+        runs = [part.to_array().astype(float) for part in self.parts(numeric)] if len(numeric) else [np.zeros((0, 0))]
+        return dict(zip(numeric.tolist(), np.concatenate(runs).T, strict=True))
+
     @abstractmethod
     def dtype(self, columns: Positions) -> np.dtype[Any]: ...
 

@@ -36,7 +36,7 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
         totals[-1] += cell_weights.sum()
         return totals
 
-    projection = Projection(model, fits.table)
+    projection = Projection(model, fits.table, fits.options.steps.beside)
     return sum((projection.total(part, errors) for part in projection.parts()), np.zeros(k + 2))
 
 

@@ -96,7 +96,7 @@ def of_training_t2(model: Model) -> Distribution:
     return Distribution(0, k, 2 * k**2 / variance, 1e9)
 
 
-def distributions(model: Model) -> tuple[Distribution, Distribution]:
+def distributions(model: Model, training: bool) -> tuple[Distribution, Distribution]:
     """Of T², and of Q as a share of the total variance."""
     k, n, how, total = model.n_components, min(effective_rows(model), 1e9), model._training, model.total_variance
     # Variances as Σ w z² / Σw, whatever ddof the model has.
@@ -114,11 +114,13 @@ def distributions(model: Model) -> tuple[Distribution, Distribution]:
     scores, variances = _held_out(np.r_[kept, tail] * unbiased, along, leverage, k)
     new_q = np.maximum(along.sum(axis=1) - scores.sum(axis=1), q) * stretch**2
     new_t2 = scores * stretch[:, None] ** 2 / (variances * stretch[:, None])
-    inflation = _scaling_bias(model, n)
+    # A term fitted to the training rows shrank their residuals by this ratio, and its error widens new ones alike.
+    widening = 1 if training else (1 + model._steps.rank / max(n - 1, 1)) ** 2
+    inflation = _scaling_bias(model, n) * widening
 
     # The training rows' own totals are known exactly, so the sample has only to give the change from them.
     t2_parts = average @ new_t2 / np.maximum(average @ squares / (kept * unbiased * (1 - 1 / n)), 1e-12) * unbiased
-    t2_parts *= inflation if len(model._spectrum.row_shares) else 1
+    t2_parts *= inflation if len(model._spectrum.row_shares) else widening
     t2_dof = t2_parts.sum() ** 2 / (t2_parts**2).sum()
     t2_spare = max(n - k, 3.0)
     t2 = Distribution(0, float(t2_parts.sum() * (1 - 2 / t2_spare)), float(t2_dof), t2_spare)

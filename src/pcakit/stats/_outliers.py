@@ -57,7 +57,7 @@ class Screen:
                 "residual for Q to judge by. Keep fewer components."
             )
         self.model = model
-        self._t2, self._q = distributions(model)
+        self._t2, self._q = distributions(model, training)
         # A component that is partly noise follows the training rows, which score higher on it than new rows will.
         k = model.n_components
         self.is_overfitted = self._t2.scale < _LEAST_NEW_SHARE * k * (1 - 2 / self._t2.spare)

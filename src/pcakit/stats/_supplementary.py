@@ -64,7 +64,7 @@ def by_category(codes: Any, scores: Floats, weights: Floats) -> tuple[Floats, Fl
 
 def _numbers(table: Table, column: int) -> Floats | None:
     try:
-        return np.concatenate([part.to_array()[:, 0] for part in table.parts(np.array([column]))]).astype(float)
+        return table.numbers_in(np.array([column])).get(column)
     except InputError:  # it was excluded for its stray words
         return None
 
@@ -85,22 +85,20 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     scores = np.concatenate([run.numbers for run in runs]).astype(float)
     row_weight = row_weights(model, data, table, weights, len(scores)) * np.isfinite(scores[:, 0])
     scores = np.nan_to_num(scores) * (model.explained_variance > 0)
-    numeric = set(table.numeric().tolist())
     correlations, eta2 = {}, {}
     centres: dict[Any, Floats] = {}
     v_tests: dict[Any, Floats] = {}
     for at, column in enumerate(layout.labels_in(table, layout.find_in(table)).tolist()):
         name = table.name(column)
-        if column in numeric and (values := _numbers(table, column)) is not None:
+        if (values := _numbers(table, column)) is not None:
             correlations[name] = correlations_with(values, scores, row_weight)
-        elif not (labels := pl.concat(run.labels[at] for run in runs)).dtype.is_nested():
-            if labels.dtype.is_numeric() and table.kind == "cells":
-                correlations[name] = correlations_with(labels.cast(pl.Float64).to_numpy(), scores, row_weight)
-            elif 0 < labels.drop_nulls().n_unique() < labels.count():
-                codes, categories = pd.factorize(np.array(labels.to_list(), object), sort=True)
-                centre, v_test, eta2[name] = by_category(codes, scores, row_weight)
-                centres |= {(name, category): row for category, row in zip(categories, centre, strict=True)}
-                v_tests |= {(name, category): row for category, row in zip(categories, v_test, strict=True)}
+            continue
+        labels = pl.concat(run.labels[at] for run in runs)
+        if not labels.dtype.is_nested() and 0 < labels.drop_nulls().n_unique() < labels.count():
+            codes, categories = pd.factorize(np.array(labels.to_list(), object), sort=True)
+            centre, v_test, eta2[name] = by_category(codes, scores, row_weight)
+            centres |= {(name, category): row for category, row in zip(categories, centre, strict=True)}
+            v_tests |= {(name, category): row for category, row in zip(categories, v_test, strict=True)}
     if not correlations and not eta2:
         raise InputError("The data have no labels and no excluded columns. Fit with exclude= to set some aside.")
 

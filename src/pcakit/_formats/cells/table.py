@@ -71,6 +71,7 @@ def _labels(obs: Any) -> list[pl.Series]:
 def _annotated(table: CellTable, obs: Any, var: Any, with_labels: bool = True) -> CellTable:
     cells = pl.from_pandas(obs.index.astype(str).to_series()).alias(str(obs.index.name or "cell"))
     table.annotate(list(map(str, var.index)), cells, _labels(obs) if with_labels and obs.shape[1] else [])
+    table.categories = [len(var) + at for at, dtype in enumerate(obs.dtypes) if dtype.name == "category"]
     return table
 
 

@@ -1,0 +1,145 @@
+"""Models in files and in pickles."""
+
+import json
+import os
+import pickle
+import pickletools
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pcakit
+from tests.helpers import REFERENCE, WINE, command, counts
+
+FIXTURES = Path(__file__).parent / "models"
+COVARIATES = REFERENCE / "covariates.csv"
+EVERY_STEP = {"normalize": 1000, "log1p": True, "top_variable": 6, "regress_out": ["cultivar", "hue"], "scale": True}
+
+
+def assert_same_model(loaded, model):
+    for part, original in [
+        (loaded, model),
+        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_training", "_layout", "_spectrum")),
+        *zip(loaded._steps, model._steps, strict=True),
+    ]:
+        for name, value in vars(original).items():
+            if name == "levels":
+                assert part.levels == value
+            elif not hasattr(value, "__dataclass_fields__") and name not in ("feature_names", "_steps"):
+                assert_array_equal(getattr(part, name), value, err_msg=name)
+                assert type(getattr(part, name)) is type(value), name
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pcakit.fit(WINE, 3, normalize=100, log1p=True, top_variable=6, scale=True, missing="drop", ddof=0),
+        lambda: pcakit.fit(counts(30, 5).astype("f4"), exclude=1, weights=np.arange(30)),
+        lambda: pcakit.fit(COVARIATES, regress_out=["batch", "age"], protect="condition"),
+        lambda: pcakit.from_covariance([[5, 2], [2, 2]], feature_names=["é", "本"]),
+    ],
+)
+def test_a_model_is_saved_whole(tmp_path, make):
+    model = make()
+    model.save(tmp_path / "model.pca")
+    assert os.listdir(tmp_path) == ["model.pca"]
+    assert_same_model(pcakit.load(tmp_path / "model.pca"), model)
+    with np.load(tmp_path / "model.pca", allow_pickle=False) as archive:
+        assert all(archive[name].dtype != object for name in archive)
+
+
+def test_format_1_still_opens():
+    """Never regenerate this file: every later version must read it as it is."""
+    model = pcakit.load(FIXTURES / "format-1.pca")
+    options = {"normalize": 1000, "log1p": True, "top_variable": 6, "scale": True, "missing": "mean"}
+    fresh = pcakit.fit(WINE, 3, exclude="ash", **options)
+    assert model.feature_names == fresh.feature_names
+    assert (model.n_samples, model.accuracy.solver) == (178, "covariance")
+    assert_allclose(model.explained_variance_ratio, fresh.explained_variance_ratio)
+    assert_allclose(model.transform(WINE), fresh.transform(WINE), atol=1e-10)
+
+
+def test_serving_imports_only_numpy():
+    code = (
+        f"import sys, numpy, pcakit; pcakit.load({str(FIXTURES / 'format-1.pca')!r}).transform(numpy.ones((9, 12)));"
+        "print({'scipy', 'sklearn', 'pandas', 'polars', 'pyarrow', 'narwhals', 'threadpoolctl'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_damaged_models(tmp_path):
+    good, path = (FIXTURES / "format-1.pca").read_bytes(), tmp_path / "m"
+    for content in (b"", good[: len(good) // 2], WINE.read_bytes()):
+        path.write_bytes(content)
+        result = command("transform", path, WINE, "-o", tmp_path / "s.csv")
+        assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+        assert "cut short or damaged" in result.stderr
+    original = pcakit.load(FIXTURES / "format-1.pca")
+    for at in range(0, len(good), 7):  # a flipped bit is refused, or lies in a part that does not matter
+        path.write_bytes(good[:at] + bytes([good[at] ^ 4]) + good[at + 1 :])
+        try:
+            loaded = pcakit.load(path)
+        except pcakit.InputError:
+            continue
+        assert_same_model(loaded, original)
+
+
+def test_a_newer_model(tmp_path):
+    np.savez(tmp_path / "m.npz", pcakit=np.frombuffer(json.dumps({"format_version": 99}).encode(), "u1"))
+    with pytest.raises(pcakit.InputError, match=r"format 99.*Upgrade"):
+        pcakit.load(tmp_path / "m.npz")
+
+
+def test_format_3_still_opens():
+    """Never regenerate this file either."""
+    model, fresh = pcakit.load(FIXTURES / "format-3.pca"), pcakit.fit(WINE, 3, **EVERY_STEP)
+    assert model.feature_names == fresh.feature_names
+    assert_allclose(model.transform(WINE), fresh.transform(WINE), atol=1e-10)
+
+
+def altered(source, path, changes):
+    with np.load(source) as archive:
+        flat = json.loads(archive["pcakit"].tobytes()) | {name: archive[name] for name in archive if name != "pcakit"}
+    flat |= {key: change(flat.get(key)) for key, change in changes.items()}
+    arrays = {key: flat.pop(key) for key in list(flat) if isinstance(flat[key], np.ndarray)}
+    np.savez(path, pcakit=np.frombuffer(json.dumps(flat).encode(), "u1"), **arrays)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("version", "key", "change", "message"),
+    [
+        (3, "steps", lambda names: [*names, "wavelet"], "needs the step 'wavelet'.*Upgrade"),
+        (3, "steps.scale.power", lambda _: 2, "needs 'steps.scale.power'.*Upgrade"),
+        (3, "layout.reading", lambda _: {"mirror": True}, "needs the way of reading 'mirror'.*Upgrade"),
+        (3, "steps", lambda names: names[::-1], "damaged"),
+        (3, "steps.scale.divisors", lambda own: own * [1, 0, 1, 1, 1, 1], "a scale of 0"),
+        (1, "preparation.scale", lambda own: own * [1, 0, 1, 1, 1, 1], "a scale of 0"),
+        (3, "components", lambda own: own * np.nan, "components that are not finite"),
+        (1, "components", lambda own: own * np.nan, "components that are not finite"),
+        (3, "components", lambda own: own * 0, "not of unit length"),
+        (3, "explained_variance", np.negative, "negative values in explained_variance"),
+        (3, "steps.center.mean", lambda own: own[1:], "damaged"),
+        (3, "steps.normalize.total", lambda _: 0, "damaged"),
+        (3, "steps.select.keep", lambda own: own + 50, "damaged"),
+        (3, "steps.regress_out.effects", lambda own: own[1:], "effects that do not fit"),
+    ],
+)
+def test_unknown_steps_and_impossible_values_are_refused(tmp_path, version, key, change, message):
+    path = altered(FIXTURES / f"format-{version}.pca", tmp_path / "m.npz", {key: change})
+    with pytest.raises(pcakit.InputError, match=message):
+        pcakit.load(path)
+    assert command("transform", path, WINE, "-o", tmp_path / "s.csv").exit_code == 1
+    assert not (tmp_path / "s.csv").exists()
+
+
+def test_pickles_name_no_private_class():
+    x = pd.read_csv(WINE).drop(columns="cultivar")
+    for thing in (pcakit.fit(WINE, **EVERY_STEP), pcakit.PCA(2).fit(x), pcakit.PCA(2).partial_fit(x).partial_fit(x)):
+        words = [value for _, value, _ in pickletools.genops(pickle.dumps(thing)) if isinstance(value, str)]
+        assert {word for word in words if word.startswith("pcakit")} == {"pcakit"}
