@@ -186,8 +186,8 @@ def on_close_components(shares: Floats, tail: Floats, n_rows: float) -> list[str
     close = [first - second < first * error and second > 0 for first, second in pairwise(values)]
     if not any(close):
         return []
-    edges = np.flatnonzero(np.diff(close, prepend=False, append=False)) + 1
-    runs = [f"PC{first}–PC{last}" for first, last in edges.reshape(-1, 2)]
+    edges = [at for at, (before, own) in enumerate(pairwise([False, *close, False]), 1) if before != own]
+    runs = [f"PC{first}–PC{last}" for first, last in zip(edges[::2], edges[1::2], strict=True)]
     shown = ", ".join(runs[:3]) + (f" and others up to PC{edges[-1]}" if runs[3:] else "")
     return [
         f"Too close in variance to tell apart with {n_rows:,.0f} rows, so their directions mean little alone: {shown}."
