@@ -32,5 +32,7 @@ endfunction()
 add_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   add_kernels(avx2 -mavx2 -mfma)
-  add_kernels(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+  set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+  add_kernels(avx512 ${avx512})
+  add_kernels(avx512vnni ${avx512} -mavx512vnni -DPCAKIT_GRAM_ONLY)  # the other kernels would be the same
 endif()

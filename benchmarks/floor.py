@@ -10,8 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 
 import pcakit
+from pcakit import _kernels
 from pcakit._base.threads import default_threads
 from pcakit._operator import PreparedMatrix
+from pcakit._solvers import direct
 
 
 @cache
@@ -36,11 +38,16 @@ def input_bytes(data: Any) -> int:
 
 def floor(data: Any, k: int) -> tuple[float, pcakit.Model]:
     """The longer of the products' operations at `gemm`'s rate and the passes' bytes at memory's; and the fit."""
-    with patch.object(PreparedMatrix, "apply", autospec=True, side_effect=PreparedMatrix.apply) as apply:
+    with (
+        patch.object(PreparedMatrix, "apply", autospec=True, side_effect=PreparedMatrix.apply) as apply,
+        patch.object(direct, "noise_residuals", side_effect=direct.noise_residuals) as bounded,
+    ):
         model = pcakit.fit(data, k)
     (n, d), cells = data.shape, data.nnz if sp.issparse(data) else data.size
     operations = 4 * cells * sum(len(call.args[2]) for call in apply.call_args_list)
     operations += {"covariance": cells * d, "gram": cells * (n + 2 * k)}.get(model.accuracy.solver, 0)
-    # Whole numbers go through 16-bit products, of which a register holds twice as many as of float32.
-    rate = gemm_rate("f8") if data.dtype == np.float64 else gemm_rate("f4") * (2 if data.dtype.kind in "iu" else 1)
+    # A float32 lane holds two 16-bit integers, or with VNNI four bytes.
+    rounded = bounded.called
+    per_lane = (4 if _kernels.name == "avx512vnni" else 2) if data.dtype.kind in "iu" else 1 + rounded
+    rate = gemm_rate("f8") if data.dtype == np.float64 else gemm_rate("f4") * per_lane
     return max(operations / rate, model.accuracy.n_passes * input_bytes(data) / bandwidth()), model

@@ -51,7 +51,7 @@ Dense<In> contiguous(const Dense<In>& m) {
     return m;
 }
 
-Index count_lines(const Starts& starts, Index entries) {
+[[maybe_unused]] Index count_lines(const Starts& starts, Index entries) {
     const std::int64_t *first = starts.data(), *last = first + starts.size();
     require(first != last && *first >= 0 && last[-1] <= entries && std::is_sorted(first, last),
             "line starts must ascend within the entries");
@@ -64,8 +64,8 @@ Sparse<In, I> sparse(const Array1<const In>& values, const Array1<const I>& plac
     return {values.data(), checked(places, values.size()), starts.data(), count_lines(starts, values.size()), length};
 }
 
-Product product(Index lines, Index length, const Array2<const double>& vectors, const Array2<double>& scores,
-                const Doubles& scale, const Array2<double>& out) {
+[[maybe_unused]] Product product(Index lines, Index length, const Array2<const double>& vectors,
+                                 const Array2<double>& scores, const Doubles& scale, const Array2<double>& out) {
     const Index width = scores.shape(1);
     return {width, vectors.is_valid() ? checked(vectors, width * length) : nullptr, checked(scores, lines * width),
             checked(scale, lines), out.is_valid() ? checked(out, width * length) : nullptr};
@@ -78,6 +78,22 @@ GramSums gram_sums(Index lines, Index length, const Doubles& scale, const Double
 }
 
 auto exact(const char* name) { return nb::arg(name).noconvert(); }
+
+template <class In>
+void bind_gram(nb::module_& module) {
+    module.def(
+        "dense_gram",
+        [](Strided<In> values, Doubles shift, bool by_line, bool single, Doubles scale, Doubles coefficients,
+           Array2<double> gram, Array1<double> sums, Array1<double> squares, Array1<double> units, std::uint64_t seed) {
+            const auto m = dense(values, shift, by_line);
+            const auto to = gram_sums(m.lines, m.length, scale, coefficients, gram, sums, squares);
+            double* coarsest = units.is_valid() ? checked(units, m.length) : nullptr;
+            nb::gil_scoped_release unlocked;
+            dense_gram(m, to, single, coarsest, seed);
+        },
+        exact("values"), exact("shift"), exact("by_line"), exact("single"), exact("scale"), exact("coefficients"),
+        exact("gram"), exact("sums"), exact("squares"), exact("units").none() = nb::none(), nb::arg("seed") = 0);
+}
 
 template <class In>
 void bind_dense(nb::module_& module) {
@@ -93,17 +109,6 @@ void bind_dense(nb::module_& module) {
         },
         exact("values"), exact("shift"), exact("by_line"), exact("single"), exact("vectors").none(), exact("scores"),
         exact("scale"), exact("out").none());
-    module.def(
-        "dense_gram",
-        [](Strided<In> values, Doubles shift, bool by_line, bool single, Doubles scale, Doubles coefficients,
-           Array2<double> gram, Array1<double> sums, Array1<double> squares) {
-            const auto m = dense(values, shift, by_line);
-            const auto to = gram_sums(m.lines, m.length, scale, coefficients, gram, sums, squares);
-            nb::gil_scoped_release unlocked;
-            dense_gram(m, to, single);
-        },
-        exact("values"), exact("shift"), exact("by_line"), exact("single"), exact("scale"), exact("coefficients"),
-        exact("gram"), exact("sums"), exact("squares"));
     module.def(
         "dense_moments",
         [](Strided<In> values, Doubles shift, bool by_line, Array1<double> sums, Array1<double> squares) {
@@ -164,7 +169,7 @@ void bind_places(nb::module_& module) {
         exact("places"), exact("starts"), nb::arg("length"));
 }
 
-void bind_packed(nb::module_& module) {
+[[maybe_unused]] void bind_packed(nb::module_& module) {
     using Bytes = Array2<const std::uint8_t>;
     static const auto packed = [](const Bytes& bytes, const Starts& rows, Index length) {
         require(length > 0 && Index(bytes.shape(1)) == (length + 3) / 4, "a row of bytes must hold one line");
@@ -207,13 +212,15 @@ void bind_packed(nb::module_& module) {
 }
 
 /// The wider builds that this processor can run, widest first.
-nb::list wider_instruction_sets() {
+[[maybe_unused]] nb::list wider_instruction_sets() {
     nb::list names;
 #if defined(__x86_64__)
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"))
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+        if (__builtin_cpu_supports("avx512vnni")) names.append("avx512vnni");
         names.append("avx512");
+    }
     if (avx2) names.append("avx2");
 #endif
     return names;
@@ -225,10 +232,14 @@ nb::list wider_instruction_sets() {
 #define PCAKIT_DEFINE_MODULE(name, variable) NB_MODULE(name, variable)
 
 PCAKIT_DEFINE_MODULE(PCAKIT_MODULE, module) {
+    bind_gram<float>(module);
+    bind_gram<double>(module);
+#if !defined(PCAKIT_GRAM_ONLY)
     bind_dense<float>(module);
     bind_dense<double>(module);
     bind_places<std::int32_t>(module);
     bind_places<std::int64_t>(module);
     bind_packed(module);
     module.def("wider_instruction_sets", wider_instruction_sets);
+#endif
 }

@@ -3,59 +3,31 @@
 
 #include <cmath>
 
-#include "dense.hpp"
+#include "gram_rounded.hpp"
+#if defined(__AVX512VNNI__)
+#include "gram_bytes.hpp"
+#endif
 
 namespace pcakit {
 
-/// With Y = diag(scale) M, adds Y'Y to the upper triangle of `gram`, Y' coefficients to `sums`,
-/// and the diagonal of Y'Y, free of T's rounding, to `squares`. Entries below the diagonal are scratch.
-struct GramSums {
-    const double *scale, *coefficients;  // lines
-    double *gram, *sums, *squares;       // length x length, length, length
-};
-
-/// Two 16-bit integers, of consecutive lines. One instruction multiplies both and adds them up, exactly.
-using Pair = std::int32_t;
 /// If no place's squares add up to more, every value fits in 16 bits and every sum of products in 32.
 constexpr double largest_square = 32767.0 * 32767.0;
 
-/// sum += x * factor. `Vnni` is for processors that multiply pairs and add them on in a single instruction.
-template <class T, bool Vnni>
-PCAKIT_INLINE void add_product(Vector<T>& sum, Vector<T> x, T factor) {
-    if constexpr (!std::is_same_v<T, Pair>) {
-        sum += x * factor;
-#if defined(__AVX512F__)
-    } else if constexpr (Vnni) {
-        Vector<T> own = sum;  // an array's element would be kept in memory
-        asm("vpdpwssd %2, %1, %0" : "+v"(own) : "v"(x), "v"(Vector<T>{} + factor));
-        sum = own;
-    } else {
-        sum += Vector<T>(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi32(factor)));
-#elif defined(__AVX2__)
-    } else {
-        sum += Vector<T>(_mm256_madd_epi16(__m256i(x), _mm256_set1_epi32(factor)));
-#elif defined(__x86_64__)
-    } else {
-        sum += Vector<T>(_mm_madd_epi16(__m128i(x), _mm_set1_epi32(factor)));
-#endif
-    }
-}
-
-template <class T, class In, bool Vnni = false>
+/// In lanes of float32, of float64, or of two whole numbers.
+template <class T, class In>
 class DenseGram {
-    static constexpr bool paired = std::is_same_v<T, Pair>;
-    static constexpr int W = lanes<T>, H = lanes<double>;
-    static constexpr int R = std::min(W, registers / 4);  // a register tile is R rows by 3 vectors
-    static constexpr Index depth = 256 << paired;          // the longest run summed in T
-    static constexpr Index panel = (256 + 1) * W;          // the spare line keeps panels in different cache sets
+    static constexpr bool paired = std::is_same_v<T, Lane>;
+    using Tiles = GramTiles<T, 1 + paired>;
+    static constexpr int W = Tiles::W, H = lanes<double>;
+    static constexpr Index depth = Tiles::depth;
 
   public:
     DenseGram(const Dense<In>& m, const GramSums& to)
-        : m_(m), to_(to), panels_((m.length + W - 1) / W), packed_(panels_ * panel), line_shift_(m.lines),
-          place_shift_(panels_ * W), sums_(panels_ * W), squares_(panels_ * W) {
+        : m_(m), to_(to), tiles_(m.length, to.gram), line_shift_(m.lines), place_shift_(tiles_.padded_length()),
+          sums_(tiles_.padded_length()), squares_(tiles_.padded_length()) {
         if (m.by_line) std::copy_n(m.shift, m.lines, line_shift_.data());
         else std::copy_n(m.shift, m.length, place_shift_.data());
-        std::fill(&place_shift_[m.length], &place_shift_[panels_ * W], place_shift_[m.length - 1]);
+        std::fill(&place_shift_[m.length], &place_shift_[tiles_.padded_length()], place_shift_[m.length - 1]);
     }
 
     /// From this line on. Returns the first one left undone: pairs stop where Y is not all small integers.
@@ -65,8 +37,7 @@ class DenseGram {
             pack(first, count);
             for (int h = 0; h < H; ++h)
                 if (inexact_[h]) return first;
-            ahead_ = lines_from(first + count);
-            multiply((count + paired) >> paired);
+            tiles_.multiply(m_, first, [](Index, Index, Vector<double> totals) { return totals; });
             for (Index j = 0; j < m_.length; ++j) {
                 to_.sums[j] += std::exchange(sums_[j], 0);
                 to_.squares[j] += std::exchange(squares_[j], 0);
@@ -76,16 +47,6 @@ class DenseGram {
     }
 
   private:
-    /// The next lines to be packed, which arrive from memory while these are multiplied.
-    Prefetcher lines_from(Index first) const {
-        const Index count = std::min(depth, m_.lines - first), size = sizeof(In);
-        if (count == 0) return {};
-        const char* start = reinterpret_cast<const char*>(m_.line(first));
-        if (m_.place_stride == 1) return {start, count, m_.line_stride * size, m_.length * size};
-        if (m_.line_stride == 1) return {start, m_.length, m_.place_stride * size, count * size};
-        return {};
-    }
-
     /// Copies lines into panels of W places each, reading memory in the order in which it lies.
     void pack(Index first, Index count) {
         const bool contiguous = m_.place_stride == 1;
@@ -117,7 +78,7 @@ class DenseGram {
         const Index stride = m_.line_stride;
         const double *line_shift = &line_shift_[first], *scale = to_.scale + first;
         const double* coefficients = to_.coefficients + first;
-        T* packed = &packed_[j / W * panel + j % W];
+        T* packed = tiles_.at(j);
         Vector<double> sum = {}, square = {};
         const auto centred = [&](Index i) __attribute__((always_inline)) {
             const Vector<double> y = (read(x + i * stride) - shift - line_shift[i]) * scale[i];
@@ -130,8 +91,8 @@ class DenseGram {
             auto inexact = inexact_;
             const auto whole = [&](Index i) __attribute__((always_inline)) {
                 const Vector<double> y = centred(i);
-                const Vector<Pair, H> rounded = __builtin_convertvector(y, Vector<Pair, H>);
-                inexact |= load<double>(reinterpret_cast<const Pair*>(&rounded)) != y;
+                const Vector<Lane, H> rounded = __builtin_convertvector(y, Vector<Lane, H>);
+                inexact |= load<double>(reinterpret_cast<const Lane*>(&rounded)) != y;
                 return Halves(rounded);
             };
             for (Index i = from; i < to; i += 2) {
@@ -146,57 +107,16 @@ class DenseGram {
         store(&squares_[j], load<double>(&squares_[j]) + square);
     }
 
-    void multiply(Index count) {
-        for (Index end = panels_; end > 0; end -= 3)
-            for (Index row = 0; row < std::min(end * W, m_.length); row += R) {
-                const Index start = std::max(end - 3, row / W);
-                if (end - start == 3) tile<3>(count, row, start);
-                else if (end - start == 2) tile<2>(count, row, start);
-                else tile<1>(count, row, start);
-            }
-    }
-
-    template <int N>
-    void tile(Index count, Index row, Index first_panel) {
-        const T* left = &packed_[row / W * panel + row % W];
-        const T* right = &packed_[first_panel * panel];
-        const Index length = m_.length, column = first_panel * W;
-        const Index rows = std::min<Index>(R, length - row), columns = std::min<Index>(N * W, length - column);
-        double* gram = to_.gram + row * length + column;
-        for (Index r = 0; r < rows; ++r)
-            for (Index c = 0; c < columns; c += 8) __builtin_prefetch(gram + r * length + c, 1, 2);
-
-        Vector<T> sums[R][N] = {};
-        Prefetcher ahead = ahead_;
-        for (Index i = 0; i < count; ++i) {
-            if (i % 2 == 0) ahead.next();
-            Vector<T> x[N];
-            PCAKIT_UNROLL for (int n = 0; n < N; ++n) x[n] = load<T>(right + n * panel + i * W);
-            PCAKIT_UNROLL for (int r = 0; r < R; ++r)
-                PCAKIT_UNROLL for (int n = 0; n < N; ++n) add_product<T, Vnni>(sums[r][n], x[n], left[i * W + r]);
-        }
-        ahead_ = ahead;
-        alignas(64) T totals[R][N * W];
-        PCAKIT_UNROLL for (int r = 0; r < R; ++r)
-            PCAKIT_UNROLL for (int n = 0; n < N; ++n) store(&totals[r][n * W], sums[r][n]);
-        for (Index r = 0; r < rows; ++r, gram += length) {
-            Index c = 0;
-            for (; c + H <= columns; c += H) store(gram + c, load<double>(gram + c) + load<double>(&totals[r][c]));
-            for (; c < columns; ++c) gram[c] += totals[r][c];
-        }
-    }
-
     const Dense<In> m_;
     const GramSums to_;
-    const Index panels_;
-    const Buffer<T> packed_;
+    Tiles tiles_;
     const Buffer<double> line_shift_, place_shift_, sums_, squares_;
-    Prefetcher ahead_;
     decltype(Vector<double>{} != Vector<double>{}) inexact_ = {};
 };
 
+/// Whole numbers are summed exactly as far as they last. The rest is rounded to 16 bits if there is room for `units`.
 template <class In>
-void dense_gram(const Dense<In>& m, const GramSums& to, bool single) {
+void dense_gram(const Dense<In>& m, const GramSums& to, bool single, double* units, std::uint64_t seed) {
     Index done = m.length ? 0 : m.lines;
 #if defined(__x86_64__)
     bool whole = done < m.lines;  // judged first by one line, to spare other data a wasted strip
@@ -204,10 +124,15 @@ void dense_gram(const Dense<In>& m, const GramSums& to, bool single) {
         const double y = (m.values[j * m.place_stride] - m.shift[m.by_line ? 0 : j]) * to.scale[0];
         whole = y == std::rint(y);
     }
-    const bool vnni = vector_bytes == 64 && __builtin_cpu_supports("avx512vnni");
-    if (whole) done = vnni ? DenseGram<Pair, In, vector_bytes == 64>(m, to).run(0) : DenseGram<Pair, In>(m, to).run(0);
+#if defined(__AVX512VNNI__)
+    if constexpr (std::is_same_v<In, float>)
+        if (whole && ByteGram::suits(m, to)) done = ByteGram(m, to).run();
 #endif
-    if (done < m.lines) single ? DenseGram<float, In>(m, to).run(done) : DenseGram<double, In>(m, to).run(done);
+    if (whole && done < m.lines) done = DenseGram<Lane, In>(m, to).run(done);
+#endif
+    if (done == m.lines) return;
+    if (units) RoundedGram<In>(m, to, units, seed).run(done);
+    else single ? DenseGram<float, In>(m, to).run(done) : DenseGram<double, In>(m, to).run(done);
 }
 
 }  // namespace pcakit

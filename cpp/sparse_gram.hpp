@@ -4,7 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "gram.hpp"
+#include "gram_tiles.hpp"
 #include "sparse.hpp"
 
 namespace pcakit {

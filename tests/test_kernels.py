@@ -1,5 +1,9 @@
 """Each compiled kernel, at each instruction set that this machine has, against its NumPy twin."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -156,3 +160,59 @@ def test_whole_fit_on_each_set_of_kernels(monkeypatch, as_if_large, name, solver
     monkeypatch.setattr(_kernels, "active", _kernels.available()[name])
     x = counts(90, 40).astype("f4")
     assert_promises(pcakit.fit(CONTAINERS[container](x), 5, solver=solver), x)
+
+
+def gram_of(kernels, values, shift, *rounding):
+    (lines, length), ones = values.shape, np.ones(len(values))
+    gram, (sums, squares) = np.zeros((length, length)), np.zeros((2, length))
+    kernels.dense_gram(values, shift, len(shift) == lines, bool(rounding), ones, ones, gram, sums, squares, *rounding)
+    return np.triu(gram), sums, squares
+
+
+@each_build
+@pytest.mark.parametrize("shape", [(1, 16), (1023, 17), (2500, 64), (1027, 101)], ids=str)
+@pytest.mark.parametrize("lowest", [0, -128])
+@pytest.mark.parametrize("stray", [0, 255, 256, -129, 0.5, 1e10])
+def test_bytes_have_an_exact_gram_matrix(kernels, shape, lowest, stray):
+    rng = np.random.default_rng(0)
+    values = rng.integers(lowest, lowest + 256, shape).astype("f4")
+    values[:, 1], values[:, 2], values[-1, -1] = lowest + 255, lowest, stray
+    shift = rng.integers(-300, 300, shape[1]).astype(float)
+    gram, sums, squares = gram_of(kernels, values, shift)
+    assert_allclose(gram, np.triu((values - shift).T @ (values - shift)), rtol=1e-14)
+    assert_allclose([sums, squares], [(values - shift).sum(axis=0), np.diag(gram)], rtol=1e-14)
+
+
+@pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("by_line", [False, True])
+@pytest.mark.parametrize("kind", ["normal", "spikes", "one row", "one column"])
+def test_rounding_has_the_errors_of_independent_noise(kernels, order, by_line, kind):
+    """Equal rows would repeat their errors, and equal columns have the largest sums that a lane can hold."""
+    rng, shape = np.random.default_rng(0), (1555, 53)
+    drawn = rng.normal(size={"one row": (1, 53), "one column": (1555, 1)}.get(kind, shape))
+    drawn = drawn * np.where(rng.random(shape) < 0.002, 1000, 1) if kind == "spikes" else drawn
+    values = np.array(np.broadcast_to(drawn, shape) * 10.0 ** rng.integers(-6, 6, 53), "f4", order=order)
+    units, shift = np.zeros(53), np.full(shape[not by_line], 1e-9)
+    gram, sums, squares = gram_of(kernels, values, shift, units, 7)
+    y = values - 1e-9 * np.ones(shape)
+    assert_allclose(squares, (y * y).sum(axis=0), rtol=1e-12)
+    assert_allclose(sums, y.sum(axis=0), rtol=1e-9)
+    assert (units <= np.sqrt(squares) / 32000).all()
+    variance = np.outer(squares, units**2 / 4)
+    errors = ((gram - y.T @ y) / np.sqrt(variance + variance.T))[np.triu_indices(53, 1)]
+    assert 0.2 < np.sqrt(np.mean(errors**2)) < 1
+    assert np.abs(errors).max() < 5
+    assert (gram != gram_of(kernels, values, shift, units, 8)[0]).any()
+    assert (gram == gram_of(kernels, values, shift, units, 7)[0]).all()
+
+
+@pytest.mark.parametrize("cap", ["avx2", "numpy", "sse9"])
+def test_the_environment_caps_the_class(cap):
+    script = "from pcakit import _kernels; print(_kernels.name)"
+    environment = os.environ | {"PCAKIT_KERNELS": cap}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    if cap == "sse9":
+        assert "PCAKIT_KERNELS" in done.stderr
+    else:
+        assert done.stdout.strip() == (cap if cap in _kernels.available() else "baseline")

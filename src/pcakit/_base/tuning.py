@@ -26,6 +26,8 @@ TRANSPOSED_BYTES, IMAGE_BYTES, HDF5_BYTES = 64e6, 256e6, 3e7
 
 #: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
 SMALL_CELLS = 500_000
+#: Gram sums may round to 16 bits from this length of a line, and this many times the work of the sample that decides.
+ROUNDED_LENGTH, ROUNDED_WORK = 192, 700
 #: Multiplications below which every residual is measured rather than probed.
 CHEAP_AUDIT = 3e7
 #: The order from which Lanczos finds a few eigenpairs of a matrix sooner than LAPACK.

@@ -187,6 +187,12 @@ class Block(ABC):
         Returns Yᵀ coefficients and the diagonal of YᵀY, both summed in float64.
         """
 
+    def add_rounded_gram(
+        self, gram: Floats, scale: Floats, coefficients: Floats, units: Floats
+    ) -> tuple[Floats, Floats]:
+        """The same, where Y may be rounded at random to 16 bits. `units` keeps each place's largest step."""
+        return self.add_gram(gram, scale, coefficients, True)
+
 
 @dataclass(frozen=True)
 class CellBlock(Block):

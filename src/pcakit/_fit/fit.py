@@ -16,6 +16,7 @@ from pcakit._fit.iterative import fit_iteratively
 from pcakit._fit.job import Job
 from pcakit._fit.options import Options
 from pcakit._fit.records import as_model, training_of
+from pcakit._fit.rounding import with_rounding
 from pcakit._formats import open_table
 from pcakit._model import Model, Training
 from pcakit._operator import PreparedMatrix, Reader, Survey, fits_float32, survey
@@ -179,7 +180,7 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
     with job.reading() as reader:
         # Prepare: one pass, from which each step learns in turn.
         single = job.suits_float32(reader)
-        found, first_plan = _first_pass(job, reader, single, planner) if of_factor is None else (of_factor, None)
+        found, first_plan = (of_factor, None) if of_factor else _first_pass(job, reader, single, planner)
         check_enough_rows(found.n_rows, found, options.ddof)
         columns = np.arange(job.source.n_columns)
         steps, moments = options.steps.learned(
@@ -203,6 +204,8 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
             chosen = (first and first_plan) or planner(
                 job.problem(matrix.reader, d, goal.count, single), options.solver
             )
+            if single and first is None and first_plan and not first_plan.rounded:
+                chosen = with_rounding(chosen, job, matrix.reader, goal)
             _log.debug("Using the %s solver, as %s.", chosen.solver, chosen.reason)
             if chosen.solver != "covariance":
                 job.source.expect_many_passes()
@@ -224,7 +227,9 @@ def _first_pass(job: Job, reader: Reader, single: bool, planner: Planner) -> tup
     with_scatter = chosen.solver == "covariance" and d == source.n_columns and source.block_kind.centres_on_load
     if not with_scatter or source.n_rows < 4 * d:
         source.expect_many_passes()
-    return survey(reader, refuse_gaps=steps.fill.missing == "error", with_scatter=with_scatter, single=single), chosen
+    if with_scatter and single:
+        chosen = with_rounding(chosen, job, reader, make_goal(options, count, job.narrow, job.is_small))
+    return survey(reader, steps.fill.missing == "error", with_scatter, single, chosen.rounded), chosen
 
 
 def _operator(steps: Pipeline, moments: Moments, training: Training, total: float, is_factor: bool) -> PreparedMatrix:

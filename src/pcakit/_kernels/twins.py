@@ -61,16 +61,25 @@ def dense_gram(
     gram: Floats,
     sums: Floats,
     squares: Floats,
+    units: Floats | None = None,
+    seed: int = 0,
 ) -> None:
     """With Y = diag(scale) (values − shift): gram += YᵀY, sums += Yᵀ coefficients, squares += diag(YᵀY).
 
     Only the upper triangle of `gram` is meaningful. `sums` and `squares` are float64 even when `single`.
+    With `units`, each place of a strip may be rounded for `gram` to 16-bit multiples of a unit, at random and
+    with no bias. `units` keeps each place's largest.
     """
     for lines in _strips(len(values)):
         scaled = _centred(values, shift, by_line, lines) * scale[lines, None]
         sums += coefficients[lines] @ scaled
         squares += np.einsum("ij,ij->j", scaled, scaled)
         work = scaled.astype(np.float32) if single else scaled
+        if units is not None:
+            unit = np.maximum(np.linalg.norm(scaled, axis=0) / 46300, np.abs(scaled).max(axis=0) / 32760)
+            chance = np.random.default_rng([seed, lines.start]).random(scaled.shape)
+            work = np.floor(scaled / np.where(unit > 0, unit, 1) + chance) * unit
+            np.maximum(units, unit, out=units)
         gram += work.T @ work
 
 

@@ -1,7 +1,7 @@
 """A Gram matrix summed over blocks, together with a measure of its rounding."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,15 @@ _BELOW = np.tri(_STRIP, dtype=bool)
 _PENDING = 128
 
 
+class CellNoise(NamedTuple):
+    """The summed cells were Y + E, where the entries of E are independent and have mean 0."""
+
+    variance: Floats  # of an entry of E at each place, at most
+    #: The matrix is YᵀY + leftᵀ right.
+    left: Floats
+    right: Floats
+
+
 @dataclass
 class Gram:
     """A symmetric matrix whose entry (i, j) is off by about rounding · √(magnitude_i · magnitude_j)."""
@@ -24,6 +33,7 @@ class Gram:
     magnitude: Floats
     rounding: float
     single: bool = False  # whether it was summed in float32
+    noise: CellNoise | None = None  # if its cells were rounded to 16 bits
 
     def add_outer(self, vector: Floats) -> None:
         for first in range(0, len(vector), _STRIP):
@@ -34,11 +44,15 @@ class Gram:
         self.matrix *= factor[:, None]
         self.matrix *= factor
         self.magnitude = self.magnitude * factor * factor
+        if noise := self.noise:
+            self.noise = CellNoise(noise.variance * factor * factor, noise.left * factor, noise.right * factor)
 
 
 class GramSum:
-    def __init__(self, length: int, single: bool) -> None:
+    def __init__(self, length: int, single: bool, rounded: bool = False) -> None:
         self._single = single
+        self._units = np.zeros(length) if rounded else None
+        self._applied: list[tuple[Floats, Floats]] = []  # kept if rounded
         self._upper = np.zeros((length, length))
         self._diagonal = np.zeros(length)  # what short float64 sums put there, to compare the others with
         self._magnitude = np.zeros(length)
@@ -48,7 +62,10 @@ class GramSum:
 
     def add(self, block: Block, scale: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
         """As `Block.add_gram`."""
-        sums, squares = block.add_gram(self._upper, scale, coefficients, self._single)
+        if self._units is None:
+            sums, squares = block.add_gram(self._upper, scale, coefficients, self._single)
+        else:
+            sums, squares = block.add_rounded_gram(self._upper, scale, coefficients, self._units)
         self._diagonal += squares
         self._magnitude += squares
         self._n_lines += block.shape[0]
@@ -67,12 +84,17 @@ class GramSum:
         self._diagonal += other._diagonal
         self._magnitude += other._magnitude
         self._pending += other._pending
+        self._applied += other._applied
+        if self._units is not None and other._units is not None:
+            np.maximum(self._units, other._units, out=self._units)
         self._n_lines += other._n_lines
         self._longest = max(self._longest, other._longest)
         if len(self._pending) >= _PENDING:
             self._apply_corrections()
 
     def _apply_corrections(self) -> None:
+        if self._units is not None:
+            self._applied += self._pending
         if len(self._pending) == 1 and len(self._upper) <= _STRIP:
             self._upper += np.multiply.outer(*self._pending.pop())
         elif self._pending:
@@ -93,6 +115,8 @@ class GramSum:
             np.copyto(corner, corner.T.copy(), where=_BELOW[: len(corner), : len(corner)])
             if first:
                 matrix[strip, :first] = matrix[:first, strip].T
+        if self._units is not None and self._units.any():
+            return self._with_noise(magnitude, self._units**2 / 4)
         # Runs of up to 256 terms, whose errors line up where values repeat; then a random walk over the runs.
         rounding = ROUNDOFF * (
             4 + min(self._n_lines, 256) / 16 + (self._n_lines / 256) ** 0.5 / 4 + self._longest / 1024
@@ -105,3 +129,12 @@ class GramSum:
             rounding = (SINGLE_ROUNDOFF if self._single else rounding) + error / 2
             np.fill_diagonal(matrix, self._diagonal)
         return Gram(matrix, magnitude, float(rounding), self._single)
+
+    def _with_noise(self, magnitude: Floats, variance: Floats) -> Gram | None:
+        """The diagonal is also known exactly. It must be off by no more than such noise explains: 2 YᵀE + EᵀE."""
+        explained = 16 * np.sqrt(variance * magnitude) + 4 * self._n_lines * variance + 4 * SINGLE_ROUNDOFF * magnitude
+        if not (np.abs(self._upper.diagonal() - self._diagonal) <= explained).all():
+            return None
+        np.fill_diagonal(self._upper, self._diagonal)
+        pairs = np.array(self._applied).reshape(-1, 2, len(variance))
+        return Gram(self._upper, magnitude, SINGLE_ROUNDOFF, True, CellNoise(variance, pairs[:, 0], pairs[:, 1]))

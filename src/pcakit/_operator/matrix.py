@@ -108,7 +108,7 @@ class PreparedMatrix:
             result[lines] = scores
         return result.T
 
-    def gram(self, side: Axis, single: bool) -> Gram:
+    def gram(self, side: Axis, single: bool, rounded: bool = False) -> Gram:
         size = self.size(side)
 
         def add(state: tuple[GramSum, Floats], piece: Piece) -> None:
@@ -121,7 +121,7 @@ class PreparedMatrix:
 
         needs = self.reader.source.block_kind.gram_needs(size, self.reader.cost > 0)
         total, scale = self.fold(
-            other(side), single, lambda: (GramSum(size, single), np.zeros(size)), add, merge, *needs
+            other(side), single, lambda: (GramSum(size, single, rounded), np.zeros(size)), add, merge, *needs
         )
         if (summed := total.finish()) is None:
             return self.gram(side, False)

@@ -82,7 +82,7 @@ class Survey:
         self.weight_squares += other.weight_squares
 
 
-def survey(reader: Reader, *, refuse_gaps: bool, with_scatter: bool, single: bool) -> Survey:
+def survey(reader: Reader, refuse_gaps: bool, with_scatter: bool, single: bool, rounded: bool) -> Survey:
     d, kind = reader.source.n_columns, reader.source.block_kind
     if with_scatter:
         axis, (state_bytes, size) = ROWS, kind.gram_needs(d, False)
@@ -91,7 +91,7 @@ def survey(reader: Reader, *, refuse_gaps: bool, with_scatter: bool, single: boo
         size = BlockSize(least=reader.roomy_cells(axis) if kind.centres_on_load else 0)
     found = reader.fold(
         axis,
-        lambda: Survey(d, GramSum(d, single) if with_scatter else None),
+        lambda: Survey(d, GramSum(d, single, rounded) if with_scatter else None),
         lambda state, block: state.add(block, reader, refuse_gaps),
         Survey.merge,
         state_bytes,

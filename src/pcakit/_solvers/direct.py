@@ -11,6 +11,7 @@ from pcakit._solvers.goal import Goal, Solution
 from pcakit._solvers.krylov import KrylovSettings, Symmetric, lanczos_pairs
 from pcakit._solvers.linalg import leading_eigenpairs, row_norms
 from pcakit._solvers.operator import Operator
+from pcakit._solvers.rounding import noise_residuals
 from pcakit._solvers.tail import Tail, of_matrix
 
 
@@ -50,6 +51,8 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     values, vectors, tail, top = found.values, found.vectors, found.tail, float(found.values[0])
     with workers.lapack(len(gram.matrix), len(vectors)):
         residuals = row_norms(vectors @ gram.matrix - values[:, None] * vectors) + NOISE * top
+    if gram.noise is not None:
+        residuals += noise_residuals(gram, values, vectors)
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
     scattered = np.sqrt(gram.rounding**2 * gram.magnitude.sum() * (np.square(vectors) @ gram.magnitude))
     residuals += scattered
@@ -57,13 +60,19 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     return Solution(solver, values, vectors, residuals + gram.rounding * top, residuals + scattered + following, tail)
 
 
-def covariance(operator: Operator, goal: Goal, single: bool) -> Solution:
-    return solve_gram_matrix("covariance", operator.gram(COLUMNS, single), goal, operator.resources.workers)
+def covariance(operator: Operator, goal: Goal, single: bool, rounded: bool) -> Solution:
+    return solve_gram_matrix("covariance", operator.gram(COLUMNS, single, rounded), goal, operator.resources.workers)
 
 
-def gram(operator: Operator, goal: Goal, single: bool) -> Solution:
-    summed = operator.gram(ROWS, single)
+def gram(operator: Operator, goal: Goal, single: bool, rounded: bool) -> Solution:
+    summed = operator.gram(ROWS, single, rounded)
     found, single = solve_gram_matrix("gram", summed, goal, operator.resources.workers), summed.single
+    if summed.noise is not None:
+        # Aᵀ / √λ magnifies a residual by at most √(λ₁/λ), and the noise, which is spread over all directions, by less.
+        values, vectors = found.values, found.vectors
+        others = (found.residuals - noise_residuals(summed, values, vectors)) * np.sqrt(values[0] / (values + 1e-300))
+        found = replace(found, residuals=others + noise_residuals(summed, values, vectors, carried=True))
+        return from_row_side(operator, found, single) if goal.is_met(found) else found
     del summed
     return audited(operator, from_row_side(operator, found, single), goal)
 

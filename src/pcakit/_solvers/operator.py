@@ -30,8 +30,8 @@ class Operator(Protocol):
     def carry(self, to: Axis, vectors: Floats, single: bool) -> Floats:
         """Vectors of the other side, times Aᵀ to reach the ROWS side or times A to reach the COLUMNS side."""
 
-    def gram(self, side: Axis, single: bool) -> Gram:
-        """AᵀA or AAᵀ, in float64 after all if float32 cannot hold it."""
+    def gram(self, side: Axis, single: bool, rounded: bool = False) -> Gram:
+        """AᵀA or AAᵀ, in float64 after all if float32 cannot hold it. With `rounded`, of cells cut to 16 bits."""
 
     def triangle(self, side: Axis) -> Floats:
         """R with RᵀR = AᵀA or AAᵀ, found without squaring A."""

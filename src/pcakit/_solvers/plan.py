@@ -74,6 +74,8 @@ class Plan(NamedTuple):
     fallback: str | None
     #: Whether QR + SVD is affordable as a last resort.
     svd_allowed: bool
+    #: Whether it first tries Gram sums of cells that are rounded to 16 bits.
+    rounded: bool = False
 
 
 #: With so few columns nothing can beat one pass, and weighing the others would cost more than a small fit.

@@ -12,7 +12,7 @@ _DIRECT = {"covariance": direct.covariance, "gram": direct.gram}
 
 
 def solve(operator: Operator, goal: Goal, plan: Plan, first: Solution | None = None) -> Solution:
-    """The rungs are: the planned solver, the same in float64, a refining pass, and QR + SVD.
+    """The rungs are: the planned solver in 16 bits, float32 and float64, a refining pass, and QR + SVD.
 
     `first` is the planned solver's answer, where the caller has it already.
     """
@@ -20,7 +20,7 @@ def solve(operator: Operator, goal: Goal, plan: Plan, first: Solution | None = N
     def run(solver: str, single: bool) -> Solution:
         if plan.krylov and solver == "krylov":
             return krylov(operator, goal, plan.krylov, single)
-        return direct.svd(operator, goal) if solver == "svd" else _DIRECT[solver](operator, goal, single)
+        return direct.svd(operator, goal) if solver == "svd" else _DIRECT[solver](operator, goal, single, False)
 
     def attempt(solver: str, single: bool) -> Solution:
         solution = run(solver, single)
@@ -29,6 +29,9 @@ def solve(operator: Operator, goal: Goal, plan: Plan, first: Solution | None = N
     def falls_short(solution: Solution) -> bool:
         return not solution.cut_short and not goal.is_met(solution)
 
+    if plan.rounded:
+        first = first or _DIRECT[plan.solver](operator, goal, True, True)
+        first = None if falls_short(first) else first
     solution = first or attempt(plan.solver, plan.single)
     if not falls_short(solution):
         return solution

@@ -1,0 +1,91 @@
+// Exact Gram sums of values that fit in a byte, as pixels and quantised embeddings do. Needs VNNI.
+#pragma once
+
+#include <cmath>
+
+#include "gram_tiles.hpp"
+
+namespace pcakit {
+
+/// Packs u = value - lowest, from 0 to 255. The tiles sum u'(u - 128), from which one correction gives Y'Y.
+class ByteGram {
+    using Tiles = GramTiles<Lane, 4>;
+    using Bits = Vector<std::uint32_t>;
+    static constexpr int W = Tiles::W;
+
+  public:
+    static bool suits(const Dense<float>& m, const GramSums& to) {
+        const auto is_one = [](double x) { return x == 1; };
+        const auto is_small_whole = [](double x) { return x == std::rint(x) && std::abs(x) < 1e4; };
+        return !m.by_line && m.place_stride == 1 && m.length >= W &&
+               std::all_of(m.shift, m.shift + m.length, is_small_whole) &&
+               std::all_of(to.scale, to.scale + m.lines, is_one) &&
+               std::all_of(to.coefficients, to.coefficients + m.lines, is_one);
+    }
+
+    ByteGram(const Dense<float>& m, const GramSums& to)
+        : m_(m), to_(to), lowest_(*std::min_element(m.values, m.values + m.length) < 0 ? -128 : 0),
+          tiles_(m.length, to.gram), sums_(tiles_.padded_length()), diagonal_(tiles_.padded_length()),
+          offsets_(tiles_.padded_length()) {
+        for (Index j = 0; j < m.length; ++j) offsets_[j] = m.shift[j] - lowest_;
+    }
+
+    /// Returns the first line left undone, at a strip that holds some other value.
+    Index run() {
+        for (Index first = 0; first < m_.lines; first += Tiles::depth) {
+            if (!pack(first)) return first;
+            // With a = shift - lowest and s the sums of u: (u - a)'(u - a) = u'(u - 128) + s (128 - a)' - a (s - n a)'.
+            const double n = double(std::min(Tiles::depth, m_.lines - first)), *a = offsets_.data();
+            const Lane* s = sums_.data();
+            tiles_.multiply(m_, first, [=](Index i, Index j, Vector<double> totals) {
+                const Vector<double> own = load<double>(a + j);
+                return totals + double(s[i]) * (128 - own) - a[i] * (load<double>(s + j) - n * own);
+            });
+            for (Index j = 0; j < m_.length; ++j) {
+                to_.sums[j] += s[j] - n * a[j];
+                to_.squares[j] += diagonal_[j] + s[j] * (128 - a[j]) - a[j] * (s[j] - n * a[j]);
+            }
+        }
+        return m_.lines;
+    }
+
+  private:
+    bool pack(Index first) {
+        const Index count = std::min(Tiles::depth, m_.lines - first);
+        std::fill_n(sums_.data(), tiles_.padded_length(), 0);
+        std::fill_n(diagonal_.data(), tiles_.padded_length(), 0);
+        Bits strays = {};
+        for (Index i = 0; i < count; i += 4) {
+            for (Index j = 0; j < m_.length; j += W) {
+                const Index rest = m_.length - j;
+                Bits lanes = {};
+                PCAKIT_UNROLL for (int line = 0; line < 4; ++line) {
+                    if (i + line == count) break;
+                    const float* from = m_.line(first + i + line) + j;
+                    const Vector<float> x = _mm512_maskz_loadu_ps(rest >= W ? 0xffff : (1 << rest) - 1, from);
+                    const Vector<Lane> whole = __builtin_convertvector(x, Vector<Lane>);
+                    const Bits u = Bits(whole) - std::uint32_t(lowest_);
+                    // x less its whole part has no bits but a sign if it is 0, and some if it is NaN.
+                    strays |= u >> 8 | Bits(x - __builtin_convertvector(whole, Vector<float>)) << 1;
+                    lanes |= u << 8 * line;
+                }
+                store(tiles_.at(j) + i / 4 * W, lanes);
+                const auto add = [&](Lane* to, Bits signed_bytes) {
+                    store(to, _mm512_dpbusd_epi32(__m512i(load<Lane>(to)), __m512i(lanes), __m512i(signed_bytes)));
+                };
+                add(&sums_[j], Bits{} + 0x01010101), add(&diagonal_[j], lanes ^ 0x80808080);
+            }
+            if (_mm512_test_epi32_mask(__m512i(strays), __m512i(strays))) return false;
+        }
+        return true;
+    }
+
+    const Dense<float> m_;
+    const GramSums to_;
+    const int lowest_;
+    Tiles tiles_;
+    const Buffer<Lane> sums_, diagonal_;  // of u and u (u - 128), over a strip
+    const Buffer<double> offsets_;
+};
+
+}  // namespace pcakit

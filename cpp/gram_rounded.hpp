@@ -1,0 +1,121 @@
+// Gram sums of real numbers in 16-bit lanes. Each place of a strip is rounded to a unit of its own, up or down at
+// random, so the errors are independent with mean 0 whatever the data: repeated rows and few levels included.
+#pragma once
+
+#include <cmath>
+
+#include "gram_tiles.hpp"
+
+namespace pcakit {
+
+template <class In>
+class RoundedGram {
+    using Tiles = GramTiles<Lane, 2>;
+    using Bits = Vector<std::uint32_t>;
+    static constexpr int W = Tiles::W, H = lanes<double>;
+    static constexpr Index depth = Tiles::depth;
+    // By Cauchy-Schwarz no sum of products passes 2^31 if no place's length passes 46340. Rounding adds under 23.
+    static constexpr double longest = 46300, largest = 32760;
+
+  public:
+    /// `coarsest` keeps the largest unit of each place.
+    RoundedGram(const Dense<In>& m, const GramSums& to, double* coarsest, std::uint64_t seed)
+        : m_(m), to_(to), coarsest_(coarsest), tiles_(m.length, to.gram), staged_(depth * W),
+          units_(tiles_.padded_length()), no_shift_(depth) {
+        for (int lane = 0; lane < W; ++lane) {  // SplitMix64 seeds a generator for each lane
+            std::uint64_t z = (seed * W + lane + 1) * 0x9e3779b97f4a7c15;
+            z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9, z = (z ^ z >> 27) * 0x94d049bb133111eb;
+            random_[lane] = std::uint32_t(z >> 32) | 1;
+        }
+    }
+
+    void run(Index first) {
+        for (; first < m_.lines; first += depth) {
+            const Index count = std::min(depth, m_.lines - first);
+            for (Index j = 0; j < m_.length; j += W) {
+                const Index stride = m_.place_stride, rest = m_.length - j;
+                if (rest >= W && stride == 1) {
+                    stage(first, count, j, [](const In* x, int part) {
+                        __builtin_prefetch(x + 2 * W, 0, 2);
+                        return load<double>(x + part * H);
+                    });
+                } else {
+                    // Places past the end repeat the last one, and their products are never stored.
+                    Index at[W];
+                    for (int w = 0; w < W; ++w) at[w] = std::min<Index>(w, rest - 1) * stride;
+                    stage(first, count, j, [&at](const In* x, int part) {
+                        Vector<In, H> y;
+                        PCAKIT_UNROLL for (int h = 0; h < H; ++h) y[h] = x[at[part * H + h]];
+                        return load<double>(reinterpret_cast<const In*>(&y));
+                    });
+                }
+                round(count, j);
+            }
+            tiles_.multiply(m_, first, [units = units_.data()](Index i, Index j, Vector<double> totals) {
+                return totals * units[i] * load<double>(units + j);
+            });
+        }
+    }
+
+  private:
+    /// Centres a panel into `staged_`, and adds up its sums and squares from the values as they are.
+    template <class Read>
+    PCAKIT_INLINE void stage(Index first, Index count, Index j, Read read) {
+        const double* line_shift = m_.by_line ? m_.shift + first : no_shift_.data();
+        const double *scale = to_.scale + first, *coefficients = to_.coefficients + first;
+        const Index stride = m_.line_stride, places = std::min<Index>(W, m_.length - j);
+        Vector<double> shift[2] = {}, sum[2] = {}, square[2] = {};
+        for (int w = 0; w < W && !m_.by_line; ++w) shift[w / H][w % H] = m_.shift[j + std::min<Index>(w, places - 1)];
+        const In* x = m_.line(first) + j * m_.place_stride;
+        float* staged = staged_.data();
+        for (Index i = 0; i < count; ++i, x += stride)
+            PCAKIT_UNROLL for (int part = 0; part < 2; ++part) {
+                const Vector<double> y = (read(x, part) - shift[part] - line_shift[i]) * scale[i];
+                sum[part] += y * coefficients[i];
+                square[part] += y * y;
+                store(staged + i * W + part * H, __builtin_convertvector(y, Vector<float, H>));
+            }
+        if (count % 2) store(staged + count * W, Vector<float>{});
+        std::memcpy(squares_, square, sizeof square);
+        for (Index w = 0; w < places; ++w) to_.sums[j + w] += sum[w / H][w % H], to_.squares[j + w] += squares_[w];
+    }
+
+    void round(Index count, Index j) {
+        const float* staged = staged_.data();
+        Vector<float> peak = {}, factor = {};
+        for (Index i = 0; i < count; ++i) {
+            const Vector<float> size = Vector<float>(Bits(load<float>(staged + i * W)) & 0x7fffffff);
+            peak = size > peak ? size : peak;
+        }
+        for (int w = 0; w < W; ++w) {
+            const double unit = std::max(std::sqrt(squares_[w]) / longest, peak[w] / largest);
+            // Beyond float32's range the products stay 0, and the caller finds that the diagonal is wrong.
+            factor[w] = unit > 1e-30 && unit < 1e30 ? float(65536 / unit) : 0;
+            units_[j + w] = factor[w] ? 65536.0 / factor[w] : 0;
+            if (j + w < m_.length) coarsest_[j + w] = std::max(coarsest_[j + w], units_[j + w]);
+        }
+        // With 16 bits of fraction, adding 16 random bits carries with the fraction's own chance.
+        const auto fixed = [&](Index i) {
+            return Bits(__builtin_convertvector(load<float>(staged + i * W) * factor, Vector<Lane>));
+        };
+        Lane* packed = tiles_.at(j);
+        Bits random = random_;
+        for (Index i = 0; i < count; i += 2) {
+            random ^= random << 13, random ^= random >> 17, random ^= random << 5;  // Marsaglia's xorshift
+            const Bits low = fixed(i) + (random & 0xffff), high = fixed(i + 1) + (random >> 16);
+            store(packed + i / 2 * W, low >> 16 | (high & 0xffff0000));
+        }
+        random_ = random;
+    }
+
+    const Dense<In> m_;
+    const GramSums to_;
+    double* const coarsest_;
+    Tiles tiles_;
+    const Buffer<float> staged_;
+    const Buffer<double> units_, no_shift_;
+    double squares_[W];
+    Bits random_;
+};
+
+}  // namespace pcakit

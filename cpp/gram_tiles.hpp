@@ -1,0 +1,123 @@
+// The products of a strip of lines that has been packed, added into the upper triangle of a Gram matrix.
+#pragma once
+
+#include "dense.hpp"
+
+namespace pcakit {
+
+/// With Y = diag(scale) M, adds Y'Y to the upper triangle of `gram`, Y' coefficients to `sums`,
+/// and the diagonal of Y'Y, free of a narrow lane's rounding, to `squares`. Entries below the diagonal are scratch.
+struct GramSums {
+    const double *scale, *coefficients;  // lines
+    double *gram, *sums, *squares;       // length x length, length, length
+};
+
+/// A lane of two 16-bit or four 8-bit integers, from consecutive lines. One instruction multiplies them all, exactly.
+using Lane = std::int32_t;
+
+/// sum += x * factor, for lanes of `Lines` values. Of bytes, x has signed ones and the factor unsigned ones.
+template <class T, int Lines>
+PCAKIT_INLINE void add_product(Vector<T>& sum, Vector<T> x, T factor) {
+    if constexpr (Lines == 1) {
+        sum += x * factor;
+    } else {
+#if defined(__AVX512VNNI__)
+        Vector<T> own = sum;  // GCC's intrinsic would copy every sum at every step
+        if constexpr (Lines == 2) asm("vpdpwssd %1, %2, %0" : "+v"(own) : "v"(x), "v"(Vector<T>{} + factor));
+        else asm("vpdpbusd %1, %2, %0" : "+v"(own) : "v"(x), "v"(Vector<T>{} + factor));
+        sum = own;
+#elif defined(__AVX512F__)
+        sum += Vector<T>(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi32(factor)));
+#elif defined(__AVX2__)
+        sum += Vector<T>(_mm256_madd_epi16(__m256i(x), _mm256_set1_epi32(factor)));
+#elif defined(__x86_64__)
+        sum += Vector<T>(_mm_madd_epi16(__m128i(x), _mm_set1_epi32(factor)));
+#else
+        sum += (x >> 16) * (factor >> 16) + (Vector<T>(Vector<std::uint32_t>(x) << 16) >> 16) * std::int16_t(factor);
+#endif
+    }
+}
+
+/// A strip lies in panels of W places each, with a vector for every `Lines` lines.
+template <class T, int Lines>
+class GramTiles {
+    static constexpr int H = lanes<double>;
+
+  public:
+    static constexpr int W = lanes<T>;
+    static constexpr Index depth = 256 * Lines;  // the longest run summed in T
+
+    GramTiles(Index length, double* gram)
+        : length_(length), panels_((length + W - 1) / W), gram_(gram), packed_(panels_ * panel) {}
+
+    Index padded_length() const { return panels_ * W; }
+    /// Where the first lane of this place lies. Its next ones follow every W.
+    T* at(Index place) const { return &packed_[place / W * panel + place % W]; }
+
+    /// Adds the strip of m's lines that begins at `first`, while the next arrives from memory.
+    /// finish(i, j, totals) gives the entries of row i from column j on, from the sums of their lanes' products.
+    template <class In, class Finish>
+    void multiply(const Dense<In>& m, Index first, Finish finish) {
+        const Index count = std::min(depth, m.lines - first), next = std::min(depth, m.lines - first - count);
+        const char* start = reinterpret_cast<const char*>(m.line(next ? first + count : 0));
+        const Index size = sizeof(In), steps = (count + Lines - 1) / Lines;
+        if (next && m.place_stride == 1) ahead_ = {start, next, m.line_stride * size, m.length * size};
+        else if (next && m.line_stride == 1) ahead_ = {start, m.length, m.place_stride * size, next * size};
+        else ahead_ = {};
+        for (Index end = panels_; end > 0; end -= C)
+            for (Index row = 0; row < std::min(end * W, length_); row += R) {
+                const Index start = std::max(end - C, row / W);
+                if (end - start == C) tile<C>(steps, row, start, finish);
+                else if (end - start == 2) tile<2>(steps, row, start, finish);
+                else tile<1>(steps, row, start, finish);
+            }
+    }
+
+  private:
+    // A register tile is R rows by C vectors. Integer products need a register of their own before they are added.
+    static constexpr int R = std::min(W, registers / 4), C = Lines > 1 && registers == 16 ? 2 : 3;
+    static constexpr Index panel = (256 + 1) * W;  // the spare line keeps panels in different cache sets
+
+    template <int N, class Finish>
+    void tile(Index steps, Index row, Index first_panel, Finish finish) {
+        const Index length = length_, column = first_panel * W;
+        const T *left = at(row), *right = at(column);
+        const Index rows = std::min<Index>(R, length - row), columns = std::min<Index>(N * W, length - column);
+        double* gram = gram_ + row * length + column;
+        for (Index r = 0; r < rows; ++r)
+            for (Index c = 0; c < columns; c += 8) __builtin_prefetch(gram + r * length + c, 1, 2);
+
+        Vector<T> sums[R][N] = {};
+        const auto step = [&](Index i) __attribute__((always_inline)) {
+            Vector<T> x[N];
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) {
+                x[n] = load<T>(right + n * panel + i * W);
+                if constexpr (Lines == 4) x[n] ^= Lane(0x80808080);  // 128 less, and so signed
+            }
+            PCAKIT_UNROLL for (int r = 0; r < R; ++r)
+                PCAKIT_UNROLL for (int n = 0; n < N; ++n) add_product<T, Lines>(sums[r][n], x[n], left[i * W + r]);
+        };
+        Prefetcher ahead = ahead_;
+        Index i = 0;
+        for (; i + 2 <= steps && ahead.runs > 0; i += 2) ahead.next(), step(i), step(i + 1);
+        for (; i < steps; ++i) step(i);
+        ahead_ = ahead;
+
+        alignas(64) T totals[R][N * W];
+        PCAKIT_UNROLL for (int r = 0; r < R; ++r)
+            PCAKIT_UNROLL for (int n = 0; n < N; ++n) store(&totals[r][n * W], sums[r][n]);
+        for (Index r = 0; r < rows; ++r, gram += length) {
+            Index c = 0;
+            const auto entries = [&] { return finish(row + r, column + c, load<double>(&totals[r][c])); };
+            for (; c + H <= columns; c += H) store(gram + c, load<double>(gram + c) + entries());
+            for (Index h = 0; c + h < columns; ++h) gram[c + h] += entries()[h];
+        }
+    }
+
+    const Index length_, panels_;
+    double* const gram_;
+    const Buffer<T> packed_;
+    Prefetcher ahead_;
+};
+
+}  // namespace pcakit
