@@ -34,5 +34,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   add_kernels(avx2 -mavx2 -mfma)
   set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
   add_kernels(avx512 ${avx512})
-  add_kernels(avx512vnni ${avx512} -mavx512vnni -DPCAKIT_GRAM_ONLY)  # the other kernels would be the same
+  # VNNI changes only the Gram sums.
+  add_kernels(avx512vnni ${avx512} -mavx512vnni -DPCAKIT_GRAM_ONLY)
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag(-mavxvnni PCAKIT_HAS_AVXVNNI)
+  if(PCAKIT_HAS_AVXVNNI)
+    add_kernels(avxvnni -mavx2 -mfma -mavxvnni -DPCAKIT_GRAM_ONLY)
+  endif()
 endif()

@@ -48,6 +48,6 @@ def floor(data: Any, k: int) -> tuple[float, pcakit.Model]:
     operations += {"covariance": cells * d, "gram": cells * (n + 2 * k)}.get(model.accuracy.solver, 0)
     # A float32 lane holds two 16-bit integers, or with VNNI four bytes.
     rounded = bounded.called
-    per_lane = (4 if _kernels.name == "avx512vnni" else 2) if data.dtype.kind in "iu" else 1 + rounded
+    per_lane = (4 if _kernels.name.endswith("vnni") else 2) if data.dtype.kind in "iu" else 1 + rounded
     rate = gemm_rate("f8") if data.dtype == np.float64 else gemm_rate("f4") * per_lane
     return max(operations / rate, model.accuracy.n_passes * input_bytes(data) / bandwidth()), model

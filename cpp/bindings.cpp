@@ -221,6 +221,8 @@ void bind_places(nb::module_& module) {
         if (__builtin_cpu_supports("avx512vnni")) names.append("avx512vnni");
         names.append("avx512");
     }
+    unsigned eax, ebx, ecx, edx;  // most Clangs have no name for AVX-VNNI
+    if (avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax >> 4 & 1) names.append("avxvnni");
     if (avx2) names.append("avx2");
 #endif
     return names;

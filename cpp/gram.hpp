@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "gram_rounded.hpp"
-#if defined(__AVX512VNNI__)
+#if defined(PCAKIT_VNNI)
 #include "gram_bytes.hpp"
 #endif
 
@@ -124,7 +124,7 @@ void dense_gram(const Dense<In>& m, const GramSums& to, bool single, double* uni
         const double y = (m.values[j * m.place_stride] - m.shift[m.by_line ? 0 : j]) * to.scale[0];
         whole = y == std::rint(y);
     }
-#if defined(__AVX512VNNI__)
+#if defined(PCAKIT_VNNI)
     if constexpr (std::is_same_v<In, float>)
         if (whole && ByteGram::suits(m, to)) done = ByteGram(m, to).run();
 #endif

@@ -50,6 +50,14 @@ class ByteGram {
     }
 
   private:
+    /// Up to `count` values, and then zeros.
+    static PCAKIT_INLINE Vector<float> load_first(const float* from, Index count) {
+        if (count >= W) return load<float>(from);
+        Vector<float> x = {};
+        std::memcpy(&x, from, count * sizeof(float));
+        return x;
+    }
+
     bool pack(Index first) {
         const Index count = std::min(Tiles::depth, m_.lines - first);
         std::fill_n(sums_.data(), tiles_.padded_length(), 0);
@@ -62,7 +70,7 @@ class ByteGram {
                 PCAKIT_UNROLL for (int line = 0; line < 4; ++line) {
                     if (i + line == count) break;
                     const float* from = m_.line(first + i + line) + j;
-                    const Vector<float> x = _mm512_maskz_loadu_ps(rest >= W ? 0xffff : (1 << rest) - 1, from);
+                    const Vector<float> x = load_first(from, rest);
                     const Vector<Lane> whole = __builtin_convertvector(x, Vector<Lane>);
                     const Bits u = Bits(whole) - std::uint32_t(lowest_);
                     // x less its whole part has no bits but a sign if it is 0, and some if it is NaN.
@@ -71,11 +79,14 @@ class ByteGram {
                 }
                 store(tiles_.at(j) + i / 4 * W, lanes);
                 const auto add = [&](Lane* to, Bits signed_bytes) {
-                    store(to, _mm512_dpbusd_epi32(__m512i(load<Lane>(to)), __m512i(lanes), __m512i(signed_bytes)));
+                    Vector<Lane> sum = load<Lane>(to);
+                    add_dots<4>(sum, Vector<Lane>(signed_bytes), Vector<Lane>(lanes));
+                    store(to, sum);
                 };
                 add(&sums_[j], Bits{} + 0x01010101), add(&diagonal_[j], lanes ^ 0x80808080);
             }
-            if (_mm512_test_epi32_mask(__m512i(strays), __m512i(strays))) return false;
+            for (int w = 0; w < W; ++w)
+                if (strays[w]) return false;
         }
         return true;
     }

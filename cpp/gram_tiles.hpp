@@ -15,17 +15,29 @@ struct GramSums {
 /// A lane of two 16-bit or four 8-bit integers, from consecutive lines. One instruction multiplies them all, exactly.
 using Lane = std::int32_t;
 
-/// sum += x * factor, for lanes of `Lines` values. Of bytes, x has signed ones and the factor unsigned ones.
+#if defined(PCAKIT_VNNI)
+constexpr bool vnni = true;
+
+/// sum += the products within each lane. Of bytes, x has signed ones and y unsigned ones.
+template <int Lines>
+PCAKIT_INLINE void add_dots(Vector<Lane>& sum, Vector<Lane> x, Vector<Lane> y) {
+    Vector<Lane> own = sum;  // GCC's intrinsic would copy every sum at every step
+    if constexpr (Lines == 2) asm(PCAKIT_VNNI "vpdpwssd %1, %2, %0" : "+v"(own) : "v"(x), "v"(y));
+    else asm(PCAKIT_VNNI "vpdpbusd %1, %2, %0" : "+v"(own) : "v"(x), "v"(y));
+    sum = own;
+}
+#else
+constexpr bool vnni = false;
+#endif
+
+/// sum += x * factor, for lanes of `Lines` values.
 template <class T, int Lines>
 PCAKIT_INLINE void add_product(Vector<T>& sum, Vector<T> x, T factor) {
     if constexpr (Lines == 1) {
         sum += x * factor;
     } else {
-#if defined(__AVX512VNNI__)
-        Vector<T> own = sum;  // GCC's intrinsic would copy every sum at every step
-        if constexpr (Lines == 2) asm("vpdpwssd %1, %2, %0" : "+v"(own) : "v"(x), "v"(Vector<T>{} + factor));
-        else asm("vpdpbusd %1, %2, %0" : "+v"(own) : "v"(x), "v"(Vector<T>{} + factor));
-        sum = own;
+#if defined(PCAKIT_VNNI)
+        add_dots<Lines>(sum, x, Vector<T>{} + factor);
 #elif defined(__AVX512F__)
         sum += Vector<T>(_mm512_madd_epi16(__m512i(x), _mm512_set1_epi32(factor)));
 #elif defined(__AVX2__)
@@ -74,8 +86,8 @@ class GramTiles {
     }
 
   private:
-    // A register tile is R rows by C vectors. Integer products need a register of their own before they are added.
-    static constexpr int R = std::min(W, registers / 4), C = Lines > 1 && registers == 16 ? 2 : 3;
+    // A register tile is R rows by C vectors. Without VNNI, an integer product needs a register of its own.
+    static constexpr int R = std::min(W, registers / 4), C = Lines > 1 && !vnni && registers == 16 ? 2 : 3;
     static constexpr Index panel = (256 + 1) * W;  // the spare line keeps panels in different cache sets
 
     template <int N, class Finish>

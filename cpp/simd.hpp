@@ -10,7 +10,14 @@
 #include <utility>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
+#endif
+
+#if defined(__AVX512VNNI__)
+#define PCAKIT_VNNI ""
+#elif defined(__AVXVNNI__)
+#define PCAKIT_VNNI "%{vex%} "  // the same instructions, in the encoding that needs no AVX-512
 #endif
 
 #define PCAKIT_INLINE inline __attribute__((always_inline))

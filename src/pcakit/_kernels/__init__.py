@@ -10,9 +10,11 @@ from pcakit._base import choice
 from pcakit._kernels import twins
 
 #: Fastest first.
-CLASSES = "avx512vnni", "avx512", "avx2", "baseline", "numpy"
+CLASSES = "avx512vnni", "avx512", "avxvnni", "avx2", "baseline", "numpy"
 #: Those whose 16-bit products outrun float32's. Without VNNI, AVX-512 adds them up on the ports that multiply.
-_ROUNDING_PAYS = "avx512vnni", "avx2"
+_ROUNDING_PAYS = "avx512vnni", "avxvnni", "avx2"
+#: A build for VNNI holds only what VNNI changes, and takes the rest from this one.
+_BASES = {"avx512vnni": "avx512", "avxvnni": "avx2"}
 
 
 def available() -> dict[str, Any]:
@@ -23,8 +25,8 @@ def available() -> dict[str, Any]:
     built: dict[str, Any] = {
         name: import_module(f"{__name__}.{name}") for name in names if find_spec(f"{__name__}.{name}")
     }
-    if "avx512vnni" in built:  # which holds only what VNNI changes
-        built["avx512vnni"] = SimpleNamespace(**vars(built["avx512"]) | vars(built["avx512vnni"]))
+    for name in built.keys() & _BASES.keys():
+        built[name] = SimpleNamespace(**vars(built[_BASES[name]]) | vars(built[name]))
     return built | {"numpy": twins}
 
 
