@@ -267,7 +267,7 @@ def test_covariates_lower_the_rank():
         ({}, {"regress_out": np.arange(29.0)}, "has 29 rows, and the data have 30"),
         ({}, {"regress_out": pd.Series(np.arange(30.0), range(29, -1, -1))}, "index of regress_out differs"),
         ({}, {"regress_out": np.eye(30)}, "degrees of freedom"),
-        ({"id": lambda t: t.index.astype(str)}, {"regress_out": "id"}, "another level in every row"),
+        ({"id": lambda t: "s" + t.index.astype(str)}, {"regress_out": "id"}, "another level in every row"),
     ],
 )
 def test_refused_in_the_fit(table, change, options, message):
@@ -373,3 +373,71 @@ def test_missing_values_get_their_batch_back():
     assert errors.to_numpy()[hidden[:, :15]].std() < 0.4
     expected = pcakit.fit(frame, 2, regress_out="batch").explained_variance
     assert_allclose(model.explained_variance, expected, rtol=0.03)
+
+
+def test_covariates_are_never_matched_against_their_labels(table):
+    x, covariates = table[GENES], table[["depth", "age"]]
+    with pytest.raises(pcakit.InputError, match="index of regress_out differs"):
+        pcakit.fit(x[::-1], 2, regress_out=dict(covariates))
+    model = pcakit.fit(x, 2, regress_out=(clashing := covariates.rename(columns={"depth": "g0"})))
+    with pytest.raises(pcakit.InputError, match="in that order"):
+        model.transform(x, covariates=clashing[["age", "g0"]])
+    model = pcakit.fit(x, 2, regress_out=(numbered := covariates.set_axis([0, 1], axis=1)))
+    assert_allclose(model.transform(x, covariates=numbered[[1, 0]]), model.transform(x, covariates=numbered))
+
+
+def test_covariates_make_up_for_what_the_data_lack(table):
+    model = pcakit.fit(table, 2, regress_out=["batch", "age"])
+    assert_allclose(model.transform(table.drop(columns="age"), covariates=table[["age"]]), model.transform(table))
+    with pytest.warns(pcakit.DataWarning, match="far outside"):
+        model.transform(table.assign(age=table.age * 365))
+
+
+def test_numbers_with_a_stray_word_are_no_levels(table, tmp_path):
+    messy = table.assign(depth=table.depth.astype(object).mask(table.index == 3, "unknown"))
+    with pytest.raises(pcakit.InputError, match="29 different numbers as text, beside 'unknown'"):
+        pcakit.fit(messy, regress_out="depth")
+    table.replace({"batch": {"a": "01", "b": "02", "c": "3b"}}).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(pcakit.InputError, match=r"'factor\(batch\)'"):
+        pcakit.fit(tmp_path / "t.csv", regress_out="batch")
+
+
+def test_a_sample_sheet_has_the_gap_codes_too(table, tmp_path):
+    named = table.rename(index="s{}".format).rename_axis("sample")
+    named[GENES].to_csv(tmp_path / "x.csv")
+    named[["age"]].mask(named.age == named.age.max(), -999).to_csv(tmp_path / "sheet.csv")
+    with pytest.raises(pcakit.InputError, match="'age' is missing"):
+        pcakit.fit(pcakit.scan(tmp_path / "x.csv", labels=tmp_path / "sheet.csv", na=-999), regress_out="age")
+
+
+def test_notes_on_covariates(table):
+    coded = table.assign(condition=np.arange(30) % 3, lot=(np.arange(30) % 2).astype(str))
+    notes = " ".join(pcakit.fit(coded, regress_out="lot", protect="condition").notes)
+    assert "'factor(condition)'" in notes
+    assert "stored as text" not in notes
+    typo = table.assign(batch=table.batch.mask(table.index == 0, "B"), g0=table.g0.mask(table.index == 1))
+    notes = " ".join(pcakit.fit(typo, regress_out="batch", missing="mean").notes)
+    assert "Only one row has 'B'" in notes
+    assert "Use missing='iterative'" in notes
+
+
+def test_dates_are_the_same_levels_in_a_file(table, tmp_path):
+    dated = table.assign(
+        batch=pd.to_datetime(table.batch.map({"a": "2020-01-01", "b": "2020-02-01", "c": "2021-01-01"}))
+    )
+    dated.to_csv(tmp_path / "t.csv", index=False)
+    model = pcakit.fit(dated, 2, regress_out="batch")
+    assert_allclose(model.transform(tmp_path / "t.csv"), model.transform(dated))
+
+
+def test_new_rows_of_a_small_batch_are_no_outliers():
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(8):
+        rows = (
+            pd.DataFrame(rng.normal(size=(500, 300)))
+            .add_prefix("v")
+            .assign(batch=["a"] * 96 + ["b"] * 204 + ["a"] * 200)
+        )
+        flagged = stats.outliers(pcakit.fit(rows[:100], 2, regress_out="batch"), rows[100:]).outlier
+        rates.append(flagged.groupby(rows.batch).mean())
+    assert_allclose(np.mean(rates, axis=0), 0.05, atol=0.03)

@@ -14,6 +14,13 @@ class NoRowsError(InputError):
     """A file holds only a header. One such among several is skipped."""
 
 
+class StrayCellError(InputError):
+    """A cell in a column of numbers is no number. The remedy depends on what the column is for."""
+
+    finding: str
+    column: str
+
+
 class DataWarning(UserWarning):
     """The data were changed or read in a way that you may not expect."""
 

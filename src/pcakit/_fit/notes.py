@@ -49,7 +49,7 @@ def on_fit(
             said += on_codes(reader)
     said += on_rows(moments.found, options)
     if training.n_gaps and steps.fill.missing != "drop" and moments.spread.gaps.any():
-        said.append(on_filling(moments.spread.gaps, name, table.kind))
+        said.append(on_filling(moments.spread.gaps, name, table.kind, steps.rank > 0))
         if steps.fill.missing is None:
             warn(said[-1])
     said += moments.notes
@@ -71,14 +71,20 @@ def on_device(reader: Reader, options: Options) -> list[str]:
 
 def on_table(table: Table, dtype: np.dtype[Any], mean: Floats, options: Options) -> list[str]:
     notes = []
-    if options.columns is None and (labels := table.labels_beside(table.numeric())):
+    covariates = [column for step in options.steps for column in step.side_columns(table)]
+    if suspects := [table.name(column) for column in table.numbers_as_text if column not in covariates]:
+        notes.append(
+            f"Mostly numbers, but stored as text and so left out: {listed(suspects)}. "
+            "Convert such a column to a numeric type to make it a variable."
+        )
+    if options.columns is None and (labels := table.labels_beside(np.r_[table.numeric(), covariates])):
         notes.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")
     if dtype.kind in "iu" and np.abs(mean).max() > 2**53:
         notes.append("Integers beyond 2⁵³ were rounded to float64. Subtract a whole number first to keep every digit.")
     return notes
 
 
-def on_filling(gaps: Floats, name: Namer, kind: str) -> str:
+def on_filling(gaps: Floats, name: Namer, kind: str, has_covariates: bool) -> str:
     columns = np.flatnonzero(gaps)
     if kind == "genotypes":
         return (
@@ -86,7 +92,10 @@ def on_filling(gaps: Floats, name: Namer, kind: str) -> str:
         )
     return (
         f"Filled {counted(int(gaps.sum()), 'missing value')} with the column's mean, in {_names(columns, name)}. "
-        "Filling shrinks those variances; missing='drop' leaves the rows out instead."
+    ) + (
+        "That mean ignores the covariates, so filled cells can make false components. Use missing='iterative'."
+        if has_covariates
+        else "Filling shrinks those variances; missing='drop' leaves the rows out instead."
     )
 
 

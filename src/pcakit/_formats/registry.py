@@ -24,7 +24,7 @@ class Format(NamedTuple):
         return self.owns_folder(file) if os.path.isdir(file) else file.lower().endswith(self.endings)
 
     def check(self, name: str, given: dict[str, Any]) -> None:
-        if unused := sorted(set(given) - {*self.options, "labels_only"}):
+        if "labels_only" not in given and (unused := sorted(set(given) - set(self.options))):
             raise InputError(f"{unused[0]}= does not apply to {name!r}, which is read as {self.name}. Leave it out.")
 
     def read(self, *where: Any, **given: Any) -> Table:

@@ -54,7 +54,7 @@ class LabelledTable(Table):
     def _join(self, table: Table) -> list[str]:
         self._table, self.kind, self.absent, self.cautions = table, table.kind, table.absent, table.cautions
         self.names, notes = distinct([*map(table.name, range(table.n_columns)), *self._sheet.columns])
-        self.n_columns = len(self.names)
+        self.n_columns, self.numbers_as_text = len(self.names), table.numbers_as_text
         return notes
 
     def traits(self, columns: Positions) -> Traits:
@@ -71,7 +71,7 @@ class LabelledTable(Table):
 
     def with_gaps(self, na: Sequence[str]) -> Self:
         table = self.copied()
-        table._table = self._table.with_gaps(na)
+        table._table, table._sheet_table = self._table.with_gaps(na), self._sheet_table.with_gaps(na)
         return table
 
     def numeric(self) -> Positions:

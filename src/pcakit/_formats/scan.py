@@ -106,7 +106,7 @@ def scan(
         from pcakit._formats.sample_sheet import LabelledTable
 
         sheet_file = expand([labels])[0]
-        table = LabelledTable(table, _open(sheet_file, {"labels_only": True}), sheet_file)
+        table = LabelledTable(table, _open(sheet_file, {"labels_only": True, "na": given.get("na", ())}), sheet_file)
         files.append(sheet_file)
     elif not transpose and re.search(r"matrix\.mtx(\.gz)?$", files[0]) and _has_barcodes(files[0]):
         table.notes = [

@@ -84,6 +84,7 @@ class StackedTable(StreamTable):
         self._members = list(zip(tables, files, positions, strict=True))
         first = tables[0]
         self.names, self.n_columns, self.labelled = first.names, first.n_columns, first.labelled
+        self.numbers_as_text = first.numbers_as_text
         self.n_rows = sum(table.n_rows for table in tables)
         self.description = f"{len(tables)} files; {first.description}"
         if all(table.id_column == own[first.id_column or 0] for table, _, own in self._members):

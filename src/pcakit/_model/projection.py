@@ -110,12 +110,17 @@ class Projection:
                 scores[unscored] = np.nan
         return scores
 
-    def each_row(self, part: Part, measure: Callable[[Floats], Floats]) -> Floats:
-        """What `measure` gives for each row. It sees dense strips of prepared rows."""
+    def each_row(self, part: Part, measure: Callable[..., Floats], with_leverage: bool = False) -> Floats:
+        """What `measure` gives for each row. It sees dense strips of prepared rows, and if asked their leverage."""
+
+        def of_strip(first: int, z: Floats) -> Floats:
+            rows = slice(first - part.first_row, first - part.first_row + len(z))
+            return measure(z, sum(step.for_rows(rows).leverage() for step in steps)) if with_leverage else measure(z)
+
         with self._reading(part, uses_blas=True) as reader:
             steps, unscored = self._allow_for_gaps(reader, self.steps_for(part))
-            found = self._of_strips(reader, steps, lambda _, z: measure(z))
-        results = np.concatenate([measure(np.zeros((0, len(self._model.mean)))), *found])
+            found = self._of_strips(reader, steps, of_strip)
+        results = np.concatenate([of_strip(part.first_row, np.zeros((0, len(self._model.mean)))), *found])
         results[unscored] = np.nan
         return results
 

@@ -281,9 +281,9 @@ class Model(Result):
                 row_names = None if part.row_names is None else part.row_names[run]
                 yield Rows(rows, row_names, [label[run] for label in part.labels])
 
-    def _measured(self, table: Table, measure: Callable[[Floats], Floats], with_labels: bool = False) -> Iterator[Rows]:
+    def _measured(self, table: Table, measure: Callable[[Floats], Floats]) -> Iterator[Rows]:
         projection = Projection(self, table)
-        for part in projection.parts(with_labels):
+        for part in projection.parts():
             yield Rows(projection.each_row(part, measure), part.row_names, part.labels)
 
     def _each_row(self, table: Table, measure: Callable[[Floats], Floats]) -> Floats:

@@ -12,7 +12,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Floats, InputError, Positions, counted, in_bytes, listed, natural_order, some
+from pcakit._base import (
+    COLUMNS,
+    ROWS,
+    Floats,
+    InputError,
+    Positions,
+    counted,
+    in_bytes,
+    listed,
+    natural_order,
+    some,
+    warn,
+)
+from pcakit._base.errors import StrayCellError
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator import LowRank, PreparedMatrix
 from pcakit._operator.piece import Piece
@@ -30,18 +43,21 @@ _LEAST_LEFT = 1e-5
 #: The variance inflation from which a covariate is said to be nearly confounded.
 _INFLATED = 20
 _MOST_CODES = 12
+#: A row's leverage from which the error of its adjustment dwarfs what is left. No training row has more than 1.
+_FAR = 10
 
 
 class Covariate(NamedTuple):
     name: str
     values: Floats  # a number for each row, or a position in `levels`
     levels: list[str] | None
+    is_column: bool = True  # of the data, and not given beside them
 
 
 @dataclass(frozen=True, eq=False)
 class RegressOut(Step):
     name, options = "regress_out", ("regress_out", "protect")
-    saved = "names", "levels", "protected", "centre", "effects", "rank"
+    saved = "names", "levels", "protected", "centre", "effects", "whitening", "rank"
     is_affine, is_reversible, reads_labels = False, False, True
 
     names: tuple[str, ...] = ()
@@ -49,6 +65,7 @@ class RegressOut(Step):
     protected: tuple[str, ...] = ()  # as they would be asked for
     centre: Floats = learned()  # of C's columns: one for each number, and one for each level
     effects: Floats = learned()  # B
+    whitening: Floats = learned()  # T, where TᵀT is the covariance of a column of B over the residual variance
     rank: int = 0
     given: tuple[Any, Any] | None = None  # the two options
     beside: Any = None
@@ -79,8 +96,8 @@ class RegressOut(Step):
             for option, own in asked.items()
         }
         for option, covariates in found.items():
-            for name, values, levels in covariates:
-                if len(values) != source.n_rows:  # a last row may pass as a total only when all its cells are read
+            for name, values, levels, _ in covariates:
+                if len(values) != source.n_rows:
                     raise InputError(f"{option}: {name!r} has {len(values):,} values for {source.n_rows:,} rows.")
                 if levels is not None and len(levels) == source.n_rows:
                     raise InputError(
@@ -109,7 +126,7 @@ class RegressOut(Step):
             )
         both = np.vstack([removed.rows, kept.rows]) * root
         gram = both @ both.T
-        notes = [*removed.notes(), *_on_confounding(removed, kept, gram)]
+        notes = [*removed.notes(), *_on_codes(self.removed + self.kept), *_on_confounding(removed, kept, gram)]
 
         remainder = (spread.origin - spread.mean) + spread.offset
         matrix = PreparedMatrix(
@@ -140,34 +157,42 @@ class RegressOut(Step):
         )
         if (gone := varies & (after.spread.squares == 0)).any():
             notes.append(f"Wholly explained by the covariates, and so constant without them: {moments.names(gone)}.")
-        names, _, levels = zip(*self.removed, strict=True)
+        names, _, levels, _ = zip(*self.removed, strict=True)
         protected = tuple(_spelled(own.name, own.levels) for own in self.kept)
-        step = type(self)(names, levels, protected, removed.centre, removed.turn.T @ effects, rank, fitted=term)
+        whitening = np.linalg.cholesky(np.linalg.inv(gram)[:rank, :rank]).T @ removed.turn
+        arrays = removed.centre, removed.turn.T @ effects, whitening
+        step = type(self)(names, levels, protected, *arrays, rank, fitted=term)
         return step, after._replace(notes=(*moments.notes, *notes))
 
     def for_new_rows(self, table: Table, columns: Positions, beside: Any) -> Self:
-        holder = table if beside is None else _as_table("covariates", beside, table)
-        known = ColumnFinder(holder).positions
+        known = ColumnFinder(table).positions
         # In an array of just the variables, V1 is one of them, and not the V1 of the training table.
-        taken = set(columns.tolist()) if holder is table and table.names is None else set()
-        absent = [name for name in self.names if name not in known or known[name] in taken]
-        places = [known.get(name, -1) for name in self.names]
-        if absent and holder is not table and (_is_unnamed(holder) or absent[0].startswith("regress_out[")):
-            if holder.n_columns != len(self.names):
-                raise InputError(
-                    f"covariates has {counted(holder.n_columns, 'column')}, and needs {listed(self.names)}."
-                )
-            places = list(range(holder.n_columns))
-        elif absent:
+        taken = set(columns.tolist()) if table.names is None else set()
+        holders = {name: (table, known[name]) for name in self.names if name in known and known[name] not in taken}
+        if beside is not None:
+            given = _as_table("covariates", beside, table)
+            holders |= {name: (given, at) for name, at in _matched(self.names, given).items()}
+        if absent := [name for name in self.names if name not in holders]:
             remedy = "join a sample sheet with labels=" if table.files else "give transform their values as covariates="
-            whose, remedy = ("data", f", or {remedy}") if holder is table else ("covariates", "")
+            named = ", in a frame whose variables are named as in the model" * (table.names is None)
             raise InputError(
-                f"The model removes the effect of {listed(absent)}, which the {whose} lack. Add "
-                f"{'a column of that name' if len(absent) == 1 else 'columns of those names'}{remedy}."
+                f"The model removes the effect of {listed(absent)}, which the data lack. Add "
+                f"{'a column of that name' if len(absent) == 1 else 'columns of those names'}{named}, or {remedy}."
             )
-        found = _read(holder, {at: levels is not None for at, levels in zip(places, self.levels, strict=True)})
-        removed = tuple(map(_as_in_training, found, self.names, self.levels))
-        return replace(self, removed=removed)
+        found: dict[str, Covariate] = {}
+        for holder in {holder for holder, _ in holders.values()}:
+            own = {name: at for name, (its, at) in holders.items() if its is holder}
+            are_factors = {at: self.levels[self.names.index(name)] is not None for name, at in own.items()}
+            found |= zip(own, _read(holder, are_factors), strict=True)
+        step = replace(
+            self, removed=tuple(map(_as_in_training, map(found.__getitem__, self.names), self.names, self.levels))
+        )
+        if n_far := int(np.count_nonzero(np.greater(step.for_rows(slice(10_000)).leverage(), _FAR))):
+            warn(
+                f"The covariates of {counted(n_far, 'row')} lie far outside those of the fit, alone or together, so "
+                "the effect removed from them is a guess. Check their units."
+            )
+        return step
 
     def for_rows(self, rows: slice) -> Self:
         return replace(self, removed=tuple(own._replace(values=own.values[rows]) for own in self.removed))
@@ -176,6 +201,9 @@ class RegressOut(Step):
         if not self.removed:
             return self.fitted
         return LowRank(_design(self.removed, len(self.removed[0].values)) - self.centre[:, None], self.effects)
+
+    def leverage(self) -> Floats | float:
+        return np.square(self.whitening @ term.rows).sum(axis=0) if self.removed and (term := self.term()) else 0.0
 
     def forward(self, rows: Floats) -> Floats:
         return rows - term.rows.T @ term.columns if (term := self.term()) else rows
@@ -190,7 +218,7 @@ class RegressOut(Step):
     def fault(self, n_read: int, n_variables: int) -> str | None:
         width = sum(len(levels or [0]) for _, levels in zip(self.names, self.levels, strict=True))
         fits = self.effects.shape == (*self.centre.shape, n_variables) == (width, n_variables)
-        return None if fits and 0 <= self.rank <= width else "effects that do not fit its covariates"
+        return None if fits and self.whitening.shape == (self.rank, width) else "effects that do not fit its covariates"
 
 
 def _spelled(name: str, levels: Sequence[str] | None) -> str:
@@ -219,7 +247,12 @@ def _find(option: str, keys: Any, table: Table) -> dict[int, bool]:
 
 
 def _read(table: Table, columns: Mapping[int, bool]) -> list[Covariate]:
-    numbers = table.numbers_in(np.array([at for at, is_factor in columns.items() if not is_factor], np.intp))
+    try:
+        numbers = table.numbers_in(np.array([at for at, is_factor in columns.items() if not is_factor], np.intp))
+    except StrayCellError as error:
+        raise InputError(
+            f"{error.finding} Correct it, or if it names groups, ask for it as {f'factor({error.column})'!r}."
+        ) from None
     found = {at: Covariate(table.name(at), values, None) for at, values in numbers.items()}
     if labels := sorted(set(columns) - set(numbers)):
         import polars as pl
@@ -230,15 +263,26 @@ def _read(table: Table, columns: Mapping[int, bool]) -> list[Covariate]:
                 raise InputError(f"The covariate {table.name(at)!r} holds {pieces[0].dtype}. Give numbers or labels.")
             # A level is the same whether it is stored as 1, 1.0 or "1", and as True or "TRUE".
             text = pl.concat(own.cast(pl.String) for own in pieces).str.strip_chars()
-            text = text.str.replace(r"^(-?\d+)\.0+$", "$1").replace(
+            text = text.str.replace(r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[ T]00:00:00[.0]*$", "${1}${2}").replace(
                 ["True", "TRUE", "False", "FALSE"], ["true", "true", "false", "false"]
             )
             levels = sorted(
                 set(text.drop_nulls().unique()) - {*_GAPS, *table.na}, key=lambda own: (natural_order(own), own)
             )
+            are_numbers = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False).is_not_null()
+            if (
+                not columns[at]
+                and pieces[0].dtype == pl.String
+                and are_numbers.sum() > max(_MOST_CODES, len(levels) / 2)
+            ):
+                words = listed(pl.Series(levels).filter(~are_numbers).to_list(), 3)
+                raise InputError(
+                    f"The covariate {table.name(at)!r} holds {are_numbers.sum():,} different numbers as text"
+                    f"{f', beside {words}' * bool(words)}. Store it as numbers, or as categories if they name groups."
+                )
             codes = text.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64).to_numpy()
             found[at] = Covariate(table.name(at), codes, levels)
-    for name, values, _ in found.values():
+    for name, values, *_ in found.values():
         if len(bad := np.flatnonzero(~np.isfinite(values))):
             raise InputError(
                 f"The covariate {name!r} is {'missing' if np.isnan(values[bad[0]]) else 'infinite'} in row {bad[0]} "
@@ -255,7 +299,7 @@ def _as_table(option: str, values: Any, data: Table) -> Table:
         values = dict(values) if hasattr(values, "iloc") else dict(enumerate(values))
     if data.n_rows == 1 and np.ndim(values) == 0:
         values = {name: np.ravel(own) for name, own in values.items()} if isinstance(values, Mapping) else [values]
-    index = values.index if hasattr(values, "iloc") else None
+    indexed = [own for own in (values.values() if isinstance(values, Mapping) else [values]) if hasattr(own, "iloc")]
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         values = values[:, None] if values.ndim == 1 else values
     elif len(getattr(values, "shape", ())) != 2 or isinstance(values, np.ndarray):
@@ -265,7 +309,7 @@ def _as_table(option: str, values: Any, data: Table) -> Table:
             values = values.to_frame() if hasattr(values, "to_frame") else pd.DataFrame(values)
         except ValueError as error:
             raise InputError(f"{option} must hold a value for each row, or a row of them. ({error})") from None
-    given = as_table(values)
+    given, index = as_table(values), values.index if indexed else None
     runs = [(part.row_names, part.source.n_rows) for part in data.parts(NO_COLUMNS)]
     if given.n_rows != (n_rows := data.n_rows if isinstance(data, MemoryTable) else sum(own for _, own in runs)):
         raise InputError(f"{option} has {counted(given.n_rows, 'row')}, and the data have {n_rows:,}. They must agree.")
@@ -282,6 +326,22 @@ def _is_unnamed(table: Table) -> bool:
     return table.names is None or list(table.names) in ([""], list(map(str, range(table.n_columns))))
 
 
+def _matched(names: Sequence[str], given: Table) -> dict[str, int]:
+    """By name. Covariates that had none, and all those of an array, go by position."""
+    known = {} if _is_unnamed(given) else ColumnFinder(given).positions
+    by_name = {name: known[name] for name in names if name in known}
+    by_place = {
+        name: known.get(str(at), at) for at, name in enumerate(names) if not known or name.startswith("regress_out[")
+    }
+    places = by_place | by_name
+    if not places or (by_place and not given.n_columns == len(set(places.values())) == len(names)):
+        raise InputError(
+            f"covariates has {listed(list(known)) or counted(given.n_columns, 'column')}, and needs {listed(names)}, "
+            "in that order."
+        )
+    return places
+
+
 def _given(option: str, values: Any, data: Table) -> list[Covariate]:
     """Each keeps its name, by which new data may hold it, unless the data have other values under that name."""
     given, known = _as_table(option, values, data), ColumnFinder(data).positions
@@ -293,7 +353,7 @@ def _given(option: str, values: Any, data: Table) -> list[Covariate]:
                 is_named = False
                 (theirs,) = _read(data, {known[own.name]: own.levels is not None})
                 is_named = theirs.levels == own.levels and np.array_equal(theirs.values, own.values)
-        found[at] = own if is_named else own._replace(name=f"{option}[{at}]")
+        found[at] = own._replace(name=own.name if is_named else f"{option}[{at}]", is_column=False)
     return found
 
 
@@ -350,17 +410,16 @@ class _Basis:
 
     def notes(self) -> list[str]:
         notes, expected = [], 0
-        for name, values, levels in self.covariates:
+        for name, _, levels, _ in self.covariates:
             seen = self._counts[self._owners == name] > 0
             expected += 1 if levels is None else max(1, int(seen.sum()) - 1)
             if levels is not None and not seen.all():
                 unused = listed([level for level, is_seen in zip(levels, seen, strict=True) if not is_seen])
                 notes.append(f"No row that took part has {unused} for {name!r}, so such rows count as average.")
-            is_whole = levels is None and (values == np.rint(values)).all()
-            if is_whole and 3 <= (count := len(np.unique(values))) <= min(_MOST_CODES, len(values) / 2):
-                remedy = "pass them as text" if name.startswith("regress_out[") else f"name it as {f'factor({name})'!r}"
+            elif levels is not None and (alone := self._counts[self._owners == name] == 1).any():
                 notes.append(
-                    f"{name!r} has {count} whole values, and was fitted as one slope. If they are groups, {remedy}."
+                    f"Only one row has {listed(np.array(levels)[alone].tolist())} for {name!r}, so nothing is left of "
+                    "that row. Check the spelling."
                 )
         if len(self.rows) < expected:
             notes.append(
@@ -368,6 +427,16 @@ class _Basis:
                 f"{expected:,}. New rows are adjusted rightly only if their covariates are tied in the same way."
             )
         return notes
+
+
+def _on_codes(covariates: Sequence[Covariate]) -> list[str]:
+    return [
+        f"{name!r} has {count} whole values, and was fitted as one slope. If they are groups, "
+        + (f"name it as {f'factor({name})'!r}." if is_column else "pass them as categories.")
+        for name, values, levels, is_column in covariates
+        if levels is None and (values == np.rint(values)).all()
+        if 3 <= (count := len(np.unique(values))) <= min(_MOST_CODES, len(values) / 2)
+    ]
 
 
 def _on_confounding(removed: _Basis, kept: _Basis, gram: Floats) -> list[str]:

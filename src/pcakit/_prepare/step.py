@@ -128,6 +128,10 @@ class Step:
         """The degrees of freedom that `term` took from the training rows."""
         return 0
 
+    def leverage(self) -> Floats | float:
+        """For each row at hand, the variance of the error in `term`, over that of what is left."""
+        return 0.0
+
     def forward(self, rows: Floats) -> Floats:
         return rows
 

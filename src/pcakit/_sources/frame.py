@@ -11,7 +11,7 @@ from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positio
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import SliceableSource
-from pcakit._sources.table import MemoryTable, distinct, stored_as_text
+from pcakit._sources.table import MemoryTable, distinct
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,14 +89,15 @@ class FrameTable(MemoryTable):
 
     def _labels_that_look_numeric(self) -> list[str]:
         notes, suspects = [], []
-        for name in (name for name, dtype in zip(self.names, self._dtypes, strict=True) if dtype is None):
+        for at, name in ((at, name) for at, name in enumerate(self.names) if self._dtypes[at] is None):
             column = self.frame[name]
             if column.dtype in (nw.String, nw.Object):
                 tried = column.head(_TRIED).drop_nulls().to_list()
-                suspects += [name] * (2 * sum(map(_is_number, tried)) > len(tried))
+                suspects += [at] * (2 * sum(map(_is_number, tried)) > len(tried))
             elif column.dtype.is_nested():
                 notes.append(f"{name!r} holds lists, and was left out. If they are the data, pass them as a 2-D array.")
-        return [*notes, stored_as_text(suspects)] if suspects else notes
+        self.numbers_as_text = suspects
+        return notes
 
     def numeric(self) -> Positions:
         return np.flatnonzero([dtype is not None for dtype in self._dtypes])

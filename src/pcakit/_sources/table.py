@@ -36,13 +36,6 @@ def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
     return result, [f"Repeated column names were numbered: {listed(renamed)}."] if renamed else []
 
 
-def stored_as_text(names: Sequence[str]) -> str:
-    return (
-        f"Mostly numbers, but stored as text and so left out: {listed(names)}. "
-        "Convert such a column to a numeric type to make it a variable."
-    )
-
-
 class Part(NamedTuple):
     """A run of a table's rows that fits in memory."""
 
@@ -79,6 +72,8 @@ class Table(ABC):
     id_column: int | None = None
     #: What a user should know about how the data were taken in.
     notes: Sequence[str] = ()
+    #: Labels that look like numbers.
+    numbers_as_text: Sequence[int] = ()
     #: Whether scores come back as a frame.
     labelled: bool = False
     #: The files behind it, and how they were read.

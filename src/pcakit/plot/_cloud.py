@@ -99,13 +99,13 @@ def _runs(
     directions, rng = model.components[list(components)], np.random.default_rng(0)
     projection = Projection(model, table)
 
-    def measure(z: Floats) -> Floats:
+    def measure(z: Floats, leverage: Floats) -> Floats:
         assert screen is not None
-        return np.hstack([z @ directions.T, screen.measure(z)])
+        return np.hstack([z @ directions.T, screen.measure(z, leverage)])
 
     for part in projection.parts(labels):
         earlier_gaps = projection._n_gaps
-        numbers = projection.each_row(part, measure) if screen else projection.scores(part, directions)
+        numbers = projection.each_row(part, measure, True) if screen else projection.scores(part, directions)
         scores, tests = numbers[:, : len(components)], numbers[:, len(components) :]
         n_rows, names = len(numbers), named_rows(part.row_names)
         rows: dict[str, Any] = {"position": part.first_row + np.arange(n_rows), "key": rng.random(n_rows)}

@@ -167,7 +167,7 @@ def biplot(
 
 def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
     assert cloud.screen is not None
-    xy, limits = cloud.tests[:, [T2, Q]], cloud.tests[0, [T2_LIMIT, Q_LIMIT]]
+    xy, limits = cloud.tests[:, [T2, Q]], np.nanmedian(cloud.tests[:, [T2_LIMIT, Q_LIMIT]], axis=0)
     flagged = cloud.tests[:, P_VALUE] < cloud.screen.alpha
     style = size_for(len(xy))
     if np.count_nonzero(~flagged) > MOST_POINTS:
@@ -205,5 +205,5 @@ def outliers(model: Model, data: Any, alpha: float = 0.05, *, training: bool = F
     for note in screen.notes:
         warn(note)
     cloud = collect(model, model._layout.adapted(as_rows(data)[0]), [0], screen=screen)
-    screen.warn_of_training_rows(cloud.tests[:, 0])
+    screen.warn_of_training_rows(cloud.tests[:, T2])
     return draw_outliers(axes_or_new(ax), cloud)

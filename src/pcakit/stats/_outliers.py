@@ -9,6 +9,7 @@ import pandas as pd
 from pcakit._base import Floats, InputError, counted, flag, probability, warn
 from pcakit._formats.writers.output import Rows
 from pcakit._model import Model, as_rows, effective_rows, gathered, gavish_donoho
+from pcakit._model.projection import Projection
 from pcakit._prepare import Select
 from pcakit._sources import Table
 from pcakit.stats._common import check_model
@@ -64,13 +65,16 @@ class Screen:
         if training and self.is_overfitted:
             self._t2 = of_training_t2(model)
 
-    def measure(self, z: Floats) -> Floats:
+    def measure(self, z: Floats, leverage: Floats | float) -> Floats:
         """NUMBERS, and then the variables that drive a flagged row, padded with −1."""
-        model = self.model
+        model, sign = self.model, -1 if self._training else 1
+        # A residual has the variance 1 + h, or 1 − h in the fit itself. The distributions are for the average h.
+        average = model._steps.rank / max(effective_rows(model), 2)
+        spread = np.broadcast_to(np.maximum(1 + sign * leverage, 0.01) / max(1 + sign * average, 0.01), len(z))
         scores = z @ model.components.T
         lost = z - scores @ model.components
         t2, q = (scores**2 / model.explained_variance).sum(axis=1), np.square(lost).sum(axis=1)
-        of_t2, of_q = self._t2.p_value(t2), self._q.p_value(q / model.total_variance)
+        of_t2, of_q = self._t2.p_value(t2 / spread), self._q.p_value(q / spread / model.total_variance)
         smaller = np.minimum(of_t2, of_q)
         p_value = smaller * (2 - smaller)  # two independent chances (Šidák)
         drivers = np.full((len(z), _MOST_DRIVERS), -1.0)
@@ -82,7 +86,7 @@ class Screen:
         largest = np.take_along_axis(parts, order, axis=1)
         drivers[odd, : order.shape[1]] = np.where(largest >= largest[:, :1] / 4, order, -1)
         limits = self._t2.limit(self.alpha), self._q.limit(self.alpha) * model.total_variance
-        return np.column_stack([t2, q, np.tile(limits, (len(z), 1)), p_value, drivers])
+        return np.column_stack([t2, q, np.outer(spread, limits), p_value, drivers])
 
     def warn_of_training_rows(self, t2: Floats) -> None:
         if self.is_overfitted and not (self._training or _caveats(self.model)) and _are_training(self.model, t2):
@@ -95,13 +99,15 @@ class Screen:
     def runs(self, table: Table, with_labels: bool = False) -> Iterator[Rows]:
         import polars as pl
 
-        for numbers, row_names, labels in self.model._measured(table, self.measure, with_labels):
+        projection = Projection(self.model, table)
+        for part in projection.parts(with_labels):
+            numbers = projection.each_row(part, self.measure, with_leverage=True)
             flagged = numbers[:, len(NUMBERS) - 1] < self.alpha
             drivers = [""] * len(numbers)
             for row in np.flatnonzero(flagged):
                 drivers[row] = ", ".join(self.drivers(numbers[row]))
             verdict = [pl.Series("outlier", flagged), pl.Series("drivers", drivers, pl.String)]
-            yield Rows(numbers[:, : len(NUMBERS)], row_names, [*verdict, *labels])
+            yield Rows(numbers[:, : len(NUMBERS)], part.row_names, [*verdict, *part.labels])
 
 
 def outliers(model: Model, data: Any, alpha: float = 0.05, *, training: bool = False) -> pd.DataFrame:

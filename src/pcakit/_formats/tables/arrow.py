@@ -13,7 +13,6 @@ import pyarrow as pa
 from pcakit._base import InputError, Positions
 from pcakit._sources import distinct
 from pcakit._sources.stream import Chunk, StreamTable
-from pcakit._sources.table import stored_as_text
 
 
 def _is_number(kind: Any) -> bool:
@@ -61,8 +60,7 @@ class ArrowTable(StreamTable):
             for i in range(self.n_columns)
             if str(self._type(i)).startswith(("string", "large_string")) and i not in self._index
         ]
-        if suspects := [self.name(i) for i in text if is_mostly_numbers(self._label(first, i))]:
-            self.notes = [*self.notes, stored_as_text(suspects)]
+        self.numbers_as_text = [i for i in text if is_mostly_numbers(self._label(first, i))]
 
     @staticmethod
     def _list_size(kind: Any, first_values: Any) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import Array, Floats, InputError, NoRowsError, Positions, counted, listed
+from pcakit._base.errors import StrayCellError
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.footer import count_footnotes, is_totals_row, names_a_summary
 from pcakit._formats.tables.layout import Row, find_layout, flattened
@@ -309,11 +310,13 @@ class GridTable(StreamTable):
                     f"{place(cell)} repeats the header. Remove that {self._unit}, or give the files separately."
                 )
             is_number = spelling.classify(text[cell : cell + 1], ())[0] == NUMBER and not np.isinf(values[column, row])
-            raise InputError(
-                f"{place(cell)} is not a {'number as the others are written' if is_number else 'finite number'}. "
-                f"Correct it, read it as a gap with na={text[cell]!r}, or make the column a label with "
+            finding = f"{place(cell)} is not a {'number as the others are written' if is_number else 'finite number'}."
+            error = StrayCellError(
+                f"{finding} Correct it, read it as a gap with na={text[cell]!r}, or make the column a label with "
                 f"exclude={name!r}{'; decimal= sets the decimal mark' * bool(is_number)}."
             )
+            error.finding, error.column = finding, name
+            raise error
         return self.with_coded_gaps(values.T)
 
     def with_coded_gaps(self, values: Floats) -> Floats:
