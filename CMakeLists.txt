@@ -41,4 +41,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   if(PCAKIT_HAS_AVXVNNI)
     add_kernels(avxvnni -mavx2 -mfma -mavxvnni -DPCAKIT_GRAM_ONLY)
   endif()
+  check_cxx_compiler_flag(-mamx-int8 PCAKIT_HAS_AMX)
+  if(PCAKIT_HAS_AMX AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    add_kernels(amx ${avx512} -mavx512vnni -mamx-tile -mamx-int8)
+  endif()
 endif()

@@ -12,6 +12,13 @@
 #include "packed.hpp"
 #include "sparse_gram.hpp"
 
+#if defined(__AMX_INT8__)
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "packed_amx.hpp"
+#endif
+
 namespace nb = nanobind;
 using namespace pcakit;
 
@@ -205,6 +212,9 @@ void bind_places(nb::module_& module) {
             const auto p = product(m.lines, length, vectors, scores, scale, out);
             const double* level = checked(levels, 4 * m.lines);
             nb::gil_scoped_release unlocked;
+#if defined(__AMX_INT8__)
+            if (single) return amx_packed_multiply(m, level, has_gaps, p);
+#endif
             single ? packed_multiply<float>(m, level, has_gaps, p) : packed_multiply<double>(m, level, has_gaps, p);
         },
         exact("packed"), exact("rows"), nb::arg("length"), exact("levels"), exact("has_gaps"), exact("single"),
@@ -215,13 +225,15 @@ void bind_places(nb::module_& module) {
 [[maybe_unused]] nb::list wider_instruction_sets() {
     nb::list names;
 #if defined(__x86_64__)
+    unsigned eax, ebx, ecx, edx;  // most Clangs have no name for AMX or AVX-VNNI
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-        if (__builtin_cpu_supports("avx512vnni")) names.append("avx512vnni");
+        const bool vnni = __builtin_cpu_supports("avx512vnni");
+        if (vnni && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx >> 24 & 3) == 3) names.append("amx");
+        if (vnni) names.append("avx512vnni");
         names.append("avx512");
     }
-    unsigned eax, ebx, ecx, edx;  // most Clangs have no name for AVX-VNNI
     if (avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax >> 4 & 1) names.append("avxvnni");
     if (avx2) names.append("avx2");
 #endif
@@ -236,7 +248,11 @@ void bind_places(nb::module_& module) {
 PCAKIT_DEFINE_MODULE(PCAKIT_MODULE, module) {
     bind_gram<float>(module);
     bind_gram<double>(module);
-#if !defined(PCAKIT_GRAM_ONLY)
+#if defined(__AMX_INT8__)
+    bind_packed(module);
+    // Linux saves AMX's registers only for a process that asks: arch_prctl(ARCH_REQ_XCOMP_PERM, XTILEDATA).
+    module.def("is_permitted", [] { return syscall(SYS_arch_prctl, 0x1023, 18) == 0; });
+#elif !defined(PCAKIT_GRAM_ONLY)
     bind_dense<float>(module);
     bind_dense<double>(module);
     bind_places<std::int32_t>(module);

@@ -1,8 +1,6 @@
 // The Gram matrix of a dense block: centred and scaled while it is packed, and summed into doubles.
 #pragma once
 
-#include <cmath>
-
 #include "gram_rounded.hpp"
 #if defined(PCAKIT_VNNI)
 #include "gram_bytes.hpp"

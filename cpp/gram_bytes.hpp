@@ -1,13 +1,11 @@
 // Exact Gram sums of values that fit in a byte, as pixels and quantised embeddings do. Needs VNNI.
 #pragma once
 
-#include <cmath>
-
 #include "gram_tiles.hpp"
 
 namespace pcakit {
 
-/// Packs u = value - lowest, from 0 to 255. The tiles sum u'(u - 128), from which one correction gives Y'Y.
+/// Packs u = value - lowest, from 0 to 255. The tiles sum u'(u - bias), from which one correction gives Y'Y.
 class ByteGram {
     using Tiles = GramTiles<Lane, 4>;
     using Bits = Vector<std::uint32_t>;
@@ -34,12 +32,12 @@ class ByteGram {
     Index run() {
         for (Index first = 0; first < m_.lines; first += Tiles::depth) {
             if (!pack(first)) return first;
-            // With a = shift - lowest and s the sums of u: (u - a)'(u - a) = u'(u - 128) + s (128 - a)' - a (s - n a)'.
+            // With a = shift - lowest and s the sums of u: (u - a)'(u - a) = u'(u - bias) + s (bias - a)' - a (s - n a)'.
             const double n = double(std::min(Tiles::depth, m_.lines - first)), *a = offsets_.data();
             const Lane* s = sums_.data();
             tiles_.multiply(m_, first, [=](Index i, Index j, Vector<double> totals) {
                 const Vector<double> own = load<double>(a + j);
-                return totals + double(s[i]) * (128 - own) - a[i] * (load<double>(s + j) - n * own);
+                return totals + double(s[i]) * (Tiles::bias - own) - a[i] * (load<double>(s + j) - n * own);
             });
             for (Index j = 0; j < m_.length; ++j) {
                 to_.sums[j] += s[j] - n * a[j];

@@ -2,8 +2,6 @@
 // random, so the errors are independent with mean 0 whatever the data: repeated rows and few levels included.
 #pragma once
 
-#include <cmath>
-
 #include "gram_tiles.hpp"
 
 namespace pcakit {
@@ -14,8 +12,7 @@ class RoundedGram {
     using Bits = Vector<std::uint32_t>;
     static constexpr int W = Tiles::W, H = lanes<double>;
     static constexpr Index depth = Tiles::depth;
-    // By Cauchy-Schwarz no sum of products passes 2^31 if no place's length passes 46340. Rounding adds under 23.
-    static constexpr double longest = 46300, largest = 32760;
+    static constexpr double largest = 32760;
 
   public:
     /// `coarsest` keeps the largest unit of each place.
@@ -33,22 +30,7 @@ class RoundedGram {
         for (; first < m_.lines; first += depth) {
             const Index count = std::min(depth, m_.lines - first);
             for (Index j = 0; j < m_.length; j += W) {
-                const Index stride = m_.place_stride, rest = m_.length - j;
-                if (rest >= W && stride == 1) {
-                    stage(first, count, j, [](const In* x, int part) {
-                        __builtin_prefetch(x + 2 * W, 0, 2);
-                        return load<double>(x + part * H);
-                    });
-                } else {
-                    // Places past the end repeat the last one, and their products are never stored.
-                    Index at[W];
-                    for (int w = 0; w < W; ++w) at[w] = std::min<Index>(w, rest - 1) * stride;
-                    stage(first, count, j, [&at](const In* x, int part) {
-                        Vector<In, H> y;
-                        PCAKIT_UNROLL for (int h = 0; h < H; ++h) y[h] = x[at[part * H + h]];
-                        return load<double>(reinterpret_cast<const In*>(&y));
-                    });
-                }
+                stage(first, count, j);
                 round(count, j);
             }
             tiles_.multiply(m_, first, [units = units_.data()](Index i, Index j, Vector<double> totals) {
@@ -59,14 +41,46 @@ class RoundedGram {
 
   private:
     /// Centres a panel into `staged_`, and adds up its sums and squares from the values as they are.
+    void stage(Index first, Index count, Index j) {
+        const In* x = m_.line(first) + j * m_.place_stride;
+        const Index stride = m_.place_stride, rest = m_.length - j;
+        if (rest >= W && stride == 1)
+            return stage(first, count, j, x, m_.line_stride, [](const In* x, int part) {
+                __builtin_prefetch(x + 2 * W, 0, 2);
+                return load<double>(x + part * H);
+            });
+#if defined(__AVX512F__)
+        if constexpr (std::is_same_v<In, float>)
+            if (rest >= W && m_.line_stride == 1) {
+                Index i = 0;
+                for (; i + W <= count; i += W) transpose(x + i, stride, &staged_[i * W]);
+                for (; i < count; ++i)
+                    for (int w = 0; w < W; ++w) staged_[i * W + w] = x[w * stride + i];
+                const In* next = x + (rest >= 2 * W ? W * stride : 0);
+                Prefetcher ahead = {reinterpret_cast<const char*>(next), W, stride * 4, count * 4};
+                return stage(first, count, j, staged_.data(), W, [&ahead](const In* x, int part) {
+                    if (part) ahead.next();
+                    return load<double>(x + part * H);
+                });
+            }
+#endif
+        // Places past the end repeat the last one, and their products are never stored.
+        Index at[W];
+        for (int w = 0; w < W; ++w) at[w] = std::min<Index>(w, rest - 1) * stride;
+        stage(first, count, j, x, m_.line_stride, [&at](const In* x, int part) {
+            Vector<In, H> y;
+            PCAKIT_UNROLL for (int h = 0; h < H; ++h) y[h] = x[at[part * H + h]];
+            return load<double>(reinterpret_cast<const In*>(&y));
+        });
+    }
+
     template <class Read>
-    PCAKIT_INLINE void stage(Index first, Index count, Index j, Read read) {
+    PCAKIT_INLINE void stage(Index first, Index count, Index j, const In* x, Index stride, Read read) {
         const double* line_shift = m_.by_line ? m_.shift + first : no_shift_.data();
         const double *scale = to_.scale + first, *coefficients = to_.coefficients + first;
-        const Index stride = m_.line_stride, places = std::min<Index>(W, m_.length - j);
+        const Index places = std::min<Index>(W, m_.length - j);
         Vector<double> shift[2] = {}, sum[2] = {}, square[2] = {};
         for (int w = 0; w < W && !m_.by_line; ++w) shift[w / H][w % H] = m_.shift[j + std::min<Index>(w, places - 1)];
-        const In* x = m_.line(first) + j * m_.place_stride;
         float* staged = staged_.data();
         for (Index i = 0; i < count; ++i, x += stride)
             PCAKIT_UNROLL for (int part = 0; part < 2; ++part) {
@@ -82,13 +96,15 @@ class RoundedGram {
 
     void round(Index count, Index j) {
         const float* staged = staged_.data();
-        Vector<float> peak = {}, factor = {};
-        for (Index i = 0; i < count; ++i) {
-            const Vector<float> size = Vector<float>(Bits(load<float>(staged + i * W)) & 0x7fffffff);
-            peak = size > peak ? size : peak;
+        Vector<Lane> bits = {};
+        Vector<float> factor = {};
+        for (Index i = 0; i < count; ++i) {  // sizes are in the order of their bits, and integers compare sooner
+            const Vector<Lane> size = Vector<Lane>(load<float>(staged + i * W)) & 0x7fffffff;
+            bits = size > bits ? size : bits;
         }
+        const auto peak = Vector<float>(bits);
         for (int w = 0; w < W; ++w) {
-            const double unit = std::max(std::sqrt(squares_[w]) / longest, peak[w] / largest);
+            const double unit = std::max(std::sqrt(squares_[w]) / Tiles::longest, peak[w] / largest);
             // Beyond float32's range the products stay 0, and the caller finds that the diagonal is wrong.
             factor[w] = unit > 1e-30 && unit < 1e30 ? float(65536 / unit) : 0;
             units_[j + w] = factor[w] ? 65536.0 / factor[w] : 0;

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "dense.hpp"
+#if defined(__AMX_INT8__)
+#include "gram_amx.hpp"
+#endif
 
 namespace pcakit {
 
@@ -11,9 +14,6 @@ struct GramSums {
     const double *scale, *coefficients;  // lines
     double *gram, *sums, *squares;       // length x length, length, length
 };
-
-/// A lane of two 16-bit or four 8-bit integers, from consecutive lines. One instruction multiplies them all, exactly.
-using Lane = std::int32_t;
 
 #if defined(PCAKIT_VNNI)
 constexpr bool vnni = true;
@@ -52,14 +52,17 @@ PCAKIT_INLINE void add_product(Vector<T>& sum, Vector<T> x, T factor) {
 
 /// A strip lies in panels of W places each, with a vector for every `Lines` lines.
 template <class T, int Lines>
-class GramTiles {
+class VectorGramTiles {
     static constexpr int H = lanes<double>;
 
   public:
     static constexpr int W = lanes<T>;
     static constexpr Index depth = 256 * Lines;  // the longest run summed in T
+    static constexpr int bias = 128;             // of two bytes, the second counts as so much less
+    /// Of a place's 16-bit numbers. By Cauchy-Schwarz no sum passes 2^31 if no length passes 46340. Rounding adds under 23.
+    static constexpr double longest = 46300;
 
-    GramTiles(Index length, double* gram)
+    VectorGramTiles(Index length, double* gram)
         : length_(length), panels_((length + W - 1) / W), gram_(gram), packed_(panels_ * panel) {}
 
     Index padded_length() const { return panels_ * W; }
@@ -131,5 +134,13 @@ class GramTiles {
     const Buffer<T> packed_;
     Prefetcher ahead_;
 };
+
+#if defined(__AMX_INT8__)
+template <class T, int Lines>
+using GramTiles = std::conditional_t<Lines == 1, VectorGramTiles<T, Lines>, AmxGramTiles<Lines>>;
+#else
+template <class T, int Lines>
+using GramTiles = VectorGramTiles<T, Lines>;
+#endif
 
 }  // namespace pcakit

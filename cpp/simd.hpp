@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -26,6 +27,8 @@
 namespace pcakit {
 
 using Index = std::ptrdiff_t;
+/// Two 16-bit or four 8-bit integers, from consecutive lines. One instruction multiplies them all, exactly.
+using Lane = std::int32_t;
 
 #if defined(__AVX512F__)
 constexpr int vector_bytes = 64, registers = 32;
@@ -78,6 +81,24 @@ PCAKIT_INLINE T sum_lanes(Vector<T, N> values) {
         return sum_lanes<T, N / 2>(halves[0] + halves[1]);
     }
 }
+
+#if defined(__AVX512F__)
+/// Transposes 16 x 16 lanes. Each of four rounds interleaves the first eight rows with the last eight.
+template <class T>
+PCAKIT_INLINE void transpose(const T* from, Index stride, T* to) {
+    constexpr int side = 16;
+    const Vector<Lane> first = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, second = first + 8;
+    __m512i x[2][side];
+    PCAKIT_UNROLL for (int r = 0; r < side; ++r) x[0][r] = _mm512_loadu_si512(from + r * stride);
+    PCAKIT_UNROLL for (int round = 0; round < 4; ++round)
+        PCAKIT_UNROLL for (int r = 0; r < side / 2; ++r) {
+            const __m512i a = x[round % 2][r], b = x[round % 2][r + side / 2];
+            x[1 - round % 2][2 * r] = _mm512_permutex2var_epi32(a, __m512i(first), b);
+            x[1 - round % 2][2 * r + 1] = _mm512_permutex2var_epi32(a, __m512i(second), b);
+        }
+    PCAKIT_UNROLL for (int r = 0; r < side; ++r) store(to + r * side, x[0][r]);
+}
+#endif
 
 constexpr Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
 

@@ -192,6 +192,7 @@ def test_rounding_has_the_errors_of_independent_noise(kernels, order, by_line, k
     rng, shape = np.random.default_rng(0), (1555, 53)
     drawn = rng.normal(size={"one row": (1, 53), "one column": (1555, 1)}.get(kind, shape))
     drawn = drawn * np.where(rng.random(shape) < 0.002, 1000, 1) if kind == "spikes" else drawn
+    drawn = drawn * np.where(np.arange(1555) % 512, 1, 1.37)[:, None]  # a strip's largest cell may be held exactly
     values = np.array(np.broadcast_to(drawn, shape) * 10.0 ** rng.integers(-6, 6, 53), "f4", order=order)
     units, shift = np.zeros(53), np.full(shape[not by_line], 1e-9)
     gram, sums, squares = gram_of(kernels, values, shift, units, 7)
