@@ -42,7 +42,7 @@ def on_genotypes(folder: Path, repeats: int) -> None:
     bed = write_trio(folder / "cohort", genotypes(n, d))
     print("| k | passes | pcakit | bed-reader + scikit-learn | ratio | residual: pcakit / scikit-learn |")
     print("|--:|--:|--:|--:|--:|--:|")
-    for k in (10, 20):
+    for k in (10, 20, 40):
         contenders = {"ours": lambda k=k: pcakit.fit(bed, k), "theirs": lambda k=k: PCA(k).fit(standardised(bed))}
         ours, theirs = (run() for run in contenders.values())
         seconds, z = interleaved(contenders, repeats), standardised(bed)

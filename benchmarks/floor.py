@@ -46,8 +46,10 @@ def floor(data: Any, k: int) -> tuple[float, pcakit.Model]:
     (n, d), cells = data.shape, data.nnz if sp.issparse(data) else data.size
     operations = 4 * cells * sum(len(call.args[2]) for call in apply.call_args_list)
     operations += {"covariance": cells * d, "gram": cells * (n + 2 * k)}.get(model.accuracy.solver, 0)
-    # A float32 lane holds two 16-bit integers, or with VNNI four bytes.
+    # A float32 lane holds two 16-bit integers, or with VNNI four bytes. AMX does 32 lanes' worth of bytes at once,
+    # and four products of bytes for one of 16 bits.
     rounded = bounded.called
-    per_lane = (4 if _kernels.name.endswith("vnni") else 2) if data.dtype.kind in "iu" else 1 + rounded
+    of_bytes, of_pairs = (32, 8) if _kernels.name == "amx" else (4 if _kernels.name.endswith("vnni") else 2, 2)
+    per_lane = of_bytes if data.dtype.kind in "iu" else of_pairs if rounded else 1
     rate = gemm_rate("f8") if data.dtype == np.float64 else gemm_rate("f4") * per_lane
     return max(operations / rate, model.accuracy.n_passes * input_bytes(data) / bandwidth()), model

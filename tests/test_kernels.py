@@ -63,6 +63,50 @@ def test_packed(kernels, shape, has_gaps):
             assert_twins(kernels, "packed_multiply", (packed, rows, length, levels, has_gaps, single, *product), single)
 
 
+def packed_product(kernels, codes, levels, vectors, weights):
+    """In single precision, there and back."""
+    (lines, length), scores, out = codes.shape, np.zeros(weights.shape), np.zeros(vectors.shape)
+    packed = (codes.reshape(lines, -1, 4) @ 4 ** np.arange(4)).astype(np.uint8)
+    block = packed, np.arange(lines), length, levels, bool((codes == 1).any()), True
+    kernels.packed_multiply(*block, vectors, scores, np.ones(lines), None)
+    kernels.packed_multiply(*block, None, weights, np.ones(lines), out)
+    return scores, out
+
+
+@each_build
+def test_packed_vectors_keep_their_own_precision(kernels):
+    """Whatever their sizes, with variants that are nearly fixed, and past a block in both directions."""
+    rng, (lines, length) = np.random.default_rng(0), (2200, 2340)
+    copies = rng.binomial(2, rng.choice([0.002, 0.3, 0.998], (lines, 1)), (lines, length))
+    mean = copies.mean(axis=1, keepdims=True)
+    levels = (np.array([2, 0, 1, 0]) - mean) * [1, 0, 1, 1] / (0.01 + copies.std(axis=1, keepdims=True))
+    codes = np.where(rng.random(copies.shape) < 0.01, 1, np.array([3, 2, 0])[copies])
+    sizes = np.array([1e-10, 1, 1e10, 0])
+    vectors, weights = rng.normal(size=(4, length)) * sizes[:, None], rng.normal(size=(lines, 4)) * sizes
+    scores, out = packed_product(kernels, codes, levels, vectors, weights)
+    matrix = np.take_along_axis(levels, codes, 1)
+    allowed = 2e-6 if kernels is COMPILED.get("amx") else 2e-5  # its sums are exact, and the others' are float32
+    for found, exact in ((scores.T, vectors @ matrix.T), (out, weights.T @ matrix)):
+        assert (np.linalg.norm(found - exact, axis=1) <= allowed * np.linalg.norm(exact, axis=1)).all()
+
+
+@each_build
+def test_a_packed_product_does_not_hide_nan(kernels):
+    vectors, weights = np.ones((2, 40)), np.ones((70, 2))
+    vectors[0, 7] = weights[66, 0] = np.nan
+    scores, out = packed_product(kernels, np.zeros((70, 40), int), np.tile([2.0, 0, 1, 0], (70, 1)), vectors, weights)
+    assert_allclose(scores, np.tile([np.nan, 80], (70, 1)))
+    assert_allclose(out.T, np.tile([np.nan, 140], (40, 1)))
+
+
+@each_build
+@pytest.mark.parametrize("top", [128, 1000])
+def test_long_lines_of_whole_numbers_are_exact(kernels, top):
+    """Their strips outgrow the cache, and are taken in parts."""
+    values = np.random.default_rng(0).integers(-top, top, (1100, 845)).astype("f4")
+    assert (gram_of(kernels, values, np.zeros(845))[0] == np.triu(values.T.astype(float) @ values)).all()
+
+
 @each_build
 @pytest.mark.parametrize("single", [False, True])
 @pytest.mark.parametrize(("shape", "density"), [((1100, 300), 0.3), ((70_000, 9), 0.9), ((200, 500), 0.004)])
@@ -192,7 +236,8 @@ def test_rounding_has_the_errors_of_independent_noise(kernels, order, by_line, k
     rng, shape = np.random.default_rng(0), (1555, 53)
     drawn = rng.normal(size={"one row": (1, 53), "one column": (1555, 1)}.get(kind, shape))
     drawn = drawn * np.where(rng.random(shape) < 0.002, 1000, 1) if kind == "spikes" else drawn
-    drawn = drawn * np.where(np.arange(1555) % 512, 1, 1.37)[:, None]  # a strip's largest cell may be held exactly
+    if kind == "one row":  # under a larger one, since a strip's largest cell may be held exactly
+        drawn = drawn * np.where(np.arange(1555)[:, None] % 512, 1, rng.uniform(1, 2, 53))
     values = np.array(np.broadcast_to(drawn, shape) * 10.0 ** rng.integers(-6, 6, 53), "f4", order=order)
     units, shift = np.zeros(53), np.full(shape[not by_line], 1e-9)
     gram, sums, squares = gram_of(kernels, values, shift, units, 7)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pcakit import _kernels
 from pcakit._base import Positions, Workers, tuning
 from pcakit._base.progress import progress_bar
 from pcakit._fit.options import Options
@@ -73,4 +74,5 @@ class Job:
             options.max_passes or 1 << 30,
             source.on_disk,
             reader.stays_packed,
+            _kernels.name == "amx",
         )

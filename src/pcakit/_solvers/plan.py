@@ -22,6 +22,7 @@ _BANDWIDTH = 12e9
 _CACHE = 1e6
 _SPARSE_ENTRY = 2e-9  # seconds for both products of one entry with a cache line of vectors
 _PACKED_CALL = 2.2e-10  # the same for one genotype
+_AMX_CALL = 1e-10  # and with AMX
 _SPARSE_LINE = 3e-8  # seconds for the scores of one compressed line, however short
 _SCATTER = 2.5e-9  # seconds to add one pair of entries to a Gram matrix
 _TILED = 3e-11  # and for one entry to meet one place in tiles, where a few places hold many of the entries
@@ -43,6 +44,8 @@ class Problem(NamedTuple):
     on_disk: bool = False
     #: Whether the cells are genotypes at two bits a call.
     packed: bool = False
+    #: Whether the processor has AMX.
+    amx: bool = False
 
     @property
     def cells(self) -> float:
@@ -85,7 +88,9 @@ _FEW_COLUMNS = 128
 def _product_seconds(p: Problem, width: int) -> float:
     """One fused pass with this many vectors."""
     speed = 2 if p.single else 1
-    if p.packed:  # the tables cost as much as some 300 look-ups each
+    if p.packed and p.amx and p.single:  # 16 vectors at a time, however few are asked for
+        work = p.cells * _AMX_CALL * (1 + 300 / p.n_rows) * -(-width // 16)
+    elif p.packed:  # the tables cost as much as some 300 look-ups each
         work = p.cells * _PACKED_CALL * (1 + 300 / p.n_rows) * max(0.7, width / (8 * speed))
     elif p.density is None:
         work = max(p.nbytes / _BANDWIDTH, 4 * p.cells * width / (speed * _THIN_FLOPS))
