@@ -2,10 +2,14 @@
 
 import datetime
 import os
+import warnings
 
+import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.feather
+import pyreadstat
 import pytest
 import scipy.io
 import scipy.sparse as sp
@@ -221,3 +225,53 @@ def test_odd_labels_in_several_parquet_files(tmp_path):
     assert any("stored as text and so left out: 'code'" in note for note in model.notes)
     model.transform(tmp_path / "*.parquet", out=tmp_path / "s.csv")
     assert pl.read_csv(tmp_path / "s.csv").shape == (600, 4)
+
+
+@pytest.mark.parametrize("name", ["t.sav", "t.dta"])
+def test_value_labels_and_missing_codes(tmp_path, name):
+    rng, agreement = np.random.default_rng(0), dict(enumerate(["no", "partly", "yes"], 1))
+    table = pd.DataFrame(rng.integers(1, 4, (30, 3)), columns=["q1", "q2", "q3"]).assign(sex=[1, 2] * 15, age=X[:30, 0])
+    labels = dict.fromkeys(["q1", "q2", "q3"], agreement) | {"sex": {1: "f", 2: "m"}}
+    stored = table.astype({"age": float if name == "t.sav" else object})
+    stored.loc[4, "age"], table.loc[4, "age"] = -9 if name == "t.sav" else "a", np.nan
+    if name == "t.sav":
+        pyreadstat.write_sav(stored, tmp_path / name, variable_value_labels=labels, missing_ranges={"age": [-9]})
+    else:
+        pyreadstat.write_dta(stored, tmp_path / name, variable_value_labels=labels, missing_user_values={"age": ["a"]})
+    model = pcakit.fit(tmp_path / name, missing="mean")
+    assert_promises(model, table.drop(columns="sex").to_numpy(), missing="mean")
+    model.transform(tmp_path / name, out=tmp_path / "scores.csv")
+    assert pl.read_csv(tmp_path / "scores.csv")["sex"].to_list() == ["f", "m"] * 15
+    assert pcakit.fit(tmp_path / name, columns=["q1", "sex"]).mean[1] == 1.5
+    assert pcakit.fit(pcakit.scan(tmp_path / name, take="q*", n_rows=9, transpose=True)).components.shape[1] == 9
+
+
+def test_sas_arff_and_feather_version_1(tmp_path):
+    pyreadstat.write_xport(frame(X).to_pandas(), tmp_path / "t.xpt")
+    head = "% about\n@RELATION r\n" + "".join(f"@attribute '{name}' INTEGER\n" for name in NAMES)
+    rows = "".join(",".join(map(str, row)) + ",'2024-01-02',?\n" for row in X.tolist())
+    (tmp_path / "t.arff").write_text(head + "@attribute day date 'yyyy-MM-dd'\n@attribute c {0,1}\n@data\n" + rows)
+    with warnings.catch_warnings(action="ignore"):
+        pyarrow.feather.write_feather(pd.DataFrame(X, columns=NAMES), tmp_path / "t.feather", version=1)
+    for name in "t.xpt", "t.arff", "t.feather":
+        assert_promises(model := pcakit.fit(tmp_path / name), X)
+        assert list(model.feature_names) == NAMES
+
+
+def test_a_plain_hdf5_dataset(tmp_path):
+    with h5py.File(path := tmp_path / "t.h5", "w") as file:
+        file["set/train"], file["ids"] = X, np.arange(300)
+    assert_promises(pcakit.fit(path), X)
+    with h5py.File(path, "a") as file:
+        file["set/test"] = X[:50]
+    with pytest.raises(pcakit.InputError, match="matrices: 'set/test', 'set/train'"):
+        pcakit.fit(path)
+    assert_promises(pcakit.fit(pcakit.scan(path, sheet="set/test")), X[:50])
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.npy", "sparse.npz"])
+def test_a_part_of_any_table(tmp_path, streamed, name):
+    paths = [tmp_path / f"{part}{name}" for part in "ab"]
+    for path, rows in zip(paths, (X[:90], X[90:]), strict=True):
+        WRITERS[name](path, rows)
+    assert_promises(pcakit.fit(pcakit.scan(paths, n_rows=200, take=[1, 2, 7])), X[:200, [1, 2, 7]])

@@ -56,7 +56,7 @@ def test_another_size_is_named_unless_resized(tmp_path):
     images[0] = 77
     assert_promises(model := pcakit.fit(pcakit.scan(tmp_path, resize="5x7"), 3), images.reshape(12, -1))
     assert model.mean.shape == (35,)
-    with pytest.raises(pcakit.InputError, match="Use resize='5x7'"):
+    with pytest.raises(pcakit.InputError, match="resize='5x7'"):
         model.transform(tmp_path / "s0" / "8.png")
     assert command("fit", tmp_path, "--resize", "big").exit_code == 2
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ SAME = {
     "summary block": [*CLEAN, "Mean,2,3,4", "SD,1,1,1", "Max,9,9,9"],
     "totals by another name": [*CLEAN, "All," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
     "totals beside an average": [*CLEAN, f"All,{X[:, 0].sum():.2f},{X[:, 1].sum():.0f},{X[:, 2].mean():.2f}"],
-    "totals over empty rows": [*CLEAN, "Total,1,2,3", *[",,,"] * 300],
+    "totals over empty rows": [*CLEAN, "Total," + ",".join(f"{v:.0f}" for v in X.sum(axis=0)), *[",,,"] * 300],
     "a unit of 1": [CLEAN[0], ",m,EUR,1", *CLEAN[1:]],
     "pandas' levels": [",x,x,y", "," + ",".join(NAMES), "town,,,", *CLEAN[1:]],
     "numeric level": ["," + ",".join(NAMES), ",2020,2021,2021", *CLEAN[1:]],
@@ -70,6 +71,16 @@ SAME = {
     "pandas' empty cell": ["," + ",".join(NAMES), *lines(header=False, towns=map(str, range(40)))],
     "savetxt": ["# " + " ".join(NAMES), *(row.replace(",", " ") for row in without_towns(CLEAN[1:]))],
     "line break in a label": lines(towns=[f'"Città\n{i}, Nord"' for i in range(40)]),
+    "r's quotes": lines(towns=[f'"Città \\"{i}\\", Nord"' for i in range(40)]),
+    "r's quotes between blanks": lines(" ", towns=[f'"pipe {i}\\" wide"' for i in range(40)]),
+    "a long preamble": [*(f"! setting {i}: on" for i in range(90)), *CLEAN],
+    "a preamble as wide as the table": ["!title,a,b,c", "!source,d,e,f", "!begin", *CLEAN, "!end"],
+    "totals, weighted and rounded": [
+        *CLEAN,
+        f"Total,{X[:, 0] @ X[:, 1] / X[:, 1].sum():.1f},{round(X[:, 1].sum(), -3):.0f},0.5",
+    ],
+    "total with no name": [*CLEAN, "," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))],
+    "summary of one row": [*CLEAN, "Average," + ",".join(f"{v:.1f}" for v in X.mean(axis=0))],
     "inch marks": lines(towns=[f'pipe {i}" wide' for i in range(40)]),
 }
 
@@ -99,9 +110,11 @@ def assert_reads_as(data, x=X, names=NAMES, **options):
     return model
 
 
-@pytest.mark.parametrize("rows", SAME.values(), ids=SAME)
-def test_ordinary_files(save, rows):
-    assert_reads_as(save(rows))
+@pytest.mark.parametrize("kind", SAME)
+def test_ordinary_files(save, kind):
+    is_summed = kind.startswith(("total", "summary"))
+    with pytest.warns(pcakit.DataWarning, match="Skipped.*totals=False") if is_summed else nullcontext():
+        assert_reads_as(save(SAME[kind]))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
@@ -393,3 +406,75 @@ def test_a_model_leaves_a_scanned_table_as_it_was(save, n_files):
     assert_allclose(scores.iloc[1], [0, 3 - 3.25] @ model.components.T)
     assert scores.index.name == "v"
     assert_allclose(pcakit.fit(table).mean, [2.5, 0, 3.25], atol=1e-15)
+
+
+@pytest.mark.parametrize("last", ["Total,9,9,9", "Mean,9,9,9", "Max,2,3000,0.5", "World,2,3000,0.5"])
+def test_a_name_alone_loses_no_row(save, last):
+    path = save([*CLEAN, last])
+    assert pcakit.fit(path).n_samples == 41
+    assert pcakit.fit(pcakit.scan(path, totals=True)).n_samples == 40
+
+
+def test_arithmetic_alone_loses_no_row(save):
+    model = pcakit.fit(save([*CLEAN, "Italia," + ",".join(f"{v:.2f}" for v in X.sum(axis=0))]))
+    assert model.n_samples == 41
+    assert any("totals=True" in note for note in model.notes)
+
+
+def test_a_row_called_max_above_a_total_and_one_with_gaps_after_a_blank_are_data(save):
+    rows = lines(towns=[*TOWNS[:-1], "Max"])
+    assert pcakit.fit(save([*rows, SAME["totals"][-1]])).n_samples == 40
+    assert pcakit.fit(save([*CLEAN, "", "Roma,2,,"]), missing="mean").n_samples == 41
+
+
+def test_totals_can_be_kept_and_a_model_remembers_it(save):
+    model = pcakit.fit(pcakit.scan(path := save(SAME["totals"]), totals=False))
+    assert model.n_samples == len(model.transform(path)) == 41
+
+
+def test_a_total_is_the_same_whichever_columns_are_read(save):
+    assert pcakit.fit(save(SAME["totals beside an average"]), columns=["rate"]).n_samples == 40
+
+
+@pytest.mark.parametrize("n_rows", [2, 17, 40])
+def test_n_rows_ends_the_table_whatever_follows(save, n_rows):
+    assert_reads_as(pcakit.scan(save([*CLEAN, 'a "broken,', "x,y", '"open']), n_rows=n_rows), X[:n_rows])
+
+
+@pytest.mark.parametrize("take", ["income:rate", ["rate", "income"], "income,rate", "*e", [2, 3]])
+def test_take(save, take):
+    path = save(with_cell("oops", 9, 1))
+    table = pcakit.scan(path, take=["income", "r*"] if take == "*e" else take)
+    assert list(assert_reads_as(table, X[:, 1:], NAMES[1:]).transform(table).index) == TOWNS
+
+
+def test_transform_reports_what_it_skips_and_training_did_not(save):
+    model = pcakit.fit(save(CLEAN))
+    for kind, skipped in [("title", "above the table"), ("units", "of units"), ("footnotes", "footnotes")]:
+        with pytest.warns(pcakit.DataWarning, match=skipped):
+            assert len(model.transform(save(SAME[kind], name="new.csv"))) == 40
+
+
+def test_the_guard_on_a_formula_does_not_survive_a_round_trip(save, tmp_path):
+    names = ["-dash", "=sum", "'-quoted", "@at", *TOWNS[4:]]
+    frame = pd.DataFrame(X, names, NAMES)
+    pcakit.fit(frame).transform(frame, out=tmp_path / "scores.csv")
+    assert list(pcakit.fit(tmp_path / "scores.csv").transform(tmp_path / "scores.csv").index) == names
+
+
+def test_an_empty_column_is_called_so(save):
+    notes = pcakit.fit(save([CLEAN[0] + ",spare", *(row + "," for row in CLEAN[1:])])).notes
+    assert "Empty, so not analysed: 'spare'." in notes
+    assert not any("Not numeric" in note for note in notes)
+
+
+@pytest.mark.parametrize("end", ["", " "])
+def test_word2vec(save, end):
+    words = ["the", '"', ",", "2024", "#", '"quoted', "total", *(f"w{i}" for i in range(32)), "sum"]
+    path = save(["40 3", *(row + end for row in lines(" ", header=False, towns=words))], name="words.vec")
+    assert list(assert_reads_as(path, names=["V2", "V3", "V4"]).transform(path).index) == words
+
+
+def test_a_long_preamble_of_prose(tmp_path):
+    (tmp_path / "t.csv").write_text("\n".join([*(f"Setting number {i}: on" for i in range(200)), *CLEAN]))
+    assert_reads_as(tmp_path / "t.csv")

@@ -1,5 +1,6 @@
 """What every part needs, and none of it particular to PCA."""
 
+from pcakit._base.advice import advise, use
 from pcakit._base.checks import choice, count_or_share, flag, number, probability, whole_number
 from pcakit._base.errors import AccuracyWarning, DataWarning, InputError, NoRowsError, warn
 from pcakit._base.memory import DEFAULT_MEMORY, cached_rows, check_fits_in_memory, memory_budget

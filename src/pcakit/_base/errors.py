@@ -19,6 +19,13 @@ class StrayCellError(InputError):
 
     finding: str
     column: str
+    line: int
+
+    @classmethod
+    def of(cls, finding: str, column: str, line: int, remedy: str) -> "StrayCellError":
+        error = cls(finding + " " + remedy)
+        error.finding, error.column, error.line = finding, column, int(line)
+        return error
 
 
 class DataWarning(UserWarning):

@@ -17,6 +17,8 @@ JOINED_BYTES = 2.6e8
 CHUNK_BYTES = 1 << 16, 1 << 24
 #: What is read of a text file's start to guess its layout, and of its end to find footnotes.
 SAMPLE_CHARACTERS, TAIL_BYTES = 1 << 18, 1 << 14
+#: The longest line of a text file.
+LINE_BYTES = 32_000_000
 #: Of the budget, what parsed numbers may take before they move to a temporary file.
 PARSED_SHARE = 1 / 8
 #: Bytes of a file that are mapped whole, which makes its rows and columns both cheap; or else mapped at a time.

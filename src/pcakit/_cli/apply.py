@@ -3,12 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pcakit._base import InputError, counted, memory_budget, probability, warn
+from pcakit._base.advice import message_of
 from pcakit._cli import display
 from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
 from pcakit._formats.paths import expand
@@ -26,6 +28,7 @@ def transform(
     model: str,
     files: list[str],
     out: str | None,
+    vector_column: str | None,
     outliers: str | None,
     alpha: float,
     k: str | None,
@@ -40,8 +43,14 @@ def transform(
             raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
     fitted = load(model) if wanted is None else load(model).truncate(wanted)
     fitted = fitted._within(budget) if budget else fitted
-    with Outputs([model, *inputs(files, reading)]) as outputs:
-        output, outliers_output = (path and table_output(outputs, path) for path in (out, outliers))
+    with (
+        Outputs([model, *inputs(files, reading)]) as outputs,
+        warnings.catch_warnings(record=True, action="always") as warned,
+    ):
+        output, outliers_output = (
+            out and table_output(outputs, out, vector_column),
+            outliers and table_output(outputs, outliers),
+        )
         table, lines = fitted._layout.adapted(scan(files, **reading)), []
         if output:
             output.check_room(table)
@@ -52,7 +61,7 @@ def transform(
             )
         if outliers_output:
             lines += write_outliers(outliers_output, fitted, table, alpha, False)
-    _report(table, lines, "-" in (out, outliers))
+    _report([*(message_of(own.message) for own in warned), *table.notes], lines, "-" in (out, outliers))
 
 
 def _watched(runs: Iterator[Rows], model: Model, whiten: bool) -> Iterator[Rows]:
@@ -74,7 +83,8 @@ def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whit
     with Outputs([model, *expand([scores])]) as outputs:
         as_images = "image_shape" in fitted._layout.traits and out != "-" and not os.path.splitext(out)[1]
         output, table = None if as_images else table_output(outputs, out), scan(scores)
-        present = sum(bool(re.fullmatch(r"PC\d+", name)) for name in table.names or ()) or len(table.numeric())
+        present = sum(bool(re.fullmatch(r"PC\d+", name)) for name in table.names or ())
+        present = present or max(map(len, table.groups.values()), default=len(table.numeric()))
         fitted = fitted.truncate(max(1, present))
         runs = fitted._rebuilt(table, whiten, with_labels=True)
         if as_images:
@@ -84,7 +94,7 @@ def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whit
             n_rows = write_images(out, images, fitted._layout.traits["image_bits"])
         else:
             n_rows = write_rows(output, runs, list(fitted.feature_names), table.n_rows, wants_progress(None, table))
-    _report(table, _summary(table, fitted, n_rows), out == "-")
+    _report(table.notes, _summary(table, fitted, n_rows), out == "-")
 
 
 def _summary(table: Table, model: Model, n_rows: int) -> list[str]:
@@ -92,7 +102,7 @@ def _summary(table: Table, model: Model, n_rows: int) -> list[str]:
     return [f"{display.heading(table, n_rows)}, {variables}", display.compression(model, n_rows)]
 
 
-def _report(table: Table, lines: list[str], stdout_is_taken: bool) -> None:
+def _report(notes: Sequence[str], lines: list[str], stdout_is_taken: bool) -> None:
     display.show(lines, sys.stderr if stdout_is_taken else sys.stdout)
-    for note in table.notes:
+    for note in dict.fromkeys(notes):
         display.say("note", note)

@@ -1,14 +1,17 @@
 """What the command prints. It is plain text, so nothing in a user's names can act as markup."""
 
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any, TextIO
 
 import numpy as np
 
 from pcakit._base import counted, printable, some
+from pcakit._base.advice import Advice, spelled
 from pcakit._cli.flags import READING
 from pcakit._fit import Options
 from pcakit._model import Model, describe
@@ -27,30 +30,45 @@ _OPTIONS = "|".join(
         "color",
     ]
 )
-#: Messages spell options as Python does. Quoted text is the user's own, and is matched only to be skipped.
+#: Messages mention options as Python spells them. Quoted text is the user's own, and is matched only to be skipped.
 _PYTHON_OPTION = re.compile(
     rf"\b(?P<name>{_OPTIONS})=(?P<value>{_QUOTED}|[\w.+-]*\w)?"
-    rf"|(?P<bare>\b(?:n_components|max_passes|top_variable|random_state|skip_rows|cell_range|id_column)\b"
+    rf"|(?P<bare>\b(?:n_components|max_passes|top_variable|random_state|skip_rows|cell_range|id_column|n_rows)\b"
     rf"|^(?:{_OPTIONS})(?=:| must))"
     rf"|\w'\w|{_QUOTED}"
 )
+
+
+def _flag(name: str) -> str:
+    return "-k" if name == "n_components" else "--" + name.replace("_", "-")
 
 
 def _as_flag(match: re.Match[str]) -> str:
     name, value = match["name"] or match["bare"], match["value"]
     if not name:
         return match[0]
-    flag = "-k" if name == "n_components" else "--" + name.replace("_", "-")
     if value in ("True", "False"):
-        return flag if value == "True" else f"--no-{flag[2:]}"
-    return f"{flag} {value[1:-1] if re.fullmatch(_PLAIN_WORD, value) else value}" if value else flag
+        return shlex.join(as_arguments({name: value == "True"}))
+    return f"{_flag(name)} {value[1:-1] if re.fullmatch(_PLAIN_WORD, value) else value}" if value else _flag(name)
 
 
-def for_terminal(message: str) -> str:
-    return printable(_PYTHON_OPTION.sub(_as_flag, message))
+def as_arguments(advice: Advice) -> list[str]:
+    words = []
+    for name, values in advice.items():
+        for value in values if isinstance(values, list) else [values]:
+            words += (
+                [_flag(name if value else f"no_{name}")]
+                if isinstance(value, bool)
+                else [_flag(name), f"{value:g}" if isinstance(value, float) else str(value)]
+            )
+    return words
 
 
-def say(kind: str, message: str) -> None:
+def for_terminal(message: str | BaseException) -> str:
+    return printable(spelled(message, partial(_PYTHON_OPTION.sub, _as_flag), lambda own: shlex.join(as_arguments(own))))
+
+
+def say(kind: str, message: str | BaseException) -> None:
     print(f"{kind}: {for_terminal(message)}", file=sys.stderr)
 
 

@@ -45,6 +45,7 @@ def fit(
     scaling: str | None,
     as_json: bool,
     scores: str | None,
+    vector_column: str | None,
     loadings: str | None,
     model: str | None,
     plot: str | None,
@@ -66,12 +67,14 @@ def fit(
             raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
         if {"-", ""} & {scores, loadings, model, outliers, plot, report, plink_out}:
             raise InputError("Each output of fit needs a file's name. Its summary goes to standard output.")
+        if vector_column is not None and not scores:
+            raise InputError("--vector-column is for the scores. Add --scores FILE.parquet.")
         if color is not None and not (plot or report):
             raise InputError("--color is for a figure. Add --plot FILE or --report FILE.")
     with Outputs(inputs(files, reading)) as outputs, using_threads(options.threads), warnings.catch_warnings():
         for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
             warnings.simplefilter("ignore", category)
-        scores_output = scores and table_output(outputs, scores)
+        scores_output = scores and table_output(outputs, scores, vector_column)
         loadings_output = loadings and table_output(outputs, loadings)
         outliers_output = outliers and table_output(outputs, outliers)
         model_file = model and outputs.claim(model)

@@ -21,7 +21,7 @@ def option(panel: str | None, text: str, *names: str, metavar: str = " ") -> Any
 Files = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE...", help="Text, Excel, Parquet, Arrow, NumPy, .mtx, .bed, .h5ad, .h5, a folder, or -."
+        metavar="FILE...", help="Text, Excel, Parquet, Arrow, SPSS, NumPy, .mtx, .bed, .h5ad, .h5, a folder, or -."
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pcakit fit --model.")]
@@ -33,6 +33,9 @@ Columns = Annotated[list[str] | None, option(None, "The variables: a,b,Jan:Dec."
 Exclude = Annotated[list[str] | None, option(None, "Columns to keep as labels only.", metavar="NAMES")]
 Ddof = Annotated[float, option(PREPARE, "Divide by the rows less this (default 1).", metavar="N")]
 OUT = option(None, ".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")
+VectorColumn = Annotated[
+    str | None, option(OUTPUT, "Write the scores as one list column of a .parquet.", metavar="NAME")
+]
 Outliers = Annotated[str | None, option(OUTPUT, "Each row's T², Q and verdict.", metavar="FILE")]
 Alpha = Annotated[float, option(OUTPUT, "The share of clean rows flagged (default 0.05).", metavar="P")]
 Memory = Annotated[str | None, option(SOLVE, "Working memory, such as 500MB.", metavar="SIZE")]
@@ -44,11 +47,14 @@ _READING = {
     "transpose": (bool, option(READ, "The observations are in columns.", "--transpose")),
     "labels": (str, option(READ, "A sample sheet to join by row name.", metavar="FILE")),
     "id_column": (str, option(READ, "The column of row names.", metavar="NAME")),
+    "take": (list[str], option(READ, "The file's own columns to read: a,b, a:f or 'LFQ *'.", metavar="NAMES")),
     "sep": (str, option(READ, "The separator: a character, tab or space.", metavar="SEP")),
     "decimal": (str, option(READ, "The decimal mark: . or ,", metavar="MARK")),
     "encoding": (str, option(READ, "Such as utf-8 or cp1252.", metavar="NAME")),
     "header": (bool, option(READ, "Whether the first row holds names.", "--header/--no-header")),
     "skip_rows": (int, option(READ, "Lines above the table.", metavar="N")),
+    "n_rows": (int, option(READ, "End the table after this many rows.", metavar="N")),
+    "totals": (bool, option(READ, "Drop, or keep, a last row that may be a total.", "--totals/--no-totals")),
     "na": (list[str], option(READ, "Another way to write a gap. Repeatable.", metavar="TEXT")),
     "sheet": (str, option(READ, "A sheet's name, or its number from 1.", metavar="NAME")),
     "cell_range": (str, option(READ, "A part of the sheet, such as B3:F40.", metavar="RANGE")),

@@ -1,5 +1,6 @@
 """What the commands share once their flags are read."""
 
+import os
 import re
 import sys
 import warnings
@@ -16,6 +17,7 @@ from pcakit._fit import K_METHODS
 from pcakit._formats.genotypes.plink import companions
 from pcakit._formats.options import reading_options
 from pcakit._formats.paths import expand
+from pcakit._formats.registry import parquet_files
 from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._model import Model
 from pcakit._sources import Table
@@ -28,12 +30,12 @@ def run(job: Callable[..., None], given: dict[str, Any]) -> None:
         reading_options(**reading)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: display.say("note", str(message))
+            warnings.showwarning = lambda message, *_, **__: display.say("note", message)
             job(reading, **given)
     except BrokenPipeError:
         raise
     except (InputError, OSError, MemoryError) as error:
-        display.say("error", str(error) or "Out of memory. Set a lower --memory.")
+        display.say("error", error if str(error) else "Out of memory. Set a lower --memory.")
         raise typer.Exit(1) from None
 
 
@@ -43,7 +45,7 @@ def usage() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        display.say("error", str(error))
+        display.say("error", error)
         raise typer.Exit(2) from None
 
 
@@ -67,16 +69,17 @@ def split_names(given: Any, table: Table) -> list[str] | None:
 
 def inputs(files: list[str], reading: dict[str, Any]) -> list[str]:
     paths = expand(files)
+    paths += [own for path in paths if os.path.isdir(path) for own in parquet_files(path)]
     paths += [own for path in paths if path.lower().endswith(".bed") for own in companions(path)]
     return paths + [
         path for option in ("labels", "extract") if reading.get(option) for path in expand([reading[option]])
     ]
 
 
-def table_output(outputs: Outputs, path: str) -> Any:
+def table_output(outputs: Outputs, path: str, vector_column: str | None = None) -> Any:
     from pcakit._formats.writers.tables import TableOutput
 
-    return TableOutput(outputs, path)
+    return TableOutput(outputs, path, vector_column)
 
 
 def write_rows(output: Any, runs: Iterable[Rows], names: list[str], about_rows: int, progress: bool) -> int:

@@ -31,7 +31,7 @@ def from_covariance(
     Parameters
     ----------
     S : array or frame of shape (n_variables, n_variables)
-        Symmetric and positive semidefinite, to rounding.
+        Symmetric and positive semidefinite, to rounding: also that of a table printed to a few decimals.
     n_components : int or float, optional
         A count, or a share of the trace in (0, 1) to keep at least. The default is min(n_variables, 50).
     mean : vector, optional
@@ -54,7 +54,7 @@ def from_covariance(
     given = real_array(S.toarray() if hasattr(S, "toarray") else S, "The entries of S")
     narrow = is_narrow(given.dtype)
     roundoff = float(np.finfo(given.dtype if narrow else float).eps)
-    matrix = _checked(np.array(given, float), max(1e-10, 8 * roundoff))
+    matrix, on_rounding = _checked(np.array(given, float), max(1e-10, 8 * roundoff))
     d, variance = len(matrix), matrix.diagonal().copy()
     names = None if feature_names is None else tuple(map(str, feature_names))
     centre = np.zeros(d) if mean is None else vector("mean", by_name("mean", mean, names))
@@ -79,7 +79,7 @@ def from_covariance(
     else:
         solution = Solution.of_nothing(d)
     result = finish(solution, goal, count, steps, training, 0.0, 0)
-    said = (*result.notes, *notes.on_null_components(result.shares))
+    said = (*result.notes, *on_rounding, *notes.on_null_components(result.shares))
     layout = Layout(d, np.arange(d), names)
     no_rows = np.zeros((0, len(result.shares) + 1)), np.zeros(0)
     spectrum = Spectrum(result.tail.values * total, result.tail.variance * total, *no_rows, n_components is not None)
@@ -87,7 +87,7 @@ def from_covariance(
     return Model(*contents, steps, training, layout, spectrum)
 
 
-def _checked(matrix: Floats, slack: float) -> Floats:
+def _checked(matrix: Floats, slack: float) -> tuple[Floats, list[str]]:
     """S made exactly symmetric. It is judged as a correlation matrix, so that units do not matter."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise InputError(f"S must be a square matrix, and has shape {matrix.shape}. For raw data, use fit.")
@@ -107,9 +107,18 @@ def _checked(matrix: Floats, slack: float) -> Floats:
             "Correct the entry, or pass (S + S.T) / 2."
         )
     spectrum = np.linalg.eigvalsh(unit)
+    matrix = matrix / 2 + matrix.T / 2
     if spectrum[0] < -slack * spectrum[-1]:
+        # Entries rounded to a step h move an eigenvalue by about 2 h √(d / 12), and never by more than h d / 2.
+        digits = next((own for own in range(1, 7) if np.allclose(matrix, matrix.round(own), rtol=slack, atol=0)), 99)
+        (values, vectors), d = np.linalg.eigh(matrix), len(matrix)
+        if -values[0] <= 0.1**digits * min(d / 2, d**0.5) and spectrum[0] > -0.05 * spectrum[-1]:
+            note = f"S is rounded to {counted(digits, 'decimal')}, which explains its eigenvalue of "
+            note += f"{values[0]:.2g}. That was taken as 0."
+            root = vectors * np.sqrt(np.maximum(values, 0))
+            return root @ root.T, [note]
         raise InputError(
             f"S is not positive semidefinite: its correlation matrix has the negative eigenvalue {spectrum[0]:.3g}, "
             "so no data have this covariance. Check the entries; rounding and pairwise deletion can cause this."
         )
-    return matrix / 2 + matrix.T / 2
+    return matrix, []

@@ -181,7 +181,7 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
         # Prepare: one pass, from which each step learns in turn.
         single = job.suits_float32(reader)
         found, first_plan = (of_factor, None) if of_factor else _first_pass(job, reader, single, planner)
-        check_enough_rows(found.n_rows, found, options.ddof)
+        check_enough_rows(found.n_rows, found, options.ddof, options.steps.fill.missing == "drop")
         columns = np.arange(job.source.n_columns)
         steps, moments = options.steps.learned(
             Moments(found, found.spread, columns, options.ddof, job.roundoff, reader)

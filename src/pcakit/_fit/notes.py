@@ -2,25 +2,28 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from pcakit._base import ROWS, Floats, Positions, counted, listed, warn
+from pcakit._base import ROWS, Floats, Positions, counted, listed, use, warn
 from pcakit._fit.finish import Finished
 from pcakit._fit.job import Job
+from pcakit._fit.misreading import SWAMP, on_misreading, on_orientation
 from pcakit._fit.options import Options
 from pcakit._model import Training
-from pcakit._operator import Reader, Survey
-from pcakit._prepare import Log, Moments, Normalize, Pipeline
+from pcakit._operator import PreparedMatrix, Reader, Survey
+from pcakit._prepare import Moments, Normalize, Pipeline
 from pcakit._sources import Table
 
 Namer = Callable[[int], str]
 
-SWAMP = "its units may swamp the result"
 _MOST_COLUMNS_WITH_CODES = 2000
+#: The least columns that count as a series, and the highest rating on a questionnaire.
+_SERIES, _TOP_RATING = 8, 10
 _ID_WORDS = {"id", "uid", "key", "zip", "postcode", "serial", "barcode"}
 _DATE_WORDS = {"date", "day", "timestamp"}
 _CLASS_WORDS = {"class", "label", "target", "group", "type", "category", "cluster", "code", "species", "batch", "y"}
@@ -32,7 +35,13 @@ def _names(columns: Positions, name: Namer) -> str:
 
 
 def on_fit(
-    job: Job, steps: Pipeline, moments: Moments, training: Training, result: Finished, is_factor: bool
+    job: Job,
+    steps: Pipeline,
+    moments: Moments,
+    training: Training,
+    result: Finished,
+    matrix: PreparedMatrix,
+    is_factor: bool,
 ) -> tuple[str, ...]:
     table, options, reader, said = job.table, job.options, moments.reader, list(result.notes)
 
@@ -43,18 +52,22 @@ def on_fit(
         tol = result.accuracy.tol
         said.append(f"The {options.solver} solver could not reach tol={tol:g} here, so {used} took over.")
     said += [*table.notes, *on_device(reader, options)]
+    misread = []
     if table.kind == "table":
+        if not is_factor and result.shares[0] > 0:
+            misread = on_orientation(job) if table.labelled else []
+            said += (misread := misread or on_misreading(job, steps, moments, matrix))
         said += on_table(table, job.dtype, steps.fill.values, options)
         if table.labelled and not is_factor and options.columns is None:
             said += on_codes(reader)
     said += on_rows(moments.found, options)
     if training.n_gaps and steps.fill.missing != "drop" and moments.spread.gaps.any():
-        said.append(on_filling(moments.spread.gaps, name, table.kind, steps.rank > 0))
+        said.append(on_filling(moments, name, table.kind, steps.rank > 0, is_factor))
         if steps.fill.missing is None:
             warn(said[-1])
     said += moments.notes
-    said += on_columns(training.deviation, training.variance, steps.scale.rule != "none", name, table.kind)
-    if not is_factor and table.kind in ("table", "cells"):
+    said += on_columns(training.deviation, training.variance, steps.scale.rule != "none", name, table.kind, not misread)
+    if not is_factor and table.kind in ("table", "cells") and not misread:
         said += on_row_totals(reader, steps, result.components[0])
     said += on_null_components(result.shares)
     return *said, *on_close_components(result.shares, result.tail.values, moments.found.effective_rows)
@@ -78,25 +91,42 @@ def on_table(table: Table, dtype: np.dtype[Any], mean: Floats, options: Options)
             "Convert such a column to a numeric type to make it a variable."
         )
     if options.columns is None and (labels := table.labels_beside(np.r_[table.numeric(), covariates])):
-        notes.append(f"Not numeric, so kept as labels and not analysed: {listed(labels)}.")
+        empty = set(map(table.name, table.empty()))
+        for reason, are_empty in (("Not numeric, so kept as labels and", False), ("Empty, so", True)):
+            if own := [name for name in labels if (name in empty) == are_empty]:
+                notes.append(f"{reason} not analysed: {listed(own)}.")
     if dtype.kind in "iu" and np.abs(mean).max() > 2**53:
         notes.append("Integers beyond 2⁵³ were rounded to float64. Subtract a whole number first to keep every digit.")
     return notes
 
 
-def on_filling(gaps: Floats, name: Namer, kind: str, has_covariates: bool) -> str:
-    columns = np.flatnonzero(gaps)
+def on_filling(moments: Moments, name: Namer, kind: str, has_covariates: bool, is_factor: bool) -> str:
+    gaps, source, n_rows = moments.spread.gaps, moments.reader.source, moments.found.n_rows
+    columns, n_gaps = np.flatnonzero(gaps), int(gaps.sum())
     if kind == "genotypes":
-        return (
-            f"Filled {counted(int(gaps.sum()), 'missing call')} with the mean, in {counted(len(columns), 'variant')}."
-        )
-    return (
-        f"Filled {counted(int(gaps.sum()), 'missing value')} with the column's mean, in {_names(columns, name)}. "
-    ) + (
-        "That mean ignores the covariates, so filled cells can make false components. Use missing='iterative'."
-        if has_covariates
-        else "Filling shrinks those variances; missing='drop' leaves the rows out instead."
+        return f"Filled {counted(n_gaps, 'missing call')} with the mean, in {counted(len(columns), 'variant')}."
+    said, n_whole = (
+        f"Filled {counted(n_gaps, 'missing value')} with the column's mean, in {_names(columns, name)}. ",
+        n_rows - n_gaps,
     )
+    if (share := n_gaps / n_rows / len(gaps)) >= 0.2:
+        said += f"That is {share:.1%} of the cells. "
+    if n_whole < n_rows / 2 and not (is_factor or source.is_remote) and source.device.is_host:
+        by_row = source.sample(int(np.clip(3e5 / source.n_columns, 8, 500))).gaps_by_row()
+        n_whole, n_blank = (round(n_rows * np.mean(by_row == count)) for count in (0, source.n_columns))
+        said += f"{'About ' * (len(by_row) < n_rows)}{counted(n_blank, 'row')} had no value at all. " * bool(n_blank)
+    if has_covariates:
+        return (
+            said
+            + "That mean ignores the covariates, so filled cells can make false components. Use "
+            + use(missing="iterative")
+            + "."
+        )
+    if n_whole < max(2, n_rows / 20):
+        return (
+            said + "Filling shrinks those variances, and hardly any row is complete. Try without the emptiest columns."
+        )
+    return said + "Filling shrinks those variances; " + use(missing="drop") + " leaves the rows out instead."
 
 
 def on_rows(found: Survey, options: Options) -> list[str]:
@@ -109,14 +139,18 @@ def on_rows(found: Survey, options: Options) -> list[str]:
     if options.weights is not None and found.weight < min(0.9 * found.n_counted, 10 * options.ddof):
         notes.append(
             f"The weights add up to only {found.weight:.4g}, so ddof={options.ddof:g} makes every variance "
-            f"{found.weight / (found.weight - options.ddof or 1):.3g} times as large. If they are shares, use ddof=0."
+            f"{found.weight / (found.weight - options.ddof or 1):.3g} times as large. If they are shares, use "
+            + use(ddof=0)
+            + "."
         )
     if n_empty := found.n_empty_rows:
         notes.append(f"{counted(n_empty, 'row')} with a total of 0 could not be normalised, and stayed at 0.")
     return notes
 
 
-def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer, kind: str) -> list[str]:
+def on_columns(
+    deviation: Floats, variance: Floats, scaled: bool, name: Namer, kind: str, may_advise: bool
+) -> list[str]:
     notes = []
     (constant,) = (deviation == 0).nonzero()
     if len(constant) and kind == "genotypes":
@@ -127,7 +161,7 @@ def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer, k
         effect = "so its loadings are 0" if not variance[constant].any() else "and was not scaled"
         if not variance[constant].any() or scaled:
             notes.append(f"Constant, {effect}: {_names(constant, name)}.")
-    if scaled or len(deviation) - len(constant) < 2:
+    if scaled or not may_advise or len(deviation) - len(constant) < 2:
         return notes
     top = int(deviation.argmax())
     share = variance[top] / variance.sum()
@@ -137,10 +171,22 @@ def on_columns(deviation: Floats, variance: Floats, scaled: bool, name: Namer, k
         if ratio >= 5:
             notes.append(
                 f"{name(top)!r} holds {share:.1%} of the variance, and spreads {ratio:,.0f} times as far as a typical "
-                f"column, so {SWAMP}. If the columns are in different units, use "
-                "scale=True."
+                f"column, so its units {SWAMP}. " + _for_wide_column(top, deviation, name)
             )
     return notes
+
+
+def _for_wide_column(top: int, deviation: Floats, name: Namer) -> str:
+    """Beside a spectrum or another series of like columns, scaling would only blow up the series' noise."""
+    stems = [re.sub(r"[\d.,]+", "", name(column)) for column in range(len(deviation))]
+    stem, count = Counter(stems).most_common(1)[0]
+    odd = [column for column, own in enumerate(stems) if own != stem]
+    if not odd and len(stems) >= 2 * _SERIES and np.sort(deviation)[-2] < 4 * np.median(deviation):
+        odd = [top]
+    if count >= max(_SERIES, 2 * len(odd)) and top in odd and len(odd) <= _SERIES:
+        names = list(map(name, odd))
+        return "If it is not one of the series beside it, use " + use(exclude=names if names[1:] else names[0]) + "."
+    return "If the columns are in different units, use " + use(scale=True) + "."
 
 
 def on_codes(reader: Reader) -> list[str]:
@@ -169,7 +215,9 @@ def on_codes(reader: Reader) -> list[str]:
         found.setdefault(kind, []).append(reader.name(int(column)))
     return [
         f"{listed(names)} {'looks' if len(names) == 1 else 'each look'} like {kind}, and "
-        f"{'was' if len(names) == 1 else 'were'} still analysed. To keep it as a label, use exclude={names[0]!r}."
+        f"{'was' if len(names) == 1 else 'were'} still analysed. To keep it as a label, use "
+        + use(exclude=names[0])
+        + "."
         for kind, names in found.items()
     ]
 
@@ -214,6 +262,10 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[st
     values = np.nan_to_num(raw.values)
     if values.min(initial=0) < 0 or (values != np.rint(values)).any():
         return []
+    if values.max(initial=0) <= min(
+        _TOP_RATING, 10 * np.median(steps.fill.values)
+    ):  # ratings, whose total is the finding
+        return []
     first_direction, scores = component / steps.scale.divisors, np.zeros((raw.shape[0], 1))
     if term := steps.term():
         scores[:, 0] -= (term.columns @ first_direction) @ term.rows[:, :: -(-source.n_rows // most)]
@@ -227,5 +279,5 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[st
         return []
     return [
         f"PC1 mostly tracks the row totals (correlation {correlation:.2f}). If these are counts whose totals "
-        f"differ for technical reasons, try normalize=1e4 and {Log.name}=True."
+        f"differ for technical reasons, try " + use(normalize=10_000, log1p=True) + "."
     ]

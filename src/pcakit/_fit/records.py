@@ -37,7 +37,7 @@ def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
         traits["id_column"] = table.name(table.id_column)
     names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
     weights = job.options.weights if isinstance(job.options.weights, str) else None
-    reading = {"na": table.na} if table.na else {}
+    reading = {} if table.request is None else table.request.remembered()
     return Layout(table.n_columns, columns, names, labels, steps.keep, weights, reading, traits), steps
 
 
@@ -53,7 +53,7 @@ def as_model(
     is_factor: bool,
 ) -> Model:
     found, (k, d) = moments.found, result.components.shape
-    said = notes.on_fit(job, steps, moments, training, result, is_factor)
+    said = notes.on_fit(job, steps, moments, training, result, matrix, is_factor)
     rows = np.zeros((0, k + 1)), np.zeros(0)
     # Wide data say too little about their own spectrum for outlier limits, so some rows' sizes are kept.
     # Q is a difference, so it needs float64 where it is small.

@@ -22,10 +22,12 @@ def reading_options(**options: Any) -> dict[str, Any]:
         given["na"] = tuple(
             str(gap).strip() for gap in (na if isinstance(na, Iterable) and not isinstance(na, str) else [na])
         )
-    if "header" in given:
-        given["header"] = flag("header", given["header"])
-    if "skip_rows" in given:
-        given["skip_rows"] = whole_number("skip_rows", given["skip_rows"], 0)
+    given |= {name: flag(name, given[name]) for name in ("header", "totals") if name in given}
+    given |= {
+        name: whole_number(name, given[name], least)
+        for name, least in (("skip_rows", 0), ("n_rows", 1))
+        if name in given
+    }
     if "resize" in given:
         given["resize"] = _size(given["resize"])
     if isinstance(given.get("extract"), os.PathLike):

@@ -4,9 +4,10 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from pcakit._base import InputError
+from pcakit._base import InputError, natural_order
 from pcakit._sources import Table
 
 
@@ -15,16 +16,16 @@ class Format(NamedTuple):
     #: "module:function" in this package. It takes a path and the name to call it by, or all the files `together`.
     reader: str
     endings: tuple[str, ...] = ()
-    signature: bytes | None = None  # which counts for more than the ending
+    signature: bytes | tuple[bytes, ...] | None = None  # which counts for more than the ending
     options: tuple[str, ...] = ()  # of `scan`, which the reader takes as keywords
     together: bool = False
-    owns_folder: Callable[[str], bool] = lambda folder: False
+    owns_folder: Callable[[str], object] = lambda folder: False
 
     def claims(self, file: str) -> bool:
-        return self.owns_folder(file) if os.path.isdir(file) else file.lower().endswith(self.endings)
+        return bool(self.owns_folder(file)) if os.path.isdir(file) else file.lower().endswith(self.endings)
 
     def check(self, name: str, given: dict[str, Any]) -> None:
-        if "labels_only" not in given and (unused := sorted(set(given) - set(self.options))):
+        if "labels_only" not in given and (unused := sorted(set(given) - {*self.options, "n_rows", "na"})):
             raise InputError(f"{unused[0]}= does not apply to {name!r}, which is read as {self.name}. Leave it out.")
 
     def read(self, *where: Any, **given: Any) -> Table:
@@ -36,25 +37,88 @@ def _holds_matrix(folder: str) -> bool:
     return any(re.fullmatch(r"(?!\.).*matrix\.mtx(\.gz)?", name) for name in os.listdir(folder))
 
 
-_GRID = "decimal", "header", "skip_rows", "na", "labels_only"
+def matrix_folder(folder: str) -> str | None:
+    """The folder itself if it holds Cell Ranger's matrix, or where its `outs` folder keeps the filtered one."""
+    inside = ("filtered_feature_bc_matrix", "sample_filtered_feature_bc_matrix")
+    places = [folder, *(os.path.join(folder, *outs, own) for outs in ((), ("outs",)) for own in inside)]
+    found = (own if os.path.isdir(own) and _holds_matrix(own) else f"{own}.h5" for own in places)
+    return next((own for own in found if os.path.exists(own) and own != f"{folder}.h5"), None)
+
+
+def parquet_files(folder: str) -> list[str]:
+    """None where there are images too. Spark and Hive hide their own files behind a _ or a dot."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(("_", ".")) or "=" in name]
+        for name in (name for name in names if not name.startswith(("_", "."))):
+            if name.lower().endswith(_IMAGES):
+                return []
+            if name.lower().endswith(_PARQUET) or re.fullmatch(r"\d{6}_\d+(_copy_\d+)?", name):
+                files.append(os.path.join(parent, name))
+    return sorted(files, key=natural_order)
+
+
+_PARQUET = ".parquet", ".pq", ".parq"
+_GRID = "decimal", "header", "skip_rows", "n_rows", "totals", "na", "transpose", "labels_only", "marks"
 _SHEETS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _IMAGES = ".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"
 #: The first to claim a file reads it.
 FORMATS = (
     Format("PLINK", "genotypes.table:GenotypeTable", (".bed",), options=("maf", "extract"), together=True),
-    Format("Cell Ranger's output", "cells.table:read_cell_ranger", together=True, owns_folder=_holds_matrix),
+    Format("Cell Ranger's output", "cells.table:read_cell_ranger", together=True, owns_folder=matrix_folder),
+    Format("Parquet", "parquet_folder:read_folders", together=True, owns_folder=parquet_files),
     Format("images", "images.table:ImageTable", _IMAGES, None, ("resize",), together=True, owns_folder=os.path.isdir),
-    Format("HDF5", "cells.table:read_hdf5", (".h5ad", ".h5", ".hdf5"), b"\x89HDF", ("layer",)),
+    Format("HDF5", "cells.table:read_hdf5", (".h5ad", ".h5", ".hdf5", ".hdf"), b"\x89HDF", ("layer", "sheet")),
     Format(".npy", "arrays.matrices:read_npy", (".npy",), b"\x93NUMPY"),
     Format(".npz", "arrays.matrices:read_npz", (".npz",), options=("sheet",)),
-    Format("Matrix Market", "arrays.matrices:read_matrix_market", (".mtx", ".mtx.gz", ".mm"), b"%%MatrixMarket"),
-    Format("Parquet", "tables.arrow:read_parquet", (".parquet", ".pq", ".parq"), b"PAR1"),
+    Format("Matrix Market", "arrays.matrix_market:read_matrix_market", (".mtx", ".mtx.gz", ".mm"), b"%%MatrixMarket"),
+    Format("Parquet", "tables.arrow:read_parquet", _PARQUET, b"PAR1"),
     Format("Arrow", "tables.arrow:ArrowTable", (".arrow", ".arrows", ".feather", ".ipc"), b"ARROW1"),
+    Format("Feather", "tables.arrow:ArrowTable", signature=b"FEA1"),
+    Format("SPSS", "tables.packages:read_spss", (".sav", ".zsav", ".por"), (b"$FL2@", b"$FL3@")),
+    Format("Stata", "tables.packages:read_stata", (".dta",), b"<stata_dta>"),
+    Format("SAS", "tables.packages:read_sas", (".sas7bdat", ".xpt"), b"HEADER RECORD***"),
+    Format("ARFF", "tables.packages:read_arff", (".arff", ".arff.gz")),
     Format("spreadsheet", "tables.excel:SheetTable", _SHEETS, options=(*_GRID, "sheet", "cell_range")),
     Format("text", "tables.text:TextTable", ("",), options=(*_GRID, "sep", "encoding")),
 )
+_WORD_VECTORS = Format("word vectors", "tables.word_vectors:WordVectors")
 #: What to do with files that no reader takes.
 REMEDIES = {
     (".bim", ".fam"): "Name the .bed file alone, and the other two are read with it.",
     (".vcf", ".vcf.gz", ".bcf", ".pgen", ".bgen", ".ped"): "Convert it first, with plink2 --make-bed.",
 }
+_OF_BINARY = {
+    (".rds", ".rda", ".rdata"): "Export the table from R, as with write.csv.",
+    (
+        ".pkl",
+        ".pickle",
+        ".joblib",
+        ".pt",
+        ".pth",
+        ".safetensors",
+        ".mat",
+        ".bin",
+    ): "Load it in Python, and pass the array.",
+    (".tar", ".tgz", ".tar.gz", ".zip", ".7z"): "Unpack it, and name the files.",
+    ("",): "Give it its format's extension, or export it as Parquet or as CSV in UTF-8.",
+}
+
+
+def unknown_binary(name: str) -> InputError:
+    remedy = next(remedy for endings, remedy in _OF_BINARY.items() if name.lower().endswith(endings))
+    return InputError(f"{name!r} is a binary file, of no kind that pcakit reads. {remedy}")
+
+
+def format_of(path: Path, name: str, given: dict[str, Any]) -> Format:
+    with path.open("rb") as file:
+        start = file.read(16)
+    if not start:
+        raise InputError(f"{name!r} is empty. Check that it was saved whole.")
+    by_content = [kind for kind in FORMATS if kind.signature and start.startswith(kind.signature)]
+    kind = next(iter(by_content or (kind for kind in FORMATS if not kind.together and kind.claims(name))))
+    may_be_words = re.match(rb"\d+ \d+ *\r?\n", start) or re.search(r"(?i)glove|\.(vec|gz|bz2|xz|zst)$", name)
+    if kind.name == "text" and may_be_words and given.keys() <= {"n_rows"}:
+        is_words = pkgutil.resolve_name("pcakit._formats.tables.word_vectors:start_of")(path, name)
+        return _WORD_VECTORS if is_words else kind
+    return kind

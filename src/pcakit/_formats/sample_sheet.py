@@ -1,7 +1,7 @@
 """A sample sheet joined to a table by row name."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -55,6 +55,7 @@ class LabelledTable(Table):
         self._table, self.kind, self.absent, self.cautions = table, table.kind, table.absent, table.cautions
         self.names, notes = distinct([*map(table.name, range(table.n_columns)), *self._sheet.columns])
         self.n_columns, self.numbers_as_text = len(self.names), table.numbers_as_text
+        self.groups = table.groups
         return notes
 
     def traits(self, columns: Positions) -> Traits:
@@ -69,10 +70,11 @@ class LabelledTable(Table):
     def notes(self) -> Sequence[str]:  # type: ignore[override]
         return [*self._table.notes, *self._notes]
 
-    def with_gaps(self, na: Sequence[str]) -> Self:
-        table = self.copied()
-        table._table, table._sheet_table = self._table.with_gaps(na), self._sheet_table.with_gaps(na)
-        return table
+    def reports(self, known: Sequence[str]) -> list[str]:
+        return self._table.reports(known)
+
+    def without_row(self, row: int, n_rows: int) -> str:
+        return self._table.without_row(row, n_rows)
 
     def numeric(self) -> Positions:
         return self._table.numeric()

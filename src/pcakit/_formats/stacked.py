@@ -2,15 +2,18 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from pcakit._base import InputError, Positions, listed
+from pcakit._base import InputError, Positions, listed, use
 from pcakit._formats.tables.grid import GridTable
+from pcakit._formats.tables.spelling import BARE_PERCENT, gap_codes
 from pcakit._formats.writers.tables import as_text
 from pcakit._sources import ColumnFinder, Table, is_narrow, nearest
 from pcakit._sources.stream import Chunk, StreamTable
+
+_PERCENT = "%", BARE_PERCENT
 
 
 def is_sparse(table: Table) -> bool:
@@ -38,18 +41,36 @@ def stacked(tables: Sequence[Table], files: Sequence[str]) -> Table:
     return table
 
 
+def grids_in(table: Table) -> list[GridTable]:
+    if isinstance(table, StackedTable):
+        return [grid for member, _, _ in table.members for grid in grids_in(member)]
+    return [table] if isinstance(table, GridTable) else []
+
+
+def part_of(table: Table, file: str, columns: Positions, n_rows: int | None, na: Sequence[str]) -> Table:
+    """These columns of its first rows, with gaps for the numbers among `na`."""
+    if table.kind != "table" or (na and is_sparse(table)):
+        option, kind = "na=" if na else "take= or n_rows=", "a sparse matrix" if table.kind == "table" else table.kind
+        raise InputError(f"{option} does not apply to {file!r}, which holds {kind}. Leave it out.")
+    if not is_sparse(table):
+        return StackedTable([table], [file], [columns], n_rows, gap_codes(na))
+    part: Table = type(table)(vars(table)["matrix"][:n_rows][:, columns])  # type: ignore[call-arg]
+    part.description, part.notes = table.description, table.notes
+    return part
+
+
 def _reconcile(grids: Sequence[tuple[GridTable, Positions]]) -> None:
     """Each file was judged alone. Share what one settles, and refuse what they read differently."""
-    marks = {table.decimal for table, _ in grids} - {None}
+    marks = {table.reading.decimal or "" for table, _ in grids} - {""}
     for table, own in grids:
-        first, positions = grids[0]
-        table.decimal = table.decimal or (min(marks) if len(marks) == 1 else None)  # type: ignore[type-var]
-        if table.names is None and not np.array_equal(table.places, first.places):
+        (first, positions), reading = grids[0], table.reading
+        reading.decimal = reading.decimal or (min(marks) if len(marks) == 1 else None)
+        if table.names is None and not np.array_equal(reading.places, first.reading.places):
             raise InputError(
                 f"{table.file!r} and {first.file!r} have no header, and different empty columns. Add headers."
             )
         for mine, theirs in zip(own, positions, strict=True):
-            differ = (table.styles[mine] == "%") != (first.styles[theirs] == "%")
+            differ = (reading.styles[mine] in _PERCENT) != (first.reading.styles[theirs] in _PERCENT)
             if differ and mine in table.numeric() and theirs in first.numeric():
                 raise InputError(
                     f"{table.name(mine)!r} has a % sign in only one of {first.file!r} and {table.file!r}. "
@@ -61,7 +82,11 @@ def _matched(first: Table, table: Table, first_file: str, file: str) -> Position
     """Where each column of the first file lies in this one."""
     if first.names is None or table.names is None:
         if (first.names is None) != (table.names is None):
-            raise InputError(f"Only one of {first_file!r} and {file!r} has a header. Settle it with header=.")
+            raise InputError(
+                f"Only one of {first_file!r} and {file!r} seems to have a header. If both do, use "
+                + use(header=True)
+                + "."
+            )
         if table.n_columns != first.n_columns:
             raise InputError(
                 f"{file!r} has {table.n_columns:,} columns, and {first_file!r} {first.n_columns:,}. They must agree."
@@ -80,39 +105,83 @@ def _matched(first: Table, table: Table, first_file: str, file: str) -> Position
 
 
 class StackedTable(StreamTable):
-    def __init__(self, tables: Sequence[Table], files: Sequence[str], positions: Sequence[Positions]) -> None:
-        self._members = list(zip(tables, files, positions, strict=True))
-        first = tables[0]
-        self.names, self.n_columns, self.labelled = first.names, first.n_columns, first.labelled
-        self.numbers_as_text = first.numbers_as_text
-        self.n_rows = sum(table.n_rows for table in tables)
-        self.description = f"{len(tables)} files; {first.description}"
-        if all(table.id_column == own[first.id_column or 0] for table, _, own in self._members):
-            self.id_column = first.id_column
+    """`positions` says where its columns lie in each file. It ends after `most` rows, and `codes` are gaps."""
+
+    def __init__(
+        self,
+        tables: Sequence[Table],
+        files: Sequence[str],
+        positions: Sequence[Positions],
+        most: int | None = None,
+        codes: Any = (),
+    ) -> None:
+        self.members, self._most = list(zip(tables, files, positions, strict=True)), most
+        self._codes = codes
+        first, at = tables[0], {int(column): at for at, column in enumerate(positions[0])}
+        is_whole, self.n_columns, self.labelled = len(at) == first.n_columns, len(at), first.labelled
+        self.names = first.names if is_whole else list(map(first.name, at))
+        self.numbers_as_text = [at[column] for column in first.numbers_as_text if column in at]
+        self.groups = {
+            name: range(at[own[0]], at[own[-1]] + 1) for name, own in first.groups.items() if at.keys() >= set(own)
+        }
+        self.n_rows = min(sum(table.n_rows for table in tables), most or 1 << 62)
+        self.description = f"{len(tables)} files; " * (len(tables) > 1) + first.description
+        if (key := at.get(-1 if first.id_column is None else first.id_column)) is not None:
+            self.id_column = key if all(table.id_column == own[key] for table, _, own in self.members) else None
+        self.is_numbered = any(getattr(own, "is_numbered", False) for own in tables) and all(
+            hasattr(own, "counter") for own in tables
+        )
+        for table in tables if self.is_numbered else ():
+            vars(table)["is_numbered"] = True  # also the one whose range starts at 0
 
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]
-        return list(dict.fromkeys(note for table, _, _ in self._members for note in table.notes))
+        return list(dict.fromkeys(note for table, _, _ in self.members for note in table.notes))
 
-    def with_gaps(self, na: Sequence[str]) -> Self:
-        stack = self.copied()
-        stack._members = [(table.with_gaps(na), file, own) for table, file, own in self._members]
-        return stack
+    def reports(self, known: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(note for table, _, _ in self.members for note in table.reports(known)))
+
+    def without_row(self, row: int, n_rows: int) -> str:
+        return self.members[0][0].without_row(row, n_rows) if len(self.members) == 1 else ""
 
     def numeric(self) -> Positions:
         # Numbers in any file make a variable, so words in another are an error rather than a label.
-        return np.flatnonzero(np.any([np.isin(own, table.numeric()) for table, _, own in self._members], axis=0))
+        return np.flatnonzero(np.any([np.isin(own, table.numeric()) for table, _, own in self.members], axis=0))
+
+    def check_numeric(self, columns: Positions) -> None:
+        for table, _, own in self.members:
+            table.check_numeric(own[columns])
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
-        kinds = [table.dtype(own[columns]) for table, _, own in self._members]
+        kinds = [table.dtype(own[columns]) for table, _, own in self.members]
         return np.dtype(np.float32 if all(map(is_narrow, kinds)) else float)
 
+    def label_type(self, column: int) -> Any:
+        kinds = {
+            table.label_type(own[column]) if isinstance(table, StreamTable) else None for table, _, own in self.members
+        }
+        return kinds.pop() if len(kinds) == 1 else None
+
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
-        for table, _, own in self._members:
+        left = self._most or np.inf
+        # One file may hold as numbers a label that another holds as text.
+        are_alike = [len(self.members) == 1 or self.label_type(column) is not None for column in labels]
+        with closing(self._of_members(variables, labels, size)) as chunks:
+            for numbers, series, counter in chunks:
+                rows, left = slice(int(min(left, len(numbers)))), left - len(numbers)
+                series = [
+                    own[rows] if alike else as_text(own[rows]) for own, alike in zip(series, are_alike, strict=True)
+                ]
+                if len(self._codes):
+                    numbers = np.where(np.isin(numbers, self._codes.astype(numbers.dtype)), np.nan, numbers)
+                yield Chunk(numbers[rows], series, None if counter is None else counter[rows])
+                if left <= 0:
+                    break
+
+    def _of_members(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
+        for table, _, own in self.members:
             if isinstance(table, StreamTable):
-                with closing(table.chunks(own[variables], own[labels], size)) as chunks:
-                    # One file may hold as numbers a label that another holds as text.
-                    yield from (Chunk(numbers, [as_text(s) for s in series]) for numbers, series in chunks)
+                yield from table.chunks(own[variables], own[labels], size)
             else:
                 for part in table.parts(own[variables], own[labels], 32 * size):
                     yield Chunk(part.to_array().astype(self.dtype(variables), copy=False), part.labels)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, Positions, counted, listed
+from pcakit._base import Floats, InputError, Positions, counted, listed, use
 from pcakit._sources import ColumnFinder, Table, Traits, default_name, nearest
 
 
@@ -49,10 +49,12 @@ class Layout:
 
     def adapted(self, table: Table) -> Table:
         """Read as the training data were. Positions in a table hold only after this."""
+        if table.request is not None:
+            table = table.request.replayed(table, self.reading, self.names)
         if (name := self.traits.get("id_column")) and table.files and table.id_column is None:
             table = table.copied()
             table.id_column = ColumnFinder(table).positions.get(name)
-        return table.like(self.traits, self.names).with_gaps(self.reading.get("na", ()))
+        return table.like(self.traits, self.names)
 
     def labels_in(self, table: Table, read: Positions) -> Positions:
         """The columns that go beside the scores: all but numbers that were not labels in training."""
@@ -82,12 +84,12 @@ class Layout:
                     why = ", since normalize needs every gene for a cell's total" * (self.keep is not None)
                     hint = f"Give the matrix from before genes were filtered out, or add them as zeros{why}."
                 hint = (
-                    "If they are in rows, use transpose=True."
+                    "If they are in rows, use " + use(transpose=True) + "."
                     if len(absent) == n_read > 1 and table.files and table.kind == "table"
                     else hint
                 )
                 raise InputError(
-                    f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. {hint}"
+                    f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. " + hint
                 )
         if table.n_columns == self.width:
             return self.positions

@@ -22,7 +22,7 @@ _PARTS = {"accuracy": Accuracy, "_training": Training, "_layout": Layout, "_spec
 _KEYS = {
     part: {field.name: f"{part.lstrip('_')}.{field.name}" for field in fields(kind)} for part, kind in _PARTS.items()
 }
-_READING = {"na"}
+_READING = {"na", "decimal", "units", "encoding", "keep_totals", "transpose", "n_variables", "left_out", "id_column"}
 _DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError
 
 

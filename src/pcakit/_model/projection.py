@@ -56,7 +56,7 @@ class Projection:
             labels = self._layout.labels_in(self._table, self._columns) if labels else NO_COLUMNS
         yield from self._table.parts(self._columns, labels, self._memory)
         self._warn_of_gaps()
-        for caution in self._table.cautions:
+        for caution in self._table.reports(self._model.notes):
             warn(caution)
 
     def steps_for(self, part: Part) -> Pipeline:

@@ -19,7 +19,7 @@ from pcakit._model.columns import Layout
 from pcakit._model.file import read_model, write_model
 from pcakit._model.projection import Projection
 from pcakit._model.result import Result
-from pcakit._model.rows import as_rows, component_names, gathered, lazily
+from pcakit._model.rows import as_rows, as_vectors, component_names, gathered, lazily
 from pcakit._solvers import Count
 from pcakit._sources import Table, is_lazy, is_narrow
 from pcakit._sources.vectors import by_name, vector
@@ -91,6 +91,7 @@ class Model(Result):
         out: str | os.PathLike[str] | None = None,
         memory: str | float | None = None,
         covariates: Any = None,
+        vector_column: str | None = None,
     ) -> Any:
         """The scores of rows, prepared as the training rows were.
 
@@ -107,6 +108,8 @@ class Model(Result):
             A budget for working memory. The default is that of the fit.
         covariates : array or frame, optional
             These rows' values of what `regress_out` removed, where `data` has no columns of those names.
+        vector_column : str, optional
+            Give each row's scores as one vector, in a column of this name: of a frame, or with `out` of a Parquet file.
 
         Returns
         -------
@@ -115,7 +118,13 @@ class Model(Result):
             A tensor gives a tensor on its device, and a Dask collection a lazy one.
         """
         if memory is not None:
-            return self._within(memory).transform(data, whiten=whiten, out=out, covariates=covariates)
+            return self._within(memory).transform(
+                data, whiten=whiten, out=out, covariates=covariates, vector_column=vector_column
+            )
+        if vector_column is not None and not (isinstance(vector_column, str) and vector_column):
+            raise InputError(f"vector_column must be a name for the column, not {vector_column!r}.")
+        if vector_column is not None and out is None:
+            return as_vectors(self.transform(data, whiten=whiten, covariates=covariates), vector_column)
         if covariates is not None and not any(step.reads_labels for step in self._steps):
             raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
         if out is None and (scores := self._scores_of_few(data, whiten)) is not None:
@@ -131,7 +140,7 @@ class Model(Result):
         from pcakit._formats.writers.tables import TableOutput
 
         with Outputs(table.files) as outputs:
-            TableOutput(outputs, out).write(self._scores(table, whiten, True, covariates), names)
+            TableOutput(outputs, out, vector_column).write(self._scores(table, whiten, True, covariates), names)
         return None
 
     def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:
@@ -259,6 +268,10 @@ class Model(Result):
         k = self.n_components
         if "RC1" in (table.names or ()):
             raise InputError("These are rotated scores. Rebuild rows from the unrotated ones, PC1, PC2, …")
+        if len(own := [own for own in table.groups.values() if len(own) == k]) == 1 and "PC1" not in (
+            table.names or ()
+        ):
+            return np.array(own[0])
         return Layout(k, np.arange(k), tuple(component_names(k)) if "PC1" in (table.names or ()) else None).find_in(
             table
         )

@@ -44,6 +44,17 @@ def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row:
     return pd.DataFrame(numbers, index, list(names), copy=False)
 
 
+def as_vectors(scores: Any, name: str) -> Any:
+    """A frame with one column, which holds each row as an array."""
+    import pandas as pd
+
+    if is_lazy(scores):
+        frame = scores if hasattr(scores, "columns") else scores.to_dask_dataframe()
+        return frame.map_partitions(as_vectors, name, meta=as_vectors(frame._meta, name))
+    index = scores.index if isinstance(scores, pd.DataFrame) else None
+    return pd.Series(list(np.atleast_2d(real_array(scores))), index, object, name).to_frame()
+
+
 def lazily(table: Table, columns: Positions, function: Callable[[Any], Any], names: Sequence[str]) -> Any:
     from pcakit._sources.dask import DaskTable, mapped_rows
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Workers, other, tuning
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Workers, other, tuning, use
 from pcakit._base.devices import HOST, Device
 from pcakit._blocks import Block, BlockSize, CellBlock
 from pcakit._blocks.device import placed
@@ -201,7 +201,7 @@ class Reader:
             value = float(block.values[mask][0])
             shown = "is missing (NaN)" if np.isnan(value) else f"is {value:g}".replace("inf", "infinity")
             raise InputError(
-                f"Row {self.first_row + row} (counting from 0) of column {self.name(column)!r} {shown}. {reason}"
+                f"Row {self.first_row + row} (counting from 0) of column {self.name(column)!r} {shown}. " + reason
             )
 
     def refuse_infinity(self, block: Block) -> None:
@@ -209,6 +209,6 @@ class Reader:
             self.refuse(piece, piece.xp.isinf(piece.values), "Correct it, or set it to NaN to mark it as missing.")
 
     def refuse_gaps(self, block: Block) -> None:
-        remedy = "Fill gaps with missing='mean', or skip their rows with missing='drop'."
+        remedy = "Fill gaps with " + use(missing="mean") + ", or skip their rows with " + use(missing="drop") + "."
         for piece in block.cellwise():
             self.refuse(piece, piece.xp.isnan(piece.values), remedy)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, Positions, counted
 from pcakit._blocks import CellBlock
-from pcakit._operator import Reader
+from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Reader
 from pcakit._prepare.step import Moments, Step, learned
 from pcakit._sources import Source, Table
 from pcakit._sources.vectors import by_name, vector
@@ -22,6 +22,8 @@ _WORDS = {
 }
 #: A variance below this has lost digits to underflow.
 _TINY = 1e-306
+#: By the cells' roundoff, how many of it a constant's deviation may be. Spreadsheets keep 15 of float64's digits.
+_ROUNDINGS = {ROUNDOFF: 8, SINGLE_ROUNDOFF: 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,9 @@ class Scale(Step):
         elif rule == "given":
             divisors = self.divisors if self.given is None else self.given[moments.columns]
         else:
+            # A column that varies only by the rounding of its last digits would be blown up into a variable.
+            if (noise := _ROUNDINGS.get(moments.roundoff, 0) * moments.roundoff * np.abs(spread.mean)).any():
+                deviation = (moments := moments.with_squares(spread.squares, noise)).deviation
             # The binomial divisor is √(2p(1 − p)), with p = mean / 2.
             squared = spread.mean * (1 - spread.mean / 2) if rule == "binomial" else deviation
             divisors = deviation if rule == "unit" else np.sqrt(squared)

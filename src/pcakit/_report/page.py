@@ -11,7 +11,7 @@ from plotly.offline import get_plotlyjs
 
 from pcakit import __version__, plot
 from pcakit._base import Array, counted, printable, probability, some
-from pcakit._fit.notes import SWAMP
+from pcakit._fit.misreading import SWAMP
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model, describe

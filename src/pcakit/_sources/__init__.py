@@ -45,5 +45,15 @@ def as_table(data: Any) -> Table:
     if hasattr(type(data), "columns"):
         from pcakit._sources.frame import FrameTable
 
-        return FrameTable.wrap(data)
+        if fields := (frame := FrameTable.wrap(data)).maybe_vectors():
+            from pcakit._sources.vector_frame import VectorFrame, vectors_of
+
+            if vectors := vectors_of(frame, fields):
+                return VectorFrame(frame, vectors)
+        return frame
+    if hasattr(type(data), "chunks"):
+        from pcakit._sources.chunked import ChunkedTable, is_chunked
+
+        if is_chunked(data):
+            return ChunkedTable(data)
     return ArrayTable(data)

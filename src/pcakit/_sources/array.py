@@ -7,7 +7,7 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions
 from pcakit._base.devices import Device, is_device_array
 from pcakit._blocks import DenseBlock
-from pcakit._sources.base import SliceableSource, as_floats
+from pcakit._sources.base import SliceableSource, as_floats, is_small_float
 from pcakit._sources.table import MemoryTable
 
 
@@ -17,7 +17,7 @@ def check_real(dtype: np.dtype[Any], what: str = "The data") -> None:
             f"{what} hold complex numbers, and PCA here is real. "
             "Use their absolute values, or the real and imaginary parts as separate columns."
         )
-    if dtype.kind not in "biuf":
+    if dtype.kind not in "biuf" and not is_small_float(dtype):
         raise InputError(
             f"{what} have dtype {dtype}, which is not a number. "
             "Pass a data frame, where such columns become labels, or only the numeric columns."
@@ -37,6 +37,8 @@ def real_array(data: Any, what: str = "The data") -> Array:
     if is_device_array(data):
         data = Device.of(data).get(data)
     try:
+        if isinstance(data, list | tuple) and any(hasattr(row, "mask") and isinstance(row, np.ndarray) for row in data):
+            data = np.ma.stack(data)
         array = data if isinstance(data, np.ndarray) and not isinstance(data, np.matrix) else np.asarray(data)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"{what} are not a table: give every row the same length. ({error})") from None
@@ -81,7 +83,7 @@ class ArraySource(SliceableSource):
     def __init__(self, array: Array, columns: Positions | None, weights: Floats | None) -> None:
         self._array, self._columns, self.weights = array, columns, weights
         self.n_rows, self.n_columns = len(array), array.shape[1] if columns is None else len(columns)
-        self.dtype = array.dtype
+        self.dtype = np.dtype(np.float32) if is_small_float(array.dtype) else array.dtype
         by_rows = abs(array.strides[1]) <= abs(array.strides[0])
         self.axes = (ROWS, COLUMNS) if by_rows else (COLUMNS, ROWS)
         self._masked = hasattr(array, "mask")

@@ -19,6 +19,11 @@ Loader = Callable[[], Block]
 NO_COLUMNS = np.arange(0)
 
 
+def is_small_float(dtype: np.dtype[Any]) -> bool:
+    """bfloat16 and the others from `ml_dtypes`, all of which float32 holds exactly."""
+    return dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name
+
+
 def is_narrow(dtype: np.dtype[Any]) -> bool:
     """float32 or float16, which have a looser tolerance and give float32 scores."""
     return dtype.kind == "f" and dtype.itemsize <= 4

@@ -31,7 +31,9 @@ class ColumnFinder:
         n_columns = self._table.n_columns
         if isinstance(key, str):
             if key not in self.positions:
-                raise InputError(f"{option}: there is no column {key!r}. {nearest(key, list(self.positions))}")
+                raise InputError(
+                    f"{option}: there is no column {key!r}. {nearest(key, [*self._table.groups, *self.positions])}"
+                )
             return self.positions[key]
         if isinstance(key, bool) or not isinstance(key, int | np.integer):
             raise InputError(
@@ -51,6 +53,9 @@ class ColumnFinder:
         found: list[int] = []
         for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
             is_range = isinstance(key, str) and ":" in key and key not in self.positions
+            if isinstance(key, str) and key in self._table.groups and key not in self.positions:
+                found += self._table.groups[key]
+                continue
             found += self._range(str(key), option) if is_range else [self.one(key, option)]
         return list(dict.fromkeys(found))
 

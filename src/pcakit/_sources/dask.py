@@ -1,9 +1,11 @@
 """Dask arrays and data frames. A pass is a graph: each part is folded where it lies, and the states merge in a tree."""
 
 import copy
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -60,7 +62,9 @@ class DaskTable(MemoryTable):
             remedy = "Use its .to_frame()." if hasattr(collection, "to_frame") else "For one row, use row[None]."
             raise InputError(f"The Dask collection has {collection.ndim} dimensions, not rows and columns. {remedy}")
         if hasattr(collection, "columns"):
+            self.collection = collection = self._widened(collection)
             self._frame = FrameTable.wrap(collection._meta_nonempty)
+            self.id_column = self._frame.id_column
             self.names, self.n_columns, self.labelled = self._frame.names, self._frame.n_columns, True
             self.notes = [note for note in self._frame.notes if note.startswith("Repeated")]
             return
@@ -72,6 +76,21 @@ class DaskTable(MemoryTable):
         self.n_columns = self.collection.shape[1]
         if not np.isnan(self.collection.shape[0]):
             self.lengths = list(self.collection.chunks[0])
+
+    def _widened(self, frame: Any) -> Any:
+        """With a column for each entry of its vectors, whose lengths its first rows show."""
+        if not any(dtype == np.dtype(object) or re.search("list|tensor", str(dtype)) for dtype in frame.dtypes):
+            return frame
+        from pcakit._sources.vector_frame import vectors_of, widened
+
+        heads = (
+            frame.partitions[at].map_partitions(methodcaller("head", 1000)).compute() for at in range(frame.npartitions)
+        )
+        head = next((own for own in heads if len(own)), frame._meta)
+        if not (vectors := vectors_of(first := FrameTable.wrap(head), first.maybe_vectors())):
+            return frame
+        self.groups = as_table(head).groups
+        return frame.map_partitions(widened, vectors, meta=widened(head, vectors).iloc[:0])
 
     def __getstate__(self) -> dict[str, Any]:
         return {"names": self.names, "n_columns": self.n_columns}

@@ -1,9 +1,11 @@
-"""A dense array in a file, mapped a block at a time so that resident memory stays small."""
+"""A dense array in a file, read a block at a time so that resident memory stays small."""
 
 import contextlib
 import errno
 import mmap
+import os
 import tempfile
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO, Any
@@ -11,20 +13,29 @@ from typing import IO, Any
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions, tuning
+from pcakit._base.files import Stamp
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import SliceableSource, as_floats
 
 
+def _close(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # a full disk refuses the last flush too
+        file.close()
+
+
 class OpenFile:
-    """Closes a file when the last array or table that reads it has gone."""
+    """Closes a file when the last array or table that reads it has gone. One with a `name` is the user's."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file = file
+    def __init__(self, file: IO[bytes], name: str | None = None) -> None:
+        self.file, self.stamp = file, None if name is None else Stamp(file.fileno(), name)
+        weakref.finalize(self, _close, file)
 
-    def __del__(self) -> None:
-        with contextlib.suppress(OSError):  # a full disk refuses the last flush too
-            self.file.close()
+    def read_into(self, array: Array, start: int) -> None:
+        """A user's file is not mapped, since a map of one that is then shortened ends the process."""
+        rest = array.reshape(-1).view(np.uint8).data
+        while len(rest) and (count := os.preadv(self.file.fileno(), [rest], start)):
+            rest, start = rest[count:], start + count
 
 
 def temporary_file() -> OpenFile:
@@ -65,10 +76,14 @@ class DiskArray:
         return replace(self, axis=COLUMNS if self.axis == ROWS else ROWS)
 
     def mapped(self, first: int, last: int) -> Array:
-        """A view of these lines. Its pages leave resident memory with it."""
+        """These lines, which leave resident memory with the array."""
         start, count = self.offset + first * self.length * self.dtype.itemsize, (last - first) * self.length
         if count == 0:
             return np.zeros((last - first, self.length), self.dtype)
+        if self.holder.stamp is not None and hasattr(os, "preadv"):
+            with self.holder.stamp.held():
+                self.holder.read_into(lines := np.empty((last - first, self.length), self.dtype), start)
+            return lines
         slack = start % mmap.ALLOCATIONGRANULARITY
         size = slack + count * self.dtype.itemsize
         pages = mmap.mmap(self.holder.file.fileno(), size, access=mmap.ACCESS_READ, offset=start - slack)
@@ -78,10 +93,12 @@ class DiskArray:
         width = len(range(self.length)[places] if isinstance(places, slice) else places)
         result = np.empty((len(lines), width), self.dtype)
         step = max(1, tuning.MAPPED_BYTES // (self.length * self.dtype.itemsize))
+        if self.holder.stamp is not None and len(lines) * max(16, 30_000 // (1 + self.length)) < self.n_lines:
+            step = 1  # so few that the others are not worth reading
         for strip in np.unique(lines // step).tolist():
             within = np.flatnonzero(lines // step == strip)
-            view = self.mapped(strip * step, min((strip + 1) * step, self.n_lines))
-            picked = lines[within] - strip * step
+            first = int(lines[within].min())
+            view, picked = self.mapped(first, int(lines[within].max()) + 1), lines[within] - first
             result[within] = view[picked, places] if isinstance(places, slice) else view[np.ix_(picked, places)]
         return result
 

@@ -19,13 +19,19 @@ if TYPE_CHECKING:
 
 #: Values of a text column that are tried as numbers.
 _TRIED = 200
+#: Arrow and Dask store a pandas index under these.
+_INDEX_NAMES = "__index_level_", "__null_dask_index__"
 
 
 def _is_number(text: object) -> bool:
     try:
-        return bool(np.isfinite(float(text)))  # type: ignore[arg-type]
+        return not hasattr(text, "ndim") and bool(np.isfinite(float(text)))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return False
+
+
+def mostly_numbers(values: Sequence[object]) -> bool:
+    return 2 * sum(map(_is_number, values)) > len(values)
 
 
 class FrameTable(MemoryTable):
@@ -41,7 +47,8 @@ class FrameTable(MemoryTable):
 
     @classmethod
     def wrap(cls, data: Any) -> Self:
-        index = None
+        """With any lists as labels."""
+        index, of_index = None, None
         notes: list[str] = []
         if nw.dependencies.is_pandas_dataframe(data):
             # Shallow copies: the user's frame keeps its names and types.
@@ -49,8 +56,14 @@ class FrameTable(MemoryTable):
             data.columns, notes = distinct([str(name) for name in data.columns])
             index = data.index
         elif type(data).__module__ == "pyarrow.lib":
+            from pcakit._sources.lists import pandas_index
+
             data = sys.modules["pyarrow"].table(data)  # a record batch too
-            names, notes = distinct(data.column_names)
+            (of_index, counter), (names, notes) = pandas_index(data.schema), distinct(data.column_names)
+            if counter and len(counter[1]) == len(data) and counter != ("row", range(len(data))):
+                import pandas as pd
+
+                index = pd.RangeIndex.from_range(counter[1], counter[0])
             data = data.rename_columns(names)
         try:
             table = cls(nw.from_native(data, eager_only=True), index)
@@ -58,8 +71,24 @@ class FrameTable(MemoryTable):
             raise InputError(
                 f"A {type(data).__name__} is not a frame in memory. Collect it into a pandas, Polars or Arrow table."
             ) from None
-        table.notes = notes + table._labels_that_look_numeric()
+        for at in of_index or [at for at, name in enumerate(table.names) if name.startswith(_INDEX_NAMES)]:
+            table._dtypes[at], table.id_column = None, at if table.id_column is None else table.id_column
+        table.notes, text = (
+            notes,
+            (at for at in table._labels() if table.frame[table.names[at]].dtype in (nw.String, nw.Object)),
+        )
+        table.numbers_as_text = [at for at in text if mostly_numbers(table._first(at))]
         return table
+
+    def _labels(self) -> list[int]:
+        return [at for at, dtype in enumerate(self._dtypes) if dtype is None and at != self.id_column]
+
+    def _first(self, column: int) -> list[Any]:
+        return list(self.frame[self.names[column]].head(_TRIED).drop_nulls().to_list())
+
+    def maybe_vectors(self) -> list[int]:
+        kinds = {at: self.frame[self.names[at]].dtype for at in self._labels()}
+        return [at for at, kind in kinds.items() if kind in (nw.List, nw.Array, nw.Object, nw.Unknown)]
 
     def _numpy_dtypes(self) -> list[np.dtype[Any] | None]:
         """The float type that holds each column, or None for a label."""
@@ -75,10 +104,7 @@ class FrameTable(MemoryTable):
 
     def _holds_numbers(self, position: int, dtype: Any) -> bool:
         if self._pandas is None:
-            # Arrow stores a pandas index under this name.
-            return not self.names[position].startswith("__index_level_") and bool(
-                dtype.is_numeric() or dtype == nw.Boolean
-            )
+            return bool(dtype.is_numeric() or dtype == nw.Boolean)
         import pandas as pd
 
         column = self._pandas.iloc[:, position]
@@ -86,18 +112,6 @@ class FrameTable(MemoryTable):
             numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
             return pd.api.types.infer_dtype(column.dropna()) in numeric
         return bool(column.dtype.kind in "biufc" or dtype.is_numeric())
-
-    def _labels_that_look_numeric(self) -> list[str]:
-        notes, suspects = [], []
-        for at, name in ((at, name) for at, name in enumerate(self.names) if self._dtypes[at] is None):
-            column = self.frame[name]
-            if column.dtype in (nw.String, nw.Object):
-                tried = column.head(_TRIED).drop_nulls().to_list()
-                suspects += [at] * (2 * sum(map(_is_number, tried)) > len(tried))
-            elif column.dtype.is_nested():
-                notes.append(f"{name!r} holds lists, and was left out. If they are the data, pass them as a 2-D array.")
-        self.numbers_as_text = suspects
-        return notes
 
     def numeric(self) -> Positions:
         return np.flatnonzero([dtype is not None for dtype in self._dtypes])
@@ -123,7 +137,7 @@ class FrameTable(MemoryTable):
         series: nw.Series[Any] = self.frame[self.names[column]][rows]
         if self._pandas is not None and series.to_native().dtype == object:
             series = nw.from_native(series.to_native().astype("string"), series_only=True)
-        return series.to_polars()
+        return series.to_polars().alias("row" if series.name.startswith(_INDEX_NAMES) else series.name)
 
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
         dtype = self.dtype(columns)
@@ -159,7 +173,7 @@ class FrameTable(MemoryTable):
 class FrameSource(SliceableSource):
     load_cost = 2e-9
 
-    def __init__(self, table: FrameTable, columns: Positions, dtype: np.dtype[Any], weights: Floats | None) -> None:
+    def __init__(self, table: Any, columns: Positions, dtype: np.dtype[Any], weights: Floats | None) -> None:
         self._table, self._columns, self.dtype, self.weights = table, columns, dtype, weights
         self.n_rows, self.n_columns = table.n_rows, len(columns)
         # A block of rows costs a call for each column, so only a narrow frame is read that way by choice.

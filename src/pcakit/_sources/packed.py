@@ -8,6 +8,7 @@ import numpy as np
 from pcakit._base import COLUMNS, Array, Axis, Floats, Positions, tuning
 from pcakit._blocks import Block, DenseBlock, PackedBlock
 from pcakit._sources.base import SliceableSource
+from pcakit._sources.disk import OpenFile
 
 #: A call takes a sixteenth of a float32's room.
 _CALLS_TO_A_CELL = 16
@@ -30,7 +31,15 @@ class PackedSource(SliceableSource):
     axes = (COLUMNS,)
     dtype = np.dtype(np.float32)
 
-    def __init__(self, calls: Sequence[Array], variants: Variants, n_rows: int, weights: Floats | None) -> None:
+    def __init__(
+        self,
+        calls: Sequence[Array],
+        variants: Variants,
+        n_rows: int,
+        weights: Floats | None,
+        mapped: Sequence[OpenFile] = (),
+    ) -> None:
+        self._mapped = mapped
         self._calls, self._variants, self.weights = calls, variants, weights
         self.n_rows, self.n_columns = n_rows, len(variants.rows)
 
@@ -56,6 +65,8 @@ class PackedSource(SliceableSource):
         return DenseBlock(values.T, axis, lines.start, self.weights_of(axis, lines))
 
     def _block(self, lines: slice) -> PackedBlock:
+        for stamp in filter(None, (own.stamp for own in self._mapped)):
+            stamp.check()
         files, rows, levels, counts = self._variants.take(lines)
         calls = self._calls[files[0]]
         if (files != files[0]).any():

@@ -1,4 +1,4 @@
-"""Tables that can only be read from start to end, a chunk of rows at a time."""
+"""Tables that are read a chunk of rows at a time: streams, which run only from start to end, and stored arrays."""
 
 from abc import abstractmethod
 from collections.abc import Generator, Iterator, Sequence
@@ -11,10 +11,10 @@ import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, tuning
 from pcakit._blocks import Block
-from pcakit._sources.array import ArraySource
+from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import NO_COLUMNS, Loader, SliceableSource, Source, check_weights, moved
-from pcakit._sources.disk import Spill, source_of
-from pcakit._sources.table import Part, Table
+from pcakit._sources.disk import DiskArray, Spill, source_of
+from pcakit._sources.table import MemoryTable, Part, Table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +25,7 @@ Item = TypeVar("Item")
 class Chunk(NamedTuple):
     numbers: Array  # rows × variables, with NaN for gaps
     labels: list["pl.Series"]
+    counter: "pl.Series | None" = None  # the rows' numbers, where the file keeps a range for them
 
 
 def chunk_bytes(memory: float) -> int:
@@ -43,10 +44,16 @@ def read_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None
 
 class StreamTable(Table):
     labelled = True
+    #: Whether its chunks' counters name the rows.
+    is_numbered = False
 
     @abstractmethod
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
         """Runs of rows, each from about `size` bytes of input."""
+
+    def label_type(self, column: int) -> Any:
+        """Where the format declares one."""
+        return None
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
         return np.dtype(float)
@@ -62,8 +69,8 @@ class StreamTable(Table):
         wanted = np.append(labels, self.id_column) if self.id_column is not None else labels
         first_row = 0
         with closing(read_ahead(self.chunks(columns, wanted, chunk_bytes(memory)))) as chunks:
-            for numbers, series in chunks:
-                row_names = series[-1] if named else None
+            for numbers, series, counter in chunks:
+                row_names = series[-1] if named else counter if self.is_numbered else None
                 yield Part(ArraySource(numbers, None, None), first_row, row_names, series[: len(labels)])
                 first_row += len(numbers)
         if first_row == 0:
@@ -119,7 +126,7 @@ class StreamSource(Source):
         spill = Spill(d, self.dtype, tuning.PARSED_SHARE * self._memory) if self._keep else None
         n_rows, all_weights = 0, [np.zeros(0)]
         with closing(read_ahead(self._table.chunks(columns, NO_COLUMNS, chunk_bytes(self._memory)))) as chunks:
-            for numbers, _ in chunks:
+            for numbers, *_ in chunks:
                 first_row, n_rows = n_rows, n_rows + len(numbers)
                 weights: Floats | None
                 if isinstance(given, int):
@@ -141,3 +148,24 @@ class StreamSource(Source):
         if spill is not None:
             weights = None if given is None else np.concatenate(all_weights)
             self._stored = source_of(spill.array(), np.arange(d), weights)
+
+
+class StoredTable(MemoryTable):
+    """A dense array that may be larger than memory."""
+
+    def __init__(self, array: Array | DiskArray) -> None:
+        self.array = array
+        self.n_rows, self.n_columns = array.shape
+
+    def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
+        return source_of(self.array, columns, weights)
+
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        source, step = self.select(columns, None), max(1, chunk_bytes(memory) // (8 * max(1, len(columns))))
+        for first in range(0, max(1, self.n_rows), step):
+            rows = slice(first, min(first + step, self.n_rows))
+            values = source.load(ROWS, rows).values
+            values = values if source.dtype.kind == "f" else values.astype(float)
+            yield Part(ArrayTable(values).select(np.arange(len(columns)), None), first, *self.annotations(labels, rows))

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
@@ -81,6 +81,10 @@ class Table(ABC):
     description: str = ""
     #: The user's own spellings of a gap.
     na: tuple[str, ...] = ()
+    #: The `Request` that opened it, if it is from files.
+    request: Any = None
+    #: The columns of each list column, by its own name.
+    groups: Mapping[str, range] = {}
     kind: Literal["table", "genotypes", "cells", "images"] = "table"
     #: After `like`: the model's columns that the data lack, which read as gaps; and what to warn of.
     absent: Positions | None = None
@@ -103,9 +107,17 @@ class Table(ABC):
         vars(table)["_original"] = self  # whose temporary files last only as long as it does
         return table
 
-    def with_gaps(self, na: Sequence[str]) -> Self:
-        """Reading these as gaps too, where cells are text."""
-        return self
+    def reports(self, known: Sequence[str]) -> list[str]:
+        """What `transform` warns of once it has read the table, where the model has these notes already."""
+        return list(self.cautions)
+
+    def without_row(self, row: int, n_rows: int) -> str:
+        """How to read the table without this row, as a sentence, if an option can."""
+        return ""
+
+    def empty(self) -> Positions:
+        """The columns that hold nothing."""
+        return NO_COLUMNS
 
     def traits(self, columns: Positions) -> Traits:
         return {}

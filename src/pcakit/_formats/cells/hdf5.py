@@ -3,18 +3,38 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pcakit._base import Array, InputError, tuning
-from pcakit._formats.arrays.matrices import StoredTable
+from pcakit._base import Array, InputError, listed, tuning, use
+from pcakit._base.files import Stamp, damage
+from pcakit._base.trial import try_apart
 from pcakit._sources import MemoryTable
 from pcakit._sources.array import check_real, check_two_dimensions
 from pcakit._sources.disk import DiskArray, DiskVector, OpenFile, Spill
 from pcakit._sources.sparse import Compressed, SparseTable
+from pcakit._sources.stream import StoredTable
 
-NEEDS_BIO = "Single-cell files need anndata and h5py. In a clone of pcakit, run: pip install '.[bio]'"
+NEEDS_BIO = "HDF5 and single-cell files need anndata and h5py. In a clone of pcakit, run: pip install '.[bio]'"
+#: Everything but the numbers: HDF5 trusts the sizes in its headers and in its heaps of text.
+_TRIAL = """
+import h5py
+def read(_, own):
+    for key in own.attrs:
+        own.attrs.get(key)
+    if isinstance(own, h5py.Dataset) and own.size:
+        own[()] if own.dtype.hasobject else own[(0,) * own.ndim]
+def tolerant(*found):
+    try:
+        read(*found)
+    except (OSError, TypeError, ValueError, KeyError, RuntimeError):
+        pass
+with h5py.File(path, "r") as file:
+    tolerant("", file)
+    file.visititems(tolerant)
+"""
 
 
 @contextmanager
@@ -23,24 +43,53 @@ def opened(path: str, name: str) -> Iterator[Any]:
         import h5py
     except ImportError:
         raise InputError(NEEDS_BIO) from None
-    try:
-        with h5py.File(path, "r") as file:
-            yield file
-    except BlockingIOError:
-        raise InputError(f"{name!r} is open for writing in another program. Close it there.") from None
-    except PermissionError:
-        raise
-    except (OSError, KeyError) as error:
-        raise InputError(f"{name!r} is not a whole AnnData or Cell Ranger file ({error}). Save it again.") from None
+    try_apart(_TRIAL, Path(path), name, "HDF5")
+    with Stamp(path, name).held(), damage(name, "AnnData or HDF5"):
+        try:
+            with h5py.File(path, "r") as file:
+                yield file
+        except BlockingIOError:
+            raise InputError(f"{name!r} is open for writing in another program. Close it there.") from None
+
+
+def plain_table(file: Any, name: str, sheet: str | int | None) -> MemoryTable:
+    """The file's one matrix of numbers, or that at the path `sheet`."""
+    found: dict[str, Any] = {}
+    file.visititems(found.__setitem__)
+    if any("pandas_type" in own.attrs for own in found.values()):
+        raise InputError(f"{name!r} was written by pandas. Open it with pandas.read_hdf, and pass the frame.")
+    matrices = [
+        key for key, own in found.items() if len(getattr(own, "shape", None) or ()) == 2 and own.dtype.kind in "biuf"
+    ]
+    if not matrices:
+        raise InputError(
+            f"{name!r} holds {listed(list(file)) or 'nothing'}, which is neither AnnData nor a matrix. Save one."
+        )
+    key = matrices[0] if sheet is None and len(matrices) == 1 else str(sheet).strip("/")
+    if key not in matrices:
+        raise InputError(
+            f"{name!r} holds these matrices: {listed(matrices)}. Choose one, as in " + use(sheet=matrices[0]) + "."
+        )
+    table = dense_table(found[key])
+    table.description = f"HDF5 dataset {key}"
+    return table
 
 
 def _rows(dataset: Any) -> Array | DiskArray:
     """Mapped where it lies if it is in one piece. Otherwise it is unpacked once, since a fit reads it many times."""
     length, dtype = math.prod(dataset.shape[1:]), dataset.dtype
+    if dataset.nbytes > tuning.HDF5_BYTES + 1e5 * dataset.id.get_storage_size() and not (
+        dataset.is_virtual or dataset.external
+    ):
+        raise InputError(
+            f"{dataset.file.filename!r} holds almost none of its matrix of shape {dataset.shape}. Save it again."
+        )
     if dataset.nbytes <= tuning.HDF5_BYTES:
         return np.asarray(dataset[()].reshape(len(dataset), length))
     if (offset := dataset.id.get_offset()) is not None and offset % dtype.itemsize == 0:
-        return DiskArray(OpenFile(open(dataset.file.filename, "rb")), offset, dtype, len(dataset), length)
+        return DiskArray(
+            OpenFile(open(dataset.file.filename, "rb"), dataset.file.filename), offset, dtype, len(dataset), length
+        )
     spill, chunk = Spill(length, dtype, 0), (dataset.chunks or [1])[0]
     step = chunk * max(1, tuning.MAPPED_BYTES // (chunk * length * dtype.itemsize))
     for first in range(0, len(dataset), step):

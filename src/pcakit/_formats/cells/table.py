@@ -15,8 +15,10 @@ import polars as pl
 from xopen import xopen
 
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed
-from pcakit._formats.arrays.matrices import read_matrix_market
+from pcakit._base.files import Stamp, damage
+from pcakit._formats.arrays.matrix_market import read_matrix_market
 from pcakit._formats.cells import hdf5
+from pcakit._formats.registry import matrix_folder
 from pcakit._sources import MemoryTable, SliceableSource, Table, Traits, as_table, nearest
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.frame import FrameTable
@@ -108,16 +110,17 @@ def from_anndata(adata: Any, layer: str | None = None, with_labels: bool = True)
     return table
 
 
-def read_hdf5(path: Path, name: str, layer: str | None = None) -> Table:
+def read_hdf5(path: Path, name: str, layer: str | None = None, sheet: str | int | None = None) -> Table:
     with hdf5.opened(str(path), name) as file:
+        if sheet is not None:
+            return _only_matrix(hdf5.plain_table(file, name, sheet), layer)
         if "obs" in file and "var" in file:
             return _read_h5ad(file, str(path), name, layer)
         groups = [key for key, group in file.items() if hasattr(group, "keys") and {"barcodes", "indptr"} <= set(group)]
-        if len(groups) != 1:
-            raise InputError(
-                f"{name!r} holds {listed(list(file)) or 'nothing'}, which is neither AnnData nor one matrix from Cell "
-                "Ranger. Save the data as .h5ad or .npy."
-            )
+        if len(groups) > 1:
+            raise InputError(f"{name!r} holds a matrix for each of {listed(groups)}. Save one of them as .h5ad.")
+        if not groups:
+            return _only_matrix(hdf5.plain_table(file, name, sheet), layer)
         group = file[groups[0]]
         keys = (
             ("features/id", "features/name", "features/feature_type")
@@ -140,8 +143,10 @@ def _read_h5ad(file: Any, path: str, name: str, layer: str | None) -> Table:
     except ImportError:
         raise InputError(hdf5.NEEDS_BIO) from None
 
+    stamp, path = Stamp(path, name), os.path.abspath(path)
+
     def matrix(layer: str | None) -> MemoryTable:
-        with hdf5.opened(path, name) as again:
+        with stamp.held(), hdf5.opened(path, name) as again:
             return _stored(_choose(layer, {**again.get("layers", {}), "X": again.get("X")}))
 
     if hasattr(file["obs"], "dtype"):
@@ -196,17 +201,16 @@ def _cell_ranger_files(folder: str) -> list[str]:
 
 
 def _tab_separated(path: str) -> list[list[str]]:
-    try:
-        with xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
-            return [[cell.strip() for cell in row] for row in csv.reader(file, delimiter="\t") if "".join(row).strip()]
-    except (EOFError, OSError, csv.Error) as error:
-        raise InputError(f"{path!r} cannot be read whole ({error}). Copy it again.") from None
+    with damage(path, "text"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
+        return [[cell.strip() for cell in row] for row in csv.reader(file, delimiter="\t") if "".join(row).strip()]
 
 
 def read_cell_ranger(folders: Sequence[str]) -> Table:
     if len(folders) > 1:
         raise InputError("Cell Ranger's folders are read one at a time. Join them first, as with anndata.concat.")
-    files = _cell_ranger_files(folder := folders[0])
+    if os.path.isfile(folder := matrix_folder(folders[0]) or folders[0]):
+        return read_hdf5(Path(folder), folder)
+    files = _cell_ranger_files(folder)
     read = read_matrix_market(Path(files[0]), files[0], transposed=True)
     assert isinstance(read, MemoryTable)
     features = _tab_separated(files[1])

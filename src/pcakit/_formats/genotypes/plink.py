@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._base import Array, InputError, Workers, counted, default_threads
+from pcakit._base import Array, InputError, Workers, counted, default_threads, tuning
+from pcakit._sources.disk import OpenFile
 
 _MAGIC = b"\x6c\x1b\x01"
 _FAMILY, _SAMPLE, _SEX, _PHENOTYPE = 0, 1, 4, 5
@@ -35,6 +36,7 @@ class Trio(NamedTuple):
     fam: Fam
     calls: Array  # a row of bytes for each variant, mapped
     counts: Array  # of each 2-bit code in each variant
+    holder: OpenFile
 
 
 def companions(bed: str) -> list[str]:
@@ -101,10 +103,12 @@ def read_trio(bed: str) -> Trio:
             f"{bed!r} has {size:,} bytes, but the {counted(d, 'variant')} of its .bim and the {counted(n, 'sample')} "
             f"of its .fam need {3 + shape[0] * shape[1]:,}. It is cut short, or the files do not match. {_MISMATCH}"
         )
-    calls = np.asarray(np.memmap(bed, np.uint8, "r", 3, shape))
+    holder = OpenFile(open(bed, "rb"), bed)  # noqa: SIM115
+    calls = np.asarray(np.memmap(holder.file, np.uint8, "r", 3, shape))
+    calls = calls.copy() if size <= tuning.MAPPED_WHOLE_BYTES else calls
     counts = _counts(calls, n)
     _check_last_byte(calls[:, -1], n, counts, bed)
-    return Trio(bim, fam, calls, counts)
+    return Trio(bim, fam, calls, counts, holder)
 
 
 def _counts(calls: Array, n: int) -> Array:

@@ -38,6 +38,7 @@ class GenotypeTable(AnnotatedTable):
             raise InputError(f"{bed!r} cannot be read as one table with {others[0]!r}. Give only .bed files.")
         trios = [read_trio(bed) for bed in beds]
         self._fam, self._calls = trios[0].fam, [trio.calls for trio in trios]
+        self._mapped = [trio.holder for trio in trios if not trio.calls.flags.owndata]
         for bed, trio in zip(beds, trios, strict=True):
             if trio.fam[:2] != self._fam[:2]:
                 raise InputError(
@@ -105,7 +106,7 @@ class GenotypeTable(AnnotatedTable):
         ]
 
     def select(self, columns: Positions, weights: Floats | None) -> PackedSource:
-        return PackedSource(self._calls, self._variants.take(columns), self.n_rows, weights)
+        return PackedSource(self._calls, self._variants.take(columns), self.n_rows, weights, self._mapped)
 
     def traits(self, columns: Positions) -> Traits:
         bim, chosen = self._bim, columns.tolist()

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from pcakit._base import Array, Floats, InputError, Positions, counted, listed, natural_order, tuning
+from pcakit._base import Array, Floats, InputError, Positions, counted, listed, natural_order, tuning, use
 from pcakit._sources import SliceableSource, Traits
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.disk import DiskArray, Spill, source_of
@@ -55,12 +55,14 @@ def _header(path: str) -> _Header:
         color = Image.getmodebase(image.mode) != "L"
         if image.mode in ("P", "PA"):
             color = bool(np.ptp(np.reshape(image.getpalette() or [0] * 3, (-1, 3)), axis=1).any())
-        modes = [str(tile.args) for tile in getattr(image, "tile", ())]
-        if not image.mode.startswith("I") and any(
-            ";16B" in mode or ";16L" in mode or "65535" in mode for mode in modes
-        ):
+        tiles = getattr(image, "tile", ())
+        top = max(
+            (int(tile.args[-1]) for tile in tiles if tile.codec_name.startswith("ppm") and image.mode != "1"), default=0
+        )
+        stored = 16 if any(";16B" in str(tile.args) or ";16L" in str(tile.args) for tile in tiles) else top.bit_length()
+        if stored > 8 and not image.mode.startswith("I"):
             raise InputError(
-                f"{path!r} has 16-bit colour, which Pillow would cut to 8 bits. Convert it, or pass an array."
+                f"{path!r} has {stored}-bit colour, which Pillow would cut to 8 bits. Convert it, or pass an array."
             )
         size = (image.height, image.width) if turned else image.size
         bits = 16 if image.mode.startswith("I") else 8
@@ -110,8 +112,8 @@ class ImageTable(AnnotatedTable):
         if not self._files:
             pattern = os.path.join(paths[0], "*" + (Path(strays[0]).suffix if strays else ".parquet"))
             raise InputError(
-                f"{paths[0]!r} is a folder with no images and no Cell Ranger matrix. To read tables in it, name them, "
-                f"as in {pattern!r}."
+                f"{paths[0]!r} is a folder with no images, Parquet or Cell Ranger matrix. To read tables in it, "
+                f"name them, as in {pattern!r}."
             )
         if len(set(map(os.path.realpath, self._files))) < len(self._files) and len(paths) > 1:
             raise InputError(
@@ -143,7 +145,7 @@ class ImageTable(AnnotatedTable):
                 raise InputError(f"{file!r} has {own} bits a pixel, and most have {usual}. Save them all one way.")
             raise InputError(
                 f"{file!r} is {_size(own)} pixels, and {count:,} of the {len(values):,} images are {_size(usual)}. "
-                f"Move it away, or give them one size with resize='{_size(usual)}'."
+                f"Move it away, or give them one size with " + use(resize=_size(usual)) + "."
             )
         return usual
 
@@ -152,7 +154,9 @@ class ImageTable(AnnotatedTable):
         if np.prod(shape) > _MOST_VALUES:
             raise InputError(
                 f"An image of {_size((width, height))} has {np.prod(shape):,} values, and the limit is "
-                f"{_MOST_VALUES:,}. Make them smaller with resize='{_size((256, max(1, 256 * height // width)))}'."
+                f"{_MOST_VALUES:,}. Make them smaller with "
+                + use(resize=_size((256, max(1, 256 * height // width))))
+                + "."
             )
         channels = _CHANNELS if color else ("",)
         self.annotate(
@@ -180,7 +184,9 @@ class ImageTable(AnnotatedTable):
         if shape[:2] != self._shape[:2]:
             theirs = _size(shape[1::-1])
             raise InputError(
-                f"These images are {_size(self._shape[1::-1])} pixels, and the model's {theirs}. Use resize='{theirs}'."
+                f"These images are {_size(self._shape[1::-1])} pixels, and the model's {theirs}. Use "
+                + use(resize=theirs)
+                + "."
             )
         if shape == self._shape:
             return self

@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from pcakit._base import Array, Floats, InputError
+from pcakit._base import Array, Floats, InputError, use
 from pcakit._formats.tables.spelling import EMPTY, NUMBER, WORD, bare, classify
 
 #: Rows at either end in which titles or footnotes are looked for.
 MARGIN = 60
-_ID_HEADING = re.compile(r"(?i)(.*[ _.])?(id|name|sample|gene|label|subject|key)s?")
+_ID_HEADING = re.compile(r"(?i)(.*[ _.])?((gene|probe|sample|feature)?id|id_ref|name|sample|gene|label|subject|key)s?")
+COMMENT = re.compile(r"[#!^](?!\d)|%[ %]")
 #: What instruments and spreadsheets write in place of a value, and never as a unit.
 _NO_VALUE = re.compile(r"(?i)[<>]\s*[\w.,]+|n\.?\s?d\.?|b\.?d\.?l\.?|lo[dq]|missing|error|pending|#.*")
 
@@ -25,9 +26,21 @@ class Row(NamedTuple):
     after_blank: bool
 
     @property
+    def lead(self) -> str:
+        return next(cell for cell in self.cells if cell)
+
+    @property
+    def text(self) -> str:
+        return " ".join(cell for cell in self.cells if cell)
+
+    @property
     def quoted(self) -> str:
-        text = " ".join(cell for cell in self.cells if cell)
-        return repr(text if len(text) <= 50 else text[:49] + "…")
+        return repr(self.text if len(self.text) <= 50 else self.text[:49] + "…")
+
+
+def non_blank(numbered: Iterable[tuple[int, Sequence[str]]]) -> list[Row]:
+    trimmed = [(0, ["-"]), *((line, [cell.strip() for cell in cells]) for line, cells in numbered)]
+    return [Row(line, cells, not any(above)) for (_, above), (line, cells) in pairwise(trimmed) if any(cells)]
 
 
 def flattened(rows: Sequence[Row], width: int) -> pl.Series:
@@ -39,14 +52,11 @@ def kinds_of(rows: Sequence[Row], width: int, gaps: Sequence[str]) -> Array:
     return classify(flattened(rows, width), gaps).reshape(len(rows), width)
 
 
-@dataclass(frozen=True)
-class TableLayout:
+class TableLayout(NamedTuple):
     header: list[str] | None
-    header_row: Row | None
+    header_line: int | None
     first: int  # the index of the first row of data
     width: int
-    #: Whether the header marks the first column as row names, as R and pandas do.
-    names_rows: bool
 
 
 def _numeric_columns(kinds: Array) -> Array:
@@ -62,48 +72,49 @@ def _values(rows: Sequence[Row], columns: Array) -> Floats:
     return text.cast(pl.Float64, strict=False).to_numpy().reshape(len(rows), -1)[:, columns]
 
 
+def _ordered(values: Floats) -> Array:
+    return np.asarray((np.diff(values) > 0).all(axis=1) | (np.diff(values) < 0).all(axis=1))
+
+
 def _numbers_name_columns(rows: Sequence[Row], kinds: Array, numeric: Array, where: str) -> bool:
     """Whether a first row that holds numbers is a header of years, wavelengths or positions."""
     columns = numeric & (kinds[0] == NUMBER)
     has_words = bool((kinds[0, numeric] == WORD).any())
     values = _values(rows[:MARGIN], columns)
-    steps, count = np.diff(values, axis=1), int(columns.sum())
-    ordered = np.asarray((steps > 0).all(axis=1) | (steps < 0).all(axis=1))
+    steps, count, ordered = np.diff(values, axis=1), int(columns.sum()), _ordered(values)
     whole = np.asarray((values == np.round(values)).all(axis=1))
     patterned = ordered & whole & ((values >= 1800) & (values <= 2100)).all(axis=1)
     if count >= 3:
         patterned |= ordered & (np.ptp(steps, axis=1) <= 1e-6 * np.abs(steps[:, 0]))
     if count >= 2 and not whole[1:].any():
         patterned[0] |= np.array_equal(values[0], np.arange(count)) or (count >= 3 and ordered[0] and whole[0])
-    if not numeric[0] and _ID_HEADING.fullmatch(rows[0].cells[0]):
-        return True
-    if count >= 3 and np.array_equal(values[0], np.arange(count)) and not patterned[1:].any():
-        return True  # as pandas names columns
-    others = len(values) - 1
-    if patterned[0] and (
-        has_words or (others >= 3 and not patterned[1:].any() and (count >= 4 or not _is_typical(values)))
+    padded = [sum(bool(re.fullmatch(r"0\d+", cell)) for cell in row.cells[:50]) for row in rows[:MARGIN]]  # as 0412 is
+    others, alone = len(values) - 1, not patterned[1:].any()
+    stands_out = count >= 3 and ordered[0] and not ordered[1:].any()
+    if (
+        (not numeric[0] and _ID_HEADING.fullmatch(rows[0].cells[0]))
+        or (padded[0] > 1 and others >= 3 and not any(padded[1:]))
+        or (count >= 3 and np.array_equal(values[0], np.arange(count)) and alone)  # as pandas names columns
+        or (patterned[0] and (has_words or (others >= 3 and alone and (count >= 4 or not _is_typical(values)))))
+        or (stands_out and (count >= 8 or has_words))
     ):
         return True
-    stands_out = count >= 3 and ordered[0] and not ordered[1:].any()
-    if stands_out and (count >= 8 or has_words):
-        return True
     if has_words or (stands_out and others >= 20):
-        raise InputError(
-            f"{where} {rows[0].line} ({rows[0].quoted}) could be the column names or a row of data. "
-            "Say which with header=True or header=False."
-        )
+        found = f"{where} {rows[0].line} ({rows[0].quoted}) could be the column names or a row of data. Say which with "
+        raise InputError(found + use(header=True) + " or " + use(header=False) + ".")
     return False
 
 
 def _is_typical(values: Floats) -> bool:
     """Whether the first row is within the others' range, and no more whole-numbered than they are."""
-    first, rest = values[0], values[1:]
-    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    first, rest, low, high = values[0], values[1:], np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])
     inside = ((first >= 2 * low - high) & (first <= 2 * high - low)).all()
     return bool(inside and (rest == np.round(rest)).mean() > 0.5)
 
 
-def find_layout(rows: Sequence[Row], gaps: Sequence[str], header: bool | None, pinned: bool, where: str) -> TableLayout:
+def find_layout(
+    rows: Sequence[Row], gaps: Sequence[str], header: bool | None, pinned: bool, where: str, n_rows: int | None
+) -> TableLayout:
     """`pinned` says that the user has skipped whatever lies above the table."""
     kinds = kinds_of(rows, max(len(row.cells) for row in rows), gaps)
     numeric, filled = _numeric_columns(kinds), (kinds != EMPTY).sum(axis=1)
@@ -111,17 +122,23 @@ def find_layout(rows: Sequence[Row], gaps: Sequence[str], header: bool | None, p
     numbers, words = ((kinds[:, named] == kind).sum(axis=1) for kind in (NUMBER, WORD))
     lengths = Counter(len(row.cells) for row, count in zip(rows[::-1], numbers[::-1], strict=True) if count)
     width = (lengths or Counter(len(row.cells) for row in rows)).most_common(1)[0][0]
-    widest = int(filled[:MARGIN].max())
+    start = next((at for at, row in enumerate(rows) if len(row.cells) == width and numbers[at : at + 3].all()), 0)
+    stop = start + min(MARGIN, n_rows or MARGIN)
+    widest = int(filled[:stop].max())
 
     # A title, or a line such as "Year, 2024", fills fewer cells than a header that follows it.
     is_wordy = (words > numbers) & (words >= named.sum() / 3) & (filled >= min(2, widest))
     top = 0
-    while not pinned and top < min(MARGIN, len(rows) - 1) and filled[top] < widest:
+    while not pinned and top < min(stop, len(rows) - 1) and (filled[top] < widest or rows[top].lead[0] in "!^"):
         slight = filled[top] <= max(2, widest / 2)
-        header_follows = (is_wordy & (filled > filled[top]))[top + 1 : MARGIN].any()
+        header_follows = (is_wordy & (filled > filled[top]))[top + 1 : stop].any()
         is_title = numbers[top] == 0 and not is_wordy[top] and filled[top] == 1
-        is_comment = rows[top].cells[0].startswith(("#", "!")) and len(rows[top].cells) not in (width, width + 1)
-        if not (is_title or is_comment or (slight and header_follows and not _starts_data(rows, numbers, top))):
+        row, below = rows[top], rows[top + 1]
+        may_head = len(row.cells) in (width, width + 1) and (row.lead[0] == "#" or top + 1 >= start)
+        # Numbers that follow directly and for a while are headed by this row, or it is one of them.
+        starts_data = numbers[top + 1 : top + 4].all() and not below.after_blank and len(row.cells) == len(below.cells)
+        is_comment = COMMENT.match(row.lead) and not may_head
+        if not (is_title or is_comment or (slight and header_follows and not starts_data)):
             break
         top += 1
     while not pinned and top + 2 < len(rows) and re.match("#[# ]", rows[top].cells[0]) and is_wordy[top + 1]:
@@ -133,16 +150,17 @@ def find_layout(rows: Sequence[Row], gaps: Sequence[str], header: bool | None, p
     first_cells = [row.cells[0] for row in rows[top + 1 : top + MARGIN] if len(row.cells) >= width]
     distinct = len(set(first_cells)) == len(first_cells) > 0 and "" not in first_cells
     fill_last = [row.cells[width - 1] != "" for row in rows[top + 1 :] if len(row.cells) >= width]
-    is_short = len(cells) == width - 1 and distinct and 2 * sum(fill_last) > len(fill_last)
+    # R's rule, that a header one cell short lacks the first name, also holds where that column has groups.
+    has_groups = not numeric[0] and all(first_cells) and all(fill_last) and not _ID_HEADING.fullmatch(cells[0])
+    is_short = len(cells) == width - 1 and (distinct or has_groups) and 2 * sum(fill_last) > len(fill_last)
     guessed = header is None
     if header is None:
         is_short &= bool(words[top]) or not any(re.search(r"\d[.,]\d", cell) for cell in cells)
-        marks_names = distinct and (is_short or (cells[0] == "" and not _may_be_gap(kinds[top:], numeric, rows[top:])))
-        header = bool(is_wordy[top] or marks_names or not numeric.any())
+        marks_names = distinct and (is_short or (cells[0] == "" and not _may_be_gap(numeric, rows[top:])))
+        header = bool(is_wordy[top] or marks_names or not numeric.any() or (words[top] and not numbers[top]))
         header = header or (numbers[top] > 0 and _numbers_name_columns(rows[top:], kinds[top:], numeric, where))
-        header = header or bool(words[top] and not numbers[top])
     if not header:
-        return TableLayout(None, None, top, width, False)
+        return TableLayout(None, None, top, width)
 
     # Of several rows of words, the header has the most different names: groups above it and units below repeat.
     last, nameless = top, cells[0] == "" and not numeric[0]
@@ -151,47 +169,38 @@ def find_layout(rows: Sequence[Row], gaps: Sequence[str], header: bool | None, p
         # pandas writes each level of its column names under an empty corner, and then the index's name.
         is_level = nameless and (row.cells[0] == "" or (last > top and not any(row.cells[1:])))
         has_names_below = all(later.cells[0] for later in rows[last + 4 : last + 9]) and rows[-1].cells[0] != ""
-        if not ((is_level and has_names_below) or _is_caption(row, kinds[last + 1], numeric)):
+        is_axis = numbers[top] and last == top and _is_second_axis(rows[top : top + MARGIN], numeric)
+        if not ((is_level and has_names_below) or is_axis or _is_caption(row, kinds[last + 1], numeric)):
             break
         last += 1
-    variety = [
-        len({cell for cell, counts in zip(row.cells, named, strict=False) if counts} - {""})
-        for row in rows[top : last + 1]
-    ]
+    variety = [len(set(compress(row.cells, named)) - {""}) for row in rows[top : last + 1]]
     best = max(range(len(variety)), key=lambda i: (variety[i], rows[top + i].after_blank, -i))
-    if best and guessed and not pinned and not is_short:
+    if best and guessed and not numbers[top] * numbers[top + best] and not pinned and not is_short:
         top, cells = top + best, rows[top + best].cells
     cells = ["", *cells] if is_short else cells
     width = max(width, max(i + 1 for i, cell in enumerate(cells) if cell) if any(cells) else 0)
-    return TableLayout((cells + [""] * width)[:width], rows[top], last + 1, width, cells[0] == "" and width > 1)
+    return TableLayout((cells + [""] * width)[:width], rows[top].line, last + 1, width)
 
 
-def _starts_data(rows: Sequence[Row], numbers: Array, at: int) -> bool:
-    """Whether numbers follow this row directly and for a while, so that it heads them or is one of them."""
-    return (
-        bool(numbers[at + 1 : at + 4].all())
-        and not rows[at + 1].after_blank
-        and len(rows[at].cells) == len(rows[at + 1].cells)
-    )
+def _is_second_axis(rows: Sequence[Row], numeric: Array) -> bool:
+    """Whether the row under a header of wavelengths is also in order, as no other is, and far from them all."""
+    ordered = _ordered(values := _values(rows, numeric))
+    is_far = np.abs(values[1]).mean() > 10 * np.fmax.reduce(np.abs(values[2:]), None)
+    return bool(numeric.sum() >= 5 and ordered[:2].all() and not ordered[2:].any() and is_far)
 
 
-def _may_be_gap(kinds: Array, numeric: Array, rows: Sequence[Row]) -> bool:
+def _may_be_gap(numeric: Array, rows: Sequence[Row]) -> bool:
     """Whether an empty first cell may just be a gap in a column of measurements."""
-    if not numeric[0]:
-        return False
-    first = _values(rows[1:MARGIN], np.arange(len(numeric)) == 0)
-    return not (first == np.round(first)).all() or not (np.diff(first[:, 0]) > 0).all()
+    first = _values(rows[1:MARGIN], np.arange(len(numeric)) == 0)[:, 0] if numeric[0] else np.zeros(0)
+    return not ((first == np.round(first)).all() and (np.diff(first) > 0).all())
 
 
 def _is_caption(row: Row, kinds: Array, numeric: Array) -> bool:
     """A row of names or units, as against a row of data with stray words."""
-    words = {cell for cell, kind, counts in zip(row.cells, kinds, numeric, strict=False) if counts and kind == WORD}
-    labels = [
-        cell for cell, kind, counts in zip(row.cells, kinds, numeric, strict=False) if not counts and kind == WORD
-    ]
+    words, labels = (list(dict.fromkeys(compress(row.cells, own & (kinds == WORD)))) for own in (numeric, ~numeric))
     if any(map(_NO_VALUE.fullmatch, words)):
         return False
-    if numbers := {cell for cell, kind in zip(row.cells, kinds, strict=False) if kind == NUMBER}:
+    if numbers := set(compress(row.cells, kinds == NUMBER)):
         return numbers == {"1"} and bool(words) and not labels and not numeric[0]  # the unit of a ratio
     if not words:  # dashes for "no unit", in a row with no name
         return set(row.cells) <= {"", "-", "–", "—"}

@@ -1,5 +1,6 @@
 """What the text in a cell means: a number in one of its spellings, a gap, or a word."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,30 +9,10 @@ import polars as pl
 from pcakit._base import Array, Floats
 
 EMPTY, GAP, NUMBER, WORD = range(4)
-GAPS = (
-    "NA",
-    "N/A",
-    "n/a",
-    "n.a.",
-    "NaN",
-    "nan",
-    "NAN",
-    "-nan",
-    "<NA>",
-    "#N/A",
-    "NULL",
-    "null",
-    "None",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-    ".",
-)
-#: A column's style is "", one of these signs that all its numbers carry, or TRUTH.
+GAPS = (*"NA N/A n/a n.a. NaN nan NAN -nan <NA> #N/A NULL null None".split(), "?", "-", "--", "–", "—", ".")  # noqa: SIM905
+#: A column's style is "", one of these signs that all its numbers carry, TRUTH, or percentages without their sign.
 SIGNS = "$€£¥₹%"
-TRUTH = "TRUE/FALSE"
+TRUTH, BARE_PERCENT = "TRUE/FALSE", "per cent"
 
 _SPACERS = " \u00a0\u202f\u2009'’"
 _TRUTH_VALUES = {"true": "1", "false": "0"}
@@ -44,9 +25,7 @@ def _pattern(decimal: str) -> str:
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_SPACERS}][0-9]{{3}})+"
     if decimal == ".":
         whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
-    return (
-        f"^[+-]?(?:(?:(?:{whole})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+|D[+-][0-9]+)?|(?i:inf|infinity))$"
-    )
+    return f"^[+-]?((({whole})({point}[0-9]*)?|{point}[0-9]+)([eE][+-]?[0-9]+|D[+-][0-9]+)?|(?i:inf(inity)?))$"
 
 
 def bare(cells: pl.Series, signs: str = SIGNS) -> pl.Series:
@@ -55,6 +34,16 @@ def bare(cells: pl.Series, signs: str = SIGNS) -> pl.Series:
         return cells
     cells = cells.str.replace_all("−", "-", literal=True).str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     return cells.str.replace(rf"^([+-]?)[{signs}]\s?|\s?[{signs}]$", "${1}") if signs else cells
+
+
+def gap_codes(na: Sequence[str]) -> Floats:
+    """Those that are numbers, which count however they are written."""
+    return np.array([float(own.replace(",", ".")) for own in na if re.fullmatch(r"[+-]?\d+[.,]?\d*(e[+-]?\d+)?", own)])
+
+
+def unguarded(text: pl.Series) -> pl.Series:
+    """A quote before a formula's first sign only keeps a spreadsheet from running it."""
+    return text.str.replace(r"^'('*\s*[=+@-])", "${1}")
 
 
 def _matches(cells: pl.Series, pattern: str) -> Array:
@@ -79,10 +68,7 @@ def marks(cells: pl.Series) -> Array:
 def style_of(marks_of_numbers: Array) -> str:
     """The one that most of a column's numbers have."""
     marked = marks_of_numbers[marks_of_numbers != 0]
-    if 2 * len(marked) <= len(marks_of_numbers):
-        return ""
-    mark = int(np.sort(marked)[len(marked) // 2])
-    return TRUTH if mark < 0 else SIGNS[mark - 1]
+    return ["", *SIGNS, TRUTH][np.sort(marked)[len(marked) // 2]] if 2 * len(marked) > len(marks_of_numbers) else ""
 
 
 def is_mostly_numbers(cells: pl.Series, gaps: Sequence[str] = GAPS) -> bool:
@@ -117,13 +103,12 @@ def to_numbers(cells: pl.Series, decimal: str, style: str, gaps: Sequence[str]) 
         spelled = text.gather(left)
         text = bare(spelled, style if style in SIGNS else "")
         valid = _matches(text, _pattern(decimal))
-        text = text.str.replace_all(f"[{',' if decimal == '.' else '.'}{_SPACERS}]", "").str.replace_many(
-            [",", "D"], [".", "e"]
-        )
-        parsed = text.cast(pl.Float64, strict=False).to_numpy()
+        text = text.str.replace_all(f"[{',' if decimal == '.' else '.'}{_SPACERS}]", "")
+        parsed = text.str.replace_many([",", "D"], [".", "e"]).cast(pl.Float64, strict=False).to_numpy()
         if style == "%":
             parsed, valid = parsed / 100, valid & _matches(spelled, "%")
         values[left] = np.where(valid, parsed, np.nan)
+    values /= 100 if style == BARE_PERCENT else 1
     stray = np.isnan(values) & ~is_gap
     values[is_gap] = np.nan
     return values, stray

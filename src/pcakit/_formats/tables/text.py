@@ -6,17 +6,22 @@ import io
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from charset_normalizer import from_bytes
+from xopen import xopen
 
-from pcakit._base import Array, InputError, Positions, tuning
+from pcakit._base import InputError, Positions, advise, in_bytes, listed, tuning
+from pcakit._base.files import Stamp, damage
+from pcakit._formats.registry import unknown_binary
 from pcakit._formats.tables import spelling
-from pcakit._formats.tables.grid import GridOptions, GridTable, non_blank
-from pcakit._formats.tables.layout import Row
+from pcakit._formats.tables.grid import GridTable
+from pcakit._formats.tables.layout import COMMENT, Row, non_blank
+from pcakit._formats.tables.reading import Reading
 from pcakit._sources import NO_COLUMNS
 from pcakit._sources.stream import Chunk, read_ahead
 
@@ -25,268 +30,247 @@ _ONE_COLUMN = "\x1f"
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space", _ONE_COLUMN: "line"}
 #: The first that fits is taken. UTF-16 and UTF-32 fit only with a byte-order mark.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
-_ENCODING_BYTES, _SAMPLE_LINES = 1 << 22, 12
-#: Lines that a quoted cell may run over where a chunk would end.
-_QUOTED_LINES = 1000
+#: Lines that a quoted cell may run over where a chunk would end; and the columns beyond which Polars takes much memory.
+_ENCODING_BYTES, _QUOTED_LINES, _POLARS_COLUMNS = 1 << 22, 1000, 30_000
+_WIDE = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
+_MOST_COLUMNS, _ENOUGH_VALUES = 2_000_000, 200
 
 
-@contextmanager
-def _bytes_of(path: Path, name: str) -> Iterator[IO[bytes]]:
-    from xopen import xopen
-
-    try:
-        with xopen(path, "rb", threads=0) as stream:
-            yield stream
-    except UnicodeError:
-        raise _not_text(name) from None
-    except Exception as error:
-        # Each decompressor has an error of its own for a damaged file.
-        if isinstance(error, EOFError) or re.search("gzip|zlib|zstd|lzma|isal", f"{type(error)}".lower()):
-            raise InputError(f"{name!r} is cut short or damaged ({error}). Copy or compress it again.") from None
-        raise
-
-
-def _not_text(name: str) -> InputError:
-    return InputError(
-        f"{name!r} is binary, or has bytes that do not fit its encoding. If it is text, name the encoding, as in "
-        "encoding='cp1252'; if it is an archive, unpack it; or give it its format's extension."
-    )
-
-
-def _rows(text: str, sep: str, first_line: int, name: str | None) -> Iterator[tuple[int, list[str]]]:
-    """Numbered rows of cells. Broken quotes are an error if the file is named, and else end the rows."""
+def _rows(text: str, sep: str, first_line: int) -> tuple[list[Row], str]:
+    """As far as the quotes allow, and what is wrong if that is not to the end."""
     if sep == " ":
-        text = re.sub(r"(?m) +\r?$", "", text.replace("\t", " "))
+        text = re.sub(r"(?m)(?<! ) +\r?$", "", text.replace("\t", " "))
     elif '" ' in text:
         text = re.sub(rf'(?m)(?<!")" +(?={re.escape(sep)}|\r?$)', '"', text)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=sep, skipinitialspace=True, strict=True)
-    line = first_line
-    try:
-        for cells in reader:
-            yield line, cells
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        if name is not None:
-            raise InputError(f"{name!r}, line {line}, has a broken quote ({error}). Close or double it.") from None
+
+    def parsed(text: str) -> tuple[list[Row], str]:
+        reader = csv.reader(io.StringIO(text, ""), delimiter=sep, skipinitialspace=True, strict=True)
+        numbered, line = list[tuple[int, list[str]]](), 0
+        try:
+            for cells in reader:
+                numbered += [(first_line + line, cells)] if cells or not numbered or numbered[-1][1] else []
+                line = reader.line_num
+        except csv.Error as error:
+            return non_blank(numbered), f"line {first_line + line}, has a bad quote or cell ({error}). Mend it."
+        return non_blank(numbered), ""
+
+    spellings = [text.replace('\\"', '""'), text] if '\\"' in text else [text]  # R puts a backslash before a quote
+    return min(map(parsed, spellings), key=lambda found: (bool(found[1]), len({len(row.cells) for row in found[0]})))
 
 
 def _separator(text: str) -> str:
     """The one that puts the most digits into cells that are numbers, in rows of a steady width."""
+    lines = [line[:20_000] for line in text.split("\n") if line.strip() and not COMMENT.match(line)] or [text[:20_000]]
 
     def merit(sep: str) -> tuple[float, int]:
-        rows = [row.cells for row in non_blank(_rows(text, sep, 1, None))]
+        start = max(0, next((at for at, line in enumerate(lines) if sep in line), 0) - 1) * (sep in "\t;|,")
+        rows = [row.cells[:300] for row in _rows("\n".join(lines[start : start + 150]), sep, 1)[0]]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1 or sep == _ONE_COLUMN)
         if not widths or 2 * widths.total() < len(rows) - 3:
             return -1, 0
         width, n_steady = widths.most_common(1)[0]
-        rows = [row[:300] for row in rows]
         cells = pl.Series([cell for row in rows for cell in row])
         digits = cells.str.count_matches("[0-9]").to_numpy() * (spelling.classify(cells, ()) == spelling.NUMBER)
         by_row = np.add.reduceat(digits, np.cumsum([0, *map(len, rows[:-1])]))
-        steady = np.array([len(row) >= min(width, 300) - 1 and (len(row) > 1 or width == 1) for row in rows])
+        steady = np.array([len(row) >= width - 1 and (len(row) > 1 or width == 1) for row in rows])
         score, first = float(by_row[steady].sum()), int(((by_row > 0) & steady).argmax())
-        if first and not steady[first - 1]:  # it does not split the header
-            score *= 0.3
-        if sep in (" ", _ONE_COLUMN):  # spaces also pad cells and part the words of labels, so they must win clearly
-            return 0.6 * score or -1, 0
-        return score, n_steady
+        score *= 0.3 if first and not steady[first - 1] else 1  # it does not split the header
+        # Spaces also pad cells and part the words of labels, so they must win clearly.
+        return (0.6 * score or -1, 0) if sep in (" ", _ONE_COLUMN) else (score, n_steady)
 
     merits = {sep: merit(sep) for sep in SEPARATORS if sep in text or sep == _ONE_COLUMN}
-    best = max(merits, key=merits.__getitem__)
-    return best if merits[best][0] >= 0 else _ONE_COLUMN
+    return max((sep for sep in merits if merits[sep][0] >= 0), key=merits.__getitem__, default=_ONE_COLUMN)
 
 
 class TextTable(GridTable):
     def __init__(self, path: Path, name: str, **given: Any) -> None:
-        from charset_normalizer import from_bytes
-
-        self._path, self.file, options = path, name, GridOptions(**given)
-        with _bytes_of(path, name) as stream:
+        self._path, self._stamp, self.file, reading = path.absolute(), Stamp(path, name), name, Reading(**given)
+        self.reading, line, self._as_is = reading, 1 + (reading.skip_rows or 0), True
+        with self._from_line(1, True) as stream, path.open("rb") as raw:
             head = stream.read(_ENCODING_BYTES)
+            size = path.stat().st_size * (1 if head[:16] == raw.read(16) else 3.5)  # if it is compressed
+        is_wide = 0 in "a".encode(reading.encoding or "ascii") or head.startswith(_WIDE)
+        if not is_wide and len(re.findall(b"[\0-\x08\x0e-\x1a\x1c-\x1f]", head[:9999])) > 2 + min(len(head), 9999) / 50:
+            raise unknown_binary(name)
         if len(head) == _ENCODING_BYTES and (end := head.rfind(b"\n")) > 0:
             head = head[: end + end % 2]  # whole characters, in UTF-16 too
-        matches: Any = [] if options.encoding else from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)
-        match = options.encoding or min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-        if match is None:
-            raise _not_text(name)
-        self._encoding = codecs.lookup(match if isinstance(match, str) else match.encoding).name
+        fitting = [own.encoding for own in from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)]
+        reading.encoding = codecs.lookup(reading.encoding or min(fitting, key=_ENCODINGS.index, default="utf_8")).name
         # Polars takes UTF-8 with \n or \r\n as it lies on disk. Anything else is decoded first.
-        self._as_is = self._encoding == "utf-8" and head.count(b"\r") - head.count(b"\r\n") <= 0
-
-        first_line = 1 + (options.skip_rows or 0)
-        text, whole = self._sample(first_line)
-        if len(re.findall("[\0-\x08\x0e-\x1a\x1c-\x1f]", text)) > 2 + len(text) / 50:
-            raise _not_text(name)
+        self._as_is = reading.encoding == "utf-8" and head.count(b"\r") - head.count(b"\r\n") <= head.endswith(b"\r")
+        text, whole, line = self._sample(line)
         if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's own first line
-            text, first_line = text[hint.end() :], first_line + 1
-        self._sep = options.sep or (hint and hint[1]) or _separator("\n".join(text.split("\n", 150)[:150]))
-        sample = non_blank(_rows(text, self._sep, first_line, name if whole else None))
-        super().__init__(name, "line", sample, whole, options)
-
-        size = path.stat().st_size * (1 if head[:16] == self._raw_start() else 3.5)
-        self.n_rows = len(self.body) if whole else int(size * text.count("\n") / len(text)) + 1
-        gaps = Counter(cell for row in self.body[:200] for cell in row.cells if cell in self._gaps)
+            text, line = text[hint.end() :], line + 1
+        self._sep = reading.sep = reading.sep or (hint and hint[1]) or _separator(text)
+        if text.count(self._sep) > _MOST_COLUMNS * (1 + text.count("\n")):
+            raise InputError(f"{name!r} has more than {_MOST_COLUMNS:,} columns. Save it turned over, or as .npy.")
+        if "encoding" not in given and reading.encoding != "utf-8":
+            words = listed(re.findall(r"\w{0,20}[^\0-\x7f][\w\x80-\xff]{0,20}", text)[:3] or [text.strip()[:20]])
+            other = advise(" If that is wrong, name its encoding, as in", encoding="cp1251")
+            note = f"The file is not UTF-8, and was read as {reading.encoding}, which gives {words}."
+            reading.note(note + other if reading.encoding == "cp1252" else note)
+        rows, fault = _rows(text, self._sep, line)
+        if fault and len(rows) < 2:
+            raise InputError(f"{name!r}, {fault}")
+        whole = whole and not fault  # which then shows in the read, unless the table ends above it
+        super().__init__(name, "line", rows, whole, reading, reading.skip_rows is not None)
+        gaps = Counter(cell for row in self.body[:200] for cell in row.cells[:1000] if cell in reading.gaps)
         self._usual_gap = gaps.most_common(1)[0][0] if gaps else "NA"
-        if not whole and len(self.blank_columns()):
-            with closing(self.chunks(NO_COLUMNS, self.blank_columns(), 1 << 22)) as chunks:
-                self.settle_blank_columns(chunks)
+        if not whole:
+            self.n_rows = min(int(size * text.count("\n") / len(text)) + 1, reading.n_rows or 1 << 62)
+            self._type_blank_columns()
 
     @property
     def description(self) -> str:  # type: ignore[override]
-        facts = [f"{SEPARATORS.get(self._sep, repr(self._sep))}-separated", self._encoding]
-        facts += ["decimal comma"] * (self.decimal == ",")
-        return ", ".join([*facts, f"header on line {self.header_line}" if self.header_line else "no header"])
-
-    def settle_ambiguity(self, example: str, has_comma: Array) -> str | None:
-        # Commas separate cells only where points mark decimals. Semicolons are used with either.
-        if self._sep == ",":
-            if has_comma.any():
-                self.note(f"Read {example!r} as thousands. If the comma marks decimals, use decimal=','.")
-            return "."
-        return None if self._sep == ";" else super().settle_ambiguity(example, has_comma)
-
-    def _raw_start(self) -> bytes:
-        with self._path.open("rb") as raw:
-            return raw.read(16)
+        reading = self.reading
+        facts = [f"{SEPARATORS.get(self._sep, repr(self._sep))}-separated", str(reading.encoding)]
+        facts += ["decimal comma"] * (reading.decimal == ",")
+        return ", ".join([*facts, f"header on line {reading.header_line}" if reading.header_line else "no header"])
 
     @contextmanager
     def _from_line(self, line: int, as_is: bool) -> Iterator[IO[Any]]:
-        with _bytes_of(self._path, self.file) as raw:
-            stream: IO[Any] = raw if as_is else io.TextIOWrapper(raw, self._encoding)
-            for _ in range(line - 1):
-                if not stream.readline():
-                    break
-            yield stream
+        with self._stamp.held(), damage(self.file, "text"), xopen(self._path, "rb", threads=0) as raw:
+            stream: IO[Any] = raw if as_is else io.TextIOWrapper(raw, self.reading.encoding)
+            try:
+                all(self._line(stream) for _ in range(line - 1))
+                yield stream
+            except UnicodeError:
+                raise self._not_decoded("") from None
 
-    def _sample(self, first_line: int) -> tuple[str, bool]:
-        with self._from_line(first_line, as_is=False) as stream:
-            text = stream.read(tuning.SAMPLE_CHARACTERS) + stream.readline()
-            text += "".join(stream.readline() for _ in range(_SAMPLE_LINES - text.count("\n")))
-            return text.removeprefix("\ufeff").rstrip("\x1a"), not stream.read(1)
+    def _not_decoded(self, where: str) -> InputError:
+        other = "latin-1" if self.reading.encoding == "cp1252" else "cp1252"
+        found = f"{self.file!r}{where} has bytes that are not {self.reading.encoding}."
+        return InputError(advise(f"{found} Name its encoding, as in", encoding=other))
 
-    def _pieces(self, size: int) -> Generator[bytes, None, None]:
-        """Runs of whole rows as UTF-8. The last is short, and holds any footnotes."""
-        with self._from_line(self.body[0].line, self._as_is) as stream:
+    def _line(self, stream: IO[Any]) -> Any:
+        if len(line := stream.readline(tuning.LINE_BYTES)) == tuning.LINE_BYTES:
+            raise InputError(f"{self.file!r} has a line of more than {in_bytes(len(line))}. Check that it is a table.")
+        return line
 
-            def utf8(piece: Any) -> bytes:
-                return piece if self._as_is else piece.encode()  # type: ignore[no-any-return]
-
-            def read() -> bytes:
-                parts = [utf8(stream.read(size)), utf8(stream.readline())]
-                quotes = sum(part.count(b'"') for part in parts if b'"' in part)
-                while quotes % 2 and len(parts) < _QUOTED_LINES and parts[-1]:
-                    parts.append(utf8(stream.readline()))
-                    quotes += parts[-1].count(b'"')
-                return b"".join(parts)
-
-            piece = read().removeprefix(codecs.BOM_UTF8)
-            blank = f" \t\r\n{self._sep}".encode()
-            while following := read():
-                if len(following) > tuning.TAIL_BYTES and following[tuning.TAIL_BYTES : 2 * tuning.TAIL_BYTES].strip(
-                    blank
-                ):
-                    yield piece
-                    piece = following
+    def _sample(self, line: int) -> tuple[str, bool, int]:
+        """The first lines past any long run of comments, whether they are all, and the number of the first."""
+        text, n_lines, size = "", 0, tuning.SAMPLE_CHARACTERS
+        with self._from_line(line, as_is=False) as stream:
+            while n_lines < (12 if len(text) < 1e6 else 3) and (more := stream.read(size) + self._line(stream)):
+                more = more.removeprefix("\ufeff")
+                n_own = more.isspace() or sum(bool(own.strip()) and not COMMENT.match(own) for own in more.split("\n"))
+                if not text and len(more) >= size and (more.isspace() or not n_own):
+                    line += more.count("\n")
+                    self.reading.notes |= {} if more.isspace() else {"Skipped the comments above the table.": True}
                 else:
-                    piece += following
-            cut = piece.rfind(b"\n", 0, max(0, len(piece.rstrip(blank)) - tuning.TAIL_BYTES)) + 1
+                    text, n_lines = text + more, n_lines + max(1, n_own)
+            return text.rstrip("\x1a"), not stream.read(1), line
+
+    def _type_blank_columns(self) -> None:
+        """By their first values, wherever those lie."""
+        reading, seen = self.reading, dict.fromkeys(self.reading.blank.tolist(), pl.Series(dtype=pl.String))
+        with closing(self.chunks(NO_COLUMNS, reading.blank, 1 << 22)) as chunks:
+            while any(len(own) < _ENOUGH_VALUES for own in seen.values()) and (chunk := next(chunks, None)):
+                for column, own in zip(seen, chunk.labels, strict=True):
+                    seen[column] = pl.concat([seen[column], own.filter(~own.is_in(reading.gaps))])[:_ENOUGH_VALUES]
+        for column, own in seen.items():
+            reading.numeric[reading.places[column]] = is_numeric = spelling.is_mostly_numbers(own)
+            reading.styles[column] = spelling.style_of(spelling.marks(own)) if is_numeric else ""
+        reading.blank = np.array([column for column, own in seen.items() if not len(own)], np.intp)
+
+    def _pieces(self, size: int) -> Generator[tuple[bytes, int, int], None, None]:
+        """Runs of whole rows as UTF-8, with their first line and count of lines. The last has −1, and any footnotes."""
+        blank, tail, line = f" \t\r\n{self._sep}".encode(), tuning.TAIL_BYTES, self.reading.first_line
+        with self._from_line(line, self._as_is) as stream:
+
+            def read() -> tuple[bytes, int]:
+                parts, quote = [stream.read(size), self._line(stream)], b'"' if self._as_is else '"'
+                quotes = sum(part.count(quote) for part in parts if quote in part)
+                while quotes % 2 and len(parts) < _QUOTED_LINES and 0 < len(parts[-1]) < size:
+                    parts.append(self._line(stream))
+                    quotes += parts[-1].count(quote)
+                piece = b"".join(parts) if self._as_is else "".join(parts).encode()
+                return piece, int(np.count_nonzero(np.frombuffer(piece, np.uint8) == 10))
+
+            (piece, count), n_blank = read(), 0
+            piece = piece.removeprefix(codecs.BOM_UTF8)
+            while (following := read())[0]:
+                if not following[0][:tail].strip(blank) and not following[0].translate(None, blank):
+                    n_blank += following[1]
+                elif not n_blank and len(piece) < 4 * size and not following[0][2 * tail : 4 * tail].strip(blank):
+                    piece, count = piece + following[0], count + following[1]
+                else:
+                    yield piece, line, count
+                    (piece, count), line, n_blank = following, line + count + n_blank, 0
+            cut = piece.rfind(b"\n", 0, max(0, len(piece.rstrip(blank)) - tail)) + 1
+            cut = piece.rfind(b"\n", 0, max(0, cut - 1)) + 1  # so that even long rows leave two
             if cut and piece.count(b'"', cut) % 2 == 0:
-                yield piece[:cut]
-                piece = piece[cut:]
-            yield piece
-            yield b""
+                yield piece[:cut], line, (count := count - piece.count(b"\n", cut))
+                piece, line = piece[cut:], line + count
+            yield piece, line, -1
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
-        if self._whole:
-            yield self.chunk_of_rows(self.body, variables, labels)
-            return
-        line, sums, n_rows = self.body[0].line, np.zeros(len(variables)), 0
-        with closing(read_ahead(self._pieces(max(size, 4 * tuning.TAIL_BYTES)))) as pieces:
-            piece = next(pieces)
-            for following in pieces:
-                if not following:
-                    yield self.last_chunk(self._irregular(piece, line), variables, labels, sums, n_rows)
+        return (super().chunks if self.whole else self._streamed)(variables, labels, size)
+
+    def _streamed(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
+        n_above, most = 0, self.reading.n_rows or np.inf
+        with closing(read_ahead(self._pieces(max(size, 4 * tuning.TAIL_BYTES)))) as pieces, self._stamp.held():
+            for piece, line, count in pieces:
+                chunk = None
+                if 0 < count < most - n_above:
+                    with suppress(InputError):  # which the rows will say better
+                        chunk = self._regular(piece, line, count, variables, labels)
+                if chunk is None:
+                    try:
+                        rows, fault = _rows(piece.decode().rstrip("\x1a"), self._sep, line)
+                    except UnicodeDecodeError as error:
+                        raise self._not_decoded(f", line {line + piece.count(10, 0, error.start)},") from None
+                    if fault and len(rows) < most - n_above:
+                        raise InputError(f"{self.file!r}, {fault}")
+                    count = -1 if len(rows) >= most - n_above else count
+                    chunk = self.of_rows(self.ended(rows, n_above) if count < 0 else rows, variables, labels, n_above)
+                yield chunk
+                n_above += len(chunk.numbers)
+                if count < 0:
                     break
-                regular = self._regular(piece, line, variables, labels)
-                yield (chunk := regular or self.chunk_of_rows(self._irregular(piece, line), variables, labels))
-                own = chunk.numbers.sum(axis=0)
-                sums += np.nansum(chunk.numbers, axis=0) if np.isnan(own).any() else own
-                line += len(chunk.numbers) if regular else piece.count(b"\n")
-                piece, n_rows = following, n_rows + len(chunk.numbers)
 
-    def _irregular(self, piece: bytes, line: int) -> list[Row]:
-        try:
-            return non_blank(_rows(piece.decode(), self._sep, line, self.file))
-        except UnicodeDecodeError as error:
-            line += piece.count(b"\n", 0, error.start)
-            raise InputError(
-                f"{self.file!r}, line {line}, is not UTF-8. Name the file's encoding, as in encoding='cp1252'."
-            ) from None
-
-    def _regular(self, piece: bytes, line: int, variables: Positions, labels: Positions) -> Chunk | None:
+    def _regular(self, piece: bytes, line: int, count: int, variables: Positions, labels: Positions) -> Chunk | None:
         """The chunk, if each of its lines is one full row."""
-        as_text = set(labels.tolist()) | {column for column in variables.tolist() if self.styles[column]}
-        typed = (self.decimal == "." or b"." not in piece) and as_text.isdisjoint(variables.tolist())
-        frame = self._parsed(piece, variables) if typed else None
-        numbers = None
+        reading, places, sep = self.reading, self.reading.places, self._sep.encode()
+        # Polars keeps the quotes of a padded cell, and takes a run of blanks for empty cells.
+        unlike = [b'\\"', sep + b' "', b'  "'] * (b'"' in piece) + [b"  ", b"\t", b"\n "] * (sep == b" ")
+        if reading.width > min(len(piece) / count, _POLARS_COLUMNS) or any(own in piece for own in unlike):
+            return None
+        piece = piece.replace(b" \n", b"\n") if sep == b" " else piece
+        as_text = set(labels.tolist()) | {column for column in variables.tolist() if reading.styles[column]}
+        typed = (reading.decimal == "." or b"." not in piece) and as_text.isdisjoint(variables.tolist())
+        frame, numbers = self._parsed(piece, count, places[variables]) if typed else None, None
         if frame is not None:
-            numbers = (
-                self.with_coded_gaps(frame[:, self.places[variables].tolist()].to_numpy())
-                if len(variables)
-                else np.zeros((len(frame), 0))
-            )
+            numbers = frame[:, places[variables].tolist()].to_numpy() if len(variables) else np.zeros((count, 0))
         if numbers is None or np.isinf(numbers).any():
-            frame, numbers = self._parsed(piece, NO_COLUMNS), None
+            frame, numbers = self._parsed(piece, count, NO_COLUMNS), None
         if frame is None:
             return None
 
         def cells(place: int) -> pl.Series:
-            return frame.to_series(place).fill_null("").str.strip_chars()
+            return frame.to_series(int(place)).fill_null("").str.strip_chars()
 
-        if any((cells(place) != "").any() for place in np.setdiff1d(np.arange(self.width), self.places).tolist()):
+        if any((cells(place) != "").any() for place in np.setdiff1d(np.arange(reading.width), places)):
             return None
         if numbers is None:
-            text = pl.concat([pl.Series(dtype=pl.String), *map(cells, self.places[variables].tolist())], rechunk=True)
-            numbers = self.numbers(text, variables, line + np.arange(len(frame)))
-        for column in (
-            np.setdiff1d(np.arange(self.n_columns), np.r_[self.numeric(), variables]).tolist() if len(variables) else ()
-        ):
-            self.check_label(column, frame.to_series(int(self.places[column])))
-        return Chunk(numbers, [self.label(cells(int(self.places[column])), column) for column in labels])
+            text = pl.concat([pl.Series(dtype=pl.String), *map(cells, places[variables])], rechunk=True)
+            numbers = self.numbers(text, variables, line + np.arange(count))
+        self.check_labels(variables, lambda column: frame.to_series(int(places[column])))
+        return Chunk(self.with_coded_gaps(numbers), [self.label(cells(places[column]), column) for column in labels])
 
-    def _parsed(self, piece: bytes, numeric: Positions) -> pl.DataFrame | None:
-        types: list[Any] = [pl.String] * self.width
-        for place in self.places[numeric].tolist():
-            types[place] = pl.Float64
+    def _parsed(self, piece: bytes, count: int, numeric: Positions) -> pl.DataFrame | None:
+        width, gaps = self.reading.width, {str(place): self._usual_gap for place in numeric.tolist()}
+        schema = {name: pl.Float64 if name in gaps else pl.String for name in map(str, range(width))}
+        how: Any = {"separator": self._sep, "decimal_comma": self.reading.decimal == "," != self._sep}
         try:
-            frame = pl.read_csv(
-                piece,
-                has_header=False,
-                separator=self._sep,
-                schema={str(place): kind for place, kind in enumerate(types)},
-                null_values={str(place): self._usual_gap for place in self.places[numeric].tolist()} or None,
-                decimal_comma=self.decimal == "," and self._sep != ",",
-            )
+            frame = pl.read_csv(piece, has_header=False, schema=schema, null_values=gaps or None, **how)
         except pl.exceptions.PolarsError:
-            return None
-        quoted = b'"' in piece
-        if quoted and len(frame) != piece.count(b"\n"):
-            return None
-        if quoted and (f'{self._sep} "'.encode() in piece or b'  "' in piece):  # Polars keeps a padded cell's quotes
-            return None
-        if self._sep == " " and (b"  " in piece or b"\t" in piece or b"\n " in piece or b" \n" in piece):
             return None
         # Polars pads short rows and blank lines with nulls, which must not pass as gaps.
         if frame.to_series(-1).null_count():
-            inside = (
-                frame.select(pl.col(pl.String).str.count_matches(self._sep, literal=True).sum()) if quoted else None
-            )
-            n_separators = piece.count(self._sep.encode()) - (
-                sum(inside.row(0)) if inside is not None and inside.width else 0
-            )
-            if (
-                n_separators != len(frame) * (self.width - 1)
-                or frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
-            ):
+            texts = [own for own in frame if own.dtype == pl.String] if b'"' in piece else []
+            inside = sum(own.str.count_matches(self._sep, literal=True).sum() for own in texts)
+            is_blank = frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+            if is_blank or piece.count(self._sep.encode()) - inside != count * (width - 1):
                 return None
-        return frame
+        return frame if len(frame) == count else None

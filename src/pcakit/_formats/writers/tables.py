@@ -29,7 +29,14 @@ def named_rows(row_names: Any) -> pl.Series | None:
     if row_names is None or isinstance(row_names, pl.Series):
         return row_names
     is_default = type(row_names).__name__ == "RangeIndex" and row_names.equals(type(row_names)(len(row_names)))
-    return None if is_default else pl.Series(str(row_names.name or "row"), list(map(str, row_names)))
+    if is_default:
+        return None
+    name = str(row_names.name or "row").replace("__null_dask_index__", "row")
+    return (
+        pl.from_pandas(row_names).alias(name)
+        if row_names.dtype.kind in "iufbM"
+        else pl.Series(name, list(map(str, row_names)))
+    )
 
 
 def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -54,7 +61,7 @@ def as_text(series: pl.Series) -> pl.Series:
 
 def _inert(text: pl.Series) -> pl.Series:
     """With a quote before anything that a spreadsheet would run as a formula."""
-    risky = text.str.contains(r"^\s*[=+@-]|^[\t\r]") & ~text.str.contains(r"^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$")
+    risky = text.str.contains(r"^'*\s*[=+@-]|^[\t\r]") & ~text.str.contains(r"^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$")
     return ("'" + text).zip_with(risky.fill_null(False), text).alias(text.name)
 
 
@@ -68,15 +75,27 @@ def _write_text(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str], sep
         file.write(safe.write_csv(separator=sep, include_header=False, null_value=gap).encode())
 
 
-def _write_parquet(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> None:
+def _write_parquet(
+    file: IO[bytes], runs: Iterable[Rows], names: Sequence[str], vector_column: str | None = None
+) -> None:
     from pyarrow.parquet import ParquetWriter
 
     writer = None
     try:
         for frame in _frames(runs, names):
+            if vector_column is not None:
+                if vector_column in set(frame.columns) - set(names):
+                    raise InputError(
+                        f"vector_column: the data have a label {vector_column!r} already. Choose another name."
+                    )
+                frame = (
+                    frame.with_columns(pl.concat_arr(names).alias(names[0]))
+                    .drop(names[1:])
+                    .rename({names[0]: vector_column})
+                )
             table = frame.to_arrow()
             writer = writer or ParquetWriter(
-                file, table.schema, use_dictionary=[n for n in frame.columns if n not in names]
+                file, table.schema, use_dictionary=[n for n in frame.columns if n not in (*names, vector_column)]
             )
             writer.write_table(table.cast(writer.schema))
     except BaseException:
@@ -161,13 +180,20 @@ _WRITERS: dict[str, Callable[[IO[bytes], Iterable[Rows], Sequence[str]], None]] 
 class TableOutput:
     """A claimed path, in the format of its extension. "-" is CSV on standard output."""
 
-    def __init__(self, outputs: Outputs, path: str | os.PathLike[str]) -> None:
+    def __init__(self, outputs: Outputs, path: str | os.PathLike[str], vector_column: str | None = None) -> None:
         self.name = os.fspath(path)
         self.extension = ".csv" if self.name == "-" else Path(path).suffix.lower()
         if self.extension not in _WRITERS:
             raise InputError(
                 f"The format of {self.name!r} is not known. End its name with one of {', '.join(_WRITERS)}."
             )
+        self._write = _WRITERS[self.extension]
+        if vector_column is not None:
+            if self.extension != ".parquet":
+                raise InputError(
+                    f"vector_column needs a format with lists, which {self.name!r} has not. Write .parquet."
+                )
+            self._write = partial(_write_parquet, vector_column=vector_column)
         self._file = sys.stdout.buffer if self.name == "-" else outputs.claim(path)
 
     def check_room(self, table: Table) -> None:
@@ -177,4 +203,4 @@ class TableOutput:
 
     def write(self, runs: Iterable[Rows], names: Sequence[str]) -> None:
         with writing(self.name):
-            _WRITERS[self.extension](self._file, runs, names)
+            self._write(self._file, runs, names)

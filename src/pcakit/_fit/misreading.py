@@ -1,0 +1,168 @@
+"""The safety net. In any container, a misreading mostly shows as one row or one value with most of the variance."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from pcakit._base import ROWS, Floats, use
+from pcakit._blocks import Block
+from pcakit._fit.job import Job
+from pcakit._operator import PreparedMatrix, Reader
+from pcakit._prepare import Moments, Pipeline
+from pcakit._sources import NO_COLUMNS, MemoryTable, Table
+
+#: In every note that the report shows as a warning.
+SWAMP = "may swamp the result"
+_SAMPLED_CELLS, _SAMPLED_ROWS, _SAMPLED_COLUMNS = 40_000, (8, 200), 2000
+#: A row is reported from this many standard deviations of the others.
+_FAR = 10
+#: Of a column's range, what must lie empty beside a code.
+_APART = 0.6
+_CODE = re.compile(r"-\d+|-?9+[89](\.9+)?|-?9\.9+(e\+\d+)?|-?[\d.]+e\+[23]\d+")
+_GENE_HEADING = re.compile(
+    r"(?i)#?(gene|probe(set)?|transcript|ensembl(_gene)?|entrez|otu|asv)s?[ _.]?(ids?|names?|symbol)?|id_ref"
+)
+_GENE = re.compile(
+    r"ENS[A-Z]*[GT]\d{6,}.*|\w+_at|ILMN_\d+|FBgn\d+|AT\dG\d{5}|WBGene\d+|(?i:A1BG|TSPAN6|DDX11L1|Xkr4|GAPDH|ACTB)"
+)
+
+
+def on_misreading(job: Job, steps: Pipeline, moments: Moments, matrix: PreparedMatrix) -> list[str]:
+    """Judged on a sample, and only where that is suspect on another pass."""
+    reader, source = moments.reader, moments.reader.source
+    if source.is_remote or not source.device.is_host or source.n_rows < 3:  # a sample would bring rows to the host
+        return []
+    is_dense = not source.block_kind.skips_zeros
+    if is_dense and source.n_rows == source.n_columns and (said := _on_square(reader)):
+        return said
+    least, most = _SAMPLED_ROWS
+    (raw,) = source.sample(max(least, min(most, _SAMPLED_CELLS // source.n_columns))).cellwise()
+    if is_dense and (
+        code := _code_in(raw.values[:, :: 1 + source.n_columns // _SAMPLED_COLUMNS], steps.scale.rule != "none")
+    ):
+        return [_on_code(job.table, code[0])]
+    if job.options.max_passes is not None or job.options.weights is not None or not steps.centre.is_on:
+        return []
+    # The rows' squares add up to 1. If the sample's, but for its largest, are far too small, others hold the rest.
+    rows = (reader.clean(raw) if reader.steps else raw).toarray()
+    rows -= matrix.mean
+    rows *= matrix.factor
+    squares = np.einsum("ij,ij->i", rows, rows)
+    seen = (squares.sum() - squares.max()) * moments.found.weight / max(1, len(squares) - 1)
+    return (
+        _on_farthest_row(job, matrix, moments.found.weight)
+        if seen < (0.6 if len(squares) == source.n_rows else 0.2)
+        else []
+    )
+
+
+def _on_square(reader: Reader) -> list[str]:
+    corner = reader.source.stored().load(ROWS, slice(0, size := min(50, reader.source.n_rows))).toarray()[:, :size]
+    full = np.where(np.isnan(corner), corner.T, corner)  # only one triangle may be filled in
+    if not np.allclose(full, full.T, rtol=1e-3, atol=0) or 2 * np.count_nonzero(full) <= full.size:
+        return []
+    if not full.diagonal().any():
+        kind, remedy = "a matrix of distances", "PCA needs the measurements that they came from."
+    else:
+        kind = "a correlation matrix" if np.allclose(full.diagonal(), 1) else "a covariance matrix"
+        remedy = "For the PCA that it stands for, pass it to pcakit.from_covariance in Python."
+    return [f"The table is square and symmetric, like {kind}, and its rows were analysed as observations. {remedy}"]
+
+
+def _code_in(sample: Floats, scaled: bool) -> list[float]:
+    """A repeated value at one end of a column, far from values that themselves vary."""
+    ordered = np.sort(sample, axis=0)  # with any gaps last
+    steps = ordered[1:] - ordered[:-1]
+    if not np.count_nonzero(apart := np.fmax.reduce(steps) > _APART * (np.fmax.reduce(ordered) - ordered[0])):
+        return []
+    ordered, steps = ordered[:, apart].astype(float), np.nan_to_num(steps[:, apart])
+    at, columns = steps.argmax(axis=0), np.arange(steps.shape[1])
+    is_low, is_high = ordered[at, columns] == ordered[0], ordered[at + 1, columns] == np.fmax.reduce(ordered)
+    ends = np.where(is_low, ordered[0], np.fmax.reduce(ordered))
+    counts = (ordered == ends).sum(axis=0) * ((is_low | is_high) & (np.count_nonzero(steps, axis=0) >= 3))
+    for value, _ in Counter(ends[counts > 0].tolist()).most_common(3):
+        cells = np.ma.masked_invalid(sample.astype(float))
+        whole, rest = (
+            own.var(axis=0).filled(0) * own.count(axis=0) for own in (cells, np.ma.masked_equal(cells, value))
+        )
+        weights = 1 / np.where(whole > 0, whole, np.inf) if scaled else np.ones(len(whole))
+        holds_most, repeats = 2 * rest @ weights < whole @ weights, counts[ends == value]
+        if (
+            (repeats.max() > 1 or (holds_most and repeats.sum() > 1))
+            if _is_code(value)
+            else holds_most and repeats.max() > 2
+        ):
+            return [value]
+    return []
+
+
+def _is_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.7g}"))
+
+
+def _on_code(table: Table, value: float) -> str:
+    code = (
+        int(value)
+        if value.is_integer() and abs(value) < 1e15
+        else float(f"{value:.7g}")
+        if np.float32(value) == value
+        else value
+    )
+    remedy = "use " + use(na=code) if table.files else "replace it with NaN"
+    return (
+        f"{code} lies far from all the other values, as a code for a gap would, and {SWAMP}. If it is one, "
+        + remedy
+        + "."
+    )
+
+
+def _on_farthest_row(job: Job, matrix: PreparedMatrix, n_rows: float) -> list[str]:
+    shift, source = matrix.shift(False), matrix.reader.source
+
+    def farthest(block: Block) -> tuple[float, int, float]:
+        squares = matrix.piece(replace(block, weights=None), shift, False).squared_lengths() * block.row_weights()
+        row = int(squares.argmax())
+        cells = block.toarray(slice(row, row + 1))[0]
+        return (
+            float(squares[row]),
+            block.start + row,
+            float(cells[np.abs((cells - matrix.mean) * matrix.factor).argmax()]),
+        )
+
+    square, row, cell = max(matrix.reader.gather(ROWS, farthest))
+    share = min(1, square * n_rows / (n_rows - 1))  # of the variance, what would go with the row
+    if abs(cell) >= 99 and _is_code(cell) and "99" in str(cell) and not source.block_kind.skips_zeros:
+        return [_on_code(job.table, cell)]
+    if share <= 0.5 or share * (n_rows - 2) < _FAR**2 * (1 - share):
+        return []
+    names = _row_names(job.table, row, 1)
+    which = f"The row {names[0]!r}" if names else f"Row {row} (counting from 0)"
+    found = f"{which} holds {share:.1%} of the variance, and {SWAMP}. Check that it is an observation like the others."
+    remedy = job.table.without_row(row, source.n_rows)
+    return [found + " " + remedy if remedy else found]
+
+
+def _row_names(table: Table, first: int, count: int) -> list[str]:
+    if isinstance(table, MemoryTable):
+        index = table.annotations(NO_COLUMNS, slice(first, first + count))[0]
+        return [] if index is None or type(index).__name__ == "RangeIndex" else list(map(str, index))
+    for part in table.parts(NO_COLUMNS, memory=4e6) if table.id_column is not None else ():
+        if first < part.first_row + part.source.n_rows:
+            return list(map(str, part.row_names[first - part.first_row :][:count]))
+    return []
+
+
+def on_orientation(job: Job) -> list[str]:
+    table, source = job.table, job.source
+    if source.n_rows <= max(10, source.n_columns) or source.is_remote or "transposed" in table.description:
+        return []
+    headings = [table.name(table.id_column or 0)] * (table.id_column is not None or 0 not in job.columns)
+    headings.append(str(getattr(getattr(table, "index", None), "name", "")))
+    if not any(map(_GENE_HEADING.fullmatch, headings)) and not any(map(_GENE.fullmatch, _row_names(table, 0, 20))):
+        return []
+    remedy = "use " + use(transpose=True) if table.files else "pass the table's transpose"
+    return [
+        "The rows are named like genes, and were analysed as the observations. To compare the samples, " + remedy + "."
+    ]

@@ -1,0 +1,198 @@
+"""From files and reading options to a table. The table keeps its request, so that a model can repeat it its own way."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pcakit._base import InputError, NoRowsError, Positions
+from pcakit._base.fork import check_polars_runs
+from pcakit._formats.registry import FORMATS, REMEDIES, format_of
+from pcakit._sources import ColumnFinder, Columns, Table
+from pcakit._sources.disk import writing_temporary
+
+
+class _Spool:
+    """A pipe can be read only once, so its bytes are kept as long as this is."""
+
+    def __init__(self, file: str) -> None:
+        spool = tempfile.NamedTemporaryFile(prefix="pcakit-")  # noqa: SIM115
+        weakref.finalize(self, spool.close)
+        self.path = Path(spool.name)
+        with open(file, "rb") if file != "-" else nullcontext(sys.stdin.buffer) as pipe, writing_temporary():
+            shutil.copyfileobj(pipe, spool, 1 << 22)
+            spool.flush()
+
+
+@dataclass
+class Request:
+    files: list[str]
+    given: dict[str, Any]  # the options that go to a reader
+    transpose: bool = False
+    labels: str | None = None
+    id_column: str | int | None = None
+    take: Columns | None = None
+    #: How a model's training file was read, and the columns that the model reads.
+    trained: dict[str, Any] = field(default_factory=dict)
+    names: Sequence[str] | None = None
+
+    _spools: dict[str, _Spool] = field(default_factory=dict)
+    _folder: str = field(default_factory=os.getcwd)
+    _grids: list[Any] = field(default_factory=list)  # each text file's or sheet's reading, and its first rows
+    _id_name: str | None = None
+    _n_variables: int = 0
+    _left_out: list[str] = field(default_factory=list)
+
+    @property
+    def na(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.given.get("na", ()), *self.trained.get("na", ())]))
+
+    def open(self) -> Table:
+        files, self._grids = self.files, []
+        table = self._together() or self._stacked()
+        if self.id_column is not None:
+            if table.kind in ("genotypes", "images"):
+                raise InputError(f"id_column= does not apply to {table.kind}, whose rows have names. Leave it out.")
+            table.id_column = ColumnFinder(table).one(self.id_column, "id_column")
+        elif self.transpose and "id_column" in self.trained:
+            table.id_column = ColumnFinder(table).positions.get(self.trained["id_column"], table.id_column)
+        self._id_name = None if self.id_column is None else table.name(table.id_column or 0)
+        # A text file or a sheet has seen to its own end and its own gaps.
+        needs_gaps = "na" in self.given or (self.na and table.kind == "table" and not hasattr(table, "matrix"))
+        codes = self.na if needs_gaps and len(self._grids) < len(files) else ()
+        if self.take is not None or codes or ("n_rows" in self.given and not hasattr(table, "reading")):
+            from pcakit._formats.stacked import part_of
+
+            table = part_of(table, files[0], self._taken(table), self.given.get("n_rows"), codes)
+        if self.transpose:
+            from pcakit._formats.transposed import transposed
+
+            table = transposed(table, files[0], set(self.trained.get("left_out", ()) if self.take is None else ()))
+            self._n_variables = len(table.numeric())
+        if self.labels is not None:
+            from pcakit._formats.sample_sheet import LabelledTable
+
+            table = LabelledTable(table, self._read(self.labels, {"labels_only": True, "na": self.na}), self.labels)
+        elif (
+            not self.transpose
+            and re.search(r"matrix\.mtx(\.gz)?$", files[0])
+            and any(Path(files[0]).parent.glob("*barcodes.tsv*"))
+        ):
+            table.notes = [
+                *table.notes,
+                "Cell Ranger's matrix has a row for each gene. To analyse the cells, give its folder.",
+            ]
+        table.files, table.na, table.request = [*files, *filter(None, [self.labels])], self.na, self
+        return table
+
+    def remembered(self) -> dict[str, Any]:
+        """What carries over to new files. docs/model-file.md lists it."""
+        kept = {"na": self.na, "encoding": self.given.get("encoding"), "keep_totals": self.given.get("totals") is False}
+        if self.transpose:
+            kept |= {
+                "transpose": True,
+                "n_variables": self._n_variables,
+                "left_out": self._left_out,
+                "id_column": self._id_name,
+            }
+        found = {name: value for name, value in kept.items() if value}
+        if self._grids:
+            from pcakit._formats.replay import remembered
+
+            found |= remembered(self._grids)
+        return found
+
+    def replayed(self, table: Table, trained: dict[str, Any], names: Sequence[str] | None) -> Table:
+        """`table`, which this request opened, as a model's training file was read."""
+        if not trained or trained is self.trained or table.kind != "table":
+            return table
+        # A file that has the model's variables as its columns is the right way up as it is.
+        is_upright = set(names).issubset(table.names or ()) if names else table.n_columns == trained.get("n_variables")
+        turns = bool(trained.get("transpose")) and not self.transpose and not is_upright
+        if not turns and (
+            not (self._grids or "na" in trained) or _without_sizes(self.remembered()) == _without_sizes(trained)
+        ):
+            return table
+        return replace(self, transpose=self.transpose or turns, trained=trained, names=names).open()
+
+    def _taken(self, table: Table) -> Positions:
+        """The row names stay."""
+        if self.take is None:
+            return np.arange(table.n_columns)
+        finder, taken = ColumnFinder(table), set()
+        for key in [self.take] if isinstance(self.take, str | int | np.integer) else self.take:
+            # On the command, commas separate names.
+            is_list = isinstance(key, str) and "," in key and key not in finder.positions and ":" not in key
+            for own in [name.strip() for name in str(key).split(",")] if is_list else [key]:
+                is_pattern = isinstance(own, str) and own not in finder.positions
+                matches = (
+                    [at for name, at in finder.positions.items() if fnmatchcase(name, str(own))] if is_pattern else []
+                )
+                taken.update(matches or finder.many(own, "take"))
+        if table.id_column is not None or (self.transpose and table.names and 0 not in table.numeric()):
+            taken.add(table.id_column or 0)
+        self._left_out = [table.name(at) for at in range(table.n_columns) if at not in taken]
+        return np.array(sorted(taken), np.intp)
+
+    def _together(self) -> Table | None:
+        """The formats that make one table of many files."""
+        for endings, remedy in REMEDIES.items():
+            if found := [file for file in self.files if file.lower().endswith(endings)]:
+                raise InputError(f"{found[0]!r} cannot be read by itself. {remedy}")
+        for kind in FORMATS:
+            if kind.together and (found := list(filter(kind.claims, self.files))):
+                table = kind.read(self.files, **self.given)  # first, since a folder may turn out to hold no images
+                kind.check(found[0], self.given)
+                return table
+        return None
+
+    def _stacked(self) -> Table:
+        """Without any files that hold only a header, as the empty parts of a larger export do."""
+        opened: dict[str, Any] = {}
+        for file in self.files:
+            try:
+                opened[file] = self._read(file, self.given)
+            except NoRowsError:
+                if file == self.files[-1] and not opened:
+                    raise
+        self._grids = [(own.reading, own.body[:200]) for own in opened.values() if hasattr(own, "reading")]
+        if len(opened) == 1:
+            return next(iter(opened.values()))  # type: ignore[no-any-return]
+        from pcakit._formats.stacked import stacked
+
+        return stacked(list(opened.values()), list(opened))
+
+    def _read(self, file: str, given: dict[str, Any]) -> Table:
+        path, name = Path(self._folder, file), "standard input" if file == "-" else file
+        if file in self._spools or file == "-" or not path.is_file():
+            path = (self._spools.get(file) or self._spools.setdefault(file, _Spool(file))).path
+        kind, trained = format_of(path, name, given), {} if "labels_only" in given else self.trained
+        kind.check(name, given)
+        if "na" in kind.options:
+            check_polars_runs(name)
+        carried = {"na": self.na, "transpose": self.transpose and "labels_only" not in given}
+        carried |= {"totals": False} if trained.get("keep_totals") and "totals" not in given else {}
+        carried |= {"marks": trained.get("decimal", {})}
+        table: Any = kind.read(path, name, **given | carried)
+        if trained and hasattr(table, "reading"):
+            from pcakit._formats.replay import replay
+
+            if table.reading.encoding == "cp1252" and "encoding" in trained and "encoding" not in given:
+                table = kind.read(path, name, **given | carried, encoding=trained["encoding"])
+            replay(table, trained, self.names)
+        return table  # type: ignore[no-any-return]
+
+
+def _without_sizes(reading: dict[str, Any]) -> dict[str, Any]:
+    units = {name: sign for name, (sign, _) in reading.get("units", {}).items()}
+    return reading | {"units": units, "na": set(reading.get("na", ())), "n_variables": None}

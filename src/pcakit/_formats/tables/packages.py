@@ -1,0 +1,110 @@
+"""The files of statistics packages, which say what each column is: SPSS, Stata, SAS and Weka. They are read whole."""
+
+import re
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from pcakit._base import InputError, Positions, check_fits_in_memory, listed, use
+from pcakit._base.files import damage
+from pcakit._base.trial import try_apart
+from pcakit._sources import Table
+from pcakit._sources.frame import FrameTable
+
+#: So many columns with the same value labels are the items of a questionnaire.
+_BATTERY = 3
+_AS_PLAIN = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(?:(date\b.*)|integer\b.*)""")
+
+
+class CodedTable(FrameTable):
+    """A column whose every value has a label is a category, unless it is a rating. Its codes can still be asked for."""
+
+    def take_labels(self, labels: dict[str, dict[Any, str]], measures: dict[str, str]) -> None:
+        present = {name: set(self.frame[name].drop_nulls().unique()) for name in labels}
+        self._value_labels = {name: own for name, own in labels.items() if present[name] and present[name] <= set(own)}
+        sharing = Counter(tuple(own.items()) for own in labels.values())
+        ratings = {
+            name
+            for name, own in labels.items()
+            if measures.get(name) == "ordinal" or sharing[tuple(own.items())] >= _BATTERY
+        }
+        self._categories = [at for at in super().numeric() if self.names[at] in self._value_labels.keys() - ratings]
+        if names := [self.names[at] for at in self._categories]:
+            everything = (
+                use(columns=[self.names[at] for at in super().numeric()]) if self.n_columns <= 12 else "columns="
+            )
+            found = (
+                f"Taken as categories, since their values have labels: {listed(names)}. To analyse their codes, use "
+            )
+            self.notes = [*self.notes, found + everything + "."]
+
+    def numeric(self) -> Positions:
+        return np.setdiff1d(super().numeric(), self._categories).astype(np.intp)
+
+    def label(self, column: int, rows: slice) -> pl.Series:
+        series = super().label(column, rows)
+        labels = self._value_labels.get(self.names[column])
+        return series if labels is None else pl.Series(series.name, [labels.get(code) for code in series], pl.String)
+
+
+def _library(module: str, name: str) -> Any:
+    try:
+        return __import__(module)
+    except ImportError:
+        raise InputError(
+            f"{name!r} needs another library. In a clone of pcakit, run: pip install '.[formats]'"
+        ) from None
+
+
+def _read(path: Path, name: str, package: str, function: str, catalogue: Path | None = None) -> Table:
+    """Values that the file declares as missing become gaps."""
+    library = _library("pyreadstat", name)
+    try_apart(f"import pyreadstat; pyreadstat.{function}(path, output_format='dict')", path, name, package)
+    with damage(name, package), warnings.catch_warnings(action="ignore"):
+        frame, about = getattr(library, function)(str(path))
+        labels = about.variable_value_labels
+        if catalogue is not None:
+            formats = library.read_sas7bcat(str(catalogue))[1].value_labels
+            labels = {column: formats[own] for column, own in about.variable_to_label.items() if own in formats}
+        if about.number_rows not in (None, len(frame)):
+            raise ValueError(f"it has {len(frame):,} of its {about.number_rows:,} rows")
+        table = CodedTable.wrap(frame)
+        table.take_labels(labels, about.variable_measure)
+    table.description, table.index = package, None
+    return table
+
+
+def read_spss(path: Path, name: str) -> Table:
+    return _read(path, name, "SPSS", "read_por" if name.lower().endswith(".por") else "read_sav")
+
+
+def read_stata(path: Path, name: str) -> Table:
+    return _read(path, name, "Stata", "read_dta")
+
+
+def read_sas(path: Path, name: str) -> Table:
+    """SAS keeps value labels in a catalogue beside the data."""
+    catalogue = next(filter(Path.is_file, (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))), None)
+    return _read(path, name, "SAS", "read_sas7bdat" if name.lower().endswith(".sas7bdat") else "read_xport", catalogue)
+
+
+def read_arff(path: Path, name: str) -> Table:
+    from xopen import xopen
+
+    arff = _library("arff", name)
+    check_fits_in_memory(15 * path.stat().st_size, f"Loading {name!r}")
+    with damage(name, "ARFF"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
+        # The library knows no dates, and would cut an integer's decimals off.
+        found = arff.load(_AS_PLAIN.sub(lambda own: own[1] + ("string" if own[2] else "real"), line) for line in file)
+        frame = pd.DataFrame(found["data"], columns=[column for column, _ in found["attributes"]], dtype=object)
+        frame = frame.astype(
+            {own: float if kind in ("NUMERIC", "REAL") else "category" for own, kind in found["attributes"]}
+        )
+    table = FrameTable.wrap(frame)
+    table.description, table.index = "ARFF", None
+    return table

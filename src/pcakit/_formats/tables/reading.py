@@ -1,0 +1,138 @@
+"""How a text file or a sheet is to be read. It is guessed once from the first rows, and later cells are held to it."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pcakit._base import Array, InputError, NoRowsError, Positions, advise, counted, listed
+from pcakit._formats.tables import spelling
+from pcakit._formats.tables.footer import count_footnotes
+from pcakit._formats.tables.layout import Row, find_layout, flattened, kinds_of
+from pcakit._formats.tables.spelling import EMPTY, GAPS, NUMBER
+from pcakit._sources import default_name, distinct
+
+#: Of the first rows, the cells that are looked at.
+_GUESSED_CELLS = 600_000
+
+
+@dataclass
+class Reading:
+    # The options of `scan`. Those that were not given are guessed.
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    n_rows: int | None = None
+    totals: bool | None = None
+    na: tuple[str, ...] = ()
+    transpose: bool = False
+    labels_only: bool = False  # a sample sheet, in which nothing need be a number
+    #: The training files' decimal mark by their separator, for numbers that could have either.
+    marks: dict[str, str] = field(default_factory=dict)
+
+    header_line: int | None = None
+    first_line: int = 1
+    width: int = 0  # of a row
+    places: Positions = field(init=False)  # of the table's columns among a row's cells
+    numeric: Array = field(init=False)  # for each cell of a row
+    blank: Positions = field(init=False)  # the columns that the first rows leave empty
+    names: list[str] | None = None
+    id_column: int | None = None
+    styles: list[str] = field(init=False)
+    captions: list[Row] = field(init=False)  # rows of words under the header
+    #: The reasons for the guesses, each with whether `transform` must report it too.
+    notes: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        return *GAPS, *self.na
+
+    @property
+    def variables(self) -> Positions:
+        return np.flatnonzero(self.numeric[self.places])
+
+    def note(self, text: str, reported: bool = False, **advice: Any) -> None:
+        self.notes[advise(text, **advice) if advice else text] = reported
+
+    def of_columns(self, text: pl.Series, columns: Positions) -> pl.Series:
+        """From cells in row order to these columns' cells, one column after another."""
+        return text.gather((self.places[columns][:, None] + np.arange(0, len(text), self.width)).ravel())
+
+    def guess(self, rows: list[Row], whole: bool, file: str, unit: str, pinned: bool) -> list[Row]:
+        """Returns the rows of the body. `pinned` says that whatever lies above the table has been skipped."""
+        if not rows:
+            raise InputError(f"{file!r} is empty{' past the rows skipped' * bool(self.skip_rows)}. Check the file.")
+        few = rows[: max(4, _GUESSED_CELLS // max(len(row.cells) for row in rows))]
+        header = True if self.labels_only and self.header is None else self.header
+        layout = find_layout(few, self.gaps, header, pinned, f"{file!r}, {unit}", self.n_rows)
+        if not (body := rows[layout.first :]):
+            raise NoRowsError(f"{file!r} has a header and no rows of data. Check that it was saved whole.")
+        self.header_line, self.first_line, self.width = layout.header_line, body[0].line, layout.width
+        above = [row for row in rows[: layout.first] if row.line < (self.header_line or np.inf)]
+        self.captions = rows[len(above) + 1 : layout.first]
+        for own, what in (above, "above the table, from"), (self.captions * (not self.transpose), "of units:"):
+            self.notes |= {f"Skipped {counted(len(own), unit)} {what} {own[0].quoted}.": True} if own else {}
+        if layout.header is None:
+            self.note("No header, so the columns are V1, V2, … If the first row holds names, use", header=True)
+
+        judged = body[: self.n_rows][: len(rows) if whole else len(few)]
+        kinds = kinds_of(judged, self.width, self.gaps)
+        kept = (kinds[:, 1:] == NUMBER).any(axis=1)  # the other rows of a transposed table are labels
+        kept |= not (self.transpose and kept.any())
+        if whole and not self.labels_only:
+            n_footnotes = count_footnotes(judged, spelling.are_variables(kinds[kept]), self.gaps, True)
+            kept[max(1, len(judged) - n_footnotes) :] = False
+        text = flattened(judged, self.width).filter(np.repeat(kept, self.width))
+        self._guess_columns(text, kinds[kept], layout.header, whole)
+        self.decimal = self.decimal or spelling.decimal_mark(self.of_columns(text, self.variables))
+        self._guess_row_names(self.of_columns(text, np.arange(1)), self.width > 1 and (layout.header or "-")[0] == "")
+        if not self.labels_only:
+            self._note_doubts(text, unit)
+        return body
+
+    def name(self, column: int) -> str:
+        return default_name(column) if self.names is None else self.names[column]
+
+    def _guess_columns(self, text: pl.Series, kinds: Array, header: list[str] | None, whole: bool) -> None:
+        # Nameless empty columns are a spreadsheet's margins. Without a header only a whole file can show that.
+        named = [bool(name) for name in header] if header else not whole
+        self.places = np.flatnonzero((kinds != EMPTY).any(axis=0) | named)
+        self.numeric = spelling.are_variables(kinds)
+        self.blank = np.flatnonzero(kinds.max(axis=0)[self.places] < NUMBER)
+        marks, self.styles = spelling.marks(text).reshape(kinds.shape) * (kinds == NUMBER), [""] * len(self.places)
+        for column in np.flatnonzero(marks.any(axis=0)[self.places]):
+            place = self.places[column]
+            self.styles[column] = spelling.style_of(marks[kinds[:, place] == NUMBER, place])
+        if header is not None:
+            names = spelling.unguarded(pl.Series(header).gather(self.places))
+            self.names, renamed = distinct([name or default_name(at) for at, name in enumerate(names)])
+            self.notes |= dict.fromkeys(renamed, False)
+        for style, meaning in (("%", "fractions"), (spelling.TRUTH, "1 and 0")):
+            if columns := [self.name(at) for at, own in enumerate(self.styles) if own == style]:
+                self.note(f"Read the {style} values of {listed(columns)} as {meaning}.")
+
+    def _guess_row_names(self, first: pl.Series, marked: bool) -> None:
+        marked &= bool(self.places[0] == 0)  # by an empty name, as R and pandas do
+        is_key = not self.numeric[self.places[0]] and 0 not in self.blank and first.n_unique() == len(first)
+        if marked or (is_key and len(self.places) > 1):
+            self.id_column, self.numeric[self.places[0]] = 0, False
+        if marked and self.names is not None:
+            self.names[0] = distinct([*self.names[1:], "row"])[0][-1]
+        if marked and (first.n_unique() < len(first) or re.fullmatch(r"-?\d+[.,]\d+", first[0])):
+            self.note("The first column has no name, so it was taken as row names. If it is a variable, give it one.")
+
+    def _note_doubts(self, text: pl.Series, unit: str) -> None:
+        for column in np.flatnonzero(~self.numeric[self.places])[:20]:
+            cells = self.of_columns(text, column[None])
+            if cells[0] and 2 <= len(filled := cells.filter(cells != "")) == filled.n_unique() <= len(cells) / 3:
+                advice = "If its cells are merged, or name the rows below them too, fill them down."
+                self.note(f"{self.name(column)!r} is empty in all but {len(filled):,} rows. {advice}")
+        names = pl.Series(list(map(self.name, self.variables)), dtype=pl.String)
+        if self.header is None and len(names) and (spelling.classify(names, ()) == NUMBER).all():
+            self.note(
+                f"The numbers in {unit} {self.header_line} were taken as names. If they are data, use", header=False
+            )
