@@ -45,6 +45,8 @@ def files(tmp_path_factory):
     table.rename_axis("gene").to_csv(folder / "counts.tsv", sep="\t")
     samples = {"sample": list("ABCDEF"), "condition": list("xxxyyy"), "batch": list("ppqpqq")}
     pd.DataFrame(samples).to_csv(folder / "samples.csv", index=False)
+    (folder / "vectors").mkdir()
+    pd.DataFrame({"embedding": list(rng.normal(size=(30, 20)))}).to_parquet(folder / "vectors" / "0.parquet")
     return folder
 
 

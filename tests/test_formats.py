@@ -275,3 +275,24 @@ def test_a_part_of_any_table(tmp_path, streamed, name):
     for path, rows in zip(paths, (X[:90], X[90:]), strict=True):
         WRITERS[name](path, rows)
     assert_promises(pcakit.fit(pcakit.scan(paths, n_rows=200, take=[1, 2, 7])), X[:200, [1, 2, 7]])
+
+
+def test_codes_that_a_file_declares(tmp_path):
+    answers = pd.DataFrame(np.random.default_rng(0).integers(1, 8, (40, 3)), columns=["q1", "q2", "q3"])
+    answers.loc[5, "q2"] = 9
+    labels = {name: {1: "no", 7: "yes", 9: "Don't know"} for name in answers}
+    pyreadstat.write_dta(answers, path := tmp_path / "t.dta", variable_value_labels=labels)
+    assert any("In 'q2', 9 means" in note and "na='9'" in note for note in pcakit.fit(path).notes)
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file.create_dataset("x", data=answers).attrs["_FillValue"] = [9]
+    for data in (pcakit.scan(path, na=9), tmp_path / "t.h5"):
+        model = pcakit.fit(data, missing="mean")
+        assert_allclose(model.mean, answers.replace(9, np.nan).mean())
+        assert "means" not in str(model.notes)
+
+
+def test_arff_with_ranges_and_tabs(tmp_path):
+    (tmp_path / "t.arff").write_text(
+        "@relation r\n@attribute a integer [1,9]\n@attribute\tb\treal [0,9]\n@data\n1\t2\n3\t6\n"
+    )
+    assert pcakit.fit(tmp_path / "t.arff").mean.tolist() == [2, 4]

@@ -132,3 +132,10 @@ def test_orl_faces_match_r():
     scores = model.transform(REAL / "orl_faces")
     assert list(scores.index) == answers["rows"]
     assert_matches_r(model, scores, answers["pixels"], 1e-6)
+
+
+def test_ten_bit_colour_is_not_cut_to_eight(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.ppm").write_bytes(b"P6 2 1 1023\n" + np.arange(900, 906, dtype=">u2").tobytes())
+    with pytest.raises(pcakit.InputError, match="10-bit colour"):
+        pcakit.fit(tmp_path)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._base.advice import OF_SCAN, advice_in
-from pcakit._cli.display import as_arguments, for_terminal
+from pcakit._cli.display import as_arguments, for_shell, for_terminal
 from pcakit._cli.flags import READING
 from tests.helpers import REFERENCE, WINE, command, counts, with_spectrum
 
@@ -105,6 +105,8 @@ MESSY = {
     "total.csv": "x,a,b\np,1,20\nq,4,50\nr,7,10\nTotal,12,80\n",
     "twice.csv": "a,b\n1,2\n4,5\n7,1\na,b\n3,3\n",
     "padded.csv": "x,a,b\np,1,2\nq,4,5\nr,7,1\n,,\nBy year,,\nyear,c,d\ny1,3,3\ny2,1,2\n",
+    "limits.csv": "a,b,c\n1,<0.5,3\n4,<0.5,6\n7,8,1\n2,<0.5,5\n3,2,2\n",
+    "stop.csv": "a,b\n1,2\n4,n.d.\n7,8\n2,3\n",
     "genes.csv": "gene,s1,s2,s3\n" + "".join(f"g{i},{i},{i * i % 7},{i % 5}\n" for i in range(30)),
     "ids.csv": "id,a,b\n" + "".join(f"{i},{i * i % 7},{i % 5 + 0.5}\n" for i in range(30)),
 }
@@ -125,7 +127,8 @@ def test_every_piece_of_advice_works(tmp_path, name):
                 after, then = messages(path, followed)
                 assert str(message) not in map(str, then), advice
                 assert after is None or error is not None or advice_in(after), advice
-                assert shlex.join(as_arguments(advice)) in for_terminal(message)
+                assert for_shell(advice) in for_terminal(message)
+                assert shlex.split(for_shell(advice)) == as_arguments(advice)
                 assert command("fit", path, *as_arguments(followed)).exit_code == (after is not None)
                 waiting += [followed] * (after is not None and len(followed) < 4 and followed not in waiting)
         assert error is None or advice_in(error) or name == "decimal_comma_new.tsv"
@@ -159,9 +162,12 @@ def test_percentages_carry_over(tmp_path):
         (tmp_path / name).write_text("a,b\n" + "".join(f"{cell.format(10 + i * i)},{i % 3}\n" for i in range(6)))
     model = saved(pcakit.fit(tmp_path / "signed"), tmp_path)
     expected = model.transform(tmp_path / "signed")
-    assert_allclose(model.transform(tmp_path / "fraction"), expected)
+    for name, meaning in ("bare", "percentages"), ("fraction", "fractions"):
+        with pytest.warns(pcakit.DataWarning, match=f"'a' had a % sign in training.*read as {meaning}"):
+            assert_allclose(model.transform(tmp_path / name), expected)
+    assert_allclose(model.transform(pd.read_csv(tmp_path / "fraction")), expected)
     with pytest.warns(pcakit.DataWarning, match="'a' had a % sign in training"):
-        assert_allclose(model.transform(tmp_path / "bare"), expected)
+        model.transform(pd.read_csv(tmp_path / "bare"))
     with pytest.warns(pcakit.DataWarning, match="'a' has a % sign"):
         pcakit.fit(tmp_path / "bare").transform(tmp_path / "signed")
 
@@ -255,3 +261,26 @@ def test_advice_suits_the_kind_of_table():
     assert "normalize" not in str(pcakit.fit(ratings).notes)
     genes = pd.DataFrame(counts(6, 300).T, [f"ENSG{i:011}" for i in range(300)])
     assert "transpose" in str(alarms(genes))
+
+
+def test_a_square_file_is_turned_as_it_was_in_training(tmp_path):
+    np.save(path := tmp_path / "t.npy", X[:6])
+    model = pcakit.fit(pcakit.scan(path, transpose=True), 2)
+    assert_allclose(model.transform(path), model.transform(X[:6].T))
+
+
+def test_a_small_file_may_go_once_it_is_scanned(tmp_path):
+    (path := tmp_path / "t.tsv").write_text("x\ty\n1250\t3\n")
+    table, model = pcakit.scan(path), pcakit.fit(FAULTS / "decimal_comma_train.tsv")
+    path.unlink()
+    assert_allclose(model.transform(table), model.transform([[1250, 3]]))
+
+
+def test_numbers_in_a_sample_sheet_are_not_categories(tmp_path):
+    names, age = [f"s{i}" for i in range(60)], np.random.default_rng(0).integers(20, 90, 60)
+    pd.DataFrame(X[:60], names, list("abcdef")).to_csv(tmp_path / "t.csv")
+    pd.DataFrame({"sample": names, "age": age, "arm": ["u", "v"] * 30}).to_csv(tmp_path / "sheet.csv", index=False)
+    model = pcakit.fit(table := pcakit.scan(tmp_path / "t.csv", labels=tmp_path / "sheet.csv"), 2)
+    found = pcakit.stats.supplementary(model, table)
+    assert list(found.eta2.index) == ["arm"]
+    assert found.correlations.loc["age"].iloc[0] == pytest.approx(np.corrcoef(age, model.transform(X[:60])[:, 0])[0, 1])

@@ -170,3 +170,11 @@ def test_a_model_keeps_its_layer_beside_an_id_column(tmp_path):
     cells().write_h5ad(path := tmp_path / "a.h5ad")
     model = pcakit.fit(pcakit.scan(path, layer="roots", id_column="depth"), 3)
     assert_allclose(model.transform(path), (np.sqrt(X) - model.mean) @ model.components.T, atol=1e-9)
+
+
+def test_the_outs_folder_is_read_as_its_filtered_matrix(tmp_path):
+    (outs := tmp_path / "outs").mkdir()
+    write_folder(outs / "filtered_feature_bc_matrix")
+    (outs / "tissue.png").touch()
+    for folder in (outs, tmp_path):
+        assert pcakit.fit(folder, 1).feature_names == tuple(GENES)

@@ -478,3 +478,53 @@ def test_word2vec(save, end):
 def test_a_long_preamble_of_prose(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join([*(f"Setting number {i}: on" for i in range(200)), *CLEAN]))
     assert_reads_as(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("last", [["Cholesterol total", "Total protein"], ["P total", "N"], ["Max", "Min"]])
+def test_names_like_summaries_lose_no_rows(save, last):
+    assert pcakit.fit(save(lines(towns=TOWNS[:-2] + last))).n_samples == 40
+    assert pcakit.fit(save([*CLEAN, '"Hong Kong SAR, China",,,']), missing="mean").n_samples == 41
+
+
+@pytest.mark.parametrize("n_rows", range(14, 20))
+@pytest.mark.parametrize("names", [["Total"], ["Mean", "SD", "Min", "Max"]])
+def test_summaries_under_rows_longer_than_a_chunk(save, n_rows, names):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(10, 99, (n_rows, 60)), TOWNS[:n_rows]).add_prefix("v")
+    rows = pd.concat([frame, pd.DataFrame([frame.sum()] * len(names), names)]).to_csv().splitlines()
+    assert pcakit.fit(save(rows)).n_samples == pcakit.fit(pcakit.scan(save(rows), totals=True)).n_samples == n_rows
+
+
+BODY = ["g1\t1\t2\t3", "g2\t5\t1\t9", "g3\t7\t7\t2", "g4\t3\t8\t4"]
+TURNED = {
+    "htseq": ["gene\ta\tb\tc", *BODY, "__no_feature\t90\t80\t70", "__ambiguous\t5\t9\t7"],
+    "a column of totals": ["gene\ta\tb\tc\tTotal", *map("{}\t{}".format, BODY, [6, 15, 16, 15])],
+    "geo": [
+        "!Series_title\tx",
+        *(f"!Sample_{i}\t1\t1\t1" for i in range(4)),
+        "!begin",
+        "ID_REF\ta\tb\tc",
+        *BODY,
+        "!end",
+    ],
+}
+
+
+@pytest.mark.parametrize("kind", TURNED)
+def test_tables_of_genes(save, kind):
+    assert_allclose(pcakit.fit(pcakit.scan(save(TURNED[kind]), transpose=True)).mean, [2, 5, 16 / 3, 5])
+
+
+def test_titles_above_a_header_of_years(save):
+    rows = ["Data Source,Indicators,", "", "Last Updated Date,2024-03-28,", "", "Name,Code,Kind,Unit,2019,2020,2021,"]
+    rows += [line.replace(",", ",c,k,u,", 1) + "," for line in with_cell("..", 5, 1)[1:]]
+    assert_allclose(pcakit.fit(save(rows), missing="mean").mean[1:], X.mean(axis=0)[1:])
+
+
+def test_a_backslash_outside_quotes_is_kept(save):
+    path = save(lines(towns=(towns := [f'r{i}\\"x' for i in range(40)])))
+    assert list(pcakit.fit(path).transform(path).index) == towns
+
+
+def test_a_wavelength_matches_with_or_without_its_decimals(save):
+    model = pcakit.fit(save(["id,1100.0,1102.0,1104.5", *CLEAN[1:]]))
+    assert_allclose(model.transform(save(["id,1100,1102,1104.5", *CLEAN[1:]])), model.transform(X))

@@ -151,3 +151,25 @@ def test_masked_rows_and_bfloat16():
     model = pcakit.fit(small, 2)
     assert_promises(model, small.astype("f4"))
     assert model.transform(small).dtype == np.float32
+
+
+def test_what_only_resembles_vectors_stays_a_label():
+    frame = pd.DataFrame(X).assign(
+        tags=[[i, 1] if i != 3 else [] for i in range(90)], sets=[{i, -1} for i in range(90)]
+    )
+    assert_promises(pcakit.fit(frame), X)
+
+
+def test_a_part_with_only_null_vectors(tmp_path):
+    for name, vectors in {"0": [None] * 5, "1": list(X), "2": pa.nulls(3, pa.list_(pa.float32()))}.items():
+        pq.write_table(pa.table({"e": vectors}), tmp_path / f"{name}.parquet")
+    assert_promises(pcakit.fit(tmp_path, missing="drop"), X)
+
+
+def test_an_index_can_be_asked_for_and_a_stale_range_is_not_used(tmp_path):
+    frame = pd.DataFrame(X, range(50, 140), list("abcdef"))
+    assert_promises(pcakit.fit(pa.Table.from_pandas(frame.set_index("a")), columns=list("abc")), X[:, :3])
+    rows = pa.Table.from_pandas(frame).slice(10)
+    with pa.ipc.new_file(path := tmp_path / "t.arrow", rows.schema) as writer:
+        writer.write(rows)
+    assert pcakit.fit(path).transform(path).index[0] == 0

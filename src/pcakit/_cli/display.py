@@ -64,8 +64,15 @@ def as_arguments(advice: Advice) -> list[str]:
     return words
 
 
+def for_shell(advice: Advice) -> str:
+    """A value that ends in a mark is quoted, or the sentence's own stop would join it."""
+    return " ".join(
+        f"'{word}'" if re.fullmatch(r"[\w.,:+-]*[.,:]", word) else shlex.quote(word) for word in as_arguments(advice)
+    )
+
+
 def for_terminal(message: str | BaseException) -> str:
-    return printable(spelled(message, partial(_PYTHON_OPTION.sub, _as_flag), lambda own: shlex.join(as_arguments(own))))
+    return printable(spelled(message, partial(_PYTHON_OPTION.sub, _as_flag), for_shell))
 
 
 def say(kind: str, message: str | BaseException) -> None:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base import AccuracyWarning, Floats, InputError, cached_rows, counted, use, warn
+from pcakit._base import AccuracyWarning, Floats, InputError, advise, cached_rows, counted, warn
 from pcakit._fit.options import Options
 from pcakit._model import Accuracy, Training
 from pcakit._operator import Survey
@@ -47,14 +47,15 @@ def check_enough_rows(n_rows: int, found: Survey | None = None, ddof: float = 0,
     if found and found.n_counted < 2:
         left = f"PCA needs at least 2 rows, and {found.n_counted} of {found.n_rows:,} are left without those"
         if dropped and found.spread.gaps.any():
-            raise InputError(
-                f"{left} that have gaps. Leave out the emptiest columns, or use " + use(missing="mean") + "."
-            )
+            raise InputError(advise(f"{left} that have gaps. Leave out the emptiest columns, or use", missing="mean"))
         raise InputError(f"{left} of weight zero. Check the weights.")
     if found and found.weight <= ddof * (1 + 1e-5):
         raise InputError(
-            f"The rows' weights add up to {found.weight:g}, and the divisor is that less ddof={ddof:g}. "
-            "A weight counts as that many rows: for weights that are shares, use " + use(ddof=0) + "."
+            advise(
+                f"The rows' weights add up to {found.weight:g}, and the divisor is that less ddof={ddof:g}. "
+                "A weight counts as that many rows: for weights that are shares, use",
+                ddof=0,
+            )
         )
 
 

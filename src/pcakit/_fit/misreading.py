@@ -21,6 +21,7 @@ _FAR = 10
 #: Of a column's range, what must lie empty beside a code.
 _APART = 0.6
 _CODE = re.compile(r"-\d+|-?9+[89](\.9+)?|-?9\.9+(e\+\d+)?|-?[\d.]+e\+[23]\d+")
+_SURE_CODE = re.compile(r"-99+(\.9+)?|999+(\.9+)?|-?3276[78]|65535")
 _GENE_HEADING = re.compile(
     r"(?i)#?(gene|probe(set)?|transcript|ensembl(_gene)?|entrez|otu|asv)s?[ _.]?(ids?|names?|symbol)?|id_ref"
 )
@@ -133,7 +134,7 @@ def _on_farthest_row(job: Job, matrix: PreparedMatrix, n_rows: float) -> list[st
 
     square, row, cell = max(matrix.reader.gather(ROWS, farthest))
     share = min(1, square * n_rows / (n_rows - 1))  # of the variance, what would go with the row
-    if abs(cell) >= 99 and _is_code(cell) and "99" in str(cell) and not source.block_kind.skips_zeros:
+    if _SURE_CODE.fullmatch(f"{cell:.7g}") and not source.block_kind.skips_zeros:
         return [_on_code(job.table, cell)]
     if share <= 0.5 or share * (n_rows - 2) < _FAR**2 * (1 - share):
         return []

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import ROWS, Floats, Positions, counted, listed, use, warn
+from pcakit._base import ROWS, Floats, Positions, advise, counted, listed, use, warn
 from pcakit._fit.finish import Finished
 from pcakit._fit.job import Job
 from pcakit._fit.misreading import SWAMP, on_misreading, on_orientation
@@ -116,11 +116,9 @@ def on_filling(moments: Moments, name: Namer, kind: str, has_covariates: bool, i
         n_whole, n_blank = (round(n_rows * np.mean(by_row == count)) for count in (0, source.n_columns))
         said += f"{'About ' * (len(by_row) < n_rows)}{counted(n_blank, 'row')} had no value at all. " * bool(n_blank)
     if has_covariates:
-        return (
-            said
-            + "That mean ignores the covariates, so filled cells can make false components. Use "
-            + use(missing="iterative")
-            + "."
+        return advise(
+            said + "That mean ignores the covariates, so filled cells can make false components. Use",
+            missing="iterative",
         )
     if n_whole < max(2, n_rows / 20):
         return (
@@ -138,10 +136,11 @@ def on_rows(found: Survey, options: Options) -> list[str]:
         notes.append(f"{verb} {left_out:,} of {counted(found.n_rows, 'row')} for {' or '.join(causes)}.")
     if options.weights is not None and found.weight < min(0.9 * found.n_counted, 10 * options.ddof):
         notes.append(
-            f"The weights add up to only {found.weight:.4g}, so ddof={options.ddof:g} makes every variance "
-            f"{found.weight / (found.weight - options.ddof or 1):.3g} times as large. If they are shares, use "
-            + use(ddof=0)
-            + "."
+            advise(
+                f"The weights add up to only {found.weight:.4g}, so ddof={options.ddof:g} makes every variance "
+                f"{found.weight / (found.weight - options.ddof or 1):.3g} times as large. If they are shares, use",
+                ddof=0,
+            )
         )
     if n_empty := found.n_empty_rows:
         notes.append(f"{counted(n_empty, 'row')} with a total of 0 could not be normalised, and stayed at 0.")
@@ -185,8 +184,8 @@ def _for_wide_column(top: int, deviation: Floats, name: Namer) -> str:
         odd = [top]
     if count >= max(_SERIES, 2 * len(odd)) and top in odd and len(odd) <= _SERIES:
         names = list(map(name, odd))
-        return "If it is not one of the series beside it, use " + use(exclude=names if names[1:] else names[0]) + "."
-    return "If the columns are in different units, use " + use(scale=True) + "."
+        return advise("If it is not one of the series beside it, use", exclude=names if names[1:] else names[0])
+    return advise("If the columns are in different units, use", scale=True)
 
 
 def on_codes(reader: Reader) -> list[str]:
@@ -214,10 +213,11 @@ def on_codes(reader: Reader) -> list[str]:
             continue
         found.setdefault(kind, []).append(reader.name(int(column)))
     return [
-        f"{listed(names)} {'looks' if len(names) == 1 else 'each look'} like {kind}, and "
-        f"{'was' if len(names) == 1 else 'were'} still analysed. To keep it as a label, use "
-        + use(exclude=names[0])
-        + "."
+        advise(
+            f"{listed(names)} {'looks' if len(names) == 1 else 'each look'} like {kind}, and "
+            f"{'was' if len(names) == 1 else 'were'} still analysed. To keep it as a label, use",
+            exclude=names[0],
+        )
         for kind, names in found.items()
     ]
 
@@ -278,6 +278,10 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[st
     if not correlation >= 0.9 or totals.std() < 0.1 * totals.mean() or one_column:
         return []
     return [
-        f"PC1 mostly tracks the row totals (correlation {correlation:.2f}). If these are counts whose totals "
-        f"differ for technical reasons, try " + use(normalize=10_000, log1p=True) + "."
+        advise(
+            f"PC1 mostly tracks the row totals (correlation {correlation:.2f}). If these are counts whose totals "
+            f"differ for technical reasons, try",
+            normalize=10_000,
+            log1p=True,
+        )
     ]

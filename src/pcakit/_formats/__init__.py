@@ -31,3 +31,8 @@ def open_table(data: Any) -> Table:
     from pcakit._formats.scan import scan
 
     return scan(data)
+
+
+def looks_like_percent(size: float, trained: float) -> bool:
+    """Whether numbers of this median size lost their % sign, where the training fractions had that median."""
+    return trained > 0 and size > min(10 * trained, max(1, 3 * trained))

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any
 
-from pcakit._base import InputError, flag, whole_number
+import numpy as np
+
+from pcakit._base import Floats, InputError, flag, whole_number
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
 
@@ -47,6 +49,11 @@ def reading_options(**options: Any) -> dict[str, Any]:
         if name in given and not holds(given[name]):
             raise InputError(f"{name} must be {allowed}, not {given[name]!r}.")
     return given
+
+
+def gap_codes(na: Iterable[str]) -> Floats:
+    """Those of `na` that are numbers, which count however they are written."""
+    return np.array([float(own.replace(",", ".")) for own in na if re.fullmatch(r"[+-]?\d+[.,]?\d*(e[+-]?\d+)?", own)])
 
 
 def _size(size: Any) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Every format that can be read, in one table. A reader is imported only when a file needs it."""
 
+import codecs
 import os
 import pkgutil
 import re
@@ -75,9 +76,9 @@ FORMATS = (
     Format("Parquet", "tables.arrow:read_parquet", _PARQUET, b"PAR1"),
     Format("Arrow", "tables.arrow:ArrowTable", (".arrow", ".arrows", ".feather", ".ipc"), b"ARROW1"),
     Format("Feather", "tables.arrow:ArrowTable", signature=b"FEA1"),
-    Format("SPSS", "tables.packages:read_spss", (".sav", ".zsav", ".por"), (b"$FL2@", b"$FL3@")),
-    Format("Stata", "tables.packages:read_stata", (".dta",), b"<stata_dta>"),
-    Format("SAS", "tables.packages:read_sas", (".sas7bdat", ".xpt"), b"HEADER RECORD***"),
+    Format("SPSS", "tables.packages:read_spss", (".sav", ".zsav", ".por"), (b"$FL2@", b"$FL3@"), ("na",)),
+    Format("Stata", "tables.packages:read_stata", (".dta",), b"<stata_dta>", ("na",)),
+    Format("SAS", "tables.packages:read_sas", (".sas7bdat", ".xpt"), b"HEADER RECORD***", ("na",)),
     Format("ARFF", "tables.packages:read_arff", (".arff", ".arff.gz")),
     Format("spreadsheet", "tables.excel:SheetTable", _SHEETS, options=(*_GRID, "sheet", "cell_range")),
     Format("text", "tables.text:TextTable", ("",), options=(*_GRID, "sep", "encoding")),
@@ -105,9 +106,14 @@ _OF_BINARY = {
 }
 
 
-def unknown_binary(name: str) -> InputError:
-    remedy = next(remedy for endings, remedy in _OF_BINARY.items() if name.lower().endswith(endings))
-    return InputError(f"{name!r} is a binary file, of no kind that pcakit reads. {remedy}")
+def refuse_binary(head: bytes, name: str, encoding: str | None) -> None:
+    """From a file's first bytes, once unpacked. Text has few control codes, unless it is UTF-16 or UTF-32."""
+    is_wide = 0 in "a".encode(encoding or "ascii") or head.startswith(
+        (codecs.BOM_LE, codecs.BOM_BE, codecs.BOM_UTF32_BE)
+    )
+    if not is_wide and len(re.findall(b"[\0-\x08\x0e-\x1a\x1c-\x1f]", head[:9999])) > 2 + min(len(head), 9999) / 50:
+        remedy = next(remedy for endings, remedy in _OF_BINARY.items() if name.lower().endswith(endings))
+        raise InputError(f"{name!r} is a binary file, of no kind that pcakit reads. {remedy}")
 
 
 def format_of(path: Path, name: str, given: dict[str, Any]) -> Format:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import listed
+from pcakit._formats import looks_like_percent
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.tables.layout import Row, flattened
@@ -42,12 +43,9 @@ def replay(table: GridTable, trained: dict[str, Any], names: Sequence[str] | Non
         if sign in (before, spelling.TRUTH) or (used is not None and name not in used):
             continue
         if before == "%" and not sign:
-            # 10 may be 10% with its sign left off, and 0.1 the same as a fraction.
-            if next(_typical(reading, table.body[:200], [column])) > 10 * size > 0:
-                reading.styles[column] = spelling.BARE_PERCENT
-                changed.setdefault("had a % sign in training, and its numbers were read as percentages", []).append(
-                    name
-                )
+            is_bare = looks_like_percent(next(_typical(reading, table.body[:200], [column])), size)
+            reading.styles[column], meaning = (spelling.BARE_PERCENT, "percentages") if is_bare else ("", "fractions")
+            changed.setdefault(f"had a % sign in training, and its numbers were read as {meaning}", []).append(name)
         elif sign == "%" or (sign and before):
             meaning = ", and 12% is read as 0.12" * (sign == "%")
             changed.setdefault(f"has a {sign} sign, unlike in training{meaning}", []).append(name)

@@ -21,6 +21,8 @@ from pcakit._formats.registry import FORMATS, REMEDIES, format_of
 from pcakit._sources import ColumnFinder, Columns, Table
 from pcakit._sources.disk import writing_temporary
 
+_ZARR = "zarr.json", ".zarray", ".zgroup"
+
 
 class _Spool:
     """A pipe can be read only once, so its bytes are kept as long as this is."""
@@ -69,7 +71,7 @@ class Request:
         self._id_name = None if self.id_column is None else table.name(table.id_column or 0)
         # A text file or a sheet has seen to its own end and its own gaps.
         needs_gaps = "na" in self.given or (self.na and table.kind == "table" and not hasattr(table, "matrix"))
-        codes = self.na if needs_gaps and len(self._grids) < len(files) else ()
+        codes = (*table.na, *(self.na if needs_gaps and len(self._grids) < len(files) else ()))
         if self.take is not None or codes or ("n_rows" in self.given and not hasattr(table, "reading")):
             from pcakit._formats.stacked import part_of
 
@@ -83,15 +85,9 @@ class Request:
             from pcakit._formats.sample_sheet import LabelledTable
 
             table = LabelledTable(table, self._read(self.labels, {"labels_only": True, "na": self.na}), self.labels)
-        elif (
-            not self.transpose
-            and re.search(r"matrix\.mtx(\.gz)?$", files[0])
-            and any(Path(files[0]).parent.glob("*barcodes.tsv*"))
-        ):
-            table.notes = [
-                *table.notes,
-                "Cell Ranger's matrix has a row for each gene. To analyse the cells, give its folder.",
-            ]
+        elif not self.transpose and _is_cell_rangers(files[0]):
+            note = "Cell Ranger's matrix has a row for each gene. To analyse the cells, give its folder."
+            table.notes = [*table.notes, note]
         table.files, table.na, table.request = [*files, *filter(None, [self.labels])], self.na, self
         return table
 
@@ -117,11 +113,16 @@ class Request:
         if not trained or trained is self.trained or table.kind != "table":
             return table
         # A file that has the model's variables as its columns is the right way up as it is.
-        is_upright = set(names).issubset(table.names or ()) if names else table.n_columns == trained.get("n_variables")
+        has_width = table.n_columns == trained.get("n_variables") != table.n_rows
+        is_upright = set(names).issubset(table.names or ()) if names else has_width
         turns = bool(trained.get("transpose")) and not self.transpose and not is_upright
-        if not turns and (
-            not (self._grids or "na" in trained) or _without_sizes(self.remembered()) == _without_sizes(trained)
-        ):
+        own, theirs = _without_sizes(self.remembered()), _without_sizes(trained)
+        differences = {key for key in own | theirs if own.get(key) != theirs.get(key)}
+        if not turns and not (differences and (self._grids or "na" in trained)):
+            return table
+        if gone := [file for file in self.files if file not in self._spools and not Path(self._folder, file).exists()]:
+            if turns or differences & {"na", "units"}:
+                raise InputError(f"{gone[0]!r} must be read again as the model's file was, and is gone. Restore it.")
             return table
         return replace(self, transpose=self.transpose or turns, trained=trained, names=names).open()
 
@@ -149,6 +150,8 @@ class Request:
         for endings, remedy in REMEDIES.items():
             if found := [file for file in self.files if file.lower().endswith(endings)]:
                 raise InputError(f"{found[0]!r} cannot be read by itself. {remedy}")
+        if stores := [own for own in self.files if any(Path(own, mark).exists() for mark in _ZARR)]:
+            raise InputError(f"{stores[0]!r} is a Zarr store. Open it with zarr.open in Python, and pass the array.")
         for kind in FORMATS:
             if kind.together and (found := list(filter(kind.claims, self.files))):
                 table = kind.read(self.files, **self.given)  # first, since a folder may turn out to hold no images
@@ -191,6 +194,10 @@ class Request:
                 table = kind.read(path, name, **given | carried, encoding=trained["encoding"])
             replay(table, trained, self.names)
         return table  # type: ignore[no-any-return]
+
+
+def _is_cell_rangers(file: str) -> bool:
+    return bool(re.search(r"matrix\.mtx(\.gz)?$", file)) and any(Path(file).parent.glob("*barcodes.tsv*"))
 
 
 def _without_sizes(reading: dict[str, Any]) -> dict[str, Any]:

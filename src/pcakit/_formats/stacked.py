@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import InputError, Positions, listed, use
+from pcakit._base import InputError, Positions, advise, listed
+from pcakit._formats.options import gap_codes
 from pcakit._formats.tables.grid import GridTable
-from pcakit._formats.tables.spelling import BARE_PERCENT, gap_codes
+from pcakit._formats.tables.spelling import BARE_PERCENT
 from pcakit._formats.writers.tables import as_text
 from pcakit._sources import ColumnFinder, Table, is_narrow, nearest
 from pcakit._sources.stream import Chunk, StreamTable
@@ -26,6 +27,10 @@ def stacked(tables: Sequence[Table], files: Sequence[str]) -> Table:
             "Single-cell files cannot be read as one table, with one another or with other files. "
             "Join them first, as with anndata.concat."
         )
+    of_arrow: list[Any] = [table for table in tables if hasattr(table, "adopt")]
+    vectors = {name: vector for table in of_arrow for name, vector in table.vectors().items()}
+    for own in of_arrow:
+        own.adopt(vectors)
     positions = [_matched(tables[0], table, files[0], file) for table, file in zip(tables, files, strict=True)]
     if not any(map(is_sparse, tables)):
         _reconcile([(table, own) for table, own in zip(tables, positions, strict=True) if isinstance(table, GridTable)])
@@ -83,9 +88,7 @@ def _matched(first: Table, table: Table, first_file: str, file: str) -> Position
     if first.names is None or table.names is None:
         if (first.names is None) != (table.names is None):
             raise InputError(
-                f"Only one of {first_file!r} and {file!r} seems to have a header. If both do, use "
-                + use(header=True)
-                + "."
+                advise(f"Only one of {first_file!r} and {file!r} seems to have a header. If both do, use", header=True)
             )
         if table.n_columns != first.n_columns:
             raise InputError(

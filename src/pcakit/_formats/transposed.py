@@ -7,15 +7,16 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from pcakit._base import DEFAULT_MEMORY, InputError, Positions, listed, tuning, use
+from pcakit._base import DEFAULT_MEMORY, InputError, Positions, advise, listed, tuning
 from pcakit._base.errors import StrayCellError
 from pcakit._formats.stacked import grids_in, is_sparse
-from pcakit._sources import MemoryTable, Part, Table, default_name, distinct
+from pcakit._formats.tables.footer import SUMMARY, is_total
+from pcakit._sources import NO_COLUMNS, MemoryTable, Part, Table, default_name, distinct
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.disk import Spill
 from pcakit._sources.stream import StoredTable
 
-_GENE_HEADING = re.compile(r"(?i)(gene|probe|feature|entrez|otu|variable|wavelength)?[ _.]?(id)?(?<=.)")
+_GENE_HEADING = re.compile(r"(?i)(gene|probe|feature|entrez|otu|variable|wavelength)?[ _.]?(id)?(?<=.)|id_ref")
 _AXIS_HEADING = re.compile(r"(?i)(wave[ _]?(length|number)s?|raman[ _]shift|m/z|ppm|2[ -]?theta|nm|cm-1)([ _/(\[].*)?")
 #: How featureCounts begins its tables.
 _FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
@@ -33,9 +34,9 @@ class TurnedTable(AnnotatedTable, StoredTable):
     def without_row(self, row: int, n_rows: int) -> str:
         if self.index is None:
             return ""
-        remedy = "If it names the variables, use " + use(id_column=self.index[row]) + "."
+        remedy = advise("If it names the variables, use", id_column=self.index[row])
         others = _as_take(self.index.to_list(), [at for at in range(n_rows) if at != row])
-        return remedy + (" To leave it out, use " + use(take=others) + "." if len(others) else "")
+        return remedy + (advise(" To leave it out, use", take=others) if len(others) else "")
 
 
 def _as_take(names: Sequence[str], columns: Sequence[int]) -> list[str]:
@@ -56,10 +57,22 @@ def _parts(table: Table, columns: Positions, key: Positions, names: Sequence[str
     except StrayCellError as error:
         others = [at for at in columns.tolist() if names[at] != error.column]
         if take := _as_take(names, _samples_among(names, others) or others):
-            error.args = (
-                error.args[0] + " If that column is no observation, name those that are: " + use(take=take) + ".",
-            )
+            error.args = (advise(error.args[0] + " If that column is no observation, name those that are:", take=take),)
         raise
+
+
+def _without_total(table: Table, columns: Positions, names: Sequence[str]) -> tuple[Positions, list[str]]:
+    """The last column is judged as a last row would be."""
+    name = names[columns[-1]]
+    may_drop = [grid.reading.totals is not False for grid in grids_in(table)]
+    if len(columns) < 3 or not SUMMARY.fullmatch(name) or not any(may_drop):
+        return columns, []
+    values = next(_parts(table, columns, NO_COLUMNS, names)).to_array()[:50].T.astype(float)
+    if is_total(name, values[-1], [values[:-1]]) != "yes":
+        return columns, []
+    return columns[:-1], [
+        advise(f"Skipped the column {name!r}, which sums up the others. To keep it, use", totals=False)
+    ]
 
 
 def transposed(table: Table, file: str, left_out: Collection[str] = ()) -> Table:
@@ -71,21 +84,15 @@ def transposed(table: Table, file: str, left_out: Collection[str] = ()) -> Table
         turned.description, turned.notes = f"{table.description}, transposed", table.notes
         return turned
     in_file = [table.name(column) for column in range(table.n_columns)]
-    if table.id_column is None and _GENE_HEADING.fullmatch(in_file[0]):
-        table.id_column = 0  # also where the ids are numbers
-    # An axis after pandas' index, or in place of row names.
-    if in_file[table.id_column or 0] == "row" or table.id_column is None:
-        table.id_column = next(
-            (at for at, name in enumerate(in_file[:2]) if _AXIS_HEADING.fullmatch(name)), table.id_column
-        )
+    table.id_column = _id_column(table, in_file)
     annotation = [at for at, name in enumerate(in_file) if name in left_out or at == table.id_column]
-    columns = np.setdiff1d(
-        table.numeric(), [*annotation, *range(1, 6 if in_file[:6] == _FEATURE_COUNTS else 0)]
-    ).astype(np.intp)
+    annotation += range(1, 6) if in_file[:6] == _FEATURE_COUNTS else ()
+    columns = np.setdiff1d(table.numeric(), annotation)
     others = np.setdiff1d(np.arange(table.n_columns), columns)
     if not len(columns):
         raise InputError(f"{file!r} has no column of numbers to transpose. Check how it is separated.")
     key = others[:1] if table.id_column is None else np.array([table.id_column])
+    columns, on_totals = _without_total(table, columns, in_file)
     spill, names = Spill(len(columns), table.dtype(columns), tuning.TRANSPOSED_BYTES), []
     for part in _parts(table, columns, key, in_file):
         spill.add(part.to_array())
@@ -96,26 +103,34 @@ def transposed(table: Table, file: str, left_out: Collection[str] = ()) -> Table
     result.annotate(names if len(key) else list(map(default_name, range(result.n_columns))), samples, labels)
     result.index, result.labelled = None if table.names is None else samples, table.labelled
     result.names = result.names if len(key) or labels else None  # type: ignore[assignment]
-    notes = [*table.notes, *result.notes]
+    result.notes = [*table.notes, *on_totals, *result.notes]
     if unused := [in_file[column] for column in np.setdiff1d(others, key)]:
-        notes.append(f"Not observations, so left out in transposing: {listed(unused)}.")
-    likely = _samples_among(in_file, columns.tolist())
-    if 2 <= len(likely) < len(columns) and likely[0] > columns[0]:
-        odd = listed([in_file[at] for at in np.setdiff1d(columns, likely)])
-        notes.append(
-            f"Taken as observations, though named unlike the rest: {odd}. To leave them out, use "
-            + use(take=_as_take(in_file, likely))
-            + "."
-        )
-    if not len(key) and table.names is not None:
-        notes.append(
-            f"{in_file[0]!r} was taken as an observation. If it names the variables, use "
-            + use(id_column=in_file[0])
-            + "."
-        )
-    result.notes, result.description, result.reported = notes, f"{table.description}, transposed", table.reports(())
-    result.skipped_rows = table.reports(table.notes)
+        result.notes.append(f"Not observations, so left out in transposing: {listed(unused)}.")
+    result.notes += _doubts(in_file, columns.tolist(), bool(len(key))) if table.names is not None else []
+    result.description = f"{table.description}, transposed"
+    result.reported, result.skipped_rows = ([*table.reports(known), *on_totals] for known in ((), table.notes))
     return result
+
+
+def _id_column(table: Table, names: Sequence[str]) -> int | None:
+    """Also where the ids are numbers; or an axis, which may stand after pandas' index."""
+    if table.id_column is None and _GENE_HEADING.fullmatch(names[0]):
+        return 0
+    if table.id_column is None or names[table.id_column] == "row":
+        return next((at for at, name in enumerate(names[:2]) if _AXIS_HEADING.fullmatch(name)), table.id_column)
+    return table.id_column
+
+
+def _doubts(names: Sequence[str], columns: list[int], has_key: bool) -> list[str]:
+    notes: list[str] = []
+    if 2 <= len(likely := _samples_among(names, columns)) < len(columns) and likely[0] > columns[0]:
+        odd = listed([names[at] for at in np.setdiff1d(columns, likely)])
+        found = f"Taken as observations, though named unlike the rest: {odd}."
+        notes.append(advise(f"{found} To leave them out, use", take=_as_take(names, likely)))
+    if not has_key:
+        found = f"{names[0]!r} was taken as an observation."
+        notes.append(advise(f"{found} If it names the variables, use", id_column=names[0]))
+    return notes
 
 
 def _labels(table: Table, samples: Sequence[str], key: str | None) -> list[pl.Series]:

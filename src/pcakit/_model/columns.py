@@ -1,14 +1,19 @@
 """How a model finds its columns in a table."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, Positions, counted, listed, use
+from pcakit._base import Floats, InputError, Positions, advise, counted, listed
 from pcakit._sources import ColumnFinder, Table, Traits, default_name, nearest
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +78,11 @@ class Layout:
         if table.names is not None:
             known = ColumnFinder(table).positions
             names = [self.name(column) for column in range(n_read)]
+            if not known.keys() >= set(names):  # a wavelength is the same as 1100 and as 1100.0
+                plain = {_plain(name): at for name, at in known.items()}
+                known = {
+                    name: plain[_plain(name)] for name in names if _plain(name) in plain and len(plain) == len(known)
+                } | known
             absent = [name for name in names if name not in known]
             if not absent:
                 return np.array([known[name] for name in names])
@@ -84,7 +94,7 @@ class Layout:
                     why = ", since normalize needs every gene for a cell's total" * (self.keep is not None)
                     hint = f"Give the matrix from before genes were filtered out, or add them as zeros{why}."
                 hint = (
-                    "If they are in rows, use " + use(transpose=True) + "."
+                    advise("If they are in rows, use", transpose=True)
                     if len(absent) == n_read > 1 and table.files and table.kind == "table"
                     else hint
                 )

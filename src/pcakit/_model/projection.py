@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from pcakit import _kernels
-from pcakit._base import ROWS, Array, Floats, InputError, Positions, Workers, counted, default_threads, warn
+from pcakit._base import ROWS, Array, Floats, InputError, Positions, Workers, counted, default_threads, listed, warn
 from pcakit._blocks import Block
+from pcakit._formats import looks_like_percent
 from pcakit._model.result import Result
 from pcakit._operator import Reader, Resources, fits_float32
 from pcakit._prepare import Fill, Pipeline, estimate_gaps, find_gaps
@@ -54,10 +55,26 @@ class Projection:
         """With all the labels, none, or those at these positions."""
         if isinstance(labels, bool):
             labels = self._layout.labels_in(self._table, self._columns) if labels else NO_COLUMNS
-        yield from self._table.parts(self._columns, labels, self._memory)
+        for part in self._table.parts(self._columns, labels, self._memory):
+            if part.first_row == 0 and self._layout.reading.get("units"):
+                self._check_percentages(part)
+            yield part
         self._warn_of_gaps()
         for caution in self._table.reports(self._model.notes):
             warn(caution)
+
+    def _check_percentages(self, part: Part) -> None:
+        """Numbers that are not text have no spelling to settle their unit, and are taken as they are."""
+        if part.source.is_remote or not part.source.n_rows:
+            return
+        units, sizes = self._layout.reading["units"], np.abs(part.source.sample(200).toarray().T)
+        signed = (
+            (self._layout.name(at), own[own > 0])
+            for at, own in enumerate(sizes)
+            if units.get(self._layout.name(at), " ")[0] == "%"
+        )
+        if large := [name for name, own in signed if len(own) and looks_like_percent(np.median(own), units[name][1])]:
+            warn(f"{listed(large)} had a % sign in training, where 12% was 0.12. Check that the units are the same.")
 
     def steps_for(self, part: Part) -> Pipeline:
         return self._steps.each(lambda step: step.for_rows(slice(part.first_row, part.first_row + part.source.n_rows)))

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Workers, other, tuning, use
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Workers, advise, other, tuning, use
 from pcakit._base.devices import HOST, Device
 from pcakit._blocks import Block, BlockSize, CellBlock
 from pcakit._blocks.device import placed
@@ -209,6 +209,6 @@ class Reader:
             self.refuse(piece, piece.xp.isinf(piece.values), "Correct it, or set it to NaN to mark it as missing.")
 
     def refuse_gaps(self, block: Block) -> None:
-        remedy = "Fill gaps with " + use(missing="mean") + ", or skip their rows with " + use(missing="drop") + "."
+        remedy = advise("Fill gaps with " + use(missing="mean") + ", or skip their rows with", missing="drop")
         for piece in block.cellwise():
             self.refuse(piece, piece.xp.isnan(piece.values), remedy)

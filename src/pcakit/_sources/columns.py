@@ -76,7 +76,9 @@ def choose_variables(
     finder = ColumnFinder(table)
     chosen = table.numeric() if columns is None else np.array(finder.many(columns, "columns"), np.intp)
     left_out = [] if exclude is None else finder.many(exclude, "exclude")
-    left_out += [column for column in (*side_columns, table.id_column) if column is not None]
+    # An index in a frame is an ordinary column to whoever asks for it.
+    row_names = table.id_column if columns is None or table.files else None
+    left_out += [column for column in (*side_columns, row_names) if column is not None]
     if left_out:
         chosen = chosen[~np.isin(chosen, left_out)]
     if not len(chosen):

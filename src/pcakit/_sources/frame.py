@@ -37,6 +37,7 @@ def mostly_numbers(values: Sequence[object]) -> bool:
 class FrameTable(MemoryTable):
     labelled = True
     names: Sequence[str]
+    _of_index: Sequence[int] = ()  # the columns in which Arrow holds a pandas index
 
     def __init__(self, frame: nw.DataFrame[Any], index: "pd.Index[Any] | None" = None) -> None:
         self.frame, self.index = frame, index
@@ -72,7 +73,10 @@ class FrameTable(MemoryTable):
                 f"A {type(data).__name__} is not a frame in memory. Collect it into a pandas, Polars or Arrow table."
             ) from None
         for at in of_index or [at for at, name in enumerate(table.names) if name.startswith(_INDEX_NAMES)]:
-            table._dtypes[at], table.id_column = None, at if table.id_column is None else table.id_column
+            table._of_index, table.id_column = (
+                [*table._of_index, at],
+                at if table.id_column is None else table.id_column,
+            )
         table.notes, text = (
             notes,
             (at for at in table._labels() if table.frame[table.names[at]].dtype in (nw.String, nw.Object)),
@@ -114,7 +118,7 @@ class FrameTable(MemoryTable):
         return bool(column.dtype.kind in "biufc" or dtype.is_numeric())
 
     def numeric(self) -> Positions:
-        return np.flatnonzero([dtype is not None for dtype in self._dtypes])
+        return np.flatnonzero([dtype is not None and at not in self._of_index for at, dtype in enumerate(self._dtypes)])
 
     def check_numeric(self, columns: Positions) -> None:
         native = None if self._pandas is None else list(self._pandas.dtypes)

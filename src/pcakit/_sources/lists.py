@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pcakit._base import Array, InputError, Positions
+from pcakit._base import Array, InputError, Positions, advise
 from pcakit._sources.table import distinct
 
 #: The rows that settle a vector's length, and the share of them that must have it.
@@ -53,7 +53,8 @@ def vector_in(sample: Any) -> Vector | None:
         return None
     entries, lengths = _flattened(sample[: 50 * SAMPLED_ROWS].drop_null()[:SAMPLED_ROWS])
     length, count = Counter(lengths.tolist() or [getattr(sample.type, "list_size", 0)]).most_common(1)[0]
-    is_vector = length and count >= _AGREEING * len(lengths) and is_number(entries.type)
+    agreeing = _AGREEING if pa.types.is_floating(entries.type) else 1  # whole numbers are often tokens or tags
+    is_vector = length and count >= agreeing * len(lengths) and is_number(entries.type)
     return Vector(length, float_type(entries.type)) if is_vector else None
 
 
@@ -63,10 +64,8 @@ def as_matrix(lists: Any, vector: Vector, name: str, rows: Sequence[int], where:
         return np.full((len(lists), vector.length), np.nan, vector.dtype)
     (entries, lengths), present = _flattened(lists), np.asarray(lists.is_valid())
     if len(odd := np.flatnonzero(present & (lengths != vector.length))):
-        raise InputError(
-            f"{where}, row {rows[odd[0]]} (counting from 0), has {lengths[odd[0]]:,} numbers in {name!r}, where others "
-            f"have {vector.length:,}. Drop that row, or make its vector null."
-        )
+        found = f"{where}, row {rows[odd[0]]} (counting from 0), has {lengths[odd[0]]:,} numbers in {name!r}, where"
+        raise InputError(advise(f"{found} others have {vector.length:,}. Make that vector null, or use", exclude=name))
     values = entries.cast(pa.from_numpy_dtype(vector.dtype), safe=False).to_numpy(zero_copy_only=False)
     if present.all():
         return np.asarray(values.reshape(-1, vector.length))

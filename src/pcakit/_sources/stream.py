@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Item = TypeVar("Item")
+_SAMPLED_ROWS, _SAMPLED_CELLS = 1000, 100_000
 
 
 class Chunk(NamedTuple):
@@ -88,7 +89,7 @@ class StreamSource(Source):
         self.n_rows, self.n_columns, self.dtype = max(2, table.n_rows), len(columns), table.dtype(columns)
         self._keep = False
         self._stored: SliceableSource | None = None
-        self._head: ArraySource | None = None
+        self._sample: Array | None = None  # evenly spaced rows
         self._reading: Generator[tuple[int, ArraySource], None, None] | None = None
 
     def expect_many_passes(self) -> None:
@@ -117,14 +118,16 @@ class StreamSource(Source):
                 yield [partial(moved, load, first_row) for load in batch]
 
     def sample(self, n_rows: int) -> Block:
-        assert self._head is not None, "a stream has a sample only once it has been read"
-        return self._head.sample(n_rows)
+        if self._stored is not None:
+            return self._stored.with_weights(None).sample(n_rows)
+        assert self._sample is not None, "a stream has a sample only once it has been read"
+        return ArraySource(self._sample, None, None).sample(n_rows)
 
     def _runs(self) -> Generator[tuple[int, ArraySource], None, None]:
         given, d = self._weights, self.n_columns
         columns = np.append(self._columns, given) if isinstance(given, int) else self._columns
         spill = Spill(d, self.dtype, tuning.PARSED_SHARE * self._memory) if self._keep else None
-        n_rows, all_weights = 0, [np.zeros(0)]
+        n_rows, all_weights, sample, stride = 0, [np.zeros(0)], np.zeros((0, d), self.dtype), 1
         with closing(read_ahead(self._table.chunks(columns, NO_COLUMNS, chunk_bytes(self._memory)))) as chunks:
             for numbers, *_ in chunks:
                 first_row, n_rows = n_rows, n_rows + len(numbers)
@@ -136,9 +139,11 @@ class StreamSource(Source):
                 if not len(numbers) or (weights is not None and len(weights) < len(numbers)):
                     continue  # read on, so that the error can give the number of rows
                 numbers = numbers[:, :d].astype(self.dtype, copy=False)
-                if self._head is None:
-                    self._head = ArraySource(numbers[:500].copy(), None, None)
-                if spill is not None:
+                while n_rows > stride * max(16, min(_SAMPLED_ROWS, _SAMPLED_CELLS // d)) and spill is None:
+                    sample, stride = sample[::2], 2 * stride
+                if spill is None:
+                    self._sample = sample = np.concatenate([sample, numbers[-first_row % stride :: stride]])
+                else:
                     spill.add(numbers)
                     all_weights += [] if weights is None else [weights]
                 yield first_row, ArraySource(numbers, None, weights)

@@ -23,6 +23,8 @@ def _in_arrow(column: nw.Series[Any]) -> Any:
         return native if column.implementation.is_pyarrow() else column.to_arrow()
     if native.dtype != object:
         return pa.array(native)
+    if any(isinstance(own, set | frozenset) for own in native.iloc[:SAMPLED_ROWS]):  # which have no order
+        return None
     try:
         # Arrow takes arrays of one dimension, but not tensors.
         return pa.array(

@@ -13,10 +13,10 @@ from pcakit._base import (
     COLUMNS,
     ROWS,
     InputError,
+    advise,
     check_fits_in_memory,
     listed,
     tuning,
-    use,
 )
 from pcakit._base.files import damage
 from pcakit._sources import Table
@@ -82,11 +82,7 @@ def read_npz(path: Path, name: str, sheet: str | int | None = None) -> Table:
         if key not in matrices:
             raise InputError(
                 f"{name!r} holds {'these 2-D arrays: ' + listed(matrices) if matrices else 'no 2-D array'}. "
-                + (
-                    "Choose one, as in " + use(sheet=matrices[0]) + "."
-                    if matrices
-                    else "Save the data as rows × columns."
-                )
+                + (advise("Choose one, as in", sheet=matrices[0]) if matrices else "Save the data as rows × columns.")
             )
         holder = temporary_file()
         with archive.open(members[str(key)]) as packed, writing_temporary():

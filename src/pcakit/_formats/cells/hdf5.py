@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import Array, InputError, listed, tuning, use
+from pcakit._base import Array, InputError, advise, listed, tuning
 from pcakit._base.files import Stamp, damage
 from pcakit._base.trial import try_apart
 from pcakit._sources import MemoryTable
@@ -68,10 +68,16 @@ def plain_table(file: Any, name: str, sheet: str | int | None) -> MemoryTable:
     key = matrices[0] if sheet is None and len(matrices) == 1 else str(sheet).strip("/")
     if key not in matrices:
         raise InputError(
-            f"{name!r} holds these matrices: {listed(matrices)}. Choose one, as in " + use(sheet=matrices[0]) + "."
+            advise(f"{name!r} holds these matrices: {listed(matrices)}. Choose one, as in", sheet=matrices[0])
         )
     table = dense_table(found[key])
-    table.description = f"HDF5 dataset {key}"
+    table.description, attributes = f"HDF5 dataset {key}", found[key].attrs
+    # As NetCDF declares them.
+    table.na = tuple(
+        str(code) for own in ("_FillValue", "missing_value") for code in np.ravel(attributes.get(own, [])).tolist()
+    )
+    if packing := [own for own in ("scale_factor", "add_offset") if own in attributes]:
+        table.notes = [f"The numbers were read as they are stored, without the dataset's {' and '.join(packing)}."]
     return table
 
 

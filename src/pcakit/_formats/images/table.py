@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from pcakit._base import Array, Floats, InputError, Positions, counted, listed, natural_order, tuning, use
+from pcakit._base import Array, Floats, InputError, Positions, advise, counted, listed, natural_order, tuning
 from pcakit._sources import SliceableSource, Traits
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.disk import DiskArray, Spill, source_of
@@ -144,8 +144,11 @@ class ImageTable(AnnotatedTable):
             if field == "bits":
                 raise InputError(f"{file!r} has {own} bits a pixel, and most have {usual}. Save them all one way.")
             raise InputError(
-                f"{file!r} is {_size(own)} pixels, and {count:,} of the {len(values):,} images are {_size(usual)}. "
-                f"Move it away, or give them one size with " + use(resize=_size(usual)) + "."
+                advise(
+                    f"{file!r} is {_size(own)} pixels, and {count:,} of the {len(values):,} images are {_size(usual)}. "
+                    f"Move it away, or give them one size with",
+                    resize=_size(usual),
+                )
             )
         return usual
 
@@ -153,10 +156,11 @@ class ImageTable(AnnotatedTable):
         (height, width, *color), self._shape = shape, shape
         if np.prod(shape) > _MOST_VALUES:
             raise InputError(
-                f"An image of {_size((width, height))} has {np.prod(shape):,} values, and the limit is "
-                f"{_MOST_VALUES:,}. Make them smaller with "
-                + use(resize=_size((256, max(1, 256 * height // width))))
-                + "."
+                advise(
+                    f"An image of {_size((width, height))} has {np.prod(shape):,} values, and the limit is "
+                    f"{_MOST_VALUES:,}. Make them smaller with",
+                    resize=_size((256, max(1, 256 * height // width))),
+                )
             )
         channels = _CHANNELS if color else ("",)
         self.annotate(
@@ -184,9 +188,9 @@ class ImageTable(AnnotatedTable):
         if shape[:2] != self._shape[:2]:
             theirs = _size(shape[1::-1])
             raise InputError(
-                f"These images are {_size(self._shape[1::-1])} pixels, and the model's {theirs}. Use "
-                + use(resize=theirs)
-                + "."
+                advise(
+                    f"These images are {_size(self._shape[1::-1])} pixels, and the model's {theirs}. Use", resize=theirs
+                )
             )
         if shape == self._shape:
             return self

@@ -35,32 +35,40 @@ class ArrowTable(StreamTable):
             vectors = {at: vector for at, own in firsts.items() if (vector := lists.vector_in(own))}
             names = ["row" if lists.is_index_name(name) else name for name in schema.names]
             check_fits_in_memory(200 * sum(vector.length for vector in vectors.values()), f"A row of {name!r}")
+        self.is_numbered = self.counter is not None and self.counter != ("row", range(len(self.counter[1])))
+        if self.is_numbered and not parquet:
+            with self._opened() as reader:
+                self.n_rows = sum(map(len, self._batches(reader, 1 << 30)))
+        # A library that takes some of a table's rows leaves the range of them all in the schema.
+        if self.counter and len(self.counter[1]) != self.n_rows:
+            self.counter, self.is_numbered = None, False
         if parquet and self.n_rows <= 0:
             raise NoRowsError(f"{name!r} has no rows of data. Check that it was saved whole.")
-        # A library that takes some of a table's rows leaves the range of them all in the schema.
-        self.counter = self.counter if self.counter and (not parquet or len(self.counter[1]) == self.n_rows) else None
-        self.is_numbered = self.counter is not None and self.counter != ("row", range(len(self.counter[1])))
         self._keys = {key: value for key, value in keys.items() if key not in names}
-        self._types = [*schema.types, *(value.type for value in self._keys.values())]
-        self._columns = columns = lists.Expansion([*names, *self._keys], vectors)
-        self.names, self.notes, self.groups, self.n_columns = (
-            columns.names,
-            columns.notes,
-            columns.groups,
-            len(columns.names),
+        self._types, self._names = (
+            [*schema.types, *(value.type for value in self._keys.values())],
+            [*names, *self._keys],
         )
-        self.id_column = int(columns.starts[index[0]]) if index else None
-        self._numeric = [
-            at for at, kind in enumerate(schema.types) if at in vectors or (lists.is_number(kind) and at not in index)
-        ]
-        text = {
-            at: own
-            for at, own in firsts.items()
-            if "string" in str(own.type) and not lists.is_list(own.type) and at not in index
-        }
-        self.numbers_as_text = [
-            int(columns.starts[at]) for at, own in text.items() if mostly_numbers(own[:200].drop_null().to_pylist())
-        ]
+        self._scalars = [at for at, kind in enumerate(schema.types) if lists.is_number(kind) and at not in index]
+        text = {at: own for at, own in firsts.items() if not lists.is_list(own.type) and at not in index}
+        self._suspects = [at for at, own in text.items() if mostly_numbers(own[:200].drop_null().to_pylist())]
+        self._index, self._unfilled = index, {at for at, own in firsts.items() if own.null_count == len(own)}
+        self._unfilled |= {at for at, kind in enumerate(schema.types) if pa.types.is_null(kind)}
+        self._lay_out(vectors)
+
+    def _lay_out(self, vectors: dict[int, lists.Vector]) -> None:
+        self._columns = columns = lists.Expansion(self._names, vectors)
+        self.names, self.notes, self.groups = columns.names, columns.notes, columns.groups
+        self.n_columns, self.numbers_as_text = len(columns.names), columns.starts[self._suspects].tolist()
+        self.id_column = int(columns.starts[self._index[0]]) if self._index else None
+
+    def vectors(self) -> dict[str, lists.Vector]:
+        return {self._names[at]: vector for at, vector in self._columns.vectors.items()}
+
+    def adopt(self, vectors: Mapping[str, lists.Vector]) -> None:
+        """Those of other files, for any column of its own that holds only nulls."""
+        if new := {at: vectors[self._names[at]] for at in self._unfilled if self._names[at] in vectors}:
+            self._lay_out(new | self._columns.vectors)
 
     def _first_values(self, reader: Any, schema: Any) -> dict[int, Any]:
         """Of the fields of text and of lists."""
@@ -103,7 +111,7 @@ class ArrowTable(StreamTable):
             yield from (batch.slice(first, n_rows) for first in range(0, len(batch), n_rows))
 
     def numeric(self) -> Positions:
-        return np.flatnonzero(np.isin(self._columns.fields, self._numeric))
+        return np.flatnonzero(np.isin(self._columns.fields, [*self._scalars, *self._columns.vectors]))
 
     def empty(self) -> Positions:
         return np.flatnonzero([pa.types.is_null(self._types[field]) for field in self._columns.fields])

@@ -8,7 +8,7 @@ from typing import Any
 import fastexcel
 import polars as pl
 
-from pcakit._base import InputError, counted, listed, use
+from pcakit._base import InputError, advise, counted, listed
 from pcakit._base.files import damage
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.tables.layout import non_blank
@@ -71,7 +71,7 @@ def _with_one_decimal_mark(numbered: list[Any], reading: Reading) -> list[Any]:
             found = (
                 f"Read the text {typed.filter(typed.str.contains(AMBIGUOUS))[0]!r} with a point as the decimal mark."
             )
-            reading.notes[f"{found} If it has decimal commas, use " + use(decimal=",") + "."] = True
+            reading.notes[advise(f"{found} If it has decimal commas, use", decimal=",")] = True
     if reading.decimal is None and any(type(cell) is _Number for _, row in numbered for cell in row):
         reading.decimal = "."
     if reading.decimal != ",":
@@ -108,7 +108,7 @@ class SheetTable(GridTable):
         if sheet is None and len(sheets) > 1:
             other = next(own for own in sheets if own != chosen)
             reading.notes[
-                f"Read the sheet {chosen!r}, one of {len(sheets)}. Choose another as in " + use(sheet=other) + "."
+                advise(f"Read the sheet {chosen!r}, one of {len(sheets)}. Choose another as in", sheet=other)
             ] = False
 
 

@@ -13,7 +13,9 @@ from pcakit._formats.tables.spelling import EMPTY, NUMBER, WORD
 
 _FOOTNOTE = re.compile(r"(?i)(sources?|(foot)?notes?|legend|copyright|generated|exported|created)\b|[*#†‡©`!]|.*[:=]$")
 _TOTAL, _CENTRE = r"(grand |sub-?)?total[es]?|totaal|summe|(ins)?gesamt", "mean|average|avg|median"
-SUMMARY = re.compile(rf"(?i)({_TOTAL}|{_CENTRE}|sum|std\.? ?dev\.?|(sub-?)?total\s.*|.*\s(sub-?)?total)\s*:?")
+_OF_COUNTERS = "__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)|N_(unmapped|noFeature)"
+_WORD = re.compile(rf"(?i)({_TOTAL}|{_CENTRE}|sum|std\.? ?dev\.?|{_OF_COUNTERS})\s*:?")  # the last of HTSeq and STAR
+SUMMARY = re.compile(rf"{_WORD.pattern}|(sub-?)?total\s.*|.*\s(sub-?)?total:?")
 #: These could be names of rows, so they count only beside one of the above.
 _FURTHER = re.compile(r"(?i)(s\.?d|std|sem?|var(iance)?|%?cv|%?rsd|min(imum)?|max(imum)?|range|n|count)\.?\s*:?")
 _MAY_BE_TOTAL = re.compile(r"(?i)(all|overall|world|σ|∑)\b.*")
@@ -25,12 +27,12 @@ def count_footnotes(rows: Sequence[Row], numeric: Array, gaps: Sequence[str], su
     count, names = 0, set()
     for seen, (row, kinds) in enumerate(zip(tail[::-1], kinds_of(tail, len(numeric), gaps)[::-1], strict=True), 1):
         numbers, filled = int((kinds[numeric] == NUMBER).sum()), int((kinds != EMPTY).sum())
-        is_short, is_marked = len(row.cells) < len(numeric), _FOOTNOTE.match(row.lead) or SUMMARY.fullmatch(row.lead)
+        is_short, is_marked = len(row.cells) < len(numeric), _FOOTNOTE.match(row.lead) or _WORD.fullmatch(row.lead)
         if kinds[(kinds != EMPTY).argmax()] != WORD:
             break
-        if numbers and not is_short and (SUMMARY.fullmatch(row.lead) or _FURTHER.fullmatch(row.lead)):
-            names.add(row.lead.lower().split()[-1])
-            if summaries and any(map(SUMMARY.fullmatch, names)) and len(names) > 2 - bool(SUMMARY.fullmatch(row.lead)):
+        if numbers and not is_short and (_WORD.fullmatch(row.lead) or _FURTHER.fullmatch(row.lead)):
+            names.add(row.lead.lower())
+            if summaries and any(map(_WORD.fullmatch, names)) and len(names) > 2 - bool(_WORD.fullmatch(row.lead)):
                 count = seen
         elif names and count < seen - 1:
             break
@@ -38,7 +40,8 @@ def count_footnotes(rows: Sequence[Row], numeric: Array, gaps: Sequence[str], su
             count = seen
         # A name with nothing beside it is a row of gaps, so unmarked text must stand apart or read as a sentence.
         elif is_short or (numbers == 0 and (filled == 1 or row.after_blank)):
-            count = seen if is_marked or row.after_blank or (not numbers and len(row.text.split()) >= 4) else count
+            is_sentence = not numbers and len(row.text.split()) >= (4 if is_short or row.text.endswith(".") else 7)
+            count = seen if is_marked or row.after_blank or is_sentence else count
         if count < seen and not names and (numbers or not any(row.after_blank for row in tail[-seen - 3 : -seen])):
             break
     return count
@@ -63,7 +66,8 @@ def is_total(name: str | None, last: Floats, above: Iterable[Floats]) -> Literal
     last, n, sums, squares, low, high = (own[shown] for own in (last, n, sums, squares, low, high))
     unit = 0.1 ** sum(np.round(last, digits) != last for digits in range(9))  # of the last digit that is shown
     rounding = np.minimum(unit * np.sqrt(n), 0.02 * np.abs(sums))
-    summed = np.abs(last - sums) <= (1e-6 * np.abs(sums) if name is None else np.maximum(rounding, 3e-3 * np.abs(sums)))
+    allowed = 1e-6 * np.abs(sums) if name is None else np.maximum(rounding, 3e-3 * np.abs(sums))
+    summed = (np.abs(last - sums) <= allowed) | (is_firm & (np.abs(2 * last - sums) <= allowed))  # or with subtotals
     fits, off = summed | ((low - unit <= last) & (last <= high + unit)), np.abs(last - sums / n)
     near = off - unit / 2 <= (1 if is_centre else 0.5) * np.sqrt(np.maximum(squares / n - off**2, 0))
     is_mean = near.all() and len(last) >= (2 if is_firm else 1 if is_centre else np.inf)

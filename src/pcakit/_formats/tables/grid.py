@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from copy import copy
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 
 from pcakit._base import Array, Floats, InputError, Positions, advise, counted, use
 from pcakit._base.errors import StrayCellError
+from pcakit._formats.options import gap_codes
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.footer import SUMMARY, count_footnotes, is_total, total_name
 from pcakit._formats.tables.layout import Row, flattened, kinds_of
@@ -28,13 +30,12 @@ class GridTable(StreamTable):
 
     def __init__(self, file: str, unit: str, sample: list[Row], whole: bool, reading: Reading, pinned: bool) -> None:
         self.file, self._unit, self.whole, self.reading = file, unit, whole, reading
-        self._where, self._gap_codes = f"{file!r}, {unit}", spelling.gap_codes(reading.na)
+        self._where, self._gap_codes = f"{file!r}, {unit}", gap_codes(reading.na)
         self.body = reading.guess(sample, whole, file, unit, pinned)
         self.names, self.n_columns, self.id_column = reading.names, len(reading.places), reading.id_column
         #: In a table that is to be transposed, the rows of words, by their lines.
         self.word_rows = {row.line: row for row in reading.captions}
-        if whole and not reading.labels_only:
-            self.body = self.ended(self.body, 0)
+        self.body = self.ended(self.body, 0) if whole and not reading.labels_only else self.body
         self.n_rows = len(self.body)
         self._note_summaries(self.body[: None if whole else reading.n_rows], whole)
 
@@ -69,11 +70,11 @@ class GridTable(StreamTable):
         n_footnotes = count_footnotes(rows, reading.numeric, reading.gaps, reading.totals is not False)
         kept = rows[: max(not n_above, len(rows) - n_footnotes)]
         has_summaries = any(SUMMARY.fullmatch(row.lead) for row in rows[len(kept) :])
-        if len(kept) > 1 and not has_summaries and self._ends_in_total(kept):
+        if len(kept) > (not n_above) and not has_summaries and self._ends_in_total(kept):
             kept, has_summaries = kept[:-1], True
         if skipped := rows[len(kept) :]:
-            what, first = "footnotes or totals" if has_summaries else "footnotes", skipped[0]
-            note = f"Skipped {counted(len(skipped), self._unit)} of {what} at the end, from {self._place(first)}."
+            what = f"{counted(len(skipped), self._unit)} of footnotes{' or totals' * has_summaries}"
+            note = f"Skipped {what} at the end, from {self._place(skipped[0])}."
             note += advise(" To keep totals, use", totals=False) if has_summaries and not reading.totals else ""
             reading.notes[note], self.skipped_rows = True, [note] * has_summaries
         if not self.whole:
@@ -83,7 +84,9 @@ class GridTable(StreamTable):
     def _ends_in_total(self, rows: list[Row]) -> bool:
         """It is judged on the same columns whichever are read, so that every pass has the same rows."""
         reading = self.reading
-        name = total_name(rows[-1], rows[-2], reading.numeric & (np.arange(reading.width) != self.id_column))
+        name = total_name(
+            rows[-1], [*self.body[:1], *rows][-2], reading.numeric & (np.arange(reading.width) != self.id_column)
+        )
         if reading.totals is None and self._verdict is None and (self.whole or name is not None):
             probe, columns, self._verdict = self.copied(), self.numeric()[:50], "no"
             probe._is_lenient, probe.body, probe.reading = True, rows[:-1], copy(reading)
@@ -140,14 +143,14 @@ class GridTable(StreamTable):
         return Chunk(numbers, [self.label(reading.of_columns(text, column[None]), column) for column in labels])
 
     def check_labels(self, variables: Positions, text_of: Callable[[Any], pl.Series]) -> None:
-        """Note a column that began as words and is mostly numbers in these later cells."""
+        """Note a label that is largely numbers in these cells."""
         others = np.setdiff1d(np.arange(self.n_columns), np.r_[self.numeric(), variables])[:50]
-        for column in others[others != self.id_column] if len(variables) and not self.whole else ():
-            place, gaps = self.reading.places[column], ("", *self.reading.gaps)
-            words = (row for row in self.body if "".join(row.cells[place:][:1]) not in gaps)
-            if spelling.is_mostly_numbers(text_of(column), gaps) and (row := next(words, None)):
-                note = f"Column {self.name(column)!r} was taken as a label because it starts with words, such as "
-                note += f"{row.cells[place]!r} on line {row.line}, but further down it holds numbers."
+        for column in others[others != self.id_column] if len(variables) else ():
+            place, gaps = self.reading.places[column], self.reading.gaps
+            rows = self.body[:200] if spelling.is_mostly_numbers(text_of(column), gaps, 0.25) else []
+            for row in list(compress(rows, kinds_of(rows, place + 1, gaps)[:, place] == WORD))[:1] if rows else ():
+                note = f"Column {self.name(column)!r} holds numbers, but was taken as a label for its words, such as "
+                note += f"{row.cells[place]!r} in {self._unit} {row.line}."
                 self.reading.note(f"{note} If the words are gaps, use", na=row.cells[place])
 
     def label(self, text: pl.Series, column: int) -> pl.Series:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pcakit._base import Array, Floats, InputError, use
+from pcakit._base import Array, Floats, InputError, advise, use
 from pcakit._formats.tables.spelling import EMPTY, NUMBER, WORD, bare, classify
 
 #: Rows at either end in which titles or footnotes are looked for.
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
     @property
     def lead(self) -> str:
-        return next(cell for cell in self.cells if cell)
+        return next(filter(None, self.cells))
 
     @property
     def text(self) -> str:
@@ -44,8 +44,7 @@ def non_blank(numbered: Iterable[tuple[int, Sequence[str]]]) -> list[Row]:
 
 
 def flattened(rows: Sequence[Row], width: int) -> pl.Series:
-    padding = [""] * width
-    return pl.Series([cell for row in rows for cell in (row.cells + padding)[:width]], dtype=pl.String)
+    return pl.Series([cell for row in rows for cell in (row.cells + [""] * width)[:width]], dtype=pl.String)
 
 
 def kinds_of(rows: Sequence[Row], width: int, gaps: Sequence[str]) -> Array:
@@ -101,7 +100,7 @@ def _numbers_name_columns(rows: Sequence[Row], kinds: Array, numeric: Array, whe
         return True
     if has_words or (stands_out and others >= 20):
         found = f"{where} {rows[0].line} ({rows[0].quoted}) could be the column names or a row of data. Say which with "
-        raise InputError(found + use(header=True) + " or " + use(header=False) + ".")
+        raise InputError(advise(found + use(header=True) + " or", header=False))
     return False
 
 
@@ -122,7 +121,8 @@ def find_layout(
     numbers, words = ((kinds[:, named] == kind).sum(axis=1) for kind in (NUMBER, WORD))
     lengths = Counter(len(row.cells) for row, count in zip(rows[::-1], numbers[::-1], strict=True) if count)
     width = (lengths or Counter(len(row.cells) for row in rows)).most_common(1)[0][0]
-    start = next((at for at, row in enumerate(rows) if len(row.cells) == width and numbers[at : at + 3].all()), 0)
+    full = (at for at, row in enumerate(rows) if len(row.cells) == width and row.lead[0] not in "!^")
+    start = next((at for at in full if numbers[at : at + 3].all()), 0)
     stop = start + min(MARGIN, n_rows or MARGIN)
     widest = int(filled[:stop].max())
 
@@ -132,8 +132,8 @@ def find_layout(
     while not pinned and top < min(stop, len(rows) - 1) and (filled[top] < widest or rows[top].lead[0] in "!^"):
         slight = filled[top] <= max(2, widest / 2)
         header_follows = (is_wordy & (filled > filled[top]))[top + 1 : stop].any()
-        is_title = numbers[top] == 0 and not is_wordy[top] and filled[top] == 1
         row, below = rows[top], rows[top + 1]
+        is_title = not numbers[top] and ((not is_wordy[top] and filled[top] == 1) or 2 * len(row.cells) <= width - 2)
         may_head = len(row.cells) in (width, width + 1) and (row.lead[0] == "#" or top + 1 >= start)
         # Numbers that follow directly and for a while are headed by this row, or it is one of them.
         starts_data = numbers[top + 1 : top + 4].all() and not below.after_blank and len(row.cells) == len(below.cells)
@@ -153,8 +153,7 @@ def find_layout(
     # R's rule, that a header one cell short lacks the first name, also holds where that column has groups.
     has_groups = not numeric[0] and all(first_cells) and all(fill_last) and not _ID_HEADING.fullmatch(cells[0])
     is_short = len(cells) == width - 1 and (distinct or has_groups) and 2 * sum(fill_last) > len(fill_last)
-    guessed = header is None
-    if header is None:
+    if guessed := header is None:
         is_short &= bool(words[top]) or not any(re.search(r"\d[.,]\d", cell) for cell in cells)
         marks_names = distinct and (is_short or (cells[0] == "" and not _may_be_gap(numeric, rows[top:])))
         header = bool(is_wordy[top] or marks_names or not numeric.any() or (words[top] and not numbers[top]))
@@ -178,7 +177,7 @@ def find_layout(
     if best and guessed and not numbers[top] * numbers[top + best] and not pinned and not is_short:
         top, cells = top + best, rows[top + best].cells
     cells = ["", *cells] if is_short else cells
-    width = max(width, max(i + 1 for i, cell in enumerate(cells) if cell) if any(cells) else 0)
+    width = max([width, *compress(range(1, len(cells) + 1), cells)])
     return TableLayout((cells + [""] * width)[:width], rows[top].line, last + 1, width)
 
 
@@ -202,6 +201,5 @@ def _is_caption(row: Row, kinds: Array, numeric: Array) -> bool:
         return False
     if numbers := set(compress(row.cells, kinds == NUMBER)):
         return numbers == {"1"} and bool(words) and not labels and not numeric[0]  # the unit of a ratio
-    if not words:  # dashes for "no unit", in a row with no name
-        return set(row.cells) <= {"", "-", "–", "—"}
-    return len(words) > 1 or not labels or bool(re.match(r"(?i)[\[(]|units?$", labels[0]))
+    are_units = len(words) > 1 or not labels or bool(re.match(r"(?i)[\[(]|units?$", labels[0]))
+    return are_units if words else set(row.cells) <= {"", "-", "–", "—"}  # dashes for "no unit", in a row with no name

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pcakit._base import InputError, Positions, check_fits_in_memory, listed, use
+from pcakit._base import InputError, Positions, advise, check_fits_in_memory, listed, use
 from pcakit._base.files import damage
 from pcakit._base.trial import try_apart
+from pcakit._formats.options import gap_codes
 from pcakit._sources import Table
 from pcakit._sources.frame import FrameTable
 
 #: So many columns with the same value labels are the items of a questionnaire.
 _BATTERY = 3
-_AS_PLAIN = re.compile(r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(?:(date\b.*)|integer\b.*)""")
+_NO_ANSWER = re.compile(r"(?i)don.?t know|do not know|refus|no answer|not (applicable|asked)|missing|^(dk|n/?a|iap)\b")
+_AS_PLAIN = re.compile(
+    r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(?:(date\b.*)|(?:integer|real|numeric)\b.*)"""
+)
 
 
 class CodedTable(FrameTable):
@@ -43,6 +48,17 @@ class CodedTable(FrameTable):
             )
             self.notes = [*self.notes, found + everything + "."]
 
+    def note_codes(self, labels: dict[str, dict[Any, str]], na: Sequence[str]) -> None:
+        """Codes for no answer, which the file does not declare as missing."""
+        found: dict[tuple[float, str], list[str]] = {}
+        for name in (self.names[at] for at in self.numeric()):
+            for code, label in labels.get(name, {}).items():
+                if _NO_ANSWER.search(label) and code not in gap_codes(na) and (self.frame[name] == code).any():
+                    found.setdefault((code, label), []).append(name)
+        for (code, label), names in found.items():
+            said = f"In {listed(names)}, {code:g} means {label!r}, and was analysed as a number."
+            self.notes = [*self.notes, advise(f"{said} To read it as a gap in every column, use", na=f"{code:g}")]
+
     def numeric(self) -> Positions:
         return np.setdiff1d(super().numeric(), self._categories).astype(np.intp)
 
@@ -61,7 +77,9 @@ def _library(module: str, name: str) -> Any:
         ) from None
 
 
-def _read(path: Path, name: str, package: str, function: str, catalogue: Path | None = None) -> Table:
+def _read(
+    path: Path, name: str, package: str, function: str, na: Sequence[str], catalogue: Path | None = None
+) -> Table:
     """Values that the file declares as missing become gaps."""
     library = _library("pyreadstat", name)
     try_apart(f"import pyreadstat; pyreadstat.{function}(path, output_format='dict')", path, name, package)
@@ -75,22 +93,46 @@ def _read(path: Path, name: str, package: str, function: str, catalogue: Path | 
             raise ValueError(f"it has {len(frame):,} of its {about.number_rows:,} rows")
         table = CodedTable.wrap(frame)
         table.take_labels(labels, about.variable_measure)
+        table.note_codes(
+            {
+                name: {code: label for code, label in own.items() if not isinstance(code, str)}
+                for name, own in labels.items()
+            },
+            na,
+        )
     table.description, table.index = package, None
     return table
 
 
-def read_spss(path: Path, name: str) -> Table:
-    return _read(path, name, "SPSS", "read_por" if name.lower().endswith(".por") else "read_sav")
+def read_spss(path: Path, name: str, na: Sequence[str] = ()) -> Table:
+    return _read(path, name, "SPSS", "read_por" if name.lower().endswith(".por") else "read_sav", na)
 
 
-def read_stata(path: Path, name: str) -> Table:
-    return _read(path, name, "Stata", "read_dta")
+def read_stata(path: Path, name: str, na: Sequence[str] = ()) -> Table:
+    return _read(path, name, "Stata", "read_dta", na)
 
 
-def read_sas(path: Path, name: str) -> Table:
+def read_sas(path: Path, name: str, na: Sequence[str] = ()) -> Table:
     """SAS keeps value labels in a catalogue beside the data."""
     catalogue = next(filter(Path.is_file, (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))), None)
-    return _read(path, name, "SAS", "read_sas7bdat" if name.lower().endswith(".sas7bdat") else "read_xport", catalogue)
+    return _read(
+        path, name, "SAS", "read_sas7bdat" if name.lower().endswith(".sas7bdat") else "read_xport", na, catalogue
+    )
+
+
+def _as_the_library_reads(lines: Iterable[str]) -> Iterator[str]:
+    """It knows no dates, ranges or tabs, and would cut an integer's decimals off."""
+    for line in map(str.strip, lines):
+        if re.fullmatch(r"(?i)@attribute.*\srelational", line):
+            raise InputError("ARFF's relational attributes cannot be read. Flatten them first, as Weka can.")
+        if line.startswith("@"):
+            yield _AS_PLAIN.sub(lambda own: own[1] + ("string" if own[2] else "real"), line.replace("\t", " "))
+        else:
+            yield (
+                line
+                if "," in line or line.startswith(("%", "{")) or "'" in line or '"' in line
+                else ",".join(line.split())
+            )
 
 
 def read_arff(path: Path, name: str) -> Table:
@@ -99,8 +141,7 @@ def read_arff(path: Path, name: str) -> Table:
     arff = _library("arff", name)
     check_fits_in_memory(15 * path.stat().st_size, f"Loading {name!r}")
     with damage(name, "ARFF"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
-        # The library knows no dates, and would cut an integer's decimals off.
-        found = arff.load(_AS_PLAIN.sub(lambda own: own[1] + ("string" if own[2] else "real"), line) for line in file)
+        found = arff.load(_as_the_library_reads(file))
         frame = pd.DataFrame(found["data"], columns=[column for column, _ in found["attributes"]], dtype=object)
         frame = frame.astype(
             {own: float if kind in ("NUMERIC", "REAL") else "category" for own, kind in found["attributes"]}

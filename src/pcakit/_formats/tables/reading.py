@@ -70,7 +70,7 @@ class Reading:
         header = True if self.labels_only and self.header is None else self.header
         layout = find_layout(few, self.gaps, header, pinned, f"{file!r}, {unit}", self.n_rows)
         if not (body := rows[layout.first :]):
-            raise NoRowsError(f"{file!r} has a header and no rows of data. Check that it was saved whole.")
+            raise (NoRowsError if whole else InputError)(f"{file!r} has a header and no rows under it. Check the file.")
         self.header_line, self.first_line, self.width = layout.header_line, body[0].line, layout.width
         above = [row for row in rows[: layout.first] if row.line < (self.header_line or np.inf)]
         self.captions = rows[len(above) + 1 : layout.first]

@@ -1,6 +1,5 @@
 """What the text in a cell means: a number in one of its spellings, a gap, or a word."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import polars as pl
 from pcakit._base import Array, Floats
 
 EMPTY, GAP, NUMBER, WORD = range(4)
-GAPS = (*"NA N/A n/a n.a. NaN nan NAN -nan <NA> #N/A NULL null None".split(), "?", "-", "--", "–", "—", ".")  # noqa: SIM905
+GAPS = tuple("NA N/A n/a n.a. NaN nan NAN -nan <NA> #N/A NULL null None ? - -- – — . .. ... … :".split())  # noqa: SIM905
 #: A column's style is "", one of these signs that all its numbers carry, TRUTH, or percentages without their sign.
 SIGNS = "$€£¥₹%"
 TRUTH, BARE_PERCENT = "TRUE/FALSE", "per cent"
@@ -36,11 +35,6 @@ def bare(cells: pl.Series, signs: str = SIGNS) -> pl.Series:
     return cells.str.replace(rf"^([+-]?)[{signs}]\s?|\s?[{signs}]$", "${1}") if signs else cells
 
 
-def gap_codes(na: Sequence[str]) -> Floats:
-    """Those that are numbers, which count however they are written."""
-    return np.array([float(own.replace(",", ".")) for own in na if re.fullmatch(r"[+-]?\d+[.,]?\d*(e[+-]?\d+)?", own)])
-
-
 def unguarded(text: pl.Series) -> pl.Series:
     """A quote before a formula's first sign only keeps a spreadsheet from running it."""
     return text.str.replace(r"^'('*\s*[=+@-])", "${1}")
@@ -61,8 +55,8 @@ def classify(cells: pl.Series, gaps: Sequence[str]) -> Array:
 
 def marks(cells: pl.Series) -> Array:
     """For each cell, 1 + the index of its sign in SIGNS, −1 for a truth value, and else 0."""
-    found = cells.str.extract(f"([{SIGNS}])").replace_strict(list(SIGNS), list(range(1, len(SIGNS) + 1)), default=0)
-    return np.where(_matches(cells, "^(?i:true|false)$"), -1, found.to_numpy())
+    patterns = "^(?i:true|false)$", *(f"[{sign}]" for sign in SIGNS)
+    return np.select([_matches(cells, own) for own in patterns], np.array([-1, *range(1, len(patterns))], np.int8))
 
 
 def style_of(marks_of_numbers: Array) -> str:
@@ -71,10 +65,10 @@ def style_of(marks_of_numbers: Array) -> str:
     return ["", *SIGNS, TRUTH][np.sort(marked)[len(marked) // 2]] if 2 * len(marked) > len(marks_of_numbers) else ""
 
 
-def is_mostly_numbers(cells: pl.Series, gaps: Sequence[str] = GAPS) -> bool:
+def is_mostly_numbers(cells: pl.Series, gaps: Sequence[str] = GAPS, share: float = 0.5) -> bool:
     """Judged on a few hundred of the cells."""
     kinds = classify(cells.gather_every(max(1, len(cells) // 200)).fill_null("").str.strip_chars(), gaps)
-    return bool(are_variables(kinds))
+    return bool((kinds == NUMBER).sum() >= max(1, share * (kinds >= NUMBER).sum()))
 
 
 def are_variables(kinds: Array) -> Array:

@@ -17,7 +17,7 @@ from xopen import xopen
 
 from pcakit._base import InputError, Positions, advise, in_bytes, listed, tuning
 from pcakit._base.files import Stamp, damage
-from pcakit._formats.registry import unknown_binary
+from pcakit._formats.registry import refuse_binary
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.tables.layout import COMMENT, Row, non_blank
@@ -32,7 +32,6 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "spa
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 #: Lines that a quoted cell may run over where a chunk would end; and the columns beyond which Polars takes much memory.
 _ENCODING_BYTES, _QUOTED_LINES, _POLARS_COLUMNS = 1 << 22, 1000, 30_000
-_WIDE = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE
 _MOST_COLUMNS, _ENOUGH_VALUES = 2_000_000, 200
 
 
@@ -54,7 +53,8 @@ def _rows(text: str, sep: str, first_line: int) -> tuple[list[Row], str]:
             return non_blank(numbered), f"line {first_line + line}, has a bad quote or cell ({error}). Mend it."
         return non_blank(numbered), ""
 
-    spellings = [text.replace('\\"', '""'), text] if '\\"' in text else [text]  # R puts a backslash before a quote
+    quoted = rf'(?<![^\n{re.escape(sep)}])"(?:[^"\\\n]|\\.)*"'  # within which R puts a backslash before a quote
+    spellings = [re.sub(quoted, lambda cell: cell[0].replace('\\"', '""'), text), text] if '\\"' in text else [text]
     return min(map(parsed, spellings), key=lambda found: (bool(found[1]), len({len(row.cells) for row in found[0]})))
 
 
@@ -89,9 +89,7 @@ class TextTable(GridTable):
         with self._from_line(1, True) as stream, path.open("rb") as raw:
             head = stream.read(_ENCODING_BYTES)
             size = path.stat().st_size * (1 if head[:16] == raw.read(16) else 3.5)  # if it is compressed
-        is_wide = 0 in "a".encode(reading.encoding or "ascii") or head.startswith(_WIDE)
-        if not is_wide and len(re.findall(b"[\0-\x08\x0e-\x1a\x1c-\x1f]", head[:9999])) > 2 + min(len(head), 9999) / 50:
-            raise unknown_binary(name)
+        refuse_binary(head, name, reading.encoding)
         if len(head) == _ENCODING_BYTES and (end := head.rfind(b"\n")) > 0:
             head = head[: end + end % 2]  # whole characters, in UTF-16 too
         fitting = [own.encoding for own in from_bytes(head, cp_isolation=_ENCODINGS, threshold=100)]
@@ -122,10 +120,9 @@ class TextTable(GridTable):
 
     @property
     def description(self) -> str:  # type: ignore[override]
-        reading = self.reading
-        facts = [f"{SEPARATORS.get(self._sep, repr(self._sep))}-separated", str(reading.encoding)]
-        facts += ["decimal comma"] * (reading.decimal == ",")
-        return ", ".join([*facts, f"header on line {reading.header_line}" if reading.header_line else "no header"])
+        sep, line = SEPARATORS.get(self._sep, repr(self._sep)), self.reading.header_line
+        facts = f"{sep}-separated, {self.reading.encoding}, " + "decimal comma, " * (self.reading.decimal == ",")
+        return facts + (f"header on line {line}" if line else "no header")
 
     @contextmanager
     def _from_line(self, line: int, as_is: bool) -> Iterator[IO[Any]]:
@@ -176,6 +173,7 @@ class TextTable(GridTable):
     def _pieces(self, size: int) -> Generator[tuple[bytes, int, int], None, None]:
         """Runs of whole rows as UTF-8, with their first line and count of lines. The last has −1, and any footnotes."""
         blank, tail, line = f" \t\r\n{self._sep}".encode(), tuning.TAIL_BYTES, self.reading.first_line
+        n_tail = min(12, 1 + 100_000 // self.reading.width)
         with self._from_line(line, self._as_is) as stream:
 
             def read() -> tuple[bytes, int]:
@@ -189,19 +187,22 @@ class TextTable(GridTable):
 
             (piece, count), n_blank = read(), 0
             piece = piece.removeprefix(codecs.BOM_UTF8)
-            while (following := read())[0]:
-                if not following[0][:tail].strip(blank) and not following[0].translate(None, blank):
-                    n_blank += following[1]
-                elif not n_blank and len(piece) < 4 * size and not following[0][2 * tail : 4 * tail].strip(blank):
-                    piece, count = piece + following[0], count + following[1]
-                else:
+            while True:
+                following, more = read()
+                if following and not following[:tail].strip(blank) and not following.translate(None, blank):
+                    n_blank += more
+                elif following and (n_blank or (more > n_tail and following[2 * tail : 4 * tail].strip(blank))):
                     yield piece, line, count
-                    (piece, count), line, n_blank = following, line + count + n_blank, 0
-            cut = piece.rfind(b"\n", 0, max(0, len(piece.rstrip(blank)) - tail)) + 1
-            cut = piece.rfind(b"\n", 0, max(0, cut - 1)) + 1  # so that even long rows leave two
-            if cut and piece.count(b'"', cut) % 2 == 0:
-                yield piece[:cut], line, (count := count - piece.count(b"\n", cut))
-                piece, line = piece[cut:], line + count
+                    piece, count, line, n_blank = following, more, line + count + n_blank, 0
+                else:  # near the end, so the last rows are held back
+                    piece, count = piece + following, count + more
+                    above = piece.rstrip(blank)[:-tail].rsplit(b"\n", n_tail)
+                    cut = len(above[0]) + 1 if len(above) > n_tail else 0
+                    if cut and piece.count(b'"', cut) % 2 == 0:
+                        yield piece[:cut], line, (n_cut := count - piece.count(b"\n", cut))
+                        piece, line, count = piece[cut:], line + n_cut, count - n_cut
+                    if not following:
+                        break
             yield piece, line, -1
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
@@ -209,20 +210,20 @@ class TextTable(GridTable):
 
     def _streamed(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
         n_above, most = 0, self.reading.n_rows or np.inf
+        size //= 8 if self.reading.width > _POLARS_COLUMNS else 1  # as Python's strings, cells take so much more
         with closing(read_ahead(self._pieces(max(size, 4 * tuning.TAIL_BYTES)))) as pieces, self._stamp.held():
             for piece, line, count in pieces:
-                chunk = None
-                if 0 < count < most - n_above:
-                    with suppress(InputError):  # which the rows will say better
-                        chunk = self._regular(piece, line, count, variables, labels)
+                chunk, left = None, most - n_above
+                with suppress(InputError):  # which the rows will say better
+                    chunk = self._regular(piece, line, count, variables, labels) if 0 < count < left else None
                 if chunk is None:
                     try:
                         rows, fault = _rows(piece.decode().rstrip("\x1a"), self._sep, line)
                     except UnicodeDecodeError as error:
                         raise self._not_decoded(f", line {line + piece.count(10, 0, error.start)},") from None
-                    if fault and len(rows) < most - n_above:
+                    if fault and len(rows) < left:
                         raise InputError(f"{self.file!r}, {fault}")
-                    count = -1 if len(rows) >= most - n_above else count
+                    count = -1 if len(rows) >= left else count
                     chunk = self.of_rows(self.ended(rows, n_above) if count < 0 else rows, variables, labels, n_above)
                 yield chunk
                 n_above += len(chunk.numbers)
