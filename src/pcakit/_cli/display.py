@@ -56,11 +56,7 @@ def as_arguments(advice: Advice) -> list[str]:
     words = []
     for name, values in advice.items():
         for value in values if isinstance(values, list) else [values]:
-            words += (
-                [_flag(name if value else f"no_{name}")]
-                if isinstance(value, bool)
-                else [_flag(name), f"{value:g}" if isinstance(value, float) else str(value)]
-            )
+            words += [_flag(name if value else f"no_{name}")] if isinstance(value, bool) else [_flag(name), str(value)]
     return words
 
 

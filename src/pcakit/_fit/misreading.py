@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import ROWS, Floats, use
+from pcakit._base import ROWS, Array, Floats, advise, use
 from pcakit._blocks import Block
 from pcakit._fit.job import Job
 from pcakit._operator import PreparedMatrix, Reader
@@ -18,8 +18,8 @@ SWAMP = "may swamp the result"
 _SAMPLED_CELLS, _SAMPLED_ROWS, _SAMPLED_COLUMNS = 40_000, (8, 200), 2000
 #: A row is reported from this many standard deviations of the others.
 _FAR = 10
-#: Of a column's range, what must lie empty beside a code.
-_APART = 0.6
+#: Of a column's range, what must lie empty beside a code or a far row.
+_APART = 0.55
 _CODE = re.compile(r"-\d+|-?9+[89](\.9+)?|-?9\.9+(e\+\d+)?|-?[\d.]+e\+[23]\d+")
 _SURE_CODE = re.compile(r"-99+(\.9+)?|999+(\.9+)?|-?3276[78]|65535")
 _GENE_HEADING = re.compile(
@@ -40,10 +40,15 @@ def on_misreading(job: Job, steps: Pipeline, moments: Moments, matrix: PreparedM
         return said
     least, most = _SAMPLED_ROWS
     (raw,) = source.sample(max(least, min(most, _SAMPLED_CELLS // source.n_columns))).cellwise()
-    if is_dense and (
-        code := _code_in(raw.values[:, :: 1 + source.n_columns // _SAMPLED_COLUMNS], steps.scale.rule != "none")
-    ):
-        return [_on_code(job.table, code[0])]
+    is_whole = raw.shape[0] == source.n_rows
+    if is_dense:
+        ordered = raw.values[:, :: 1 + source.n_columns // _SAMPLED_COLUMNS].copy()
+        ordered.sort(axis=0)  # with any gaps last
+        widest, whole = np.fmax.reduce(ordered[1:] - ordered[:-1]), np.fmax.reduce(ordered) - ordered[0]
+        if not (has_break := np.count_nonzero(widest > _APART * whole)) and is_whole:
+            return []  # a far row would leave one too
+        if has_break and (code := _code_in(ordered, widest > _APART * whole, steps.scale.rule != "none")):
+            return [_on_code(job.table, code[0])]
     if job.options.max_passes is not None or job.options.weights is not None or not steps.centre.is_on:
         return []
     # The rows' squares add up to 1. If the sample's, but for its largest, are far too small, others hold the rest.
@@ -52,11 +57,7 @@ def on_misreading(job: Job, steps: Pipeline, moments: Moments, matrix: PreparedM
     rows *= matrix.factor
     squares = np.einsum("ij,ij->i", rows, rows)
     seen = (squares.sum() - squares.max()) * moments.found.weight / max(1, len(squares) - 1)
-    return (
-        _on_farthest_row(job, matrix, moments.found.weight)
-        if seen < (0.6 if len(squares) == source.n_rows else 0.2)
-        else []
-    )
+    return _on_farthest_row(job, matrix, moments.found.weight) if seen < (0.6 if is_whole else 0.2) else []
 
 
 def _on_square(reader: Reader) -> list[str]:
@@ -72,29 +73,23 @@ def _on_square(reader: Reader) -> list[str]:
     return [f"The table is square and symmetric, like {kind}, and its rows were analysed as observations. {remedy}"]
 
 
-def _code_in(sample: Floats, scaled: bool) -> list[float]:
-    """A repeated value at one end of a column, far from values that themselves vary."""
-    ordered = np.sort(sample, axis=0)  # with any gaps last
-    steps = ordered[1:] - ordered[:-1]
-    if not np.count_nonzero(apart := np.fmax.reduce(steps) > _APART * (np.fmax.reduce(ordered) - ordered[0])):
-        return []
-    ordered, steps = ordered[:, apart].astype(float), np.nan_to_num(steps[:, apart])
+def _code_in(sample: Floats, apart: Array, scaled: bool) -> list[float]:
+    """A repeated value at one end of a sorted column that has a wide break, beyond which the values themselves vary."""
+    ordered = sample[:, apart].astype(float)
+    steps = np.nan_to_num(np.diff(ordered, axis=0))
     at, columns = steps.argmax(axis=0), np.arange(steps.shape[1])
     is_low, is_high = ordered[at, columns] == ordered[0], ordered[at + 1, columns] == np.fmax.reduce(ordered)
     ends = np.where(is_low, ordered[0], np.fmax.reduce(ordered))
     counts = (ordered == ends).sum(axis=0) * ((is_low | is_high) & (np.count_nonzero(steps, axis=0) >= 3))
-    for value, _ in Counter(ends[counts > 0].tolist()).most_common(3):
+    tally = Counter(np.repeat(ends, counts).tolist())
+    for value in (value for value, count in tally.most_common(3) if count > 1):
         cells = np.ma.masked_invalid(sample.astype(float))
         whole, rest = (
             own.var(axis=0).filled(0) * own.count(axis=0) for own in (cells, np.ma.masked_equal(cells, value))
         )
         weights = 1 / np.where(whole > 0, whole, np.inf) if scaled else np.ones(len(whole))
         holds_most, repeats = 2 * rest @ weights < whole @ weights, counts[ends == value]
-        if (
-            (repeats.max() > 1 or (holds_most and repeats.sum() > 1))
-            if _is_code(value)
-            else holds_most and repeats.max() > 2
-        ):
+        if (repeats.max() > 1 or holds_most) if _is_code(value) else holds_most and repeats.max() > 2:
             return [value]
     return []
 
@@ -104,19 +99,11 @@ def _is_code(value: float) -> bool:
 
 
 def _on_code(table: Table, value: float) -> str:
-    code = (
-        int(value)
-        if value.is_integer() and abs(value) < 1e15
-        else float(f"{value:.7g}")
-        if np.float32(value) == value
-        else value
-    )
-    remedy = "use " + use(na=code) if table.files else "replace it with NaN"
-    return (
-        f"{code} lies far from all the other values, as a code for a gap would, and {SWAMP}. If it is one, "
-        + remedy
-        + "."
-    )
+    is_single = abs(value) < 3e38 and float(np.float32(value)) == value
+    code = float(str(np.float32(value))) if is_single else value  # as it was written
+    code = int(code) if code.is_integer() and abs(code) < 1e15 else code
+    found = f"{code} lies far from all the other values, as a code for a gap would, and {SWAMP}. If it is one,"
+    return advise(f"{found} use", na=code) if table.files else f"{found} replace it with NaN."
 
 
 def _on_farthest_row(job: Job, matrix: PreparedMatrix, n_rows: float) -> list[str]:
@@ -147,8 +134,11 @@ def _on_farthest_row(job: Job, matrix: PreparedMatrix, n_rows: float) -> list[st
 
 def _row_names(table: Table, first: int, count: int) -> list[str]:
     if isinstance(table, MemoryTable):
-        index = table.annotations(NO_COLUMNS, slice(first, first + count))[0]
-        return [] if index is None or type(index).__name__ == "RangeIndex" else list(map(str, index))
+        if table.id_column is None and type(table.index).__name__ in ("RangeIndex", "NoneType"):
+            return []
+        return list(map(str, table.annotations(NO_COLUMNS, slice(first, first + count))[0]))
+    if first + count <= len(rows := getattr(table, "body", ())) and table.id_column == 0:  # at hand already
+        return [row.lead for row in rows[first : first + count]]
     for part in table.parts(NO_COLUMNS, memory=4e6) if table.id_column is not None else ():
         if first < part.first_row + part.source.n_rows:
             return list(map(str, part.row_names[first - part.first_row :][:count]))

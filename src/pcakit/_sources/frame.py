@@ -1,5 +1,6 @@
 """pandas, Polars and Arrow frames, through Narwhals. Numeric columns are variables and the rest are labels."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -25,7 +26,7 @@ _INDEX_NAMES = "__index_level_", "__null_dask_index__"
 
 def _is_number(text: object) -> bool:
     try:
-        return not hasattr(text, "ndim") and bool(np.isfinite(float(text)))  # type: ignore[arg-type]
+        return not hasattr(text, "__array__") and math.isfinite(float(text))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return False
 
@@ -37,6 +38,7 @@ def mostly_numbers(values: Sequence[object]) -> bool:
 class FrameTable(MemoryTable):
     labelled = True
     names: Sequence[str]
+    _kinds: dict[int, Any]  # of the labels
     _of_index: Sequence[int] = ()  # the columns in which Arrow holds a pandas index
 
     def __init__(self, frame: nw.DataFrame[Any], index: "pd.Index[Any] | None" = None) -> None:
@@ -77,22 +79,16 @@ class FrameTable(MemoryTable):
                 [*table._of_index, at],
                 at if table.id_column is None else table.id_column,
             )
-        table.notes, text = (
-            notes,
-            (at for at in table._labels() if table.frame[table.names[at]].dtype in (nw.String, nw.Object)),
-        )
-        table.numbers_as_text = [at for at in text if mostly_numbers(table._first(at))]
+        table._kinds = {at: table.frame[table.names[at]].dtype for at, own in enumerate(table._dtypes) if own is None}
+        text = (at for at, kind in table._kinds.items() if kind in (nw.String, nw.Object) and at != table.id_column)
+        table.notes, table.numbers_as_text = notes, [at for at in text if mostly_numbers(table._first(at))]
         return table
-
-    def _labels(self) -> list[int]:
-        return [at for at, dtype in enumerate(self._dtypes) if dtype is None and at != self.id_column]
 
     def _first(self, column: int) -> list[Any]:
         return list(self.frame[self.names[column]].head(_TRIED).drop_nulls().to_list())
 
     def maybe_vectors(self) -> list[int]:
-        kinds = {at: self.frame[self.names[at]].dtype for at in self._labels()}
-        return [at for at, kind in kinds.items() if kind in (nw.List, nw.Array, nw.Object, nw.Unknown)]
+        return [at for at, kind in self._kinds.items() if kind in (nw.List, nw.Array, nw.Object, nw.Unknown)]
 
     def _numpy_dtypes(self) -> list[np.dtype[Any] | None]:
         """The float type that holds each column, or None for a label."""

@@ -14,7 +14,7 @@ from pcakit._base.errors import StrayCellError
 from pcakit._formats.options import gap_codes
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.footer import SUMMARY, count_footnotes, is_total, total_name
-from pcakit._formats.tables.layout import Row, flattened, kinds_of
+from pcakit._formats.tables.layout import Row, flattened, kinds_of, stands_out
 from pcakit._formats.tables.reading import Reading
 from pcakit._formats.tables.spelling import NUMBER, WORD
 from pcakit._sources import NO_COLUMNS
@@ -87,7 +87,8 @@ class GridTable(StreamTable):
         name = total_name(
             rows[-1], [*self.body[:1], *rows][-2], reading.numeric & (np.arange(reading.width) != self.id_column)
         )
-        if reading.totals is None and self._verdict is None and (self.whole or name is not None):
+        is_suspect = name is not None or (self.whole and stands_out(rows, reading.numeric))
+        if reading.totals is None and self._verdict is None and is_suspect:
             probe, columns, self._verdict = self.copied(), self.numeric()[:50], "no"
             probe._is_lenient, probe.body, probe.reading = True, rows[:-1], copy(reading)
             probe.reading.totals, probe.reading.notes = True, {}

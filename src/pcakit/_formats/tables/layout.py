@@ -51,13 +51,6 @@ def kinds_of(rows: Sequence[Row], width: int, gaps: Sequence[str]) -> Array:
     return classify(flattened(rows, width), gaps).reshape(len(rows), width)
 
 
-class TableLayout(NamedTuple):
-    header: list[str] | None
-    header_line: int | None
-    first: int  # the index of the first row of data
-    width: int
-
-
 def _numeric_columns(kinds: Array) -> Array:
     """Judged by the rows that are richest in numbers, so that titles and footnotes have no say."""
     numbers = (kinds == NUMBER).sum(axis=1)
@@ -69,6 +62,12 @@ def _values(rows: Sequence[Row], columns: Array) -> Floats:
     """Roughly, since only their order and spacing matter."""
     text = bare(flattened(rows, len(columns))).str.replace(",", ".", literal=True)
     return text.cast(pl.Float64, strict=False).to_numpy().reshape(len(rows), -1)[:, columns]
+
+
+def stands_out(rows: Sequence[Row], numeric: Array) -> bool:
+    """Whether in some columns no number is as large as the last row's."""
+    sizes = np.abs(_values(rows, numeric))
+    return bool(np.count_nonzero(~(sizes[-1] <= sizes[:-1]).any(axis=0)) >= 2)
 
 
 def _ordered(values: Floats) -> Array:
@@ -113,8 +112,8 @@ def _is_typical(values: Floats) -> bool:
 
 def find_layout(
     rows: Sequence[Row], gaps: Sequence[str], header: bool | None, pinned: bool, where: str, n_rows: int | None
-) -> TableLayout:
-    """`pinned` says that the user has skipped whatever lies above the table."""
+) -> tuple[list[str] | None, int | None, int, int]:
+    """The header and its line, the index of the first row of data, and a row's width."""
     kinds = kinds_of(rows, max(len(row.cells) for row in rows), gaps)
     numeric, filled = _numeric_columns(kinds), (kinds != EMPTY).sum(axis=1)
     named = numeric if numeric.any() else np.ones(len(numeric), bool)
@@ -159,7 +158,7 @@ def find_layout(
         header = bool(is_wordy[top] or marks_names or not numeric.any() or (words[top] and not numbers[top]))
         header = header or (numbers[top] > 0 and _numbers_name_columns(rows[top:], kinds[top:], numeric, where))
     if not header:
-        return TableLayout(None, None, top, width)
+        return None, None, top, width
 
     # Of several rows of words, the header has the most different names: groups above it and units below repeat.
     last, nameless = top, cells[0] == "" and not numeric[0]
@@ -178,7 +177,7 @@ def find_layout(
         top, cells = top + best, rows[top + best].cells
     cells = ["", *cells] if is_short else cells
     width = max([width, *compress(range(1, len(cells) + 1), cells)])
-    return TableLayout((cells + [""] * width)[:width], rows[top].line, last + 1, width)
+    return (cells + [""] * width)[:width], rows[top].line, last + 1, width
 
 
 def _is_second_axis(rows: Sequence[Row], numeric: Array) -> bool:

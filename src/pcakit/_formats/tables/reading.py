@@ -67,16 +67,15 @@ class Reading:
         if not rows:
             raise InputError(f"{file!r} is empty{' past the rows skipped' * bool(self.skip_rows)}. Check the file.")
         few = rows[: max(4, _GUESSED_CELLS // max(len(row.cells) for row in rows))]
-        header = True if self.labels_only and self.header is None else self.header
-        layout = find_layout(few, self.gaps, header, pinned, f"{file!r}, {unit}", self.n_rows)
-        if not (body := rows[layout.first :]):
+        given, where = True if self.labels_only and self.header is None else self.header, f"{file!r}, {unit}"
+        header, self.header_line, first, self.width = find_layout(few, self.gaps, given, pinned, where, self.n_rows)
+        if not (body := rows[first:]):
             raise (NoRowsError if whole else InputError)(f"{file!r} has a header and no rows under it. Check the file.")
-        self.header_line, self.first_line, self.width = layout.header_line, body[0].line, layout.width
-        above = [row for row in rows[: layout.first] if row.line < (self.header_line or np.inf)]
-        self.captions = rows[len(above) + 1 : layout.first]
+        above = [row for row in rows[:first] if row.line < (self.header_line or np.inf)]
+        self.captions, self.first_line = rows[len(above) + 1 : first], body[0].line
         for own, what in (above, "above the table, from"), (self.captions * (not self.transpose), "of units:"):
             self.notes |= {f"Skipped {counted(len(own), unit)} {what} {own[0].quoted}.": True} if own else {}
-        if layout.header is None:
+        if header is None:
             self.note("No header, so the columns are V1, V2, … If the first row holds names, use", header=True)
 
         judged = body[: self.n_rows][: len(rows) if whole else len(few)]
@@ -87,9 +86,9 @@ class Reading:
             n_footnotes = count_footnotes(judged, spelling.are_variables(kinds[kept]), self.gaps, True)
             kept[max(1, len(judged) - n_footnotes) :] = False
         text = flattened(judged, self.width).filter(np.repeat(kept, self.width))
-        self._guess_columns(text, kinds[kept], layout.header, whole)
+        self._guess_columns(text, kinds[kept], header, whole)
         self.decimal = self.decimal or spelling.decimal_mark(self.of_columns(text, self.variables))
-        self._guess_row_names(self.of_columns(text, np.arange(1)), self.width > 1 and (layout.header or "-")[0] == "")
+        self._guess_row_names(self.of_columns(text, np.arange(1)), self.width > 1 and (header or "-")[0] == "")
         if not self.labels_only:
             self._note_doubts(text, unit)
         return body

@@ -14,7 +14,6 @@ SIGNS = "$€£¥₹%"
 TRUTH, BARE_PERCENT = "TRUE/FALSE", "per cent"
 
 _SPACERS = " \u00a0\u202f\u2009'’"
-_TRUTH_VALUES = {"true": "1", "false": "0"}
 #: One mark and three digits, which may be decimals or a group of thousands.
 AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
@@ -88,7 +87,7 @@ def decimal_mark(cells: pl.Series) -> str | None:
 def to_numbers(cells: pl.Series, decimal: str, style: str, gaps: Sequence[str]) -> tuple[Floats, Array]:
     """The cells' values, with NaN for gaps, and which cells are neither a number nor a gap."""
     is_gap = cells.is_in(["", *gaps]).to_numpy()
-    text = cells.str.to_lowercase().replace(_TRUTH_VALUES) if style == TRUTH else cells
+    text = cells.str.to_lowercase().replace({"true": "1", "false": "0"}) if style == TRUTH else cells
     values = np.full(len(cells), np.nan)
     if decimal == "." and style != "%":
         values[:] = text.cast(pl.Float64, strict=False).to_numpy()

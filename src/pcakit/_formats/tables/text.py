@@ -183,7 +183,8 @@ class TextTable(GridTable):
                     parts.append(self._line(stream))
                     quotes += parts[-1].count(quote)
                 piece = b"".join(parts) if self._as_is else "".join(parts).encode()
-                return piece, int(np.count_nonzero(np.frombuffer(piece, np.uint8) == 10))
+                strips = np.array_split(np.frombuffer(piece, np.uint8), 1 + len(piece) // 500_000)  # to stay in cache
+                return piece, sum(int(np.count_nonzero(strip == 10)) for strip in strips)
 
             (piece, count), n_blank = read(), 0
             piece = piece.removeprefix(codecs.BOM_UTF8)
@@ -196,9 +197,10 @@ class TextTable(GridTable):
                     piece, count, line, n_blank = following, more, line + count + n_blank, 0
                 else:  # near the end, so the last rows are held back
                     piece, count = piece + following, count + more
-                    above = piece.rstrip(blank)[:-tail].rsplit(b"\n", n_tail)
-                    cut = len(above[0]) + 1 if len(above) > n_tail else 0
-                    if cut and piece.count(b'"', cut) % 2 == 0:
+                    cut = len(piece.rstrip(blank)) - tail
+                    for _ in range(n_tail):
+                        cut = piece.rfind(b"\n", 0, max(0, cut))
+                    if (cut := cut + 1) and piece.count(b'"', cut) % 2 == 0:
                         yield piece[:cut], line, (n_cut := count - piece.count(b"\n", cut))
                         piece, line, count = piece[cut:], line + n_cut, count - n_cut
                     if not following:
