@@ -43,6 +43,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   endif()
   check_cxx_compiler_flag(-mamx-int8 PCAKIT_HAS_AMX)
   if(PCAKIT_HAS_AMX AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
-    add_kernels(amx ${avx512} -mavx512vnni -mamx-tile -mamx-int8)
+    add_kernels(amx ${avx512} -mavx512vnni -mamx-tile -mamx-int8 -DPCAKIT_AMX)
   endif()
 endif()

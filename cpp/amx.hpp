@@ -24,9 +24,10 @@ class Registers {
 };
 
 // GCC's intrinsics do not tell it which memory they read, and so are not used.
-template <int... R>
+template <int R, int... More>
 PCAKIT_INLINE void clear() {
-    ([] { asm volatile("tilezero %%tmm%c0" ::"i"(R)); }(), ...);
+    asm volatile("tilezero %%tmm%c0" ::"i"(R));
+    if constexpr (sizeof...(More) > 0) clear<More...>();
 }
 
 /// What is read only `Once` does not push the rest out of the nearest cache.

@@ -12,7 +12,7 @@
 #include "packed.hpp"
 #include "sparse_gram.hpp"
 
-#if defined(__AMX_INT8__)
+#if defined(PCAKIT_AMX)
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -212,7 +212,7 @@ void bind_places(nb::module_& module) {
             const auto p = product(m.lines, length, vectors, scores, scale, out);
             const double* level = checked(levels, 4 * m.lines);
             nb::gil_scoped_release unlocked;
-#if defined(__AMX_INT8__)
+#if defined(PCAKIT_AMX)
             if (single) return amx_packed_multiply(m, level, has_gaps, p);
 #endif
             single ? packed_multiply<float>(m, level, has_gaps, p) : packed_multiply<double>(m, level, has_gaps, p);
@@ -248,7 +248,7 @@ void bind_places(nb::module_& module) {
 PCAKIT_DEFINE_MODULE(PCAKIT_MODULE, module) {
     bind_gram<float>(module);
     bind_gram<double>(module);
-#if defined(__AMX_INT8__)
+#if defined(PCAKIT_AMX)
     bind_packed(module);
     // Linux saves AMX's registers only for a process that asks: arch_prctl(ARCH_REQ_XCOMP_PERM, XTILEDATA).
     module.def("is_permitted", [] { return syscall(SYS_arch_prctl, 0x1023, 18) == 0; });

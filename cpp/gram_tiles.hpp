@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dense.hpp"
-#if defined(__AMX_INT8__)
+#if defined(PCAKIT_AMX)
 #include "gram_amx.hpp"
 #endif
 
@@ -135,7 +135,7 @@ class VectorGramTiles {
     Prefetcher ahead_;
 };
 
-#if defined(__AMX_INT8__)
+#if defined(PCAKIT_AMX)
 template <class T, int Lines>
 using GramTiles = std::conditional_t<Lines == 1, VectorGramTiles<T, Lines>, AmxGramTiles<Lines>>;
 #else

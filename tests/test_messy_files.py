@@ -246,6 +246,8 @@ def test_clean_tables_raise_no_alarm(scale):
         rng.random((80, 9)) < 0.05,
     ]
     drawn += [rng.lognormal(0, 1, (400, 12)), rng.standard_t(3, (400, 12)), rng.integers(-2, 3, (90, 12))]
+    lit = rng.random((400, 60)) < np.linspace(0.5, 0.98, 60)  # pixels, with a few columns that are dark or bright
+    drawn.append(lit * rng.integers(np.where(np.arange(60) < 57, 1, 160), 256, (400, 60)))
     tables = list(REFERENCE.glob("*.csv"))
     assert len(tables) > 3
     for data in (*drawn, WINE, *tables):

@@ -82,16 +82,23 @@ def _code_in(sample: Floats, apart: Array, scaled: bool) -> list[float]:
     ends = np.where(is_low, ordered[0], np.fmax.reduce(ordered))
     counts = (ordered == ends).sum(axis=0) * ((is_low | is_high) & (np.count_nonzero(steps, axis=0) >= 3))
     tally = Counter(np.repeat(ends, counts).tolist())
-    for value in (value for value, count in tally.most_common(3) if count > 1):
-        cells = np.ma.masked_invalid(sample.astype(float))
-        whole, rest = (
-            own.var(axis=0).filled(0) * own.count(axis=0) for own in (cells, np.ma.masked_equal(cells, value))
-        )
-        weights = 1 / np.where(whole > 0, whole, np.inf) if scaled else np.ones(len(whole))
-        holds_most, repeats = 2 * rest @ weights < whole @ weights, counts[ends == value]
+    if not (repeated := [value for value, count in tally.most_common(3) if count > 1]):
+        return []
+    squares = _squares(sample.astype(float))
+    weights = 1 / np.where(squares > 0, squares, np.inf) if scaled else np.ones(len(squares))
+    for value in repeated:
+        rest, repeats = squares.copy(), counts[own := (ends == value) & (counts > 0)]
+        rest[np.flatnonzero(apart)[own]] = _squares(np.where(ordered[:, own] == value, np.nan, ordered[:, own]))
+        holds_most = 2 * rest @ weights < squares @ weights
         if (repeats.max() > 1 or holds_most) if _is_code(value) else holds_most and repeats.max() > 2:
             return [value]
     return []
+
+
+def _squares(cells: Floats) -> Floats:
+    """Of each column about its mean."""
+    mean = np.nansum(cells, axis=0) / np.maximum(1, np.count_nonzero(cells == cells, axis=0))
+    return np.asarray(np.nansum((cells - mean) ** 2, axis=0))
 
 
 def _is_code(value: float) -> bool:
