@@ -141,7 +141,8 @@ class AmxPackedProduct {
         Wide peak = {}, sums = {};
         for (Index c = 0; c < count_; ++c) {
             Wide own = {};
-            for (Index j = 0; j < m_.length; j += W) own = larger(own, load_first(vectors + c * m_.length + j, m_.length - j));
+            for (Index j = 0; j < m_.length; j += W)
+                own = larger(own, load_first(vectors + c * m_.length + j, m_.length - j));
             for (int w = 0; w < W; ++w) own = larger(own, Wide{} + own[w]);
             peak[c] = own[0];
         }
@@ -172,7 +173,9 @@ class AmxPackedProduct {
                         for (Index b = 0; b < span / 4 && start + 4 * b < steps; ++b)
                             runs[b][r] = run_at(line, place + b * run_places);
                     }
-                    const auto row = [&](Index step, int r) { return __m512i(Bits(runs[step / 4][r]) >> 2 * unsigned(step % 4)); };
+                    const auto row = [&](Index step, int r) {
+                        return __m512i(Bits(runs[step / 4][r]) >> 2 * unsigned(step % 4));
+                    };
                     for (Index plane = 0; plane < planes_; ++plane)
                         multiply<true>(plane, std::min(span, steps - start), row, &split_vectors[start * digits],
                                        totals_at(plane, i / W), start == 0);
@@ -258,10 +261,12 @@ class AmxPackedProduct {
             for (Index c = 0; c < count_; ++c)
                 for (Index g = 0; g < groups; ++g) {
                     Wide sum = Wide{} + constant[c];
-                    for (Index plane = 0; plane < planes_; ++plane) sum += units[plane][c] * joined(totals_at(plane, g) + c * W);
+                    for (Index plane = 0; plane < planes_; ++plane)
+                        sum += units[plane][c] * joined(totals_at(plane, g) + c * W);
                     const Index first = start + g / W * run_places + g % W / 4 * W + g % 4;
                     for (int w = 0; w < W; ++w)
-                        if (const Index j = first + w / 4 * 64 + w % 4 * 4; j < stop) p_.out[(first_ + c) * m_.length + j] += sum[w];
+                        if (const Index j = first + w / 4 * 64 + w % 4 * 4; j < stop)
+                            p_.out[(first_ + c) * m_.length + j] += sum[w];
                 }
         }
     }

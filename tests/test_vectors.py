@@ -173,3 +173,7 @@ def test_an_index_can_be_asked_for_and_a_stale_range_is_not_used(tmp_path):
     with pa.ipc.new_file(path := tmp_path / "t.arrow", rows.schema) as writer:
         writer.write(rows)
     assert pcakit.fit(path).transform(path).index[0] == 0
+
+
+def test_a_column_of_objects_that_holds_nothing_is_a_label():
+    assert_promises(pcakit.fit(pd.DataFrame(X).assign(note=pd.Series([None] * 90, dtype=object))), X)

@@ -12,9 +12,7 @@ from pcakit._sources.stream import StoredTable
 
 
 def is_chunked(data: Any) -> bool:
-    return any(kind.__module__.startswith(("h5py.", "zarr.")) for kind in type(data).__mro__) and hasattr(
-        data, "chunks"
-    )
+    return any(kind.__module__.startswith(("h5py.", "zarr.")) for kind in type(data).__mro__)
 
 
 class ChunkedTable(StoredTable):
@@ -44,10 +42,8 @@ class ChunkedSource(SliceableSource):
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
         rows, columns = (lines, self._columns) if axis == ROWS else (slice(0, self.n_rows), self._columns[lines])
-        span, rows = (
-            slice(int(columns.min(initial=self._store.shape[1])), int(columns.max(initial=-1)) + 1),
-            slice(*rows.indices(self.n_rows)),
-        )
+        span = slice(int(columns.min(initial=self._store.shape[1])), int(columns.max(initial=-1)) + 1)
+        rows = slice(*rows.indices(self.n_rows))
         if np.array_equal(columns, np.arange(span.start, span.stop)):
             values = np.asarray(self._store[rows, span])
         else:  # in strips, since the span may be far wider than its chosen columns

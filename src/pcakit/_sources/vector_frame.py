@@ -36,16 +36,13 @@ def _in_arrow(column: nw.Series[Any]) -> Any:
 
 
 def vectors_of(table: FrameTable, fields: list[int]) -> dict[int, Vector]:
-    columns = {at: table.frame[table.names[at]] for at in fields}
-    firsts = {
-        at: _in_arrow(
-            own[np.flatnonzero(~own.is_null().to_numpy())[:SAMPLED_ROWS]]
-            if own.null_count()
-            else own.head(SAMPLED_ROWS)
-        )
-        for at, own in columns.items()
-    }
-    return {at: vector for at, first in firsts.items() if first is not None and (vector := vector_in(first))}
+    found = {}
+    for at in fields:
+        column = table.frame[table.names[at]]
+        first = _in_arrow(column[np.flatnonzero(~column.is_null().to_numpy())[:SAMPLED_ROWS]])
+        if first is not None and (vector := vector_in(first)):
+            found[at] = vector
+    return found
 
 
 class VectorFrame(MemoryTable):
@@ -56,10 +53,8 @@ class VectorFrame(MemoryTable):
         self.names, self.groups, starts = self._columns.names, self._columns.groups, self._columns.starts
         self.n_rows, self.n_columns, self.index = table.n_rows, len(self.names), table.index
         self.id_column = None if table.id_column is None else int(starts[table.id_column])
-        self.notes, self.numbers_as_text = (
-            [*table.notes, *self._columns.notes],
-            starts[list(table.numbers_as_text)].tolist(),
-        )
+        self.notes = [*table.notes, *self._columns.notes]
+        self.numbers_as_text = starts[list(table.numbers_as_text)].tolist()
 
     def numeric(self) -> Positions:
         return np.flatnonzero(np.isin(self._columns.fields, [*self._table.numeric(), *self._columns.vectors]))
