@@ -36,6 +36,21 @@ def streamed(tune, as_if_large):
     tune(mapped_bytes=2000, mapped_whole_bytes=0, transposed_bytes=0)
 
 
+@pytest.fixture(params=["whole", "streamed"])
+def save(request, tmp_path, tune):
+    """Writes a file, which is then read whole, or as a large one is: a sample, and then chunks."""
+    if request.param == "streamed":
+        tune(sample_characters=450)
+        tune(tail_bytes=90)
+        tune(chunk_bytes=(1, 1))
+
+    def write(rows, encoding="utf-8", newline="\n", name="table.csv"):
+        (tmp_path / name).write_bytes((newline.join(rows) + newline).encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
 @pytest.fixture(scope="module")
 def chromium():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

@@ -47,10 +47,8 @@ def transform(
         Outputs([model, *inputs(files, reading)]) as outputs,
         warnings.catch_warnings(record=True, action="always") as warned,
     ):
-        output, outliers_output = (
-            out and table_output(outputs, out, vector_column),
-            outliers and table_output(outputs, outliers),
-        )
+        output = out and table_output(outputs, out, vector_column)
+        outliers_output = outliers and table_output(outputs, outliers)
         table, lines = fitted._layout.adapted(scan(files, **reading)), []
         if output:
             output.check_room(table)

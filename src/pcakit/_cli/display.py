@@ -48,7 +48,7 @@ def _as_flag(match: re.Match[str]) -> str:
     if not name:
         return match[0]
     if value in ("True", "False"):
-        return shlex.join(as_arguments({name: value == "True"}))
+        return for_shell({name: value == "True"})
     return f"{_flag(name)} {value[1:-1] if re.fullmatch(_PLAIN_WORD, value) else value}" if value else _flag(name)
 
 

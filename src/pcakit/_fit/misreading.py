@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcakit._base import ROWS, Array, Floats, advise, use
-from pcakit._blocks import Block
+from pcakit._blocks import Block, DenseBlock
 from pcakit._fit.job import Job
 from pcakit._operator import PreparedMatrix, Reader
 from pcakit._prepare import Moments, Pipeline
@@ -45,10 +45,11 @@ def on_misreading(job: Job, steps: Pipeline, moments: Moments, matrix: PreparedM
         ordered = raw.values[:, :: 1 + source.n_columns // _SAMPLED_COLUMNS].copy()
         ordered.sort(axis=0)  # with any gaps last
         widest, whole = np.fmax.reduce(ordered[1:] - ordered[:-1]), np.fmax.reduce(ordered) - ordered[0]
-        if not (has_break := np.count_nonzero(widest > _APART * whole)) and is_whole:
-            return []  # a far row would leave one too
-        if has_break and (code := _code_in(ordered, widest > _APART * whole, steps.scale.rule != "none")):
-            return [_on_code(job.table, code[0])]
+        if np.count_nonzero(apart := widest > _APART * whole):
+            if (code := _code_in(ordered, apart, steps.scale.rule != "none")) is not None:
+                return [_on_code(job.table, code)]
+        elif is_whole:
+            return []  # a far row would leave a break too
     if job.options.max_passes is not None or job.options.weights is not None or not steps.centre.is_on:
         return []
     # The rows' squares add up to 1. If the sample's, but for its largest, are far too small, others hold the rest.
@@ -73,7 +74,7 @@ def _on_square(reader: Reader) -> list[str]:
     return [f"The table is square and symmetric, like {kind}, and its rows were analysed as observations. {remedy}"]
 
 
-def _code_in(sample: Floats, apart: Array, scaled: bool) -> list[float]:
+def _code_in(sample: Floats, apart: Array, scaled: bool) -> float | None:
     """A repeated value at one end of a sorted column that has a wide break, beyond which the values themselves vary."""
     ordered = sample[:, apart].astype(float)
     steps = np.nan_to_num(np.diff(ordered, axis=0))
@@ -83,7 +84,7 @@ def _code_in(sample: Floats, apart: Array, scaled: bool) -> list[float]:
     counts = (ordered == ends).sum(axis=0) * ((is_low | is_high) & (np.count_nonzero(steps, axis=0) >= 3))
     tally = Counter(np.repeat(ends, counts).tolist())
     if not (repeated := [value for value, count in tally.most_common(3) if count > 1]):
-        return []
+        return None
     squares = _squares(sample.astype(float))
     weights = 1 / np.where(squares > 0, squares, np.inf) if scaled else np.ones(len(squares))
     for value in repeated:
@@ -91,14 +92,13 @@ def _code_in(sample: Floats, apart: Array, scaled: bool) -> list[float]:
         rest[np.flatnonzero(apart)[own]] = _squares(np.where(ordered[:, own] == value, np.nan, ordered[:, own]))
         holds_most = 2 * rest @ weights < squares @ weights
         if (repeats.max() > 1 or holds_most) if _is_code(value) else holds_most and repeats.max() > 2:
-            return [value]
-    return []
+            return float(value)
+    return None
 
 
 def _squares(cells: Floats) -> Floats:
     """Of each column about its mean."""
-    mean = np.nansum(cells, axis=0) / np.maximum(1, np.count_nonzero(cells == cells, axis=0))
-    return np.asarray(np.nansum((cells - mean) ** 2, axis=0))
+    return DenseBlock(cells, ROWS, 0, None).spread().squares
 
 
 def _is_code(value: float) -> bool:

@@ -16,7 +16,7 @@ from pcakit._fit.misreading import SWAMP, on_misreading, on_orientation
 from pcakit._fit.options import Options
 from pcakit._model import Training
 from pcakit._operator import PreparedMatrix, Reader, Survey
-from pcakit._prepare import Moments, Normalize, Pipeline
+from pcakit._prepare import Log, Moments, Normalize, Pipeline
 from pcakit._sources import Table
 
 Namer = Callable[[int], str]
@@ -105,10 +105,8 @@ def on_filling(moments: Moments, name: Namer, kind: str, has_covariates: bool, i
     columns, n_gaps = np.flatnonzero(gaps), int(gaps.sum())
     if kind == "genotypes":
         return f"Filled {counted(n_gaps, 'missing call')} with the mean, in {counted(len(columns), 'variant')}."
-    said, n_whole = (
-        f"Filled {counted(n_gaps, 'missing value')} with the column's mean, in {_names(columns, name)}. ",
-        n_rows - n_gaps,
-    )
+    said = f"Filled {counted(n_gaps, 'missing value')} with the column's mean, in {_names(columns, name)}. "
+    n_whole = n_rows - n_gaps  # at least
     if (share := n_gaps / n_rows / len(gaps)) >= 0.2:
         said += f"That is {share:.1%} of the cells. "
     if n_whole < n_rows / 2 and not (is_factor or source.is_remote) and source.device.is_host:
@@ -262,9 +260,8 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[st
     values = np.nan_to_num(raw.values)
     if values.min(initial=0) < 0 or (values != np.rint(values)).any():
         return []
-    if values.max(initial=0) <= min(
-        _TOP_RATING, 10 * np.median(steps.fill.values)
-    ):  # ratings, whose total is the finding
+    # The total of ratings is a finding, and no matter of depth.
+    if values.max(initial=0) <= min(_TOP_RATING, 10 * np.median(steps.fill.values)):
         return []
     first_direction, scores = component / steps.scale.divisors, np.zeros((raw.shape[0], 1))
     if term := steps.term():
@@ -282,6 +279,6 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[st
             f"PC1 mostly tracks the row totals (correlation {correlation:.2f}). If these are counts whose totals "
             f"differ for technical reasons, try",
             normalize=10_000,
-            log1p=True,
+            **{Log.name: True},
         )
     ]

@@ -268,13 +268,10 @@ class Model(Result):
         k = self.n_components
         if "RC1" in (table.names or ()):
             raise InputError("These are rotated scores. Rebuild rows from the unrotated ones, PC1, PC2, …")
-        if len(own := [own for own in table.groups.values() if len(own) == k]) == 1 and "PC1" not in (
-            table.names or ()
-        ):
-            return np.array(own[0])
-        return Layout(k, np.arange(k), tuple(component_names(k)) if "PC1" in (table.names or ()) else None).find_in(
-            table
-        )
+        is_named, vectors = "PC1" in (table.names or ()), [own for own in table.groups.values() if len(own) == k]
+        if len(vectors) == 1 and not is_named:
+            return np.array(vectors[0])
+        return Layout(k, np.arange(k), tuple(component_names(k)) if is_named else None).find_in(table)
 
     def _rebuilt(self, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
         columns = self._score_columns(table)

@@ -81,7 +81,7 @@ class DaskTable(MemoryTable):
         """With a column for each entry of its vectors, whose lengths its first rows show."""
         if not any(dtype == np.dtype(object) or re.search("list|tensor", str(dtype)) for dtype in frame.dtypes):
             return frame
-        from pcakit._sources.vector_frame import vectors_of, widened
+        from pcakit._sources.vector_frame import VectorFrame, vectors_of, widened
 
         heads = (
             frame.partitions[at].map_partitions(methodcaller("head", 1000)).compute() for at in range(frame.npartitions)
@@ -89,7 +89,7 @@ class DaskTable(MemoryTable):
         head = next((own for own in heads if len(own)), frame._meta)
         if not (vectors := vectors_of(first := FrameTable.wrap(head), first.maybe_vectors())):
             return frame
-        self.groups = as_table(head).groups
+        self.groups = VectorFrame(first, vectors).groups
         return frame.map_partitions(widened, vectors, meta=widened(head, vectors).iloc[:0])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positio
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import SliceableSource
-from pcakit._sources.table import MemoryTable, distinct
+from pcakit._sources.table import MemoryTable, distinct, is_index_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 #: Values of a text column that are tried as numbers.
 _TRIED = 200
-#: Arrow and Dask store a pandas index under these.
-_INDEX_NAMES = "__index_level_", "__null_dask_index__"
 
 
 def _is_number(text: object) -> bool:
@@ -74,11 +72,8 @@ class FrameTable(MemoryTable):
             raise InputError(
                 f"A {type(data).__name__} is not a frame in memory. Collect it into a pandas, Polars or Arrow table."
             ) from None
-        for at in of_index or [at for at, name in enumerate(table.names) if name.startswith(_INDEX_NAMES)]:
-            table._of_index, table.id_column = (
-                [*table._of_index, at],
-                at if table.id_column is None else table.id_column,
-            )
+        table._of_index = of_index or [at for at, name in enumerate(table.names) if is_index_name(name)]
+        table.id_column = next(iter(table._of_index), None)
         table._kinds = {at: table.frame[table.names[at]].dtype for at, own in enumerate(table._dtypes) if own is None}
         text = (at for at, kind in table._kinds.items() if kind in (nw.String, nw.Object) and at != table.id_column)
         table.notes, table.numbers_as_text = notes, [at for at in text if mostly_numbers(table._first(at))]
@@ -137,7 +132,7 @@ class FrameTable(MemoryTable):
         series: nw.Series[Any] = self.frame[self.names[column]][rows]
         if self._pandas is not None and series.to_native().dtype == object:
             series = nw.from_native(series.to_native().astype("string"), series_only=True)
-        return series.to_polars().alias("row" if series.name.startswith(_INDEX_NAMES) else series.name)
+        return series.to_polars().alias("row" if is_index_name(series.name) else series.name)
 
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
         dtype = self.dtype(columns)

@@ -1,6 +1,5 @@
 """Columns that hold a vector in each row, as embeddings do; and the index that pandas leaves in an Arrow table."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -9,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from pcakit._base import Array, InputError, Positions, advise
-from pcakit._sources.table import distinct
+from pcakit._sources.table import distinct, is_index_name
 
 #: The rows that settle a vector's length, and the share of them that must have it.
 SAMPLED_ROWS, _AGREEING = 1000, 0.9
-_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class Vector(NamedTuple):
@@ -106,7 +104,3 @@ def pandas_index(schema: Any) -> tuple[list[int], tuple[str, range] | None]:
     fields = [at for at, name in enumerate(schema.names) if name in stored or is_index_name(name)]
     ranges = ((own["name"], range(own["start"], own["stop"], own["step"])) for own in stored if isinstance(own, dict))
     return fields, next(((str(name or "row"), values) for name, values in ranges), None)
-
-
-def is_index_name(name: str) -> bool:
-    return bool(_INDEX.fullmatch(name))

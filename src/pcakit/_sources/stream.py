@@ -139,9 +139,9 @@ class StreamSource(Source):
                 if not len(numbers) or (weights is not None and len(weights) < len(numbers)):
                     continue  # read on, so that the error can give the number of rows
                 numbers = numbers[:, :d].astype(self.dtype, copy=False)
-                while n_rows > stride * max(16, min(_SAMPLED_ROWS, _SAMPLED_CELLS // d)) and spill is None:
-                    sample, stride = sample[::2], 2 * stride
                 if spill is None:
+                    while n_rows > stride * max(16, min(_SAMPLED_ROWS, _SAMPLED_CELLS // d)):
+                        sample, stride = sample[::2], 2 * stride
                     self._sample = sample = np.concatenate([sample, numbers[-first_row % stride :: stride]])
                 else:
                     spill.add(numbers)

@@ -18,6 +18,11 @@ def default_name(position: int) -> str:
     return f"V{position + 1}"
 
 
+def is_index_name(name: str) -> bool:
+    """Arrow and Dask store a nameless pandas index under these."""
+    return name.startswith(("__index_level_", "__null_dask_index__"))
+
+
 def distinct(names: Sequence[str]) -> tuple[list[str], list[str]]:
     """The names with repeats numbered (a, a_2, …), and a note if there were any."""
     taken, result = set(names), []

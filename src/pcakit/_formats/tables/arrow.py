@@ -16,6 +16,7 @@ from pcakit._base.fork import check_polars_runs
 from pcakit._sources import lists
 from pcakit._sources.frame import mostly_numbers
 from pcakit._sources.stream import Chunk, StreamTable
+from pcakit._sources.table import is_index_name
 
 #: Rows in which a column of lists must show a first vector.
 _SEARCHED_ROWS = 100_000
@@ -33,7 +34,7 @@ class ArrowTable(StreamTable):
             self.n_rows = reader.metadata.num_rows if parquet else path.stat().st_size // (8 * max(1, len(schema))) + 1
             firsts = self._first_values(reader, schema)
             vectors = {at: vector for at, own in firsts.items() if (vector := lists.vector_in(own))}
-            names = ["row" if lists.is_index_name(name) else name for name in schema.names]
+            names = ["row" if is_index_name(name) else name for name in schema.names]
             check_fits_in_memory(200 * sum(vector.length for vector in vectors.values()), f"A row of {name!r}")
         self.is_numbered = self.counter is not None and self.counter != ("row", range(len(self.counter[1])))
         if self.is_numbered and not parquet:

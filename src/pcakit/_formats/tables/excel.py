@@ -8,7 +8,7 @@ from typing import Any
 import fastexcel
 import polars as pl
 
-from pcakit._base import InputError, advise, counted, listed
+from pcakit._base import InputError, counted, listed
 from pcakit._base.files import damage
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.tables.layout import non_blank
@@ -65,15 +65,14 @@ def _with_one_decimal_mark(numbered: list[Any], reading: Reading) -> list[Any]:
         [c.strip() for _, row in numbered for c in row if type(c) is str and ("," in c or "." in c)], dtype=pl.String
     )
     reading.decimal = reading.decimal or decimal_mark(typed)
-    if reading.decimal is None and typed.str.contains(AMBIGUOUS).any():
-        reading.decimal = reading.marks.get("")
+    if reading.decimal is None:
+        unsure = typed.filter(typed.str.contains(AMBIGUOUS))
+        reading.decimal = reading.marks.get("") if len(unsure) else None
         if reading.decimal is None and any(type(cell) is _Number for _, row in numbered for cell in row):
-            found = (
-                f"Read the text {typed.filter(typed.str.contains(AMBIGUOUS))[0]!r} with a point as the decimal mark."
-            )
-            reading.notes[advise(f"{found} If it has decimal commas, use", decimal=",")] = True
-    if reading.decimal is None and any(type(cell) is _Number for _, row in numbered for cell in row):
-        reading.decimal = "."
+            reading.decimal = "."
+            if len(unsure):
+                found = f"Read the text {unsure[0]!r} with a point as the decimal mark."
+                reading.note(f"{found} If it has decimal commas, use", True, decimal=",")
     if reading.decimal != ",":
         return numbered
     return [(at, [cell.replace(".", ",") if type(cell) is _Number else cell for cell in row]) for at, row in numbered]
@@ -104,12 +103,10 @@ class SheetTable(GridTable):
             f"header in row {reading.header_line}" if reading.header_line else "no header"
         )
         if strays:
-            reading.notes[f"Left out {counted(len(strays), 'cell')} far from any table: {listed(strays)}."] = True
+            reading.note(f"Left out {counted(len(strays), 'cell')} far from any table: {listed(strays)}.", True)
         if sheet is None and len(sheets) > 1:
             other = next(own for own in sheets if own != chosen)
-            reading.notes[
-                advise(f"Read the sheet {chosen!r}, one of {len(sheets)}. Choose another as in", sheet=other)
-            ] = False
+            reading.note(f"Read the sheet {chosen!r}, one of {len(sheets)}. Choose another as in", sheet=other)
 
 
 def _named(sheet: str | int, sheets: list[str], file: str) -> str:
