@@ -385,6 +385,8 @@ def test_an_empty_column_is_called_so(save):
     notes = pcakit.fit(save([CLEAN[0] + ",spare", *(row + "," for row in CLEAN[1:])])).notes
     assert "Empty, so not analysed: 'spare'." in notes
     assert not any("Not numeric" in note for note in notes)
+    paths = [save([CLEAN[0] + ",spare", *(row + "," for row in CLEAN[1:])], name=f"{name}.csv") for name in "ab"]
+    assert "Empty, so not analysed: 'spare'." in pcakit.fit(paths).notes
 
 
 @pytest.mark.parametrize("end", ["", " "])
@@ -392,6 +394,11 @@ def test_word2vec(save, end):
     words = ["the", '"', ",", "2024", "#", '"quoted', "total", *(f"w{i}" for i in range(32)), "sum"]
     path = save(["40 3", *(row + end for row in lines(" ", header=False, towns=words))], name="words.vec")
     assert list(assert_reads_as(path, names=["V2", "V3", "V4"]).transform(path).index) == words
+
+
+def test_a_word_whose_first_number_is_missing_stays(save):
+    path = save(["a 1 2", "b 3 1", "  ", "c nan 7", "d 5 2"], name="glove.txt")
+    assert pcakit.fit(path, missing="mean").mean.tolist() == [3, 3]
 
 
 def test_a_long_preamble_of_prose(tmp_path):

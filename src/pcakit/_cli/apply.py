@@ -45,7 +45,7 @@ def transform(
     fitted = fitted._within(budget) if budget else fitted
     with (
         Outputs([model, *inputs(files, reading)]) as outputs,
-        warnings.catch_warnings(record=True, action="always") as warned,
+        warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned,
     ):
         output = out and table_output(outputs, out, vector_column)
         outliers_output = outliers and table_output(outputs, outliers)

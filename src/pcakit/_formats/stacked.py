@@ -151,6 +151,9 @@ class StackedTable(StreamTable):
         # Numbers in any file make a variable, so words in another are an error rather than a label.
         return np.flatnonzero(np.any([np.isin(own, table.numeric()) for table, _, own in self.members], axis=0))
 
+    def empty(self) -> Positions:
+        return np.flatnonzero(np.all([np.isin(own, table.empty()) for table, _, own in self.members], axis=0))
+
     def check_numeric(self, columns: Positions) -> None:
         for table, _, own in self.members:
             table.check_numeric(own[columns])

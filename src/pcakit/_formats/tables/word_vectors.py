@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 from xopen import xopen
 
@@ -54,7 +55,8 @@ class WordVectors(StreamTable):
         types = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()) | {names[0]: pa.string()})
         with self._stamp.held(), damage(self._file, "word vectors"), xopen(self._path, "rb", threads=0) as file:
             for batch in csv.open_csv(file, reading, csv.ParseOptions(delimiter=" ", quote_char=False), types):
-                batch = batch.filter(batch.column(1).is_valid()) if batch.column(1).null_count else batch  # blank lines
+                if batch.column(1).null_count:  # as a line of blanks has, which also has no word
+                    batch = batch.filter(pc.or_(batch.column(1).is_valid(), pc.not_equal(batch.column(0), "")))
                 numbers = np.empty((len(batch), len(variables)), order="F")
                 for at, column in enumerate(variables.tolist()):
                     numbers[:, at] = batch.column(column).to_numpy(zero_copy_only=False)
