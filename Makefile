@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test lint bench bench-release bench-sweep bench-serial bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test lint bench bench-release bench-sweep bench-threads bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -39,8 +39,8 @@ bench-release: $(INSTALLED)
 bench-sweep: $(INSTALLED)
 	$(BIN)/python -m benchmarks.sweep $(ARGS)
 
-bench-serial: $(INSTALLED)
-	$(BIN)/python -m benchmarks.serial $(ARGS)
+bench-threads: $(INSTALLED)
+	$(BIN)/python -m benchmarks.threads $(ARGS)
 
 # make bench-files ARGS="--folder /somewhere/roomy"
 bench-files: $(INSTALLED)
