@@ -136,7 +136,9 @@ def test_a_spectrum_is_drawn_as_lines_over_its_wavelengths():
 
 def test_scree_outliers_and_choice_show_the_statistics():
     ax = plot.scree(MODEL)
-    assert_allclose([bar.get_height() for bar in ax.patches], MODEL.explained_variance_ratio)
+    assert_allclose(
+        [bar.get_height() for bar in ax.patches], pcakit.fit(WINES, 10, scale=True).explained_variance_ratio
+    )
     assert_allclose(ax.lines[0].get_ydata(), MODEL.explained_variance_ratio.cumsum())
     verdicts, ax = pcakit.stats.outliers(MODEL, WINES), plot.outliers(MODEL, WINES)
     assert_allclose(ax.collections[1].get_offsets(), verdicts[verdicts.outlier][["t2", "q"]])

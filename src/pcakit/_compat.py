@@ -22,7 +22,8 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
 
     flat = flat if flat["format_version"] >= 3 else _from_format_2(flat)
     added = {"normalize": {"steps.normalize.shares": np.zeros(0)}, "select": {"steps.select.rank_by": "variance"}}
-    return {key: value for step in flat["steps"] for key, value in added.get(step, {}).items()} | flat  # type: ignore[attr-defined]
+    always = {"training.set_aside": np.zeros(0, int), "training.robust": False, "spectrum.covariance": np.zeros((0, 0))}
+    return always | {key: value for step in flat["steps"] for key, value in added.get(step, {}).items()} | flat  # type: ignore[attr-defined]
 
 
 def _from_format_2(flat: dict[str, Any]) -> dict[str, Any]:

@@ -53,3 +53,7 @@ EXPLAIN_STRIP_CELLS, EXPLAIN_SVD_WORK = 1 << 19, 1e10
 SAMPLED_ROWS, FEW_SAMPLED_ROWS = 1000, 200
 #: Batches that come only once are held in memory up to this size, and beyond it on disk.
 SPOOLED_BYTES = 1 << 27
+#: Variables up to which a model keeps their covariance matrix.
+KEPT_ORDER = 150
+#: The most rows and columns from which a robust fit starts.
+START_ROWS, START_COLUMNS = 500, 1000

@@ -35,13 +35,16 @@ class DenseBlock(CellBlock):
         return np.asarray(self.values[lines] - (shift if self.axis == ROWS else shift[lines, None]))
 
     def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
-        lengths, shift, step = np.zeros(self.shape[0]), self._shift(), max(64, STRIP_CELLS // self.shape[0])
-        for first in range(0, self.shape[1], step):
-            places = slice(first, first + step)
-            strip = self.values[:, places] - (shift[places] if self.axis == ROWS else shift[:, None])
-            strip *= factor[places]
-            strip -= offset[places]
-            lengths += np.einsum("ij,ij->i", strip, strip)
+        lengths, shift, is_plain = np.empty(self.shape[0]), self._shift(), (factor == 1).all()
+        step = max(1 if self.values.strides[1] == self.values.itemsize else 64, STRIP_CELLS // 2 // self.shape[1])
+        for first in range(0, self.shape[0], step):
+            lines = slice(first, first + step)
+            strip = self.values[lines] - (shift if self.axis == ROWS else shift[lines, None])
+            if not is_plain:
+                strip *= factor
+            if offset.any():
+                strip -= offset
+            lengths[lines] = np.einsum("ij,ij->i", strip, strip)
         return lengths
 
     def less_by_row(self, offsets: Floats) -> Self:

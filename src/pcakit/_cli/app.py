@@ -55,6 +55,7 @@ def fit(
     exclude: flags.Exclude = None,
     preset: Annotated[str | None, option(None, "single-cell, bulk-rna or genotypes.", metavar="NAME")] = None,
     as_json: Annotated[bool, option(None, "Print the result as one JSON object.", "--json")] = False,
+    details: Annotated[bool, option(None, "Add KMO, Bartlett's test and the whole tables.", "--details")] = False,
     scores: Annotated[str | None, option(OUTPUT, ".csv, .tsv, .parquet, .xlsx or .npy.", metavar="FILE")] = None,
     vector_column: flags.VectorColumn = None,
     loadings: Annotated[str | None, option(OUTPUT, "The same formats.", metavar="FILE")] = None,
@@ -70,18 +71,24 @@ def fit(
     unbiased: Annotated[bool, option(OUTPUT, "Undo the shrinkage of held-out rows (the default).")] = True,
     outliers: flags.Outliers = None,
     alpha: flags.Alpha = 0.05,
-    rotate: Annotated[
-        str | None, option(OUTPUT, "varimax or promax, for the scores and loadings.", metavar="HOW")
+    rotate: flags.Rotate = None,
+    categorical: Annotated[
+        list[str] | None, option(PREPARE, "Analyse these, or all text columns, as categories.", metavar="[NAMES]")
     ] = None,
+    robust: Annotated[bool, option(PREPARE, "Set aside rows that lie far from the rest.", "--robust")] = False,
+    matrix: Annotated[
+        str | None, option(flags.READ, "The file is a covariance or correlation matrix.", metavar="KIND")
+    ] = None,
+    n_samples: Annotated[int | None, option(flags.READ, "The rows behind that matrix.", metavar="N")] = None,
     scaling: Annotated[str | None, option(PREPARE, "unit (as --scale), pareto or binomial.", metavar="HOW")] = None,
     center: Annotated[bool, option(PREPARE, "Subtract each variable's mean (the default).")] = True,
     weights: Annotated[str | None, option(PREPARE, "A weight counts as that many rows.", metavar="COLUMN")] = None,
     ddof: flags.Ddof = 1,
     missing: Annotated[
-        str | None, option(PREPARE, "Gaps: mean (the default), drop, iterative or error.", metavar="HOW")
+        str | None, option(PREPARE, "mean (the default), drop, iterative, pairwise or error.", metavar="HOW")
     ] = None,
     normalize: Annotated[
-        str | None, option(PREPARE, "A total for each row, median, ratios, clr, l2 or none.", metavar="HOW")
+        str | None, option(PREPARE, "A total for each row, median, ratios, clr, l2, snv or none.", metavar="HOW")
     ] = None,
     log1p: Annotated[bool, option(PREPARE, "Replace x by ln(1 + x).", "--log1p")] = False,
     no_log1p: Annotated[bool, option(PREPARE, "Do not, though a preset would.", "--no-log1p")] = False,
@@ -122,6 +129,8 @@ def transform(
     alpha: flags.Alpha = 0.05,
     reference: flags.Reference = None,
     k: flags.Count = None,
+    rotate: flags.Rotate = None,
+    as_json: Annotated[bool, option(None, "Print the summary as one JSON object.", "--json")] = False,
     whiten: Annotated[bool, option(None, "Give the scores unit variance.", "--whiten")] = False,
     unbiased: Annotated[bool, option(None, "Undo the shrinkage of new rows in wide data.", "--unbiased")] = False,
     partial: Annotated[bool, option(None, "Allow absent columns, and score on the others.", "--partial")] = False,
@@ -132,6 +141,33 @@ def transform(
 ) -> None:
     """Write the scores of new rows. Columns are matched by name."""
     _run("apply:transform", locals())
+
+
+@app.command(no_args_is_help=True)
+@flags.for_reading(without=flags.OF_VARIANTS)
+def plot(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help=f"{', '.join(flags.FIGURES)}.")],
+    model: flags.ModelFile,
+    out: Annotated[str, option(None, ".png, .svg or .pdf.", "-o", "--out", metavar="FILE")],
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE...]", help="The rows, if it shows any.")] = None,
+    components: Annotated[str | None, option(None, "Such as 1,3.", metavar="NUMBERS")] = None,
+    color: Annotated[str | None, option(None, "What colours the rows.", metavar="COLUMN")] = None,
+    shape: Annotated[str | None, option(None, "What chooses their markers.", metavar="COLUMN")] = None,
+    names: Annotated[bool | None, option(None, "Write the rows' names.", "--names/--no-names")] = None,
+    style: Annotated[str | None, option(None, "For loadings: bars or lines.", metavar="HOW")] = None,
+    top: Annotated[int | None, option(None, "How many variables or images to show.", metavar="N")] = None,
+    row: Annotated[str | None, option(None, "A row's name, or its number from 0.", metavar="ROW")] = None,
+    rotate: Annotated[str | None, option(None, "varimax, promax or oblimin.", metavar="HOW")] = None,
+    k: Annotated[
+        str | None, option(None, "Components to keep; for choose-k, the method.", "-k", "--n-components", metavar="K")
+    ] = None,
+    alpha: Annotated[float | None, option(None, "The share of clean rows flagged (default 0.05).", metavar="P")] = None,
+    size: Annotated[str | None, option(None, "Width and height in inches, such as 3.5x3.", metavar="WxH")] = None,
+    dpi: Annotated[int, option(None, "Dots per inch (default 300).", metavar="N")] = 300,
+    **reading: object,
+) -> None:
+    """Write one figure of a saved model, at the size that a paper needs."""
+    _run("plot:plot", locals())
 
 
 @app.command(no_args_is_help=True)

@@ -1,5 +1,6 @@
 """`pcakit transform` and `pcakit reconstruct`: rows through a saved model."""
 
+import json
 import os
 import re
 import sys
@@ -9,15 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import InputError, counted, memory_budget, probability, warn
+import pcakit
+from pcakit._base import InputError, memory_budget, probability, warn
 from pcakit._base.advice import message_of
 from pcakit._cli import display
-from pcakit._cli.jobs import inputs, parsed_count, table_output, usage, wants_progress, write_outliers, write_rows
+from pcakit._cli.jobs import (
+    check_rotation,
+    inputs,
+    parsed_count,
+    table_output,
+    usage,
+    wants_progress,
+    write_outliers,
+    write_rows,
+)
 from pcakit._cli.plink import PlinkOutput
 from pcakit._formats.paths import expand
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows
-from pcakit._model import Model, Rotation, component_names, load, load_unturned
+from pcakit._model import Model, Rotation, describe, load, load_unturned
 from pcakit._model.shrinkage import on_shrinkage
 from pcakit._sources import Table
 
@@ -35,6 +46,8 @@ def transform(
     alpha: float,
     reference: str | None,
     k: str | None,
+    rotate: str | None,
+    as_json: bool,
     whiten: bool,
     unbiased: bool,
     partial: bool,
@@ -45,6 +58,10 @@ def transform(
     with usage():
         wanted, budget = parsed_count(k), memory and memory_budget(memory)
         probability("alpha", alpha)
+        if rotate is not None and check_rotation(rotate) and plink_out:
+            raise InputError("--rotate cannot go with --plink-out. Leave one of them out.")
+        if as_json and "-" in (out, outliers):
+            raise InputError("--json takes the standard output. Name a file for the table.")
         if partial and outliers:
             raise InputError("--outliers needs every column of the model, so it cannot go with --partial.")
         if reference and not outliers:
@@ -55,9 +72,12 @@ def transform(
             raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
     loaded = load(model)
     fitted, turn = (loaded._model, loaded._turn) if isinstance(loaded, Rotation) else (loaded, None)
-    if turn and (wanted or plink_out):
-        raise InputError(f"{model!r} holds a rotated or aligned model, which cannot go with -k or --plink-out.")
+    if turn and (wanted or plink_out or rotate):
+        raise InputError(
+            f"{model!r} holds a rotated or aligned model, which cannot go with -k, --rotate or --plink-out."
+        )
     fitted = fitted if wanted is None else fitted.truncate(wanted)
+    turn = pcakit.stats.rotate(fitted, rotate)._turn if rotate else turn  # type: ignore[arg-type]
     fitted = fitted._within(budget) if budget else fitted
     with (
         Outputs([model, *inputs([*files, *filter(None, [reference])], reading)]) as outputs,
@@ -66,24 +86,27 @@ def transform(
         output = out and table_output(outputs, out, vector_column)
         outliers_output = outliers and table_output(outputs, outliers)
         table, lines = fitted._layout.adapted(scan(files, **reading)), []
+        counts: dict[str, int] = {}
         for_plink = plink_out and PlinkOutput(outputs, plink_out, table, fitted._steps, fitted._training.weighted)
         if for_plink:
-            lines = _summary(table, fitted, for_plink.write_scores(fitted, unbiased, as_fitted=False))
+            lines = _summary(table, fitted, n_rows := for_plink.write_scores(fitted, unbiased, as_fitted=False))
         if output:
             output.check_room(table)
             scoring = Rotation(fitted, turn) if turn else fitted
             runs = scoring._scores(table, whiten, True, unbiased=unbiased, partial=partial)
             runs = runs if turn else _watched(runs, fitted, whiten)
-            names = scoring._names if isinstance(scoring, Rotation) else component_names(fitted.n_components)
-            lines = _summary(
-                table, fitted, write_rows(output, runs, names, table.n_rows, wants_progress(progress, table))
-            )
-            lines = lines[:1] if turn else lines  # the rest is of the model before its rotation
+            n_rows = write_rows(output, runs, scoring._names, table.n_rows, wants_progress(progress, table))
+            lines = _summary(table, fitted, n_rows)[: 1 if turn else 2]  # the rest is of the model before its rotation
         if outliers_output:
             clean = scan(reference, **reading) if reference else None
-            lines += write_outliers(outliers_output, fitted, table, alpha, False, clean)
+            n_rows, n_flagged, said = write_outliers(outliers_output, fitted, table, alpha, False, clean)
+            lines, counts = [*lines, said], {"n_outliers": n_flagged}
     notes = [] if unbiased or partial or not (out or plink_out) else on_shrinkage(fitted, only_above_noise=False)
-    _report([*(message_of(own.message) for own in warned), *table.notes, *notes], lines, "-" in (out, outliers))
+    notes = list(dict.fromkeys([*(message_of(own.message) for own in warned), *table.notes, *notes]))
+    if as_json:
+        shape = {"n_samples": n_rows, "n_features": len(fitted.mean), "n_components": fitted.n_components}
+        lines = [json.dumps(shape | counts | {"format": table.description, "notes": notes})]
+    _report(notes, lines, "-" in (out, outliers))
 
 
 def _watched(runs: Iterator[Rows], model: Model, whiten: bool) -> Iterator[Rows]:
@@ -120,8 +143,7 @@ def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whit
 
 
 def _summary(table: Table, model: Model, n_rows: int) -> list[str]:
-    variables = counted(len(model.mean), "variable")
-    return [f"{display.heading(table, n_rows)}, {variables}", display.compression(model, n_rows)]
+    return [f"{display.heading(table, n_rows)}, {describe.variables(model)}", display.compression(model, n_rows)]
 
 
 def _report(notes: Sequence[str], lines: list[str], stdout_is_taken: bool) -> None:

@@ -31,6 +31,7 @@ _OPTIONS = "|".join(
         "color",
         "unbiased",
         "partial",
+        "n_samples",
     ]
 )
 #: Messages mention options as Python spells them. Quoted text is the user's own, and is matched only to be skipped.
@@ -85,7 +86,7 @@ def show(lines: Sequence[str], stream: TextIO | None = None) -> None:
     encoding = stream.encoding or "ascii"
     text = "\n".join(map(printable, lines))
     if not encoding.lower().startswith("utf"):
-        text = text.translate(str.maketrans("█▏▎▍▌▋▊▉×", "#   ####x"))
+        text = text.translate(str.maketrans("█▏▎▍▌▋▊▉×", "#   ####x") | {ord("χ"): "chi", ord("²"): "2", ord("–"): "-"})
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
@@ -103,16 +104,17 @@ def _row_names(table: Table) -> str | None:
 
 
 def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
-    how = model._training
+    how, coded = model._training, model._steps.categories.by_name if model._steps.categories else {}
     gaps = counted(how.n_gaps, "gap") if how.n_gaps else "no gaps"
     facts = {
-        "variables": some(model.feature_names, _NAMES_SHOWN),
+        "variables": some(model.feature_names[: len(model.mean) - sum(map(len, coded.values()))], _NAMES_SHOWN),
+        "categories": some([f"{name} ({len(levels):,})" for name, levels in coded.items()], _NAMES_SHOWN),
         "row names": _row_names(table),
         "labels": some(model._layout.labels, _NAMES_SHOWN) or "none",
         "weights": options.weights,
         "left out": ", ".join(f"{count} ({name})" for name, count in table.left_out.items()),
     }
-    first = f"{heading(table, how.n_rows)}, {counted(len(model.mean), 'variable')}, {gaps}"
+    first = f"{heading(table, how.n_rows)}, {describe.variables(model)}, {gaps}"
     return [first, *(f"  {name:<11}{fact}" for name, fact in facts.items() if fact)]
 
 
@@ -149,7 +151,9 @@ def result(model: Model, rotation: Any) -> list[str]:
     return [*lines, "", f"Accuracy: {describe.accuracy(model)}"]
 
 
-def as_json(model: Model, table: Table, rotation: Any) -> dict[str, Any]:
+def as_json(model: Model, table: Table | None, rotation: Any) -> dict[str, Any]:
+    more = {"rotated_variance": rotation.variance.tolist()} if rotation else {}
+    more |= {"set_aside": model.set_aside.tolist()} if model._training.robust else {}
     return {
         "n_samples": model.n_samples,
         "n_features": len(model.mean),
@@ -157,11 +161,11 @@ def as_json(model: Model, table: Table, rotation: Any) -> dict[str, Any]:
         "n_gaps": model._training.n_gaps,
         "feature_names": model.feature_names,
         "labels": model._layout.labels,
-        "row_names": _row_names(table),
-        "format": table.description,
+        "row_names": table and _row_names(table),
+        "format": table and table.description,
         "explained_variance": model.explained_variance.tolist(),
         "explained_variance_ratio": model.explained_variance_ratio.tolist(),
         "total_variance": model.total_variance,
         "accuracy": vars(model.accuracy) | {"residuals": model.accuracy.residuals.tolist()},
         "notes": model.notes,
-    } | ({"rotated_variance": rotation.variance.tolist()} if rotation else {})
+    } | more

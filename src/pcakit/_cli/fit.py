@@ -5,8 +5,8 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,11 @@ from pcakit._base import (
     natural_order,
     probability,
     using_threads,
+    whole_number,
 )
 from pcakit._cli import display
 from pcakit._cli.jobs import (
+    check_rotation,
     inputs,
     parsed_count,
     split_names,
@@ -39,11 +41,14 @@ from pcakit._fit.training import preset_reading
 from pcakit._formats.registry import GENOTYPES
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
-from pcakit._model import Model, component_names, load
+from pcakit._model import Model, Rotation, load
 from pcakit._model.file import write_model
 from pcakit._model.shrinkage import gains
 from pcakit._prepare import SCALINGS
 from pcakit._sources import ColumnFinder, Table
+
+if TYPE_CHECKING:
+    from pcakit.stats._choose_k import Choice
 
 
 def _scale(scale: bool | None, scaling: str | None) -> bool | str | None:
@@ -54,116 +59,204 @@ def _scale(scale: bool | None, scaling: str | None) -> bool | str | None:
     return choice("scaling", scaling, ("unit", *SCALINGS)) == "unit" or scaling
 
 
-def fit(
-    reading: dict[str, Any],
-    files: list[str],
-    k: str | None,
-    scale: bool | None,
-    scaling: str | None,
-    as_json: bool,
-    scores: str | None,
-    vector_column: str | None,
-    loadings: str | None,
-    model: str | None,
-    plot: str | None,
-    report: str | None,
-    color: str | None,
-    plink_out: str | None,
-    unbiased: bool,
-    supplementary: str | None,
-    no_log1p: bool,
-    outliers: str | None,
-    alpha: float,
-    rotate: str | None,
-    align_to: str | None,
-    progress: bool | None,
-    **given: Any,
-) -> None:
-    with usage():
-        method = k if k in K_METHODS or _wanted_recall(k) else None
-        given |= {"n_components": None if method else parsed_count(k), "scale": _scale(scale, scaling)}
-        given = _only_given(given, no_log1p)
-        options = Options.of(**given)
-        probability("alpha", alpha)
-        if rotate is not None and choice("--rotate", rotate, ("varimax", "promax")) and k is None:
+@dataclass
+class _Asked:
+    """The command's own flags. The others are options of `pcakit.fit`."""
+
+    files: list[str]
+    k: str | None
+    as_json: bool
+    details: bool
+    matrix: str | None
+    n_samples: int | None
+    scores: str | None
+    vector_column: str | None
+    loadings: str | None
+    model: str | None
+    plot: str | None
+    report: str | None
+    color: str | None
+    plink_out: str | None
+    unbiased: bool
+    supplementary: str | None
+    outliers: str | None
+    alpha: float
+    rotate: str | None
+    align_to: str | None
+    progress: bool | None
+
+    def __post_init__(self) -> None:
+        probability("alpha", self.alpha)
+        if self.rotate is not None and check_rotation(self.rotate) and self.k is None:
             raise InputError("--rotate needs a count of components. Give one with -k, such as -k 3 or -k parallel.")
-        if align_to and (rotate or plink_out):
+        if self.align_to and (self.rotate or self.plink_out):
             raise InputError("--align-to cannot go with --rotate or --plink-out. Leave one of them out.")
-        if {"-", ""} & {scores, loadings, model, outliers, plot, report, plink_out, supplementary}:
+        if {"-", ""} & {self.loadings, self.model, *self.of_rows.values()}:
             raise InputError("Each output of fit needs a file's name. Its summary goes to standard output.")
-        if vector_column is not None and not scores:
+        if self.vector_column is not None and not self.scores:
             raise InputError("--vector-column is for the scores. Add --scores FILE.parquet.")
-        if color is not None and not (plot or report):
+        if self.color is not None and not (self.plot or self.report):
             raise InputError("--color is for a figure. Add --plot FILE or --report FILE.")
-    earlier = load(align_to) if align_to else None
-    sources = [*inputs(files, reading | given), *filter(None, [align_to])]
+        if self.matrix is not None:
+            choice("--matrix", self.matrix, ("covariance", "correlation"))
+        if self.n_samples is not None and whole_number("--n-samples", self.n_samples, 2) and not self.matrix:
+            raise InputError("--n-samples is for a matrix. Add --matrix covariance or --matrix correlation.")
+
+    @property
+    def of_rows(self) -> dict[str, str | None]:
+        """The outputs that need rows."""
+        return {own: vars(self)[own] for own in ("scores", "outliers", "plot", "report", "plink_out", "supplementary")}
+
+    @property
+    def method(self) -> str | None:
+        return self.k if self.k in K_METHODS or _wanted_recall(self.k) else None
+
+
+class _Found(NamedTuple):
+    model: Model
+    choice: "Choice | None"
+    fit_all: Callable[[], Model]
+
+
+def fit(reading: dict[str, Any], scale: bool | None, scaling: str | None, no_log1p: bool, **given: Any) -> None:
+    with usage():
+        asked = _Asked(**{own.name: given.pop(own.name) for own in fields(_Asked)})
+        given |= {"n_components": None if asked.method else parsed_count(asked.k), "scale": _scale(scale, scaling)}
+        options = Options.of(**(given := _only_given(given, no_log1p)))
+        if asked.matrix:
+            from pcakit._cli.matrix import check_options
+
+            others = {"align_to": asked.align_to, "k recall": _wanted_recall(asked.k)}
+            check_options(given, reading, asked.of_rows | others)
+    sources = [*inputs(asked.files, reading | given), *filter(None, [asked.align_to])]
     with Outputs(sources) as outputs, using_threads(options.threads), warnings.catch_warnings():
         for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
             warnings.simplefilter("ignore", category)
-        scores_output = scores and table_output(outputs, scores, vector_column)
-        loadings_output = loadings and table_output(outputs, loadings)
-        outliers_output = outliers and table_output(outputs, outliers)
-        supplementary_output = supplementary and table_output(outputs, supplementary)
-        model_file = model and outputs.claim(model)
-        pictures = _pictures(outputs, plot, report)
-        if files[0].lower().endswith(GENOTYPES):  # now, so that samples which fail the filters get no scores either
-            reading |= {name: own for name, own in preset_reading(options.preset).items() if reading[name] is None}
-        table = scan(files, **reading)
-        for_plink = plink_out and PlinkOutput(outputs, plink_out, table, options.steps, options.weights is not None)
-        if for_plink:
-            prunes = (reading["prune"] or 1) < 1
-            of_fit = for_plink.claim(".eigenval"), for_plink.claim(".prune.in") if prunes else None
-        if color is not None:
-            ColumnFinder(table).one(color, "color")
-        if scores_output:
-            scores_output.check_room(table)
-        if scores or outliers or ((plot or report) and not options.columns):  # a figure needs few of the others
-            table.expect_rereading()
-        lists = "columns", "exclude", "regress_out", "protect", "batch"
-        given |= {name: split_names(given[name], table) for name in lists if name in given}
-        options = Options.of(**given, progress=wants_progress(progress, table))
-        fitted, training = _fit_by_method(table, options, method) if method else _fit(table, options)
-        is_new = unbiased and _held_out(table, training)
-        with warnings.catch_warnings(action="always", category=AccuracyWarning):
-            rotation = pcakit.stats.rotate(fitted, rotate) if rotate else None  # type: ignore[arg-type]
-        with warnings.catch_warnings(action="always", category=DataWarning):
-            rotation = pcakit.stats.align(fitted, earlier) if earlier else rotation
-        names = rotation._names if rotation else component_names(fitted.n_components)
-        n_rows = fitted._training.n_rows
-        if scores_output:
-            runs = (rotation or fitted)._scores(table, False, True, unbiased=is_new)
-            n_rows = write_rows(scores_output, runs, names, n_rows, options.progress)
-        if loadings_output:
-            loadings_output.write([_loadings(fitted, rotation)], names)
-        if supplementary_output:
-            supplementary_output.write([_supplementary(fitted, training)], component_names(fitted.n_components))
-        flagged = write_outliers(outliers_output, fitted, training, alpha, True) if outliers_output else []
-        if model and model_file:
-            with writing(model):
-                write_model(model_file, fitted, rotation._turn if rotation and earlier else None)
-        if for_plink:
-            for_plink.write_scores(fitted, is_new, as_fitted=True)
-            for_plink.write_fit(fitted, *of_fit)
-        said = ["The figures show the components before rotation."] * bool(rotation and (plot or report))
-        said += [f"The scores, loadings and model are in the coordinates of {align_to!r}."] * bool(earlier)
-        if np.any(is_new) and (scores or plink_out) and (gains(fitted) > 1).any():
-            said.append("The held-out rows were scored as new ones, with their shrinkage undone.")
-        said += pictures(fitted, training, color, alpha, said)
-    if as_json:
-        print(json.dumps(display.as_json(fitted, table, rotation)))
-    else:
-        lines = [
-            *display.reading_of_fit(training, fitted, options),
-            *display.result(fitted, None if earlier else rotation),
-        ]
-        display.show([*lines, *flagged, *[display.compression(fitted, n_rows)] * bool(scores and not earlier)])
-    for note in [*fitted.notes, *said]:
+        summary, notes = (_fit_matrix if asked.matrix else _fit_rows)(asked, options, given, reading, outputs)
+    print(json.dumps(summary)) if isinstance(summary, dict) else display.show(summary)
+    for note in notes:
         display.say("note", note)
+
+
+def _fit_matrix(
+    asked: _Asked, options: Options, given: dict[str, Any], reading: dict[str, Any], outputs: Outputs
+) -> tuple[Any, list[str]]:
+    from pcakit._cli.matrix import opened
+    from pcakit.stats._choose_k import choose_from
+
+    write, matrix = _of_model(asked, outputs), opened(asked.files, str(asked.matrix), asked.n_samples, given, reading)
+    if asked.method:
+        chosen = choose_from(matrix.fit(matrix.n_variables), asked.method, options.random_state)
+        model = _with_choice(matrix.fit(max(1, chosen.k)), chosen)
+    else:
+        model, chosen = matrix.fit(options.n_components), None
+    rotation = _rotated(model, asked)
+    details = _details(asked, _Found(model, chosen, lambda: matrix.fit(matrix.n_variables)), rotation, options)
+    write(model, rotation)
+    if asked.as_json:
+        return display.as_json(model, None, rotation) | {"format": matrix.description} | details, list(model.notes)
+    return [*matrix.heading, *display.result(model, rotation), *details], list(model.notes)
+
+
+def _fit_rows(
+    asked: _Asked, options: Options, given: dict[str, Any], reading: dict[str, Any], outputs: Outputs
+) -> tuple[Any, list[str]]:
+    earlier = load(asked.align_to) if asked.align_to else None
+    scores = asked.scores and table_output(outputs, asked.scores, asked.vector_column)
+    write, pictures = _of_model(asked, outputs), _pictures(outputs, asked)
+    outliers, supplementary = (own and table_output(outputs, own) for own in (asked.outliers, asked.supplementary))
+    if asked.files[0].lower().endswith(GENOTYPES):  # now, so that samples which fail the filters get no scores either
+        reading |= {name: own for name, own in preset_reading(options.preset).items() if reading[name] is None}
+    table = scan(asked.files, **reading)
+    for_plink = asked.plink_out and PlinkOutput(outputs, asked.plink_out, table, options.steps, "weights" in given)
+    if for_plink:
+        of_fit = for_plink.claim(".eigenval"), for_plink.claim(".prune.in") if (reading["prune"] or 1) < 1 else None
+    if asked.color is not None:
+        ColumnFinder(table).one(asked.color, "color")
+    if scores:
+        scores.check_room(table)
+    if scores or outliers or ((asked.plot or asked.report) and not options.columns):  # a figure needs few of the others
+        table.expect_rereading()
+    lists = "columns", "exclude", "regress_out", "protect", "batch", "categorical"
+    given |= {name: split_names(given[name], table) for name in lists if given.get(name, True) is not True}
+    options = Options.of(**given, progress=wants_progress(asked.progress, table))
+    if asked.details and options.columns is None:
+        from pcakit._cli.details import check_size
+
+        check_size(options.steps.n_variables(len(table.numeric())))
+
+    found, training = _fitted(table, options, asked.method)
+    model, is_new = found.model, asked.unbiased and _held_out(table, training)
+    with warnings.catch_warnings(action="always", category=DataWarning):
+        turned = pcakit.stats.align(model, earlier) if earlier else None
+    rotation, n_rows = _rotated(model, asked), model._training.n_rows
+    details = _details(asked, found, rotation, options)
+
+    if scores:
+        runs = (turned or rotation or model)._scores(table, False, True, unbiased=is_new)
+        n_rows = write_rows(scores, runs, (turned or rotation or model)._names, n_rows, options.progress)
+    write(model, turned or rotation)
+    if supplementary:
+        supplementary.write([_supplementary(model, training)], model._names)
+    flagged = [write_outliers(outliers, model, training, asked.alpha, True)[-1]] if outliers else []
+    if for_plink:
+        for_plink.write_scores(model, is_new, as_fitted=True)
+        for_plink.write_fit(model, *of_fit)
+    said = [f"The scores, loadings and model are in the coordinates of {asked.align_to!r}."] * bool(earlier)
+    said += ["The figures show the components before they were aligned."] * bool(
+        earlier and (asked.plot or asked.report)
+    )
+    if np.any(is_new) and (scores or for_plink) and (gains(model) > 1).any():
+        said.append("The held-out rows were scored as new ones, with their shrinkage undone.")
+    said += pictures(rotation or model, training, said)
+    if asked.as_json:
+        return display.as_json(model, table, turned or rotation) | details, [*model.notes, *said]
+    lines = [*display.reading_of_fit(training, model, options), *display.result(model, rotation), *flagged]
+    return [*lines, *[display.compression(model, n_rows)] * bool(scores and not earlier), *details], [
+        *model.notes,
+        *said,
+    ]
+
+
+def _rotated(model: Model, asked: _Asked) -> Rotation | None:
+    with warnings.catch_warnings(action="always", category=AccuracyWarning):
+        return pcakit.stats.rotate(model, asked.rotate) if asked.rotate else None  # type: ignore[arg-type]
+
+
+def _details(asked: _Asked, found: _Found, rotation: Rotation | None, options: Options) -> Any:
+    """As entries of the JSON object, or as lines."""
+    if not asked.details:
+        return {} if asked.as_json else []
+    from pcakit._cli.details import Details
+
+    details = Details.of(found.model, rotation, found.choice, found.fit_all, options.random_state)
+    return {"details": details.as_json()} if asked.as_json else details.lines()
+
+
+def _of_model(asked: _Asked, outputs: Outputs) -> Callable[[Model, Rotation | None], None]:
+    """Claims the files that need no rows. The function that it returns writes them."""
+    loadings, file = (
+        asked.loadings and table_output(outputs, asked.loadings),
+        asked.model and outputs.claim(asked.model),
+    )
+
+    def write(model: Model, rotation: Rotation | None) -> None:
+        if loadings:
+            loadings.write([_loadings(model, rotation)], (rotation or model)._names)
+        if asked.model and file:
+            with writing(asked.model):
+                write_model(file, model, rotation._turn if rotation and asked.align_to else None)
+
+    return write
 
 
 def _only_given(options: dict[str, Any], no_log1p: bool) -> dict[str, Any]:
     """So that a preset can fill in the others."""
     given = {name: own for name, own in options.items() if own is not None and (name != "log1p" or own)}
+    if "" in given.get("categorical", ()):  # the flag alone
+        if len(given["categorical"]) > 1:
+            raise InputError("--categorical takes either columns, or none for all the text ones. Give it one way.")
+        given["categorical"] = True
     if "normalize" in given:
         with suppress(ValueError):
             given["normalize"] = None if given["normalize"] == "none" else float(given["normalize"])
@@ -199,18 +292,20 @@ def _held_out(table: Table, training: Table) -> bool | Array:
     return held
 
 
-def _pictures(outputs: Outputs, plot: str | None, report: str | None) -> Callable[..., list[str]]:
+def _pictures(outputs: Outputs, asked: _Asked) -> Callable[..., list[str]]:
     """Claims the files now. The function that it returns writes them, and gives any notes."""
+    plot, report = asked.plot, asked.report
     if not (plot or report):
         return lambda *_: []
     from pcakit._report import figures, page
     from pcakit._report.study import Study
+    from pcakit.plot._saving import figure_format
 
-    kind = figures.figure_format(plot) if plot else ""
+    kind = figure_format(plot) if plot else ""
     plot_file, report_file = (path and outputs.claim(path) for path in (plot, report))
 
-    def write(model: Model, table: Table, color: str | None, alpha: float, said: list[str]) -> list[str]:
-        study = Study.of(model, table, color, alpha if report else None)
+    def write(model: Model | Rotation, table: Table, said: list[str]) -> list[str]:
+        study = Study.of(model, table, asked.color, asked.alpha if report else None)
         with writing(str(report)):
             if report_file:
                 report_file.write(page.as_page(study, display.for_terminal, said))
@@ -218,12 +313,6 @@ def _pictures(outputs: Outputs, plot: str | None, report: str | None) -> Callabl
             return figures.write_overview(study, plot_file, kind) if plot_file else []
 
     return write
-
-
-def _fit(table: Table, options: Options) -> tuple[Model, Table]:
-    """And the table as the fit saw it."""
-    model, job = fit_whole(table, options)
-    return model, job.table
 
 
 def _wanted_recall(k: str | None) -> float | None:
@@ -234,20 +323,34 @@ def _wanted_recall(k: str | None) -> float | None:
     return float(found[1])
 
 
-def _fit_by_method(table: Table, options: Options, method: str) -> tuple[Model, Table]:
+def _fitted(table: Table, options: Options, method: str | None) -> tuple[_Found, Table]:
+    """And the table as the fit saw it."""
+
+    def fit_all() -> Model:
+        from pcakit.stats._adequacy import fit_all
+
+        return fit_all(Refitter(table, options))
+
+    if method is None:
+        model, job = fit_whole(table, options)
+        return _Found(model, None, fit_all), job.table.uncoded
     from pcakit.stats._choose_k import choose_with
     from pcakit.stats._recall import fit_for_recall
 
     fits = Refitter(table, options)
     if wanted := _wanted_recall(method):
-        return fit_for_recall(fits, wanted), fits.table
-    k = choose_with(fits, method).k
-    model = fits.fit(max(1, k))
-    outcome = f"chose {counted(k, 'component')}" if k else "found no component above noise; the first is shown"
-    return replace(model, notes=(f"The {method} method {outcome}.", *model.notes)), fits.table
+        return _Found(fit_for_recall(fits, wanted), None, fit_all), fits.table.uncoded
+    chosen = choose_with(fits, method)
+    return _Found(_with_choice(fits.fit(max(1, chosen.k)), chosen), chosen, fit_all), fits.table.uncoded
 
 
-def _loadings(model: Model, rotation: Any) -> Rows:
+def _with_choice(model: Model, chosen: "Choice") -> Model:
+    none = "found no component above noise; the first is shown"
+    outcome = f"chose {counted(chosen.k, 'component')}" if chosen.k else none
+    return replace(model, notes=(f"The {chosen.method} method {outcome}.", *model.notes))
+
+
+def _loadings(model: Model, rotation: Rotation | None) -> Rows:
     import polars as pl
 
     values = rotation.loadings.to_numpy() if rotation else model._loadings()

@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
 import inspect
+import os
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -42,6 +43,7 @@ VectorColumn = Annotated[
 Outliers = Annotated[str | None, option(OUTPUT, "Each row's T², Q and verdict.", metavar="FILE")]
 PlinkOut = Annotated[str | None, option(OUTPUT, "As plink2 --pca writes them.", metavar="PREFIX")]
 Reference = Annotated[str | None, option(OUTPUT, "Clean rows to judge by, in place of the fit's.", metavar="FILE")]
+Rotate = Annotated[str | None, option(OUTPUT, "varimax, promax or oblimin.", metavar="HOW")]
 Alpha = Annotated[float, option(OUTPUT, "The share of clean rows flagged (default 0.05).", metavar="P")]
 Memory = Annotated[str | None, option(SOLVE, "Working memory, such as 500MB.", metavar="SIZE")]
 Progress = Annotated[
@@ -78,6 +80,10 @@ _READING = {
     "resize": (str, option(READ, "Stretch images to this size, such as 92x112.", metavar="WxH")),
 }
 READING = tuple(_READING)
+FIGURES = (
+    *("scree", "scores", "biplot", "correlation-circle", "loadings"),
+    *("outliers", "contributions", "choose-k", "genome", "eigenimages"),
+)
 #: Those that choose the variants of a fit.
 OF_VARIANTS = "maf extract autosomes exclude_regions geno founders prune prune_window"
 
@@ -85,12 +91,17 @@ OF_VARIANTS = "maf extract autosomes exclude_regions geno founders prune prune_w
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no flag whose value may be left out."""
-        spelt = {"--autosomes": "--autosomes=22", "--no-autosomes": "--autosomes=0"}
+        spelt = {"--autosomes": "--autosomes=22", "--no-autosomes": "--autosomes=0", "--categorical": "--categorical="}
         pairs = zip(args, [*args[1:], ""], strict=False)
-        words = [
-            own if own == "--autosomes" and following.isdecimal() else spelt.get(own, own) for own, following in pairs
-        ]
-        return super().parse_args(ctx, words)
+        return super().parse_args(ctx, [own if _has_value(own, after) else spelt.get(own, own) for own, after in pairs])
+
+
+def _has_value(flag: str, following: str) -> bool:
+    if flag == "--categorical":
+        return (
+            bool(following) and not following.startswith("-") and not (os.path.isfile(following) and "." in following)
+        )
+    return flag == "--autosomes" and following.isdecimal()
 
 
 def for_reading(*, without: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from pcakit._base import InputError, count_or_share, counted
+from pcakit._base import InputError, choice, count_or_share, counted
 from pcakit._base.progress import progress_bar
 from pcakit._cli import display
 from pcakit._fit import K_METHODS
@@ -58,6 +58,10 @@ def parsed_count(text: str | None) -> int | float | None:
             f"{', '.join(K_METHODS)} or recall:0.95."
         ) from None
     return count_or_share(number)
+
+
+def check_rotation(method: str) -> str:
+    return choice("--rotate", method, ("varimax", "promax", "oblimin"))
 
 
 def split_names(given: Any, table: Table) -> list[str] | None:
@@ -108,21 +112,21 @@ def wants_progress(asked: bool | None, table: Table) -> bool:
 
 def write_outliers(
     output: Any, model: Model, table: Table, alpha: float, training: bool, reference: Table | None = None
-) -> list[str]:
-    """Returns what to print."""
+) -> tuple[int, int, str]:
+    """Returns the counts of rows and of outliers, and what to print."""
     from pcakit.stats._outliers import NUMBERS, Screen
 
-    screen, flagged = Screen(model, alpha, training, reference), []
+    screen, flagged = Screen(model, alpha, training, reference), list[float]()
     for note in screen.notes:
         display.say("note", note)
 
     def counting() -> Iterator[Rows]:
         for rows in screen.runs(table, with_labels=True):
-            flagged.append(rows.labels[0].sum())
+            flagged.extend(rows.numbers[rows.labels[0].to_numpy(), -1])
             yield rows
 
     n_rows = write_rows(output, counting(), list(NUMBERS), table.n_rows, False)
-    return [
-        f"Outliers: {sum(flagged):,} of {counted(n_rows, 'row')} at alpha {alpha:g} (about {alpha * n_rows:,.0f} by "
-        f"chance), judged on {counted(screen.model.n_components, 'component')}"
-    ]
+    n_sure = sum(p_value < alpha / n_rows for p_value in flagged)  # Bonferroni
+    said = f"Outliers: {len(flagged):,} of {counted(n_rows, 'row')} at alpha {alpha:g} (about {alpha * n_rows:,.0f} by "
+    said += f"chance), judged on {counted(screen.model.n_components, 'component')}"
+    return n_rows, len(flagged), said + f". Too far out to be chance: {n_sure:,}." * bool(n_sure)

@@ -8,7 +8,7 @@ from pcakit._base import Array, InputError
 from pcakit._formats.writers import plink
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model
-from pcakit._model.shrinkage import call_rate
+from pcakit._model.gaps import call_rate
 from pcakit._prepare import Pipeline
 from pcakit._sources import Table
 

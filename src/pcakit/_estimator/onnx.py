@@ -21,8 +21,8 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     from skl2onnx.common.data_types import guess_numpy_type, guess_proto_type
 
     pca, version, kind = operator.raw_operator, container.target_opset, operator.outputs[0].type
-    if pca.missing == "iterative":
-        raise InputError("missing='iterative' cannot be exported to ONNX. Use missing='mean'.")
+    if pca.missing in ("iterative", "pairwise"):
+        raise InputError(f"missing={pca.missing!r} cannot be exported to ONNX. Use missing='mean'.")
     model, dtype = pca._current_model(), guess_numpy_type(kind)
     rows = ops.OnnxCast(operator.inputs[0], to=guess_proto_type(kind), op_version=version)
     rough = model.mean.astype(dtype)

@@ -24,6 +24,7 @@ from pcakit._prepare import Centre, Fill, Scale
 from pcakit._sources import MemoryTable, Part, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
 
+_NEED_ALL_ROWS = "iterative", "pairwise"
 _FITTED = (
     "model_",
     "components_",
@@ -58,7 +59,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         Checked, with no effect: the data are never changed, and iteration stops on residuals.
     scale : bool, "pareto", "binomial" or vector
         As in `pcakit.fit`.
-    missing : "error", "mean", "drop" or "iterative"
+    missing : "error", "mean", "drop", "iterative" or "pairwise"
         As in `pcakit.fit`.
     center : bool
         With False it stands in for `TruncatedSVD`.
@@ -110,7 +111,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         power_iteration_normalizer: str = "auto",
         random_state: Any = None,
         scale: bool | Literal["pareto", "binomial"] | ArrayLike = False,
-        missing: Literal["error", "mean", "drop", "iterative"] = "error",
+        missing: Literal["error", "mean", "drop", "iterative", "pairwise"] = "error",
         center: bool = True,
         batch_size: int | None = None,
     ) -> None:
@@ -135,7 +136,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         model = fit_table(table, options)
         requested_count(self, table.n_rows, table.n_columns, False)  # a Dask frame's rows are only now counted
         self._running = self._unsolved = None
-        if self.batch_size is not None and self.missing != "iterative" and not is_lazy(X):
+        if self.batch_size is not None and self.missing not in _NEED_ALL_ROWS and not is_lazy(X):
             self._running = RunningFit.empty(table.n_columns).updated(
                 table, Options.of(**as_keywords(self, sample_weight))
             )
@@ -167,8 +168,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """
         keywords, running = as_keywords(self, sample_weight), getattr(self, "_running", None)
         options = Options.of(**keywords)
-        if self.missing == "iterative":
-            raise InputError("missing='iterative' needs all the rows at once. Use fit, or missing='mean'.")
+        if self.missing in _NEED_ALL_ROWS:
+            raise InputError(f"missing={self.missing!r} needs all the rows at once. Use fit, or missing='mean'.")
         after_fit = running is None and "model_" in vars(self)
         table = self._table(X, reset=running is None and not after_fit)
         if after_fit:

@@ -9,17 +9,21 @@ import numpy as np
 from pcakit._base import ROWS, Floats, tuning
 from pcakit._blocks import Block
 from pcakit._blocks.device import placed
+from pcakit._fit.solved import Solved
+from pcakit._model.gaps import expected_gaps, noise_of
 from pcakit._operator import PreparedMatrix
 from pcakit._solvers.goal import RowSizes
-from pcakit._sources import SliceableSource
+from pcakit._sources import ArraySource, SliceableSource
 
 #: Stored cells in one load of rows.
 _CELLS = 1 << 20
+#: Up to so many, NumPy measures the sampled rows sooner than the kernels are set up.
+_FEW_COLUMNS = 128
 #: From the raw rows and the scores of the filled ones, what to add to those.
 Mending = Callable[[Block, Floats], Floats]
 
 
-def _stride(n_rows: int, count: int) -> int:
+def stride_for(n_rows: int, count: int) -> int:
     """With no small factor, so that it does not fall in step with groups that take turns."""
     stride = -(-n_rows // count)
     while stride > 6 and math.gcd(stride, 210) > 1:
@@ -27,18 +31,52 @@ def _stride(n_rows: int, count: int) -> int:
     return stride
 
 
-def known_row_squares(sizes: RowSizes, sum_of_squares: float) -> tuple[Floats, Floats]:
-    """As `row_squares`, with no pass, for rows that have no weights."""
-    rows = slice(None, None, _stride(len(sizes.whole), tuning.SAMPLED_ROWS))
+def sampled_rows(fit: Solved) -> tuple[Floats, Floats]:
+    """Wide data say too little about their own spectrum for outlier limits. Others are sampled where that is cheap."""
+    steps, training, total, result, matrix = fit.steps, fit.training, fit.total, fit.result, fit.matrix
+    found, (k, d), source = fit.moments.found, result.components.shape, fit.job.source
+    is_wide, is_unweighted = found.effective_rows < 2 * d, found.n_rows == found.weight == found.weight_squares
+    is_cheap = not matrix.reader.stays_packed and found.n_counted >= tuning.SAMPLED_ROWS / 2
+    is_cheap &= source.has_rows_at_hand or (source.is_stream and not training.weighted and not is_wide)
+    # Until it is reduced, a factor of unweighted rows is those rows, centred.
+    has_rows = not fit.is_factor or (is_wide and source.n_rows == found.n_rows and is_unweighted)
+    if not (is_wide or is_cheap) or not has_rows or fit.job.is_rough:
+        return np.zeros((0, k + 1)), np.zeros(0)
+    has_large_q = bool(result.shares.sum() < 0.99)  # Q is a difference, so it needs float64 where it is small
+    mends = bool(training.n_gaps and total) and is_cheap and steps.fills_with_zeros and not fit.is_factor
+    if result.of_rows is not None and has_large_q and is_unweighted and not mends:
+        return _known_row_squares(result.of_rows, total * fit.moments.divisor)
+    factor = np.where(training.variance > 0, 1 / steps.scale.divisors, 0)
+    is_plain = isinstance(source, ArraySource) and d <= _FEW_COLUMNS and not (matrix.reader.steps or steps.rank)
+    if is_plain and is_cheap and is_unweighted and not is_wide:
+        return _plain_row_squares(source.stored(), steps.centre.mean, factor, result.components)
+    count = tuning.SAMPLED_ROWS if is_cheap else tuning.FEW_SAMPLED_ROWS
+    how = fit.single and has_large_q, count, _mending(fit) if mends else None
+    return _row_squares(replace(matrix, factor=factor), result.components, found.weight, *how)
+
+
+def _mending(fit: Solved) -> Mending:
+    components, variances, training = fit.result.components, fit.result.shares * fit.total, fit.training
+    filled = training.n_gaps / (training.n_rows * fit.job.source.n_columns) * (not fit.steps.fill.estimates_gaps)
+    noise = noise_of(variances, float(fit.result.tail.variance.sum() * fit.total), components.shape[1], 1 - filled)
+    variables = fit.steps.keep_or_all
+    return lambda raw, scores: expected_gaps(
+        components, variances, noise, scores, np.isnan(raw.toarray())[:, variables]
+    )
+
+
+def _known_row_squares(sizes: RowSizes, sum_of_squares: float) -> tuple[Floats, Floats]:
+    """As `_row_squares`, with no pass, for rows that have no weights."""
+    rows = slice(None, None, stride_for(len(sizes.whole), tuning.SAMPLED_ROWS))
     q = np.maximum(sizes.whole[rows] - sizes.along[rows].sum(axis=1), 0)
     return np.column_stack([sizes.along[rows], q]) * sum_of_squares, np.full(len(q), 1 / len(sizes.whole))
 
 
-def plain_row_squares(
+def _plain_row_squares(
     source: SliceableSource, mean: Floats, factor: Floats, components: Floats
 ) -> tuple[Floats, Floats]:
-    """As `row_squares`, without its set-up, for dense rows that have no weights and are only centred and scaled."""
-    rows = source.load(ROWS, slice(0, source.n_rows, _stride(source.n_rows, tuning.SAMPLED_ROWS))).values
+    """As `_row_squares`, without its set-up, for dense rows that have no weights and are only centred and scaled."""
+    rows = source.load(ROWS, slice(0, source.n_rows, stride_for(source.n_rows, tuning.SAMPLED_ROWS))).values
     z = rows - mean if (factor == 1).all() else (rows - mean) * factor
     squares = np.empty((len(z), len(components) + 1))
     np.square(z @ components.T, out=squares[:, :-1])
@@ -46,12 +84,12 @@ def plain_row_squares(
     return squares, np.full(len(z), 1 / source.n_rows)
 
 
-def row_squares(
+def _row_squares(
     matrix: PreparedMatrix, components: Floats, weight: float, single: bool, count: int, mending: Mending | None
 ) -> tuple[Floats, Floats]:
     """For up to `count` rows with any weight: the squared scores and then Q; and their shares of the total `weight`."""
     reader, shift, workers = matrix.reader, matrix.shift(single), matrix.resources.workers
-    stride = _stride(reader.source.n_rows, count)
+    stride = stride_for(reader.source.n_rows, count)
 
     def measure(block: Block, raw: Block | None = None) -> Floats:
         piece = matrix.piece(replace(block, weights=None), shift, single)

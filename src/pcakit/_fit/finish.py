@@ -25,7 +25,8 @@ def wanted_count(options: Options, n_rows: int, n_columns: int, narrow: bool, ra
         return Count.of_share(wanted, min(n_rows, n_columns), exceed=options.exceed_share, narrow=narrow)
     if wanted and options.up_to_count:
         return Count(min(wanted, n_rows, n_columns))
-    return Count(wanted or max(1, min(n_rows - 1 - rank_lost, n_columns, DEFAULT_COMPONENTS)))
+    n_tied = len(categories.names) if (categories := options.steps.categories) else 0  # by sums of indicators
+    return Count(wanted or max(1, min(n_rows - 1 - rank_lost, n_columns - n_tied, DEFAULT_COMPONENTS)))
 
 
 def check_count(count: Count, n_rows: int | None, n_columns: int) -> None:

@@ -19,9 +19,12 @@ from pcakit._fit.iterative import fit_iteratively
 from pcakit._fit.job import Job
 from pcakit._fit.observed import with_observed_columns
 from pcakit._fit.options import Options
+from pcakit._fit.pairwise import solve_pairwise
 from pcakit._fit.presets import READING, on_reading, taking_presets
 from pcakit._fit.records import as_model, training_of
+from pcakit._fit.robust import screened
 from pcakit._fit.rounding import with_rounding
+from pcakit._fit.solved import Solved
 from pcakit._fit.training import for_training
 from pcakit._formats import open_table
 from pcakit._model import Model, Training
@@ -46,8 +49,8 @@ def fit(
     exclude: Columns | None = None,
     weights: str | ArrayLike | None = None,
     ddof: float = 1,
-    missing: Literal["mean", "drop", "iterative", "error"] | None = None,
-    normalize: float | Literal["median", "ratios", "clr", "l2"] | None = None,
+    missing: Literal["mean", "drop", "iterative", "pairwise", "error"] | None = None,
+    normalize: float | Literal["median", "ratios", "clr", "l2", "snv"] | None = None,
     log1p: bool = False,
     top_variable: int | None = None,
     rank_by: Literal["variance", "dispersion", "vst"] | None = None,
@@ -57,6 +60,8 @@ def fit(
     regress_out: Columns | ArrayLike | None = None,
     protect: Columns | ArrayLike | None = None,
     hold_out: str | os.PathLike[str] | Iterable[Any] | None = None,
+    categorical: Columns | bool | None = None,
+    robust: bool = False,
     preset: Literal["single-cell", "bulk-rna", "genotypes"] | None = None,
     solver: Literal["auto", "covariance", "gram", "krylov", "svd"] = "auto",
     tol: float | None = None,
@@ -70,12 +75,12 @@ def fit(
     """Find the directions of greatest variance in the rows of `data`.
 
     The data are never changed, and large ones are never copied or made dense. They are prepared in the
-    order: normalise, log, select, fill, regress out, centre, scale, clip.
+    order: code categories, normalise, log, select, fill, regress out, centre, scale, clip.
 
     Parameters
     ----------
     data : array, sparse matrix, frame, tensor, Dask collection, AnnData, batches, path or result of `scan`
-        Rows are observations. Columns of text, categories and dates are labels, not variables.
+        Rows are observations. Columns of text, categories and dates are labels, unless `categorical`.
     n_components : int or float, optional
         A count, or a share of the variance in (0, 1) to keep at least. The default is
         min(n_rows − 1, n_variables, 50).
@@ -91,12 +96,13 @@ def fit(
         A weight counts as that many rows.
     ddof : float
         Variances are divided by the number of rows, or the sum of the weights, less this.
-    missing : "mean", "drop", "iterative" or "error", optional
-        Fill gaps (NaN or null) with the column's mean, leave their rows out, estimate them from the rest
-        of their rows, or refuse them. The default fills them with the mean and warns.
-    normalize : float, "median", "ratios", "clr" or "l2", optional
+    missing : "mean", "drop", "iterative", "pairwise" or "error", optional
+        Fill missing values (NaN or null) with the column's mean, leave their rows out, estimate them from the rest
+        of their rows, take each covariance from the rows that have both variables, or refuse them. The default fills
+        them with the mean and warns.
+    normalize : float, "median", "ratios", "clr", "l2" or "snv", optional
         Rescale each row of counts to this total, or to the median total; divide it by DESeq2's size factor; take
-        ln(1 + x) less the row's mean of it; or bring it to unit length.
+        ln(1 + x) less the row's mean of it; bring it to unit length; or standardise it, as for spectra.
     log1p : bool
         Replace x by ln(1 + x).
     top_variable : int, optional
@@ -115,6 +121,11 @@ def fit(
         them but kept. Labels are categories, and "factor(name)" makes categories of numbers.
     hold_out : row names, or a file of them, optional
         These rows take no part in the fit. `transform` still scores them, and with `unbiased=True` as new rows.
+    categorical : columns, or True for all the text ones but the row names, optional
+        Analyse these as categories. With `scale=True` that is factor analysis of mixed data, and where there are no
+        other variables it is multiple correspondence analysis.
+    robust : bool
+        Set aside the rows that lie far from a fit of the others. `Model.set_aside` lists them.
     preset : "single-cell", "bulk-rna" or "genotypes", optional
         The field's standard options, where you give no others. A note says what it stood for.
     solver : "auto", "covariance", "gram", "krylov" or "svd"
@@ -206,7 +217,12 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
     if isinstance(weights, str):
         table.check_weights_column(weights := ColumnFinder(table).one(weights, "weights"))
         side_columns.append(weights)
-    columns = choose_variables(table, options.columns, options.exclude, side_columns)
+    if steps.categories:
+        asked = options.columns, options.exclude, side_columns, steps.fill.missing
+        categories, table, columns = steps.categories.coded(table, *asked)
+        steps = steps.having(categories)
+    else:
+        columns = choose_variables(table, options.columns, options.exclude, side_columns)
     source = table.source(columns, weights, options.memory)
     if source.is_remote and options.device is not None and not options.device.is_host:
         raise InputError("device= cannot go with a Dask collection, whose workers fit it on their processors.")
@@ -222,7 +238,8 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
     job = Job(
         table, columns, source, options if steps == options.steps else replace(options, steps=steps), source.dtype
     )
-    return job if options.min_observed is None else with_observed_columns(job, weights)
+    job = job if options.min_observed is None else with_observed_columns(job, weights)
+    return screened(job, fit_once) if options.robust else job
 
 
 def fit_job(job: Job) -> tuple[Model, Pipeline]:
@@ -258,8 +275,12 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
         single = single and fits_float32(steps.fill.values, matrix.deviation, matrix.factor, np.array([found.weight]))
 
         # Solve.
+        first = None
         if rank <= 0:
             solution = Solution.of_nothing(d)
+        elif steps.fill.missing == "pairwise" and training.n_gaps:
+            solution, training, said = solve_pairwise(steps, moments, training, replace(goal, count=count))
+            moments, total = moments._replace(notes=(*said, *moments.notes)), float(training.variance.sum())
         else:
             first = from_sums(found, steps, matrix, goal)
             chosen = (first and first_plan) or planner(
@@ -278,7 +299,8 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
 
         # Finish.
         result = finish(solution, goal, count, steps, training, job.roundoff, reader.resources.n_passes)
-        return as_model(job, steps, moments, training, total, result, matrix, single, of_factor is not None), steps
+        how = matrix, single, of_factor is not None, (first or solution).matrix
+        return as_model(Solved(job, steps, moments, training, total, result, *how)), steps
 
 
 def _previewed(job: Job, reader: Reader, single: bool) -> tuple[Job, Reader]:

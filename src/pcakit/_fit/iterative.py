@@ -12,11 +12,12 @@ import numpy as np
 
 from pcakit._base import AccuracyWarning, Floats, InputError, Positions, Workers, counted, tuning, warn
 from pcakit._fit.job import Job
+from pcakit._fit.misreading import named_rows
 from pcakit._fit.options import Options
 from pcakit._model import Model, gavish_donoho
 from pcakit._operator import Reader, Resources
 from pcakit._prepare import Estimates, Fill, Pipeline, Select, estimate_gaps, find_gaps
-from pcakit._sources import NO_COLUMNS, Table
+from pcakit._sources import Table
 
 Fitted = tuple[Model, Pipeline]
 
@@ -124,10 +125,4 @@ def _blank_rows(table: Table, rows: Positions, n_variables: int) -> list[str]:
     blank = np.flatnonzero(np.bincount(rows) == n_variables)
     if not len(blank):
         return []
-    shown = {row: f"row {row} (counting from 0)" for row in blank[:5].tolist()}
-    for part in table.parts(NO_COLUMNS):
-        for row in shown if part.row_names is not None else ():
-            if 0 <= (at := row - part.first_row) < len(part.row_names):
-                shown[row] = f"{str(part.row_names[at])!r} (row {row}, counting from 0)"
-    more = f" and {len(blank) - 5:,} more" if len(blank) > 5 else ""
-    return [f"Wholly blank, and so placed at the centre: {', '.join(shown.values())}{more}."]
+    return [f"Wholly blank, and so placed at the centre: {named_rows(table, blank, 5)}."]

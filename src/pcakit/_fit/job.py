@@ -31,6 +31,10 @@ class Job:
     #: Variables that were left out for their gaps, and so are no labels.
     unobserved: Positions = field(default_factory=lambda: NO_COLUMNS)
     notes: tuple[str, ...] = ()
+    #: The rows to which a robust fit gave the weight 0.
+    set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)
+    #: Whether the fit only serves another, and needs no notes and no sample of its rows.
+    is_rough: bool = False
 
     @property
     def narrow(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import ROWS, Array, Floats, advise, use
+from pcakit._base import ROWS, Array, Floats, Positions, advise, use
 from pcakit._blocks import Block, DenseBlock
 from pcakit._fit.job import Job
 from pcakit._operator import PreparedMatrix, Reader
@@ -70,7 +70,8 @@ def _on_square(reader: Reader) -> list[str]:
         kind, remedy = "a matrix of distances", "PCA needs the measurements that they came from."
     else:
         kind = "a correlation matrix" if np.allclose(full.diagonal(), 1) else "a covariance matrix"
-        remedy = "For the PCA that it stands for, pass it to pcakit.from_covariance in Python."
+        remedy = "For the PCA that it stands for, use pcakit.from_covariance, or on the command --matrix "
+        remedy += kind.split()[1] + "."
     return [f"The table is square and symmetric, like {kind}, and its rows were analysed as observations. {remedy}"]
 
 
@@ -150,6 +151,22 @@ def row_names(table: Table, first: int, count: int) -> list[str]:
         if first < part.first_row + part.source.n_rows:
             return list(map(str, part.row_names[first - part.first_row :][:count]))
     return []
+
+
+def named_rows(table: Table, rows: Positions, most: int = 10) -> str:
+    """The first of these rows, which ascend: by name, or else by their place in the user's table."""
+    table, shown, names = table.uncoded, rows[:most], list[str]()
+    more = f" and {len(rows) - most:,} more" * (len(rows) > most)
+    is_unnamed = isinstance(table, MemoryTable) and table.index is None and table.id_column is None
+    for part in () if is_unnamed or not (table.labelled or table.id_column is not None) else table.parts(NO_COLUMNS):
+        if part.row_names is None or type(part.row_names).__name__ == "RangeIndex" or len(names) == len(shown):
+            break
+        own = shown[(shown >= part.first_row) & (shown < part.first_row + len(part.row_names))]
+        names += [repr(str(part.row_names[row - part.first_row])) for row in own.tolist()]
+    if names:
+        return ", ".join(names) + more
+    places = shown if table.training_rows is None else table.training_rows[shown]
+    return f"{'rows' if len(rows) > 1 else 'row'} {', '.join(map(str, places))}{more} (counting from 0)"
 
 
 def on_orientation(job: Job) -> list[str]:

@@ -11,13 +11,12 @@ import numpy as np
 
 from pcakit._base import ROWS, Floats, Positions, advise, counted, listed, use, warn
 from pcakit._fit.counts import on_counts
-from pcakit._fit.finish import Finished
-from pcakit._fit.job import Job
+from pcakit._fit.far_rows import on_far_rows
 from pcakit._fit.misreading import SWAMP, on_misreading, on_orientation
 from pcakit._fit.options import Options
-from pcakit._model import Training
-from pcakit._operator import PreparedMatrix, Reader, Survey
-from pcakit._prepare import Log, Moments, Pipeline, RowWise
+from pcakit._fit.solved import Solved
+from pcakit._operator import Reader, Survey
+from pcakit._prepare import Log, Moments, NormalVariate, Pipeline, RowWise
 from pcakit._sources import Table
 
 Namer = Callable[[int], str]
@@ -35,16 +34,11 @@ def _names(columns: Positions, name: Namer) -> str:
     return listed(shown) + (f" and {len(columns) - 5:,} more" if len(columns) > 5 else "")
 
 
-def on_fit(
-    job: Job,
-    steps: Pipeline,
-    moments: Moments,
-    training: Training,
-    result: Finished,
-    matrix: PreparedMatrix,
-    is_factor: bool,
-) -> tuple[str, ...]:
+def on_fit(fit: Solved, row_squares: Floats) -> tuple[str, ...]:
+    job, steps, moments, training, result = fit.job, fit.steps, fit.moments, fit.training, fit.result
     table, options, reader, said = job.table, job.options, moments.reader, list(result.notes)
+    n_numbers = len(moments.columns) - (steps.categories.n_indicators if steps.categories else 0)
+    has_rows, is_scaled = not fit.is_factor, steps.scale.rule != "none"
 
     def name(variable: int) -> str:
         return reader.name(int(moments.columns[variable]))
@@ -56,23 +50,26 @@ def on_fit(
     said += [*table.notes, *on_device(reader, options)]
     misread = []
     if table.kind == "table":
-        if not is_factor and result.shares[0] > 0:
+        if has_rows and result.shares[0] > 0 and n_numbers:
             misread = on_orientation(job) if table.labelled else []
-            said += (misread := misread or on_misreading(job, steps, moments, matrix))
+            said += (misread := misread or on_misreading(job, steps, moments, fit.matrix))
+            said += [] if misread else on_far_rows(fit, row_squares)
         said += on_table(table, job.dtype, steps.fill.values, options)
-        if table.labelled and not is_factor and options.columns is None:
-            said += on_codes(reader)
-    said += on_rows(moments.found, options)
-    if training.n_gaps and steps.fill.missing != "drop" and moments.spread.gaps.any():
-        said.append(on_filling(moments, name, table.kind, steps.rank > 0, is_factor))
+        if table.labelled and has_rows and options.columns is None:
+            said += on_codes(reader, n_numbers if steps.categories else None)
+    said += on_rows(moments.found, options, len(job.set_aside))
+    if training.n_gaps and steps.fill.missing not in ("drop", "pairwise") and moments.spread.gaps.any():
+        said.append(on_filling(moments, name, table.kind, steps.rank > 0, fit.is_factor))
         if steps.fill.missing is None:
             warn(said[-1])
     said += [*job.notes, *moments.notes]
-    if not is_factor and table.kind in ("table", "cells"):
-        said += on_counts(job, steps, moments, result.components[0])
-    said += on_columns(training.deviation, training.variance, steps.scale.rule != "none", name, table.kind, not misread)
-    if not is_factor and table.kind in ("table", "cells") and not misread:
-        said += on_row_totals(reader, steps, result.components[0])
+    may_be_counts = has_rows and table.kind in ("table", "cells") and not steps.categories
+    said += on_counts(job, steps, moments, result.components[0]) if may_be_counts else []
+    may_advise = not (misread or steps.categories)
+    said += on_columns(training.deviation, training.variance, is_scaled, name, table.kind, may_advise)
+    if steps.categories and n_numbers and not is_scaled:
+        said.append(advise("The numbers count by their units, unlike the categories. To balance them, use", scale=True))
+    said += on_row_totals(reader, steps, result.components[0]) if may_be_counts and not misread else []
     said += on_magnified(training.deviation, name) if steps.scale.rule == "unit" else []
     said += on_null_components(result.shares)
     return *said, *on_close_components(result.shares, result.tail.values, moments.found.effective_rows)
@@ -113,6 +110,8 @@ def on_table(table: Table, dtype: np.dtype[Any], mean: Floats, options: Options)
         ):
             if own := [name for name in labels if (name in empty) == are_empty]:
                 notes.append(f"{reason} not analysed: {listed(own)}.")
+                if not (are_empty or table.joins_sheet or options.steps.categories):
+                    notes[-1] += " categorical= analyses such columns as categories."
     if dtype.kind in "iu" and np.abs(mean).max() > 2**53:
         notes.append("Integers beyond 2⁵³ were rounded to float64. Subtract a whole number first to keep every digit.")
     return notes
@@ -143,9 +142,9 @@ def on_filling(moments: Moments, name: Namer, kind: str, has_covariates: bool, i
     return said + "Filling shrinks those variances; " + use(missing="drop") + " leaves the rows out instead."
 
 
-def on_rows(found: Survey, options: Options) -> list[str]:
+def on_rows(found: Survey, options: Options, n_set_aside: int) -> list[str]:
     notes = []
-    if left_out := found.n_rows - found.n_counted:
+    if (left_out := found.n_rows - found.n_counted - n_set_aside) > 0:
         dropped = options.steps.fill.missing == "drop" and found.spread.gaps.any()
         causes = ["missing values"] * bool(dropped) + ["a weight of zero"] * (options.weights is not None)
         verb = "Dropped" if dropped else "Left out"
@@ -159,7 +158,8 @@ def on_rows(found: Survey, options: Options) -> list[str]:
             )
         )
     if n_empty := found.n_empty_rows:
-        notes.append(f"{counted(n_empty, 'row')} with a total of 0 could not be normalised, and stayed at 0.")
+        kind = "all values equal" if options.steps.get(NormalVariate) else "a total of 0"
+        notes.append(f"{counted(n_empty, 'row')} with {kind} could not be normalised, and stayed at 0.")
     return notes
 
 
@@ -204,12 +204,12 @@ def _for_wide_column(top: int, deviation: Floats, name: Namer) -> str:
     return advise("If the columns are in different units, use", scale=True)
 
 
-def on_codes(reader: Reader) -> list[str]:
+def on_codes(reader: Reader, n_numbers: int | None) -> list[str]:
     """Variables that look, in a sample, like row numbers, ids or class codes rather than measurements."""
     source = reader.source
     if not 2 <= source.n_columns <= _MOST_COLUMNS_WITH_CODES or source.n_rows < 5 or source.is_remote:
         return []
-    sample = source.sample(200).toarray()
+    sample = source.sample(200).toarray()[:, :n_numbers]
     whole = (np.isnan(sample) | (sample == np.rint(sample))).all(axis=0)
     # Few values mark a code only where they are the exception, unlike in a questionnaire.
     few_values = whole & ((np.diff(np.sort(sample, axis=0), axis=0) > 0).sum(axis=0) < min(10, len(sample) / 5))

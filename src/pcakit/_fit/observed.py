@@ -15,6 +15,8 @@ def with_observed_columns(job: Job, weights: Floats | int | None) -> Job:
     with job.reading() as reader:
         found = survey(reader, False)
     shares = found.spread.weight / (found.weight or 1)
+    if categories := options.steps.categories:
+        shares[-categories.n_indicators :] = 1
     if not found.spread.gaps.any():
         said = "min_observed= found no missing value." + " If 0 stands for one, read the file with na=0." * bool(
             table.files

@@ -52,6 +52,7 @@ class Options:
     hold_out: Any = None
     min_observed: float | None = None
     preset: str | None = None
+    robust: bool = False
     #: What the preset came to, for a note.
     of_preset: str = ""
     #: scikit-learn's rule, under which a share must be exceeded rather than reached.
@@ -87,6 +88,11 @@ class Options:
         self.progress = flag("progress", self.progress)
         if self.hold_out is not None:
             self.hold_out = as_texts("hold_out", self.hold_out)
+        if self.robust is not False and flag("robust", self.robust):
+            for other in sorted({"categorical=", "regress_out="} & self.steps.options_in_use()):
+                raise InputError(f"robust=True cannot go with {other}, whose small groups it would set aside.")
+        if self.steps.fill.missing == "pairwise" and self.solver not in ("auto", "covariance"):
+            raise InputError(f"missing='pairwise' cannot go with solver={self.solver!r}. Leave one of them out.")
         if self.min_observed is not None:
             self.min_observed = number("min_observed", self.min_observed, "from 0 to 1", -1e-300, 1 + 1e-15)
 

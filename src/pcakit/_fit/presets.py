@@ -32,7 +32,7 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     own = dict(_FITTING[choice("preset", given["preset"], tuple(_FITTING))])
     scale, normalize = given.get("scale", True), given.get("normalize")
     needless = {
-        "clip": scale is None or scale is False or given.get("missing") == "iterative",
+        "clip": scale is None or scale is False or given.get("missing") in ("iterative", "pairwise"),
         "rank_by": given.get("top_variable", 1) is None,
         "log1p": isinstance(normalize, str) and normalize == "clr",
     }

@@ -24,7 +24,7 @@ from pcakit._sources.disk import writing_temporary
 _LISTS = "keep", "remove"
 
 
-class _Spool:
+class Spool:
     """A pipe can be read only once, so its bytes are kept as long as this is."""
 
     def __init__(self, file: str) -> None:
@@ -48,7 +48,7 @@ class Request:
     trained: dict[str, Any] = field(default_factory=dict)
     names: Sequence[str] | None = None
 
-    _spools: dict[str, _Spool] = field(default_factory=dict)
+    _spools: dict[str, Spool] = field(default_factory=dict)
     _folder: str = field(default_factory=os.getcwd)
     _grids: list[Any] = field(default_factory=list)  # each text file's or sheet's reading, and its first rows
     _id_name: str | None = None
@@ -185,7 +185,7 @@ class Request:
     def _read(self, file: str, given: dict[str, Any]) -> Table:
         path, name = Path(self._folder, file), "standard input" if file == "-" else file
         if file in self._spools or file == "-" or not (path.is_file() or path.is_dir()):
-            path = (self._spools.get(file) or self._spools.setdefault(file, _Spool(file))).path
+            path = (self._spools.get(file) or self._spools.setdefault(file, Spool(file))).path
         kind, trained = format_of(path, name, given), {} if "labels_only" in given else self.trained
         if kind.together:
             raise InputError(f"{name!r} is read as {kind.name}, and cannot be one table with the others. Leave it out.")

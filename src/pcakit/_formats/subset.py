@@ -1,22 +1,17 @@
 """Some of a table's rows, chosen by name."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted
 from pcakit._formats.lists import row_list
 from pcakit._sources import NO_COLUMNS, Part, Source, Table, Traits
+from pcakit._sources.derived import DerivedTable
 from pcakit._sources.subset import SubsetSource
 
-_SHARED = (
-    *("n_columns", "names", "id_column", "numbers_as_text", "labelled", "files", "description", "na", "request"),
-    *("groups", "kind", "absent", "cautions", "n_marked", "joins_sheet"),
-)
 
-
-class SubsetTable(Table):
+class SubsetTable(DerivedTable):
     """`lists` holds the names that keep, remove or hold_out was given."""
 
     def __init__(self, whole: Table, **lists: Sequence[str]) -> None:
@@ -30,48 +25,12 @@ class SubsetTable(Table):
         self.rows, self.n_rows, self.n_whole = np.flatnonzero(kept), int(kept.sum()), len(kept)
         self._join(whole)
 
-    def _join(self, whole: Table) -> None:
-        self._whole = whole
-        vars(self).update({name: getattr(whole, name) for name in _SHARED})
-
-    @property
-    def notes(self) -> Sequence[str]:  # type: ignore[override]
-        return [*self._whole.notes, *self._notes]
-
-    @property
-    def aliases(self) -> Mapping[str, int]:  # type: ignore[override]
-        return self._whole.aliases
-
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
         if (whole := self._whole.like(traits, names)) is self._whole:
             return self
         table = self.copied()
         table._join(whole)
         return table
-
-    def traits(self, columns: Positions) -> Traits:
-        return self._whole.traits(columns)
-
-    def reports(self, known: Sequence[str]) -> list[str]:
-        return self._whole.reports(known)
-
-    def expect_rereading(self) -> None:
-        self._whole.expect_rereading()
-
-    def empty(self) -> Positions:
-        return self._whole.empty()
-
-    def numeric(self) -> Positions:
-        return self._whole.numeric()
-
-    def dtype(self, columns: Positions) -> np.dtype[Any]:
-        return self._whole.dtype(columns)
-
-    def check_numeric(self, columns: Positions) -> None:
-        self._whole.check_numeric(columns)
-
-    def check_weights_column(self, column: int) -> None:
-        self._whole.check_weights_column(column)
 
     def weights_in(self, column: int) -> Floats:
         return self._whole.weights_in(column)[self.rows]

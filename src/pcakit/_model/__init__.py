@@ -6,4 +6,4 @@ from pcakit._model.public import Model
 from pcakit._model.result import Accuracy, Spectrum, Training, Turn
 from pcakit._model.rotation import Rotation, load, load_unturned
 from pcakit._model.rows import as_rows, component_names, gathered, lazily
-from pcakit._model.spectrum import effective_rows, gavish_donoho, nodes
+from pcakit._model.spectrum import effective_rows, free_variances, gavish_donoho, nodes

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, advise, counted, listed
 from pcakit._sources import ColumnFinder, Table, Traits, default_name, nearest
+from pcakit._sources.levels import indicator_names
 
 
 def _plain(name: str) -> str:
@@ -29,6 +30,8 @@ class Layout:
     weights: str | None = None  # the name of the column that held them
     reading: dict[str, Any] = field(default_factory=dict)  # how the training file was read
     traits: Traits = field(default_factory=lambda: Traits())
+    #: The steps' categories by their column, whose indicators are the last columns read; and their rule for gaps.
+    coding: tuple[Mapping[str, Sequence[str]], str | None] | None = None
 
     @property
     def n_candidates(self) -> int:
@@ -62,12 +65,19 @@ class Layout:
 
     def adapted(self, table: Table) -> Table:
         """Read as the training data were. Positions in a table hold only after this."""
+        table, names = table.uncoded, self.names
+        if self.coding and names:
+            names = (*names[: -sum(map(len, self.coding[0].values()))], *self.coding[0])
         if table.request is not None:
-            table = table.request.replayed(table, self.reading, self.names)
+            table = table.request.replayed(table, self.reading, names)
         if (name := self.traits.get("id_column")) and table.files and table.id_column is None:
             table = table.copied()
             table.id_column = ColumnFinder(table).positions.get(name)
-        return table.like(self.traits, self.names)
+        if self.coding is None:
+            return table.like(self.traits, names)
+        from pcakit._sources.indicators import IndicatorTable
+
+        return IndicatorTable(table.like(self.traits, names), *self.coding)
 
     def labels_in(self, table: Table, read: Positions) -> Positions:
         """The columns that go beside the scores: all but numbers that were not labels in training."""
@@ -104,6 +114,9 @@ class Layout:
             if not absent:
                 return np.array([known[name] for name in names])
             if self.names is not None:
+                coded = indicator_names(self.coding[0] if self.coding else {})
+                owners = {own: name for name, each in coded.items() for own in each}
+                absent = list(dict.fromkeys(owners.get(name, name) for name in absent))
                 spare = sorted(set(known) - set(names))
                 hint = nearest(absent[0], spare)
                 hint = hint if hint.startswith("Did") else "Add them, with gaps if need be."

@@ -9,10 +9,18 @@ _BAR_WIDTH, _SHOWN = 30, 10
 _SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd": "QR + SVD"}
 
 
+def variables(model: Result) -> str:
+    if (categories := model._steps.categories) is None:
+        return counted(len(model.mean), "variable")
+    count, n_categories = len(categories.names), categories.n_indicators
+    whole = counted(len(model.mean) - n_categories + count, "variable")
+    return f"{whole} ({count:,} categorical, with {n_categories:,} categories)"
+
+
 def headline(model: Result) -> str:
     rows = "" if model.n_samples is None else f"{counted(model.n_samples, 'row')} × "
     return (
-        f"{counted(model.n_components, 'component')} of {rows}{counted(len(model.mean), 'variable')}, "
+        f"{counted(model.n_components, 'component')} of {rows}{variables(model)}, "
         f"{model.explained_variance_ratio.sum():.1%} of the variance"
     )
 

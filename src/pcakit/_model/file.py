@@ -23,6 +23,7 @@ _KEYS = {
     part: {field.name: f"{part.lstrip('_')}.{field.name}" for field in fields(kind)} for part, kind in _PARTS.items()
 }
 _READING = {"na", "decimal", "units", "encoding", "keep_totals", "transpose", "n_variables", "left_out", "id_column"}
+_POSITIONS = "layout.positions", "steps.select.keep", "training.set_aside"
 _DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError
 
 
@@ -31,7 +32,7 @@ def write_model(file: IO[bytes], model: Result, turn: Turn | None = None) -> Non
     flat |= {f"steps.{step.name}.{name}": getattr(step, name) for step in model._steps for name in step.saved}
     flat |= {key: getattr(getattr(model, part), name) for part in _PARTS for name, key in _KEYS[part].items()}
     flat |= {f"rotation.{name}": value for name, value in turn._asdict().items()} if turn else {}
-    del flat["layout.keep"]  # which is the selection's
+    del flat["layout.keep"], flat["layout.coding"]  # which are the steps'
     if flat["training.memory"] == DEFAULT_MEMORY:  # which is this machine's
         flat["training.memory"] = None
     arrays = {name: value for name, value in flat.items() if isinstance(value, np.ndarray)}
@@ -78,7 +79,8 @@ def _assembled(flat: dict[str, Any], called: str) -> Result:
     if unknown:
         raise InputError(f"{called} needs {unknown[0]}, which this pcakit does not know. Upgrade pcakit.")
     steps = Pipeline(kind(*(flat[key] for key in keys[kind])) for kind in kinds)
-    flat = flat | {"layout.keep": steps.keep, "training.memory": min(flat["training.memory"] or np.inf, DEFAULT_MEMORY)}
+    flat = flat | {"layout.keep": steps.keep, "layout.coding": steps.coding}
+    flat |= {"training.memory": min(flat["training.memory"] or np.inf, DEFAULT_MEMORY)}
     parts: Any = {part: kind(*(flat[key] for key in _KEYS[part].values())) for part, kind in _PARTS.items()}
     return Result(*(flat[name] for name in _OWN), _steps=steps, **parts)  # type: ignore[misc]
 
@@ -87,10 +89,10 @@ def _fault(model: Result, flat: dict[str, Any]) -> str | None:
     layout, training, spectrum, steps = model._layout, model._training, model._spectrum, model._steps
     (k, d), n_read = model.components.shape, len(layout.positions)
     for key, value in flat.items():
-        if isinstance(value, np.ndarray | float) and key not in ("layout.positions", "steps.select.keep"):
+        if isinstance(value, np.ndarray | float) and key not in _POSITIONS:
             if np.asarray(value).dtype != np.float64 or not np.isfinite(value).all():
                 return f"values in {key} that are not finite numbers"
-            if not key.startswith(("components", "steps.", "rotation.")) and np.any(value < 0):
+            if not key.startswith(("components", "steps.", "rotation.", "spectrum.covariance")) and np.any(value < 0):
                 return f"negative values in {key}"
     if np.abs(np.einsum("ij,ij->i", model.components, model.components) - 1).max() > 1e-3:
         return "components that are not of unit length"
@@ -100,6 +102,8 @@ def _fault(model: Result, flat: dict[str, Any]) -> str | None:
         and model.explained_variance.shape == model.accuracy.residuals.shape == (k,)
         and spectrum.tail_values.shape == spectrum.tail_variance.shape
         and spectrum.row_squares.shape == (len(spectrum.row_shares), k + 1)
+        and spectrum.covariance.shape in ((0, 0), (d, d))
+        and (training.set_aside.dtype.kind, training.set_aside.ndim) == ("i", 1)
         and flat["steps"] == tuple(step.name for step in steps)
         and d == (n_read if layout.keep is None else len(layout.keep))
         and 0 <= layout.positions.min() <= layout.positions.max() < layout.width

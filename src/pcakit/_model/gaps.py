@@ -7,9 +7,28 @@ import numpy as np
 
 from pcakit._base import Array, Floats
 from pcakit._model.result import Result
-from pcakit._model.shrinkage import call_rate
+from pcakit._model.spectrum import effective_rows
 
 _CELLS = 1 << 21
+
+
+def gap_share(model: Result) -> float:
+    """Of the cells of the rows that were fitted."""
+    how, is_dropped = model._training, model._steps.fill.missing == "drop"
+    return 0.0 if is_dropped else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
+
+
+def call_rate(model: Result) -> float:
+    """The share of the training cells that were not filled with the mean. Filling shrinks scores by it."""
+    return 1.0 if model._steps.fill.estimates_gaps else 1 - gap_share(model)
+
+
+def pairwise_shrinkage(model: Result) -> Floats:
+    """1 − σ²/λ, which gives a gap its expected value. No variance is trusted below the error of a covariance."""
+    variances, d = model.explained_variance, len(model.mean)
+    noise = noise_of(variances, model._spectrum.tail_variance.sum(), d, 1)
+    noise = max(noise, float(np.median(model._training.variance)) / np.sqrt(effective_rows(model)), 1e-300)
+    return np.asarray(1 - noise / np.maximum(variances, noise))
 
 
 def noise_of(variances: Floats, left: float, d: int, observed: float) -> float:
@@ -49,7 +68,9 @@ class Completion:
         self.usual_q = (
             float(np.median(sampled)) if len(sampled) else self._noise * (len(model.mean) - model.n_components)
         )
-        self._usual = max(0.05, 1 - (1 - call_rate(model)) * self._parts.sum())
+        # The limits are those of rows with the training rows' gaps, unless they rest on estimates for whole rows.
+        is_whole = model._steps.fill.missing == "iterative" or (model._steps.fill.estimates_gaps and not len(sampled))
+        self._usual = 1.0 if is_whole else max(0.05, 1 - gap_share(model) * self._parts.sum())
 
     def __call__(self, z: Floats) -> Floats:
         """Fills the gaps in place. Returns the Q to expect of each row, over that of a training row."""

@@ -7,7 +7,7 @@ import numpy as np
 from pcakit._base import Floats, InputError, counted, listed, warn
 from pcakit._model.own_cells import LEAST_OBSERVED
 from pcakit._model.result import Result
-from pcakit._prepare import CentredLog, UnitLength
+from pcakit._prepare import CentredLog, NormalVariate, UnitLength
 from pcakit._sources import Table
 
 
@@ -16,8 +16,10 @@ def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple
     layout = model._layout
     if layout.names is None or table.names is None or (read := layout.present_in(table)).all():
         return model, directions
-    if model._steps.get(UnitLength):
-        raise InputError("normalize='l2' needs all of a row, so partial=True cannot. Refit on the shared columns.")
+    if step := model._steps.get(UnitLength) or model._steps.get(NormalVariate):
+        raise InputError(
+            f"normalize={step.name!r} needs all of a row, so partial=True cannot. Refit on the shared columns."
+        )
     variables = read if layout.keep is None else read[layout.keep]
     present = model.components[:, variables]
     if np.linalg.eigvalsh(overlap := present @ present.T)[0] < LEAST_OBSERVED:

@@ -10,6 +10,7 @@ from pcakit import _kernels
 from pcakit._base import ROWS, Array, Floats, InputError, Positions, Workers, counted, default_threads, listed, warn
 from pcakit._blocks import Block
 from pcakit._formats import looks_like_percent
+from pcakit._model.gaps import pairwise_shrinkage
 from pcakit._model.own_cells import LEAST_OBSERVED, check_enough_present, complete, on_own_cells
 from pcakit._model.result import Result
 from pcakit._model.shrinkage import unshrunk
@@ -109,7 +110,8 @@ class Projection:
             gaps[rows] += own
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
-        if missing == "iterative" and found and len((cells := find_gaps(reader, steps))[0]):
+        if steps.fill.estimates_gaps and found and len((cells := find_gaps(reader, steps))[0]):
+            steps = steps.changed(Fill, shrinkage=pairwise_shrinkage(model)) if missing == "pairwise" else steps
             estimates = estimate_gaps(reader, steps, cells, model.components, model._training.deviation)
         filling = steps.changed(Fill, missing="mean", acts=True, estimates=estimates)
         return filling, np.flatnonzero(gaps) if missing == "drop" else NO_COLUMNS
@@ -183,7 +185,7 @@ class Projection:
 
         `with_gaps` leaves it those that would be filled with means.
         """
-        self._leaves_gaps = with_gaps = with_gaps and self._steps.fill.missing in (None, "mean")
+        self._leaves_gaps = with_gaps = with_gaps and self._steps.fill.missing in (None, "mean", "pairwise")
 
         def of_strip(first: int, z: Floats) -> Floats:
             rows = slice(first - part.first_row, first - part.first_row + len(z))

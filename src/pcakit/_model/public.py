@@ -21,6 +21,7 @@ from pcakit._model.partial import on_present_columns
 from pcakit._model.projection import Projection
 from pcakit._model.result import Result
 from pcakit._model.rows import as_rows, as_vectors, check_vector_column, component_names, gathered, lazily
+from pcakit._prepare.regress_out import RegressOut
 from pcakit._solvers import Count
 from pcakit._sources import Table, is_lazy, is_narrow
 from pcakit._sources.vectors import by_name, vector
@@ -81,6 +82,11 @@ class Model(Result):
                 "This model holds no variants' positions. Fit it, or refit it, to a file of genotypes."
             )
         return pd.DataFrame(columns, pd.Index(self.feature_names, name="variable"))
+
+    @property
+    def set_aside(self) -> Positions:
+        """The rows that `robust=True` left out of the fit, counted from 0."""
+        return self._training.set_aside.copy()
 
     def summary(self) -> "pd.DataFrame":
         """For each component: `variance`, `std`, `share` and `cumulative_share`."""
@@ -144,7 +150,7 @@ class Model(Result):
         check_vector_column(vector_column)
         if vector_column is not None and out is None:
             return as_vectors(self.transform(data, covariates=covariates, **how), vector_column)
-        if covariates is not None and not any(step.reads_labels for step in self._steps):
+        if covariates is not None and not self._steps.get(RegressOut):
             raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
         unbiased = unbiased is not False and flag("unbiased", unbiased)
         if out is None and not unbiased and (scores := self._scores_of_few(data, whiten)) is not None:
@@ -153,7 +159,7 @@ class Model(Result):
         names = component_names(self.n_components)
         if out is None and is_lazy(data) and covariates is None:
             is_named = self._layout.names is not None and not any(step.reads_labels for step in self._steps)
-            columns = table.numeric() if partial else self._layout.find_in(table)
+            columns = table.numeric() if partial or self._layout.coding else self._layout.find_in(table)
             return lazily(
                 table,
                 columns,
@@ -161,7 +167,7 @@ class Model(Result):
                 names,
                 is_named,
             )
-        if out is None and is_device_array(data) and not is_row:
+        if out is None and is_device_array(data) and not (is_row or self._layout.coding):
             scores = Projection(self, table, covariates, unbiased).scores_on_device(self._directions(whiten))
             if scores is not None:
                 return scores
@@ -228,6 +234,7 @@ class Model(Result):
         left = self.total_variance - self.explained_variance.sum()
         unknown = outside * float(np.clip(left, 0, self.explained_variance[-1]))
         spans_data = self.n_samples is not None and self.n_components >= self.n_samples - bool(self.mean.any())
+        spans_data = spans_data and not left > self.accuracy.tol * self.total_variance  # as a pairwise matrix may
         if spans_data or outside <= 1e-24 or unknown <= self.accuracy.tol * known + 1e-14 * self.total_variance:
             return known
         raise InputError(
@@ -278,6 +285,10 @@ class Model(Result):
     def _repr_html_(self) -> str:
         return describe.as_html(self)
 
+    @property
+    def _names(self) -> list[str]:
+        return component_names(self.n_components)
+
     def _loadings(self) -> Floats:
         return self.components.T * np.sqrt(self.explained_variance) + 0.0
 
@@ -292,7 +303,7 @@ class Model(Result):
         steps, layout, d = self._steps, self._layout, self.components.shape[1]
         if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8 or data.size > _FEW_CELLS:
             return None
-        if data.ndim > 2 or data.shape[-1:] != (d,) or steps.not_affine or layout.keep is not None:
+        if data.ndim > 2 or data.shape[-1:] != (d,) or steps.not_affine or layout.keep is not None or layout.coding:
             return None
         with np.errstate(all="ignore"):
             ordered = data.take(layout.positions, -1) if layout.width == d else data

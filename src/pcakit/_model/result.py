@@ -1,14 +1,17 @@
 """What a model holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import DEFAULT_MEMORY, Floats
+from pcakit._base import DEFAULT_MEMORY, Floats, Positions
 from pcakit._model.columns import Layout
 from pcakit._prepare import Pipeline
+from pcakit._sources import NO_COLUMNS
+
+NO_MATRIX = np.zeros((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,8 @@ class Training:
     n_gaps: int = 0
     weighted: bool = False
     memory: float = DEFAULT_MEMORY  # the budget, which holds for new rows too
+    robust: bool = False
+    set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)  # by a robust fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +68,15 @@ class Spectrum:
     row_squares: Floats
     row_shares: Floats
     count_given: bool
+    #: Of the prepared variables, if they are few and the fit formed it.
+    covariance: Floats = field(default_factory=lambda: NO_MATRIX)
 
     def after(self, variances: Floats, count: int) -> "Spectrum":
         """Once only `count` of the components with these variances are kept."""
         dropped = variances[count:][variances[count:] > 0]
         squares = np.column_stack([self.row_squares[:, :count], self.row_squares[:, count:].sum(axis=1)])
-        return Spectrum(
-            np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance], squares, self.row_shares, True
-        )
+        tail = np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance]
+        return Spectrum(*tail, squares, self.row_shares, True, self.covariance)
 
 
 class Turn(NamedTuple):

@@ -83,9 +83,8 @@ class Rotation:
             return as_vectors(self.transform(data, whiten=whiten), str(vector_column))
         table, is_row = as_rows(data)
         if out is None and is_lazy(data):
-            return lazily(
-                table, self._model._layout.find_in(table), partial(self.transform, whiten=whiten), self._names
-            )
+            columns = table.numeric() if (layout := self._model._layout).coding else layout.find_in(table)
+            return lazily(table, columns, partial(self.transform, whiten=whiten), self._names)
         if out is None:
             return like_input(gathered(self._scores(table, whiten), self._names, table.labelled, is_row), data)
         from pcakit._formats.writers.tables import TableOutput

@@ -6,6 +6,7 @@ Each component leans toward the training rows' own noise, which adds to their sc
 import numpy as np
 
 from pcakit._base import Floats, some
+from pcakit._model.gaps import call_rate
 from pcakit._model.result import Result
 from pcakit._model.spectrum import effective_rows, nodes, noise_edge
 
@@ -51,12 +52,6 @@ def on_shrinkage(model: Result, only_above_noise: bool) -> list[str]:
         f"With so many variables for each row of the fit, new rows score only a part of what training rows like them "
         f"do: about {sizes}. To compare the two, transform the new rows with unbiased=True."
     ]
-
-
-def call_rate(model: Result) -> float:
-    """The share of the training cells that were not filled with the mean. Filling shrinks scores by it."""
-    how, is_filled = model._training, model._steps.fill.missing in (None, "mean")
-    return 1 - is_filled * how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
 
 
 def unshrunk(model: Result, scores: Floats, distances: Floats) -> Floats:

@@ -12,6 +12,16 @@ def effective_rows(model: Result) -> float:
     return how.weight * (how.weight / how.weight_squares) - model._steps.rank if model.n_samples else np.inf
 
 
+def free_variances(model: Result) -> Floats:
+    """Of as many variables as vary freely. The indicators of m categories span m − 1 directions of one variance."""
+    variance = model._training.variance
+    if categories := model._steps.categories:
+        *_, numbers = runs = np.split(variance[::-1], np.cumsum([len(own) for own in categories.levels[::-1]]))
+        sizes = np.maximum(1, [np.count_nonzero(own) - 1 for own in runs[:-1]])
+        variance = np.r_[numbers, np.repeat([own.sum() for own in runs[:-1]] / sizes, sizes)]
+    return variance[variance > 0]
+
+
 def nodes(model: Result) -> tuple[Floats, Floats]:
     """Descending eigenvalues, and how many each stands for: one if kept, and perhaps many in the tail."""
     tail = model._spectrum
@@ -29,7 +39,7 @@ def _marchenko_pastur_median(ratio: float) -> float:
 
 def _noise_scale(model: Result) -> tuple[float, float]:
     """The table's shorter side over its longer, and the mean eigenvalue of noise that would give their median."""
-    small, large = sorted([effective_rows(model) - 1, float(np.count_nonzero(model._training.variance))])
+    small, large = sorted([effective_rows(model) - 1, float(len(free_variances(model)))])
     ratio, (values, counts) = max(small, 1) / max(large, 1), nodes(model)
     median = np.interp(small / 2, counts.cumsum() - counts / 2, values, right=0) if len(values) else 0
     return ratio, float(median / _marchenko_pastur_median(ratio))

@@ -1,5 +1,6 @@
 """What is done to the data before the solver: a pipeline of steps, with a file for each."""
 
+from pcakit._prepare.categories import Categories
 from pcakit._prepare.centre import Centre
 from pcakit._prepare.clip import Clip
 from pcakit._prepare.clr import CentredLog
@@ -10,5 +11,6 @@ from pcakit._prepare.normalize import Normalize, RowWise
 from pcakit._prepare.pipeline import OPTIONS, STEPS, Pipeline
 from pcakit._prepare.scale import SCALINGS, Scale
 from pcakit._prepare.select import Select
+from pcakit._prepare.snv import NormalVariate
 from pcakit._prepare.step import Moments, Step
 from pcakit._prepare.unit_length import UnitLength

@@ -13,7 +13,7 @@ from pcakit._prepare.step import Moments
 
 @dataclass(frozen=True, eq=False)
 class CentredLog(RowWise):
-    name, saved = "clr", ()
+    name, saved, row_shape = "clr", (), (2,)
 
     @classmethod
     def asked(cls, normalize: Any = None) -> Self | None:
@@ -21,10 +21,6 @@ class CentredLog(RowWise):
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), 1e-14))
-
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        return (2,)
 
     def row_sums(self, raw: CellBlock) -> Floats:
         logs = replace(raw, values=observed(raw)).mapped("log1p")

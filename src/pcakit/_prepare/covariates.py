@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, counted, listed, natural_order
+from pcakit._base import Floats, InputError, counted, listed
 from pcakit._base.errors import StrayCellError
 from pcakit._sources import NO_COLUMNS, ColumnFinder, MemoryTable, Table, as_table, is_lazy
+from pcakit._sources.levels import as_levels, in_order
 
 FACTOR = re.compile(r"factor\((.*)\)", re.DOTALL)
-#: As labels, these are gaps. "None" and "-" are not: they often name a control group.
-_GAPS = "", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan"
 MOST_CODES = 12
 
 
@@ -58,16 +57,8 @@ def read_columns(table: Table, columns: Mapping[int, bool]) -> list[Covariate]:
 
         runs = [part.labels for part in table.parts(NO_COLUMNS, np.array(labels))]
         for at, pieces in zip(labels, zip(*runs, strict=True), strict=True):
-            if pieces[0].dtype.is_nested() or pieces[0].dtype in (pl.Binary, pl.Duration, pl.Object):
-                raise InputError(f"The covariate {table.name(at)!r} holds {pieces[0].dtype}. Give numbers or labels.")
-            # A level is the same whether it is stored as 1, 1.0 or "1", and as True or "TRUE".
-            text = pl.concat(own.cast(pl.String) for own in pieces).str.strip_chars()
-            text = text.str.replace(r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[ T]00:00:00[.0]*$", "${1}${2}").replace(
-                ["True", "TRUE", "False", "FALSE"], ["true", "true", "false", "false"]
-            )
-            levels = sorted(
-                set(text.drop_nulls().unique()) - {*_GAPS, *table.na}, key=lambda own: (natural_order(own), own)
-            )
+            text = pl.concat(as_levels(own, table.na) for own in pieces)
+            levels = in_order(text.drop_nulls().unique())
             are_numbers = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False).is_not_null()
             if (
                 not columns[at]

@@ -9,7 +9,7 @@ from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, Positions, ad
 from pcakit._blocks import CellBlock
 from pcakit._prepare.step import Moments, Step, learned
 
-MISSING = ("mean", "drop", "iterative", "error")
+MISSING = ("mean", "drop", "iterative", "pairwise", "error")
 
 
 class Estimates(NamedTuple):
@@ -50,10 +50,19 @@ class Fill(Step):
             raise InputError(advise(f"{said} all that are mostly missing with", min_observed=0.5))
         acts = bool(estimates or np.count_nonzero((moments.found.spread if self.by_row else spread).gaps))
         estimates = estimates and estimates._replace(columns=moments.columns)
+        if self.missing == "pairwise" and acts:  # each variance is that of the observed values
+            moments.refuse(spread.weight <= moments.ddof, "Too few values are observed in {}. Leave that out.")
+            squares = spread.squares * moments.divisor / (spread.weight - moments.ddof)
+            moments = moments._replace(spread=spread._replace(squares=squares))
         return type(self)(self.missing, spread.mean, self.shrinkage, acts, estimates), moments
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         return replace(self, values=self.values[variables]) if len(self.values) else self
+
+    @property
+    def estimates_gaps(self) -> bool:
+        """Whether a new row's gaps are estimated from the rest of it."""
+        return self.missing in ("iterative", "pairwise")
 
     @property
     def by_cell(self) -> bool:

@@ -10,7 +10,7 @@ from pcakit._blocks import Block, CellBlock
 from pcakit._operator import Reader
 from pcakit._prepare.step import Moments, Preview, Step, learned
 
-RULES = ("median", "ratios", "clr", "l2")
+RULES = ("median", "ratios", "clr", "l2", "snv")
 
 
 def observed(block: CellBlock) -> Any:

@@ -1,6 +1,6 @@
 """The steps in their order. Whatever prepares rows, undoes that or describes it asks here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, Self, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 from pcakit._base import ROWS, Floats, InputError, Positions, advise, flag
 from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import LowRank, PreparedMatrix, Reader
+from pcakit._prepare.categories import Categories
 from pcakit._prepare.centre import Centre
 from pcakit._prepare.clip import Clip
 from pcakit._prepare.clr import CentredLog
@@ -20,16 +21,19 @@ from pcakit._prepare.ratios import Ratios
 from pcakit._prepare.regress_out import RegressOut
 from pcakit._prepare.scale import Scale
 from pcakit._prepare.select import Select
+from pcakit._prepare.snv import NormalVariate
 from pcakit._prepare.step import Moments, Preview, Step
 from pcakit._prepare.unit_length import UnitLength
 
 Kind = TypeVar("Kind", bound=Step)
 
 STEPS: tuple[type[Step], ...] = (
+    Categories,
     Normalize,
     Ratios,
     CentredLog,
     UnitLength,
+    NormalVariate,
     Log,
     Select,
     Fill,
@@ -40,6 +44,16 @@ STEPS: tuple[type[Step], ...] = (
 )
 OPTIONS = frozenset(option for kind in STEPS for option in kind.options)
 
+_CLASHES = {
+    "clip=": ("missing='iterative'", "missing='pairwise'"),
+    "missing='pairwise'": ("regress_out=", "center=False"),
+    "normalize='snv'": ("log1p=",),
+    "categorical=": (
+        *("normalize=", "top_variable=", "clip=", "center=False"),
+        *("missing='pairwise'", "scale='binomial'", "scale="),
+    ),
+}
+
 
 class Pipeline(tuple[Step, ...]):
     """At most one step of each kind. A whole pipeline always has `Fill`, `Centre` and `Scale`."""
@@ -47,6 +61,7 @@ class Pipeline(tuple[Step, ...]):
     def __init__(self, _: Iterable[Step] = ()) -> None:
         by_kind: Any = {type(step): step for step in self}
         self._by_kind = by_kind
+        self.categories: Categories | None = by_kind.get(Categories)
         self.fill: Fill = by_kind.get(Fill)
         self.centre: Centre = by_kind.get(Centre)
         self.scale: Scale = by_kind.get(Scale)
@@ -61,9 +76,18 @@ class Pipeline(tuple[Step, ...]):
             raise InputError(
                 "normalize='clr' takes the logarithm itself, and cannot go with log1p=True. Leave that out."
             )
-        if pipeline.get(Clip) and pipeline.fill.missing == "iterative":
-            raise InputError("clip= cannot go with missing='iterative'. Leave one of them out.")
+        in_use = pipeline.options_in_use()
+        for option, others in _CLASHES.items():
+            if option in in_use and (other := next((own for own in others if own in in_use), None)):
+                raise InputError(f"{option} cannot go with {other}. Leave one of them out.")
         return pipeline
+
+    def options_in_use(self) -> set[str]:
+        """As `_CLASHES` spells them."""
+        always = {"center=False"} if not self.centre.is_on else set()
+        always |= {f"missing={self.fill.missing!r}", f"scale={self.scale.rule!r}".replace("'given'", "")}
+        own = {f"{step.options[0]}=" for step in self if step not in (self.fill, self.centre, self.scale)}
+        return always | own | {f"normalize={step.name!r}" for step in self.recoding}
 
     def get(self, kind: type[Kind]) -> Kind | None:
         return self._by_kind.get(kind)  # type: ignore[no-any-return]
@@ -78,6 +102,11 @@ class Pipeline(tuple[Step, ...]):
 
     def changed(self, kind: type[Step], **fields: Any) -> Self:
         return self.each(lambda step: replace(step, **fields) if isinstance(step, kind) else step)
+
+    @property
+    def coding(self) -> tuple[dict[str, Sequence[str]], str | None] | None:
+        """What a table needs to make the categories' columns."""
+        return None if self.categories is None else (self.categories.by_name, self.fill.missing)
 
     @property
     def recoding(self) -> Self:
@@ -95,7 +124,9 @@ class Pipeline(tuple[Step, ...]):
     @property
     def fills_with_zeros(self) -> bool:
         """Whether a filled cell is 0 once prepared."""
-        return self.fill.missing in (None, "mean") and self.centre.is_on and not (self.rank or self.get(Clip))
+        return (
+            self.fill.missing in (None, "mean", "pairwise") and self.centre.is_on and not (self.rank or self.get(Clip))
+        )
 
     @property
     def rank(self) -> int:

@@ -17,7 +17,7 @@ from pcakit._prepare.step import Preview, learned
 
 @dataclass(frozen=True, eq=False)
 class Ratios(RowWise):
-    name, saved = "ratios", ("reference",)
+    name, saved, needs_whole_rows = "ratios", ("reference",), True
 
     reference: Floats = learned()  # each column's geometric mean, or 0 for one that is not used
 
@@ -69,10 +69,6 @@ class Ratios(RowWise):
         if len(self.reference) and not self.reference[read].any():
             raise InputError("The data lack every column that the size factors rest on. Refit on the shared columns.")
         return type(self)(self.reference[read]) if len(self.reference) else self
-
-    @property
-    def row_shape(self) -> None:
-        return None
 
     def row_sums(self, raw: CellBlock) -> Floats:
         """The size factors, with 0 for a row that has no count to judge by."""

@@ -77,6 +77,8 @@ class Scale(Step):
             squared = spread.mean * (1 - spread.mean / 2) if rule == "binomial" else deviation
             divisors = deviation if rule == "unit" else np.sqrt(squared)
             divisors = np.where(divisors > 0, divisors, 1.0)
+        if (last := moments.last_divisors) is not None:
+            divisors = np.append(divisors[: -len(last)], last)
         return type(self)(rule, divisors), moments
 
     def for_columns(self, read: Array, variables: Array) -> Self:

@@ -23,6 +23,8 @@ class Moments(NamedTuple):
     roundoff: float  # of a stored cell
     reader: Reader  # through the steps so far, for one that needs a pass of its own
     notes: tuple[str, ...] = ()
+    #: The divisors of the last variables, where those do not follow the rule for scaling.
+    last_divisors: Floats | None = None
 
     @property
     def divisor(self) -> float:
@@ -82,6 +84,9 @@ class Step:
     recodes: ClassVar[bool] = False
     is_reversible: ClassVar[bool] = True  # from a prepared row alone
     reads_labels: ClassVar[bool] = False  # or other values, which are matched to the rows by position
+    #: Of what `row_sums` gives for one row; and whether that fails to add up over blocks of columns.
+    row_shape: ClassVar[tuple[int, ...]] = ()
+    needs_whole_rows: ClassVar[bool] = False
 
     @classmethod
     def asked(cls, *options: Any, **named: Any) -> Self | None:
@@ -143,11 +148,6 @@ class Step:
     def by_row(self) -> bool:
         """Whether `apply` needs `row_sums`, and so every column of the source."""
         return False
-
-    @property
-    def row_shape(self) -> tuple[int, ...] | None:
-        """Of what `row_sums` gives for one row. None if that does not add up over blocks of columns."""
-        return ()
 
     def check(self, raw: CellBlock, reader: Reader) -> None:
         """Have the reader refuse any cell that will not do."""

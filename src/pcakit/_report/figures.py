@@ -2,73 +2,59 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Callable
-from pathlib import Path
 from typing import IO
 
-import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from pcakit import plot
-from pcakit._base import InputError
 from pcakit._report.study import Study
 from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_scores
+from pcakit.plot._saving import PaperFigure, save
 
-_FORMATS = ("png", "svg", "pdf")
-#: A viewer sets an SVG's text in its own fonts, which know every script.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "pcakit", "pdf.fonttype": 42}
-
-
-def figure_format(path: str) -> str:
-    if (kind := Path(path).suffix.lower()[1:]) not in _FORMATS:
-        raise InputError(f"The format of {path!r} is not known. End its name with .png, .svg or .pdf.")
-    return kind
-
-
-def _save(figure: Figure, file: IO[bytes], kind: str) -> list[str]:
-    """Returns any note for the user."""
-    with warnings.catch_warnings(record=True, action="always") as caught, matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure.savefig(file, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
-    lacks_letters = kind != "svg" and any("missing from" in str(warning.message) for warning in caught)
-    return ["The figure's font lacks letters of some names. Write .svg, which uses the viewer's fonts."] * lacks_letters
+_MOST_LOADINGS = 4
 
 
 def write_overview(study: Study, file: IO[bytes], kind: str) -> list[str]:
-    model, figure = study.model, Figure((13, 10), layout="constrained")
-    grid = figure.add_gridspec(2, 2, wspace=0.03, hspace=0.03, height_ratios=(6, 5))
-    cells = [grid[at] for at in range(4)]
-    panels = [figure.add_subfigure(cell).add_subplot() for cell in cells]
-    titles = (
-        ("Rows", "Eigenimages", "Variance", "Rebuilt")
-        if study.of_images
-        else ("Rows", "Variables", "Variance", "Loadings")
-    )
-    for ax, title in zip(panels, titles, strict=True):
+    basis, has_third = study.basis, len(study.cloud.components) > 2 and not study.of_images
+    figure = PaperFigure((19, 10.5) if has_third else (13, 10), layout="constrained")
+    grid = figure.add_gridspec(2, 2 + has_third, wspace=0.03, hspace=0.03, height_ratios=(6, 5))
+    cells = iter(grid[at] for at in range(2 * (2 + has_third)))
+
+    def panel(title: str) -> Axes:
+        ax = figure.add_subfigure(next(cells)).add_subplot()
         ax.set_title(title, loc="left", fontweight="bold")
-    panels[0].spines[["top", "right"]].set_visible(False)
-    draw_scores(panels[0], model, study.cloud, study.pair, study.coloring)
-    plot.scree(model, ax=panels[2])
+        ax.spines[["top", "right"]].set_visible(False)
+        return ax
+
+    pairs = [[0, 1], [0, 2]] if has_third else [study.pair]
+    for pair in pairs:
+        draw_scores(panel("Rows"), basis, study.cloud, pair, study.coloring)
     if study.of_images:
-        pictures = Pictures(model)
-        pictures.draw(panels[1], [pictures.components(11)], 4)
-        pictures.draw(panels[3], [pictures.rebuilt(study.table, 0, 7)], 4)
+        pictures = Pictures(basis)
+        pictures.draw(panel("Eigenimages"), [pictures.components(11)], 4)
+        plot.scree(basis.given, ax=panel("Variance"))
+        pictures.draw(panel("Rebuilt"), [pictures.rebuilt(study.table, 0, 7)], 4)
+        return save(figure, file, kind)
+    if not has_third:
+        plot.correlation_circle(basis.given, ax=panel("Variables")) if len(study.pair) == 2 else next(cells)
+    plot.scree(basis.given, ax=panel("Variance"))
+    for pair in pairs if has_third else ():
+        plot.correlation_circle(basis.given, components=[own + 1 for own in pair], ax=panel("Variables"))
+    if study.model._layout.variants():
+        plot.genome(basis.given, ax=panel("Loadings"))
     else:
-        plot.genome(model, ax=panels[3]) if model._layout.variants() else plot.loadings(model, top=15, ax=panels[3])
-        if len(study.pair) == 2:
-            plot.correlation_circle(model, ax=panels[1])
-        else:
-            panels[1].set_visible(False)
-    return _save(figure, file, kind)
+        count = min(len(basis.names), _MOST_LOADINGS if study.model._spectrum.count_given else 3)
+        plot.loadings(basis.given, components=range(1, count + 1), top=15, ax=panel("Loadings"))
+    return save(figure, file, kind)
 
 
 def picture(draw: Callable[[Axes], object], height: float, width: float = 4.8) -> str:
     """An SVG as a data URL. It is small, so that its text can still be read on a phone."""
-    figure, file = Figure((width, height), layout="constrained"), io.BytesIO()
+    figure, file = PaperFigure((width, height), layout="constrained"), io.BytesIO()
     ax = figure.add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     draw(ax)
-    _save(figure, file, "svg")
+    save(figure, file, "svg")
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

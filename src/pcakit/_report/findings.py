@@ -6,9 +6,9 @@ import numpy as np
 
 from pcakit._base import Positions, counted
 from pcakit._fit.ownership import owning_regions
-from pcakit._model import Model
 from pcakit._report.study import CLEAR, MOST_LABELS, SLIGHT, Relation, Study
-from pcakit.plot._canvas import axis_title, percent, short, shortened
+from pcakit.plot._basis import Basis, percent
+from pcakit.plot._canvas import short, shortened
 from pcakit.plot._cloud import Cloud
 
 _NAMED_VARIABLES, _NAMED_ROWS, _NAMED_GROUPS = 4, 5, 2
@@ -90,15 +90,16 @@ def on_count(study: Study) -> list[str]:
     return [" ".join(said)]
 
 
-def on_component(model: Model, component: int) -> str:
-    if owners := [own for own in owning_regions(model) if own.component == component]:
+def on_component(basis: Basis, component: int) -> str:
+    model, title = basis.model, basis.title(component)
+    if owners := [own for own in owning_regions(model) if own.component == component and not basis.rotation]:
         held_by = " and ".join(f"{own.share:.0%} in {short(own.region, _LONGEST_NAME)}" for own in owners)
-        return f"{axis_title(model, component)} lies {held_by}. It shows linkage there, rather than ancestry."
-    entries = model.components[component]
+        return f"{title} lies {held_by}. It shows linkage there, rather than ancestry."
+    entries = basis.loadings[:, component] / np.linalg.norm(basis.loadings[:, component])
     order = np.argsort(-np.abs(entries), kind="stable")[: 2 * _NAMED_VARIABLES]
     order = order[np.abs(entries[order]) >= 0.5 * np.abs(entries[order[0]])]
     sides = {verb: order[sign * entries[order] > 0][:_NAMED_VARIABLES] for verb, sign in (("rises", 1), ("falls", -1))}
-    name, title = model._layout.variable_name, axis_title(model, component)
+    name = model._layout.variable_name
     held = sum(float(entries[own] @ entries[own]) for own in sides.values())
     if len(order) == 1 and held > 0.9:
         return f"{title} is little more than {_joined([name(int(order[0]))])} itself."
@@ -112,7 +113,7 @@ def on_component(model: Model, component: int) -> str:
     return f"{title} {ways}."
 
 
-def _on_label(relation: Relation) -> str:
+def _on_label(relation: Relation, names: Sequence[str]) -> str:
     coding, strength, detail, gap = relation
     name, parts = _joined([coding.name]), []
     for component in np.sort(np.argsort(-relation.clarity)[:2]):
@@ -120,7 +121,7 @@ def _on_label(relation: Relation) -> str:
             continue
         if coding.groups is None:
             way = "rises" if detail[component] > 0 else "falls"
-            trend = f"PC{component + 1} {way} over time" if coding.is_date else f"{way} with PC{component + 1}"
+            trend = f"{names[component]} {way} over time" if coding.is_date else f"{way} with {names[component]}"
             parts.append(f"{trend} (correlation {detail[component]:.2f})")
         else:
             order = [coding.groups[group] for group in np.argsort(detail[:, component])]
@@ -129,7 +130,7 @@ def _on_label(relation: Relation) -> str:
             if gap[component] and strength[component] < CLEAR:
                 size = f"centres {gap[component]:.1f} within-group standard deviations apart"
             parts.append(
-                f"on PC{component + 1}, from {_joined(order[:count])} (low) to {_joined(order[-count:])} (high), "
+                f"on {names[component]}, from {_joined(order[:count])} (low) to {_joined(order[-count:])} (high), "
                 f"with {size}"
             )
     verb = "separate" if relation.clarity.max() >= CLEAR else "differ a little"
@@ -146,7 +147,7 @@ def on_labels(study: Study) -> list[str]:
         if coding.groups is not None and len(coding.groups) == n_known:  # it names rows, and groups none
             continue
         if relation.clarity.max() >= SLIGHT:
-            said.append(_on_label(relation))
+            said.append(_on_label(relation, study.basis.names))
         else:
             unrelated.append(coding.name)
         if n_lacking := len(coding.values) - int(n_known):

@@ -14,18 +14,19 @@ from pcakit._base import Array, counted, printable, probability, some
 from pcakit._fit.misreading import SWAMP
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
-from pcakit._model import Model, describe
+from pcakit._model import Model, Rotation, describe
 from pcakit._pages import render
 from pcakit._report import findings
 from pcakit._report.figures import picture
 from pcakit._report.study import Study
-from pcakit.plot._canvas import PALETTE, axis_title, short, shortened
+from pcakit.plot._basis import Basis
+from pcakit.plot._canvas import PALETTE, short, shortened
 from pcakit.plot._cloud import P_VALUE, T2, Q
 from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts
 from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_outliers
 from pcakit.plot._variables import is_spectrum
-from pcakit.stats._common import check_model
+from pcakit.stats._common import unturned
 
 #: What the interactive view holds at most. With Plotly's 5 MB, the page stays under 10.
 _MOST_POINTS, _MOST_BYTES = 20_000, 3e6
@@ -33,7 +34,7 @@ _LISTED_ROWS, _LISTED_COMPONENTS, _BARS = 8, 10, 13
 
 
 def report(
-    model: Model, data: Any, path: str | os.PathLike[str], *, color: str | None = None, alpha: float = 0.05
+    model: Model | Rotation, data: Any, path: str | os.PathLike[str], *, color: str | None = None, alpha: float = 0.05
 ) -> None:
     """Write one HTML file that works offline: the findings in sentences, an interactive view, and the evidence.
 
@@ -48,7 +49,7 @@ def report(
     alpha : float
         The share of clean rows that are flagged as outliers.
     """
-    check_model(model)
+    unturned(model)
     table = open_table(data)
     with Outputs(table.files) as outputs:
         file = outputs.claim(path)
@@ -70,7 +71,7 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
     sentences = {
         "Which rows these are": findings.on_data(study),
         "How many components matter": list(map(spelled, findings.on_count(study))),
-        "What drives them": [findings.on_component(model, component) for component in leading],
+        "What drives them": [findings.on_component(study.basis, component) for component in leading],
         "Which groups separate": findings.on_labels(study),
         "Which rows stand out": findings.on_rows(study),
         "Notes on the data": [spelled(note) for note in notes if SWAMP not in note],
@@ -89,7 +90,7 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
         n_rows=cloud.n_rows - cloud.n_unscored,
         scree=picture(lambda ax: plot.scree(model, ax=ax), 3.6),
         variances=describe.variance_rows(model)[:_LISTED_COMPONENTS],
-        loadings={} if study.of_images else _loadings(model, leading),
+        loadings={} if study.of_images else _loadings(study.basis, leading),
         images=_images(study) if study.of_images else {},
         outliers=cloud.screen and picture(lambda ax: draw_outliers(ax, cloud), 4.2),
         odd_rows=_odd_rows(study),
@@ -100,22 +101,25 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
     )
 
 
-def _loadings(model: Model, components: range) -> dict[str, str]:
+def _loadings(basis: Basis, components: range) -> dict[str, str]:
+    model = basis.model
     if model._layout.variants() and len(components):
         along = picture(
-            lambda ax: plot.genome(model, components=[own + 1 for own in components], ax=ax), 1.2 + len(components), 6
+            lambda ax: plot.genome(basis.given, components=[own + 1 for own in components], ax=ax),
+            1.2 + len(components),
+            6,
         )
         return {"the leading components, along the genome": along}
 
     def draw(component: int, ax: Any) -> None:
-        plot.loadings(model, components=component + 1, top=_BARS, ax=ax)
+        plot.loadings(basis.given, components=component + 1, top=_BARS, ax=ax)
 
     height = 3 if is_spectrum(model) else 1.1 + 0.2 * min(_BARS, len(model.mean))
-    return {axis_title(model, own): picture(partial(draw, own), height) for own in components}
+    return {basis.title(own): picture(partial(draw, own), height) for own in components}
 
 
 def _images(study: Study) -> dict[str, str]:
-    pictures = Pictures(study.model)
+    pictures = Pictures(study.basis)
     groups = {
         "The mean image and the leading components": pictures.components(7),
         "The first image, rebuilt from more and more components": pictures.rebuilt(study.table, 0, 7),
@@ -201,7 +205,7 @@ def _view(study: Study) -> tuple[dict[str, Any], int]:
         cloud = whole.thinned(most)
         points = np.searchsorted(whole.positions, cloud.positions)
         view = {
-            "axes": [axis_title(study.model, component) for component in cloud.components],
+            "axes": [study.basis.title(component) for component in cloud.components],
             "scores": [_digits(own) for own in cloud.scores.T],
             "names": [short(name, 60) for name in findings.row_names(cloud, np.arange(len(cloud)))],
             "positions": cloud.positions.tolist() if len(cloud.components) == 1 else None,

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import Floats, InputError
+from pcakit._base import Array, Floats, InputError
 from pcakit._fit import Options, fit_table
-from pcakit._model import Model, effective_rows, nodes
+from pcakit._model import Model, Rotation, effective_rows, free_variances, nodes
 from pcakit._prepare import Fill
 from pcakit._sources import ColumnFinder, Table
+from pcakit.plot._basis import Basis
 from pcakit.plot._cloud import Cloud, collect
 from pcakit.plot._coding import MOST_GROUPS, Coding
-from pcakit.stats._common import ratio
+from pcakit.stats._common import ratio, unturned
 from pcakit.stats._outliers import Screen
 from pcakit.stats._parallel import thresholds
 from pcakit.stats._supplementary import by_category, chance_of, correlations_with
@@ -45,7 +46,7 @@ class Relation(NamedTuple):
 @dataclass(frozen=True)
 class Study:
     fitted: Model
-    model: Model  # the same, with a second component if it had only one
+    basis: Basis  # of the same or its rotation, with a second component if it had only one
     table: Table
     cloud: Cloud
     #: The leading components whose variance exceeds that of noise, and whether the next one is known not to.
@@ -56,23 +57,30 @@ class Study:
     color: str | None
 
     @classmethod
-    def of(cls, fitted: Model, table: Table, color: str | None, alpha: float | None) -> "Study":
+    def of(cls, given: Model | Rotation, table: Table, color: str | None, alpha: float | None) -> "Study":
         """Without `alpha`, no outliers are looked for."""
-        table = fitted._layout.adapted(table)
+        table = (fitted := unturned(given))._layout.adapted(table)
         labels = fitted._layout.labels_in(table, fitted._layout.find_in(table)).tolist()
         labels = [column for column in labels if table.name(column) != fitted._layout.weights]
         asked = [] if color is None else [ColumnFinder(table).one(color, "color")]
         columns = list(dict.fromkeys(asked + labels))[: 1 if asked and alpha is None else MOST_LABELS]
-        model, above = _with_second_component(fitted, table), _above_noise(fitted)
+        basis, above = (
+            Basis.of(given if fitted.n_components > 1 else _with_second_component(fitted, table)),
+            _above_noise(fitted),
+        )
 
         def taken_as(training: bool) -> Study:
             screen = None if alpha is None else _screen(fitted, above[0], alpha, training)
-            cloud = collect(model, table, range(min(model.n_components, MOST_COMPONENTS)), columns, screen)
-            return cls(fitted, model, table, cloud, *above, table.name(asked[0]) if asked else None)
+            cloud = collect(basis, table, range(min(len(basis.names), MOST_COMPONENTS)), columns, screen)
+            return cls(fitted, basis, table, cloud, *above, table.name(asked[0]) if asked else None)
 
         study = taken_as(training=True)
         has_own_limit = study.cloud.screen is not None and study.cloud.screen.is_overfitted
         return taken_as(training=False) if has_own_limit and not study.is_training else study
+
+    @property
+    def model(self) -> Model:
+        return self.basis.model
 
     @property
     def of_images(self) -> bool:
@@ -83,16 +91,25 @@ class Study:
         return list(self.cloud.components[:2])
 
     @cached_property
+    def is_set_aside(self) -> Array:
+        """For each point, if these are the training rows."""
+        rows, whole = self.cloud.positions, self.table.training_rows
+        return np.isin(rows if whole is None else whole[rows], self.model.set_aside)
+
+    @cached_property
     def is_training(self) -> bool:
         """Whether these rows can be those of the fit, by their number and their scores' variances."""
         how, cloud = self.model._training, self.cloud
         if cloud.n_rows != how.n_rows:
             return False
         is_sample = len(cloud) < cloud.n_rows - cloud.n_unscored
-        if how.weighted or is_sample or (self.model._steps.fill.missing == "iterative" and how.n_gaps):
+        if how.weighted or is_sample or (self.model._steps.fill.estimates_gaps and how.n_gaps):
             return True
         values = self.model.explained_variance[: len(cloud.components)]
-        squares = (cloud.plane(cloud.components) ** 2).sum(axis=0)
+        if rotation := self.basis.rotation:
+            values = (self.model.explained_variance @ rotation._turn.matrix**2)[: len(cloud.components)]
+        origin = self.basis.scoring(cloud.components)[1]
+        squares = ((cloud.plane(cloud.components)[~self.is_set_aside] - origin) ** 2).sum(axis=0)
         if "alleles" in self.model._layout.traits and how.n_gaps:  # whose scores are not those of the filled rows
             return cloud.n_gaps == how.n_gaps
         return np.allclose(squares / (how.weight - how.ddof), values, rtol=1e-3, atol=1e-6 * values[0])
@@ -142,7 +159,7 @@ def _relation(coding: Coding, scores: Floats) -> Relation:
 
 def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
     """By parallel analysis, as in `stats.choose_k`."""
-    variance, k = model._training.variance, model.n_components
+    variance, k = free_variances(model), model.n_components
     values = nodes(model)[0][: k + 1]
     if not model.total_variance:
         return 0, True, []
@@ -167,10 +184,14 @@ def _with_second_component(model: Model, table: Table) -> Model:
     """Refitted with two components, if these are the training data."""
     if model.n_components > 1 or len(model.mean) < 2:
         return model
-    steps = model._steps.having(Fill.asked("drop" if model._steps.fill.missing == "drop" else "mean"))
-    columns = [table.name(column) for column in model._layout.find_in(table)]
+    steps = model._steps.having(
+        Fill.asked(own if (own := model._steps.fill.missing) in ("drop", "pairwise") else "mean")
+    )
+    columns = [table.name(own) for own in model._layout.find_in(table) if own < table.uncoded.n_columns]
     how = model._training
-    options = Options(2, steps, columns, weights=model._layout.weights, ddof=how.ddof, memory=how.memory)
+    options = Options(
+        2, steps, columns, weights=model._layout.weights, ddof=how.ddof, memory=how.memory, robust=how.robust
+    )
     try:
         with warnings.catch_warnings(action="ignore"):
             again = fit_table(table, options)

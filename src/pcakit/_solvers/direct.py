@@ -25,7 +25,9 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     scattered = np.sqrt(gram.rounding**2 * gram.magnitude.sum() * (np.square(vectors) @ gram.magnitude))
     residuals += scattered
     following = np.sqrt(values * (gram.rounding**2 * top))
-    return Solution(solver, values, vectors, residuals + gram.rounding * top, residuals + scattered + following, tail)
+    errors = residuals + gram.rounding * top, residuals + scattered + following
+    is_kept = solver == "covariance" and len(gram.matrix) <= tuning.KEPT_ORDER and gram.noise is None
+    return Solution(solver, values, vectors, *errors, tail, matrix=gram.matrix if is_kept else None)
 
 
 def covariance(operator: Operator, goal: Goal, single: bool, rounded: bool) -> Solution:

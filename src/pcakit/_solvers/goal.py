@@ -55,6 +55,8 @@ class Solution:
     of_rows: RowSizes | None = None
     #: The eigenvectors of AAᵀ, if the solver came by way of them.
     row_vectors: Floats | None = None
+    #: AᵀA itself, if it is small and the solver formed it.
+    matrix: Floats | None = None
 
     @classmethod
     def of_nothing(cls, n_columns: int) -> "Solution":

@@ -12,7 +12,7 @@ from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._sources.base import SliceableSource, is_narrow
 
 
-def _as_scipy(block: Block) -> Any:
+def as_csr(block: Block) -> Any:
     if isinstance(block, SparseBlock):
         return sp.csr_array((block.values, block.places, block.starts), block.shape)
     return sp.csr_array(block.values)
@@ -49,7 +49,7 @@ class JoinedSource(SliceableSource):
             return DenseBlock(
                 np.concatenate([own.values for own in blocks], int(axis == COLUMNS)), axis, lines.start, weights
             )
-        whole: Any = (sp.vstack if axis == ROWS else sp.hstack)(list(map(_as_scipy, blocks)), format="csr")
+        whole: Any = (sp.vstack if axis == ROWS else sp.hstack)(list(map(as_csr, blocks)), format="csr")
         return SparseBlock(
             whole.data, axis, lines.start, weights, whole.indices, whole.indptr.astype(np.int64), whole.shape[1]
         )

@@ -118,6 +118,11 @@ class Table(ABC):
         others = np.setdiff1d(np.arange(self.n_columns), columns).tolist() if len(columns) < self.n_columns else []
         return tuple(self.name(column) for column in others if column != self.id_column)
 
+    @property
+    def uncoded(self) -> "Table":
+        """Without any columns that were made from its categories."""
+        return self
+
     def copied(self) -> Self:
         """To change in its place, since a table may be the user's own."""
         table = copy.copy(self)

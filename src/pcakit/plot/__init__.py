@@ -1,9 +1,10 @@
-"""Figures of a model, in Matplotlib.
+"""Figures of a model or a rotation, in Matplotlib.
 
 Each function draws on `ax`, or on a new figure, and returns the axes. None shows a figure or changes a setting.
 Components are numbered from 1, and `data` is anything that `Model.transform` takes.
 """
 
+from pcakit.plot._contributions import contributions
 from pcakit.plot._genome import genome
 from pcakit.plot._images import eigenimages
 from pcakit.plot._rows import biplot, outliers, scores
@@ -13,6 +14,7 @@ from pcakit.plot._variables import correlation_circle, loadings
 __all__ = [
     "biplot",
     "choose_k",
+    "contributions",
     "correlation_circle",
     "eigenimages",
     "genome",

@@ -1,34 +1,38 @@
 """What every figure shares: its axes, colours, wording and caption."""
 
 import os
-import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
-from pcakit._base import InputError, counted, printable
-from pcakit._model import Model
-from pcakit.stats._common import check_model
+from pcakit._base import InputError, printable
+from pcakit.plot._basis import Basis
+from pcakit.plot._saving import new_figure
 
 #: Okabe and Ito's colours for colour-blind readers, with two of Paul Tol's in place of black and yellow.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933")
 BLUE, RED, GREY, INK = PALETTE[0], PALETTE[5], "#B4B4B4", "#333333"
 #: For a user's text, in which $ and \ are only characters.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-Components = int | str | Iterable[int | str]
 _CAPTION = "pcakit-caption"
 
 
-def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.8)) -> Axes:
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.8), power: float = 0.65) -> Axes:
+    """At another width, the height follows by this `power`. Text shrinks less than a figure, and its lines stay."""
     if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+        ax = new_figure(size, power).add_subplot()
+        for axis in (ax.xaxis, ax.yaxis) if is_small(ax) else ():
+            axis.set_tick_params(labelsize=7, length=2.5, pad=2)
+            axis.label.set_fontsize(8)
+            axis.get_offset_text().set_fontsize(7)
+            axis.labelpad = 2
     if not isinstance(ax, Axes):
         raise InputError(
             f"ax must be one Matplotlib Axes, not {type(ax).__name__}. Of several, pick one: axes.flat[0]."
@@ -37,41 +41,44 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.8)) -> Axes
     return ax
 
 
-def chosen(model: Model, components: Components, count: int | None = None) -> list[int]:
-    """0-based positions, from numbers such as 1 or names such as "PC1"."""
-    check_model(model)
-    given = list(components) if isinstance(components, Iterable) and not isinstance(components, str) else [components]
-    numbers = [int(c[2:]) if isinstance(c, str) and re.fullmatch(r"PC\d+", c) else c for c in given]
-    positions = [int(c) - 1 for c in numbers if isinstance(c, Integral) and int(c) >= 1]
-    if not given or len(set(positions)) != (count or len(given)) or len(positions) != len(given):
-        raise InputError(
-            f"components must be {count or 'one or more'} different components, numbered from 1 as in (1, 2), "
-            f"not {components!r}."
-        )
-    if max(positions) >= model.n_components:
-        raise InputError(
-            f"The model has {counted(model.n_components, 'component')}, so it cannot show PC{max(positions) + 1}. "
-            "Fit more, or choose others with components=."
-        )
-    return positions
+def _inches(ax: Axes) -> float:
+    """The width of its place in the figure, before any legend or colour bar took from it."""
+    spec, figure = ax.get_subplotspec(), ax.figure
+    share = 0.775 * len(spec.colspan) / spec.get_geometry()[1] if spec else ax.get_position(original=True).width
+    return float(share * figure.bbox.width / figure.dpi)
 
 
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 or share == 0 else f"{100 * share:.2g}%"
+def is_small(ax: Axes) -> bool:
+    """As for one column of a journal."""
+    return _inches(ax) < 3.3
 
 
-def axis_title(model: Model, component: int) -> str:
-    return f"PC{component + 1} ({percent(model.explained_variance_ratio[component])})"
+def font(ax: Axes, points: float) -> float:
+    return max(6, points - 1.7) if is_small(ax) else points
 
 
-def as_plane(ax: Axes, model: Model, pair: Sequence[int]) -> None:
+def as_plane(ax: Axes, basis: Basis, pair: Sequence[int]) -> None:
     """Two components at one scale, so that distances and angles are true."""
-    ax.set_xlabel(axis_title(model, pair[0]), usetex=False)
-    ax.set_ylabel(axis_title(model, pair[1]), usetex=False)
+    ax.set_xlabel(basis.title(pair[0]), usetex=False)
+    ax.set_ylabel(basis.title(pair[1]), usetex=False)
     for line in (ax.axhline, ax.axvline):
         line(0, color="#DDDDDD", linewidth=0.8, zorder=0)
     shared = len(ax.get_shared_x_axes().get_siblings(ax)) > 1 and len(ax.get_shared_y_axes().get_siblings(ax)) > 1
     ax.set_aspect("equal", adjustable="box" if shared else "datalim")
+    if basis.is_oblique and basis.rotation:
+        caption(ax, f"The two components correlate by {basis.rotation.correlations.to_numpy()[pair[0], pair[1]]:z.2f}.")
+
+
+def tick_logs(axis: Axis, low: float, high: float, linear: Sequence[float] = ()) -> None:
+    """Plain numbers between these two, and at least three of them."""
+    powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
+    for steps in ([1], [1, 3], [1, 2, 5]):
+        ticks = [own for own in np.outer(powers, steps).ravel().tolist() if low <= own <= high]
+        if len(ticks) + len(linear) >= 4:
+            break
+    axis.set_major_locator(FixedLocator([*linear, *ticks[:: 1 + len(ticks) // 7]]))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(NullLocator())
 
 
 def short(name: object, most: int = 28) -> str:
@@ -102,41 +109,37 @@ def caption(ax: Axes, sentence: str) -> Text:
     """Add to the small print, which goes under the axes if the figure will make room there, and else above."""
     note = next((text for text in ax.texts if text.get_gid() == _CAPTION), None)
     if note is None:
-        style: dict[str, Any] = {"textcoords": "offset points", "fontsize": 8, "color": "#555555", **PLAIN}
+        style: dict[str, Any] = {"textcoords": "offset points", "fontsize": font(ax, 8), "color": "#555555", **PLAIN}
         if makes_room(ax):
             note = ax.annotate("", (0.5, 0), (0, -4), xycoords=("axes fraction", ax.xaxis.label), **style)
             note.set(ha="center", va="top", gid=_CAPTION)
         else:
             note = ax.annotate("", (1, 1), (0, 1), xycoords="axes fraction", ha="right", gid=_CAPTION, **style)
-    note.set_text(
-        textwrap.fill(f"{note.get_text()} {sentence}".strip(), max(30, int(15 * ax.bbox.width / ax.figure.dpi)))
-    )
+    letters = max(30, int(120 / font(ax, 8) * min(_inches(ax), ax.bbox.width / ax.figure.dpi)))
+    note.set_text(textwrap.fill(f"{note.get_text()} {sentence}".strip(), letters))
     return note
 
 
 def legend(
     ax: Axes, entries: Sequence[tuple[Artist, str]], title: str | None = None, inside: str | None = None
 ) -> None:
-    """Beside the axes if the figure will make room there, unless a place `inside` them is given."""
+    """Outside the axes if the figure will make room there, unless a place `inside` them is given."""
     place: dict[str, Any] = {"loc": inside or "best", "edgecolor": "none"}
-    if not inside and makes_room(ax):
+    columns, size = 1 + (len(entries) - 1) // 21, font(ax, 9 if len(entries) <= 12 else 8)
+    names = shortened((name for _, name in entries), 28 if len(entries) <= (4 if is_small(ax) else 21) else 16)
+    if not inside and makes_room(ax) and is_small(ax):  # beside, it would take a third of the width
+        place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "frameon": False, "borderaxespad": 0, "borderpad": 0.2}
+        fitting = max(1, int(72 * _inches(ax) / (size * (0.56 * max(map(len, names)) + 2.2))))
+        columns = -(-len(entries) // -(-len(entries) // fitting))
+    elif not inside and makes_room(ax):
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    columns = 1 + (len(entries) - 1) // 21
-    box = ax.legend(
-        [handle for handle, _ in entries],
-        ["."] * len(entries),
-        fontsize=9 if len(entries) <= 12 else 8,
-        ncols=columns,
-        alignment="left",
-        handletextpad=0.4,
-        columnspacing=0.6,
-        labelspacing=0.3,
-        **place,
-    )
+    spacing: dict[str, Any] = {"handletextpad": 0.4, "columnspacing": 0.6, "labelspacing": 0.3}
+    spacing |= {"handlelength": 1.2, "markerscale": 0.8} if is_small(ax) else {}
+    handles = [handle for handle, _ in entries]
+    box = ax.legend(handles, ["."] * len(entries), fontsize=size, ncols=columns, alignment="left", **spacing, **place)
     # Set afterwards, since Matplotlib would leave out a name that begins with an underscore.
-    names = shortened((name for _, name in entries), 28 if columns == 1 else 16)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=name, **PLAIN)
     if title:
         box.set_title(short(title))
-        box.get_title().set(size=9, weight="bold", **PLAIN)
+        box.get_title().set(size=font(ax, 9), weight="bold", **PLAIN)

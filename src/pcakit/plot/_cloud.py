@@ -10,9 +10,10 @@ import polars as pl
 
 from pcakit._base import Array, Floats, InputError, Positions, tuning
 from pcakit._formats.writers.tables import as_text, named_rows
-from pcakit._model import Model, Projection
+from pcakit._model import Projection
 from pcakit._sources import NO_COLUMNS, Table
 from pcakit._sources.frame import FrameTable
+from pcakit.plot._basis import Basis
 from pcakit.plot._coding import EXACT, from_pandas
 from pcakit.stats._outliers import NUMBERS, Screen
 
@@ -94,15 +95,16 @@ def _joined(clouds: Sequence[Cloud]) -> Cloud:
 
 
 def _runs(
-    model: Model, table: Table, components: Sequence[int], labels: Positions, screen: Screen | None
+    basis: Basis, table: Table, components: Sequence[int], labels: Positions, screen: Screen | None
 ) -> Iterator[Cloud]:
-    directions, rng = model.components[list(components)], np.random.default_rng(0)
+    model, (directions, offsets), rng = basis.model, basis.scoring(components), np.random.default_rng(0)
     projection = Projection(model, table)
     judging = Projection(model, table)
 
     for part in projection.parts(labels):
         earlier_gaps = projection._n_gaps
         numbers = projection.scores(part, directions)
+        numbers += offsets
         if screen:
             numbers = np.hstack([numbers, judging.each_row(part, screen.measure, True, True)])
         scores, tests = numbers[:, : len(components)], numbers[:, len(components) :]
@@ -118,10 +120,10 @@ def _runs(
 
 
 def collect(
-    model: Model, table: Table, components: Sequence[int], columns: Sequence[int] = (), screen: Screen | None = None
+    basis: Basis, table: Table, components: Sequence[int], columns: Sequence[int] = (), screen: Screen | None = None
 ) -> Cloud:
     """`columns` come along as labels, and may also be variables."""
-    wanted, memory = np.unique(np.array(columns, np.intp)), model._training.memory
+    wanted, memory = np.unique(np.array(columns, np.intp)), (model := basis.model)._training.memory
     numeric = np.intersect1d(wanted, table.numeric())
     words = np.setdiff1d(wanted, np.intersect1d(numeric, model._layout.find_in(table)))
     row_bytes = 8 * (len(components) + 2) + 16 * (len(wanted) + 1) + (64 if screen else 0)
@@ -129,7 +131,7 @@ def collect(
         tuning.PLOTTED_ROWS, max(_LEAST_ROWS, int(memory / (4 * row_bytes)))
     )  # 1.5 held, 1.5 joined, and 1 thinned
     held: list[Cloud] = []
-    for run in _runs(model, table, components, words, screen):
+    for run in _runs(basis, table, components, words, screen):
         held.append(run)
         if sum(map(len, held)) > 1.5 * most:
             held = [_joined(held).thinned(most)]
@@ -139,7 +141,7 @@ def collect(
     labels = dict(cloud.labels)
     # A text file's labels are as they were written, so its numbers are read again as numbers.
     unread = np.array([c for c in numeric if c not in words or labels[table.name(c)].dtype == pl.String], np.intp)
-    exact = {name: own for name in map(table.name, wanted) if (own := _exact(table, name, cloud)) is not None}
+    exact = {name: own for name in map(table.name, wanted) if (own := _exact(table.uncoded, name, cloud)) is not None}
     with suppress(InputError):  # a column that was excluded for its stray words
         labels |= _numbers(table, unread, cloud.positions, memory) if len(unread) else {}
     labels |= exact
@@ -148,7 +150,7 @@ def collect(
 
 def _exact(table: Table, name: str, cloud: Cloud) -> pl.Series | None:
     """A column that floats or plain text would spoil: booleans, categories, and long codes."""
-    if not isinstance(table, FrameTable):
+    if not isinstance(table, FrameTable) or name not in table.names:
         own = cloud.labels.get(name)
         if own is None or own.dtype != pl.String:
             return None

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 
 from pcakit._base import ROWS, Floats, InputError, counted, whole_number
 from pcakit._formats.writers.tables import named_rows
-from pcakit._model import Model, Projection, as_rows
+from pcakit._model import Model, Projection, Rotation, as_rows
 from pcakit._sources import ArraySource, Part, Table
-from pcakit.plot._canvas import PLAIN, axes_or_new, axis_title, caption, short
-from pcakit.stats._common import check_model
+from pcakit.plot._basis import Basis
+from pcakit.plot._canvas import PLAIN, axes_or_new, caption, font, is_small, short
 
 #: A picture's title, and its values from 0 to 1.
 Tiles = list[tuple[str, Floats]]
@@ -20,8 +20,8 @@ _COLUMNS = 6
 
 
 class Pictures:
-    def __init__(self, model: Model, shape: Sequence[int] | None = None) -> None:
-        traits = model._layout.traits
+    def __init__(self, basis: Basis, shape: Sequence[int] | None = None) -> None:
+        self._basis, traits = basis, (model := basis.model)._layout.traits
         if shape is None and "image_shape" not in traits:
             raise InputError(
                 "The model was not fitted to a folder of images. Give their height and width as image_shape=."
@@ -45,9 +45,11 @@ class Pictures:
         return np.asarray(self._model._layout.as_images(levels[None], self.shape)[0].clip(0, 1))
 
     def components(self, count: int) -> Tiles:
-        model = self._model
-        images = model._layout.as_images(model.components[:count], self.shape)
-        own = [(axis_title(model, i), 0.5 + image / 2 / np.abs(image).max()) for i, image in enumerate(images)]
+        model, basis = self._model, self._basis
+        images = model._layout.as_images(
+            basis.loadings.T[:count] if basis.rotation else model.components[:count], self.shape
+        )
+        own = [(basis.title(i), 0.5 + image / 2 / np.abs(image).max()) for i, image in enumerate(images)]
         return [("mean", self._picture(self._mean)), *own]
 
     def rebuilt(self, table: Table, row: int, n_steps: int) -> Tiles:
@@ -71,6 +73,7 @@ class Pictures:
 
     def draw(self, ax: Axes, groups: Sequence[Tiles], n_columns: int) -> Axes:
         """Each group starts a row."""
+        n_columns = min(n_columns, 4) if is_small(ax) else n_columns
         rows = [group[first : first + n_columns] for group in groups for first in range(0, len(group), n_columns)]
         tall = self.shape[0] / self.shape[1]
         across, down = max(1.06, tall / 3), tall + max(0.24, tall / 10)
@@ -78,14 +81,16 @@ class Pictures:
             for j, (title, image) in enumerate(tiles):
                 left, top = j * across, i * down
                 ax.imshow(image, "gray", vmin=0, vmax=1, extent=(left, left + 1, top + tall, top))
-                ax.text(left + 0.5, top - 0.02, short(title, 17), ha="center", va="bottom", fontsize=8, **PLAIN)
+                ax.text(
+                    left + 0.5, top - 0.02, short(title, 17), ha="center", va="bottom", fontsize=font(ax, 8), **PLAIN
+                )
         ax.set(xlim=(-0.03, across * max(map(len, rows))), ylim=(len(rows) * down - (down - tall), tall - down))
         ax.set(xticks=[], yticks=[], frame_on=False)
         return ax
 
 
 def eigenimages(
-    model: Model,
+    model: Model | Rotation,
     data: Any = None,
     *,
     top: int = 11,
@@ -97,12 +102,11 @@ def eigenimages(
 
     A model of a folder knows its images' shape. For an array, give it as (height, width) or (height, width, 3).
     """
-    check_model(model)
-    pictures = Pictures(model, image_shape)
+    pictures = Pictures(basis := Basis.of(model), image_shape)
     groups = [pictures.components(whole_number("top", top, 1))]
     if data is not None:
         groups.append(pictures.rebuilt(as_rows(data)[0], whole_number("row", row, 0), _COLUMNS - 1))
     n_rows = sum(-(-len(group) // _COLUMNS) for group in groups)
-    ax = pictures.draw(axes_or_new(ax, (7.5, pictures.height(n_rows, _COLUMNS, 7.5))), groups, _COLUMNS)
-    caption(ax, f"The first {len(groups[0]) - 1} of {model.n_components}. In a component, mid grey is 0.")
+    ax = pictures.draw(axes_or_new(ax, (7.5, pictures.height(n_rows, _COLUMNS, 7.5)), 0.3), groups, _COLUMNS)
+    caption(ax, f"The first {len(groups[0]) - 1} of {len(basis.names)}. In a component, mid grey is 0.")
     return ax

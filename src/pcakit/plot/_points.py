@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
 from pcakit._base import Floats
-from pcakit.plot._canvas import BLUE, GREY, INK, PALETTE, PLAIN, caption, legend, short
+from pcakit.plot._canvas import BLUE, GREY, INK, PALETTE, PLAIN, caption, font, is_small, legend, short
 from pcakit.plot._coding import MOST_GROUPS, Coding
 
 MOST_POINTS = 30_000
@@ -30,7 +30,8 @@ def _swatch(color: str, marker: str = "o") -> Artist:
 
 def _colorbar(ax: Axes, scale: ScalarMappable, title: str, is_date: bool = False) -> None:
     bar = ax.figure.colorbar(scale, ax=ax, fraction=0.05, aspect=28, pad=0.02, use_gridspec=False)
-    bar.set_label(short(title), **PLAIN)
+    bar.set_label(short(title), fontsize=font(ax, 10), **PLAIN)
+    bar.ax.tick_params(labelsize=font(ax, 9))
     if is_date:
         bar.locator = AutoDateLocator()  # type: ignore[no-untyped-call]
         bar.formatter = AutoDateFormatter(bar.locator)  # type: ignore[no-untyped-call]
@@ -46,14 +47,20 @@ def _number_scale(ax: Axes, color: Coding) -> ScalarMappable:
     return scale
 
 
-def size_for(n_points: int) -> dict[str, Any]:
+def size_for(ax: Axes, n_points: int) -> dict[str, Any]:
     """Smaller and fainter as they grow in number."""
-    area = float(np.clip(330 / np.sqrt(max(1, n_points)), 2, 34))
+    area = float(np.clip(330 / np.sqrt(max(1, n_points)), 2, 34)) * (0.45 if is_small(ax) else 1)
     return {"s": area, "alpha": 0.9 if n_points < 1000 else 0.6, "linewidths": 0, "rasterized": n_points > 5000}
 
 
 def draw_points(
-    ax: Axes, xy: Floats, color: Coding | None, shape: Coding | None, ellipses: bool | None, square: bool
+    ax: Axes,
+    xy: Floats,
+    color: Coding | None,
+    shape: Coding | None,
+    ellipses: bool | None,
+    square: bool,
+    is_faint: bool,
 ) -> None:
     dense = len(xy) > MOST_POINTS
     if dense and shape is not None:
@@ -73,7 +80,7 @@ def draw_points(
     if dense:
         draw_density(ax, xy, color, square)
     else:
-        _scatter(ax, xy, color, shape)
+        _scatter(ax, xy, color, shape, size_for(ax, len(xy)) | ({"alpha": 0.55} if is_faint else {}))
     if shape is not None:
         entries += [(Line2D([], [], linestyle=""), shape.name)] * bool(entries)
         entries += [
@@ -86,7 +93,7 @@ def draw_points(
             box.get_texts()[-1 - len(shape.groups or ())].set_weight("bold")  # type: ignore[attr-defined]
 
 
-def _scatter(ax: Axes, xy: Floats, color: Coding | None, shape: Coding | None) -> None:
+def _scatter(ax: Axes, xy: Floats, color: Coding | None, shape: Coding | None, style: dict[str, Any]) -> None:
     colors, markers = to_rgba_array([BLUE])[np.zeros(len(xy), int)], np.zeros(len(xy), int)
     if color is not None and color.groups is None:
         colors = _number_scale(ax, color).to_rgba(color.values)
@@ -97,7 +104,7 @@ def _scatter(ax: Axes, xy: Floats, color: Coding | None, shape: Coding | None) -
     order = np.arange(len(xy)) if len(xy) < 1000 else np.random.default_rng(0).permutation(len(xy))
     for marker in np.unique(markers):
         own = order[markers[order] == marker]
-        ax.scatter(*xy[own].T, c=colors[own], marker=(MARKERS + ".")[marker], **size_for(len(xy)))  # type: ignore[misc]
+        ax.scatter(*xy[own].T, c=colors[own], marker=(MARKERS + ".")[marker], **style)  # type: ignore[misc]
 
 
 def draw_density(ax: Axes, xy: Floats, color: Coding | None, square: bool) -> None:

@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import InputError, counted, listed, warn, whole_number
 from pcakit._base.devices import is_device_array
-from pcakit._model import Model, as_rows
+from pcakit._model import Model, Rotation, as_rows
 from pcakit._sources import ColumnFinder, is_lazy, real_array
-from pcakit.plot._canvas import BLUE, INK, RED, Components, as_plane, axes_or_new, axis_title, caption, chosen
+from pcakit.plot._basis import Basis, Components
+from pcakit.plot._canvas import BLUE, INK, RED, as_plane, axes_or_new, caption, is_small, tick_logs
 from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect
 from pcakit.plot._coding import Coding, from_pandas
 from pcakit.plot._names import Names
 from pcakit.plot._points import MARKERS, MOST_POINTS, draw_density, draw_points, size_for
-from pcakit.plot._variables import draw_arrows
-from pcakit.stats._common import check_model
+from pcakit.plot._variables import draw_arrows, draw_categories
+from pcakit.stats._common import unturned
 from pcakit.stats._outliers import Screen
 
 #: Rows that are named unasked, rows that are named at most, and outliers that are named.
@@ -52,11 +53,11 @@ def _by_row(option: str, vector: Any, data: Any, cloud: Cloud) -> "pd.Series[Any
     return pd.Series(vector.iloc[vector.index.get_indexer(names)])
 
 
-def _collected(model: Model, data: Any, pair: Sequence[int], **given: Any) -> tuple[Cloud, list[Coding | None]]:
-    table = model._layout.adapted(as_rows(data)[0])
+def _collected(basis: Basis, data: Any, pair: Sequence[int], **given: Any) -> tuple[Cloud, list[Coding | None]]:
+    table = basis.model._layout.adapted(as_rows(data)[0])
     finder = ColumnFinder(table)
     columns = {option: finder.one(value, option) for option, value in given.items() if isinstance(value, str)}
-    cloud = collect(model, table, pair, list(columns.values()))
+    cloud = collect(basis, table, pair, list(columns.values()))
 
     def coding(option: str, value: Any) -> Coding | None:
         if option in columns:
@@ -83,7 +84,7 @@ def _say_what_is_missing(ax: Axes, cloud: Cloud) -> None:
 
 def draw_scores(
     ax: Axes,
-    model: Model,
+    basis: Basis,
     cloud: Cloud,
     pair: Sequence[int],
     color: Coding | None = None,
@@ -95,21 +96,24 @@ def draw_scores(
     """A single component is drawn against the rows' order."""
     if len(pair) == 1:
         xy, ellipses = np.column_stack([cloud.positions, cloud.plane(pair)]), False
-        ax.set(xlabel="Row, from 0", ylabel=axis_title(model, pair[0]))
+        ax.set(xlabel="Row, from 0", ylabel=basis.title(pair[0]))
     else:
         xy = cloud.plane(pair)
-        as_plane(ax, model, pair)
-    draw_points(ax, xy, color, shape, ellipses, square=len(pair) == 2)
+        as_plane(ax, basis, pair)
+    draw_points(ax, xy, color, shape, ellipses, square=len(pair) == 2, is_faint=n_arrows > 0)
     _say_what_is_missing(ax, cloud)
     placed = Names(ax)
     placed.avoid(xy)
-    if n_arrows:
-        loadings = model._loadings()[:, pair]
+    n_categories = step.n_indicators if (step := basis.model._steps.categories) else 0
+    if n_arrows and n_categories:
+        draw_categories(ax, basis, pair, n_arrows, placed)
+    if n_arrows and len(loadings := basis.loadings[: -n_categories or None, pair]):
         reach = np.percentile(np.hypot(*xy.T), 99) / (np.hypot(*loadings.T).max() or 1)
         stretch = float(f"{0.9 * reach:.2g}") or 1
         caption(ax, f"Arrows are loadings × {stretch:g}.")
-        draw_arrows(ax, model, stretch * loadings, n_arrows, placed, "#8C2D04")
-        ax.margins(0.12)
+        draw_arrows(ax, basis.model, stretch * loadings, n_arrows, placed, "#8C2D04")
+        ax.update_datalim(stretch * loadings * [1.6 if is_small(ax) else 1.2, 1])  # room for the names
+        ax.margins(0.04 if is_small(ax) else 0.1)
     if names or (names is None and cloud.named and len(cloud) <= _FEW_ROWS):
         outermost = np.argsort(-np.hypot(*xy.T), kind="stable")[:_MOST_NAMES]
         placed.add(cloud.names(outermost), xy[outermost])
@@ -120,7 +124,7 @@ def draw_scores(
 
 
 def scores(
-    model: Model,
+    model: Model | Rotation,
     data: Any,
     *,
     components: Components = (1, 2),
@@ -142,13 +146,13 @@ def scores(
     names : bool, optional
         Write the rows' names. The default does so for up to 50 rows that have them.
     """
-    pair = chosen(model, components, 2)
-    cloud, (by_color, by_shape) = _collected(model, data, pair, color=color, shape=shape)
-    return draw_scores(axes_or_new(ax), model, cloud, pair, by_color, by_shape, ellipses, names)
+    pair = (basis := Basis.of(model)).chosen(components, 2)
+    cloud, (by_color, by_shape) = _collected(basis, data, pair, color=color, shape=shape)
+    return draw_scores(axes_or_new(ax), basis, cloud, pair, by_color, by_shape, ellipses, names)
 
 
 def biplot(
-    model: Model,
+    model: Model | Rotation,
     data: Any,
     *,
     components: Components = (1, 2),
@@ -159,32 +163,36 @@ def biplot(
     top: int = 15,
     ax: Axes | None = None,
 ) -> Axes:
-    """`scores`, with an arrow for each of the `top` variables: its loadings, stretched by one stated factor."""
-    pair, top = chosen(model, components, 2), whole_number("top", top, 1)
-    cloud, (by_color, by_shape) = _collected(model, data, pair, color=color, shape=shape)
-    return draw_scores(axes_or_new(ax, (7.2, 5.6)), model, cloud, pair, by_color, by_shape, ellipses, names, top)
+    """`scores`, with an arrow for each of the `top` variables: its loadings, stretched by one stated factor.
+
+    A category that was analysed is a square, at the mean score of its rows.
+    """
+    pair, top = (basis := Basis.of(model)).chosen(components, 2), whole_number("top", top, 1)
+    cloud, (by_color, by_shape) = _collected(basis, data, pair, color=color, shape=shape)
+    return draw_scores(axes_or_new(ax, (7.2, 5.6)), basis, cloud, pair, by_color, by_shape, ellipses, names, top)
 
 
 def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
     assert cloud.screen is not None
     xy, limits = cloud.tests[:, [T2, Q]], np.nanmedian(cloud.tests[:, [T2_LIMIT, Q_LIMIT]], axis=0)
     flagged = cloud.tests[:, P_VALUE] < cloud.screen.alpha
-    style = size_for(len(xy))
+    style = size_for(ax, len(xy))
     if np.count_nonzero(~flagged) > MOST_POINTS:
         draw_density(ax, xy[~flagged], None, square=False)
     else:
         ax.scatter(*xy[~flagged].T, color=BLUE, **style)
     ax.scatter(*xy[flagged].T, color=RED, marker="^", **style | {"s": 1.5 * style["s"]})
-    for limit, line, rescale, values in zip(
-        limits, (ax.axvline, ax.axhline), (ax.set_xscale, ax.set_yscale), xy.T, strict=True
+    for limit, line, rescale, axis, values in zip(
+        limits, (ax.axvline, ax.axhline), (ax.set_xscale, ax.set_yscale), (ax.xaxis, ax.yaxis), xy.T, strict=True
     ):
         line(limit, color=INK, linestyle="--", linewidth=0.8)
         if values.max() > 12 * limit:  # or one wild row would squeeze the rest into a corner
-            rescale("symlog", linthresh=10 ** np.ceil(np.log10(limit)), linscale=2)
+            rescale("symlog", linthresh=(bend := 10 ** np.ceil(np.log10(limit))), linscale=2)
+            tick_logs(axis, bend, max(bend, values.max()), [0, bend / 2] if values.max() < 1e4 * bend else [0])
     ax.margins(0.08)
     ax.set(xlim=(0, None), ylim=(0, None), xlabel="T²: how far along the components", ylabel="Q: how far off them")
     odd = cloud.oddest()[0][:_NAMED_OUTLIERS]
-    ax.scatter(xy[odd, 0], xy[odd, 1], 50, RED, marker="^", linewidths=0)
+    ax.scatter(xy[odd, 0], xy[odd, 1], 20 if is_small(ax) else 50, RED, marker="^", linewidths=0)
     placed = Names(ax)
     placed.avoid(xy)
     placed.add(cloud.names(odd), xy[odd])
@@ -198,12 +206,13 @@ def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
     return ax
 
 
-def outliers(model: Model, data: Any, alpha: float = 0.05, *, training: bool = False, ax: Axes | None = None) -> Axes:
+def outliers(
+    model: Model | Rotation, data: Any, alpha: float = 0.05, *, training: bool = False, ax: Axes | None = None
+) -> Axes:
     """Each row's T² and Q, as in `pcakit.stats.outliers`, with their limits and the names of the oddest rows."""
-    check_model(model)
-    screen = Screen(model, alpha, training)
+    screen = Screen(model := unturned(model), alpha, training)
     for note in screen.notes:
         warn(note)
-    cloud = collect(model, model._layout.adapted(as_rows(data)[0]), [0], screen=screen)
+    cloud = collect(Basis.of(model), model._layout.adapted(as_rows(data)[0]), [0], screen=screen)
     screen.warn_of_training_rows(cloud.tests[:, T2])
     return draw_outliers(axes_or_new(ax), cloud)

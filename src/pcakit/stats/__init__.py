@@ -1,12 +1,14 @@
-"""What an analyst asks next: how many components, what they mean, which rows are odd, and how sure it all is.
+"""What an analyst asks next: how many components, what they mean, which rows are outliers, and confidence intervals.
 
 Results are labelled pandas tables, and `data` is anything that `pcakit.fit` takes. docs/statistics.md has the formulas.
 """
 
+from pcakit.stats._adequacy import adequacy
 from pcakit.stats._align import align
 from pcakit.stats._bootstrap import bootstrap
 from pcakit.stats._choose_k import choose_k
-from pcakit.stats._describe import observations, variables
+from pcakit.stats._contributions import contributions
+from pcakit.stats._describe import categories, observations, variables
 from pcakit.stats._drift import drift
 from pcakit.stats._impute import impute
 from pcakit.stats._outliers import outliers
@@ -15,9 +17,12 @@ from pcakit.stats._rotate import rotate
 from pcakit.stats._supplementary import supplementary
 
 __all__ = [
+    "adequacy",
     "align",
     "bootstrap",
+    "categories",
     "choose_k",
+    "contributions",
     "drift",
     "impute",
     "observations",

@@ -1,7 +1,6 @@
 """How many components stand out from noise."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -9,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pcakit._base import Floats, InputError, choice
-from pcakit._fit import K_METHODS, Refitter
+from pcakit._fit import K_METHODS, Options, Refitter
 from pcakit._fit.finish import DEFAULT_COMPONENTS
-from pcakit._model import Model, effective_rows, gavish_donoho
+from pcakit._model import Model, effective_rows, free_variances, gavish_donoho
 from pcakit._model.minka import log_evidence
-from pcakit._prepare import Fill
-from pcakit.stats._common import after_first_fit, free_dimensions, refitter
+from pcakit._prepare import Fill, Pipeline
+from pcakit.stats._common import after_first_fit, free_dimensions, refitter, with_all_components
 from pcakit.stats._cross_validation import held_out_errors
 from pcakit.stats._parallel import thresholds
 
@@ -41,19 +40,20 @@ def _evidence(model: Model, name: str, values: Floats, first: int = 1) -> pd.Dat
     return pd.DataFrame({"variance": variance.reindex(index), name: values}, index)
 
 
-def _by_threshold(threshold: Callable[[Model], Any]) -> Callable[[Refitter, Model], tuple[int, pd.DataFrame]]:
-    def count(fits: Refitter, model: Model) -> tuple[int, pd.DataFrame]:
-        limits = np.atleast_1d(threshold(model) if model.total_variance else 0.0)
-        limits = limits[np.minimum(np.arange(model.n_components), len(limits) - 1)]
-        above = model.explained_variance > limits * (1 + 1e-10)
-        return int(np.logical_and.accumulate(above).sum()), _evidence(model, "threshold", limits)
+def _by_threshold(model: Model, method: str, seed: int) -> tuple[int, pd.DataFrame]:
+    variances, limits = free_variances(model), np.zeros(1)
+    if model.total_variance and method == "parallel":
+        limits = thresholds(variances, effective_rows(model), seed)
+    elif model.total_variance:
+        limits = np.array([variances.mean() if method == "kaiser" else gavish_donoho(model)[1]])
+    limits = limits[np.minimum(np.arange(model.n_components), len(limits) - 1)]
+    above = model.explained_variance > limits * (1 + 1e-10)
+    return int(np.logical_and.accumulate(above).sum()), _evidence(model, "threshold", limits)
 
-    return count
 
-
-def _by_evidence(fits: Refitter, model: Model) -> tuple[int, pd.DataFrame]:
-    n, d = effective_rows(model), free_dimensions(fits, model)
-    if not 2 <= d <= min(n - 1, _FULL_SPECTRUM):
+def _by_evidence(model: Model) -> tuple[int, pd.DataFrame]:
+    n, d = effective_rows(model), free_dimensions(model)
+    if not 2 <= d <= min(n - 1, _FULL_SPECTRUM, model.n_components):
         raise InputError(
             f"'mle' needs every eigenvalue: from 2 to {_FULL_SPECTRUM:,} variables, and more rows than variables. "
             f"Here there are {d:,} and {n:,.0f}. Use 'parallel' or 'gavish-donoho'."
@@ -62,34 +62,47 @@ def _by_evidence(fits: Refitter, model: Model) -> tuple[int, pd.DataFrame]:
     return int(values.argmax()), _evidence(model, "log_evidence", values, first=0)
 
 
-def _by_error(fits: Refitter, model: Model) -> tuple[int, pd.DataFrame]:
-    errors = held_out_errors(fits, model)
-    return int(errors.argmin()), _evidence(model, "error", errors, first=0)
+def _check_method(steps: Pipeline, method: str) -> None:
+    if steps.categories and method in ("mle", "cv"):
+        raise InputError(
+            f"{method!r} cannot go with categorical=, whose indicators predict one another. Use 'parallel'."
+        )
 
 
 def choose_with(fits: Refitter, method: str) -> Choice:
-    def variance(model: Model) -> Floats:
-        return model._training.variance
-
     fits = copy.copy(fits)
+    _check_method(fits.options.steps, method)
     if fits.options.steps.fill.missing == "iterative":
         fits.options = replace(fits.options, steps=fits.options.steps.changed(Fill, missing="mean"))
-    rules = {
-        "parallel": _by_threshold(lambda m: thresholds(variance(m), effective_rows(m), fits.options.random_state)),
-        "gavish-donoho": _by_threshold(lambda model: gavish_donoho(model)[1]),
-        "kaiser": _by_threshold(lambda model: model.total_variance / np.count_nonzero(variance(model))),
-        "mle": _by_evidence,
-        "cv": _by_error,
-    }
     d = fits.options.steps.n_variables(fits.source.n_columns)
     count = d if method in ("mle", "gavish-donoho") and d <= _FULL_SPECTRUM else DEFAULT_COMPONENTS
     while True:
         model = fits.fit(count)
         after_first_fit(fits)
-        k, evidence = rules[method](fits, model)
+        if method == "cv":
+            errors = held_out_errors(fits, model)
+            k, evidence = int(errors.argmin()), _evidence(model, "error", errors, first=0)
+        else:
+            k, evidence = (
+                _by_evidence(model) if method == "mle" else _by_threshold(model, method, fits.options.random_state)
+            )
         if k < count or count >= min(d, model.n_samples or 0):
             return Choice(k, method, evidence)
         count *= 4
+
+
+def choose_from(model: Model, method: str, seed: int = 0) -> Choice:
+    """Without the data."""
+    _check_method(model._steps, method)
+    if method == "cv":
+        raise InputError("'cv' needs the rows themselves. For a model or a matrix, use 'parallel'.")
+    if model.n_samples is None and method != "kaiser":
+        raise InputError(f"{method!r} needs the number of rows behind the matrix. Give it as n_samples=.")
+    known = (whole := with_all_components(model)) or model
+    k, evidence = _by_evidence(known) if method == "mle" else _by_threshold(known, method, seed)
+    if whole is None and k == model.n_components:
+        raise InputError(f"All of the model's {k:,} components pass, and more may. Fit more, or pass the data.")
+    return Choice(k, method, evidence)
 
 
 def choose_k(
@@ -99,6 +112,8 @@ def choose_k(
 
     Parameters
     ----------
+    data : anything that `pcakit.fit` takes, or a Model
+        A model serves every method but "cv". One from a matrix needs its `n_samples`.
     method
         "parallel": variances above those of independent noise (Horn, Psychometrika 30, 1965).
         "gavish-donoho": above a multiple of the median (IEEE Transactions on Information Theory 60, 2014).
@@ -115,4 +130,8 @@ def choose_k(
     3
     """
     choice("method", method, K_METHODS)
-    return choose_with(refitter(data, fit_options), method)
+    if not isinstance(data, Model):
+        return choose_with(refitter(data, fit_options), method)
+    if others := sorted(set(fit_options) - {"random_state"}):
+        raise InputError(f"{others[0]}= is for data. A model has been fitted already, so leave it out.")
+    return choose_from(data, method, Options(**fit_options).random_state)

@@ -10,8 +10,8 @@ import pandas as pd
 from pcakit._base import Floats, InputError
 from pcakit._fit import Refitter, options_of_fit
 from pcakit._formats import open_table
-from pcakit._model import Model, Rotation, component_names
-from pcakit._prepare import CentredLog, Fill, Normalize
+from pcakit._model import Model, Rotation, Spectrum, component_names, free_variances
+from pcakit._prepare import CentredLog, Fill, Normalize, NormalVariate
 from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.vectors import check_aligned, vector
 
@@ -40,11 +40,24 @@ def after_first_fit(fits: Refitter) -> None:
     )
 
 
-def free_dimensions(fits: Refitter, model: Model) -> int:
+def free_dimensions(model: Model) -> int:
     """The variables that vary, less one where normalising has tied their sum."""
-    how, is_last = model._training, any(isinstance(step, Normalize | CentredLog) for step in model._steps.recoding[-1:])
-    tied = is_last and len(model.mean) == fits.source.n_columns and not how.n_gaps
-    return int(np.count_nonzero(how.variance)) - tied
+    is_last = any(isinstance(step, Normalize | CentredLog | NormalVariate) for step in model._steps.recoding[-1:])
+    tied = is_last and len(model.mean) == len(model._layout.positions) and not model._training.n_gaps
+    return len(free_variances(model)) - tied
+
+
+def with_all_components(model: Model) -> Model | None:
+    """If it has them, or holds the matrix that they come from."""
+    covariance, (k, d) = model._spectrum.covariance, model.components.shape
+    if k == d or not len(model._spectrum.tail_values):
+        return model
+    if not len(covariance):
+        return None
+    values, vectors = np.linalg.eigh(covariance)
+    values = np.where(values > 1e-14 * values[-1], values, 0)[::-1].copy()
+    spectrum = Spectrum(np.zeros(0), np.zeros(0), np.zeros((0, d + 1)), np.zeros(0), True, covariance)
+    return replace(model, components=vectors.T[::-1].copy(), explained_variance=values, _spectrum=spectrum)
 
 
 def row_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:

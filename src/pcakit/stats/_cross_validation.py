@@ -43,13 +43,13 @@ def _fold_errors(fits: Refitter, model: Model, tested: Floats, k: int) -> Floats
 def held_out_errors(fits: Refitter, model: Model) -> Floats:
     """The mean squared error of a prepared cell with 0, 1, … components, up to the model's count."""
     n_rows, d = fits.source.n_rows, len(model.mean)
-    if (model.n_samples or 0) < _FOLDS or free_dimensions(fits, model) < 2:
+    if (model.n_samples or 0) < _FOLDS or free_dimensions(model) < 2:
         raise InputError(f"Cross-validation needs at least {_FOLDS} rows and 2 variables. Use another method.")
     rng = np.random.default_rng([fits.options.random_state, 4])
     weights = np.ones(n_rows) if fits.source.weights is None else fits.source.weights
     folds = rng.permutation(n_rows) % _FOLDS
     chosen = rng.random(n_rows) < _AFFORDABLE * _FOLDS / (n_rows * d * model.n_components)
     models = [fits.fit(model.n_components, 1.0 * (folds != fold)) for fold in range(_FOLDS)]
-    k = min(free_dimensions(fits, model) - 1, *(int(np.count_nonzero(own.explained_variance)) for own in models))
+    k = min(free_dimensions(model) - 1, *(int(np.count_nonzero(own.explained_variance)) for own in models))
     totals = sum(_fold_errors(fits, own, weights * chosen * (folds == fold), k) for fold, own in enumerate(models))
     return np.asarray(totals[:-1] / totals[-1])  # type: ignore[index]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pcakit._base import Floats
-from pcakit._model import Model, as_rows, gathered
-from pcakit.stats._common import by_component, check_model, ratio, row_weights
+from pcakit._base import Floats, InputError
+from pcakit._model import Model, Rotation, as_rows, gathered
+from pcakit.stats._common import by_component, check_model, ratio, row_weights, unturned
 
 
 def correlations(model: Model) -> Floats:
@@ -43,6 +43,36 @@ def variables(model: Model) -> pd.DataFrame:
         "contributions": 100 * model.components.T**2,
     }
     return pd.concat({name: by_component(values, model.feature_names) for name, values in tables.items()}, axis=1)
+
+
+def category_centres(model: Model) -> Floats:
+    """An indicator's covariance with the scores, over its mean, is the mean score of its rows."""
+    if (step := model._steps.categories) is None:
+        return np.zeros((0, model.n_components))
+    how, last = model._training, slice(-step.n_indicators, None)
+    covariances = (model.components[:, last] * model.scale[last]).T * model.explained_variance
+    return ratio(covariances * (1 - how.ddof / how.weight), model.mean[last, None])
+
+
+def categories(model: Model | Rotation) -> pd.DataFrame:
+    """A row for each (variable, category) that `categorical` coded, with the mean score of its training rows.
+
+    Examples
+    --------
+    >>> import pcakit
+    >>> model = pcakit.fit("examples/wine.csv", 2, scale=True, categorical="cultivar")
+    >>> pcakit.stats.categories(model).shape
+    (3, 2)
+    """
+    if (step := (plain := unturned(model))._steps.categories) is None:
+        raise InputError(
+            "This model has no categories. Fit with categorical=, or for labels that took no part use supplementary."
+        )
+    pairs = [(name, level) for name, levels in step.by_name.items() for level in levels]
+    index, centres = pd.MultiIndex.from_tuples(pairs, names=["variable", "category"]), category_centres(plain)
+    if isinstance(model, Rotation):
+        return pd.DataFrame(centres @ model._turn.matrix + model._turn.offset, index, model._names)
+    return by_component(centres, index)
 
 
 def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = None) -> pd.DataFrame:

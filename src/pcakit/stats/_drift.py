@@ -12,8 +12,7 @@ from scipy import special
 
 from pcakit._base import Floats, InputError, counted, probability, warn
 from pcakit._model import Model, Projection, Rotation, as_rows, component_names, effective_rows, nodes
-from pcakit._model.gaps import Completion
-from pcakit._model.shrinkage import call_rate
+from pcakit._model.gaps import Completion, call_rate
 from pcakit._sources import Table
 from pcakit.stats._common import unturned
 from pcakit.stats._limits import sampled_statistics, usual_statistics

@@ -18,15 +18,15 @@ from pcakit.stats._common import check_model
 def impute(model: Model, data: Any) -> pd.DataFrame:
     """The model's variables in the data's own units, with the gaps filled, and the labels beside them.
 
-    Observed cells are unchanged. A model fitted with `missing="iterative"` estimates a gap from the rest of its row
-    (Josse and Husson, Journal de la Société Française de Statistique 153, 2012); any other gives the column's mean.
-    A pandas frame keeps all its columns, in their order.
+    Observed cells are unchanged. A model fitted with `missing="iterative"` or `"pairwise"` estimates a missing value
+    from the rest of its row (Josse and Husson, Journal de la Société Française de Statistique 153, 2012); any other
+    gives the column's mean. Categories stay as they are. A pandas frame keeps all its columns, in their order.
     """
     check_model(model)
     data = data.compute() if is_lazy(data) else data  # the result is the whole table anyway
     table, layout = as_rows(data)[0], model._layout
     check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
-    if model._steps.fill.missing != "iterative":
+    if not model._steps.fill.estimates_gaps:
         model = replace(model, _steps=model._steps.changed(Fill, missing="mean"))
     projection, runs = Projection(model, table, as_fitted=True), []
     for part in projection.parts(labels=True):
@@ -34,10 +34,11 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
         filled = projection.steps_for(part).undo(projection.each_row(part, lambda z: z), read)
         values = read if layout.keep is None else read[:, layout.keep]
         runs.append(Rows(np.where(np.isnan(values), filled, values), part.row_names, part.labels))
-    result: pd.DataFrame = gathered(runs, model.feature_names, True, False)
+    n_numbers = len(model.mean) - (categories.n_indicators if (categories := model._steps.categories) else 0)
+    result: pd.DataFrame = gathered(runs, model.feature_names, True, False).iloc[:, :n_numbers].copy()
     if isinstance(data, pd.DataFrame):
-        whole, columns = data.copy(), layout.find_in(table)
-        for variable, column in enumerate(columns if layout.keep is None else columns[layout.keep]):
+        whole, columns = data.copy(), layout.find_in(layout.adapted(table))
+        for variable, column in enumerate(columns[model._steps.keep_or_all][:n_numbers]):
             if whole.iloc[:, column].isna().any():
                 whole.isetitem(column, result.iloc[:, variable].to_numpy())
         return whole

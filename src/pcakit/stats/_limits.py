@@ -12,6 +12,7 @@ from scipy import special
 
 from pcakit._base import Floats, tuning
 from pcakit._model import Model, effective_rows
+from pcakit._model.gaps import gap_share
 
 
 @dataclass(frozen=True)
@@ -135,14 +136,6 @@ def _scaling_bias(model: Model, n: float) -> float:
     if model.n_samples is not None and np.array_equal(scale, deviation):
         return (n - 1) / max(n - 3, 1)
     return n / (n - 1) if model.n_samples is not None and np.array_equal(scale, np.sqrt(deviation)) else 1.0
-
-
-def gap_share(model: Model) -> float:
-    """Of the training cells, those that were filled."""
-    how = model._training
-    return (
-        0.0 if model._steps.fill.missing == "drop" else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
-    )
 
 
 def of_training_t2(model: Model) -> Distribution:

@@ -9,13 +9,13 @@ import pandas as pd
 from pcakit._base import Floats, InputError, counted, flag, probability, tuning, warn
 from pcakit._formats.writers.output import Rows
 from pcakit._model import Model, Rotation, as_rows, effective_rows, gathered, gavish_donoho
-from pcakit._model.gaps import Completion
+from pcakit._model.gaps import Completion, gap_share
 from pcakit._model.projection import Projection
 from pcakit._prepare import Select
 from pcakit._sources import Table
 from pcakit.stats._common import unturned
 from pcakit.stats._empirical import Empirical, fits, has_few_levels, is_usual, n_chances
-from pcakit.stats._limits import Distribution, distributions, gap_share, of_training_t2, sampled_statistics
+from pcakit.stats._limits import Distribution, distributions, of_training_t2, sampled_statistics
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
 _NOTED_SHARE = 0.02
@@ -27,10 +27,12 @@ _LEAST_NEW_SHARE = 0.9
 def _caveats(model: Model, has_sample: bool) -> list[str]:
     """Ways of fitting that the limits cannot allow for."""
     steps, layout, causes = model._steps, model._layout, []
-    if steps.fill.missing != "iterative" and gap_share(model) > 0.02 and not (has_sample and steps.fills_with_zeros):
+    if not steps.fill.estimates_gaps and gap_share(model) > 0.02 and not (has_sample and steps.fills_with_zeros):
         causes.append(f"{gap_share(model):.0%} of the training cells were filled with means (try missing='iterative')")
     if steps.get(Select) and effective_rows(model) < 10 * layout.n_candidates:
         causes.append("top_variable favoured columns whose variance was high by chance")
+    if steps.categories and not has_sample:
+        causes.append("categories are far from Gaussian")
     if not (steps.centre.is_on or has_sample):
         causes.append("the data were not centred")
     if not len(model._spectrum.row_shares) and (model.n_samples or 0) >= _MANY_ROWS and "alleles" not in layout.traits:
@@ -175,6 +177,10 @@ class Screen:
             for row in np.flatnonzero(flagged):
                 drivers[row] = ", ".join(self.drivers(numbers[row]))
             verdict = [pl.Series("outlier", flagged), pl.Series("drivers", drivers, pl.String)]
+            if self._training and self.model._training.robust:
+                rows = part.first_row + np.arange(len(numbers))
+                rows = rows if table.training_rows is None else table.training_rows[rows]
+                verdict.append(pl.Series("set_aside", np.isin(rows, self.model._training.set_aside)))
             yield Rows(numbers[:, : len(NUMBERS)], part.row_names, [*verdict, *part.labels])
 
 
@@ -202,8 +208,8 @@ def outliers(
         warn(note)
     runs = list(screen.runs(as_rows(data)[0]))
     result: pd.DataFrame = gathered(runs, NUMBERS, True, False)
-    for at, name in enumerate(("outlier", "drivers")):
-        result[name] = np.concatenate([run.labels[at].to_numpy() for run in runs])
+    for at, label in enumerate(runs[0].labels):
+        result[label.name] = np.concatenate([run.labels[at].to_numpy() for run in runs])
     screen.warn_of_training_rows(result["t2"].to_numpy())
     result.attrs["n_components"] = screen.model.n_components
     return result

@@ -106,6 +106,8 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
         return _effective_size(row_weight[rows].sum(), row_weight[rows] @ row_weight[rows])
 
     for at, column in enumerate(layout.labels_in(table, layout.find_in(table)).tolist()):
+        if layout.coding and table.name(column) in layout.coding[0]:  # which took part
+            continue
         name = table.name(column)
         if (values := _numbers(table, column)) is not None:
             correlations[name] = correlations_with(values, scores, row_weight)

@@ -1,6 +1,7 @@
 """Spreadsheets, through fastexcel. A sheet is read whole."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import polars as pl
 from pcakit._base import InputError, counted, listed
 from pcakit._base.files import damage
 from pcakit._formats.tables.grid import GridTable
-from pcakit._formats.tables.layout import non_blank
+from pcakit._formats.tables.layout import Row, non_blank
 from pcakit._formats.tables.reading import Reading
 from pcakit._formats.tables.spelling import AMBIGUOUS, decimal_mark
 from pcakit._formats.tables.workbook import checked, column_number
@@ -82,31 +83,45 @@ class SheetTable(GridTable):
     def __init__(
         self, path: Path, name: str, sheet: str | int | None = None, cell_range: str | None = None, **given: Any
     ) -> None:
-        reading, (rows, columns) = Reading(**given), _bounds(cell_range)
-        with damage(name, "spreadsheet"):
-            content, strays = checked(path, name)
-            book = fastexcel.read_excel(content)
-            sheets = book.sheet_names
-            if sheet is None:
-                # The first that holds numbers, since a cover or an empty sheet often comes first.
-                found = ((own, *_cells(book, own)) for own in sheets)
-                rich = (entry for entry in found if sum(any(c[-1:].isdigit() for c in row) for row in entry[1]) >= 3)
-                chosen, grid, margin = next(rich, None) or (sheets[0], *_cells(book, sheets[0]))
-            else:
-                grid, margin = _cells(book, chosen := _named(sheet, sheets, name))
-        within = slice(max(0, columns.start - margin), columns.stop and max(0, columns.stop - margin))
-        numbered = [(number, cells[within]) for number, cells in enumerate(grid, 1)][rows][reading.skip_rows :]
-        self._first_row = rows.start
-        pinned = reading.skip_rows is not None or cell_range is not None
-        super().__init__(name, "row", non_blank(_with_one_decimal_mark(numbered, reading)), True, reading, pinned)
-        self.description = f"sheet {chosen}, " + (
-            f"header in row {reading.header_line}" if reading.header_line else "no header"
-        )
-        if strays:
-            reading.note(f"Left out {counted(len(strays), 'cell')} far from any table: {listed(strays)}.", True)
-        if sheet is None and len(sheets) > 1:
-            other = next(own for own in sheets if own != chosen)
-            reading.note(f"Read the sheet {chosen!r}, one of {len(sheets)}. Choose another as in", sheet=other)
+        reading = Reading(**given)
+        rows, chosen = _opened(path, name, sheet, cell_range, reading)
+        self._first_row = _bounds(cell_range)[0].start
+        super().__init__(name, "row", rows, True, reading, reading.skip_rows is not None or cell_range is not None)
+        header = f"header in row {reading.header_line}" if reading.header_line else "no header"
+        self.description = f"sheet {chosen}, {header}"
+
+    @classmethod
+    def cells(
+        cls, path: Path, name: str, sheet: str | int | None = None, cell_range: str | None = None, **given: Any
+    ) -> Iterator[list[Row]]:
+        """As they stand."""
+        yield _opened(path, name, sheet, cell_range, Reading(**given))[0]
+
+
+def _opened(
+    path: Path, name: str, sheet: str | int | None, cell_range: str | None, reading: Reading
+) -> tuple[list[Row], str]:
+    """The rows, and the sheet's name."""
+    rows, columns = _bounds(cell_range)
+    with damage(name, "spreadsheet"):
+        content, strays = checked(path, name)
+        book = fastexcel.read_excel(content)
+        sheets = book.sheet_names
+        if sheet is None:
+            # The first that holds numbers, since a cover or an empty sheet often comes first.
+            found = ((own, *_cells(book, own)) for own in sheets)
+            rich = (entry for entry in found if sum(any(c[-1:].isdigit() for c in row) for row in entry[1]) >= 3)
+            chosen, grid, margin = next(rich, None) or (sheets[0], *_cells(book, sheets[0]))
+        else:
+            grid, margin = _cells(book, chosen := _named(sheet, sheets, name))
+    within = slice(max(0, columns.start - margin), columns.stop and max(0, columns.stop - margin))
+    numbered = [(number, cells[within]) for number, cells in enumerate(grid, 1)][rows][reading.skip_rows :]
+    if strays:
+        reading.note(f"Left out {counted(len(strays), 'cell')} far from any table: {listed(strays)}.", True)
+    if sheet is None and len(sheets) > 1:
+        other = next(own for own in sheets if own != chosen)
+        reading.note(f"Read the sheet {chosen!r}, one of {len(sheets)}. Choose another as in", sheet=other)
+    return non_blank(_with_one_decimal_mark(numbered, reading)), chosen
 
 
 def _named(sheet: str | int, sheets: list[str], file: str) -> str:

@@ -84,6 +84,28 @@ def _separator(text: str) -> str:
 
 class TextTable(GridTable):
     def __init__(self, path: Path, name: str, **given: Any) -> None:
+        text, whole, line, size = self._open(path, name, given)
+        reading, (rows, fault) = self.reading, _rows(text, self._sep, line)
+        if fault and len(rows) < 2:
+            raise InputError(f"{name!r}, {fault}")
+        whole = whole and not fault  # which then shows in the read, unless the table ends above it
+        super().__init__(name, "line", rows, whole, reading, reading.skip_rows is not None)
+        gaps = Counter(cell for row in self.body[:200] for cell in row.cells[:1000] if cell in reading.gaps)
+        self._usual_gap = gaps.most_common(1)[0][0] if gaps else "NA"
+        if not whole:
+            self.n_rows = min(int(size * text.count("\n") / len(text)) + 1, reading.n_rows or 1 << 62)
+            self._type_blank_columns()
+
+    @classmethod
+    def cells(cls, path: Path, name: str, **given: Any) -> Iterator[list[Row]]:
+        """Those of a small file as they stand, by each separator that it may have: the likeliest first."""
+        table = cls.__new__(cls)
+        text, whole, line, _ = table._open(path, name, given)
+        others = [] if "sep" in given else [own for own in SEPARATORS if own in text]
+        return (_rows(text, sep, line)[0] for sep in dict.fromkeys([table._sep, *others]) if whole)
+
+    def _open(self, path: Path, name: str, given: dict[str, Any]) -> tuple[str, bool, int, float]:
+        """Settles the encoding and the separator. Returns `_sample`'s findings, and about how long the text is."""
         self._path, self._stamp, self.file, reading = path.absolute(), Stamp(path, name), name, Reading(**given)
         self.reading, line, self._as_is = reading, 1 + (reading.skip_rows or 0), True
         with self._from_line(1, True) as stream, path.open("rb") as raw:
@@ -107,16 +129,7 @@ class TextTable(GridTable):
             other = advise(" If that is wrong, name its encoding, as in", encoding="cp1251")
             note = f"The file is not UTF-8, and was read as {reading.encoding}, which gives {words}."
             reading.note(note + other if reading.encoding == "cp1252" else note)
-        rows, fault = _rows(text, self._sep, line)
-        if fault and len(rows) < 2:
-            raise InputError(f"{name!r}, {fault}")
-        whole = whole and not fault  # which then shows in the read, unless the table ends above it
-        super().__init__(name, "line", rows, whole, reading, reading.skip_rows is not None)
-        gaps = Counter(cell for row in self.body[:200] for cell in row.cells[:1000] if cell in reading.gaps)
-        self._usual_gap = gaps.most_common(1)[0][0] if gaps else "NA"
-        if not whole:
-            self.n_rows = min(int(size * text.count("\n") / len(text)) + 1, reading.n_rows or 1 << 62)
-            self._type_blank_columns()
+        return text, whole, line, size
 
     @property
     def description(self) -> str:  # type: ignore[override]

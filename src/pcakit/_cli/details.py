@@ -1,0 +1,128 @@
+"""`--details`: what a methods section needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcakit import stats
+from pcakit._base import InputError, counted
+from pcakit._cli.display import for_terminal
+from pcakit._model import Model, Rotation
+from pcakit.stats._adequacy import MOST_VARIABLES, Adequacy
+from pcakit.stats._choose_k import Choice, choose_from
+from pcakit.stats._common import ratio, with_all_components
+
+_EVIDENCE = {
+    "parallel": "the 95th percentile of noise (parallel analysis)",
+    "kaiser": "their mean (Kaiser's rule)",
+    "gavish-donoho": "the Gavish–Donoho threshold",
+    "mle": "Minka's log evidence for as many components",
+    "cv": "the held-out error with as many components",
+}
+
+
+def check_size(n_variables: int) -> None:
+    if n_variables > MOST_VARIABLES:
+        raise InputError(
+            f"--details is for up to {MOST_VARIABLES:,} variables, and there are {n_variables:,}. Use --loadings FILE."
+        )
+
+
+@dataclass(frozen=True)
+class Details:
+    adequacy: Adequacy | str  # or why there is none
+    choice: Choice
+    eigenvalues: pd.DataFrame
+    loadings: pd.DataFrame
+    communalities: "pd.Series[float]"
+    correlations: pd.DataFrame | None
+    categories: pd.DataFrame | None
+
+    @classmethod
+    def of(
+        cls, model: Model, rotation: Rotation | None, choice: Choice | None, fit_all: Callable[[], Model], seed: int
+    ) -> "Details":
+        whole = with_all_components(model) or fit_all()
+        try:
+            adequacy: Adequacy | str = stats.adequacy(whole)
+        except InputError as error:
+            adequacy = for_terminal(error)
+        count = max(model.n_components, int(np.count_nonzero(whole.explained_variance)))
+        if choice is None or (choice.method != "cv" and len(choice.evidence) < count):
+            choice = choose_from(whole, choice.method if choice else "parallel" if whole.n_samples else "kaiser", seed)
+        eigenvalues = whole.summary().drop(columns="std").iloc[:count]
+        eigenvalues[choice.evidence.columns[-1]] = choice.evidence.iloc[:, -1].reindex(range(1, count + 1)).to_numpy()
+        shared = ratio(np.square(model._loadings()).sum(axis=1), model._training.variance)
+        correlations = rotation.correlations if rotation else None
+        is_oblique = correlations is not None and not np.allclose(correlations, np.eye(len(correlations)), 0, 1e-9)
+        return cls(
+            adequacy,
+            choice,
+            eigenvalues,
+            (rotation or model).loadings,
+            pd.Series(shared, model.loadings.index),
+            correlations if is_oblique else None,
+            stats.categories(rotation or model) if model._steps.categories else None,
+        )
+
+    def lines(self) -> list[str]:
+        variables, lines = self.loadings.assign(communality=self.communalities), []
+        if isinstance(self.adequacy, Adequacy):
+            variables["KMO"], test = self.adequacy.msa, self.adequacy.bartlett
+            lines = ["", f"Sampling adequacy (Kaiser–Meyer–Olkin): {self.adequacy.kmo:.3f}"]
+            p_value = test and (f"= {test.p_value:.3f}" if test.p_value >= 0.001 else "< 0.001")
+            found = f"χ²({test.df:,}) = {test.statistic:,.1f}, p {p_value}" if test else "needs --n-samples"
+            lines.append(f"Bartlett's test of sphericity: {found}")
+        elif self.categories is None:
+            lines = ["", self.adequacy]
+        kept = f"which keeps {counted(self.choice.k, 'component')}"
+        lines += ["", f"All eigenvalues, and {_EVIDENCE[self.choice.method]}, {kept}"]
+        table = self.eigenvalues.rename(columns={"cumulative_share": "total"})
+        lines += _table(table, ["#.5g", ".1%", ".1%", "#.5g"])
+        style = ".3f" if 0.1 < np.abs(self.loadings.to_numpy()).max() < 1000 else "#.4g"
+        lines += ["", "Loadings" + " (the pattern)" * (self.correlations is not None)]
+        lines += _table(variables, [style] * self.loadings.shape[1] + [".3f"] * 2)
+        if self.correlations is not None:
+            lines += [
+                "",
+                "Correlations of the components",
+                *_table(self.correlations, [".3f"] * len(self.correlations)),
+            ]
+        if self.categories is not None:
+            table = self.categories.set_axis([f"{name}={level}" for name, level in self.categories.index])
+            lines += ["", "Categories: the mean score of their rows", *_table(table, [".3f"] * table.shape[1])]
+        return lines
+
+    def as_json(self) -> dict[str, Any]:
+        def plain(values: Any) -> Any:
+            return np.where(np.isnan(numbers := np.asarray(values)), np.array(None), numbers).tolist()
+
+        adequacy = self.adequacy if isinstance(self.adequacy, Adequacy) else None
+        categories = [] if self.categories is None else zip(self.categories.index, plain(self.categories), strict=True)
+        return {
+            "kmo": adequacy and adequacy.kmo,
+            "msa": adequacy and plain(adequacy.msa),
+            "bartlett": adequacy and adequacy.bartlett and adequacy.bartlett._asdict(),
+            "eigenvalues": plain(self.eigenvalues["variance"]),
+            "rule": {"method": self.choice.method, "k": self.choice.k}
+            | {self.eigenvalues.columns[-1]: plain(self.eigenvalues.iloc[:, -1])},
+            "communalities": plain(self.communalities),
+            "components": list(self.loadings.columns),
+            "loadings": plain(self.loadings),
+            "component_correlations": None if self.correlations is None else plain(self.correlations),
+            "categories": [{"variable": name, "category": own, "coordinates": row} for (name, own), row in categories],
+        }
+
+
+def _table(frame: pd.DataFrame, styles: list[str]) -> list[str]:
+    columns = [
+        [str(name), *("" if np.isnan(value) else format(value, f"z{style}") for value in frame[name])]
+        for name, style in zip(frame.columns, styles, strict=False)
+    ]
+    names, widths = ["", *map(str, frame.index)], [max(map(len, own)) + 2 for own in columns]
+    width = min(40, max(map(len, names)))
+    rows = zip(names, *columns, strict=True)
+    return [f"{name:<{width}}" + "".join(map(str.rjust, cells, widths)).rstrip() for name, *cells in rows]

@@ -1,0 +1,86 @@
+"""`pcakit plot`: one figure of a saved model."""
+
+import inspect
+import re
+from typing import Any
+
+import pcakit
+from pcakit._base import InputError, choice, number, whole_number
+from pcakit._cli import display
+from pcakit._cli.flags import FIGURES
+from pcakit._cli.jobs import check_rotation, inputs, parsed_count, usage
+from pcakit._formats.scan import scan
+from pcakit._formats.writers.output import Outputs, writing
+from pcakit._model import Rotation, load
+from pcakit.plot._saving import figure_format, new_figures, save
+
+_INCHES, _MOST_PIXELS = (1.5, 50), 2e8
+
+
+def _size(text: str | None, dpi: int) -> tuple[float, float | None] | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d+\.?\d*)(?:\s*[xX×]\s*(\d+\.?\d*))?", text.strip())):
+        raise InputError(f"--size must be a width in inches, or a width and a height such as 3.5x3, not {text!r}.")
+    least, most = _INCHES
+    sides = [
+        number("--size", float(own), f"of inches from {least} to {most}", least - 1e-9, most + 1e-9)
+        for own in found.groups()
+        if own
+    ]
+    if sides[0] * sides[-1] * dpi**2 > _MOST_PIXELS:
+        raise InputError(f"--size {text} at --dpi {dpi} is over {_MOST_PIXELS / 1e6:.0f} million pixels. Lower one.")
+    return sides[0], sides[1] if sides[1:] else None
+
+
+def plot(
+    reading: dict[str, Any],
+    kind: str,
+    model: str,
+    out: str,
+    files: list[str] | None,
+    rotate: str | None,
+    k: str | None,
+    size: str | None,
+    dpi: int,
+    **given: Any,
+) -> None:
+    with usage():
+        kind = choice("KIND", kind.replace("_", "-"), FIGURES)
+        draw, form = getattr(pcakit.plot, kind.replace("-", "_")), figure_format(out)
+        inches = _size(size, int(number("--dpi", whole_number("--dpi", dpi, 1), "from 20 to 2400", 19, 2401)))
+        takes, options = (
+            inspect.signature(draw).parameters,
+            {name: own for name, own in given.items() if own is not None},
+        )
+        if unused := [name for name in options if {"style": "kind"}.get(name, name) not in takes]:
+            raise InputError(f"--{unused[0]} does not apply to {kind}. Leave it out.")
+        shows_rows = "data" in takes and kind != "choose-k"
+        if bool(files) != shows_rows and kind != "eigenimages":
+            raise InputError(
+                f"{kind} needs a file of rows after the model." if shows_rows else f"{kind} takes no rows."
+            )
+        if kind == "contributions" and "row" not in options:
+            raise InputError("contributions is of one row. Name it with --row.")
+        if "components" in options:
+            parts = options["components"].replace(",", " ").split()
+            options["components"] = [int(own) if own.isdecimal() else own for own in parts]
+        if "style" in options:
+            options["kind"] = choice("--style", options.pop("style"), ("auto", "bars", "lines"))
+        options |= {"method": k} if kind == "choose-k" and k else {}
+        count = None if kind == "choose-k" else parsed_count(k)
+        if rotate is not None:
+            check_rotation(rotate)
+    shown = load(model)
+    if isinstance(shown, Rotation) and (count or rotate):
+        raise InputError(f"{model!r} holds a rotated or aligned model, which cannot go with -k or --rotate.")
+    if not isinstance(shown, Rotation):
+        shown = shown.truncate(count) if count else shown
+        shown = pcakit.stats.rotate(shown, rotate) if rotate else shown  # type: ignore[arg-type]
+    with Outputs([model, *inputs(files, reading)] if files else [model]) as outputs, new_figures(inches):
+        file = outputs.claim(out)
+        ax = draw(shown, *([scan(files, **reading)] if files else []), **options)
+        with writing(out):
+            notes = save(ax.get_figure(root=True), file, form, dpi)
+    for note in notes:
+        display.say("note", note)

@@ -1,0 +1,47 @@
+"""Whether a few far rows hold a component. The outlier test cannot see them then, since the fit has turned to them."""
+
+import numpy as np
+
+from pcakit._base import Floats, advise, tuning
+from pcakit._fit.solved import Solved
+
+#: Five robust deviations, in median distances.
+_FAR = 5 / 0.6745
+_LEAST_ROWS, _MOST_COMPONENTS, _MOST_SHARE = 20, 5, 0.2
+
+
+def on_far_rows(fit: Solved, row_squares: Floats) -> list[str]:
+    """Judged on the near rows of a sample, whose share is known well even where it misses the far ones."""
+    job, steps, found, shares = fit.job, fit.steps, fit.moments.found, fit.result.shares
+    source, k = fit.matrix.reader.source, np.count_nonzero(shares[:_MOST_COMPONENTS] > 0.01)
+    is_plain = steps.centre.is_on and not (steps.categories or steps.rank or source.block_kind.skips_zeros)
+    if not (is_plain and k) or job.options.robust or found.n_rows < _LEAST_ROWS or fit.training.weighted:
+        return []
+    if len(row_squares):
+        scores = np.sqrt(row_squares[:, :k].T)  # without their signs, so only a smaller cluster shows
+        apart = scores.copy()
+    elif found.n_rows < tuning.SAMPLED_ROWS / 2 and not source.is_remote and source.device.is_host:
+        (raw,) = source.sample(tuning.SAMPLED_ROWS).cellwise()
+        block = fit.matrix.reader.clean(raw) if fit.matrix.reader.steps else raw
+        rows = block.toarray() if block.weights is None else block.toarray()[block.weights > 0]
+        scores = fit.result.components[:k] / steps.scale.divisors @ (rows - steps.centre.mean).T
+        scores.sort(axis=1)
+        apart = np.abs(scores - scores[:, len(rows) // 2, None])
+    else:
+        return []
+    n_seen = scores.shape[1]
+    is_near = apart <= _FAR * np.sort(apart, axis=1)[:, n_seen // 2, None]
+    if n_seen == found.n_counted and is_near.all():
+        return []
+    variances = shares[:k] * fit.total * fit.moments.divisor / found.weight
+    held, n_far = 1 - (scores * scores * is_near).sum(axis=1) / n_seen / variances, n_seen - is_near.sum(axis=1)
+    for own in np.flatnonzero((held > 0.5) & (n_far <= _MOST_SHARE * n_seen)):
+        if n_seen == found.n_counted:
+            which = f"{n_far[own]:,} of the {found.n_counted:,} rows"
+        else:
+            which = f"About {n_far[own] / n_seen:.1%} of the rows" if n_far[own] > 1 else "Very few rows"
+        said = (
+            f"{which} hold {held[own]:.0%} of PC{own + 1}, which has turned to them, so the outlier test may miss them."
+        )
+        return [advise(f"{said} If they are errors, fit the others with", robust=True)]
+    return []

@@ -1,0 +1,77 @@
+"""`missing="pairwise"`: each covariance from the rows that have both variables, as in R's `cov` and `cor`."""
+
+from dataclasses import replace
+from operator import iadd
+from typing import NamedTuple
+
+import numpy as np
+
+from pcakit._base import ROWS, Floats, InputError, advise, counted, in_bytes
+from pcakit._blocks import Block
+from pcakit._fit.covariance import solved, without_negative_part
+from pcakit._model import Training
+from pcakit._prepare import Fill, Moments, Pipeline
+from pcakit._solvers import Goal, Solution
+
+
+class Pairwise(NamedTuple):
+    solution: Solution
+    training: Training
+    notes: list[str]
+
+
+def _sums(steps: Pipeline, moments: Moments) -> Floats:
+    """For each pair (i, j), over the rows that have both: Σw, Σw zᵢ, Σw zᵢ² and Σw zᵢ zⱼ."""
+    reader, d = moments.reader.through(steps.changed(Fill, acts=False).on_cells()), len(moments.columns)
+    if (needed := 100 * d * d) > reader.resources.memory:
+        raise InputError(
+            f"missing='pairwise' needs about {in_bytes(needed)} for {d:,} variables, and the memory budget is "
+            f"{in_bytes(reader.resources.memory)}. Raise memory=, or use missing='iterative'."
+        )
+
+    def add(sums: Floats, block: Block) -> None:
+        weights = block.row_weights()
+        for lines, strip in block.strips(256):
+            seen = ~np.isnan(strip)
+            z, present = np.where(seen, steps.forward(strip), 0), seen * weights[lines, None]
+            sums[0] += seen.T @ present
+            sums[1] += z.T @ present
+            sums[2] += (z * z).T @ present
+            sums[3] += z.T @ (z * present)
+
+    return reader.fold(ROWS, lambda: np.zeros((4, d, d)), add, iadd, 40 * d * d)
+
+
+def solve_pairwise(steps: Pipeline, moments: Moments, training: Training, goal: Goal) -> Pairwise:
+    weight, sums, squares, products = _sums(steps, moments)
+    varies = training.variance > 0
+    counts = np.outer(varies, varies)
+    scarcest = np.unravel_index(np.where(counts, weight, np.inf).argmin(), weight.shape)
+    pair = " and ".join(repr(moments.reader.name(int(moments.columns[own]))) for own in dict.fromkeys(scarcest))
+    fewest = weight[scarcest] / training.weight * moments.found.n_counted
+    if weight[scarcest] <= training.ddof or (fewest < 1.5 and not training.weighted):
+        found = f"{pair} are observed together in {counted(round(fewest), 'row')}, too few for a covariance."
+        raise InputError(advise(f"{found} Leave one of them out, or use", missing="iterative"))
+    weight = np.where(counts, weight, np.inf)
+    products, squares = products - sums * sums.T / weight, np.maximum(squares - sums * sums / weight, 0)
+    if steps.scale.rule == "unit":  # a correlation has the deviations of its own rows too
+        sizes = np.sqrt(squares * squares.T)
+        matrix = counts * products / np.where(sizes > 1e-12 * weight, sizes, np.inf)
+    else:
+        matrix = products / (weight - training.ddof)
+    notes = [
+        f"Each covariance comes from the rows that have both variables: {fewest:,.0f} at the fewest, for {pair}. "
+        f"For the scores, {counted(training.n_gaps, 'missing value')} will be estimated from the rest of the row."
+    ]
+    matrix, negative = without_negative_part(matrix / 2 + matrix.T / 2)
+    if len(negative):
+        notes.append(
+            f"The pairwise matrix was not positive semidefinite. Its {counted(len(negative), 'negative eigenvalue')}, "
+            f"down to {negative.min():.2g}, became 0, which adds {-negative.sum() / training.variance.sum():.1%} to "
+            "the total variance and changes no other component."
+        )
+    # The mean squared error of the covariances is that of the harmonic mean of their sizes.
+    pairs = counts & ~np.eye(len(counts), dtype=bool) if varies.sum() > 1 else counts
+    thinning = float(np.mean(training.weight / weight[pairs]))
+    training = replace(training, variance=matrix.diagonal() * varies, weight_squares=training.weight_squares * thinning)
+    return Pairwise(solved(matrix, goal, moments.reader.resources.workers), training, notes)

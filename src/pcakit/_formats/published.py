@@ -1,0 +1,225 @@
+"""A covariance or correlation matrix as it is printed: whole or one triangle, perhaps beside means and deviations.
+
+An entry's place follows from how many numbers each row has, so blanks and dashes may be there or not.
+"""
+
+import os
+import pkgutil
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pcakit._base import Floats, InputError, advise, counted, listed, use
+from pcakit._formats.options import reading_options
+from pcakit._formats.paths import expand
+from pcakit._formats.registry import format_of
+from pcakit._formats.request import Spool
+from pcakit._formats.scan import scan
+from pcakit._formats.tables import spelling
+from pcakit._formats.tables.layout import Row
+from pcakit._sources import Table
+
+#: What may stand beside or below the matrix.
+_SUMMARIES = {
+    "mean": re.compile(r"(?i)m|means?|average"),
+    "deviation": re.compile(r"(?i)s\.?\s?d\.?s?|st(andar)?d\.?[ _]?(dev(iation)?s?\.?)?"),
+    "other": re.compile(r"(?i)n|ω|(cronbach.s )?(alpha|α)|min|max|skew(ness)?|kurtosis|cr|ave"),
+}
+_STARS, _NUMBERING = re.compile(r"(?<=[\d)])\s*[*†‡∗⁎]+$"), re.compile(r"^\(?(\d+)[.)]?\s+(?=\S)")
+_RAW = "For raw data, leave out --matrix."
+
+
+class Published(NamedTuple):
+    matrix: Floats
+    names: Sequence[str] | None
+    shape: str  # in words
+    mean: Floats | None = None
+    deviation: Floats | None = None
+
+
+class _Line(NamedTuple):
+    row: Row
+    label: str
+    entries: list[str]  # numbers, as they are written
+
+    @property
+    def cells(self) -> list[str]:
+        return list(filter(None, self.row.cells))
+
+
+def read_matrix(file: str, kind: str, **options: Any) -> Published:
+    """Each way to read the file is tried in turn. A wrong one gives no square."""
+    (file, *more), given = expand([file]), reading_options(**options)
+    if more:
+        raise InputError(f"A matrix is one file, and {file!r} comes with {len(more):,} more. Name one.")
+    name, spool = (
+        "standard input" if file == "-" else file,
+        None if os.path.isfile(file) or os.path.isdir(file) else Spool(file),
+    )
+    form, failures = format_of(path := spool.path if spool else Path(file), name, {"sep": None}), []
+    form.check(name, given)
+    if form.name in ("text", "spreadsheet"):
+        for rows in pkgutil.resolve_name(f"pcakit._formats.{form.reader}").cells(path, name, **given):
+            for header, body in _layouts(_lines(rows, given.get("na", ()))):
+                try:
+                    return _checked(_of_lines(header, body, kind, given.get("decimal")), kind)
+                except InputError as error:
+                    failures.append(error.args[0])
+    try:
+        if failures:
+            raise InputError(failures[0])
+        return _checked(_of_table(scan(path, **given)), kind)
+    except InputError as error:
+        raise InputError(f"{name!r} is not a {kind} matrix. " + error.args[0]) from None
+
+
+def _of_table(table: Table) -> Published:
+    columns = np.setdiff1d(table.numeric(), [table.id_column] * (table.id_column is not None))
+    if table.n_rows <= 10 * len(columns):  # a guess, for a stream
+        matrix = np.concatenate([part.to_array() for part in table.parts(columns)])
+        if len(matrix) == len(columns):
+            return Published(matrix, None if table.names is None else list(map(table.name, columns)), "whole")
+    raise InputError(f"Its rows are not as many as its {counted(len(columns), 'column')} of numbers. {_RAW}")
+
+
+def _checked(found: Published, kind: str) -> Published:
+    if kind == "correlation" and not np.allclose(found.matrix.diagonal(), 1):
+        raise InputError(advise("Its diagonal is not all 1. If it holds variances, use", matrix="covariance"))
+    if kind == "correlation" and (largest := np.nanmax(np.abs(found.matrix))) > 1 + 1e-9:
+        raise InputError(f"It has the entry {largest:g}, and a correlation lies from -1 to 1. Correct it.")
+    return found
+
+
+def _lines(rows: Sequence[Row], na: Sequence[str]) -> list[_Line]:
+    """A row's label runs to its last word."""
+    cells = [[_STARS.sub("", cell) for cell in row.cells if cell] for row in rows]
+    kinds = spelling.classify(
+        pl.Series([own for row in cells for own in row], dtype=pl.String), (*spelling.GAPS, "−", *na)
+    )
+    lines = []
+    for row, own, kind in zip(rows, cells, np.split(kinds, np.cumsum(list(map(len, cells)), dtype=int)), strict=False):
+        end = int(np.flatnonzero(kind == spelling.WORD).max(initial=-1)) + 1
+        numbers = [cell for cell, its in zip(own[end:], kind[end:], strict=True) if its == spelling.NUMBER]
+        lines.append(_Line(row, " ".join(own[:end]), numbers))
+    return lines
+
+
+def _layouts(lines: list[_Line]) -> Iterator[tuple[list[str], list[_Line]]]:
+    """The headings, and the lines below them. Those may begin or end with a name alone, as a triangle does."""
+    if not (filled := [at for at, line in enumerate(lines) if line.entries]):
+        return
+    end = filled[-1] + 2
+    for at in filled[:2]:  # a title may end in a number
+        numbers, below = lines[at].entries, lines[at + 1 : end]
+        if numbers == [line.row.lead for line in below if line.entries]:
+            yield lines[at].cells, [_Line(row, own[0], own[1:]) for row, _, own in below if own]
+        if numbers == [str(count) for count in range(1, len(numbers) + 1)] and numbers[1:]:
+            yield lines[at].cells, below
+    for start in filled[:2] if lines[filled[0]].label and len(lines[filled[0]].entries) == 1 else filled[:1]:
+        widths = [len(set(line.cells) - {*spelling.GAPS}) for line in lines[:start]]
+        top = max(range(start), key=lambda at: (widths[at], at), default=-1)
+        has_header = top >= 0 and widths[top] > 1
+        yield lines[top].cells if has_header else [], lines[top + 1 if has_header else max(0, start - 1) : end]
+
+
+def _summary(name: str) -> str | None:
+    return next((kind for kind, pattern in _SUMMARIES.items() if pattern.fullmatch(name)), None)
+
+
+def _without_summaries(header: list[str], body: list[_Line]) -> tuple[list[str], list[_Line], dict[Any, list[str]]]:
+    """A variable that is called N or M names both a row and a column, and a summary only one."""
+    below = {_summary(line.label): line for line in body if _summary(line.label) and line.label not in header}
+    below = below if {"mean", "deviation"} & below.keys() and header else {}
+    body, summaries = [own for own in body if own not in below.values()], {k: own.entries for k, own in below.items()}
+    labels = {_NUMBERING.sub("", line.label) for line in body}
+    kinds = [None if own in labels or not any(labels) else _summary(own) for own in header]
+    after = list(takewhile(bool, kinds[::-1]))[::-1]
+    before = list(takewhile(bool, kinds[not any(kinds[:1]) : len(kinds) - len(after)]))
+    if before or after:
+        body = [line for line in body if len(line.entries) >= len(before) + len(after)]
+        for at, kind in [*enumerate(before), *enumerate(after, -len(after))]:
+            summaries[kind] = [line.entries[at] for line in body]
+        body = [own._replace(entries=own.entries[len(before) : len(own.entries) - len(after)]) for own in body]
+    return [own for own, kind in zip(header, kinds, strict=True) if not kind], body, summaries
+
+
+def _of_lines(header: list[str], body: list[_Line], kind: str, decimal: str | None) -> Published:
+    written = pl.Series([cell for line in body for cell in line.entries], dtype=pl.String)
+    decimal = decimal or spelling.decimal_mark(written)
+    if decimal is None and len(unsure := written.filter(written.str.contains(","))):
+        found = f"{unsure[0]!r} could have three decimals or a thousands separator."
+        raise InputError(advise(f"{found} Name the decimal mark, with " + use(decimal=".") + " or", decimal=","))
+
+    def numbers(cells: list[str]) -> Floats:
+        values, stray = spelling.to_numbers(pl.Series(cells, dtype=pl.String), decimal or ".", "", ())
+        if stray.any():
+            raise InputError(f"{cells[int(stray.argmax())]!r} is not a number as the others are written. Correct it.")
+        return values
+
+    header, body, summaries = _without_summaries(header, body)
+    shape, full = _shape(body), [line for line in body if line.entries]
+    is_lower, labels = shape == "lower triangle", [line.label for line in full]
+    ends = [line.entries[at if shape == "whole" else -is_lower] for at, line in enumerate(full)]
+    is_reliability = kind == "correlation" and all(own.startswith("(") for own in ends)  # as journals print it
+    is_whole = shape == "whole" or ("triangle" in shape and kind == "covariance")
+    has_diagonal = is_whole or ("triangle" in shape and (is_reliability or np.mean(numbers(ends) >= 1) > 0.5))
+    if kind == "covariance" and not has_diagonal:
+        raise InputError(advise("Its diagonal has no variances. Add them, or use", matrix="correlation"))
+    if "triangle" in shape and not has_diagonal:  # one variable has no entry in its row
+        at = body.index(full[0]) + (-1 if is_lower else len(full))
+        spare = body[at].label if 0 <= at < len(body) and len(body[at].label) <= 3 * max(map(len, labels)) else ""
+        labels, shape = [spare, *labels] if is_lower else [*labels, spare], f"{shape}, no diagonal"
+    rows, columns = np.indices((len(labels),) * 2)
+    is_given = (rows >= columns if is_lower else rows <= columns) | shape.startswith("whole")
+    matrix = np.full(rows.shape, np.nan)
+    matrix[is_given & ((rows != columns) | has_diagonal)] = numbers([own for line in full for own in line.entries])
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+    if is_reliability or not has_diagonal:
+        np.fill_diagonal(matrix, 1)
+    mean, deviation = (numbers(summaries[name]) if name in summaries else None for name in ("mean", "deviation"))
+    if any(own is not None and len(own) != len(matrix) for own in (mean, deviation)):
+        raise InputError(f"It has {counted(len(matrix), 'variable')}, and not a mean or deviation for each. Add them.")
+    return Published(matrix, _names(header, labels), shape, mean, deviation)
+
+
+def _shape(body: list[_Line]) -> str:
+    full = [line for line in body if line.entries]
+    counts, n = [len(line.entries) for line in full], len(full)
+    shapes = {
+        "whole": [n] * n,
+        "lower triangle": list(range(1, n + 1)),
+        "upper triangle": list(range(n, 0, -1)),
+        "whole but for the diagonal": [n - 1] * n,
+    }
+    if counts == [1]:
+        return "lower triangle"
+    if not full:
+        raise InputError("It has no row of numbers. Check the file.")
+    shape = max(shapes, key=lambda own: np.equal(shapes[own], counts).sum())
+    for line, count, needed in zip(full, counts, shapes[shape], strict=True):
+        if count != needed:
+            raise InputError(
+                f"Of its {counted(n, 'row')} of numbers, line {line.row.line} has {count:,} where {needed:,} would "
+                f"fit: {line.row.quoted}. Give the whole matrix or one triangle, with no entry missing. {_RAW}"
+            )
+    return shape
+
+
+def _names(header: list[str], labels: list[str]) -> list[str] | None:
+    numbered = [(at, _NUMBERING.match(own)) for at, own in enumerate(labels, 1) if own]
+    if all(found and int(found[1]) == at for at, found in numbered):
+        labels = [_NUMBERING.sub("", own) for own in labels]
+    if not any(labels):
+        return header[-len(labels) :] if len(header) - len(labels) in (0, 1) else None
+    if set(headings := header[-len(labels) :]) == set(labels) and headings != labels:
+        raise InputError(f"Its rows are {listed(labels, 3)}, and its columns {listed(headings, 3)}. Give one order.")
+    if not labels[0] and (labels[1] in header[1:] or len(labels) == 2 <= len(header) + 1):
+        labels[0] = header[header.index(labels[1]) - 1 if labels[1] in header else -1]
+    if not labels[-1] and header[-2:-1] == labels[-2:-1]:
+        labels[-1] = header[-1]
+    return [own or f"V{at}" for at, own in enumerate(labels, 1)]

@@ -1,0 +1,46 @@
+"""Which variables make a row an outlier."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcakit._base import Floats, check_fits_in_memory, warn
+from pcakit._formats.writers.output import Rows
+from pcakit._model import Model, Projection, Rotation, as_rows, gathered
+from pcakit._model.gaps import Completion
+from pcakit.stats._common import unturned
+from pcakit.stats._outliers import judged
+
+
+def parts_of(model: Model, z: Floats) -> tuple[Floats, Floats]:
+    """Of T² and of Q, for complete prepared rows."""
+    scores = z @ model.components.T
+    lost = z - scores @ model.components
+    return z * (scores / model.explained_variance @ model.components), lost * np.abs(lost)
+
+
+def contributions(model: Model | Rotation, data: Any) -> pd.DataFrame:
+    """A row for each row of `data`, and under "t2" and "q" a column for each variable.
+
+    The parts of T² add up to the `t2` of `outliers`, and one is negative where its variable pulls against the others
+    (Westerhuis, Gurden and Smilde, Chemometrics and Intelligent Laboratory Systems 51, 2000). The parts of Q are the
+    squared residuals, whose sizes add up to `q`. Each has its residual's sign: positive where the value is higher than
+    the components lead one to expect. A missing value takes its expected value.
+    """
+    model, notes = judged(unturned(model))
+    for note in notes:
+        warn(note)
+    table, complete = as_rows(data)[0], Completion(model)
+    check_fits_in_memory(48 * table.n_rows * len(model.mean), "The table of contributions")
+
+    def measure(z: Floats) -> Floats:
+        complete(z)
+        return np.hstack(parts_of(model, z))
+
+    projection = Projection(model, table)
+    runs = [Rows(projection.each_row(part, measure, with_gaps=True), part.row_names, []) for part in projection.parts()]
+    result: pd.DataFrame = gathered(runs, list(map(str, range(2 * len(model.mean)))), True, False)
+    result.columns = pd.MultiIndex.from_product([["t2", "q"], list(model.feature_names)])
+    result.attrs["n_components"] = model.n_components
+    return result
