@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test lint bench bench-release bench-sweep bench-threads bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test lint bench bench-release bench-sweep bench-threads bench-robust bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -41,6 +41,10 @@ bench-sweep: $(INSTALLED)
 
 bench-threads: $(INSTALLED)
 	$(BIN)/python -m benchmarks.threads $(ARGS)
+
+# Rscript must be on the PATH, with rrcov.
+bench-robust: $(INSTALLED)
+	$(BIN)/python -m benchmarks.robust
 
 # make bench-files ARGS="--folder /somewhere/roomy"
 bench-files: $(INSTALLED)

@@ -50,6 +50,10 @@ def files(tmp_path_factory):
     (folder / "vectors").mkdir()
     pd.DataFrame({"embedding": list(rng.normal(size=(30, 20)))}).to_parquet(folder / "vectors" / "0.parquet")
     pd.DataFrame({"embedding": list(rng.normal(size=(40, 20)))}).to_parquet(folder / "queries.parquet")
+    shutil.copy(REFERENCE / "survey.csv", folder)
+    (folder / "table1.txt").write_text(
+        re.findall(r"```text\n(.*?)```", (ROOT / "docs/surveys.md").read_text(), re.DOTALL)[0]
+    )
     return folder
 
 

@@ -277,3 +277,61 @@ def test_several_axes_are_refused_and_cosines_are_captioned():
     assert "cosines, not correlations" in words(ax)
     cosine = WINES.hue @ scores / np.linalg.norm(WINES.hue) / np.linalg.norm(scores)
     assert {text.get_text(): text.xy for text in names(ax)}["hue"][0] == pytest.approx(cosine)
+
+
+@pytest.mark.parametrize("inches", [2.5, 3.5, 7])
+def test_a_name_stays_by_its_arrow_or_is_counted(inches):
+    ax = Figure((inches, inches * 0.8), layout="constrained").add_subplot()
+    shown = names(drawn(plot.biplot(MODEL, WINES, color="cultivar", ax=ax)))
+    for name in shown:
+        box, tip = name.get_window_extent(), ax.transData.transform(name.xy)
+        assert np.hypot(*(np.clip(tip, box.min, box.max) - tip)) <= 20 * ax.figure.dpi / 72
+    assert len(shown) == 13 or f"No room for {13 - len(shown)} name" in words(ax)
+    assert len(shown) >= (6 if inches < 3 else 10)
+
+
+def test_line_loadings_keep_their_names():
+    terms = ["1M", "3M", "$6M$", "1Y", "2Y", "5Y", "10Y", "30Y"]
+    model = pcakit.fit(WINES.iloc[:, :8].set_axis(terms, axis=1), 2, scale=True)
+    labels = drawn(plot.loadings(model, kind="lines")).get_xticklabels()
+    assert [own.get_text().replace("\\", "") for own in labels] == terms
+
+
+def test_figures_of_a_rotation():
+    rotation = pcakit.stats.rotate(MODEL, "oblimin")
+    scores, ax = rotation.transform(WINES), plot.biplot(rotation, WINES, components=("RC3", 1))
+    assert_allclose(ax.collections[0].get_offsets(), scores[["RC3", "RC1"]])
+    assert ax.get_xlabel().startswith("RC3 (")
+    tips = {own.get_text(): own.xy for own in names(plot.correlation_circle(rotation))}
+    assert_allclose(tips["hue"], scores[["RC1", "RC2"]].corrwith(WINES.hue))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "scree",
+        "biplot ROWS --color cultivar --components 1,3",
+        "loadings --rotate varimax",
+        "choose-k",
+        "contributions ROWS --row 9",
+    ],
+)
+def test_the_command_writes_one_figure_with_real_fonts(kind, tmp_path):
+    MODEL.save(tmp_path / "m")
+    kind, *rest = kind.replace("ROWS", str(WINE)).split()
+    result = command("plot", kind, tmp_path / "m", *rest, "-o", tmp_path / "f.pdf", "--size", "3.5x3")
+    pdf = (tmp_path / "f.pdf").read_bytes()
+    assert (result.stderr, b"/MediaBox [ 0 0 252 216 ]" in pdf, b"Type3" in pdf) == ("", True, False)
+
+
+def test_our_own_figures_embed_real_fonts_and_the_command_checks_its_flags(tmp_path):
+    plot.scree(MODEL).figure.savefig(tmp_path / "f.pdf")
+    assert b"Type3" not in (tmp_path / "f.pdf").read_bytes()
+    for flags, said in (
+        ("scores", "needs a file"),
+        ("scree --color x", "does not apply"),
+        ("scree --size 0x9", "inches"),
+    ):
+        kind, *rest = flags.split()
+        result = command("plot", kind, "m", "-o", tmp_path / "f.png", *rest)
+        assert (result.exit_code, said in result.stderr) == (2, True)

@@ -5,9 +5,9 @@ import numpy as np
 from pcakit._base import Floats, advise, tuning
 from pcakit._fit.solved import Solved
 
-#: Five robust deviations, in median distances.
-_FAR = 5 / 0.6745
-_LEAST_ROWS, _MOST_COMPONENTS, _MOST_SHARE = 20, 5, 0.2
+#: Robust deviations beyond which a row is far; and how many more, over the number of rows, for their uncertainty.
+_FAR, _DOUBT = 4, 60
+_LEAST_ROWS, _MOST_COMPONENTS, _MOST_SHARE, _LEAST_HELD = 20, 5, 0.2, 1 / 3
 
 
 def on_far_rows(fit: Solved, row_squares: Floats) -> list[str]:
@@ -30,12 +30,12 @@ def on_far_rows(fit: Solved, row_squares: Floats) -> list[str]:
     else:
         return []
     n_seen = scores.shape[1]
-    is_near = apart <= _FAR * np.sort(apart, axis=1)[:, n_seen // 2, None]
+    is_near = apart <= (_FAR + _DOUBT / n_seen) / 0.6745 * np.sort(apart, axis=1)[:, n_seen // 2, None]
     if n_seen == found.n_counted and is_near.all():
         return []
     variances = shares[:k] * fit.total * fit.moments.divisor / found.weight
     held, n_far = 1 - (scores * scores * is_near).sum(axis=1) / n_seen / variances, n_seen - is_near.sum(axis=1)
-    for own in np.flatnonzero((held > 0.5) & (n_far <= _MOST_SHARE * n_seen)):
+    for own in np.flatnonzero((held > _LEAST_HELD) & (n_far <= _MOST_SHARE * n_seen)):
         if n_seen == found.n_counted:
             which = f"{n_far[own]:,} of the {found.n_counted:,} rows"
         else:

@@ -107,15 +107,22 @@ def _outlyingness(z: Floats, k: int) -> Floats:
     return np.asarray((apart / np.where(spread > 0, spread, np.inf)[:, None]).max(axis=0))
 
 
+def _blurred(rows: Floats, is_mostly_median: Array) -> Floats:
+    """In a column of flags or small counts, the rarer values would look infinitely far from a half that lacks them."""
+    sizes = np.nan_to_num(np.abs(rows))
+    is_discrete = is_mostly_median & (sizes.max(axis=0) <= 10 * np.where(sizes > 0, sizes, np.inf).min(axis=0))
+    noise = np.random.default_rng(0).standard_normal((len(rows), np.count_nonzero(is_discrete)))
+    rows[:, is_discrete] += noise * np.sqrt(np.mean(np.square(sizes[:, is_discrete]), axis=0))
+    return rows
+
+
 def start(rows: Floats, k: int, divisors: Floats | None) -> tuple[Array, Plane | None]:
     """Which rows are kept, and their fit, unless they are all alike. Without `divisors` they are standardised."""
-    lines = np.ascontiguousarray(rows.T)
-    rows = rows - (origin := _medians(lines))
-    gaps = np.isnan(rows)
+    rows = rows - (origin := _medians(np.ascontiguousarray(rows.T)))
+    gaps, usual = np.isnan(rows), _medians(np.abs(rows.T, order="C")) / 0.6745
+    rows = _blurred(rows, usual == 0) if not usual.all() else rows
     filled = np.where(gaps, 0, rows) if gaps.any() else rows
     if is_standardised := divisors is None:
-        # Where most values are equal, as in sparse data, the others are no outliers for that.
-        usual = _medians(np.abs(lines - origin[:, None])) / 0.6745
         divisors = np.where(usual > 0, usual, filled.std(axis=0))
     assert divisors is not None
     factor = 1 / np.where(divisors > 0, divisors, np.inf)

@@ -118,7 +118,8 @@ def _layouts(lines: list[_Line]) -> Iterator[tuple[list[str], list[_Line]]]:
         numbers, below = lines[at].entries, lines[at + 1 : end]
         if numbers == [line.row.lead for line in below if line.entries]:
             yield lines[at].cells, [_Line(row, own[0], own[1:]) for row, _, own in below if own]
-        if numbers == [str(count) for count in range(1, len(numbers) + 1)] and numbers[1:]:
+        has_corner = bool(lines[at].label or not lines[at].row.cells[0])
+        if numbers == [str(count) for count in range(1, len(numbers) + 1)] and len(numbers) > 2 - has_corner:
             yield lines[at].cells, below
     for start in filled[:2] if lines[filled[0]].label and len(lines[filled[0]].entries) == 1 else filled[:1]:
         widths = [len(set(line.cells) - {*spelling.GAPS}) for line in lines[:start]]

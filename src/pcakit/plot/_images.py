@@ -1,6 +1,7 @@
 """A model of images, as images: the mean, the components, and one image rebuilt from more and more of them."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,6 +82,7 @@ class Pictures:
             for j, (title, image) in enumerate(tiles):
                 left, top = j * across, i * down
                 ax.imshow(image, "gray", vmin=0, vmax=1, extent=(left, left + 1, top + tall, top))
+                title = re.sub(r"^(\d+) component(s?)$", r"\1 PC\2", title) if is_small(ax) else title
                 ax.text(
                     left + 0.5, top - 0.02, short(title, 17), ha="center", va="bottom", fontsize=font(ax, 8), **PLAIN
                 )

@@ -14,7 +14,7 @@ from pcakit._base import AccuracyWarning, Array, Floats, tuning, warn
 #: The criterion at M and its gradient; and M after the step X.
 Criterion = Callable[[Floats], tuple[float, Floats]]
 Move = Callable[[Floats, Floats], Floats]
-_REMEMBERED, _SETTLED, _FIRST_SWEEPS = 12, 1e-13, 3
+_REMEMBERED, _SETTLED = 12, 1e-13
 
 
 def _descend(criterion: Criterion, move: Move, matrix: Floats, size: float) -> tuple[Floats, float, bool]:
@@ -84,12 +84,13 @@ def varimax(loadings: Floats) -> Floats:
     def move(matrix: Floats, step: Floats) -> Floats:
         return np.asarray(matrix @ np.linalg.solve(identity - step / 2, identity + step / 2))  # Cayley's rotation
 
-    matrix = identity
-    for sweep in range(_FIRST_SWEEPS + 10):
+    # Among several maxima, the first turns of pairs choose one. Small problems can afford more of them.
+    matrix, n_first = identity, int(np.clip(3e6 / loadings.size / len(identity), 3, 30))
+    for sweep in range(n_first + 10):
         matrix, largest = _swept(loadings, matrix)
-        if largest < (1e-12 if sweep < _FIRST_SWEEPS else 1e-6):
+        if largest < (1e-12 if sweep < n_first else 1e-6):
             return matrix
-        if sweep + 1 >= _FIRST_SWEEPS:
+        if sweep + 1 >= n_first:
             matrix, _, is_settled = _descend(criterion, move, matrix, _size(loadings @ matrix))
             if not is_settled:
                 break

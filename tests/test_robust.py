@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import subspace_angles
+
+import pcakit
+from benchmarks.workloads import CONTAMINATIONS, contaminated
+from pcakit import stats
+from tests.helpers import CONTAINERS, REFERENCE, assert_promises, command, counts
+
+R = json.loads((REFERENCE / "analyst.json").read_text())["dirty"]
+
+
+def degrees(components, plane):
+    return np.degrees(subspace_angles(np.transpose(components), np.array(plane)).max())
+
+
+@pytest.mark.parametrize("kind", CONTAMINATIONS)
+@pytest.mark.parametrize("share", [0.05, 0.2])
+@pytest.mark.parametrize("shape", [(400, 10, 2), (2000, 60, 4), (150, 1200, 2)])
+def test_it_is_the_fit_of_the_good_rows(kind, share, shape):
+    x, _, bad = contaminated(*shape, kind, share, seed=3)
+    model = pcakit.fit(x, shape[2], robust=True)
+    assert set(bad) <= set(model.set_aside)
+    assert len(model.set_aside) <= len(bad) + 0.01 * len(x)
+    assert_promises(model, np.delete(x, model.set_aside, 0))
+
+
+@pytest.mark.parametrize("container", ["c", "csr", "csc", "pandas", "file"])
+@pytest.mark.parametrize("options", [{}, {"scale": True, "missing": "mean"}], ids=["plain", "scaled, with gaps"])
+def test_any_holder_beyond_the_sample(container, options, tune, streamed, tmp_path):
+    tune(start_rows=100, start_columns=6)
+    x, _, bad = contaminated(500, 12, 2, "in one cell", 0.2)
+    x[bad[0], 0] = 1e30
+    x[(np.random.default_rng(0).random(x.shape) < 0.03 * bool(options)) & (np.abs(x) < 10)] = np.nan
+    np.savetxt(file := tmp_path / "x.csv", x, delimiter=",")
+    model = pcakit.fit(file if container == "file" else CONTAINERS[container](x), 2, robust=True, **options)
+    assert set(bad) <= set(model.set_aside)
+    assert len(model.set_aside) <= len(bad) + 3
+    assert_allclose(model.mean, np.nanmean(np.delete(x, model.set_aside, 0), axis=0), atol=1e-12)
+
+
+def test_beside_pcahubert(tmp_path):
+    file = REFERENCE / "dirty.csv"
+    model = pcakit.fit(file, 2, robust=True)
+    assert degrees(model.components, R["plane"]) <= degrees(np.transpose(R["hubert"]), R["plane"]) + 0.5 < 5
+    assert set(range(180, 200)) == set(model.set_aside) <= set(R["flagged"])
+    assert "20 of the 200 rows hold" in command("fit", file, "-k", 2).stderr
+    named = pd.read_csv(file).rename(lambda row: f"s{row}")
+    named.to_csv(file := tmp_path / "named.csv")
+    flags = "--robust", "--hold-out", "s0,s1", "--outliers", tmp_path / "o.csv", "--model", tmp_path / "m"
+    result = command("fit", file, "-k", 2, *flags, "--report", tmp_path / "r.html")
+    assert "set aside 20 of 198 rows: 's180', 's181'" in result.stderr
+    assert list(pcakit.load(tmp_path / "m").set_aside) == list(range(180, 200))
+    assert list(pd.read_csv(tmp_path / "o.csv").query("set_aside").row) == list(named.index[180:])
+
+
+@pytest.mark.parametrize("n", [400, 5000])
+def test_a_plain_fit_advises_it_only_for_far_rows(n):
+    def advises(x):
+        return any("robust=True" in note for note in pcakit.fit(x, 2).notes)
+
+    assert all(advises(contaminated(n, 10, 2, kind, 0.05)[0]) for kind in CONTAMINATIONS[:2])
+    rng = np.random.default_rng(0)
+    assert not any(map(advises, (rng.standard_normal((n, 9)), rng.standard_t(6, (n, 9)), rng.poisson(3, (n, 9)))))
+
+
+def test_clean_and_degenerate_data_lose_little():
+    rng = np.random.default_rng(0)
+    for x in (
+        rng.standard_normal((900, 8)),
+        rng.standard_normal((50, 2)) @ rng.standard_normal((2, 9)),
+        np.ones((20, 3)),
+    ):
+        assert len(pcakit.fit(x, 2, robust=True).set_aside) <= len(x) / 200
+    for n in (400, 4000):
+        flagged = np.column_stack([rng.standard_normal((n, 6)), rng.random(n) < 0.1])
+        assert len(pcakit.fit(flagged, 2, robust=True, scale=True).set_aside) <= n / 50
+    x = counts(600, 40)
+    assert len(pcakit.fit(x, 3, robust=True, normalize="median", log1p=True, top_variable=20).set_aside) < 30
+    assert stats.choose_k(contaminated(300, 10, 2, "clustered", 0.1)[0], "cv", robust=True).k == 2
