@@ -1,6 +1,6 @@
-"""What an analyst asks next: how many components, what they mean, which rows are outliers, and confidence intervals.
+"""What an analyst asks next: how many components, what they mean, outliers, and confidence intervals.
 
-Results are labelled pandas tables, and `data` is anything that `pcakit.fit` takes. docs/statistics.md leads to the formulas.
+Results are labelled pandas tables, and `data` is anything that `pcakit.fit` takes. docs/statistics.md has the methods.
 """
 
 from pcakit.stats._adequacy import adequacy
