@@ -22,7 +22,12 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-lint: $(INSTALLED)
+node_modules/installed: package.json
+	npm install --no-package-lock --no-audit --no-fund --silent
+	touch $@
+
+lint: $(INSTALLED) node_modules/installed
+	node_modules/.bin/eslint src
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo

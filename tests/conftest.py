@@ -66,7 +66,7 @@ def open_page(chromium):
     faults, pages = [], []
 
     def opened(path, width=1100):
-        page = chromium.new_page(viewport={"width": width, "height": 900})
+        page = chromium.new_page(viewport={"width": width, "height": 900}, has_touch=width < 500, is_mobile=width < 500)
         pages.append(page)
         own = (path.as_uri(), "data:", "blob:")
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
@@ -74,6 +74,8 @@ def open_page(chromium):
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         page.goto(path.as_uri())
+        if page.locator("#view").count():
+            page.wait_for_selector("body[data-ready]")
         return page
 
     yield opened

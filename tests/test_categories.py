@@ -121,3 +121,17 @@ def test_from_the_command(tmp_path):
     named = command("fit", FILE, "--categorical", "diet,owner", "-k", 1, "--plot", tmp_path / "p.png").stdout
     assert "2 categorical" in named
     assert stats.impute(pcakit.load(model), MIXED.assign(height=MIXED.height.mask(MIXED.index < 2))).notna().all().all()
+
+
+def test_what_would_be_matched_wrongly():
+    with pytest.raises(pcakit.InputError, match="would be called 'diet=meat'"):
+        pcakit.fit(MIXED.assign(**{"diet=meat": 1.0}), categorical="diet")
+    array = np.column_stack([np.arange(60) % 3, MIXED.height])
+    with pytest.raises(pcakit.InputError, match="3 columns without names"):
+        pcakit.fit(array, categorical=0).transform(array[:, [0, 0, 1]])
+    with pytest.raises(pcakit.InputError, match="categorical="):
+        stats.recall(MODEL, MIXED)
+    padded = pd.DataFrame({"code": ["01", "02", "0.10"] * 20, "area": ["NA", "EU"] * 30, "x": MIXED.height})
+    model = pcakit.fit(padded, 2, categorical=True, scale=True)
+    assert "area=NA" in model.feature_names
+    assert_allclose(model.transform(padded.astype({"code": float})), model.transform(padded))

@@ -103,7 +103,7 @@ def test_special_matrices(matrix, phrases):
         (ROWS[:2], ["lie on a line"]),
         (ROWS.astype(np.float32), ["λ² − 7λ + 6 = 0"]),
         (sp.csc_array(ROWS), ["λ² − 7λ + 6 = 0"]),
-        (np.column_stack([ROWS, ROWS.sum(axis=1)]), ["lie in a plane", "det S = 0"]),
+        (np.column_stack([ROWS, ROWS.sum(axis=1)]), ["lie in a plane", "multiply to the determinant, 0."]),
         (np.column_stack([np.full(5, 0.1), ROWS]), ["V1 is constant"]),
         (NOISE, ["first 6 rows and 6 variables", "lie in 39 dimensions", "Checked: an SVD"]),
         (NOISE[:, :3] * [1e6, 1, 1e-6], ["Checked: an SVD"]),
@@ -124,7 +124,9 @@ def test_a_streamed_file_agrees_with_the_model(streamed, tune):
     model, row = pcakit.fit(WINE, 3, scale=True), pd.read_csv(WINE).iloc[:1]
     explanation = pcakit.explain(WINE, 3, scale=True)
     scores, error = model.transform(row).to_numpy()[0], model.reconstruction_error(row)[0]
-    says(explanation, "PC1 4.706 36.2% 36.2%", "PC3 1 {:.3f} {:.3f}".format(*scores), f"x̂‖ = {error:.4g}", "an SVD")
+    says(
+        explanation, "PC1 4.706 36.2% 36.2%", "PC3 line 2 {:.3f} {:.3f}".format(*scores), f"x̂‖ = {error:.4g}", "an SVD"
+    )
     assert len(str(explanation).splitlines()) < 240
 
 
@@ -289,3 +291,37 @@ def test_near_ties_exact_ties_and_another_divisor():
     says(of_matrix([[1, 0.99999], [0.99999, 1]]), "(2 ± √3.99992) / 2")
     says(of_matrix(np.eye(2)), "90.0° from PC1: PC1 is only one of several tied")
     says(pcakit.explain(pcakit.fit(ROWS, ddof=0)), "λ = σ² / n ", "σ² / 5")
+
+
+@pytest.mark.parametrize("width", [1100, 360])
+def test_the_line_can_be_dragged(tmp_path, open_page, width):
+    pcakit.explain(pcakit.from_covariance([[5, 2], [2, 2]]), report=tmp_path / "e.html")
+    page = open_page(tmp_path / "e.html", width)
+    box, start = page.locator("#cloud .frame").bounding_box(), np.radians(float(page.input_value("#angle")))
+    centre, reach = np.array([box["x"], box["y"]]) + box["width"] / 2, box["width"] / 3
+    path = [centre + reach * np.array([np.cos(own), -np.sin(own)]) for own in np.linspace(start, np.radians(120), 6)]
+    if width < 500:
+        send = page.context.new_cdp_session(page).send
+        for kind, (x, y) in zip(["touchStart", *["touchMove"] * 5], path, strict=True):
+            send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    else:
+        page.mouse.move(*path[0])
+        page.mouse.down()
+        page.mouse.move(*path[-1])
+    page.wait_for_function("Math.abs(document.getElementById('angle').valueAsNumber - 120) < 1", timeout=3000)
+
+
+def test_larger_matrices_are_worked():
+    def steps(matrix):
+        return " ".join(str(pcakit.explain(pcakit.from_covariance(matrix))).split())
+
+    three = steps([[2, 1, 0], [1, 2, 0], [0, 0, 5]])
+    assert all(own in three for own in ("det S = 2 × 10 − 1 × 5 + 0 × 0 = 15", "λ³ − 9λ² + 23λ − 15 = 0"))
+    assert "row 1 of S − λI: −a + b = 0 row 3 of S − λI: 2c = 0" in three
+    four = steps(np.eye(4) + 1)
+    assert all(own in four for own in ("det S = 2 × 1.5 × 1.333 × 1.25 = 5", "v₁ = (1, 1, 1, 1) / 2"))
+    assert "step 1: u = " in steps(np.eye(9) + 1)
+    rng = np.random.default_rng(0)
+    for d in [3, 4, 5, 6, 7] * 6:
+        root = rng.integers(-2, 3, (rng.integers(1, d + 2), d)) * rng.choice([1, 1, 1e3], d)
+        assert not re.search("FAILED|gap|∞", steps(root.T @ root + np.eye(d) * rng.integers(2)))

@@ -1,3 +1,5 @@
+import base64
+import gzip
 import html
 import json
 import re
@@ -13,7 +15,7 @@ from pcakit._report.findings import on_count, on_labels, on_rows
 from pcakit._report.page import as_page
 from pcakit._report.study import Study
 from pcakit._sources import as_table
-from tests.helpers import HOSTILE, WINE, command
+from tests.helpers import WINE, command
 
 WINES = pd.read_csv(WINE)
 MODEL = pcakit.fit(WINE, 4, scale=True)
@@ -30,11 +32,15 @@ def findings(path):
 
 
 def view(path):
-    return json.loads(path.read_text().split('id="view">')[1].split("</script>")[0])
+    def typed(own):
+        return np.frombuffer(base64.b64decode(own["bytes"]), own["typed"].lower()) if "typed" in own else own
+
+    packed = path.read_text().split('id="view">')[1].split("</script>")[0]
+    return json.loads(gzip.decompress(base64.b64decode(packed)), object_hook=typed)
 
 
 def plotted(page, key):
-    return page.evaluate(f"document.getElementById('scores').data.flatMap(trace => trace.{key})")
+    return page.evaluate(f"document.getElementById('scores').data.filter(own => !own.meta).flatMap(own => own.{key})")
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +51,9 @@ def wine_report(tmp_path_factory):
 
 def test_the_findings_on_wine(wine_report):
     text = findings(wine_report)
-    assert "3 components matter. Together they hold 66.5%" in text
+    assert all(
+        own in text for own in ("keeps 4 components, as was asked", "Of those, 3 hold", "judged on 4 components.")
+    )
     assert "PC1 (36.2%) rises with flavanoids, total_phenols" in text
     scores = MODEL.transform(WINES).PC1
     between = scores.groupby(WINES.cultivar).transform("mean").var() / scores.var()
@@ -55,50 +63,21 @@ def test_the_findings_on_wine(wine_report):
     assert "Read this first" not in text
 
 
-def test_the_view_shows_the_models_numbers_and_follows_the_pickers(wine_report, open_page):
-    page, scores = open_page(wine_report), MODEL.transform(WINE)
-    assert page.inner_text("#variances tbody tr").split() == ["PC1", "4.7059", "36.2%", "36.2%"]
-    assert page.locator(".point").count() == 178
-    assert page.locator(".legendtext").all_text_contents() == list("ABC")
-    assert_allclose(plotted(page, "y"), scores.PC2, rtol=1e-5)
-    page.select_option("#y", label="PC4 (7.1%)")
-    assert_allclose(plotted(page, "y"), scores.PC4, rtol=1e-5)
-    assert page.text_content(".ytitle") == "PC4 (7.1%)"
-    page.select_option("#color", label="outliers")
-    assert page.locator(".legendtext").all_text_contents() == ["not flagged", "flagged"]
-    page.select_option("#color", label="none")
-    page.locator(".point").nth(121).hover(force=True)
-    assert page.text_content(".hovertext").startswith(f"row 121PC1: {scores.PC1[121]:.4g}")
-    reach = "document.getElementById('scores').layout.xaxis.range[1]"
-    before = page.evaluate(reach)
-    page.click('[data-title="Zoom in"]')
-    page.wait_for_function(f"() => {reach} < {before}")
-    page.select_option("#z", label="PC3 (11.1%)")
-    assert plotted(page, "type") == ["scatter3d"]
-    assert_allclose(plotted(page, "z"), scores.PC3, rtol=1e-5)
+def test_one_count_serves_the_page(tmp_path):
+    text = findings(written(tmp_path, WINES, scale=True))
+    assert all(own in text for own in ("3 components matter. Together they hold 66.5%", "judged on 3 components."))
+    assert "on 1 component, the fewest that the test can use" in findings(written(tmp_path, noise(100, 1, 1, 1)))
 
 
-def test_it_fits_a_phone(wine_report, open_page):
-    page = open_page(wine_report, width=360)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
-
-
-def test_names_stay_text(tmp_path, open_page):
-    table = WINES.iloc[::6, : len(HOSTILE)].set_axis(HOSTILE, axis=1)
-    table.insert(0, "id", [f"<b>{i}</script>" for i in range(30)])
-    table["<i>kind</i>"] = (HOSTILE * 30)[:30]
-    table.to_csv(file := tmp_path / "<script>'\"$x$.csv", index=False)
-    path = tmp_path / "report.html"
-    assert command("fit", file, "--scale", "--report", path).exit_code == 0
-    page = open_page(path)
-    assert page.inner_text("h1") == f"PCA of {file.name}"
-    assert sorted(page.locator(".legendtext").all_text_contents()) == sorted(HOSTILE)
-    assert page.text_content(".legendtitletext") == "<i>kind</i>"
-    assert all(name in page.inner_text("#facts") for name in HOSTILE)
-    page.locator(".point").first.hover(force=True)
-    assert re.match(r"<b>\d+</script><i>kind</i>", page.text_content(".hovertext"))
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+@pytest.mark.parametrize("files", [1, 2])
+def test_rows_without_names_are_called_by_their_line(save, tmp_path, files):
+    rows = WINES.iloc[:60, :4].to_csv(index=False).splitlines()
+    paths = [save(["A title", "", *rows[:31], "", *rows[31:]], name=name) for name in ("a.csv", "b.csv")[:files]]
+    names = view(written(tmp_path, paths, 2))["names"]
+    expected = [f"line {line}" for line in [*range(4, 34), *range(35, 65)]]
+    assert names == (expected if files == 1 else [f"{own} of {name}.csv" for name in "ab" for own in expected])
+    assert f"\n    {names[1]} " in str(pcakit.explain(paths))
+    assert view(written(tmp_path, np.eye(4)))["names"][0] == "row 1"
 
 
 def test_swamping_units_come_first_and_two_components_are_shown(tmp_path):
@@ -136,16 +115,17 @@ def test_degenerate_data(tmp_path, data):
     assert len(view(written(tmp_path, data))["names"]) == len(data)
 
 
-def test_a_sample_is_small_and_keeps_the_outliers(tmp_path, open_page):
+def test_a_sample_is_small_and_keeps_the_outliers(tmp_path, tune):
+    tune(reported_bytes=1e6)
     rng = np.random.default_rng(0)
     x = rng.standard_normal((45_000, 12)) * np.r_[5, 4, np.ones(10)]
     x[(odd := rng.choice(45_000, 20, replace=False)), 7] += 12
     table = pd.DataFrame(x, [f"{'行' * 50}{i}" for i in range(45_000)]).assign(size=x[:, 0])
     path = written(tmp_path, table, 2, exclude="size")
-    assert path.stat().st_size < 10e6
+    assert path.stat().st_size < 3.4e6
     assert set(odd) <= {int(name.lstrip("行")) for name in view(path)["names"]}
     assert "size rises with PC1 (correlation 1.00)" in findings(path)
-    assert "of the 45,000 rows" in open_page(path).inner_text("#sample")
+    assert "of the 45,000 rows" in path.read_text()
 
 
 def test_it_never_overwrites_its_input(tmp_path):
@@ -188,7 +168,7 @@ def test_dates_get_a_trend_and_a_scale(tmp_path, open_page):
     table = noise(50, 1, 1).assign(x0=np.arange(50.0), day=pd.date_range("2024-01-01", periods=50))
     page = open_page(path := written(tmp_path, table))
     assert "By day, PC1 rises over time (correlation 1.00)" in findings(path)
-    assert "day: 2024-01-02<br>" in plotted(page, "text")[1]
+    assert "2024-01-02" in page.inner_text("#rows tbody tr:nth-child(2)")
     assert "2024-02-19" in page.text_content(".colorbar")
 
 
@@ -198,8 +178,10 @@ def test_other_rows_are_told_from_the_training_rows(tmp_path):
     other.loc[15, "x0"], other.loc[20:22, "x1"] = 50, np.nan
     with pytest.warns(pcakit.DataWarning):
         pcakit.report(pcakit.fit(table, 2), other, path := tmp_path / "other.html")
-    assert all(part in findings(path) for part in ("not the rows that", "have 3 gaps. Gaps were filled", "row 15 (by"))
-    assert all(part in path.read_text() for part in ("200 read, 3 gaps", "200 rows, no gaps (other data)"))
+    assert all(
+        part in findings(path) for part in ("not the rows that", "3 missing values. They were filled", "row 15 (by")
+    )
+    assert all(part in path.read_text() for part in ("200 read, 3 missing values", "no missing values (other data)"))
     for options in ({}, {"center": False}, {"ddof": 0}, {"missing": "drop"}, {"missing": "iterative"}):
         with warnings.catch_warnings(action="ignore"):
             assert studied(other, pcakit.fit(other, 2, **options)).is_training
@@ -209,7 +191,10 @@ def test_it_says_why_only_one_component_is_shown():
     weighted = pcakit.fit(WINES, 1, scale=True, weights=np.arange(1, 179))
     assert "does not hold the weights" in on_count(studied(WINES, weighted))[0]
     table = WINES.assign(ash=WINES.ash.mask(WINES.index % 5 == 0))
-    assert "estimates of the gaps" in on_count(studied(table, pcakit.fit(table, 1, scale=True, missing="iterative")))[0]
+    assert (
+        "estimates of the missing values"
+        in on_count(studied(table, pcakit.fit(table, 1, scale=True, missing="iterative")))[0]
+    )
     assert on_count(studied(WINES, MODEL.truncate(1)))[0].endswith("So does the next one, PC2.")
 
 

@@ -82,3 +82,10 @@ def test_clean_and_degenerate_data_lose_little():
     x = counts(600, 40)
     assert len(pcakit.fit(x, 3, robust=True, normalize="median", log1p=True, top_variable=20).set_aside) < 30
     assert stats.choose_k(contaminated(300, 10, 2, "clustered", 0.1)[0], "cv", robust=True).k == 2
+
+
+def test_rows_set_aside_add_nothing_to_the_statistics():
+    x = pd.read_csv(REFERENCE / "dirty.csv")
+    model, plain = pcakit.fit(x, 2, robust=True, exclude="V1"), pcakit.fit(x[:180], 2, exclude="V1")
+    assert_allclose(stats.observations(model, x)["contributions"].sum(), 100)
+    assert_allclose(stats.supplementary(model, x).correlations, stats.supplementary(plain, x[:180]).correlations)

@@ -144,6 +144,12 @@ MATRICES = {
     "journal": "Table 1\nVariable\tM\tSD\t1\t2\t3\n1. a\t10\t2\t—\n2. b\t20\t3\t.50**\t—\n"
     "3. c\t30\t4\t−.30*\t.20\t—\nNote. N = 90.",
     "reliabilities": ",1,2,3\n1 a,(.81),,\n2 b,.5,(.77),\n3 c,-.3,.2,(.90)\nMean,10,20,30\nSD,2,3,4",
+    "en dashes": "Variable,1,2,3\n1. a,—\n2. b,.50,—\n3. c,– .30,.20,—\n* p < .05, ** p < .01",
+    "bare reliabilities": ",a,b,c\na,.55\nb,.5,.6\nc,-.3,.2,.5",
+    "numbered reliabilities": "Variable,1,2,3\n1. a,.78\n2. b,.5,.80\n3. c,-.3,.2,.76",
+    "mixed diagonal": "a,1\nb,.5,(.9)\nc,-.3,.2,(.8)",
+    "alpha below": ",a,b,c\na,-\nb,.5,-\nc,-.3,.2,-\nalpha,.8,.7,.7",
+    "from 2": "Variable 2 3\n1. a .5 -.3\n2. b .2\n3. c",
     "summaries last": ",a,b,c,Mean,SD\na,1,,,10,2\nb,.5,1,,20,3\nc,-.3,.2,1,30,4",
 }
 
@@ -168,6 +174,10 @@ def test_a_matrix_as_it_is_printed(name, tmp_path):
     ("text", "flags", "said"),
     [
         ("a,1\nb,.5,1\nc,.2,1\nd,.1,.2,.3,1", "correlation", "line 3 has 2 where 3 would fit"),
+        ("Variable,1,2,3\n1. a,—\n2. b,.5,—\n3. c,.3,.2a,—", "correlation", "Line 4 has '.2a'"),
+        ("a 1\nb - .5 1\nc .3 .2 1", "correlation", "a dash before '.5'"),
+        (",a,b,c\na\nb,5\nc,1,7", "covariance", "no variances"),
+        (",a,b,c,d\na,1\nb,.5,1\nc,.1,.2,1", "correlation", "header does not agree"),
         ("a,b\n4,1\n1,9", "correlation", "--matrix covariance"),
         (",a,b\na,1,.5\nb,.4,1", "correlation", "not symmetric"),
         (",a,b,c\nb,1,.5,0\na,.5,1,0\nc,0,0,1", "correlation", "Give one order"),

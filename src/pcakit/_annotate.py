@@ -63,6 +63,8 @@ def annotate(
             raise InputError(f"mask_var= and {other}= both choose the genes. Give one of them.")
         fit_options["top_variable"] = None  # in place of a preset's
     options = options_of_fit(adata, fit_options)
+    if options.steps.categories:
+        raise InputError("categorical= cannot go with annotate, since varm has room only for genes. Use pcakit.fit.")
     most = max(1, adata.n_obs - 1)
     wanted = min(n_components, most) if isinstance(n_components, int) and n_components > most else n_components
     options = replace(options, n_components=wanted, up_to_count=True)

@@ -57,3 +57,5 @@ SPOOLED_BYTES = 1 << 27
 KEPT_ORDER = 150
 #: The most rows and columns from which a robust fit starts.
 START_ROWS, START_COLUMNS = 500, 1000
+#: The most rows that a report holds, and the bytes of their data once packed.
+REPORTED_ROWS, REPORTED_BYTES = 50_000, 9e6

@@ -24,6 +24,7 @@ from pcakit._base import (
     whole_number,
 )
 from pcakit._cli import display
+from pcakit._cli.flags import typed
 from pcakit._cli.jobs import (
     check_rotation,
     inputs,
@@ -308,7 +309,7 @@ def _pictures(outputs: Outputs, asked: _Asked) -> Callable[..., list[str]]:
         study = Study.of(model, table, asked.color, asked.alpha if report else None)
         with writing(str(report)):
             if report_file:
-                report_file.write(page.as_page(study, display.for_terminal, said))
+                report_file.write(page.as_page(study, display.for_terminal, said, typed.get()))
         with writing(str(plot)):
             return figures.write_overview(study, plot_file, kind) if plot_file else []
 

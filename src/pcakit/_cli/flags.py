@@ -2,7 +2,9 @@
 
 import inspect
 import os
+import shlex
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 import typer
@@ -88,9 +90,14 @@ FIGURES = (
 OF_VARIANTS = "maf extract autosomes exclude_regions geno founders prune prune_window"
 
 
+#: The command line, for the report.
+typed = ContextVar("typed", default="")
+
+
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no flag whose value may be left out."""
+        typed.set(shlex.join(["pcakit", self.name or "", *args]))
         spelt = {"--autosomes": "--autosomes=22", "--no-autosomes": "--autosomes=0", "--categorical": "--categorical="}
         pairs = zip(args, [*args[1:], ""], strict=False)
         return super().parse_args(ctx, [own if _has_value(own, after) else spelt.get(own, own) for own, after in pairs])

@@ -10,6 +10,7 @@ from pcakit._base import ROWS, Floats, InputError, Positions, tuning
 from pcakit._explain.notation import ROUNDING, snapped
 from pcakit._fit import Options, fit_table
 from pcakit._fit.finish import DEFAULT_COMPONENTS
+from pcakit._formats.writers.tables import called, named_rows
 from pcakit._model import Model
 from pcakit._sources import Table
 
@@ -159,9 +160,8 @@ def _head(table: Table, columns: Positions, count: int) -> tuple[Floats, list[st
     names: list[Any] = []
     for part in table.parts(columns):
         taken = min(count - len(rows), part.source.n_rows)
-        numbered = range(len(rows) + 1, len(rows) + taken + 1)
-        names += list(numbered if part.row_names is None else part.row_names[:taken])
+        names += [] if (own := named_rows(part.row_names)) is None else own[:taken].to_list()
         rows += list(part.source.load(ROWS, slice(0, taken)).toarray()) if taken else []
         if len(rows) == count:
             break
-    return np.array(rows, float), [str(name) for name in names]
+    return np.array(rows, float), list(map(str, names)) or called(table, np.arange(len(rows)))

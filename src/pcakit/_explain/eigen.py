@@ -2,13 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 
 from pcakit._base import Array, Floats, counted
 from pcakit._explain.case import Case
 from pcakit._explain.document import Block, Check, Formula, Prose, grid
+from pcakit._explain.elimination import (
+    by_cross_product,
+    by_elimination,
+    by_power_method,
+    minors,
+    polynomial,
+    worked_determinant,
+)
 from pcakit._explain.notation import (
     column,
     combination,
@@ -33,12 +40,6 @@ def tied(values: Floats, position: int) -> Array:
     return np.asarray(np.abs(values - values[position]) <= 1e-9 * values[position])
 
 
-def _minors(s: Floats, size: int) -> float:
-    """The sum of the principal minors of this size: up to sign, a coefficient of the characteristic polynomial."""
-    blocks = (s[np.ix_(chosen, chosen)] for chosen in combinations(range(len(s)), size))
-    return sum(float(snapped(np.linalg.det(block), block.diagonal().prod())) for block in blocks)
-
-
 def eigenvalues(case: Case) -> Iterator[Block]:
     s, d, model = case.covariance, case.d, case.model
     values, total = model.explained_variance, model.total_variance
@@ -53,13 +54,16 @@ def eigenvalues(case: Case) -> Iterator[Block]:
         yield Formula([f"trace S = the sum of the variances = {number(total)}"])
     else:
         yield Formula(list(_characteristic(whole)))
-    if whole is None or d > 3:
+    if whole is not None and d > 2:
+        yield from worked_determinant(case, whole)
+        yield from polynomial(case, whole)
+    if whole is None:
         yield Prose(f"The equation has degree {d:,}, and its roots are found numerically.")
     roots = [f"{indexed('λ', i)} = {number(value)}" for i, value in enumerate(values[:SHOWN_COMPONENTS])]
     yield Formula([",  ".join(roots + ["…"] * (d > len(roots)))])
     if whole is not None and d > 1:
         every, tol = np.pad(values, (0, d - len(values))), model.accuracy.tol
-        trace, determinant = whole.trace(), _minors(whole, d)
+        trace, determinant = whole.trace(), minors(whole, d)
         claim, holds = f"the eigenvalues add up to the trace, {number(trace)}", abs(every.sum() - trace) <= tol * trace
         # An eigenvalue lost in the rounding of the largest cannot be expected to give the product.
         if determinant == 0 or every[-1] > PROMISED_SHARE * every[0]:
@@ -74,7 +78,7 @@ def eigenvalues(case: Case) -> Iterator[Block]:
 
 def _characteristic(s: Floats) -> Iterator[str]:
     d = len(s)
-    trace, determinant = s.trace(), _minors(s, d)
+    trace, determinant = s.trace(), minors(s, d)
     if d > 1:
         yield f"trace S = {' + '.join(map(number, s.diagonal()))} = {number(trace)}"
     if d == 2:
@@ -88,13 +92,6 @@ def _characteristic(s: Floats) -> Iterator[str]:
         yield f"λ = ({number(trace, determinant / trace)} ± √{number(discriminant, 4 * determinant)}) / 2"
     elif d == 1:
         yield f"{combination([1, -trace], ['λ', ''])} = 0"
-    else:
-        yield f"det S = {number(determinant)}"
-    if d == 3:
-        pairs = [_minors(s[np.ix_(pair, pair)], 2) for pair in combinations(range(3), 2)]
-        yield f"2 × 2 minors on the diagonal: {' + '.join(map(number, pairs))} = {number(sum(pairs))}"
-        yield "λ³ − (trace) λ² + (minors) λ − det = 0"
-        yield f"{combination([1, -trace, sum(pairs), -determinant], ['λ³', 'λ²', 'λ', ''])} = 0"
 
 
 def eigenvectors(case: Case) -> Iterator[Block]:
@@ -108,6 +105,10 @@ def eigenvectors(case: Case) -> Iterator[Block]:
     if d <= 3:
         yield from (Formula(list(_solved(case, i))) for i in range(len(values)))
     else:
+        if case.covariance is not None and len(case.covariance) == d:
+            yield from by_elimination(case, case.covariance)
+        elif case.root is not None:
+            yield from by_power_method(case, case.root)
         entries = (column(vector[: len(case.names)].round(4)) for vector in vectors[: len(names)])
         yield grid("V", case.names, names, entries, (d, d))
     for i in range(len(names)):
@@ -140,6 +141,8 @@ def _solved(case: Case, i: int) -> Iterator[str]:
         if rows.any():
             row = rows[0] if np.abs(rows[0]).max() > 1e-3 * np.abs(rows).max() else rows[1]
             yield f"for v = (a, b), a row of S − λI gives {combination(row, ['a', 'b'])} = 0"
+    if s is not None and case.d == 3:
+        yield from by_cross_product(s, value, vector)
     if s is not None:
         image = coordinates(snapped(s @ direction, np.abs(s) @ np.abs(direction)))
         yield f"S {coordinates(direction)} = {image} = {number(value)} × {coordinates(direction)}"

@@ -1,5 +1,6 @@
 """The steps that use the components: scores, and a row rebuilt from them."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,7 +52,9 @@ def _chosen(case: Case, point: Any) -> tuple[Floats, str]:
     if point is not None:
         return _given(case, point), "your point"
     if case.sample:
-        return case.filled(case.sample.head[0]), f"row {case.sample.names[0]}"
+        return case.filled(case.sample.head[0]), own if re.fullmatch(
+            r"(row|line) \d+", own := case.sample.names[0]
+        ) else f"row {own}"
     deviation, x = case.model._training.deviation, case.mean
     j = int((deviation > 0).argmax())
     x[j] += float(f"{deviation[j]:.1g}")

@@ -10,7 +10,20 @@ from pcakit._explain.document import Block, Check, Document, Formula, Grid, Pros
 
 _WIDTH, _INDENT = 100, "    "
 _IN_ASCII = str.maketrans(
-    {"λ": "lambda", "σ": "sigma", "Σ": "Sigma", "²": "^2", "³": "^3", "ᵀ": "'", "−": "-", "×": "*", "·": "."}
+    {
+        "λ": "lambda",
+        "σ": "sigma",
+        "Σ": "Sigma",
+        "²": "^2",
+        "³": "^3",
+        "⁴": "^4",
+        "⁵": "^5",
+        "⁶": "^6",
+        "ᵀ": "'",
+        "−": "-",
+        "×": "*",
+        "·": ".",
+    }
     | {"√": "sqrt ", "±": "+/-", "‖": "||", "…": "...", "⋮": ":", "°": " deg", "\u0302": "_hat", "∞": "inf"}
     | {"“": '"', "”": '"'}
     | dict(zip("₀₁₂₃₄₅₆₇₈₉", "0123456789", strict=True))

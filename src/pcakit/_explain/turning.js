@@ -1,4 +1,3 @@
-"use strict";
 const byId = (id) => document.getElementById(id);
 const { names, points, covariance: S, ends, greatest } = JSON.parse(byId("numbers").textContent);
 const [cloud, curve, slider] = ["cloud", "curve", "angle"].map(byId);
@@ -76,6 +75,7 @@ const drops = points.map(([a, b]) => draw(marks, "line", "drop", { x1: x(a), y1:
 const line = draw(marks, "line", "line");
 points.forEach(([a, b]) => draw(marks, "circle", "point", { cx: x(a), cy: y(b), r: radius }));
 const shadows = points.map(() => draw(marks, "circle", "shadow", { r: radius - 0.5 }));
+const grip = draw(cloud, "line", "grip");
 
 const ceiling = 1.1 * greatest;
 const along = (degrees) => LEFT + (SIDE * degrees) / 180;
@@ -94,17 +94,18 @@ ends.forEach((end, i) => {
 const trace = Array.from({ length: 181 }, (_, degrees) => [along(degrees), up(variance(unit(degrees)))]);
 draw(curve, "polyline", "trace", { points: trace.join(" ") });
 const now = draw(curve, "circle", "now", { r: 6 });
+const knob = draw(curve, "circle", "grip", { r: 6 });
 
 function turn(degrees) {
   const u = unit(degrees), spread = variance(u) > 1e-14 * greatest ? variance(u) : 0;
   slider.value = degrees;
-  place(line, across(u));
+  for (const own of [line, grip]) place(own, across(u));
   points.forEach(([a, b], i) => {
     const score = a * u[0] + b * u[1], cx = x(score * u[0]), cy = y(score * u[1]);
     place(shadows[i], { cx, cy });
     place(drops[i], { x2: cx, y2: cy });
   });
-  place(now, { cx: along(degrees), cy: up(spread) });
+  for (const own of [now, knob]) place(own, { cx: along(degrees), cy: up(spread) });
   byId("degrees").textContent = `${degrees.toFixed(1)}°`;
   byId("direction").textContent = `(${u.map((entry) => signed(entry.toFixed(3))).join(", ")})`;
   byId("variance").textContent = written(spread);
@@ -130,4 +131,24 @@ function play() {
 
 byId("play").onclick = () => (frame ? pause() : play());
 slider.oninput = () => { pause(); turn(slider.valueAsNumber); };
+
+// The line follows the pointer. A finger must start on the line, so that elsewhere it can scroll the page.
+function drag(svg, handle, angleAt) {
+  const follow = (event) => {
+    pause();
+    turn(angleAt(new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse())));
+  };
+  handle.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
+  svg.onpointerdown = (event) => {
+    if (event.button || (event.pointerType === "touch" && event.target !== handle)) return;
+    svg.setPointerCapture(event.pointerId);
+    follow(event);
+  };
+  svg.onpointermove = (event) => svg.hasPointerCapture(event.pointerId) && follow(event);
+}
+
+drag(cloud, grip, (at) => ((Math.atan2(y(0) - at.y, at.x - x(0)) * 180) / Math.PI + 180) % 180);
+drag(curve, knob, (at) => Math.min(180, Math.max(0, (180 * (at.x - LEFT)) / SIDE)));
 turn(Math.round((ends[0]?.angle ?? 0) + 35) % 180);
+// After Back, a browser may have put the slider where it was.
+window.addEventListener("pageshow", () => setTimeout(() => frame || slider.oninput()));

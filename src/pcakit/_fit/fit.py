@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcakit._base import InputError
+from pcakit._base.errors import StrayCellError
 from pcakit._fit.finish import check_count, check_enough_rows, finish, make_goal, wanted_count
 from pcakit._fit.first_pass import Planner, first_pass, from_sums
 from pcakit._fit.iterative import fit_iteratively
@@ -223,7 +224,12 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
         steps = steps.having(categories)
     else:
         columns = choose_variables(table, options.columns, options.exclude, side_columns)
-    source = table.source(columns, weights, options.memory)
+    try:
+        source = table.source(columns, weights, options.memory)
+    except StrayCellError as error:
+        if steps.categories:
+            error.args = (error.args[0] + " If its values are categories, name it with the others in categorical=.",)
+        raise
     if source.is_remote and options.device is not None and not options.device.is_host:
         raise InputError("device= cannot go with a Dask collection, whose workers fit it on their processors.")
     # Labels are matched by position, and the memory of those two solvers depends on the number of rows.

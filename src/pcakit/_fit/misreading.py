@@ -134,7 +134,8 @@ def _on_farthest_row(job: Job, matrix: PreparedMatrix, n_rows: float) -> list[st
     if share <= 0.5 or share * (n_rows - 2) < _FAR**2 * (1 - share):
         return []
     names = row_names(job.table, row, 1)
-    which = f"The row {names[0]!r}" if names else f"Row {row} (counting from 0)"
+    place = None if names else job.table.uncoded.places(np.array([row]))
+    which = f"The row {names[0]!r}" if names else place[0].capitalize() if place else f"Row {row} (counting from 0)"
     found = f"{which} holds {share:.1%} of the variance, and {SWAMP}. Check that it is an observation like the others."
     remedy = job.table.without_row(row, source.n_rows)
     return [found + " " + remedy if remedy else found]
@@ -154,7 +155,7 @@ def row_names(table: Table, first: int, count: int) -> list[str]:
 
 
 def named_rows(table: Table, rows: Positions, most: int = 10) -> str:
-    """The first of these rows, which ascend: by name, or else by their place in the user's table."""
+    """The first of these rows, which ascend: by name, by their line in the file, or else by number."""
     table, shown, names = table.uncoded, rows[:most], list[str]()
     more = f" and {len(rows) - most:,} more" * (len(rows) > most)
     is_unnamed = isinstance(table, MemoryTable) and table.index is None and table.id_column is None
@@ -163,7 +164,7 @@ def named_rows(table: Table, rows: Positions, most: int = 10) -> str:
             break
         own = shown[(shown >= part.first_row) & (shown < part.first_row + len(part.row_names))]
         names += [repr(str(part.row_names[row - part.first_row])) for row in own.tolist()]
-    if names:
+    if names := names or table.places(shown) or []:
         return ", ".join(names) + more
     places = shown if table.training_rows is None else table.training_rows[shown]
     return f"{'rows' if len(rows) > 1 else 'row'} {', '.join(map(str, places))}{more} (counting from 0)"

@@ -228,10 +228,12 @@ def on_codes(reader: Reader, n_numbers: int | None) -> list[str]:
         else:
             continue
         found.setdefault(kind, []).append(reader.name(int(column)))
+    or_category = "" if n_numbers is None else "For categories, name it in categorical=. "
     return [
         advise(
             f"{listed(names)} {'looks' if len(names) == 1 else 'each look'} like {kind}, and "
-            f"{'was' if len(names) == 1 else 'were'} still analysed. To keep it as a label, use",
+            f"{'was' if len(names) == 1 else 'were'} still analysed. "
+            f"{or_category * (kind == 'a class code')}To keep it as a label, use",
             exclude=names[0],
         )
         for kind, names in found.items()

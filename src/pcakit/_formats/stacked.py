@@ -1,5 +1,6 @@
 """Several files as one table."""
 
+import os
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import Any
@@ -11,7 +12,7 @@ from pcakit._formats.options import gap_codes
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.tables.spelling import BARE_PERCENT
 from pcakit._formats.writers.tables import as_text
-from pcakit._sources import ColumnFinder, Table, is_narrow, nearest
+from pcakit._sources import NO_COLUMNS, ColumnFinder, Table, is_narrow, nearest
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
 
@@ -146,6 +147,19 @@ class StackedTable(StreamTable):
 
     def reports(self, known: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(note for table, _, _ in self.members for note in table.reports(known)))
+
+    def places(self, rows: Positions) -> list[str] | None:
+        found, first = list[str](), 0
+        for table, file, _ in self.members:
+            if not isinstance(table, GridTable | StackedTable) or not grids_in(table):
+                return None
+            if len(self.members) == 1:
+                return table.places(rows)
+            n_rows = sum(part.source.n_rows for part in table.parts(NO_COLUMNS))
+            own = rows[len(found) : np.searchsorted(rows, first + n_rows)] - first
+            found += [f"{place} of {os.path.basename(file)}" for place in table.places(own) or ()]
+            first += n_rows
+        return found
 
     def without_row(self, row: int, n_rows: int) -> str:
         return self.members[0][0].without_row(row, n_rows) if len(self.members) == 1 else ""

@@ -67,7 +67,12 @@ class Layout:
         """Read as the training data were. Positions in a table hold only after this."""
         table, names = table.uncoded, self.names
         if self.coding and names:
-            names = (*names[: -sum(map(len, self.coding[0].values()))], *self.coding[0])
+            names = (*names[: -(n_added := sum(map(len, self.coding[0].values())))], *self.coding[0])
+            if table.names is None and table.n_columns != self.width - n_added:
+                raise InputError(
+                    f"The data have {counted(table.n_columns, 'column')} without names, and the model needs the "
+                    f"{self.width - n_added:,} of the table that it was fitted to."
+                )
         if table.request is not None:
             table = table.request.replayed(table, self.reading, names)
         if (name := self.traits.get("id_column")) and table.files and table.id_column is None:

@@ -35,7 +35,7 @@ class Projection:
         self._columns = model._layout.find_in(table)
         self._steps = steps = model._steps.each(lambda step: step.for_new_rows(table, self._columns, beside))
         table.check_numeric(self._columns)
-        self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = 0
+        self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = self._n_blank = 0
         self._absent = NO_COLUMNS if table.absent is None else table.absent
         self._unbiased, self._as_fitted, self._leaves_gaps = unbiased, as_fitted, False
         fills_means = steps.fill.missing in (None, "mean")
@@ -110,6 +110,7 @@ class Projection:
             gaps[rows] += own
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
+        self._n_blank += int(np.count_nonzero(gaps == reader.source.n_columns))
         if steps.fill.estimates_gaps and found and len((cells := find_gaps(reader, steps))[0]):
             steps = steps.changed(Fill, shrinkage=pairwise_shrinkage(model)) if missing == "pairwise" else steps
             estimates = estimate_gaps(reader, steps, cells, model.components, model._training.deviation)
@@ -212,6 +213,16 @@ class Projection:
         with self._reading(part, uses_blas=True) as reader:
             return np.asarray(np.sum(self._of_strips(reader, self.steps_for(part), measure), axis=0))
 
+    def chosen_rows(self, part: Part, rows: Positions, measure: Callable[[Floats], Floats]) -> list[Floats]:
+        """What `measure` gives for runs of these prepared rows of the table, which ascend and keep their gaps."""
+
+        def of_strip(first: int, z: Floats) -> Floats:
+            z[:, self._absent] = np.nan
+            return measure(z[rows[slice(*np.searchsorted(rows, [first, first + len(z)]))] - first])
+
+        with self._reading(part, uses_blas=True) as reader:
+            return self._of_strips(reader, self.steps_for(part), of_strip)
+
     def _of_strips(self, reader: Reader, steps: Pipeline, measure: Callable[[int, Floats], Floats]) -> list[Floats]:
         def of_strip(first: int, rows: Floats) -> Floats:
             z = steps.each(lambda step: step.for_rows(slice(first, first + len(rows)))).forward(rows)
@@ -224,6 +235,8 @@ class Projection:
 
     def _warn_of_gaps(self) -> None:
         rows = counted(self._n_rows_with_gaps, "row")
+        if self._n_blank and self._steps.fill.missing == "pairwise" and not self._leaves_gaps:
+            warn(f"Wholly blank, and so placed at the centre: {counted(self._n_blank, 'row')}.")
         if count := self._n_barely_observed:
             warn(
                 f"The result is NaN for {counted(count, 'row')} with under {LEAST_OBSERVED:.0%} of the values observed."

@@ -14,7 +14,7 @@ import numpy as np
 from pcakit._base import Floats, InputError, Positions, advise, counted, listed
 from pcakit._prepare.step import Moments, Step, learned
 from pcakit._sources import NO_COLUMNS, ColumnFinder, Columns, Table, choose_variables
-from pcakit._sources.levels import MISSING_LEVEL, as_levels, in_order, indicator_names
+from pcakit._sources.levels import MISSING_LEVEL, as_levels, in_order, indicator_names, missing_categories
 
 #: A category is rare with fewer rows than this, or less than this part of an even share.
 _FEW_ROWS, _RARE = 5, 0.1
@@ -73,6 +73,8 @@ class Categories(Step):
         levels = _levels_in(table, chosen, missing not in ("drop", "error"))
         step = replace(self, names=tuple(map(table.name, chosen)), levels=levels)
         coded = IndicatorTable(table, step.by_name, missing)
+        if taken := sorted(set((coded.names or ())[table.n_columns :]) & set(finder.positions)):
+            raise InputError(f"A category's column would be called {taken[0]!r}, as another column is. Rename that.")
         wanted = None if given is None else [*map(table.name, given), *(coded.names or ())[table.n_columns :]]
         return step, coded, choose_variables(coded, wanted, None, [*left_out, *chosen])
 
@@ -89,8 +91,8 @@ class Categories(Step):
         names = [own for each in indicator_names(self.by_name).values() for own in each]
         sizes, notes = [len(own) for own in self.levels for _ in own], list[str]()
         if gappy := [name for name, own in self.by_name.items() if MISSING_LEVEL in own]:
-            said = f"Missing values are a category of their own in {listed(gappy)}. To leave those rows out, use"
-            notes.append(advise(said, missing="drop"))
+            said = f"Missing values, such as blanks and a file's NA, are a category of their own in {listed(gappy)}."
+            notes.append(advise(f"{said} To leave those rows out, use", missing="drop"))
         is_rare = (shares > 0) & ((shares * n_rows < _FEW_ROWS - 0.5) | (shares * sizes < _RARE))
         if rare := [names[at] for at in np.flatnonzero(is_rare)]:
             notes.append(
@@ -116,7 +118,7 @@ def _levels_in(table: Table, columns: list[int], counts_missing: bool) -> tuple[
     tallies = [Counter[str | None]() for _ in columns]
     for part in table.parts(NO_COLUMNS, np.array(columns)):
         for tally, labels in zip(tallies, part.labels, strict=True):
-            tally.update(dict(as_levels(labels, table.na).alias("level").value_counts().iter_rows()))
+            tally.update(dict(as_levels(labels, missing_categories(table)).alias("level").value_counts().iter_rows()))
     found = []
     for name, tally in zip(map(table.name, columns), tallies, strict=True):
         n_missing, levels = tally.pop(None, 0), [own for own in tally if own is not None]

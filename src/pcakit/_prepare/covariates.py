@@ -10,7 +10,7 @@ import numpy as np
 from pcakit._base import Floats, InputError, counted, listed
 from pcakit._base.errors import StrayCellError
 from pcakit._sources import NO_COLUMNS, ColumnFinder, MemoryTable, Table, as_table, is_lazy
-from pcakit._sources.levels import as_levels, in_order
+from pcakit._sources.levels import MISSING_LABELS, as_levels, in_order
 
 FACTOR = re.compile(r"factor\((.*)\)", re.DOTALL)
 MOST_CODES = 12
@@ -57,7 +57,7 @@ def read_columns(table: Table, columns: Mapping[int, bool]) -> list[Covariate]:
 
         runs = [part.labels for part in table.parts(NO_COLUMNS, np.array(labels))]
         for at, pieces in zip(labels, zip(*runs, strict=True), strict=True):
-            text = pl.concat(as_levels(own, table.na) for own in pieces)
+            text = pl.concat(as_levels(own, (*MISSING_LABELS, *table.na)) for own in pieces)
             levels = in_order(text.drop_nulls().unique())
             are_numbers = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False).is_not_null()
             if (

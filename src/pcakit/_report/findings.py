@@ -43,9 +43,11 @@ def on_gaps(study: Study) -> list[str]:
     cloud, missing = study.cloud, study.fitted._steps.fill.missing
     if not cloud.n_gaps or (study.is_training and any("missing value" in note for note in study.fitted.notes)):
         return []
-    fates = {"drop": "The rows with any are left out", "iterative": "Gaps were estimated from the components"}
-    fate = fates.get(missing or "", "Gaps were filled with the means of the fit")
-    return [f"These rows have {counted(cloud.n_gaps, 'gap')}. {fate}."]
+    fates = {
+        "drop": "The rows with any are left out",
+    } | dict.fromkeys(("iterative", "pairwise"), "They were estimated")
+    fate = fates.get(missing or "", "They were filled with the means of the fit")
+    return [f"These rows have {counted(cloud.n_gaps, 'missing value')}. {fate}."]
 
 
 def _why_only_one(study: Study) -> str:
@@ -55,7 +57,7 @@ def _why_only_one(study: Study) -> str:
     if how.weighted and study.fitted._layout.weights is None:
         return "it does not hold the weights that it was fitted with"
     if study.fitted._steps.fill.missing == "iterative":
-        return "a second would change the estimates of the gaps, and so the first"
+        return "a second would change the estimates of the missing values, and so the first"
     return "these rows could not be refitted with two"
 
 
@@ -64,7 +66,13 @@ def on_count(study: Study) -> list[str]:
     if not shares.any():
         return ["Every variable is constant, so there is nothing to find."]
     test = "noise would give with as many rows and the same column variances (parallel analysis)"
-    if count == 0:
+    if study.count > count:
+        said = [
+            f"The model keeps {counted(study.count, 'component')}, as was asked, with "
+            f"{percent(shares[: study.count].sum())} of the variance, and this page rests on that count. Of those, "
+            f"{count or 'none'} {'holds' if count < 2 else 'hold'} more than {test}."
+        ]
+    elif count == 0:
         opening = "" if study.later else "No component stands out: even "
         said = [f"{opening}PC1, with {percent(shares[0])} of the variance, holds no more than {test}."]
     else:
@@ -83,7 +91,7 @@ def on_count(study: Study) -> list[str]:
     variance = study.model._training.variance
     if (study.later or not count) and (study.model.scale == 1).all() and variance.max() > 2 * variance.min():
         said.append("The variables are not scaled, so a wide one can lead by its units alone: try scale=True.")
-    if count < 2 <= len(study.pair) and study.is_bounded:
+    if study.count < 2 <= len(study.pair) and study.is_bounded:
         said.append(f"The first two are shown all the same, and hold {percent(shares[:2].sum())}.")
     if len(shares) == 1 < len(variance):
         said.append(f"Only one is shown, since the model keeps one and {_why_only_one(study)}.")
@@ -114,7 +122,7 @@ def on_component(basis: Basis, component: int) -> str:
 
 
 def _on_label(relation: Relation, names: Sequence[str]) -> str:
-    coding, strength, detail, gap = relation
+    coding, strength, detail, _, gap = relation
     name, parts = _joined([coding.name]), []
     for component in np.sort(np.argsort(-relation.clarity)[:2]):
         if relation.clarity[component] < SLIGHT:
@@ -144,7 +152,7 @@ def on_labels(study: Study) -> list[str]:
     for relation in study.relations:
         coding = relation.coding
         n_known = np.count_nonzero(np.isfinite(coding.values) if coding.groups is None else coding.values >= 0)
-        if coding.groups is not None and len(coding.groups) == n_known:  # it names rows, and groups none
+        if coding.groups is not None and (len(coding.groups) == n_known or study.took_part(relation)):
             continue
         if relation.clarity.max() >= SLIGHT:
             said.append(_on_label(relation, study.basis.names))
@@ -163,13 +171,14 @@ def on_labels(study: Study) -> list[str]:
 
 
 def on_rows(study: Study) -> list[str]:
-    cloud, screen = study.cloud, study.cloud.screen
+    cloud, screen = study.shown, study.cloud.screen
     if screen is None:
         return []
-    n_rows, (odd, n_sure) = cloud.n_rows - cloud.n_unscored, cloud.oddest()
+    n_rows, odd, n_sure = cloud.n_rows - cloud.n_unscored, cloud.oddest()[0], study.cloud.oddest()[1]
     said = [
         f"{cloud.n_flagged:,} of {counted(n_rows, 'row')} {'is' if cloud.n_flagged == 1 else 'are'} flagged at the "
-        f"{100 * screen.alpha:g}% level, where chance alone would flag about {screen.alpha * n_rows:,.0f}."
+        f"{100 * screen.alpha:g}% level, where chance alone would flag about {screen.alpha * n_rows:,.0f}. "
+        + _on_judged(study.count, screen.model.n_components)
     ]
     if cloud.n_flagged > max(3 * screen.alpha * n_rows, 5):
         said.append(
@@ -186,4 +195,19 @@ def on_rows(study: Study) -> list[str]:
         said.append(f"Too far out to be chance, even among this many rows: {names}{more}.")
     elif len(shown):
         said.append(f"None is further out than chance might give among this many rows. The furthest: {names}.")
-    return said + ["Rows have no names, so they are counted from 0."] * bool(len(shown) and not cloud.named)
+    if study.is_training and (n_aside := len(study.model.set_aside)):
+        said.append(f"The {counted(n_aside, 'row')} that the robust fit set aside took no part in the components.")
+    return said
+
+
+def _on_judged(count: int, used: int) -> str:
+    why = {-1: ", since the test needs some variance left over", 0: "", 1: ", the fewest that the test can use"}
+    return f"They are judged on {counted(used, 'component')}{why[int(np.sign(used - count))]}."
+
+
+def on_names(study: Study) -> str:
+    if study.cloud.named:
+        return ""
+    if study.table.uncoded.places(np.zeros(1, int)):
+        return "The rows have no names, so each is called by its place in the file."
+    return "The rows have no names, so they are counted from 1."

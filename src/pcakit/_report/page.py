@@ -1,36 +1,42 @@
 """The report: one HTML file with the findings, the figures and how they came about."""
 
-import json
 import os
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from plotly.offline import get_plotlyjs
 
 from pcakit import __version__, plot
-from pcakit._base import Array, counted, printable, probability, some
+from pcakit._base import counted, printable, probability, some
 from pcakit._fit.misreading import SWAMP
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model, Rotation, describe
-from pcakit._pages import render
+from pcakit._pages import modules, packed, render
 from pcakit._report import findings
 from pcakit._report.figures import picture
 from pcakit._report.study import Study
+from pcakit._report.view import MOST_LISTED, view_of
 from pcakit.plot._basis import Basis
-from pcakit.plot._canvas import PALETTE, short, shortened
-from pcakit.plot._cloud import P_VALUE, T2, Q
-from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts
+from pcakit.plot._canvas import short
+from pcakit.plot._cloud import Cloud
 from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_outliers
 from pcakit.plot._variables import is_spectrum
 from pcakit.stats._common import unturned
+from pcakit.stats._describe import categories
 
-#: What the interactive view holds at most. With Plotly's 5 MB, the page stays under 10.
-_MOST_POINTS, _MOST_BYTES = 20_000, 3e6
-_LISTED_ROWS, _LISTED_COMPONENTS, _BARS = 8, 10, 13
+_LISTED_COMPONENTS, _LISTED_CATEGORIES, _BARS = 10, 60, 13
+_FATES = {
+    None: "filled with the mean",
+    "mean": "filled with the mean",
+    "drop": "their rows were left out",
+    "iterative": "estimated from the components",
+    "pairwise": "each covariance is of the rows that have both variables",
+}
 
 
 def report(
@@ -38,7 +44,7 @@ def report(
 ) -> None:
     """Write one HTML file that works offline: the findings in sentences, an interactive view, and the evidence.
 
-    The file holds the names, labels and scores of up to 20,000 rows.
+    The file holds the names, labels and scores of up to 50,000 rows, and their values of up to 60 variables.
 
     Parameters
     ----------
@@ -53,12 +59,16 @@ def report(
     table = open_table(data)
     with Outputs(table.files) as outputs:
         file = outputs.claim(path)
-        page = as_page(Study.of(model, table, color, probability("alpha", alpha)))
+        given = repr(os.fspath(data)) if isinstance(data, str | os.PathLike) else "data"
+        call = f"pcakit.report(model, {given}, {os.fspath(path)!r}, color={color!r}, alpha={alpha!r})"
+        page = as_page(Study.of(model, table, color, probability("alpha", alpha)), command=call)
         with writing(os.fspath(path)):
             file.write(page)
 
 
-def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Sequence[str] = ()) -> bytes:
+def as_page(
+    study: Study, spelled: Callable[[str], str] = str, more_notes: Sequence[str] = (), command: str = ""
+) -> bytes:
     """`spelled` rewrites the options that notes mention. `more_notes` are listed with the others."""
     fitted, model, cloud, table = study.fitted, study.model, study.cloud, study.table
     on_screen = cloud.screen.notes if cloud.screen else ()
@@ -78,7 +88,7 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
     }
     if study.of_images:
         sentences["What drives them"] = ["Each component is a pattern of pixels. They are drawn as eigenimages below."]
-    view, n_shown = _view(study)
+    view, shown, n_held = view_of(study)
     return render(
         __package__,
         "report.html",
@@ -86,18 +96,44 @@ def as_page(study: Study, spelled: Callable[[str], str] = str, more_notes: Seque
         headline=describe.headline(fitted),
         warnings=[spelled(note) for note in notes if SWAMP in note] + unconverged,
         findings={heading: own for heading, own in sentences.items() if own},
-        n_shown=n_shown,
+        n_shown=len(shown),
+        n_held=n_held,
+        n_listed=min(MOST_LISTED, len(model.mean)),
+        n_variables=len(model.mean),
+        on_names=findings.on_names(study),
         n_rows=cloud.n_rows - cloud.n_unscored,
-        scree=picture(lambda ax: plot.scree(model, ax=ax), 3.6),
-        variances=describe.variance_rows(model)[:_LISTED_COMPONENTS],
+        scree=picture(lambda ax: plot.scree(study.basis.given, ax=ax), 3.6),
+        variances=[(name, cells) for name, *cells in describe.variance_rows(model)[:_LISTED_COMPONENTS]],
         loadings={} if study.of_images else _loadings(study.basis, leading),
         images=_images(study) if study.of_images else {},
-        outliers=cloud.screen and picture(lambda ax: draw_outliers(ax, cloud), 4.2),
-        odd_rows=_odd_rows(study),
+        outliers=cloud.screen and picture(lambda ax: draw_outliers(ax, _with_names(study)), 4.2),
+        n_flagged=cloud.n_flagged,
+        n_flagged_shown=len(shown.oddest()[0]),
+        components=study.basis.names[: len(cloud.components)],
+        heat_map=_heat_map(study),
+        tables=_tables(study),
+        steps=_steps(study),
+        command=printable(command),
+        modules=modules(__package__),
         facts=_facts(study, files),
         view=view,
-        plotly=get_plotlyjs(),
+        plotly=_plotly(),
         version=__version__,
+    )
+
+
+@cache
+def _plotly() -> str:
+    return packed(get_plotlyjs())
+
+
+def _with_names(study: Study) -> Cloud:
+    """All the rows, of which a figure names only the oddest."""
+    cloud, shown = study.cloud, study.shown
+    if cloud.named:
+        return cloud
+    return replace(
+        cloud, rows=cloud.rows.join(shown.rows.select("position", "name"), "position", "left", maintain_order="left")
     )
 
 
@@ -132,28 +168,63 @@ def _images(study: Study) -> dict[str, str]:
     }
 
 
-def _p_value(p: float) -> str:
-    return f"{p:.1g}" if p >= 1e-15 else "<1e-15"
+def _missing(count: int) -> str:
+    return counted(count, "missing value") if count else "no missing values"
 
 
-def _odd_rows(study: Study) -> list[tuple[str, ...]]:
-    cloud, odd = study.cloud, study.cloud.oddest()[0][:_LISTED_ROWS]
-    return [
-        (short(name, 40), f"{own[T2]:.3g}", f"{own[Q]:.3g}", _p_value(own[P_VALUE]), ", ".join(drivers))
-        for name, own in zip(findings.row_names(cloud, odd), cloud.tests[odd], strict=True)
-        for drivers in [map(findings.quoted, shortened(cloud.screen.drivers(own) if cloud.screen else ()))]
+def _heat_map(study: Study) -> list[tuple[str, list[tuple[str, float]]]]:
+    """For each label and component: a text, and how strongly to shade it. What chance could give has no shade."""
+    rows = []
+    for own in study.relations:
+        signs = np.sign(own.detail) if own.coding.groups is None else 0 * own.share
+        texts = [
+            f"{share:.0%}{' ↓↑'[(sign != 0) + (sign > 0)] if share >= 0.005 else ''}"
+            for share, sign in zip(np.nan_to_num(own.share), np.nan_to_num(signs).tolist(), strict=True)
+        ]
+        name = short(own.coding.name, 60) + " (analysed)" * study.took_part(own)
+        rows.append((name, list(zip(texts, np.nan_to_num(own.strength).tolist(), strict=True))))
+    return rows
+
+
+def _as_table(frame: Any, names: Iterable[str]) -> dict[str, Any]:
+    rows = [
+        (short(name, 60), [f"{own:z.2f}" for own in row]) for name, row in zip(names, frame.to_numpy(), strict=True)
     ]
+    return {"columns": list(frame.columns), "rows": rows}
 
 
-def _gaps(count: int) -> str:
-    return counted(count, "gap") if count else "no gaps"
+def _tables(study: Study) -> dict[str, dict[str, Any]]:
+    basis, tables = study.basis, {}
+    if basis.rotation and basis.is_oblique:
+        tables["Correlations of the rotated components"] = _as_table(basis.rotation.correlations, basis.names)
+    if study.model._steps.categories:
+        frame = categories(basis.given).iloc[:, : max(2, study.n_leading)]
+        frame = frame.iloc[np.sort(np.argsort(-np.square(frame).sum(axis=1).to_numpy())[:_LISTED_CATEGORIES])]
+        which = "The outermost categories" if len(frame) == _LISTED_CATEGORIES else "The categories"
+        tables[f"{which}, at the mean score of their rows"] = _as_table(frame, map("=".join, frame.index))
+    return tables
+
+
+def _steps(study: Study) -> list[str]:
+    model, how = study.fitted, study.fitted._training
+    steps = [f"left out {count} ({name})" for name, count in study.table.left_out.items()]
+    steps += [f"set aside {counted(len(how.set_aside), 'row')} far from the rest"] * how.robust
+    for step in model._steps:
+        is_filling = step is model._steps.fill and how.n_gaps
+        steps.append(f"{_missing(how.n_gaps)}: {_FATES[model._steps.fill.missing]}" if is_filling else step.describe())
+    if rotation := study.basis.rotation:
+        turned = "rotated, and free to correlate" if study.basis.is_oblique else "rotated"
+        steps.append(f"components {turned if rotation._turn.prefix == 'RC' else 'aligned with another model'}")
+    return list(filter(None, steps))
 
 
 def _facts(study: Study, files: str) -> dict[str, str]:
     model, table, cloud = study.fitted, study.table, study.cloud
     how, layout = model._training, model._layout
-    rows = f"{cloud.n_rows:,} read, {_gaps(cloud.n_gaps)}"
-    origin = f"{counted(how.n_rows, 'row')}, {_gaps(how.n_gaps)}" if model.n_samples else "a covariance matrix"
+    rows = f"{cloud.n_rows:,} read, {_missing(cloud.n_gaps)}"
+    origin = (
+        f"{counted(how.n_rows, 'row')}, {_missing(how.n_gaps)}" if model.accuracy.n_passes else "a covariance matrix"
+    )
     names = [findings.quoted(printable(name)) for name in model.feature_names]
     facts = {
         "Source": files and f"{files} ({table.description})",
@@ -163,58 +234,6 @@ def _facts(study: Study, files: str) -> dict[str, str]:
         "Variables": f"{len(model.mean):,}: {some(names, 30)}",
         "Labels": some(layout.labels, 30),
         "Weights": how.weighted and (layout.weights or "given for each row"),
-        "Prepared": model._steps.describe(),
         "Accuracy": describe.accuracy(model),
     }
     return {name: fact for name, fact in facts.items() if fact}
-
-
-def _digits(values: Array) -> list[float | None]:
-    return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values.tolist()]
-
-
-def _coloring(coding: Coding, points: Array) -> dict[str, Any]:
-    if coding.is_date:
-        days, ends = coding.values[points], (np.nanmin(coding.values), np.nanmax(coding.values))
-        ticks = np.linspace(*ends, 4)
-        ticks = ticks.round() if ends[1] - ends[0] > 4 else (ticks * 86_400).round() / 86_400
-        return {
-            "name": short(coding.name, 40),
-            "values": _digits(days - ends[0]),
-            "dates": [None if text == "NaT" else text for text in date_texts(days)],
-            "ticks": {"tickvals": _digits(ticks - ends[0]), "ticktext": date_texts(ticks)},
-        }
-    if coding.groups is None:
-        return {"name": short(coding.name, 40), "values": _digits(coding.values[points])}
-    coding = coding.reduced(MOST_GROUPS)
-    groups = shortened(coding.groups or (), 40)
-    return {"name": short(coding.name, 40), "values": coding.values[points].tolist(), "groups": groups} | {
-        "colors": coding.colors()
-    }
-
-
-def _view(study: Study) -> tuple[dict[str, Any], int]:
-    """The interactive view's data, and the number of rows in it."""
-    whole, most = study.cloud, _MOST_POINTS
-    codings = [relation.coding for relation in study.relations]
-    opening = next((at for at, coding in enumerate(codings) if coding is study.coloring), None)
-    if whole.screen is not None:
-        flagged = (whole.tests[:, P_VALUE] < whole.screen.alpha).astype(int)
-        codings.append(Coding("outliers", flagged, ["not flagged", "flagged"]))
-    while True:
-        cloud = whole.thinned(most)
-        points = np.searchsorted(whole.positions, cloud.positions)
-        view = {
-            "axes": [study.basis.title(component) for component in cloud.components],
-            "scores": [_digits(own) for own in cloud.scores.T],
-            "names": [short(name, 60) for name in findings.row_names(cloud, np.arange(len(cloud)))],
-            "positions": cloud.positions.tolist() if len(cloud.components) == 1 else None,
-            "colorings": [_coloring(coding, points) for coding in codings],
-            "opening": opening,
-            "palette": PALETTE,
-        }
-        text = json.dumps(view)
-        size = len(text) + 5 * sum(map(text.count, "<>&'"))  # the page writes those as \u003c and so on
-        if size <= _MOST_BYTES:
-            return view, len(cloud)
-        most = int(0.95 * len(cloud) * _MOST_BYTES / size)

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from pcakit._base import Array, Floats, InputError
+from pcakit._base import Array, Floats, InputError, tuning
 from pcakit._fit import Options, fit_table
+from pcakit._formats.writers.tables import called
 from pcakit._model import Model, Rotation, effective_rows, free_variances, nodes
 from pcakit._prepare import Fill
 from pcakit._sources import ColumnFinder, Table
@@ -35,6 +37,7 @@ class Relation(NamedTuple):
     coding: Coding
     strength: Floats  # the share of the component's variance that it accounts for; 0 where chance could do that
     detail: Floats  # each group's centre, or the correlations
+    share: Floats  # the same, whatever chance could do
     gap: Floats  # between the outermost centres, in within-group standard deviations; 0 unless they are far apart
 
     @property
@@ -70,7 +73,7 @@ class Study:
         )
 
         def taken_as(training: bool) -> Study:
-            screen = None if alpha is None else _screen(fitted, above[0], alpha, training)
+            screen = None if alpha is None else _screen(fitted, _count(fitted, above[0]), alpha, training)
             cloud = collect(basis, table, range(min(len(basis.names), MOST_COMPONENTS)), columns, screen)
             return cls(fitted, basis, table, cloud, *above, table.name(asked[0]) if asked else None)
 
@@ -81,6 +84,19 @@ class Study:
     @property
     def model(self) -> Model:
         return self.basis.model
+
+    @property
+    def count(self) -> int:
+        """The components that the page rests on."""
+        return _count(self.fitted, self.n_above_noise)
+
+    @cached_property
+    def shown(self) -> Cloud:
+        """The rows that a page holds, each with a name."""
+        cloud = self.cloud.thinned(tuning.REPORTED_ROWS)
+        if cloud.named:
+            return cloud
+        return replace(cloud, rows=cloud.rows.with_columns(name=pl.Series(called(self.table, cloud.positions))))
 
     @property
     def of_images(self) -> bool:
@@ -118,7 +134,7 @@ class Study:
     def n_leading(self) -> int:
         """The components that are described one by one."""
         with_variance = int(np.count_nonzero(self.model.explained_variance))
-        return min(max(2, self.n_above_noise, *(own + 1 for own in self.later)), 6, with_variance)
+        return min(max(2, self.count, *(own + 1 for own in self.later)), 6, with_variance)
 
     @cached_property
     def relations(self) -> list[Relation]:
@@ -127,6 +143,9 @@ class Study:
         codings = [Coding.of(series) for series in self.cloud.labels.values()]
         found = [_relation(coding, scores) for coding in codings if coding.name == self.color or _informs(coding)]
         return sorted(found, key=lambda own: (own.coding.name != self.color, -own.clarity[:2].sum()))
+
+    def took_part(self, relation: Relation) -> bool:
+        return bool((step := self.model._steps.categories) and relation.coding.name in step.names)
 
     @property
     def coloring(self) -> Coding | None:
@@ -145,7 +164,7 @@ def _relation(coding: Coding, scores: Floats) -> Relation:
         detail = correlations_with(coding.values, scores, ones)
         share, n, dof = detail**2, np.isfinite(coding.values).sum(), 1
     elif len(coding.groups) < 2:
-        return Relation(coding, gap, np.zeros(0), gap)
+        return Relation(coding, gap, np.zeros(0), gap, gap)
     else:
         detail, _, share = by_category(coding.values, scores, ones)
         n, dof = np.count_nonzero(coding.values >= 0), len(coding.groups) - 1
@@ -154,7 +173,7 @@ def _relation(coding: Coding, scores: Floats) -> Relation:
             within = ((scores[coding.values >= 0] - detail[known]) ** 2).sum(axis=0) / (n - dof - 1)
             gap = ratio(np.ptp(centres, axis=0), np.sqrt(within))
     real = chance_of(share, n, dof) < _FALSE_ALARM / len(share)
-    return Relation(coding, np.where(real, share, 0), detail, np.where(real & (gap >= _FAR), gap, 0))
+    return Relation(coding, np.where(real, share, 0), detail, share, np.where(real & (gap >= _FAR), gap, 0))
 
 
 def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
@@ -171,13 +190,19 @@ def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
     return min(count, k), count <= k, [own for own in range(count + 1, len(values)) if clear[own]]
 
 
-def _screen(model: Model, n_above_noise: int, alpha: float, training: bool) -> Screen | None:
-    rank = int(np.count_nonzero(nodes(model)[0]))
-    if rank < 2:
-        return None
-    # Q needs some variance left over.
-    keeps_all = model._spectrum.count_given and rank <= model.n_components
-    return Screen(model.truncate(max(1, min(n_above_noise, rank - 1))) if keeps_all else model, alpha, training)
+def _rank(model: Model) -> int:
+    return int(np.count_nonzero(nodes(model)[0]))
+
+
+def _count(model: Model, n_above_noise: int) -> int:
+    """As many as were asked for, unless that is all of them, and else as many as stand out from noise."""
+    return model.n_components if model._spectrum.count_given and model.n_components < _rank(model) else n_above_noise
+
+
+def _screen(model: Model, count: int, alpha: float, training: bool) -> Screen | None:
+    """Q needs some variance left over."""
+    rank = _rank(model)
+    return Screen(model.truncate(max(1, min(count, rank - 1))), alpha, training) if rank > 1 else None
 
 
 def _with_second_component(model: Model, table: Table) -> Model:

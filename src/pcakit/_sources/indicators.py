@@ -12,7 +12,7 @@ from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, is_narrow
 from pcakit._sources.columns import ColumnFinder
 from pcakit._sources.derived import DerivedTable
 from pcakit._sources.joined import as_csr
-from pcakit._sources.levels import MISSING_LEVEL, as_levels, indicator_names
+from pcakit._sources.levels import MISSING_LEVEL, as_levels, by_value, indicator_names, missing_categories
 from pcakit._sources.table import Part, Table
 
 if TYPE_CHECKING:
@@ -83,13 +83,16 @@ class IndicatorTable(DerivedTable):
 
         codes = np.empty((len(labels[0]), len(labels)), np.int32)
         for at, (series, (column, levels)) in enumerate(zip(labels, self._levels.items(), strict=True)):
-            is_gap = (text := as_levels(series, self.na)).is_null().to_numpy()
+            is_gap = (text := as_levels(series, missing_categories(self) - set(levels))).is_null().to_numpy()
             if self._missing == "error" and is_gap.any():
                 raise InputError(
                     f"Row {first_row + is_gap.argmax()} (counting from 0) of column {self.name(column)!r} is missing. "
                     "Make that a category with missing='mean', or skip such rows with missing='drop'."
                 )
             text = text.fill_null(MISSING_LEVEL)
+            if others := by_value(set(text.unique()) - set(levels)):
+                known = by_value(levels)
+                text = text.replace({own: known.get(value, own) for value, own in others.items()})
             own = text.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Int32).fill_null(_UNSEEN).to_numpy()
             codes[:, at] = np.where(is_gap & (self._missing == "drop"), _GAP, own)
             unseen = text.filter(codes[:, at] == _UNSEEN).unique(maintain_order=True)

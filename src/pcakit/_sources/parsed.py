@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Chunk(NamedTuple):
     numbers: Array  # rows × variables, with NaN for gaps
     labels: list["pl.Series"]
-    counter: "pl.Series | None" = None  # the rows' numbers, where the file keeps a range for them
+    counter: "pl.Series | None" = None  # the rows' numbers in the file, where it has any
 
 
 class KeptChunks:

@@ -68,6 +68,15 @@ class StreamTable(Table):
         with closing(self.chunks(numeric, labels, chunk_bytes(memory))) as chunks:
             yield from self._kept.keeping(chunks)
 
+    def counters(self, rows: Positions) -> list[int]:
+        """Those of these rows, which ascend."""
+        found, first = list[int](), 0
+        with closing(self._chunks(NO_COLUMNS, NO_COLUMNS, DEFAULT_MEMORY)) as chunks:
+            while len(found) < len(rows) and (chunk := next(chunks, None)) and chunk.counter is not None:
+                own = rows[len(found) : np.searchsorted(rows, first + len(chunk.counter))]
+                found, first = found + chunk.counter.gather(own - first).to_list(), first + len(chunk.counter)
+        return found
+
     def label_type(self, column: int) -> Any:
         """Where the format declares one."""
         return None

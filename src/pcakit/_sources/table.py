@@ -133,6 +133,10 @@ class Table(ABC):
         """What `transform` warns of once it has read the table, where the model has these notes already."""
         return list(self.cautions)
 
+    def places(self, rows: Positions) -> list[str] | None:
+        """Where a reader finds these rows, which ascend, such as "line 15". None unless it is text or a sheet."""
+        return None
+
     def without_row(self, row: int, n_rows: int) -> str:
         """How to read the table without this row, as a sentence, if an option can."""
         return ""

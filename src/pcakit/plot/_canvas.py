@@ -18,6 +18,13 @@ from pcakit.plot._saving import new_figure
 
 #: Okabe and Ito's colours for colour-blind readers, with two of Paul Tol's in place of black and yellow.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933")
+#: For more groups. Each was the farthest, in Oklab, from all those before it.
+MORE_COLORS = (
+    *("#660000", "#44EE66", "#990088", "#9966FF", "#55EEDD", "#DD1166", "#004400", "#FFAAFF", "#DDDD11", "#4444DD"),
+    *("#AA1100", "#EE66EE", "#665500", "#664466", "#550055", "#007700", "#004455", "#11BB11", "#FF9988", "#4488FF"),
+    *("#7711BB", "#AA99EE", "#8855AA", "#99CC77", "#AA5566", "#EECC88", "#880044", "#CC33AA", "#CCCCFF", "#FF55AA"),
+    *("#226655", "#BB8866"),
+)
 BLUE, RED, GREY, INK = PALETTE[0], PALETTE[5], "#B4B4B4", "#333333"
 #: For a user's text, in which $ and \ are only characters.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

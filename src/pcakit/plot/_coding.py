@@ -10,12 +10,11 @@ import polars as pl
 
 from pcakit._base import Array, natural_order
 from pcakit._formats.writers.tables import as_text
-from pcakit.plot._canvas import GREY, PALETTE
+from pcakit.plot._canvas import GREY, MORE_COLORS, PALETTE
 
 #: Whole numbers with up to this many values are taken for group codes.
 _MOST_CODES = 10
-#: Groups that colours and markers together can tell apart.
-MOST_GROUPS = 5 * len(PALETTE)
+MOST_GROUPS = len(PALETTE) + len(MORE_COLORS)
 _MOST_SORTED = 5000
 #: Beyond this, neighbouring whole numbers are the same float.
 EXACT = 2**53
@@ -99,6 +98,6 @@ class Coding:
         return replace(self, values=new[self.values], groups=groups, n_grey=len(groups) - len(kept))
 
     def colors(self) -> list[str]:
-        """Of each group. They repeat after eight, from where the markers must differ."""
+        """Of each group. After the eighth they are harder to tell apart, so the markers differ too."""
         n_own = len(self.groups or ()) - self.n_grey
-        return [PALETTE[group % len(PALETTE)] for group in range(n_own)] + [GREY, "#777777"][: self.n_grey]
+        return [*PALETTE, *MORE_COLORS][:n_own] + [GREY, "#777777"][: self.n_grey]

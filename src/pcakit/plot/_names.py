@@ -25,6 +25,7 @@ _FEW_ROWS = 300
 class _Name(NamedTuple):
     note: Any
     arrow: Any  # which fades if it gets no name
+    is_variable: bool  # which no other name may cover
 
 
 class Names(Artist):
@@ -45,9 +46,16 @@ class Names(Artist):
         self._rows = np.vstack([self._rows, points]) if are_rows else self._rows
         self._obstacles = np.vstack([self._obstacles, points[:: 1 + len(points) // _MOST_OBSTACLES]])
 
-    def add(self, names: Sequence[object], points: Floats, color: str = INK, arrows: Sequence[Any] = ()) -> None:
+    def add(
+        self,
+        names: Sequence[object],
+        points: Floats,
+        color: str = INK,
+        arrows: Sequence[Any] = (),
+        are_variables: bool = False,
+    ) -> None:
         """With `arrows`, the points are their tips."""
-        texts = shortened(names, 20 if is_small(self._ax) else 28)
+        texts = shortened(names, 20 if is_small(self._ax) and not are_variables else 28)
         for name, point, arrow in zip(texts, points, arrows or [None] * len(texts), strict=True):
             note = self._ax.annotate(
                 name,
@@ -63,7 +71,7 @@ class Names(Artist):
                 bbox={"boxstyle": "round,pad=0.08", "facecolor": "white", "edgecolor": "none", "alpha": 0.7},
                 **PLAIN,
             )
-            self._names.append(_Name(note, arrow))
+            self._names.append(_Name(note, arrow, are_variables or arrow is not None))
 
     def draw(self, renderer: Any) -> None:
         taken = [] if (box := self._ax.get_legend()) is None else [box.get_window_extent(renderer).extents]
@@ -80,7 +88,7 @@ class Names(Artist):
         ax, unit, lines, n_hidden, taken = self._ax, renderer.points_to_pixels(1.0), [], 0, list(taken)
         obstacles, rows = ax.transData.transform(self._obstacles), ax.transData.transform(self._rows)
         anchors = ax.transData.transform(np.reshape([own.note.xy for own in self._names], (-1, 2)))
-        for (note, arrow), anchor in zip(self._names, anchors, strict=True):
+        for (note, arrow, _), anchor in zip(self._names, anchors, strict=True):
             note.set_visible(True)
             half = np.array(Text.get_window_extent(note, renderer).size) / 2 + 0.7 * unit
             # The box touches the circle of its reach, by a side or by a corner.
@@ -93,6 +101,7 @@ class Names(Artist):
                 free &= ~((low < boxes[..., 2:]) & (high > boxes[..., :2])).all(axis=2).any(axis=0)
             # A name that lies as near to another named point as to its own could be taken for that one's.
             gaps = np.hypot(*np.maximum(np.abs(anchors[:, None] - centres) - half, 0).transpose(2, 0, 1))
+            free &= (gaps[[own.is_variable for own in self._names]] > 2 * unit * (arrow is None)).all(axis=0)
             unclear = (gaps <= (_REACH + 2) * unit).sum(axis=0) > 1
             covered = (np.abs(obstacles[:, None] - centres) < half + 2 * unit).all(axis=2).sum(axis=0)
             cost = _REACH + 14 * unclear * (_REACH < _NEAR)
@@ -107,7 +116,7 @@ class Names(Artist):
                 )
             else:  # beyond or beside its tip, and over no other tip
                 ahead = _TOWARD @ note.xy / (np.hypot(*note.xy) or 1)
-                free &= (_REACH <= _BY_ARROW) & (ahead > -0.3) & (gaps > 0).all(axis=0)
+                free &= (_REACH <= _BY_ARROW) & (ahead > -0.3)
                 cost += 5 * np.log(1 + covered) - 10 * ahead
                 arrow.set_alpha(1 if free.any() else 0.3)
             best = int(np.where(free, cost, np.inf).argmin())

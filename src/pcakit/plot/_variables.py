@@ -69,7 +69,7 @@ def draw_categories(ax: Axes, basis: Basis, pair: Sequence[int], top: int, place
         centres[shown, 0], centres[shown, 1], 14 if is_small(ax) else 30, INK, marker="s", linewidths=0, zorder=3
     )
     placed.avoid(centres[shown], are_rows=False)
-    placed.add([names[at - len(centres)] for at in shown], centres[shown], "black")
+    placed.add([names[at - len(centres)] for at in shown], centres[shown], "black", are_variables=True)
     caption(ax, "A square is the mean of a category's rows.")
 
 

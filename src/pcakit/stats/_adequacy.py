@@ -70,6 +70,10 @@ def adequacy(data_or_model: Any, **fit_options: Any) -> Adequacy:
         raise InputError("The KMO measure needs all the correlations, and this model has too few. Pass the data.")
     if model._steps.categories or not model._steps.centre.is_on:
         raise InputError("The KMO measure is for correlations of numbers, so not for categorical= or center=False.")
+    if model._steps.fill.missing == "pairwise" and model._training.n_gaps and model._steps.scale.rule != "unit":
+        raise InputError(
+            "The KMO measure needs pairwise correlations, which the covariances do not give. Use scale=True."
+        )
     return _of_model(model)
 
 

@@ -60,7 +60,18 @@ def with_all_components(model: Model) -> Model | None:
     return replace(model, components=vectors.T[::-1].copy(), explained_variance=values, _spectrum=spectrum)
 
 
-def row_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
+def row_weights(model: Model, data: Any, table: Table, weights: Any, scores: Floats) -> Floats:
+    """Among the training rows of a robust fit, those that it set aside have none."""
+    found, how = _given_weights(model, data, table, weights, len(scores)), model._training
+    if len(how.set_aside) and how.set_aside[-1] < len(scores):
+        kept = np.where(np.isin(np.arange(len(scores)), how.set_aside), 0, found)
+        variance = kept @ np.nan_to_num(scores[:, 0]) ** 2 / (how.weight - how.ddof)
+        if len(scores) == how.n_rows and (how.n_gaps or np.isclose(variance, model.explained_variance[0], 1e-3, 0)):
+            return kept
+    return found
+
+
+def _given_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
     check_aligned(weights, data)
     weights = model._layout.weights if weights is None else weights
     if weights is None:

@@ -21,6 +21,8 @@ _WORTHWHILE = 0.02
 
 def _sample(model: Model, table: Table) -> Floats:
     """Of the columns that the model reads. Copies count once, since which of them is nearest means nothing."""
+    if model._steps.categories:
+        raise InputError("Recall is of distances between rows of numbers, so it cannot go with categorical=.")
     if model._steps.rank or "alleles" in model._layout.traits:
         raise InputError("recall is for plain vectors, and not for genotypes or after regress_out. Leave it out.")
     kept = Reservoir(int(np.clip(_CELLS / len(model._layout.positions), 200, _ROWS)))

@@ -31,7 +31,7 @@ class GridTable(StreamTable):
     skipped_rows: Sequence[str] = ()
 
     def __init__(self, file: str, unit: str, sample: list[Row], whole: bool, reading: Reading, pinned: bool) -> None:
-        self.file, self._unit, self.whole, self.reading = file, unit, whole, reading
+        self.file, self.unit, self.whole, self.reading = file, unit, whole, reading
         self._where, self._gap_codes = f"{file!r}, {unit}", gap_codes(reading.na)
         self.body = reading.guess(sample, whole, file, unit, pinned)
         self.names, self.n_columns, self.id_column = reading.names, len(reading.places), reading.id_column
@@ -58,6 +58,9 @@ class GridTable(StreamTable):
     def empty(self) -> Positions:
         return self.reading.blank
 
+    def places(self, rows: Positions) -> list[str] | None:
+        return [f"{self.unit} {line}" for line in self.counters(rows)]
+
     def without_row(self, row: int, n_rows: int) -> str:
         if row == 0 and self.reading.header_line:
             above = self.reading.first_line - 1 - self._first_row
@@ -75,7 +78,7 @@ class GridTable(StreamTable):
         if len(kept) > (not n_above) and not has_summaries and self._ends_in_total(kept):
             kept, has_summaries = kept[:-1], True
         if skipped := rows[len(kept) :]:
-            what = f"{counted(len(skipped), self._unit)} of footnotes{' or totals' * has_summaries}"
+            what = f"{counted(len(skipped), self.unit)} of footnotes{' or totals' * has_summaries}"
             note = f"Skipped {what} at the end, from {self._place(skipped[0])}."
             note += advise(" To keep totals, use", totals=False) if has_summaries and not reading.totals else ""
             reading.notes[note], self.skipped_rows = True, [note] * has_summaries
@@ -103,7 +106,7 @@ class GridTable(StreamTable):
         return bool(reading.totals or self._verdict == "yes")
 
     def _place(self, row: Row) -> str:
-        return f"{row.quoted} ({self._unit} {row.line})"
+        return f"{row.quoted} ({self.unit} {row.line})"
 
     def _note_summaries(self, rows: list[Row], are_last: bool) -> None:
         found = [row for row in rows if any(map(SUMMARY.fullmatch, row.cells[:2]))]
@@ -143,7 +146,8 @@ class GridTable(StreamTable):
                 error.args = (error.args[0] + or_end(at),)
             raise
         self.check_labels(variables, lambda column: reading.of_columns(text, column[None]))
-        return Chunk(numbers, [self.label(reading.of_columns(text, column[None]), column) for column in labels])
+        series = [self.label(reading.of_columns(text, column[None]), column) for column in labels]
+        return Chunk(numbers, series, pl.Series(lines))
 
     def check_labels(self, variables: Positions, text_of: Callable[[Any], pl.Series]) -> None:
         """Note a label that is largely numbers in these cells."""
@@ -153,7 +157,7 @@ class GridTable(StreamTable):
             rows = self.body[:200] if spelling.is_mostly_numbers(text_of(column), gaps, 0.25) else []
             for row in list(compress(rows, kinds_of(rows, place + 1, gaps)[:, place] == WORD))[:1] if rows else ():
                 note = f"Column {self.name(column)!r} holds numbers, but was taken as a label for its words, such as "
-                note += f"{row.cells[place]!r} in {self._unit} {row.line}."
+                note += f"{row.cells[place]!r} in {self.unit} {row.line}."
                 self.reading.note(f"{note} If the words are gaps, use", na=row.cells[place])
 
     def label(self, text: pl.Series, column: int) -> pl.Series:

@@ -273,7 +273,8 @@ class TextTable(GridTable):
             plain, numbers = numbers, np.empty((count, len(variables)), order="F")
             numbers[:, is_plain], numbers[:, ~is_plain] = plain, self.numbers(text, spelt, line + np.arange(count))
         self.check_labels(variables, lambda column: frame.to_series(int(places[column])))
-        return Chunk(self.with_coded_gaps(numbers), [self.label(cells(places[column]), column) for column in labels])
+        series = [self.label(cells(places[column]), column) for column in labels]
+        return Chunk(self.with_coded_gaps(numbers), series, pl.Series(line + np.arange(count)))
 
     def _parsed(self, piece: bytes, count: int, numeric: Positions) -> pl.DataFrame | None:
         width, gaps = self.reading.width, {str(place): self._usual_gap for place in numeric.tolist()}

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from pcakit._base import InputError
+from pcakit._base import InputError, Positions
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._sources import MemoryTable, distinct
 from pcakit._sources.table import Table
@@ -37,6 +37,11 @@ def named_rows(row_names: Any) -> pl.Series | None:
         if row_names.dtype.kind in "iufbM"
         else pl.Series(name, list(map(str, row_names)))
     )
+
+
+def called(table: Table, rows: Positions) -> list[str]:
+    """For a page, whose reader has no program at hand: rows without names, by their place in the file or from 1."""
+    return table.uncoded.places(rows) or [f"row {row + 1}" for row in rows.tolist()]
 
 
 def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame]:
