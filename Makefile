@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test lint bench bench-release bench-sweep bench-threads bench-robust bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test test-all test-arm test-clang test-lowest test-newest test-torch lint bench bench-release bench-sweep bench-threads bench-robust bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -19,8 +19,19 @@ demo: $(INSTALLED)
 	$(BIN)/pcakit fit --scale examples/wine.csv --report wine-report.html
 
 # Idle BLAS threads would spin, and take the other worker's core.
+PYTEST := OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: $(INSTALLED)
-	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: $(INSTALLED)
+	$(PYTEST)
+
+test-arm: $(INSTALLED)
+	bash .ci/arm $(ARGS)
+
+# make test-newest NEWEST=/path/to/python
+test-clang test-lowest test-newest test-torch: $(INSTALLED)
+	bash .ci/elsewhere $(@:test-%=%) $(ARGS)
 
 node_modules/installed: package.json
 	npm install --no-package-lock --no-audit --no-fund --silent
@@ -70,6 +81,7 @@ bench-cluster: $(PEERS)
 
 # Install PyTorch first. make bench-gpu ARGS="--device cpu" needs no card.
 bench-gpu: $(INSTALLED)
+	$(BIN)/python -m pytest -q tests/test_cards.py
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 simulate: $(INSTALLED)

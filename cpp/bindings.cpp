@@ -279,17 +279,22 @@ void bind_places(nb::module_& module) {
 [[maybe_unused]] nb::list wider_instruction_sets() {
     nb::list names;
 #if defined(__x86_64__)
-    unsigned eax, ebx, ecx, edx;  // most Clangs have no name for AMX or AVX-VNNI
-    const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-        const bool vnni = __builtin_cpu_supports("avx512vnni");
-        if (vnni && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx >> 24 & 3) == 3) names.append("amx");
+    // By hand, since __builtin_cpu_supports needs a library that clang-cl does not link.
+    const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
+    unsigned eax, ebx, ecx, edx, saved;
+    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !has(ecx, bit_OSXSAVE | bit_AVX | bit_FMA)) return names;
+    asm("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));  // the registers that the system saves
+    if (!has(saved, 0x6) || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !has(ebx, bit_AVX2)) return names;
+    if (has(saved, 0xe6) && has(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW)) {
+        const bool vnni = has(ecx, bit_AVX512VNNI);
+        if (vnni && has(edx, 3 << 24)) names.append("amx");
         if (vnni) names.append("avx512vnni");
         names.append("avx512");
     }
-    if (avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && eax >> 4 & 1) names.append("avxvnni");
-    if (avx2) names.append("avx2");
+    if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && has(eax, 1 << 4)) names.append("avxvnni");
+    names.append("avx2");
+#elif defined(__aarch64__) && defined(__APPLE__)
+    names.append("dotprod");  // every Apple processor in a Mac has it
 #elif defined(__aarch64__) && defined(__linux__)
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) names.append("dotprod");
 #endif

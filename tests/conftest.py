@@ -1,8 +1,12 @@
+import re
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from playwright.sync_api import sync_playwright
 
 from pcakit._base import tuning
 
@@ -56,7 +60,7 @@ def chromium():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if program is None:
         pytest.skip("No Chromium on PATH. On Debian: apt-get install chromium")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
 
 
@@ -82,3 +86,40 @@ def open_page(chromium):
     for page in pages:
         page.close()
     assert not faults
+
+
+class _Files(SimpleHTTPRequestHandler):
+    """With ranges of bytes, as an object store gives them."""
+
+    def do_GET(self):
+        self.server.before(self)
+        path, wanted = (
+            Path(self.translate_path(self.path)),
+            re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"] or ""),
+        )
+        if not (wanted and path.is_file()):
+            return super().do_GET()
+        whole, (first, last) = path.read_bytes(), wanted.groups()
+        part = whole[int(first) : int(last or len(whole)) + 1] if first else whole[-int(last) :]
+        self.send_response(206)
+        self.send_header("Content-Length", str(len(part)))
+        self.end_headers()
+        return self.wfile.write(part)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=tmp_path)) as own:
+        own.before, own.handle_error = lambda request: None, lambda *_: None
+        threading.Thread(target=own.serve_forever, args=[0.01], daemon=True).start()
+        yield own
+        own.shutdown()
+
+
+@pytest.fixture
+def store(server):
+    """The URL of `tmp_path`."""
+    return f"http://127.0.0.1:{server.server_port}"

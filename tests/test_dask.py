@@ -1,3 +1,4 @@
+import itertools
 import os
 import pickle
 import runpy
@@ -11,12 +12,13 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import sparse
+import zarr
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
 from pcakit import stats
-from tests.helpers import OPTIONS, SOLVERS, WINE, assert_promises, counts, gappy, with_spectrum
+from tests.helpers import OPTIONS, SOLVERS, WINE, assert_promises, command, counts, gappy, with_spectrum
 
 
 def uneven(n):
@@ -157,6 +159,47 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     with dask.config.set(scheduler="threads"):
         assert_array_equal(survived.components, pcakit.fit(data, 3, solver="krylov").components)
     assert_promises(survived, x)
+
+
+@pytest.mark.parametrize("path", ["parts", "wine.parquet", "x.zarr"])
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_the_command_on_a_cluster(cluster, tmp_path, store, monkeypatch, path, is_remote):
+    table = pd.read_csv(WINE)
+    table.to_parquet(tmp_path / "wine.parquet", row_group_size=50)
+    table.to_parquet(tmp_path / "parts", partition_cols=["cultivar"])
+    zarr.array(table.select_dtypes("number").to_numpy(), chunks=(50, 5), store=str(tmp_path / "x.zarr"))
+    monkeypatch.chdir(tmp_path)
+    flags = "--scale", "-k", 3, "--scheduler", cluster.scheduler_address
+    done = command("fit", f"{store}/{path}" if is_remote else path, *flags, "--scores", "s.csv", "--model", "m.pca")
+    assert "on Dask): 178 rows, 13 variables" in done.stdout, done.output
+    command("fit", path, *flags[:3], "--scores", "here.csv")
+    command("transform", "m.pca", path, "-o", "later.csv")
+    for other in ("here.csv", "later.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv("s.csv"), pd.read_csv(other), atol=1e-8)
+
+
+def test_the_command_outlives_a_worker(cluster, client, tmp_path, server, store):
+    x = with_spectrum(600, 40, 1 / np.arange(1, 30))
+    zarr.array(x, chunks=(50, 40), store=str(tmp_path / "x.zarr"))
+    doomed, n_read = list(client.run(os.getpid).values())[:1], itertools.count()
+    server.before = lambda request: next(n_read) == 24 and os.kill(doomed.pop(), 9)
+    flags = "-k", 3, "--solver", "krylov", "--scheduler", cluster.scheduler_address, "--model", tmp_path / "m.pca"
+    assert command("fit", f"{store}/x.zarr", *flags).exit_code == 0
+    assert not doomed
+    assert_promises(pcakit.load(tmp_path / "m.pca"), x)
+
+
+def test_what_the_command_cannot_do_on_a_cluster(cluster, tmp_path):
+    def said(*arguments):
+        return command("fit", *arguments, "--scheduler", cluster.scheduler_address).stderr
+
+    pd.read_csv(WINE).to_parquet(tmp_path / "a.parquet")
+    assert "reads Parquet or Zarr" in said(WINE)
+    assert "--transpose cannot go with --scheduler" in said(tmp_path, "--transpose")
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / "0.json").write_text("{}")
+    assert "rows that were deleted" in said(tmp_path)
+    assert "No Dask scheduler answers" in command("fit", tmp_path, "--scheduler", "nowhere://x").stderr
 
 
 def test_the_example(cluster, tmp_path, monkeypatch, capsys):

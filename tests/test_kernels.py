@@ -306,6 +306,7 @@ def test_equal_strips_of_float64_have_unrelated_float32_errors(kernels, order):
     assert 1e-10 < error(100) < error(1) / 5 < 1e-7
 
 
+@pytest.mark.starts_python
 @pytest.mark.parametrize("cap", ["avx2", "numpy", "sse9"])
 def test_the_environment_caps_the_class(cap):
     script = "from pcakit import _kernels; print(_kernels.name)"

@@ -1,28 +1,17 @@
 """How much memory there is. Never how much is free, so that a call behaves the same on every run."""
 
-import os
 import re
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pcakit._base.errors import InputError
+from pcakit._base.machine import memory_limit
 from pcakit._base.types import Array
 from pcakit._base.wording import in_bytes
 
-
-def _installed() -> float:
-    """The machine's, or its container's if that is less."""
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8e9
-    try:
-        return min(total, float(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return total
-
-
-_INSTALLED = _installed()
+_INSTALLED = memory_limit()
 DEFAULT_MEMORY, _LEAST_MEMORY = _INSTALLED / 4, 1e6
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from pcakit._base import blas
+from pcakit._base import blas, machine
 
 State = TypeVar("State")
 Task = TypeVar("Task")
@@ -34,7 +34,7 @@ def default_threads() -> int:
     """The cores that this process may use. joblib and batch systems lower that through OMP_NUM_THREADS."""
     if count := _given.get():
         return count
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = machine.cores()
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
 

@@ -1,6 +1,8 @@
 """The wording that messages share."""
 
+import locale
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 
@@ -36,3 +38,19 @@ def in_bytes(size: float) -> str:
 def printable(text: str) -> str:
     """Control and direction-changing characters as escapes, so that a name cannot drive the terminal."""
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
+
+
+_PLAIN = str.maketrans("█▏▎▍▌▋▊▉×–", "#   ####x-") | str.maketrans({"χ": "chi", "²": "2", "…": "..."})
+
+
+def narrow_encoding() -> str | None:
+    """That of standard output or of a new text file, if it is not Unicode. On Windows it is often cp1252."""
+    encodings = getattr(sys.stdout, "encoding", None) or "utf-8", locale.getpreferredencoding(False)
+    return next((own for own in encodings if not own.lower().startswith("utf")), None)
+
+
+def encodable(text: str, encoding: str | None = None) -> str:
+    if (encoding := encoding or narrow_encoding()) is None:
+        return text
+    plain = text if encoding.lower().startswith("utf") else text.translate(_PLAIN)
+    return plain.encode(encoding, "backslashreplace").decode(encoding)

@@ -110,6 +110,9 @@ def fit(
     memory: flags.Memory = None,
     threads: Annotated[int | None, option(SOLVE, "By default every core.", metavar="N")] = None,
     device: Annotated[str | None, option(SOLVE, "cuda, or cuda:N, to work on a GPU.", metavar="NAME")] = None,
+    scheduler: Annotated[
+        str | None, option(SOLVE, "Fit Parquet or Zarr on this Dask cluster.", metavar="ADDRESS")
+    ] = None,
     random_state: Annotated[int, option(SOLVE, "The Krylov solver's seed (default 0).", metavar="N")] = 0,
     progress: flags.Progress = None,
     **reading: object,

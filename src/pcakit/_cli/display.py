@@ -13,6 +13,7 @@ import numpy as np
 
 from pcakit._base import counted, printable, some
 from pcakit._base.advice import Advice, spelled
+from pcakit._base.wording import encodable
 from pcakit._cli.flags import READING
 from pcakit._fit import Options
 from pcakit._model import Model, describe
@@ -83,11 +84,7 @@ def say(kind: str, message: str | BaseException) -> None:
 
 def show(lines: Sequence[str], stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
-    encoding = stream.encoding or "ascii"
-    text = "\n".join(map(printable, lines))
-    if not encoding.lower().startswith("utf"):
-        text = text.translate(str.maketrans("█▏▎▍▌▋▊▉×", "#   ####x") | {ord("χ"): "chi", ord("²"): "2", ord("–"): "-"})
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    print(encodable("\n".join(map(printable, lines)), stream.encoding or "ascii"), file=stream, flush=True)
 
 
 def heading(table: Table, n_rows: int) -> str:

@@ -2,9 +2,10 @@
 
 import json
 import re
+import shlex
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +24,7 @@ from pcakit._base import (
     using_threads,
     whole_number,
 )
-from pcakit._cli import display
+from pcakit._cli import cluster, display
 from pcakit._cli.flags import typed
 from pcakit._cli.jobs import (
     check_rotation,
@@ -40,6 +41,7 @@ from pcakit._cli.plink import PlinkOutput
 from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
 from pcakit._fit.training import preset_reading
 from pcakit._formats.registry import GENOTYPES
+from pcakit._formats.remote import shown
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model import Model, Rotation, load
@@ -84,6 +86,7 @@ class _Asked:
     alpha: float
     rotate: str | None
     align_to: str | None
+    scheduler: str | None
     progress: bool | None
 
     def __post_init__(self) -> None:
@@ -100,6 +103,8 @@ class _Asked:
             raise InputError("--color is for a figure. Add --plot FILE or --report FILE.")
         if self.matrix is not None:
             choice("--matrix", self.matrix, ("covariance", "correlation"))
+        if self.scheduler is not None and (self.matrix or not self.scheduler):
+            raise InputError("--scheduler takes an address, and is for rows in Parquet or Zarr. Leave it out.")
         if self.n_samples is not None and whole_number("--n-samples", self.n_samples, 2) and not self.matrix:
             raise InputError("--n-samples is for a matrix. Add --matrix covariance or --matrix correlation.")
 
@@ -130,7 +135,8 @@ def fit(reading: dict[str, Any], scale: bool | None, scaling: str | None, no_log
             others = {"align_to": asked.align_to, "k recall": _wanted_recall(asked.k)}
             check_options(given, reading, asked.of_rows | others)
     sources = [*inputs(asked.files, reading | given), *filter(None, [asked.align_to])]
-    with Outputs(sources) as outputs, using_threads(options.threads), warnings.catch_warnings():
+    where = cluster.connected(asked.scheduler) if asked.scheduler else nullcontext()
+    with Outputs(sources) as outputs, using_threads(options.threads), warnings.catch_warnings(), where:
         for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
             warnings.simplefilter("ignore", category)
         summary, notes = (_fit_matrix if asked.matrix else _fit_rows)(asked, options, given, reading, outputs)
@@ -168,7 +174,7 @@ def _fit_rows(
     outliers, supplementary = (own and table_output(outputs, own) for own in (asked.outliers, asked.supplementary))
     if asked.files[0].lower().endswith(GENOTYPES):  # now, so that samples which fail the filters get no scores either
         reading |= {name: own for name, own in preset_reading(options.preset).items() if reading[name] is None}
-    table = scan(asked.files, **reading)
+    table = cluster.opened(asked.files, reading) if asked.scheduler else scan(asked.files, **reading)
     for_plink = asked.plink_out and PlinkOutput(outputs, asked.plink_out, table, options.steps, "weights" in given)
     if for_plink:
         of_fit = for_plink.claim(".eigenval"), for_plink.claim(".prune.in") if (reading["prune"] or 1) < 1 else None
@@ -309,7 +315,7 @@ def _pictures(outputs: Outputs, asked: _Asked) -> Callable[..., list[str]]:
         study = Study.of(model, table, asked.color, asked.alpha if report else None)
         with writing(str(report)):
             if report_file:
-                report_file.write(page.as_page(study, display.for_terminal, said, typed.get()))
+                report_file.write(page.as_page(study, display.for_terminal, said, shlex.join(map(shown, typed.get()))))
         with writing(str(plot)):
             return figures.write_overview(study, plot_file, kind) if plot_file else []
 

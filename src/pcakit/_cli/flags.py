@@ -2,8 +2,7 @@
 
 import inspect
 import os
-import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Annotated, Any
 
@@ -27,7 +26,7 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="Text, Excel, Parquet, Arrow, SPSS, NumPy, .mtx, .bed, .pgen, VCF, .h5ad, a folder, or -.",
+        help="Text, Excel, Parquet, Arrow, SPSS, NumPy, .mtx, .bed, .pgen, VCF, .h5ad, a folder, a URL, or -.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pcakit fit --model.")]
@@ -91,13 +90,13 @@ OF_VARIANTS = "maf extract autosomes exclude_regions geno founders prune prune_w
 
 
 #: The command line, for the report.
-typed = ContextVar("typed", default="")
+typed = ContextVar[Sequence[str]]("typed", default=())
 
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no flag whose value may be left out."""
-        typed.set(shlex.join(["pcakit", self.name or "", *args]))
+        typed.set(["pcakit", self.name or "", *args])
         spelt = {"--autosomes": "--autosomes=22", "--no-autosomes": "--autosomes=0", "--categorical": "--categorical="}
         pairs = zip(args, [*args[1:], ""], strict=False)
         return super().parse_args(ctx, [own if _has_value(own, after) else spelt.get(own, own) for own, after in pairs])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcakit._base import Array, InputError, counted, listed
+from pcakit._formats.remote import Copies, is_url
 
 #: The first that fits is taken. UTF-16 and UTF-32 fit only with a byte-order mark.
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
@@ -28,7 +29,7 @@ def lines_of(option: str, path: str) -> list[str]:
     """Those that are not blank, without quotes."""
     from charset_normalizer import from_path
 
-    if not os.path.isfile(path):
+    if not os.path.isfile(path := (_kept := Copies()).local(path)):
         raise InputError(f"{option}: there is no file {path!r}. Check the path.")
     fitting = from_path(path, cp_isolation=ENCODINGS, threshold=100)
     text = min(fitting, key=lambda own: ENCODINGS.index(own.encoding), default=None)
@@ -67,7 +68,8 @@ class _Rows:
 
     def find(self, key: Key) -> list[int]:
         if isinstance(key, str):
-            return self._by_name.get(key, [])
+            # A spreadsheet, or a column with a blank in it, turns the id 7 into 7.0.
+            return self._by_name.get(key) or self._by_name.get(re.sub(r"^(\d+)\.0$", r"\1", key), [])
         family, name = key
         found = self._by_name.get(name, [])
         if self.families is None:  # plink2 joins the two when it writes a VCF
@@ -120,7 +122,7 @@ def row_list(
     rows, named, unknown, has_file = _Rows(names, families), np.zeros(len(names), bool), [], False
     for own in given:
         keys: list[tuple[str, Key]]
-        if own not in rows and os.path.isfile(path := os.path.expanduser(own)):
+        if own not in rows and (os.path.isfile(path := os.path.expanduser(own)) or is_url(own)):
             lines, has_file = lines_of(option, path), True
             keys = _keys_in(lines, rows, is_plink, f"{option}: {own!r}") if lines else []
         else:

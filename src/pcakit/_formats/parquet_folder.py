@@ -29,16 +29,23 @@ def _typed(values: list[str | None]) -> Any:
     return pa.array(values, pa.string()).cast(pa.int64() if are_whole else pa.string())
 
 
+def _near_top(folder: str) -> list[Path]:
+    return [*Path(folder).glob("*"), *Path(folder).glob("metadata/*")]
+
+
+def check_plain(folder: str, inner: list[str]) -> None:
+    """From the paths in it."""
+    if any(re.match(r"/?(_delta_log/|\.hoodie/|metadata/.*\.metadata\.json$)", own) for own in inner):
+        raise InputError(
+            f"{folder!r} is a Delta, Hudi or Iceberg table, whose files also hold rows that were deleted. "
+            "Export it as plain Parquet."
+        )
+
+
 def read_folders(folders: Sequence[str]) -> Table:
     keys: dict[str, dict[str, str | None]] = {}
     for folder in folders:
-        if any(os.path.isdir(os.path.join(folder, log)) for log in ("_delta_log", ".hoodie")) or list(
-            Path(folder).glob("metadata/*.metadata.json")
-        ):
-            raise InputError(
-                f"{folder!r} is a Delta, Hudi or Iceberg table, whose files also hold rows that were deleted. "
-                "Export it as plain Parquet."
-            )
+        check_plain(folder, [own.relative_to(folder).as_posix() + "/" * own.is_dir() for own in _near_top(folder)])
         if not (files := parquet_files(folder) if os.path.isdir(folder) else []):
             raise InputError(f"{folder!r} is no folder of Parquet files, as the others are. Read it by itself.")
         keys |= {file: _keys(file, folder) for file in files}

@@ -49,26 +49,36 @@ def matrix_folder(folder: str) -> str | None:
 
 
 def is_zarr(folder: str) -> bool:
-    return any(Path(folder, mark).exists() for mark in ("zarr.json", ".zarray", ".zgroup"))
+    return any(Path(folder, mark).exists() for mark in ZARR_MARKS)
 
 
 def is_anndata_store(folder: str) -> bool:
     return is_zarr(folder) and all(Path(folder, own).is_dir() for own in ("obs", "var"))
 
 
+def _is_hidden(folder: str) -> bool:
+    return folder.startswith(("_", ".")) and "=" not in folder
+
+
+def is_parquet_part(inner: str) -> bool:
+    """By its path in a folder. Spark and Hive hide their own files behind a _ or a dot."""
+    *folders, name = inner.split("/")
+    is_named = name.lower().endswith(_PARQUET) or re.fullmatch(r"\d{6}_\d+(_copy_\d+)?", name)
+    return bool(is_named) and not name.startswith(("_", ".")) and not any(map(_is_hidden, folders))
+
+
 def parquet_files(folder: str) -> list[str]:
-    """None where there are images too. Spark and Hive hide their own files behind a _ or a dot."""
+    """None where there are images too."""
     files = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(("_", ".")) or "=" in name]
-        for name in (name for name in names if not name.startswith(("_", "."))):
-            if name.lower().endswith(_IMAGES):
-                return []
-            if name.lower().endswith(_PARQUET) or re.fullmatch(r"\d{6}_\d+(_copy_\d+)?", name):
-                files.append(os.path.join(parent, name))
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        if any(name.lower().endswith(_IMAGES) and not name.startswith(("_", ".")) for name in names):
+            return []
+        files += [os.path.join(parent, name) for name in names if is_parquet_part(name)]
     return sorted(files, key=natural_order)
 
 
+ZARR_MARKS = "zarr.json", ".zarray", ".zgroup"
 _PARQUET = ".parquet", ".pq", ".parq"
 _GRID = "decimal", "header", "skip_rows", "n_rows", "totals", "na", "transpose", "labels_only", "marks"
 _SHEETS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
@@ -80,6 +90,7 @@ FORMATS = (
     Format("genotypes", "genotypes.table:GenotypeTable", GENOTYPES, None, (*_QUALITY, "keep", "remove"), together=True),
     Format("Cell Ranger's output", "cells.table:read_cell_ranger", owns_folder=matrix_folder),
     Format("AnnData in Zarr", "cells.table:read_zarr", options=("layer",), owns_folder=is_anndata_store),
+    Format("Zarr", "arrays.zarr_store:read_zarr", options=("sheet",), owns_folder=is_zarr),
     Format("Parquet", "parquet_folder:read_folders", together=True, owns_folder=parquet_files),
     Format("images", "images.table:ImageTable", _IMAGES, None, ("resize",), together=True, owns_folder=os.path.isdir),
     Format("HDF5", "cells.table:read_hdf5", (".h5ad", ".h5", ".hdf5", ".hdf"), b"\x89HDF", ("layer", "sheet")),

@@ -4,8 +4,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -17,7 +15,8 @@ import numpy as np
 
 from pcakit._base import InputError, NoRowsError, Positions
 from pcakit._base.fork import check_polars_runs
-from pcakit._formats.registry import FORMATS, REMEDIES, format_of, is_anndata_store, is_zarr
+from pcakit._formats.registry import FORMATS, REMEDIES, format_of
+from pcakit._formats.remote import Copies
 from pcakit._sources import ColumnFinder, Columns, Table
 from pcakit._sources.disk import writing_temporary
 
@@ -28,12 +27,11 @@ class Spool:
     """A pipe can be read only once, so its bytes are kept as long as this is."""
 
     def __init__(self, file: str) -> None:
-        spool = tempfile.NamedTemporaryFile(prefix="pcakit-")  # noqa: SIM115
-        weakref.finalize(self, spool.close)
-        self.path = Path(spool.name)
-        with open(file, "rb") if file != "-" else nullcontext(sys.stdin.buffer) as pipe, writing_temporary():
+        self._copies = Copies()
+        self.path = self._copies.place("piped")
+        source = open(file, "rb") if file != "-" else nullcontext(sys.stdin.buffer)  # noqa: SIM115
+        with source as pipe, writing_temporary(), self.path.open("wb") as spool:
             shutil.copyfileobj(pipe, spool, 1 << 22)
-            spool.flush()
 
 
 @dataclass
@@ -47,6 +45,8 @@ class Request:
     #: How a model's training file was read, and the columns that the model reads.
     trained: dict[str, Any] = field(default_factory=dict)
     names: Sequence[str] | None = None
+
+    copies: Copies = field(default_factory=Copies)
 
     _spools: dict[str, Spool] = field(default_factory=dict)
     _folder: str = field(default_factory=os.getcwd)
@@ -93,7 +93,8 @@ class Request:
         elif not self.transpose and _is_cell_rangers(files[0]):
             note = "Cell Ranger's matrix has a row for each gene. To analyse the cells, give its folder."
             table.notes = [*table.notes, note]
-        table.files, table.na, table.request = [*files, *filter(None, [self.labels])], self.na, self
+        table.files = [self.copies.names.get(own, own) for own in (*files, *filter(None, [self.labels]))]
+        table.na, table.request = self.na, self
         return table
 
     def remembered(self) -> dict[str, Any]:
@@ -155,8 +156,6 @@ class Request:
         for endings, remedy in REMEDIES.items():
             if found := [file for file in self.files if file.lower().endswith(endings)]:
                 raise InputError(f"{found[0]!r} cannot be read by itself. {remedy}")
-        if stores := [own for own in self.files if is_zarr(own) and not is_anndata_store(own)]:
-            raise InputError(f"{stores[0]!r} is a Zarr store. Open it with zarr.open in Python, and pass the array.")
         for kind in FORMATS:
             if not kind.together and any(os.path.isdir(file) and kind.claims(file) for file in self.files):
                 return None
@@ -183,7 +182,7 @@ class Request:
         return stacked(list(opened.values()), list(opened))
 
     def _read(self, file: str, given: dict[str, Any]) -> Table:
-        path, name = Path(self._folder, file), "standard input" if file == "-" else file
+        path, name = Path(self._folder, file), "standard input" if file == "-" else self.copies.names.get(file, file)
         if file in self._spools or file == "-" or not (path.is_file() or path.is_dir()):
             path = (self._spools.get(file) or self._spools.setdefault(file, Spool(file))).path
         kind, trained = format_of(path, name, given), {} if "labels_only" in given else self.trained

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from pcakit._formats.options import reading_options
 from pcakit._formats.paths import PathLike, expand
+from pcakit._formats.remote import Copies
 from pcakit._formats.request import Request
 from pcakit._sources import Columns, Table
 
@@ -49,9 +50,9 @@ def scan(
 
     Parameters
     ----------
-    path_or_paths : path, glob pattern, "-" for standard input, or several
-        Text (also compressed), Excel, Parquet or a folder of it, Arrow, SPSS, Stata, SAS, ARFF, .npy, .npz, HDF5 or
-        Matrix Market; PLINK's .bed or .pgen, VCF or BCF; an .h5ad, or Cell Ranger's folder or .h5; or a folder of
+    path_or_paths : path, fsspec URL, glob pattern, "-" for standard input, or several
+        Text (also compressed), Excel, Parquet or a folder of it, Arrow, SPSS, Stata, SAS, ARFF, .npy, .npz, Zarr, HDF5
+        or Matrix Market; PLINK's .bed or .pgen, VCF or BCF; an .h5ad, or Cell Ranger's folder or .h5; or a folder of
         images. Several files are one table, matched by column name, but files of genotypes are a cohort's chromosomes.
     transpose : bool
         The file has a column for each observation, as a genes-by-samples table does.
@@ -74,7 +75,7 @@ def scan(
     na : str, number or several, optional
         More ways in which the file writes a gap, such as "n.d." or -999.
     sheet : str or int, optional
-        A spreadsheet's sheet, by name or by its number from 1; or the name of an array in an .npz or HDF5 file.
+        A spreadsheet's sheet, by name or by its number from 1; or the name of an array in an .npz, Zarr or HDF5 file.
     cell_range : str, optional
         The part of a sheet to read, such as "B3:F40".
     layer : str, optional
@@ -106,7 +107,8 @@ def scan(
     178
     """
     given = reading_options(**{name: value for name, value in locals().items() if name not in _OF_ANY_FORMAT})
-    files = expand([path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths))
-    sheet_file = None if labels is None else expand([labels])[0]
+    copies, paths = Copies(), [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
+    files = list(map(copies.local, expand(paths)))
+    sheet_file = None if labels is None else copies.local(expand([labels])[0])
     take = list(take) if isinstance(take, Iterable) and not isinstance(take, str) else take
-    return Request(files, given, bool(transpose), sheet_file, id_column, take).open()
+    return Request(files, given, bool(transpose), sheet_file, id_column, take, copies=copies).open()

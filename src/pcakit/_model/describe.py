@@ -3,6 +3,7 @@
 from html import escape
 
 from pcakit._base import counted, printable
+from pcakit._base.wording import encodable
 from pcakit._model.result import Result
 
 _BAR_WIDTH, _SHOWN = 30, 10
@@ -65,7 +66,8 @@ def _closing(model: Result) -> list[str]:
 
 
 def as_text(model: Result) -> str:
-    return "\n".join([f"pcakit.Model: {headline(model)}", *variance_table(model)[: 1 + _SHOWN], *_closing(model)])
+    lines = [f"pcakit.Model: {headline(model)}", *variance_table(model)[: 1 + _SHOWN], *_closing(model)]
+    return encodable("\n".join(lines))
 
 
 def as_html(model: Result) -> str:

@@ -10,6 +10,8 @@ import numpy as np
 
 from pcakit._base import Floats, InputError
 from pcakit._base.devices import like_input
+from pcakit._base.wording import encodable
+from pcakit._formats.remote import Copies, shown
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model.file import read_file, write_model
 from pcakit._model.public import Model, whitens
@@ -104,7 +106,7 @@ class Rotation:
             write_model(outputs.claim(path), self._model, self._turn)
 
     def __repr__(self) -> str:
-        return f"Rotation, with the loadings\n{self.loadings!r}"
+        return encodable(f"Rotation, with the loadings\n{self.loadings!r}")
 
     def _map(self, whiten: bool) -> tuple[Floats, Floats]:
         matrix, offset, deviations, _ = self._turn
@@ -119,9 +121,10 @@ class Rotation:
 
 def load(path: str | os.PathLike[str]) -> Model | Rotation:
     """Open what `save` or `pcakit fit --model` wrote, in this or any earlier release."""
-    if not os.path.isfile(name := os.fspath(path)):
+    name, file = shown(os.fspath(path)), (_kept := Copies()).local(os.fspath(path))
+    if not os.path.isfile(file):
         raise InputError(f"There is no model file {name!r}. Check the path.")
-    result, turn = read_file(name, repr(name))
+    result, turn = read_file(file, repr(name))
     return Model(**vars(result)) if turn is None else Rotation(Model(**vars(result)), turn)
 
 

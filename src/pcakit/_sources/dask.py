@@ -53,6 +53,8 @@ def _compute(*tasks: Any) -> Any:
 class DaskTable(MemoryTable):
     """It is sent to the workers without its collection, for its names."""
 
+    index_names_rows = True
+
     def __init__(self, collection: Any) -> None:
         self.collection, self._frame = collection, None
         self.lengths: list[int] | None = None  # of the bands of rows
@@ -185,7 +187,7 @@ class DaskTable(MemoryTable):
         self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
     ) -> Iterator[Part]:
         self.count_rows(columns)
-        if self._frame is not None and self.index is None:
+        if self._frame is not None and self.index is None and self.index_names_rows:
             first, *others = (own.index for own in self._from_each(columns_of, NO_COLUMNS))
             self.index = first.append(others)
         return super().parts(columns, labels, memory)

@@ -5,6 +5,7 @@ import errno
 import mmap
 import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ from pcakit._base.files import Stamp
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import SliceableSource, as_floats
+
+_SEEKING = threading.Lock()
 
 
 def _close(file: IO[bytes]) -> None:
@@ -34,8 +37,15 @@ class OpenFile:
     def read_into(self, array: Array, start: int) -> None:
         """A user's file is not mapped, since a map of one that is then shortened ends the process."""
         rest = array.reshape(-1).view(np.uint8).data
-        while len(rest) and (count := os.preadv(self.file.fileno(), [rest], start)):
+        while len(rest) and (count := self._read(rest, start)):
             rest, start = rest[count:], start + count
+
+    def _read(self, into: memoryview, start: int) -> int:
+        if hasattr(os, "preadv"):
+            return os.preadv(self.file.fileno(), [into], start)
+        with _SEEKING:  # Windows has one position in a file for all threads
+            self.file.seek(start)
+            return int(self.file.readinto(into))  # type: ignore[attr-defined]
 
 
 def temporary_file() -> OpenFile:
@@ -80,7 +90,7 @@ class DiskArray:
         start, count = self.offset + first * self.length * self.dtype.itemsize, (last - first) * self.length
         if count == 0:
             return np.zeros((last - first, self.length), self.dtype)
-        if self.holder.stamp is not None and hasattr(os, "preadv"):
+        if self.holder.stamp is not None:
             with self.holder.stamp.held():
                 self.holder.read_into(lines := np.empty((last - first, self.length), self.dtype), start)
             return lines

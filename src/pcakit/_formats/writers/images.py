@@ -11,6 +11,7 @@ from PIL import Image
 
 from pcakit._base import InputError
 from pcakit._formats.images.table import is_image
+from pcakit._formats.remote import is_url, shown
 from pcakit._formats.writers.output import Rows, writing
 
 
@@ -23,6 +24,10 @@ def _safe_name(name: object, row: int) -> str:
 
 def write_images(folder: str, runs: Iterable[Rows], bits: int) -> int:
     """Each run's numbers are images. The folder appears whole or not at all. Returns how many PNG files it holds."""
+    if is_url(folder):
+        raise InputError(
+            f"Images are written to a folder on this machine, and {shown(folder)!r} is a URL. Give a path."
+        )
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{folder!r} is already there, and not an empty folder. Name a new one.")
@@ -42,6 +47,8 @@ def write_images(folder: str, runs: Iterable[Rows], bits: int) -> int:
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
                     pixels = np.rint(pixels).clip(0, (1 << bits) - 1).astype(f"u{bits // 8}")
                     Image.fromarray(pixels).save(draft / f"{name}.png")
+            if target.exists():  # Windows does not replace even an empty folder
+                target.rmdir()
             os.replace(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -1,5 +1,6 @@
 """Output files that appear whole or not at all."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
 from pcakit._base import Array, InputError
+from pcakit._formats.remote import Copies, is_url, reaching, shown
 
 
 class Rows(NamedTuple):
@@ -16,6 +18,10 @@ class Rows(NamedTuple):
     numbers: Array
     row_names: Any  # a Polars series, a pandas index, or None
     labels: Sequence[Any]  # Polars series
+
+
+def _plain(path: str) -> str:
+    return path.removeprefix("file://")
 
 
 def _same_file(first: Path, second: Path) -> bool:
@@ -29,24 +35,32 @@ class Outputs:
     """
 
     def __init__(self, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
-        self._inputs = [Path(path).resolve() for path in ("/dev/stdin" if path == "-" else path for path in inputs)]
+        names = ["/dev/stdin" if path == "-" else os.fspath(path) for path in inputs]
+        self._inputs = [Path(shown(name)).resolve() for name in map(_plain, names)]
+        self._copies, self._urls = Copies(), dict[Path, str]()
         self._drafts: dict[Path, IO[bytes]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def claim(self, path: str | os.PathLike[str]) -> IO[bytes]:
-        name, target = os.fspath(path), Path(path).expanduser().resolve()
+        name = shown(given := _plain(os.fspath(path)))
+        target = Path(name).expanduser().resolve()
         if any(_same_file(target, other) for other in self._inputs):
             raise InputError(f"{name!r} is also an input, and would be lost. Write to another file.")
         if any(_same_file(target, other) for other in self._drafts):
             raise InputError(f"{name!r} is named for two outputs. Give each its own file.")
+        if is_url(given):
+            with reaching(given):
+                self._urls[target], self._drafts[target] = given, self._copies.place("draft").open("xb")
+            return self._drafts[target]
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise InputError(f"Cannot write {name!r}: it is a folder, a device or read-only. Choose another path.")
         with writing(name):
             draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
             self._drafts[target] = draft.open("xb")
             if target.exists():
+                target.open("ab").close()  # Windows refuses, as it would the move, while Excel has the file open
                 shutil.copymode(target, draft)
         return self._drafts[target]
 
@@ -58,7 +72,12 @@ class Outputs:
                     os.fsync(draft.fileno())
                     draft.close()
             for target, draft in self._drafts.items() if failure is None else ():
-                os.replace(draft.name, target)
+                if target in self._urls:
+                    with reaching(self._urls[target]) as (store, path):
+                        store.put_file(draft.name, path)
+                else:
+                    with writing(str(target)):
+                        os.replace(draft.name, target)
         finally:
             for draft in self._drafts.values():
                 with suppress(OSError):
@@ -73,4 +92,5 @@ def writing(name: str) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(f"Cannot write {name!r}: {error.strerror or error}. Check the folder and the disk.") from None
+        remedy = "Check the folder and the disk" + ", and that no program has it open" * (error.errno == errno.EACCES)
+        raise InputError(f"Cannot write {name!r}: {error.strerror or error}. {remedy}.") from None
