@@ -14,7 +14,7 @@ def test_the_demo():
     result = subprocess.run([sys.executable, "-m", "pcakit", "fit", "--scale", WINE], capture_output=True, text=True)
     assert result.returncode == 0
     for expected in (
-        "178 rows, 13 variables, no gaps",
+        "178 rows, 13 variables, no missing values",
         "labels     cultivar",
         "36.2%  ███",
         "+0.42 flavanoids",

@@ -116,7 +116,7 @@ def test_special_tables(data, phrases, tmp_path):
 def test_gaps_are_shown_and_filled():
     data = np.where(ROWS == 10, np.nan, ROWS)
     with pytest.warns(pcakit.DataWarning, match="Filled 1"):
-        says(pcakit.explain(data), "3 gap 20", "(13 + 11 + 9 + 7) / 4 = 10", "λ² − 7λ + 6 = 0")
+        says(pcakit.explain(data), "3 missing 20", "(13 + 11 + 9 + 7) / 4 = 10", "λ² − 7λ + 6 = 0")
 
 
 def test_a_streamed_file_agrees_with_the_model(streamed, tune):
@@ -324,4 +324,4 @@ def test_larger_matrices_are_worked():
     rng = np.random.default_rng(0)
     for d in [3, 4, 5, 6, 7] * 6:
         root = rng.integers(-2, 3, (rng.integers(1, d + 2), d)) * rng.choice([1, 1, 1e3], d)
-        assert not re.search("FAILED|gap|∞", steps(root.T @ root + np.eye(d) * rng.integers(2)))
+        assert not re.search("FAILED|∞|missing(?! value)", steps(root.T @ root + np.eye(d) * rng.integers(2)))

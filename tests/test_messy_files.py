@@ -80,7 +80,7 @@ def test_a_rounded_correlation_matrix():
 
 
 def test_dropping_every_row_blames_the_gaps():
-    with pytest.raises(pcakit.InputError, match="that have gaps") as caught:
+    with pytest.raises(pcakit.InputError, match="that have missing values") as caught:
         pcakit.fit(FAULTS / "nearly_all_gaps.csv", missing="drop")
     assert "weight" not in str(caught.value)
 

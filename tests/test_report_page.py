@@ -221,3 +221,19 @@ def test_what_the_other_options_find(tmp_path, open_page):
     command("fit", REFERENCE / "dirty.csv", "--robust", *flags)
     (page := open_page(path)).select_option("#filter", "rows set aside")
     assert listed(page)[0] == "line 182"
+
+
+def test_a_rows_parts_add_up_to_its_score(tmp_path, open_page):
+    """With an offset, fewer components than the model has, estimated cells, and a category that was adjusted."""
+    table = WINES.iloc[:, :6].assign(p=np.where(WINES.proline > 700, "high", "low"), proline=WINES.proline)
+    options = {"scale": True, "categorical": "p", "regress_out": "proline", "missing": "iterative"}
+    model, other = (pcakit.fit(own, k, **options) for own, k in ((table, 3), (table.iloc[:90], 2)))
+    pcakit.report(aligned := pcakit.stats.align(model, other), table, path := tmp_path / "r.html")
+    (page := open_page(path)).fill("#search", "wine 7")
+    page.press("#search", "Enter")
+    lines = [own.replace("−", "-").split("\t") for own in page.locator("#why tbody tr").all_inner_texts()]
+    *parts, score = [float(own[-2]) for own in lines if "missing" not in own[-1]]
+    assert sum(parts) == pytest.approx(score, abs=0.04)
+    assert score == pytest.approx(aligned.transform(table).iloc[7, 0], abs=0.006)
+    assert not {"yes", "no"} & {own[1] for own in lines}
+    assert len(set(heads := saved(page, "#get-scores").decode().splitlines()[0].split(","))) == len(heads)

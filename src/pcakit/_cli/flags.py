@@ -63,7 +63,7 @@ _READING = {
     "skip_rows": (int, option(READ, "Lines above the table.", metavar="N")),
     "n_rows": (int, option(READ, "End the table after this many rows.", metavar="N")),
     "totals": (bool, option(READ, "Drop, or keep, a last row that may be a total.", "--totals/--no-totals")),
-    "na": (list[str], option(READ, "Another way to write a gap. Repeatable.", metavar="TEXT")),
+    "na": (list[str], option(READ, "A code for missing values. Repeatable.", metavar="TEXT")),
     "sheet": (str, option(READ, "A sheet's name, or its number from 1.", metavar="NAME")),
     "cell_range": (str, option(READ, "A part of the sheet, such as B3:F40.", metavar="RANGE")),
     "layer": (str, option(READ, "A layer of an .h5ad, in place of X.", metavar="NAME")),

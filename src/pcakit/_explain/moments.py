@@ -38,7 +38,7 @@ def centring(case: Case) -> Iterator[Block]:
     model, shown = case.model, range(len(case.names))
     if case.sample:
         moved = "This moves the cloud to the origin and leaves its shape alone."
-        gaps = " A gap is filled with the mean, so it becomes 0." * bool(model._training.n_gaps)
+        gaps = " A missing value is filled with the mean, so it becomes 0." * bool(model._training.n_gaps)
         already = "Here the means are already 0, so nothing moves."
         yield Prose(f"Subtract m from every row. {moved if case.mean.any() else already}{gaps}")
     if case.is_scaled:

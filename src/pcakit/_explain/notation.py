@@ -23,7 +23,7 @@ def _is_short(value: float) -> bool:
 def number(value: float, spread: float = 0) -> str:
     """In full if it is short, else to four figures; or to more, if they are needed to show changes of `spread`."""
     if value == 0 or not math.isfinite(value):
-        return "0" if value == 0 else "gap" if math.isnan(value) else "∞"
+        return "0" if value == 0 else "missing" if math.isnan(value) else "∞"
     power = math.floor(math.log10(abs(value)))
     in_full = power < 6 or (power < 9 and math.isclose(value, round(value), rel_tol=ROUNDING))
     figures = max(6 if _is_short(value) else 4, power + 1 if in_full else 0)
@@ -40,7 +40,7 @@ def column(values: Floats, spread: float = 0) -> list[str]:
         return [number(value, spread) for value in values]
     most = max(0, 3 - math.floor(math.log10(top)), 2 - math.floor(math.log10(spread or top)))
     places = next((p for p in range(most) if np.abs(known.round(p) - known).max() <= ROUNDING * top), most)
-    return ["gap" if np.isnan(value) else f"{value:z.{places}f}".replace("-", "−") for value in values]
+    return ["missing" if np.isnan(value) else f"{value:z.{places}f}".replace("-", "−") for value in values]
 
 
 def factor(value: float) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pcakit._base import ROWS, Floats, advise
 from pcakit._fit.job import Job
-from pcakit._fit.misreading import row_names
+from pcakit._fit.misreading import SWAMP, row_names
 from pcakit._operator import Reader
 from pcakit._prepare import Log, Moments, Normalize, Pipeline, RowWise, Select
 from pcakit._prepare.select import logged_share
@@ -33,6 +33,10 @@ def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) ->
         table.kind == "cells" or steps.keep is not None or (is_normalised and steps.get(Log))
     ):
         notes += _on_logged(job, logged_share(source))
+    elif table.kind == "cells" and not is_normalised and _are_counts(reader):
+        notes.append(
+            advise(f"These look like raw counts, whose depth and largest genes {SWAMP}. Use", preset="single-cell")
+        )
     if steps.get(Normalize):
         notes += _on_dominant_gene(job, reader)
     if moments.spread.gaps.sum() > _GAPPY * len(component) * source.n_rows and steps.fill.missing in (None, "mean"):
@@ -55,6 +59,12 @@ def _on_logged(job: Job, share: float) -> list[str]:
 
 def _n_sampled(reader: Reader) -> int:
     return int(np.clip(_SAMPLED_CELLS / max(1, reader.source.cells / reader.source.n_rows), 8, 500))
+
+
+def _are_counts(reader: Reader) -> bool:
+    (raw,) = reader.source.sample(_n_sampled(reader)).cellwise()
+    values = np.nan_to_num(raw.values)
+    return bool(values.min(initial=0) >= 0 and values.max(initial=0) > 2 and (values == np.rint(values)).all())
 
 
 def _on_dominant_gene(job: Job, reader: Reader) -> list[str]:

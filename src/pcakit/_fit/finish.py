@@ -48,7 +48,9 @@ def check_enough_rows(n_rows: int, found: Survey | None = None, ddof: float = 0,
     if found and found.n_counted < 2:
         left = f"PCA needs at least 2 rows, and {found.n_counted} of {found.n_rows:,} are left without those"
         if dropped and found.spread.gaps.any():
-            raise InputError(advise(f"{left} that have gaps. Leave out the emptiest columns, or use", missing="mean"))
+            raise InputError(
+                advise(f"{left} that have missing values. Leave out the emptiest columns, or use", missing="mean")
+            )
         raise InputError(f"{left} of weight zero. Check the weights.")
     if found and found.weight <= ddof * (1 + 1e-5):
         raise InputError(

@@ -160,7 +160,7 @@ def fit(
     Warns
     -----
     DataWarning
-        If gaps were filled without your asking.
+        If missing values were filled without your asking.
     AccuracyWarning
         If `tol` was not reached.
 

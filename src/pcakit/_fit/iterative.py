@@ -40,7 +40,7 @@ def _rank(first: Model, options: Options) -> int:
         rank = min(rank, most, max(1, gavish_donoho(first)[0]))
     if not 1 <= rank <= most:
         raise InputError(
-            f"missing='iterative' estimates gaps from fewer components than the data have: here at most {most}, "
+            f"missing='iterative' estimates values from fewer components than the data have: here at most {most}, "
             f"not {rank}. Lower n_components, or use missing='mean'."
         )
     return rank

@@ -110,7 +110,7 @@ def _on_code(table: Table, value: float) -> str:
     is_single = abs(value) < 3e38 and float(np.float32(value)) == value
     code = float(str(np.float32(value))) if is_single else value  # as it was written
     code = int(code) if code.is_integer() and abs(code) < 1e15 else code
-    found = f"{code} lies far from all the other values, as a code for a gap would, and {SWAMP}. If it is one,"
+    found = f"{code} lies far from all the other values, as a missing-value code would, and {SWAMP}. If it is one,"
     return advise(f"{found} use", na=code) if table.files else f"{found} replace it with NaN."
 
 

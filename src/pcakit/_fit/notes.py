@@ -68,7 +68,10 @@ def on_fit(fit: Solved, row_squares: Floats) -> tuple[str, ...]:
     may_advise = not (misread or steps.categories)
     said += on_columns(training.deviation, training.variance, is_scaled, name, table.kind, may_advise)
     if steps.categories and n_numbers and not is_scaled:
-        said.append(advise("The numbers count by their units, unlike the categories. To balance them, use", scale=True))
+        swamps = f", and here they {SWAMP}" * bool(training.variance[:n_numbers].sum() > training.variance.sum() / 2)
+        said.append(
+            advise(f"The numbers count by their units, unlike the categories{swamps}. To balance them, use", scale=True)
+        )
     said += on_row_totals(reader, steps, result.components[0]) if may_be_counts and not misread else []
     said += on_magnified(training.deviation, name) if steps.scale.rule == "unit" else []
     said += on_null_components(result.shares)

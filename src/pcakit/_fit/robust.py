@@ -28,9 +28,7 @@ _MANY = 0.25
 
 def screened(job: Job, fit_once: FitOnce) -> Job:
     if job.table.kind == "genotypes":
-        raise InputError(
-            "robust=True does not apply to genotypes. Find odd samples with the outliers, and remove them."
-        )
+        raise InputError("robust=True does not apply to genotypes. Find its outliers, and remove those samples.")
     source, options = job.source.stored(), job.options
     weights = np.ones(source.n_rows) if source.weights is None else source.weights
     if len(rows := np.flatnonzero(weights)) < _LEAST_ROWS:

@@ -73,7 +73,7 @@ def scan(
     totals : bool, optional
         True drops the last row, and False keeps it. By default it is dropped if it has a total's look and arithmetic.
     na : str, number or several, optional
-        More ways in which the file writes a gap, such as "n.d." or -999.
+        More ways in which the file writes a missing value, such as "n.d." or -999.
     sheet : str or int, optional
         A spreadsheet's sheet, by name or by its number from 1; or the name of an array in an .npz, Zarr or HDF5 file.
     cell_range : str, optional

@@ -149,7 +149,8 @@ class StackedTable(StreamTable):
         return list(dict.fromkeys(note for table, _, _ in self.members for note in table.reports(known)))
 
     def places(self, rows: Positions) -> list[str] | None:
-        found, first = list[str](), 0
+        found, first, files = list[str](), 0, [file for _, file, _ in self.members]
+        shortened = os.path.basename if len(set(map(os.path.basename, files))) == len(files) else str
         for table, file, _ in self.members:
             if not isinstance(table, GridTable | StackedTable) or not grids_in(table):
                 return None
@@ -157,7 +158,7 @@ class StackedTable(StreamTable):
                 return table.places(rows)
             n_rows = sum(part.source.n_rows for part in table.parts(NO_COLUMNS))
             own = rows[len(found) : np.searchsorted(rows, first + n_rows)] - first
-            found += [f"{place} of {os.path.basename(file)}" for place in table.places(own) or ()]
+            found += [f"{place} of {shortened(file)}" for place in table.places(own) or ()]
             first += n_rows
         return found
 

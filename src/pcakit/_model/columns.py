@@ -124,7 +124,7 @@ class Layout:
                 absent = list(dict.fromkeys(owners.get(name, name) for name in absent))
                 spare = sorted(set(known) - set(names))
                 hint = nearest(absent[0], spare)
-                hint = hint if hint.startswith("Did") else "Add them, with gaps if need be."
+                hint = hint if hint.startswith("Did") else "Add them, left blank if need be."
                 if table.kind == "cells" and not hint.startswith("Did"):
                     hint = "Give the matrix from before genes were filtered out, if you have it."
                 if len(absent) < n_read:

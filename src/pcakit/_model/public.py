@@ -205,7 +205,7 @@ class Model(Result):
     def reconstruction_error(self, data: Any) -> Any:
         """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
 
-        x has its gaps filled, and is normalised and rid of covariates if the model is. A 1-D row gives one number.
+        x is filled in, and is normalised and rid of covariates if the model is. A 1-D row gives one number.
         """
         table, is_row = as_rows(data)
 
@@ -261,7 +261,7 @@ class Model(Result):
     def as_affine(self, whiten: bool = False, *, prepared: bool = False) -> tuple[Floats, Floats]:
         """W of shape (n_variables, n_components) and b, such that the scores of x are x @ W + b.
 
-        x holds the variables in the order of `feature_names`, with no gaps. With `prepared`, you have applied any
+        x holds the variables in the order of `feature_names`, with no NaN. With `prepared`, you have applied any
         `normalize` and logarithm to x yourself.
         """
         return self._steps.affine(self._directions(whiten), prepared)
@@ -326,7 +326,7 @@ class Model(Result):
         if partial is not False and flag("partial", partial):
             model, directions = on_present_columns(self, table := self._layout.adapted(table), directions)
             if model is not self and np.any(unbiased):
-                raise InputError("unbiased=True cannot go with partial=True. Add the absent columns with gaps instead.")
+                raise InputError("unbiased=True cannot go with partial=True. Add the absent columns, left blank.")
         projection = Projection(model, table, beside, unbiased, as_fitted)
         for part in projection.parts(with_labels):
             yield Rows(projection.scores(part, directions), part.row_names, part.labels)

@@ -271,6 +271,6 @@ class Reader:
         self.refuse_infinity(raw)
 
     def refuse_gaps(self, block: Block) -> None:
-        remedy = advise("Fill gaps with " + use(missing="mean") + ", or skip their rows with", missing="drop")
+        remedy = advise("Fill missing values with " + use(missing="mean") + ", or skip their rows with", missing="drop")
         for piece in block.cellwise():
             self.refuse(piece, piece.xp.isnan(piece.values), remedy)

@@ -90,4 +90,4 @@ class Fill(Step):
     def fault(self, n_read: int, n_variables: int) -> str | None:
         shrinks = self.shrinkage.ndim == 1 and ((self.shrinkage >= 0) & (self.shrinkage <= 1)).all()
         sound = self.missing in (None, *MISSING) and self.values.shape == (n_variables,) and shrinks
-        return None if sound else "an impossible rule for gaps"
+        return None if sound else "an impossible rule for missing values"

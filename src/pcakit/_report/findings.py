@@ -34,7 +34,7 @@ def on_data(study: Study) -> list[str]:
     if study.is_training:
         return []
     return [
-        "These are not the rows that the model was fitted to. The components are those of the fit, while "
+        "These are not the rows that the model was fitted to, or not only those. The components are of the fit, while "
         "the groups and the outliers are of these rows."
     ]
 
@@ -165,7 +165,7 @@ def on_labels(study: Study) -> list[str]:
             f"{_joined(unrelated)} {'has' if len(unrelated) == 1 else 'have'} no clear link to these components."
         )
     said += gaps
-    if len(study.cloud.labels) == MOST_LABELS:
+    if said and len(study.cloud.labels) == MOST_LABELS:
         said.append(f"Only the first {MOST_LABELS} labels were looked at.")
     return said + ["Here each row counts once, whatever its weight."] * bool(said and study.fitted._training.weighted)
 

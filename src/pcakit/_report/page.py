@@ -13,6 +13,7 @@ from pcakit import __version__, plot
 from pcakit._base import counted, printable, probability, some
 from pcakit._fit.misreading import SWAMP
 from pcakit._formats import open_table
+from pcakit._formats.remote import shown as shown_url
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model, Rotation, describe
 from pcakit._pages import modules, packed, render
@@ -59,8 +60,8 @@ def report(
     table = open_table(data)
     with Outputs(table.files) as outputs:
         file = outputs.claim(path)
-        given = repr(os.fspath(data)) if isinstance(data, str | os.PathLike) else "data"
-        call = f"pcakit.report(model, {given}, {os.fspath(path)!r}, color={color!r}, alpha={alpha!r})"
+        given = repr(shown_url(os.fspath(data))) if isinstance(data, str | os.PathLike) else "data"
+        call = f"pcakit.report(model, {given}, {shown_url(os.fspath(path))!r}, color={color!r}, alpha={alpha!r})"
         page = as_page(Study.of(model, table, color, probability("alpha", alpha)), command=call)
         with writing(os.fspath(path)):
             file.write(page)
@@ -77,14 +78,15 @@ def as_page(
     )
     files = some([os.path.basename(os.path.normpath(file)) for file in table.files if file != "-"], 3)
     unconverged = [f"The fit is not accurate: {describe.accuracy(fitted)}."] * (not fitted.accuracy.converged)
-    leading = range(study.n_leading)
+    leading, is_mostly_text = range(study.n_leading), len(fitted._layout.labels) > 2 * len(fitted.mean)
+    urgent = [note for note in notes if SWAMP in note or (is_mostly_text and note.startswith("Not numeric"))]
     sentences = {
         "Which rows these are": findings.on_data(study),
         "How many components matter": list(map(spelled, findings.on_count(study))),
         "What drives them": [findings.on_component(study.basis, component) for component in leading],
         "Which groups separate": findings.on_labels(study),
         "Which rows stand out": findings.on_rows(study),
-        "Notes on the data": [spelled(note) for note in notes if SWAMP not in note],
+        "Notes on the data": [spelled(note) for note in notes if note not in urgent],
     }
     if study.of_images:
         sentences["What drives them"] = ["Each component is a pattern of pixels. They are drawn as eigenimages below."]
@@ -94,7 +96,7 @@ def as_page(
         "report.html",
         title=f"PCA of {files}" if files else "Principal component analysis",
         headline=describe.headline(fitted),
-        warnings=[spelled(note) for note in notes if SWAMP in note] + unconverged,
+        warnings=[*map(spelled, urgent), *unconverged],
         findings={heading: own for heading, own in sentences.items() if own},
         n_shown=len(shown),
         n_held=n_held,

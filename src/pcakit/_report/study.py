@@ -134,7 +134,7 @@ class Study:
     def n_leading(self) -> int:
         """The components that are described one by one."""
         with_variance = int(np.count_nonzero(self.model.explained_variance))
-        return min(max(2, self.count, *(own + 1 for own in self.later)), 6, with_variance)
+        return min(max(2, self.count, *(own + 1 for own in self.later)), 6, with_variance, len(self.basis.names))
 
     @cached_property
     def relations(self) -> list[Relation]:

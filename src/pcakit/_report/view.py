@@ -15,19 +15,21 @@ from pcakit._report.study import Study
 from pcakit.plot._canvas import PALETTE, short
 from pcakit.plot._cloud import P_VALUE, T2, Cloud, Q
 from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts
+from pcakit.stats._common import ratio
 from pcakit.stats._describe import categories
 
 #: Variables whose loadings the page holds; those whose every value it holds, and the fewest of those.
 MOST_LISTED, MOST_HELD, _LEAST_HELD = 10_000, 60, 6
-#: Of the others, a row keeps those that add most to its scores, and those that lie furthest off the components.
+#: Of the rest, a row keeps those that add most to its scores, those furthest off the components, and the most extreme.
 _N_ALONG, _N_OFF = 3, 2
 _LONGEST_TEXT, _LEAST_ROWS = 200, 1000
 
 
 def _typed(values: Any, kind: str) -> dict[str, str]:
     """As one of JavaScript's typed arrays."""
-    with np.errstate(over="ignore"):
-        cells = np.ascontiguousarray(values, np.dtype(kind.lower()).newbyteorder("<"))
+    if kind == "Float32" and (top := np.nanmax(np.abs(values), initial=0)) and not 1e-25 < top < 1e30:
+        kind = "Float64"
+    cells = np.ascontiguousarray(values, np.dtype(kind.lower()).newbyteorder("<"))
     return {"typed": kind, "bytes": base64.b64encode(cells.tobytes()).decode()}
 
 
@@ -46,6 +48,7 @@ class _Variables:
         order = np.argsort(-(leading / np.maximum(leading.max(axis=0), 1e-300)).max(axis=1), kind="stable")
         self.listed = np.sort(order[:MOST_LISTED])
         self.held = np.searchsorted(self.listed, order[:MOST_HELD])
+        self._to_deviations = ratio(model.scale, model._training.deviation)[self.listed]
         self._components, projection = model.components[: study.n_leading], Projection(model, study.table)
         with warnings.catch_warnings(action="ignore"):  # the first pass has said it all
             runs = [
@@ -61,7 +64,7 @@ class _Variables:
         filled, own = filled[:, self.listed], z[:, self.listed]
         # The first missing value, if there is one, takes the place of one of those.
         off = np.where(gaps := np.isnan(own), np.where(gaps.cumsum(axis=1) == 1, np.inf, 0), np.abs(filled - along))
-        parts = (filled * along, _N_ALONG), (off, _N_OFF)
+        parts = (filled * along, _N_ALONG), (off, _N_OFF), (np.abs(filled) * self._to_deviations, 1)
         tops = np.hstack([np.argpartition(-sizes, min(count, own.shape[1]) - 1)[:, :count] for sizes, count in parts])
         return np.column_stack([np.isnan(z).sum(axis=1), own[:, self.held], tops, np.take_along_axis(own, tops, 1)])
 
@@ -87,6 +90,7 @@ def _of_variables(study: Study, found: _Variables, points: Positions, n_held: in
         "usual": _typed(steps.fill.values[listed], "Float64"),
         "deviation": _typed(model._training.deviation[listed], "Float64"),
         "prepared": ", ".join(own.describe() for own in steps if not own.is_affine),
+        "isAdjusted": bool(steps.rank),
         "held": found.held[held].tolist(),
         "values": [_typed(own, "Float32") for own in found.values[points][:, held].T],
         "tops": [] if is_whole else [_typed(own, "Uint16") for own in found.tops[points].T],

@@ -137,7 +137,7 @@ def collect(
             held = [_joined(held).thinned(most)]
     cloud = _joined(held).thinned(most)
     if not len(cloud):
-        raise InputError("There is no row to draw: the data are empty, or every row has a gap and is dropped.")
+        raise InputError("There is no row to draw: the data are empty, or every row is dropped for missing values.")
     labels = dict(cloud.labels)
     # A text file's labels are as they were written, so its numbers are read again as numbers.
     unread = np.array([c for c in numeric if c not in words or labels[table.name(c)].dtype == pl.String], np.intp)

@@ -79,7 +79,7 @@ def _say_what_is_missing(ax: Axes, cloud: Cloud) -> None:
     if len(cloud) < cloud.n_rows - cloud.n_unscored:
         caption(ax, f"A sample of {cloud.n_rows - cloud.n_unscored:,} rows.")
     if cloud.n_unscored:
-        caption(ax, f"Without {counted(cloud.n_unscored, 'row')} dropped for gaps.")
+        caption(ax, f"Without {counted(cloud.n_unscored, 'row')} dropped for missing values.")
 
 
 def draw_scores(
@@ -209,7 +209,7 @@ def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
 def outliers(
     model: Model | Rotation, data: Any, alpha: float = 0.05, *, training: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """Each row's T² and Q, as in `pcakit.stats.outliers`, with their limits and the names of the oddest rows."""
+    """Each row's T² and Q, as in `pcakit.stats.outliers`, with their limits and the names of the strongest outliers."""
     screen = Screen(model := unturned(model), alpha, training)
     for note in screen.notes:
         warn(note)

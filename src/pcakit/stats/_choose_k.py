@@ -121,7 +121,7 @@ def choose_k(
         "cv": the least error on held-out cells (Bro and others, Analytical and Bioanalytical Chemistry 390, 2008).
         "kaiser": above the mean variance (Educational and Psychological Measurement 20, 1960).
     **fit_options
-        Those of `pcakit.fit`. Under `missing="iterative"`, which itself needs a count, gaps take the column's mean.
+        Those of `pcakit.fit`. Under `missing="iterative"`, which itself needs a count, the means fill in.
 
     Examples
     --------

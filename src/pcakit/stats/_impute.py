@@ -1,4 +1,4 @@
-"""A table with its gaps filled as the model fills them."""
+"""A table with its missing values filled as the model fills them."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,7 +16,7 @@ from pcakit.stats._common import check_model
 
 
 def impute(model: Model, data: Any) -> pd.DataFrame:
-    """The model's variables in the data's own units, with the gaps filled, and the labels beside them.
+    """The model's variables in the data's own units, filled in, and the labels beside them.
 
     Observed cells are unchanged. A model fitted with `missing="iterative"` or `"pairwise"` estimates a missing value
     from the rest of its row (Josse and Husson, Journal de la Société Française de Statistique 153, 2012); any other

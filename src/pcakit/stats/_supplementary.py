@@ -85,7 +85,7 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     """Relate the labels and the excluded columns of `data` to the components.
 
     Returns `.correlations` for numeric columns, and `.centres`, `.v_tests` and `.eta2` for the others; and `.p_values`
-    and `.category_p_values`. A row with a gap is left out for that column, and a column with a different label in
+    and `.category_p_values`. A row with no value is left out for that column, and a column with a different label in
     every row is taken to be names and ignored.
     `weights` are as in `observations`. See Lebart, Morineau and Warwick, Multivariate Descriptive Statistical
     Analysis (1984).

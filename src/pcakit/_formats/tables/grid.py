@@ -158,7 +158,7 @@ class GridTable(StreamTable):
             for row in list(compress(rows, kinds_of(rows, place + 1, gaps)[:, place] == WORD))[:1] if rows else ():
                 note = f"Column {self.name(column)!r} holds numbers, but was taken as a label for its words, such as "
                 note += f"{row.cells[place]!r} in {self.unit} {row.line}."
-                self.reading.note(f"{note} If the words are gaps, use", na=row.cells[place])
+                self.reading.note(f"{note} If the words mean a missing value, use", na=row.cells[place])
 
     def label(self, text: pl.Series, column: int) -> pl.Series:
         """Labels stay as they were written, unless the whole column is known to be plain numbers."""
@@ -192,7 +192,7 @@ class GridTable(StreamTable):
             cell, name = column * len(lines) + row, self.name(columns[column])
             is_number = spelling.classify(text[cell : cell + 1], ())[0] == NUMBER and not np.isinf(values[column, row])
             fault = f"is not a {'number as the others are written' if is_number else 'finite number'}"
-            remedy = advise("Correct it, or read it as a gap with", na=text[cell])
+            remedy = advise("Correct it, or read it as a missing value with", na=text[cell])
             remedy += "" if reading.transpose else advise(" To make the column a label, use", exclude=name)
             remedy += " decimal= sets the decimal mark." * bool(is_number)
             said = ("repeats the header", "Remove it, or split the file.") if text[cell] == name else (fault, remedy)

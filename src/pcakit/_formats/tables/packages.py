@@ -57,7 +57,7 @@ class CodedTable(FrameTable):
                     found.setdefault((code, label), []).append(name)
         for (code, label), names in found.items():
             said = f"In {listed(names)}, {code:g} means {label!r}, and was analysed as a number."
-            self.notes = [*self.notes, advise(f"{said} To read it as a gap in every column, use", na=f"{code:g}")]
+            self.notes = [*self.notes, advise(f"{said} To read it as missing in every column, use", na=f"{code:g}")]
 
     def numeric(self) -> Positions:
         return np.setdiff1d(super().numeric(), self._categories).astype(np.intp)

@@ -42,7 +42,7 @@ def write_images(folder: str, runs: Iterable[Rows], bits: int) -> int:
                         taken[name] += 1
                         name = f"{name}_{taken[name]}"
                     if np.isnan(pixels).any():
-                        raise InputError(f"The scores of {name!r} have a gap, so it has no image. Remove its row.")
+                        raise InputError(f"The scores of {name!r} are incomplete, so it has no image. Remove its row.")
                     taken[name] = 1
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
                     pixels = np.rint(pixels).clip(0, (1 << bits) - 1).astype(f"u{bits // 8}")

@@ -18,7 +18,12 @@ function cell(value) {
 }
 
 function saveTable(name, shown, rows) {
-  const lines = [shown.map((own) => own.name), ...rows.map((row) => shown.map((own) => own.value(row)))].map((line) => `${line.map(cell).join(",")}\r\n`);
+  const heads = new Set();
+  for (let { name: head } of shown) {
+    while (heads.has(head)) head += "_2";
+    heads.add(head);
+  }
+  const lines = [[...heads], ...rows.map((row) => shown.map((own) => own.value(row)))].map((line) => `${line.map(cell).join(",")}\r\n`);
   // The byte order mark tells Excel that it is UTF-8.
   download(name, URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" })));
 }

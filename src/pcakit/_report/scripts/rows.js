@@ -5,16 +5,18 @@ import { isInView } from "scatter.js";
 import { axes, change, follow, isDeep, state } from "state.js";
 import { Table } from "table.js";
 
-const PAGE = 12, MOST_PRINTED = 500;
+const PAGE = 12, MOST_PRINTED = 60;
 const [search, filter] = ["search", "filter"].map(byId);
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 const searched = [columns.name, ...columns.labels].map((column) => ({ column, texts: null }));
 
-// Names that are the very text come first.
+// Names that are the very text come first. If none is, but a label is, only its rows count.
 function matches(wanted) {
   for (const own of searched) own.texts ??= everyRow.map((row) => folded(own.column.text(row)));
   const found = everyRow.filter((row) => searched.some(({ texts, column }) => (column.isText ? texts[row].includes(wanted) : texts[row] === wanted)));
   const isExact = (row) => searched[0].texts[row] === wanted;
+  const ofLabel = found.filter((row) => searched.some(({ texts, column }) => column.isText && texts[row] === wanted));
+  if (ofLabel.length && !found.some(isExact)) return ofLabel;
   return [...found.filter(isExact), ...found.filter((row) => !isExact(row))];
 }
 

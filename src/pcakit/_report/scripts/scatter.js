@@ -53,7 +53,7 @@ function layout(isNarrow) {
 
 function caption(nHidden) {
   const { marks, stretch } = onVariables;
-  byId("caption").textContent = [
+  return [
     stretch && `Arrows are the leading loadings × ${stretch}.`,
     marks.some((own) => own.isCategory) && "A square is the mean of a category's rows.",
     sure.size && sure.size <= MOST_MARKED && "An orange ring marks a row too far out to be chance.",
@@ -72,7 +72,7 @@ function finishing(element, ownLayers, density) {
 
 function finish() {
   const { nHidden, ...more } = isDeep() ? {} : finishing(plot, layers, Math.min(2, devicePixelRatio));
-  caption(nHidden);
+  byId("caption").textContent = caption(nHidden);
   if (!isDeep() && (more.annotations.length || more.images.length || plot.layout.annotations?.length)) Plotly.relayout(plot, more);
 }
 
@@ -115,12 +115,15 @@ export async function asImage(format, scale) {
   const below = names.length ? 45 + 20 * Math.ceil(names.length / Math.max(1, Math.floor((width - 90) / entry))) : 0;
   const own = { ...layout(false), width, height: 520 + below, margin: { l: 60, r: 20, t: 15, b: 50 + below }, showlegend: Boolean(below) };
   own.legend = { orientation: "h", x: 0, y: -0.12, yanchor: "top", maxheight: 1, itemsizing: "constant", entrywidth: entry - 45, title: { text: plain(short(by?.name ?? "", 60)), side: "top" } };
+  const titled = (nHidden) => ({ text: caption(nHidden).replace(/(.{90,}?\.) /g, "$1<br>"), font: { size: 9 }, x: 0, xref: "paper" });
+  own.title = titled(0);
+  if (own.title.text) own.margin.t = 45;
   const { data, layers: ownLayers } = allTraces(false, 20000), apart = document.createElement("div");
   data.filter((trace) => trace.showlegend).forEach((trace, at) => Object.assign(trace, { name: plain(names[at]) }, trace.x.length ? {} : { x: [null], y: [null] }));
   await Plotly.newPlot(apart, data, own);
   if (!isDeep()) {
-    const { annotations: names, images } = finishing(apart, ownLayers, 3);
-    await Plotly.relayout(apart, { annotations: names, images });
+    const { annotations: names, images, nHidden } = finishing(apart, ownLayers, 3);
+    await Plotly.relayout(apart, { annotations: names, images, title: titled(nHidden) });
   }
   return Plotly.toImage(apart, { format, scale, width, height: own.height }).finally(() => Plotly.purge(apart));
 }

@@ -21,8 +21,9 @@ function cells(row, shown) {
 function line({ name, isCategory, isMissing, value, pushes, deviations }) {
   const way = deviations > 0 ? "high" : "low", head = make("th", { scope: "row" }, short(name, 50));
   if (isMissing) return make("tr", {}, head, make("td", { class: "filled text", colspan: 2 + pushes.length }, "missing, so filled in"));
-  const size = isCategory ? [make("td", { colspan: 2 }, deviations > 0 ? "yes" : "no")]
-    : [make("td", {}, written(value, 6)), make("td", { class: way }, `${Math.abs(deviations).toFixed(1)} ${way}`)];
+  // Once covariates are removed, a category is a number like any other.
+  const far = Math.abs(deviations).toFixed(1), size = isCategory && !variables.isAdjusted ? [make("td", {}, deviations > 0 ? "yes" : "no"), make("td")]
+    : [make("td", {}, written(value, 6)), +far ? make("td", { class: way }, `${far} ${way}`) : make("td", {}, far)];
   return make("tr", {}, head, ...size, ...pushes.map((push) => make("td", {}, signed(push))));
 }
 
@@ -41,11 +42,15 @@ function describe(row) {
   const missing = all.filter((own) => own.isMissing).slice(0, MOST_MISSING), more = view.nMissing[row] - missing.length;
   const labels = columns.labels.slice(0, 4).filter((own) => own.text(row)).map((own) => `${own.name}: ${own.text(row)}`);
   const heads = ["", "value", "deviations", ...shown.map((at) => view.components[at])].map((name) => make("th", { scope: "col" }, name));
-  const total = make("tr", {}, make("th", { scope: "row", colspan: 3 }, make("b", {}, "Score, from all variables")), ...shown.map((at) => make("td", {}, signed(view.scores[at][row]))));
+  const sum = (name, values) => make("tr", {}, make("th", { scope: "row", colspan: 3 }, name), ...values.map((own) => make("td", {}, signed(own))));
+  const scores = shown.map((at) => view.scores[at][row]), listed = [...pushing, ...unusual];
+  const rest = scores.map((score, at) => listed.reduce((left, own) => left - own.pushes[at], score));
+  const hasRest = rest.some((own) => Math.abs(own) > 1e-4 * Math.hypot(...scores));
+  const totals = [...(hasRest ? [sum("all the rest", rest)] : []), sum(make("b", {}, "Score"), scores)];
   return [
     make("h3", {}, view.names[row]),
     make("p", {}, [labels.join("; "), verdict(row)].filter(Boolean).join(". ")),
-    make("table", {}, make("thead", {}, make("tr", {}, ...heads)), make("tbody", {}, ...[...pushing, ...unusual, ...missing].map(line), total)),
+    make("table", {}, make("thead", {}, make("tr", {}, ...heads)), make("tbody", {}, ...[...listed, ...missing].map(line), ...totals)),
     make("p", { class: "faint" }, [
       "Deviations are standard deviations from the mean. Under a component is what the variable adds to the score.",
       variables.prepared && `Values are as prepared: ${variables.prepared}.`,
@@ -61,4 +66,7 @@ export function start() {
     panel.hidden = state.chosen === null;
     panel.replaceChildren(...(panel.hidden ? [] : describe(state.chosen)));
   });
+  // In one column the panel lies below the plot, perhaps out of sight.
+  const isBelow = () => panel.offsetTop > byId("main").offsetTop + 100;
+  follow("chosen", () => !panel.hidden && isBelow() && panel.scrollIntoView({ block: "nearest" }), false);
 }
