@@ -211,3 +211,8 @@ def test_a_blank_line_in_a_vcf_and_a_region_on_no_chromosome(tmp_path):
     table = pcakit.scan(path, exclude_regions=tmp_path / "regions")
     assert_allclose(calls_of(table).T, [[1, 2, 0], [0, 1, 0]])
     assert "not in the data: '7'" in " ".join(table.notes)
+
+
+def test_founders_of_a_file_without_parents():
+    model = pcakit.fit(pcakit.scan(REFERENCE / "cohort" / "cohort.vcf.gz", maf=0.1, founders=True), 2)
+    assert "The file lists no parents, so every sample counted as a founder." in model.notes

@@ -1,5 +1,6 @@
 """The report as its reader meets it: in Chromium, opened as a file."""
 
+import base64
 import io
 import re
 import shutil
@@ -223,17 +224,30 @@ def test_what_the_other_options_find(tmp_path, open_page):
     assert listed(page)[0] == "line 182"
 
 
-def test_a_rows_parts_add_up_to_its_score(tmp_path, open_page):
-    """With an offset, fewer components than the model has, estimated cells, and a category that was adjusted."""
+@pytest.mark.parametrize("covariate", [None, "proline"])
+def test_a_rows_parts_add_up_to_its_score(tmp_path, open_page, covariate):
+    """With estimated cells; and aligned with a smaller model, or with a category that was adjusted."""
     table = WINES.iloc[:, :6].assign(p=np.where(WINES.proline > 700, "high", "low"), proline=WINES.proline)
-    options = {"scale": True, "categorical": "p", "regress_out": "proline", "missing": "iterative"}
+    options = {"scale": True, "categorical": "p", "regress_out": covariate, "missing": "iterative"}
     model, other = (pcakit.fit(own, k, **options) for own, k in ((table, 3), (table.iloc[:90], 2)))
-    pcakit.report(aligned := pcakit.stats.align(model, other), table, path := tmp_path / "r.html")
+    pcakit.report(
+        aligned := model if covariate else pcakit.stats.align(model, other), table, path := tmp_path / "r.html"
+    )
     (page := open_page(path)).fill("#search", "wine 7")
     page.press("#search", "Enter")
     lines = [own.replace("−", "-").split("\t") for own in page.locator("#why tbody tr").all_inner_texts()]
     *parts, score = [float(own[-2]) for own in lines if "missing" not in own[-1]]
     assert sum(parts) == pytest.approx(score, abs=0.04)
     assert score == pytest.approx(aligned.transform(table).iloc[7, 0], abs=0.006)
-    assert not {"yes", "no"} & {own[1] for own in lines}
+    assert not (covariate and {"yes", "no"} & {own[1] for own in lines})
     assert len(set(heads := saved(page, "#get-scores").decode().splitlines()[0].split(","))) == len(heads)
+
+
+def test_a_chosen_image_is_shown(tmp_path, open_page):
+    (folder := tmp_path / "images").mkdir()
+    for level in range(8):
+        Image.new("RGB", (100, 170), (30 * level, 200 - level**2, 9)).save(folder / f"{level}.png")
+    pcakit.report(pcakit.fit(folder, 2), folder, path := tmp_path / "r.html")
+    (page := open_page(path)).click("#rows tbody button:has-text('5.png')")
+    image = Image.open(io.BytesIO(base64.b64decode(page.get_attribute("#why img", "src").partition(",")[2])))
+    assert_allclose(np.mean(image, axis=(0, 1)), (150, 175, 9), atol=4)

@@ -273,3 +273,9 @@ def test_the_supplementary_table_and_its_p_values(tmp_path):
     assert table["depth", "", "p_value"] == pytest.approx(scipy.stats.pearsonr(adata.obs.depth, scores).pvalue)
     assert table["type", "", "p_value"] == pytest.approx(scipy.stats.f_oneway(scores[::3], scores[1::3]).pvalue)
     assert table["type", "B", "p_value"] == pytest.approx(2 * scipy.stats.norm.sf(abs(table["type", "B", "v_test"])))
+
+
+def test_raw_counts_get_advice_that_settles_it():
+    data = anndata.AnnData(counts(90, 300))
+    assert any("look like raw counts" in note for note in pcakit.fit(data, 3).notes)
+    assert not any("look like raw counts" in note for note in pcakit.fit(data, 3, preset="single-cell").notes)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import InputError
+from pcakit._estimator.attributes import current_model
 
 
 def set_shape(operator: Any) -> None:
@@ -23,7 +24,7 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     pca, version, kind = operator.raw_operator, container.target_opset, operator.outputs[0].type
     if pca.missing in ("iterative", "pairwise"):
         raise InputError(f"missing={pca.missing!r} cannot be exported to ONNX. Use missing='mean'.")
-    model, dtype = pca._current_model(), guess_numpy_type(kind)
+    model, dtype = current_model(pca), guess_numpy_type(kind)
     rows = ops.OnnxCast(operator.inputs[0], to=guess_proto_type(kind), op_version=version)
     rough = model.mean.astype(dtype)
     for part in filter(np.any, (rough, (model.mean - rough).astype(dtype))):

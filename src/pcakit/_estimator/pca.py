@@ -1,7 +1,6 @@
 """`PCA`: scikit-learn's estimator interface over `fit`."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -12,15 +11,16 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from pcakit._base import Array, Floats, InputError, warn
-from pcakit._base.devices import Device, is_device_array, like_input
+from pcakit._base.devices import is_device_array, like_input
 from pcakit._estimator import onnx
+from pcakit._estimator.attributes import current_model
+from pcakit._estimator.inputs import is_bare, is_plain, kept_dtype, on_host
 from pcakit._estimator.parameters import as_keywords, count_keywords, requested_count
 from pcakit._estimator.ppca import Gaussian
 from pcakit._estimator.running import RunningFit
 from pcakit._fit import Options, fit_table
 from pcakit._model import Model, Projection
 from pcakit._model.minka import most_evident_count
-from pcakit._prepare import Centre, Fill, Scale
 from pcakit._sources import MemoryTable, Part, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
 
@@ -140,7 +140,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             self._running = RunningFit.empty(table.n_columns).updated(
                 table, Options.of(**as_keywords(self, sample_weight))
             )
-            self._running_dtype = _kept_dtype(X)
+            self._running_dtype = kept_dtype(X)
 
         def squares_outside(outside: Callable[[Floats], Floats]) -> float:
             weights = 1 if options.weights is None else options.weights
@@ -149,7 +149,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 return float(Projection(model, table).total(Part(source, 0, None, []), lambda _, z: outside(z).sum()))
             return float(np.nansum(model._each_row(table, outside) * weights))
 
-        self._adopt(model, _kept_dtype(X), squares_outside)
+        self._adopt(model, kept_dtype(X), squares_outside)
         if is_device_array(X) and get_config()["array_api_dispatch"]:
             arrays = {name: own for name in _FITTED if isinstance(own := getattr(self, name), np.ndarray)}
             self.__dict__.update({name: like_input(own, X) for name, own in arrays.items()})
@@ -158,7 +158,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """`fit`, and then `transform`."""
         self.fit(X, y, sample_weight)
-        return self.model_.transform(X, whiten=self.whiten) if _is_bare(X) else self._transform(X)
+        return self.model_.transform(X, whiten=self.whiten) if is_bare(X) else self._transform(X)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows. The result is that of `fit` on all rows given to `partial_fit` so far.
@@ -174,7 +174,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         table = self._table(X, reset=running is None and not after_fit)
         if after_fit:
             warn("partial_fit starts afresh after fit, which keeps no summary of its rows.")
-        d, dtype = table.n_columns, _kept_dtype(X)
+        d, dtype = table.n_columns, kept_dtype(X)
         self._running = (running or RunningFit.empty(d)).updated(table, options)
         self._running_dtype = dtype if running is None else np.result_type(dtype, self._running_dtype).type
         for name in _FITTED:
@@ -243,18 +243,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Without the wrapping of `set_output`."""
         self._check_fitted()
         table = self._table(X, reset=False)
-        if _is_bare(X) or is_lazy(X) or is_device_array(X):
-            return self._current_model().transform(X, whiten=self.whiten)
+        if is_bare(X) or is_lazy(X) or is_device_array(X):
+            return current_model(self).transform(X, whiten=self.whiten)
         table.labelled = False  # `set_output` decides on the container
-        return self._current_model().transform(table, whiten=self.whiten)
+        return current_model(self).transform(table, whiten=self.whiten)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows rebuilt from scores of shape (n_samples, n_components)."""
         self._check_fitted()
         if is_lazy(X) or is_device_array(X):
-            return self._current_model().inverse_transform(X, whiten=self.whiten)
+            return current_model(self).inverse_transform(X, whiten=self.whiten)
         scores = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=self.missing != "drop")
-        return self._current_model().inverse_transform(scores, whiten=self.whiten)
+        return current_model(self).inverse_transform(scores, whiten=self.whiten)
 
     def get_covariance(self) -> Any:
         """The covariance of the probabilistic PCA model, in the data's units."""
@@ -267,15 +267,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def score_samples(self, X: Any) -> Any:
         """The log-likelihood of each row under the probabilistic PCA model."""
         gaussian, table = self._gaussian(), self._table(X, reset=False)
-        densities = self._current_model()._each_row(table, gaussian.log_density)
-        return self._like_attributes(densities, _kept_dtype(X))
+        densities = current_model(self)._each_row(table, gaussian.log_density)
+        return self._like_attributes(densities, kept_dtype(X))
 
     def _like_attributes(self, values: Floats, least: Any = np.float32) -> Any:
-        return like_input(values.astype(np.result_type(_kept_dtype(self.components_), least)), self.components_)
+        return like_input(values.astype(np.result_type(kept_dtype(self.components_), least)), self.components_)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows of X, leaving out those that missing="drop" drops."""
-        return float(np.nanmean(_on_host(self.score_samples(X)), dtype=float))
+        return float(np.nanmean(on_host(self.score_samples(X)), dtype=float))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
@@ -293,7 +293,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _table(self, X: Any, reset: bool) -> MemoryTable:
         """X uncopied where the engine can read it as it is, and else as scikit-learn converts it."""
-        if _is_bare(X) and reset:
+        if is_bare(X) and reset:
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return ArrayTable(X)
@@ -306,7 +306,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 self, X._meta if table.names else np.empty((0, table.n_columns)), reset=reset, skip_check_array=True
             )
             return table
-        if _is_plain(X):
+        if is_plain(X):
             table = as_table(X)
             if len(table.numeric()) == table.n_columns:
                 validate_data(self, X, reset=reset, skip_check_array=True)
@@ -345,70 +345,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             left = total_of(outside) / (how.weight - 1)
         self.noise_variance_ = dtype(left / n_discarded) if n_discarded else 0.0
 
-    def _current_model(self) -> Model:
-        """`model_`, with any edits to the fitted attributes, such as a flipped sign, which scikit-learn honours.
-
-        They may also have been set with no fit at all.
-        """
-        model = getattr(self, "model_", None)
-        if model is None or model.components.shape[1] != np.shape(self.components_)[1]:
-            model = _blank_model(np.shape(self.components_)[1], self.missing)
-
-        def current(name: str, exact: Array) -> Array:
-            if (given := getattr(self, name, None)) is None:
-                return exact
-            attribute = _on_host(given)
-            return (
-                exact
-                if attribute.dtype.kind == "f" and np.array_equal(attribute, exact.astype(attribute.dtype))
-                else np.array(attribute, float)
-            )
-
-        if self.whiten and not hasattr(self, "explained_variance_"):
-            raise InputError("whiten=True needs explained_variance_. Set that too.")
-        steps = model._steps.changed(Centre, mean=current("mean_", model.mean))
-        return replace(
-            model,
-            components=current("components_", model.components),
-            explained_variance=current("explained_variance_", model.explained_variance),
-            _steps=steps.changed(Scale, divisors=current("scale_", model.scale)),
-        )
-
     def _gaussian(self) -> Gaussian:
         self._check_fitted()
-        model, noise = self._current_model(), float(self.noise_variance_)
+        model, noise = current_model(self), float(self.noise_variance_)
         signal = np.maximum(model.explained_variance - noise, 0)
         if self.whiten:
             signal *= model.explained_variance  # as scikit-learn has it
         return Gaussian(model.components, signal, noise, model.scale)
-
-
-def _on_host(values: Any) -> Array:
-    return Device.of(values).get(values) if is_device_array(values) else np.asarray(values)
-
-
-def _blank_model(d: int, missing: str) -> Model:
-    """For attributes that were set by hand. It knows no means to fill gaps with."""
-    model = fit_table(ArrayTable(np.zeros((2, d))), Options.of(n_components=1))
-    return replace(model, _steps=model._steps.changed(Fill, missing="drop" if missing == "drop" else "error"))
-
-
-def _is_bare(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
-
-
-def _is_plain(X: Any) -> bool:
-    """Whether X is a non-empty 2-D container that scikit-learn would have nothing to object to."""
-    shape = getattr(X, "shape", ())
-    if len(shape) != 2 or 0 in shape:
-        return False
-    if hasattr(X, "columns"):
-        return not any(getattr(dtype, "kind", "") == "c" for dtype in getattr(X, "dtypes", ()))
-    return (type(X) in (np.ndarray, np.memmap, np.ma.MaskedArray) or sp.issparse(X)) and X.dtype.kind in "biuf"
-
-
-def _kept_dtype(X: Any) -> Any:
-    if type(X) is np.ndarray:
-        return np.float32 if X.dtype == np.float32 else np.float64
-    dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
-    return np.float32 if all(str(dtype).lower().rpartition(".")[2] == "float32" for dtype in dtypes) else np.float64

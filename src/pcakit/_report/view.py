@@ -1,12 +1,14 @@
 """The data behind the report's interactive parts, which `scripts/data.js` unpacks."""
 
 import base64
+import io
 import json
 import warnings
 import zlib
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from pcakit._base import Array, Floats, Positions, tuning
 from pcakit._model import Projection
@@ -15,6 +17,7 @@ from pcakit._report.study import Study
 from pcakit.plot._canvas import PALETTE, short
 from pcakit.plot._cloud import P_VALUE, T2, Cloud, Q
 from pcakit.plot._coding import MOST_GROUPS, Coding, date_texts
+from pcakit.plot._images import Pictures
 from pcakit.stats._common import ratio
 from pcakit.stats._describe import categories
 
@@ -23,6 +26,7 @@ MOST_LISTED, MOST_HELD, _LEAST_HELD = 10_000, 60, 6
 #: Of the rest, a row keeps those that add most to its scores, those furthest off the components, and the most extreme.
 _N_ALONG, _N_OFF = 3, 2
 _LONGEST_TEXT, _LEAST_ROWS = 200, 1000
+_MOST_THUMBNAILS, _THUMBNAIL_SIDE = 2000, 80
 
 
 def _typed(values: Any, kind: str) -> dict[str, str]:
@@ -129,9 +133,30 @@ def _of_tests(cloud: Cloud) -> dict[str, Any] | None:
     }
 
 
+def _thumbnails(study: Study) -> list[str]:
+    """Of each shown row, as URLs."""
+    if not study.of_images or len(study.shown) > _MOST_THUMBNAILS:
+        return []
+    pictures, projection = Pictures(study.basis), Projection(study.model, study.table)
+    shape = pictures.small(np.zeros((1, len(study.model.mean))), _THUMBNAIL_SIDE).shape[1:]
+
+    def flat(z: Floats) -> Array:
+        return pictures.small(z, _THUMBNAIL_SIDE).reshape(len(z), np.prod(shape))
+
+    def as_url(pixels: Array) -> str:
+        Image.fromarray(pixels.astype("u1").reshape(shape)).save(
+            file := io.BytesIO(), "jpeg", quality=60, optimize=True
+        )
+        return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+    with warnings.catch_warnings(action="ignore"):
+        runs = (own for part in projection.parts() for own in projection.chosen_rows(part, study.shown.positions, flat))
+        return [as_url(row) for own in runs for row in own]
+
+
 def view_of(study: Study) -> tuple[str, Cloud, int]:
     """Packed; and the rows and the count of variables that it holds. Variables give way before rows do."""
-    whole, found = study.shown, _Variables(study)
+    whole, found, thumbnails = study.shown, _Variables(study), _thumbnails(study)
     offered = {own.coding.name: own.coding for own in study.relations}
     codings = [offered.get(name) or Coding.of(series) for name, series in study.cloud.labels.items()]
     cloud, n_held = whole, min(len(found.held), max(_LEAST_HELD, int(tuning.REPORTED_BYTES / 5 / len(whole))))
@@ -150,6 +175,7 @@ def view_of(study: Study) -> tuple[str, Cloud, int]:
             "setAside": np.flatnonzero(study.is_set_aside[points] & study.is_training).tolist(),
             "tests": _of_tests(cloud),
             "variables": _of_variables(study, found, among_shown, n_held),
+            "thumbnails": [thumbnails[own] for own in among_shown] if thumbnails else None,
             "palette": PALETTE,
         }
         # By the stamp, a browser's history tells this page from an earlier one of the same name.

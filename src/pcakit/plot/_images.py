@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from PIL import Image
 
-from pcakit._base import ROWS, Floats, InputError, counted, whole_number
+from pcakit._base import ROWS, Array, Floats, InputError, counted, whole_number
 from pcakit._formats.writers.tables import named_rows
 from pcakit._model import Model, Projection, Rotation, as_rows
 from pcakit._sources import ArraySource, Part, Table
@@ -44,6 +45,12 @@ class Pictures:
     def _picture(self, row: Floats) -> Floats:
         levels = (row - self._black) / (self._white - self._black or 1)
         return np.asarray(self._model._layout.as_images(levels[None], self.shape)[0].clip(0, 1))
+
+    def small(self, z: Floats, side: int) -> Array:
+        """Prepared rows as 8-bit images, no longer than this either way."""
+        step, rows = -(-max(self.shape[:2]) // side), np.nan_to_num(z) * self._model.scale + self._model.mean
+        images = [Image.fromarray(np.rint(255 * self._picture(own)).astype("u1")) for own in self._recoding.undo(rows)]
+        return np.array([own.reduce(step) for own in images])
 
     def components(self, count: int) -> Tiles:
         model, basis = self._model, self._basis

@@ -16,6 +16,8 @@ DEFAULT_WINDOW = 200
 #: A share that equals its threshold but for rounding is not beyond it.
 _ROUNDING = 1e-12
 
+_NO_PARENTS = "The file lists no parents, so every sample counted as a founder."
+
 
 @dataclass(frozen=True)
 class Filters:
@@ -143,6 +145,8 @@ class Choice:
     def _judges(self) -> Positions:
         """The samples whose calls decide frequencies and linkage."""
         are_founders = self._cohort.fam.are_founders
+        if self.filters.founders and are_founders is None and _NO_PARENTS not in self.notes:
+            self.notes.append(_NO_PARENTS)
         if not self.filters.founders or are_founders is None:
             return self.samples
         if not len(founders := self.samples[np.array(are_founders)[self.samples]]):

@@ -28,7 +28,8 @@ function show(row, { clientX, clientY }) {
   const by = coloring(), box = frame.getBoundingClientRect();
   const scores = [...new Set(components())].map((at) => `${view.components[at]}: ${columns.scores[at].text(row)}`);
   const lines = [...(by && by.kind !== "Findings" ? [`${by.name}: ${by.text(row) || "missing"}`] : []), ...scores, verdict(row)];
-  tip.replaceChildren(make("b", {}, view.names[row]), ...lines.filter(Boolean).map((line) => make("div", {}, line)));
+  const image = view.thumbnails ? [make("div", {}, make("img", { src: view.thumbnails[row], alt: "", height: 72 }))] : [];
+  tip.replaceChildren(make("b", {}, view.names[row]), ...image, ...lines.filter(Boolean).map((line) => make("div", {}, line)));
   const [x, y] = [clientX - box.left, clientY - box.top];
   tip.style.left = `${Math.max(0, x + 14 + tip.offsetWidth > box.width ? x - 14 - tip.offsetWidth : x + 14)}px`;
   tip.style.top = `${Math.max(0, y - tip.offsetHeight / 2)}px`;

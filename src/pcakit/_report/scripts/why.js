@@ -49,6 +49,7 @@ function describe(row) {
   const totals = [...(hasRest ? [sum("all the rest", rest)] : []), sum(make("b", {}, "Score"), scores)];
   return [
     make("h3", {}, view.names[row]),
+    ...(view.thumbnails ? [make("img", { src: view.thumbnails[row], alt: view.names[row], height: 128 })] : []),
     make("p", {}, [labels.join("; "), verdict(row)].filter(Boolean).join(". ")),
     make("table", {}, make("thead", {}, make("tr", {}, ...heads)), make("tbody", {}, ...[...listed, ...missing].map(line), ...totals)),
     make("p", { class: "faint" }, [
