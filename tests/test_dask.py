@@ -63,7 +63,7 @@ def cluster():
 @pytest.fixture
 def client(cluster, in_this_thread):
     with Client(cluster, set_as_default=False) as own, dask.config.set(scheduler=own):
-        own.wait_for_workers(2)
+        own.wait_for_workers(1, timeout=60)
         yield own
 
 
@@ -143,24 +143,6 @@ def test_no_block_reaches_the_client(client, solver):
     assert 0 < max(len(pickle.dumps(own)) for own in sizes) < 10_000
 
 
-def test_a_killed_worker_changes_nothing(client, tmp_path):
-    x, marker = with_spectrum(600, 40, 1 / np.arange(1, 30)), str(tmp_path / "killed")
-
-    def die_once(chunk, block_id=None):
-        if block_id[0] == 7 and not os.path.exists(marker):
-            open(marker, "w").close()
-            os.kill(os.getpid(), 9)
-        return chunk
-
-    data = da.from_array(x, (50, -1)).map_blocks(die_once, meta=x[:0])
-    survived = pcakit.fit(data, 3, solver="krylov")
-    assert os.path.exists(marker)
-    assert_array_equal(survived.components, pcakit.fit(data, 3, solver="krylov").components)
-    with dask.config.set(scheduler="threads"):
-        assert_array_equal(survived.components, pcakit.fit(data, 3, solver="krylov").components)
-    assert_promises(survived, x)
-
-
 @pytest.mark.parametrize("path", ["parts", "wine.parquet", "x.zarr"])
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_the_command_on_a_cluster(cluster, tmp_path, store, monkeypatch, path, is_remote):
@@ -178,7 +160,8 @@ def test_the_command_on_a_cluster(cluster, tmp_path, store, monkeypatch, path, i
         pd.testing.assert_frame_equal(pd.read_csv("s.csv"), pd.read_csv(other), atol=1e-8)
 
 
-def test_the_command_outlives_a_worker(cluster, client, tmp_path, server, store):
+def test_a_worker_killed_in_a_pass_changes_nothing(cluster, client, tmp_path, server, store):
+    client.wait_for_workers(2, timeout=60)
     x = with_spectrum(600, 40, 1 / np.arange(1, 30))
     zarr.array(x, chunks=(50, 40), store=str(tmp_path / "x.zarr"))
     doomed, n_read = list(client.run(os.getpid).values())[:1], itertools.count()
@@ -186,7 +169,9 @@ def test_the_command_outlives_a_worker(cluster, client, tmp_path, server, store)
     flags = "-k", 3, "--solver", "krylov", "--scheduler", cluster.scheduler_address, "--model", tmp_path / "m.pca"
     assert command("fit", f"{store}/x.zarr", *flags).exit_code == 0
     assert not doomed
-    assert_promises(pcakit.load(tmp_path / "m.pca"), x)
+    assert_promises(survived := pcakit.load(tmp_path / "m.pca"), x)
+    with dask.config.set(scheduler="threads"):
+        assert_array_equal(survived.components, pcakit.fit(da.from_array(x, (50, 40)), 3, solver="krylov").components)
 
 
 def test_what_the_command_cannot_do_on_a_cluster(cluster, tmp_path):
