@@ -1,8 +1,10 @@
+import random
 import re
 import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,15 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """At random, since every fourth case of a grid could miss some value of a parameter altogether."""
+    for _, cases in groupby((own for own in items if own.get_closest_marker("sampled")), lambda own: own.function):
+        cases = list(cases)
+        for case in random.Random(0).sample(cases, 3 * len(cases) // 4):
+            case.add_marker("slow")
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ OPTIONS = {
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+@pytest.mark.sampled
 def test_grid(as_if_large, container, solver, dtype):
     for options in OPTIONS.values():
         x = counts(N, D).astype(dtype)

@@ -55,6 +55,7 @@ def genes_of(model):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("rank_by", ["dispersion", "vst"])
 @pytest.mark.parametrize("key", [None, "batch"])
+@pytest.mark.sampled
 def test_variable_genes_are_scanpys(held, kind, rank_by, key):
     order = np.random.default_rng(0).permutation(450)
     model = pcakit.fit(

@@ -69,6 +69,7 @@ def client(cluster, in_this_thread):
 
 @pytest.mark.parametrize("kind", COLLECTIONS)
 @pytest.mark.parametrize("shape", [(90, 12), (16, 70)])
+@pytest.mark.sampled
 def test_every_chunking_and_solver(tune, kind, shape):
     tune(joined_bytes=6000)
     data = COLLECTIONS[kind](x := counts(*shape).astype(float))
@@ -83,6 +84,7 @@ def test_every_chunking_and_solver(tune, kind, shape):
 
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(options))
 @pytest.mark.parametrize(("kind", "solver"), [("frame", "auto"), ("unknown", "gram"), ("csr", "krylov")])
+@pytest.mark.sampled
 def test_every_option_on_a_cluster(client, options, kind, solver):
     assert_promises(pcakit.fit(COLLECTIONS[kind](x := gappy()), 2, solver=solver, **options), x, **options)
 
@@ -103,6 +105,7 @@ def test_tall_data_take_one_pass_even_with_unknown_sizes_and_a_column_of_weights
     assert len(reads) == 4
 
 
+@pytest.mark.slow
 def test_the_estimator_and_the_statistics_on_a_cluster(client):
     x = counts(120, 8).astype("f4")
     lazy, table = frame(x), frame(x).compute()
@@ -145,6 +148,7 @@ def test_no_block_reaches_the_client(client, solver):
 
 @pytest.mark.parametrize("path", ["parts", "wine.parquet", "x.zarr"])
 @pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.sampled
 def test_the_command_on_a_cluster(cluster, tmp_path, store, monkeypatch, path, is_remote):
     table = pd.read_csv(WINE)
     table.to_parquet(tmp_path / "wine.parquet", row_group_size=50)

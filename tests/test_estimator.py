@@ -140,6 +140,7 @@ def test_frames_in_and_out():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_grid_search_in_two_processes():
     wine = pd.read_csv(WINE)
     pipeline = make_pipeline(PCA(scale=True), LogisticRegression())

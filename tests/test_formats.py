@@ -51,6 +51,7 @@ def test_whole(tmp_path, name):
 
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.sampled
 def test_streamed_with_every_option(tmp_path, streamed, name, solver):
     x = X.copy()
     x[[7, 250], [3, 11]] = np.nan

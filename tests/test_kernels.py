@@ -167,6 +167,7 @@ def test_compiled_kernels_loaded():
 @each_precision
 @each_shape
 @pytest.mark.parametrize("by_line", [False, True])
+@pytest.mark.sampled
 def test_dense(kernels, dtype, single, shape, by_line):
     rng = np.random.default_rng(0)
     lines, length = shape
@@ -186,6 +187,7 @@ def test_dense(kernels, dtype, single, shape, by_line):
 @each_precision
 @each_shape
 @pytest.mark.parametrize("index", ["i4", "i8"])
+@pytest.mark.sampled
 def test_sparse(kernels, dtype, single, shape, index):
     rng = np.random.default_rng(0)
     lines, length = shape

@@ -43,6 +43,7 @@ def copies(monkeypatch, tune):
 @pytest.mark.parametrize("name", HARD)
 @pytest.mark.parametrize("solver", ["covariance", "gram"])
 @pytest.mark.parametrize("k", [2, 20])
+@pytest.mark.sampled
 def test_float32_sums_of_float64(in_float32, name, solver, k):
     x = HARD[name] if solver == "covariance" else HARD[name].T
     assert_promises(pcakit.fit(x, k, solver=solver), x)

@@ -187,6 +187,7 @@ def test_bad_options_leave_no_figure(options, message):
 
 
 @pytest.mark.parametrize(("kind", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
+@pytest.mark.sampled
 def test_the_overview(tmp_path, kind, start):
     path = tmp_path / f"wine.{kind}"
     assert command("fit", WINE, "--scale", "-k", 1, "--plot", path, "--color", "hue").exit_code == 0

@@ -30,6 +30,7 @@ def embeddings(n, seed=0, d=48):
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "t 3", "gaps 0.02", "gaps 0.2", "counts"])
+@pytest.mark.sampled
 def test_false_alarms_beyond_gaussian_rows(kind):
     rates = np.mean([held_out_rates(*population(kind, 4500, seed), 1500, 10) for seed in range(3)], axis=0)
     assert ((rates[:3] > 0.03) & (rates[:3] < 0.08)).all(), rates
@@ -113,6 +114,7 @@ def test_the_reservoir_is_even():
 
 @pytest.mark.parametrize("reference", [None, embeddings(1500, 7)], ids=["model", "reference"])
 @pytest.mark.parametrize("center", [True, False])
+@pytest.mark.sampled
 def test_drift_says_what_moved(reference, center):
     model, new = pcakit.fit(embeddings(2400), 12, center=center), embeddings(300, 1)
 

@@ -100,6 +100,7 @@ def table():
 @pytest.mark.parametrize("container", ["c", "fortran", "csr", "csc-scrambled", "polars"])
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+@pytest.mark.sampled
 def test_grid(as_if_large, container, solver, dtype):
     for at, options in enumerate(OPTIONS):
         x, kept = with_effects(dtype), KEPT if at % 2 else None
@@ -113,6 +114,7 @@ def test_grid(as_if_large, container, solver, dtype):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("shape", [(N, D), (N, 200), (400, 12)])
+@pytest.mark.sampled
 def test_dask_and_devices(as_if_large, tune, solver, shape):
     tune(device_cells=3000, device_strip_cells=0)
     x, removed = with_effects("f8", *shape), sheet(shape[0])[["batch", "depth"]]

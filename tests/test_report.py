@@ -70,6 +70,7 @@ def test_one_count_serves_the_page(tmp_path):
 
 
 @pytest.mark.parametrize("files", [1, 2])
+@pytest.mark.sampled
 def test_rows_without_names_are_called_by_their_line(save, tmp_path, files):
     rows = WINES.iloc[:60, :4].to_csv(index=False).splitlines()
     paths = [save(["A title", "", *rows[:31], "", *rows[31:]], name=name) for name in ("a.csv", "b.csv")[:files]]

@@ -66,6 +66,7 @@ def saved(page, button):
     return download.value.path().read_bytes()
 
 
+@pytest.mark.slow
 def test_the_plot_follows_the_menus_and_keeps_its_view(wines, open_page):
     page, view = open_page(wines), f"{PLOT}.layout.xaxis.range"
     page.select_option("#y", label="PC4 (7.1%)")
@@ -138,6 +139,7 @@ def test_selecting_filters_the_table_and_the_files(wines, open_page):
     assert Image.open(io.BytesIO(saved(page, "[data-name=scree] button:text-is('PNG')"))).width == 2100
 
 
+@pytest.mark.slow
 def test_among_many_rows(many, open_page):
     page = open_page(many)
     assert "leading 60 of the 70" in page.inner_text("#held")
@@ -152,6 +154,7 @@ def test_among_many_rows(many, open_page):
     page.wait_for_selector("#rows tbody button:text-is('s19999')")
 
 
+@pytest.mark.slow
 def test_a_saved_figure_has_its_whole_legend(tmp_path, open_page):
     table = WINES.assign(site=[f"a rather long name of site {i % 40}" for i in range(178)])
     pcakit.report(MODEL, table, path := tmp_path / "r.html", color="site")
@@ -187,6 +190,7 @@ def test_on_a_phone(many, open_page):
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="On Debian: apt-get install poppler-utils")
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
+@pytest.mark.slow
 def test_printing_keeps_the_plot_on_one_page(wines, open_page, tmp_path, paper):
     open_page(wines).pdf(path=tmp_path / "r.pdf", format=paper, margin=dict.fromkeys(["top", "bottom"], "1cm"))
     pages = subprocess.run(["pdftotext", tmp_path / "r.pdf", "-"], capture_output=True, text=True, check=True).stdout
@@ -211,6 +215,7 @@ def test_names_stay_text(tmp_path, open_page):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 
+@pytest.mark.slow
 def test_what_the_other_options_find(tmp_path, open_page):
     flags = "--scale", "-k", 3, "--report", (path := tmp_path / "r.html")
     command("fit", REFERENCE / "mixed.csv", "--categorical", "diet,owner", "--rotate", "oblimin", *flags)
@@ -225,6 +230,7 @@ def test_what_the_other_options_find(tmp_path, open_page):
 
 
 @pytest.mark.parametrize("covariate", [None, "proline"])
+@pytest.mark.slow
 def test_a_rows_parts_add_up_to_its_score(tmp_path, open_page, covariate):
     """With estimated cells; and aligned with a smaller model, or with a category that was adjusted."""
     table = WINES.iloc[:, :6].assign(p=np.where(WINES.proline > 700, "high", "low"), proline=WINES.proline)
@@ -243,6 +249,7 @@ def test_a_rows_parts_add_up_to_its_score(tmp_path, open_page, covariate):
     assert len(set(heads := saved(page, "#get-scores").decode().splitlines()[0].split(","))) == len(heads)
 
 
+@pytest.mark.slow
 def test_a_chosen_image_is_shown(tmp_path, open_page):
     (folder := tmp_path / "images").mkdir()
     for level in range(8):

@@ -48,6 +48,7 @@ def true_residuals(model, a):
 @pytest.mark.parametrize("name", HARD)
 @pytest.mark.parametrize("solver", ["covariance", "gram"])
 @pytest.mark.parametrize("k", [2, 20])
+@pytest.mark.sampled
 def test_promises_hold(rounded, name, solver, k):
     x = (HARD[name] if solver == "covariance" else HARD[name].T).astype("f4")
     model = pcakit.fit(x, k, solver=solver)

@@ -39,6 +39,7 @@ def on_disk(streamed, tune):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.sampled
 def test_h5ad(tmp_path, on_disk, layout, solver, compression):
     cells(layout).write_h5ad(path := tmp_path / "a.h5ad", compression=compression)
     model = pcakit.fit(path, 3, solver=solver, **STEPS)
@@ -199,6 +200,7 @@ def test_annotate_takes_a_key_and_a_mask():
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("layouts", [("csr", "csc"), ("dense", "csr"), ("dense", "dense")], ids="+".join)
+@pytest.mark.sampled
 def test_several_samples(tmp_path, on_disk, solver, layouts):
     first, second = cells(layouts[0])[:50, 2:].copy(), cells(layouts[1])[50:, ::-1].copy()
     second.obs_names, second.obs["extra"] = CELLS[:40], 1.5

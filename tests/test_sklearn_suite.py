@@ -27,6 +27,7 @@ INCREMENTAL = {
     ("name", "file", "excused", "least"),
     [("PCA", "test_pca.py", EXCUSED, 200), ("IncrementalPCA", "test_incremental_pca.py", INCREMENTAL, 15)],
 )
+@pytest.mark.slow
 def test_only_the_excused_tests_fail(tmp_path, name, file, excused, least):
     suite = Path(sklearn.decomposition.__file__).parent / "tests" / file
     (tmp_path / "pytest.ini").touch()

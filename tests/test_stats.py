@@ -127,6 +127,7 @@ def test_what_cannot_apply_says_why():
             call()
 
 
+@pytest.mark.slow
 def test_bootstrap_intervals_cover():
     assert (np.abs(coverage(100, 6, [16, 5], repeats=60, n_resamples=60) - 0.95) < 0.05).all()
 
@@ -170,6 +171,7 @@ def everything(data):
 
 @pytest.mark.filterwarnings("ignore:The share of clean rows")
 @pytest.mark.parametrize("kind", ["csr", "csc", "fortran", "csv", "parquet", "npy"])
+@pytest.mark.sampled
 def test_every_input_gives_the_same(tmp_path, request, kind):
     x = counts(90, 12) * 1.0
     x[:, 1:][np.random.default_rng(0).random((90, 11)) < 0.03] = np.nan
@@ -242,9 +244,11 @@ def test_weights_with_another_index_are_refused(statistic):
         statistic(model, DECATHLON, weights=weights[::-1])
 
 
-def test_the_command_says_when_varimax_has_not_converged(tune):
+def test_the_command_says_when_varimax_has_not_converged(tune, tmp_path):
+    np.save(noise := tmp_path / "noise.npy", np.random.default_rng(0).normal(size=(300, 200)))
+    assert "still moved" not in command("fit", noise, "-k", 40, "--rotate", "varimax").stderr
     tune(max_rotation_sweeps=1)
-    assert "Varimax still moved" in command("fit", WINE, "--scale", "-k", "3", "--rotate", "varimax").stderr
+    assert "Varimax still moved" in command("fit", noise, "-k", 40, "--rotate", "varimax").stderr
 
 
 def test_rotated_scores_of_a_dask_array_are_lazy():

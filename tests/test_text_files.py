@@ -150,6 +150,7 @@ def with_cell(value, row=30, column=2):
 
 @pytest.mark.parametrize("gap", ["", "NA", "?", "-", " ", "n/a", "NaN", '""'])
 @pytest.mark.parametrize(("row", "column"), [(1, 1), (20, 2), (22, 3), (40, 3)])
+@pytest.mark.sampled
 def test_gaps(save, gap, row, column):
     x = X.copy()
     x[row - 1, column - 1] = np.nan
@@ -211,6 +212,7 @@ def test_mixed_decimal_marks(save):
 
 
 @pytest.mark.parametrize(("sep", "mark"), [(",", "."), (";", ",")])
+@pytest.mark.sampled
 def test_columns_that_change_after_100_000_rows(tmp_path, sep, mark):
     x = np.random.default_rng(0).integers(0, 99, (120_000, 3)).astype(float)
     x[:110_000, 2] = np.nan
