@@ -283,7 +283,7 @@ void bind_places(nb::module_& module) {
     const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
     unsigned eax, ebx, ecx, edx, saved;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !has(ecx, bit_OSXSAVE | bit_AVX | bit_FMA)) return names;
-    asm("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));  // the registers that the system saves
+    asm volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));  // the registers that the system saves
     if (!has(saved, 0x6) || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !has(ebx, bit_AVX2)) return names;
     if (has(saved, 0xe6) && has(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW)) {
         const bool vnni = has(ecx, bit_AVX512VNNI);

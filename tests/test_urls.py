@@ -1,11 +1,14 @@
 """Files in a store, which here is a web server on loopback, or fsspec's own in memory."""
 
+import zipfile
+
 import fsspec
 import numpy as np
 import pandas as pd
 import pytest
 import zarr
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import pcakit
 from tests.helpers import WINE, command
@@ -61,3 +64,32 @@ def test_a_group_of_arrays(tmp_path):
     with pytest.raises(pcakit.InputError, match="'a', 'b'"):
         pcakit.fit(path)
     assert pcakit.fit(pcakit.scan(path, sheet="b")).n_samples == 5
+
+
+def test_labels_come_from_the_stores_folders(tmp_path, store):
+    for level, name in enumerate(["A/0", "A/1", "B/0"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (3, 3), 40 * level).save(tmp_path / f"{name}.png")
+    command("fit", f"{store}/*/*.png", "-k", 1, "--scores", tmp_path / "s.csv")
+    scores = pd.read_csv(tmp_path / "s.csv", index_col=0)
+    assert scores.folder.to_dict() == {"A/0.png": "A", "A/1.png": "A", "B/0.png": "B"}
+
+
+def test_a_file_is_the_same_by_its_url(tmp_path):
+    WINES.to_csv(path := tmp_path / "my wine.csv", index=False)
+    assert pcakit.fit(path.as_uri(), 2).n_samples == 178
+    assert "named twice" in command("fit", path, path.as_uri()).stderr
+    for url in (path.as_uri(), f"local://{path}", f"simplecache::file://{path}"):
+        assert command("fit", path, "--scores", url).exit_code == 1
+
+
+def test_a_pattern_in_an_archive(tmp_path):
+    with zipfile.ZipFile(tmp_path / "z.zip", "w") as archive:
+        archive.write(WINE, "a.csv")
+        archive.write(WINE, "b.csv")
+    assert pcakit.fit(f"zip://*.csv::{(tmp_path / 'z.zip').as_uri()}", 2).n_samples == 356
+
+
+def test_an_encoded_array_is_refused(tmp_path):
+    zarr.array(np.eye(4), store=str(tmp_path / "x.zarr")).attrs["_FillValue"] = -9999
+    assert "encoded with _FillValue" in command("fit", tmp_path / "x.zarr").stderr

@@ -1,13 +1,15 @@
 """`--scheduler`: the workers of a Dask cluster read Parquet or Zarr where it lies."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from pcakit._base import InputError, natural_order
+from pcakit._base import InputError, listed, natural_order
 from pcakit._base.files import damage
 from pcakit._cli import display
 from pcakit._formats.paths import expand
@@ -49,7 +51,7 @@ def _parts(file: str) -> list[str] | None:
 
     url = file if is_url(file) else os.path.abspath(file)
     with reaching(url) as (store, path):
-        if any(store.exists(f"{path.rstrip('/')}/{mark}") for mark in ZARR_MARKS):
+        if "?" not in url and any(store.exists(f"{path.rstrip('/')}/{mark}") for mark in ZARR_MARKS):
             return None
         if not is_folder(store, path):
             with store.open(path, "rb", block_size=1 << 12) as own:
@@ -62,6 +64,28 @@ def _parts(file: str) -> list[str] | None:
         raise InputError(f"--scheduler reads Parquet or Zarr, and {shown(file)!r} is neither. Leave the flag out.")
     # A web server's links escape the = of a folder such as year=2024, from which Dask takes a label.
     return [url.rstrip("/") + (own.replace("%3D", "=") if url.startswith("http") else own) for own in inner]
+
+
+def _check_parts(parts: list[str]) -> None:
+    """Dask would take each name for a pattern, and the first file's columns for those of all."""
+    from pyarrow.parquet import read_schema
+
+    def columns_of(part: str) -> set[str]:
+        if re.search(r"[*?\[]", shown(part)):
+            raise InputError(f"Dask would read {shown(part)!r} as a pattern. Rename it without *, ? and [.")
+        with reaching(part) as (store, path), store.open(path, "rb", block_size=1 << 16) as file:
+            file.seek(max(0, file.size - 8))
+            file.read()  # which fails here, and not as damage, if the store cannot give a part of a file
+            with damage(shown(part), "Parquet"):
+                return set(read_schema(file).names)
+
+    with ThreadPoolExecutor(16) as pool:
+        first, *others = pool.map(columns_of, parts)
+    for part, own in zip(parts[1:], others, strict=True):
+        if differing := sorted(own ^ first):
+            raise InputError(
+                f"Only one of {shown(parts[0])!r} and {shown(part)!r} has {listed(differing)}. Give both the same."
+            )
 
 
 def opened(paths: list[str], reading: dict[str, Any]) -> Table:
@@ -80,8 +104,9 @@ def opened(paths: list[str], reading: dict[str, Any]) -> Table:
         url = files[0] if is_url(files[0]) else os.path.abspath(files[0])
         collection = vars(da)["from_zarr"](zarr_array(url, shown(files[0]), reading["sheet"]))
     else:
+        _check_parts(every := [own for each in parts for own in each or ()])
         with damage(shown(files[0]), "Parquet"), warnings.catch_warnings(action="ignore"):
-            collection = vars(dd)["read_parquet"]([own for each in parts for own in each or ()])
+            collection = vars(dd)["read_parquet"](every)
     applies = {"id_column", "sheet"} if is_zarr else {"id_column"}
     if unused := [
         name for name, own in reading.items() if own is not None and own is not False and name not in applies

@@ -18,6 +18,7 @@ from pcakit._formats.genotypes.plink import companions
 from pcakit._formats.options import reading_options
 from pcakit._formats.paths import expand
 from pcakit._formats.registry import parquet_files
+from pcakit._formats.remote import is_url
 from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._model import Model
 from pcakit._sources import Table
@@ -77,7 +78,7 @@ def inputs(files: list[str], reading: dict[str, Any]) -> list[str]:
     paths += [own for path in paths if os.path.isdir(path) for own in parquet_files(path)]
     paths += [own for path in paths for own in companions(path)]
     lists = [own for option in ("keep", "remove", "exclude_regions", "hold_out") for own in reading.get(option) or ()]
-    paths += filter(os.path.isfile, lists)
+    paths += [own for own in lists if os.path.isfile(own) or is_url(own)]
     return paths + [
         path for option in ("labels", "extract") if reading.get(option) for path in expand([reading[option]])
     ]

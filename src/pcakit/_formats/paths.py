@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pcakit._base import InputError, natural_order
-from pcakit._formats.remote import is_url, matches
+from pcakit._formats.remote import is_url, matches, plain
 from pcakit._sources import nearest
 
 PathLike = str | os.PathLike[str]
@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 def expand(paths: Sequence[PathLike]) -> list[str]:
     """The files that these paths and patterns name. A pattern's are in natural order: 2 before 10."""
     files = []
-    for path in [os.path.expanduser(given) for given in paths]:
+    for path in [plain(os.path.expanduser(given)) for given in paths]:
         if is_url(path):
             files += matches(path)
             continue

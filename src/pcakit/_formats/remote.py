@@ -7,7 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -19,18 +19,29 @@ def is_url(path: str) -> bool:
     return bool(re.match(r"(?i)([a-z\d]+::)*[a-z][a-z\d+]+://", path))
 
 
+def plain(path: str) -> str:
+    """The URL of a file on this machine as its path, so that it is known for the same file."""
+    if not (found := re.match(r"(?i)(file|local)://(localhost(?=/))?", path)):
+        return path
+    from urllib.request import url2pathname
+
+    return url2pathname(rest) if not os.path.exists(rest := path[found.end() :]) else rest
+
+
 def shown(url: str) -> str:
     """Without the password or signature that it may hold, since reports and logs repeat it."""
     return re.sub(r"(?<=://)[^/]*@|\?[^/=]*=.*", "", url) if "://" in url else url
 
 
-def name_in(url: str) -> str:
-    path = shown(url.split("::")[0] if "://" in url.split("::")[0] else url).partition("://")[2]
-    return PurePosixPath(unquote(path) if url.startswith("http") else path).name
+def _mirrored(url: str) -> str:
+    """With its folders, from which images and samples take their labels."""
+    path = shown(next(own for own in url.split("::") if "://" in own)).partition("://")[2]
+    parts = filter(None, (unquote(path) if url.startswith("http") else path).split("/"))
+    return "/".join(re.sub(r'^\.+$|[\\:*?"<>|]', "_", own) for own in parts) or "data"
 
 
 @contextmanager
-def reaching(url: str) -> Iterator[tuple[Any, str]]:
+def reaching(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
     """Its store, and its path there. Each store's library has exceptions of its own."""
     from fsspec import url_to_fs
 
@@ -44,7 +55,7 @@ def reaching(url: str) -> Iterator[tuple[Any, str]]:
         said = "there is no such file" if isinstance(cause, FileNotFoundError) else str(cause) or type(cause).__name__
         said = re.sub(r"\w+://[^\s'\"]+", lambda found: shown(found[0]), said.splitlines()[0])
         remedy = "Install what it names" if isinstance(error, ImportError) else "Check the URL and your access to it"
-        raise InputError(f"Cannot reach {shown(url)!r}: {said.rstrip('.')}. {remedy}.") from None
+        raise InputError(f"Cannot {verb} {shown(url)!r}: {said.rstrip('.')}. {remedy}.") from None
 
 
 def matches(url: str) -> list[str]:
@@ -54,8 +65,8 @@ def matches(url: str) -> list[str]:
     with reaching(url) as (store, pattern):
         if not (found := sorted(store.glob(pattern), key=natural_order)):
             raise FileNotFoundError
-        start = url.removesuffix(pattern) if url.endswith(pattern) else None  # which keeps the host and the login
-        return [store.unstrip_protocol(own) if start is None else start + own for own in found]
+        start, is_within, end = url.rpartition(pattern)  # which keep the host, the login and any chain
+        return [start + own + end if is_within else store.unstrip_protocol(own) for own in found]
 
 
 class Copies:
@@ -70,13 +81,16 @@ class Copies:
         if self._folder is None:
             self._folder = tempfile.mkdtemp(prefix="pcakit-")
             weakref.finalize(self, _remove, self._folder, os.getpid())
-        return Path(tempfile.mkdtemp(dir=self._folder), name)
+        place = Path(self._folder, name)
+        place = Path(tempfile.mkdtemp(dir=self._folder), name) if place.exists() else place
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return place
 
     def local(self, file: str) -> str:
         """A path as it is, or else a copy of the file or the folder, with the files that go with it."""
-        if not is_url(file):
+        if not is_url(file := plain(file)):
             return file
-        copy = self.place(name_in(file).replace("..", "_") or "data")
+        copy = self.place(_mirrored(file))
         with reaching(file) as (store, path):
             if is_folder(store, path):
                 for own in store.find(path):

@@ -8,8 +8,19 @@ from pcakit._base.files import damage
 from pcakit._sources import Table
 from pcakit._sources.chunked import ChunkedTable
 
+#: NaN, as xarray writes it in each version of the format.
+_NAN = "nan", "NaN", "AAAAAAAA+H8=", "None"
+
 
 def zarr_array(where: str, name: str, sheet: str | int | None) -> Any:
+    """Unless its numbers are codes for others, by the CF conventions."""
+    array = _chosen(where, name, sheet)
+    if coded := [own for own in ("scale_factor", "add_offset", "_FillValue") if str(array.attrs.get(own)) not in _NAN]:
+        raise InputError(f"{name!r} is encoded with {coded[0]}. Open it with xarray.open_zarr, and pass its .data.")
+    return array
+
+
+def _chosen(where: str, name: str, sheet: str | int | None) -> Any:
     """The store's only array of two dimensions, or the one that `sheet` names."""
     try:
         import zarr
@@ -19,6 +30,8 @@ def zarr_array(where: str, name: str, sheet: str | int | None) -> Any:
     with damage(name, "Zarr"):
         store: Any = zarr.open(where, mode="r")
         if isinstance(store, zarr.Array):
+            if sheet is not None:
+                raise InputError(f"{name!r} is one array, so sheet= does not apply. Leave it out.")
             return store
         if sheet is not None and isinstance(store.get(str(sheet)), zarr.Array):
             return store[str(sheet)]

@@ -11,7 +11,7 @@ from PIL import Image
 
 from pcakit._base import InputError
 from pcakit._formats.images.table import is_image
-from pcakit._formats.remote import is_url, shown
+from pcakit._formats.remote import is_url, plain, shown
 from pcakit._formats.writers.output import Rows, writing
 
 
@@ -24,7 +24,7 @@ def _safe_name(name: object, row: int) -> str:
 
 def write_images(folder: str, runs: Iterable[Rows], bits: int) -> int:
     """Each run's numbers are images. The folder appears whole or not at all. Returns how many PNG files it holds."""
-    if is_url(folder):
+    if is_url(folder := plain(folder)):
         raise InputError(
             f"Images are written to a folder on this machine, and {shown(folder)!r} is a URL. Give a path."
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
 from pcakit._base import Array, InputError
-from pcakit._formats.remote import Copies, is_url, reaching, shown
+from pcakit._formats.remote import Copies, is_url, plain, reaching, shown
 
 
 class Rows(NamedTuple):
@@ -18,10 +18,6 @@ class Rows(NamedTuple):
     numbers: Array
     row_names: Any  # a Polars series, a pandas index, or None
     labels: Sequence[Any]  # Polars series
-
-
-def _plain(path: str) -> str:
-    return path.removeprefix("file://")
 
 
 def _same_file(first: Path, second: Path) -> bool:
@@ -36,7 +32,8 @@ class Outputs:
 
     def __init__(self, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
         names = ["/dev/stdin" if path == "-" else os.fspath(path) for path in inputs]
-        self._inputs = [Path(shown(name)).resolve() for name in map(_plain, names)]
+        self._inputs = [Path(shown(name)).resolve() for name in map(plain, names)]
+        self._urls_read = [Path(shown(name)).resolve() for name in map(plain, names) if is_url(name)]
         self._copies, self._urls = Copies(), dict[Path, str]()
         self._drafts: dict[Path, IO[bytes]] = {}
 
@@ -44,14 +41,20 @@ class Outputs:
         return self
 
     def claim(self, path: str | os.PathLike[str]) -> IO[bytes]:
-        name = shown(given := _plain(os.fspath(path)))
+        name = shown(given := plain(os.fspath(path)))
         target = Path(name).expanduser().resolve()
         if any(_same_file(target, other) for other in self._inputs):
             raise InputError(f"{name!r} is also an input, and would be lost. Write to another file.")
         if any(_same_file(target, other) for other in self._drafts):
             raise InputError(f"{name!r} is named for two outputs. Give each its own file.")
         if is_url(given):
-            with reaching(given):
+            if "::" in given or any(
+                target.is_relative_to(other) and name.endswith(".parquet") for other in self._urls_read
+            ):
+                raise InputError(
+                    f"{name!r} is a chained URL, or lies among the inputs. Write to a plain URL elsewhere."
+                )
+            with reaching(given, "write"):
                 self._urls[target], self._drafts[target] = given, self._copies.place("draft").open("xb")
             return self._drafts[target]
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
@@ -73,7 +76,7 @@ class Outputs:
                     draft.close()
             for target, draft in self._drafts.items() if failure is None else ():
                 if target in self._urls:
-                    with reaching(self._urls[target]) as (store, path):
+                    with reaching(self._urls[target], "write") as (store, path):
                         store.put_file(draft.name, path)
                 else:
                     with writing(str(target)):
