@@ -142,6 +142,7 @@ def panel(tmp_path_factory):
 
 
 @pytest.mark.parametrize("k", [2, 10])
+@pytest.mark.sampled
 def test_new_samples_land_where_they_belong(panel, k):
     folder, bed, groups = panel
     pcakit.fit(bed, k).save(folder / "model")
@@ -168,6 +169,7 @@ NOISES = {
 
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize(("n", "d", "k"), [(150, 4000, 2), (300, 900, 20), (60, 2000, 59)])
+@pytest.mark.sampled
 def test_any_wide_model(noise, n, d, k):
     def slopes(rng):
         means = rng.normal(size=(3, d))[groups] * (15 / (n * d) ** 0.5) ** 0.5
@@ -222,6 +224,7 @@ def inverted(tmp_path_factory):
     return write_linked(tmp_path_factory.mktemp("inverted") / "a", 400, 13_200, inversion=range(900, 1100))
 
 
+@pytest.mark.slow
 def test_a_region_that_holds_a_component_is_named_and_can_be_left_out(inverted, tmp_path):
     model = pcakit.fit(inverted, 5)
     ((region,),) = advice_of(model, "exclude_regions")

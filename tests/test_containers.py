@@ -171,6 +171,7 @@ def test_sparse_rows_stay_sparse_under_a_model_with_large_means(kind):
     assert_allclose(scores, new @ model.components.T - model.mean @ model.components.T, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_transform_keeps_to_the_budget(tmp_path):
     x = counts(40_000, 100).astype(float)
     pl.DataFrame(x).write_parquet(path := tmp_path / "x.parquet")

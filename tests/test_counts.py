@@ -75,6 +75,7 @@ def test_dispersion_of_logged_values_and_variance_within_batches():
 
 @pytest.mark.parametrize("kind", [*KINDS, "device"])
 @pytest.mark.parametrize("name", ["clipped", "regressed and clipped"])
+@pytest.mark.sampled
 def test_clipping_is_scanpys(held, kind, name):
     depth, data = CELLS.sum(axis=1) * 1.0 if "regressed" in name else None, held(kind, CELLS)
     model = pcakit.fit(data, 4, preset="single-cell", top_variable=200, clip=4, regress_out=depth, solver="covariance")

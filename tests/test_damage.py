@@ -66,6 +66,7 @@ def test_damaged_copies(tmp_path, name):
 
 
 @pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.sampled
 def test_damaged_text(request, tmp_path, is_large):
     if is_large:
         request.getfixturevalue("streamed")
@@ -96,6 +97,7 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.sampled
 def test_damaged_copies_of_the_other_formats(tmp_path, name):
     OTHERS[name](path := tmp_path / name)
     content, rng = path.read_bytes(), np.random.default_rng(0)
@@ -194,6 +196,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """
 
 
+@pytest.mark.slow
 def test_a_forked_worker_reads_or_says_why_not(tmp_path):
     paths = [tmp_path / name for name in ("t.csv", "t.parquet", "t.npy")]
     for path in paths:

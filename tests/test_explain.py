@@ -235,6 +235,7 @@ def centres(page, selector):
     )
 
 
+@pytest.mark.slow
 def test_the_line_turns(open_page, tmp_path):
     model = pcakit.from_covariance(TEXTBOOK)
     pcakit.explain(model, report=tmp_path / "page.html")

@@ -144,6 +144,7 @@ def test_a_steep_spectrum(as_if_large, tune, solver, dtype, shape, k):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.sampled
 def test_one_hot_columns_whose_rounding_lines_up(dtype):
     rng = np.random.default_rng(0)
     x = np.hstack([np.eye(size)[rng.integers(size, size=100_000)] for size in (2, 3, 7, 20)]).astype(dtype)

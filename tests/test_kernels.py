@@ -45,6 +45,7 @@ def products(rng, lines, length):
 @each_build
 @pytest.mark.parametrize("shape", [(1, 1), (3, 17), (33, 256), (70, 289), (4200, 6), (5, 8300), (2, 17000)], ids=str)
 @pytest.mark.parametrize("has_gaps", [False, True])
+@pytest.mark.sampled
 def test_packed(kernels, shape, has_gaps):
     rng, (lines, length) = np.random.default_rng(0), shape
     codes = rng.choice([0, 2, 3, 1][: 3 + has_gaps], (lines + 2, -(-length // 4) * 4))

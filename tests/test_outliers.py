@@ -59,12 +59,14 @@ def test_a_verdict_depends_on_nothing_but_the_model(tmp_path, shape):
         ((2000, 400, DECAYING, 5, 4), {"solver": "krylov"}),
     ],
 )
+@pytest.mark.sampled
 def test_false_alarms_are_within_a_fifth_of_alpha(case, options):
     assert_allclose(false_alarms(*case, **options), 0.05, rtol=0.2)
 
 
 @pytest.mark.parametrize("options", [{}, {"scale": True}, {"solver": "krylov"}])
 @pytest.mark.parametrize(("signal", "k"), [([400, 200, 100], 3), ([], 5)])
+@pytest.mark.sampled
 def test_false_alarms_on_wide_data_are_within_a_factor_of_two(signal, k, options):
     rates = false_alarms(100, 2000, signal, k, 6, **options)
     assert ((rates > 0.025) & (rates < 0.1)).all(), rates
@@ -117,6 +119,7 @@ def test_false_alarms_with_little_noise(noise):
         (30, 600, 0, lambda x: pcakit.fit(x, 2, scale="pareto")),
     ],
 )
+@pytest.mark.sampled
 def test_false_alarms_after_other_ways_of_fitting(n, d, gaps, fit):
     def make(seed, new):
         truth = Planted(d, [d / 2, d / 4], seed)

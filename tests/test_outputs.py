@@ -149,6 +149,7 @@ def test_a_late_bad_row_leaves_the_output_untouched(tmp_path, big_job, extension
 
 
 @pytest.mark.parametrize("extension", ["csv", "parquet", "xlsx", "npy"])
+@pytest.mark.sampled
 def test_a_full_disk_leaves_the_output_untouched(tmp_path, big_job, extension):
     (out := tmp_path / f"s.{extension}").write_text("precious")
     code = "import resource as r, pcakit._cli as c; r.setrlimit(r.RLIMIT_FSIZE, (99_999, 99_999)); c.main()"
@@ -198,6 +199,7 @@ def test_a_file_on_standard_input_is_not_overwritten(tmp_path):
 
 @pytest.mark.parametrize("flags", [[], ["--weights", "ash"], ["--top-variable", "4"], ["--solver", "krylov"]], ids=str)
 @pytest.mark.parametrize("has_room", [True, False])
+@pytest.mark.sampled
 def test_outputs_do_not_parse_the_text_again(streamed, monkeypatch, tmp_path, flags, has_room):
     def written(folder):
         folder.mkdir()

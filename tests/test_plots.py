@@ -317,6 +317,7 @@ def test_figures_of_a_rotation():
         "contributions ROWS --row 9",
     ],
 )
+@pytest.mark.sampled
 def test_the_command_writes_one_figure_with_real_fonts(kind, tmp_path):
     MODEL.save(tmp_path / "m")
     kind, *rest = kind.replace("ROWS", str(WINE)).split()

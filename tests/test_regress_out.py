@@ -135,6 +135,7 @@ def test_a_dask_frame_by_name(table):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.sampled
 def test_streamed_files(tmp_path, streamed, solver, ending):
     x, covariates = with_effects("f8", 400, 12), sheet(400)
     frame = pl.from_pandas(pd.DataFrame(x).add_prefix("v").join(covariates))

@@ -91,12 +91,14 @@ def test_swamping_units_come_first_and_two_components_are_shown(tmp_path):
     assert_allclose(np.transpose(view(path)["scores"]), pcakit.fit(WINE, 2).transform(WINE), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_is_not_refitted_to_other_data(tmp_path, open_page):
     pcakit.report(MODEL.truncate(1), WINES[:50], path := tmp_path / "report.html")
     assert_allclose(plotted(open_page(path), "y"), MODEL.transform(WINES[:50]).PC1, rtol=1e-5)
     assert "At least 1 component matters" in findings(path)
 
 
+@pytest.mark.slow
 def test_noise_seldom_has_findings():
     said = []
     for rng in map(np.random.default_rng, range(60)):
@@ -116,6 +118,7 @@ def test_degenerate_data(tmp_path, data):
     assert len(view(written(tmp_path, data))["names"]) == len(data)
 
 
+@pytest.mark.slow
 def test_a_sample_is_small_and_keeps_the_outliers(tmp_path, tune):
     tune(reported_bytes=1e6)
     rng = np.random.default_rng(0)
@@ -165,6 +168,7 @@ def test_groups_on_a_minor_component_rare_groups_and_lacking_labels():
     assert "tag" not in text
 
 
+@pytest.mark.slow
 def test_dates_get_a_trend_and_a_scale(tmp_path, open_page):
     table = noise(50, 1, 1).assign(x0=np.arange(50.0), day=pd.date_range("2024-01-01", periods=50))
     page = open_page(path := written(tmp_path, table))

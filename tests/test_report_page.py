@@ -116,6 +116,7 @@ def test_finding_a_row_by_keyboard_says_why_it_lies_there(wines, open_page):
     assert listed(page) == list(SCORES.PC2.nlargest(12).index)
 
 
+@pytest.mark.slow
 def test_selecting_filters_the_table_and_the_files(wines, open_page):
     page = open_page(wines)
     page.select_option("#drag", "lasso")
@@ -174,6 +175,7 @@ def test_a_saved_figure_has_its_whole_legend(tmp_path, open_page):
     )
 
 
+@pytest.mark.slow
 def test_on_a_phone(many, open_page):
     page = open_page(many, width=360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -26,6 +26,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.sampled
 def test_files(streamed, tmp_path, name, solver):
     WRITERS[name](path := tmp_path / name)
     turned = {"transpose": name.startswith("turned")}

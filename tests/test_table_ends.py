@@ -82,6 +82,7 @@ def test_names_like_summaries_lose_no_rows(save, last):
 
 @pytest.mark.parametrize("n_rows", range(14, 20))
 @pytest.mark.parametrize("names", [["Total"], ["Mean", "SD", "Min", "Max"]])
+@pytest.mark.sampled
 def test_summaries_under_rows_longer_than_a_chunk(save, n_rows, names):
     frame = pd.DataFrame(np.random.default_rng(0).integers(10, 99, (n_rows, 60)), TOWNS[:n_rows]).add_prefix("v")
     rows = pd.concat([frame, pd.DataFrame([frame.sum()] * len(names), names)]).to_csv().splitlines()

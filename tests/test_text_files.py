@@ -96,6 +96,7 @@ def assert_reads_as(data, x=X, names=NAMES, **options):
 
 
 @pytest.mark.parametrize("kind", SAME)
+@pytest.mark.sampled
 def test_ordinary_files(save, kind):
     is_summed = kind.startswith(("total", "summary"))
     with pytest.warns(pcakit.DataWarning, match="Skipped.*totals=False") if is_summed else nullcontext():
@@ -104,6 +105,7 @@ def test_ordinary_files(save, kind):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.sampled
 def test_encodings_and_line_ends(save, encoding, newline):
     path = save(CLEAN, encoding, newline)
     assert list(assert_reads_as(path).transform(path).index) == TOWNS
@@ -165,6 +167,7 @@ def test_a_gap_in_the_first_cell_of_a_headerless_file(save):
 
 @pytest.mark.parametrize("row", [1, 2, 24, 40])
 @pytest.mark.parametrize("word", ["n.d.", "#DIV/0!", "12 kg", "inf"])
+@pytest.mark.sampled
 def test_a_stray_word_is_located_and_settled_by_either_flag(save, row, word):
     path = save(with_cell(word, row))
     with pytest.raises(pcakit.InputError) as caught:

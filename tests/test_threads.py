@@ -63,6 +63,7 @@ def test_an_interrupt_stops_the_other_threads_at_their_next_block():
 
 
 @pytest.mark.parametrize("solver", ["covariance", "krylov", "svd"])
+@pytest.mark.sampled
 def test_ctrl_c_ends_a_fit_that_would_take_hours(solver):
     code = f"""
 import numpy as np, pcakit, threading

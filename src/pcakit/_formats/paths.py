@@ -28,6 +28,6 @@ def expand(paths: Sequence[PathLike]) -> list[str]:
         files += sorted(found, key=natural_order)
     if not files:
         raise InputError("No file was given. Pass a path, or a list of them.")
-    if len({os.path.realpath(file) for file in files}) < len(files):
+    if len({file if is_url(file) else os.path.realpath(file) for file in files}) < len(files):
         raise InputError("A file is named twice, which would count its rows twice. Name each once.")
     return files
