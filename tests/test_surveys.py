@@ -158,7 +158,7 @@ MATRICES = {
 def test_a_matrix_as_it_is_printed(name, tmp_path):
     file, text = tmp_path / ("r.xlsx" if name == "excel" else "r.txt"), MATRICES.get(name, MATRICES["journal"])
     if name == "excel":
-        pd.DataFrame(line.split("\t") for line in text.split("\n")).to_excel(file, header=False, index=False)
+        pd.Series(text.split("\n")).str.split("\t", expand=True).to_excel(file, header=False, index=False)
     else:
         file.write_text(text, "utf-8")
     found = as_json("fit", file, "--matrix", "correlation", "--model", tmp_path / "m")
