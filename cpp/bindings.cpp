@@ -5,7 +5,6 @@
 #include <nanobind/stl/pair.h>
 
 #include <stdexcept>
-#include <type_traits>
 
 #include "dense_multiply.hpp"
 #include "gram.hpp"
@@ -114,7 +113,7 @@ void bind_dense(nb::module_& module) {
            Array2<double> scores, Doubles scale, Array2<double> out) {
             const auto m = contiguous(dense(values, shift, by_line));
             const auto p = product(m.lines, m.length, vectors, scores, scale, out);
-            if (!m.lines || !m.length) return;
+            if (!m.lines || !m.length || !p.width) return;
             nb::gil_scoped_release unlocked;
             single ? dense_multiply<In>(m, p) : dense_multiply<double>(m, p);
         },

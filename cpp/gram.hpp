@@ -67,11 +67,7 @@ class DenseGram {
                     // Places past the end repeat the last one, and their products are never stored.
                     Index at[H];
                     for (int h = 0; h < H; ++h) at[h] = std::min<Index>(h, rest - 1) * stride;
-                    pack_strip(first, from, to, j, [&at](const In* x) {
-                        Vector<In, H> y;
-                        PCAKIT_UNROLL for (int h = 0; h < H; ++h) y[h] = x[at[h]];
-                        return load<double>(reinterpret_cast<const In*>(&y));
-                    });
+                    pack_strip(first, from, to, j, [&at](const In* x) { return load_at(x, at); });
                 }
             }
         }

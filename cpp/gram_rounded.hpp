@@ -63,11 +63,7 @@ class RoundedGram {
         // Places past the end repeat the last one, and their products are never stored.
         Index at[W];
         for (int w = 0; w < W; ++w) at[w] = std::min<Index>(w, rest - 1) * stride;
-        stage(first, count, j, x, m_.line_stride, [&at](const In* x, int part) {
-            Vector<In, H> y;
-            PCAKIT_UNROLL for (int h = 0; h < H; ++h) y[h] = x[at[part * H + h]];
-            return load<double>(reinterpret_cast<const In*>(&y));
-        });
+        stage(first, count, j, x, m_.line_stride, [&at](const In* x, int part) { return load_at(x, at + part * H); });
     }
 
     template <class Read>

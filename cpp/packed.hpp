@@ -288,12 +288,9 @@ class PackedProduct {
 
 template <class T>
 void packed_multiply(const Packed& m, const double* levels, bool has_gaps, const Product& p) {
-    constexpr int cache_line = 64 / sizeof(T);
-    for (Index first = 0; first < p.width; first += cache_line) {
-        const Index count = std::min<Index>(cache_line, p.width - first);
-        if (count > cache_line / 2) PackedProduct<T, cache_line>(m, levels, has_gaps, p, first, count).run();
-        else PackedProduct<T, cache_line / 2>(m, levels, has_gaps, p, first, count).run();
-    }
+    each_band<T>(p.width, [&](auto size, Index first, Index count) {
+        PackedProduct<T, decltype(size)::value>(m, levels, has_gaps, p, first, count).run();
+    });
 }
 
 }  // namespace pcakit

@@ -144,6 +144,26 @@ struct Prefetcher {
     }
 };
 
+/// The values at these offsets, widened.
+template <class In>
+PCAKIT_INLINE Vector<double> load_at(const In* x, const Index* at) {
+    constexpr int count = sizeof(Vector<double>) / sizeof(double);
+    Vector<In, count> y;
+    PCAKIT_UNROLL for (int h = 0; h < count; ++h) y[h] = x[at[h]];
+    return load<double>(reinterpret_cast<const In*>(&y));
+}
+
+/// Cuts `width` vectors into bands of a cache line, or of half one at the end: visit(its size, first, count).
+template <class T, class Visit>
+void each_band(Index width, Visit visit) {
+    constexpr int cache_line = 64 / sizeof(T);
+    for (Index first = 0; first < width; first += cache_line) {
+        const Index count = std::min<Index>(cache_line, width - first);
+        if (count > cache_line / 2) visit(std::integral_constant<int, cache_line>{}, first, count);
+        else visit(std::integral_constant<int, cache_line / 2>{}, first, count);
+    }
+}
+
 /// One thin product with a matrix M of `lines` x `length`. Either half may be left out.
 ///   forward:   scores = (scores + M vectors') * scale
 ///   backward:  out += (scores * scale)' M

@@ -137,12 +137,9 @@ class SparseProduct {
 
 template <class T, class In, class I>
 void sparse_multiply(const Sparse<In, I>& m, const Product& p) {
-    constexpr int cache_line = 64 / sizeof(T);
-    for (Index first = 0; first < p.width; first += cache_line) {
-        const Index count = std::min<Index>(cache_line, p.width - first);
-        if (count > cache_line / 2) SparseProduct<T, cache_line, In, I>(m, p, first, count).run();
-        else SparseProduct<T, cache_line / 2, In, I>(m, p, first, count).run();
-    }
+    each_band<T>(p.width, [&](auto size, Index first, Index count) {
+        SparseProduct<T, decltype(size)::value, In, I>(m, p, first, count).run();
+    });
 }
 
 /// Sums over one variable's stored entries, taken about the first of them so that nothing cancels.

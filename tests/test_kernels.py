@@ -319,3 +319,11 @@ def test_the_environment_caps_the_class(cap):
         assert "PCAKIT_KERNELS" in done.stderr
     else:
         assert done.stdout.strip() == (cap if cap in _kernels.available() else "baseline")
+
+
+@each_build
+def test_a_product_with_no_vectors(kernels):
+    scores, out = np.zeros((300, 0)), np.zeros((0, 3))
+    assert_twins(
+        kernels, "dense_multiply", (np.ones((300, 3)), np.zeros(3), False, False, None, scores, np.ones(300), out)
+    )
