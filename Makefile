@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test test-all test-arm test-clang test-lowest test-newest test-torch lint bench bench-release bench-sweep bench-threads bench-robust bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test test-all test-arm test-clang test-lowest test-newest test-torch lint bench bench-release bench-sweep bench-threads bench-robust bench-report bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -61,6 +61,10 @@ bench-threads: $(INSTALLED)
 # Rscript must be on the PATH, with rrcov.
 bench-robust: $(INSTALLED)
 	$(BIN)/python -m benchmarks.robust
+
+# chromium must be on the PATH.
+bench-report: $(INSTALLED)
+	$(BIN)/python -m benchmarks.report $(ARGS)
 
 # make bench-files ARGS="--folder /somewhere/roomy"
 bench-files: $(INSTALLED)
