@@ -11,7 +11,8 @@ from tests.helpers import REFERENCE, WINE, command
 
 
 def test_the_demo():
-    result = subprocess.run([sys.executable, "-m", "pcakit", "fit", "--scale", WINE], capture_output=True, text=True)
+    arguments = [sys.executable, "-X", "utf8", "-m", "pcakit", "fit", "--scale", WINE]
+    result = subprocess.run(arguments, capture_output=True, encoding="utf-8")
     assert result.returncode == 0
     for expected in (
         "178 rows, 13 variables, no missing values",

@@ -184,7 +184,9 @@ def test_what_the_command_cannot_do_on_a_cluster(cluster, tmp_path):
 
     pd.read_csv(WINE).to_parquet(tmp_path / "a.parquet")
     assert "reads Parquet or Zarr" in said(WINE)
-    assert "--transpose cannot go with --scheduler" in said(tmp_path, "--transpose")
+    for flag in ("transpose", "no-header", "no-totals"):
+        assert f"--{flag.removeprefix('no-')} cannot go with --scheduler" in said(tmp_path, f"--{flag}")
+    assert "--sheet does not apply" in said(tmp_path, "--sheet", "a")
     pd.read_csv(WINE).assign(more=1).to_parquet(second := tmp_path / "b.parquet")
     assert "has 'more'" in said(tmp_path)
     second.write_bytes(second.read_bytes()[:2000])

@@ -69,7 +69,7 @@ def test_a_pgen_with_dosages_a_multiallelic_site_and_no_families(tmp_path):
         writer.append_biallelic(np.array([2, 1, 0], "i1"))
     for name, alt in (("a", "G"), ("b", "G,T")):
         (tmp_path / f"{name}.pvar").write_text(
-            f"#CHROM\tPOS\tID\tREF\tALT\n1\t1\t{name}\tA\t{alt}\n1\t2\t{name}2\tA\tC\n"
+            f"#CHROM\tPOS\tID\tREF\tALT\n1\t1\t{name}\tA\t{alt}\n1\t2\t{name}2\tA\tC\n" + "\r\n" * (name == "b")
         )
         (tmp_path / f"{name}.psam").write_text("#IID\tSEX\tPop\nx\tM\tEast Asia\ny\tF\tAfrica\nz\tNA\tAfrica\n")
     table = pcakit.scan(str(tmp_path / "*.pgen"))

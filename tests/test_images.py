@@ -139,3 +139,11 @@ def test_ten_bit_colour_is_not_cut_to_eight(tmp_path):
         (tmp_path / f"{name}.ppm").write_bytes(b"P6 2 1 1023\n" + np.arange(900, 906, dtype=">u2").tobytes())
     with pytest.raises(pcakit.InputError, match="10-bit colour"):
         pcakit.fit(tmp_path)
+
+
+def test_the_report_of_an_oblique_rotation_has_its_correlations(tmp_path):
+    for at, pixels in enumerate(np.random.default_rng(0).integers(0, 255, (12, 4, 4), "u1")):
+        Image.fromarray(pixels).save(tmp_path / f"{at}.png")
+    rotation = pcakit.stats.rotate(pcakit.fit(tmp_path, 3), "oblimin")
+    pcakit.report(rotation, tmp_path, page := tmp_path / "r.html")
+    assert "Correlations of the rotated components" in page.read_text("utf-8")

@@ -219,3 +219,11 @@ def test_outputs_do_not_parse_the_text_again(streamed, monkeypatch, tmp_path, fl
         monkeypatch.setattr(pickle, "dump", full_disk)
     assert written(tmp_path / "kept") == expected
     assert (sum(len(variables) > 0 for variables, *_ in reads) == 1) == has_room
+
+
+def test_the_summary_counts_only_rows_with_scores_and_sees_missing_labels(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b,c,kind\n1,2,4,x\n2,,1,y\n3,5,2,\n4,1,9,x\n0,1,1,y\n")
+    flags = "-k", 2, "--missing", "drop", "--model", tmp_path / "m.pca"
+    assert "Kept 8 scores for 12 numbers" in command("fit", path, *flags, "--scores", tmp_path / "s.csv").stdout
+    assert "Kept 8 scores" in command("transform", tmp_path / "m.pca", path, "-o", tmp_path / "n.csv").stdout
+    assert "no missing numbers" in command("fit", path, "--exclude", "b", "--categorical", "kind").stdout

@@ -337,3 +337,12 @@ def test_our_own_figures_embed_real_fonts_and_the_command_checks_its_flags(tmp_p
         kind, *rest = flags.split()
         result = command("plot", kind, "m", "-o", tmp_path / "f.png", *rest)
         assert (result.exit_code, said in result.stderr) == (2, True)
+
+
+@pytest.mark.filterwarnings("always::pcakit.DataWarning")
+def test_the_advice_on_training_rows_works_on_the_command(tmp_path):
+    np.save(rows := tmp_path / "x.npy", x := np.random.default_rng(0).standard_normal((40, 300)))
+    pcakit.fit(x, 3).save(model := tmp_path / "m.pca")
+    assert "Use --training." in command("plot", "outliers", model, rows, "-o", tmp_path / "a.svg").stderr
+    followed = command("plot", "outliers", model, rows, "-o", tmp_path / "a.svg", "--training")
+    assert (followed.exit_code, followed.stderr) == (0, "")

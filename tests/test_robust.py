@@ -89,3 +89,16 @@ def test_rows_set_aside_add_nothing_to_the_statistics():
     model, plain = pcakit.fit(x, 2, robust=True, exclude="V1"), pcakit.fit(x[:180], 2, exclude="V1")
     assert_allclose(stats.observations(model, x)["contributions"].sum(), 100)
     assert_allclose(stats.supplementary(model, x).correlations, stats.supplementary(plain, x[:180]).correlations)
+
+
+@pytest.mark.parametrize("n_rows", [20, 21, 22, 23, 150])
+def test_the_quick_proof_that_no_row_is_far_is_never_wrong(n_rows):
+    from pcakit._fit.far_rows import _are_all_near, _reach
+
+    lines = np.sort(np.random.default_rng(0).standard_t(3, (300, n_rows)), axis=1)
+    apart = np.abs(lines - lines[:, n_rows // 2, None])
+    are_near = apart.max(axis=1) <= _reach(n_rows) * np.sort(apart, axis=1)[:, n_rows // 2]
+    proved = np.array([_are_all_near(own[None]) for own in lines])
+    assert proved.any()
+    assert not are_near.all()
+    assert are_near[proved].all()

@@ -1,5 +1,6 @@
 """Files in a store, which here is a web server on loopback, or fsspec's own in memory."""
 
+import os
 import zipfile
 
 import fsspec
@@ -48,6 +49,15 @@ def test_outputs_and_models_in_a_store():
     assert not memory.exists("t/never.csv")
 
 
+def test_a_url_is_not_the_local_path_that_it_resembles(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fsspec.filesystem("memory").put_file(str(WINE), "u/wine.csv")
+    assert "also an input" in command("fit", "memory://u/wine.csv", "--scores", "memory://u//wine.csv").stderr
+    if os.name != "nt":  # where no name has a colon
+        (tmp_path / "memory:" / "u").mkdir(parents=True)
+        assert command("fit", "memory://u/wine.csv", "--scores", "memory:/u/wine.csv").exit_code == 0
+
+
 def test_errors_name_the_url_and_no_secret(tmp_path, store):
     WINES.to_csv(tmp_path / "wine.csv")
     secret = store.replace("://", "://me:hunter2@")
@@ -55,6 +65,10 @@ def test_errors_name_the_url_and_no_secret(tmp_path, store):
     assert f"'{store}/absent.csv'" in said
     done = command("fit", f"{secret}/wine.csv?token=hunter2", "--report", tmp_path / "r.html")
     assert done.stdout.startswith(f"{store}/wine.csv (")
+    said += command("fit", WINE, "--scores", f"{secret}/scores.txt").output
+    (tmp_path / "m.csv").write_text("a,b\n1,0.5\n0.5,1\n")
+    said += command("fit", f"{secret}/m.csv", "--matrix", "correlation").output
+    assert all(f"{store}/{name}" in said for name in ("scores.txt", "m.csv"))
     assert "hunter2" not in said + done.output + (tmp_path / "r.html").read_text("utf-8")
     assert "Protocol not known" in command("fit", "nowhere://a/b.csv").stderr
 

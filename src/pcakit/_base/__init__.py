@@ -2,7 +2,7 @@
 
 from pcakit._base.advice import advise, use
 from pcakit._base.checks import choice, count_or_share, flag, number, probability, whole_number
-from pcakit._base.errors import AccuracyWarning, DataWarning, InputError, NoRowsError, warn
+from pcakit._base.errors import AccuracyWarning, DataWarning, InputError, NoRowsError, needs_extra, warn
 from pcakit._base.memory import DEFAULT_MEMORY, cached_rows, check_fits_in_memory, memory_budget
 from pcakit._base.threads import Workers, default_threads, using_threads
 from pcakit._base.types import COLUMNS, ROWS, Array, Axis, Floats, Positions, other

@@ -44,3 +44,7 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+def needs_extra(what: str, extra: str) -> InputError:
+    return InputError(f'{what} needs the {extra} extra. In a clone of pcakit, run: pip install ".[{extra}]"')

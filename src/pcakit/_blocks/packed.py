@@ -10,13 +10,10 @@ from pcakit import _kernels
 from pcakit._base import COLUMNS, Array, Floats, Positions, tuning
 from pcakit._blocks.base import Block, Spread
 from pcakit._blocks.dense import DenseBlock
+from pcakit._kernels.twins import codes_at
 
 #: The code of a missing call. 0, 2 and 3 are two, one and no copies of the counted allele.
 GAP = 1
-
-
-def codes_at(packed: Array, rows: Positions, places: Positions) -> Array:
-    return np.asarray(packed[np.ix_(rows, places // 4)] >> (2 * (places % 4)).astype(np.uint8) & 3)
 
 
 def packed_codes(codes: Array) -> Array:

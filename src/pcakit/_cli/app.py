@@ -165,6 +165,7 @@ def plot(
         str | None, option(None, "Components to keep; for choose-k, the method.", "-k", "--n-components", metavar="K")
     ] = None,
     alpha: Annotated[float | None, option(None, "The share of clean rows flagged (default 0.05).", metavar="P")] = None,
+    training: Annotated[bool | None, option(None, "For outliers: these are the fitted rows.", "--training")] = None,
     size: Annotated[str | None, option(None, "Width and height in inches, such as 3.5x3.", metavar="WxH")] = None,
     dpi: Annotated[int, option(None, "Dots per inch (default 300).", metavar="N")] = 300,
     **reading: object,

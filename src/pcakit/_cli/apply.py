@@ -89,14 +89,15 @@ def transform(
         counts: dict[str, int] = {}
         for_plink = plink_out and PlinkOutput(outputs, plink_out, table, fitted._steps, fitted._training.weighted)
         if for_plink:
-            lines = _summary(table, fitted, n_rows := for_plink.write_scores(fitted, unbiased, as_fitted=False))
+            n_rows = for_plink.write_scores(fitted, unbiased, as_fitted=False)
+            lines = _summary(table, fitted, n_rows, n_rows)
         if output:
             output.check_room(table)
             scoring = Rotation(fitted, turn) if turn else fitted
             runs = scoring._scores(table, whiten, True, unbiased=unbiased, partial=partial)
             runs = runs if turn else _watched(runs, fitted, whiten)
-            n_rows = write_rows(output, runs, scoring._names, table.n_rows, wants_progress(progress, table))
-            lines = _summary(table, fitted, n_rows)[: 1 if turn else 2]  # the rest is of the model before its rotation
+            n_rows, n_scored = write_rows(output, runs, scoring._names, table.n_rows, wants_progress(progress, table))
+            lines = _summary(table, fitted, n_rows, n_scored)[: 1 if turn else 2]  # the rest is of the unrotated model
         if outliers_output:
             clean = scan(reference, **reading) if reference else None
             n_rows, n_flagged, said = write_outliers(outliers_output, fitted, table, alpha, False, clean)
@@ -136,14 +137,16 @@ def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whit
             from pcakit._formats.writers.images import write_images
 
             images = (run._replace(numbers=fitted._layout.as_images(run.numbers)) for run in runs)
-            n_rows = write_images(out, images, fitted._layout.traits["image_bits"])
+            n_rows = n_scored = write_images(out, images, fitted._layout.traits["image_bits"])
         else:
-            n_rows = write_rows(output, runs, list(fitted.feature_names), table.n_rows, wants_progress(None, table))
-    _report(table.notes, _summary(table, fitted, n_rows), out == "-")
+            n_rows, n_scored = write_rows(
+                output, runs, list(fitted.feature_names), table.n_rows, wants_progress(None, table)
+            )
+    _report(table.notes, _summary(table, fitted, n_rows, n_scored), out == "-")
 
 
-def _summary(table: Table, model: Model, n_rows: int) -> list[str]:
-    return [f"{display.heading(table, n_rows)}, {describe.variables(model)}", display.compression(model, n_rows)]
+def _summary(table: Table, model: Model, n_rows: int, n_scored: int) -> list[str]:
+    return [f"{display.heading(table, n_rows)}, {describe.variables(model)}", display.compression(model, n_scored)]
 
 
 def _report(notes: Sequence[str], lines: list[str], stdout_is_taken: bool) -> None:

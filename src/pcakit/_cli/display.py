@@ -6,7 +6,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import partial
 from typing import Any, TextIO
 
 import numpy as np
@@ -16,6 +15,7 @@ from pcakit._base.advice import Advice, spelled
 from pcakit._base.wording import encodable
 from pcakit._cli.flags import READING
 from pcakit._fit import Options
+from pcakit._formats.remote import without_secrets
 from pcakit._model import Model, describe
 from pcakit._prepare import OPTIONS
 from pcakit._sources import Table
@@ -33,6 +33,8 @@ _OPTIONS = "|".join(
         "unbiased",
         "partial",
         "n_samples",
+        "reference",
+        "training",
     ]
 )
 #: Messages mention options as Python spells them. Quoted text is the user's own, and is matched only to be skipped.
@@ -75,7 +77,7 @@ def for_shell(advice: Advice) -> str:
 
 
 def for_terminal(message: str | BaseException) -> str:
-    return printable(spelled(message, partial(_PYTHON_OPTION.sub, _as_flag), for_shell))
+    return printable(spelled(message, lambda text: _PYTHON_OPTION.sub(_as_flag, without_secrets(text)), for_shell))
 
 
 def say(kind: str, message: str | BaseException) -> None:
@@ -102,7 +104,6 @@ def _row_names(table: Table) -> str | None:
 
 def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
     how, coded = model._training, model._steps.categories.by_name if model._steps.categories else {}
-    gaps = counted(how.n_gaps, "missing value") if how.n_gaps else "no missing values"
     facts = {
         "variables": some(model.feature_names[: len(model.mean) - sum(map(len, coded.values()))], _NAMES_SHOWN),
         "categories": some([f"{name} ({len(levels):,})" for name, levels in coded.items()], _NAMES_SHOWN),
@@ -111,7 +112,7 @@ def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
         "weights": options.weights,
         "left out": ", ".join(f"{count} ({name})" for name, count in table.left_out.items()),
     }
-    first = f"{heading(table, how.n_rows)}, {describe.variables(model)}, {gaps}"
+    first = f"{heading(table, how.n_rows)}, {describe.variables(model)}, {describe.missing(model, how.n_gaps)}"
     return [first, *(f"  {name:<11}{fact}" for name, fact in facts.items() if fact)]
 
 
@@ -120,10 +121,11 @@ def compression(model: Model, n_rows: int) -> str:
     kept = n_rows * k + (k + 2) * d  # the scores; the components, mean and scale
     lost = max(0.0, 1 - model.explained_variance_ratio.sum()) if model.total_variance else 0
     with_model = f"; {kept / max(1, n_rows * d):.1%} with the model" * (kept < n_rows * d)
+    loses = "loses" if k == 1 else "lose"
     return (
         f"Kept {n_rows * k:,} scores for {n_rows * d:,} numbers ({k / d:.1%}{with_model}). "
-        f"{counted(k, 'component')} lose {lost:.1%} of the training variance."
-    ).replace("1 component lose ", "1 component loses ")
+        f"{counted(k, 'component')} {loses} {lost:.1%} of the training variance."
+    )
 
 
 def _leading(entries: Any, model: Model) -> str:

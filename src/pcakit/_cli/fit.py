@@ -201,7 +201,7 @@ def _fit_rows(
 
     if scores:
         runs = (turned or rotation or model)._scores(table, False, True, unbiased=is_new)
-        n_rows = write_rows(scores, runs, (turned or rotation or model)._names, n_rows, options.progress)
+        n_rows = write_rows(scores, runs, (turned or rotation or model)._names, n_rows, options.progress).n_scored
     write(model, turned or rotation)
     if supplementary:
         supplementary.write([_supplementary(model, training)], model._names)
@@ -209,7 +209,9 @@ def _fit_rows(
     if for_plink:
         for_plink.write_scores(model, is_new, as_fitted=True)
         for_plink.write_fit(model, *of_fit)
-    said = [f"The scores, loadings and model are in the coordinates of {asked.align_to!r}."] * bool(earlier)
+    said = [f"The scores, loadings and model are in the coordinates of {shown(asked.align_to or '')!r}."] * bool(
+        earlier
+    )
     said += ["The figures show the components before they were aligned."] * bool(
         earlier and (asked.plot or asked.report)
     )

@@ -6,8 +6,9 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import typer
 
 from pcakit._base import InputError, choice, count_or_share, counted
@@ -90,21 +91,26 @@ def table_output(outputs: Outputs, path: str, vector_column: str | None = None) 
     return TableOutput(outputs, path, vector_column)
 
 
-def write_rows(output: Any, runs: Iterable[Rows], names: list[str], about_rows: int, progress: bool) -> int:
-    """Returns how many rows were written."""
-    n_rows = 0
+class Written(NamedTuple):
+    n_rows: int
+    n_scored: int  # without those that missing values left blank
+
+
+def write_rows(output: Any, runs: Iterable[Rows], names: list[str], about_rows: int, progress: bool) -> Written:
+    n_rows = n_blank = 0
 
     def counting() -> Iterator[Rows]:
-        nonlocal n_rows
+        nonlocal n_rows, n_blank
         with ExitStack() as stack:
             advance = stack.enter_context(progress_bar("Writing")) if progress else lambda *_: None
             for rows in runs:
                 yield rows
                 n_rows += len(rows.numbers)
+                n_blank += int(np.isnan(rows.numbers[:, 0]).sum())
                 advance(1, len(rows.numbers) / max(1, about_rows))
 
     output.write(counting(), names)
-    return n_rows
+    return Written(n_rows, n_rows - n_blank)
 
 
 def wants_progress(asked: bool | None, table: Table) -> bool:
@@ -126,8 +132,9 @@ def write_outliers(
             flagged.extend(rows.numbers[rows.labels[0].to_numpy(), -1])
             yield rows
 
-    n_rows = write_rows(output, counting(), list(NUMBERS), table.n_rows, False)
+    n_rows = write_rows(output, counting(), list(NUMBERS), table.n_rows, False).n_rows
     n_sure = sum(p_value < alpha / n_rows for p_value in flagged)  # Bonferroni
     said = f"Outliers: {len(flagged):,} of {counted(n_rows, 'row')} at alpha {alpha:g} (about {alpha * n_rows:,.0f} by "
     said += f"chance), judged on {counted(screen.model.n_components, 'component')}"
-    return n_rows, len(flagged), said + f". Too far out to be chance: {n_sure:,}." * bool(n_sure)
+    sure = f". Of those, {n_sure:,} {'is' if n_sure == 1 else 'are'} too far out to be chance."
+    return n_rows, len(flagged), said + sure * bool(n_sure)

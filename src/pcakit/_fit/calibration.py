@@ -15,8 +15,8 @@ from pcakit._operator import PreparedMatrix
 from pcakit._solvers.goal import RowSizes
 from pcakit._sources import ArraySource, SliceableSource
 
-#: Stored cells in one load of rows.
-_CELLS = 1 << 20
+#: Stored cells in one load of rows; and the bytes of all the threads' loads of genotypes.
+_CELLS, _UNPACKED_BYTES = 1 << 20, 64e6
 #: Up to so many, NumPy measures the sampled rows sooner than the kernels are set up.
 _FEW_COLUMNS = 128
 #: From the raw rows and the scores of the filled ones, what to add to those.
@@ -120,9 +120,11 @@ def _row_squares(
             rows = slice(at * span, min((at + 1) * span, source.n_rows), stride)
             found[at] = of_rows(source.load(ROWS, rows), stride)
 
-        # Unpacked rows are sixteen times their stored size, so only one load of them is held at a time.
-        alone = reader.stays_packed or not (source.device.is_host and reader.device.is_host)
-        workers.deal(list(range(len(found))), [None] * (1 if alone else workers.threads), load)
+        lanes = workers.threads if source.device.is_host and reader.device.is_host else 1
+        if reader.stays_packed:  # unpacked rows are sixteen times their stored size, so few loads are held at a time
+            load_bytes = 4 * source.n_columns * span // stride + 16 * components.size
+            lanes = int(np.clip(min(_UNPACKED_BYTES, matrix.resources.memory / 4) // load_bytes, 1, lanes))
+        workers.deal(list(range(len(found))), [None] * lanes, load)
     rows = np.concatenate(found)
     rows = rows[rows[:, -1] > 0]
     return rows[:, :-1].copy(), rows[:, -1] / weight

@@ -26,7 +26,7 @@ def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) ->
             )
         )
     source = reader.source
-    if source.n_columns < _LEAST_GENES or source.is_remote or not source.device.is_host:
+    if source.n_columns < _LEAST_GENES or not source.is_local:
         return notes
     is_normalised = any(isinstance(step, RowWise) for step in steps)
     if (is_normalised or steps.get(Log)) and (

@@ -10,6 +10,18 @@ _FAR, _DOUBT = 4, 60
 _LEAST_ROWS, _MOST_COMPONENTS, _MOST_SHARE, _LEAST_HELD = 20, 5, 0.2, 1 / 3
 
 
+def _reach(n_rows: int) -> float:
+    """In median absolute deviations."""
+    return (_FAR + _DOUBT / n_rows) / 0.6745
+
+
+def _are_all_near(ordered: Floats) -> bool:
+    """A quick proof, from each line's five-number summary: its deviation is at least that of the nearer quartile."""
+    n = ordered.shape[1]
+    fives = ordered.take((0, n // 4, n // 2, n // 4 + n // 2, n - 1), 1).tolist()
+    return all(max(mid - low, high - mid) <= _reach(n) * min(mid - q1, q3 - mid) for low, q1, mid, q3, high in fives)
+
+
 def on_far_rows(fit: Solved, row_squares: Floats) -> list[str]:
     """Judged on the near rows of a sample, whose share is known well even where it misses the far ones."""
     job, steps, found, shares = fit.job, fit.steps, fit.moments.found, fit.result.shares
@@ -20,17 +32,19 @@ def on_far_rows(fit: Solved, row_squares: Floats) -> list[str]:
     if len(row_squares):
         scores = np.sqrt(row_squares[:, :k].T)  # without their signs, so only a smaller cluster shows
         apart = scores.copy()
-    elif found.n_rows < tuning.SAMPLED_ROWS / 2 and not source.is_remote and source.device.is_host:
+    elif found.n_rows < tuning.SAMPLED_ROWS / 2 and source.is_local:
         (raw,) = source.sample(tuning.SAMPLED_ROWS).cellwise()
         block = fit.matrix.reader.clean(raw) if fit.matrix.reader.steps else raw
         rows = block.toarray() if block.weights is None else block.toarray()[block.weights > 0]
         scores = fit.result.components[:k] / steps.scale.divisors @ (rows - steps.centre.mean).T
         scores.sort(axis=1)
+        if len(rows) == found.n_counted and _are_all_near(scores):
+            return []
         apart = np.abs(scores - scores[:, len(rows) // 2, None])
     else:
         return []
     n_seen = scores.shape[1]
-    is_near = apart <= (_FAR + _DOUBT / n_seen) / 0.6745 * np.sort(apart, axis=1)[:, n_seen // 2, None]
+    is_near = apart <= _reach(n_seen) * np.sort(apart, axis=1)[:, n_seen // 2, None]
     if n_seen == found.n_counted and is_near.all():
         return []
     variances = shares[:k] * fit.total * fit.moments.divisor / found.weight

@@ -154,7 +154,7 @@ def _with_positive_lead(vectors: Floats) -> Floats:
 def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:
     errors = goal.errors(solution)
     met = int((errors <= goal.tol).sum())
-    passes = "1 pass" if n_passes == 1 else f"{n_passes} passes"
+    passes = counted(n_passes, "pass")
     if met == len(errors):
         return (
             f"The fit stopped after {passes}, before it could rule out more copies of a repeated variance or "

@@ -33,7 +33,7 @@ _GENE = re.compile(
 def on_misreading(job: Job, steps: Pipeline, moments: Moments, matrix: PreparedMatrix) -> list[str]:
     """Judged on a sample, and only where that is suspect on another pass."""
     reader, source = moments.reader, moments.reader.source
-    if source.is_remote or not source.device.is_host or source.n_rows < 3:  # a sample would bring rows to the host
+    if not source.is_local or source.n_rows < 3:
         return []
     is_dense = not source.block_kind.skips_zeros
     if is_dense and source.n_rows == source.n_columns and (said := _on_square(reader)):

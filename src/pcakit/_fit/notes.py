@@ -129,7 +129,7 @@ def on_filling(moments: Moments, name: Namer, kind: str, has_covariates: bool, i
     n_whole = n_rows - n_gaps  # at least
     if (share := n_gaps / n_rows / len(gaps)) >= 0.2:
         said += f"That is {share:.1%} of the cells. "
-    if n_whole < n_rows / 2 and not (is_factor or source.is_remote) and source.device.is_host:
+    if n_whole < n_rows / 2 and not is_factor and source.is_local:
         by_row = source.sample(int(np.clip(3e5 / source.n_columns, 8, 500))).gaps_by_row()
         n_whole, n_blank = (round(n_rows * np.mean(by_row == count)) for count in (0, source.n_columns))
         said += f"{'About ' * (len(by_row) < n_rows)}{counted(n_blank, 'row')} had no value at all. " * bool(n_blank)
@@ -282,7 +282,7 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[st
         or steps.fill.values.min() < 0
     ):
         return []
-    if source.is_remote or not source.device.is_host:  # a sample would bring rows to the host
+    if not source.is_local:
         return []
     (raw,) = source.sample(most := int(np.clip(3e5 / max(1, source.cells / source.n_rows), 8, 500))).cellwise()
     values = np.nan_to_num(raw.values)

@@ -10,6 +10,7 @@ from pcakit._base import InputError
 from pcakit._fit.options import Options
 from pcakit._fit.presets import READING
 from pcakit._sources import ColumnFinder, Table
+from pcakit._sources.base import check_one_for_each_row
 
 
 def preset_reading(preset: str | None) -> dict[str, Any]:
@@ -39,8 +40,7 @@ def for_training(table: Table, options: Options, regions: Sequence[str] = ()) ->
     if own.training_rows is None or own.n_rows == n_rows:
         return own, options
     if isinstance(weights := options.weights, np.ndarray):
-        if len(weights) != n_rows:
-            raise InputError(f"There are {len(weights):,} weights for {n_rows:,} rows. Give one a row.")
+        check_one_for_each_row(weights, n_rows)
         options = replace(options, weights=weights[own.training_rows])
     if any(step.has_values_beside(table) for step in options.steps):
         raise InputError(

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from pcakit._base import InputError, NoRowsError
-from pcakit._formats.registry import parquet_files
+from pcakit._base import InputError, NoRowsError, listed, natural_order
+from pcakit._base.files import damage
+from pcakit._formats.registry import ZARR_MARKS, is_parquet_part, parquet_files
+from pcakit._formats.remote import is_folder, reaching, shown
 from pcakit._formats.stacked import stacked
 from pcakit._formats.tables.arrow import read_parquet
 from pcakit._sources import Table
@@ -33,7 +36,7 @@ def _near_top(folder: str) -> list[Path]:
     return [*Path(folder).glob("*"), *Path(folder).glob("metadata/*")]
 
 
-def check_plain(folder: str, inner: list[str]) -> None:
+def _check_plain(folder: str, inner: list[str]) -> None:
     """From the paths in it."""
     if any(re.match(r"/?(_delta_log/|\.hoodie/|metadata/.*\.metadata\.json$)", own) for own in inner):
         raise InputError(
@@ -45,7 +48,7 @@ def check_plain(folder: str, inner: list[str]) -> None:
 def read_folders(folders: Sequence[str]) -> Table:
     keys: dict[str, dict[str, str | None]] = {}
     for folder in folders:
-        check_plain(folder, [own.relative_to(folder).as_posix() + "/" * own.is_dir() for own in _near_top(folder)])
+        _check_plain(folder, [own.relative_to(folder).as_posix() + "/" * own.is_dir() for own in _near_top(folder)])
         if not (files := parquet_files(folder) if os.path.isdir(folder) else []):
             raise InputError(f"{folder!r} is no folder of Parquet files, as the others are. Read it by itself.")
         keys |= {file: _keys(file, folder) for file in files}
@@ -58,3 +61,43 @@ def read_folders(folders: Sequence[str]) -> Table:
     if not opened:
         raise InputError(f"The files in {folders[0]!r} have no rows. Check that they were saved whole.")
     return stacked(list(opened.values()), list(opened))
+
+
+def parts_at(url: str, name: str) -> list[str] | None:
+    """The Parquet files at this URL or absolute path, as a cluster's workers can name them. None for a Zarr store."""
+    with reaching(url) as (store, path):
+        if "?" not in url and any(store.exists(f"{path.rstrip('/')}/{mark}") for mark in ZARR_MARKS):
+            return None
+        if not is_folder(store, path):
+            with store.open(path, "rb", block_size=1 << 12) as own:
+                inner = [""] * (own.read(4) == b"PAR1")
+        else:
+            inner = [own.removeprefix(path.rstrip("/")) for own in sorted(store.find(path), key=natural_order)]
+            _check_plain(name, inner)
+            inner = list(filter(is_parquet_part, inner))
+    if not inner:
+        raise InputError(f"--scheduler reads Parquet or Zarr, and {name!r} is neither. Leave the flag out.")
+    # A web server's links escape the = of a folder such as year=2024, from which Dask takes a label.
+    return [url.rstrip("/") + (own.replace("%3D", "=") if url.startswith("http") else own) for own in inner]
+
+
+def check_parts(parts: list[str]) -> None:
+    """Dask would take each name for a pattern, and the first file's columns for those of all."""
+    from pyarrow.parquet import read_schema
+
+    def columns_of(part: str) -> set[str]:
+        if re.search(r"[*?\[]", shown(part)):
+            raise InputError(f"Dask would read {shown(part)!r} as a pattern. Rename it without *, ? and [.")
+        with reaching(part) as (store, path), store.open(path, "rb", block_size=1 << 16) as file:
+            file.seek(max(0, file.size - 8))
+            file.read()  # which fails here, and not as damage, if the store cannot give a part of a file
+            with damage(shown(part), "Parquet"):
+                return set(read_schema(file).names)
+
+    with ThreadPoolExecutor(16) as pool:
+        first, *others = pool.map(columns_of, parts)
+    for part, own in zip(parts[1:], others, strict=True):
+        if differing := sorted(own ^ first):
+            raise InputError(
+                f"Only one of {shown(parts[0])!r} and {shown(part)!r} has {listed(differing)}. Give both the same."
+            )

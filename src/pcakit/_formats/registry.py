@@ -84,6 +84,8 @@ _GRID = "decimal", "header", "skip_rows", "n_rows", "totals", "na", "transpose",
 _SHEETS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
 _IMAGES = ".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"
 GENOTYPES = ".bed", ".pgen", ".vcf", ".vcf.gz", ".vcf.bgz", ".bcf"
+#: The files of variants and of samples that go with PLINK's calls, each under any of these endings.
+COMPANIONS = {".bed": ([".bim"], [".fam"]), ".pgen": ([".pvar", ".pvar.zst", ".bim"], [".psam", ".fam"])}
 _QUALITY = "maf", "extract", "geno", "mind", "autosomes", "founders", "exclude_regions", "prune", "prune_window"
 #: The first to claim a file reads it.
 FORMATS = (

@@ -7,11 +7,13 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from pcakit._base import InputError, natural_order
+from pcakit._formats.registry import COMPANIONS
 from pcakit._sources.disk import writing_temporary
 
 
@@ -31,6 +33,11 @@ def plain(path: str) -> str:
 def shown(url: str) -> str:
     """Without the password or signature that it may hold, since reports and logs repeat it."""
     return re.sub(r"(?<=://)[^/]*@|\?[^/=]*=.*", "", url) if "://" in url else url
+
+
+def without_secrets(text: str) -> str:
+    """With each URL in it `shown`."""
+    return re.sub(r"\w+://[^\s'\"]+", lambda found: shown(found[0]), text)
 
 
 def _mirrored(url: str) -> str:
@@ -53,7 +60,7 @@ def reaching(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
     except Exception as error:
         cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
         said = "there is no such file" if isinstance(cause, FileNotFoundError) else str(cause) or type(cause).__name__
-        said = re.sub(r"\w+://[^\s'\"]+", lambda found: shown(found[0]), said.splitlines()[0])
+        said = without_secrets(said.splitlines()[0])
         remedy = "Install what it names" if isinstance(error, ImportError) else "Check the URL and your access to it"
         raise InputError(f"Cannot {verb} {shown(url)!r}: {said.rstrip('.')}. {remedy}.") from None
 
@@ -101,14 +108,11 @@ class Copies:
                         store.get_file(own, str(target))
             else:
                 store.get_file(path, str(copy))
-                for ending in _COMPANIONS.get(copy.suffix, ()):
+                for ending in chain(*COMPANIONS.get(copy.suffix, ())):
                     if store.exists(own := path.removesuffix(copy.suffix) + ending):
                         store.get_file(own, str(copy.with_suffix(ending)))
         self.names[str(copy)] = shown(file)
         return str(copy)
-
-
-_COMPANIONS = {".bed": (".bim", ".fam"), ".pgen": (".pvar", ".pvar.zst", ".psam", ".bim", ".fam")}
 
 
 def is_folder(store: Any, path: str) -> bool:

@@ -8,9 +8,10 @@ import polars as pl
 
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed
 from pcakit._sources import NO_COLUMNS, ColumnFinder, Part, Source, Table, Traits, distinct
+from pcakit._sources.derived import DerivedTable
 
 
-class LabelledTable(Table):
+class LabelledTable(DerivedTable):
     """A table, and after its columns those of a sample sheet, found by row name."""
 
     labelled = joins_sheet = True
@@ -48,89 +49,69 @@ class LabelledTable(Table):
         self._sheet = frame.drop(keys.name)
         row_of = {key: row for row, key in enumerate(keys)}
         self._rows = pl.Series([row_of.get(name) for name in wanted], dtype=pl.Int64)
-        self._notes = self._join(table)
+        self._notes = self._beside(table)
         if absent:
-            self._notes.append(f"{sheet_file!r} has no labels for {counted(len(absent), 'row')}: {listed(absent)}.")
+            self._notes = [
+                *self._notes,
+                f"{sheet_file!r} has no labels for {counted(len(absent), 'row')}: {listed(absent)}.",
+            ]
 
-    def _join(self, table: Table) -> list[str]:
-        self._table, self.kind, self.absent, self.cautions = table, table.kind, table.absent, table.cautions
+    def _beside(self, table: Table) -> list[str]:
+        self._whole, self.kind, self.absent, self.cautions = table, table.kind, table.absent, table.cautions
         self.names, notes = distinct([*map(table.name, range(table.n_columns)), *self._sheet.columns])
         self.n_columns, self.numbers_as_text = len(self.names), table.numbers_as_text
         self.groups, self.left_out, self.n_marked = table.groups, table.left_out, table.n_marked
         self.training_rows, self.is_pruned = table.training_rows, table.is_pruned
         return notes
 
-    @property
-    def aliases(self) -> Mapping[str, int]:  # type: ignore[override]
-        return self._table.aliases
-
-    def traits(self, columns: Positions) -> Traits:
-        return self._table.traits(columns)
-
     def for_training(self, defaults: Mapping[str, Any], extra: Mapping[str, Any]) -> Table:
-        if (inner := self._table.for_training(defaults, extra)) is self._table or inner.training_rows is None:
+        if (inner := self._whole.for_training(defaults, extra)) is self._whole or inner.training_rows is None:
             return self
         table = self.copied()
-        table._join(inner)
+        table._beside(inner)
         table.n_rows, table._rows = inner.n_rows, self._rows.gather(inner.training_rows)
         return table
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
         table = self.copied()
-        table._join(self._table.like(traits, names))
+        table._beside(self._whole.like(traits, names))
         return table
 
-    @property
-    def notes(self) -> Sequence[str]:  # type: ignore[override]
-        return [*self._table.notes, *self._notes]
-
-    def reports(self, known: Sequence[str]) -> list[str]:
-        return self._table.reports(known)
-
     def without_row(self, row: int, n_rows: int) -> str:
-        return self._table.without_row(row, n_rows)
-
-    def expect_rereading(self) -> None:
-        self._table.expect_rereading()
-
-    def numeric(self) -> Positions:
-        return self._table.numeric()
-
-    def dtype(self, columns: Positions) -> np.dtype[Any]:
-        return self._table.dtype(columns)
+        return self._whole.without_row(row, n_rows)
 
     def check_numeric(self, columns: Positions) -> None:
         self._refuse_joined(columns)
-        self._table.check_numeric(columns)
+        self._whole.check_numeric(columns)
 
     def check_weights_column(self, column: int) -> None:
         self._refuse_joined(np.array([column]))
-        self._table.check_weights_column(column)
+        self._whole.check_weights_column(column)
 
     def weights_in(self, column: int) -> Floats:
-        return self._table.weights_in(column)
+        return self._whole.weights_in(column)
 
     def numbers_in(self, columns: Positions) -> dict[int, Floats]:
-        n_own, in_sheet = self._table.n_columns, ColumnFinder(self._sheet_table).positions
+        n_own, in_sheet = self._whole.n_columns, ColumnFinder(self._sheet_table).positions
         joined = {in_sheet[self._sheet.columns[at - n_own]]: at for at in columns.tolist() if at >= n_own}
         found = self._sheet_table.numbers_in(np.array(list(joined), np.intp))
         by_row = {joined[at]: pl.Series(own).gather(self._rows).to_numpy() for at, own in found.items()}
-        return self._table.numbers_in(columns[columns < n_own]) | by_row
+        return self._whole.numbers_in(columns[columns < n_own]) | by_row
 
     def _refuse_joined(self, columns: Positions) -> None:
-        if len(joined := columns[columns >= self._table.n_columns]):
+        if len(joined := columns[columns >= self._whole.n_columns]):
             raise InputError(
                 f"{self.name(joined[0])!r} is a label from {self._file!r}. Only the data's own columns can be used."
             )
 
     def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
-        return self._table.source(columns, weights, memory)
+        return self._whole.source(columns, weights, memory)
 
     def parts(
         self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
     ) -> Iterator[Part]:
-        n_own = self._table.n_columns
-        for part in self._table.parts(columns, labels[labels < n_own], memory):
+        n_own = self._whole.n_columns
+        for part in self._whole.parts(columns, labels[labels < n_own], memory):
             rows = self._rows.slice(part.first_row, part.source.n_rows)
             joined = [
                 self._sheet.to_series(int(at) - n_own).gather(rows).alias(self.name(at))

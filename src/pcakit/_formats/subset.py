@@ -7,6 +7,7 @@ import numpy as np
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted
 from pcakit._formats.lists import row_list
 from pcakit._sources import NO_COLUMNS, Part, Source, Table, Traits
+from pcakit._sources.base import check_one_for_each_row
 from pcakit._sources.derived import DerivedTable
 from pcakit._sources.subset import SubsetSource
 
@@ -39,8 +40,7 @@ class SubsetTable(DerivedTable):
         return {column: own[self.rows] for column, own in self._whole.numbers_in(columns).items()}
 
     def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
-        if isinstance(weights, np.ndarray) and len(weights) != self.n_rows:
-            raise InputError(f"There are {len(weights):,} weights for {self.n_rows:,} rows. Give one a row.")
+        check_one_for_each_row(weights, self.n_rows)
         column = weights if isinstance(weights, int) else None
         source = SubsetSource(self._whole.source(columns, column, memory).stored(), self.rows)
         return source.with_weights(weights) if isinstance(weights, np.ndarray) else source

@@ -189,13 +189,13 @@ def sparse_inspect(places: Array, starts: Array, length: int) -> tuple[int, bool
     return -1, bool((cells[1:] == cells[:-1]).any())
 
 
-def _codes(packed: Array, rows: Array, places: Array) -> Array:
+def codes_at(packed: Array, rows: Array, places: Array) -> Array:
     return np.asarray(packed[np.ix_(rows, places // 4)] >> (2 * (places % 4)).astype(np.uint8) & 3)
 
 
 def _masked_codes(packed: Array, rows: Array, length: int, mask: Array | None) -> Array:
-    codes = _codes(packed, rows, np.arange(length))
-    return codes if mask is None else codes & _codes(mask[None], np.zeros(1, np.intp), np.arange(length))
+    codes = codes_at(packed, rows, np.arange(length))
+    return codes if mask is None else codes & codes_at(mask[None], np.zeros(1, np.intp), np.arange(length))
 
 
 def packed_counts(packed: Array, rows: Array, length: int, counts: Array, mask: Array | None = None) -> None:
@@ -215,11 +215,11 @@ def packed_prune(
 
     r² is over the places of `mask` that are called in both.
     """
-    places = np.flatnonzero(_codes(mask[None], np.zeros(1, np.intp), np.arange(length))[0])
+    places = np.flatnonzero(codes_at(mask[None], np.zeros(1, np.intp), np.arange(length))[0])
     window, lines = np.zeros((0, 3, len(places))), np.zeros(0, np.intp)
     for i, first in enumerate(firsts):
         window, lines = window[lines >= first], lines[lines >= first]
-        own = np.array([[1.0, 0, 1, 1], [-1, 0, 0, 1], [1, 0, 0, 1]])[:, _codes(packed, rows[i : i + 1], places)[0]]
+        own = np.array([[1.0, 0, 1, 1], [-1, 0, 0, 1], [1, 0, 0, 1]])[:, codes_at(packed, rows[i : i + 1], places)[0]]
         sums, (n, total, squares) = window @ own.T, own.sum(axis=1)
         covariance = sums[:, 0, 0] * sums[:, 1, 1] - sums[:, 1, 0] * sums[:, 0, 1]
         mine, theirs = (sums[:, 0, 0] * side[:, 2] - side[:, 1] ** 2 for side in (sums[:, 0], sums[:, :, 0]))
@@ -230,19 +230,19 @@ def packed_prune(
 
 def packed_gap_grams(packed: Array, rows: Array, length: int, vectors: Floats, first: int, grams: Floats) -> None:
     """To the lower triangle of grams[j], add v vᵀ for the vector of each line with a gap at place first + j."""
-    for gram, gaps in zip(grams, (_codes(packed, rows, first + np.arange(len(grams))) == 1).T, strict=True):
+    for gram, gaps in zip(grams, (codes_at(packed, rows, first + np.arange(len(grams))) == 1).T, strict=True):
         gram += (vectors[gaps].T @ vectors[gaps])[: len(gram)]
 
 
 def packed_place_sums(packed: Array, rows: Array, length: int, levels: Floats, sums: Floats) -> None:
     """Add the level of every call to the sum of its place. The levels may be any."""
     for lines in _strips(len(rows)):
-        sums += np.take_along_axis(levels[lines], _codes(packed, rows[lines], np.arange(length)), axis=1).sum(axis=0)
+        sums += np.take_along_axis(levels[lines], codes_at(packed, rows[lines], np.arange(length)), axis=1).sum(axis=0)
 
 
 def packed_unpack(packed: Array, rows: Array, length: int, levels: Floats, first: int, step: int, out: Array) -> None:
     """out[i, j] = levels[i, code], for line i's code at place first + j · step."""
-    out[:] = np.take_along_axis(levels, _codes(packed, rows, first + step * np.arange(out.shape[1])), axis=1)
+    out[:] = np.take_along_axis(levels, codes_at(packed, rows, first + step * np.arange(out.shape[1])), axis=1)
 
 
 def packed_multiply(

@@ -5,6 +5,7 @@ from html import escape
 from pcakit._base import counted, printable
 from pcakit._base.wording import encodable
 from pcakit._model.result import Result
+from pcakit._sources.levels import MISSING_LEVEL
 
 _BAR_WIDTH, _SHOWN = 30, 10
 _SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd": "QR + SVD"}
@@ -18,6 +19,13 @@ def variables(model: Result) -> str:
     return f"{whole} ({count:,} categorical, with {n_categories:,} categories)"
 
 
+def missing(model: Result, count: int) -> str:
+    """Of rows with so many missing numbers. A missing label that became a category is not among those."""
+    levels = model._steps.categories.levels if model._steps.categories else ()
+    none = "no missing numbers" if any(MISSING_LEVEL in own for own in levels) else "no missing values"
+    return counted(count, "missing value") if count else none
+
+
 def headline(model: Result) -> str:
     rows = "" if model.n_samples is None else f"{counted(model.n_samples, 'row')} × "
     return (
@@ -29,10 +37,9 @@ def headline(model: Result) -> str:
 def accuracy(model: Result) -> str:
     found = model.accuracy
     verdict = "within" if found.converged else "NOT CONVERGED to"
-    passes = "1 pass" if found.n_passes == 1 else f"{found.n_passes} passes"
     return (
         f"worst residual {found.residuals.max(initial=0):.1e}, {verdict} the tolerance of {found.tol:g} "
-        f"({_SOLVERS[found.solver]} solver, {passes})"
+        f"({_SOLVERS[found.solver]} solver, {counted(found.n_passes, 'pass')})"
     )
 
 

@@ -1,7 +1,7 @@
 """`normalize="clr"`: ln(1 + x) less the row's mean of it. A sparse block keeps the means apart, and so stays sparse."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,10 +14,6 @@ from pcakit._prepare.step import Moments
 @dataclass(frozen=True, eq=False)
 class CentredLog(RowWise):
     name, saved, row_shape = "clr", (), (2,)
-
-    @classmethod
-    def asked(cls, normalize: Any = None) -> Self | None:
-        return cls() if isinstance(normalize, str) and normalize == "clr" else None
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), 1e-14))

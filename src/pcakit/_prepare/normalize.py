@@ -27,6 +27,10 @@ class RowWise(Step):
     options = ("normalize",)
     is_affine, recodes, is_reversible, by_row = False, True, False, True
 
+    @classmethod
+    def asked(cls, normalize: Any = None) -> Self | None:
+        return cls() if isinstance(normalize, str) and normalize == cls.name else None
+
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         return self, moments.with_squares(moments.spread.squares, 8 * moments.roundoff * np.abs(moments.spread.mean))
 

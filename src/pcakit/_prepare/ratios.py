@@ -5,7 +5,7 @@ S. Anders and W. Huber, "Differential expression analysis for sequence count dat
 
 from dataclasses import dataclass, replace
 from operator import iadd
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,10 +20,6 @@ class Ratios(RowWise):
     name, saved, needs_whole_rows = "ratios", ("reference",), True
 
     reference: Floats = learned()  # each column's geometric mean, or 0 for one that is not used
-
-    @classmethod
-    def asked(cls, normalize: Any = None) -> Self | None:
-        return cls() if isinstance(normalize, str) and normalize == "ratios" else None
 
     @property
     def previews(self) -> bool:

@@ -4,7 +4,7 @@ R. J. Barnes, M. S. Dhanoa and S. J. Lister, Applied Spectroscopy 43(5), 1989.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,10 +19,6 @@ from pcakit._prepare.step import Moments
 class NormalVariate(RowWise):
     name, saved = "snv", ()
     row_shape, needs_whole_rows = (2,), True
-
-    @classmethod
-    def asked(cls, normalize: Any = None) -> Self | None:
-        return cls() if isinstance(normalize, str) and normalize == "snv" else None
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), 1e-14))

@@ -1,7 +1,6 @@
 """`normalize="l2"`: each row over its Euclidean length, so that distances follow cosines."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +13,6 @@ from pcakit._prepare.normalize import RowWise, observed
 @dataclass(frozen=True, eq=False)
 class UnitLength(RowWise):
     name, saved = "l2", ()
-
-    @classmethod
-    def asked(cls, normalize: Any = None) -> Self | None:
-        return cls() if isinstance(normalize, str) and normalize == "l2" else None
 
     def check(self, raw: CellBlock, reader: Reader) -> None:
         reader.refuse_infinity(raw)

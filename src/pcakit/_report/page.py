@@ -170,10 +170,6 @@ def _images(study: Study) -> dict[str, str]:
     }
 
 
-def _missing(count: int) -> str:
-    return counted(count, "missing value") if count else "no missing values"
-
-
 def _heat_map(study: Study) -> list[tuple[str, list[tuple[str, float]]]]:
     """For each label and component: a text, and how strongly to shade it. What chance could give has no shade."""
     rows = []
@@ -213,7 +209,11 @@ def _steps(study: Study) -> list[str]:
     steps += [f"set aside {counted(len(how.set_aside), 'row')} far from the rest"] * how.robust
     for step in model._steps:
         is_filling = step is model._steps.fill and how.n_gaps
-        steps.append(f"{_missing(how.n_gaps)}: {_FATES[model._steps.fill.missing]}" if is_filling else step.describe())
+        steps.append(
+            f"{describe.missing(model, how.n_gaps)}: {_FATES[model._steps.fill.missing]}"
+            if is_filling
+            else step.describe()
+        )
     if rotation := study.basis.rotation:
         turned = "rotated, and free to correlate" if study.basis.is_oblique else "rotated"
         steps.append(f"components {turned if rotation._turn.prefix == 'RC' else 'aligned with another model'}")
@@ -223,9 +223,11 @@ def _steps(study: Study) -> list[str]:
 def _facts(study: Study, files: str) -> dict[str, str]:
     model, table, cloud = study.fitted, study.table, study.cloud
     how, layout = model._training, model._layout
-    rows = f"{cloud.n_rows:,} read, {_missing(cloud.n_gaps)}"
+    rows = f"{cloud.n_rows:,} read, {describe.missing(model, cloud.n_gaps)}"
     origin = (
-        f"{counted(how.n_rows, 'row')}, {_missing(how.n_gaps)}" if model.accuracy.n_passes else "a covariance matrix"
+        f"{counted(how.n_rows, 'row')}, {describe.missing(model, how.n_gaps)}"
+        if model.accuracy.n_passes
+        else "a covariance matrix"
     )
     names = [findings.quoted(printable(name)) for name in model.feature_names]
     facts = {

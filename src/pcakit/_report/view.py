@@ -82,7 +82,6 @@ def _of_variables(study: Study, found: _Variables, points: Positions, n_held: in
         categories(study.basis.given).to_numpy()[listed[listed >= n_numbers] - n_numbers] if steps.categories else []
     )
     return {
-        "count": len(model.mean),
         "names": _texts(model._layout.variable_name(int(own)) for own in listed),
         "nNumbers": int(np.searchsorted(listed, n_numbers)),
         "loadings": [_typed(own, "Float32") for own in study.basis.loadings[listed][:, components].T],

@@ -54,6 +54,12 @@ def check_weights(weights: Floats, first_row: int = 0) -> Floats:
     return weights
 
 
+def check_one_for_each_row(weights: Floats | int | None, n_rows: int) -> None:
+    """A position stands for a column of them."""
+    if isinstance(weights, np.ndarray) and len(weights) != n_rows:
+        raise InputError(f"There are {len(weights):,} weights for {n_rows:,} rows. Give one a row.")
+
+
 class Source(ABC):
     """The chosen columns of a table as numbers, with the rows' weights."""
 
@@ -92,6 +98,11 @@ class Source(ABC):
     @abstractmethod
     def sample(self, n_rows: int) -> Block:
         """At most this many rows, for hints only."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a sample of its rows need not be fetched from a cluster or a card."""
+        return not self.is_remote and self.device.is_host
 
     @property
     def has_rows_at_hand(self) -> bool:
@@ -163,7 +174,7 @@ class SliceableSource(Source):
         """Gives `use` runs of rows, and for each row Σ v vᵀ over its gaps, where v is the column's row of `vectors`."""
         step, of_rows = self._gap_grams(vectors)
         runs = [slice(first, min(first + step, self.n_rows)) for first in range(0, self.n_rows, step)]
-        threads = default_threads() if self.device.is_host and not self.is_remote else 1
+        threads = default_threads() if self.is_local else 1
         with Workers(threads, limit_blas=False) as workers:
             workers.deal(runs, [None] * threads, lambda _, rows: use(rows, of_rows(rows)))
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from pcakit._base import COLUMNS, DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, listed, tuning
 from pcakit._blocks import Block, DenseBlock, SparseBlock
-from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, is_narrow
+from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_one_for_each_row, is_narrow
 from pcakit._sources.columns import ColumnFinder
 from pcakit._sources.derived import DerivedTable
 from pcakit._sources.joined import as_csr
@@ -61,8 +61,7 @@ class IndicatorTable(DerivedTable):
         parts = self._whole.parts(NO_COLUMNS, np.array(list(self._levels)), memory)
         codes = np.concatenate([self._codes(part.labels, part.first_row) for part in parts])
         weights = self.weights_in(weights) if isinstance(weights, int) else weights
-        if weights is not None and len(weights) != len(codes):
-            raise InputError(f"There are {len(weights):,} weights for {len(codes):,} rows. Give one a row.")
+        check_one_for_each_row(weights, len(codes))
         numbers = self._whole.source(own, None, memory).stored() if len(own := self._own(columns)) else None
         return self._source(columns, numbers, codes).with_weights(weights)
 

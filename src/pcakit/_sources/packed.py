@@ -10,7 +10,8 @@ import numpy as np
 from pcakit import _kernels
 from pcakit._base import COLUMNS, Array, Axis, Floats, Positions, Workers, default_threads, tuning
 from pcakit._blocks import Block, DenseBlock, PackedBlock
-from pcakit._blocks.packed import GAP, codes_at, packed_codes
+from pcakit._blocks.packed import GAP, packed_codes
+from pcakit._kernels.twins import codes_at
 from pcakit._sources.base import SliceableSource
 from pcakit._sources.disk import OpenFile, Spill
 

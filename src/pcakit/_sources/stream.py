@@ -12,7 +12,15 @@ import numpy as np
 from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, tuning
 from pcakit._blocks import Block
 from pcakit._sources.array import ArraySource, ArrayTable
-from pcakit._sources.base import NO_COLUMNS, Loader, SliceableSource, Source, check_weights, moved
+from pcakit._sources.base import (
+    NO_COLUMNS,
+    Loader,
+    SliceableSource,
+    Source,
+    check_one_for_each_row,
+    check_weights,
+    moved,
+)
 from pcakit._sources.disk import DiskArray, Spill, source_of
 from pcakit._sources.parsed import Chunk, KeptChunks
 from pcakit._sources.reservoir import Reservoir
@@ -176,8 +184,7 @@ class StreamSource(Source):
                     spill.add(numbers)
                     all_weights += [] if weights is None else [weights]
                 yield first_row, ArraySource(numbers, None, weights)
-        if isinstance(given, np.ndarray) and len(given) != n_rows:
-            raise InputError(f"There are {len(given):,} weights for {n_rows:,} rows. Give one a row.")
+        check_one_for_each_row(given, n_rows)
         self.n_rows = n_rows
         if spill is not None:
             weights = None if given is None else np.concatenate(all_weights)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
-from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Floats, InputError, Positions, listed
-from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_weights, is_narrow
+from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Floats, Positions, listed
+from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_one_for_each_row, check_weights, is_narrow
 
 if TYPE_CHECKING:
     import polars as pl
@@ -115,7 +115,7 @@ class Table(ABC):
 
     def labels_beside(self, columns: Positions) -> tuple[str, ...]:
         """The names of the other columns, less the one that names the rows."""
-        others = np.setdiff1d(np.arange(self.n_columns), columns).tolist() if len(columns) < self.n_columns else []
+        others = np.delete(np.arange(self.n_columns), columns).tolist() if len(columns) < self.n_columns else []
         return tuple(self.name(column) for column in others if column != self.id_column)
 
     @property
@@ -208,8 +208,7 @@ class MemoryTable(Table):
     def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
         if isinstance(weights, int):
             weights = self.weights_in(weights)
-        if weights is not None and len(weights) != self.n_rows:
-            raise InputError(f"There are {len(weights):,} weights for {self.n_rows:,} rows. Give one a row.")
+        check_one_for_each_row(weights, self.n_rows)
         return self.for_fit(columns, weights, memory)
 
     def weights_in(self, column: int, first_row: int = 0) -> Floats:

@@ -92,7 +92,6 @@ def choose_k(
     **fit_options: Any,
 ) -> Axes:
     """The evidence for a number of components. `data` may also be a model, or a result of `pcakit.stats.choose_k`."""
-    data = unturned(data) if isinstance(data, Rotation) else data
     found = data if isinstance(data, Choice) else stats.choose_k(data, method, **fit_options)
     ax, evidence = axes_or_new(ax, (6.4, 4)), found.evidence.loc[: max(20, 2 * found.k)]
     column = evidence.columns[-1]

@@ -10,10 +10,10 @@ import pandas as pd
 from pcakit._base import Floats, InputError, choice
 from pcakit._fit import K_METHODS, Options, Refitter
 from pcakit._fit.finish import DEFAULT_COMPONENTS
-from pcakit._model import Model, effective_rows, free_variances, gavish_donoho
+from pcakit._model import Model, Rotation, effective_rows, free_variances, gavish_donoho
 from pcakit._model.minka import log_evidence
 from pcakit._prepare import Fill, Pipeline
-from pcakit.stats._common import after_first_fit, free_dimensions, refitter, with_all_components
+from pcakit.stats._common import after_first_fit, free_dimensions, refitter, unturned, with_all_components
 from pcakit.stats._cross_validation import held_out_errors
 from pcakit.stats._parallel import thresholds
 
@@ -130,8 +130,8 @@ def choose_k(
     3
     """
     choice("method", method, K_METHODS)
-    if not isinstance(data, Model):
+    if not isinstance(data, Model | Rotation):
         return choose_with(refitter(data, fit_options), method)
     if others := sorted(set(fit_options) - {"random_state"}):
         raise InputError(f"{others[0]}= is for data. A model has been fitted already, so leave it out.")
-    return choose_from(data, method, Options(**fit_options).random_state)
+    return choose_from(unturned(data), method, Options(**fit_options).random_state)

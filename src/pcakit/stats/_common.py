@@ -13,6 +13,7 @@ from pcakit._formats import open_table
 from pcakit._model import Model, Rotation, Spectrum, component_names, free_variances
 from pcakit._prepare import CentredLog, Fill, Normalize, NormalVariate
 from pcakit._sources import ColumnFinder, Table, check_weights
+from pcakit._sources.base import check_one_for_each_row
 from pcakit._sources.vectors import check_aligned, vector
 
 
@@ -82,8 +83,7 @@ def _given_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: 
         table.check_weights_column(column := ColumnFinder(table).one(weights, "weights"))
         weights = table.weights_in(column)
     weights = check_weights(vector("weights", weights))
-    if len(weights) != n_rows:
-        raise InputError(f"There are {len(weights):,} weights for {n_rows:,} rows. Give one a row.")
+    check_one_for_each_row(weights, n_rows)
     return np.asarray(weights)
 
 

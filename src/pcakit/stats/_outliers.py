@@ -38,7 +38,7 @@ def _caveats(model: Model, has_sample: bool) -> list[str]:
     if not len(model._spectrum.row_shares) and (model.n_samples or 0) >= _MANY_ROWS and "alleles" not in layout.traits:
         causes.append("the model holds no sample of its rows, so the limits assume Gaussian ones")
     said = f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."
-    return [f"{said} Clean rows that were not fitted can set the limits, as reference=."] * bool(causes)
+    return [f"{said} For new rows, clean ones that were not fitted can set the limits, as reference=."] * bool(causes)
 
 
 def judged(model: Model) -> tuple[Model, list[str]]:
@@ -113,7 +113,7 @@ class Screen:
         if (share := 1 - np.average(usual, weights=own)) > _NOTED_SHARE:
             self.notes.append(
                 f"About {share:.0%} of the training rows lie far beyond the others, and did not count towards the "
-                "limits. If such rows are normal, take the limits from rows that include them, as reference=."
+                "limits. If such rows are normal, judge new rows by a table that includes them, as reference=."
             )
         t2, q, own = t2[usual], q[usual], own[usual]
         if weights is None or has_few_levels(t2) or not (self.model._steps.centre.is_on and fits(self._t2, t2, own)):

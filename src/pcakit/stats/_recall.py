@@ -10,6 +10,7 @@ import pandas as pd
 from pcakit._base import Array, Floats, InputError, advise, choice, counted, warn, whole_number
 from pcakit._fit import Refitter
 from pcakit._model import Model, Projection, Rotation, as_rows
+from pcakit._prepare import Fill
 from pcakit._sources import Table
 from pcakit._sources.reservoir import Reservoir
 from pcakit.stats._common import after_first_fit, unturned
@@ -76,7 +77,7 @@ def _measure(given: Model | Rotation, table: Table, neighbours: int, metric: str
     model = unturned(given)
     if len(raw := _sample(model, table)) <= neighbours + 1:
         raise InputError(f"{counted(len(raw), 'row')} are too few to rank {neighbours} neighbours. Ask for fewer.")
-    quiet = replace(model, _steps=model._steps.changed(type(model._steps.fill), missing="mean"))
+    quiet = replace(model, _steps=model._steps.changed(Fill, missing="mean"))
     scores = (replace(given, _model=quiet) if isinstance(given, Rotation) else quiet).transform(raw)
     rows = model._steps.recoded(raw)[:, model._steps.keep_or_all]
     rows = np.where(np.isnan(rows), model._steps.fill.values, rows)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pcakit._base import InputError, listed
+from pcakit._base import InputError, listed, needs_extra
 from pcakit._base.files import damage
 from pcakit._sources import Table
 from pcakit._sources.chunked import ChunkedTable
@@ -25,7 +25,7 @@ def _chosen(where: str, name: str, sheet: str | int | None) -> Any:
     try:
         import zarr
     except ImportError:
-        raise InputError(f'{name!r} needs zarr. Install it with: pip install ".[bio]" in a clone.') from None
+        raise needs_extra(repr(name), "bio") from None
 
     with damage(name, "Zarr"):
         store: Any = zarr.open(where, mode="r")

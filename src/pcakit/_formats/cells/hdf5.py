@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import Array, InputError, advise, listed, tuning
+from pcakit._base import Array, InputError, advise, listed, needs_extra, tuning
 from pcakit._base.files import Stamp, damage
 from pcakit._base.trial import try_apart
 from pcakit._sources import MemoryTable
@@ -17,7 +17,6 @@ from pcakit._sources.disk import DiskArray, DiskVector, OpenFile, Spill
 from pcakit._sources.sparse import Compressed, SparseTable
 from pcakit._sources.stream import StoredTable
 
-NEEDS_BIO = "HDF5 and single-cell files need anndata and h5py. In a clone of pcakit, run: pip install '.[bio]'"
 #: Everything but the numbers: HDF5 trusts the sizes in its headers and in its heaps of text.
 _TRIAL = """
 import h5py
@@ -42,7 +41,7 @@ def opened(path: str, name: str) -> Iterator[Any]:
     try:
         import h5py
     except ImportError:
-        raise InputError(NEEDS_BIO) from None
+        raise needs_extra(repr(name), "bio") from None
     try_apart(_TRIAL, Path(path), name, "HDF5")
     with Stamp(path, name).held(), damage(name, "AnnData or HDF5"):
         try:

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from xopen import xopen
 
-from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed
+from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed, needs_extra
 from pcakit._base.files import Stamp, damage
 from pcakit._formats.arrays.matrix_market import read_matrix_market
 from pcakit._formats.cells import hdf5
@@ -193,7 +193,7 @@ def _read_h5ad(file: Any, path: str, name: str, layer: str | None) -> Table:
     try:
         from anndata.io import read_elem
     except ImportError:
-        raise InputError(hdf5.NEEDS_BIO) from None
+        raise needs_extra(repr(name), "bio") from None
 
     stamp, path = Stamp(path, name), os.path.abspath(path)
 
@@ -214,7 +214,7 @@ def read_zarr(path: Path, name: str, layer: str | None = None) -> Table:
         import zarr
         from anndata.io import read_elem
     except ImportError:
-        raise InputError(hdf5.NEEDS_BIO.replace("h5py", "zarr").replace("HDF5", "Zarr")) from None
+        raise needs_extra(repr(name), "bio") from None
 
     def matrix(layer: str | None) -> MemoryTable:
         with damage(name, "AnnData Zarr"):

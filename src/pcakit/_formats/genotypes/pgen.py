@@ -1,14 +1,16 @@
 """PLINK 2 files, through pgenlib: a `.pgen` of calls with its `.pvar` of variants and `.psam` of samples."""
 
 import os
+import shutil
 from contextlib import closing
 
 import numpy as np
 
-from pcakit._base import InputError, counted
+from pcakit._base import InputError, counted, needs_extra
 from pcakit._base.files import Stamp, damage
 from pcakit._formats.genotypes.plink import MISMATCH, present_companions, read_fam
-from pcakit._formats.genotypes.records import NEEDS_BIO, Bim, Packer, Stored, on_dosages
+from pcakit._formats.genotypes.records import Bim, Packer, Stored, on_dosages
+from pcakit._formats.remote import Copies
 
 #: The variants in which dosages are looked for.
 _SAMPLED = 50
@@ -18,11 +20,11 @@ def read_pgen(path: str) -> Stored:
     try:
         import pgenlib
     except ImportError:
-        raise InputError(NEEDS_BIO.format(".pgen", "pgenlib")) from None
+        raise needs_extra(repr(path), "bio") from None
     pvar_file, psam_file = present_companions(path)
     fam = read_fam(psam_file)
     with damage(pvar_file, "PLINK 2"):
-        pvar = pgenlib.PvarReader(os.fsencode(pvar_file))
+        pvar = pgenlib.PvarReader(os.fsencode(_without_blank_end(pvar_file, _kept := Copies())))
     with closing(pvar), Stamp(path, path).held(), damage(path, "PLINK 2"):
         n, d = len(fam.ids), pvar.get_variant_ct()
         _check_sizes(path, n, d)
@@ -44,6 +46,17 @@ def read_pgen(path: str) -> Stored:
                 has_dosages |= bool((dosages % 1).any())
     notes = [on_dosages("")] * has_dosages
     return Stored("PLINK 2", bim, fam, packer.calls(), notes=notes, n_multiallelic=d - len(plain))
+
+
+def _without_blank_end(path: str, copies: Copies) -> str:
+    """pgenlib refuses the blank lines that an editor may leave there."""
+    with open(path, "rb") as file:
+        start = file.seek(max(0, os.path.getsize(path) - 1000))
+        tail = file.read()
+    if path.endswith(".zst") or tail.count(b"\n", end := len(tail.rstrip())) < 2:
+        return path
+    os.truncate(copy := shutil.copyfile(path, copies.place(os.path.basename(path))), start + end)
+    return str(copy)
 
 
 def _check_sizes(path: str, n: int, d: int) -> None:

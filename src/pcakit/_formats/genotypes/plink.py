@@ -7,6 +7,7 @@ import numpy as np
 
 from pcakit._base import Array, InputError, counted, tuning
 from pcakit._formats.genotypes.records import Bim, Fam, Stored, as_places
+from pcakit._formats.registry import COMPANIONS
 from pcakit._sources.disk import OpenFile
 from pcakit._sources.packed import Calls
 
@@ -17,9 +18,9 @@ MISMATCH = "The three files must come from one run of PLINK, and be copied whole
 def companions(path: str) -> list[str]:
     """The files of variants and of samples that go with a .bed or a .pgen. Any other file has none."""
     stem, ending = os.path.splitext(path)
-    kinds = {".bed": ([".bim"], [".fam"]), ".pgen": ([".pvar", ".pvar.zst", ".bim"], [".psam", ".fam"])}
     choices = [
-        [stem + (own.upper() if ending.isupper() else own) for own in kind] for kind in kinds.get(ending.lower(), ())
+        [stem + (own.upper() if ending.isupper() else own) for own in kind]
+        for kind in COMPANIONS.get(ending.lower(), ())
     ]
     return [next(filter(os.path.isfile, own), own[0]) for own in choices]
 

@@ -10,7 +10,6 @@ from pcakit._base import Array, Positions, counted, tuning
 from pcakit._blocks.packed import packed_codes
 from pcakit._sources.disk import OpenFile, Spill
 
-NEEDS_BIO = "{} files need {}. In a clone of pcakit, run: pip install '.[bio]'"
 #: For 0, 1 and 2 copies of the counted allele, and a missing call.
 _CODES = np.array([3, 2, 0, 1], np.uint8)
 

@@ -53,7 +53,7 @@ class GenotypeTable(AnnotatedTable):
         if filters != choice.filters or filters.prune is not None or filters.prune_window is not None:
             choice = Choice(self._cohort, filters, choice.samples)
             choice.prune()
-        table._adopt(choice)
+            table._adopt(choice)
         table._calls, table._variants = table._calls.compacted(table._variants)
         table.training_rows, table.is_pruned = (
             np.searchsorted(self._choice.samples, choice.samples),
@@ -81,14 +81,13 @@ class GenotypeTable(AnnotatedTable):
     def traits(self, columns: Positions) -> Traits:
         if self.absent is not None:
             return {}
-        bim, names = (
-            self._cohort.bim.take(self._choice.variants[columns]),
-            map(self.names.__getitem__, columns.tolist()),
-        )
+        bim = self._cohort.bim.take(self._choice.variants[columns])
+        names = list(map(self.names.__getitem__, columns.tolist()))
+        renamed = [] if names == bim.ids else [at for at, name in enumerate(names) if name != bim.ids[at]]
         return {
             "alleles": [bim.counted, bim.other],
             "sites": (bim.chromosomes, bim.places),
-            "renamed": {name: [bim.ids[at], site(bim, at)] for at, name in enumerate(names) if name != bim.ids[at]},
+            "renamed": {names[at]: [bim.ids[at], site(bim, at)] for at in renamed},
             "uncalled": np.flatnonzero(self._variants.counts[columns, GAP] == self.n_rows).tolist(),
         }
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import Array, InputError
+from pcakit._base import Array, InputError, needs_extra
 from pcakit._base.files import Stamp, damage
-from pcakit._formats.genotypes.records import NEEDS_BIO, Bim, Fam, Packer, Stored, on_dosages
+from pcakit._formats.genotypes.records import Bim, Fam, Packer, Stored, on_dosages
 
 #: The empty block that ends a whole BGZF file. Without it, one that was cut between blocks would pass.
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
@@ -20,7 +20,7 @@ def read_vcf(path: str) -> Stored:
     try:
         import cyvcf2
     except ImportError:
-        raise InputError(NEEDS_BIO.format("VCF and BCF", "cyvcf2")) from None
+        raise needs_extra(repr(path), "bio") from None
     cyvcf2.cyvcf2.set_htslib_log_level(1)  # errors, but no warnings on headers
     bim, n_multiallelic = Bim([], [], [], [], []), 0
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pcakit._base import InputError, Positions, advise, check_fits_in_memory, listed, use
+from pcakit._base import InputError, Positions, advise, check_fits_in_memory, listed, needs_extra, use
 from pcakit._base.files import damage
 from pcakit._base.trial import try_apart
 from pcakit._formats.options import gap_codes
@@ -72,9 +72,7 @@ def _library(module: str, name: str) -> Any:
     try:
         return __import__(module)
     except ImportError:
-        raise InputError(
-            f"{name!r} needs another library. In a clone of pcakit, run: pip install '.[formats]'"
-        ) from None
+        raise needs_extra(repr(name), "formats") from None
 
 
 def _read(

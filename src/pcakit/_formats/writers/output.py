@@ -2,10 +2,11 @@
 
 import errno
 import os
+import posixpath
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, Self
 
 from pcakit._base import Array, InputError
@@ -20,8 +21,16 @@ class Rows(NamedTuple):
     labels: Sequence[Any]  # Polars series
 
 
-def _same_file(first: Path, second: Path) -> bool:
-    return first == second or (first.exists() and second.exists() and first.samefile(second))
+def _place(name: str) -> PurePath:
+    """One spelling for each file: an absolute `Path`, or for a URL a relative pure one."""
+    if is_url(name := plain(name)):
+        return PurePosixPath(posixpath.normpath(shown(name)))
+    return Path(name).expanduser().resolve()
+
+
+def _same_file(first: PurePath, second: PurePath) -> bool:
+    are_here = all(isinstance(own, Path) and own.exists() for own in (first, second))
+    return first == second or (are_here and os.path.samefile(first, second))
 
 
 class Outputs:
@@ -31,26 +40,22 @@ class Outputs:
     """
 
     def __init__(self, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
-        names = ["/dev/stdin" if path == "-" else os.fspath(path) for path in inputs]
-        self._inputs = [Path(shown(name)).resolve() for name in map(plain, names)]
-        self._urls_read = [Path(shown(name)).resolve() for name in map(plain, names) if is_url(name)]
-        self._copies, self._urls = Copies(), dict[Path, str]()
-        self._drafts: dict[Path, IO[bytes]] = {}
+        self._inputs = [_place("/dev/stdin" if path == "-" else os.fspath(path)) for path in inputs]
+        self._copies, self._urls = Copies(), dict[PurePath, str]()
+        self._drafts: dict[PurePath, IO[bytes]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def claim(self, path: str | os.PathLike[str]) -> IO[bytes]:
         name = shown(given := plain(os.fspath(path)))
-        target = Path(name).expanduser().resolve()
+        target = _place(given)
         if any(_same_file(target, other) for other in self._inputs):
             raise InputError(f"{name!r} is also an input, and would be lost. Write to another file.")
         if any(_same_file(target, other) for other in self._drafts):
             raise InputError(f"{name!r} is named for two outputs. Give each its own file.")
-        if is_url(given):
-            if "::" in given or any(
-                target.is_relative_to(other) and name.endswith(".parquet") for other in self._urls_read
-            ):
+        if not isinstance(target, Path):
+            if "::" in given or (name.endswith(".parquet") and any(map(target.is_relative_to, self._inputs))):
                 raise InputError(
                     f"{name!r} is a chained URL, or lies among the inputs. Write to a plain URL elsewhere."
                 )

@@ -16,7 +16,9 @@ export const view = JSON.parse(json, typed);
 export const { variables, tests } = view;
 export const everyRow = view.names.map((_, row) => row);
 export const drivers = new Map(tests?.flagged.map((row, at) => [row, tests.drivers[at]]));
-export const sure = new Set(tests?.flagged.slice(0, tests.nSure));
+export const MOST_MARKED = 300;
+// The rows too far out to be chance, unless they are too many to mark.
+export const sure = new Set(tests?.nSure <= MOST_MARKED ? tests.flagged.slice(0, tests.nSure) : []);
 export const setAside = new Set(view.setAside);
 
 // From a prepared value, whose 7 digits are of its distance from the mean.
@@ -29,7 +31,7 @@ export function valueOf(variable, z) {
 // A column has a `value` to sort by and save, which is text, a number or NaN; and a `text` to show.
 export const words = (name, value) => ({ name, value, text: value, isText: true });
 export const numbers = (name, value, digits = 4) => ({ name, value, text: (row) => written(value(row), digits) });
-const rounded = (values) => (row) => +values[row].toPrecision(7);
+export const rounded = (values) => (row) => +values[row].toPrecision(7);
 
 function ofLabel({ name, values, groups, dates }) {
   if (groups) return words(name, (row) => groups[values[row]] ?? "");

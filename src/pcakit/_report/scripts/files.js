@@ -1,5 +1,5 @@
 // Tables as CSV, and figures as SVG and PNG.
-import { columns, everyRow, numbers, variables, view, words } from "data.js";
+import { columns, everyRow, numbers, rounded, variables, view, words } from "data.js";
 import { button, byId, make } from "dom.js";
 
 // 7 inches at 300 dots each.
@@ -28,7 +28,7 @@ function saveTable(name, shown, rows) {
   download(name, URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" })));
 }
 
-async function ofPicture(image, format) {
+function ofPicture(image, format) {
   if (format === "svg") return image.src;
   const canvas = make("canvas", { width: PRINT_WIDTH, height: Math.round((PRINT_WIDTH * image.naturalHeight) / image.naturalWidth) });
   canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
@@ -44,7 +44,7 @@ function offer(figure, name, asImage) {
 
 export function start(table, scatter, loadings) {
   const ofRows = [columns.name, ...columns.scores, ...columns.labels, columns.verdict, ...columns.tests, columns.missing];
-  const ofLoadings = view.components.map((name, at) => numbers(name, (row) => +variables.loadings[at][row].toPrecision(7)));
+  const ofLoadings = view.components.map((name, at) => numbers(name, rounded(variables.loadings[at])));
   byId("get-scores").onclick = () => saveTable("scores.csv", ofRows, everyRow);
   byId("get-selection").onclick = () => saveTable("selection.csv", ofRows, table.rows);
   byId("get-loadings").onclick = () => saveTable("loadings.csv", [words("variable", (at) => variables.names[at]), ...ofLoadings], [...variables.names.keys()]);

@@ -19,7 +19,7 @@ export function variableMarks() {
   if (!state.arrows || view.positions) return { marks: [] };
   const all = variables.names.map((_, at) => at), chosen = components(), shown = axes();
   const numeric = leading(all.slice(0, variables.nNumbers), N_ARROWS), tipOf = (at) => chosen.map((own) => variables.loadings[own][at]);
-  const reaches = Float32Array.from(everyRow, (row) => Math.hypot(...shown.map(({ values }) => values[row]))).sort();
+  const reaches = Float64Array.from(everyRow, (row) => Math.hypot(...shown.map(({ values }) => values[row]))).sort();
   const longest = Math.max(...numeric.map((at) => Math.hypot(...tipOf(at)))), stretch = +((0.85 * reaches[Math.floor(0.98 * reaches.length)]) / longest).toPrecision(2) || 1;
   const arrows = numeric.map((at) => ({ text: variables.names[at], place: tipOf(at).map((own) => stretch * own), color: BROWN, isArrow: true }));
   const squares = leading(all.slice(variables.nNumbers), N_ARROWS).map((at) => (

@@ -4,7 +4,7 @@ import { byId, counted, plain, short } from "dom.js";
 import { annotations, rowMarks, tracesInDepth, variableMarks } from "names.js";
 import { picture } from "picture.js";
 import { axes, change, coloring, components, follow, isDeep, state } from "state.js";
-import { INK, MOST_AS_SVG, MOST_MARKED, traces } from "traces.js";
+import { INK, MOST_AS_SVG, traces } from "traces.js";
 
 export const plot = byId("scores");
 export const FONT = { family: getComputedStyle(document.body).fontFamily, size: 13, color: INK };
@@ -56,7 +56,7 @@ function caption(nHidden) {
   return [
     stretch && `Arrows are the leading loadings × ${stretch}.`,
     marks.some((own) => own.isCategory) && "A square is the mean of a category's rows.",
-    sure.size && sure.size <= MOST_MARKED && "An orange ring marks a row too far out to be chance.",
+    sure.size && "An orange ring marks a row too far out to be chance.",
     state.named && everyRow.length > (isDeep() ? NAMED_IN_DEPTH : rowMarks().length) && "The outermost rows in view are named.",
     nHidden && `No room for ${counted(nHidden, "name")}.`,
   ].filter(Boolean).join(" ");

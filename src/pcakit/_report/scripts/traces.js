@@ -1,12 +1,12 @@
 // The points, as Plotly's traces.
-import { everyRow, drivers, sure, view } from "data.js";
+import { MOST_MARKED, everyRow, drivers, sure, view } from "data.js";
 import { plain, short } from "dom.js";
 import { SCALE } from "picture.js";
 import { axes, coloring, isDeep, state } from "state.js";
 
 const SYMBOLS = ["circle", "triangle-up", "square", "diamond", "triangle-down", "cross"];
 const SYMBOLS_3D = ["circle", "x", "square", "diamond", "circle-open", "cross"];
-export const INK = "#1d2530", MOST_MARKED = 300;
+export const INK = "#1d2530";
 export const MOST_AS_SVG = 1500;
 
 // Neighbours in the legend differ in shape as well, once there are many.
@@ -51,7 +51,7 @@ export function traces(isNarrow, mostAsSvg = MOST_AS_SVG) {
     ...colored(selection ? everyRow.filter((row) => selection.has(row)) : everyRow, size, isNarrow),
   ].filter((own) => own.rows.length || own.showlegend).map((own) => ({ layer: 1, ...own, marker: { size, opacity: count < 1000 ? 0.9 : 0.7, ...own.marker } }));
   const rings = [
-    ring(sure.size <= MOST_MARKED ? [...sure] : [], 5, view.palette[5], 1, "sure"),
+    ring([...sure], 5, view.palette[5], 1, "sure"),
     ring(state.found.slice(0, MOST_MARKED), 8, INK, 1.5, "found"),
     ring(state.chosen === null ? [] : [state.chosen], 13, INK, 3, "chosen"),
   ].filter((own) => own.rows.length);
@@ -67,7 +67,7 @@ export function traces(isNarrow, mostAsSvg = MOST_AS_SVG) {
 
 // How many pixels nearer than its neighbours a point counts, so that one which stands out can be pointed at.
 export function priority(row) {
-  const isRinged = sure.size <= MOST_MARKED && sure.has(row), by = coloring();
-  if (isRinged || row === state.chosen || (state.found.length <= MOST_MARKED && state.found.includes(row))) return 7;
+  const by = coloring();
+  if (sure.has(row) || row === state.chosen || (state.found.length <= MOST_MARKED && state.found.includes(row))) return 7;
   return by?.lastOnTop && by.group(row) ? 5 : state.selection?.has(row) ? 3 : drivers.has(row) ? 1 : 0;
 }
