@@ -5,7 +5,6 @@ import numpy as np
 import onnxruntime
 import pytest
 import scipy.sparse as sp
-import skl2onnx
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.decomposition import IncrementalPCA, TruncatedSVD
@@ -18,6 +17,13 @@ from pcakit import PCA
 from tests.helpers import aligned, counts
 
 X = counts(200, 12) * np.arange(1.0, 13)
+
+
+@pytest.fixture
+def skl2onnx():
+    return pytest.importorskip(
+        "skl2onnx", reason="skl2onnx does not import with this scikit-learn", exc_type=ImportError
+    )
 
 
 @pytest.mark.parametrize("held", [np.asarray, sp.csr_array])
@@ -40,7 +46,7 @@ def test_incremental_pca():
 @pytest.mark.parametrize("whiten", [False, True])
 @pytest.mark.parametrize("center", [False, True])
 @pytest.mark.parametrize("scale", [False, True, "pareto", "binomial", np.arange(1.0, 13)], ids=range(5))
-def test_onnx(scale, center, whiten):
+def test_onnx(skl2onnx, scale, center, whiten):
     x = X.astype("f4")
     pipeline = make_pipeline(Normalizer(), PCA(4, scale=scale, center=center, whiten=whiten)).fit(x)
     session = onnxruntime.InferenceSession(skl2onnx.to_onnx(pipeline, x[:1]).SerializeToString())
@@ -48,7 +54,7 @@ def test_onnx(scale, center, whiten):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_onnx_fills_gaps_far_from_zero(dtype):
+def test_onnx_fills_gaps_far_from_zero(skl2onnx, dtype):
     x = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X / X.std(axis=0) + 1e4).astype(dtype)
     pca = PCA(3, missing="mean").fit(x)
     session = onnxruntime.InferenceSession(skl2onnx.to_onnx(pca, x[:1]).SerializeToString())
