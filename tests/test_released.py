@@ -10,24 +10,37 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pcakit
-from tests.released.pin import behaviour, estimator_behaviour, public_names
+from tests.released import pin
 
 RELEASES = Path(__file__).parent / "released"
 OPENERS = {".pca": pcakit.load, ".pickle": lambda path: pickle.loads(path.read_bytes()), ".joblib": joblib.load}
 STORED = sorted(path for path in RELEASES.glob("*/*") if path.suffix in OPENERS)
 
 
+def behaviour_now(thing, data, recorded):
+    if data is None:
+        return pin.estimator_behaviour(thing)
+    if "loadings" in recorded:
+        return pin.rotation_behaviour(thing, data)
+    found = pin.behaviour(thing, data)
+    if "limits" in recorded:
+        found |= pin.verdicts(thing, data)
+    if "set_aside" in recorded:
+        found |= pin.without_set_aside(thing, data)
+    return found
+
+
 def assert_behaves_as_recorded(thing, path):
     expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
     data = expected.pop("data", None)
-    found = estimator_behaviour(thing) if data is None else behaviour(thing, data)
-    if path.stem == "genotypes":  # its third sample misses a call, which that release filled with the mean
+    found, is_first = behaviour_now(thing, data, expected), path.parent.name == "21e35cf"
+    if is_first and path.stem == "genotypes":  # its third sample misses a call, which that release filled with the mean
         table = pcakit.scan(data)
         z = (next(table.parts(table.numeric())).to_array()[2] - thing.mean) / thing.scale
         expected["scores"][2] = np.linalg.lstsq(thing.components.T[z == z], z[z == z])[0]
         lost = (z - expected["scores"][2] @ thing.components) * thing.scale
         expected["errors"][2] = np.linalg.norm(lost[z == z])
-    if path.stem in ("genotypes", "gaps", "gaps-mean", "pca"):
+    if is_first and path.stem in ("genotypes", "gaps", "gaps-mean", "pca"):
         # That release judged the filled cells too. What rests on no gap is unchanged: T² and Q, and T²'s limit.
         columns = slice(0 if path.stem == "genotypes" else 2, 3)
         found["outliers"], expected["outliers"] = (np.array(own["outliers"])[:, columns] for own in (found, expected))
@@ -50,7 +63,7 @@ def test_what_a_release_stored_opens_whole(path, monkeypatch):
 
 @pytest.mark.parametrize("path", sorted(RELEASES.glob("*/names.json")), ids=lambda path: path.parent.name)
 def test_every_released_name_parameter_and_flag_is_still_there(path):
-    now = public_names()
+    now = pin.public_names()
     for name, released in json.loads(path.read_text()).items():
         assert set(released) <= set(now[name]), name
         by_position = [own for own in released if not own.endswith("(keyword)") and not own.startswith("**")]

@@ -52,6 +52,28 @@ MODELS = {
     "genotypes": ("cohort.bed", {}, {}),
     "layer": ("cells.h5ad", {"layer": "roots"}, {}),
     "images": ("faces", {}, {}),
+    "categories": ("table.csv", {}, {"categorical": "group", "scale": True}),
+    "regress-out": ("table.csv", {}, {"regress_out": ["group", "h"]}),
+    "protect": ("table.csv", {}, {"regress_out": "h", "protect": "group"}),
+    **{name: ("table.csv", {}, {"normalize": name}) for name in ("median", "ratios", "clr", "l2", "snv")},
+    "dispersion": ("table.csv", {}, COUNTS | {"top_variable": 5, "rank_by": "dispersion", "batch": "group"}),
+    "clip": ("table.csv", {}, {"scale": True, "clip": 1.5}),
+    "min-observed": ("gaps.csv", {"na": "?!"}, {"min_observed": 0.95}),
+    "gaps-pairwise": ("gaps.csv", {"na": "?!"}, {"missing": "pairwise"}),
+    "hold-out": ("table.csv", {}, {"hold_out": ["r1", "r5"], "memory": "50MB"}),
+    "robust": ("spoilt.csv", {}, {"robust": True}),
+    "robust-hold-out": ("spoilt.csv", {}, {"robust": True, "hold_out": ["r0", "r1"]}),
+    "single-cell": ("genes.h5ad", {}, {"preset": "single-cell", "top_variable": 12}),
+    "samples": (["cells.h5ad", "more-cells.h5ad"], {}, {}),
+    "bulk-rna": ("genes.tsv", {"transpose": True, "id_column": "gene", "take": "r*"}, {"preset": "bulk-rna"}),
+    "preset-genotypes": ("cohort.bed", {}, {"preset": "genotypes"}),
+    "spelling": ("spelt.csv", {"encoding": "cp1251", "totals": False}, {}),
+    "rows-gaussian": ("gaussian.npy", {}, {"n_components": 5}),
+    "rows-heavy": ("heavy.npy", {}, {"n_components": 5, "scale": True}),
+    "rows-no-count": ("heavy.npy", {}, {"n_components": None}),
+    "rows-weighted": ("heavy.npy", {}, {"weights": 1 + np.arange(600) % 3}),
+    "rows-levels": ("levels.npy", {}, {}),
+    "rows-wide": ("broad.npy", {}, {"n_components": 6}),
 }
 
 
@@ -68,6 +90,24 @@ def write_inputs():
     os.mkdir("faces")
     for i, pixels in enumerate(np.random.default_rng(0).integers(256, size=(8, 3, 4), dtype="u1")):
         Image.fromarray(pixels).save(f"faces/{i}.png")
+    anndata.AnnData(sp.csr_matrix(counts(12, 6, seed=1))).write_h5ad("more-cells.h5ad")
+    anndata.AnnData(sp.csr_matrix(counts(60, 40).astype("f4"))).write_h5ad("genes.h5ad")
+    table.T.rename_axis("gene").assign(length=100).to_csv("genes.tsv", sep="\t")
+    spelt = table.add(0.5).assign(доля=[f"{share}%" for share in range(24)])
+    spelt.to_csv("spelt.csv", sep=";", decimal=",", encoding="cp1251")
+    write_rows_for_limits(np.random.default_rng(0))
+
+
+def write_rows_for_limits(rng):
+    """Tables of which a model keeps a sample, and one with rows to set aside."""
+    deviations = np.r_[6, 4, 2, np.ones(5)]
+    np.save("gaussian.npy", rng.standard_normal((600, 8)) * deviations)
+    np.save("heavy.npy", rng.standard_t(3, (600, 8)) @ (rng.standard_normal((8, 8)) * deviations[:, None]))
+    np.save("levels.npy", (rng.random((600, 5)) < [0.5, 0.4, 0.3, 0.2, 0.15]).astype("u1"))
+    np.save("broad.npy", rng.standard_normal((40, 100)) * np.r_[12, 8, 5, np.ones(97)])
+    spoilt = pd.DataFrame(rng.standard_normal((80, 8)) * deviations, columns=list("abcdefgh")).round(3)
+    spoilt.iloc[[7, 30, 31, 66], 4:] += 40
+    spoilt.rename(index="r{}".format).rename_axis("name").assign(group=list("xy") * 40).to_csv("spoilt.csv")
 
 
 def behaviour(model, data):
@@ -95,8 +135,37 @@ def behaviour(model, data):
             "offset": numbers(lambda: model.as_affine()[1]),
             "outliers": numbers(lambda: pcakit.stats.outliers(model, data)[:2]),
             "observations": numbers(lambda: pcakit.stats.observations(model, data)[:1]),
-            "imputed": numbers(lambda: pcakit.stats.impute(model, data)[list(model.feature_names)].mean()),
+            "imputed": numbers(lambda: pcakit.stats.impute(model, data).filter(model.feature_names).mean()),
         }
+
+
+def verdicts(model, data):
+    """With each number of components: the limits for new and for training rows, and the tests of drift."""
+    found = {"limits": [], "training_limits": [], "drift": []}
+    with warnings.catch_warnings(action="ignore"):
+        for k in range(1, model.n_components + 1):
+            try:
+                for name, training in ("limits", False), ("training_limits", True):
+                    table = pcakit.stats.outliers(model.truncate(k), data, training=training)
+                    found[name].append(table[["t2_limit", "q_limit"]].median().tolist())
+                found["drift"].append(pcakit.stats.drift(model.truncate(k), data).table.to_numpy()[-4:].tolist())
+            except pcakit.InputError:  # too few rows, or no variance left out
+                break
+    return found
+
+
+def without_set_aside(model, data):
+    contributions = pcakit.stats.observations(model, data)["contributions"]
+    return {"set_aside": model.set_aside.tolist(), "contributions": contributions.sum().tolist()}
+
+
+def rotation_behaviour(rotation, data):
+    return {
+        "columns": list(rotation.loadings.columns),
+        "loadings": rotation.loadings.to_numpy().tolist(),
+        "scores": rotation.transform(data).to_numpy()[:8].tolist(),
+        "whitened": rotation.transform(data, whiten=True).to_numpy()[:8].tolist(),
+    }
 
 
 def batches():
@@ -155,7 +224,9 @@ def stored_objects(models):
         "pca": pcakit.PCA(3, whiten=True, scale=True, missing="mean").fit(first),
         "pca-partial": pcakit.PCA(0.8, **unsolved).partial_fit(first, sample_weight=np.arange(12) % 3),
         "pca-partial-solved": solved,
-    } | {name: models[name] for name in ("counts", "gaps-iterative", "genotypes")}
+        "pca-batches": pcakit.PCA(3, missing="mean", batch_size=5).fit(first),
+        "pca-uncentred": pcakit.PCA(3, missing="mean", center=False).partial_fit(first),
+    } | {name: models[name] for name in ("counts", "gaps-iterative", "genotypes", "robust", "rows-heavy", "promax")}
 
 
 def write_json(path, entries):
@@ -172,7 +243,13 @@ def main(release):
         with warnings.catch_warnings(action="ignore"):
             models[name] = pcakit.fit(pcakit.scan(file, **reading), **{"n_components": 3} | options)
         models[name].save(f"{name}.pca")
-        answers[name] = {"data": file} | behaviour(models[name], file)
+        answers[name] = {"data": file} | behaviour(models[name], file) | verdicts(models[name], file)
+    answers["robust"] |= without_set_aside(models["robust"], "spoilt.csv")
+    models["promax"] = pcakit.stats.rotate(models["unit"], "promax")
+    models["aligned"] = pcakit.stats.align(models["unit"], models["plain"].truncate(2))
+    for name in ("promax", "aligned"):
+        models[name].save(f"{name}.pca")
+        answers[name] = {"data": "table.csv"} | rotation_behaviour(models[name], "table.csv")
     model = pcakit.from_covariance(pd.read_csv("table.csv").loc[:, "a":"h"].cov(), 3, mean=np.ones(8))
     model.save("covariance.pca")
     answers["covariance"] = {"data": "table.csv"} | behaviour(model, "table.csv")
