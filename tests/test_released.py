@@ -47,7 +47,9 @@ def assert_behaves_as_recorded(thing, path):
     for name, answer in expected.items():
         if np.asarray(answer).dtype.kind == "f":
             tol = 1e-5 if "float32" in path.stem or "solved" in path.stem else 1e-9
-            assert_allclose(found[name], answer, rtol=tol, atol=tol * np.abs(np.nan_to_num(answer)).max(), err_msg=name)
+            assert_allclose(
+                found[name], answer, rtol=tol, atol=tol * np.abs(np.nan_to_num(answer)).max(initial=0), err_msg=name
+            )
         else:
             assert found[name] == answer, name
 

@@ -1,7 +1,6 @@
 """`--scheduler`: the workers of a Dask cluster read Parquet or Zarr where it lies."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -9,6 +8,7 @@ from typing import Any
 
 from pcakit._base import InputError, needs_extra
 from pcakit._base.files import damage
+from pcakit._base.silence import silenced
 from pcakit._cli import display
 from pcakit._formats.paths import expand
 from pcakit._formats.remote import is_url, shown
@@ -65,7 +65,7 @@ def opened(paths: list[str], reading: dict[str, Any]) -> Table:
         raise InputError(f"sheet= does not apply to {names[0]!r}, which is read as Parquet. Leave it out.")
     else:
         check_parts(every := [own for each in parts for own in each or ()])
-        with damage(names[0], "Parquet"), warnings.catch_warnings(action="ignore"):
+        with damage(names[0], "Parquet"), silenced():
             collection = vars(dd)["read_parquet"](every)
     table = DaskTable(collection)
     # Where the files store no index, Dask counts from 0 in each.

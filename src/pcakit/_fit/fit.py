@@ -4,7 +4,6 @@ import inspect
 import logging
 import math
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import InputError
 from pcakit._base.errors import StrayCellError
+from pcakit._base.silence import silenced
 from pcakit._fit.finish import check_count, check_enough_rows, finish, make_goal, wanted_count
 from pcakit._fit.first_pass import Planner, first_pass, from_sums
 from pcakit._fit.iterative import fit_iteratively
@@ -192,7 +192,7 @@ def fit_whole(table: Table, options: Options) -> tuple[Model, Job]:
 
     def owners_in(job: Job) -> tuple[list[Owner], Model | None]:
         if not job.is_small:
-            with warnings.catch_warnings(action="ignore"):
+            with silenced():
                 rough, _ = fit_job(replace(job, options=replace(job.options, tol=_ROUGH_TOL)))
             if found := owning_regions(rough):
                 return found, None

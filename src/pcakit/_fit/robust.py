@@ -1,12 +1,12 @@
 """`robust=True`: rows that lie far from a fit of the others get the weight 0, and the fit itself is a plain one."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from pcakit._base import ROWS, Array, Floats, InputError, Positions, counted, tuning
+from pcakit._base.silence import silenced
 from pcakit._blocks import Block
 from pcakit._fit.calibration import stride_for
 from pcakit._fit.job import Job
@@ -41,7 +41,7 @@ def screened(job: Job, fit_once: FitOnce) -> Job:
         options, n_components=count, up_to_count=True, steps=steps, solver="auto", tol=_TOL, max_passes=None
     )
     rough_job = replace(job, source=source, options=replace(rough, progress=False), is_rough=True)
-    with warnings.catch_warnings(action="ignore"):
+    with silenced():
         kept = _kept(rough_job, weights, fit_once)
     aside = rows[~kept[rows]]
     source = source.with_weights(weights * kept) if len(aside) else source

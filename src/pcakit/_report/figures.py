@@ -8,10 +8,11 @@ from typing import IO
 from matplotlib.axes import Axes
 
 from pcakit import plot
+from pcakit._base.silence import silenced
 from pcakit._report.study import Study
 from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_scores
-from pcakit.plot._saving import PaperFigure, save
+from pcakit.plot._saving import PaperFigure, save, write_figure
 
 _MOST_LOADINGS = 4
 
@@ -56,5 +57,6 @@ def picture(draw: Callable[[Axes], object], height: float, width: float = 4.8) -
     ax = figure.add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     draw(ax)
-    save(figure, file, "svg")
+    with silenced():
+        write_figure(figure, file, "svg")
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,6 +1,5 @@
 """All that the overview and the report show, from one pass over the data."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import Array, Floats, InputError, tuning
+from pcakit._base.silence import silenced
 from pcakit._fit import Options, fit_table
 from pcakit._formats.writers.tables import called
 from pcakit._model import Model, Rotation, effective_rows, free_variances, nodes
@@ -218,7 +218,7 @@ def _with_second_component(model: Model, table: Table) -> Model:
         2, steps, columns, weights=model._layout.weights, ddof=how.ddof, memory=how.memory, robust=how.robust
     )
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with silenced():
             again = fit_table(table, options)
     except InputError:  # too few rows, or no column of weights
         return model

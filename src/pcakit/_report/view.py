@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import warnings
 import zlib
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from pcakit._base import Array, Floats, Positions, tuning
+from pcakit._base.silence import silenced
 from pcakit._model import Projection
 from pcakit._pages import packed
 from pcakit._report.study import Study
@@ -54,7 +54,7 @@ class _Variables:
         self.held = np.searchsorted(self.listed, order[:MOST_HELD])
         self._to_deviations = ratio(model.scale, model._training.deviation)[self.listed]
         self._components, projection = model.components[: study.n_leading], Projection(model, study.table)
-        with warnings.catch_warnings(action="ignore"):  # the first pass has said it all
+        with silenced():  # the first pass has said it all
             runs = [
                 own for part in projection.parts() for own in projection.chosen_rows(part, cloud.positions, self._of)
             ]
@@ -148,7 +148,7 @@ def _thumbnails(study: Study) -> list[str]:
         )
         return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
-    with warnings.catch_warnings(action="ignore"):
+    with silenced():
         runs = (own for part in projection.parts() for own in projection.chosen_rows(part, study.shown.positions, flat))
         return [as_url(row) for own in runs for row in own]
 

@@ -2,7 +2,6 @@
 
 import copy
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +12,7 @@ import dask
 import numpy as np
 
 from pcakit._base import COLUMNS, DEFAULT_MEMORY, ROWS, Axis, Floats, InputError, Positions, Workers, other, tuning
+from pcakit._base.silence import silenced
 from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._sources import as_table
 from pcakit._sources.array import check_real
@@ -44,9 +44,8 @@ _delayed: Any = vars(dask)["delayed"]
 
 
 def _compute(*tasks: Any) -> Any:
-    with warnings.catch_warnings():
-        # The vectors travel in the graph. Scattered ahead of it, they would be lost with a worker.
-        warnings.filterwarnings("ignore", "Sending large graph")
+    # The vectors travel in the graph. Scattered ahead of it, they would be lost with a worker.
+    with silenced("Sending large graph"):
         return vars(dask)["compute"](*tasks)
 
 

@@ -53,10 +53,15 @@ def figure_format(path: str) -> str:
     return kind
 
 
-def save(figure: Figure, file: IO[bytes], kind: str, dpi: int = 150) -> list[str]:
-    """Returns any notes for the user."""
-    with warnings.catch_warnings(record=True, action="always") as caught, matplotlib.rc_context(_SVG):
+def write_figure(figure: Figure, file: IO[bytes], kind: str, dpi: int = 150) -> None:
+    with matplotlib.rc_context(_SVG):
         figure.savefig(file, format=kind, dpi=dpi, metadata={"Date": None} if kind == "svg" else None)
+
+
+def save(figure: Figure, file: IO[bytes], kind: str, dpi: int = 150) -> list[str]:
+    """Returns any notes for the user. Only for the command, which has the process's warnings to itself."""
+    with warnings.catch_warnings(record=True, action="always") as caught:  # noqa: TID251
+        write_figure(figure, file, kind, dpi)
     said, notes = " ".join(str(warning.message) for warning in caught), []
     if kind != "svg" and "missing from" in said:
         notes.append("The figure's font lacks letters of some names. Write .svg, which uses the viewer's fonts.")

@@ -3,7 +3,6 @@
 import csv
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -17,6 +16,7 @@ from xopen import xopen
 
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed, needs_extra
 from pcakit._base.files import Stamp, damage
+from pcakit._base.silence import silenced
 from pcakit._formats.arrays.matrix_market import read_matrix_market
 from pcakit._formats.cells import hdf5
 from pcakit._formats.registry import matrix_folder
@@ -203,7 +203,7 @@ def _read_h5ad(file: Any, path: str, name: str, layer: str | None) -> Table:
 
     if hasattr(file["obs"], "dtype"):
         raise InputError(f"{name!r} is from anndata before 0.7. Open it with anndata.read_h5ad, and write it again.")
-    with warnings.catch_warnings(action="ignore"):  # about older layouts, which it still reads
+    with silenced():  # about older layouts, which it still reads
         table = _annotated(CellTable(matrix, layer, None), read_elem(file["obs"]), read_elem(file["var"]))
     table.description = "AnnData" if layer is None else f"AnnData, layer {layer}"
     return table
@@ -221,7 +221,7 @@ def read_zarr(path: Path, name: str, layer: str | None = None) -> Table:
             layers = {own: store["layers"][own] for own in store.get("layers") or ()}
             return _stored(_choose(layer, {**layers, "X": store.get("X")}))
 
-    with damage(name, "AnnData Zarr"), warnings.catch_warnings(action="ignore"):
+    with damage(name, "AnnData Zarr"), silenced():
         store: Any = zarr.open(str(path), mode="r")
         table = _annotated(CellTable(matrix, layer, None), read_elem(store["obs"]), read_elem(store["var"]))
     table.description = "AnnData in Zarr" + f", layer {layer}" * (layer is not None)

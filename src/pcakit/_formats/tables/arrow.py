@@ -1,6 +1,5 @@
 """Parquet and Arrow (Feather) files, streamed through PyArrow."""
 
-import warnings
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +12,7 @@ import pyarrow as pa
 from pcakit._base import Array, InputError, NoRowsError, Positions, check_fits_in_memory
 from pcakit._base.files import Stamp, damage
 from pcakit._base.fork import check_polars_runs
+from pcakit._base.silence import silenced
 from pcakit._sources import lists
 from pcakit._sources.frame import mostly_numbers
 from pcakit._sources.parsed import Chunk
@@ -95,7 +95,7 @@ class ArrowTable(StreamTable):
             elif start.startswith(b"FEA1"):
                 from pyarrow.feather import read_table
 
-                with warnings.catch_warnings(action="ignore"):  # that this version of the format is old
+                with silenced():  # that this version of the format is old
                     yield read_table(file, memory_map=False).to_reader()
             else:
                 yield pa.ipc.open_file(file) if start == b"ARROW1" else pa.ipc.open_stream(file)

@@ -1,7 +1,6 @@
 """The files of statistics packages, which say what each column is: SPSS, Stata, SAS and Weka. They are read whole."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ import polars as pl
 
 from pcakit._base import InputError, Positions, advise, check_fits_in_memory, listed, needs_extra, use
 from pcakit._base.files import damage
+from pcakit._base.silence import silenced
 from pcakit._base.trial import try_apart
 from pcakit._formats.options import gap_codes
 from pcakit._sources import Table
@@ -81,7 +81,7 @@ def _read(
     """Values that the file declares as missing become gaps."""
     library = _library("pyreadstat", name)
     try_apart(f"import pyreadstat; pyreadstat.{function}(path, output_format='dict')", path, name, package)
-    with damage(name, package), warnings.catch_warnings(action="ignore"):
+    with damage(name, package), silenced():
         frame, about = getattr(library, function)(str(path))
         labels = about.variable_value_labels
         if catalogue is not None:
