@@ -75,7 +75,7 @@ def test_every_chunking_and_solver(tune, kind, shape):
     data = COLLECTIONS[kind](x := counts(*shape).astype(float))
     for solver in SOLVERS:
         assert_promises(model := pcakit.fit(data, 3, solver=solver, scale=True), x, scale=True)
-    assert_allclose(model._spectrum.row_squares, pcakit.fit(x, 3, scale=True)._spectrum.row_squares, atol=1e-8)
+    assert_allclose(model._spectrum.rows.squares, pcakit.fit(x, 3, scale=True)._spectrum.rows.squares, atol=1e-8)
     scores = model.transform(data)
     assert dask.is_dask_collection(scores)
     assert_allclose(scores.compute(), model.transform(x), atol=1e-10)

@@ -4,8 +4,10 @@ import json
 import os
 import pickle
 import pickletools
+import random
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -143,3 +145,63 @@ def test_pickles_name_no_private_class():
     for thing in (pcakit.fit(WINE, **EVERY_STEP), pcakit.PCA(2).fit(x), pcakit.PCA(2).partial_fit(x).partial_fit(x)):
         words = [value for _, value, _ in pickletools.genops(pickle.dumps(thing)) if isinstance(value, str)]
         assert {word for word in words if word.startswith("pcakit")} == {"pcakit"}
+
+
+RELEASED = Path(__file__).parent / "released" / "1a94ab1"
+ABSURD = [0, -1, 10**400, 1e300, float("nan"), True, "x", None, [], [[]], [10**400], {}, {"x": None}]
+ABSURD_ARRAYS = [np.zeros(0), np.zeros((0, 0)), np.array(1.0), np.ones((2, 2, 2)), np.array([2**62]), np.array(["x"])]
+
+
+def ways_to_spoil(value):
+    if isinstance(value, np.ndarray):
+        return [*ABSURD_ARRAYS, None, value * 0, value[..., :1], value[:1], value.astype("f4")]
+    inner = [value | {key: absurd} for key in value for absurd in ABSURD] if isinstance(value, dict) else []
+    return [*ABSURD, *inner, np.ones(2)]
+
+
+@pytest.mark.sampled
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("is_saved_again", [False, True])
+@pytest.mark.parametrize(
+    "name", ["rows-heavy", "rows-wide", "robust", "genotypes", "images", "protect", "spelling", "promax"]
+)
+def test_any_absurd_value_is_refused_or_does_no_harm(tmp_path, monkeypatch, name, is_saved_again):
+    monkeypatch.chdir(RELEASED)
+    source, data = f"{name}.pca", json.loads(Path("answers.json").read_text())[name]["data"]
+    if is_saved_again:
+        pcakit.load(source).save(source := tmp_path / "again")
+    with np.load(source) as archive:
+        flat = json.loads(archive["pcakit"].tobytes()) | {key: archive[key] for key in archive if key != "pcakit"}
+    table, failures = pcakit.scan(data), []
+    cases = [(key, absurd) for key, value in flat.items() for absurd in ways_to_spoil(value)]
+    for key, absurd in random.Random(0).sample(cases, 100):
+        try:
+            model = pcakit.load(altered(source, tmp_path / "m.npz", {key: lambda _, absurd=absurd: absurd}))
+            repr(model), pickle.dumps(model), model.loadings, model.transform(table)
+            pcakit.stats.outliers(model, table, training=True), pcakit.stats.drift(model, table)
+        except pcakit.InputError:
+            pass
+        except Exception as error:
+            failures.append((key, str(absurd)[:60], repr(error)[:80]))
+    assert not failures, "\n".join(map(str, failures))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("training.weight", 0), ("training.weight_squares", 0.0), ("n_samples", 10**400), ("layout.width", 10**30)],
+    ids=lambda value: str(value)[:24],
+)
+def test_impossible_counts_and_weights_are_refused(tmp_path, key, value):
+    with pytest.raises(pcakit.InputError, match="damaged"):
+        pcakit.load(altered(FIXTURES / "format-3.pca", tmp_path / "m.npz", {key: lambda _: value}))
+
+
+@pytest.mark.parametrize("shape", [(10**7, 10**7), (2**70,), (-1, 6), (0, 2**62)])
+def test_an_absurd_shape_is_refused(tmp_path, shape):
+    with zipfile.ZipFile(FIXTURES / "format-3.pca") as whole, zipfile.ZipFile(tmp_path / "m", "w") as spoilt:
+        for member in set(whole.namelist()) - {"components.npy"}:
+            spoilt.writestr(member, whole.read(member))
+        with spoilt.open("components.npy", "w") as file:
+            np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
+    with pytest.raises(pcakit.InputError, match="damaged"):
+        pcakit.load(tmp_path / "m")

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 import pcakit
 from benchmarks.simulations import Planted, false_alarms
 from pcakit import stats
+from pcakit._model.held_out import Eigenvalues
 from pcakit._report.study import Study
 from pcakit._sources import as_table
-from pcakit.stats._limits import _held_out
 from tests.helpers import SOLVERS, with_spectrum
 
 DECAYING = list(50 / np.arange(1, 41))
@@ -89,12 +89,17 @@ def test_the_discarded_spectrum(solver):
     assert_allclose(tail.tail_variance @ tail.tail_values, (values[2:] ** 2).sum(), rtol=0.05)
 
 
-def test_the_secular_equation_equals_a_refit():
-    values, z = np.array([9, 4, 3, 1, 0.5]), np.array([4, 0.1, 2, 1, 1])
-    variances, vectors = np.linalg.eigh(np.diag(values) - 0.05 * np.outer(z, z))
-    scores, found = _held_out(values, z[None] ** 2, np.array([0.05]), 3)
-    assert_allclose(found[0], variances[::-1][:3], rtol=1e-5)
-    assert_allclose(scores[0], (z @ vectors)[::-1][:3] ** 2, rtol=1e-4)
+@pytest.mark.parametrize("share", [1e-9, 1e-3, 0.05, 0.15])  # the last leaves an eigenvalue far below 0
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_a_row_held_out_equals_a_refit(share, k):
+    values, z = np.array([90, 4, 3, 0.2, 0.1]), np.array([4, 0.1, 2, 2, np.sqrt(2)])
+    stretch = 1 / (1 - share)
+    variances, vectors = np.linalg.eigh(np.diag(values) - share * stretch * np.outer(z, z))
+    squares = (z @ vectors) ** 2
+    spectrum = Eigenvalues(values[:3], values[3:], values[3:], np.inf, 1)
+    t2, q = spectrum.held_out(z[None, :3] ** 2, np.array([6.0]), np.array([share]), k)
+    assert_allclose(t2, (squares / variances)[-k:].sum() * stretch, rtol=1e-7)
+    assert_allclose(q, squares[:-k].sum() * stretch**2, rtol=1e-7)
 
 
 def rates(fit, make, repeats=6):

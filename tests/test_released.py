@@ -15,6 +15,16 @@ from tests.released import pin
 RELEASES = Path(__file__).parent / "released"
 OPENERS = {".pca": pcakit.load, ".pickle": lambda path: pickle.loads(path.read_bytes()), ".joblib": joblib.load}
 STORED = sorted(path for path in RELEASES.glob("*/*") if path.suffix in OPENERS)
+#: Format 3 held a sample of rows, whose limits now come from pooled quantiles. The ratios by which they may differ:
+POOLED = {
+    # Wide tables, with fewer components than were fitted or in a row with gaps.
+    **dict.fromkeys(["weights-vector", "genotypes", "preset-genotypes", "pca", "rows-wide"], 0.005),
+    **dict.fromkeys(["rows-gaussian", "rows-levels"], 0.005),
+    # With such heavy tails, neighbouring rows at a limit lie some 3% apart.
+    **dict.fromkeys(["rows-heavy", "rows-weighted"], 0.05),
+    # With 2 components, its sample lies just on the bound at which a limit in theory gives way to the rows' own.
+    "rows-no-count": 0.12,
+}
 
 
 def behaviour_now(thing, data, recorded):
@@ -45,7 +55,9 @@ def assert_behaves_as_recorded(thing, path):
         columns = slice(0 if path.stem == "genotypes" else 2, 3)
         found["outliers"], expected["outliers"] = (np.array(own["outliers"])[:, columns] for own in (found, expected))
     for name, answer in expected.items():
-        if np.asarray(answer).dtype.kind == "f":
+        if not is_first and path.stem in POOLED and name in ("outliers", "limits", "training_limits"):
+            assert_allclose(found[name], answer, rtol=POOLED[path.stem], err_msg=name)
+        elif np.asarray(answer).dtype.kind == "f":
             tol = 1e-5 if "float32" in path.stem or "solved" in path.stem else 1e-9
             assert_allclose(
                 found[name], answer, rtol=tol, atol=tol * np.abs(np.nan_to_num(answer)).max(initial=0), err_msg=name
@@ -54,6 +66,7 @@ def assert_behaves_as_recorded(thing, path):
             assert found[name] == answer, name
 
 
+@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_what_a_release_stored_opens_whole(path, monkeypatch):

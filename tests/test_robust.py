@@ -102,3 +102,56 @@ def test_the_quick_proof_that_no_row_is_far_is_never_wrong(n_rows):
     assert proved.any()
     assert not are_near.all()
     assert are_near[proved].all()
+
+
+def spoilt(seed=0):
+    """The bad rows all have the label b, which has no other effect."""
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame(rng.standard_normal((300, 6)) * [5, 3, 1, 1, 1, 1], columns=list("uvwxyz")).rename("r{}".format)
+    x["label"] = rng.choice(list("ab"), 300)
+    x.iloc[100:130, :6] += 60
+    x.iloc[100:130, 6] = "b"
+    return x
+
+
+@pytest.mark.parametrize("hold_out", [None, ["r0", "r7", "r200"]])
+@pytest.mark.parametrize("options", [{}, {"top_variable": 4}, {"missing": "iterative"}], ids=str)
+def test_the_rows_set_aside_are_found_in_any_order(tmp_path, hold_out, options):
+    x = spoilt()
+    x.iloc[[3, 101], 0] = np.nan if "missing" in options else 1.0
+    pcakit.fit(x, 2, robust=True, hold_out=hold_out, **options).save(tmp_path / "m")
+    model = pcakit.load(tmp_path / "m")
+    bad = x.index[model.set_aside]
+    assert set(bad) >= set(x.index[100:130])
+    for table in (x, x.drop(hold_out or [])):
+        expected = stats.supplementary(model, table.drop(bad)).p_values
+        shuffled = table.sample(frac=1, random_state=0).iloc[:, ::-1]
+        shuffled.to_csv(tmp_path / "shuffled.csv")
+        for data in (table, shuffled, tmp_path / "shuffled.csv"):
+            assert_allclose(stats.supplementary(model, data).p_values, expected)
+            assert (stats.observations(model, data).loc[bad, "contributions"] == 0).all(axis=None)
+            assert set(stats.outliers(model, data, training=True).query("set_aside").index) == set(bad)
+
+
+@pytest.mark.parametrize("gap", [1.0, np.nan])
+def test_no_row_of_another_table_is_set_aside(gap):
+    x = spoilt()
+    x.iloc[3, 0] = gap
+    model, new = pcakit.fit(x, 2, robust=True, missing="mean"), spoilt(1)
+    assert (stats.observations(model, new)["contributions"] > 0).all(axis=None)
+    assert not stats.outliers(model, new, training=True).set_aside.any()
+
+
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+def test_the_rows_set_aside_are_found_in_any_container(as_if_large, container):
+    x = np.maximum(spoilt().iloc[:, :6].to_numpy().round(), 0)
+    model = pcakit.fit(x, 2, robust=True)
+    found = stats.outliers(model, container(x[::-1]), training=True).set_aside.to_numpy()[::-1]
+    assert list(np.flatnonzero(found)) == list(model.set_aside) != []
+
+
+def test_an_earlier_files_positions_hold_only_for_its_own_rows():
+    folder = REFERENCE.parent / "released" / "1a94ab1"
+    model, x = pcakit.load(folder / "robust.pca"), pd.read_csv(folder / "spoilt.csv", index_col=0)
+    assert list(np.flatnonzero(stats.outliers(model, x, training=True).set_aside)) == [7, 30, 31, 66]
+    assert not stats.outliers(model, x[::-1], training=True).set_aside.any()

@@ -1,4 +1,4 @@
-"""What earlier releases stored: model formats 1 and 2, and pickles that name private classes.
+"""What earlier releases stored: model formats 1 to 3, and pickles that name private classes.
 
 This module answers to the names of the modules that those pickles import. They also name `_estimator.pca.PCA` and
 `_blocks.base.Spread`, which are still there.
@@ -22,7 +22,12 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
 
     flat = flat if flat["format_version"] >= 3 else _from_format_2(flat)
     added = {"normalize": {"steps.normalize.shares": np.zeros(0)}, "select": {"steps.select.rank_by": "variance"}}
-    always = {"training.set_aside": np.zeros(0, int), "training.robust": False, "spectrum.covariance": np.zeros((0, 0))}
+    always = {
+        "training.set_aside": np.zeros(0, int),
+        "training.marks": np.zeros((0, 0), np.uint64),
+        "training.robust": False,
+        "spectrum.covariance": np.zeros((0, 0)),
+    }
     return always | {key: value for step in flat["steps"] for key, value in added.get(step, {}).items()} | flat  # type: ignore[attr-defined]
 
 
@@ -49,7 +54,8 @@ def _from_format_2(flat: dict[str, Any]) -> dict[str, Any]:
     flat["steps"] = [name for name, record in steps.items() if record is not None]
     flat |= {f"steps.{name}.{key}": value for name in flat["steps"] for key, value in steps[name].items()}
     flat |= {f"training.{key}": old[key] for key in _TRAINING.split()} | {"training.memory": None}
-    return flat | {"layout.reading": {"na": flat["layout.na"]} if flat["layout.na"] else {}}
+    na = flat.pop("layout.na")
+    return flat | {"layout.reading": {"na": na} if na else {}}
 
 
 def _part(prefix: str, names: str, *values: Any) -> dict[str, Any]:

@@ -205,8 +205,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._unsolved = None
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        return state | {"_running": running.state()} if (running := state.get("_running")) else state
+        if (running := vars(self).get("_running")) is None:
+            return dict(super().__getstate__())
+        if self._unsolved and running.has_sample:  # which the pickle will lack
+            self._solve_running()
+        unsolved = self._unsolved
+        if unsolved and unsolved["weights"] is not None:  # the solve asks only whether there were any
+            unsolved = unsolved | {"weights": np.ones(1)}
+        return dict(super().__getstate__()) | {"_running": running.state(), "_unsolved": unsolved}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"center": True, "batch_size": None} | state)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from pcakit._base import ROWS, Floats, InputError, Workers
 from pcakit._blocks import Block, Spread
@@ -22,12 +23,15 @@ class RunningFit:
     """The survey so far, and strips with the same Gram matrix as the rows √w [1, x − origin, gap flags].
 
     A gap stands as 0 in x − origin, so filling it with any value later is a linear map of the columns. Once
-    the strips are much taller than wide, QR reduces them to one triangle.
+    the strips are much taller than wide, QR reduces them to one triangle. Until then they are the rows themselves, so
+    a pickle gets only their `state`.
     """
 
     survey: Survey
-    origin: Floats  # each column's first observed value, NaN until there is one
+    origin: Floats  # near each column's values, and NaN until it has one
     strips: tuple[Floats, ...]
+    #: Whether some rows have been through a pickle, and are now only part of a factor.
+    was_stored: bool = False
 
     @classmethod
     def empty(cls, n_columns: int) -> "RunningFit":
@@ -36,11 +40,26 @@ class RunningFit:
     @classmethod
     def of(cls, state: dict[str, Any]) -> "RunningFit":
         vars(found := Survey(0)).update(state["survey"], spread=Spread(*state["survey"]["spread"]))
-        return cls(found, state["origin"], state["strips"])
+        return cls(found, state["origin"], state["strips"], state.get("was_stored", False))
 
     def state(self) -> dict[str, Any]:
-        """In plain containers, for a pickle."""
-        return vars(self) | {"survey": vars(self.survey) | {"spread": tuple(self.survey.spread)}}
+        """In plain containers, for a pickle. It follows from the rows' sums and sums of products alone."""
+        d, spread = len(self.origin), self.survey.spread
+        mean = np.where(np.isnan(self.origin), np.nan, spread.mean)
+        about_mean = spread._replace(origin=spread.mean, offset=(spread.origin - spread.mean) + spread.offset)
+        factors = []
+        if self.strips:
+            stacked = np.vstack(_same_width(list(self.strips)))
+            observed = stacked[:, :1] - (stacked[:, 1 + d :] if stacked.shape[1] > 1 + d else 0)
+            stacked[:, 1 : 1 + d] += observed * np.nan_to_num(self.origin - mean)
+            factors.append(_cholesky_factor(stacked))
+        survey = vars(self.survey) | {"spread": tuple(about_mean)}
+        return {"survey": survey, "origin": mean, "strips": tuple(factors), "was_stored": True}
+
+    @property
+    def has_sample(self) -> bool:
+        """Whether a model would take its outlier limits from the rows, as that of a wide table does."""
+        return not self.was_stored and self.survey.n_rows < 2 * len(self.origin)
 
     def updated(self, table: Table, options: Options) -> "RunningFit":
         """A new summary that includes these rows. This one is left as it was, also on an error."""
@@ -62,7 +81,7 @@ class RunningFit:
             reader = Reader(source, Resources(workers, options.memory), table.name).through(options.steps.on_cells())
             reader.fold(ROWS, lambda: None, add, lambda *_: None)
         found.merge(self.survey)
-        return RunningFit(found, origin, tuple(strips))
+        return RunningFit(found, origin, tuple(strips), self.was_stored)
 
     def factor(self, centred: bool) -> Floats:
         """R such that RᵀR is the scatter matrix of the filled rows about their mean, or about zero."""
@@ -80,13 +99,24 @@ class RunningFit:
         columns = np.arange(len(self.origin))
         source = ArrayTable(self.factor(options.steps.centre.is_on)).source(columns)
         steps = options.steps.each(lambda step: step.for_fit(like, columns, source, options.memory))
-        return fit_once(Job(like, columns, source, replace(options, steps=steps), like.dtype(columns)), self.survey)[0]
+        job = Job(like, columns, source, replace(options, steps=steps), like.dtype(columns))
+        model = fit_once(job, self.survey)[0]
+        # A factor can have as many rows as the data, and pass for them.
+        return model if self.has_sample else replace(model, _spectrum=replace(model._spectrum, rows=None))
 
 
 def _augmented(rows: Floats, origin: Floats) -> Floats:
     gap = np.isnan(rows)
     np.copyto(origin, rows[gap.argmin(axis=0), np.arange(len(origin))], where=np.isnan(origin))
     return np.hstack([np.ones((len(rows), 1)), np.where(gap, 0, rows - origin), *[gap] * bool(gap.any())])
+
+
+def _cholesky_factor(matrix: Floats) -> Floats:
+    """The pivoted one of its Gram matrix, which is unique. Plain QR passes rows through where columns are constant."""
+    lines = triangle_of([matrix]) if len(matrix) > matrix.shape[1] else matrix
+    triangle, order = scipy.linalg.qr(lines, mode="r", pivoting=True, check_finite=False)
+    signs = np.where(np.diagonal(triangle) < 0, -1, 1)
+    return np.asarray((triangle * signs[:, None])[:, np.argsort(order)] + 0.0)
 
 
 def _same_width(strips: list[Floats]) -> list[Floats]:

@@ -89,9 +89,9 @@ def from_covariance(
     result = finish(solution, goal, count, steps, training, 0.0, 0)
     said = (*result.notes, *on_rounding, *notes.on_null_components(result.shares))
     said += tuple(notes.on_close_components(result.shares, result.tail.values, n) if n else ())
-    tail, no_rows = (result.tail.values * total, result.tail.variance * total), np.zeros((0, len(result.shares) + 1))
+    tail = result.tail.values * total, result.tail.variance * total
     kept = matrix if d <= tuning.KEPT_ORDER else NO_MATRIX
-    spectrum = Spectrum(*tail, no_rows, np.zeros(0), n_components is not None, kept)
+    spectrum = Spectrum(*tail, n_components is not None, kept)
     contents = result.components, result.shares * total, total, n or None, said, result.accuracy
     return Model(*contents, steps, training, Layout(d, np.arange(d), names), spectrum)
 

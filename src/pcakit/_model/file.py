@@ -2,29 +2,35 @@
 
 import io
 import json
+import math
 import zipfile
 import zlib
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import IO, Any
 
 import numpy as np
 
-from pcakit._base import DEFAULT_MEMORY, InputError
+from pcakit._base import DEFAULT_MEMORY, InputError, check_fits_in_memory
 from pcakit._compat import migrated
 from pcakit._model.columns import Layout
 from pcakit._model.result import Accuracy, Result, Spectrum, Training, Turn
+from pcakit._model.row_summary import StoredRows
+from pcakit._model.spectrum import sample_of
+from pcakit._model.summary_file import flattened, stored_rows
+from pcakit._model.validity import READING, fault_of_model, fault_of_turn, fault_of_values
 from pcakit._prepare import STEPS
 from pcakit._prepare.pipeline import Pipeline
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _OWN = "components", "explained_variance", "total_variance", "n_samples", "notes"
 _PARTS = {"accuracy": Accuracy, "_training": Training, "_layout": Layout, "_spectrum": Spectrum}
 _KEYS = {
     part: {field.name: f"{part.lstrip('_')}.{field.name}" for field in fields(kind)} for part, kind in _PARTS.items()
 }
-_READING = {"na", "decimal", "units", "encoding", "keep_totals", "transpose", "n_variables", "left_out", "id_column"}
-_POSITIONS = "layout.positions", "steps.select.keep", "training.set_aside"
-_DAMAGE = zipfile.BadZipFile, zlib.error, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError),
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError),
+)
 
 
 def write_model(file: IO[bytes], model: Result, turn: Turn | None = None) -> None:
@@ -33,6 +39,9 @@ def write_model(file: IO[bytes], model: Result, turn: Turn | None = None) -> Non
     flat |= {key: getattr(getattr(model, part), name) for part in _PARTS for name, key in _KEYS[part].items()}
     flat |= {f"rotation.{name}": value for name, value in turn._asdict().items()} if turn else {}
     del flat["layout.keep"], flat["layout.coding"]  # which are the steps'
+    del flat["spectrum.rows"]
+    if rows := model._spectrum.rows:
+        flat |= flattened(rows.stored(model.n_components))
     if flat["training.memory"] == DEFAULT_MEMORY:  # which is this machine's
         flat["training.memory"] = None
     arrays = {name: value for name, value in flat.items() if isinstance(value, np.ndarray)}
@@ -41,80 +50,76 @@ def write_model(file: IO[bytes], model: Result, turn: Turn | None = None) -> Non
 
 
 def read_file(file: str | IO[bytes], called: str) -> tuple[Result, Turn | None]:
+    def refuse(fault: str | None) -> None:
+        if fault:
+            raise InputError(f"{called} is damaged: it has {fault}. Copy it again, or refit it.")
+
     try:
-        with zipfile.ZipFile(file) as archive:
-            flat = json.loads(_array(archive, "pcakit.npy").tobytes())
-            if (version := flat["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{called} is in model format {version}, and this pcakit reads up to {FORMAT_VERSION}. "
-                    "Upgrade pcakit."
-                )
-            flat |= {member[:-4]: _array(archive, member) for member in archive.namelist() if member != "pcakit.npy"}
-        flat = {key: tuple(value) if isinstance(value, list) else value for key, value in migrated(flat).items()}
-        model = _assembled(flat, called)
+        flat = migrated(_contents(file, called))
+        flat = {key: tuple(value) if isinstance(value, list) else value for key, value in flat.items()}
+        _check_known(flat, called)
+        refuse(fault_of_values(flat))
+        refuse(fault_of_model(model := _assembled(flat)))
         turn = Turn(*(flat[f"rotation.{name}"] for name in Turn._fields)) if "rotation.matrix" in flat else None
-        fault = _fault(model, flat) or (turn and _fault_of_turn(turn, model.n_components))
+        refuse(turn and fault_of_turn(turn, model.n_components))
+        return replace(model, _spectrum=replace(model._spectrum, rows=_rows(flat, model))), turn
     except (InputError, PermissionError):
         raise
-    except (*_DAMAGE, OSError):
+    except _DAMAGE:
         raise InputError(
             f"{called} is not a pcakit model, or is cut short or damaged. Save or copy it again."
         ) from None
-    if fault:
-        raise InputError(f"{called} is damaged: it has {fault}. Copy it again, or refit it.")
-    return model, turn
+
+
+def _contents(file: str | IO[bytes], called: str) -> dict[str, Any]:
+    with zipfile.ZipFile(file) as archive:
+        check_fits_in_memory(2 * sum(member.file_size for member in archive.infolist()), f"Opening {called}")
+        header: dict[str, Any] = json.loads(_array(archive, "pcakit.npy").tobytes())
+        if (version := header["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{called} is in model format {version}, and this pcakit reads up to {FORMAT_VERSION}. Upgrade pcakit."
+            )
+        members = [member for member in archive.namelist() if member != "pcakit.npy"]
+        return header | {member.removesuffix(".npy"): _array(archive, member) for member in members}
 
 
 def _array(archive: zipfile.ZipFile, member: str) -> Any:
     # Reading the member whole checks its CRC before anything is parsed.
-    return np.lib.format.read_array(io.BytesIO(archive.read(member)), allow_pickle=False)
+    content, npy = archive.read(member), np.lib.format
+    stream = io.BytesIO(content)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if math.prod(shape) * dtype.itemsize > len(content):  # NumPy would ask for the memory first
+        raise ValueError(f"{member} cannot have the shape {shape}")
+    return npy.read_array(io.BytesIO(content), allow_pickle=False)
 
 
-def _assembled(flat: dict[str, Any], called: str) -> Result:
-    kinds = [kind for kind in STEPS if kind.name in flat["steps"]]
-    keys = {kind: [f"steps.{kind.name}.{name}" for name in kind.saved] for kind in kinds}
-    unknown = [f"the step {name!r}" for name in flat["steps"] if name not in {kind.name for kind in kinds}]
-    unknown += [repr(key) for key in flat if key.startswith("steps.") and not any(key in own for own in keys.values())]
-    unknown += [f"the way of reading {name!r}" for name in flat["layout.reading"] if name not in _READING]
+def _check_known(flat: dict[str, Any], called: str) -> None:
+    keys = {f"steps.{kind.name}.{name}" for kind in STEPS if kind.name in flat["steps"] for name in kind.saved}
+    unknown = [f"the step {name!r}" for name in flat["steps"] if name not in {kind.name for kind in STEPS}]
+    unknown += [repr(key) for key in flat if key.startswith("steps.") and key not in keys]
+    unknown += [f"the way of reading {name!r}" for name in flat["layout.reading"] if name not in READING]
     if unknown:
         raise InputError(f"{called} needs {unknown[0]}, which this pcakit does not know. Upgrade pcakit.")
-    steps = Pipeline(kind(*(flat[key] for key in keys[kind])) for kind in kinds)
-    flat = flat | {"layout.keep": steps.keep, "layout.coding": steps.coding}
+
+
+def _assembled(flat: dict[str, Any]) -> Result:
+    kinds = [kind for kind in STEPS if kind.name in flat["steps"]]
+    steps = Pipeline(kind(*(flat[f"steps.{kind.name}.{name}"] for name in kind.saved)) for kind in kinds)
+    if flat["steps"] != tuple(step.name for step in steps) or not {"fill", "center", "scale"} <= set(flat["steps"]):
+        raise ValueError("steps are missing, or out of order")
+    flat = flat | {"layout.keep": steps.keep, "layout.coding": steps.coding, "spectrum.rows": None}
     flat |= {"training.memory": min(flat["training.memory"] or np.inf, DEFAULT_MEMORY)}
     parts: Any = {part: kind(*(flat[key] for key in _KEYS[part].values())) for part, kind in _PARTS.items()}
     return Result(*(flat[name] for name in _OWN), _steps=steps, **parts)  # type: ignore[misc]
 
 
-def _fault(model: Result, flat: dict[str, Any]) -> str | None:
-    layout, training, spectrum, steps = model._layout, model._training, model._spectrum, model._steps
-    (k, d), n_read = model.components.shape, len(layout.positions)
-    for key, value in flat.items():
-        if isinstance(value, np.ndarray | float) and key not in _POSITIONS:
-            if np.asarray(value).dtype != np.float64 or not np.isfinite(value).all():
-                return f"values in {key} that are not finite numbers"
-            if not key.startswith(("components", "steps.", "rotation.", "spectrum.covariance")) and np.any(value < 0):
-                return f"negative values in {key}"
-    if np.abs(np.einsum("ij,ij->i", model.components, model.components) - 1).max() > 1e-3:
-        return "components that are not of unit length"
-    fits = (
-        training.deviation.shape == training.variance.shape == steps.fill.values.shape == (d,)
-        and model.mean.shape == model.scale.shape
-        and model.explained_variance.shape == model.accuracy.residuals.shape == (k,)
-        and spectrum.tail_values.shape == spectrum.tail_variance.shape
-        and spectrum.row_squares.shape == (len(spectrum.row_shares), k + 1)
-        and spectrum.covariance.shape in ((0, 0), (d, d))
-        and (training.set_aside.dtype.kind, training.set_aside.ndim) == ("i", 1)
-        and flat["steps"] == tuple(step.name for step in steps)
-        and d == (n_read if layout.keep is None else len(layout.keep))
-        and 0 <= layout.positions.min() <= layout.positions.max() < layout.width
-        and (layout.names is None or len(layout.names) == n_read)
-        and all(
-            len(alleles) == n_read for alleles in (*layout.traits.get("alleles", ()), *layout.traits.get("sites", ()))
-        )
-    )
-    return next(filter(None, (step.fault(n_read, d) for step in steps)), None if fits else "parts that do not fit")
-
-
-def _fault_of_turn(turn: Turn, k: int) -> str | None:
-    fits = turn.matrix.shape == (k, *turn.offset.shape) == (k, len(turn.deviations)) and turn.prefix in ("PC", "RC")
-    return None if fits else "a rotation that does not fit"
+def _rows(flat: dict[str, Any], model: Result) -> StoredRows | None:
+    """Up to format 3, a file held the sampled rows themselves."""
+    if flat["format_version"] >= 4:
+        return stored_rows(flat, model.n_components)
+    squares, shares = flat["spectrum.row_squares"], flat["spectrum.row_shares"]
+    if squares.shape != (len(shares), model.n_components + 1) or not shares.all():
+        raise ValueError("the sample of rows does not fit")
+    sample = sample_of(model, squares, shares)
+    return sample.stored(model.n_components) if sample else None

@@ -64,12 +64,12 @@ class Completion:
         residual = np.maximum(model._training.variance - model.explained_variance @ squares, 0)
         # Without a cell, a sum of squared residuals falls by e² / (1 − h).
         self._parts = residual / np.maximum(1 - squares.sum(axis=0), 1e-3) / (residual.sum() or 1)
-        sampled = model._spectrum.row_squares[:, -1]
-        self.usual_q = (
-            float(np.median(sampled)) if len(sampled) else self._noise * (len(model.mean) - model.n_components)
-        )
+        if sampled := model._row_summary:
+            self.usual_q = sampled.median_q * model.total_variance
+        else:
+            self.usual_q = self._noise * (len(model.mean) - model.n_components)
         # The limits are those of rows with the training rows' gaps, unless they rest on estimates for whole rows.
-        is_whole = model._steps.fill.missing == "iterative" or (model._steps.fill.estimates_gaps and not len(sampled))
+        is_whole = model._steps.fill.missing == "iterative" or (model._steps.fill.estimates_gaps and not sampled)
         self._usual = 1.0 if is_whole else max(0.05, 1 - gap_share(model) * self._parts.sum())
 
     def __call__(self, z: Floats) -> Floats:

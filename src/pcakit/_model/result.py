@@ -1,17 +1,18 @@
 """What a model holds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import DEFAULT_MEMORY, Floats, Positions
+from pcakit._base import DEFAULT_MEMORY, Array, Floats, Positions
 from pcakit._model.columns import Layout
+from pcakit._model.row_summary import RowSummary, SampledRows, StoredRows
 from pcakit._prepare import Pipeline
 from pcakit._sources import NO_COLUMNS
 
-NO_MATRIX = np.zeros((0, 0))
+NO_MATRIX, NO_MARKS = np.zeros((0, 0)), np.zeros((0, 0), np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,7 @@ class Training:
     memory: float = DEFAULT_MEMORY  # the budget, which holds for new rows too
     robust: bool = False
     set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)  # by a robust fit
+    marks: Array = field(default_factory=lambda: NO_MARKS)  # by which those are found again
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +66,17 @@ class Spectrum:
 
     tail_values: Floats  # descending; each stands for tail_variance / tail_values eigenvalues
     tail_variance: Floats
-    #: Of up to a thousand rows: the squared scores and then Q; and each row's share of the weight.
-    row_squares: Floats
-    row_shares: Floats
     count_given: bool
     #: Of the prepared variables, if they are few and the fit formed it.
     covariance: Floats = field(default_factory=lambda: NO_MATRIX)
+    #: Of up to a thousand training rows, if the fit measured any.
+    rows: SampledRows | StoredRows | None = None
 
     def after(self, variances: Floats, count: int) -> "Spectrum":
         """Once only `count` of the components with these variances are kept."""
         dropped = variances[count:][variances[count:] > 0]
-        squares = np.column_stack([self.row_squares[:, :count], self.row_squares[:, count:].sum(axis=1)])
-        tail = np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance]
-        return Spectrum(*tail, squares, self.row_shares, True, self.covariance)
+        tail_values, tail_variance = np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance]
+        return replace(self, tail_values=tail_values, tail_variance=tail_variance, count_given=True)
 
 
 class Turn(NamedTuple):
@@ -125,6 +125,11 @@ class Result:
     def scale(self) -> Floats:
         """What each centred variable is divided by: ones if there was no scaling."""
         return self._steps.scale.divisors
+
+    @property
+    def _row_summary(self) -> RowSummary | None:
+        rows = self._spectrum.rows
+        return None if rows is None else rows.summary(self.n_components)
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:

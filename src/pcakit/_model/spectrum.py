@@ -3,13 +3,35 @@
 import numpy as np
 
 from pcakit._base import Floats
+from pcakit._model.held_out import Eigenvalues
 from pcakit._model.result import Result
+from pcakit._model.row_summary import SampledRows
 
 
 def effective_rows(model: Result) -> float:
     """(Σw)² / Σw², less the degrees of freedom that the steps took. A covariance matrix counts as exact."""
     how = model._training
     return how.weight * (how.weight / how.weight_squares) - model._steps.rank if model.n_samples else np.inf
+
+
+def eigenvalues_of(model: Result) -> Eigenvalues:
+    how, tail, total = model._training, model._spectrum, model.total_variance
+    n = min(effective_rows(model), 1e9)
+    return Eigenvalues(
+        kept=model.explained_variance / total,
+        tail_values=tail.tail_values / total,
+        tail_variance=tail.tail_variance / total,
+        n_rows=n,
+        to_unbiased=(1 - how.ddof / how.weight) / (1 - 1 / n) if model.n_samples else 1.0,
+    )
+
+
+def sample_of(model: Result, squares: Floats, shares: Floats) -> SampledRows | None:
+    """From some training rows' squared scores and Q, and their shares of the weight."""
+    if not (len(shares) and model.total_variance and effective_rows(model) > 1):
+        return None
+    is_wide = effective_rows(model) + model._steps.rank < 2 * len(model.mean)
+    return SampledRows(squares / model.total_variance, shares, eigenvalues_of(model), is_wide)
 
 
 def free_variances(model: Result) -> Floats:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pcakit._base import Array, Floats, InputError, tuning
+from pcakit._base import Array, Floats, InputError, Positions, tuning
 from pcakit._base.silence import silenced
 from pcakit._fit import Options, fit_table
 from pcakit._formats.writers.tables import called
 from pcakit._model import Model, Rotation, effective_rows, free_variances, nodes
+from pcakit._model.set_aside import rows_set_aside
 from pcakit._prepare import Fill
 from pcakit._sources import ColumnFinder, Table
 from pcakit.plot._basis import Basis
@@ -108,9 +109,12 @@ class Study:
 
     @cached_property
     def is_set_aside(self) -> Array:
-        """For each point, if these are the training rows."""
-        rows, whole = self.cloud.positions, self.table.training_rows
-        return np.isin(rows if whole is None else whole[rows], self.model.set_aside)
+        """For each point."""
+        return np.isin(self.cloud.positions, self._rows_set_aside)
+
+    @cached_property
+    def _rows_set_aside(self) -> Positions:
+        return rows_set_aside(self.fitted, self.table)
 
     @cached_property
     def is_training(self) -> bool:
@@ -118,6 +122,8 @@ class Study:
         how, cloud = self.model._training, self.cloud
         if cloud.n_rows != how.n_rows:
             return False
+        if len(how.set_aside):
+            return len(self._rows_set_aside) > 0
         is_sample = len(cloud) < cloud.n_rows - cloud.n_unscored
         if how.weighted or is_sample or (self.model._steps.fill.estimates_gaps and how.n_gaps):
             return True
@@ -125,7 +131,7 @@ class Study:
         if rotation := self.basis.rotation:
             values = (self.model.explained_variance @ rotation._turn.matrix**2)[: len(cloud.components)]
         origin = self.basis.scoring(cloud.components)[1]
-        squares = ((cloud.plane(cloud.components)[~self.is_set_aside] - origin) ** 2).sum(axis=0)
+        squares = ((cloud.plane(cloud.components) - origin) ** 2).sum(axis=0)
         if "alleles" in self.model._layout.traits and how.n_gaps:  # whose scores are not those of the filled rows
             return cloud.n_gaps == how.n_gaps
         return np.allclose(squares / (how.weight - how.ddof), values, rtol=1e-3, atol=1e-6 * values[0])

@@ -171,7 +171,7 @@ def view_of(study: Study) -> tuple[str, Cloud, int]:
             "labels": [_label(own, points, own.name in offered) for own in codings],
             "opening": next((at for at, own in enumerate(codings) if own is study.coloring), None),
             "nMissing": _typed(found.n_missing[among_shown], "Uint32"),
-            "setAside": np.flatnonzero(study.is_set_aside[points] & study.is_training).tolist(),
+            "setAside": np.flatnonzero(study.is_set_aside[points]).tolist(),
             "tests": _of_tests(cloud),
             "variables": _of_variables(study, found, among_shown, n_held),
             "thumbnails": [thumbnails[own] for own in among_shown] if thumbnails else None,

@@ -11,6 +11,7 @@ from pcakit._base import Floats, InputError
 from pcakit._fit import Refitter, options_of_fit
 from pcakit._formats import open_table
 from pcakit._model import Model, Rotation, Spectrum, component_names, free_variances
+from pcakit._model.set_aside import rows_set_aside
 from pcakit._prepare import CentredLog, Fill, Normalize, NormalVariate
 from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.base import check_one_for_each_row
@@ -57,18 +58,14 @@ def with_all_components(model: Model) -> Model | None:
         return None
     values, vectors = np.linalg.eigh(covariance)
     values = np.where(values > 1e-14 * values[-1], values, 0)[::-1].copy()
-    spectrum = Spectrum(np.zeros(0), np.zeros(0), np.zeros((0, d + 1)), np.zeros(0), True, covariance)
+    spectrum = Spectrum(np.zeros(0), np.zeros(0), True, covariance)
     return replace(model, components=vectors.T[::-1].copy(), explained_variance=values, _spectrum=spectrum)
 
 
-def row_weights(model: Model, data: Any, table: Table, weights: Any, scores: Floats) -> Floats:
+def row_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
     """Among the training rows of a robust fit, those that it set aside have none."""
-    found, how = _given_weights(model, data, table, weights, len(scores)), model._training
-    if len(how.set_aside) and how.set_aside[-1] < len(scores):
-        kept = np.where(np.isin(np.arange(len(scores)), how.set_aside), 0, found)
-        variance = kept @ np.nan_to_num(scores[:, 0]) ** 2 / (how.weight - how.ddof)
-        if len(scores) == how.n_rows and (how.n_gaps or np.isclose(variance, model.explained_variance[0], 1e-3, 0)):
-            return kept
+    found = _given_weights(model, data, table, weights, n_rows).copy()
+    found[rows_set_aside(model, table, found)] = 0
     return found
 
 

@@ -91,7 +91,7 @@ def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = N
 
     measured = gathered(model._measured(table, measure), list(map(str, range(model.n_components + 1))), True, False)
     scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], model._training
-    share = ratio(row_weights(model, data, table, weights, scores), np.array(how.weight - how.ddof))
+    share = ratio(row_weights(model, data, table, weights, len(scores)), np.array(how.weight - how.ddof))
     tables = {
         "scores": scores,
         "cos2": ratio(scores, distance[:, None]) ** 2,

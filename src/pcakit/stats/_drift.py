@@ -15,7 +15,7 @@ from pcakit._model import Model, Projection, Rotation, as_rows, component_names,
 from pcakit._model.gaps import Completion, call_rate
 from pcakit._sources import Table
 from pcakit.stats._common import unturned
-from pcakit.stats._limits import sampled_statistics, usual_statistics
+from pcakit.stats._limits import usual_statistics
 from pcakit.stats._outliers import judged
 
 _LEAST_ROWS = 10
@@ -107,9 +107,9 @@ def _of_model(model: Model) -> _Summary:
     np.fill_diagonal(terms, 0)
     ratios, (t2, q) = np.abs(1 + terms.sum(axis=1) / n) ** -2, usual_statistics(model)
     unevenness = np.r_[np.full(k, 2.0), 2 / k, 2 / _free_of_residual(model)]
-    if len(model._spectrum.row_shares) > _LEAST_ROWS:
-        sample = np.column_stack([model._spectrum.row_squares[:, :k], *sampled_statistics(model, False)])
-        unevenness = sample.var(axis=0) / np.maximum(sample.mean(axis=0), 1e-300) ** 2
+    rows, summary = model._spectrum.rows, model._row_summary
+    if rows and summary and rows.n_rows > _LEAST_ROWS:
+        unevenness = np.r_[rows.unevenness[:k], summary.t2_unevenness, summary.q_unevenness]
     ratios = np.r_[ratios, t2 / k, q / left]
     centred = np.maximum(1 - along**2 / model.explained_variance, 1e-12)
     sizes = np.r_[centred, centred.sum(), left - (origin @ origin - along @ along) / model.total_variance] * ratios

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._base import Floats, InputError, counted, flag, probability, tuning, warn
+from pcakit._base import Floats, InputError, counted, flag, probability, warn
 from pcakit._formats.writers.output import Rows
 from pcakit._model import Model, Rotation, as_rows, effective_rows, gathered, gavish_donoho
+from pcakit._model.empirical import Empirical, Observed
 from pcakit._model.gaps import Completion, gap_share
 from pcakit._model.projection import Projection
+from pcakit._model.set_aside import rows_set_aside
 from pcakit._prepare import Select
 from pcakit._sources import Table
 from pcakit.stats._common import unturned
-from pcakit.stats._empirical import Empirical, fits, has_few_levels, is_usual, n_chances
-from pcakit.stats._limits import Distribution, distributions, of_training_t2, sampled_statistics
+from pcakit.stats._limits import Distribution, bears_out, distributions, observed, of_training_t2
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
 _NOTED_SHARE = 0.02
@@ -35,7 +36,7 @@ def _caveats(model: Model, has_sample: bool) -> list[str]:
         causes.append("categories are far from Gaussian")
     if not (steps.centre.is_on or has_sample):
         causes.append("the data were not centred")
-    if not len(model._spectrum.row_shares) and (model.n_samples or 0) >= _MANY_ROWS and "alleles" not in layout.traits:
+    if model._spectrum.rows is None and (model.n_samples or 0) >= _MANY_ROWS and "alleles" not in layout.traits:
         causes.append("the model holds no sample of its rows, so the limits assume Gaussian ones")
     said = f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."
     return [f"{said} For new rows, clean ones that were not fitted can set the limits, as reference=."] * bool(causes)
@@ -81,19 +82,18 @@ class Screen:
         self.is_overfitted, self._caveats = False, list[str]()
         if reference is not None:
             found = self._of_reference(reference)
-            self._follow(found[:, 0], found[:, 1], None)
+            clean = Observed.of(found[:, 0], found[:, 1] / self._unit, np.ones(len(found)))
+            self._t2, self._q = clean.t2, clean.q
+            self._count_tests(clean)
             return
         self._t2, self._q = distributions(model, training)
         # A component that is partly noise follows the training rows, which score higher on it than new rows will.
-        k, weights = model.n_components, model._spectrum.row_shares
-        self.is_overfitted = self._t2.scale < _LEAST_NEW_SHARE * k * (1 - 2 / self._t2.spare)
+        self.is_overfitted = self._t2.scale < _LEAST_NEW_SHARE * model.n_components * (1 - 2 / self._t2.spare)
         if training and self.is_overfitted:
             self._t2 = of_training_t2(model)
-        if has_sample := len(weights) > tuning.FEW_SAMPLED_ROWS * 3 / 2:
-            # Where rows repeat, a new one is the twin of a training row.
-            repeats = all(map(has_few_levels, sampled_statistics(model, True)))
-            self._follow(*sampled_statistics(model, training or repeats), weights)
-        self._caveats = _caveats(model, has_sample)
+        if sample := observed(model, training):
+            self._follow(sample)
+        self._caveats = _caveats(model, sample is not None)
         self.notes += self._caveats
 
     def _of_reference(self, table: Table) -> Floats:
@@ -106,22 +106,26 @@ class Screen:
             raise InputError(f"reference= needs at least {_LEAST_REFERENCE} rows, and has {len(found)}. Give more.")
         return np.asarray(found)
 
-    def _follow(self, t2: Floats, q: Floats, weights: Floats | None) -> None:
-        """Takes the limits from these rows. Given their weights, it keeps a theory that they bear out."""
-        own, q = np.ones(len(q)) if weights is None else weights, q / self._unit
-        usual = (is_usual(t2, own) & is_usual(q, own)) | (weights is None)
-        if (share := 1 - np.average(usual, weights=own)) > _NOTED_SHARE:
+    def _follow(self, sample: Observed) -> None:
+        """Takes the limits from the training rows, where they do not bear the theory out."""
+        if sample.far_share > _NOTED_SHARE:
             self.notes.append(
-                f"About {share:.0%} of the training rows lie far beyond the others, and did not count towards the "
-                "limits. If such rows are normal, judge new rows by a table that includes them, as reference=."
+                f"About {sample.far_share:.0%} of the training rows lie far beyond the others, and did not count "
+                "towards the limits. If such rows are normal, judge new rows by a table that includes them, as "
+                "reference=."
             )
-        t2, q, own = t2[usual], q[usual], own[usual]
-        if weights is None or has_few_levels(t2) or not (self.model._steps.centre.is_on and fits(self._t2, t2, own)):
-            self._t2 = Empirical(t2, own)
-        if weights is None or has_few_levels(q) or not fits(self._q, q, own):
-            self._q = Empirical(q, own)
+        if not (self.model._steps.centre.is_on and bears_out(sample.t2, sample.n_rows, self._t2)):
+            self._t2 = sample.t2
+        if not bears_out(sample.q, sample.n_rows, self._q):
+            self._q = sample.q
         if isinstance(self._t2, Empirical) or isinstance(self._q, Empirical):
-            self._n_tests = n_chances(np.minimum(self._t2.p_value(t2), self._q.p_value(q)), own)
+            self._count_tests(sample)
+
+    def _count_tests(self, sample: Observed) -> None:
+        """A theory that is kept flags a few more or fewer rows than its level says."""
+        level, tests = sample.joint_level, ((sample.t2, self._t2), (sample.q, self._q))
+        flagged = np.mean([rows.p_value(np.array(test.limit(level))) for rows, test in tests])
+        self._n_tests = float(np.clip(sample.n_tests * flagged / level, 1, 2))
 
     def _statistics(self, z: Floats, leverage: Floats | float) -> tuple[Floats, Floats, tuple[Floats, Floats], Any]:
         """Fills z. Gives the scores, the residuals, T² and Q as of a usual row, and the way back from those."""
@@ -170,6 +174,7 @@ class Screen:
         import polars as pl
 
         projection = Projection(self.model, table)
+        set_aside = rows_set_aside(self.model, table) if self._training and self.model._training.robust else None
         for part in projection.parts(with_labels):
             numbers = projection.each_row(part, self.measure, with_leverage=True, with_gaps=True)
             flagged = numbers[:, len(NUMBERS) - 1] < self.alpha
@@ -177,10 +182,8 @@ class Screen:
             for row in np.flatnonzero(flagged):
                 drivers[row] = ", ".join(self.drivers(numbers[row]))
             verdict = [pl.Series("outlier", flagged), pl.Series("drivers", drivers, pl.String)]
-            if self._training and self.model._training.robust:
-                rows = part.first_row + np.arange(len(numbers))
-                rows = rows if table.training_rows is None else table.training_rows[rows]
-                verdict.append(pl.Series("set_aside", np.isin(rows, self.model._training.set_aside)))
+            if set_aside is not None:
+                verdict.append(pl.Series("set_aside", np.isin(part.first_row + np.arange(len(numbers)), set_aside)))
             yield Rows(numbers[:, : len(NUMBERS)], part.row_names, [*verdict, *part.labels])
 
 

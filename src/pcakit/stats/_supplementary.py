@@ -96,7 +96,7 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     table, layout = model._layout.adapted(open_table(data)), model._layout
     runs = list(model._scores(table, False, with_labels=True))
     scores = np.concatenate([run.numbers for run in runs]).astype(float)
-    row_weight = row_weights(model, data, table, weights, scores) * np.isfinite(scores[:, 0])
+    row_weight = row_weights(model, data, table, weights, len(scores)) * np.isfinite(scores[:, 0])
     scores = np.nan_to_num(scores) * (model.explained_variance > 0)
     correlations, eta2, p_values = {}, {}, {}
     centres: dict[Any, Floats] = {}

@@ -1,0 +1,94 @@
+"""A training row's T² and Q under the model refitted without it.
+
+Training rows fit their own model too well: their scores are too large and their residuals too small. Leaving the row z
+out turns the covariance matrix S into S − ρ z zᵀ, which needs no refit. With f(μ) = Σ z² / (λ − μ) over the eigenvalues
+of S, the same sum for the new matrix is F = f / (1 − ρ f) (Sherman and Morrison).
+
+The two spectra interlace, so one circle through λₖ₊₁ holds all but the k leading new eigenvalues, whatever the row. By
+the residue theorem, T² is ∮ F / μ and Q is −∮ F round that circle, each over 2πi.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pcakit._base import Array, Floats
+
+#: The integrals round the circle are good to about exp(−this).
+_EXPONENT = 30
+_LEAST_T2 = 1e-14
+
+
+def affordable_rows(k: int) -> int:
+    """How many rows to leave out in turn."""
+    return int(np.clip(4e5 / (k * (k + 64)), 50, 2000))
+
+
+def _half_circle(nearest: float) -> tuple[Array, Floats]:
+    """Points μ − 1 on the unit circle's upper half, and their weights.
+
+    Eigenvalues lie as near as `nearest` to μ = 1, so the trapezoidal rule is taken in t = ln tan(θ/2). Every pole is
+    then π/2 off the real axis of t, and the error falls as exp(−π² / step).
+    """
+    step = np.pi**2 / _EXPONENT
+    tangents = np.exp(np.arange(np.log(nearest) - _EXPONENT, _EXPONENT / 3 + 1, step))
+    weights = 2 * step / np.pi / (tangents + 1 / tangents)
+    weights[-1] += 1 - weights.sum()  # the rest of the way to μ = −1
+    return 2j * tangents / (1 - 1j * tangents), weights
+
+
+@dataclass(frozen=True, eq=False)
+class Eigenvalues:
+    """A model's spectrum. Variances, squared scores and Q are all shares of the total variance."""
+
+    kept: Floats
+    tail_values: Floats
+    tail_variance: Floats
+    n_rows: float  # effective
+    to_unbiased: float  # from the model's variances, whatever its ddof
+
+    def leading(self, k: int) -> "Eigenvalues":
+        dropped = self.kept[k:][self.kept[k:] > 0]
+        tail_values, tail_variance = np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance]
+        return replace(self, kept=self.kept[:k], tail_values=tail_values, tail_variance=tail_variance)
+
+    @cached_property
+    def _poles(self) -> Floats:
+        values = np.minimum.accumulate(np.r_[self.kept, self.tail_values]) * self.to_unbiased
+        return values * (1 - 1e-9 * np.arange(len(values)))  # so that no two coincide
+
+    def held_out(self, squares: Floats, q: Floats, shares: Floats, k: int | None = None) -> tuple[Floats, Floats]:
+        """T² and Q of rows with these squared scores, Q and shares of the weight; with `k`, on so many components."""
+        # Without a row the mean moves too, which puts the row further off by `stretch`.
+        stretch = 1 / (1 - np.minimum(shares, 0.5))
+        leverage, sizes = shares * stretch / (1 - 1 / self.n_rows), np.column_stack([squares, q])
+        right = radius = self._poles[len(self.kept) if k is None else k]
+        # A simulated row can be too large for the fit, and leave a negative eigenvalue. The circle must hold that too.
+        while (leverage * (sizes @ self._terms(right, np.array([-1.5 * radius])))[:, 0]).max() > 1:
+            radius *= 4
+        offsets, weights = _half_circle(float(leverage.min()) * right / radius)
+        f = (sizes @ self._terms(right, radius * offsets).view(float)).view(complex)
+        without_row = f / (1 - leverage[:, None] * f)
+        steps = radius * (1 + offsets) * weights  # dμ / 2πi
+        new_t2, new_q = (without_row @ (steps / (right + radius * offsets))).real, -(without_row @ steps).real
+        return np.maximum(new_t2, _LEAST_T2) * stretch, np.maximum(new_q, q) * stretch**2
+
+    def _terms(self, origin: float, offsets: Array) -> Array:
+        """1 / (λ − μ) at μ = origin + offsets, for each kept component and for the tail.
+
+        Only the sum of a row's squares on the tail is known, so each node gets its usual part of that.
+        """
+        terms, n_kept = 1 / ((self._poles - origin)[:, None] - offsets), len(self.kept)
+        terms[n_kept] = self.tail_variance / self.tail_variance.sum() @ terms[n_kept:]
+        return np.asarray(terms[: n_kept + 1])
+
+    def parts_of_t2(self, squares: Floats, q: Floats, shares: Floats) -> Floats:
+        """For each component, the rows' mean part of T² once they are held out."""
+        average = shares / shares.sum()
+        totals = [average @ self.held_out(squares, q, shares, k)[0] for k in range(1, len(self.kept) + 1)]
+        return np.maximum(np.diff(totals, prepend=0), _LEAST_T2)
+
+    def usual_squares(self) -> Floats:
+        """The training rows' mean squared scores."""
+        return self.kept * self.to_unbiased * (1 - 1 / self.n_rows)

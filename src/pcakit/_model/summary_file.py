@@ -1,0 +1,73 @@
+"""The summaries of rows in a model file: an array for each field, with an entry for each number of components."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from pcakit._base import Floats
+from pcakit._model.empirical import Empirical, Observed
+from pcakit._model.row_summary import NewRows, Quantiles, RowSummary, StoredRows
+
+_PREFIX = "rows."
+_NESTED: dict[str, Any] = {
+    "moments": NewRows,
+    "quantiles": Quantiles,
+    "training": Observed,
+    "new": Observed,
+    "t2": Empirical,
+    "q": Empirical,
+}
+_KNOTS = "logs", "chances"
+_SIGNED, _POSITIVE = ("logs", "q_third"), ("chances", "slope", "joint_level", "n_rows", "t2_mean", "t2_dof")
+
+
+def _fields(record: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in record._asdict().items():
+        if name not in _NESTED:
+            yield prefix + name, value
+        elif value is not None:
+            yield from _fields(value, f"{prefix}{name}.")
+
+
+def _stacked(entries: list[Any]) -> Floats:
+    """A curve with fewer knots than another repeats its last."""
+    if not np.ndim(entries[0]):
+        return np.array(entries, float)
+    width = max(map(len, entries))
+    return np.array([knots.take(np.arange(width), mode="clip") for knots in entries])
+
+
+def flattened(rows: StoredRows) -> dict[str, Any]:
+    summaries = [dict(_fields(summary, _PREFIX)) for summary in rows.summaries]
+    arrays = {key: _stacked([summary[key] for summary in summaries]) for key in summaries[0]} if summaries else {}
+    return {"rows.count": rows.n_rows, "rows.unevenness": rows.unevenness} | arrays
+
+
+def _records(kind: Any, flat: Mapping[str, Any], prefix: str, count: int) -> list[Any]:
+    if kind in (NewRows, Quantiles) and not any(key.startswith(prefix) for key in flat):
+        return [None] * count
+    columns = [
+        _records(_NESTED[name], flat, f"{prefix}{name}.", count) if name in _NESTED else _checked(flat, prefix, name)
+        for name in kind._fields
+    ]
+    return [kind(*values) for values in zip(*columns, strict=True)]
+
+
+def _checked(flat: Mapping[str, Any], prefix: str, name: str) -> list[Any]:
+    array = flat[prefix + name]
+    is_shaped = array.shape == flat[prefix + "logs"].shape and array.ndim == 2 if name in _KNOTS else array.ndim == 1
+    is_in_range = name in _SIGNED or (array > 0 if name in _POSITIVE else array >= 0).all()
+    if not (array.size and is_shaped and is_in_range) or (name in ("chances", "joint_level") and array.max() > 1):
+        raise ValueError(f"impossible values in {prefix}{name}")
+    return list(array) if name in _KNOTS else list(array.tolist())
+
+
+def stored_rows(flat: Mapping[str, Any], n_components: int) -> StoredRows | None:
+    if "rows.count" not in flat:
+        return None
+    count, unevenness = len(flat.get("rows.median_q", ())), flat["rows.unevenness"]
+    if not (0 < flat["rows.count"] < 1e9 and unevenness.shape == (n_components,) and (unevenness >= 0).all()):
+        raise ValueError("an impossible sample of rows")
+    summaries = _records(RowSummary, flat, _PREFIX, count) if count else []
+    return StoredRows(flat["rows.count"], unevenness, tuple(summaries))
