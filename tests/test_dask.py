@@ -1,14 +1,19 @@
 import itertools
+import json
 import os
 import pickle
+import re
 import runpy
 import sys
+from decimal import Decimal
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 import sparse
@@ -164,6 +169,71 @@ def test_the_command_on_a_cluster(cluster, tmp_path, store, monkeypatch, path, i
         pd.testing.assert_frame_equal(pd.read_csv("s.csv"), pd.read_csv(other), atol=1e-8)
 
 
+def write_parts(folder, parts):
+    for name, table in parts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table if isinstance(table, pa.Table) else pa.Table.from_pandas(table), folder / name, 7)
+
+
+def _part(seed, **columns):
+    rng = np.random.default_rng(seed)
+    return pa.table({"a": rng.standard_normal(20), "b": rng.standard_normal(20)} | columns)
+
+
+SOME, NULLS, NO_KEY = np.arange(20) % 7, pa.nulls(20), "__HIVE_DEFAULT_PARTITION__"
+FRAME = pd.DataFrame(counts(40, 4), columns=list("abcd"))
+FOLDERS = {
+    "null first": {"0.parquet": _part(0, c=NULLS, tag=NULLS), "1.parquet": _part(1, c=SOME, tag=list("xy") * 10)},
+    "null vectors first": {
+        "0.parquet": _part(0, e=NULLS),
+        "1.parquet": _part(1, e=counts(20, 3).astype(float).tolist()),
+    },
+    "other types": {
+        "0.parquet": _part(0, c=SOME, d=[True, None] * 10, e=[Decimal("1.5"), Decimal("2.25")] * 10),
+        "1.parquet": _part(1, e=[Decimal("10.5")] * 20, d=pa.nulls(20, pa.bool_()), c=SOME + 0.5),
+    },
+    "no key": {
+        f"year={year}/site={site}/part-0.parquet": _part(seed)
+        for seed, (year, site) in enumerate([(2020, NO_KEY), (2021, "a%2Fb"), (NO_KEY, "c")])
+    },
+    "odd names": {"[a].parquet": _part(0), "part-1-c000": _part(1), "2.parquet.gzip": _part(2), "3.pq": _part(3)[:0]},
+    "range index": {"0.parquet": FRAME[:25], "1.parquet": FRAME[25:]},
+    "named index": {"0.parquet": FRAME.rename("r{}".format)[:25], "1.parquet": FRAME.rename("r{}".format)[25:]},
+    "two indexes": {"0.parquet": FRAME.set_index(["a", "b"])},
+}
+
+
+@pytest.mark.parametrize("parts", FOLDERS.values(), ids=FOLDERS)
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.sampled
+def test_a_cluster_reads_what_a_local_fit_reads(cluster, tmp_path, store, monkeypatch, tune, parts, is_remote):
+    tune(joined_bytes=500)
+    write_parts(tmp_path / "t", parts)
+    monkeypatch.chdir(tmp_path)
+    data, flags = f"{store}/t" if is_remote else "t", ("-k", 2, "--json", "--scores")
+    here = command("fit", data, *flags, "here.csv")
+    there = command("fit", data, *flags, "there.csv", "--scheduler", cluster.scheduler_address)
+    assert (here.exit_code, there.exit_code) == (0, 0), here.stderr + there.stderr
+    for key in ("n_samples", "n_gaps", "feature_names", "labels"):
+        assert json.loads(there.stdout)[key] == json.loads(here.stdout)[key]
+    pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"), atol=1e-8)
+
+
+@pytest.mark.parametrize("path", ["x.zarr", "t"])
+def test_a_store_that_fails_a_worker_shows_no_secret(cluster, tmp_path, server, store, path):
+    zarr.array(counts(40, 4), chunks=(20, 4), store=str(tmp_path / "x.zarr"))
+    write_parts(tmp_path / "t", {"0.parquet": pa.table(dict(zip("ab", counts(9000, 2).T / 7, strict=True)))})
+
+    def refuse_the_numbers(request):
+        if re.search(r"/(c/)?1[./]0$", request.path) or re.match(r"bytes=\d\d?-", request.headers["Range"] or ""):
+            request.send_error(403)
+            raise ConnectionAbortedError
+
+    server.before = refuse_the_numbers
+    done = command("fit", f"{store}/{path}".replace("://", "://me:hunter2@"), "--scheduler", cluster.scheduler_address)
+    assert (done.exit_code, "403" in done.stderr, "hunter2" in done.output) == (1, True, False)
+
+
 def test_a_worker_killed_in_a_pass_changes_nothing(cluster, client, tmp_path, server, store):
     client.wait_for_workers(2, timeout=60)
     x = with_spectrum(600, 40, 1 / np.arange(1, 30))
@@ -191,7 +261,7 @@ def test_what_the_command_cannot_do_on_a_cluster(cluster, tmp_path):
     assert "has 'more'" in said(tmp_path)
     second.write_bytes(second.read_bytes()[:2000])
     assert "b.parquet' is not a whole Parquet" in said(tmp_path)
-    assert "as a pattern" in said(second.rename(tmp_path / "[a].parquet"))
+    second.unlink()
     (tmp_path / "_delta_log").mkdir()
     (tmp_path / "_delta_log" / "0.json").write_text("{}")
     assert "rows that were deleted" in said(tmp_path)

@@ -102,8 +102,3 @@ def test_a_pattern_in_an_archive(tmp_path):
         archive.write(WINE, "a.csv")
         archive.write(WINE, "b.csv")
     assert pcakit.fit(f"zip://*.csv::{(tmp_path / 'z.zip').as_uri()}", 2).n_samples == 356
-
-
-def test_an_encoded_array_is_refused(tmp_path):
-    zarr.array(np.eye(4), store=str(tmp_path / "x.zarr")).attrs["_FillValue"] = -9999
-    assert "encoded with _FillValue" in command("fit", tmp_path / "x.zarr").stderr

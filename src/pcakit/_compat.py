@@ -20,7 +20,12 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
     """The keys and values of a model file, as the present format has them."""
     import numpy as np
 
-    flat = flat if flat["format_version"] >= 3 else _from_format_2(flat)
+    from pcakit._base.url import without_secrets
+
+    if flat["format_version"] >= 4:
+        return flat
+    flat = flat if flat["format_version"] == 3 else _from_format_2(flat)
+    flat["notes"] = list(map(without_secrets, flat["notes"]))
     added = {"normalize": {"steps.normalize.shares": np.zeros(0)}, "select": {"steps.select.rank_by": "variance"}}
     always = {
         "training.set_aside": np.zeros(0, int),

@@ -35,6 +35,10 @@ class Message(str):
     def __radd__(self, other: str) -> "Message":
         return Message(other, self)
 
+    def reworded(self, change: Callable[[str], str]) -> "Message":
+        """With the same advice."""
+        return Message(*(change(part) if isinstance(part, str) else part for part in self.parts))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)  # so that no stored pickle names this class
 

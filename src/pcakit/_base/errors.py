@@ -5,9 +5,20 @@ import sys
 import warnings
 from types import FrameType
 
+from pcakit._base.advice import message_of
+from pcakit._base.url import without_secrets
+
+
+def _discreet(message: str) -> str:
+    """A URL may reach a message as plain text, if it was given for an option that takes none."""
+    return message_of(message).reworded(without_secrets) if "://" in str(message) else message
+
 
 class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause and the remedy."""
+
+    def __init__(self, *said: str) -> None:
+        super().__init__(*map(_discreet, said))
 
 
 class NoRowsError(InputError):
@@ -43,7 +54,7 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(_discreet(message), category, stacklevel=level)
 
 
 def needs_extra(what: str, extra: str) -> InputError:

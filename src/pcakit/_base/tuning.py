@@ -17,6 +17,8 @@ SPARSE_STRIP = 1 << 22
 #: Bytes of Dask's chunks that one task may join into whole rows or columns. Beyond that, Dask rechunks them first.
 JOINED_BYTES = 2.6e8
 
+#: How long a web server may send nothing.
+STALLED_SECONDS = 300
 #: The least and the most bytes of a file that are parsed at a time.
 CHUNK_BYTES = 1 << 16, 1 << 24
 #: What is read of a text file's start to guess its layout, and of its end to find footnotes.
@@ -48,8 +50,8 @@ PLOTTED_ROWS = 2_000_000
 #: `explain` reads this many cells at a time, and leaves out its check by an SVD beyond this many multiplications.
 EXPLAIN_STRIP_CELLS, EXPLAIN_SVD_WORK = 1 << 19, 1e10
 
-#: A model keeps the squared scores of so many rows, if its table has at least half as many. A wide table's model keeps
-#: at least the smaller number.
+#: A fit measures so many rows for the outlier limits, if its table has at least half as many. Of a wide table it
+#: measures up to the smaller number in any case.
 SAMPLED_ROWS, FEW_SAMPLED_ROWS = 1000, 200
 #: Batches that come only once are held in memory up to this size, and beyond it on disk.
 SPOOLED_BYTES = 1 << 27

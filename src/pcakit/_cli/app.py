@@ -10,6 +10,7 @@ from pcakit._cli import flags
 from pcakit._cli.flags import OUTPUT, PREPARE, SOLVE, option
 
 app = typer.Typer(
+    cls=flags.Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

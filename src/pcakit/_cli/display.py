@@ -12,10 +12,10 @@ import numpy as np
 
 from pcakit._base import counted, printable, some
 from pcakit._base.advice import Advice, spelled
+from pcakit._base.url import without_secrets
 from pcakit._base.wording import encodable
 from pcakit._cli.flags import READING
 from pcakit._fit import Options
-from pcakit._formats.remote import without_secrets
 from pcakit._model import Model, describe
 from pcakit._prepare import OPTIONS
 from pcakit._sources import Table

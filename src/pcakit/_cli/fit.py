@@ -1,6 +1,7 @@
 """`pcakit fit`."""
 
 import json
+import os
 import re
 import shlex
 import warnings
@@ -24,6 +25,7 @@ from pcakit._base import (
     using_threads,
     whole_number,
 )
+from pcakit._base.url import located
 from pcakit._cli import cluster, display
 from pcakit._cli.flags import typed
 from pcakit._cli.jobs import (
@@ -40,8 +42,8 @@ from pcakit._cli.jobs import (
 from pcakit._cli.plink import PlinkOutput
 from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
 from pcakit._fit.training import preset_reading
+from pcakit._formats.genotypes.sniff import holds_vcf
 from pcakit._formats.registry import GENOTYPES
-from pcakit._formats.remote import shown
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model import Model, Rotation, load
@@ -135,7 +137,7 @@ def fit(reading: dict[str, Any], scale: bool | None, scaling: str | None, no_log
             others = {"align_to": asked.align_to, "k recall": _wanted_recall(asked.k)}
             check_options(given, reading, asked.of_rows | others)
     sources = [*inputs(asked.files, reading | given), *filter(None, [asked.align_to])]
-    where = cluster.connected(asked.scheduler) if asked.scheduler else nullcontext()
+    where = cluster.connected(asked.scheduler, located(asked.files[0])) if asked.scheduler else nullcontext()
     with Outputs(sources) as outputs, using_threads(options.threads), warnings.catch_warnings(), where:
         for category in (DataWarning, AccuracyWarning):  # the model's notes say the same
             warnings.simplefilter("ignore", category)
@@ -172,7 +174,7 @@ def _fit_rows(
     scores = asked.scores and table_output(outputs, asked.scores, asked.vector_column)
     write, pictures = _of_model(asked, outputs), _pictures(outputs, asked)
     outliers, supplementary = (own and table_output(outputs, own) for own in (asked.outliers, asked.supplementary))
-    if asked.files[0].lower().endswith(GENOTYPES):  # now, so that samples which fail the filters get no scores either
+    if _may_be_genotypes(asked.files[0]):  # now, so that samples which fail the filters get no scores either
         reading |= {name: own for name, own in preset_reading(options.preset).items() if reading[name] is None}
     table = cluster.opened(asked.files, reading) if asked.scheduler else scan(asked.files, **reading)
     for_plink = asked.plink_out and PlinkOutput(outputs, asked.plink_out, table, options.steps, "weights" in given)
@@ -209,7 +211,7 @@ def _fit_rows(
     if for_plink:
         for_plink.write_scores(model, is_new, as_fitted=True)
         for_plink.write_fit(model, *of_fit)
-    said = [f"The scores, loadings and model are in the coordinates of {shown(asked.align_to or '')!r}."] * bool(
+    said = [f"The scores, loadings and model are in the coordinates of {located(asked.align_to or '')!r}."] * bool(
         earlier
     )
     said += ["The figures show the components before they were aligned."] * bool(
@@ -225,6 +227,12 @@ def _fit_rows(
         *model.notes,
         *said,
     ]
+
+
+def _may_be_genotypes(file: str) -> bool:
+    """A pipe, a pattern or a URL shows what it holds only when it is read."""
+    is_at_hand = os.path.isfile(file) or os.path.isdir(file)
+    return not is_at_hand or file.lower().endswith(GENOTYPES) or holds_vcf(file)
 
 
 def _rotated(model: Model, asked: _Asked) -> Rotation | None:
@@ -317,7 +325,7 @@ def _pictures(outputs: Outputs, asked: _Asked) -> Callable[..., list[str]]:
         study = Study.of(model, table, asked.color, asked.alpha if report else None)
         with writing(str(report)):
             if report_file:
-                report_file.write(page.as_page(study, display.for_terminal, said, shlex.join(map(shown, typed.get()))))
+                report_file.write(page.as_page(study, display.for_terminal, said, shlex.join(typed.get())))
         with writing(str(plot)):
             return figures.write_overview(study, plot_file, kind) if plot_file else []
 

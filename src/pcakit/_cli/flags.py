@@ -2,12 +2,13 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 OUTPUT, READ, GENOTYPES, PREPARE, SOLVE = (
     "Writing files",
@@ -89,14 +90,52 @@ FIGURES = (
 OF_VARIANTS = "maf extract autosomes exclude_regions geno founders prune prune_window"
 
 
-#: The command line, for the report.
+#: The command line without its secrets, for the report.
 typed = ContextVar[Sequence[str]]("typed", default=())
+
+
+def _shown(argument: str) -> str:
+    if "://" not in argument:
+        return argument
+    from pcakit._base.url import Url
+
+    return str(Url(argument))
+
+
+class Commands(TyperGroup):
+    """Usage errors quote the arguments, and those may be URLs."""
+
+    def make_context(self, info_name: str | None, args: list[str], *more: Any, **extra: Any) -> Any:
+        self._arguments = list(args)
+        with self._hiding_secrets():
+            return super().make_context(info_name, args, *more, **extra)
+
+    def invoke(self, ctx: Any) -> Any:
+        with self._hiding_secrets():
+            return super().invoke(ctx)
+
+    @contextmanager
+    def _hiding_secrets(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if hasattr(error, "format_message"):
+                said = error.format_message()
+                for url in (word for argument in self._arguments for word in _urls_in(argument)):
+                    said = said.replace(url, _shown(url)).replace(repr(url)[1:-1], _shown(url))
+                error.format_message = lambda: said
+            raise
+
+
+def _urls_in(argument: str) -> list[str]:
+    """It is quoted whole, as a flag or as a flag's value."""
+    return [word for word in (argument, *argument.split("=", 1), argument[2:]) if "://" in word]
 
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no flag whose value may be left out."""
-        typed.set(["pcakit", self.name or "", *args])
+        typed.set(["pcakit", self.name or "", *map(_shown, args)])
         spelt = {"--autosomes": "--autosomes=22", "--no-autosomes": "--autosomes=0", "--categorical": "--categorical="}
         pairs = zip(args, [*args[1:], ""], strict=False)
         return super().parse_args(ctx, [own if _has_value(own, after) else spelt.get(own, own) for own, after in pairs])

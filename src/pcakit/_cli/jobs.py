@@ -13,13 +13,13 @@ import typer
 
 from pcakit._base import InputError, choice, count_or_share, counted
 from pcakit._base.progress import progress_bar
+from pcakit._base.url import Url, located
 from pcakit._cli import display
 from pcakit._fit import K_METHODS
 from pcakit._formats.genotypes.plink import companions
 from pcakit._formats.options import reading_options
+from pcakit._formats.parquet_parts import parquet_files
 from pcakit._formats.paths import expand
-from pcakit._formats.registry import parquet_files
-from pcakit._formats.remote import is_url
 from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._model import Model
 from pcakit._sources import Table
@@ -79,7 +79,7 @@ def inputs(files: list[str], reading: dict[str, Any]) -> list[str]:
     paths += [own for path in paths if os.path.isdir(path) for own in parquet_files(path)]
     paths += [own for path in paths for own in companions(path)]
     lists = [own for option in ("keep", "remove", "exclude_regions", "hold_out") for own in reading.get(option) or ()]
-    paths += [own for own in lists if os.path.isfile(own) or is_url(own)]
+    paths += [place for place in map(located, lists) if os.path.isfile(place) or isinstance(place, Url)]
     return paths + [
         path for option in ("labels", "extract") if reading.get(option) for path in expand([reading[option]])
     ]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pcakit._base import InputError, counted, some
+from pcakit._base.url import located
 from pcakit._cli.jobs import split_names
 from pcakit._fit import from_covariance
 from pcakit._formats.published import read_matrix
-from pcakit._formats.remote import shown
 from pcakit._model import Model
 from pcakit._sources import as_table, choose_variables, distinct
 
@@ -57,7 +57,7 @@ def opened(
     description = f"{kind} matrix, {found.shape}"
     size = counted(len(kept), "variable") + (f", of {counted(n_samples, 'row')}" if n_samples else "")
     return Matrix(
-        fit, len(kept), [f"{shown(files[0])} ({description}): {size}", f"  variables  {some(names, 16)}"], description
+        fit, len(kept), [f"{located(files[0])} ({description}): {size}", f"  variables  {some(names, 16)}"], description
     )
 
 

@@ -5,6 +5,7 @@ from typing import IO
 import numpy as np
 
 from pcakit._base import Array, InputError
+from pcakit._base.url import Url, located
 from pcakit._formats.writers import plink
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model
@@ -25,10 +26,12 @@ class PlinkOutput:
                 "--plink-out follows plink2's scaling and filling. Leave those at their defaults, or write the "
                 "scores as a table."
             )
-        self._outputs, self._prefix, self._table = outputs, prefix, table
+        self._outputs, self._prefix, self._table = outputs, located(prefix), table
         self._eigenvec = self.claim(".eigenvec")
 
     def claim(self, ending: str) -> IO[bytes]:
+        if isinstance(self._prefix, Url):
+            return self._outputs.claim(self._prefix.with_path(lambda path: path + ending))
         return self._outputs.claim(self._prefix + ending)
 
     def write_scores(self, model: Model, unbiased: bool | Array, as_fitted: bool) -> int:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcakit._base import Array, InputError, counted, listed
-from pcakit._formats.remote import Copies, is_url
+from pcakit._base.url import Url, concealed, revealed
+from pcakit._formats.remote import Copies
 
 #: The first that fits is taken. UTF-16 and UTF-32 fit only with a byte-order mark.
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
@@ -22,16 +23,16 @@ def as_texts(option: str, given: Any) -> tuple[str, ...]:
     items = list(several.to_pylist() if hasattr(several, "to_pylist") else several)
     if any(isinstance(own, bool | np.bool_) for own in items):
         raise InputError(f"{option} takes names, or a file of them, and not True or False. Pass the names themselves.")
-    return tuple(os.fspath(own) if isinstance(own, os.PathLike) else str(own) for own in items)
+    return tuple(concealed(os.fspath(own) if isinstance(own, os.PathLike | Url) else str(own)) for own in items)
 
 
 def lines_of(option: str, path: str) -> list[str]:
     """Those that are not blank, without quotes."""
     from charset_normalizer import from_path
 
-    if not os.path.isfile(path := (_kept := Copies()).local(path)):
+    if not os.path.isfile(copy := (_kept := Copies()).local(path)):
         raise InputError(f"{option}: there is no file {path!r}. Check the path.")
-    fitting = from_path(path, cp_isolation=ENCODINGS, threshold=100)
+    fitting = from_path(copy, cp_isolation=ENCODINGS, threshold=100)
     text = min(fitting, key=lambda own: ENCODINGS.index(own.encoding), default=None)
     if text is None or "\0" in str(text):
         raise InputError(f"{option}: {path!r} is not plain text. Save it as UTF-8, with one entry on each line.")
@@ -122,13 +123,13 @@ def row_list(
     rows, named, unknown, has_file = _Rows(names, families), np.zeros(len(names), bool), [], False
     for own in given:
         keys: list[tuple[str, Key]]
-        if own not in rows and (os.path.isfile(path := os.path.expanduser(own)) or is_url(own)):
+        if revealed(own) in rows:  # a row may be named by a URL
+            keys = [(own, revealed(own))]
+        elif os.path.isfile(path := os.path.expanduser(own)) or isinstance(own, Url):
             lines, has_file = lines_of(option, path), True
             keys = _keys_in(lines, rows, is_plink, f"{option}: {own!r}") if lines else []
         else:
-            keys = [
-                (name, name if name in rows else name.strip()) for name in ([own] if own in rows else own.split(","))
-            ]
+            keys = [(name, name if name in rows else name.strip()) for name in own.split(",")]
         for text, key in keys:
             named[found := rows.find(key)] = True
             unknown += [text] * (not found)

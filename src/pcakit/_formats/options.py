@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Floats, InputError, flag, whole_number
+from pcakit._base.url import located
 from pcakit._formats.lists import as_texts
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
@@ -38,8 +39,8 @@ def reading_options(**options: Any) -> dict[str, Any]:
         given["prune_window"] = _window(given["prune_window"])
     if "resize" in given:
         given["resize"] = _size(given["resize"])
-    if isinstance(given.get("extract"), os.PathLike):
-        given["extract"] = os.fspath(given["extract"])
+    if isinstance(given.get("extract"), str | os.PathLike):
+        given["extract"] = located(given["extract"])
     rules: dict[str, tuple[Callable[[Any], bool], str]] = {
         "sep": (
             lambda sep: isinstance(sep, str) and len(sep.encode()) == 1 and sep not in '"\r\n',

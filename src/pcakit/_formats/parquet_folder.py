@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,19 +10,17 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from pcakit._base import InputError, NoRowsError, listed, natural_order
-from pcakit._base.files import damage
-from pcakit._formats.registry import ZARR_MARKS, is_parquet_part, parquet_files
-from pcakit._formats.remote import is_folder, reaching, shown
+from pcakit._base import InputError, NoRowsError, counted, listed
+from pcakit._formats.parquet_parts import Unmanaged, parts_among, visible_files
 from pcakit._formats.stacked import stacked
-from pcakit._formats.tables.arrow import read_parquet
+from pcakit._formats.tables.arrow import ArrowTable
 from pcakit._sources import Table
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-def _keys(file: str, folder: str) -> dict[str, str | None]:
-    pairs = (part.partition("=") for part in Path(file).relative_to(folder).parts[:-1])
+def _keys(inner: str) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in inner.split("/")[:-1])
     return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, mark, value in pairs if mark}
 
 
@@ -32,72 +29,48 @@ def _typed(values: list[str | None]) -> Any:
     return pa.array(values, pa.string()).cast(pa.int64() if are_whole else pa.string())
 
 
-def _near_top(folder: str) -> list[Path]:
-    return [*Path(folder).glob("*"), *Path(folder).glob("metadata/*")]
+def key_columns(inner_paths: Sequence[str]) -> dict[str, Any]:
+    """From each part's path in its folder: for each key, an Arrow array with a value for each part."""
+    keys = list(map(_keys, inner_paths))
+    names = dict.fromkeys(name for of_part in keys for name in of_part)
+    return {name: _typed([of_part.get(name) for of_part in keys]) for name in names}
 
 
-def _check_plain(folder: str, inner: list[str]) -> None:
-    """From the paths in it."""
-    if any(re.match(r"/?(_delta_log/|\.hoodie/|metadata/.*\.metadata\.json$)", own) for own in inner):
-        raise InputError(
-            f"{folder!r} is a Delta, Hudi or Iceberg table, whose files also hold rows that were deleted. "
-            "Export it as plain Parquet."
-        )
+def local_parts(folder: str) -> tuple[dict[str, str], list[str]]:
+    """Each part with its path in the folder, and the other files."""
+    files = visible_files(folder) if os.path.isdir(folder) else []
+    parts, unmanaged, by_place = parts_among(files), Unmanaged(), dict[str, str]()
+    for part in parts:
+        unmanaged.check(part)
+        if (twin := by_place.setdefault(os.path.realpath(part), part)) != part:
+            raise InputError(f"{twin!r} and {part!r} are one file, whose rows would count twice. Remove the link.")
+    return {part: Path(part).relative_to(folder).as_posix() for part in parts}, sorted(set(files) - set(parts))
+
+
+def on_others(others: Sequence[str]) -> list[str]:
+    names = list(map(os.path.basename, others))
+    return [f"Skipped {counted(len(names), 'file')} beside the Parquet parts: {listed(names)}."] if names else []
+
+
+def read_parquet(path: Path, name: str) -> Table:
+    Unmanaged().check(str(path))
+    return ArrowTable(path, name, parquet=True)
 
 
 def read_folders(folders: Sequence[str]) -> Table:
-    keys: dict[str, dict[str, str | None]] = {}
+    parts, others = dict[str, str](), list[str]()
     for folder in folders:
-        _check_plain(folder, [own.relative_to(folder).as_posix() + "/" * own.is_dir() for own in _near_top(folder)])
-        if not (files := parquet_files(folder) if os.path.isdir(folder) else []):
+        found, strays = local_parts(folder)
+        if not found:
             raise InputError(f"{folder!r} is no folder of Parquet files, as the others are. Read it by itself.")
-        keys |= {file: _keys(file, folder) for file in files}
-    names = dict.fromkeys(name for own in keys.values() for name in own)
-    columns = {name: _typed([own.get(name) for own in keys.values()]) for name in names}
-    opened: dict[str, Table] = {}
-    for at, file in enumerate(keys):
+        parts |= found
+        others += strays
+    columns, opened = key_columns(list(parts.values())), dict[str, Table]()
+    for at, file in enumerate(parts):
         with suppress(NoRowsError):
-            opened[file] = read_parquet(Path(file), file, keys={name: own[at] for name, own in columns.items()})
+            opened[file] = ArrowTable(Path(file), file, True, {name: values[at] for name, values in columns.items()})
     if not opened:
         raise InputError(f"The files in {folders[0]!r} have no rows. Check that they were saved whole.")
+    first = next(iter(opened.values()))
+    first.notes = [*first.notes, *on_others(others)]
     return stacked(list(opened.values()), list(opened))
-
-
-def parts_at(url: str, name: str) -> list[str] | None:
-    """The Parquet files at this URL or absolute path, as a cluster's workers can name them. None for a Zarr store."""
-    with reaching(url) as (store, path):
-        if "?" not in url and any(store.exists(f"{path.rstrip('/')}/{mark}") for mark in ZARR_MARKS):
-            return None
-        if not is_folder(store, path):
-            with store.open(path, "rb", block_size=1 << 12) as own:
-                inner = [""] * (own.read(4) == b"PAR1")
-        else:
-            inner = [own.removeprefix(path.rstrip("/")) for own in sorted(store.find(path), key=natural_order)]
-            _check_plain(name, inner)
-            inner = list(filter(is_parquet_part, inner))
-    if not inner:
-        raise InputError(f"--scheduler reads Parquet or Zarr, and {name!r} is neither. Leave the flag out.")
-    # A web server's links escape the = of a folder such as year=2024, from which Dask takes a label.
-    return [url.rstrip("/") + (own.replace("%3D", "=") if url.startswith("http") else own) for own in inner]
-
-
-def check_parts(parts: list[str]) -> None:
-    """Dask would take each name for a pattern, and the first file's columns for those of all."""
-    from pyarrow.parquet import read_schema
-
-    def columns_of(part: str) -> set[str]:
-        if re.search(r"[*?\[]", shown(part)):
-            raise InputError(f"Dask would read {shown(part)!r} as a pattern. Rename it without *, ? and [.")
-        with reaching(part) as (store, path), store.open(path, "rb", block_size=1 << 16) as file:
-            file.seek(max(0, file.size - 8))
-            file.read()  # which fails here, and not as damage, if the store cannot give a part of a file
-            with damage(shown(part), "Parquet"):
-                return set(read_schema(file).names)
-
-    with ThreadPoolExecutor(16) as pool:
-        first, *others = pool.map(columns_of, parts)
-    for part, own in zip(parts[1:], others, strict=True):
-        if differing := sorted(own ^ first):
-            raise InputError(
-                f"Only one of {shown(parts[0])!r} and {shown(part)!r} has {listed(differing)}. Give both the same."
-            )

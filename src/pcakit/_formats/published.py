@@ -18,7 +18,7 @@ from pcakit._base import Floats, InputError, advise, counted, listed, use
 from pcakit._formats.options import reading_options
 from pcakit._formats.paths import expand
 from pcakit._formats.registry import format_of
-from pcakit._formats.remote import Copies, shown
+from pcakit._formats.remote import Copies
 from pcakit._formats.request import Spool
 from pcakit._formats.scan import scan
 from pcakit._formats.tables import spelling
@@ -62,7 +62,7 @@ def read_matrix(file: str, kind: str, **options: Any) -> Published:
     (file, *more), given = expand([file]), reading_options(**options)
     if more:
         raise InputError(f"A matrix is one file, and {file!r} comes with {len(more):,} more. Name one.")
-    name, file = "standard input" if file == "-" else shown(file), (_kept := Copies()).local(file)
+    name, file = "standard input" if file == "-" else file, (_kept := Copies()).local(file)
     spool = None if os.path.isfile(file) or os.path.isdir(file) else Spool(file)
     form, failures = format_of(path := spool.path if spool else Path(file), name, {"sep": None}), []
     form.check(name, given)

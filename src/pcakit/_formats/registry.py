@@ -8,7 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pcakit._base import InputError, natural_order
+from pcakit._base import InputError
+from pcakit._formats.parquet_parts import IMAGES, parquet_files
 from pcakit._sources import Table
 
 
@@ -56,50 +57,30 @@ def is_anndata_store(folder: str) -> bool:
     return is_zarr(folder) and all(Path(folder, own).is_dir() for own in ("obs", "var"))
 
 
-def _is_hidden(folder: str) -> bool:
-    return folder.startswith(("_", ".")) and "=" not in folder
-
-
-def is_parquet_part(inner: str) -> bool:
-    """By its path in a folder. Spark and Hive hide their own files behind a _ or a dot."""
-    *folders, name = inner.split("/")
-    is_named = name.lower().endswith(_PARQUET) or re.fullmatch(r"\d{6}_\d+(_copy_\d+)?", name)
-    return bool(is_named) and not name.startswith(("_", ".")) and not any(map(_is_hidden, folders))
-
-
-def parquet_files(folder: str) -> list[str]:
-    """None where there are images too."""
-    files = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _is_hidden(name)]
-        if any(name.lower().endswith(_IMAGES) and not name.startswith(("_", ".")) for name in names):
-            return []
-        files += [os.path.join(parent, name) for name in names if is_parquet_part(name)]
-    return sorted(files, key=natural_order)
-
-
 ZARR_MARKS = "zarr.json", ".zarray", ".zgroup"
 _PARQUET = ".parquet", ".pq", ".parq"
 _GRID = "decimal", "header", "skip_rows", "n_rows", "totals", "na", "transpose", "labels_only", "marks"
 _SHEETS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
-_IMAGES = ".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"
-GENOTYPES = ".bed", ".pgen", ".vcf", ".vcf.gz", ".vcf.bgz", ".bcf"
+GENOTYPES = ".bed", ".pgen", ".vcf", ".vcf.gz", ".vcf.bgz", ".gvcf", ".gvcf.gz", ".bcf"
 #: The files of variants and of samples that go with PLINK's calls, each under any of these endings.
 COMPANIONS = {".bed": ([".bim"], [".fam"]), ".pgen": ([".pvar", ".pvar.zst", ".bim"], [".psam", ".fam"])}
 _QUALITY = "maf", "extract", "geno", "mind", "autosomes", "founders", "exclude_regions", "prune", "prune_window"
+OF_GENOTYPES = Format(
+    "genotypes", "genotypes.table:GenotypeTable", GENOTYPES, None, (*_QUALITY, "keep", "remove"), together=True
+)
 #: The first to claim a file reads it.
 FORMATS = (
-    Format("genotypes", "genotypes.table:GenotypeTable", GENOTYPES, None, (*_QUALITY, "keep", "remove"), together=True),
+    OF_GENOTYPES,
     Format("Cell Ranger's output", "cells.table:read_cell_ranger", owns_folder=matrix_folder),
     Format("AnnData in Zarr", "cells.table:read_zarr", options=("layer",), owns_folder=is_anndata_store),
     Format("Zarr", "arrays.zarr_store:read_zarr", options=("sheet",), owns_folder=is_zarr),
     Format("Parquet", "parquet_folder:read_folders", together=True, owns_folder=parquet_files),
-    Format("images", "images.table:ImageTable", _IMAGES, None, ("resize",), together=True, owns_folder=os.path.isdir),
+    Format("images", "images.table:ImageTable", IMAGES, None, ("resize",), together=True, owns_folder=os.path.isdir),
     Format("HDF5", "cells.table:read_hdf5", (".h5ad", ".h5", ".hdf5", ".hdf"), b"\x89HDF", ("layer", "sheet")),
     Format(".npy", "arrays.matrices:read_npy", (".npy",), b"\x93NUMPY"),
     Format(".npz", "arrays.matrices:read_npz", (".npz",), options=("sheet",)),
     Format("Matrix Market", "arrays.matrix_market:read_matrix_market", (".mtx", ".mtx.gz", ".mm"), b"%%MatrixMarket"),
-    Format("Parquet", "tables.arrow:read_parquet", _PARQUET, b"PAR1"),
+    Format("Parquet", "parquet_folder:read_parquet", _PARQUET, b"PAR1"),
     Format("Arrow", "tables.arrow:ArrowTable", (".arrow", ".arrows", ".feather", ".ipc"), b"ARROW1"),
     Format("Feather", "tables.arrow:ArrowTable", signature=b"FEA1"),
     Format("SPSS", "tables.packages:read_spss", (".sav", ".zsav", ".por"), (b"$FL2@", b"$FL3@"), ("na",)),

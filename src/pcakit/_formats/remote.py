@@ -1,79 +1,68 @@
-"""URLs, through fsspec. The readers seek and read twice, so they get a temporary copy."""
+"""Files at URLs. The readers seek and read twice, so they get a temporary copy."""
 
 import os
 import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
-from pcakit._base import InputError, natural_order
+from pcakit._base import InputError
+from pcakit._base.advice import message_of
+from pcakit._base.url import Url, located
+from pcakit._formats import web
+from pcakit._formats.parquet_parts import Unmanaged, parquet_files, starts_as_parquet
 from pcakit._formats.registry import COMPANIONS
-from pcakit._sources.disk import writing_temporary
+from pcakit._formats.stores import files_under, is_folder, reaching
 
 
-def is_url(path: str) -> bool:
-    return bool(re.match(r"(?i)([a-z\d]+::)*[a-z][a-z\d+]+://", path))
+def _safe(path: str) -> str:
+    """Within the folder that it is joined to, whatever a server calls it."""
+    return "/".join(re.sub(r'^\.+$|[\\:*?"<>|]', "_", part) for part in path.split("/") if part)
 
 
-def plain(path: str) -> str:
-    """The URL of a file on this machine as its path, so that it is known for the same file."""
-    if not (found := re.match(r"(?i)(file|local)://(localhost(?=/))?", path)):
-        return path
-    from urllib.request import url2pathname
-
-    return url2pathname(rest) if not os.path.exists(rest := path[found.end() :]) else rest
-
-
-def shown(url: str) -> str:
-    """Without the password or signature that it may hold, since reports and logs repeat it."""
-    return re.sub(r"(?<=://)[^/]*@|\?[^/=]*=.*", "", url) if "://" in url else url
-
-
-def without_secrets(text: str) -> str:
-    """With each URL in it `shown`."""
-    return re.sub(r"\w+://[^\s'\"]+", lambda found: shown(found[0]), text)
-
-
-def _mirrored(url: str) -> str:
+def _mirrored(url: Url) -> str:
     """With its folders, from which images and samples take their labels."""
-    path = shown(next(own for own in url.split("::") if "://" in own)).partition("://")[2]
-    parts = filter(None, (unquote(path) if url.startswith("http") else path).split("/"))
-    return "/".join(re.sub(r'^\.+$|[\\:*?"<>|]', "_", own) for own in parts) or "data"
+    path = next(link for link in url.split("::") if "://" in link).partition("://")[2]
+    return _safe(unquote(path) if url.protocols[0] in web.PROTOCOLS else path) or "data"
 
 
-@contextmanager
-def reaching(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
-    """Its store, and its path there. Each store's library has exceptions of its own."""
-    from fsspec import url_to_fs
-
-    try:
-        with writing_temporary():
-            yield url_to_fs(url)
-    except (InputError, Warning):
-        raise
-    except Exception as error:
-        cause = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
-        said = "there is no such file" if isinstance(cause, FileNotFoundError) else str(cause) or type(cause).__name__
-        said = without_secrets(said.splitlines()[0])
-        remedy = "Install what it names" if isinstance(error, ImportError) else "Check the URL and your access to it"
-        raise InputError(f"Cannot {verb} {shown(url)!r}: {said.rstrip('.')}. {remedy}.") from None
+def _download(url: Url, copy: Path) -> Path:
+    """Returns where it is. A store may unpack a .gz as it serves it, and then the copy loses that ending."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    with reaching(url) as (store, path):
+        size = store.info(path).get("size") or 0
+        if web.is_web(store):
+            web.download(store, path, copy)
+        else:
+            store.get_file(path, str(copy))
+    if (received := copy.stat().st_size) < size:
+        raise InputError(f"The download of {url!r} ended after {received:,} of its {size:,} bytes. Try again.")
+    with copy.open("rb") as file:
+        is_unpacked = copy.suffix.lower() == ".gz" and file.read(2) != b"\x1f\x8b"
+    return copy.replace(copy.with_suffix("")) if is_unpacked else copy
 
 
-def matches(url: str) -> list[str]:
-    """The URLs that a pattern names."""
-    if "*" not in shown(url):
-        return [url]
-    with reaching(url) as (store, pattern):
-        if not (found := sorted(store.glob(pattern), key=natural_order)):
-            raise FileNotFoundError
-        start, is_within, end = url.rpartition(pattern)  # which keep the host, the login and any chain
-        return [start + own + end if is_within else store.unstrip_protocol(own) for own in found]
+def upload(file: str, url: Url) -> None:
+    with reaching(url, "write") as (store, path):
+        if web.is_web(store):
+            web.upload(store, file, path)
+        else:
+            store.put_file(file, path)
+
+
+def _companions(url: Url) -> list[dict[str, Url]]:
+    """For each file that goes with PLINK's calls, where it may be, by its ending."""
+    ending = os.path.splitext(url)[1]
+
+    def with_ending(other: str) -> Url:
+        return url.with_path(lambda path: path.removesuffix(ending) + other)
+
+    kinds = [map(str.upper if ending.isupper() else str, kind) for kind in COMPANIONS.get(ending.lower(), ())]
+    return [{other: with_ending(other) for other in kind} for kind in kinds]
 
 
 class Copies:
@@ -81,6 +70,7 @@ class Copies:
 
     def __init__(self) -> None:
         self._folder: str | None = None
+        self._unmanaged = Unmanaged()
         #: What each copy is of.
         self.names: dict[str, str] = {}
 
@@ -93,33 +83,57 @@ class Copies:
         place.parent.mkdir(parents=True, exist_ok=True)
         return place
 
-    def local(self, file: str) -> str:
+    def all_local(self, files: Sequence[str]) -> list[str]:
+        """The files that go with PLINK's calls may be among these, each with a signature of its own."""
+        urls = [file for file in files if isinstance(file, Url)]
+        companions = {other for url in urls for kind in _companions(url) for other in kind.values()}
+        signed = [url for url in urls if url in companions]
+        return [self.local(file, signed) for file in files if file not in companions]
+
+    def local(self, file: str | os.PathLike[str], signed: Sequence[Url] = ()) -> str:
         """A path as it is, or else a copy of the file or the folder, with the files that go with it."""
-        if not is_url(file := plain(file)):
-            return file
-        copy = self.place(_mirrored(file))
-        with reaching(file) as (store, path):
-            if is_folder(store, path):
-                for own in store.find(path):
-                    inner = own.removeprefix(path.rstrip("/")).lstrip("/")
-                    inner = unquote(inner) if urlsplit(own).scheme in ("http", "https") else inner
-                    if (target := (copy / inner).resolve()).is_relative_to(copy.resolve()):
-                        target.parent.mkdir(parents=True, exist_ok=True)
-                        store.get_file(own, str(target))
-            else:
-                store.get_file(path, str(copy))
-                for ending in chain(*COMPANIONS.get(copy.suffix, ())):
-                    if store.exists(own := path.removesuffix(copy.suffix) + ending):
-                        store.get_file(own, str(copy.with_suffix(ending)))
-        self.names[str(copy)] = shown(file)
+        if not isinstance(url := located(file), Url):
+            return url
+        copy = self.place(_mirrored(url))
+        if is_folder(url):
+            copy.mkdir()
+            for inner, part in files_under(url).items():
+                _download(part, copy / _safe(inner))
+        else:
+            copy = _download(url, copy)
+            for choices in _companions(url):
+                self._bring_one(choices, copy, signed)
+        if parquet_files(str(copy)) if copy.is_dir() else starts_as_parquet(str(copy)):
+            self._unmanaged.check(url)
+        self.names[str(copy)] = url
         return str(copy)
 
+    def _bring_one(self, choices: dict[str, Url], beside: Path, signed: Sequence[Url]) -> None:
+        named = {ending: url for ending, usual in choices.items() for url in signed if url == usual}
+        failures = []
+        for ending, url in (named or choices).items():
+            try:
+                self.names[str(_download(url, beside.with_suffix(ending)))] = url
+                return
+            except InputError as error:
+                failures.append(error)
+        hint = " If each file has its own signature, give the URLs of all three." if web.is_signed(url) else ""
+        raise InputError(f"{failures[0]}{hint}")
 
-def is_folder(store: Any, path: str) -> bool:
-    """A web server tells only by its page of links, and to look for those would fetch a file twice."""
-    if "http" in store.protocol:
-        return bool("html" in store.info(path).get("mimetype", "") and store.isdir(path))
-    return bool(store.isdir(path))
+    @contextmanager
+    def named(self) -> Iterator[None]:
+        """Errors within this call each copy by what it is of."""
+
+        def renamed(text: str) -> str:
+            for copy in sorted(self.names, key=len, reverse=True):
+                text = text.replace(repr(copy)[1:-1], self.names[copy])
+            return text
+
+        try:
+            yield
+        except InputError as error:
+            error.args = (message_of(error).reworded(renamed),)
+            raise
 
 
 def _remove(folder: str, owner: int) -> None:

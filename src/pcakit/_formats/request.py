@@ -15,7 +15,8 @@ import numpy as np
 
 from pcakit._base import InputError, NoRowsError, Positions
 from pcakit._base.fork import check_polars_runs
-from pcakit._formats.registry import FORMATS, REMEDIES, format_of
+from pcakit._formats.genotypes.sniff import holds_vcf
+from pcakit._formats.registry import FORMATS, OF_GENOTYPES, REMEDIES, format_of
 from pcakit._formats.remote import Copies
 from pcakit._sources import ColumnFinder, Columns, Table
 from pcakit._sources.disk import writing_temporary
@@ -61,7 +62,8 @@ class Request:
 
     def open(self) -> Table:
         files, self._grids = self.files, []
-        table = self._together() or self._stacked()
+        with self.copies.named():
+            table = self._together() or self._stacked()
         if self.id_column is not None:
             if table.kind in ("genotypes", "images"):
                 raise InputError(f"id_column= does not apply to {table.kind}, whose rows have names. Leave it out.")
@@ -89,7 +91,9 @@ class Request:
         if self.labels is not None:
             from pcakit._formats.sample_sheet import LabelledTable
 
-            table = LabelledTable(table, self._read(self.labels, {"labels_only": True, "na": self.na}), self.labels)
+            table = LabelledTable(
+                table, self._read(self.labels, {"labels_only": True, "na": self.na}), self._name(self.labels)
+            )
         elif not self.transpose and _is_cell_rangers(files[0]):
             note = "Cell Ranger's matrix has a row for each gene. To analyse the cells, give its folder."
             table.notes = [*table.notes, note]
@@ -156,6 +160,10 @@ class Request:
         for endings, remedy in REMEDIES.items():
             if found := [file for file in self.files if file.lower().endswith(endings)]:
                 raise InputError(f"{found[0]!r} cannot be read by itself. {remedy}")
+        paths = [str(self._path(file)) for file in self.files]
+        if (self._spools or not any(map(OF_GENOTYPES.claims, self.files))) and any(map(holds_vcf, paths)):
+            OF_GENOTYPES.check(self._name(self.files[0]), self.given)
+            return OF_GENOTYPES.read(paths, **self.given)
         for kind in FORMATS:
             if not kind.together and any(os.path.isdir(file) and kind.claims(file) for file in self.files):
                 return None
@@ -181,10 +189,19 @@ class Request:
 
         return stacked(list(opened.values()), list(opened))
 
+    def _name(self, file: str) -> str:
+        return "standard input" if file == "-" else self.copies.names.get(file, file)
+
+    def _path(self, file: str) -> Path:
+        """A pipe is first copied."""
+        path = Path(self._folder, file)
+        if file not in self._spools and (file == "-" or not (path.is_file() or path.is_dir())):
+            self._spools[file] = Spool(file)
+            self.copies.names[str(self._spools[file].path)] = self._name(file)
+        return self._spools[file].path if file in self._spools else path
+
     def _read(self, file: str, given: dict[str, Any]) -> Table:
-        path, name = Path(self._folder, file), "standard input" if file == "-" else self.copies.names.get(file, file)
-        if file in self._spools or file == "-" or not (path.is_file() or path.is_dir()):
-            path = (self._spools.get(file) or self._spools.setdefault(file, Spool(file))).path
+        path, name = self._path(file), self._name(file)
         kind, trained = format_of(path, name, given), {} if "labels_only" in given else self.trained
         if kind.together:
             raise InputError(f"{name!r} is read as {kind.name}, and cannot be one table with the others. Leave it out.")

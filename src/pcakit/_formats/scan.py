@@ -108,7 +108,7 @@ def scan(
     """
     given = reading_options(**{name: value for name, value in locals().items() if name not in _OF_ANY_FORMAT})
     copies, paths = Copies(), [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
-    files = list(map(copies.local, expand(paths)))
+    files = copies.all_local(expand(paths))
     sheet_file = None if labels is None else copies.local(expand([labels])[0])
     take = list(take) if isinstance(take, Iterable) and not isinstance(take, str) else take
     return Request(files, given, bool(transpose), sheet_file, id_column, take, copies=copies).open()

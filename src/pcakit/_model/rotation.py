@@ -10,8 +10,9 @@ import numpy as np
 
 from pcakit._base import Floats, InputError
 from pcakit._base.devices import like_input
+from pcakit._base.url import located
 from pcakit._base.wording import encodable
-from pcakit._formats.remote import Copies, shown
+from pcakit._formats.remote import Copies
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model.file import read_file, write_model
 from pcakit._model.public import Model, whitens
@@ -121,7 +122,7 @@ class Rotation:
 
 def load(path: str | os.PathLike[str]) -> Model | Rotation:
     """Open what `save` or `pcakit fit --model` wrote, in this or any earlier release."""
-    name, file = shown(os.fspath(path)), (_kept := Copies()).local(os.fspath(path))
+    name, file = located(path), (_kept := Copies()).local(path)
     if not os.path.isfile(file):
         raise InputError(f"There is no model file {name!r}. Check the path.")
     result, turn = read_file(file, repr(name))
@@ -131,6 +132,6 @@ def load(path: str | os.PathLike[str]) -> Model | Rotation:
 def load_unturned(path: str) -> Model:
     if isinstance(model := load(path), Rotation):
         raise InputError(
-            f"{path!r} holds a rotated or aligned model, which this command does not take. Use a plain one."
+            f"{located(path)!r} holds a rotated or aligned model, which this command does not take. Use a plain one."
         )
     return model

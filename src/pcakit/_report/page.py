@@ -11,9 +11,9 @@ from plotly.offline import get_plotlyjs
 
 from pcakit import __version__, plot
 from pcakit._base import counted, printable, probability, some
+from pcakit._base.url import located
 from pcakit._fit.misreading import SWAMP
 from pcakit._formats import open_table
-from pcakit._formats.remote import shown as shown_url
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model, Rotation, describe
 from pcakit._pages import modules, packed, render
@@ -60,8 +60,8 @@ def report(
     table = open_table(data)
     with Outputs(table.files) as outputs:
         file = outputs.claim(path)
-        given = repr(shown_url(os.fspath(data))) if isinstance(data, str | os.PathLike) else "data"
-        call = f"pcakit.report(model, {given}, {shown_url(os.fspath(path))!r}, color={color!r}, alpha={alpha!r})"
+        given = repr(located(data)) if isinstance(data, str | os.PathLike) else "data"
+        call = f"pcakit.report(model, {given}, {located(path)!r}, color={color!r}, alpha={alpha!r})"
         page = as_page(Study.of(model, table, color, probability("alpha", alpha)), command=call)
         with writing(os.fspath(path)):
             file.write(page)

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import methodcaller
@@ -49,6 +49,24 @@ def _compute(*tasks: Any) -> Any:
         return vars(dask)["compute"](*tasks)
 
 
+def _with_first_values(meta: Any, heads: Iterable[Any]) -> Any:
+    """The first rows, and those of later partitions until every column of objects or lists has shown a value."""
+    import pandas as pd
+
+    unseen, taken = np.array([_may_hold_vectors(dtype) for dtype in meta.dtypes]), []
+    for head in heads:
+        if (shown := unseen & head.notna().any().to_numpy()).any():
+            taken.append(head)
+        if not (unseen := unseen & ~shown).any():
+            break
+    with silenced():  # of columns that are all null
+        return pd.concat(taken) if taken else meta
+
+
+def _may_hold_vectors(dtype: Any) -> bool:
+    return bool(dtype == np.dtype(object) or re.search("list|tensor", str(dtype)))
+
+
 class DaskTable(MemoryTable):
     """It is sent to the workers without its collection, for its names."""
 
@@ -81,14 +99,14 @@ class DaskTable(MemoryTable):
 
     def _widened(self, frame: Any) -> Any:
         """With a column for each entry of its vectors, whose lengths its first rows show."""
-        if not any(dtype == np.dtype(object) or re.search("list|tensor", str(dtype)) for dtype in frame.dtypes):
+        if not any(map(_may_hold_vectors, frame.dtypes)):
             return frame
         from pcakit._sources.vector_frame import VectorFrame, vectors_of, widened
 
         heads = (
             frame.partitions[at].map_partitions(methodcaller("head", 1000)).compute() for at in range(frame.npartitions)
         )
-        head = next((own for own in heads if len(own)), frame._meta)
+        head = _with_first_values(frame._meta, heads)
         if not (vectors := vectors_of(first := FrameTable.wrap(head), first.maybe_vectors())):
             return frame
         self.groups = VectorFrame(first, vectors).groups

@@ -11,6 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from pcakit._base import InputError
+from pcakit._base.url import located
 
 _FORMATS = ("png", "svg", "pdf")
 #: Journals refuse Matplotlib's default, Type 3.
@@ -48,6 +49,7 @@ def new_figure(size: tuple[float, float], power: float) -> Figure:
 
 
 def figure_format(path: str) -> str:
+    path = located(path)
     if (kind := Path(path).suffix.lower()[1:]) not in _FORMATS:
         raise InputError(f"The format of {path!r} is not known. End its name with .png, .svg or .pdf.")
     return kind

@@ -11,6 +11,7 @@ from pcakit._blocks.packed import GAP
 from pcakit._formats.genotypes.pgen import read_pgen
 from pcakit._formats.genotypes.plink import read_bed
 from pcakit._formats.genotypes.records import Bim, Stored, on_multiallelic
+from pcakit._formats.genotypes.sniff import holds_vcf
 from pcakit._formats.genotypes.variants import variant_names
 from pcakit._formats.genotypes.vcf import read_vcf
 from pcakit._formats.registry import GENOTYPES
@@ -35,7 +36,7 @@ def _phenotype(name: str, values: list[str]) -> pl.Series:
 
 class Cohort:
     def __init__(self, files: Sequence[str]) -> None:
-        if others := [file for file in files if not file.lower().endswith(GENOTYPES)]:
+        if others := [file for file in files if not (file.lower().endswith(GENOTYPES) or holds_vcf(file))]:
             own = next(file for file in files if file not in others)
             raise InputError(f"{own!r} cannot be read as one table with {others[0]!r}. Give only files of genotypes.")
         parts = [_read(file) for file in files]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Array, InputError, Positions, advise, counted, listed, natural_order, use
+from pcakit._base.url import Url
 from pcakit._formats.lists import lines_of
-from pcakit._formats.remote import is_url
 
 HUMAN_AUTOSOMES = 22
 _HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
@@ -116,7 +116,7 @@ def _region(text: str, where: str) -> Region:
 def regions_in(given: Iterable[str]) -> list[Region]:
     regions = []
     for own in given:
-        if not (os.path.isfile(own) or is_url(own)):
+        if not (os.path.isfile(own) or isinstance(own, Url)):
             texts = re.split(r",(?!\d{3}\b(?!:))", own)
             regions += [_region(text.strip(), f"{text!r} is neither a region nor a file.") for text in texts]
             continue

@@ -13,6 +13,7 @@ import polars as pl
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from pcakit._base import Array, Floats, InputError, Positions, advise, counted, listed, natural_order, tuning
+from pcakit._formats.folders import walked
 from pcakit._sources import SliceableSource, Traits
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.disk import DiskArray, Spill, source_of
@@ -87,14 +88,12 @@ def is_image(path: str) -> bool:
 
 
 def _walk(folder: str) -> list[str]:
-    files, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        if os.path.realpath(parent) in seen:  # a link that leads back
-            folders[:], names = [], []
-        seen.add(os.path.realpath(parent))
-        files += [os.path.join(parent, name) for name in names]
-    return sorted(files, key=lambda file: [natural_order(part) for part in Path(file).parts])
+    """A folder that links lead to counts once."""
+    found = walked(folder, lambda name: name.startswith((".", "__MACOSX")))
+    files = sorted(found, key=lambda file: [natural_order(part) for part in Path(file).parts])
+    parents = dict.fromkeys(map(os.path.dirname, files))
+    firsts = set({os.path.realpath(parent): parent for parent in reversed(parents)}.values())
+    return [file for file in files if os.path.dirname(file) in firsts]
 
 
 def _size(size: Sequence[int]) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -176,6 +175,3 @@ class ArrowTable(StreamTable):
             return pl.Series(self.name(column), values.astype(float), nan_to_null=True)
         batch.column(field).validate(full=True)
         return pl.Series(self.name(column), batch.column(field))
-
-
-read_parquet = partial(ArrowTable, parquet=True)

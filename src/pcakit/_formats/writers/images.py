@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from pcakit._base import InputError
+from pcakit._base.url import Url, located
 from pcakit._formats.images.table import is_image
-from pcakit._formats.remote import is_url, plain, shown
 from pcakit._formats.writers.output import Rows, writing
 
 
@@ -24,10 +24,8 @@ def _safe_name(name: object, row: int) -> str:
 
 def write_images(folder: str, runs: Iterable[Rows], bits: int) -> int:
     """Each run's numbers are images. The folder appears whole or not at all. Returns how many PNG files it holds."""
-    if is_url(folder := plain(folder)):
-        raise InputError(
-            f"Images are written to a folder on this machine, and {shown(folder)!r} is a URL. Give a path."
-        )
+    if isinstance(folder := located(folder), Url):
+        raise InputError(f"Images are written to a folder on this machine, and {folder!r} is a URL. Give a path.")
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{folder!r} is already there, and not an empty folder. Name a new one.")

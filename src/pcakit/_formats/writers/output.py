@@ -10,7 +10,9 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, Self
 
 from pcakit._base import Array, InputError
-from pcakit._formats.remote import Copies, is_url, plain, reaching, shown
+from pcakit._base.url import Url, located
+from pcakit._formats.remote import Copies, upload
+from pcakit._formats.stores import reaching
 
 
 class Rows(NamedTuple):
@@ -23,8 +25,8 @@ class Rows(NamedTuple):
 
 def _place(name: str) -> PurePath:
     """One spelling for each file: an absolute `Path`, or for a URL a relative pure one."""
-    if is_url(name := plain(name)):
-        return PurePosixPath(posixpath.normpath(shown(name)))
+    if isinstance(name := located(name), Url):
+        return PurePosixPath(posixpath.normpath(name))
     return Path(name).expanduser().resolve()
 
 
@@ -41,27 +43,28 @@ class Outputs:
 
     def __init__(self, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
         self._inputs = [_place("/dev/stdin" if path == "-" else os.fspath(path)) for path in inputs]
-        self._copies, self._urls = Copies(), dict[PurePath, str]()
+        self._copies, self._urls = Copies(), dict[PurePath, Url]()
         self._drafts: dict[PurePath, IO[bytes]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def claim(self, path: str | os.PathLike[str]) -> IO[bytes]:
-        name = shown(given := plain(os.fspath(path)))
-        target = _place(given)
+        name = located(path)
+        target = _place(name)
         if any(_same_file(target, other) for other in self._inputs):
             raise InputError(f"{name!r} is also an input, and would be lost. Write to another file.")
         if any(_same_file(target, other) for other in self._drafts):
             raise InputError(f"{name!r} is named for two outputs. Give each its own file.")
-        if not isinstance(target, Path):
-            if "::" in given or (name.endswith(".parquet") and any(map(target.is_relative_to, self._inputs))):
+        if isinstance(name, Url):
+            if len(name.protocols) > 1 or (name.endswith(".parquet") and any(map(target.is_relative_to, self._inputs))):
                 raise InputError(
                     f"{name!r} is a chained URL, or lies among the inputs. Write to a plain URL elsewhere."
                 )
-            with reaching(given, "write"):
-                self._urls[target], self._drafts[target] = given, self._copies.place("draft").open("xb")
+            with reaching(name, "write"):
+                self._urls[target], self._drafts[target] = name, self._copies.place("draft").open("xb")
             return self._drafts[target]
+        assert isinstance(target, Path)
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise InputError(f"Cannot write {name!r}: it is a folder, a device or read-only. Choose another path.")
         with writing(name):
@@ -81,8 +84,7 @@ class Outputs:
                     draft.close()
             for target, draft in self._drafts.items() if failure is None else ():
                 if target in self._urls:
-                    with reaching(self._urls[target], "write") as (store, path):
-                        store.put_file(draft.name, path)
+                    upload(draft.name, self._urls[target])
                 else:
                     with writing(str(target)):
                         os.replace(draft.name, target)

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import InputError, Positions
+from pcakit._base.url import located
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._sources import MemoryTable, distinct
 from pcakit._sources.table import Table
@@ -186,8 +187,8 @@ class TableOutput:
     """A claimed path, in the format of its extension. "-" is CSV on standard output."""
 
     def __init__(self, outputs: Outputs, path: str | os.PathLike[str], vector_column: str | None = None) -> None:
-        self.name = os.fspath(path)
-        self.extension = ".csv" if self.name == "-" else Path(path).suffix.lower()
+        self.name = located(path)
+        self.extension = ".csv" if self.name == "-" else Path(self.name).suffix.lower()
         if self.extension not in _WRITERS:
             raise InputError(
                 f"The format of {self.name!r} is not known. End its name with one of {', '.join(_WRITERS)}."

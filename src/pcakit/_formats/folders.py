@@ -1,0 +1,47 @@
+"""The files in local folders. `os.walk` and `glob` pass over what they cannot read, which would lose its rows."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pcakit._base import InputError
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as found:
+            return list(found)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the folder {folder!r}: {error.strerror}. Get access to it, or name the other files."
+        ) from None
+
+
+def _check_link(path: str) -> None:
+    if not os.path.exists(path):
+        raise InputError(f"{path!r} is a link to nothing that can be read. Mend the link, or remove it.")
+
+
+def walked(folder: str, is_hidden: Callable[[str], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Links are followed, unless they lead back to a folder that they lie in."""
+    if (place := os.path.realpath(folder)) in above:
+        return
+    for entry in _entries(folder):
+        if is_hidden(entry.name) or entry.name == "lost+found":  # at the top of a disk, and only root's to read
+            continue
+        if entry.is_symlink():
+            _check_link(entry.path)
+        if entry.is_dir():
+            yield from walked(entry.path, is_hidden, (*above, place))
+        else:
+            yield entry.path
+
+
+def matching(pattern: str) -> list[str]:
+    for folders in filter(glob.has_magic, map(str, Path(pattern).parents)):
+        for folder in glob.glob(folders, recursive=True):
+            _check_link(folder)
+            if os.path.isdir(folder):
+                _entries(folder)
+    return glob.glob(pattern, recursive=True)

@@ -1,0 +1,104 @@
+"""Which files of a folder hold a Parquet table's rows, wherever the folder lies."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pcakit._base import InputError, natural_order
+from pcakit._base.url import Url
+from pcakit._formats import web
+from pcakit._formats.folders import walked
+from pcakit._formats.stores import entries, reaching
+
+IMAGES = ".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"
+_PARQUET = re.compile(r"(?i)\.(parquet|pq|parq)(\.(gz|gzip|snappy|zst|zstd|lz4|br|brotli))?$")
+#: As Spark, Hive and Athena name their parts.
+_NUMBERED = re.compile(r"part-\d|\d{6,8}_\d")
+_LEFT_OVER = re.compile(r"(?i)(\.(bak|old|orig|tmp|temp|part|crc|inprogress|_copying_)|~)$")
+#: The folder in which Delta, Hudi and Iceberg keep a table's log, and a file that shows it to be one.
+_LOGS = {
+    "_delta_log": r"\d+\.(json|checkpoint.*)",
+    ".hoodie": r"hoodie\.properties",
+    "metadata": r".*\.metadata\.json",
+}
+
+
+def is_hidden(name: str) -> bool:
+    """Spark and Hive keep their own files behind a _ or a dot."""
+    return name.startswith(("_", ".")) and "=" not in name
+
+
+def starts_as_parquet(file: str) -> bool:
+    if isinstance(file, Url):
+        with reaching(file) as (store, path), store.open(path, "rb", block_size=1 << 12) as opened:
+            return bool(opened.read(4) == b"PAR1")
+    if not os.path.isfile(file):  # a pipe would wait for its writer
+        return False
+    with open(file, "rb") as opened:
+        return opened.read(4) == b"PAR1"
+
+
+def parts_among(files: Iterable[str]) -> list[str]:
+    """Of a folder's visible files. There are none if it is mostly images.
+
+    One that is named like a part counts whatever it holds, so that it is refused if it is damaged.
+    """
+    files = [file for file in files if not _LEFT_OVER.search(file)]
+    others = [file for file in files if not file.lower().endswith(IMAGES)]
+    are_parts = [bool(_PARQUET.search(file)) or starts_as_parquet(file) for file in others]
+    if sum(are_parts) < max(1, len(files) - len(others)):
+        return []
+    pairs = zip(others, are_parts, strict=True)
+    parts = [file for file, is_part in pairs if is_part or _NUMBERED.match(os.path.basename(file))]
+    return sorted(parts, key=natural_order)
+
+
+def visible_files(folder: str) -> list[str]:
+    return [file for file in walked(folder, is_hidden) if not file.endswith("_$folder$")]
+
+
+def parquet_files(folder: str) -> list[str]:
+    return parts_among(visible_files(folder))
+
+
+def _logs_above(path: str) -> Iterator[tuple[str, str]]:
+    for place in {Path(os.path.abspath(path)), Path(path).resolve()}:
+        for folder in (place, *place.parents):
+            yield from ((str(folder), log) for log in _LOGS)
+
+
+def _logs_above_url(url: Url) -> Iterator[tuple[str, str]]:
+    """A signature is for one file, and a chain's folders may lie in an archive."""
+    path = url.path_and_query[0].rstrip("/")
+    while path.count("/") >= 2 and len(url.protocols) == 1 and not web.is_signed(url):
+        yield from ((Url(path), log) for log in _LOGS)
+        path = path.rpartition("/")[0]
+
+
+def _has_log(folder: str, log: str) -> bool:
+    names: list[str] = []
+    with suppress(InputError, OSError):  # that it is not there, or not ours to list
+        if isinstance(folder, Url):
+            names = [entry.name for entry in entries(folder.with_path(lambda path: f"{path}/{log}"))]
+        elif os.path.isdir(place := os.path.join(folder, log)):
+            return log != "metadata" or any(re.fullmatch(_LOGS[log], name) for name in os.listdir(place))
+    return any(re.fullmatch(_LOGS[log], name) for name in names)
+
+
+class Unmanaged:
+    """Refuses what lies in a table that has a log. It looks into each folder once."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, str]] = set()
+
+    def check(self, path: str, is_file: bool = False) -> None:
+        above: Callable[..., Iterator[tuple[str, str]]] = _logs_above_url if isinstance(path, Url) else _logs_above
+        for folder, log in above(path):
+            if (folder, log) not in self._seen and not (is_file and folder == path) and _has_log(folder, log):
+                raise InputError(
+                    f"{folder!r} is a Delta, Hudi or Iceberg table, whose files also hold rows that were deleted. "
+                    "Export it as plain Parquet, to a folder outside it."
+                )
+            self._seen.add((folder, log))
