@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test test-all test-arm test-clang test-lowest test-newest test-torch lint bench bench-release bench-sweep bench-threads bench-robust bench-report bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test test-slow test-all test-arm test-clang test-lowest test-newest test-torch lint bench bench-release bench-sweep bench-threads bench-robust bench-report bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -22,6 +22,9 @@ demo: $(INSTALLED)
 PYTEST := OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: $(INSTALLED)
 	$(PYTEST) -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
 
 test-all: $(INSTALLED)
 	$(PYTEST)
