@@ -20,7 +20,7 @@ from tests.helpers import REFERENCE, command, counts
 from tests.test_single_cells import write_folder
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def commands_in(page):

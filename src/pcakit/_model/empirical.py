@@ -127,6 +127,8 @@ class Observed(NamedTuple):
     @classmethod
     def of_usual(cls, t2: Floats, q: Floats, weights: Floats) -> "Observed":
         usual = is_usual(t2, weights) & is_usual(q, weights)
+        if np.count_nonzero(usual) < 2 * _LEAST_IN_TAIL:  # a few rows hold nearly all the weight
+            usual[:] = True
         return cls.of(t2[usual], q[usual], weights[usual], float(weights[~usual].sum() / weights.sum()))
 
     @property
