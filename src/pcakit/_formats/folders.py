@@ -23,12 +23,12 @@ def _check_link(path: str) -> None:
         raise InputError(f"{path!r} is a link to nothing that can be read. Mend the link, or remove it.")
 
 
-def walked(folder: str, is_hidden: Callable[[str], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
+def walked(folder: str, is_hidden: Callable[[os.DirEntry[str]], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
     """Links are followed, unless they lead back to a folder that they lie in."""
     if (place := os.path.realpath(folder)) in above:
         return
     for entry in _entries(folder):
-        if is_hidden(entry.name) or entry.name == "lost+found":  # at the top of a disk, and only root's to read
+        if is_hidden(entry) or entry.name == "lost+found":  # at the top of a disk, and only root's to read
             continue
         if entry.is_symlink():
             _check_link(entry.path)

@@ -10,7 +10,7 @@ from pcakit._base import InputError, natural_order
 from pcakit._base.url import Url
 from pcakit._formats import web
 from pcakit._formats.folders import walked
-from pcakit._formats.stores import entries, reaching
+from pcakit._formats.stores import FOLDER_MARKER, entries, reaching
 
 IMAGES = ".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"
 _PARQUET = re.compile(r"(?i)\.(parquet|pq|parq)(\.(gz|gzip|snappy|zst|zstd|lz4|br|brotli))?$")
@@ -56,7 +56,7 @@ def parts_among(files: Iterable[str]) -> list[str]:
 
 
 def visible_files(folder: str) -> list[str]:
-    return [file for file in walked(folder, is_hidden) if not file.endswith("_$folder$")]
+    return list(walked(folder, lambda entry: is_hidden(entry.name) or entry.name.endswith(FOLDER_MARKER)))
 
 
 def parquet_files(folder: str) -> list[str]:

@@ -12,7 +12,7 @@ from pcakit._formats import web
 from pcakit._sources.disk import writing_temporary
 
 #: Hadoop's name for the empty object that stands for a folder.
-_MARKER = "_$folder$"
+FOLDER_MARKER = "_$folder$"
 _MOST_LEVELS = 50
 
 
@@ -74,7 +74,7 @@ def entries(folder: Url) -> list[Entry]:
             name, slash, _ = inner.partition("/")
             is_self = info["name"].strip("/") == path.strip("/")
             is_other_link = web.is_web(store) and any(mark in name for mark in "?#:")
-            if not (is_self or is_other_link or name in ("", ".", "..") or name.endswith(_MARKER)):
+            if not (is_self or is_other_link or name in ("", ".", "..") or name.endswith(FOLDER_MARKER)):
                 is_link = info["type"] == "link" and store.isdir(info["name"])
                 are_folders[name] = are_folders.get(name) or bool(slash) or info["type"] == "directory" or is_link
         on_disk = unquote if web.is_web(store) else str

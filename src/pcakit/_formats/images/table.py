@@ -89,7 +89,7 @@ def is_image(path: str) -> bool:
 
 def _walk(folder: str) -> list[str]:
     """A folder that links lead to counts once."""
-    found = walked(folder, lambda name: name.startswith((".", "__MACOSX")))
+    found = walked(folder, lambda entry: entry.is_dir() and entry.name.startswith((".", "__MACOSX")))
     files = sorted(found, key=lambda file: [natural_order(part) for part in Path(file).parts])
     parents = dict.fromkeys(map(os.path.dirname, files))
     firsts = set({os.path.realpath(parent): parent for parent in reversed(parents)}.values())
