@@ -106,16 +106,70 @@ def test_damaged_copies_of_the_other_formats(tmp_path, name):
         path.write_bytes(damaged(content, rng))
         fit_or_refuse(path)
     path.write_bytes(content[: len(content) // 2])
-    assert name == "t.xpt" or not fit_or_refuse(path)  # that format does not count its rows
+    assert not fit_or_refuse(path)
 
 
-@pytest.mark.parametrize("code", ["while True: pass", "import os; os.abort()"])
+@pytest.mark.parametrize("code", ["while True: pass", "import os; os.abort()", "import os; os._exit(1)"])
 def test_a_reader_that_hangs_or_crashes_does_so_apart(tmp_path, monkeypatch, code):
     monkeypatch.setattr(trial, "_SECONDS", 1)
     monkeypatch.setattr("pcakit._formats.cells.hdf5._TRIAL", code)
     write_hdf5(tmp_path / "t.h5")
     with pytest.raises(pcakit.InputError, match=r"t\.h5' is a damaged HDF5 file"):
         pcakit.fit(tmp_path / "t.h5")
+
+
+BUSY = """
+import time
+kept = []
+while time.process_time() < 1.5:
+    {step}
+    sum(range(200_000))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["open(path, 'rb').read()", "kept.append(b'x' * 200_000)"])
+def test_a_slow_reader_is_left_alone_while_it_makes_progress(tmp_path, monkeypatch, step):
+    monkeypatch.setattr(trial, "_SECONDS", 0.3)
+    (path := tmp_path / "t").write_bytes(bytes(100_000))
+    trial.try_apart(BUSY.format(step=step), path, "t", "SPSS")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="progress is not seen everywhere")
+def test_a_reader_that_makes_no_progress_is_ended_however_large_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "_SECONDS", 0.3)
+    (path := tmp_path / "t").touch()
+    with pytest.raises(pcakit.InputError, match="damaged SPSS"):
+        trial.try_apart(BUSY.format(step="pass"), path, "t", "SPSS", cells=10**9)
+
+
+def test_a_reader_that_goes_in_circles_is_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "_SECONDS", 0.5)
+    (path := tmp_path / "t").write_bytes(b"x")
+    with pytest.raises(pcakit.InputError, match="damaged SPSS"):
+        trial.try_apart("while True: open(path, 'rb').read()", path, "t", "SPSS")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is not limited everywhere")
+def test_a_readers_memory_follows_what_the_file_can_hold(tmp_path, monkeypatch):
+    (path := tmp_path / "t").write_bytes(b"x")
+    monkeypatch.setattr(trial, "_BYTES", 1e8)
+    monkeypatch.setattr(trial, "memory_limit", lambda: 1e9)
+    with pytest.raises(pcakit.InputError, match="damaged SPSS"):
+        trial.try_apart("bytes(300_000_000)", path, "t", "SPSS")
+    trial.try_apart("bytes(300_000_000)", path, "t", "SPSS", cells=10**7)
+    with pytest.raises(pcakit.InputError, match="of memory that this machine has"):
+        trial.try_apart("bytes(3_000_000_000)", path, "t", "SPSS", cells=10**8)
+
+
+@pytest.mark.slow
+def test_a_well_compressed_zsav_is_not_called_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(trial, "_SECONDS", 0.5)
+    monkeypatch.setattr(trial, "_BYTES", 3e8)
+    answers = np.tile(np.random.default_rng(0).integers(1, 6, (10, 20)).astype(float), (50_000, 1))
+    pyreadstat.write_sav(pd.DataFrame(answers).add_prefix("q"), path := tmp_path / "t.zsav", compress=True)
+    assert path.stat().st_size < answers.size / 100
+    np.testing.assert_allclose(pcakit.fit(path, 1).mean, answers[:10].mean(axis=0))
 
 
 @pytest.mark.parametrize("last", ["4,5", "4.5.6", "4 5", "1e", "4.5E", "x"])

@@ -48,6 +48,8 @@ TRANSPOSED = [
         ("two_stacked_tables.csv --n-rows 12", (12, 3), [4.4355, 3.0302, 0.059516], ""),
         ("long_preamble.soft --transpose", (5, 12), [76258, 40994, 1776], "75 lines above"),
         ("no_final_newline.mtx", (3, 2), [], ""),
+        ("release_9_0.sas7bdat", (30, 4), [26.6018], ""),
+        ("release_9_0_whole.sas7bdat", (180, 4), [202.002, 19.1771], ""),
         ("far_stray_cell.xlsx", (3, 2), [], "XFD1048576"),
         ("far_stray_cell.xlsx --cell-range A1:B4", (3, 2), [], ""),
     ],

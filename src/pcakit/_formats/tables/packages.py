@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,16 @@ from pcakit._base.files import damage
 from pcakit._base.silence import silenced
 from pcakit._base.trial import try_apart
 from pcakit._formats.options import gap_codes
-from pcakit._sources import Table
+from pcakit._formats.remote import Copies
+from pcakit._formats.tables import sas_pages, sas_transport
+from pcakit._formats.tables.package_ends import check_spss_end, check_stata_end, most_spss_cells
+from pcakit._formats.tables.weka import PlainLines
+from pcakit._sources import Table, distinct
 from pcakit._sources.frame import FrameTable
 
 #: So many columns with the same value labels are the items of a questionnaire.
 _BATTERY = 3
 _NO_ANSWER = re.compile(r"(?i)don.?t know|do not know|refus|no answer|not (applicable|asked)|missing|^(dk|n/?a|iap)\b")
-_AS_PLAIN = re.compile(
-    r"""(?i)^(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(?:(date\b.*)|(?:integer|real|numeric)\b.*)"""
-)
 
 
 class CodedTable(FrameTable):
@@ -68,6 +69,13 @@ class CodedTable(FrameTable):
         return series if labels is None else pl.Series(series.name, [labels.get(code) for code in series], pl.String)
 
 
+class WeightedTable(FrameTable):
+    """Its last column holds the rows' weights, and is no variable."""
+
+    def numeric(self) -> Positions:
+        return super().numeric()[:-1]
+
+
 def _library(module: str, name: str) -> Any:
     try:
         return __import__(module)
@@ -76,13 +84,22 @@ def _library(module: str, name: str) -> Any:
 
 
 def _read(
-    path: Path, name: str, package: str, function: str, na: Sequence[str], catalogue: Path | None = None
+    path: Path,
+    name: str,
+    package: str,
+    function: str,
+    na: Sequence[str],
+    *,
+    catalogue: Path | None = None,
+    cells: int = 0,
+    row_limit: int = 0,
 ) -> Table:
-    """Values that the file declares as missing become gaps."""
+    """Values that the file declares as missing become gaps. `cells` is the most that a compressed file holds."""
     library = _library("pyreadstat", name)
-    try_apart(f"import pyreadstat; pyreadstat.{function}(path, output_format='dict')", path, name, package)
+    trial = f"import pyreadstat; pyreadstat.{function}(path, output_format='dict', row_limit={row_limit})"
+    try_apart(trial, path, name, package, cells)
     with damage(name, package), silenced():
-        frame, about = getattr(library, function)(str(path))
+        frame, about = getattr(library, function)(str(path), row_limit=row_limit)
         labels = about.variable_value_labels
         if catalogue is not None:
             formats = library.read_sas7bcat(str(catalogue))[1].value_labels
@@ -103,34 +120,44 @@ def _read(
 
 
 def read_spss(path: Path, name: str, na: Sequence[str] = ()) -> Table:
-    return _read(path, name, "SPSS", "read_por" if name.lower().endswith(".por") else "read_sav", na)
+    if name.lower().endswith(".por"):
+        return _read(path, name, "SPSS", "read_por", na)
+    with damage(name, "SPSS"), path.open("rb") as file:
+        check_spss_end(file)
+        cells = most_spss_cells(file)
+    return _read(path, name, "SPSS", "read_sav", na, cells=cells)
 
 
 def read_stata(path: Path, name: str, na: Sequence[str] = ()) -> Table:
+    with damage(name, "Stata"), path.open("rb") as file:
+        check_stata_end(file)
     return _read(path, name, "Stata", "read_dta", na)
 
 
 def read_sas(path: Path, name: str, na: Sequence[str] = ()) -> Table:
     """SAS keeps value labels in a catalogue beside the data."""
     catalogue = next(filter(Path.is_file, (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))), None)
-    return _read(
-        path, name, "SAS", "read_sas7bdat" if name.lower().endswith(".sas7bdat") else "read_xport", na, catalogue
-    )
+    if not name.lower().endswith(".sas7bdat"):
+        return _read_transport(path, name, na, catalogue)
+    copies = Copies()
+    with damage(name, "SAS"), path.open("rb") as file:
+        cells = sas_pages.most_cells(file)
+        readable = sas_pages.in_step(path, file, name, copies)
+    return _read(readable, name, "SAS", "read_sas7bdat", na, catalogue=catalogue, cells=cells)
 
 
-def _as_the_library_reads(lines: Iterable[str]) -> Iterator[str]:
-    """It knows no dates, ranges or tabs, and would cut an integer's decimals off."""
-    for line in map(str.strip, lines):
-        if re.fullmatch(r"(?i)@attribute.*\srelational", line):
-            raise InputError("ARFF's relational attributes cannot be read. Flatten them first, as Weka can.")
-        if line.startswith("@"):
-            yield _AS_PLAIN.sub(lambda own: own[1] + ("string" if own[2] else "real"), line.replace("\t", " "))
-        else:
-            yield (
-                line
-                if "," in line or line.startswith(("%", "{")) or "'" in line or '"' in line
-                else ",".join(line.split())
-            )
+def _read_transport(path: Path, name: str, na: Sequence[str], catalogue: Path | None) -> Table:
+    with damage(name, "SAS"), path.open("rb") as file:
+        first, *others = sas_transport.data_sets(file)
+    if not others:
+        return _read(path, name, "SAS", "read_xport", na, catalogue=catalogue)
+    remedy = "To read another, export it to a file of its own."
+    if not first.n_rows:
+        raise InputError(f"The first data set in {name!r}, {first.name!r}, has no rows. {remedy}")
+    table = _read(path, name, "SAS", "read_xport", na, catalogue=catalogue, row_limit=first.n_rows)
+    left_out = listed([data_set.name for data_set in others])
+    table.notes = [*table.notes, f"Read the data set {first.name!r}, and not {left_out}. {remedy}"]
+    return table
 
 
 def read_arff(path: Path, name: str) -> Table:
@@ -139,11 +166,27 @@ def read_arff(path: Path, name: str) -> Table:
     arff = _library("arff", name)
     check_fits_in_memory(15 * path.stat().st_size, f"Loading {name!r}")
     with damage(name, "ARFF"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
-        found = arff.load(_as_the_library_reads(file))
+        lines = PlainLines(file)
+        found = arff.load(lines)
         frame = pd.DataFrame(found["data"], columns=[column for column, _ in found["attributes"]], dtype=object)
         frame = frame.astype(
-            {own: float if kind in ("NUMERIC", "REAL") else "category" for own, kind in found["attributes"]}
+            {column: float if kind in ("NUMERIC", "REAL") else "category" for column, kind in found["attributes"]}
         )
-    table = FrameTable.wrap(frame)
+    table = _with_weights(frame, lines.row_weights)
+    if lines.weighted_attributes:
+        note = f"The file gives weights to the attributes {listed(lines.weighted_attributes)}, which were not used."
+        table.notes = [*table.notes, note]
     table.description, table.index = "ARFF", None
+    return table
+
+
+def _with_weights(frame: pd.DataFrame, weights: list[float | None]) -> FrameTable:
+    """In Weka, a row that is given no weight has the weight 1."""
+    if all(weight is None for weight in weights):
+        return FrameTable.wrap(frame)
+    column = distinct([*frame.columns, "weight"])[0][-1]
+    filled = pd.Series([1.0 if weight is None else weight for weight in weights], name=column)
+    table = WeightedTable.wrap(pd.concat([frame, filled], axis=1))
+    note = advise(f"The rows' weights in the file are the label {column!r}. They count only with", weights=column)
+    table.notes = [*table.notes, note]
     return table
