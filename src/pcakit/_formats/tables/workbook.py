@@ -16,7 +16,7 @@ _CELL = re.compile(rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>
 _WHOLE_CELL = re.compile(_CELL.pattern + rb".*?</(?:\w+:)?c>", re.DOTALL)
 #: A rectangle may have so many cells whatever it holds, and beyond that so many for each that is filled.
 _FREE_CELLS, _CELLS_TO_A_FILLED = 2e6, 50
-_STRAY_CELLS, _CELL_BYTES = 100, 150
+_STRAY_CELLS, CELL_BYTES = 100, 150
 
 
 class Checked(NamedTuple):
@@ -55,7 +55,7 @@ def _extent(archive: zipfile.ZipFile, member: str, name: str) -> tuple[int, int]
     allowed = max(_FREE_CELLS, _CELLS_TO_A_FILLED * count)
     for n_strays in range(min(len(rows), len(columns))):
         if (cells := rows[-1 - n_strays] * columns[-1 - n_strays]) <= allowed:
-            check_fits_in_memory(_CELL_BYTES * cells, f"Loading {name!r}")
+            check_fits_in_memory(CELL_BYTES * cells, f"Loading {name!r}")
             return (int(rows[-1 - n_strays]), int(columns[-1 - n_strays])) if n_strays else None
     if count:
         raise InputError(f"The cells of a sheet in {name!r} are scattered too far apart. Copy the table to a new file.")
