@@ -216,3 +216,25 @@ def test_a_blank_line_in_a_vcf_and_a_region_on_no_chromosome(tmp_path):
 def test_founders_of_a_file_without_parents():
     model = pcakit.fit(pcakit.scan(REFERENCE / "cohort" / "cohort.vcf.gz", maf=0.1, founders=True), 2)
     assert "The file lists no parents, so every sample counted as a founder." in model.notes
+
+
+COMMENTS = "# made by hand\n##source=lab\n  #\n#FIDs are families\n# one two three four five\n"
+
+
+@pytest.mark.parametrize("ending", ["psam", "pvar", "fam", "bim"])
+def test_comments_above_plinks_tables(tmp_path, ending):
+    shutil.copytree(COHORT, tmp_path, dirs_exist_ok=True)
+    (path := tmp_path / f"cohort.{ending}").write_text(COMMENTS + path.read_text())
+    calls = "cohort.pgen" if ending[0] == "p" else "cohort.bed"
+    model, expected = pcakit.fit(tmp_path / calls, 2), pcakit.fit(COHORT / calls, 2)
+    pd.testing.assert_frame_equal(model.variants, expected.variants)
+    pd.testing.assert_frame_equal(model.transform(tmp_path / calls), expected.transform(COHORT / calls))
+
+
+def test_a_bed_with_comments_between_samples_and_a_header_above_its_variants(tmp_path):
+    shutil.copytree(COHORT, tmp_path, dirs_exist_ok=True)
+    (fam := tmp_path / "cohort.fam").write_text(fam.read_text().replace("\n", "\n# next\n"))
+    shutil.copyfile(COHORT / "cohort.pvar", tmp_path / "cohort.bim")
+    model, expected = pcakit.fit(tmp_path / "cohort.bed", 2), pcakit.fit(BED, 2)
+    pd.testing.assert_frame_equal(model.variants, expected.variants)
+    pd.testing.assert_frame_equal(model.transform(tmp_path / "cohort.bed"), expected.transform(BED))

@@ -32,26 +32,42 @@ def present_companions(path: str) -> list[str]:
     return companions(path)
 
 
+def _is_record(line: str) -> bool:
+    return line.lstrip()[:1] not in ("", "#")
+
+
 def _lines(path: str) -> Iterator[tuple[int, list[str]]]:
     """Runs of lines, each with the number of its first."""
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         number = 1
         while lines := file.readlines(1 << 20):
-            yield number, [line.replace('"', "") for line in lines] if '"' in lines[0] else lines  # as R writes them
+            first = next(filter(_is_record, lines), "")
+            is_quoted = '"' in lines[0] or '"' in first  # as R writes them
+            yield number, [line.replace('"', "") for line in lines] if is_quoted else lines
             number += len(lines)
 
 
-def _columns(path: str, least: int, wanted: Sequence[int]) -> list[list[str]]:
-    """Of a table that is separated by blanks, or by tabs if there are enough of those, so that ids may hold spaces."""
+def _header(path: str, first_names: Sequence[str]) -> str | None:
+    """Of the lines at the top that start with #, one may name the columns. The others are comments."""
+    for _, lines in _lines(path):
+        for line in filter(None, map(str.strip, lines)):
+            if not line.startswith("#"):
+                return None
+            if line.split()[0][1:] in first_names:
+                return line[1:]
+    return None
+
+
+def _separator(line: str, least_tabs: int) -> str | None:
+    """Any blanks, or tabs if there are enough of those, so that ids may hold spaces."""
+    return "\t" if line.count("\t") >= least_tabs and "\t\t" not in line else None
+
+
+def _columns(path: str, wanted: Sequence[int], width: int, sep: str | None) -> list[list[str]]:
+    """Of the lines that are neither blank nor start with #."""
     columns: list[list[str]] = [[] for _ in wanted]
-    width, sep = 0, None
     for number, lines in _lines(path):
-        if not (filled := [line for line in lines if not line.isspace() and line[:2] != "##"]):
-            continue
-        if not width:
-            first = filled[0].strip()
-            sep = "\t" if first.count("\t") >= (5 if first[0] != "#" else 1) and "\t\t" not in first else None
-            width = max(least, len(first.split(sep)))
+        filled = list(filter(_is_record, lines))
         words = "".join(filled).split()
         if len(words) != width * len(filled):
             rows = [[word.strip() for word in line.strip().split(sep)] for line in filled]
@@ -63,21 +79,43 @@ def _columns(path: str, least: int, wanted: Sequence[int]) -> list[list[str]]:
             words = [word for row in rows for word in row]
         for column, place in zip(columns, wanted, strict=True):
             column += words[place % width :: width]
-    if not width:
-        raise InputError(f"{path!r} is empty. {MISMATCH}")
     return columns
+
+
+def _unnamed_columns(path: str, least: int, wanted: Sequence[int]) -> list[list[str]]:
+    """The first record sets the width."""
+    first = next((line.strip() for _, lines in _lines(path) for line in lines if _is_record(line)), None)
+    if first is None:
+        raise InputError(f"{path!r} is empty. {MISMATCH}")
+    sep = _separator(first, 5)
+    return _columns(path, wanted, max(least, len(first.split(sep))), sep)
+
+
+def _named_columns(path: str, header: str) -> dict[str, list[str]]:
+    sep = _separator(header, 1)
+    names = [name.strip() for name in header.split(sep)]
+    return dict(zip(names, _columns(path, range(len(names)), len(names), sep), strict=True))
+
+
+def _read_bim(path: str) -> Bim:
+    """PLINK 2 also takes a .bim with the header of a .pvar."""
+    if header := _header(path, ["CHROM"]):
+        columns, needed = _named_columns(path, header), ("CHROM", "ID", "POS", "ALT", "REF")
+        if absent := [name for name in needed if name not in columns]:
+            raise InputError(f"The header of {path!r} has no {absent[0]} column. Add it, or remove the header.")
+        chromosomes, ids, places, *alleles = (columns[name] for name in needed)
+    else:
+        chromosomes, ids, places, *alleles = _unnamed_columns(path, 5, (0, 1, -3, -2, -1))  # centimorgans are optional
+    return Bim(chromosomes, ids, as_places(places), *alleles)
 
 
 def read_fam(path: str) -> Fam:
     """Also a .psam, whose header names its columns."""
-    first = next(
-        (line.split() for _, lines in _lines(path) for line in lines if line.strip() and line[:2] != "##"), [""]
-    )
-    if first[0] in ("#FID", "#IID"):
-        names = [name.removeprefix("#") for name in first]
-        columns = {own[0].removeprefix("#"): own[1:] for own in _columns(path, len(names), range(len(names)))}
+    if header := _header(path, ["FID", "IID"]):
+        columns = _named_columns(path, header)
     else:
-        columns = dict(zip(["FID", "IID", "PAT", "MAT", "SEX", "PHENO1"], _columns(path, 6, range(6)), strict=True))
+        names = "FID", "IID", "PAT", "MAT", "SEX", "PHENO1"
+        columns = dict(zip(names, _unnamed_columns(path, 6, range(6)), strict=True))
     if not columns.get("IID"):
         raise InputError(f"{path!r} names no sample under IID. {MISMATCH}")
     ids = columns.pop("IID")
@@ -94,8 +132,7 @@ def read_bed(bed: str) -> Stored:
         kind = "in PLINK's old sample-major order" if magic == _MAGIC[:2] + b"\0" else "not a PLINK .bed file"
         raise InputError(f"{bed!r} is {kind}. Write it anew with plink2 --make-bed.")
     bim_file, fam_file = present_companions(bed)
-    chromosomes, ids, places, *alleles = _columns(bim_file, 5, (0, 1, -3, -2, -1))  # the centimorgans are optional
-    bim, fam = Bim(chromosomes, ids, as_places(places), *alleles), read_fam(fam_file)
+    bim, fam = _read_bim(bim_file), read_fam(fam_file)
     d, n = len(bim.ids), len(fam.ids)
     shape = d, -(-n // 4)
     if (size := os.path.getsize(bed)) != 3 + shape[0] * shape[1]:
