@@ -122,21 +122,23 @@ def test_no_part_of_a_table_with_a_log_is_read(tmp_path, log, path):
 VCF = REFERENCE / "cohort" / "cohort.vcf.gz"
 
 
+def without_metadata(text):
+    return text[text.index(b"#CHROM") :]
+
+
 @pytest.mark.parametrize(
-    ("name", "pack"), [("a.gvcf", bytes), ("a.txt", bytes), ("a.gz", gzip.compress), ("a.vcf.zip2", gzip.compress)]
+    ("name", "pack"),
+    [
+        ("a.gvcf", bytes),
+        ("a.txt", bytes),
+        ("a.gz", gzip.compress),
+        ("a.vcf.xz", lzma.compress),
+        ("a.tsv", without_metadata),
+    ],
 )
 def test_a_vcf_is_known_by_its_content(tmp_path, name, pack):
     (tmp_path / name).write_bytes(pack(gzip.decompress(VCF.read_bytes())))
     assert_allclose(pcakit.fit(tmp_path / name, 2).components, pcakit.fit(VCF, 2).components)
-
-
-def test_a_vcf_that_cannot_be_read_is_never_a_table(tmp_path):
-    text = gzip.decompress(VCF.read_bytes())
-    (tmp_path / "a.vcf.xz").write_bytes(lzma.compress(text))
-    (tmp_path / "b.tsv").write_bytes(text[text.index(b"#CHROM") :])
-    for name in ("a.vcf.xz", "b.tsv"):
-        with pytest.raises(pcakit.InputError, match="VCF"):
-            pcakit.fit(tmp_path / name, 2)
 
 
 @pytest.mark.starts_python

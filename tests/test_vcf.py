@@ -1,6 +1,7 @@
 """Every way to write a call is read, and every bad line of a VCF is named."""
 
 import gzip
+import io
 import subprocess
 import sys
 
@@ -87,15 +88,16 @@ def test_a_bad_header(tmp_path, columns, message):
 
 @pytest.mark.parametrize("kind", ["plain", "gzip", "bgzip", "bcf"])
 @pytest.mark.parametrize("name", ["piped", "misnamed.gz"])
-def test_the_content_counts_and_not_the_name(tmp_path, kind, name):
+def test_the_content_counts_and_not_the_name(tmp_path, monkeypatch, kind, name):
     packed = (COHORT / "cohort.vcf.gz").read_bytes()
     plain = gzip.decompress(packed)
     content = {"plain": plain, "gzip": gzip.compress(plain), "bgzip": packed}.get(kind)
     (path := tmp_path / name).write_bytes(content or (COHORT / "cohort.bcf").read_bytes())
     assert_array_equal(read_vcf(str(path)).calls, read_vcf(str(COHORT / "cohort.bcf")).calls)
     path.write_bytes(path.read_bytes()[:-50])
-    with pytest.raises(pcakit.InputError, match=r"^'standard input' is not a whole"):
-        read_vcf(str(path), "standard input")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
+    with pytest.raises(pcakit.InputError, match=r"^'standard input' is not a whole VCF"):
+        pcakit.scan("-")
 
 
 @pytest.mark.slow

@@ -14,6 +14,10 @@ def damage(name: str, kind: str) -> Iterator[None]:
         yield
     except (InputError, PermissionError, ImportError, Warning):
         raise
+    except MemoryError:
+        raise InputError(
+            f"{name!r} needs more memory than is free, or is a damaged {kind} file. Save less, or copy it again."
+        ) from None
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":  # a Rust library's
             raise

@@ -24,16 +24,16 @@ for record in cyvcf2.VCF(path, gts012=True, strict_gt=True):
 """
 
 
-def read_bcf(path: str, name: str) -> Stored:
+def read_bcf(path: str) -> Stored:
     try:
         import cyvcf2
     except ImportError:
-        raise needs_extra(repr(name), "bio") from None
-    try_apart(_TRIAL, Path(path), name, "BCF")
+        raise needs_extra(repr(path), "bio") from None
+    try_apart(_TRIAL, Path(path), path, "BCF")
     cyvcf2.cyvcf2.set_htslib_log_level(1)  # errors, but no warnings on headers
     with closing(cyvcf2.VCF(os.path.abspath(path), gts012=True, strict_gt=True)) as file:
-        sites = Sites(name, list(file.samples), has_dosages="##FORMAT=<ID=DS," in file.raw_header)
-        rows = _copies(file, sites, name)
+        sites = Sites(path, list(file.samples), has_dosages="##FORMAT=<ID=DS," in file.raw_header)
+        rows = _copies(file, sites, path)
         while run := list(islice(rows, sites.packer.step)):
             sites.packer.add(np.array(run))
     return sites.stored()

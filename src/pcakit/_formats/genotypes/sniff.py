@@ -2,23 +2,30 @@
 
 import os
 import re
+from typing import IO, Any
 
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*##fileformat=VCF|BCF\x02|(#.*\n)*#CHROM\tPOS\tID\tREF\tALT\t")
-_COMPRESSED = b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": "gz", b"BZh": "bz2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zst"}
 _HEAD_BYTES = 1 << 14
 
 
-def holds_vcf(path: str | os.PathLike[str]) -> bool:
+def unpacked(path: str) -> IO[bytes]:
+    """Whatever its ending says."""
+    with open(path, "rb") as file:
+        start = file.read(5)
+    for signature, compression in _COMPRESSIONS.items():
+        if start.startswith(signature):
+            from xopen import xopen
+
+            return xopen(path, "rb", threads=0, format=compression)
+    return open(path, "rb", 1 << 16)
+
+
+def holds_vcf(path: str) -> bool:
     if not os.path.isfile(path):
         return False
-    with open(path, "rb") as file:
-        head = file.read(_HEAD_BYTES)
-    if head.startswith(_COMPRESSED):
-        from xopen import xopen
-
-        try:
-            with xopen(path, "rb", threads=0) as unpacked:
-                head = unpacked.read(_HEAD_BYTES)
-        except Exception:  # damage, which the reader of its ending will name
-            return False
-    return bool(_START.match(head))
+    try:
+        with unpacked(path) as file:
+            return bool(_START.match(file.read(_HEAD_BYTES)))
+    except Exception:  # damage, which the reader of its ending will name
+        return False
