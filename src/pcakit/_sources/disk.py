@@ -18,6 +18,7 @@ from pcakit._base.files import Stamp
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.base import SliceableSource, as_floats
+from pcakit._sources.encoding import Encoding
 
 _SEEKING = threading.Lock()
 
@@ -76,6 +77,11 @@ class DiskArray:
     n_lines: int
     length: int
     axis: Axis = ROWS
+    #: How the file stores the cells. `dtype` is theirs once they are decoded.
+    encoding: Encoding | None = None
+
+    def decoded(self, encoding: Encoding | None) -> "DiskArray":
+        return self if encoding is None else replace(self, dtype=encoding.decoded, encoding=encoding)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -87,6 +93,9 @@ class DiskArray:
 
     def mapped(self, first: int, last: int) -> Array:
         """These lines, which leave resident memory with the array."""
+        if self.encoding is not None:
+            stored = replace(self, dtype=self.encoding.stored, encoding=None)
+            return self.encoding.decode(stored.mapped(first, last))
         start, count = self.offset + first * self.length * self.dtype.itemsize, (last - first) * self.length
         if count == 0:
             return np.zeros((last - first, self.length), self.dtype)
@@ -135,6 +144,8 @@ class DiskSource(SliceableSource):
         self._whole = np.array_equal(columns, np.arange(array.shape[1]))
         self.n_rows, self.n_columns = array.shape[0], len(columns)
         self.dtype, self.axes = array.dtype, (array.axis,)
+        if array.encoding is not None:
+            self.load_cost = 3e-9
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         # A block across the lines maps the whole file, so take fewer of them.

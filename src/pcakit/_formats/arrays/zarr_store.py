@@ -3,25 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from pcakit._base import InputError, listed, needs_extra
+from pcakit._base import InputError, needs_extra
 from pcakit._base.files import damage
+from pcakit._formats.arrays.variables import check_is_no_grid, choose_matrix
 from pcakit._sources import Table
 from pcakit._sources.chunked import ChunkedTable
-
-#: NaN, as xarray writes it in each version of the format.
-_NAN = "nan", "NaN", "AAAAAAAA+H8=", "None"
+from pcakit._sources.encoding import encoding_of
 
 
-def zarr_array(where: str, name: str, sheet: str | int | None) -> Any:
-    """Unless its numbers are codes for others, by the CF conventions."""
-    array = _chosen(where, name, sheet)
-    if coded := [own for own in ("scale_factor", "add_offset", "_FillValue") if str(array.attrs.get(own)) not in _NAN]:
-        raise InputError(f"{name!r} is encoded with {coded[0]}. Open it with xarray.open_zarr, and pass its .data.")
-    return array
-
-
-def _chosen(where: str, name: str, sheet: str | int | None) -> Any:
-    """The store's only array of two dimensions, or the one that `sheet` names."""
+def _chosen(where: str, name: str, sheet: str | int | None) -> tuple[Any, list[str]]:
+    """The store's only matrix of data, or the one that `sheet` names, with notes on the choice."""
     try:
         import zarr
     except ImportError:
@@ -32,16 +23,35 @@ def _chosen(where: str, name: str, sheet: str | int | None) -> Any:
         if isinstance(store, zarr.Array):
             if sheet is not None:
                 raise InputError(f"{name!r} is one array, so sheet= does not apply. Leave it out.")
-            return store
-        if sheet is not None and isinstance(store.get(str(sheet)), zarr.Array):
-            return store[str(sheet)]
-        matrices = {key: own for key, own in store.arrays() if own.ndim == 2}
-    if sheet is not None or len(matrices) != 1:
-        raise InputError(f"{name!r} holds these matrices: {listed(sorted(matrices)) or 'none'}. Name one with sheet=.")
-    return next(iter(matrices.values()))
+            check_is_no_grid(store, name)
+            return store, []
+        # By its path, since it may lie in a subgroup, or on a server that lists no folders.
+        if sheet is not None and isinstance(named := store.get(str(sheet)), zarr.Array):
+            check_is_no_grid(named, name)
+            return named, []
+        arrays = dict(store.arrays())
+        choice = choose_matrix(arrays, [store], name, sheet)
+    return arrays[choice.key], choice.notes
+
+
+def zarr_array(where: str, name: str, sheet: str | int | None) -> Any:
+    """As it is stored, and so not decoded."""
+    return _chosen(where, name, sheet)[0]
+
+
+def lazy_zarr(where: str, name: str, sheet: str | int | None) -> Any:
+    """The decoded matrix at a path or an fsspec URL, as a Dask array. Each worker decodes the chunks that it reads."""
+    import dask.array as da
+
+    array = zarr_array(where, name, sheet)
+    stored = vars(da)["from_zarr"](array)
+    if (encoding := encoding_of(array)) is None:
+        return stored
+    return stored.map_blocks(encoding.decode, dtype=encoding.decoded)
 
 
 def read_zarr(path: Path, name: str, sheet: str | int | None = None) -> Table:
-    table = ChunkedTable(zarr_array(str(path), name, sheet))
-    table.description = "Zarr"
+    array, notes = _chosen(str(path), name, sheet)
+    table = ChunkedTable(array)
+    table.description, table.notes = "Zarr", [*notes, *table.notes]
     return table

@@ -1,0 +1,147 @@
+"""The CF conventions' encodings, by which NetCDF-4, HDF5 and Zarr arrays store gaps as codes and floats as integers.
+
+A cell that equals `_FillValue` or a `missing_value` is a gap. Any other stands for cell · scale_factor + add_offset.
+"""
+
+import base64
+import math
+import re
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcakit._base import Array, InputError
+from pcakit._sources.base import is_narrow
+
+#: xarray and the NetCDF library name an array's dimensions in these attributes, in Zarr format 2.
+ZARR_DIMENSIONS = "_ARRAY_DIMENSIONS", "_nczarr_array"
+_BASE64_DOUBLE = re.compile(r"[A-Za-z0-9+/]{11}=")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    stored: np.dtype[Any]
+    #: The type that the stored bits are meant as, which differs under `_Unsigned`.
+    meant: np.dtype[Any]
+    #: Scalars of the type `meant`.
+    gap_codes: tuple[Any, ...]
+    scale: float
+    offset: float
+    decoded: np.dtype[Any]
+
+    def decode(self, stored: Array) -> Array:
+        cells = stored.astype(self.stored, copy=False).view(self.meant)
+        values = cells.astype(self.decoded)
+        for code in self.gap_codes:  # before scaling, since a code such as 1e37 could overflow
+            np.putmask(values, cells == code, np.nan)
+        if self.scale != 1:
+            values *= self.scale
+        if self.offset != 0:
+            values += self.offset
+        return values
+
+
+def encoding_of(array: Any) -> Encoding | None:
+    """Of an h5py dataset or a Zarr array. None if its cells are the numbers themselves."""
+    stored = np.dtype(array.dtype)
+    if stored.kind not in "iuf":
+        return None
+    meant = _meant_type(stored, text_of(array.attrs.get("_Unsigned")))
+    declared = [*_numbers(_fill_value(array)), *_numbers(array.attrs.get("missing_value"))]
+    cells = (_as_cell(number, stored, meant) for number in declared)
+    gap_codes = tuple(dict.fromkeys(cell for cell in cells if cell is not None))
+    scale, offset = _packing(array, "scale_factor"), _packing(array, "add_offset")
+    if meant == stored and not gap_codes and scale is None and offset is None:
+        return None
+    return Encoding(
+        stored=stored,
+        meant=meant,
+        gap_codes=gap_codes,
+        scale=1.0 if scale is None else float(scale),
+        offset=0.0 if offset is None else float(offset),
+        decoded=_decoded_type(meant, scale, offset),
+    )
+
+
+def text_of(attribute: Any) -> str:
+    """HDF5 holds text as bytes, as a string, or as an array of either."""
+    if attribute is None:
+        return ""
+    words = np.asarray(attribute, object).ravel()
+    return " ".join(word.decode(errors="replace") if isinstance(word, bytes) else str(word) for word in words)
+
+
+def has_fill_value_as_gap(array: Any) -> bool:
+    """In Zarr format 2, CF writers keep `_FillValue` as the array's fill_value. To others that is only a default."""
+    zarr_format = array.metadata.zarr_format if hasattr(array, "metadata") else 2
+    if not hasattr(array, "fill_value") or zarr_format != 2:
+        return False
+    if array.dtype.kind == "b" or "_FillValue" in array.attrs:
+        return False
+    return any(key in array.attrs for key in ZARR_DIMENSIONS)
+
+
+def _fill_value(array: Any) -> Any:
+    return array.fill_value if has_fill_value_as_gap(array) else array.attrs.get("_FillValue")
+
+
+def _numbers(attribute: Any) -> list[Any]:
+    """Its entries that are numbers, or that spell one."""
+    found = []
+    for entry in np.ravel(attribute):
+        if isinstance(entry, np.integer | np.floating):
+            found.append(entry)
+        elif _BASE64_DOUBLE.fullmatch(text := text_of(entry)):  # as xarray writes a float in Zarr format 3
+            found.extend(np.array(struct.unpack("<d", base64.b64decode(text))))
+        else:
+            try:
+                found.append(np.float64(text))
+            except ValueError:
+                continue
+    return found
+
+
+def _meant_type(stored: np.dtype[Any], unsigned: str) -> np.dtype[Any]:
+    kind = {"true": "u", "false": "i"}.get(unsigned.lower())
+    if kind is None or stored.kind == "f":
+        return stored
+    return np.dtype(f"{stored.byteorder}{kind}{stored.itemsize}")
+
+
+def _as_cell(code: Any, stored: np.dtype[Any], meant: np.dtype[Any]) -> Any:
+    """The cell that a code stands for. None if no cell can equal it."""
+    if meant.kind == "f":
+        with np.errstate(over="ignore"):
+            cell = meant.type(code)  # a float32 cell holds 1e20 rounded, and the attribute may not
+        is_held = not math.isnan(code) and math.isinf(cell) == math.isinf(code)
+        return cell if is_held else None
+    if not float(code).is_integer():
+        return None
+    for dtype in (meant, stored):  # under `_Unsigned`, writers give the code in either
+        if np.iinfo(dtype).min <= int(code) <= np.iinfo(dtype).max:
+            return dtype.type(int(code)).view(meant.type)
+    return None
+
+
+def _packing(array: Any, key: str) -> Any:
+    if (attribute := array.attrs.get(key)) is None:
+        return None
+    numbers = _numbers(attribute)
+    if len(numbers) != 1 or not np.isfinite(numbers[0]):
+        raise InputError(
+            f"The {key} of the array {array.name or '/'!r} is {text_of(attribute)[:50]!r}, and must be one finite "
+            "number. Correct that attribute, or delete it."
+        )
+    return numbers[0]
+
+
+def _decoded_type(meant: np.dtype[Any], scale: Any, offset: Any) -> np.dtype[Any]:
+    """CF unpacks to the attributes' type. As in xarray, an offset with no scale gives float64."""
+    if scale is None and offset is None:
+        fits_float32 = is_narrow(meant)  # integers keep float64's tolerance, as they do with no gaps
+    else:
+        holds_cells = meant.itemsize <= 2 or is_narrow(meant)
+        fits_float32 = holds_cells and isinstance(scale, np.float32) and isinstance(offset, np.float32 | None)
+    return np.dtype(np.float32 if fits_float32 else np.float64)
