@@ -13,14 +13,14 @@ from tests.helpers import OPTIONS, SOLVERS, assert_promises, counts, gappy, with
 
 @pytest.fixture(scope="module", params=["torch", "cupy"])
 def card(request):
-    library = importlib.import_module(request.param)
+    library = pytest.importorskip(request.param, exc_type=ImportError)
     if not (library.cuda.is_available() if request.param == "torch" else library.is_available()):
         pytest.skip(f"{request.param} sees no GPU")
     return Device.of(library.zeros(1, device="cuda") if request.param == "torch" else library.zeros(1))
 
 
-if not all(map(importlib.util.find_spec, ["torch", "cupy"])):
-    pytest.skip("These need PyTorch, CuPy and a GPU", allow_module_level=True)
+if not any(map(importlib.util.find_spec, ["torch", "cupy"])):
+    pytest.skip("These need PyTorch or CuPy, and a GPU", allow_module_level=True)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
