@@ -1,4 +1,4 @@
-// Python's view of the kernels: check shapes, refuse hidden copies, release the GIL.
+// Python's view of the kernels: check shapes and line starts, refuse hidden copies, release the GIL.
 // src/pcakit/_kernels/twins.py documents each function and is its reference.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -39,9 +39,16 @@ void require(bool holds, const char* otherwise) {
     if (!holds) throw std::invalid_argument(otherwise);
 }
 
-template <class A>
-auto checked(const A& array, Index size) {
+template <class T>
+T* checked(const Array1<T>& array, Index size) {
     require(Index(array.size()) == size, "an array's size does not match the block");
+    return array.data();
+}
+
+/// By shape, since a transposed array has the right size, and a product of sizes can overflow.
+template <class T>
+T* checked(const Array2<T>& array, Index rows, Index columns) {
+    require(Index(array.shape(0)) == rows && Index(array.shape(1)) == columns, "an array's shape does not match the block");
     return array.data();
 }
 
@@ -60,7 +67,8 @@ Dense<In> contiguous(const Dense<In>& m) {
     return m;
 }
 
-[[maybe_unused]] Index count_lines(const Starts& starts, Index entries) {
+[[maybe_unused]] Index count_lines(const Starts& starts, Index entries, Index length) {
+    require(length >= 0, "a line's length cannot be negative");
     const std::int64_t *first = starts.data(), *last = first + starts.size();
     require(first != last && *first >= 0 && last[-1] <= entries && std::is_sorted(first, last),
             "line starts must ascend within the entries");
@@ -70,19 +78,20 @@ Dense<In> contiguous(const Dense<In>& m) {
 template <class In, class I>
 Sparse<In, I> sparse(const Array1<const In>& values, const Array1<const I>& places, const Starts& starts,
                      Index length) {
-    return {values.data(), checked(places, values.size()), starts.data(), count_lines(starts, values.size()), length};
+    const Index lines = count_lines(starts, values.size(), length);
+    return {values.data(), checked(places, values.size()), starts.data(), lines, length};
 }
 
 [[maybe_unused]] Product product(Index lines, Index length, const Array2<const double>& vectors,
                                  const Array2<double>& scores, const Doubles& scale, const Array2<double>& out) {
     const Index width = scores.shape(1);
-    return {width, vectors.is_valid() ? checked(vectors, width * length) : nullptr, checked(scores, lines * width),
-            checked(scale, lines), out.is_valid() ? checked(out, width * length) : nullptr};
+    return {width, vectors.is_valid() ? checked(vectors, width, length) : nullptr, checked(scores, lines, width),
+            checked(scale, lines), out.is_valid() ? checked(out, width, length) : nullptr};
 }
 
 GramSums gram_sums(Index lines, Index length, const Doubles& scale, const Doubles& coefficients,
                    const Array2<double>& gram, const Array1<double>& sums, const Array1<double>& squares) {
-    return {checked(scale, lines), checked(coefficients, lines), checked(gram, length * length), checked(sums, length),
+    return {checked(scale, lines), checked(coefficients, lines), checked(gram, length, length), checked(sums, length),
             checked(squares, length)};
 }
 
@@ -172,14 +181,14 @@ void bind_sparse(nb::module_& module) {
            Array1<std::int64_t> entries) {
             const auto m = sparse(values, places, starts, length);
             nb::gil_scoped_release unlocked;
-            return sparse_beyond(m, checked(bounds, 2 * length), checked(entries, values.size()));
+            return sparse_beyond(m, checked(bounds, length, 2), checked(entries, values.size()));
         },
         exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("bounds"), exact("entries"));
     module.def(
         "sparse_moments",
         [](Values values, Places places, Starts starts, Index length, bool by_line, Array2<double> tallies) {
             const auto m = sparse(values, places, starts, length);
-            double* table = checked(tallies, (by_line ? m.lines : length) * Index(sizeof(Tally) / sizeof(double)));
+            double* table = checked(tallies, by_line ? m.lines : length, Index(sizeof(Tally) / sizeof(double)));
             nb::gil_scoped_release unlocked;
             sparse_moments(m, by_line, reinterpret_cast<Tally*>(table));
         },
@@ -194,7 +203,7 @@ void bind_places(nb::module_& module) {
         "sparse_inspect",
         [](Array1<const I> places, Starts starts, Index length) {
             nb::gil_scoped_release unlocked;
-            return inspect(places.data(), starts.data(), count_lines(starts, places.size()), length);
+            return inspect(places.data(), starts.data(), count_lines(starts, places.size(), length), length);
         },
         exact("places"), exact("starts"), nb::arg("length"));
 }
@@ -203,7 +212,7 @@ void bind_places(nb::module_& module) {
     using Bytes = Array2<const std::uint8_t>;
     using Mask = Array1<const std::uint8_t>;
     static const auto packed = [](const Bytes& bytes, const Starts& rows, Index length) {
-        require(length > 0 && Index(bytes.shape(1)) == (length + 3) / 4, "a row of bytes must hold one line");
+        require(length > 0 && Index(bytes.shape(1)) == (length - 1) / 4 + 1, "a row of bytes must hold one line");
         const auto inside = [&](std::int64_t row) { return 0 <= row && row < Index(bytes.shape(0)); };
         require(std::all_of(rows.data(), rows.data() + rows.size(), inside), "a row is out of range");
         return Packed{bytes.data(), rows.data(), Index(rows.size()), length};
@@ -214,7 +223,7 @@ void bind_places(nb::module_& module) {
             const auto m = packed(bytes, rows, length);
             const std::uint8_t* chosen = mask.is_valid() ? checked(mask, bytes.shape(1)) : nullptr;
             nb::gil_scoped_release unlocked;
-            packed_counts(m, chosen, checked(counts, 4 * m.lines));
+            packed_counts(m, chosen, checked(counts, m.lines, 4));
         },
         exact("packed"), exact("rows"), nb::arg("length"), exact("counts"), exact("mask").none() = nb::none());
     module.def(
@@ -231,10 +240,10 @@ void bind_places(nb::module_& module) {
            nb::ndarray<double, nb::ndim<3>, nb::c_contig, nb::device::cpu> grams) {
             const auto m = packed(bytes, rows, length);
             const Index count = grams.shape(0), used = grams.shape(1), width = grams.shape(2);
-            require(first >= 0 && first + count <= length, "a place is out of range");
+            require(first >= 0 && count <= length - first, "a place is out of range");
             require(width % 8 == 0 && used <= width, "the vectors' size must be a multiple of 8");
             nb::gil_scoped_release unlocked;
-            packed_gap_grams(m, checked(vectors, m.lines * width), width, used, first, count, grams.data());
+            packed_gap_grams(m, checked(vectors, m.lines, width), width, used, first, count, grams.data());
         },
         exact("packed"), exact("rows"), nb::arg("length"), exact("vectors"), nb::arg("first"), exact("grams"));
     module.def(
@@ -242,7 +251,7 @@ void bind_places(nb::module_& module) {
         [](Bytes bytes, Starts rows, Index length, Array2<const double> levels, Array1<double> sums) {
             const auto m = packed(bytes, rows, length);
             nb::gil_scoped_release unlocked;
-            packed_place_sums(m, checked(levels, 4 * m.lines), checked(sums, length));
+            packed_place_sums(m, checked(levels, m.lines, 4), checked(sums, length));
         },
         exact("packed"), exact("rows"), nb::arg("length"), exact("levels"), exact("sums"));
     module.def(
@@ -251,9 +260,13 @@ void bind_places(nb::module_& module) {
            Array2<float> out) {
             const auto m = packed(bytes, rows, length);
             const Index count = out.shape(1);
-            require(first >= 0 && step > 0 && (!count || first + (count - 1) * step < length), "a place is out of range");
+            const double* level = checked(levels, m.lines, 4);
+            float* cells = checked(out, m.lines, count);
+            require(first >= 0 && step > 0, "a place is out of range");
+            if (!count) return;
+            require(first < length && count - 1 <= (length - 1 - first) / step, "a place is out of range");
             nb::gil_scoped_release unlocked;
-            packed_unpack(m, checked(levels, 4 * m.lines), first, step, count, checked(out, m.lines * count));
+            packed_unpack(m, level, first, step, count, cells);
         },
         exact("packed"), exact("rows"), nb::arg("length"), exact("levels"), nb::arg("first"), nb::arg("step"),
         exact("out"));
@@ -263,7 +276,7 @@ void bind_places(nb::module_& module) {
            Array2<const double> vectors, Array2<double> scores, Doubles scale, Array2<double> out) {
             const auto m = packed(bytes, rows, length);
             const auto p = product(m.lines, length, vectors, scores, scale, out);
-            const double* level = checked(levels, 4 * m.lines);
+            const double* level = checked(levels, m.lines, 4);
             nb::gil_scoped_release unlocked;
 #if defined(PCAKIT_AMX)
             if (single) return amx_packed_multiply(m, level, has_gaps, p);

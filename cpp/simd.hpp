@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -118,7 +119,7 @@ constexpr Index round_up(Index value, Index step) { return (value + step - 1) / 
 template <class T>
 class Buffer {
   public:
-    explicit Buffer(Index size) : data_(static_cast<T*>(::operator new(size * sizeof(T), alignment))) {
+    explicit Buffer(Index size) : data_(static_cast<T*>(::operator new(bytes(size), alignment))) {
         std::fill_n(data_, size, T{});
     }
     ~Buffer() { ::operator delete(data_, alignment); }
@@ -128,6 +129,12 @@ class Buffer {
     T& operator[](Index i) const { return data_[i]; }
 
   private:
+    static std::size_t bytes(Index size) {
+        const Index most = std::numeric_limits<Index>::max() / Index(sizeof(T));
+        if (size < 0 || size > most) throw std::bad_alloc();  // the product would wrap round to a small number
+        return size * sizeof(T);
+    }
+
     static constexpr std::align_val_t alignment{64};
     T* data_;
 };

@@ -2,32 +2,53 @@
 #pragma once
 
 #include <array>
+#include <stdexcept>
 
 #include "dense.hpp"
 
 namespace pcakit {
 
-/// Line i holds entries starts[i] to starts[i + 1]. Places may be in any order, and must have passed `inspect`.
+[[noreturn]] __attribute__((cold, noinline)) inline void refuse_place() {
+    throw std::invalid_argument("a place is out of range");
+}
+
+/// As an unsigned number, a negative place is too large too.
+PCAKIT_INLINE void check_place(Index place, Index length) {
+    if (std::size_t(place) >= std::size_t(length)) refuse_place();
+}
+
+/// Line i holds entries starts[i] to starts[i + 1]. Places may be in any order.
+/// A kernel checks them as it first meets them, since a pass for that alone would read them from memory twice.
 template <class In, class I>
 struct Sparse {
     const In* values;
     const I* places;
     const std::int64_t* starts;
     Index lines, length;
+
+    PCAKIT_INLINE Index checked_place(Index e) const {
+        const Index place = places[e];
+        check_place(place, length);
+        return place;
+    }
 };
 
 /// B times the next eight places. The loops are bound by their loads, so narrow places come two to a load.
 template <int B, class I>
-PCAKIT_INLINE std::array<Index, 8> offsets(const I* places) {
+PCAKIT_INLINE std::array<Index, 8> offsets(const I* places, bool check, Index length) {
     std::array<Index, 8> at;
     PCAKIT_UNROLL for (int u = 0; u < 8; u += 2) {
         if constexpr (sizeof(I) == 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
             std::uint64_t pair;
             std::memcpy(&pair, places + u, sizeof pair);
-            at[u] = Index(std::uint32_t(pair)) * B, at[u + 1] = Index(pair >> 32) * B;
+            at[u] = Index(std::uint32_t(pair)), at[u + 1] = Index(pair >> 32);
         } else {
-            at[u] = Index(places[u]) * B, at[u + 1] = Index(places[u + 1]) * B;
+            at[u] = places[u], at[u + 1] = places[u + 1];
         }
+    }
+    PCAKIT_UNROLL for (Index& place : at) {
+        if (check) check_place(place, length);
+        place *= B;
     }
     return at;
 }
@@ -59,25 +80,25 @@ class SparseProduct {
 
   private:
     /// Visits a line's entries eight at a time. The last eight may reach past it, where their values count as 0,
-    /// since a loop over the odd ones would be mispredicted in every line.
+    /// since a loop over the odd ones would be mispredicted in every line. The first half fetches and checks them.
     template <class Visit>
-    PCAKIT_INLINE void each_entry(Index i, bool prefetch, Visit visit) const {
+    PCAKIT_INLINE void each_entry(Index i, bool is_first_half, Visit visit) const {
         const In* const values = m_.values;
         const I* const places = m_.places;
-        const Index to = m_.starts[i + 1], entries = m_.starts[m_.lines];
+        const Index to = m_.starts[i + 1], entries = m_.starts[m_.lines], length = m_.length;
         Index e = m_.starts[i];
         for (; e + 8 <= to; e += 8) {
-            if (prefetch) __builtin_prefetch(values + e + ahead, 0, 2);
-            if (prefetch) __builtin_prefetch(places + e + ahead, 0, 2);
-            const auto at = offsets<B>(places + e);
+            if (is_first_half) __builtin_prefetch(values + e + ahead, 0, 2);
+            if (is_first_half) __builtin_prefetch(places + e + ahead, 0, 2);
+            const auto at = offsets<B>(places + e, is_first_half, length);
             PCAKIT_UNROLL for (int u = 0; u < 8; ++u) visit(u, at[u], T(values[e + u]));
         }
         if (e + 8 > entries) {
-            for (; e < to; ++e) visit(0, Index(places[e]) * B, T(values[e]));
+            for (; e < to; ++e) visit(0, m_.checked_place(e) * B, T(values[e]));
             return;
         }
         const Vector<T, 8> lane = {0, 1, 2, 3, 4, 5, 6, 7}, rest = lane < T(to - e) ? load<T, 8>(values + e) : 0;
-        const auto at = offsets<B>(places + e);
+        const auto at = offsets<B>(places + e, is_first_half, length);
         PCAKIT_UNROLL for (int u = 0; u < 7; ++u) visit(u, at[u], rest[u]);
     }
 
@@ -147,11 +168,10 @@ struct Tally {
     double origin, count, sum, squares;
 };
 
-/// The variables are the lines, or else the places.
+/// The variables are the lines, whose places are then not read, or else the places.
 template <class In, class I>
-void sparse_moments(const Sparse<In, I>& m, bool by_line, Tally* tallies) {
+void sparse_moments(const Sparse<In, I> m, bool by_line, Tally* tallies) {
     const In* const values = m.values;
-    const I* const places = m.places;
     if (by_line) {
         for (Index i = 0; i < m.lines; ++i) {
             const Index from = m.starts[i], count = m.starts[i + 1] - from;
@@ -164,7 +184,7 @@ void sparse_moments(const Sparse<In, I>& m, bool by_line, Tally* tallies) {
     const Buffer<Tally> own(m.length);  // none of which straddles two cache lines
     Tally* const table = own.data();
     for (Index e = m.starts[0], end = m.starts[m.lines]; e < end; ++e) {
-        Tally& tally = table[places[e]];
+        Tally& tally = table[m.checked_place(e)];
         if (__builtin_expect(tally.count == 0, 0)) tally.origin = values[e];
         const double y = values[e] - tally.origin;
         tally.count += 1;
@@ -176,13 +196,12 @@ void sparse_moments(const Sparse<In, I>& m, bool by_line, Tally* tallies) {
 
 /// Copies the entries whose place has a new number of 0 or more. The outputs have room for all entries.
 template <class In, class I>
-void sparse_take(const Sparse<In, I>& m, const I* renumbered, In* values, I* places, std::int64_t* starts) {
+void sparse_take(const Sparse<In, I> m, const I* renumbered, In* values, I* places, std::int64_t* starts) {
     const In* const from_values = m.values;
-    const I* const from_places = m.places;
     Index n_taken = starts[0] = 0;
     for (Index i = 0; i < m.lines; starts[++i] = n_taken)
         for (Index e = m.starts[i], end = m.starts[i + 1]; e < end; ++e) {
-            const I place = renumbered[from_places[e]];
+            const I place = renumbered[m.checked_place(e)];
             values[n_taken] = from_values[e], places[n_taken] = place;
             n_taken += place >= 0;  // a branch would be mispredicted
         }
@@ -190,12 +209,11 @@ void sparse_take(const Sparse<In, I>& m, const I* renumbered, In* values, I* pla
 
 /// Lists the entries that lie outside their place's bounds, and returns their count.
 template <class In, class I>
-Index sparse_beyond(const Sparse<In, I>& m, const double* bounds, std::int64_t* entries) {
+Index sparse_beyond(const Sparse<In, I> m, const double* bounds, std::int64_t* entries) {
     const In* const values = m.values;
-    const I* const places = m.places;
     Index count = 0;
     for (Index e = m.starts[0], end = m.starts[m.lines]; e < end; ++e) {
-        const double value = values[e], *own = bounds + 2 * Index(places[e]);
+        const double value = values[e], *own = bounds + 2 * m.checked_place(e);
         if (__builtin_expect((value < own[0]) | (value > own[1]), 0)) entries[count++] = e;
     }
     return count;

@@ -36,16 +36,17 @@ class SparseGram {
   private:
     Index size(Index i) const { return m_.starts[i + 1] - m_.starts[i]; }
 
-    /// Also adds the sums and the squares. Returns the cost of the tiles, in vectors.
+    /// Also checks them, and adds the sums and the squares. Returns the cost of the tiles, in vectors.
     double rank_places() {
         std::vector<Index> counts(m_.length);
         std::vector<double> sums(m_.length), squares(m_.length);
         for (Index i = 0; i < m_.lines; ++i) {
             for (Index e = m_.starts[i], end = m_.starts[i + 1]; e < end; ++e) {
                 const double y = m_.values[e] * to_.scale[i];
-                ++counts[m_.places[e]];
-                sums[m_.places[e]] += y * to_.coefficients[i];
-                squares[m_.places[e]] += y * y;
+                const Index place = m_.checked_place(e);
+                ++counts[place];
+                sums[place] += y * to_.coefficients[i];
+                squares[place] += y * y;
             }
             // In short runs, since the errors of a repeated value line up.
             for (Index j = 0; (i % 256 == 255 || i + 1 == m_.lines) && j < m_.length; ++j) {

@@ -191,3 +191,23 @@ def with_peak(run):
         return run(), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def _spoil(matrix):
+    if matrix.format == "lil":
+        matrix.data[3].extend([1.0] * 100_000)
+    elif matrix.format == "dia":
+        matrix.offsets = matrix.offsets[:1]
+    else:
+        matrix.indptr[2] = 10**8
+
+
+@pytest.mark.parametrize("kind", [sp.bsr_array, sp.lil_array, sp.dia_array])
+def test_a_layout_is_checked_before_scipy_converts_it(kind):
+    x = counts(30, 6).astype(float)
+    model, matrix = pcakit.fit(kind(x), 2), kind(x)
+    assert_promises(model, x)
+    _spoil(matrix)
+    for use in (pcakit.fit, model.transform):
+        with pytest.raises(pcakit.InputError, match="Rebuild the matrix"):
+            use(matrix)

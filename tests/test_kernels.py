@@ -237,6 +237,121 @@ def test_bindings_refuse_wrong_sizes_and_hidden_copies(kernels):
         kernels.sparse_inspect(np.zeros(3, "i4"), np.array([0, 9]), 3)
 
 
+def sparse_calls(places, starts, length, width=3):
+    """Each sparse kernel's arguments, all of the right shapes."""
+    values, lines = np.ones(len(places)), max(0, len(starts) - 1)
+    block, ones = (values, places, starts, length), np.ones(lines)
+    vectors, scores = np.ones((width, length)), np.zeros((lines, width))
+    taken = np.empty_like(values), np.empty_like(places), np.empty_like(starts)
+    return [
+        ("sparse_multiply", (*block, False, vectors, scores, ones, None)),
+        ("sparse_multiply", (*block, False, None, scores, ones, vectors)),
+        ("sparse_gram", (*block, False, ones, ones, np.zeros((length, length)), np.zeros(length), np.zeros(length))),
+        ("sparse_moments", (*block, False, np.zeros((length, 4)))),
+        ("sparse_take", (*block, np.zeros(length, places.dtype), *taken)),
+        ("sparse_beyond", (*block, np.zeros((length, 2)), np.empty(len(places), np.int64))),
+    ]
+
+
+@pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())
+@pytest.mark.parametrize("index", ["i4", "i8"])
+def test_sparse_kernels_refuse_places_out_of_range(kernels, index):
+    """At every entry, since the product takes them eight at a time, and reads past the end of a line."""
+    starts, limits = np.array([0, 3, 22, 22, 30, 35]), np.iinfo(index)
+    for entry in range(35):
+        for wrong in (20, -1, limits.max, limits.min, limits.max // 2 + 1):
+            places = np.arange(35, dtype=index) % 20
+            places[entry] = wrong
+            for name, arguments in sparse_calls(places, starts, 20):
+                with pytest.raises(ValueError, match="out of range"):
+                    getattr(kernels, name)(*arguments)
+
+
+@pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())
+@pytest.mark.parametrize("starts", [[0, 3, 2, 4], [0, 2, 5], [-1, 2, 4], [0, 10**12, 0], []], ids=str)
+def test_sparse_kernels_refuse_bad_starts(kernels, starts):
+    for name, arguments in sparse_calls(np.arange(4, dtype="i4"), np.array(starts, "i8"), 5):
+        with pytest.raises(ValueError, match="ascend"):
+            getattr(kernels, name)(*arguments)
+
+
+def dense_and_packed_calls(lines, length, width=3):
+    ones, levels, mask = np.ones(lines), np.ones((lines, 4)), np.full(-(-length // 4), 255, np.uint8)
+    dense = np.ones((lines, length)), np.zeros(length), False
+    packed = np.zeros((lines, len(mask)), np.uint8), np.arange(lines), length
+    product = np.ones((width, length)), np.zeros((lines, width)), ones, np.zeros((width, length))
+    sums = np.zeros(length), np.zeros(length)
+    return [
+        ("dense_multiply", (*dense, False, *product)),
+        ("dense_gram", (*dense, False, ones, ones, np.zeros((length, length)), *sums, np.zeros(length))),
+        ("dense_moments", (*dense, *sums)),
+        ("packed_multiply", (*packed, levels, False, False, *product)),
+        ("packed_counts", (*packed, np.zeros((lines, 4), np.int64), mask)),
+        ("packed_prune", (*packed, mask, np.zeros(lines, np.int64), 0.2, np.zeros(lines, np.uint8))),
+        ("packed_place_sums", (*packed, levels, np.zeros(length))),
+        ("packed_gap_grams", (*packed, np.ones((lines, 8)), 0, np.zeros((length, 8, 8)))),
+        ("packed_unpack", (*packed, levels, 0, 1, np.zeros((lines, length), "f4"))),
+    ]
+
+
+def wrong_shapes(name, at, right):
+    if name.startswith("sparse") and at == 2:  # the starts, of which fewer may be sound
+        return [np.arange(len(right) + 1)]
+    if right.ndim == 1:
+        return [right[:-1], np.tile(right, 2)]
+    if right.ndim == 3 or (name, at) == ("packed_unpack", 6):  # which may cover fewer places
+        return [np.concatenate([right, right]), np.concatenate([right, right], axis=1)]
+    wrongs = [right[:, :-1]]
+    if (name, at) != ("dense_moments", 0):  # nothing else counts its lines
+        wrongs.append(right[:-1])
+    if right.shape != right.T.shape:
+        wrongs.append(right.T)  # of the right size
+    return wrongs
+
+
+@each_build
+def test_every_kernel_refuses_every_wrong_shape(kernels):
+    calls = [*sparse_calls(np.arange(6, dtype="i4"), np.arange(7), 9), *dense_and_packed_calls(6, 9)]
+    assert {name for name, _ in calls} | {"sparse_inspect"} == {
+        name for name in vars(kernels) if name.startswith(("dense_", "sparse_", "packed_"))
+    }
+    for name, arguments in calls:
+        getattr(kernels, name)(*arguments)
+        for at, right in enumerate(arguments):
+            if not isinstance(right, np.ndarray):
+                continue
+            for wrong in wrong_shapes(name, at, right):
+                with pytest.raises(ValueError, match=r"match|range|one line|ascend|multiple"):
+                    getattr(kernels, name)(*arguments[:at], np.ascontiguousarray(wrong), *arguments[at + 1 :])
+
+
+@each_build
+def test_sizes_that_overflow_are_refused(kernels):
+    places, starts = np.array([1, 0]), np.array([0, 2])
+    product = np.ones((4, 0)), np.ones((1, 4)), np.ones(1), None
+    with pytest.raises(ValueError, match="shape"):
+        kernels.sparse_multiply(np.ones(2), places, starts, 2**62, False, *product)
+    with pytest.raises(ValueError, match="negative"):
+        kernels.sparse_inspect(places, starts, -1)
+    with pytest.raises(MemoryError):
+        kernels.sparse_inspect(places, starts, 2**61)
+    packed = np.zeros((1, 2), np.uint8), np.arange(1), 8
+    with pytest.raises(ValueError, match="out of range"):
+        kernels.packed_unpack(*packed, np.ones((1, 4)), 0, 2**62, np.zeros((1, 5), "f4"))
+    with pytest.raises(ValueError, match="out of range"):
+        kernels.packed_gap_grams(*packed, np.ones((1, 8)), 2**63 - 1, np.zeros((2, 8, 8)))
+
+
+@each_build
+def test_empty_blocks_are_taken(kernels):
+    none = np.zeros(0, "i4")
+    calls = [*dense_and_packed_calls(0, 9), *dense_and_packed_calls(6, 0)[:3], *dense_and_packed_calls(6, 9, width=0)]
+    calls += [*sparse_calls(none, np.zeros(1, "i8"), 9), *sparse_calls(none, np.zeros(4, "i8"), 0)]
+    for name, arguments in calls:
+        getattr(kernels, name)(*arguments)
+        assert all(np.isfinite(array).all() for array in arguments if isinstance(array, np.ndarray))
+
+
 @pytest.mark.parametrize("name", _kernels.available())
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("container", ["c", "fortran", "csr", "csc"])

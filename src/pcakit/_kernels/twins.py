@@ -98,6 +98,16 @@ def dense_moments(values: Array, shift: Floats, by_line: bool, sums: Floats, squ
         squares[where] += np.square(centred).sum(axis=int(by_line))
 
 
+def _check_lines(values: Array, places: Array, starts: Array, length: int) -> None:
+    """SciPy's loops trust their indices, and NumPy counts negative ones from the end."""
+    if len(places) != len(values):
+        raise ValueError("an array's size does not match the block")
+    if not len(starts) or starts[0] < 0 or starts[-1] > len(values) or (starts[1:] < starts[:-1]).any():
+        raise ValueError("line starts must ascend within the entries")
+    if len(places) and (places.min() < 0 or places.max() >= length):
+        raise ValueError("a place is out of range")
+
+
 def _compressed(values: Array, places: Array, starts: Array, length: int) -> Any:
     from scipy.sparse import csr_array
 
@@ -120,6 +130,7 @@ def sparse_multiply(
     out: Floats | None,
 ) -> None:
     """`dense_multiply` with no shift, where line i holds entries starts[i] to starts[i + 1]."""
+    _check_lines(values, places, starts, length)
     work = values if single else values.astype(float, copy=False)
     _multiply(_compressed(work, places, starts, length), vectors, scores, scale, out)
 
@@ -137,6 +148,7 @@ def sparse_gram(
     squares: Floats,
 ) -> None:
     """`dense_gram` with no shift. No place may repeat within a line."""
+    _check_lines(values, places, starts, length)
     scaled = _compressed(values * scale[_line_of_entries(starts)], places, starts, length)
     sums += scaled.T @ coefficients
     squares += np.bincount(places, scaled.data**2, length)
@@ -149,6 +161,7 @@ def sparse_moments(values: Array, places: Array, starts: Array, length: int, by_
 
     A row holds the first stored value, the count of them, and their sum and sum of squares about the first.
     """
+    _check_lines(values, places, starts, length)
     variable = _line_of_entries(starts) if by_line else places
     seen, first = np.unique(variable, return_index=True)
     tallies[seen, 0] = values[first]
@@ -168,6 +181,7 @@ def sparse_take(
     to_starts: Array,
 ) -> None:
     """Copy the entries whose place has a new number of 0 or more. What follows them in the outputs is scratch."""
+    _check_lines(values, places, starts, length)
     entries = np.flatnonzero(renumbered[places] >= 0)
     to_values[: len(entries)], to_places[: len(entries)] = values[entries], renumbered[places[entries]]
     to_starts[:] = np.searchsorted(entries, starts)
@@ -175,6 +189,7 @@ def sparse_take(
 
 def sparse_beyond(values: Array, places: Array, starts: Array, length: int, bounds: Floats, entries: Array) -> int:
     """List the entries below bounds[place, 0] or above bounds[place, 1], and return their count."""
+    _check_lines(values, places, starts, length)
     found = np.flatnonzero((values < bounds[places, 0]) | (values > bounds[places, 1]))
     entries[: len(found)] = found
     return len(found)

@@ -48,10 +48,7 @@ def _cuts(starts: Array, entries: int) -> list[int]:
     return cuts
 
 
-def _check_structure(matrix: Any) -> bool:
-    """Refuse indices that would send a kernel out of bounds. Returns whether any cell is stored twice."""
-    line, place = ("row", "column") if matrix.format == "csr" else ("column", "row")
-    n_lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+def _check_starts(matrix: Any, n_lines: int, line: str) -> None:
     starts, stored = matrix.indptr, min(len(matrix.indices), len(matrix.data))
     if starts.dtype.kind not in "iu" or matrix.indices.dtype.kind not in "iu":
         raise InputError(f"The sparse matrix's indices and indptr must be integers. {_REBUILD}")
@@ -63,6 +60,35 @@ def _check_structure(matrix: Any) -> bool:
     falls = np.flatnonzero(starts[1:] < starts[:-1])
     if len(falls):
         raise InputError(f"The sparse matrix's indptr decreases at {line} {falls[0]}. {_REBUILD}")
+
+
+def _as_csr(matrix: Any) -> Any:
+    """SciPy's conversions trust the indices, and would write out of bounds, so each layout is checked first."""
+    if matrix.format == "bsr":
+        _check_starts(matrix, matrix.shape[0] // matrix.blocksize[0], "row of blocks")
+    try:
+        if matrix.format == "coo":  # its constructor checks the indices
+            matrix = sp.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
+        elif matrix.format == "dia":
+            matrix = sp.dia_array((matrix.data, matrix.offsets), shape=matrix.shape)
+        elif matrix.format == "bsr":  # a new object, since the check may change the one that it is given
+            matrix = sp.bsr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+            matrix.check_format()
+        elif matrix.format == "lil":
+            lengths = list(map(len, matrix.rows))
+            if len(lengths) != matrix.shape[0] or lengths != list(map(len, matrix.data)):
+                raise ValueError("every row must have as many indices as values")
+        return matrix.tocsr()
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"The sparse matrix's indices are malformed: {error}. {_REBUILD}") from None
+
+
+def _check_structure(matrix: Any) -> bool:
+    """Refuse bad indices by name, before SciPy slices by them. Returns whether any cell is stored twice."""
+    line, place = ("row", "column") if matrix.format == "csr" else ("column", "row")
+    n_lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+    _check_starts(matrix, n_lines, line)
+    starts = matrix.indptr
     cuts, repeats = _cuts(starts, tuning.SPARSE_STRIP), False
     for first, last in pairwise(cuts):
         places = _as_places(matrix.indices[starts[first] : starts[last]])
@@ -85,12 +111,7 @@ class SparseTable(MemoryTable):
         check_real(matrix.dtype)
         if matrix.format not in ("csr", "csc"):
             self.notes = [f"The {matrix.format.upper()} matrix was copied to CSR. Pass CSR or CSC to save that."]
-            try:
-                if matrix.format == "coo":  # its constructor checks the indices, and `tocsr` does not
-                    matrix = sp.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
-                matrix = matrix.tocsr()
-            except ValueError as error:
-                raise InputError(f"The sparse matrix's indices are malformed: {error}. {_REBUILD}") from None
+            matrix = _as_csr(matrix)
         self.matrix = matrix
         self.n_rows, self.n_columns = matrix.shape
         self.repeats = _check_structure(matrix)
