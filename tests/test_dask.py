@@ -219,6 +219,24 @@ def test_a_cluster_reads_what_a_local_fit_reads(cluster, tmp_path, store, monkey
     pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"), atol=1e-8)
 
 
+def test_the_command_decodes_on_a_cluster(cluster, tmp_path):
+    x = counts(40, 4)
+    zarr.array(x, chunks=(20, 4), store=str(tmp_path / "x.zarr")).attrs.update(scale_factor=0.5, missing_value=0)
+    done = command("fit", tmp_path / "x.zarr", "--json", "--scheduler", cluster.scheduler_address)
+    expected = pcakit.fit(np.where(x, x / 2, np.nan), missing="mean")
+    assert_allclose(json.loads(done.stdout)["explained_variance"], expected.explained_variance)
+
+
+def test_a_chunk_with_bad_indices_is_refused():
+    def spoilt(chunk):
+        matrix = sp.csc_array(chunk)
+        matrix.indices[:] = 10**9
+        return matrix
+
+    with pytest.raises(pcakit.InputError, match="sparse matrix"):
+        pcakit.fit(da.ones((20, 4), chunks=(10, 2)).map_blocks(spoilt, meta=sp.csc_array((0, 0))))
+
+
 @pytest.mark.parametrize("path", ["x.zarr", "t"])
 def test_a_store_that_fails_a_worker_shows_no_secret(cluster, tmp_path, server, store, path):
     zarr.array(counts(40, 4), chunks=(20, 4), store=str(tmp_path / "x.zarr"))

@@ -4,6 +4,7 @@ import base64
 import pickle
 import re
 import struct
+from contextlib import nullcontext
 
 import h5py
 import numpy as np
@@ -136,6 +137,14 @@ def test_each_file_has_its_own_encoding_under_any_option(tmp_path, size, kind):
     assert_array_equal(numbers(pcakit.scan([first, second], transpose=True)), values.T)
     for solver in ("gram", "krylov"):
         assert_promises(pcakit.fit(first, 2, missing="mean", solver=solver), values[:40], missing="mean")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_estimator_decodes(tmp_path, kind):
+    path = write(tmp_path / "t", kind, {"x": (coded(-9, "i2"), {"_FillValue": -9, "scale_factor": 0.5})})
+    with h5py.File(path) if "hdf5" in kind else nullcontext(zarr.open(str(path))) as store:
+        scores = pcakit.PCA(2, missing="mean").fit_transform(store["x"])
+    assert_allclose(scores, pcakit.PCA(2, missing="mean").fit_transform(GAPPY / 2), atol=1e-10)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -52,9 +52,7 @@ def _is_zarr(place: str) -> bool:
 
 
 def opened(paths: list[str], reading: dict[str, Any]) -> Table:
-    import dask.array as da
-
-    from pcakit._formats.arrays.zarr_store import zarr_array
+    from pcakit._formats.arrays.zarr_store import lazy_zarr
     from pcakit._formats.parquet_on_dask import read_on_dask
     from pcakit._sources.dask import DaskTable
 
@@ -66,7 +64,7 @@ def opened(paths: list[str], reading: dict[str, Any]) -> Table:
     if any(map(_is_zarr, places)):
         if len(files) > 1:
             raise InputError("--scheduler reads one Zarr array, or else Parquet files. Name one store.")
-        table = DaskTable(vars(da)["from_zarr"](zarr_array(revealed(places[0]), files[0], reading["sheet"])))
+        table = DaskTable(lazy_zarr(revealed(places[0]), files[0], reading["sheet"]))
         table.index_names_rows, table.description = False, "Zarr, on Dask"
     elif "sheet" in given:
         raise InputError(f"sheet= does not apply to {files[0]!r}, which is read as Parquet. Leave it out.")

@@ -23,6 +23,7 @@ from pcakit._model import Model, Projection
 from pcakit._model.minka import most_evident_count
 from pcakit._sources import MemoryTable, Part, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
+from pcakit._sources.chunked import is_chunked
 
 _NEED_ALL_ROWS = "iterative", "pairwise"
 _FITTED = (
@@ -303,7 +304,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return ArrayTable(X)
-        if is_lazy(X) or is_device_array(X):
+        if is_lazy(X) or is_device_array(X) or is_chunked(X):
             table = as_table(X)
             assert isinstance(table, MemoryTable)
             table.check_numeric(np.arange(table.n_columns))

@@ -110,6 +110,7 @@ _OF_BINARY = {
         ".mat",
         ".bin",
     ): "Load it in Python, and pass the array.",
+    (".nc", ".cdf"): "If it is NetCDF-3, convert it to NetCDF-4, as with nccopy -k nc4.",
     (".tar", ".tgz", ".tar.gz", ".zip", ".7z"): "Unpack it, and name the files.",
     ("",): "Give it its format's extension, or export it as Parquet or as CSV in UTF-8.",
 }

@@ -73,7 +73,7 @@ class Request:
         self._id_name = None if self.id_column is None else table.name(table.id_column or 0)
         # A text file or a sheet has seen to its own end and its own gaps.
         needs_gaps = "na" in self.given or (self.na and table.kind == "table" and not hasattr(table, "matrix"))
-        codes = (*table.na, *(self.na if needs_gaps and len(self._grids) < len(files) else ()))
+        codes = self.na if needs_gaps and len(self._grids) < len(files) else ()
         if self.take is not None or codes or ("n_rows" in self.given and not hasattr(table, "reading")):
             from pcakit._formats.stacked import part_of
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from pcakit._base import ROWS, Axis, Floats, InputError, Positions, other, using_threads
 from pcakit._sources import as_scipy, as_table
 from pcakit._sources.base import Loader, Source, moved
+from pcakit._sources.sparse import SparseTable
 from pcakit._sources.table import MemoryTable
 
 
@@ -28,7 +29,8 @@ def joined(chunks: Sequence[Any], axis: Axis, sparse: bool) -> Any:
             raise InputError("The Dask array has sparse chunks but a dense meta. Pass meta= where it is made.")
         concatenate = np.ma.concatenate if any(map(np.ma.isMaskedArray, chunks)) else np.concatenate
         return chunks[0] if len(chunks) == 1 else concatenate(chunks, other(axis))
-    matrices = [as_scipy(own) if is_sparse(own) else sp.csr_array(own) for own in chunks]
+    # SciPy joins and converts without looking at the indices, so each chunk is checked as a table first.
+    matrices = [SparseTable(as_scipy(own)).matrix if is_sparse(own) else sp.csr_array(own) for own in chunks]
     whole = matrices[0] if len(chunks) == 1 else (sp.hstack if axis == ROWS else sp.vstack)(matrices)
     return whole.tocsr() if axis == ROWS else whole.tocsc()
 

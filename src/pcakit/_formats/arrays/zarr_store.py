@@ -34,16 +34,11 @@ def _chosen(where: str, name: str, sheet: str | int | None) -> tuple[Any, list[s
     return arrays[choice.key], choice.notes
 
 
-def zarr_array(where: str, name: str, sheet: str | int | None) -> Any:
-    """As it is stored, and so not decoded."""
-    return _chosen(where, name, sheet)[0]
-
-
 def lazy_zarr(where: str, name: str, sheet: str | int | None) -> Any:
     """The decoded matrix at a path or an fsspec URL, as a Dask array. Each worker decodes the chunks that it reads."""
     import dask.array as da
 
-    array = zarr_array(where, name, sheet)
+    array, _ = _chosen(where, name, sheet)
     stored = vars(da)["from_zarr"](array)
     if (encoding := encoding_of(array)) is None:
         return stored
