@@ -80,7 +80,10 @@ def test_every_chunking_and_solver(tune, kind, shape):
     data = COLLECTIONS[kind](x := counts(*shape).astype(float))
     for solver in SOLVERS:
         assert_promises(model := pcakit.fit(data, 3, solver=solver, scale=True), x, scale=True)
-    assert_allclose(model._spectrum.rows.squares, pcakit.fit(x, 3, scale=True)._spectrum.rows.squares, atol=1e-8)
+    ours, local = model._spectrum.rows, pcakit.fit(x, 3, scale=True)._spectrum.rows
+    assert (ours is None) == (local is None) == (shape == (90, 12))
+    if local:
+        assert_allclose(ours.squares * model.total_variance, local.squares * model.total_variance, atol=1e-8)
     scores = model.transform(data)
     assert dask.is_dask_collection(scores)
     assert_allclose(scores.compute(), model.transform(x), atol=1e-10)

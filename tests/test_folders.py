@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import pcakit
-from tests.helpers import REFERENCE, counts
+from tests.helpers import REFERENCE, command, counts
 
 ROWS = pd.DataFrame(counts(60, 4), columns=list("abcd"))
 needs_links = pytest.mark.skipif(os.name == "nt", reason="links need a privilege on Windows")
@@ -59,10 +59,11 @@ def test_a_damaged_part_is_not_skipped(tmp_path, name, content):
 
 def test_other_files_get_a_note(tmp_path):
     write(tmp_path, "a.parquet", "b.parquet")
-    write(tmp_path, "a.parquet.bak", "_metadata")
+    write(tmp_path, "a.parquet.backup", "_metadata")
+    (tmp_path / "part-0.json").write_text("{}")
     (tmp_path / "README.md").write_text("The table")
     Image.new("L", (3, 3)).save(tmp_path / "plot.png")
-    assert "Skipped 3 files beside the Parquet parts: 'README.md', 'a.parquet.bak'" in repr(assert_whole(tmp_path))
+    assert "Skipped 4 files beside the Parquet parts: 'README.md', 'a.parquet.backup'" in repr(assert_whole(tmp_path))
 
 
 @needs_links
@@ -112,6 +113,7 @@ def test_a_link_to_an_absent_disk_is_an_error(two_folders):
 def test_no_part_of_a_table_with_a_log_is_read(tmp_path, log, path):
     write(tmp_path, "lake/t/k=1/a.parquet")
     (tmp_path / "lake/t/metadata").mkdir()
+    (tmp_path / "lake/t/metadata/samples.metadata.json").write_text("{}")
     assert_whole(tmp_path / path)
     (tmp_path / "lake/t" / log).parent.mkdir(exist_ok=True)
     (tmp_path / "lake/t" / log).write_text("{}")
@@ -139,6 +141,14 @@ def without_metadata(text):
 def test_a_vcf_is_known_by_its_content(tmp_path, name, pack):
     (tmp_path / name).write_bytes(pack(gzip.decompress(VCF.read_bytes())))
     assert_allclose(pcakit.fit(tmp_path / name, 2).components, pcakit.fit(VCF, 2).components)
+
+
+def test_a_preset_filters_a_vcf_under_any_name(tmp_path):
+    (tmp_path / "calls").write_bytes(VCF.read_bytes())
+    for name, file in ("named", VCF), ("sniffed", tmp_path / "calls"):
+        assert command("fit", file, "--preset", "genotypes", "-k", 2, "--plink-out", tmp_path / name).exit_code == 0
+    for ending in ("eigenvec", "prune.in"):
+        assert (tmp_path / f"sniffed.{ending}").read_text() == (tmp_path / f"named.{ending}").read_text()
 
 
 @pytest.mark.starts_python

@@ -109,7 +109,9 @@ def test_wide_data_take_two_passes(as_if_large, tune, dtype, options):
     assert model.accuracy.n_passes == 2
     tune(small_cells=10**9)
     assert_allclose(
-        model._spectrum.rows.squares, pcakit.fit(x, 3, **options)._spectrum.rows.squares, rtol=1e-3, atol=1e-3
+        *(one._spectrum.rows.squares * one.total_variance for one in (model, pcakit.fit(x, 3, **options))),
+        rtol=1e-3,
+        atol=1e-3,
     )
     tune(small_cells=0)
     x[30, 800] = np.nan

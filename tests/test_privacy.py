@@ -140,6 +140,20 @@ def test_a_saved_model_has_the_same_limits_and_drift_with_any_count(tmp_path, ki
         assert_array_equal(stats.drift(fresh, new).table, stats.drift(stored, new).table)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(900, 150), (150, 400)], ids=str)
+def test_limits_between_the_stored_counts_are_those_of_a_fit(shape):
+    x = np.random.default_rng(0).standard_normal(shape) * np.geomspace(3, 1, shape[1])
+    model = pcakit.fit(x, 120)
+    for k in sorted(set(range(120)) - set(model._spectrum.rows.counts))[1::12]:
+        cut = model.truncate(k)
+        fresh, stored, refit = (
+            stats.outliers(one, x[:3] * 2) for one in (cut, pickle.loads(pickle.dumps(cut)), pcakit.fit(x, k))
+        )
+        pd.testing.assert_frame_equal(fresh, stored)
+        assert_allclose(stored[["t2_limit", "q_limit"]], refit[["t2_limit", "q_limit"]], rtol=0.03)
+
+
 def test_the_marks_of_a_robust_fit_change_wholly_with_any_other_row():
     x = rows_of("plain", 200, 6)
     x[:5] += 300

@@ -150,8 +150,18 @@ def test_the_rows_set_aside_are_found_in_any_container(as_if_large, container):
     assert list(np.flatnonzero(found)) == list(model.set_aside) != []
 
 
-def test_an_earlier_files_positions_hold_only_for_its_own_rows():
+def test_an_earlier_file_finds_its_rows_set_aside_too():
     folder = REFERENCE.parent / "released" / "1a94ab1"
     model, x = pcakit.load(folder / "robust.pca"), pd.read_csv(folder / "spoilt.csv", index_col=0)
     assert list(np.flatnonzero(stats.outliers(model, x, training=True).set_aside)) == [7, 30, 31, 66]
-    assert not stats.outliers(model, x[::-1], training=True).set_aside.any()
+    assert list(np.flatnonzero(stats.outliers(model, x[::-1], training=True).set_aside)) == [13, 48, 49, 72]
+    assert not stats.outliers(model, x.assign(a=x.a * 1.1), training=True).set_aside.any()
+
+
+@pytest.mark.parametrize("hold_out", [None, ["r0", "r7", "r200"]])
+def test_the_rows_set_aside_are_found_in_a_rounded_copy(hold_out):
+    x = spoilt()
+    model, fitted = pcakit.fit(x, 2, robust=True, hold_out=hold_out), x.drop(hold_out or [])
+    for table in (x, fitted, fitted.sample(frac=1, random_state=0)):
+        found = stats.outliers(model, table.round(4), training=True)
+        assert set(found.query("set_aside").index) == set(x.index[model.set_aside])

@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import traceback
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -37,7 +38,10 @@ def assert_discreet(*outputs):
         ("zip://a.csv::https://me:hunter2@example.org/b.zip?sesame", "zip://a.csv::https://example.org/b.zip"),
         ("simplecache::s3://hunter2:sesame/x@bucket/a.csv", "simplecache::s3://bucket/a.csv"),
         *((url, url) for url in ("abfs://raw@firm.dfs.core.windows.net/a.csv", "hf://datasets/a/b@main/c.csv")),
-        *((url, url) for url in ("http://[::1]:8000/a@2x.png", "s3://bucket/a#1.csv")),
+        *((url, url) for url in ("http://[::1]:8000/a@2x.png", "s3://bucket/a#1.csv", "s3://b/202?/part-?.csv")),
+        ("https://example.org:8443/@team/a.csv", "https://example.org:8443/@team/a.csv"),
+        ("s3://bucket/a.csv?hunter2/sesame.x", "s3://bucket/a.csv"),
+        ("s3://bucket/2024?hunter2", "s3://bucket/2024"),
     ],
 )
 def test_how_a_url_is_shown(whole, shown):
@@ -73,6 +77,11 @@ def test_lists_by_url_leave_no_secret_in_any_output(tmp_path, signed, store):
     assert_discreet(done.output, (tmp_path / "m").read_bytes(), (tmp_path / "r.html").read_bytes(), pickle.dumps(model))
 
 
+def test_a_pickled_table_holds_no_secret(tmp_path, signed):
+    shutil.copy(WINE, tmp_path)
+    assert_discreet(pickle.dumps(pcakit.scan(signed("wine.csv"))))
+
+
 def test_a_row_may_be_named_by_a_url(tmp_path):
     names = [f"https://example.org/item?id={at}" for at in range(5)]
     (tmp_path / "t.csv").write_text("name,a,b\n" + "".join(f"{name},{at},{at * at}\n" for at, name in enumerate(names)))
@@ -81,6 +90,7 @@ def test_a_row_may_be_named_by_a_url(tmp_path):
 
 CALLS = {
     "data": pcakit.fit,
+    "path": lambda url: pcakit.fit(Path(url)),
     "model": pcakit.load,
     "sheet": lambda url: pcakit.scan(WINE, labels=url),
     "rows": lambda url: pcakit.fit(COHORT / "cohort.bed", hold_out=url),

@@ -4,6 +4,7 @@ import gzip
 import io
 import shutil
 import time
+import zipfile
 
 import fsspec
 import numpy as np
@@ -108,6 +109,42 @@ def test_a_web_page_that_fails_in_one_folder_is_an_error(bucket, server, store, 
     server.before = lambda request: request.path.rstrip("/").endswith(LAST[9:]) and answer(request, status=status)
     with pytest.raises(pcakit.InputError, match="Cannot read"):
         pcakit.fit(f"{store}/{path}", 2)
+
+
+def test_every_kind_of_link_to_a_file_counts(tmp_path, server, store):
+    links = ["./a.parquet", "/t/b.parquet", f"{store}/t/c.parquet", "./T10:00.parquet", "d%20e.parquet"]
+    page = "".join(f'<a href="{link}">x</a>' for link in [*links, "../", "?C=N;O=D", "mailto:me@example.org"]).encode()
+
+    def serve(request):
+        is_page = request.path.rstrip("/") == "/t"
+        if not (is_page or request.path.endswith(".parquet")):
+            answer(request, status=404)
+        answer(request, page if is_page else WINES.to_parquet(), Content_Type="text/html" if is_page else "data")
+
+    server.before = serve
+    assert pcakit.fit(f"{store}/t", 2).n_samples == 178 * len(links)
+
+
+def test_nothing_is_looked_for_beneath_a_file(server, store):
+    asked = []
+
+    def serve(request):
+        asked.append(request.path)
+        if not request.path.startswith("/api/7"):
+            answer(request, status=404)
+        answer(request, WINES.to_parquet())
+
+    server.before = serve
+    assert pcakit.fit(f"{store}/api/7", 2).n_samples == 178
+    assert {path for path in asked if path.startswith("/api/7")} == {"/api/7"}
+
+
+@pytest.mark.parametrize("url", ["zip://202?/*.csv::a.zip", "zip://2021/a.csv::a.zip", "zip://**/a.csv::a.zip"])
+def test_a_chain_may_end_in_a_path(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.write(WINE, "2021/a.csv")
+    assert pcakit.fit(url, 2).n_samples == 178
 
 
 @pytest.mark.parametrize("is_encoded", [False, True])

@@ -30,6 +30,7 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
     always = {
         "training.set_aside": np.zeros(0, int),
         "training.marks": np.zeros((0, 0), np.uint64),
+        "training.held_out": np.zeros(0, int),
         "training.robust": False,
         "spectrum.covariance": np.zeros((0, 0)),
     }

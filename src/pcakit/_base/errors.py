@@ -11,7 +11,7 @@ from pcakit._base.url import without_secrets
 
 def _discreet(message: str) -> str:
     """A URL may reach a message as plain text, if it was given for an option that takes none."""
-    return message_of(message).reworded(without_secrets) if "://" in str(message) else message
+    return message_of(message).reworded(without_secrets) if ":/" in str(message) else message
 
 
 class InputError(ValueError):

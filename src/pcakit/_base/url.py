@@ -11,7 +11,10 @@ _START = re.compile(r"(?i)([a-z\d]+::)*[a-z][a-z\d+]+://")
 _LINK = re.compile(r"(?i)(::(?=[a-z\d+]+(?:://|::)))")
 #: Azure's stores name the container where others have the login.
 _CONTAINER = re.compile(r"(?i)\b(abfss?|wasbs?|az|adl)://[\w$-]+@[^@/]*(/|$)")
-_LOCAL_PORT = re.compile(r"(?i)(localhost|[\d.]+|\[[\da-f:]+\])(:\d+)?")
+_HOST = re.compile(r"(?i)(localhost|[\w-]+(\.[\w-]+)+|\[[\da-f:]+\])(:\d+)?")
+#: Outside the web, a ? may be part of a name or of a pattern, as in part-?.csv. Not so before a word.
+_QUERY = re.compile(r"\?(?=[^/=]*=|[^./*?]+$)|(?<=[a-z])\?(?=[^./*?]{2})")
+_WEB_QUERY = re.compile(r"[?#]")
 #: In text a URL ends at a blank, unless it is in quotes.
 _SCHEME = r"\b[a-z][a-z\d+]{1,30}://"
 _IN_TEXT = re.compile(rf"""(?i)(?<='){_SCHEME}.*?(?='(?!\w))|(?<="){_SCHEME}.*?(?="(?!\w))|{_SCHEME}\S+""")
@@ -21,10 +24,10 @@ def _login_of(link: str) -> str:
     """With its @. A password may hold any character, so after a colon the login runs to the last @ of all."""
     rest = link.partition("://")[2]
     authority = re.split("[/?#]", rest)[0]
-    if _CONTAINER.search(link.partition("?")[0]) or _LOCAL_PORT.fullmatch(authority):
+    if _CONTAINER.search(link.partition("?")[0]) or _HOST.fullmatch(authority):
         return ""
     login, _, host = authority.rpartition("@")
-    if ":" in authority and not (login and ("." in host or _LOCAL_PORT.fullmatch(host))):
+    if ":" in authority and not _HOST.fullmatch(host):
         return rest[: rest.rfind("@") + 1]
     return login + "@" if login else ""
 
@@ -35,7 +38,7 @@ def _parted(link: str) -> tuple[str, str]:
     login = _login_of(link)
     if "?" in login and "/" in login:  # the @ may lie in a query, which then goes on after it
         return scheme + mark + "…", rest
-    place, *hidden = re.split("[?#]" if "http" in scheme.lower() else r"\?", rest[len(login) :], maxsplit=1)
+    place, *hidden = (_WEB_QUERY if "http" in scheme.lower() else _QUERY).split(rest[len(login) :], maxsplit=1)
     return scheme + mark + place, " ".join([login, *hidden])
 
 
@@ -50,7 +53,7 @@ class Url(str):
         return url
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Url, (self.whole,)  # for a cluster's workers
+        return str, (str(self),)
 
     @property
     def protocols(self) -> list[str]:
@@ -59,11 +62,14 @@ class Url(str):
     @property
     def path_and_query(self) -> tuple[str, str]:
         """Of the first link that has a path: all up to the path's end, and all after it. Both are secret."""
-        is_web = re.match(r"(?i)(\w+::)*https?://", self.whole)
-        end = re.compile(r"[?#]|::(?=\w+(://|::))" if is_web else r"\?[^/=]*=|::(?=\w+(://|::))")
-        found = end.search(self.whole, self.whole.index("://"))
-        at = found.start() if found else len(self.whole)
-        return self.whole[:at], self.whole[at:]
+        start, _, rest = self.whole.partition("://")
+        is_web = "http" in start.lower()
+        path = _WEB_QUERY.split(rest)[0] if is_web else _QUERY.split(rest.partition("::")[0])[0]
+        return f"{start}://{path}", rest[len(path) :]
+
+    @property
+    def is_chained(self) -> bool:
+        return len(self.protocols) > 1 or self.path_and_query[1].startswith("::")
 
     def with_path(self, change: Callable[[str], str]) -> "Url":
         """With the same login and query, such as a token that holds for a whole folder."""
@@ -79,6 +85,13 @@ class Url(str):
             if piece not in self:
                 text = re.sub(rf"(?i)(?<![a-z\d]){re.escape(piece)}(?![a-z\d])", "***", text)
         return text
+
+
+class SentUrl(Url):
+    """One that keeps its secrets in a pickle, on its way to a cluster's workers."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SentUrl, (self.whole,)
 
 
 def located(path: str | os.PathLike[str]) -> str:
@@ -110,4 +123,5 @@ def without_secrets(text: str) -> str:
         url = found[0].rstrip("'\").,:;")
         return str(Url(url)) + found[0][len(url) :]
 
-    return _IN_TEXT.sub(shown, text) if "://" in text else text
+    # `pathlib` turns http:// into http:/.
+    return _IN_TEXT.sub(shown, re.sub(r"\b(https?|s?ftp):/(?!/)", r"\1://", text)) if ":/" in text else text

@@ -1,14 +1,13 @@
 """`pcakit fit`."""
 
 import json
-import os
 import re
 import shlex
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -42,7 +41,6 @@ from pcakit._cli.jobs import (
 from pcakit._cli.plink import PlinkOutput
 from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
 from pcakit._fit.training import preset_reading
-from pcakit._formats.genotypes.sniff import holds_vcf
 from pcakit._formats.registry import GENOTYPES
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
@@ -174,12 +172,11 @@ def _fit_rows(
     scores = asked.scores and table_output(outputs, asked.scores, asked.vector_column)
     write, pictures = _of_model(asked, outputs), _pictures(outputs, asked)
     outliers, supplementary = (own and table_output(outputs, own) for own in (asked.outliers, asked.supplementary))
-    if _may_be_genotypes(asked.files[0]):  # now, so that samples which fail the filters get no scores either
-        reading |= {name: own for name, own in preset_reading(options.preset).items() if reading[name] is None}
-    table = cluster.opened(asked.files, reading) if asked.scheduler else scan(asked.files, **reading)
+    table = cluster.opened(asked.files, reading) if asked.scheduler else _scanned(asked.files, reading, options.preset)
     for_plink = asked.plink_out and PlinkOutput(outputs, asked.plink_out, table, options.steps, "weights" in given)
     if for_plink:
-        of_fit = for_plink.claim(".eigenval"), for_plink.claim(".prune.in") if (reading["prune"] or 1) < 1 else None
+        is_pruned = table.request.given.get("prune", 1) < 1
+        of_fit = for_plink.claim(".eigenval"), for_plink.claim(".prune.in") if is_pruned else None
     if asked.color is not None:
         ColumnFinder(table).one(asked.color, "color")
     if scores:
@@ -229,10 +226,15 @@ def _fit_rows(
     ]
 
 
-def _may_be_genotypes(file: str) -> bool:
-    """A pipe, a pattern or a URL shows what it holds only when it is read."""
-    is_at_hand = os.path.isfile(file) or os.path.isdir(file)
-    return not is_at_hand or file.lower().endswith(GENOTYPES) or holds_vcf(file)
+def _scanned(files: list[str], reading: dict[str, Any], preset: str | None) -> Table:
+    """Genotypes get a preset's filters now, so that the samples which fail them get no scores either."""
+    filters = {name: value for name, value in preset_reading(preset).items() if reading[name] is None}
+    if located(files[0]).lower().endswith(GENOTYPES):
+        return scan(files, **reading | filters)
+    table = scan(files, **reading)
+    if table.kind == "genotypes" and filters:  # which only its content showed
+        return cast(Table, replace(table.request, given=table.request.given | filters).open())
+    return table
 
 
 def _rotated(model: Model, asked: _Asked) -> Rotation | None:

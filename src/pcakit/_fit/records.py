@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import Array, InputError
+from pcakit._base import InputError
 from pcakit._fit import notes
 from pcakit._fit.calibration import sampled_rows
 from pcakit._fit.job import Job
 from pcakit._fit.solved import Solved
+from pcakit._formats.subset import SubsetTable
 from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
 from pcakit._model.set_aside import Hashed, marks_of
@@ -16,7 +17,6 @@ from pcakit._model.shrinkage import on_shrinkage
 from pcakit._model.spectrum import sample_of
 from pcakit._prepare import Moments, Pipeline, Select
 from pcakit._sources import NO_COLUMNS, Part
-from pcakit._sources.derived import DerivedTable
 
 _LEAST_ROWS_FOR_SHRINKAGE = 20
 
@@ -50,14 +50,16 @@ def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
     return Layout(table.n_columns, columns, names, labels, steps.keep, weights, reading, traits, steps.coding), steps
 
 
-def _marks(job: Job, layout: Layout) -> Array:
+def _with_marks(training: Training, job: Job, layout: Layout) -> Training:
     """The rows set aside are to be found among those that were fitted, and also with any that were held out."""
-    memory, n_read = job.options.memory, len(layout.positions)
-    columns = None if n_read == len(job.columns) else np.flatnonzero(np.isin(job.columns, layout.positions))
+    memory, table = job.options.memory, job.table
+    is_narrowed = len(layout.positions) < len(job.columns)
+    columns = np.flatnonzero(np.isin(job.columns, layout.positions)) if is_narrowed else None
     tables = [Hashed(lambda: [Part(job.source.stored(), 0, None, [])], memory, columns)]
-    if isinstance(table := job.table, DerivedTable) and table.training_rows is not None:
-        tables.append(Hashed(lambda: table._whole.parts(layout.positions, NO_COLUMNS, memory), memory))
-    return marks_of(tables, job.set_aside)
+    if isinstance(table, SubsetTable) and table.training_rows is not None:
+        tables.append(Hashed(lambda: table.whole.parts(layout.positions, NO_COLUMNS, memory), memory))
+        training = replace(training, held_out=np.delete(np.arange(table.n_whole), table.rows))
+    return replace(training, marks=marks_of(tables, job.set_aside))
 
 
 def as_model(fit: Solved) -> Model:
@@ -69,7 +71,7 @@ def as_model(fit: Solved) -> Model:
     spectrum = Spectrum(*tail, job.options.count_given, covariance)
     layout, steps = _layout_of(job, fit.steps.each(lambda step: step.as_saved()))
     contents = result.components, result.shares * total, total, n_rows, said, result.accuracy
-    training = replace(fit.training, marks=_marks(job, layout)) if len(job.set_aside) else fit.training
+    training = _with_marks(fit.training, job, layout) if len(job.set_aside) else fit.training
     model = Model(*contents, steps, training, layout, spectrum)
     if sample := sample_of(model, *rows):
         model = replace(model, _spectrum=replace(spectrum, rows=sample))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import dask
@@ -19,7 +20,7 @@ from pyarrow.parquet import ParquetFile
 
 from pcakit._base import InputError, listed, tuning
 from pcakit._base.files import damage
-from pcakit._base.url import Url
+from pcakit._base.url import SentUrl, Url
 from pcakit._formats.parquet_folder import key_columns, local_parts, on_others
 from pcakit._formats.parquet_parts import Unmanaged, is_hidden, parts_among, starts_as_parquet
 from pcakit._formats.stores import files_under, is_folder, reaching
@@ -70,34 +71,31 @@ class _Piece(NamedTuple):
     counter: range  # the values of pandas's range index
 
 
-def _footer(file: str) -> tuple[Any, list[tuple[int, int]]]:
-    """Its schema, and the rows and the bytes of each row group."""
-    with _opened(file) as reader:
-        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-        return reader.schema_arrow, [(group.num_rows, group.total_byte_size) for group in groups]
+def _common_type(name: str, kinds_by_file: list[tuple[str, Any]]) -> Any:
+    """Numbers in any file make a variable."""
+    files = {kind: file for file, kind in kinds_by_file if not pa.types.is_null(kind)}
+    numbers, others = (
+        [kind for kind in files if lists.is_number(kind)],
+        [kind for kind in files if not lists.is_number(kind)],
+    )
+    if numbers and others:
+        number, other = numbers[0], others[0]
+        raise InputError(
+            f"{name!r} holds numbers in {files[number]!r}, and {other} in {files[other]!r}. Make them agree."
+        )
+    if len(numbers) > 1 or any(map(pa.types.is_decimal, numbers)):
+        return pa.int64() if all(map(pa.types.is_signed_integer, numbers)) else pa.float64()
+    if len(others) > 1:
+        return pa.large_list(pa.float64()) if all(map(lists.is_list, others)) else pa.large_string()
+    return next(iter(files), pa.null())
 
 
-def _common_type(name: str, kinds: dict[str, Any]) -> Any:
-    """From its type in each file. Numbers in any file make a variable."""
-    kinds = {file: kind for file, kind in kinds.items() if not pa.types.is_null(kind)}
-    distinct, numeric = set(kinds.values()), [file for file, kind in kinds.items() if lists.is_number(kind)]
-    if numeric and (other := next((file for file, kind in kinds.items() if not lists.is_number(kind)), None)):
-        raise InputError(f"{name!r} holds numbers in {numeric[0]!r}, and {kinds[other]} in {other!r}. Make them agree.")
-    if numeric and (len(distinct) > 1 or pa.types.is_decimal(kinds[numeric[0]])):
-        return pa.int64() if all(map(pa.types.is_signed_integer, distinct)) else pa.float64()
-    if len(distinct) > 1:
-        return pa.large_list(pa.float64()) if all(map(lists.is_list, distinct)) else pa.large_string()
-    return distinct.pop() if distinct else pa.null()
-
-
-def _common_types(schemas: dict[str, Any]) -> dict[str, Any]:
-    (first, names), *_ = ((file, schema.names) for file, schema in schemas.items())
-    for file, schema in schemas.items():
+def _common_types(schemas: list[tuple[str, Any]]) -> dict[str, Any]:
+    first, names = schemas[0][0], schemas[0][1].names
+    for file, schema in schemas:
         if differing := sorted(set(schema.names) ^ set(names)):
             raise InputError(f"Only one of {first!r} and {file!r} has {listed(differing)}. Give both the same.")
-    return {
-        name: _common_type(name, {file: schema.field(name).type for file, schema in schemas.items()}) for name in names
-    }
+    return {name: _common_type(name, [(file, schema.field(name).type) for file, schema in schemas]) for name in names}
 
 
 @dataclass(frozen=True)
@@ -131,47 +129,78 @@ class _Reader:
         return frame
 
 
-def _pieces(file: str, groups: list[tuple[int, int]], keys: dict[str, Any], counter: range) -> Iterator[_Piece]:
-    first = n_rows = size = 0
-    for at, (group_rows, group_bytes) in enumerate(groups, 1):
-        n_rows, size = n_rows + group_rows, size + group_bytes
-        if size > tuning.JOINED_BYTES / 2 or at == len(groups):
-            yield _Piece(file, range(first, at), keys, counter[:n_rows])
-            first, counter, n_rows, size = at, counter[n_rows:], 0, 0
+@dataclass(frozen=True)
+class _Part:
+    """A file, as its footer and its folders describe it."""
+
+    file: str
+    keys: dict[str, Any]
+    schema: Any
+    groups: list[tuple[int, int]]  # the rows and the bytes of each row group
+
+    @classmethod
+    def of(cls, file: str, keys: dict[str, Any]) -> "_Part":
+        with _opened(file) as reader:
+            groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+            schema, sizes = reader.schema_arrow, [(group.num_rows, group.total_byte_size) for group in groups]
+        labels = {name: value for name, value in keys.items() if name not in schema.names}
+        return cls(SentUrl(file.whole) if isinstance(file, Url) else file, labels, schema, sizes)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(rows for rows, _ in self.groups)
+
+    @cached_property
+    def counter(self) -> tuple[str, range] | None:
+        """The name and the values of pandas's range index, if it is of these rows."""
+        stored = lists.pandas_index(self.schema)[1]
+        return stored if stored and len(stored[1]) == self.n_rows else None
+
+    def pieces(self) -> Iterator[_Piece]:
+        counter = self.counter[1] if self.counter else range(self.n_rows)
+        first = n_rows = size = 0
+        for end, (group_rows, group_bytes) in enumerate(self.groups, 1):
+            n_rows, size = n_rows + group_rows, size + group_bytes
+            if size > tuning.JOINED_BYTES / 2 or end == len(self.groups):
+                yield _Piece(self.file, range(first, end), self.keys, counter[:n_rows])
+                first, counter, n_rows, size = end, counter[n_rows:], 0, 0
+
+
+def _counter_name(parts: Sequence[_Part]) -> str | None:
+    """None unless the parts' range indexes do more than count from 0."""
+    counters = [part.counter for part in parts if part.counter]
+    if len(counters) < len(parts) or all(counter == ("row", range(len(counter[1]))) for counter in counters):
+        return None
+    return counters[0][0]
 
 
 def read_on_dask(places: Sequence[str]) -> DaskTable:
     """URLs, or absolute paths."""
-    parts, others, unmanaged = list[tuple[str, str]](), list[str](), Unmanaged()
+    files, inner_paths, others, unmanaged = list[str](), list[str](), list[str](), Unmanaged()
     for found, strays in map(_parts_at, places):
-        parts += found.items()
+        files += found.keys()
+        inner_paths += found.values()
         others += strays
-    for file, _ in parts:
-        unmanaged.check(file, is_file=True)
-    keys = {name: values.to_pylist() for name, values in key_columns([inner for _, inner in parts]).items()}
+    for file in files:
+        unmanaged.check(file)
+    keys = {name: values.to_pylist() for name, values in key_columns(inner_paths).items()}
+    keys_by_file = [{name: values[at] for name, values in keys.items()} for at in range(len(files))]
     with ThreadPoolExecutor(16) as pool:
-        footers = list(pool.map(_footer, [file for file, _ in parts]))
-
-    pieces, schemas, counters = list[_Piece](), dict[str, Any](), list[tuple[str, range] | None]()
-    for at, ((file, _), (schema, groups)) in enumerate(zip(parts, footers, strict=True)):
-        if n_rows := sum(rows for rows, _ in groups):
-            stored = lists.pandas_index(schema)[1]
-            counters.append(stored if stored and len(stored[1]) == n_rows else None)
-            labels = {name: values[at] for name, values in keys.items() if name not in schema.names}
-            pieces += _pieces(file, groups, labels, counters[-1][1] if counters[-1] else range(n_rows))
-            schemas[file] = schema
-    if not pieces:
+        parts = [part for part in pool.map(_Part.of, files, keys_by_file) if part.n_rows]
+    if not parts:
         raise InputError(f"The files in {places[0]!r} have no rows. Check that they were saved whole.")
 
-    first = next(iter(schemas.values()))
-    index = [first.names[at] for at in lists.pandas_index(first)[0]]
-    levels = {name: sorted(set(values) - {None}) for name, values in keys.items()}
-    reader = _Reader(_common_types(schemas), levels, index, counters[0] and counters[0][0])
+    first = parts[0].schema
+    reader = _Reader(
+        types=_common_types([(part.file, part.schema) for part in parts]),
+        levels={name: sorted(set(values) - {None}) for name, values in keys.items()},
+        index=[first.names[at] for at in lists.pandas_index(first)[0]],
+        counter_name=_counter_name(parts),
+    )
+    pieces = [piece for part in parts for piece in part.pieces()]
     meta = reader.frame(pa.schema(reader.types).empty_table(), pieces[0]._replace(counter=range(0)))
     with dask.config.set({"dataframe.convert-string": False}):  # which would turn lists into text
         table = DaskTable(vars(dd)["from_map"](reader, pieces, meta=meta, enforce_metadata=False))
-    is_numbered = all(counters) and any(
-        counter != ("row", range(len(counter[1]))) for counter in filter(None, counters)
-    )
-    table.index_names_rows, table.notes = bool(index) or is_numbered, [*table.notes, *on_others(others)]
+    table.index_names_rows = bool(reader.index or reader.counter_name)
+    table.notes = [*table.notes, *on_others(others)]
     return table

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,18 +10,21 @@ from pcakit._base import InputError, natural_order
 from pcakit._base.url import Url
 from pcakit._formats import web
 from pcakit._formats.folders import walked
-from pcakit._formats.stores import FOLDER_MARKER, entries, reaching
+from pcakit._formats.stores import FOLDER_MARKER, entries, is_folder, reaching
 
 IMAGES = ".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"
-_PARQUET = re.compile(r"(?i)\.(parquet|pq|parq)(\.(gz|gzip|snappy|zst|zstd|lz4|br|brotli))?$")
+_ENDING, _CODEC = r"\.(parquet|pq|parq)", r"\.(gz|gzip|snappy|zst|zstd|lz4|br|brotli)"
+_PARQUET = re.compile(rf"(?i){_ENDING}({_CODEC})?$")
 #: As Spark, Hive and Athena name their parts.
-_NUMBERED = re.compile(r"part-\d|\d{6,8}_\d")
-_LEFT_OVER = re.compile(r"(?i)(\.(bak|old|orig|tmp|temp|part|crc|inprogress|_copying_)|~)$")
+_NUMBERED = re.compile(rf"(part-\d|\d{{6,8}}_\d)[^.]*(\.c\d+)?({_CODEC})?$")
+_LEFT_OVER = re.compile(
+    rf"(?i)(\.(bak|old|orig|tmp|temp|part|inprogress|_copying_)|~|{_ENDING}(?!{_ENDING}|{_CODEC})\.[a-z]+)$"
+)
 #: The folder in which Delta, Hudi and Iceberg keep a table's log, and a file that shows it to be one.
 _LOGS = {
     "_delta_log": r"\d+\.(json|checkpoint.*)",
     ".hoodie": r"hoodie\.properties",
-    "metadata": r".*\.metadata\.json",
+    "metadata": r"(v\d+|\d{5,}-[\w-]+)(\.gz)?\.metadata\.json(\.gz)?",
 }
 
 
@@ -63,18 +66,24 @@ def parquet_files(folder: str) -> list[str]:
     return parts_among(visible_files(folder))
 
 
-def _logs_above(path: str) -> Iterator[tuple[str, str]]:
-    for place in {Path(os.path.abspath(path)), Path(path).resolve()}:
-        for folder in (place, *place.parents):
-            yield from ((str(folder), log) for log in _LOGS)
+def _folders_above(path: str, is_file: bool) -> Iterator[str]:
+    """From the nearest. A signature is for one file, and a chain's folders may lie in an archive."""
+    if not isinstance(path, Url):
+        for place in {Path(os.path.abspath(path)), Path(path).resolve()}:
+            yield from map(str, place.parents if is_file else (place, *place.parents))
+    elif not (path.is_chained or web.is_signed(path)):
+        names = path.path_and_query[0].rstrip("/").split("/")
+        for count in range(len(names) - is_file, 2, -1):
+            yield Url("/".join(names[:count]))
 
 
-def _logs_above_url(url: Url) -> Iterator[tuple[str, str]]:
-    """A signature is for one file, and a chain's folders may lie in an archive."""
-    path = url.path_and_query[0].rstrip("/")
-    while path.count("/") >= 2 and len(url.protocols) == 1 and not web.is_signed(url):
-        yield from ((Url(path), log) for log in _LOGS)
-        path = path.rpartition("/")[0]
+def _can_be_listed(folder: str) -> bool:
+    """A web server without pages of links might answer every guess with a whole file."""
+    if not isinstance(folder, Url) or folder.protocols[0] not in web.PROTOCOLS:
+        return True
+    with suppress(InputError):
+        return is_folder(folder)
+    return False
 
 
 def _has_log(folder: str, log: str) -> bool:
@@ -83,7 +92,9 @@ def _has_log(folder: str, log: str) -> bool:
         if isinstance(folder, Url):
             names = [entry.name for entry in entries(folder.with_path(lambda path: f"{path}/{log}"))]
         elif os.path.isdir(place := os.path.join(folder, log)):
-            return log != "metadata" or any(re.fullmatch(_LOGS[log], name) for name in os.listdir(place))
+            if log != "metadata":  # the only common name among them
+                return True
+            names = os.listdir(place)
     return any(re.fullmatch(_LOGS[log], name) for name in names)
 
 
@@ -91,14 +102,17 @@ class Unmanaged:
     """Refuses what lies in a table that has a log. It looks into each folder once."""
 
     def __init__(self) -> None:
-        self._seen: set[tuple[str, str]] = set()
+        self._seen: set[str] = set()
 
-    def check(self, path: str, is_file: bool = False) -> None:
-        above: Callable[..., Iterator[tuple[str, str]]] = _logs_above_url if isinstance(path, Url) else _logs_above
-        for folder, log in above(path):
-            if (folder, log) not in self._seen and not (is_file and folder == path) and _has_log(folder, log):
+    def check(self, path: str, is_file: bool = True) -> None:
+        for folder in _folders_above(path, is_file):
+            if folder in self._seen:
+                continue
+            if not _can_be_listed(folder):
+                return
+            if any(_has_log(folder, log) for log in _LOGS):
                 raise InputError(
                     f"{folder!r} is a Delta, Hudi or Iceberg table, whose files also hold rows that were deleted. "
                     "Export it as plain Parquet, to a folder outside it."
                 )
-            self._seen.add((folder, log))
+            self._seen.add(folder)

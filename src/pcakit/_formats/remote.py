@@ -104,7 +104,7 @@ class Copies:
             for choices in _companions(url):
                 self._bring_one(choices, copy, signed)
         if parquet_files(str(copy)) if copy.is_dir() else starts_as_parquet(str(copy)):
-            self._unmanaged.check(url)
+            self._unmanaged.check(url, is_file=copy.is_file())
         self.names[str(copy)] = url
         return str(copy)
 

@@ -1,5 +1,6 @@
 """Reaching a URL's store through fsspec, and listing it. Its `find` and `glob` pass over errors, so we walk."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -14,6 +15,8 @@ from pcakit._sources.disk import writing_temporary
 #: Hadoop's name for the empty object that stands for a folder.
 FOLDER_MARKER = "_$folder$"
 _MOST_LEVELS = 50
+#: On a page that lists a folder, the links that lead to no file.
+_OTHER_LINK = re.compile(r"(?i)[?#]|^(mailto|javascript|tel|data|ftp):")
 
 
 @contextmanager
@@ -70,10 +73,10 @@ def entries(folder: Url) -> list[Entry]:
     with reaching(Url(folder.path_and_query[0]) if web.is_signed(folder) else folder) as (store, path):
         start = f"{path.rstrip('/')}/" if path.strip("/") else path
         for info in store.ls(start, detail=True):
-            inner = info["name"].lstrip("/").removeprefix(start.lstrip("/"))
+            inner = info["name"].lstrip("/").removeprefix(start.lstrip("/")).removeprefix("./")
             name, slash, _ = inner.partition("/")
             is_self = info["name"].strip("/") == path.strip("/")
-            is_other_link = web.is_web(store) and any(mark in name for mark in "?#:")
+            is_other_link = web.is_web(store) and _OTHER_LINK.search(name)
             if not (is_self or is_other_link or name in ("", ".", "..") or name.endswith(FOLDER_MARKER)):
                 is_link = info["type"] == "link" and store.isdir(info["name"])
                 are_folders[name] = are_folders.get(name) or bool(slash) or info["type"] == "directory" or is_link
@@ -101,12 +104,15 @@ def files_under(folder: Url, levels: int = _MOST_LEVELS) -> dict[str, Url]:
 
 def matches(url: Url) -> list[Url]:
     """The URLs that a pattern names."""
-    path = url.path_and_query[0]
     if "*" not in url:
         return [url]
-    in_place = path.partition("://")[2].partition("/")[0].rfind("@") + path.index("://") + 3  # past any login
-    start = path.rindex("/", 0, min(at for mark in "*[" if (at := path.find(mark, in_place)) >= 0)) + 1
-    if not (found := _matching(url.with_path(lambda _: path[:start]), path[start:].rstrip("/").split("/"))):
+    start, _, rest = url.path_and_query[0].rstrip("/").partition("://")
+    names = rest.split("/")
+    # The first name of a web address is its login and its host, which may hold any of those marks.
+    first = 1 if "http" in start.lower() or "@" in names[0] else 0
+    n_fixed = next((at for at in range(first, len(names)) if re.search(r"[*?\[]", names[at])), len(names) - 1)
+    folder = url.with_path(lambda _: f"{start}://" + "".join(f"{name}/" for name in names[:n_fixed]))
+    if not (found := _matching(folder, names[n_fixed:])):
         raise InputError(f"Cannot read {url!r}: there is no such file. Check the URL and your access to it.")
     return found
 

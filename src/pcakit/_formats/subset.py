@@ -26,6 +26,10 @@ class SubsetTable(DerivedTable):
         self.rows, self.n_rows, self.n_whole = np.flatnonzero(kept), int(kept.sum()), len(kept)
         self._join(whole)
 
+    @property
+    def whole(self) -> Table:
+        return self._whole
+
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
         if (whole := self._whole.like(traits, names)) is self._whole:
             return self

@@ -8,6 +8,7 @@ The two spectra interlace, so one circle through λₖ₊₁ holds all but the k
 the residue theorem, T² is ∮ F / μ and Q is −∮ F round that circle, each over 2πi.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -83,11 +84,12 @@ class Eigenvalues:
         terms[n_kept] = self.tail_variance / self.tail_variance.sum() @ terms[n_kept:]
         return np.asarray(terms[: n_kept + 1])
 
-    def parts_of_t2(self, squares: Floats, q: Floats, shares: Floats) -> Floats:
-        """For each component, the rows' mean part of T² once they are held out."""
+    def parts_of_t2(self, squares: Floats, q: Floats, shares: Floats, counts: Sequence[int]) -> Floats:
+        """For each component, the rows' mean part of T² once they are held out. It is level between these counts."""
         average = shares / shares.sum()
-        totals = [average @ self.held_out(squares, q, shares, k)[0] for k in range(1, len(self.kept) + 1)]
-        return np.maximum(np.diff(totals, prepend=0), _LEAST_T2)
+        totals = [average @ self.held_out(squares, q, shares, k)[0] for k in counts]
+        running = np.interp(np.arange(len(self.kept) + 1), [0, *counts], [0, *totals])
+        return np.maximum(np.diff(running), _LEAST_T2)
 
     def usual_squares(self) -> Floats:
         """The training rows' mean squared scores."""

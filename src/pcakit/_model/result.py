@@ -8,7 +8,7 @@ import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, Array, Floats, Positions
 from pcakit._model.columns import Layout
-from pcakit._model.row_summary import RowSummary, SampledRows, StoredRows
+from pcakit._model.row_summary import RowSummaries, RowSummary
 from pcakit._prepare import Pipeline
 from pcakit._sources import NO_COLUMNS
 
@@ -58,6 +58,7 @@ class Training:
     robust: bool = False
     set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)  # by a robust fit
     marks: Array = field(default_factory=lambda: NO_MARKS)  # by which those are found again
+    held_out: Positions = field(default_factory=lambda: NO_COLUMNS)  # only where rows were set aside too
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Spectrum:
     #: Of the prepared variables, if they are few and the fit formed it.
     covariance: Floats = field(default_factory=lambda: NO_MATRIX)
     #: Of up to a thousand training rows, if the fit measured any.
-    rows: SampledRows | StoredRows | None = None
+    rows: RowSummaries | None = None
 
     def after(self, variances: Floats, count: int) -> "Spectrum":
         """Once only `count` of the components with these variances are kept."""

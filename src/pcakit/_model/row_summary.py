@@ -4,15 +4,22 @@ A fit measures a sample of its rows. Their squared scores would tell who was amo
 process: statistics and files see only a `RowSummary`, which holds means and pooled quantiles.
 """
 
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from pcakit._base import Floats, tuning
-from pcakit._model.empirical import Observed, has_few_levels, pooled_median
+from pcakit._model.empirical import Empirical, Observed, has_few_levels, pooled_median
 from pcakit._model.held_out import Eigenvalues, affordable_rows
+
+#: Up to so many components, each count has its own summary. Beyond, the others are interpolated between counts that
+#: differ by at most the second factor, and whose variances, and the variance that they leave out, by the third.
+_ALL_UP_TO, _MOST_GROWTH, _MOST_FALL = 50, 1.08, 1.2
 
 
 class NewRows(NamedTuple):
@@ -26,11 +33,11 @@ class NewRows(NamedTuple):
 
     @classmethod
     def of(cls, spectrum: Eigenvalues, squares: Floats, q: Floats, shares: Floats, parts: Floats) -> "NewRows":
-        """`parts` are those of T² for the same rows, once they are held out."""
-        average = shares / shares.sum()
+        """`parts` say how the rows' T² is shared among the components, once they are held out."""
+        average, (new_t2, new_q) = shares / shares.sum(), spectrum.held_out(squares, q, shares)
+        parts = parts * (average @ new_t2 / parts.sum())
         # The training rows' own totals are known exactly, so the sample has only to give the change from them.
         parts = parts / np.maximum(average @ squares / spectrum.usual_squares(), 1e-12) * spectrum.to_unbiased
-        new_q = spectrum.held_out(squares, q, shares)[1]
         off = new_q - average @ new_q
         return cls(
             t2_mean=float(parts.sum()),
@@ -70,49 +77,87 @@ def _spread_over(n_rows: int, count: int) -> slice:
     return slice(None, None, -(-n_rows // count))
 
 
-@dataclass(frozen=True, eq=False)
-class StoredRows:
-    """The summaries for 1, 2, … components, as far as those leave some variance out."""
+def _between(low: Any, high: Any, share: float) -> Any:
+    """Field by field, `share` of the way from one summary to the next. Levels cannot be mixed, so the nearer holds."""
+    if low is None:
+        return None
+    if isinstance(low, Empirical) and (low.has_few_levels or high.has_few_levels):
+        return low if share < 0.5 else high
+    if isinstance(low, Quantiles) and low.repeats != high.repeats:
+        return low if share < 0.5 else high
+    if isinstance(low, tuple):
+        return type(low)(*(_between(*pair, share) for pair in zip(low, high, strict=True)))
+    return low + (high - low) * share
 
+
+class RowSummaries(ABC):
     n_rows: int
     unevenness: Floats  # of each component's squared scores
-    summaries: tuple[RowSummary, ...]
+    #: The numbers of components that have a summary of their own, as far as those leave some variance out.
+    counts: Sequence[int]
+
+    @abstractmethod
+    def at(self, place: int) -> RowSummary:
+        """For `counts[place]` components."""
 
     def summary(self, k: int) -> RowSummary | None:
-        return self.summaries[k - 1] if 0 < k <= len(self.summaries) else None
+        place = bisect_left(self.counts, k)
+        if k == 0 or place == len(self.counts):
+            return None
+        if self.counts[place] == k:
+            return self.at(place)
+        fewer, more = self.counts[place - 1 : place + 1]
+        return cast(RowSummary, _between(self.at(place - 1), self.at(place), (k - fewer) / (more - fewer)))
 
     def stored(self, k: int) -> "StoredRows":
-        return StoredRows(self.n_rows, self.unevenness[:k], self.summaries[:k])
+        """All that a model of up to k components needs."""
+        counts = self.counts[: bisect_left(self.counts, k) + 1]
+        return StoredRows(self.n_rows, self.unevenness[:k], counts, [self.at(place) for place in range(len(counts))])
 
 
-@dataclass(frozen=True, eq=False)
-class SampledRows:
-    """A fresh fit's sample, which is summarised only when asked, so that the fit itself pays nothing."""
+@dataclass(eq=False)
+class StoredRows(RowSummaries):
+    n_rows: int
+    unevenness: Floats
+    counts: Sequence[int]
+    summaries: Sequence[RowSummary]
 
-    squares: Floats  # for each row the squared scores and then Q, as shares of the total variance
-    shares: Floats  # of the weight
-    spectrum: Eigenvalues
-    is_wide: bool
-    _summaries: dict[int, RowSummary] = field(default_factory=dict)
+    def at(self, place: int) -> RowSummary:
+        return self.summaries[place]
 
-    @property
-    def n_rows(self) -> int:
-        return len(self.shares)
 
-    @property
-    def unevenness(self) -> Floats:
+class SampledRows(RowSummaries):
+    """A fresh fit's sample, which is summarised only when asked, so that the fit itself pays nothing.
+
+    `squares` holds each row's squared scores and then Q, as shares of the total variance; and `shares` its weight's.
+    """
+
+    def __init__(self, squares: Floats, shares: Floats, spectrum: Eigenvalues, is_wide: bool) -> None:
+        self.squares, self.shares, self.spectrum, self.is_wide = squares, shares, spectrum, is_wide
+        self.n_rows, self._summaries = len(shares), dict[int, RowSummary]()
+
+    @cached_property
+    def unevenness(self) -> Floats:  # type: ignore[override]
         return _unevenness(self.squares[:, :-1])
 
-    def summary(self, k: int) -> RowSummary | None:
-        if not 0 < k <= self._most_components:
-            return None
-        if k not in self._summaries:
-            self._summaries[k] = self._summarised(k)
-        return self._summaries[k]
+    @cached_property
+    def counts(self) -> Sequence[int]:  # type: ignore[override]
+        """Every count up to `_ALL_UP_TO`. Beyond it, those between which the spectrum changes little."""
+        kept, most = self.spectrum.kept, self._most_components
+        left = np.append(np.cumsum(kept[::-1])[::-1], 0) + self.spectrum.tail_variance.sum()
+        counts = list(range(1, min(most, _ALL_UP_TO) + 1))
+        for k in range(_ALL_UP_TO + 1, most):
+            # Would the step from the last count to k + 1 be too long?
+            last = counts[-1]
+            falls = max(kept[last - 1] / kept[min(k + 1, most - 1)], left[last] / left[k + 1])
+            if falls > _MOST_FALL or k + 1 > _MOST_GROWTH * last:
+                counts.append(k)
+        return [*counts, most] if most > _ALL_UP_TO else counts
 
-    def stored(self, k: int) -> StoredRows:
-        summaries = filter(None, map(self.summary, range(1, k + 1)))
-        return StoredRows(self.n_rows, self.unevenness[:k], tuple(summaries))
+    def at(self, place: int) -> RowSummary:
+        if place not in self._summaries:
+            self._summaries[place] = self._summarised(self.counts[place])
+        return self._summaries[place]
 
     @cached_property
     def _most_components(self) -> int:
@@ -168,13 +213,11 @@ class SampledRows:
     @cached_property
     def _parts_of_t2(self) -> Floats:
         most = self._most_components
-        return self.spectrum.leading(most).parts_of_t2(*self._rows_for_moments(most))
+        return self.spectrum.leading(most).parts_of_t2(*self._rows_for_moments(most), self.counts)
 
     def _moments(self, k: int) -> NewRows:
         """How T² is shared among the components is worked out once, with all of them."""
         spectrum, (squares, q, shares) = self.spectrum.leading(k), self._rows_for_moments(k)
         all_squares, _, all_shares = self._rows_for_moments(self._most_components)
         gains = self._parts_of_t2[:k] / np.maximum(all_shares @ all_squares[:, :k], 1e-300)
-        parts = gains * (shares @ squares)
-        parts *= shares @ spectrum.held_out(squares, q, shares)[0] / shares.sum() / parts.sum()
-        return NewRows.of(spectrum, squares, q, shares, parts)
+        return NewRows.of(spectrum, squares, q, shares, gains * np.maximum(shares @ squares, 1e-300))

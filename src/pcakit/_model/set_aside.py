@@ -68,16 +68,15 @@ class Hashed:
                 reader = Reader(part.source.with_weights(None), Resources(workers, self.memory), str)
                 yield from reader.fold(ROWS, list, add, list.extend, 0, BlockSize(_CACHED_CELLS))
 
-    def key_and_hashes(self, rows: Positions = NO_COLUMNS) -> tuple[int, Array]:
-        """The table's hash, and those of these rows."""
+    def totals(self, rows: Positions = NO_COLUMNS) -> tuple[int, int, Array]:
+        """The table's hash, its number of rows, and the hashes of these rows."""
 
-        def use(positions: Positions, hashes: Array) -> tuple[int, Array]:
+        def use(positions: Positions, hashes: Array) -> tuple[int, int, Array]:
             first, last = np.searchsorted(rows, [positions[0], positions[-1] + 1])
-            return int(hashes.sum()), hashes[rows[first:last] - positions[0]]
+            return int(hashes.sum()), len(hashes), hashes[rows[first:last] - positions[0]]
 
-        runs = list(self._each(use))
-        chosen = np.concatenate([np.zeros(0, np.uint64), *(hashes for _, hashes in runs)])
-        return sum(total for total, _ in runs) % 2**64, np.sort(chosen)
+        sums, counts, chosen = zip((0, 0, np.zeros(0, np.uint64)), *self._each(use), strict=True)
+        return sum(sums) % 2**64, sum(counts), np.sort(np.concatenate(chosen))
 
     def rows_with(self, wanted: Array) -> Positions:
         """For ascending hashes."""
@@ -96,8 +95,8 @@ def _enciphered(words: Array, key: int) -> Array:
 
 def marks_of(tables: Sequence[Hashed], rows: Positions) -> Array:
     """A line for each table that is to be recognised: a 0, and the hashes of these rows of the first, enciphered."""
-    key, hashes = tables[0].key_and_hashes(rows)
-    keys = [key, *(table.key_and_hashes()[0] for table in tables[1:])]
+    key, _, hashes = tables[0].totals(rows)
+    keys = [key, *(table.totals()[0] for table in tables[1:])]
     return np.array([_enciphered(np.append(np.uint64(0), hashes), key) for key in keys])
 
 
@@ -106,27 +105,45 @@ def rows_set_aside(model: Result, table: Table, weights: Floats | None = None) -
     how = model._training
     if not len(how.set_aside):
         return NO_COLUMNS
-    if not len(how.marks):
-        return how.set_aside if _give_the_fit(model, table, weights) else NO_COLUMNS
     table = model._layout.adapted(table)
     columns = model._layout.find_in(table)
     hashed = Hashed(lambda: table.parts(columns, NO_COLUMNS, how.memory), how.memory)
-    key, _ = hashed.key_and_hashes()
+    key, n_rows, _ = hashed.totals()
     for words in (_enciphered(line, key) for line in how.marks):
         if words[0] == 0:
             return hashed.rows_with(words[1:])
+    if n_rows not in (how.n_rows, how.n_rows + len(how.held_out)):
+        return NO_COLUMNS
+    return _in_rounded_copy(model, table, np.ones(n_rows) if weights is None else weights)
+
+
+def _in_rounded_copy(model: Result, table: Table, weights: Floats) -> Positions:
+    """No hash survives rounding. A guess at the rows holds if the others have the fit's variance on every component."""
+    how, projection = model._training, Projection(model, table, as_fitted=True)
+
+    def measure(z: Floats) -> Floats:
+        scores = z @ model.components.T
+        return np.column_stack([scores, np.linalg.norm(z - scores @ model.components, axis=1)]) ** 2
+
+    with silenced():
+        squares = np.nan_to_num(np.concatenate([projection.each_row(part, measure) for part in projection.parts()]))
+    if len(squares) > how.n_rows:  # with the rows that were held out
+        weights = np.where(np.isin(np.arange(len(squares)), how.held_out), 0, weights)
+        guesses = [how.set_aside]
+    else:
+        guesses = [how.set_aside - np.searchsorted(how.held_out, how.set_aside), _furthest(model, squares)]
+    tolerance = 0.05 if model._steps.fill.estimates_gaps and how.n_gaps else 1e-3
+    for rows in guesses:
+        kept = np.where(np.isin(np.arange(len(squares)), rows), 0, weights)
+        variances = kept @ squares[:, :-1] / (how.weight - how.ddof)
+        is_fitted = np.allclose(variances, model.explained_variance, tolerance, 1e-6 * model.explained_variance[0])
+        if is_fitted and rows.max() < len(squares):
+            return rows
     return NO_COLUMNS
 
 
-def _give_the_fit(model: Result, table: Table, weights: Floats | None) -> bool:
-    """A file of format 3 has only positions. They hold if the other rows have the fit's variance on every component."""
-    how, projection = model._training, Projection(model, table, as_fitted=True)
-    with silenced():
-        scores = np.concatenate([projection.scores(part, model.components) for part in projection.parts()])
-    if len(scores) != how.n_rows or how.set_aside[-1] >= len(scores):
-        return False
-    kept = np.ones(len(scores)) if weights is None else weights.copy()
-    kept[how.set_aside] = 0
-    variances = kept @ np.nan_to_num(scores) ** 2 / (how.weight - how.ddof)
-    tolerance = 0.05 if model._steps.fill.estimates_gaps and how.n_gaps else 1e-3
-    return np.allclose(variances, model.explained_variance, tolerance, 1e-6 * model.explained_variance[0])
+def _furthest(model: Result, squares: Floats) -> Positions:
+    """As many as were set aside, from their squared scores and Q."""
+    variances = np.append(model.explained_variance, model._spectrum.tail_variance.sum())
+    distances = squares @ (1 / np.where(variances > 0, variances, np.inf))
+    return np.sort(np.argsort(-distances)[: len(model._training.set_aside)])

@@ -1,4 +1,4 @@
-"""The summaries of rows in a model file: an array for each field, with an entry for each number of components."""
+"""The summaries of rows in a model file: an array for each field, with an entry for each summary."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -41,7 +41,8 @@ def _stacked(entries: list[Any]) -> Floats:
 def flattened(rows: StoredRows) -> dict[str, Any]:
     summaries = [dict(_fields(summary, _PREFIX)) for summary in rows.summaries]
     arrays = {key: _stacked([summary[key] for summary in summaries]) for key in summaries[0]} if summaries else {}
-    return {"rows.count": rows.n_rows, "rows.unevenness": rows.unevenness} | arrays
+    arrays |= {"rows.components": np.array(rows.counts, np.int64), "rows.unevenness": rows.unevenness}
+    return {"rows.count": rows.n_rows} | arrays
 
 
 def _records(kind: Any, flat: Mapping[str, Any], prefix: str, count: int) -> list[Any]:
@@ -56,18 +57,25 @@ def _records(kind: Any, flat: Mapping[str, Any], prefix: str, count: int) -> lis
 
 def _checked(flat: Mapping[str, Any], prefix: str, name: str) -> list[Any]:
     array = flat[prefix + name]
-    is_shaped = array.shape == flat[prefix + "logs"].shape and array.ndim == 2 if name in _KNOTS else array.ndim == 1
-    is_in_range = name in _SIGNED or (array > 0 if name in _POSITIVE else array >= 0).all()
-    if not (array.size and is_shaped and is_in_range) or (name in ("chances", "joint_level") and array.max() > 1):
+    is_sound = name in _SIGNED or array.min() >= 0
+    if name in _POSITIVE:
+        is_sound = array.min() > 0
+    if name in ("chances", "joint_level"):
+        is_sound &= array.max() <= 1
+    if name in _KNOTS:
+        is_sound &= array.size > 0 and array.shape == flat[prefix + "logs"].shape
+    if not is_sound:
         raise ValueError(f"impossible values in {prefix}{name}")
-    return list(array) if name in _KNOTS else list(array.tolist())
+    return list(array if name in _KNOTS else array.tolist())
 
 
 def stored_rows(flat: Mapping[str, Any], n_components: int) -> StoredRows | None:
     if "rows.count" not in flat:
         return None
-    count, unevenness = len(flat.get("rows.median_q", ())), flat["rows.unevenness"]
-    if not (0 < flat["rows.count"] < 1e9 and unevenness.shape == (n_components,) and (unevenness >= 0).all()):
+    counts, unevenness = flat["rows.components"].tolist(), flat["rows.unevenness"]
+    if not (flat["rows.count"] and unevenness.shape == (n_components,) and (unevenness >= 0).all()):
         raise ValueError("an impossible sample of rows")
-    summaries = _records(RowSummary, flat, _PREFIX, count) if count else []
-    return StoredRows(flat["rows.count"], unevenness, tuple(summaries))
+    summaries = _records(RowSummary, flat, _PREFIX, len(counts)) if counts else []
+    if len(summaries) != len(counts) or counts != sorted(set(counts)) or counts[:1] not in ([], [1]):
+        raise ValueError("summaries that do not fit their counts")
+    return StoredRows(flat["rows.count"], unevenness, counts, summaries)

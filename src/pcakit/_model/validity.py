@@ -111,11 +111,13 @@ _RULES: dict[str, Rule] = {
     "training.memory": _or_none(lambda size: _size(size) and size >= 1e6),
     "training.robust": _flag,
     "training.set_aside": _positions,
+    "training.held_out": _positions,
     "training.marks": lambda marks: _array("u", 2)(marks) and marks.itemsize == 8,
     "spectrum.count_given": _flag,
     "spectrum.covariance": _matrix,
     "spectrum.row_squares": _matrix,
     "rows.count": _count,
+    "rows.components": _positions,
     "rotation.matrix": _matrix,
     "rotation.prefix": lambda prefix: prefix in ("PC", "RC"),
     "steps": _texts,
@@ -161,16 +163,18 @@ def fault_of_model(model: Result) -> str | None:
         return "components that are not of unit length"
     if fault := next(filter(None, (step.fault(n_read, d) for step in steps)), None):
         return fault
-    fits = (
-        training.deviation.shape == training.variance.shape == (d,)
-        and model.explained_variance.shape == model.accuracy.residuals.shape == (k,)
-        and model.explained_variance.max(initial=0) <= 2 * k * model.total_variance
-        and spectrum.tail_values.shape == spectrum.tail_variance.shape
-        and spectrum.tail_values.all()
-        and spectrum.covariance.shape in ((0, 0), (d, d))
-        and d == (n_read if layout.keep is None else len(layout.keep))
-    )
-    return _fault_of_layout(model) or _fault_of_rows(model) or (None if fits else "parts that do not fit")
+    n_variables = n_read if layout.keep is None else len(layout.keep)
+    if not training.deviation.shape == training.variance.shape == (n_variables,) == (d,):
+        return "parts that differ in their number of variables"
+    if not model.explained_variance.shape == model.accuracy.residuals.shape == (k,):
+        return "parts that differ in their number of components"
+    if model.explained_variance.max(initial=0) > 2 * k * model.total_variance:
+        return "a variance far above the total"
+    if spectrum.tail_values.shape != spectrum.tail_variance.shape or not spectrum.tail_values.all():
+        return "impossible discarded variances"
+    if spectrum.covariance.shape not in ((0, 0), (d, d)):
+        return "a covariance matrix of another size"
+    return _fault_of_layout(model) or _fault_of_rows(model)
 
 
 def _fault_of_layout(model: Result) -> str | None:

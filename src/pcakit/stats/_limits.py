@@ -69,7 +69,7 @@ def _gaussian_moments(spectrum: Eigenvalues) -> NewRows:
     squares = np.random.default_rng(0).permuted(np.tile(quantiles[:, None] / quantiles.mean(), k), axis=0)
     q = spectrum.tail_variance.sum() * spectrum.to_unbiased * (1 - 1 / n)
     rows = squares * spectrum.usual_squares(), np.full(count, q), np.full(count, 1 / n)
-    return NewRows.of(spectrum, *rows, spectrum.parts_of_t2(*rows))
+    return NewRows.of(spectrum, *rows, spectrum.parts_of_t2(*rows, range(1, k + 1)))
 
 
 def of_training_t2(model: Model) -> Distribution:

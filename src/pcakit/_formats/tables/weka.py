@@ -7,7 +7,7 @@ from pcakit._base import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 #: A % outside quotes starts a comment, unless it ends a value, as in {10%,20%}.
-_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%]|(?<=\w)%(?=[,}}]|$))*+""")
+_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%]|(?<=\w)%(?=\s*[,}}]|$))*+""")
 _WEIGHT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\}")
 _ATTRIBUTE = re.compile(rf"(?i)(@attribute\s+({_QUOTED}|\S+)\s+)(.*)")
 

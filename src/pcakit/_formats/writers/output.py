@@ -57,7 +57,7 @@ class Outputs:
         if any(_same_file(target, other) for other in self._drafts):
             raise InputError(f"{name!r} is named for two outputs. Give each its own file.")
         if isinstance(name, Url):
-            if len(name.protocols) > 1 or (name.endswith(".parquet") and any(map(target.is_relative_to, self._inputs))):
+            if name.is_chained or (name.endswith(".parquet") and any(map(target.is_relative_to, self._inputs))):
                 raise InputError(
                     f"{name!r} is a chained URL, or lies among the inputs. Write to a plain URL elsewhere."
                 )
