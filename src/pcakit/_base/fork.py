@@ -1,31 +1,58 @@
-"""Polars' threads do not survive a fork, and a child that needs them waits for ever."""
+"""Polars' threads do not survive a fork, and a child that needs them waits for ever.
+
+A single series can be made, sliced, cast and handed to Arrow without them. Whatever else runs on a frame or an array
+either asks `polars_runs` and has another way, or calls `check_polars_runs` first.
+"""
 
 import os
 import sys
 import threading
+import time
 from functools import cache
 
 from pcakit._base.errors import InputError
 
-_PATIENCE = 3.0  # seconds
+#: Seconds to wait for Polars' answer: before a refusal, and before taking a slower way to the same result.
+_PATIENCE, _BRIEF_PATIENCE = 3.0, 0.2
 _inherited: list[bool] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _inherited.append("polars" in sys.modules))
 
 
 @cache
-def _answers(process: int) -> bool:
+def _probe(process: int) -> tuple[threading.Thread, float]:
+    """A thread that ends if Polars' threads answer, and when it began."""
     import polars as pl
 
-    probe = threading.Thread(target=lambda: pl.read_csv(b"a\n1\n")["a"].cast(str).str.contains("1"), daemon=True)
+    def use_threads() -> None:
+        pl.read_csv(b"a\n1\n")["a"].cast(str).str.contains("1").to_frame().write_csv()
+
+    probe = threading.Thread(target=use_threads, daemon=True)
     probe.start()
-    probe.join(_PATIENCE)
+    return probe, time.monotonic()
+
+
+def _answers_within(seconds: float) -> bool:
+    if not any(_inherited):
+        return True
+    probe, began = _probe(os.getpid())
+    probe.join(max(0, began + seconds - time.monotonic()))
     return not probe.is_alive()
 
 
+def polars_runs() -> bool:
+    """On a busy machine it may wrongly say no, so the other way must give the same result."""
+    return _answers_within(_BRIEF_PATIENCE)
+
+
 def check_polars_runs(name: str) -> None:
-    if any(_inherited) and not _answers(os.getpid()):
+    """Before reading this file."""
+    check_polars_can(f"{name!r} cannot be read")
+
+
+def check_polars_can(refusal: str) -> None:
+    if not _answers_within(_PATIENCE):
         raise InputError(
-            f"{name!r} cannot be read in a process that was forked after Polars had run, since Polars would hang. "
+            f"{refusal} in a process that was forked after Polars had run, since Polars would hang. "
             "Start the workers with multiprocessing.get_context('spawn')."
         )

@@ -2,7 +2,7 @@
 
 import pickle
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import chain, count
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from pcakit._base import InputError, Positions, counted, listed, tuning
 from pcakit._base.devices import Device, is_device_array
+from pcakit._base.fork import check_polars_can
 from pcakit._sources.base import is_narrow
 from pcakit._sources.disk import OpenFile, writing_temporary
 from pcakit._sources.parsed import Chunk
@@ -107,14 +108,17 @@ class BatchTable(StreamTable):
 def _joined(run: list[Chunk]) -> Chunk:
     import polars as pl
 
-    def series(pieces: Iterable[Any]) -> Any:
-        return pl.concat((own.to_frame("a") for own in pieces), how="vertical_relaxed").to_series()
+    def series(pieces: Sequence[Any]) -> Any:
+        if len({piece.dtype for piece in pieces}) == 1:
+            return pl.concat(pieces)
+        check_polars_can("Batches whose labels differ in type cannot be joined")
+        return pl.concat((piece.to_frame("a") for piece in pieces), how="vertical_relaxed").to_series()
 
     if len(run) == 1:
         return run[0]
     labels = [series(own).alias(own[0].name) for own in zip(*(chunk.labels for chunk in run), strict=True)]
     first = run[0].counter
-    names = None if first is None else series(chunk.counter for chunk in run).alias(first.name)
+    names = None if first is None else series([chunk.counter for chunk in run]).alias(first.name)
     return Chunk(np.concatenate([chunk.numbers for chunk in run]), labels, names)
 
 
@@ -140,6 +144,7 @@ def batch_table(data: Any, wrap: Callable[[Any], Table]) -> Table:
     if hasattr(data, "collect_batches"):
         import polars as pl
 
+        check_polars_can("A lazy Polars frame cannot be read")
         return BatchTable(data.collect_batches, data.select(pl.len()).collect().item(), wrap)
     if hasattr(data, "count_rows") and hasattr(data, "scanner"):
         return BatchTable(lambda: data.to_batches(batch_readahead=2, fragment_readahead=1), data.count_rows(), wrap)

@@ -1,6 +1,7 @@
 """Tables to CSV, TSV, Parquet, xlsx and `.npy`, a run of rows at a time."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -15,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import InputError, Positions
+from pcakit._base.fork import polars_runs
 from pcakit._base.url import located
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._sources import MemoryTable, distinct
@@ -23,6 +25,10 @@ from pcakit._sources.table import Table
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
 #: Cells that are converted for writing at a time.
 _FRAME_CELLS = 1 << 21
+#: Text that a spreadsheet would run as a formula, unless it is a signed number. Only in Python is 1C to 1F a space.
+_FORMULA, _SIGNED = r"^'*[^\S\x1c-\x1f]*[=+@-]|^[\t\r]", r"^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$"
+#: Cells that are held as Python's strings at a time.
+_PYTHON_CELLS = 1 << 16
 
 
 def named_rows(row_names: Any) -> pl.Series | None:
@@ -67,18 +73,66 @@ def as_text(series: pl.Series) -> pl.Series:
 
 def _inert(text: pl.Series) -> pl.Series:
     """With a quote before anything that a spreadsheet would run as a formula."""
-    risky = text.str.contains(r"^'*\s*[=+@-]|^[\t\r]") & ~text.str.contains(r"^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$")
+    risky = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED)
     return ("'" + text).zip_with(risky.fill_null(False), text).alias(text.name)
+
+
+def _lines(frame: pl.DataFrame, sep: str, gap: str) -> Iterator[str]:
+    if not polars_runs():
+        step = max(1, _PYTHON_CELLS // frame.width)
+        for first in range(0, len(frame), step):
+            columns = [_cells(series[first : first + step], sep, gap) for series in frame]
+            yield "".join(sep.join(row) + "\n" for row in zip(*columns, strict=True))
+        return
+    safe = pl.DataFrame([s if s.dtype.is_numeric() else _inert(as_text(s)) for s in frame])
+    yield safe.write_csv(separator=sep, include_header=False, null_value=gap)
+
+
+def _cells(series: pl.Series, sep: str, gap: str) -> list[str]:
+    """As `_inert` and `write_csv` spell them, without Polars' threads."""
+    needs_quotes, formula, signed = re.compile(rf'[{sep}"\r\n]'), re.compile(_FORMULA), re.compile(_SIGNED)
+
+    def spelled(text: str) -> str:
+        if formula.match(text) and not signed.fullmatch(text):
+            text = "'" + text
+        if not text or needs_quotes.search(text):
+            text = '"' + text.replace('"', '""') + '"'
+        return text
+
+    values = as_text(series).to_list()
+    if series.dtype.is_numeric():
+        return [gap if value is None else value for value in values]
+    return [gap if value is None else spelled(value) for value in values]
 
 
 def _write_text(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str], sep: str) -> None:
     for number, frame in enumerate(_frames(runs, names)):
         if number == 0:
-            header = pl.DataFrame([_inert(pl.Series(frame.columns)).to_list()], orient="row")
-            file.write(header.write_csv(separator=sep, include_header=False).encode())
+            file.write((sep.join(_cells(pl.Series(frame.columns), sep, "")) + "\n").encode())
         gap = "NA" if frame.width == len(names) else ""  # or a row of gaps would read as a blank line
-        safe = pl.DataFrame([s if s.dtype.is_numeric() else _inert(as_text(s)) for s in frame])
-        file.write(safe.write_csv(separator=sep, include_header=False, null_value=gap).encode())
+        for lines in _lines(frame, sep, gap):
+            file.write(lines.encode())
+
+
+def _as_arrow(frame: pl.DataFrame) -> Any:
+    if polars_runs():
+        return frame.to_arrow()
+    import pyarrow as pa
+
+    schema = frame.schema.to_arrow(compat_level=pl.CompatLevel.oldest())
+    return pa.table([series.to_arrow() for series in frame], schema=schema)
+
+
+def _with_vectors(frame: pl.DataFrame, names: Sequence[str], vector_column: str) -> pl.DataFrame:
+    """With the numbers in one column of arrays, where the first of them stood."""
+    import pyarrow as pa
+
+    if vector_column in set(frame.columns) - set(names):
+        raise InputError(f"vector_column: the data have a label {vector_column!r} already. Choose another name.")
+    cells = np.column_stack([frame[name].to_numpy() for name in names]).ravel()
+    vectors = pa.FixedSizeListArray.from_arrays(pl.Series(cells, nan_to_null=True).to_arrow(), len(names))
+    columns, first = frame.get_columns(), frame.get_column_index(names[0])
+    return pl.DataFrame([*columns[:first], pl.Series(vector_column, vectors), *columns[first + len(names) :]])
 
 
 def _write_parquet(
@@ -90,16 +144,8 @@ def _write_parquet(
     try:
         for frame in _frames(runs, names):
             if vector_column is not None:
-                if vector_column in set(frame.columns) - set(names):
-                    raise InputError(
-                        f"vector_column: the data have a label {vector_column!r} already. Choose another name."
-                    )
-                frame = (
-                    frame.with_columns(pl.concat_arr(names).alias(names[0]))
-                    .drop(names[1:])
-                    .rename({names[0]: vector_column})
-                )
-            table = frame.to_arrow()
+                frame = _with_vectors(frame, names, vector_column)
+            table = _as_arrow(frame)
             writer = writer or ParquetWriter(
                 file, table.schema, use_dictionary=[n for n in frame.columns if n not in (*names, vector_column)]
             )
