@@ -1,6 +1,9 @@
 """How much memory there is. Never how much is free, so that a call behaves the same on every run."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Real
 from typing import Any
 
@@ -13,6 +16,7 @@ from pcakit._base.wording import in_bytes
 
 _INSTALLED = memory_limit()
 DEFAULT_MEMORY, _LEAST_MEMORY = _INSTALLED / 4, 1e6
+_budget = ContextVar("budget", default=DEFAULT_MEMORY)
 
 
 def memory_budget(memory: Any) -> float:
@@ -26,6 +30,20 @@ def memory_budget(memory: Any) -> float:
     if not isinstance(size, Real) or not _LEAST_MEMORY <= float(size) < np.inf:
         raise InputError(f"memory must be a size of at least 1MB, such as '500MB' or '2GB', not {memory!r}.")
     return float(size)
+
+
+@contextmanager
+def using_budget(memory: float) -> Iterator[None]:
+    """For the work on this thread that takes no `memory` argument, such as a pass over a file for its labels."""
+    token = _budget.set(memory)
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def current_budget() -> float:
+    return _budget.get()
 
 
 def cached_rows(matrix: Array) -> list[slice]:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import InputError
 from pcakit._base.errors import StrayCellError
+from pcakit._base.memory import using_budget
 from pcakit._base.silence import silenced
 from pcakit._fit.finish import check_count, check_enough_rows, finish, make_goal, wanted_count
 from pcakit._fit.first_pass import Planner, first_pass, from_sums
@@ -212,7 +213,11 @@ def fit_whole(table: Table, options: Options) -> tuple[Model, Job]:
 
 def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job:
     """The source: the table's variables and weights, with whatever else the steps need of it."""
-    table, options = for_training(table, options, regions)
+    with using_budget(options.memory):
+        return _opened(*for_training(table, options, regions))
+
+
+def _opened(table: Table, options: Options) -> Job:
     weights, steps = options.weights, options.steps
     side_columns = [column for step in steps for column in step.side_columns(table)]
     if isinstance(weights, str):
@@ -250,7 +255,8 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
 
 def fit_job(job: Job) -> tuple[Model, Pipeline]:
     """The model, and its steps as they act on the job's source."""
-    return fit_iteratively(job, fit_once) if job.options.steps.fill.missing == "iterative" else fit_once(job)
+    with using_budget(job.options.memory):
+        return fit_iteratively(job, fit_once) if job.options.steps.fill.missing == "iterative" else fit_once(job)
 
 
 def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan) -> tuple[Model, Pipeline]:

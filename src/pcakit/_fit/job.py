@@ -9,6 +9,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import Positions, Workers, tuning
+from pcakit._base.memory import using_budget
 from pcakit._base.progress import progress_bar
 from pcakit._fit.options import Options
 from pcakit._operator import ROUNDOFF, Reader, Resources
@@ -67,7 +68,8 @@ class Job:
         table, columns, source, options = self.table, self.columns, self.source, self.options
         shorter, longer = sorted((source.n_rows, source.n_columns))
         workers = Workers(options.threads, limit_blas=shorter > _TINY_SIDE or shorter * longer > _TINY_CELLS)
-        with progress_bar("Fitting") if options.progress else nullcontext() as bar, closing(source), workers:
+        progress = progress_bar("Fitting") if options.progress else nullcontext()
+        with progress as bar, closing(source), workers, using_budget(options.memory):
             resources = Resources(workers, options.memory, bar)
             yield Reader(source, resources, lambda column: table.name(columns[column]), 0, options.device)
 

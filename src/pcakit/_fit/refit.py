@@ -22,12 +22,12 @@ class Refitter:
 
     def fit(self, n_components: int | float | None, multiples: Floats | None = None) -> Model:
         """Up to this many components, with each row's weight times its entry in `multiples`."""
-        source, own = self.source, self.source.weights
-        if multiples is not None and own is None:
+        source = self.source
+        if multiples is not None:
+            if (weights := source.weights) is not None:
+                # With the same sum, the divisor Σw − ddof stays what it was.
+                multiples = multiples * weights * (weights.sum() / (multiples @ weights or 1))
             source = source.with_weights(multiples)
-        elif multiples is not None and own is not None:
-            # With the same sum, the divisor Σw − ddof stays what it was.
-            source = source.with_weights(multiples * own * (own.sum() / (multiples @ own or 1)))
         options = replace(self.options, n_components=n_components, up_to_count=True)
         model, steps = fit_job(replace(self._job, source=source, options=options))
         self.options = replace(self.options, steps=self.options.steps.having(steps.get(Select)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from pcakit._base import Array, Floats
 from pcakit._model.gaps import expected_gaps, noise_of
+from pcakit._sources.by_row import ByRow, ranked
 
 #: A row is kept within so many robust deviations of the median, on the cube root of each squared distance.
 _REACH = 4.0
@@ -41,18 +42,24 @@ class Plane(NamedTuple):
         along = np.square(scores)
         return np.array([along @ (1 / self.variances), squares - along @ np.ones(len(self.variances))])
 
-    def keeps(self, distances: Floats, were_fitted: Array, reach: float = _REACH) -> Array:
-        """The fitted rows alone set the limits, so that no far row can widen them."""
-        # A fitted row has drawn the plane towards itself, by its leverage. And a Q may be nothing but rounding.
+    def stretched(self, distances: Floats, were_fitted: Array) -> tuple[Floats, Floats]:
+        """A fitted row has drawn the plane towards itself, by its leverage. And a Q may be nothing but rounding."""
         stretch = 1 / np.maximum(1 - were_fitted * (1 + distances[0]) / self.n_rows, 0.1)
-        t2, q = distances[0] * stretch, np.maximum(distances[1], 0) * stretch**2
-        limits = _limit(t2[were_fitted], reach), max(_limit(q[were_fitted], reach), 1e-9 * self.total)
-        return np.asarray((t2 <= limits[0]) & (q <= limits[1]))
+        return distances[0] * stretch, np.maximum(distances[1], 0) * stretch**2
+
+    def limits(self, t2: ByRow, q: ByRow, reach: float = _REACH) -> tuple[float, float]:
+        """From the stretched distances of the fitted rows alone, so that no far row can widen them."""
+        return _limit(t2, reach), max(_limit(q, reach), 1e-9 * self.total)
+
+    def keeps(self, distances: Floats, were_fitted: Array, reach: float) -> Array:
+        t2, q = self.stretched(distances, were_fitted)
+        most_t2, most_q = self.limits(t2[were_fitted], q[were_fitted], reach)
+        return np.asarray((t2 <= most_t2) & (q <= most_q))
 
 
-def _limit(squares: Floats, reach: float) -> float:
+def _limit(squares: ByRow, reach: float) -> float:
     """The deviation is that of the upper half, which allows for skewed rows."""
-    middle, high = np.cbrt(np.sort(squares)[[len(squares) // 2, int(0.84 * len(squares))]])
+    middle, high = np.cbrt([ranked(squares, len(squares) // 2), ranked(squares, int(0.84 * len(squares)))])
     # If most rows are alike, that says nothing of the others.
     return float(middle + reach * (high - middle)) ** 3 if high > middle * (1 + 1e-6) or high == 0 else np.inf
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, other, tuning
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator.gram import Gram, GramSum
-from pcakit._operator.piece import LowRank, Piece
+from pcakit._operator.piece import LowRank, OnDemand, Piece
 from pcakit._operator.reader import Reader, Resources
 from pcakit._sources.array import ArraySource
 
@@ -28,6 +28,10 @@ class PreparedMatrix:
     factor: Floats
     term: LowRank | None = None
     remainder: Floats | float = 0.0  # what rounding took from `mean`
+
+    def __post_init__(self) -> None:
+        if self.term is not None:
+            object.__setattr__(self, "reader", self.reader.for_term(len(self.term.rows)))
 
     @property
     def resources(self) -> Resources:
@@ -57,9 +61,10 @@ class PreparedMatrix:
             term = term.plus(LowRank(block.unshifted[None], shift[None, columns]))
         if self.term is not None:
             term = term.plus(LowRank(self.term.rows[:, block.span(ROWS)], self.term.columns[:, columns]))
+        of_rows = np.asarray(term.rows)
         if block.axis == ROWS:
-            return Piece(block, root, term.rows, self.factor, term.columns, single)
-        return Piece(block, self.factor[columns], term.columns, root, term.rows, single)
+            return Piece(block, root, of_rows, self.factor, term.columns, single)
+        return Piece(block, self.factor[columns], term.columns, root, of_rows, single)
 
     def fold(
         self,
@@ -91,23 +96,23 @@ class PreparedMatrix:
             return self.carry(side, self.carry(other(side), vectors, single), single)
         return self._sum(other(side), len(vectors), single, lambda out, piece: piece.there_and_back(vectors, out))
 
-    def carry(self, to: Axis, vectors: Floats, single: bool, dtype: DTypeLike = np.float64) -> Array:
+    def carry(self, to: Axis, vectors: Floats | OnDemand, single: bool, dtype: DTypeLike = np.float64) -> Array:
         def add(out: Floats, piece: Piece) -> None:
             piece.backward(vectors[:, piece.block.lines].T.copy(), out)
 
         if to not in self.reader.source.axes:
             return self._sum(other(to), len(vectors), single, add).astype(dtype, copy=False)
-        result = np.empty((self.size(to), len(vectors)), dtype)
+        whole, result = np.asarray(vectors), np.empty((self.size(to), len(vectors)), dtype)
         shared = None if self.reader.source.is_remote else result
 
         def fill(sent: list[tuple[slice, Floats]], piece: Piece) -> None:
             if shared is None:
-                sent.append((piece.block.lines, piece.forward(vectors)))
+                sent.append((piece.block.lines, piece.forward(whole)))
             else:
-                shared[piece.block.lines] = piece.forward(vectors)
+                shared[piece.block.lines] = piece.forward(whole)
 
         sent: list[tuple[slice, Floats]]
-        sent = self.fold(to, single, list, fill, list.extend, 16 * vectors.size, self._for_product(to, len(vectors)))
+        sent = self.fold(to, single, list, fill, list.extend, 16 * whole.size, self._for_product(to, len(vectors)))
         for lines, scores in sent:
             result[lines] = scores
         return result.T

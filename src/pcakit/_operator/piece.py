@@ -1,23 +1,66 @@
 """One block's part of the prepared matrix, and its products."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base import Floats, cached_rows
+from pcakit._base import Floats, Positions, cached_rows
 from pcakit._blocks import Block
 from pcakit._operator.gram import GramSum
+from pcakit._sources.by_row import run_length, runs_of
+
+
+@dataclass(frozen=True)
+class OnDemand:
+    """A matrix with a column for each row of the data. Indexed as `[:, rows]`, it works out only those."""
+
+    shape: tuple[int, int]
+    of_rows: Callable[[slice], Floats]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Floats:
+        return self.of_rows(slice(*key[1].indices(self.shape[1])))[key[0]]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        whole = np.empty(self.shape, dtype)
+        for rows in short_runs(self):
+            whole[:, rows] = self[:, rows]
+        return whole
+
+    def __neg__(self) -> Floats:
+        return -np.asarray(self)
+
+    def held_within(self, room: float) -> "Floats | OnDemand":
+        return np.asarray(self) if 8 * self.shape[0] * self.shape[1] <= room else self
+
+
+def short_runs(matrix: Floats | OnDemand) -> Iterator[slice]:
+    """Of the data's rows, which are its columns: so few that several copies of a run fit the budget."""
+    return runs_of(matrix.shape[1], run_length(32 * max(1, len(matrix))))
 
 
 class LowRank(NamedTuple):
     """The matrix rowsᵀ columns, which is never formed."""
 
-    rows: Floats  # rank × the data's rows
+    rows: Floats | OnDemand  # rank × the data's rows
     columns: Floats  # rank × its columns
 
     def plus(self, other: "LowRank") -> "LowRank":
         return LowRank(np.vstack([self.rows, other.rows]), np.vstack([self.columns, other.columns]))
+
+    def at(self, rows: Positions, columns: Positions) -> Floats:
+        """The entries at these pairs, whose rows ascend."""
+        entries = np.zeros(len(rows))
+        for run in short_runs(self.rows):
+            pairs = slice(*np.searchsorted(rows, [run.start, run.stop]))
+            within = rows[pairs] - run.start
+            for left, right in zip(self.rows[:, run], self.columns, strict=True):
+                entries[pairs] += left[within] * right[columns[pairs]]
+        return entries
 
 
 class Piece(NamedTuple):

@@ -2,8 +2,9 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import iadd, setitem
 from typing import Any, Protocol, TypeVar
 
@@ -14,6 +15,7 @@ from pcakit._base.devices import HOST, Device
 from pcakit._blocks import Block, BlockSize, CellBlock
 from pcakit._blocks.device import placed
 from pcakit._sources.base import Loader, Source
+from pcakit._sources.by_row import ByRow, empty_rows, room_for, runs_of
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -22,6 +24,8 @@ _CACHED_RESULTS = 1 << 17
 #: What a step takes for each stored cell, for the planner.
 _STEP_SECONDS = 2e-9
 _ANY_SIZE = BlockSize()
+#: Bytes that the products take for each row of a block and each unit of a term's rank; and the fewest rows to a block.
+_TERM_BYTES, _LEAST_ROWS = 48, 64
 
 
 class CellStep(Protocol):
@@ -60,6 +64,8 @@ class Reader:
     #: A copy of the cells as these first steps leave them, and the count of rows that had nothing to normalise.
     _held: tuple[tuple[CellStep, ...], Source] | None = None
     n_empty_rows = 0
+    #: Longer blocks of rows are cut up.
+    _most_rows = sys.maxsize
 
     def __init__(
         self,
@@ -87,6 +93,26 @@ class Reader:
         reader.steps, reader._cache = steps, {}
         reader._cache_room = min(self.resources.memory / 4, cached_share * self.source.nbytes + 30e6) if may_keep else 0
         return reader
+
+    def for_term(self, rank: int) -> "Reader":
+        """With blocks so short that half the budget holds every thread's rows of a term of this rank."""
+        row_bytes = _TERM_BYTES * max(1, rank) * self.resources.workers.threads
+        most_rows = max(_LEAST_ROWS, int(self.resources.memory / 2 / row_bytes))
+        if most_rows >= min(self._most_rows, self.source.n_rows):
+            return self
+        reader = copy.copy(self)
+        reader._most_rows = most_rows
+        if self.source.axes != (ROWS,) and ROWS in self.source.axes:  # a block of columns needs the whole term
+            reader.source = copy.copy(self.source)
+            reader.source.axes = (ROWS,)
+        return reader
+
+    def _shortened(self, raw: Block) -> Iterator[Block]:
+        if raw.axis != ROWS or raw.shape[0] <= self._most_rows:
+            yield raw
+            return
+        for rows in runs_of(raw.shape[0], self._most_rows):
+            yield replace(raw.take_rows(np.arange(rows.start, rows.stop)), start=raw.start + rows.start)
 
     @property
     def _n_held(self) -> int:
@@ -153,9 +179,10 @@ class Reader:
 
         def clean_and_step(state: State, load: Loader) -> None:
             raw = load()
-            for block in self._cleaned(placed(raw, self.device)):
-                if block.shape[0]:
-                    step(state, block)
+            for short in self._shortened(raw):
+                for block in self._cleaned(placed(short, self.device)):
+                    if block.shape[0]:
+                        step(state, block)
             if resources.on_block is not None and not is_remote:
                 resources.on_block(resources.n_passes, raw.shape[0] / self.working.size(axis))
 
@@ -173,6 +200,18 @@ class Reader:
 
         found: dict[int, Result] = self.fold(axis, dict, add, dict.update)
         return [found[start] for start in sorted(found)]
+
+    def by_row(self, function: Callable[[Block], Floats], shape: tuple[int, ...], size: BlockSize = _ANY_SIZE) -> ByRow:
+        """One pass. What `function` gives for each row of each cleaned block, which has this shape."""
+        if self.working.is_remote:
+            return np.concatenate(self.gather(ROWS, function))
+        found = empty_rows((self.source.n_rows, *shape), float, room_for())
+
+        def add(_: None, block: Block) -> None:
+            found[block.lines] = function(block)
+
+        self.fold(ROWS, lambda: None, add, lambda *_: None, size=size)
+        return found
 
     def _pass(self, axis: Axis, cells: int, lanes: int, start: Callable[[], State], step: Any, merge: Any) -> State:
         self.resources.n_passes += 1

@@ -13,8 +13,16 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, Positions, advise, counted, listed
 from pcakit._prepare.step import Moments, Step, learned
-from pcakit._sources import NO_COLUMNS, ColumnFinder, Columns, Table, choose_variables
-from pcakit._sources.levels import MISSING_LEVEL, as_levels, in_order, indicator_names, missing_categories
+from pcakit._sources import ColumnFinder, Columns, Table, choose_variables
+from pcakit._sources.levels import (
+    MISSING_LEVEL,
+    as_levels,
+    check_levels_fit,
+    in_order,
+    indicator_names,
+    label_runs,
+    missing_categories,
+)
 
 #: A category is rare with fewer rows than this, or less than this part of an even share.
 _FEW_ROWS, _RARE = 5, 0.1
@@ -116,9 +124,12 @@ class Categories(Step):
 
 def _levels_in(table: Table, columns: list[int], counts_missing: bool) -> tuple[tuple[str, ...], ...]:
     tallies = [Counter[str | None]() for _ in columns]
-    for part in table.parts(NO_COLUMNS, np.array(columns)):
-        for tally, labels in zip(tallies, part.labels, strict=True):
-            tally.update(dict(as_levels(labels, missing_categories(table)).alias("level").value_counts().iter_rows()))
+    for _, run in label_runs(table, np.array(columns)):
+        for column, tally, labels in zip(columns, tallies, run, strict=True):
+            spellings, codes = as_levels(labels, missing_categories(table))
+            for level, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
+                tally[level] += count
+            check_levels_fit(table.name(column), len(tally))
     found = []
     for name, tally in zip(map(table.name, columns), tallies, strict=True):
         n_missing, levels = tally.pop(None, 0), [own for own in tally if own is not None]

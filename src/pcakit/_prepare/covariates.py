@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, counted, listed
+from pcakit._base import ROWS, InputError, counted, listed
 from pcakit._base.errors import StrayCellError
 from pcakit._sources import NO_COLUMNS, ColumnFinder, MemoryTable, Table, as_table, is_lazy
-from pcakit._sources.levels import MISSING_LABELS, as_levels, in_order
+from pcakit._sources.by_row import ByRow, Collector, collected, each_run, room_for, run_length, runs_of
+from pcakit._sources.levels import MISSING_LABELS, as_levels, check_levels_fit, in_order, label_runs
 
 FACTOR = re.compile(r"factor\((.*)\)", re.DOTALL)
 MOST_CODES = 12
@@ -18,7 +20,7 @@ MOST_CODES = 12
 
 class Covariate(NamedTuple):
     name: str
-    values: Floats  # a number for each row, or a position in `levels`
+    values: ByRow  # a number for each row, or a position in `levels`
     levels: list[str] | None
     is_column: bool = True  # of the data, and not given beside them
 
@@ -45,41 +47,91 @@ def find_columns(option: str, keys: Any, table: Table) -> dict[int, bool]:
 
 
 def read_columns(table: Table, columns: Mapping[int, bool]) -> list[Covariate]:
+    room = room_for(len(columns))
     try:
-        numbers = table.numbers_in(np.array([at for at, is_factor in columns.items() if not is_factor], np.intp))
+        numbers = _read_numbers(table, [at for at, is_factor in columns.items() if not is_factor], room)
     except StrayCellError as error:
         raise InputError(
             f"{error.finding} Correct it, or if it names groups, ask for it as {f'factor({error.column})'!r}."
         ) from None
     found = {at: Covariate(table.name(at), values, None) for at, values in numbers.items()}
     if labels := sorted(set(columns) - set(numbers)):
-        import polars as pl
-
-        runs = [part.labels for part in table.parts(NO_COLUMNS, np.array(labels))]
-        for at, pieces in zip(labels, zip(*runs, strict=True), strict=True):
-            text = pl.concat(as_levels(own, (*MISSING_LABELS, *table.na)) for own in pieces)
-            levels = in_order(text.drop_nulls().unique())
-            are_numbers = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False).is_not_null()
-            if (
-                not columns[at]
-                and pieces[0].dtype == pl.String
-                and are_numbers.sum() > max(MOST_CODES, len(levels) / 2)
-            ):
-                words = listed(pl.Series(levels).filter(~are_numbers).to_list(), 3)
-                raise InputError(
-                    f"The covariate {table.name(at)!r} holds {are_numbers.sum():,} different numbers as text"
-                    f"{f', beside {words}' * bool(words)}. Store it as numbers, or as categories if they name groups."
-                )
-            codes = text.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Float64).to_numpy()
-            found[at] = Covariate(table.name(at), codes, levels)
-    for name, values, *_ in found.values():
-        if len(bad := np.flatnonzero(~np.isfinite(values))):
-            raise InputError(
-                f"The covariate {name!r} is {'missing' if np.isnan(values[bad[0]]) else 'infinite'} in row {bad[0]} "
-                f"(counting from 0){f' and {len(bad) - 1:,} more' * (len(bad) > 1)}, and every row needs "
-                "one. Fill that in, or remove such rows."
-            )
+        found |= _read_factors(table, {at: columns[at] for at in labels}, room)
+    for covariate in found.values():
+        _check_finite(covariate)
     return [found[at] for at in columns]
+
+
+def _read_numbers(table: Table, columns: list[int], room: float) -> dict[int, ByRow]:
+    """Those of these columns that hold numbers."""
+    wanted = np.array(columns, np.intp)
+    numeric = np.intersect1d(wanted, table.numeric())
+    collectors = {at: Collector(room) for at in numeric.tolist()}
+    for part in table.parts(numeric) if collectors else ():
+        for rows in runs_of(part.source.n_rows, run_length(24 * len(numeric), np.inf)):
+            values = part.source.load(ROWS, rows).toarray()
+            for collector, column in zip(collectors.values(), values.T, strict=True):
+                collector.add(column.astype(float))
+    of_labels = table.numbers_in(np.setdiff1d(wanted, numeric))
+    return {**{at: collector.whole() for at, collector in collectors.items()}, **of_labels}
+
+
+def _read_factors(table: Table, columns: Mapping[int, bool], room: float) -> dict[int, Covariate]:
+    """The levels are numbered as they appear, and again once their order is known."""
+    import polars as pl
+
+    seen = {at: dict[str | None, int]() for at in columns}
+    collectors, text_columns = {at: Collector(room) for at in columns}, set[int]()
+    for _, run in label_runs(table, np.array(list(columns))):
+        for at, labels in zip(columns, run, strict=True):
+            spellings, codes = as_levels(labels, (*MISSING_LABELS, *table.na))
+            numbers = [seen[at].setdefault(level, len(seen[at])) for level in spellings]
+            check_levels_fit(table.name(at), len(seen[at]))
+            collectors[at].add(np.array(numbers, np.int32)[codes])
+            if labels.dtype == pl.String:
+                text_columns.add(at)
+    found = {}
+    for at, is_factor in columns.items():
+        levels = in_order(level for level in seen[at] if level is not None)
+        if at in text_columns and not is_factor:
+            _check_not_numbers(table.name(at), levels)
+        place: dict[str | None, float] = {level: number for number, level in enumerate(levels)}
+        places = [place.get(level, np.nan) for level in seen[at]]
+        found[at] = Covariate(table.name(at), _recoded(collectors.pop(at).whole(), places, room), levels)
+    return found
+
+
+def _recoded(codes: ByRow, places: Sequence[float], room: float) -> ByRow:
+    new = np.array(places, float)
+    return collected((new[run.astype(np.intp)] for run in each_run(codes)), room)
+
+
+def _check_not_numbers(name: str, levels: list[str]) -> None:
+    import polars as pl
+
+    numbers = pl.Series(levels, dtype=pl.String).cast(pl.Float64, strict=False).to_list()
+    words = [level for level, number in zip(levels, numbers, strict=True) if number is None]
+    if (n_numbers := len(levels) - len(words)) > max(MOST_CODES, len(levels) / 2):
+        beside = f", beside {listed(words, 3)}" if words else ""
+        raise InputError(
+            f"The covariate {name!r} holds {n_numbers:,} different numbers as text{beside}. Store it as numbers, or "
+            "as categories if they name groups."
+        )
+
+
+def _check_finite(covariate: Covariate) -> None:
+    n_bad, first_row, fault = 0, 0, ""
+    for run in each_run(covariate.values):
+        bad = np.flatnonzero(~np.isfinite(run))
+        if len(bad) and not n_bad:
+            fault = f"{'missing' if np.isnan(run[bad[0]]) else 'infinite'} in row {first_row + bad[0]}"
+        n_bad, first_row = n_bad + len(bad), first_row + len(run)
+    if n_bad:
+        more = f" and {n_bad - 1:,} more" if n_bad > 1 else ""
+        raise InputError(
+            f"The covariate {covariate.name!r} is {fault} (counting from 0){more}, and every row needs one. Fill that "
+            "in, or remove such rows."
+        )
 
 
 def beside_table(option: str, values: Any, data: Table) -> Table:
@@ -142,9 +194,28 @@ def given_values(option: str, values: Any, data: Table) -> list[Covariate]:
             with suppress(InputError):
                 is_named = False
                 (theirs,) = read_columns(data, {known[own.name]: own.levels is not None})
-                is_named = theirs.levels == own.levels and np.array_equal(theirs.values, own.values)
+                is_named = theirs.levels == own.levels and _are_equal(theirs.values, own.values)
         found[at] = own._replace(name=own.name if is_named else f"{option}[{at}]", is_column=False)
     return found
+
+
+def combinations(covariates: Sequence[Covariate]) -> tuple[ByRow, int]:
+    """For each row, the rank of its combination of values among those that occur; and their number."""
+
+    def ranks(values: ByRow) -> tuple[ByRow, int]:
+        distinct = reduce(np.union1d, each_run(values), np.zeros(0))
+        return collected((np.searchsorted(distinct, run) for run in each_run(values)), room_for()), len(distinct)
+
+    combined, count = ranks(covariates[0].values)
+    for covariate in covariates[1:]:
+        last, base = ranks(covariate.values)
+        pairs = zip(each_run(combined), each_run(last), strict=True)
+        combined, count = ranks(collected((high * base + low for high, low in pairs), room_for()))
+    return combined, count
+
+
+def _are_equal(first: ByRow, second: ByRow) -> bool:
+    return len(first) == len(second) and all(map(np.array_equal, each_run(first), each_run(second)))
 
 
 def as_in_training(found: Covariate, name: str, levels: list[str] | None) -> Covariate:
@@ -160,4 +231,4 @@ def as_in_training(found: Covariate, name: str, levels: list[str] | None) -> Cov
             f"The covariate {name!r} has {listed(unseen)}, which the fit did not see, so the effect is not known. "
             f"It saw {listed(levels or (), 8)}. Correct the spelling, or refit with such rows among the data."
         )
-    return Covariate(name, np.array([place[level] for level in found.levels], float)[found.values.astype(int)], levels)
+    return Covariate(name, _recoded(found.values, [place[level] for level in found.levels], room_for()), levels)

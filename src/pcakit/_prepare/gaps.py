@@ -35,7 +35,7 @@ def estimate_gaps(
     keep, width, components = steps.keep, reader.source.n_columns, components[: len(shrinkage)]
     centre = steps.centre.mean[variables]  # where z is 0
     if term := steps.term():
-        centre += sum(left[rows] * right[variables] for left, right in zip(*term, strict=True))
+        centre += term.at(rows, variables)
     at_centre = Estimates(rows * width + (variables if keep is None else keep[variables]), width, centre, keep)
     centred = steps.changed(Fill, values=steps.centre.mean, acts=True, estimates=at_centre if term else None)
     z = _completed(

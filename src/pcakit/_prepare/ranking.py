@@ -13,13 +13,14 @@ from pcakit._base import COLUMNS, ROWS, Floats, Positions
 from pcakit._blocks import Block, BlockSize, CellBlock, Spread
 from pcakit._operator import Reader, Survey
 from pcakit._prepare.loess import loess
+from pcakit._sources.by_row import ByRow, each_run
 
 _BINS, _SPAN = 20, 0.3
 #: Genes with the same counts must tie, in whatever order they were summed.
 _DECIMALS = 9
 
 
-def _by_batch(block: Block, batches: Positions | None) -> Iterator[tuple[int, CellBlock]]:
+def _by_batch(block: Block, batches: ByRow | None) -> Iterator[tuple[int, CellBlock]]:
     for piece in block.cellwise():
         own = np.zeros(1, np.intp) if batches is None else batches[piece.span(ROWS)]
         present = np.unique(own).tolist()
@@ -30,7 +31,7 @@ def _by_batch(block: Block, batches: Positions | None) -> Iterator[tuple[int, Ce
             )
 
 
-def spreads_by_batch(reader: Reader, batches: Positions) -> list[Spread]:
+def spreads_by_batch(reader: Reader, batches: ByRow) -> list[Spread]:
     def add(found: list[Survey], block: Block) -> None:
         for batch, piece in _by_batch(block, batches):
             found[batch].add(piece, reader, False)
@@ -39,7 +40,7 @@ def spreads_by_batch(reader: Reader, batches: Positions) -> list[Spread]:
         for mine, theirs in zip(found, more, strict=True):
             mine.merge(theirs)
 
-    d, count = reader.source.n_columns, int(batches.max()) + 1
+    d, count = reader.source.n_columns, 1 + max(int(run.max()) for run in each_run(batches))
     found = reader.fold(reader.source.axes[0], lambda: [Survey(d) for _ in range(count)], add, merge, 160 * d * count)
     return [own.spread for own in found]
 
@@ -85,7 +86,7 @@ def by_dispersion(spreads: list[Spread], count: int) -> Positions:
     return np.lexsort((-means.round(_DECIMALS - 1), -votes.sum(axis=0)))
 
 
-def by_vst(reader: Reader, spreads: list[Spread], batches: Positions | None, count: int) -> Positions:
+def by_vst(reader: Reader, spreads: list[Spread], batches: ByRow | None, count: int) -> Positions:
     """The genes in order: by their median rank in the batches where they are among the top, then by how many.
 
     A gene's score is the variance of its counts over that expected for their mean, once each is cut to √n deviations.

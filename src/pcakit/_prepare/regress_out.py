@@ -3,8 +3,9 @@
 C is centred, so the variables keep their means. Protected covariates are fitted beside C, and their part stays in.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import iadd
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ from pcakit._base import (
 )
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator import LowRank, PreparedMatrix
-from pcakit._operator.piece import Piece
+from pcakit._operator.piece import OnDemand, Piece, short_runs
 from pcakit._prepare.covariates import (
     FACTOR,
     MOST_CODES,
@@ -41,6 +42,8 @@ from pcakit._prepare.covariates import (
 from pcakit._prepare.select import Select
 from pcakit._prepare.step import Moments, Step, learned
 from pcakit._sources import ColumnFinder, Source, Table
+from pcakit._sources.base import RowValues
+from pcakit._sources.by_row import each_run, run_length, runs_of, weights_or_ones
 
 #: A direction this much shorter than the longest counts as collinear, as in R's `lm`.
 _COLLINEAR = 1e-7
@@ -50,6 +53,8 @@ _LEAST_LEFT = 1e-5
 _INFLATED = 20
 #: A row's leverage from which the error of its adjustment dwarfs what is left. No training row has more than 1.
 _FAR = 10
+#: Of the budget, what a basis may take if it is to be held. A larger one is worked out again for each block.
+_HELD_SHARE = 1 / 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +114,9 @@ class RegressOut(Step):
                     )
         removed, kept = tuple(found["regress_out"]), tuple(found["protect"])
         width = sum(len(own.levels or [0]) for own in removed + kept)
-        if (size := 40 * width * source.n_rows) > memory:
+        # Blocks of columns, and a cluster's workers, need the whole basis. Otherwise only its square factors are held.
+        needs_whole = source.is_remote or ROWS not in source.axes
+        if (size := 40 * width * (source.n_rows if needs_whole else min(source.n_rows, 2 * width))) > memory:
             raise InputError(
                 f"The covariates have {width:,} levels and numbers, which need about {in_bytes(size)} for "
                 f"{source.n_rows:,} rows. The memory budget is {in_bytes(memory)}. Merge levels, or raise memory=."
@@ -119,24 +126,33 @@ class RegressOut(Step):
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         spread, weights = moments.spread, _weights(moments)
-        removed, kept = _Basis(self.removed, weights), _Basis(self.kept, weights)
-        rank, root = len(removed.rows), np.sqrt(weights)
+        n_rows, room = moments.reader.source.n_rows, _HELD_SHARE * moments.reader.resources.memory
+        removed, kept = (_Basis(covariates, weights, n_rows, room) for covariates in (self.removed, self.kept))
+        rank = len(removed.rows)
         if rank and rank + len(kept.rows) >= moments.found.n_counted - 1:
             raise InputError(
                 f"The covariates take {rank + len(kept.rows):,} degrees of freedom, and "
                 f"{counted(moments.found.n_counted, 'row')} have only {moments.found.n_counted - 1:,}, so no variance "
                 "would be left to judge by. Use fewer covariates, or merge their levels."
             )
-        both = np.vstack([removed.rows, kept.rows]) * root
-        gram = both @ both.T
+
+        def weighted(rows: slice) -> Floats:
+            return np.vstack([removed.rows[:, rows], kept.rows[:, rows]]) * np.sqrt(weights_or_ones(weights, rows))
+
+        both = OnDemand((rank + len(kept.rows), n_rows), weighted).held_within(room)
+        gram = np.zeros((len(both), len(both)))
+        for rows in short_runs(both):
+            run = both[:, rows]
+            gram += run @ run.T
         notes = [*removed.notes(), *_on_codes(self.removed + self.kept), *_on_confounding(removed, kept, gram)]
 
         remainder = (spread.origin - spread.mean) + spread.offset
+        moments = moments._replace(reader=moments.reader.for_term(len(both)))
         matrix = PreparedMatrix(
             moments.reader, spread.mean, moments.deviation, np.ones(len(remainder)), None, remainder
         )
         cross = matrix.carry(COLUMNS, both, False) if rank else np.zeros((len(both), len(remainder)))
-        effects = np.linalg.solve(gram, cross)[:rank]
+        effects = np.asarray(np.linalg.solve(gram, cross)[:rank], float)
         # (X − U E)ᵀ W (X − U E) = XᵀW X − Eᵀ half − halfᵀ E, with half = UᵀW (X − U E / 2).
         half, term = cross[:rank] - gram[:rank, :rank] @ effects / 2, LowRank(removed.rows, effects)
         if moments.found.scatter is not None:
@@ -206,16 +222,26 @@ class RegressOut(Step):
     def term(self) -> LowRank | None:
         if not self.removed:
             return self.fitted
-        return LowRank(_design(self.removed, len(self.removed[0].values)) - self.centre[:, None], self.effects)
+        shape = len(self.centre), len(self.removed[0].values)
+        return LowRank(OnDemand(shape, partial(_design, self.removed, self.centre)), self.effects)
 
     def leverage(self) -> Floats | float:
-        return np.square(self.whitening @ term.rows).sum(axis=0) if self.removed and (term := self.term()) else 0.0
+        if not self.removed or (term := self.term()) is None:
+            return 0.0
+        runs = (_times_design(self.removed, self.centre, self.whitening, rows) for rows in short_runs(term.rows))
+        return np.concatenate([np.einsum("ij,ij->j", run, run) for run in runs])
+
+    def _effect(self) -> Floats | float:
+        """C B for the rows at hand."""
+        if self.removed:
+            return _times_design(self.removed, self.centre, self.effects.T, slice(0, len(self.removed[0].values))).T
+        return 0.0 if self.fitted is None else np.asarray(self.fitted.rows).T @ self.fitted.columns
 
     def forward(self, rows: Floats) -> Floats:
-        return rows - term.rows.T @ term.columns if (term := self.term()) else rows
+        return rows - self._effect() if self.term() else rows
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
-        return rows + term.rows.T @ term.columns if read is not None and (term := self.term()) else rows
+        return rows + self._effect() if read is not None and self.term() else rows
 
     def describe(self) -> str:
         kept = [FACTOR.sub(r"\1", name) for name in self.protected]
@@ -231,35 +257,87 @@ def _spelled(name: str, levels: Sequence[str] | None) -> str:
     return name if levels is None else f"factor({name})"
 
 
-def _design(covariates: Sequence[Covariate], n_rows: int) -> Floats:
-    """Cᵀ, with a row of 0 and 1 for every level. Once centred they are collinear, which costs nothing here."""
-    rows = (
-        own.values if own.levels is None else own.values == np.arange(len(own.levels))[:, None] for own in covariates
-    )
-    return np.vstack([np.zeros((0, n_rows)), *rows])
+def _design(covariates: Sequence[Covariate], centre: Floats, rows: slice) -> Floats:
+    """Cᵀ for these rows, centred. It has a row of 0 and 1 for every level: collinear, which costs nothing here."""
+    n_rows, first = len(range(rows.start, rows.stop, rows.step or 1)), 0
+    design = np.zeros((len(centre), n_rows))
+    for covariate in covariates:
+        if covariate.levels is None:
+            design[first] = covariate.values[rows]
+        else:
+            design[first + covariate.values[rows].astype(np.intp), np.arange(n_rows)] = 1
+        first += len(covariate.levels or [0])
+    design -= centre[:, None]
+    return design
+
+
+def _times_design(covariates: Sequence[Covariate], centre: Floats, matrix: Floats, rows: slice) -> Floats:
+    """matrix Cᵀ for these rows, with C centred. A level only picks a column of the matrix, so C is never formed."""
+    firsts = np.cumsum([0, *(len(covariate.levels or [0]) for covariate in covariates)]).tolist()
+    numeric = {first: one for first, one in zip(firsts, covariates, strict=False) if one.levels is None}
+    at = list(numeric)
+    product = matrix[:, at] @ _design(list(numeric.values()), centre[at], rows)
+    for first, last, covariate in zip(firsts, firsts[1:], covariates, strict=False):
+        if covariate.levels is not None:
+            of_levels = matrix[:, first:last]
+            of_levels = of_levels - (of_levels @ centre[first:last])[:, None]
+            product += of_levels.take(covariate.values[rows].astype(np.intp), axis=1)
+    return product
+
+
+def _summary(covariate: Covariate, weights: RowValues | None) -> Floats:
+    """Three rows, for its columns of C: the mean; a bound on |√w (C − mean)|; and the count of rows in a level."""
+    values, runs = covariate.values, list(runs_of(len(covariate.values), run_length(64)))
+
+    def pairs() -> Iterator[tuple[Floats, Floats]]:
+        return ((values[rows], weights_or_ones(weights, rows)) for rows in runs)
+
+    if covariate.levels is not None:
+        sums, counts = np.zeros((2, len(covariate.levels)))
+        for codes, weight in pairs():
+            sums += np.bincount(codes.astype(np.intp), weight, len(sums))
+            counts += np.bincount(codes.astype(np.intp), weight > 0, len(sums))
+        return np.array([sums / sums.sum(), np.full(len(sums), np.sqrt(sums.sum())), counts])
+    # About the heaviest row's value, so that a constant gives exactly 0.
+    _, origin = max((weight.max(), x[weight.argmax()]) for x, weight in pairs())
+    moment, total = np.sum([((x - origin) @ weight, weight.sum()) for x, weight in pairs()], axis=0)
+    mean = origin + moment / total
+    largest = max((np.abs(x - mean) * np.sqrt(weight)).max() for x, weight in pairs())
+    return np.array([[mean], [largest], [0]])
 
 
 class _Basis:
     """U = C turnᵀ, with UᵀW U = I, for the centred covariates. Of collinear ones it takes the least-norm mixture."""
 
-    def __init__(self, covariates: Sequence[Covariate], weights: Floats) -> None:
-        self.covariates, design, total = covariates, _design(covariates, len(weights)), weights.sum()
-        self._owners = np.array([own.name for own in covariates for _ in own.levels or [""]], np.object_)
-        self._counts = design @ (weights > 0)
-        origin = design[:, weights.argmax()].copy()  # so that a constant gives exactly 0
-        self.centre = origin + (design - origin[:, None]) @ weights / total
-        design -= self.centre[:, None]
-        unit = design * np.sqrt(weights / total)
-        largest = np.abs(unit).max(axis=1)
-        unit /= np.where(largest > 0, largest, 1)[:, None]  # so that no square overflows
-        triangle = np.asarray(np.linalg.qr(unit.T, mode="r"))
+    def __init__(self, covariates: Sequence[Covariate], weights: RowValues | None, n_rows: int, room: float) -> None:
+        self.covariates = covariates
+        self._owners = np.array([name for name, _, levels, _ in covariates for _ in levels or [""]], np.object_)
+        summaries = [_summary(covariate, weights) for covariate in covariates]
+        self.centre, largest, self._counts = np.hstack([np.zeros((3, 0)), *summaries])
+        total = n_rows if weights is None else sum(run.sum() for run in each_run(weights))
+        triangle = self._triangle(weights, n_rows, np.where(largest > 0, largest, 1))  # so that no square overflows
         lengths = np.linalg.norm(triangle, axis=0)
-        self._deviation = largest * lengths
+        self._deviation = largest / np.sqrt(total) * lengths
         varies = self._deviation > 1e-12 * np.abs(self.centre)
         _, sizes, directions = np.linalg.svd(triangle / np.where(varies, lengths, np.inf), full_matrices=False)
         spans = sizes > _COLLINEAR * sizes.max(initial=0)
         self.turn = directions[spans] / sizes[spans, None] / np.where(varies, self._deviation, np.inf) / np.sqrt(total)
-        self.rows = self.turn @ design
+        of_rows = partial(_times_design, covariates, self.centre, self.turn)
+        self.rows = OnDemand((len(self.turn), n_rows), of_rows).held_within(room)
+
+    def _triangle(self, weights: RowValues | None, n_rows: int, units: Floats) -> Floats:
+        """R of √W C / units, from a QR factorisation that takes in a run of rows at a time."""
+        triangle, width = np.zeros((0, len(units))), len(units)
+        if not width:
+            return triangle
+        # R is factorised again with each run, so a run is several times as long where the budget allows.
+        length = max(width, run_length(32 * width), min(8 * width, run_length(32 * width, np.inf)))
+        for rows in runs_of(n_rows, length):
+            run = _design(self.covariates, self.centre, rows)
+            run *= np.sqrt(weights_or_ones(weights, rows))
+            run /= units[:, None]
+            triangle = np.asarray(np.linalg.qr(np.hstack([triangle.T, run]).T, mode="r"))
+        return triangle
 
     def behind(self, direction: Floats) -> str:
         """The covariates that make up most of this mixture of the basis."""
@@ -292,9 +370,17 @@ def _on_codes(covariates: Sequence[Covariate]) -> list[str]:
         f"{name!r} has {count} whole values, and was fitted as one slope. If they are groups, "
         + (f"name it as {f'factor({name})'!r}." if is_column else "pass them as categories.")
         for name, values, levels, is_column in covariates
-        if levels is None and (values == np.rint(values)).all()
-        if 3 <= (count := len(np.unique(values))) <= min(MOST_CODES, len(values) / 2)
+        if levels is None and 3 <= (count := _count_codes(values)) <= len(values) / 2
     ]
+
+
+def _count_codes(values: RowValues) -> int:
+    """The different values, if they are few and whole. Otherwise 0."""
+    codes = np.zeros(0)
+    for run in each_run(values):
+        if (run != np.rint(run)).any() or len(codes := np.union1d(codes, run)) > MOST_CODES:
+            return 0
+    return len(codes)
 
 
 def _on_confounding(removed: _Basis, kept: _Basis, gram: Floats) -> list[str]:
@@ -312,16 +398,21 @@ def _on_confounding(removed: _Basis, kept: _Basis, gram: Floats) -> list[str]:
     return [f"{pair} {advice}"] if apart < 1 / _INFLATED else []
 
 
-def _weights(moments: Moments) -> Floats:
-    source = moments.reader.source.stored()
-    weights = np.ones(source.n_rows) if source.weights is None else source.weights
-    if np.count_nonzero(weights) == moments.found.n_counted:
-        return weights
+def _weights(moments: Moments) -> RowValues | None:
+    """With 0 for the rows that an earlier step dropped."""
+    reader = moments.reader
+    source = reader.source.stored()
+    given = source.stored_weights
+    n_weighted = source.n_rows if given is None else sum(map(np.count_nonzero, each_run(given)))
+    if n_weighted == moments.found.n_counted:
+        return given
 
-    def of_block(block: Block) -> Floats:  # with those of rows that an earlier step dropped
+    def of_block(block: Block) -> Floats:
         return block.row_weights() if block.axis == ROWS or block.start == 0 else np.zeros(0)
 
-    return np.concatenate(moments.reader.gather(source.axes[0], of_block))
+    if source.axes[0] == ROWS:
+        return reader.by_row(of_block, ())
+    return np.concatenate(reader.gather(COLUMNS, of_block))
 
 
 def _squares_left(matrix: PreparedMatrix, term: LowRank, columns: Positions) -> Floats:

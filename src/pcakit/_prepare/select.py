@@ -10,11 +10,12 @@ from pcakit._blocks import CellBlock, Spread
 from pcakit._operator import survey
 from pcakit._prepare import ranking
 from pcakit._prepare.clr import CentredLog
-from pcakit._prepare.covariates import are_names, find_columns, given_values, read_columns
+from pcakit._prepare.covariates import are_names, combinations, find_columns, given_values, read_columns
 from pcakit._prepare.log import Log
 from pcakit._prepare.normalize import RowWise
 from pcakit._prepare.step import Moments, Preview, Step
 from pcakit._sources import Source, Table
+from pcakit._sources.by_row import ByRow, each_run
 
 RANKINGS = ("variance", "dispersion", "vst")
 #: Counts that are not whole, and all below this, have probably been logged.
@@ -39,6 +40,14 @@ def look_logged(source: Source) -> bool:
     return logged_share(source) > 0.9
 
 
+def _mean_weight(source: Source) -> float:
+    """Of the rows that have any."""
+    if (weights := source.stored().stored_weights) is None:
+        return 1.0
+    count = sum(map(np.count_nonzero, each_run(weights)))
+    return float(sum(run.sum() for run in each_run(weights)) / count) if count else 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class _Unlogged(Step):
     name, recodes = "", True
@@ -56,7 +65,7 @@ class Select(Step):
     keep: Positions | None = None
     rank_by: str = "variance"
     batch: Any = None  # as it was given
-    batches: Positions | None = None  # of each row
+    batches: ByRow | None = None  # of each row
     #: Whether every column has been checked already, so that the first pass need see only the chosen ones.
     is_early: bool = False
 
@@ -90,13 +99,13 @@ class Select(Step):
             found = given_values("batch", self.batch, table)
         else:
             found = read_columns(table, dict.fromkeys(self.side_columns(table), True))
-        batches = np.unique([own.values for own in found], axis=1, return_inverse=True)[1].ravel()
-        if (n_batches := int(batches.max()) + 1) > len(batches) / 2 or 200 * n_batches * len(columns) > memory:
+        batches, n_batches = combinations(found)
+        if n_batches > len(batches) / 2 or 200 * n_batches * len(columns) > memory:
             raise InputError(
                 f"batch: {listed([own.name for own in found])} makes {n_batches:,} batches of {len(batches):,} rows, "
                 "which is too many. Name a label with few levels, such as the sample."
             )
-        return replace(self, batches=batches)
+        return replace(self, batches=batches[:] if source.is_remote else batches)
 
     @property
     def previews(self) -> bool:
@@ -111,8 +120,7 @@ class Select(Step):
             spreads = ranking.spreads_by_batch(reader, self.batches)
         else:
             spreads = [whole if reader.steps == preview.reader.steps else survey(reader, False).spread]
-        weights = reader.source.stored().weights
-        if weights is not None and weights.any() and (mean := weights[weights > 0].mean()) < 0.5:
+        if (mean := _mean_weight(reader.source)) < 0.5:
             raise InputError(
                 f"To rank by {self.rank_by!r} or within batches, a weight counts as that many rows, and these average "
                 f"{mean:.2g}. Rescale them to average 1."

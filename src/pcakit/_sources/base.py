@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,13 @@ State = TypeVar("State")
 #: Loads one block. It is called on a worker thread.
 Loader = Callable[[], Block]
 NO_COLUMNS = np.arange(0)
+
+
+class RowValues(Protocol):
+    """A vector with an entry for each row, in memory or in a file."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice, /) -> Array: ...
 
 
 def is_small_float(dtype: np.dtype[Any]) -> bool:
@@ -144,7 +151,17 @@ class Source(ABC):
 class SliceableSource(Source):
     """A source that can load any run of lines at any time."""
 
-    weights: Floats | None
+    #: Perhaps in a file, so they are read a run of rows at a time.
+    stored_weights: RowValues | None
+
+    @property
+    def weights(self) -> Floats | None:
+        """All of them, in memory."""
+        return None if self.stored_weights is None else self.stored_weights[:]
+
+    @weights.setter
+    def weights(self, weights: Floats | None) -> None:
+        self.stored_weights = weights
 
     @abstractmethod
     def load(self, axis: Axis, lines: slice) -> Block: ...
@@ -152,9 +169,9 @@ class SliceableSource(Source):
     def stored(self) -> "SliceableSource":
         return self
 
-    def with_weights(self, weights: Floats | None) -> "SliceableSource":
+    def with_weights(self, weights: RowValues | None) -> "SliceableSource":
         source = copy.copy(self)
-        source.weights = weights
+        source.stored_weights = weights
         return source
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
@@ -188,4 +205,4 @@ class SliceableSource(Source):
         return max(1, tuning.VIEWED_CELLS // max(self.n_columns, vectors.shape[1] ** 2)), of_rows
 
     def weights_of(self, axis: Axis, lines: slice) -> Floats | None:
-        return self.weights[lines] if self.weights is not None and axis == ROWS else self.weights
+        return self.stored_weights[lines] if self.stored_weights is not None and axis == ROWS else self.weights

@@ -34,7 +34,7 @@ def mostly_numbers(values: Sequence[object]) -> bool:
 
 
 class FrameTable(MemoryTable):
-    labelled = True
+    labelled = slices_labels = True
     names: Sequence[str]
     _kinds: dict[int, Any]  # of the labels
     _of_index: Sequence[int] = ()  # the columns in which Arrow holds a pandas index
@@ -53,7 +53,10 @@ class FrameTable(MemoryTable):
         notes: list[str] = []
         if nw.dependencies.is_pandas_dataframe(data):
             # Shallow copies: the user's frame keeps its names and types.
-            data = data.infer_objects() if (data.dtypes == np.dtype(object)).any() else data.copy(deep=False)
+            # Inferring types copies the whole frame, and is of no use where the only objects are text.
+            objects = [at for at, dtype in enumerate(data.dtypes) if dtype == np.dtype(object)]
+            is_typed = all(_begins_with_text(data.iloc[:, at]) for at in objects)
+            data = data.copy(deep=False) if is_typed else data.infer_objects()
             data.columns, notes = distinct([str(name) for name in data.columns])
             index = data.index
         elif type(data).__module__ == "pyarrow.lib":
@@ -105,7 +108,7 @@ class FrameTable(MemoryTable):
         column = self._pandas.iloc[:, position]
         if column.dtype == object:
             numeric = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
-            return pd.api.types.infer_dtype(column.dropna()) in numeric
+            return not _begins_with_text(column) and pd.api.types.infer_dtype(column.dropna()) in numeric
         return bool(column.dtype.kind in "biufc" or dtype.is_numeric())
 
     def numeric(self) -> Positions:
@@ -163,6 +166,11 @@ class FrameTable(MemoryTable):
         for position, column in enumerate(frame.iter_columns()):
             table[:, position] = column.to_numpy()
         return table
+
+
+def _begins_with_text(column: "pd.Series[Any]") -> bool:
+    """Whether there is any among its first values."""
+    return any(isinstance(value, str) for value in column.iloc[:_TRIED])
 
 
 def _is_mixed(column: Any) -> bool:

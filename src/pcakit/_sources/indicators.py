@@ -7,12 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from pcakit._base import COLUMNS, DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, listed, tuning
+from pcakit._base.memory import using_budget
 from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_one_for_each_row, is_narrow
+from pcakit._sources.by_row import ByRow, collected, room_for
 from pcakit._sources.columns import ColumnFinder
 from pcakit._sources.derived import DerivedTable
 from pcakit._sources.joined import as_csr
-from pcakit._sources.levels import MISSING_LEVEL, as_levels, by_value, indicator_names, missing_categories
+from pcakit._sources.levels import MISSING_LEVEL, as_levels, by_value, indicator_names, label_runs, missing_categories
 from pcakit._sources.table import Part, Table
 
 if TYPE_CHECKING:
@@ -58,8 +60,9 @@ class IndicatorTable(DerivedTable):
         return super().reports(known) + [unseen] * bool(self._unseen)
 
     def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
-        parts = self._whole.parts(NO_COLUMNS, np.array(list(self._levels)), memory)
-        codes = np.concatenate([self._codes(part.labels, part.first_row) for part in parts])
+        with using_budget(memory):
+            runs = label_runs(self._whole, np.array(list(self._levels)))
+            codes = collected((self._codes(labels, first_row) for first_row, labels in runs), room_for())
         weights = self.weights_in(weights) if isinstance(weights, int) else weights
         check_one_for_each_row(weights, len(codes))
         numbers = self._whole.source(own, None, memory).stored() if len(own := self._own(columns)) else None
@@ -78,27 +81,32 @@ class IndicatorTable(DerivedTable):
             yield part._replace(source=source, labels=[part.labels[read.index(at)] for at in labels.tolist()])
 
     def _codes(self, labels: Sequence["pl.Series"], first_row: int) -> Array:
-        import polars as pl
-
         codes = np.empty((len(labels[0]), len(labels)), np.int32)
         for at, (series, (column, levels)) in enumerate(zip(labels, self._levels.items(), strict=True)):
-            is_gap = (text := as_levels(series, missing_categories(self) - set(levels))).is_null().to_numpy()
-            if self._missing == "error" and is_gap.any():
+            spellings, stored = as_levels(series, missing_categories(self) - set(levels))
+            if self._missing == "error" and None in spellings:
+                row = first_row + (stored == spellings.index(None)).argmax()
                 raise InputError(
-                    f"Row {first_row + is_gap.argmax()} (counting from 0) of column {self.name(column)!r} is missing. "
+                    f"Row {row} (counting from 0) of column {self.name(column)!r} is missing. "
                     "Make that a category with missing='mean', or skip such rows with missing='drop'."
                 )
-            text = text.fill_null(MISSING_LEVEL)
-            if others := by_value(set(text.unique()) - set(levels)):
-                known = by_value(levels)
-                text = text.replace({own: known.get(value, own) for value, own in others.items()})
-            own = text.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Int32).fill_null(_UNSEEN).to_numpy()
-            codes[:, at] = np.where(is_gap & (self._missing == "drop"), _GAP, own)
-            unseen = text.filter(codes[:, at] == _UNSEEN).unique(maintain_order=True)
-            self._unseen |= dict.fromkeys(f"{self.name(column)}={level}" for level in unseen)
+            codes[:, at] = self._codes_of(spellings, column)[stored]
         return codes
 
-    def _source(self, columns: Positions, numbers: SliceableSource | None, codes: Array) -> "IndicatorSource":
+    def _codes_of(self, spellings: Sequence[str | None], column: int) -> Array:
+        """Notes those that have no indicator."""
+        levels = self._levels[column]
+        code_of: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
+        if others := by_value({level for level in spellings if level is not None} - set(levels)):
+            known = by_value(levels)
+            code_of |= {level: code_of[known[value]] for value, level in others.items() if value in known}
+        code_of[None] = _GAP if self._missing == "drop" else code_of.get(MISSING_LEVEL, _UNSEEN)
+        codes = np.array([code_of.get(level, _UNSEEN) for level in spellings], np.int32)
+        for at in np.flatnonzero(codes == _UNSEEN).tolist():
+            self._unseen[f"{self.name(column)}={spellings[at] or MISSING_LEVEL}"] = None
+        return codes
+
+    def _source(self, columns: Positions, numbers: SliceableSource | None, codes: ByRow) -> "IndicatorSource":
         places = np.full(self.n_columns, -1)
         places[columns] = np.arange(len(columns))
         firsts = self._whole.n_columns + np.cumsum([0, *map(len, self._levels.values())])[:-1]
@@ -109,7 +117,7 @@ class IndicatorSource(SliceableSource):
     """`places` takes a column of the table, such as a variable's first indicator plus a code, to one of the source."""
 
     def __init__(
-        self, numbers: SliceableSource | None, of_numbers: Positions, codes: Array, firsts: Positions, places: Positions
+        self, numbers: SliceableSource | None, of_numbers: Positions, codes: ByRow, firsts: Positions, places: Positions
     ) -> None:
         self._numbers, self._of_numbers, self._codes, self._firsts, self._places = (
             numbers,

@@ -1,11 +1,17 @@
 """The levels of a column of labels, in one spelling however they are stored."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from pcakit._base import InputError, natural_order
-from pcakit._sources.table import Table, distinct
+import numpy as np
+
+from pcakit._base import Array, InputError, Positions, in_bytes, natural_order
+from pcakit._base.memory import current_budget
+from pcakit._sources.base import NO_COLUMNS
+from pcakit._sources.by_row import run_length, runs_of
+from pcakit._sources.table import MemoryTable, Table, distinct
 
 if TYPE_CHECKING:
     import polars as pl
@@ -13,18 +19,62 @@ if TYPE_CHECKING:
 #: As labels, these are missing values. "None" and "-" are not: they often name a control group.
 MISSING_LABELS = "NA", "N/A", "#N/A", "<NA>", "NaN", "nan"
 MISSING_LEVEL = "(missing)"
+#: A whole number or a date, with zeros after it.
+_PADDED = re.compile(r"(-?\d+)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00:00[.0]*")
+_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+#: Bytes that a row's label takes while it is coded, and that a level takes while it is counted.
+_LABEL_BYTES, _LEVEL_BYTES = 100, 200
 
 
-def as_levels(labels: "pl.Series", missing: Iterable[str]) -> "pl.Series":
-    """Text, or null. A level is the same whether it is stored as 1, 1.0 or "1", and as True or "TRUE"."""
+class Levels(NamedTuple):
+    #: Of each value as it is stored, in order of appearance. None is a missing one, and several may be the same.
+    spellings: list[str | None]
+    codes: Array  # of each row, a position in `spellings`
+
+
+def as_levels(labels: "pl.Series", missing: Iterable[str]) -> Levels:
+    """A level is the same whether it is stored as 1, 1.0 or "1", and as True or "TRUE".
+
+    Arrow finds the distinct values, since it needs no threads and so works after a fork.
+    """
     import polars as pl
 
     if labels.dtype.is_nested() or labels.dtype in (pl.Binary, pl.Duration, pl.Object):
         raise InputError(f"The column {labels.name!r} holds {labels.dtype}. Give numbers or labels.")
-    text = (labels.fill_nan(None) if labels.dtype.is_float() else labels).cast(pl.String).str.strip_chars()
-    text = text.str.replace(r"^(-?\d+)\.0+$|^(\d{4}-\d\d-\d\d)[ T]00:00:00[.0]*$", "${1}${2}")
-    text = text.replace(["True", "TRUE", "False", "FALSE"], ["true", "true", "false", "false"])
-    return text.replace(list({"", *missing}), None)
+    gaps = {"", *missing}
+    if labels.dtype.is_float():
+        gaps.add("NaN")
+
+    def spelled(stored: str | None) -> str | None:
+        text = (stored or "").strip()
+        if padded := _PADDED.fullmatch(text):
+            text = padded[1] or padded[2]
+        text = _BOOLEANS.get(text, text)
+        return None if text in gaps else text
+
+    coded = labels.cast(pl.String).to_arrow().dictionary_encode(null_encoding="encode")
+    return Levels(list(map(spelled, coded.dictionary.to_pylist())), pl.Series(coded.indices).to_numpy())
+
+
+def label_runs(table: Table, columns: Positions) -> Iterator[tuple[int, list["pl.Series"]]]:
+    """These columns as labels, in runs of rows that the budget holds, each with its first row."""
+    length = run_length(_LABEL_BYTES * len(columns), np.inf)
+    if isinstance(table, MemoryTable) and table.slices_labels:
+        for rows in runs_of(table.n_rows, length):
+            yield rows.start, [table.label(column, rows) for column in columns.tolist()]
+        return
+    for part in table.parts(NO_COLUMNS, columns):
+        for rows in runs_of(part.source.n_rows, length):
+            yield part.first_row + rows.start, [series[rows] for series in part.labels]
+
+
+def check_levels_fit(name: str, n_levels: int) -> None:
+    """While they are counted, so that a column of ids is refused before it is all in memory."""
+    if (size := _LEVEL_BYTES * n_levels) > current_budget():
+        raise InputError(
+            f"{name!r} has at least {n_levels:,} different values, which need over {in_bytes(size)} as levels. The "
+            f"memory budget is {in_bytes(current_budget())}. If they are ids, leave the column out; or raise memory=."
+        )
 
 
 def missing_categories(table: Table) -> set[str]:

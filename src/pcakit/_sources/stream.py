@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, tuning
+from pcakit._base.memory import current_budget
 from pcakit._blocks import Block
 from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import (
@@ -21,6 +22,7 @@ from pcakit._sources.base import (
     check_weights,
     moved,
 )
+from pcakit._sources.by_row import Collector
 from pcakit._sources.disk import DiskArray, Spill, source_of
 from pcakit._sources.parsed import Chunk, KeptChunks
 from pcakit._sources.reservoir import Reservoir
@@ -32,7 +34,7 @@ _SAMPLED_ROWS, _SAMPLED_CELLS = 1000, 2_000_000
 
 def chunk_bytes(memory: float) -> int:
     """Of input to take at a time. Parsing, the chunk in use and the one read ahead cost many times this."""
-    return int(np.clip(memory / 32, *tuning.CHUNK_BYTES))
+    return int(np.clip(min(memory, current_budget()) / 32, *tuning.CHUNK_BYTES))
 
 
 def read_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
@@ -164,7 +166,8 @@ class StreamSource(Source):
         given, d = self._weights, self.n_columns
         beside = np.array([given]) if isinstance(given, int) else NO_COLUMNS
         spill = Spill(d, self.dtype, tuning.PARSED_SHARE * self._memory) if self._keep else None
-        n_rows, all_weights = 0, [np.zeros(0)]
+        n_rows, kept_weights = 0, Collector(tuning.PARSED_SHARE * self._memory)
+        kept_weights.add(np.zeros(0))
         sample = Reservoir(max(16, min(_SAMPLED_ROWS, _SAMPLED_CELLS // d)))
         with closing(read_ahead(self._table.chunks_for_fit(self._columns, beside, self._memory))) as chunks:
             for numbers, *_ in chunks:
@@ -182,13 +185,14 @@ class StreamSource(Source):
                     self._sample = sample
                 else:
                     spill.add(numbers)
-                    all_weights += [] if weights is None else [weights]
+                    if weights is not None and isinstance(given, int):
+                        kept_weights.add(weights)
                 yield first_row, ArraySource(numbers, None, weights)
         check_one_for_each_row(given, n_rows)
         self.n_rows = n_rows
         if spill is not None:
-            weights = None if given is None else np.concatenate(all_weights)
-            self._stored = source_of(spill.array(), np.arange(d), weights)
+            stored = source_of(spill.array(), np.arange(d), None)
+            self._stored = stored.with_weights(kept_weights.whole() if isinstance(given, int) else given)
 
 
 class StoredTable(MemoryTable):

@@ -13,7 +13,8 @@ class SubsetSource(SliceableSource):
     def __init__(self, whole: SliceableSource, rows: Positions) -> None:
         """The rows ascend."""
         self._whole, self._rows = whole.with_weights(None), rows
-        self.weights = None if whole.weights is None else whole.weights[rows]
+        weights = whole.weights
+        self.weights = None if weights is None else weights[rows]
         self.n_rows, self.n_columns, self.dtype, self.axes = len(rows), whole.n_columns, whole.dtype, whole.axes
         self.block_kind, self.density, self.on_disk = whole.block_kind, whole.density, whole.on_disk
         self.load_cost = whole.load_cost + 1e-9

@@ -198,6 +198,8 @@ class MemoryTable(Table):
 
     #: The rows' names: a Polars series or a pandas index.
     index: Any = None
+    #: Whether `label` costs only as much as the rows that it is asked for.
+    slices_labels = False
 
     @abstractmethod
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource: ...
