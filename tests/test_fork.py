@@ -69,6 +69,7 @@ WORK = {
 WORK_OR_ARE_REFUSED = {
     "unlike batches": lambda: written("scores.csv", [HALVES[0], HALVES[1].astype({"text": "category"})]),
     "lazy frame": lambda: scores(pl.DataFrame(X).lazy()),
+    "Polars frame": lambda: scores(pl.DataFrame(X.astype(int))),
 }
 
 

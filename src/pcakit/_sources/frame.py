@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions, tuning
+from pcakit._base.fork import check_polars_can
 from pcakit._blocks import DenseBlock
 from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import SliceableSource
@@ -161,6 +162,8 @@ class FrameTable(MemoryTable):
         frame = self.frame[picked, [self.names[position] for position in columns]]
         target = nw.Float64 if dtype == np.float64 else nw.Float32
         if any(kind != target for kind in frame.schema.values()):
+            if frame.implementation.is_polars():
+                check_polars_can("A Polars frame cannot be converted")
             frame = frame.select(nw.all().cast(target))
         table = np.empty(frame.shape, dtype, order="F")
         for position, column in enumerate(frame.iter_columns()):
