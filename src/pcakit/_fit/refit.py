@@ -7,7 +7,7 @@ from pcakit._fit.fit import fit_job, fit_whole, open_job
 from pcakit._fit.options import Options
 from pcakit._fit.presets import READING
 from pcakit._model import Model
-from pcakit._prepare import Select
+from pcakit._prepare import Fill, Select
 from pcakit._sources import Table
 
 
@@ -19,6 +19,12 @@ class Refitter:
         leading = replace(options, n_components=10, up_to_count=True)
         self._job = fit_whole(table, leading)[1] if options.preset in READING else open_job(table, options)
         self.table, self.source, self.options = self._job.table, self._job.source.stored(), self._job.options
+
+    def stop_warning_of_gaps(self) -> None:
+        """Later fits see the same ones as the first. They show no progress either."""
+        steps = self.options.steps
+        steps = steps.changed(Fill, missing=steps.fill.missing or "mean")
+        self.options = replace(self.options, steps=steps, progress=False)
 
     def fit(self, n_components: int | float | None, multiples: Floats | None = None) -> Model:
         """Up to this many components, with each row's weight times its entry in `multiples`."""

@@ -1,0 +1,219 @@
+"""How well the scores keep each row's nearest neighbours.
+
+It is apart from `stats`, whose libraries would add about 100 MB to a fit within a budget.
+"""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from pcakit._base import ROWS, Array, Floats, InputError, Positions, advise, blas, counted
+from pcakit._base.memory import using_budget
+from pcakit._blocks import Block
+from pcakit._fit.refit import Refitter
+from pcakit._model import Model, Projection, Rotation
+from pcakit._prepare import Fill
+from pcakit._sources import SliceableSource, Table
+from pcakit._sources.by_row import ByRow, Collector, RowFile, collected, empty_rows, room_for, run_length, runs_of
+
+_ROWS, _CELLS, _QUERIES = 5000, 2e7, 400
+#: What a fit without centring must gain, to be advised.
+_WORTHWHILE = 0.02
+
+
+def _strips(rows: ByRow) -> Iterator[slice]:
+    """That stay in cache."""
+    return runs_of(len(rows), run_length(32 * rows.shape[1]))
+
+
+def _bands(rows: ByRow) -> Iterator[slice]:
+    """As long as the budget allows, for a matrix product."""
+    return runs_of(len(rows), run_length(2 * rows.dtype.itemsize * rows.shape[1], np.inf))
+
+
+class _Sample:
+    """As a `Reservoir`, with its rows in slots, which may be in a file. A new row takes the slot of one that goes."""
+
+    def __init__(self, size: int, width: int) -> None:
+        self.size, self._rng = size, np.random.default_rng(0)
+        self.slots = empty_rows((size, width), float, room_for())
+        #: The key and the slot of each row, in the order in which they came.
+        self._keys, self.taken = np.zeros(0), np.zeros(0, np.intp)
+
+    def add(self, rows: Floats, share: float) -> None:
+        keys = np.append(self._keys, self._rng.random(len(rows)) * share)
+        stays = keys < (np.partition(keys, self.size)[self.size] if len(keys) > self.size else np.inf)
+        old, new = self.taken[stays[: len(self.taken)]], stays[len(self.taken) :]
+        free = np.setdiff1d(np.arange(self.size), old, assume_unique=True)[: np.count_nonzero(new)]
+        self.slots[free] = rows if new.all() else rows[new]
+        self._keys, self.taken = keys[stays], np.append(old, free)
+
+
+def _spaced_rows(source: SliceableSource, most: int) -> Iterator[tuple[Block, int]]:
+    """The source's `sample`, in blocks that the budget holds, each with the size of the whole sample."""
+    stride, length = -(-source.n_rows // most), run_length(16 * source.n_columns, np.inf)
+    count = len(range(0, source.n_rows, stride))
+    if count <= length or source.is_remote:
+        block = source.sample(most)
+        yield block, block.shape[0]
+        return
+    for run in runs_of(source.n_rows, length * stride):
+        yield source.load(ROWS, slice(run.start, run.stop, stride)), count
+
+
+def _sample(model: Model, table: Table) -> tuple[ByRow, Positions]:
+    """Rows of the columns that the model reads, and which of them count.
+
+    Copies count once, since which of them is nearest means nothing.
+    """
+    if model._steps.categories:
+        raise InputError("Recall is of distances between rows of numbers, so it cannot go with categorical=.")
+    if model._steps.rank or "alleles" in model._layout.traits:
+        raise InputError("recall is for plain vectors, and not for genotypes or after regress_out. Leave it out.")
+    width = len(model._layout.positions)
+    sample = _Sample(int(np.clip(_CELLS / width, 200, _ROWS)), width)
+    for part in Projection(model, table).parts():
+        for block, count in _spaced_rows(part.source, 2 * sample.size) if part.source.n_rows else ():
+            for _, rows in block.strips():
+                sample.add(rows, count / part.source.n_rows)
+    if not len(sample.taken):
+        raise InputError("The data have no rows to search among. Give some.")
+    hashes = (hash(sample.slots[slot : slot + 1].tobytes()) for slot in sample.taken.tolist())
+    last_copies = {fingerprint: at for at, fingerprint in enumerate(hashes)}
+    return sample.slots, sample.taken[sorted(last_copies.values())]
+
+
+class _Search:
+    """Some of the rows look for their neighbours among all the others."""
+
+    def __init__(self, rows: ByRow, neighbours: int, metric: str) -> None:
+        self._count, self._is_cosine = neighbours, metric == "cosine"
+        self._queries = np.linspace(0, len(rows) - 1, min(len(rows), _QUERIES)).astype(np.intp)
+        self._truth = np.empty((len(self._queries), neighbours), np.intp)
+        points = self._narrowed(rows)
+        for group in self._groups(points):
+            distances = self._distances(points, self._queries[group])
+            self._truth[group] = np.argpartition(distances, neighbours - 1)[:, :neighbours]
+
+    def _groups(self, points: ByRow) -> Iterator[slice]:
+        """Of the queries. Their distances to all the points are most of the work, and take two runs' share."""
+        return runs_of(len(self._queries), run_length(8 * len(points) + 2 * points.shape[1], np.inf))
+
+    def _narrowed(self, points: ByRow) -> ByRow:
+        """As float32 of at most 1, and centred where that changes no distance."""
+        mean = 0 if self._is_cosine else sum(points[rows].sum(axis=0) for rows in _strips(points)) / len(points)
+        largest = max(np.abs(points[rows] - mean).max() for rows in _strips(points))
+        narrow = empty_rows(points.shape, np.float32, room_for())
+        for rows in _strips(points):
+            narrow[rows] = (points[rows] - mean) / (largest or 1)
+        return narrow
+
+    def _in_order(self, products: Array, squares: Array, queries: Positions) -> Array:
+        """For each query, numbers in the order of its distances."""
+        distances: Array
+        distances = products * -(np.maximum(squares, 1e-30) ** -0.5) if self._is_cosine else squares / 2 - products
+        distances[np.arange(len(queries)), queries] = np.inf
+        return distances
+
+    def _distances(self, points: ByRow, queries: Positions) -> Array:
+        products, squares = np.empty((len(queries), len(points)), np.float32), np.empty(len(points), np.float32)
+        searching = points[queries]
+        for rows in _bands(points):
+            band = points[rows]
+            products[:, rows], squares[rows] = searching @ band.T, np.square(band).sum(axis=1)
+        return self._in_order(products, squares, queries)
+
+    def _growing_distances(self, points: ByRow, queries: Positions) -> Iterator[Array]:
+        """With one more coordinate at a time."""
+        products, squares = np.zeros((len(queries), len(points)), np.float32), np.zeros(len(points), np.float32)
+        for columns in runs_of(points.shape[1], run_length(8 * len(points))):
+            for coordinate in np.hstack([points[rows][:, columns].T.copy() for rows in _strips(points)]):
+                products += coordinate[queries, None] * coordinate
+                squares += np.square(coordinate)
+                yield self._in_order(products, squares, queries)
+
+    def _found(self, distances: Array, group: slice) -> Floats:
+        """How many true neighbours each query finds. Rows that tie for the last places share them."""
+        count, of_truth = self._count, np.take_along_axis(distances, self._truth[group], 1)
+        ordered = np.partition(distances, count - 1)
+        nearest, last = ordered[:, :count], ordered[:, count - 1 : count]
+        share = (nearest == last).sum(axis=1) / np.count_nonzero(ordered == last, axis=1)
+        return np.asarray((of_truth < last).sum(axis=1) + share * (of_truth == last).sum(axis=1))
+
+    def recall(self, coordinates: ByRow) -> float:
+        points = self._narrowed(coordinates)
+        found = [self._found(self._distances(points, self._queries[group]), group) for group in self._groups(points)]
+        return float(np.concatenate(found).mean() / self._count)
+
+    def recalls(self, coordinates: ByRow) -> Floats:
+        """With the first coordinate, the first two, and so on."""
+        points = self._narrowed(coordinates)
+        found = np.empty((points.shape[1], len(self._queries)))
+        for group in self._groups(points):
+            for at, distances in enumerate(self._growing_distances(points, self._queries[group])):
+                found[at, group] = self._found(distances, group)
+        return np.asarray(found.mean(axis=1) / self._count)
+
+
+def _prepared(given: Model | Rotation, table: Table, neighbours: int) -> tuple[ByRow, ByRow]:
+    """The sampled rows, recoded and filled; and their scores."""
+    model = given._model if isinstance(given, Rotation) else given
+    slots, taken = _sample(model, table)
+    if len(taken) <= neighbours + 1:
+        raise InputError(f"{counted(len(taken), 'row')} are too few to rank {neighbours} neighbours. Ask for fewer.")
+    quiet = replace(model, _steps=model._steps.changed(Fill, missing="mean"))
+    scoring = replace(given, _model=quiet) if isinstance(given, Rotation) else quiet
+    rows, scores = empty_rows((len(taken), len(model.mean)), float, room_for()), Collector(room_for())
+    for run in runs_of(len(taken), run_length(32 * slots.shape[1], np.inf)):
+        scores.add(scoring.transform(raw := slots[taken[run]]))
+        recoded = model._steps.recoded(raw)[:, model._steps.keep_or_all]
+        np.copyto(recoded, model._steps.fill.values, where=np.isnan(recoded))
+        rows[run] = recoded
+    return rows, scores.whole()
+
+
+def measure_recall(
+    given: Model | Rotation, table: Table, neighbours: int, metric: str
+) -> tuple[Floats, int, list[str]]:
+    """The recall for each count, the rows searched, and any advice."""
+    model = given._model if isinstance(given, Rotation) else given
+    with using_budget(model._training.memory):
+        rows, scores = _prepared(given, table, neighbours)
+        # Rows in a file make many small products, in which BLAS's threads stall if a core is busy.
+        with blas.limited(1) if isinstance(rows, RowFile) else nullcontext():
+            search = _Search(rows, neighbours, metric)
+            found = search.recalls(scores)
+            return found, len(rows), _on_centring(model, search, rows, found[-1]) if metric == "cosine" else []
+
+
+def _on_centring(model: Model, search: _Search, rows: ByRow, found: float) -> list[str]:
+    if not model._steps.centre.is_on or (k := model.n_components) <= 1:
+        return []
+    # Without centring, the components would span about the mean and all but the last of these.
+    basis = np.linalg.qr(np.vstack([model.mean / model.scale, model.components[:-1]]).T)[0]
+    better = search.recall(collected((rows[run] / model.scale @ basis for run in _bands(rows)), room_for()))
+    if better <= found + _WORTHWHILE:
+        return []
+    said = f"Centring changes cosines. With {k} components, recall would be about {better:.2f}"
+    return [advise(f"{said}, not {found:.2f}, after a fit with", center=False)]
+
+
+def fit_for_recall(fits: Refitter, wanted: float) -> Model:
+    """With the fewest components that find this share of the 10 nearest neighbours by cosine."""
+    count = 256
+    while True:
+        model = fits.fit(count)
+        fits.stop_warning_of_gaps()
+        found, n_rows, notes = measure_recall(model, fits.table, 10, "cosine")
+        if len(enough := np.flatnonzero(found >= wanted)):
+            said = f"{counted(k := int(enough[0]) + 1, 'component')} find {found[k - 1]:.1%} of the 10 nearest"
+            said += f" neighbours by cosine, in a sample of {n_rows:,} rows."
+            return replace(model.truncate(k), notes=(said, *notes, *model.notes))
+        if model.n_components < count or count >= len(model.mean):
+            said = f"Even {counted(len(found), 'component')} find only {found.max():.1%} of the nearest neighbours."
+            is_centred, is_scaled = model._steps.centre.is_on, model._steps.scale.rule != "none"
+            remedy = {"center": False} | ({"scale": False} if is_scaled else {})
+            raise InputError(advise(f"{said} Ask for less, or use", **remedy) if is_centred or is_scaled else said)
+        count *= 4
