@@ -211,3 +211,10 @@ def test_a_layout_is_checked_before_scipy_converts_it(kind):
     for use in (pcakit.fit, model.transform):
         with pytest.raises(pcakit.InputError, match="Rebuild the matrix"):
             use(matrix)
+
+
+def test_a_batch_with_bad_indices_is_refused():
+    batches = [sp.csc_array(np.ones((5, 3))) for _ in range(2)]
+    batches[1].indices[:] = 10**9
+    with pytest.raises(pcakit.InputError, match="sparse matrix"):
+        pcakit.fit(batches)

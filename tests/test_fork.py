@@ -17,7 +17,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import pcakit
-from pcakit import stats
+from pcakit import plot, stats
 from pcakit._formats.writers import tables
 from pcakit._formats.writers.output import Rows
 from pcakit._sources.levels import as_levels
@@ -56,6 +56,9 @@ WORK = {
     "robust": lambda: pcakit.fit(FRAME.assign(a=FRAME.a + 99 * (np.arange(N) < 2)), 2, robust=True).notes,
     "batches": lambda: scores(HALVES, categorical="text"),
     "outliers": lambda: stats.outliers(pcakit.fit(FRAME, 2), FRAME).to_csv(),
+    "supplementary": lambda: stats.supplementary(pcakit.fit(FRAME, 2), FRAME).eta2.to_csv(),
+    "plot of an array": lambda: plot.scores(pcakit.fit(X, 2), X).get_xlabel(),
+    "report of an array": lambda: pcakit.report(pcakit.fit(X, 2), X, "report.html"),
     "drift": lambda: stats.drift(pcakit.fit(FRAME, 2), FRAME).p_value,
     "impute": lambda: stats.impute(pcakit.fit(FRAME, 2), FRAME.assign(a=FRAME.a.shift())).to_csv(),
     "csv": lambda: written("scores.csv"),
@@ -68,6 +71,8 @@ WORK = {
 }
 WORK_OR_ARE_REFUSED = {
     "unlike batches": lambda: written("scores.csv", [HALVES[0], HALVES[1].astype({"text": "category"})]),
+    "plot": lambda: plot.scores(pcakit.fit(FRAME, 2), FRAME, color="text").get_xlabel(),
+    "report": lambda: pcakit.report(pcakit.fit(FRAME, 2), FRAME, "report.html"),
     "lazy frame": lambda: scores(pl.DataFrame(X).lazy()),
     "Polars frame": lambda: scores(pl.DataFrame(X.astype(int))),
 }

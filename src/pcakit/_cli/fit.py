@@ -353,12 +353,13 @@ def _fitted(table: Table, options: Options, method: str | None) -> tuple[_Found,
     if method is None:
         model, job = fit_whole(table, options)
         return _Found(model, None, fit_all), job.table.uncoded
-    from pcakit.stats._choose_k import choose_with
-    from pcakit.stats._recall import fit_for_recall
-
     fits = Refitter(table, options)
     if wanted := _wanted_recall(method):
+        from pcakit._fit.recall import fit_for_recall
+
         return _Found(fit_for_recall(fits, wanted), None, fit_all), fits.table.uncoded
+    from pcakit.stats._choose_k import choose_with
+
     chosen = choose_with(fits, method)
     return _Found(_with_choice(fits.fit(max(1, chosen.k)), chosen), chosen, fit_all), fits.table.uncoded
 

@@ -89,7 +89,7 @@ class Eigenvalues:
         average = shares / shares.sum()
         totals = [average @ self.held_out(squares, q, shares, k)[0] for k in counts]
         running = np.interp(np.arange(len(self.kept) + 1), [0, *counts], [0, *totals])
-        return np.maximum(np.diff(running), _LEAST_T2)
+        return np.asarray(np.maximum(np.diff(running), _LEAST_T2))
 
     def usual_squares(self) -> Floats:
         """The training rows' mean squared scores."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import ROWS, Array, Floats, InputError, Positions, Workers, counted, default_threads, listed, warn
+from pcakit._base.memory import using_budget
 from pcakit._blocks import Block
 from pcakit._formats import looks_like_percent
 from pcakit._model.gaps import pairwise_shrinkage
@@ -33,7 +34,8 @@ class Projection:
         self._model, self._layout, self._memory = model, model._layout, model._training.memory
         self._table = table = model._layout.adapted(table)
         self._columns = model._layout.find_in(table)
-        self._steps = steps = model._steps.each(lambda step: step.for_new_rows(table, self._columns, beside))
+        with using_budget(self._memory):
+            self._steps = steps = model._steps.each(lambda step: step.for_new_rows(table, self._columns, beside))
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = self._n_blank = 0
         self._absent = NO_COLUMNS if table.absent is None else table.absent

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -134,9 +133,8 @@ def _with_names(study: Study) -> Cloud:
     cloud, shown = study.cloud, study.shown
     if cloud.named:
         return cloud
-    return replace(
-        cloud, rows=cloud.rows.join(shown.rows.select("position", "name"), "position", "left", maintain_order="left")
-    )
+    names = dict(zip(shown.positions.tolist(), shown.rows["name"].to_list(), strict=True))
+    return cloud.with_names(list(map(names.get, cloud.positions.tolist())))
 
 
 def _loadings(basis: Basis, components: range) -> dict[str, str]:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from pcakit._base import Array, Floats, InputError, Positions, tuning
 from pcakit._base.silence import silenced
@@ -97,7 +96,7 @@ class Study:
         cloud = self.cloud.thinned(tuning.REPORTED_ROWS)
         if cloud.named:
             return cloud
-        return replace(cloud, rows=cloud.rows.with_columns(name=pl.Series(called(self.table, cloud.positions))))
+        return cloud.with_names(called(self.table, cloud.positions))
 
     @property
     def of_images(self) -> bool:

@@ -153,10 +153,14 @@ def batch_table(data: Any, wrap: Callable[[Any], Table]) -> Table:
     if hasattr(first, "nnz"):
         import scipy.sparse as sp
 
+        from pcakit._sources.sparse import SparseTable
+
         held = [first, *batches]
         if len({own.shape[1] for own in held}) > 1:
             raise InputError("The batches have different numbers of columns. Give all the same.")
-        return wrap(sp.vstack(list(map(sp.csr_array, held)), format="csr"))
+        # SciPy joins and converts without looking at the indices, so each batch is checked as a table first.
+        checked = [SparseTable(batch).matrix if sp.issparse(batch) else batch for batch in held]
+        return wrap(sp.vstack(list(map(sp.csr_array, checked)), format="csr"))
     if isinstance(data, list | tuple):
         if len(held := [first, *batches]) == 1:
             return wrap(first)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import Array, Floats, InputError, Positions, tuning
+from pcakit._base.fork import check_polars_can
 from pcakit._formats.writers.tables import as_text, named_rows
 from pcakit._model import Projection
 from pcakit._sources import NO_COLUMNS, Table
@@ -53,6 +54,9 @@ class Cloud:
         given = self.rows["name"].gather(points) if self.named else [None] * len(points)
         return [name or f"row {row}" for name, row in zip(given, self.positions[points], strict=True)]
 
+    def with_names(self, names: Sequence[str | None]) -> "Cloud":
+        return replace(self, rows=pl.DataFrame([*self.rows, pl.Series("name", names, pl.String)]))
+
     def plane(self, pair: Sequence[int]) -> Floats:
         return self.scores[:, [self.components.index(component) for component in pair]].astype(float)
 
@@ -76,9 +80,8 @@ class Cloud:
 
     def _only(self, points: Positions) -> "Cloud":
         labels = {name: series.gather(points) for name, series in self.labels.items()}
-        return replace(
-            self, rows=self.rows[points], scores=self.scores[points], tests=self.tests[points], labels=labels
-        )
+        rows = pl.DataFrame([series.gather(points) for series in self.rows])  # which needs none of Polars' threads
+        return replace(self, rows=rows, scores=self.scores[points], tests=self.tests[points], labels=labels)
 
 
 def _joined(clouds: Sequence[Cloud]) -> Cloud:
@@ -126,6 +129,8 @@ def collect(
     wanted, memory = np.unique(np.array(columns, np.intp)), (model := basis.model)._training.memory
     numeric = np.intersect1d(wanted, table.numeric())
     words = np.setdiff1d(wanted, np.intersect1d(numeric, model._layout.find_in(table)))
+    if len(words):
+        check_polars_can("Rows cannot be drawn by their labels")
     row_bytes = 8 * (len(components) + 2) + 16 * (len(wanted) + 1) + (64 if screen else 0)
     most = min(
         tuning.PLOTTED_ROWS, max(_LEAST_ROWS, int(memory / (4 * row_bytes)))

@@ -12,7 +12,7 @@ from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_shar
 from pcakit._fit.finish import check_count
 from pcakit._model import Model, component_names, effective_rows
 from pcakit._solvers import Count
-from pcakit.stats._common import after_first_fit, by_component, refitter
+from pcakit.stats._common import by_component, refitter
 
 #: Further components fitted to a resample, so that one which has swapped places can be found.
 _SPARE = 2
@@ -63,7 +63,7 @@ def bootstrap(
     model = fits.fit(wanted)
     if isinstance(wanted, int):
         check_count(Count(wanted), model.n_samples, len(model.mean))
-    after_first_fit(fits)
+    fits.stop_warning_of_gaps()
     (k, d), n_rows, n = model.components.shape, fits.source.n_rows, effective_rows(model)
     check_fits_in_memory(16 * n_resamples * k * d, "Keeping every resample's loadings")
     rng = np.random.default_rng([fits.options.random_state, 2])

@@ -13,7 +13,7 @@ from pcakit._fit.finish import DEFAULT_COMPONENTS
 from pcakit._model import Model, Rotation, effective_rows, free_variances, gavish_donoho
 from pcakit._model.minka import log_evidence
 from pcakit._prepare import Fill, Pipeline
-from pcakit.stats._common import after_first_fit, free_dimensions, refitter, unturned, with_all_components
+from pcakit.stats._common import free_dimensions, refitter, unturned, with_all_components
 from pcakit.stats._cross_validation import held_out_errors
 from pcakit.stats._parallel import thresholds
 
@@ -78,7 +78,7 @@ def choose_with(fits: Refitter, method: str) -> Choice:
     count = d if method in ("mle", "gavish-donoho") and d <= _FULL_SPECTRUM else DEFAULT_COMPONENTS
     while True:
         model = fits.fit(count)
-        after_first_fit(fits)
+        fits.stop_warning_of_gaps()
         if method == "cv":
             errors = held_out_errors(fits, model)
             k, evidence = int(errors.argmin()), _evidence(model, "error", errors, first=0)

@@ -12,7 +12,7 @@ from pcakit._fit import Refitter, options_of_fit
 from pcakit._formats import open_table
 from pcakit._model import Model, Rotation, Spectrum, component_names, free_variances
 from pcakit._model.set_aside import rows_set_aside
-from pcakit._prepare import CentredLog, Fill, Normalize, NormalVariate
+from pcakit._prepare import CentredLog, Normalize, NormalVariate
 from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.base import check_one_for_each_row
 from pcakit._sources.vectors import check_aligned, vector
@@ -32,14 +32,6 @@ def unturned(model: Model | Rotation) -> Model:
 
 def refitter(data: Any, fit_options: Mapping[str, Any]) -> Refitter:
     return Refitter(open_table(data), options_of_fit(data, fit_options))
-
-
-def after_first_fit(fits: Refitter) -> None:
-    """Later fits see the same gaps, and need not warn of them again."""
-    steps = fits.options.steps
-    fits.options = replace(
-        fits.options, steps=steps.changed(Fill, missing=steps.fill.missing or "mean"), progress=False
-    )
 
 
 def free_dimensions(model: Model) -> int:

@@ -5,11 +5,9 @@ from typing import Any, Literal
 import pandas as pd
 
 from pcakit._base import choice, warn, whole_number
-from pcakit._fit.recall import fit_for_recall, measure_recall
+from pcakit._fit.recall import measure_recall
 from pcakit._model import Model, Rotation, as_rows
 from pcakit.stats._common import unturned
-
-__all__ = ["fit_for_recall", "recall"]
 
 
 def recall(

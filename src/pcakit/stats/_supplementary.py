@@ -114,8 +114,10 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
             p_values[name] = chance_of(correlations[name] ** 2, size_of(np.isfinite(values)), 1)
             continue
         labels = pl.concat(run.labels[at] for run in runs)
-        if not labels.dtype.is_nested() and 0 < labels.drop_nulls().n_unique() < labels.count():
-            codes, categories = pd.factorize(np.array(labels.to_list(), object), sort=True)
+        if labels.dtype.is_nested():
+            continue
+        codes, categories = pd.factorize(np.array(labels.to_list(), object), sort=True)
+        if 0 < len(categories) < labels.count():
             centre, v_test, eta2[name] = by_category(codes, scores, row_weight)
             n_groups = np.count_nonzero(np.bincount(codes[codes >= 0], row_weight[codes >= 0]))
             p_values[name] = chance_of(eta2[name], size_of(codes >= 0), int(n_groups) - 1)

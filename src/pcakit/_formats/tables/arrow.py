@@ -101,7 +101,8 @@ class ArrowTable(StreamTable):
 
     def _batches(self, reader: Any, n_rows: int) -> Iterator[Any]:
         if self._parquet:
-            stored = reader.iter_batches(n_rows)
+            # Each of Arrow's threads keeps memory of its own, which a small budget has no room for.
+            stored = reader.iter_batches(n_rows, use_threads=n_rows * reader.metadata.num_columns > 1 << 19)
         else:
             stored = map(reader.get_batch, range(reader.num_record_batches)) if hasattr(reader, "get_batch") else reader
         for batch in stored:
