@@ -21,9 +21,7 @@ POOLED = {
     **dict.fromkeys(["weights-vector", "genotypes", "preset-genotypes", "pca", "rows-wide"], 0.005),
     **dict.fromkeys(["rows-gaussian", "rows-levels"], 0.005),
     # With such heavy tails, neighbouring rows at a limit lie some 3% apart.
-    **dict.fromkeys(["rows-heavy", "rows-weighted"], 0.05),
-    # With 2 components, its sample lies just on the bound at which a limit in theory gives way to the rows' own.
-    "rows-no-count": 0.12,
+    **dict.fromkeys(["rows-heavy", "rows-weighted", "rows-no-count"], 0.05),
 }
 
 

@@ -3,6 +3,7 @@
 A model file keeps these curves. So every knot is a rounded mean over several rows, and never one row's own value.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ _LEAST_IN_TAIL, _N_KNOTS, _TIED = 10, 24, 1e-6
 _POOLED, _DECIMALS = 5, 4
 #: The share of the rows at which the two tests are compared with one.
 _COMPARED_SHARE = 0.07
+#: The shares of the rows at which theory and sample are compared, and the standard errors by which they may differ.
+_LEVELS, _TOLERATED = np.array([0.3, 0.1, 0.025]), 2.5
 
 
 def _places(ordered_weights: Floats) -> Floats:
@@ -50,11 +53,24 @@ def pooled_median(values: Floats) -> float:
     return float(f"{np.sort(values)[n_outside : len(values) - n_outside].mean():.{_DECIMALS}e}")
 
 
+def _running_means(logs: Floats) -> Floats:
+    """For each of the ordered rows, the mean of the few around it."""
+    count = min(_POOLED, len(logs))
+    means = np.convolve(logs, np.full(count, 1 / count), "valid")
+    return means.take(np.arange(len(logs)) - count // 2, mode="clip")
+
+
+def _bounds_of_limits(logs: Floats, weights: Floats) -> Floats:
+    """For each level in turn the least, and then for each the largest, limit that about that share of rows exceeds."""
+    errors = _TOLERATED * np.sqrt(_LEVELS * (1 - _LEVELS) * (weights @ weights)) / weights.sum()
+    at_or_above = weights[::-1].cumsum() / weights.sum()
+    ranks = np.searchsorted(at_or_above, np.concatenate([_LEVELS + errors, _LEVELS - errors]))
+    return _running_means(logs)[::-1].take(ranks, mode="clip")
+
+
 def _knots_of_quantiles(logs: Floats, weights: Floats) -> tuple[Floats, Floats]:
     chances = 0.99 * (min(0.2, _LEAST_IN_TAIL / len(logs)) / 0.99) ** (np.arange(_N_KNOTS) / (_N_KNOTS - 1))
-    pooled = np.convolve(logs, np.full(min(_POOLED, len(logs)), 1 / min(_POOLED, len(logs))), "valid")
-    places = _places(weights)[(len(logs) - len(pooled)) // 2 :][: len(pooled)]
-    return np.interp(1 - chances, places, pooled), chances
+    return np.interp(1 - chances, _places(weights), _running_means(logs)), chances
 
 
 def _knots_of_levels(logs: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -75,6 +91,7 @@ class Empirical(NamedTuple):
     chances: Floats  # that a row exceeds each
     slope: float  # of the logarithm beyond the last knot, against −ln(chance)
     has_few_levels: bool
+    bounds: Floats  # the logarithms between which a theory's limits at `_LEVELS` agree with the rows
 
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> "Empirical":
@@ -83,10 +100,16 @@ class Empirical(NamedTuple):
         top = logs[-max(20, len(values) // 20) :]
         slope = max(float((top[1:] - top[0]).mean()), 0.2 if is_tied else 1e-3)
         knots, chances = (_knots_of_levels if is_tied else _knots_of_quantiles)(logs, weights[order])
-        return cls(knots.round(_DECIMALS), chances, round(slope, _DECIMALS), is_tied)
+        bounds = np.zeros(2 * len(_LEVELS)) if is_tied else _bounds_of_limits(logs, weights[order])
+        return cls(knots.round(_DECIMALS), chances, round(slope, _DECIMALS), is_tied, bounds.round(_DECIMALS))
 
     def times(self, factor: float) -> "Empirical":
-        return self._replace(logs=self.logs + np.log(factor))
+        return self._replace(logs=self.logs + np.log(factor), bounds=self.bounds + np.log(factor))
+
+    def bears_out(self, limit: Callable[[float], float]) -> bool:
+        """Whether a theory's limits are exceeded by about as many rows as it says."""
+        limits, (least, largest) = np.array(list(map(limit, _LEVELS))), np.exp(self.bounds).reshape(2, -1)
+        return not self.has_few_levels and bool(((least <= limits) & (limits < largest)).all())
 
     def _line(self) -> tuple[Floats, Floats]:
         """The logarithms, strictly ascending, and −ln(chance) at each."""
@@ -110,7 +133,6 @@ class Observed(NamedTuple):
 
     t2: Empirical
     q: Empirical
-    n_rows: float  # effective
     #: The p-value that the smaller of a row's two is under, for `_COMPARED_SHARE` of the rows.
     joint_level: float
     #: Of the rows, those that lay too far out to count.
@@ -122,7 +144,7 @@ class Observed(NamedTuple):
         smaller = np.minimum(of_t2.p_value(t2), of_q.p_value(q))
         (level,) = _quantiles(smaller, weights, np.array([1 - _COMPARED_SHARE]))
         level = float(np.clip(level.round(3), 1e-3, 0.5))
-        return cls(of_t2, of_q, float(weights.sum() ** 2 / (weights @ weights)), level, far_share)
+        return cls(of_t2, of_q, level, far_share)
 
     @classmethod
     def of_usual(cls, t2: Floats, q: Floats, weights: Floats) -> "Observed":

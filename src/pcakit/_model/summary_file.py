@@ -19,7 +19,7 @@ _NESTED: dict[str, Any] = {
     "q": Empirical,
 }
 _KNOTS = "logs", "chances"
-_SIGNED, _POSITIVE = ("logs", "q_third"), ("chances", "slope", "joint_level", "n_rows", "t2_mean", "t2_dof")
+_SIGNED, _POSITIVE = ("logs", "bounds", "q_third"), ("chances", "slope", "joint_level", "t2_mean", "t2_dof")
 
 
 def _fields(record: Any, prefix: str) -> Iterator[tuple[str, Any]]:
@@ -64,9 +64,11 @@ def _checked(flat: Mapping[str, Any], prefix: str, name: str) -> list[Any]:
         is_sound &= array.max() <= 1
     if name in _KNOTS:
         is_sound &= array.size > 0 and array.shape == flat[prefix + "logs"].shape
+    if name == "bounds":
+        is_sound = array.shape[1] == 6
     if not is_sound:
         raise ValueError(f"impossible values in {prefix}{name}")
-    return list(array if name in _KNOTS else array.tolist())
+    return list(array if array.ndim == 2 else array.tolist())
 
 
 def stored_rows(flat: Mapping[str, Any], n_components: int) -> StoredRows | None:

@@ -144,7 +144,7 @@ _SIGNED = "components", "steps.", "rotation.matrix", "rotation.offset", "spectru
 def fault_of_values(flat: Mapping[str, Any]) -> str | None:
     """Of each value by itself."""
     for key, value in flat.items():
-        is_knots = key.startswith("rows.") and key.endswith((".logs", ".chances"))
+        is_knots = key.startswith("rows.") and key.endswith((".logs", ".chances", ".bounds"))
         if not _RULES.get(key, _matrix if is_knots else _vector)(value):
             return f"an impossible value of {key}"
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":

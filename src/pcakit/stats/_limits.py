@@ -7,14 +7,11 @@ from scipy import special
 
 from pcakit._base import Floats
 from pcakit._model import Model, effective_rows
-from pcakit._model.empirical import Empirical, Observed
+from pcakit._model.empirical import Observed
 from pcakit._model.gaps import gap_share
 from pcakit._model.held_out import Eigenvalues, affordable_rows
 from pcakit._model.row_summary import NewRows
 from pcakit._model.spectrum import eigenvalues_of
-
-#: The shares of the rows at which theory and sample are compared, and the standard errors by which they may differ.
-_LEVELS, _TOLERATED = np.array([0.3, 0.1, 0.025]), 2.5
 
 
 @dataclass(frozen=True)
@@ -119,12 +116,6 @@ def observed(model: Model, training: bool) -> Observed | None:
         return summary.quantiles.training
     new, (of_t2, of_q) = summary.quantiles.new, _inflations(model)
     return new._replace(t2=new.t2.times(of_t2), q=new.q.times(of_q))
-
-
-def bears_out(sample: Empirical, n_rows: float, theory: Distribution | Empirical) -> bool:
-    shares = sample.p_value(np.array([theory.limit(level) for level in _LEVELS]))
-    errors = np.sqrt(_LEVELS * (1 - _LEVELS) / n_rows)
-    return not sample.has_few_levels and bool((np.abs(shares - _LEVELS) <= _TOLERATED * errors).all())
 
 
 def usual_statistics(model: Model) -> tuple[float, float]:

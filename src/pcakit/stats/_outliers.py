@@ -16,7 +16,7 @@ from pcakit._model.set_aside import rows_set_aside
 from pcakit._prepare import Select
 from pcakit._sources import Table
 from pcakit.stats._common import unturned
-from pcakit.stats._limits import Distribution, bears_out, distributions, observed, of_training_t2
+from pcakit.stats._limits import Distribution, distributions, observed, of_training_t2
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
 _NOTED_SHARE = 0.02
@@ -114,9 +114,9 @@ class Screen:
                 "towards the limits. If such rows are normal, judge new rows by a table that includes them, as "
                 "reference=."
             )
-        if not (self.model._steps.centre.is_on and bears_out(sample.t2, sample.n_rows, self._t2)):
+        if not (self.model._steps.centre.is_on and sample.t2.bears_out(self._t2.limit)):
             self._t2 = sample.t2
-        if not bears_out(sample.q, sample.n_rows, self._q):
+        if not sample.q.bears_out(self._q.limit):
             self._q = sample.q
         if isinstance(self._t2, Empirical) or isinstance(self._q, Empirical):
             self._count_tests(sample)
