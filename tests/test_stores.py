@@ -7,7 +7,6 @@ import time
 import zipfile
 
 import fsspec
-import numpy as np
 import pandas as pd
 import pytest
 import zarr
@@ -207,6 +206,8 @@ def uploads(server, monkeypatch):
     found = {}
 
     def put(request):
+        if "Content-Type" in request.headers:  # which S3's older signatures cover
+            answer(request, status=403)
         found[request.path] = request.rfile.read(int(request.headers["Content-Length"]))
         answer(request, status=303 if "moved" in request.path else 201, Content_Length=0, Location="/")
 
@@ -225,9 +226,10 @@ def test_outputs_are_put_at_signed_urls(store, uploads):
     assert len(pd.read_parquet(io.BytesIO(uploads[f"/s.parquet{SIGNATURE}"]))) == 120
 
 
-def test_a_redirected_upload_is_an_error(store, uploads):
-    with pytest.raises(pcakit.InputError, match="redirects"):
-        pcakit.fit(np.eye(3)).save(f"{store}/moved.pca")
+def test_a_redirected_upload_is_an_error_and_the_local_outputs_stay(tmp_path, store, uploads):
+    done = command("fit", WINE, "--scores", f"{store}/moved.csv", "--model", tmp_path / "m.pca")
+    assert (done.exit_code, "redirects" in done.stderr) == (1, True)
+    assert pcakit.load(tmp_path / "m.pca").n_samples == 178
 
 
 def test_two_azure_containers_are_two_places():

@@ -63,11 +63,19 @@ def download(store: Any, address: str, copy: Path) -> None:
 
 
 def upload(store: Any, file: str, address: str) -> None:
-    """Object stores take a signed PUT only with its length, and Azure's only with the kind of blob."""
+    """Object stores take a signed PUT only with its length and no type that was not signed; Azure's, with its kind."""
 
     async def check_stored(response: Any) -> None:
         if 300 <= response.status < 400:
             raise OSError(f"the server redirects it, with status {response.status}")
 
     headers = _headers(store, Content_Length=str(os.path.getsize(file)), x_ms_blob_type="BlockBlob")
-    store.put_file(file, address, method="put", headers=headers, allow_redirects=False, raise_for_status=check_stored)
+    store.put_file(
+        file,
+        address,
+        method="put",
+        headers=headers,
+        skip_auto_headers=["Content-Type"],
+        allow_redirects=False,
+        raise_for_status=check_stored,
+    )

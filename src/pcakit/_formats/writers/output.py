@@ -83,11 +83,12 @@ class Outputs:
                     os.fsync(draft.fileno())
                     draft.close()
             for target, draft in self._drafts.items() if failure is None else ():
-                if target in self._urls:
-                    upload(draft.name, self._urls[target])
-                else:
+                if target not in self._urls:
                     with writing(str(target)):
                         os.replace(draft.name, target)
+            # Last, so that a store which refuses one does not cost the local files too.
+            for target, url in self._urls.items() if failure is None else ():
+                upload(self._drafts[target].name, url)
         finally:
             for draft in self._drafts.values():
                 with suppress(OSError):
