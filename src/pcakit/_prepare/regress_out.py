@@ -3,7 +3,7 @@
 C is centred, so the variables keep their means. Protected covariates are fitted beside C, and their part stays in.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import iadd
@@ -39,14 +39,13 @@ from pcakit._prepare.covariates import (
     matched,
     read_columns,
 )
+from pcakit._prepare.design import Basis, design_rows, times_design
 from pcakit._prepare.select import Select
 from pcakit._prepare.step import Moments, Step, learned
 from pcakit._sources import ColumnFinder, Source, Table
 from pcakit._sources.base import RowValues
-from pcakit._sources.by_row import each_run, run_length, runs_of, weights_or_ones
+from pcakit._sources.by_row import each_run, weights_or_ones
 
-#: A direction this much shorter than the longest counts as collinear, as in R's `lm`.
-_COLLINEAR = 1e-7
 #: Below this share of a variable's squares, a difference has too few digits, and what is left is measured.
 _LEAST_LEFT = 1e-5
 #: The variance inflation from which a covariate is said to be nearly confounded.
@@ -127,7 +126,7 @@ class RegressOut(Step):
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         spread, weights = moments.spread, _weights(moments)
         n_rows, room = moments.reader.source.n_rows, _HELD_SHARE * moments.reader.resources.memory
-        removed, kept = (_Basis(covariates, weights, n_rows, room) for covariates in (self.removed, self.kept))
+        removed, kept = (Basis(covariates, weights, n_rows, room) for covariates in (self.removed, self.kept))
         rank = len(removed.rows)
         if rank and rank + len(kept.rows) >= moments.found.n_counted - 1:
             raise InputError(
@@ -223,18 +222,18 @@ class RegressOut(Step):
         if not self.removed:
             return self.fitted
         shape = len(self.centre), len(self.removed[0].values)
-        return LowRank(OnDemand(shape, partial(_design, self.removed, self.centre)), self.effects)
+        return LowRank(OnDemand(shape, partial(design_rows, self.removed, self.centre)), self.effects)
 
     def leverage(self) -> Floats | float:
         if not self.removed or (term := self.term()) is None:
             return 0.0
-        runs = (_times_design(self.removed, self.centre, self.whitening, rows) for rows in short_runs(term.rows))
+        runs = (times_design(self.removed, self.centre, self.whitening, rows) for rows in short_runs(term.rows))
         return np.concatenate([np.einsum("ij,ij->j", run, run) for run in runs])
 
     def _effect(self) -> Floats | float:
         """C B for the rows at hand."""
         if self.removed:
-            return _times_design(self.removed, self.centre, self.effects.T, slice(0, len(self.removed[0].values))).T
+            return times_design(self.removed, self.centre, self.effects.T, slice(0, len(self.removed[0].values))).T
         return 0.0 if self.fitted is None else np.asarray(self.fitted.rows).T @ self.fitted.columns
 
     def forward(self, rows: Floats) -> Floats:
@@ -257,114 +256,6 @@ def _spelled(name: str, levels: Sequence[str] | None) -> str:
     return name if levels is None else f"factor({name})"
 
 
-def _design(covariates: Sequence[Covariate], centre: Floats, rows: slice) -> Floats:
-    """Cᵀ for these rows, centred. It has a row of 0 and 1 for every level: collinear, which costs nothing here."""
-    n_rows, first = len(range(rows.start, rows.stop, rows.step or 1)), 0
-    design = np.zeros((len(centre), n_rows))
-    for covariate in covariates:
-        if covariate.levels is None:
-            design[first] = covariate.values[rows]
-        else:
-            design[first + covariate.values[rows].astype(np.intp), np.arange(n_rows)] = 1
-        first += len(covariate.levels or [0])
-    design -= centre[:, None]
-    return design
-
-
-def _times_design(covariates: Sequence[Covariate], centre: Floats, matrix: Floats, rows: slice) -> Floats:
-    """matrix Cᵀ for these rows, with C centred. A level only picks a column of the matrix, so C is never formed."""
-    firsts = np.cumsum([0, *(len(covariate.levels or [0]) for covariate in covariates)]).tolist()
-    numeric = {first: one for first, one in zip(firsts, covariates, strict=False) if one.levels is None}
-    at = list(numeric)
-    product = matrix[:, at] @ _design(list(numeric.values()), centre[at], rows)
-    for first, last, covariate in zip(firsts, firsts[1:], covariates, strict=False):
-        if covariate.levels is not None:
-            of_levels = matrix[:, first:last]
-            of_levels = of_levels - (of_levels @ centre[first:last])[:, None]
-            product += of_levels.take(covariate.values[rows].astype(np.intp), axis=1)
-    return product
-
-
-def _summary(covariate: Covariate, weights: RowValues | None) -> Floats:
-    """Three rows, for its columns of C: the mean; a bound on |√w (C − mean)|; and the count of rows in a level."""
-    values, runs = covariate.values, list(runs_of(len(covariate.values), run_length(64)))
-
-    def pairs() -> Iterator[tuple[Floats, Floats]]:
-        return ((values[rows], weights_or_ones(weights, rows)) for rows in runs)
-
-    if covariate.levels is not None:
-        sums, counts = np.zeros((2, len(covariate.levels)))
-        for codes, weight in pairs():
-            sums += np.bincount(codes.astype(np.intp), weight, len(sums))
-            counts += np.bincount(codes.astype(np.intp), weight > 0, len(sums))
-        return np.array([sums / sums.sum(), np.full(len(sums), np.sqrt(sums.sum())), counts])
-    # About the heaviest row's value, so that a constant gives exactly 0.
-    _, origin = max((weight.max(), x[weight.argmax()]) for x, weight in pairs())
-    moment, total = np.sum([((x - origin) @ weight, weight.sum()) for x, weight in pairs()], axis=0)
-    mean = origin + moment / total
-    largest = max((np.abs(x - mean) * np.sqrt(weight)).max() for x, weight in pairs())
-    return np.array([[mean], [largest], [0]])
-
-
-class _Basis:
-    """U = C turnᵀ, with UᵀW U = I, for the centred covariates. Of collinear ones it takes the least-norm mixture."""
-
-    def __init__(self, covariates: Sequence[Covariate], weights: RowValues | None, n_rows: int, room: float) -> None:
-        self.covariates = covariates
-        self._owners = np.array([name for name, _, levels, _ in covariates for _ in levels or [""]], np.object_)
-        summaries = [_summary(covariate, weights) for covariate in covariates]
-        self.centre, largest, self._counts = np.hstack([np.zeros((3, 0)), *summaries])
-        total = n_rows if weights is None else sum(run.sum() for run in each_run(weights))
-        triangle = self._triangle(weights, n_rows, np.where(largest > 0, largest, 1))  # so that no square overflows
-        lengths = np.linalg.norm(triangle, axis=0)
-        self._deviation = largest / np.sqrt(total) * lengths
-        varies = self._deviation > 1e-12 * np.abs(self.centre)
-        _, sizes, directions = np.linalg.svd(triangle / np.where(varies, lengths, np.inf), full_matrices=False)
-        spans = sizes > _COLLINEAR * sizes.max(initial=0)
-        self.turn = directions[spans] / sizes[spans, None] / np.where(varies, self._deviation, np.inf) / np.sqrt(total)
-        of_rows = partial(_times_design, covariates, self.centre, self.turn)
-        self.rows = OnDemand((len(self.turn), n_rows), of_rows).held_within(room)
-
-    def _triangle(self, weights: RowValues | None, n_rows: int, units: Floats) -> Floats:
-        """R of √W C / units, from a QR factorisation that takes in a run of rows at a time."""
-        triangle, width = np.zeros((0, len(units))), len(units)
-        if not width:
-            return triangle
-        # R is factorised again with each run, so a run is several times as long where the budget allows.
-        length = max(width, run_length(32 * width), min(8 * width, run_length(32 * width, np.inf)))
-        for rows in runs_of(n_rows, length):
-            run = _design(self.covariates, self.centre, rows)
-            run *= np.sqrt(weights_or_ones(weights, rows))
-            run /= units[:, None]
-            triangle = np.asarray(np.linalg.qr(np.hstack([triangle.T, run]).T, mode="r"))
-        return triangle
-
-    def behind(self, direction: Floats) -> str:
-        """The covariates that make up most of this mixture of the basis."""
-        parts = np.abs(direction @ self.turn) * self._deviation
-        return listed(list(dict.fromkeys(self._owners[parts >= 0.1 * parts.max()])))
-
-    def notes(self) -> list[str]:
-        notes, expected = [], 0
-        for name, _, levels, _ in self.covariates:
-            seen = self._counts[self._owners == name] > 0
-            expected += 1 if levels is None else max(1, int(seen.sum()) - 1)
-            if levels is not None and not seen.all():
-                unused = listed([level for level, is_seen in zip(levels, seen, strict=True) if not is_seen])
-                notes.append(f"No row that took part has {unused} for {name!r}, so such rows count as average.")
-            elif levels is not None and (alone := self._counts[self._owners == name] == 1).any():
-                notes.append(
-                    f"Only one row has {listed(np.array(levels)[alone].tolist())} for {name!r}, so nothing is left of "
-                    "that row. Check the spelling."
-                )
-        if len(self.rows) < expected:
-            notes.append(
-                f"The covariates are collinear or constant: they vary in {counted(len(self.rows), 'direction')}, not "
-                f"{expected:,}. New rows are adjusted rightly only if their covariates are tied in the same way."
-            )
-        return notes
-
-
 def _on_codes(covariates: Sequence[Covariate]) -> list[str]:
     return [
         f"{name!r} has {count} whole values, and was fitted as one slope. If they are groups, "
@@ -383,7 +274,7 @@ def _count_codes(values: RowValues) -> int:
     return len(codes)
 
 
-def _on_confounding(removed: _Basis, kept: _Basis, gram: Floats) -> list[str]:
+def _on_confounding(removed: Basis, kept: Basis, gram: Floats) -> list[str]:
     """By the first canonical correlation ρ between the two. An effect's variance is 1 / (1 − ρ²) times as large."""
     if not (overlap := gram[: len(removed.rows), len(removed.rows) :]).size:
         return []
