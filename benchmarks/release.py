@@ -62,7 +62,7 @@ def compared(name: str, release: Path, repeats: int) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--commit", default="21e35cf")
+    parser.add_argument("--commit", default="1a94ab1")
     parser.add_argument("--repeats", type=int, default=11)
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
