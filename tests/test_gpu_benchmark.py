@@ -65,6 +65,7 @@ def test_the_tests_on_a_card_are_collected_with_one_library(tmp_path, library):
     (tmp_path / f"{library}.py").write_text("class Tensor: ...\nclass ndarray: ...\n")
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     command = [sys.executable, "-m", "pytest", "-q", "--collect-only", "tests/test_cards.py"]
+    command += ["-W", "ignore::DeprecationWarning"]  # old libraries warn of one another
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert f"test_the_promises_hold[{library}-" in done.stdout

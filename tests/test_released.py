@@ -7,6 +7,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 
 import pcakit
@@ -23,6 +24,9 @@ POOLED = {
     # With such heavy tails, neighbouring rows at a limit lie some 3% apart.
     **dict.fromkeys(["rows-heavy", "rows-weighted", "rows-no-count"], 0.05),
 }
+LIMITS = "outliers", "limits", "training_limits"
+#: SciPy 1.15 gets an F quantile with 10⁹ degrees of freedom wrong by this much. The answers come from 1.17.
+QUANTILE_ERROR = 2e-8 if np.lib.NumpyVersion(scipy.__version__) < "1.17.0" else 0
 
 
 def behaviour_now(thing, data, recorded):
@@ -53,10 +57,12 @@ def assert_behaves_as_recorded(thing, path):
         columns = slice(0 if path.stem == "genotypes" else 2, 3)
         found["outliers"], expected["outliers"] = (np.array(own["outliers"])[:, columns] for own in (found, expected))
     for name, answer in expected.items():
-        if not is_first and path.stem in POOLED and name in ("outliers", "limits", "training_limits"):
+        if not is_first and path.stem in POOLED and name in LIMITS:
             assert_allclose(found[name], answer, rtol=POOLED[path.stem], err_msg=name)
         elif np.asarray(answer).dtype.kind == "f":
             tol = 1e-5 if "float32" in path.stem or "solved" in path.stem else 1e-9
+            if name in LIMITS:
+                tol = max(tol, QUANTILE_ERROR)
             assert_allclose(
                 found[name], answer, rtol=tol, atol=tol * np.abs(np.nan_to_num(answer)).max(initial=0), err_msg=name
             )
