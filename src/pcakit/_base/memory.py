@@ -1,14 +1,14 @@
 """How much memory there is. Never how much is free, so that a call behaves the same on every run."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from pcakit._base.context import setting
 from pcakit._base.errors import InputError
 from pcakit._base.machine import memory_limit
 from pcakit._base.types import Array
@@ -32,14 +32,9 @@ def memory_budget(memory: Any) -> float:
     return float(size)
 
 
-@contextmanager
-def using_budget(memory: float) -> Iterator[None]:
+def using_budget(memory: float) -> AbstractContextManager[None]:
     """For the work on this thread that takes no `memory` argument, such as a pass over a file for its labels."""
-    token = _budget.set(memory)
-    try:
-        yield
-    finally:
-        _budget.reset(token)
+    return setting(_budget, memory)
 
 
 def current_budget() -> float:

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
+from pcakit._base.context import setting
+
 _ignored_starts: ContextVar[tuple[str, ...]] = ContextVar("ignored_starts", default=())
 
 
@@ -29,11 +31,10 @@ _FILTER = "ignore", _IgnoredHere(), Warning, None, 0
 def silenced(starting_with: str = "") -> Iterator[None]:
     """Ignores the calling thread's warnings, or those that start with this text."""
     filters: Any = warnings.filters
-    token = _ignored_starts.set((*_ignored_starts.get(), starting_with))
     filters.insert(0, _FILTER)
     try:
-        yield
+        with setting(_ignored_starts, (*_ignored_starts.get(), starting_with)):
+            yield
     finally:
-        _ignored_starts.reset(token)
         with suppress(ValueError):  # the filters were reset meanwhile
             filters.remove(_FILTER)

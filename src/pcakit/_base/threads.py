@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from pcakit._base import blas, machine
+from pcakit._base.context import setting
 
 State = TypeVar("State")
 Task = TypeVar("Task")
@@ -20,14 +21,9 @@ Task = TypeVar("Task")
 _given = ContextVar("threads", default=0)
 
 
-@contextmanager
-def using_threads(count: int) -> Iterator[None]:
+def using_threads(count: int) -> AbstractContextManager[None]:
     """Sets the default, for work that takes no `threads` of its own."""
-    token = _given.set(count)
-    try:
-        yield
-    finally:
-        _given.reset(token)
+    return setting(_given, count)
 
 
 def default_threads() -> int:

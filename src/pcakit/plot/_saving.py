@@ -1,8 +1,7 @@
 """New figures, and their files."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from pcakit._base import InputError
+from pcakit._base.context import setting
 from pcakit._base.url import located
 
 _FORMATS = ("png", "svg", "pdf")
@@ -29,14 +29,9 @@ class PaperFigure(Figure):
             super().savefig(*where, **how)
 
 
-@contextmanager
-def new_figures(size: tuple[float, float | None] | None) -> Iterator[None]:
+def new_figures(size: tuple[float, float | None] | None) -> AbstractContextManager[None]:
     """Within this they have this size, and pyplot does not know of them."""
-    token = _asked.set(size or (None, None))
-    try:
-        yield
-    finally:
-        _asked.reset(token)
+    return setting(_asked, size or (None, None))
 
 
 def new_figure(size: tuple[float, float], power: float) -> Figure:
