@@ -17,7 +17,16 @@ from pcakit._model import Model
 from pcakit._operator import PreparedMatrix, Reader
 from pcakit._prepare import Centre, Fill, Pipeline, Select
 from pcakit._sources import SliceableSource
-from pcakit._sources.by_row import ByRow, Collector, collected, room_for, run_length, runs_of, weights_or_ones
+from pcakit._sources.by_row import (
+    ByRow,
+    Collector,
+    collected,
+    count_weighted,
+    room_for,
+    run_length,
+    runs_of,
+    weights_or_ones,
+)
 
 FitOnce = Callable[[Job], tuple[Model, Pipeline]]
 
@@ -35,7 +44,7 @@ def screened(job: Job, fit_once: FitOnce) -> Job:
     if job.table.kind == "genotypes":
         raise InputError("robust=True does not apply to genotypes. Find its outliers, and remove those samples.")
     source, options = job.source.stored(), job.options
-    n_rows = sum(int(np.count_nonzero(weights)) for _, weights in _runs(source))
+    n_rows = count_weighted(source)
     if n_rows < _LEAST_ROWS:
         raise InputError(f"robust=True needs at least {_LEAST_ROWS} rows, and there are {n_rows}. Leave it out.")
     wanted = options.n_components if isinstance(options.n_components, int) else 0

@@ -44,7 +44,7 @@ from pcakit._prepare.select import Select
 from pcakit._prepare.step import Moments, Step, learned
 from pcakit._sources import ColumnFinder, Source, Table
 from pcakit._sources.base import RowValues
-from pcakit._sources.by_row import each_run, weights_or_ones
+from pcakit._sources.by_row import count_weighted, each_run, weights_or_ones
 
 #: Below this share of a variable's squares, a difference has too few digits, and what is left is measured.
 _LEAST_LEFT = 1e-5
@@ -293,10 +293,8 @@ def _weights(moments: Moments) -> RowValues | None:
     """With 0 for the rows that an earlier step dropped."""
     reader = moments.reader
     source = reader.source.stored()
-    given = source.stored_weights
-    n_weighted = source.n_rows if given is None else sum(map(np.count_nonzero, each_run(given)))
-    if n_weighted == moments.found.n_counted:
-        return given
+    if count_weighted(source) == moments.found.n_counted:
+        return source.stored_weights
 
     def of_block(block: Block) -> Floats:
         return block.row_weights() if block.axis == ROWS or block.start == 0 else np.zeros(0)

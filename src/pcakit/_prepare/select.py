@@ -15,7 +15,7 @@ from pcakit._prepare.log import Log
 from pcakit._prepare.normalize import RowWise
 from pcakit._prepare.step import Moments, Preview, Step
 from pcakit._sources import Source, Table
-from pcakit._sources.by_row import ByRow, each_run
+from pcakit._sources.by_row import ByRow, count_weighted, each_run
 
 RANKINGS = ("variance", "dispersion", "vst")
 #: Counts that are not whole, and all below this, have probably been logged.
@@ -44,7 +44,7 @@ def _mean_weight(source: Source) -> float:
     """Of the rows that have any."""
     if (weights := source.stored().stored_weights) is None:
         return 1.0
-    count = sum(map(np.count_nonzero, each_run(weights)))
+    count = count_weighted(source.stored())
     return float(sum(run.sum() for run in each_run(weights)) / count) if count else 1.0
 
 

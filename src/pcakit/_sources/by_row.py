@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from pcakit._base import Array, Positions
 from pcakit._base.memory import current_budget
-from pcakit._sources.base import RowValues
+from pcakit._sources.base import RowValues, SliceableSource
 from pcakit._sources.disk import temporary_file, writing_temporary
 
 #: Of the budget, what one such array may take in memory, and what one run of rows may take while it is worked on.
@@ -128,6 +128,12 @@ def each_run(values: RowValues) -> Iterator[Array]:
 def weights_or_ones(weights: RowValues | None, rows: slice) -> Array:
     """For a run whose ends are given."""
     return np.ones(rows.stop - rows.start) if weights is None else weights[rows]
+
+
+def count_weighted(source: SliceableSource) -> int:
+    """The rows that have any weight."""
+    weights = source.stored_weights
+    return source.n_rows if weights is None else sum(int(np.count_nonzero(run)) for run in each_run(weights))
 
 
 def ranked(values: ByRow, rank: int) -> float:
