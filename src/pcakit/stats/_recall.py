@@ -19,7 +19,7 @@ def recall(
     neighbours lie closer, and recall is somewhat lower. It warns if a fit with `center=False` would do better.
     """
     count, metric_name = whole_number("neighbours", neighbours, 1), choice("metric", metric, ("cosine", "euclidean"))
-    unturned(model)
+    unturned(model)  # which refuses anything but a model or a rotation of one
     found, n_rows, notes = measure_recall(model, as_rows(data)[0], count, metric_name)
     for note in notes:
         warn(note)

@@ -77,23 +77,27 @@ class Outputs:
 
     def __exit__(self, failure: object, *_: object) -> None:
         try:
-            for target, draft in self._drafts.items() if failure is None else ():
-                with writing(str(target)):
-                    draft.flush()
-                    os.fsync(draft.fileno())
-                    draft.close()
-            for target, draft in self._drafts.items() if failure is None else ():
-                if target not in self._urls:
-                    with writing(str(target)):
-                        os.replace(draft.name, target)
-            # Last, so that a store which refuses one does not cost the local files too.
-            for target, url in self._urls.items() if failure is None else ():
-                upload(self._drafts[target].name, url)
+            if failure is None:
+                self._put_in_place()
         finally:
             for draft in self._drafts.values():
                 with suppress(OSError):
                     draft.close()
                 Path(draft.name).unlink(missing_ok=True)
+
+    def _put_in_place(self) -> None:
+        for target, draft in self._drafts.items():
+            with writing(str(target)):
+                draft.flush()
+                os.fsync(draft.fileno())
+                draft.close()
+        for target, draft in self._drafts.items():
+            if target not in self._urls:
+                with writing(str(target)):
+                    os.replace(draft.name, target)
+        # Last, so that a store which refuses one does not cost the local files too.
+        for target, url in self._urls.items():
+            upload(self._drafts[target].name, url)
 
 
 @contextmanager
