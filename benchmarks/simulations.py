@@ -12,6 +12,7 @@ from pcakit import stats
 from pcakit._model.shrinkage import gains
 
 METHODS = ["parallel", "gavish-donoho", "mle", "cv", "kaiser"]
+DEPENDENT = ["series 0.5", "series 0.9", "copies 0.15"]
 
 
 class Planted:
@@ -25,6 +26,26 @@ class Planted:
     def rows(self, n: int) -> np.ndarray:
         scores = self.rng.standard_normal((n, len(self.signal))) * np.sqrt(self.signal)
         return scores @ self.axes + self.rng.standard_normal((n, self.axes.shape[1]))
+
+    def series(self, n: int, correlation: float) -> np.ndarray:
+        """The same rows, each with this correlation with the one before."""
+        x = self.rows(n)
+        for row in range(1, n):
+            x[row] = correlation * x[row - 1] + np.sqrt(1 - correlation**2) * x[row]
+        return x
+
+    def with_copies(self, n: int, share: float) -> np.ndarray:
+        """This share of the rows repeat others, anywhere in the table."""
+        x, order, count = self.rows(n), self.rng.permutation(n), round(share * n)
+        x[order[:count]] = x[self.rng.choice(order[count:], count)]
+        return x
+
+    def of_kind(self, n: int, kind: str) -> np.ndarray:
+        """The kind is "independent", or like "series 0.9" or "copies 0.15"."""
+        name, _, number = kind.partition(" ")
+        if name == "independent":
+            return self.rows(n)
+        return self.series(n, float(number)) if name == "series" else self.with_copies(n, float(number))
 
 
 def choosing_k(repeats: int = 50) -> None:
@@ -110,12 +131,14 @@ def beyond_gaussian(repeats: int = 15) -> None:
             show(label, k, [held_out_rates(rows[order], k, len(rows) - 600, 2, **options) for order in orders])
 
 
-def coverage(n: int, d: int, signal: list[float], repeats: int, n_resamples: int) -> np.ndarray:
+def coverage(
+    n: int, d: int, signal: list[float], repeats: int, n_resamples: int, kind: str = "independent"
+) -> np.ndarray:
     """The shares of 95% intervals that hold the true variances, shares and loadings."""
     hits = []
     for seed in range(repeats):
         truth = Planted(d, signal, seed)
-        result = stats.bootstrap(truth.rows(n), len(signal), n_resamples=n_resamples, random_state=seed)
+        result = stats.bootstrap(truth.of_kind(n, kind), len(signal), n_resamples=n_resamples, random_state=seed)
         variances = truth.signal + 1
         loadings = truth.axes.T * np.sqrt(variances) * np.sign((truth.axes * result.model.components).sum(axis=1))
         pairs = (
@@ -128,10 +151,35 @@ def coverage(n: int, d: int, signal: list[float], repeats: int, n_resamples: int
 
 
 def bootstrap() -> None:
-    print("| rows × variables | planted variances | variances | shares | loadings |\n|---|---|--:|--:|--:|")
-    for n, d, signal in [(50, 6, [16, 5]), (300, 12, [20, 9, 4])]:
-        rates = " | ".join(f"{rate:.1%}" for rate in coverage(n, d, signal, 150, 100))
-        print(f"| {n} × {d} | {', '.join(map(str, signal))} | {rates} |", flush=True)
+    print("| rows × variables | planted variances | rows | variances | shares | loadings |\n|---|---|---|--:|--:|--:|")
+    cases = [(50, 6, [16, 5], "independent"), (300, 12, [20, 9, 4], "independent")]
+    cases += [(1000, 12, [20, 9, 4], kind) for kind in DEPENDENT]
+    for n, d, signal, kind in cases:
+        rates = " | ".join(f"{rate:.1%}" for rate in coverage(n, d, signal, 150, 100, kind))
+        print(f"| {n:,} × {d} | {', '.join(map(str, signal))} | {kind} | {rates} |", flush=True)
+
+
+def dependent_rates(kind: str, n: int, d: int, repeats: int, n_batches: int = 5) -> np.ndarray:
+    """The shares of clean new rows that are flagged, of clean batches of 300 that drift, and of those that do once
+    they are moved by one standard deviation along PC2."""
+    rates = []
+    for seed in range(repeats):
+        truth = Planted(d, [30, 20, 10], seed)
+        model = pcakit.fit(truth.of_kind(n, kind), 3)
+        shift = truth.axes[1] * np.sqrt(21)
+        for batch in (truth.of_kind(300, kind) for _ in range(n_batches)):
+            drifts = [stats.drift(model, rows).drifted for rows in (batch, batch + shift)]
+            rates.append([stats.outliers(model, batch).outlier.mean(), *drifts])
+    return np.mean(rates, axis=0)
+
+
+def dependent(repeats: int = 40) -> None:
+    print("| training rows | kind | rows flagged | clean batches that drift | moved batches that drift |")
+    print("|---|---|--:|--:|--:|")
+    for n, d in (1000, 12), (5000, 50):
+        for kind in ("independent", *DEPENDENT):
+            rates = " | ".join(f"{rate:.1%}" for rate in dependent_rates(kind, n, d, repeats))
+            print(f"| {n:,} × {d} | {kind} | {rates} |", flush=True)
 
 
 def shrinkage() -> None:
@@ -161,6 +209,7 @@ if __name__ == "__main__":
         "k": choosing_k,
         "outliers": outliers,
         "tails": beyond_gaussian,
+        "dependent": dependent,
         "bootstrap": bootstrap,
         "shrinkage": shrinkage,
     }

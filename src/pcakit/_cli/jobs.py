@@ -140,11 +140,11 @@ def write_outliers(
     """Returns the counts of rows and of outliers, and what to print."""
     from pcakit.stats._outliers import NUMBERS, Screen
 
-    screen, flagged = Screen(model, alpha, training, reference), list[float]()
+    screen, flagged = Screen.of(model, alpha, training, reference), list[float]()
     display.tell(screen.notes)
 
     def counting() -> Iterator[Rows]:
-        for rows in screen.runs(table, with_labels=True):
+        for rows in screen.runs(table):
             flagged.extend(rows.numbers[rows.labels[0].to_numpy(), -1])
             yield rows
 

@@ -14,9 +14,17 @@ from pcakit._model import load
 
 _SHOWN, _DRIFTED = 8, 3
 _PARTS = {"all": "along all the components", "residual": "off the components"}
+_DEFECTS = {
+    "blank": "{share} of the rows have no value at all",
+    "empty": "{share} of the rows are empty, and cannot be normalised",
+    "moved": "{part!r} was constant, and has another value in {share} of the rows",
+    "missing": "{part!r} has no value in any row",
+}
 
 
 def _in_words(part: str, statistic: str, change: float) -> str:
+    if statistic in _DEFECTS:
+        return _DEFECTS[statistic].format(part=part, share=f"{100 * change:.3g}%")
     where = _PARTS.get(part, f"along {part}")
     if statistic == "spread":
         return f"The spread {where} is {change:.2f} times what it was"

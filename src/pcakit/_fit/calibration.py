@@ -12,7 +12,9 @@ from pcakit._blocks.device import placed
 from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import n_observations
 from pcakit._model.gaps import FEW_COMPONENTS, Completion, expected_gaps, noise_of
+from pcakit._model.gross_rows import LEAST_ROWS
 from pcakit._model.result import Result
+from pcakit._model.sample import Sample
 from pcakit._model.spectrum import gavish_donoho
 from pcakit._operator import PreparedMatrix, Reader
 from pcakit._prepare import Fill
@@ -21,11 +23,11 @@ from pcakit._sources import ArraySource, SliceableSource
 
 #: Stored cells in one load of rows; and the bytes of all the threads' loads of genotypes.
 _CELLS, _UNPACKED_BYTES = 1 << 20, 64e6
-#: Up to so many, NumPy measures the sampled rows sooner than the kernels are set up.
-_FEW_COLUMNS = 128
+#: Up to so many variables, and this share of gaps, the sample keeps its rows whole.
+_FEW_COLUMNS, _FEW_GAPS = 128, 0.03
 #: From the raw rows and the scores of the filled ones, what to add to those.
 Mending = Callable[[Block, Floats], Floats]
-#: From a cleaned block of rows, and the raw one if it is at hand: the squared scores, Q and the weight of each row.
+#: From a cleaned block of rows, and the raw one if it is at hand: each row's weight, Q, scores and perhaps values.
 Measure = Callable[[Block, Block | None], Floats]
 #: Rows with gaps cost more, so a short table gives only as many as quantiles need.
 _ENOUGH_ROWS = 640
@@ -41,36 +43,43 @@ def stride_for(n_rows: int, count: int) -> int:
     return stride
 
 
-def sampled_rows(fit: Solved, model: Result) -> tuple[Floats, Floats]:
+def sampled_rows(fit: Solved, model: Result) -> Sample | None:
     """Wide data say too little about their own spectrum for outlier limits. Others are sampled where that is cheap."""
     steps, training, total, result, matrix = fit.steps, fit.training, fit.total, fit.result, fit.matrix
     found, (k, d), source = fit.moments.found, result.components.shape, fit.job.source
     n = n_observations(found, fit.job.options)
     is_wide, is_unweighted = n < 2 * d, found.n_rows == found.weight == found.weight_squares
-    is_cheap = not matrix.reader.stays_packed and max(n, found.n_counted) >= tuning.SAMPLED_ROWS / 2
-    is_cheap &= source.has_rows_at_hand or (source.is_stream and not training.weighted and not is_wide)
+    is_at_hand = source.has_rows_at_hand or (source.is_stream and not training.weighted and not is_wide)
+    is_at_hand &= not matrix.reader.stays_packed
+    is_cheap = is_at_hand and max(n, found.n_counted) >= tuning.SAMPLED_ROWS / 2
     # Until it is reduced, a factor of unweighted rows is those rows, centred.
     has_rows = not fit.is_factor or (is_wide and source.n_rows == found.n_rows and is_unweighted)
-    if not (is_wide or is_cheap) or not has_rows or fit.job.is_rough:
-        return np.zeros((0, k + 1)), np.zeros(0)
+    if not (is_wide or (is_at_hand and found.n_counted >= LEAST_ROWS) or is_cheap) or not has_rows or fit.job.is_rough:
+        return None
     has_large_q = bool(result.shares.sum() < 0.99)  # Q is a difference, so it needs float64 where it is small
-    mends = bool(training.n_gaps and total) and is_cheap and steps.fills_with_zeros and not fit.is_factor
-    if result.of_rows is not None and has_large_q and is_unweighted and not mends:
-        return _known_row_squares(result.of_rows, total * fit.moments.divisor)
+    mends = bool(training.n_gaps and total) and is_at_hand and steps.fills_with_zeros and not fit.is_factor
+    mends &= is_cheap or not is_wide
+    # Rows that were much filled in have too little left off the components to be fitted again.
+    keeps_variables = d <= _FEW_COLUMNS and training.n_gaps <= _FEW_GAPS * found.n_rows * source.n_columns
+    if result.of_rows is not None and has_large_q and is_unweighted and not (mends or keeps_variables):
+        return _known_rows(result.of_rows, total * fit.moments.divisor)._replace(sets_limits=is_wide or is_cheap)
     factor = np.where(training.variance > 0, 1 / steps.scale.divisors, 0)
-    count = tuning.SAMPLED_ROWS if is_cheap else tuning.FEW_SAMPLED_ROWS
+    count = tuning.FEW_SAMPLED_ROWS if is_wide and not is_cheap else tuning.SAMPLED_ROWS
+    is_plain = isinstance(source, ArraySource) and keeps_variables and not (matrix.reader.steps or steps.rank)
     if fit.around_gaps:
         unfilled = matrix.reader.through(steps.changed(Fill, acts=False).on_cells())
         if not source.is_stream:
             count = min(count, max(_ENOUGH_ROWS, source.n_rows // 16))
             count = min(count, int(max(_DENSE_CELLS / d, source.cells / d / 8, _LEAST_ROWS)))
-        return _sampled(unfilled, _as_if_whole(replace(matrix, factor=factor), model), count, found.weight, k * d)
-    is_plain = isinstance(source, ArraySource) and d <= _FEW_COLUMNS and not (matrix.reader.steps or steps.rank)
-    if is_plain and is_cheap and is_unweighted and not is_wide:
-        return _plain_row_squares(source.stored(), steps.centre.mean, factor, result.components)
-    single, mending = fit.single and has_large_q, _mending(fit) if mends else None
-    measure = _as_filled(replace(matrix, factor=factor), result.components, single, mending)
-    return _sampled(matrix.reader, measure, count, found.weight, k * d)
+        measure = _as_if_whole(replace(matrix, factor=factor), model, keeps_variables)
+        sample = _sampled(unfilled, measure, count, found.weight, k, d)
+    elif is_plain and is_at_hand and is_unweighted and not is_wide:
+        sample = _plain_rows(source.stored(), steps.centre.mean, factor, result.components)
+    else:
+        single, mending = fit.single and has_large_q, _mending(fit) if mends else None
+        measure = _as_filled(replace(matrix, factor=factor), result.components, single, mending, keeps_variables)
+        sample = _sampled(matrix.reader, measure, count, found.weight, k, d)
+    return sample._replace(sets_limits=is_wide or is_cheap)
 
 
 def _mending(fit: Solved) -> Mending:
@@ -83,40 +92,49 @@ def _mending(fit: Solved) -> Mending:
     )
 
 
-def _known_row_squares(sizes: RowSizes, sum_of_squares: float) -> tuple[Floats, Floats]:
+def _known_rows(sizes: RowSizes, sum_of_squares: float) -> Sample:
     """As `_sampled`, with no pass, for rows that have no weights."""
     rows = slice(None, None, stride_for(len(sizes.whole), tuning.SAMPLED_ROWS))
-    q = np.maximum(sizes.whole[rows] - sizes.along[rows].sum(axis=1), 0)
-    return np.column_stack([sizes.along[rows], q]) * sum_of_squares, np.full(len(q), 1 / len(sizes.whole))
+    scores = sizes.along[rows] * math.sqrt(sum_of_squares)
+    q = np.maximum(sizes.whole[rows] * sum_of_squares - np.vecdot(scores, scores), 0)
+    return Sample(scores, q, np.full(len(q), 1 / len(sizes.whole)))
 
 
-def _plain_row_squares(
-    source: SliceableSource, mean: Floats, factor: Floats, components: Floats
-) -> tuple[Floats, Floats]:
+def _plain_rows(source: SliceableSource, mean: Floats, factor: Floats, components: Floats) -> Sample:
     """As `_sampled`, without its set-up, for dense rows that have no weights and are only centred and scaled."""
     rows = source.load(ROWS, slice(0, source.n_rows, stride_for(source.n_rows, tuning.SAMPLED_ROWS))).values
-    z = rows - mean if (factor == 1).all() else (rows - mean) * factor
-    squares = np.empty((len(z), len(components) + 1))
-    np.square(z @ components.T, out=squares[:, :-1])
-    squares[:, -1] = np.maximum(np.vecdot(z, z) - squares[:, :-1] @ np.ones(len(components)), 0)
-    return squares, np.full(len(z), 1 / source.n_rows)
+    z = rows - mean
+    z *= factor
+    scores = z @ components.T
+    q = np.maximum(np.vecdot(z, z) - np.vecdot(scores, scores), 0)
+    return Sample(scores, q, np.full(len(z), 1 / source.n_rows), z)
 
 
-def _as_filled(matrix: PreparedMatrix, components: Floats, single: bool, mending: Mending | None) -> Measure:
+def _as_filled(
+    matrix: PreparedMatrix, components: Floats, single: bool, mending: Mending | None, keeps_variables: bool
+) -> Measure:
+    single = single and not keeps_variables
     shift = matrix.shift(single)
 
     def measure(block: Block, raw: Block | None) -> Floats:
         piece = matrix.piece(replace(block, weights=None), shift, single)
-        scores, lengths = piece.forward(components), piece.squared_lengths()
+        if keeps_variables:
+            z = np.concatenate(list(piece.dense_strips()))
+            scores, lengths = z @ components.T, np.vecdot(z, z)
+        else:
+            scores, lengths = piece.forward(components), piece.squared_lengths()
         if mending and raw:
             added = mending(raw, scores)
             scores, lengths = scores + added @ components.T, lengths + np.vecdot(added, added)
-        return np.column_stack([scores**2, np.maximum(lengths - np.vecdot(scores, scores), 0), block.row_weights()])
+            if keeps_variables:
+                z += added
+        measured = [block.row_weights(), np.maximum(lengths - np.vecdot(scores, scores), 0), scores]
+        return np.column_stack([*measured, z] if keeps_variables else measured)
 
     return measure
 
 
-def _as_if_whole(matrix: PreparedMatrix, model: Result) -> Measure:
+def _as_if_whole(matrix: PreparedMatrix, model: Result, keeps_variables: bool) -> Measure:
     """Rows that keep their gaps are completed as they are for outliers, and what is left is raised to full size."""
     count, shift = model.n_components, matrix.shift(False)
     if not (model._spectrum.count_given and len(model._spectrum.tail_values)):
@@ -128,23 +146,20 @@ def _as_if_whole(matrix: PreparedMatrix, model: Result) -> Measure:
 
     def of_strip(z: Floats) -> Floats:
         sizes = complete(z)
-        squares = np.square(z @ model.components.T)
-        squares = np.column_stack([squares, np.maximum(np.vecdot(z, z) - squares.sum(axis=1), 0)])
-        squares[:, count:] /= sizes[:, None]
-        return squares
+        scores = z @ model.components.T
+        q = np.maximum(np.vecdot(z, z) - np.vecdot(scores, scores), 0) / sizes
+        scores[:, count:] /= np.sqrt(sizes)[:, None]
+        return np.column_stack([q, scores, z] if keeps_variables else [q, scores])
 
     def measure(block: Block, raw: Block | None) -> Floats:
         strips = matrix.piece(replace(block, weights=None), shift, False).dense_strips()
-        return np.column_stack([np.concatenate(list(map(of_strip, strips))), block.row_weights()])
+        return np.column_stack([block.row_weights(), np.concatenate(list(map(of_strip, strips)))])
 
     return measure
 
 
-def _sampled(reader: Reader, measure: Measure, count: int, weight: float, n_entries: int) -> tuple[Floats, Floats]:
-    """For up to `count` rows with any weight: the squared scores and then Q; and their shares of the total `weight`.
-
-    The components have `n_entries` in all.
-    """
+def _sampled(reader: Reader, measure: Measure, count: int, weight: float, k: int, d: int) -> Sample:
+    """Up to `count` rows with any weight, of `weight` in all. There are k components of d entries."""
     stride, workers = stride_for(reader.source.n_rows, count), reader.resources.workers
 
     def of_rows(block: Block, stride: int) -> Floats:
@@ -170,9 +185,9 @@ def _sampled(reader: Reader, measure: Measure, count: int, weight: float, n_entr
 
         lanes = workers.threads if source.device.is_host and reader.device.is_host else 1
         if reader.stays_packed:  # unpacked rows are sixteen times their stored size, so few loads are held at a time
-            load_bytes = 4 * source.n_columns * span // stride + 16 * n_entries
+            load_bytes = 4 * source.n_columns * span // stride + 16 * k * d
             lanes = int(np.clip(min(_UNPACKED_BYTES, reader.resources.memory / 4) // load_bytes, 1, lanes))
         workers.deal(list(range(len(found))), [None] * lanes, load)
     rows = np.concatenate(found)
-    rows = rows[rows[:, -1] > 0]
-    return rows[:, :-1].copy(), rows[:, -1] / weight
+    weights, q, scores, variables = np.split(rows[rows[:, 0] > 0], [1, 2, 2 + k], axis=1)
+    return Sample(scores, q[:, 0], weights[:, 0] / weight, variables if variables.shape[1] else None)

@@ -1,10 +1,11 @@
-"""Whether a few far rows hold a component. The outlier test cannot see them then, since the fit has turned to them."""
+"""Whether a few far rows hold a component."""
 
 import numpy as np
 
-from pcakit._base import Floats, tuning
+from pcakit._base import Floats
 from pcakit._findings import Finding, advise, note
 from pcakit._fit.solved import Solved
+from pcakit._model.sample import Sample
 
 #: Robust deviations beyond which a row is far; and how many more, over the number of rows, for their uncertainty.
 _FAR, _DOUBT = 4, 60
@@ -23,27 +24,23 @@ def _are_all_near(ordered: Floats) -> bool:
     return all(max(mid - low, high - mid) <= _reach(n) * min(mid - q1, q3 - mid) for low, q1, mid, q3, high in fives)
 
 
-def on_far_rows(fit: Solved, row_squares: Floats) -> list[Finding]:
+def on_far_rows(fit: Solved, sample: Sample | None) -> list[Finding]:
     """Judged on the near rows of a sample, whose share is known well even where it misses the far ones."""
     job, steps, found, shares = fit.job, fit.steps, fit.moments.found, fit.result.shares
     source, k = fit.matrix.reader.source, np.count_nonzero(shares[:_MOST_COMPONENTS] > 0.01)
     is_plain = steps.centre.is_on and not (steps.categories or steps.rank or source.block_kind.skips_zeros)
     if not (is_plain and k) or job.options.robust or found.n_rows < _LEAST_ROWS or fit.training.weighted:
         return []
-    if len(row_squares):
-        scores = np.sqrt(row_squares[:, :k].T)  # without their signs, so only a smaller cluster shows
-        apart = scores.copy()
-    elif found.n_rows < tuning.SAMPLED_ROWS / 2 and source.is_local:
-        (raw,) = source.sample(tuning.SAMPLED_ROWS).cellwise()
-        block = fit.matrix.reader.clean(raw) if fit.matrix.reader.steps else raw
-        rows = block.toarray() if block.weights is None else block.toarray()[block.weights > 0]
-        scores = fit.result.components[:k] / steps.scale.divisors @ (rows - steps.centre.mean).T
-        scores.sort(axis=1)
-        if len(rows) == found.n_counted and _are_all_near(scores):
-            return []
-        apart = np.abs(scores - scores[:, len(rows) // 2, None])
-    else:
+    if sample is None or not len(sample.q):
         return []
+    if sample.sets_limits:
+        scores = np.abs(sample.scores[:, :k].T)  # without their signs, so only a smaller cluster shows
+        apart = scores.copy()
+    else:
+        scores = np.sort(sample.scores[:, :k].T, axis=1)
+        if len(sample.q) == found.n_counted and _are_all_near(scores):
+            return []
+        apart = np.abs(scores - scores[:, len(sample.q) // 2, None])
     n_seen = scores.shape[1]
     is_near = apart <= _reach(n_seen) * np.sort(apart, axis=1)[:, n_seen // 2, None]
     if n_seen == found.n_counted and is_near.all():
@@ -57,8 +54,6 @@ def on_far_rows(fit: Solved, row_squares: Floats) -> list[Finding]:
             which = f"{n_far[own]:,} of the {found.n_counted:,} rows"
         else:
             which = f"About {n_far[own] / n_seen:.1%} of the rows" if n_far[own] > 1 else "Very few rows"
-        said = (
-            f"{which} hold {held[own]:.0%} of PC{own + 1}, which has turned to them, so the outlier test may miss them."
-        )
+        said = f"{which} hold {held[own]:.0%} of PC{own + 1}, which has turned to them."
         return [note("far-rows", said, advise("If they are errors, fit the others with", robust=True))]
     return []

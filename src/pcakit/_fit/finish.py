@@ -119,7 +119,9 @@ def finish(
         and solution.tail.values[0] > (UNRESOLVED if solution.solver == "svd" else 4 * NOISE) * values[0]
     )
     tail, of_rows = solution.tail if has_tail else NO_TAIL, solution.of_rows if values[-1] > 0 else None
-    return Finished(_with_positive_lead(vectors), values, accuracy, notes, tail, of_rows, solution.row_vectors)
+    components, signs = _with_positive_lead(vectors)
+    of_rows = of_rows and of_rows._replace(along=of_rows.along * signs)
+    return Finished(components, values, accuracy, notes, tail, of_rows, solution.row_vectors)
 
 
 def _null_components(
@@ -144,13 +146,15 @@ def _padded(vectors: Floats, count: int, constant_columns: Any) -> Floats:
     return np.vstack([vectors, orthonormal(np.vstack([vectors, extra]))[len(vectors) :]])
 
 
-def _with_positive_lead(vectors: Floats) -> Floats:
-    signed = np.empty(vectors.shape)
+def _with_positive_lead(vectors: Floats) -> tuple[Floats, Floats]:
+    """And the signs that they were multiplied by."""
+    signed, signs = np.empty(vectors.shape), np.empty(len(vectors))
     for strip in cached_rows(vectors):
         rows, out = vectors[strip], signed[strip]
-        np.multiply(rows, lead_signs(rows)[:, None], out=out)
+        signs[strip] = lead_signs(rows)
+        np.multiply(rows, signs[strip, None], out=out)
         out += 0.0  # which turns −0 into 0
-    return signed
+    return signed, signs
 
 
 def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:

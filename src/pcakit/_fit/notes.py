@@ -16,6 +16,7 @@ from pcakit._fit.misreading import on_misreading
 from pcakit._fit.options import Options
 from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import on_weights
+from pcakit._model.sample import Sample
 from pcakit._operator import Reader
 from pcakit._options.presets import FITTING, stands_for
 from pcakit._prepare import Pipeline, RowWise
@@ -32,7 +33,7 @@ def _names(columns: Positions, name: Namer) -> str:
     return listed(shown) + (f" and {len(columns) - 5:,} more" if len(columns) > 5 else "")
 
 
-def on_fit(fit: Solved, row_squares: Floats) -> tuple[Finding, ...]:
+def on_fit(fit: Solved, sample: Sample | None) -> tuple[Finding, ...]:
     job, steps, moments, result = fit.job, fit.steps, fit.moments, fit.result
     table, options, reader = job.table, job.options, moments.reader
     n_numbers = len(moments.columns) - (steps.categories.n_indicators if steps.categories else 0)
@@ -57,7 +58,7 @@ def on_fit(fit: Solved, row_squares: Floats) -> tuple[Finding, ...]:
     if not (cause or are_raw):
         cause = _on_units(fit, name, n_numbers)
         cause = cause or (on_row_totals(reader, steps, result.components[0]) if may_be_counts else [])
-        said += cause or (on_far_rows(fit, row_squares) if may_be_misread else [])
+        said += cause or (on_far_rows(fit, sample) if may_be_misread else [])
     return tuple(usable(finding, options.given) for finding in said)
 
 

@@ -14,8 +14,8 @@ from pcakit._fit.weighting import are_relative, weight_squares
 from pcakit._formats.subset import SubsetTable, totals_of
 from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
+from pcakit._model.sample import spectrum_with
 from pcakit._model.set_aside import Hashed, marks_of
-from pcakit._model.spectrum import sample_of
 from pcakit._prepare import Moments, Pipeline, Select
 from pcakit._sources import NO_COLUMNS, Part
 
@@ -32,9 +32,18 @@ def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, 
     whole = job.table.training_rows
     robust = bool(options.robust), job.set_aside if whole is None else whole[job.set_aside]
     asked = options.weights is not None, options.memory
-    return Training(
-        deviation, variance, job.narrow, moments.ddof, *sums, *asked, *robust, is_relative=are_relative(found, options)
-    ), total
+    training = Training(
+        deviation,
+        variance,
+        job.narrow,
+        moments.ddof,
+        *sums,
+        *asked,
+        *robust,
+        is_relative=are_relative(found, options),
+        n_empty=found.n_empty_rows,
+    )
+    return training, total
 
 
 def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
@@ -74,10 +83,12 @@ def as_model(fit: Solved) -> Model:
     contents = result.components, result.shares * total, total, n_rows, (), result.accuracy
     training = _with_marks(fit.training, job, layout) if len(job.set_aside) else fit.training
     model = Model(*contents, steps, training, layout, spectrum)
-    rows = sampled_rows(fit, model)
-    said = () if job.is_rough else notes.on_fit(fit, rows[0])
-    if sample := sample_of(model, *rows):
-        spectrum = replace(spectrum, rows=sample)
+    sample = sampled_rows(fit, model)
+    said = () if job.is_rough else notes.on_fit(fit, sample)
+    if sample is not None:
+        # Among genotypes and categories, a small group that lies apart is a population or a rare level.
+        seeks_faults = not (training.robust or steps.categories or job.table.kind == "genotypes")
+        spectrum = spectrum_with(model, sample, seeks_faults)
     if said or sample:
         model = replace(model, _findings=said, _spectrum=spectrum)
     if job.table.kind == "genotypes" and job.table.absent is None:

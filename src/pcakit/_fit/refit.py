@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import Floats
+from pcakit._base import ROWS, Floats
 from pcakit._findings import give
 from pcakit._findings.finding import INACCURATE
 from pcakit._fit.fit import fit_whole
@@ -14,7 +14,7 @@ from pcakit._fit.solving import fit_job
 from pcakit._fit.weighting import as_relative
 from pcakit._model import Model
 from pcakit._options.presets import READING
-from pcakit._prepare import Select
+from pcakit._prepare import Fill, Select
 from pcakit._sources import Table
 
 
@@ -56,13 +56,20 @@ class Refitter:
                 # The fit sees m copies of the weight w as one row, with (m w)² in place of their m w² in Σw².
                 squares = np.square(weights)
                 options.ddof *= float(np.sum(squares / np.maximum(repeats, 1)) / squares.sum())
-        model, steps = fit_job(replace(self._job, source=source, options=options))
-        self.options = replace(self.options, steps=self.options.steps.having(steps.get(Select)), progress=False)
+        model, self._steps = fit_job(replace(self._job, source=source, options=options))
+        self.options = replace(self.options, steps=self.options.steps.having(self._steps.get(Select)), progress=False)
         if model._training.is_relative:
             self.options = as_relative(self.options)
         if self._warns:
             self._give(model)
         return model
+
+    def projected(self, model: Model, directions: Floats) -> Floats:
+        """Every row of the source, as prepared by the last fit, which gave this model. Gaps take the mean."""
+        steps = self._steps.changed(Fill, missing="mean", acts=True, estimates=None)
+        with replace(self._job, source=self.source.with_weights(None)).reading() as reader:
+            matrix = steps.matrix(reader, model._training.deviation)
+            return np.asarray(matrix.carry(ROWS, directions, False, np.float64).T)
 
     def _give(self, model: Model) -> None:
         shortfalls = [] if self._fell_short else [found for found in model._findings if found.code == INACCURATE]

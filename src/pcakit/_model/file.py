@@ -15,10 +15,11 @@ from pcakit._base.message import Spelt
 from pcakit._compat import migrated
 from pcakit._findings import Finding, Level
 from pcakit._model.columns import Layout
-from pcakit._model.result import Accuracy, Result, Spectrum, Training, Turn
+from pcakit._model.result import Accuracy, Result, Spectrum, Training, Turn, leading
 from pcakit._model.row_summary import StoredRows
+from pcakit._model.sample import StoredPatterns
 from pcakit._model.spectrum import sample_of
-from pcakit._model.summary_file import flattened, stored_rows
+from pcakit._model.summary_file import flattened, flattened_dependence, stored_dependence, stored_rows
 from pcakit._model.validity import READING, fault_of_model, fault_of_turn, fault_of_values
 from pcakit._options.spelling import on_command
 from pcakit._prepare import STEPS
@@ -30,23 +31,39 @@ _PARTS = {"accuracy": Accuracy, "_training": Training, "_layout": Layout, "_spec
 _KEYS = {
     part: {field.name: f"{part.lstrip('_')}.{field.name}" for field in fields(kind)} for part, kind in _PARTS.items()
 }
+#: A model of the bulk has its own values of the keys that start so, and shares the others.
+_BULK = "bulk."
+_OF_BULK = (
+    *(*_OWN, "accuracy.residuals", "steps.center.mean", "steps.scale.divisors", "spectrum.", "rows.", "dependence."),
+    *("training.deviation", "training.variance", "training.ddof", "training.weight", "training.fault_share"),
+)
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError),
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError),
 )
 
 
-def write_model(file: IO[bytes], model: Result, turn: Turn | None = None) -> None:
+def _flattened(model: Result) -> dict[str, Any]:
     flat = {name: getattr(model, name) for name in _OWN} | {"steps": [step.name for step in model._steps]}
     flat["notes"] = model._findings
     flat["findings"] = [[finding.code, finding.level, on_command(finding)] for finding in model._findings]
     flat |= {f"steps.{step.name}.{name}": getattr(step, name) for step in model._steps for name in step.saved}
     flat |= {key: getattr(getattr(model, part), name) for part in _PARTS for name, key in _KEYS[part].items()}
-    flat |= {f"rotation.{name}": value for name, value in turn._asdict().items()} if turn else {}
     del flat["layout.keep"], flat["layout.coding"]  # which are the steps'
-    del flat["spectrum.rows"]
+    del flat["spectrum.rows"], flat["spectrum.patterns"]
     if rows := model._spectrum.rows:
         flat |= flattened(rows.stored(model.n_components))
+    if patterns := model._spectrum.patterns:
+        flat |= flattened_dependence(patterns.dependence, model.n_components)
+    return flat
+
+
+def write_model(file: IO[bytes], model: Result, turn: Turn | None = None) -> None:
+    flat = _flattened(model)
+    flat |= {f"rotation.{name}": value for name, value in turn._asdict().items()} if turn else {}
+    if (patterns := model._spectrum.patterns) and (bulk := patterns.bulk):
+        bulk = leading(bulk, min(model.n_components, bulk.n_components))
+        flat |= {_BULK + key: value for key, value in _flattened(bulk).items() if key.startswith(_OF_BULK)}
     if flat["training.memory"] == DEFAULT_MEMORY:  # which is this machine's
         flat["training.memory"] = None
     arrays = {name: value for name, value in flat.items() if isinstance(value, np.ndarray)}
@@ -59,15 +76,23 @@ def read_file(file: str | IO[bytes], called: str) -> tuple[Result, Turn | None]:
         if fault:
             raise InputError(f"{called} is damaged: it has {fault}. Copy it again, or refit it.")
 
+    def checked(flat: dict[str, Any], bulk: Result | None) -> Result:
+        refuse(fault_of_values(flat))
+        refuse(fault_of_model(model := _assembled(flat)))
+        dependence = stored_dependence(flat, model.n_components)
+        patterns = dependence and StoredPatterns(dependence, bulk)
+        return replace(model, _spectrum=replace(model._spectrum, rows=_rows(flat, model), patterns=patterns))
+
     try:
         flat = migrated(_contents(file, called))
         flat = {key: tuple(value) if isinstance(value, list) else value for key, value in flat.items()}
         _check_known(flat, called)
-        refuse(fault_of_values(flat))
-        refuse(fault_of_model(model := _assembled(flat)))
+        of_bulk = {key.removeprefix(_BULK): flat.pop(key) for key in list(flat) if key.startswith(_BULK)}
+        shared = {key: value for key, value in flat.items() if not key.startswith(_OF_BULK)}
+        model = checked(flat, checked(shared | of_bulk, None) if of_bulk else None)
         turn = Turn(*(flat[f"rotation.{name}"] for name in Turn._fields)) if "rotation.matrix" in flat else None
         refuse(turn and fault_of_turn(turn, model.n_components))
-        return replace(model, _spectrum=replace(model._spectrum, rows=_rows(flat, model))), turn
+        return model, turn
     except (InputError, PermissionError):
         raise
     except _DAMAGE:
@@ -114,6 +139,7 @@ def _assembled(flat: dict[str, Any]) -> Result:
     if flat["steps"] != tuple(step.name for step in steps) or not {"fill", "center", "scale"} <= set(flat["steps"]):
         raise ValueError("steps are missing, or out of order")
     flat = flat | {"layout.keep": steps.keep, "layout.coding": steps.coding, "spectrum.rows": None}
+    flat |= {"spectrum.patterns": None}
     flat |= {"training.memory": min(flat["training.memory"] or np.inf, DEFAULT_MEMORY)}
     parts: Any = {part: kind(*(flat[key] for key in _KEYS[part].values())) for part, kind in _PARTS.items()}
     findings = tuple(

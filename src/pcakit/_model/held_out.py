@@ -19,11 +19,20 @@ from pcakit._base import Array, Floats
 #: The integrals round the circle are good to about exp(−this).
 _EXPONENT = 30
 _LEAST_T2 = 1e-14
+_LEAST_INDEPENDENT = 10
 
 
 def affordable_rows(k: int) -> int:
     """How many rows to leave out in turn."""
     return int(np.clip(4e5 / (k * (k + 64)), 50, 2000))
+
+
+def longer_tail(dropped: Floats, values: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The descending nodes of a tail that these variances have joined, and the variance that each stands for."""
+    dropped = dropped[dropped > 0]
+    values, variance = np.concatenate([dropped, values]), np.concatenate([dropped, variance])
+    order = np.argsort(-values, kind="stable")
+    return values[order], variance[order]
 
 
 def _half_circle(nearest: float) -> tuple[Array, Floats]:
@@ -49,21 +58,33 @@ class Eigenvalues:
     n_rows: float  # effective
     to_unbiased: float  # from the model's variances, whatever its ddof
 
+    def of_alike_rows(self, n_alike: float) -> "Eigenvalues":
+        """If so many rows count as one. At least `_LEAST_INDEPENDENT` are left."""
+        n = min(self.n_rows, max(self.n_rows / n_alike, _LEAST_INDEPENDENT))
+        return replace(self, n_rows=n, to_unbiased=self.to_unbiased * (1 - 1 / self.n_rows) / (1 - 1 / n))
+
     def leading(self, k: int) -> "Eigenvalues":
-        dropped = self.kept[k:][self.kept[k:] > 0]
-        tail_values, tail_variance = np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance]
+        tail_values, tail_variance = longer_tail(self.kept[k:], self.tail_values, self.tail_variance)
         return replace(self, kept=self.kept[:k], tail_values=tail_values, tail_variance=tail_variance)
 
     @cached_property
+    def _units(self) -> Floats:
+        """A component that faults made has little variance in the bulk, but does not follow its noise. T² is the same
+        in any unit, so it takes one in which it stands above the later ones."""
+        later = np.maximum.accumulate(np.r_[self.kept, self.tail_values[:1], 0][::-1])[::-1][1 : len(self.kept) + 1]
+        raised = np.where(self.kept < 0.7 * later, 4 * later, self.kept)
+        return np.asarray(np.maximum.accumulate(raised[::-1])[::-1] / np.maximum(self.kept, 1e-300))
+
+    @cached_property
     def _poles(self) -> Floats:
-        values = np.minimum.accumulate(np.r_[self.kept, self.tail_values]) * self.to_unbiased
+        values = np.minimum.accumulate(np.r_[self.kept * self._units, self.tail_values]) * self.to_unbiased
         return values * (1 - 1e-9 * np.arange(len(values)))  # so that no two coincide
 
     def held_out(self, squares: Floats, q: Floats, shares: Floats, k: int | None = None) -> tuple[Floats, Floats]:
         """T² and Q of rows with these squared scores, Q and shares of the weight; with `k`, on so many components."""
         # Without a row the mean moves too, which puts the row further off by `stretch`.
         stretch = 1 / (1 - np.minimum(shares, 0.5))
-        leverage, sizes = shares * stretch / (1 - 1 / self.n_rows), np.column_stack([squares, q])
+        leverage, sizes = shares * stretch / (1 - 1 / self.n_rows), np.column_stack([squares * self._units, q])
         right = radius = self._poles[len(self.kept) if k is None else k]
         # A simulated row can be too large for the fit, and leave a negative eigenvalue. The circle must hold that too.
         while (leverage * (sizes @ self._terms(right, np.array([-1.5 * radius])))[:, 0]).max() > 1:

@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, Array, Floats, Positions
 from pcakit._findings import Finding
 from pcakit._model.columns import Layout
+from pcakit._model.held_out import longer_tail
 from pcakit._model.remarks import remarks
 from pcakit._model.row_summary import RowSummaries, RowSummary
+from pcakit._model.sample import RowPatterns
 from pcakit._prepare import Pipeline
 from pcakit._sources import NO_COLUMNS
+
+AnyResult = TypeVar("AnyResult", bound="Result")
 
 NO_MATRIX, NO_MARKS = np.zeros((0, 0)), np.zeros((0, 0), np.uint64)
 
@@ -64,6 +68,9 @@ class Training:
     is_relative: bool = False  # whether only the weights' ratios count, or each is a number of rows
     #: Of the cells that took part, the share that was missing, if the fit rested on the others alone.
     unobserved_share: float = 0.0
+    n_empty: int = 0  # rows that had nothing to normalise
+    #: In a model of the bulk, the share of the rows that it leaves out as gross faults.
+    fault_share: float = 0.0
 
     @property
     def n_observations(self) -> float:
@@ -82,11 +89,11 @@ class Spectrum:
     covariance: Floats = field(default_factory=lambda: NO_MATRIX)
     #: Of up to a thousand training rows, if the fit measured any.
     rows: RowSummaries | None = None
+    patterns: RowPatterns | None = None
 
     def after(self, variances: Floats, count: int) -> "Spectrum":
         """Once only `count` of the components with these variances are kept."""
-        dropped = variances[count:][variances[count:] > 0]
-        tail_values, tail_variance = np.r_[dropped, self.tail_values], np.r_[dropped, self.tail_variance]
+        tail_values, tail_variance = longer_tail(variances[count:], self.tail_values, self.tail_variance)
         return replace(self, tail_values=tail_values, tail_variance=tail_variance, count_given=True)
 
 
@@ -133,6 +140,11 @@ class Result:
         )
         return *self._findings, *said
 
+    @cached_property
+    def _worked_out(self) -> dict[Any, Any]:
+        """For what the statistics work out once, such as the limits."""
+        return {}
+
     def _has_finding(self, code: str) -> bool:
         return any(finding.code == code for finding in self._findings)
 
@@ -167,3 +179,14 @@ class Result:
     def feature_names(self) -> tuple[str, ...]:
         """The variables' names. Unnamed columns are V1, V2, …"""
         return tuple(map(self._layout.variable_name, range(len(self.mean))))
+
+
+def leading(model: AnyResult, count: int) -> AnyResult:
+    """With only so many of its components."""
+    return replace(
+        model,
+        components=model.components[:count].copy(),
+        explained_variance=model.explained_variance[:count].copy(),
+        accuracy=replace(model.accuracy, residuals=model.accuracy.residuals[:count].copy()),
+        _spectrum=model._spectrum.after(model.explained_variance, count),
+    )

@@ -6,7 +6,7 @@ process: statistics and files see only a `RowSummary`, which holds means and poo
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -130,11 +130,23 @@ class SampledRows(RowSummaries):
     """A fresh fit's sample, which is summarised only when asked, so that the fit itself pays nothing.
 
     `squares` holds each row's squared scores and then Q, as shares of the total variance; and `shares` its weight's.
+    `n_alike` tells how many rows count as one. A row is held out together with those.
     """
 
-    def __init__(self, squares: Floats, shares: Floats, spectrum: Eigenvalues, is_wide: bool) -> None:
-        self.squares, self.shares, self.spectrum, self.is_wide = squares, shares, spectrum, is_wide
-        self.n_rows, self._summaries = len(shares), dict[int, RowSummary]()
+    def __init__(
+        self, squares: Floats, shares: Floats, spectrum: Eigenvalues, is_wide: bool, n_alike: Callable[[], float]
+    ) -> None:
+        self.squares, self.is_wide, self.n_rows = squares, is_wide, len(shares)
+        self._shares, self._spectrum, self._n_alike = shares, spectrum, n_alike
+        self._summaries = dict[int, RowSummary]()
+
+    @cached_property
+    def spectrum(self) -> Eigenvalues:
+        return self._spectrum.of_alike_rows(self._n_alike())
+
+    @cached_property
+    def shares(self) -> Floats:
+        return self._shares * (self._spectrum.n_rows / self.spectrum.n_rows)
 
     @cached_property
     def unevenness(self) -> Floats:  # type: ignore[override]

@@ -51,6 +51,16 @@ def as_rows(data: Any) -> tuple[Table, bool]:
     return open_table(data), False
 
 
+def index_of(runs: Sequence[Rows]) -> Any:
+    """The rows' names for pandas, if they have any."""
+    import pandas as pd
+
+    index = runs[0].row_names
+    if index is None or isinstance(index, pd.Index):
+        return index
+    return pd.Index([name for run in runs for name in run.row_names.to_list()], name=index.name)
+
+
 def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row: bool) -> Any:
     runs = list(runs)
     numbers = runs[0].numbers if len(runs) == 1 else np.concatenate([run.numbers for run in runs])
@@ -58,10 +68,7 @@ def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row:
         return numbers[0] if is_row else numbers
     import pandas as pd
 
-    index = runs[0].row_names
-    if index is not None and not isinstance(index, pd.Index):
-        index = pd.Index([name for run in runs for name in run.row_names.to_list()], name=index.name)
-    return pd.DataFrame(numbers, index, names if isinstance(names, pd.Index) else list(names), copy=False)
+    return pd.DataFrame(numbers, index_of(runs), names if isinstance(names, pd.Index) else list(names), copy=False)
 
 
 def check_vector_column(name: Any) -> bool:

@@ -1,5 +1,7 @@
 """What a model knows of all its eigenvalues, kept or not."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pcakit._base import Floats
@@ -25,12 +27,20 @@ def eigenvalues_of(model: Result) -> Eigenvalues:
     )
 
 
-def sample_of(model: Result, squares: Floats, shares: Floats) -> SampledRows | None:
+def independent_spectrum(model: Result) -> Eigenvalues:
+    """With the number of independent rows that the training rows amount to."""
+    patterns = model._spectrum.patterns
+    return eigenvalues_of(model).of_alike_rows(patterns.dependence.n_alike if patterns else 1.0)
+
+
+def sample_of(
+    model: Result, squares: Floats, shares: Floats, n_alike: Callable[[], float] = lambda: 1.0
+) -> SampledRows | None:
     """From some training rows' squared scores and Q, and their shares of the weight."""
     if not (len(shares) and model.total_variance and effective_rows(model) > 1):
         return None
     is_wide = effective_rows(model) + model._steps.rank < 2 * len(model.mean)
-    return SampledRows(squares / model.total_variance, shares, eigenvalues_of(model), is_wide)
+    return SampledRows(squares / model.total_variance, shares, eigenvalues_of(model), is_wide, n_alike)
 
 
 def free_variances(model: Result) -> Floats:

@@ -1,4 +1,4 @@
-"""The summaries of rows in a model file: an array for each field, with an entry for each summary."""
+"""What a model file holds of the sampled rows. Their summaries are an array for each field, with an entry for each."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Floats
+from pcakit._model.dependence import Dependence, Times
 from pcakit._model.empirical import Empirical, Observed
 from pcakit._model.row_summary import NewRows, Quantiles, RowSummary, StoredRows
 
@@ -81,3 +82,18 @@ def stored_rows(flat: Mapping[str, Any], n_components: int) -> StoredRows | None
     if len(summaries) != len(counts) or counts != sorted(set(counts)) or counts[:1] not in ([], [1]):
         raise ValueError("summaries that do not fit their counts")
     return StoredRows(flat["rows.count"], unevenness, counts, summaries)
+
+
+def flattened_dependence(dependence: Dependence, n_components: int) -> dict[str, Any]:
+    times = np.zeros((0, 0)) if dependence.times is None else np.array(dependence.times.leading(n_components))
+    return {f"dependence.{name}": value for name, value in (dependence._asdict() | {"times": times}).items()}
+
+
+def stored_dependence(flat: Mapping[str, Any], n_components: int) -> Dependence | None:
+    if "dependence.times" not in flat:
+        return None
+    values = {name: flat[f"dependence.{name}"] for name in Dependence._fields}
+    times = values.pop("times")
+    if times.size and (times.shape != (len(Times._fields), n_components) or times[:4].min() < 1):
+        raise ValueError("correlation times that do not fit")
+    return Dependence(times=Times(*times) if times.size else None, **values)

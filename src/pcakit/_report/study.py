@@ -208,7 +208,7 @@ def _count(model: Model, n_above_noise: int) -> int:
 def _screen(model: Model, count: int, alpha: float, training: bool) -> Screen | None:
     """Q needs some variance left over."""
     rank = _rank(model)
-    return Screen(model.truncate(max(1, min(count, rank - 1))), alpha, training) if rank > 1 else None
+    return Screen.of(model.truncate(max(1, min(count, rank - 1))), alpha, training) if rank > 1 else None
 
 
 def _with_second_component(model: Model, table: Table) -> Model:

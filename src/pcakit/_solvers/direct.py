@@ -47,7 +47,11 @@ def from_row_gram(operator: Operator, summed: Gram, goal: Goal) -> Solution:
     bounds = found.residuals * growth
     if is_noisy:
         bounds += noise_residuals(summed, values, vectors, True) - noise_residuals(summed, values, vectors) * growth
-    found = replace(found, residuals=bounds, of_rows=RowSizes(vectors.T**2 * values, summed.matrix.diagonal().copy()))
+    found = replace(
+        found,
+        residuals=bounds,
+        of_rows=RowSizes(vectors.T * np.sqrt(np.maximum(values, 0)), summed.matrix.diagonal().copy()),
+    )
     del summed
     is_met = goal.is_met(found)
     if is_noisy and not is_met:

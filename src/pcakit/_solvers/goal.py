@@ -36,7 +36,7 @@ class Count(NamedTuple):
 class RowSizes(NamedTuple):
     """What AAᵀ tells of each row of A."""
 
-    along: Floats  # its squared scores
+    along: Floats  # its scores
     whole: Floats  # its squared length
 
 

@@ -102,7 +102,7 @@ def _runs(
 ) -> Iterator[Cloud]:
     model, (directions, offsets), rng = basis.model, basis.scoring(components), np.random.default_rng(0)
     projection = Projection(model, table)
-    judging = Projection(model, table)
+    judging = Projection(screen.model if screen else model, table)
 
     for part in projection.parts(labels):
         earlier_gaps = projection._n_gaps

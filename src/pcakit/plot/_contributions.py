@@ -43,7 +43,7 @@ def contributions(model: Model | Rotation, data: Any, row: int | str, *, top: in
 
     `row` is a name, or a number from 0. Bars show the `top` variables, and lines the whole of a spectrum.
     """
-    screen, top = Screen(unturned(model), 0.05, False), whole_number("top", top, 1)
+    screen, top = Screen.of(unturned(model), 0.05, False), whole_number("top", top, 1)
     for note in screen.notes:
         warn(note)
 

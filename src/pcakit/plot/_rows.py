@@ -216,7 +216,7 @@ def outliers(
     model: Model | Rotation, data: Any, alpha: float = 0.05, *, training: bool = False, ax: Axes | None = None
 ) -> Axes:
     """Each row's T² and Q, as in `pcakit.stats.outliers`, with their limits and the names of the strongest outliers."""
-    screen = Screen(model := unturned(model), alpha, training)
+    screen = Screen.of(model := unturned(model), alpha, training)
     for note in screen.notes:
         warn(note)
     cloud = collect(Basis.of(model), model._layout.adapted(as_rows(data)[0], without_totals=True), [0], screen=screen)

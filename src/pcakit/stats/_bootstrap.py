@@ -12,12 +12,15 @@ from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_shar
 from pcakit._fit.finish import check_count
 from pcakit._model import Model, component_names, effective_rows
 from pcakit._solvers import Count
+from pcakit.stats._block_bootstrap import Runs
 from pcakit.stats._common import by_component, refitter
 from pcakit.stats._resampling import resampled
 
 #: Further components fitted to a resample, so that one which has swapped places can be found.
 _SPARE = 2
 _LEAST_OBSERVATIONS = 3
+#: So many components and variables show whether the rows are independent.
+_LEADING = 10
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Bootstrap:
     variances, shares : a row for each component
     loadings : a row for each variable, and under each of the three headings a column for each component
     model : the fit to the data themselves
-    n : the number of observations behind the intervals, which weights change
+    n : the number of observations behind the intervals, which weights, copies and autocorrelation change
     """
 
     variances: pd.DataFrame
@@ -61,6 +64,7 @@ def bootstrap(
     components are matched to the model's by order and sign (Timmerman, Kiers and Smilde, British Journal of
     Mathematical and Statistical Psychology 60, 2007). `fit_options` are those of `pcakit.fit`, and `random_state`
     also seeds the draws. A row with a count is drawn as that many rows, and one with a relative weight as one.
+    Rows that follow one another in time are drawn in blocks, and copies of a row together.
     """
     n_resamples, level = whole_number("n_resamples", n_resamples, 20), probability("level", level)
     fits, wanted = refitter(data, fit_options), count_or_share(n_components)
@@ -74,19 +78,26 @@ def bootstrap(
             f"{_LEAST_OBSERVATIONS}."
         )
     check_fits_in_memory(16 * n_resamples * k * d, "Keeping every resample's loadings")
+    directions = np.vstack([model.components[:_LEADING], np.eye(min(d, _LEADING), d)])
+    scores, variables = np.split(fits.projected(model, directions), [min(k, _LEADING)], axis=1)
+    runs = Runs.of(scores, variables, repeats)
     rng = np.random.default_rng([fits.options.random_state, 2])
     variances, shares, loadings = np.empty((n_resamples, k)), np.empty((n_resamples, k)), np.empty((n_resamples, d, k))
     spare = 0 if fits.options.steps.fill.missing == "iterative" else _SPARE  # there the count also sets the fills
     for i in range(n_resamples):
         try:
-            refitted = fits.fit(k + spare, resampled(repeats, rng))
+            refitted = fits.fit(k + spare, runs.drawn(len(repeats), rng) if runs else resampled(repeats, rng))
         except InputError as error:
             raise InputError(f"The data are too few to resample. In one resample: {error}") from None
         variances[i], loadings[i] = _aligned(refitted, model)
         shares[i] = variances[i] / (refitted.total_variance or 1)
 
     # Student's t, as both the rows and the resamples are finite.
-    reach = special.stdtrit(1 / (1 / max(n - 1, 1) + 1 / (n_resamples - 1)), (1 + level) / 2) * np.sqrt(n / (n - 1))
+    degrees, widening = max(n - 1, 1), np.sqrt(n / (n - 1))
+    if runs:
+        degrees, widening = min(degrees, runs.n_units / runs.length), max(widening, runs.widening)
+        n *= runs.n_independent / len(runs.rows)
+    reach = special.stdtrit(1 / (1 / degrees + 1 / (n_resamples - 1)), (1 + level) / 2) * widening
 
     def interval(estimate: Floats, draws: Floats, there: Any, back: Any) -> pd.DataFrame:
         # On a scale where the error is near normal. Sampling spreads eigenvalues apart, so the bias is taken off.

@@ -4,23 +4,34 @@ Every test is of a mean over the rows, so it rests on the central limit theorem 
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from pcakit._base import Floats, InputError, counted, probability, warn
-from pcakit._model import Model, Projection, Rotation, as_rows, component_names, effective_rows, nodes
-from pcakit._model.gaps import Completion, call_rate
-from pcakit._sources import Table
+from pcakit._model import Model, Rotation, as_rows, component_names, effective_rows, nodes
+from pcakit._model.dependence import Dependence
+from pcakit._model.gaps import call_rate
+from pcakit._model.spectrum import independent_spectrum
+from pcakit.stats._batch import Batch, Counts, Summary, measured
 from pcakit.stats._common import unturned
+from pcakit.stats._defects import Defects, training_mean
+from pcakit.stats._inflation import Inflation, inflation, over_rows
 from pcakit.stats._limits import usual_statistics
 from pcakit.stats._outliers import judged
 
+#: A part, a statistic, its change and its p-value.
+Test = tuple[str, str, float, float]
+
 _LEAST_ROWS = 10
 #: Of the correction for the training rows' better fit, the share that is taken as its standard error.
+#: It is up to three times that if they were not independent.
 _DOUBT = 0.2
+_KINDS_OF_DEFECT = 4
+#: A model from a covariance matrix is taken as one of so many sound rows.
+_ROWS_OF_A_MATRIX = 10**6
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,8 @@ class Drift:
         Whether `p_value`, which allows for all the tests, is below alpha.
     table : a row for the mean and the spread of each component, of "all" together, and of the "residual" off them
         `change` is a mean's shift in standard deviations, or the ratio of the spreads. Its `p_value` allows for all the
-        tests too. For "all" and "residual", the shift is a distance, over a typical row's.
+        tests too. For "all" and "residual", the shift is a distance, over a typical row's. If rows are blank or empty,
+        a constant has moved or a variable is absent, further rows give the share of the batch that it affects.
     """
 
     drifted: bool
@@ -41,72 +53,20 @@ class Drift:
     n_rows: int
 
 
-class _Summary(NamedTuple):
-    """Of whitened scores t, and of the sizes: each t², T² and Q, all about their own mean."""
-
-    n_rows: float
-    mean: Floats  # of t
-    residual: Floats  # the mean of what lies off the components
-    sizes: Floats
-    unevenness: Floats  # each size's variance over its squared mean
-    n_free: float  # how many independent components T² amounts to
-    doubt: Floats | float = 0.0  # the relative error of each size, beyond that of sampling
-    residual_error: float = 0.0  # the squared error that gaps add to `residual`
-
-
-def _training_mean(model: Model) -> Floats:
-    """Once prepared."""
-    return np.zeros(len(model.mean)) if model._steps.centre.is_on else model._steps.fill.values / model.scale
-
-
-def _of_rows(model: Model, table: Table, called: str, fills: bool) -> _Summary:
-    """With `fills`, gaps take the mean, as they did in the variances that the rows are to be compared with."""
-    (k, d), complete, origin = model.components.shape, Completion(model), _training_mean(model)
-    deviations = np.sqrt(model.explained_variance)
-
-    def sums(_: int, z: Floats) -> Floats:
-        if np.isinf(z).any():
-            raise InputError(f"{called} has infinite values. Remove them, or make them missing.")
-        z = z[~np.isnan(z).all(axis=1)]
-        shares = np.ones(len(z)) if fills else complete(z)
-        z = np.where(np.isnan(z), origin, z)
-        scores = (z - origin) @ model.components.T
-        lost, t = z - origin - scores @ model.components, scores / deviations
-        sizes = np.column_stack([t**2, np.vecdot(t, t), np.vecdot(lost, lost) / shares / model.total_variance])
-        totals: Floats = np.r_[
-            len(z), t.sum(axis=0), lost.sum(axis=0), sizes.sum(axis=0), (sizes**2).sum(axis=0), np.ravel(t.T @ t)
-        ]
-        return totals
-
-    projection = Projection(model, table := model._layout.adapted(table, without_totals=True))
-    totals = sum(projection.total(part, sums) for part in projection.parts() if part.source.n_rows) + sums(
-        0, np.zeros((0, d))
-    )
-    if (n := totals[0]) < _LEAST_ROWS:
-        raise InputError(
-            f"{called} has {counted(int(n), 'row')}, and {_LEAST_ROWS} are needed. For single rows, see outliers."
-        )
-    mean, residual, sizes, squares, products = np.split(totals[1:] / n, np.cumsum([k, d, k + 2, k + 2]))
-    residual, covariance = residual / np.sqrt(model.total_variance), products.reshape(k, k) - np.outer(mean, mean)
-    about_mean = np.maximum(sizes - np.r_[mean**2, mean @ mean, residual @ residual], 1e-12) * n / (n - 1)
-    scaled = covariance / np.sqrt(np.outer(about_mean[:k], about_mean[:k]))
-    n_free = k**2 / max(k, np.square(scaled).sum() - k**2 / n)
-    return _Summary(n, mean, residual, about_mean, squares / np.maximum(sizes, 1e-12) ** 2 - 1, n_free)
-
-
-def _of_model(model: Model) -> _Summary:
+def _of_model(model: Model) -> Summary:
     """What new rows from the training population would give."""
     (k, d), n, (values, counts) = model.components.shape, min(effective_rows(model), 1e9), nodes(model)
-    origin, left = _training_mean(model), model._spectrum.tail_variance.sum() / model.total_variance
+    origin, left = training_mean(model), model._spectrum.tail_variance.sum() / model.total_variance
     how = model._training
     origin = origin * np.sqrt(
         how.weight / (how.weight - how.ddof) if model.n_samples else 1
     )  # as the variances hold it
     along = model.components @ origin
     # New rows vary along a component by λ / |λ m(λ)|², with m as in `gains` (Ledoit and Péché, 2011).
-    terms = counts * values / (values[:k, None] * complex(1, 2 * n**-0.5) - values)
+    n_independent = independent_spectrum(model).n_rows
+    terms = counts * values / (values[:k, None] * complex(1, 2 * n_independent**-0.5) - values)
     np.fill_diagonal(terms, 0)
-    ratios, (t2, q) = np.abs(1 + terms.sum(axis=1) / n) ** -2, usual_statistics(model)
+    ratios, (t2, q) = np.abs(1 + terms.sum(axis=1) / n_independent) ** -2, usual_statistics(model)
     unevenness = np.r_[np.full(k, 2.0), 2 / k, 2 / _free_of_residual(model)]
     rows, summary = model._spectrum.rows, model._row_summary
     if rows and summary and rows.n_rows > _LEAST_ROWS:
@@ -115,10 +75,10 @@ def _of_model(model: Model) -> _Summary:
     centred = np.maximum(1 - along**2 / model.explained_variance, 1e-12)
     sizes = np.r_[centred, centred.sum(), left - (origin @ origin - along @ along) / model.total_variance] * ratios
     lost = np.minimum(model.accuracy.residuals * (1 - centred) / centred, 1)  # to a mean that was not subtracted
-    doubt = _DOUBT * np.abs(np.log(ratios)) + np.r_[lost, lost.mean(), 0]
+    doubt = _DOUBT * (3 - 2 * n_independent / n) * np.abs(np.log(ratios)) + np.r_[lost, lost.mean(), 0]
     # Each mean is of its variable's observed rows. Those differ between variables, so the error is off the components.
     lost_share = how.unobserved_share
-    return _Summary(n, np.zeros(k), np.zeros(d), sizes, unevenness, k, doubt, lost_share / (1 - lost_share) / n)
+    return Summary(n, np.zeros(k), np.zeros(d), sizes, unevenness, k, doubt, lost_share / (1 - lost_share) / n)
 
 
 def _free_of_residual(model: Model) -> float:
@@ -128,40 +88,135 @@ def _free_of_residual(model: Model) -> float:
     return float(1 / max(shares @ spectrum.tail_values / left - 1 / effective_rows(model), 1 / max(1, d - k)))
 
 
-def _compared(model: Model, new: _Summary, old: _Summary) -> pd.DataFrame:
-    k, chance = model.n_components, 1 / new.n_rows + 1 / old.n_rows
+def _of_means(new: Summary, old: Summary, ratios: Floats, free: Floats, how: Inflation) -> tuple[Floats, Floats]:
+    """The shifts and their p-values."""
+    k = len(new.mean)
     moved = (new.mean - old.mean) / np.sqrt(old.sizes[:k])
     off = np.square(new.residual - old.residual).sum() / old.sizes[-1]
-    shifts, free = (
-        np.r_[moved, np.sqrt([np.mean(moved**2), off])],
-        np.r_[np.ones(k), old.n_free, _free_of_residual(model)],
-    )
+    chances = np.maximum(over_rows(how.of_means, new.n_rows), how.new_copies) / new.n_rows
+    chances += np.maximum(over_rows(how.of_means, old.n_rows), how.old_copies) / old.n_rows
+    chances[-1] += old.residual_error / old.sizes[-1]
+    statistics = np.r_[moved**2 / chances[:k], np.mean(moved**2 / chances[:k]), off / chances[-1]]
     # A heavy-tailed row can carry a mean of the batch, but then it widens the batch too.
-    ratios = new.sizes / old.sizes
-    chances = np.r_[np.full(k + 1, chance), chance + old.residual_error / old.sizes[-1]]
-    of_means = special.fdtrc(free, free * (old.n_rows - 1), shifts**2 / chances / np.maximum(1, (1 + ratios) / 2))
-    # A mean of squares is taken as a scaled χ² with the same variance.
+    statistics /= np.maximum(1, (1 + ratios) / 2)
+    degrees = np.minimum(how.degrees_of_mean(free), free * (old.n_rows - 1))
+    # Each term of "all" has a time of its own, whose error raises its mean.
+    statistics[k] /= np.mean(np.where(np.isfinite(how.degrees[:k]), 1 / (1 - 2 / how.degrees[:k]), 1))
+    return np.r_[moved, np.sqrt([np.mean(moved**2), off])], special.fdtrc(free, degrees, statistics)
+
+
+def _of_spreads(new: Summary, old: Summary, ratios: Floats, doubt: Floats, how: Inflation) -> Floats:
+    """A mean of squares is taken as a scaled χ² with the same variance."""
     unevenness = np.maximum(old.unevenness, new.unevenness) + 1e-6
-    ours, theirs = 2 * (new.n_rows - 1) / unevenness, 2 / (unevenness / (old.n_rows - 1) + np.square(old.doubt))
-    of_spreads = 2 * np.minimum(special.fdtr(ours, theirs, ratios), special.fdtrc(ours, theirs, ratios))
+    n_new = new.n_rows / np.maximum(over_rows(how.of_spreads, new.n_rows), how.new_copies)
+    n_old = old.n_rows / np.maximum(over_rows(how.of_spreads, old.n_rows), how.old_copies)
+    ours = 2 * np.maximum(n_new - 1, 1) / unevenness
+    theirs = 2 / (unevenness / np.maximum(n_old - 1, 1) + doubt**2)
+    return np.asarray(2 * np.minimum(special.fdtr(ours, theirs, ratios), special.fdtrc(ours, theirs, ratios)))
+
+
+def _seen_share(rows: Summary, times: Floats, copies: float) -> Floats:
+    """Of the variance, what dependent rows show about their own mean. The rest moves the mean."""
+    lost = np.maximum(over_rows(times, rows.n_rows), copies)
+    return np.asarray(np.maximum(rows.n_rows - lost, 0.1) / (rows.n_rows - 1))
+
+
+def _compared(model: Model, new: Summary, old: Summary, how: Inflation, is_reference: bool) -> list[Test]:
+    k = model.n_components
+    free = np.r_[np.ones(k), old.n_free, min(_free_of_residual(model), how.n_free)]
+    seen = _seen_share(new, how.of_means, how.new_copies)
+    expected = seen / (_seen_share(old, how.of_means, how.old_copies) if is_reference else 1)
+    ratios = new.sizes / old.sizes
+    doubt = np.hypot(old.doubt, -np.log(seen) * np.sqrt(2 / (how.degrees * free) + _DOUBT**2))
+    shifts, of_means = _of_means(new, old, ratios, free, how)
+    of_spreads = _of_spreads(new, old, ratios / expected, doubt, how)
     # Six families of tests share alpha, and two of them have a test for each component (Šidák).
     p = np.minimum(np.column_stack([of_means, of_spreads]), 1 - 1e-16)
     p = -np.expm1(np.log1p(-p) * 6 * np.r_[np.full(k, k), 1, 1][:, None])
-    parts = [*component_names(k), "all", "residual"]
-    index = pd.MultiIndex.from_product([parts, ["mean", "spread"]], names=["part", "statistic"])
-    return pd.DataFrame({"change": np.column_stack([shifts, np.sqrt(ratios)]).ravel(), "p_value": p.ravel()}, index)
+    changes = np.column_stack([shifts, np.sqrt(ratios)])
+    return [
+        (part, statistic, changes[row, column], p[row, column])
+        for row, part in enumerate([*component_names(k), "all", "residual"])
+        for column, statistic in enumerate(("mean", "spread"))
+    ]
+
+
+def _counts_of_model(model: Model, defects: Defects) -> Counts:
+    """A model knows only the number of all its gaps, which bounds that in any column and that of the blank rows."""
+    how, d = model._training, len(model.mean)
+    n_rows = how.n_rows if model.n_samples else _ROWS_OF_A_MATRIX
+    n_blank, n_missing = how.n_gaps // len(model._layout.positions), how.n_gaps
+    if model._steps.fill.skips_blank_rows:
+        n_blank = min(n_blank, n_rows - (model.n_samples or 0))
+    return Counts(n_rows, n_blank, how.n_empty, np.zeros(len(defects.constants)), np.full(d, min(n_missing, n_rows)))
+
+
+def _of_defects(model: Model, defects: Defects, new: Counts, old: Counts) -> list[Test]:
+    """Whether each defect that the batch has is commoner than it was."""
+
+    def test(part: str, statistic: str, count: float, n_before: float) -> Test:
+        # The arcsine of a share's root has the variance 1 / 4n.
+        angles = np.arcsin(np.sqrt([(count - 0.5) / new.n_rows, (n_before + 1) / (old.n_rows + 1)]))
+        excess = 2 * (angles[0] - angles[1]) / np.sqrt(1 / new.n_rows + 1 / old.n_rows)
+        return part, statistic, count / new.n_rows, min(1.0, _KINDS_OF_DEFECT * float(special.ndtr(-excess)))
+
+    tests = []
+    if new.n_blank:
+        tests.append(test("rows", "blank", new.n_blank, old.n_blank))
+    if new.n_empty:
+        tests.append(test("rows", "empty", new.n_empty, old.n_empty))
+    for at in np.flatnonzero(new.n_moved):
+        tests.append(test(model.feature_names[defects.constants[at]], "moved", new.n_moved[at], old.n_moved[at]))
+    if n_left := new.n_rows - new.n_blank:
+        for variable in np.flatnonzero(new.n_missing == n_left) if "alleles" not in model._layout.traits else ():
+            tests.append(test(model.feature_names[variable], "missing", n_left, old.n_missing[variable]))
+    return tests
+
+
+def _checked(batch: Batch, called: str, needs_values: bool) -> Batch:
+    counts = batch.counts
+    if (n_rows := counts.n_rows - counts.n_blank * needs_values) < _LEAST_ROWS:
+        raise InputError(
+            f"{called} has {counted(n_rows, 'row')}, and {_LEAST_ROWS} are needed. For single rows, see outliers."
+        )
+    return batch
+
+
+def _of_training(model: Model) -> tuple[Summary, Defects]:
+    if "drift" not in model._worked_out:
+        model._worked_out["drift"] = _of_model(model), Defects(model)
+    found: tuple[Summary, Defects] = model._worked_out["drift"]
+    return found
 
 
 def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: float = 0.05) -> Drift:
     """Test whether the rows of `data` come from the training population, or from that of the rows in `reference`.
 
-    It compares the mean and the spread along each component, along all together, and off them. The rows must be
-    independent. A large batch shows even a trifling change, so read `table["change"]` too.
+    It compares the mean and the spread along each component, along all together, and off them. It allows for rows that
+    follow one another in time, if they are given in their order, and for copies. Blank rows, rows that cannot be
+    normalised, a constant that moves and a variable with no value count as drift. A large batch shows even a trifling
+    change, so read `table["change"]` too.
     """
-    alpha, (model, notes) = probability("alpha", alpha), judged(unturned(model))
+    alpha, (model, notes) = probability("alpha", alpha), judged(unturned(model), by_bulk=False)
     for note in notes:
         warn(note)
-    new = _of_rows(model, as_rows(data)[0], "The batch", reference is None and call_rate(model) < 0.999)
-    old = _of_model(model) if reference is None else _of_rows(model, as_rows(reference)[0], "The reference", False)
-    table = _compared(model, new, old)
-    return Drift(bool(table.p_value.min() < alpha), float(table.p_value.min()), table, int(new.n_rows))
+    old, defects = _of_training(model)
+    fills = reference is None and call_rate(model) < 0.999
+    batch = _checked(measured(model, as_rows(data)[0], defects, "The batch", fills), "The batch", False)
+    counts, patterns = _counts_of_model(model, defects), model._spectrum.patterns
+    dependence = patterns.dependence if patterns else None
+    if reference is not None:
+        clean = _checked(measured(model, as_rows(reference)[0], defects, "The reference", False), "The reference", True)
+        assert clean.summary is not None
+        old, counts, (scores, q, residuals, *_) = clean.summary, clean.counts, clean.series
+        dependence = Dependence.of(scores, q, residuals, clean.series.coordinates, 1.0)
+    tests, n_rows = _of_defects(model, defects, batch.counts, counts), batch.counts.n_rows - batch.counts.n_blank
+    if batch.summary is not None and n_rows >= _LEAST_ROWS:
+        how = inflation(dependence, batch.series, old.sizes[: model.n_components] * model.explained_variance)
+        tests = _compared(model, batch.summary, old, how, reference is not None) + tests
+    elif min(p_value for *_, p_value in tests) >= alpha:
+        _checked(batch, "The batch", True)
+    parts, statistics, changes, p_values = zip(*tests, strict=True)
+    index = pd.MultiIndex.from_arrays([parts, statistics], names=["part", "statistic"])
+    table = pd.DataFrame({"change": changes, "p_value": p_values}, index)
+    return Drift(bool(min(p_values) < alpha), float(min(p_values)), table, batch.counts.n_rows)

@@ -11,7 +11,7 @@ from pcakit._model.empirical import Observed
 from pcakit._model.gaps import gap_share
 from pcakit._model.held_out import Eigenvalues, affordable_rows
 from pcakit._model.row_summary import NewRows
-from pcakit._model.spectrum import eigenvalues_of
+from pcakit._model.spectrum import eigenvalues_of, independent_spectrum
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def of_training_t2(model: Model) -> Distribution:
 
 def distributions(model: Model, training: bool) -> tuple[Distribution, Distribution]:
     """Of T², and of Q as a share of the total variance."""
-    spectrum, summary = eigenvalues_of(model), model._row_summary
+    spectrum, summary = eigenvalues_of(model) if training else independent_spectrum(model), model._row_summary
     of_real_rows = summary.moments if summary else None
     new = of_real_rows or _gaussian_moments(spectrum)
     k, n, tail, energy = model.n_components, spectrum.n_rows, spectrum.tail_values, spectrum.tail_variance

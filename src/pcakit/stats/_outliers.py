@@ -1,6 +1,7 @@
 """Rows that lie far out along the components (T²) or far off them (Q)."""
 
 from collections.abc import Iterator
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,23 @@ import pandas as pd
 from pcakit._base import Floats, InputError, counted, flag, option, option_name, probability, warn
 from pcakit._findings import Finding, advise, note
 from pcakit._formats.writers.output import Rows
-from pcakit._model import Model, Rotation, as_rows, effective_rows, gathered, gavish_donoho
+from pcakit._model import Model, Rotation, as_rows, effective_rows, gavish_donoho
 from pcakit._model.empirical import Empirical, Observed
 from pcakit._model.gaps import Completion, gap_share
 from pcakit._model.projection import Projection
+from pcakit._model.rows import index_of
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import refuse_clashes
 from pcakit._prepare import Select
 from pcakit._sources import Table
 from pcakit.stats._common import unturned
+from pcakit.stats._defects import Defects
 from pcakit.stats._limits import Distribution, distributions, observed, of_training_t2
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
 _NOTED_SHARE = 0.02
+#: In place of a variable's position, for a row that had nothing to normalise.
+_EMPTY = -2
 _MOST_DRIVERS, _LEAST_REFERENCE, _MANY_ROWS = 3, 100, 500
 #: Of the training rows' mean T², what new rows must reach for one limit to serve both.
 _LEAST_NEW_SHARE = 0.9
@@ -45,27 +50,57 @@ def _caveats(model: Model, has_sample: bool) -> list[Finding]:
     return [note("limits", said, remedy)] if causes else []
 
 
-def judged(model: Model) -> tuple[Model, list[Finding]]:
-    """The model with the components that rows are judged on, and a note if it had to be cut."""
-    notes = []
+def _for_count(model: Model, count: int) -> Model:
+    model = model if count == model.n_components else model.truncate(count)
+    if not model.explained_variance.all() or not model._spectrum.tail_variance.sum() > 0:
+        raise InputError(
+            f"With {counted(count, 'component')} the model keeps all the variance, so there is no "
+            "residual for Q to judge by. Keep fewer components."
+        )
+    return model
+
+
+def _rank(model: Model) -> int:
+    return int(np.count_nonzero(model.explained_variance)) + len(model._spectrum.tail_values)
+
+
+def _of_bulk(model: Model) -> Model | None:
+    """With the components that it has in common with this model, which may have been cut since it was fitted."""
+    patterns = model._spectrum.patterns
+    if not patterns or not (found := patterns.bulk):
+        return None
+    bulk = Model(**{field.name: getattr(found, field.name) for field in fields(found)})
+    bulk = replace(bulk, _layout=model._layout, _training=replace(bulk._training, memory=model._training.memory))
+    count = min(model.n_components, int(np.count_nonzero(bulk.explained_variance)), _rank(bulk) - 1)
+    return bulk.truncate(count) if count else None
+
+
+def judged(model: Model, by_bulk: bool = True) -> tuple[Model, list[Finding]]:
+    """The model that rows are judged by, and notes on how it differs from this one."""
+    if (key := ("judged", by_bulk)) not in model._worked_out:
+        model._worked_out[key] = _judged(model, by_bulk)
+    judge, notes = model._worked_out[key]
+    return judge, list(notes)
+
+
+def _judged(model: Model, by_bulk: bool) -> tuple[Model, list[Finding]]:
+    notes, count = [], model.n_components
     if not model._spectrum.count_given:
-        rank = np.count_nonzero(model.explained_variance) + len(model._spectrum.tail_values)
-        model = model.truncate(max(1, min(gavish_donoho(model)[0], int(rank) - 1)))
+        count = max(1, min(gavish_donoho(model)[0], _rank(model) - 1))
+    chosen = _for_count(model, count)
+    if by_bulk and (bulk := _of_bulk(chosen)):
+        chosen = bulk
+    if not model._spectrum.count_given:
         notes.append(
             note(
                 "count",
-                f"No count was given, so outliers are judged on {counted(model.n_components, 'component')}, "
+                f"No count was given, so outliers are judged on {counted(chosen.n_components, 'component')}, "
                 "chosen by the Gavish–Donoho threshold. Set ",
                 option_name("n_components"),
                 " to choose for yourself.",
             )
         )
-    if not model.explained_variance.all() or not model._spectrum.tail_variance.sum() > 0:
-        raise InputError(
-            f"With {counted(model.n_components, 'component')} the model keeps all the variance, so there is no "
-            "residual for Q to judge by. Keep fewer components."
-        )
-    return model, notes
+    return chosen, notes
 
 
 def _are_training(model: Model, t2: Floats) -> bool:
@@ -74,34 +109,68 @@ def _are_training(model: Model, t2: Floats) -> bool:
     return len(t2) == how.n_rows and abs(float(np.nansum(t2)) / model.n_components / (how.weight - how.ddof) - 1) < 0.01
 
 
+def _on_far_rows(share: float, is_refitted: bool) -> Finding:
+    what = "so T², Q and their limits come from the rest" if is_refitted else "did not count towards the limits"
+    return note(
+        "far-rows",
+        f"About {share:.0%} of the training rows lie far beyond the others, and {what}. ",
+        "If such rows are normal, judge new rows by a table that includes them, as ",
+        option("reference"),
+        ".",
+    )
+
+
 class Screen:
     """The test that a model puts every row to. Unless `training`, the rows are taken to be new."""
 
     _t2: Distribution | Empirical
     _q: Distribution | Empirical
 
-    def __init__(self, model: Model, alpha: float, training: bool, reference: Table | None = None) -> None:
-        self._training, self.alpha = flag("training", training), probability("alpha", alpha)
-        refuse_clashes({"training": training, "reference": reference})
-        model, self.notes = judged(model)
-        self.model, self._complete, self._n_tests = model, Completion(model), 2.0
+    @classmethod
+    def of(cls, model: Model, alpha: float, training: bool, reference: Table | None = None) -> "Screen":
+        """A model's own limits are worked out once."""
+        training, alpha = flag("training", training), probability("alpha", alpha)
+        if reference is not None:
+            refuse_clashes({"training": training, "reference": reference})
+            return cls(model, alpha, training, reference)
+        screen: Screen | None = model._worked_out.get(key := ("screen", training))
+        if screen is None or screen.alpha != alpha:
+            screen = model._worked_out[key] = cls(model, alpha, training, None)
+        return screen
+
+    def __init__(self, fitted: Model, alpha: float, training: bool, reference: Table | None) -> None:
+        model, self.notes = judged(fitted, by_bulk=reference is None)
+        # A bulk that was fitted to a sample has not seen most of the training rows.
+        self._training = training and 2 * (model.n_samples or 0) >= (fitted.n_samples or 0)
+        self.model, self.alpha, self._complete, self._n_tests = model, alpha, Completion(model), 2.0
         self._unit, self._usual_q = model.total_variance, self._complete.usual_q
         self.is_overfitted, self._caveats = False, list[Finding]()
-        if reference is not None:
+        self._defects = Defects(model)
+        #: Of the training rows, those that did not count towards the limits.
+        self.far_share = model._training.fault_share
+        if reference is None:
+            self._set_own_limits()
+            self._caveats = _caveats(fitted, observed(model, self._training) is not None)
+        else:
             found = self._of_reference(reference)
             clean = Observed.of(found[:, 0], found[:, 1] / self._unit, np.ones(len(found)))
             self._t2, self._q = clean.t2, clean.q
             self._count_tests(clean)
-            return
-        self._t2, self._q = distributions(model, training)
+        if model._training.fault_share or self.far_share > _NOTED_SHARE:
+            self.notes.append(_on_far_rows(self.far_share, is_refitted=model._training.fault_share > 0))
+        self.notes += self._caveats
+        self._limits = self._t2.limit(alpha), self._q.limit(alpha) * self._unit
+
+    def _set_own_limits(self) -> None:
+        model = self.model
+        self._t2, self._q = distributions(model, self._training)
         # A component that is partly noise follows the training rows, which score higher on it than new rows will.
         self.is_overfitted = self._t2.scale < _LEAST_NEW_SHARE * model.n_components * (1 - 2 / self._t2.spare)
-        if training and self.is_overfitted:
+        if self._training and self.is_overfitted:
             self._t2 = of_training_t2(model)
-        if sample := observed(model, training):
+        if sample := observed(model, self._training):
+            self.far_share += sample.far_share
             self._follow(sample)
-        self._caveats = _caveats(model, sample is not None)
-        self.notes += self._caveats
 
     def _of_reference(self, table: Table) -> Floats:
         def measure(z: Floats, leverage: Floats | float) -> Floats:
@@ -117,16 +186,6 @@ class Screen:
 
     def _follow(self, sample: Observed) -> None:
         """Takes the limits from the training rows, where they do not bear the theory out."""
-        if sample.far_share > _NOTED_SHARE:
-            self.notes.append(
-                note(
-                    "far-rows",
-                    f"About {sample.far_share:.0%} of the training rows lie far beyond the others, and did not count "
-                    "towards the limits. If such rows are normal, judge new rows by a table that includes them, as ",
-                    option("reference"),
-                    ".",
-                )
-            )
         if not (self.model._steps.centre.is_on and sample.t2.bears_out(self._t2.limit)):
             self._t2 = sample.t2
         if not sample.q.bears_out(self._q.limit):
@@ -160,6 +219,7 @@ class Screen:
     def measure(self, z: Floats, leverage: Floats | float) -> Floats:
         """NUMBERS, and then the variables that drive a flagged row, padded with −1. z may have gaps."""
         model, gaps = self.model, np.isnan(z)
+        moved, is_empty = self._defects.moved(z), self._defects.are_empty(z)
         scores, lost, (t2, q), own = self._statistics(z, leverage)
         of_t2, of_q = self._t2.p_value(t2), self._q.p_value(q / self._unit)
         p_value = -np.expm1(self._n_tests * np.log1p(-np.minimum(np.minimum(of_t2, of_q), 1 - 1e-16)))  # Šidák
@@ -171,9 +231,12 @@ class Screen:
         order = np.argsort(-parts, axis=1, kind="stable")[:, :_MOST_DRIVERS]
         largest = np.take_along_axis(parts, order, axis=1)
         drivers[odd, : order.shape[1]] = np.where(largest >= largest[:, :1] / 4, order, -1)
-        return np.column_stack(
-            [*own(self._t2.limit(self.alpha), self._q.limit(self.alpha) * self._unit), p_value, drivers]
-        )
+        # A constant has no deviation, so any change is infinitely many of them.
+        for row in np.flatnonzero(moved.any(axis=1)):
+            named = self._defects.constants[moved[row]][:_MOST_DRIVERS]
+            p_value[row], drivers[row] = 0, np.pad(named, (0, _MOST_DRIVERS - len(named)), constant_values=-1)
+        p_value[is_empty], drivers[is_empty] = np.minimum(p_value[is_empty], self._defects.empty_share), _EMPTY
+        return np.column_stack([*own(*self._limits), p_value, drivers])
 
     def warn_of_training_rows(self, t2: Floats) -> None:
         if self.is_overfitted and not (self._training or self._caveats) and _are_training(self.model, t2):
@@ -184,11 +247,12 @@ class Screen:
 
     def drivers(self, measured: Floats) -> list[str]:
         """Their names, for one row of `measure`."""
+        if measured[len(NUMBERS)] == _EMPTY:
+            return ["(empty row)"]
         return [self.model.feature_names[int(j)] for j in measured[len(NUMBERS) :] if j >= 0]
 
-    def runs(self, table: Table, with_labels: bool = False) -> Iterator[Rows]:
-        import polars as pl
-
+    def verdicts(self, table: Table, with_labels: bool = False) -> Iterator[tuple[Rows, dict[str, Any]]]:
+        """Runs of NUMBERS, each with the columns that follow those."""
         projection = Projection(self.model, table)
         set_aside = rows_set_aside(self.model, table) if self._training and self.model._training.robust else None
         for part in projection.parts(with_labels):
@@ -197,10 +261,20 @@ class Screen:
             drivers = [""] * len(numbers)
             for row in np.flatnonzero(flagged):
                 drivers[row] = ", ".join(self.drivers(numbers[row]))
-            verdict = [pl.Series("outlier", flagged), pl.Series("drivers", drivers, pl.String)]
+            verdict = {"outlier": flagged, "drivers": drivers}
             if set_aside is not None:
-                verdict.append(pl.Series("set_aside", np.isin(part.first_row + np.arange(len(numbers)), set_aside)))
-            yield Rows(numbers[:, : len(NUMBERS)], part.row_names, [*verdict, *part.labels])
+                verdict["set_aside"] = np.isin(part.first_row + np.arange(len(numbers)), set_aside)
+            yield Rows(numbers[:, : len(NUMBERS)], part.row_names, part.labels), verdict
+
+    def runs(self, table: Table) -> Iterator[Rows]:
+        """For a file, with the table's labels."""
+        import polars as pl
+
+        for rows, verdict in self.verdicts(table, with_labels=True):
+            columns = [
+                pl.Series(name, values, pl.String if name == "drivers" else None) for name, values in verdict.items()
+            ]
+            yield rows._replace(labels=[*columns, *rows.labels])
 
 
 def outliers(
@@ -222,13 +296,16 @@ def outliers(
         `attrs["n_components"]` is the count used: if the model was fitted without one, it is chosen, with a warning.
     """
     model = unturned(model)
-    screen = Screen(model, alpha, training, None if reference is None else as_rows(reference)[0])
+    screen = Screen.of(model, alpha, training, None if reference is None else as_rows(reference)[0])
     for finding in screen.notes:
         warn(finding)
-    runs = list(screen.runs(screen.model._layout.adapted(as_rows(data)[0], without_totals=training)))
-    result: pd.DataFrame = gathered(runs, NUMBERS, True, False)
-    for at, label in enumerate(runs[0].labels):
-        result[label.name] = np.concatenate([run.labels[at].to_numpy() for run in runs])
-    screen.warn_of_training_rows(result["t2"].to_numpy())
+    table = screen.model._layout.adapted(as_rows(data)[0], without_totals=training)
+    runs, verdicts = zip(*screen.verdicts(table), strict=True)
+    columns: dict[str, Any] = dict(zip(NUMBERS, np.concatenate([run.numbers for run in runs]).T, strict=True))
+    for name in verdicts[0]:
+        kind = object if name == "drivers" else bool
+        columns[name] = np.concatenate([np.array(verdict[name], kind) for verdict in verdicts])
+    result = pd.DataFrame(columns, index_of(runs), copy=False)
+    screen.warn_of_training_rows(columns["t2"])
     result.attrs["n_components"] = screen.model.n_components
     return result

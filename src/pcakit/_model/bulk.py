@@ -1,0 +1,131 @@
+"""A model of the training rows without their gross faults, by which rows are judged.
+
+Faults draw the mean, the scales and the components towards themselves, and then look ordinary under the fit itself.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pcakit._base import Array, Floats
+from pcakit._model.gross_rows import gross_rows
+from pcakit._model.result import NO_MATRIX, Result, Spectrum
+from pcakit._model.sample import Sample, spectrum_with
+from pcakit._prepare import Centre, Scale
+
+#: Faults are sought on at most so many components.
+_MOST_SEARCHED = 50
+#: The two models differ by the rows left out. These are at least so many, so that none can be worked out.
+_LEAST_LEFT_OUT = 5
+#: The share of the largest variance below which one is only rounding.
+_NULL = 1e-12
+
+
+def without_faults(model: Result, sample: Sample) -> Result | None:
+    is_gross = _gross(model, sample)
+    if not is_gross.any():
+        return None
+    is_kept = ~is_gross
+    if (n_more := _LEAST_LEFT_OUT - np.count_nonzero(is_gross)) > 0:
+        is_kept[np.random.default_rng(0).choice(np.flatnonzero(is_kept), n_more, replace=False)] = False
+    clean = sample.only(is_kept)
+    if clean.shares.sum() < 0.75 * sample.shares.sum() or _n_effective(clean.shares) < 10:
+        return None
+    if clean.variables is None:
+        bulk, clean = _along_components(model, clean, clean.shares.sum() / sample.shares.sum())
+    else:
+        bulk, clean = _refitted(model, clean, clean.variables)
+    if not (bulk.explained_variance > 0).any():
+        return None
+    training = replace(bulk._training, fault_share=float(is_gross.mean()))
+    accuracy = replace(model.accuracy, residuals=model.accuracy.residuals[: bulk.n_components])
+    bulk = replace(bulk, _training=training, accuracy=accuracy)
+    return replace(bulk, _spectrum=spectrum_with(bulk, clean, seeks_faults=False))
+
+
+def _n_effective(weights: Floats) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _gross(model: Result, sample: Sample) -> Array:
+    if sample.variables is not None:
+        return gross_rows(sample.variables[:, model._training.variance > 0], np.zeros(len(sample.q)))
+    k = min(int(np.count_nonzero(model.explained_variance)), _MOST_SEARCHED)
+    rest = sample.q + np.square(sample.scores[:, k:]).sum(axis=1)
+    is_gross = gross_rows(sample.scores[:, :k], rest * (rest > 1e-9 * model.total_variance))
+    if not is_gross.any():
+        return is_gross
+    # Among many variables, a topic or a cell type lies apart on a component too. But its rows are of a usual length.
+    centre = sample.scores[~is_gross, :k].mean(axis=0)
+    lengths = np.square(sample.scores[:, :k] - centre).sum(axis=1) + rest
+    middle, high = np.quantile(lengths[~is_gross], [0.5, 0.9])
+    return is_gross & (np.median(lengths[is_gross]) > high * (high / (middle or 1)) ** 2)
+
+
+def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
+    """A plain fit of the clean rows of the sample, with their own mean and scales."""
+    how, steps = model._training, model._steps
+    weights = clean.shares * how.weight
+    weight_squares = float(weights @ weights if how.is_relative else weights.sum())
+    ddof = weight_squares / weights.sum()
+    divisor, mean = weights.sum() - ddof, weights @ z / weights.sum()
+    deviation = np.sqrt(weights @ np.square(z - mean) / divisor)
+    varies = deviation > 1e-9 * np.sqrt(how.variance)
+    varies &= how.variance > 0
+    shrinkage = np.where(varies, deviation * model.scale / np.where(varies, how.deviation, 1), 1)
+    rescale = shrinkage ** {"unit": 1.0, "pareto": 0.5}.get(steps.scale.rule or "", 0.0)
+    shift = mean if steps.centre.is_on else np.zeros(len(mean))
+    z = (z - shift) / rescale * (varies | (not steps.centre.is_on))
+    covariance = z.T * weights @ z / divisor
+    values, vectors = np.linalg.eigh(covariance)
+    values, vectors = values[::-1], vectors.T[::-1]
+    values = values[values > _NULL * values[0]]
+    k = min(model.n_components, len(values))
+    training = replace(
+        how,
+        deviation=deviation * model.scale * varies,
+        variance=covariance.diagonal().copy(),
+        ddof=float(ddof),
+        weight=float(weights.sum()),
+        weight_squares=weight_squares,
+    )
+    bulk = replace(
+        model,
+        components=vectors[:k].copy(),
+        explained_variance=values[:k].copy(),
+        total_variance=float(covariance.trace()),
+        n_samples=len(z),
+        _steps=steps.changed(Centre, mean=model.mean + shift * model.scale).changed(
+            Scale, divisors=model.scale * rescale
+        ),
+        _training=training,
+        _spectrum=Spectrum(values[k:].copy(), values[k:].copy(), model._spectrum.count_given, NO_MATRIX),
+    )
+    scores = z @ bulk.components.T
+    q = np.square(z - scores @ bulk.components).sum(axis=1)
+    return bulk, Sample(scores, q, weights / weights.sum(), z, clean.sets_limits)
+
+
+def _along_components(model: Result, clean: Sample, share: float) -> tuple[Result, Sample]:
+    """Long rows are known only by their scores. So the components stay, with the clean rows' means and variances,
+    which need not descend."""
+    how, spectrum, steps = model._training, model._spectrum, model._steps
+    average = clean.shares / clean.shares.sum()
+    shift = average @ clean.scores if steps.centre.is_on else np.zeros(model.n_components)
+    scores = clean.scores - shift
+    to_unbiased = 1 / (1 - how.ddof / how.weight / share)
+    variances = average @ scores**2 * to_unbiased
+    variances = np.maximum(variances, _NULL * model.total_variance) * (model.explained_variance > 0)
+    left = spectrum.tail_variance.sum()
+    factor = max(float(average @ clean.q) * to_unbiased / left, _NULL) if left else 1.0
+    bulk = replace(
+        model,
+        explained_variance=variances,
+        total_variance=float(variances.sum() + factor * left),
+        n_samples=math.ceil((model.n_samples or 0) * share),
+        _steps=steps.changed(Centre, mean=model.mean + shift @ model.components * model.scale),
+        _training=replace(how, weight=how.weight * share, weight_squares=how.weight_squares * share),
+        _spectrum=Spectrum(spectrum.tail_values * factor, spectrum.tail_variance * factor, spectrum.count_given),
+    )
+    return bulk, Sample(scores, clean.q, clean.shares / share, None, clean.sets_limits)
