@@ -118,7 +118,8 @@ FILTERS = {
 @pytest.mark.parametrize("name", FILTERS)
 @pytest.mark.parametrize("ending", ["bed", "pgen"])
 def test_filters_give_plink2s_lists(name, ending):
-    model = pcakit.fit(table := pcakit.scan(BED.with_suffix(f".{ending}"), **FILTERS[name]), 2)
+    filters = {"autosomes": False} | FILTERS[name]
+    model = pcakit.fit(table := pcakit.scan(BED.with_suffix(f".{ending}"), **filters), 2)
     assert " ".join(model.feature_names) == ANSWERS[name]["variants"]
     assert " ".join(model.transform(table).index) == ANSWERS[name]["samples"]
 
@@ -168,22 +169,12 @@ def test_sex_phenotype_and_negative_positions(tmp_path):
     assert last.to_dict() == {"variable": "rs39", "chromosome": 1, "position": 40, "allele": "A", "other_allele": "G"}
 
 
-@pytest.mark.parametrize(
-    ("codes", "options", "advice", "n_left"),
-    [
-        ([1, 22, 23, 26], {}, [{"autosomes": True}], 20),
-        (["chr1", "chr2", "chr3", "chrX"], {}, [{"autosomes": True}], 30),
-        ([1, 23, 26, 29], {}, [], 40),
-        ([1, 23, 29, "X"], {}, [{"autosomes": 29}], 30),
-        ([1, 2, 23, 29], {"autosomes": True}, [{"autosomes": 29}], 40),
-    ],
-)
-def test_sex_chromosomes_by_number(tmp_path, codes, options, advice, n_left):
+def test_too_few_autosomes_get_advice(tmp_path):
     bed = write_trio(tmp_path / "a", genotypes(30, 40))
-    (tmp_path / "a.bim").write_text("".join(f"{codes[j // 10]} rs{j} 0 {j + 1} A G\n" for j in range(40)))
-    notes = pcakit.fit(pcakit.scan(bed, **options), 1).notes
-    assert [own for note in notes for own in advice_in(note) if "autosomes" in own] == advice
-    assert len(pcakit.fit(pcakit.scan(bed, **(advice or [{}])[0]), 1).mean) == n_left
+    (tmp_path / "a.bim").write_text("".join(f"{[1, 2, 23, 29][j // 10]} rs{j} 0 {j + 1} A G\n" for j in range(40)))
+    notes = pcakit.fit(pcakit.scan(bed, autosomes=True), 1).notes
+    assert [own for note in notes for own in advice_in(note) if "autosomes" in own] == [{"autosomes": 29}]
+    assert len(pcakit.fit(pcakit.scan(bed, autosomes=29), 1).mean) == 40
 
 
 @pytest.mark.parametrize(

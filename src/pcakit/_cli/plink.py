@@ -6,18 +6,22 @@ import numpy as np
 
 from pcakit._base import Array, InputError
 from pcakit._base.url import Url, located
+from pcakit._findings import Finding, note
+from pcakit._formats.genotypes.families import ids_in
 from pcakit._formats.writers import plink
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model
 from pcakit._model.gaps import call_rate
 from pcakit._prepare import Pipeline
-from pcakit._sources import Table
+from pcakit._sources import NO_COLUMNS, Table
 
 
 class PlinkOutput:
     """It claims its files at once."""
 
-    def __init__(self, outputs: Outputs, prefix: str, table: Table, steps: Pipeline, is_weighted: bool) -> None:
+    def __init__(
+        self, outputs: Outputs, prefix: str, table: Table, steps: Pipeline, is_weighted: bool, fam: str | None = None
+    ) -> None:
         if table.kind != "genotypes":
             raise InputError("--plink-out needs genotypes as the input. For other data, write the scores as a table.")
         plain = steps.centre.is_on and not is_weighted and steps.fill.missing in (None, "mean", "error")
@@ -28,20 +32,35 @@ class PlinkOutput:
             )
         self._outputs, self._prefix, self._table = outputs, located(prefix), table
         self._eigenvec = self.claim(".eigenvec")
+        columns = [at for at in range(len(table.numeric()), table.n_columns) if table.name(at) == "FID"]
+        (part,) = table.parts(NO_COLUMNS, np.array(columns, np.intp))
+        self._samples: list[str] = part.row_names.to_list()
+        self._families: list[str] | None = part.labels[0].to_list() if columns else None
+        if fam and columns:
+            raise InputError("--fam is for data without family ids, and these have theirs. Leave it out.")
+        if fam:
+            self._families, self._samples = map(list, zip(*ids_in(fam, self._samples), strict=True))
+
+    @property
+    def notes(self) -> list[Finding]:
+        if self._families is not None:
+            return []
+        said = "These data have no family ids, so plink2 takes each FID in the .eigenvec as 0."
+        return [note("no-families", f"{said} To use it beside a .bed or .pgen that has some, add --fam with its .fam.")]
 
     def claim(self, ending: str) -> IO[bytes]:
         if isinstance(self._prefix, Url):
             return self._outputs.claim(self._prefix.with_path(lambda path: path + ending))
         return self._outputs.claim(self._prefix + ending)
 
-    def write_scores(self, model: Model, unbiased: bool | Array, as_fitted: bool) -> int:
+    def write_scores(self, model: Model, unbiased: bool | Array | None, as_fitted: bool) -> int:
         """Over the training rows each component is a unit vector. Returns the number of rows."""
-        (run,) = model._scores(self._table, True, True, unbiased=unbiased, as_fitted=as_fitted)
-        families = next((label.to_list() for label in run.labels if label.name == "FID"), None)
+        (run,) = model._scores(self._table, True, unbiased=unbiased, as_fitted=as_fitted)
         # Filling shrinks the fitted samples by their call rate. Those scored on their own calls are brought in line.
-        factors = np.where(np.logical_or(unbiased, not as_fitted), call_rate(model), 1) / _divisor(model) ** 0.5
+        is_on_own_calls = unbiased if as_fitted else True
+        factors = np.where(np.asarray(is_on_own_calls, bool), call_rate(model), 1) / _divisor(model) ** 0.5
         with writing(self._prefix):
-            plink.write_eigenvec(self._eigenvec, families, run.row_names.to_list(), run.numbers * factors[..., None])
+            plink.write_eigenvec(self._eigenvec, self._families, self._samples, run.numbers * factors[..., None])
         return len(run.numbers)
 
     def write_fit(self, model: Model, eigenval: IO[bytes], kept: IO[bytes] | None) -> None:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import ROWS, Floats, counted, listed, some
+from pcakit._base import ROWS, Array, Floats, Positions, counted, listed, some
 from pcakit._findings import Finding, advise, note
 from pcakit._fit.finish import Finished
 from pcakit._fit.job import Job
 from pcakit._formats.genotypes.genome import Genome, Region
+from pcakit._formats.genotypes.kinship import surplus_relatives
+from pcakit._formats.genotypes.records import spread
 from pcakit._model import Model
 from pcakit._operator import PreparedMatrix
 from pcakit._sources import NO_COLUMNS
@@ -21,6 +23,8 @@ _OWNED, _HEAVY = 0.2, 3
 _BEYOND_CHANCE, _LEAST_VARIANTS = 50, 4
 #: Up to so many samples own a component if they hold half of it, and each holds so many times the average.
 _MOST_SAMPLES, _FAR = 30, 8
+#: Enough to tell relatives of the second degree from those of the third.
+_KINSHIP_VARIANTS = 20_000
 
 
 class Owner(NamedTuple):
@@ -101,17 +105,24 @@ def on_samples(job: Job, result: Finished, matrix: PreparedMatrix, single: bool)
         f"({listed([names[row] for row in owners[at]], 10)})"
         for at in owned
     ]
-    rows = np.unique(np.concatenate([owners[at] for at in owned[:3]]))
+    rows = np.unique(np.concatenate([owners[at] for at in owned]))
+    if not len(surplus := rows[surplus_relatives(_calls_of(job, rows))]):
+        causes = "No close relatives were found among them. A small population, cousins or poor samples can do that."
+        return [note("few-samples", f"{some(found, 3)}. {causes}")]
+    said = f"{some(found, 3)}. Some are close relatives or duplicates."
+    held_out = [*(job.options.hold_out or ()), *(names[row] for row in surplus)]
     return [
         note(
             "few-samples",
-            f"{some(found, 3)}. Relatives, duplicates, poor samples and a very small population all do that.",
-            advise(
-                "To fit without them, and still score them, use",
-                hold_out=[*(job.options.hold_out or ()), *(names[row] for row in rows)],
-            ),
+            said,
+            advise(f"To fit without {len(surplus):,} of those, and still score them, use", hold_out=held_out),
         )
     ]
+
+
+def _calls_of(job: Job, rows: Positions) -> Array:
+    (part,) = job.table.parts(spread(job.columns, _KINSHIP_VARIANTS))
+    return np.vstack([part.source.load(ROWS, slice(row, row + 1)).toarray() for row in rows.tolist()])
 
 
 def _sample_names(job: Job) -> list[str]:

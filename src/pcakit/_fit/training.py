@@ -15,10 +15,33 @@ from pcakit._options.clashes import COVARIATE_VALUES, DASK, refuse_clashes
 from pcakit._options.presets import READING
 from pcakit._sources import NO_COLUMNS, ColumnFinder, Table
 from pcakit._sources.base import check_one_for_each_row
+from pcakit._sources.derived import DerivedTable
 
 
-def preset_reading(preset: str | None) -> dict[str, Any]:
-    return dict(READING.get(preset or "", {}))
+def _genotypes_in(table: Table) -> Any:
+    """Without a sample sheet that was joined to them."""
+    return table._whole if isinstance(table, DerivedTable) else table
+
+
+def preset_filters(table: Table, preset: str | None) -> dict[str, Any]:
+    """What a preset stands for on these genotypes, once the user's own filters have had their say."""
+    if preset not in READING or table.kind != "genotypes":
+        return {}
+    return dict(_genotypes_in(table).suited(READING[preset]))
+
+
+def with_preset_filters(table: Table, preset: str | None) -> Table:
+    """As if it had been scanned with them, so that the samples which fail them get no scores either."""
+    if not (filters := preset_filters(table, preset)):
+        return table
+    request = table.request.having(**filters)
+    filtered: Table = _genotypes_in(table).filtered(filters)
+    if request.sheet:
+        from pcakit._formats.sample_sheet import LabelledTable
+
+        filtered = LabelledTable(filtered, request.sheet.read_sheet(request.na), request.sheet.first)
+    filtered.files, filtered.na, filtered.request = table.files, table.na, request
+    return filtered
 
 
 def as_read(table: Table, options: Options) -> tuple[Table, Options]:
@@ -63,7 +86,10 @@ def for_training(table: Table, options: Options, regions: Sequence[str] = ()) ->
         return table, options
     if table.kind == "genotypes":
         extra = {"exclude_regions": regions} | ({"hold_out": options.hold_out} if options.hold_out else {})
-        own, n_rows = table.for_training(preset_reading(options["preset"]), extra), table.n_rows
+        defaults = preset_filters(table, options["preset"])
+        if options["as_is"] or options.columns is not None:
+            defaults = {"autosomes": 0} | defaults
+        own, n_rows = table.for_training(defaults, extra), table.n_rows
         options = _with_columns_of(own, table, options)
     else:
         # A table that was scanned is without its totals already. Values beside a frame have one for each of its rows.

@@ -11,17 +11,20 @@ import numpy as np
 
 from pcakit._base import Array, needs_extra
 from pcakit._base.trial import try_apart
+from pcakit._formats.genotypes.depth import depth_keys
 from pcakit._formats.genotypes.records import Stored
-from pcakit._formats.genotypes.vcf_sites import Sites, no_hard_calls, polyploid
+from pcakit._formats.genotypes.vcf_sites import Sites, named_alleles, no_hard_calls, polyploid
 
 #: htslib ends the whole process on some bad records, such as one whose GT is not stored as whole numbers.
 _TRIAL = """
 import cyvcf2
 for record in cyvcf2.VCF(path, gts012=True, strict_gt=True):
-    record.CHROM, record.ID, record.REF
-    if len(record.ALT) < 2 and "GT" in record.FORMAT and record.ploidy <= 2:
-        record.gt_types
+    record.CHROM, record.ID, record.REF, record.INFO.get("END")
+    if len(record.ALT) <= 2 and "GT" in record.FORMAT and record.ploidy <= 2:
+        record.gt_types, record.genotype.array()
+        [record.format(key) for key in ("DP", "AD") if key in record.FORMAT]
 """
+_MISSING = 3
 
 
 def read_bcf(path: str) -> Stored:
@@ -42,10 +45,33 @@ def read_bcf(path: str) -> Stored:
 def _copies(records: Any, sites: Sites, name: str) -> Iterator[Array]:
     """A haploid call counts as two copies, and half a call as none, as in PLINK."""
     for record in records:
-        if not sites.add(record.CHROM, record.POS, record.ID or ".", record.REF, record.ALT):
+        n_named = 1 + len(named_alleles(record.ALT))
+        end = record.INFO.get("END") if n_named == 1 else None
+        end = int(str(end)) if str(end).isdecimal() else None
+        if not sites.add(record.CHROM, record.POS, record.ID or ".", record.REF, record.ALT, end):
             continue
         if "GT" not in record.FORMAT:
             raise no_hard_calls(name, f"{record.CHROM}:{record.POS}")
         if record.ploidy > 2:
             raise polyploid(name, f"{record.CHROM}:{record.POS}")
-        yield np.array(record.gt_types, np.uint8)
+        copies = np.array(record.gt_types, np.uint8)
+        if n_named <= len(record.ALT):
+            copies[(record.genotype.array()[:, :-1] >= n_named).any(axis=1)] = _MISSING  # the last column is the phase
+        is_unread = (copies == 0) & _has_no_reads(record, len(copies))
+        copies[is_unread] = _MISSING
+        sites.n_without_reads += int(is_unread.sum())
+        yield copies
+
+
+def _has_no_reads(record: Any, n_samples: int) -> Array:
+    """htslib gives a blank as a negative number, or as NaN."""
+    is_zero, is_blank = np.zeros(n_samples, bool), np.ones(n_samples, bool)
+    for key in depth_keys(record.FORMAT):
+        depths = record.format(key)
+        if depths is None or depths.dtype.kind not in "if":  # a field that the header declares as text
+            continue
+        is_zero |= is_blank & (depths[:, 0] == 0) & ~(depths > 0).any(axis=1)
+        is_blank &= ~(depths[:, 0] >= 0)
+        if not is_blank.any():
+            break
+    return is_zero

@@ -8,6 +8,8 @@ import polars as pl
 
 from pcakit._base import Array, InputError, Positions
 from pcakit._blocks.packed import GAP
+from pcakit._formats.genotypes.blocks import Blocks
+from pcakit._formats.genotypes.depth import on_no_reads
 from pcakit._formats.genotypes.pgen import read_pgen
 from pcakit._formats.genotypes.plink import read_bed
 from pcakit._formats.genotypes.records import Bim, Stored, on_multiallelic
@@ -15,6 +17,7 @@ from pcakit._formats.genotypes.sniff import holds_vcf
 from pcakit._formats.genotypes.variants import variant_names
 from pcakit._formats.genotypes.vcf import read_vcf
 from pcakit._formats.registry import GENOTYPES
+from pcakit._kernels.twins import codes_at
 from pcakit._sources import distinct
 from pcakit._sources.packed import Calls, PackedSource, Variants
 
@@ -32,6 +35,19 @@ def _phenotype(name: str, values: list[str]) -> pl.Series:
     missing = {"-9", "NA", "nan", "NONE"}
     missing |= {"0"} if "2" in values and set(values) <= {"0", "1", "2", *missing} else set()
     return pl.Series(name, [None if own in missing else own for own in values], pl.String)
+
+
+def _blocks_after_variants(parts: Sequence[Stored]) -> tuple[list[Blocks], Positions]:
+    """The blocks with their new numbers, and the order of all the files' rows that gives those."""
+    blocks, moved, number, first_row = [], [], sum(len(part.bim.ids) for part in parts), 0
+    for part in parts:
+        for spans in part.blocks:
+            blocks.append(spans._replace(rows=number + np.arange(len(spans.rows))))
+            moved.append(first_row + spans.rows)
+            number += len(spans.rows)
+        first_row += len(part.calls)
+    rows = np.arange(first_row)
+    return blocks, np.concatenate([np.delete(rows, np.concatenate(moved)), *moved]) if moved else rows
 
 
 class Cohort:
@@ -52,12 +68,17 @@ class Cohort:
         if not self.bim.ids:
             remedy = "Check that it was written whole."
             if any(part.n_multiallelic for part in parts):
-                remedy = "Split its sites with bcftools norm -m-, or if it is a gVCF, call its genotypes first."
+                remedy = "Split its sites with bcftools norm -m-."
+            elif any(part.blocks for part in parts):
+                remedy = "It has only blocks of reference calls. Give the whole gVCF."
             raise InputError(f"{files[0]!r} holds no biallelic variant. {remedy}")
         self.names, self.n_samples = distinct(variant_names(self.bim))[0], len(self.fam.ids)
         self.calls = Calls([part.calls for part in parts], self.n_samples, None, [p.holder for p in parts if p.holder])
         sizes = [len(part.calls) for part in parts]
-        self._files, self._rows = np.repeat(np.arange(len(parts)), sizes), np.concatenate(list(map(np.arange, sizes)))
+        files_of, rows = np.repeat(np.arange(len(parts)), sizes), np.concatenate(list(map(np.arange, sizes)))
+        #: The calls of a gVCF's blocks are numbered after those of all the variants.
+        self.blocks, order = _blocks_after_variants(parts)
+        self._files, self._rows = files_of[order], rows[order]
         counts = [part.counts for part in parts if part.counts is not None]
         self._counts = (
             np.concatenate(counts) if len(counts) == len(parts) else self.calls.counts(self._files, self._rows)
@@ -67,6 +88,8 @@ class Cohort:
         self.n_multiallelic = sum(part.n_multiallelic for part in parts)
         self.notes = list(dict.fromkeys(note for part in parts for note in part.notes))
         self.notes += [on_multiallelic(self.n_multiallelic)] * bool(self.n_multiallelic)
+        if n_without_reads := sum(part.n_without_reads for part in parts):
+            self.notes.append(on_no_reads(n_without_reads))
         self.sexes = [_SEXES.get(code.lower()) for code in self.fam.labels.get("sex", [""] * self.n_samples)]
 
     def labels(self, samples: Positions) -> list[pl.Series]:
@@ -83,6 +106,10 @@ class Cohort:
 
     def variants(self, variants: Positions, counts: Array) -> Variants:
         return Variants(self._files[variants], self._rows[variants], np.tile(COPIES, (len(variants), 1)), counts)
+
+    def copies(self, samples: Positions, variants: Positions) -> Array:
+        """Samples × variants, with NaN for a missing call."""
+        return COPIES[codes_at(*self.calls.lines(self._files[variants], self._rows[variants]), samples)].T
 
     def missing_calls(self, samples: Positions, variants: Positions) -> Array:
         """Of each of these samples."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import Array, InputError, Positions, counted, listed, natural_order, option_name
+from pcakit._base import Array, InputError, Positions, natural_order, option_name
 from pcakit._base.url import Url
 from pcakit._findings import Finding, advise, note
 from pcakit._formats.lists import lines_of
@@ -16,6 +16,12 @@ from pcakit._formats.lists import lines_of
 HUMAN_AUTOSOMES = 22
 _HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
 _OTHER_NAMES = {"M": "MT", "PAR1": "XY", "PAR2": "XY"}
+#: Also their unplaced pieces, such as chrX_random; and the human ones by their accessions in RefSeq.
+_NOT_AUTOSOMAL = re.compile(
+    r"(.*(CHR|CHROMOSOME|SUPER|LG)[_-]?)?[XYZW](_.*)?|MT(DNA)?|MITO.*|PT|PLTD|CHLORO.*|NC_0(0002[34]|12920)(\.\d+)?"
+)
+#: The share of the variants that lie on the chromosomes of a finished assembly.
+_PLACED = 0.9
 
 
 @cache
@@ -36,24 +42,50 @@ def _number(code: str) -> int:
 
 
 class Genome:
-    """The chromosomes of some variants. Codes 23 to 26 are taken as human, unless there are more autosomes."""
+    """The chromosomes of some variants. Codes 23 to 26 are taken as human, unless there are more autosomes.
 
-    def __init__(self, chromosomes: Sequence[str], places: Sequence[int], n_autosomes: int = 0) -> None:
+    `x_number` is the code of X, if the calls have shown it.
+    """
+
+    def __init__(
+        self, chromosomes: Sequence[str], places: Sequence[int], n_autosomes: int = 0, x_number: int | None = None
+    ) -> None:
         codes = {code: at for at, code in enumerate(dict.fromkeys(chromosomes))}
-        self._highest = max(map(_number, codes))
-        has_both = {"X", "23"} <= set(map(bare, codes))
-        self._name = bare if n_autosomes > HUMAN_AUTOSOMES or self._highest > 26 or has_both else human
-        self._spellings = list(codes)
+        self._spellings, self._x_number = list(codes), x_number
         self._spelling = np.fromiter(map(codes.__getitem__, chromosomes), np.intp, len(chromosomes))
+        self.places = np.array(places, float)
+        self.numbers = sorted(set(map(_number, codes)) - {0})
+        self._highest = max(self.numbers, default=0)
+        self.has_lettered_x = not {"X", "Z"}.isdisjoint(map(bare, codes))
+        has_more_autosomes = n_autosomes > HUMAN_AUTOSOMES or self._has_more_autosomes()
+        self._name = bare if has_more_autosomes else human
         self.names = sorted(set(map(self._name, codes)), key=lambda own: (not own.isdecimal(), natural_order(own)))
         position = {name: at for at, name in enumerate(self.names)}
         #: Each variant's position among `names`, and along its chromosome.
         self.chromosomes = np.array([position[self._name(code)] for code in codes])[self._spelling]
-        self.places = np.array(places, float)
+
+    def _has_more_autosomes(self) -> bool:
+        if self._highest <= HUMAN_AUTOSOMES or self._x_number == HUMAN_AUTOSOMES + 1:
+            return False
+        if self._highest > 26 or (self.has_lettered_x and 23 in self.numbers):
+            return True
+        if not set(last := range(HUMAN_AUTOSOMES - 1, self._highest + 1)) <= set(self.numbers):
+            return False
+        # The human X is three times as long as chromosomes 21 and 22, and MT is tiny. Further autosomes are like them.
+        numbers = np.array(list(map(_number, self._spellings)))[self._spelling]
+        lengths = np.array([self.places[numbers == number].max() for number in last])
+        usual, others = lengths[:2].max(), lengths[2:]
+        return bool(((others <= 2 * usual) & (others >= usual / 100)).all())
 
     def on(self, code: str) -> Array:
         name = self._name(code)
         return np.asarray(self.chromosomes == (self.names.index(name) if name in self.names else -1))
+
+    def within(self, regions: Iterable["Region"]) -> Array:
+        inside = np.zeros(len(self.places), bool)
+        for code, start, end in regions:
+            inside |= self.on(code) & (self.places >= start) & (self.places <= end)
+        return inside
 
     def on_autosomes(self, count: int) -> Array:
         return np.array([1 <= _number(code) <= count for code in self._spellings])[self._spelling]
@@ -65,30 +97,32 @@ class Genome:
         """As the file spells it."""
         return self._spellings[int(self._spelling[variant])]
 
-    def on_sex_chromosomes(self, variants: Positions) -> list[Finding]:
-        counts = np.bincount(self._spelling[variants], minlength=len(self._spellings))
-        pairs = zip(self._spellings, counts.tolist(), strict=True)
-        found = {code: count for code, count in pairs if count and self._name(code) in ("X", "Y", "MT")}
-        if not found:
-            return []
-        said = f"{counted(sum(found.values()), 'variant')} on {listed(sorted(found))} took part"
-        said += ", and may split the samples by sex"
-        if not any(map(_number, found)):
-            return [
-                note(
-                    "sex-chromosomes",
-                    f"{said}.",
-                    advise("To leave them out, use", autosomes=self._highest if self._name is bare else True),
-                )
-            ]
-        return [
-            note(
-                "sex-chromosomes",
-                f"{said}: in human data PLINK writes X, Y and MT as 23, 24 and 26.",
-                advise("To leave them out, use", autosomes=True),
-                " If the species has more than 22 autosomes, as cattle and dogs do, give their number instead.",
-            )
-        ]
+    def on_sex_chromosomes(self) -> Array:
+        """With the organelles, which one parent hands down too. The pseudo-autosomal XY is not among them."""
+        names = set(self.names)
+
+        def is_sexed(code: str) -> bool:
+            if self._x_number and _number(code) - self._x_number in (0, 1, 3):  # PLINK's X, Y and MT
+                return True
+            name = self._name(code)
+            is_tenth = name.endswith("X") and not names.isdisjoint([f"{name[:-1]}IX", f"{name}I"])
+            return bool(_NOT_AUTOSOMAL.fullmatch(name)) and not is_tenth
+
+        return np.array(list(map(is_sexed, self._spellings)))[self._spelling]
+
+    def codes(self, variants: Positions) -> list[str]:
+        """Of their chromosomes, as the file spells them."""
+        return [self._spellings[at] for at in np.unique(self._spelling[variants]).tolist()]
+
+    @property
+    def could_be_human(self) -> bool:
+        on_numbered = self.on_autosomes(HUMAN_AUTOSOMES)
+        return self._name is human and bool(np.mean(on_numbered | self.on_sex_chromosomes()) > _PLACED)
+
+    @property
+    def is_human(self) -> bool:
+        """Or of a species whose chromosomes are numbered alike."""
+        return self.could_be_human and set(range(1, HUMAN_AUTOSOMES + 1)) <= set(self.numbers)
 
     def on_more_autosomes(self, count: int) -> list[Finding]:
         if count != HUMAN_AUTOSOMES or self._highest <= 26:

@@ -10,6 +10,7 @@ from pcakit._blocks.packed import GAP
 from pcakit._findings import advise, note
 from pcakit._formats.genotypes.cohort import Cohort
 from pcakit._formats.genotypes.genome import Genome, regions_in
+from pcakit._formats.genotypes.hemizygous import numbered_x
 from pcakit._formats.genotypes.pruning import pruned
 from pcakit._formats.lists import lines_of, row_list
 
@@ -24,7 +25,7 @@ _NO_PARENTS = note("no-parents", "The file lists no parents, so every sample cou
 class Filters:
     """As `scan` documents them, and `fit` the last."""
 
-    autosomes: int = 0
+    autosomes: int | None = None
     extract: str | None = None
     exclude_regions: Sequence[str] = ()
     keep: Sequence[str] | None = None
@@ -38,12 +39,18 @@ class Filters:
     hold_out: Sequence[str] | None = None
 
 
+def _ids_in(path: str) -> set[str]:
+    return {word for line in lines_of("extract", path) for word in line.split()}
+
+
 class Choice:
-    """The samples and variants that pass, of a cohort or of its samples `among`. Pruning is asked for apart."""
+    """The samples and variants that pass, of a cohort or of its samples `among`. A fit asks for the last two steps."""
 
     def __init__(self, cohort: Cohort, filters: Filters, among: Positions | None = None) -> None:
         self._cohort, self.filters, self.notes = cohort, filters, list(cohort.notes)
-        self.genome = Genome(cohort.bim.chromosomes, cohort.bim.places, filters.autosomes)
+        self.genome = Genome(cohort.bim.chromosomes, cohort.bim.places, filters.autosomes or 0)
+        if not filters.autosomes and (x_number := numbered_x(cohort, self.genome)):
+            self.genome = Genome(cohort.bim.chromosomes, cohort.bim.places, x_number=x_number)
         #: What each filter left out, for the summary.
         self.left_out = {"multiallelic": counted(cohort.n_multiallelic, "variant")} if cohort.n_multiallelic else {}
         self.samples, self.variants = np.arange(cohort.n_samples), np.arange(len(cohort.names))
@@ -98,9 +105,8 @@ class Choice:
         if filters.extract is not None:
             self._by_ids(filters.extract)
         if filters.exclude_regions:
-            regions, inside = regions_in(filters.exclude_regions), np.zeros(len(genome.places), bool)
-            for code, start, end in regions:
-                inside |= genome.on(code) & (genome.places >= start) & (genome.places <= end)
+            regions = regions_in(filters.exclude_regions)
+            inside = genome.within(regions)
             if elsewhere := sorted({code for code, *_ in regions if not genome.on(code).any()}):
                 self.notes.append(
                     note(
@@ -111,8 +117,19 @@ class Choice:
                 )
             self._drop("exclude_regions", inside[self.variants], f"in {counted(len(regions), 'region')} to exclude")
 
+    def allows(self, chromosomes: Sequence[str], places: Sequence[int], names: Sequence[str]) -> Array:
+        """Which of these sites, that have no record of their own, the filters on sites would keep."""
+        filters, genome = self.filters, Genome(chromosomes, places, self.filters.autosomes or 0)
+        allowed = ~genome.within(regions_in(filters.exclude_regions))
+        if filters.autosomes:
+            allowed &= genome.on_autosomes(filters.autosomes)
+        if filters.extract is not None:
+            wanted = _ids_in(filters.extract)
+            allowed &= np.array([name in wanted for name in names])
+        return allowed
+
     def _by_ids(self, path: str) -> None:
-        wanted = {word for line in lines_of("extract", path) for word in line.split()}
+        wanted = _ids_in(path)
         ids, names = self._cohort.bim.ids, self._cohort.names
         kept = np.array([ids[at] in wanted or names[at] in wanted for at in self.variants.tolist()])
         if not kept.any():
@@ -184,6 +201,21 @@ class Choice:
                 option_value(maf=least), f" leaves no variant: the highest is {frequency.max():.3g}. Lower it."
             )
         self._drop("maf", rare, f"with a minor allele frequency under {least:g}")
+
+    def leave_out_sex_chromosomes(self) -> None:
+        """As plink2's --pca does, after its filters. They stay if they are all that there is."""
+        is_sexed = self.genome.on_sex_chromosomes()[self.variants]
+        if self.filters.autosomes is not None or not is_sexed.any():
+            return
+        codes = listed(self.genome.codes(self.variants[is_sexed]))
+        if is_sexed.all():
+            said = f"All the variants are on {codes}, so the components may split the samples by sex."
+            self.notes.append(note("sex-chromosomes", said))
+            return
+        self.variants, self.counts = self.variants[~is_sexed], self.counts[~is_sexed]
+        self.left_out["sex chromosomes"] = count = counted(int(is_sexed.sum()), "variant")
+        said = f"Left out {count} on {codes}, as sex chromosomes or organelles."
+        self.notes.append(note("sex-chromosomes", said, advise("To keep them, use", autosomes=False)))
 
     def prune(self) -> None:
         limit, window = self.filters.prune, self.filters.prune_window or DEFAULT_WINDOW

@@ -9,6 +9,7 @@ import numpy as np
 from pcakit._base import Array, Positions, counted, tuning
 from pcakit._blocks.packed import packed_codes
 from pcakit._findings import Finding, note
+from pcakit._formats.genotypes.blocks import Blocks
 from pcakit._sources.disk import OpenFile, Spill
 
 #: For 0, 1 and 2 copies of the counted allele, and a missing call.
@@ -50,6 +51,8 @@ class Stored(NamedTuple):
     holder: OpenFile | None = None  # of a user's file that is mapped
     notes: Sequence[Finding] = ()
     n_multiallelic: int = 0  # which were left out
+    n_without_reads: int = 0  # calls of 0/0, which were made missing
+    blocks: Sequence[Blocks] = ()  # whose calls are the rows that no variant has
 
 
 def as_places(texts: Sequence[str]) -> list[int]:
@@ -58,6 +61,12 @@ def as_places(texts: Sequence[str]) -> list[int]:
         return list(map(int, texts))
     except ValueError:
         return [int(float(text)) if re.fullmatch(r"-?\d+\.?\d*([eE]\+?\d\d?)?", text) else 0 for text in texts]
+
+
+def spread(items: Positions, most: int) -> Positions:
+    """Up to so many, evenly."""
+    count = min(most, len(items))
+    return items[np.arange(count) * len(items) // max(1, count)]
 
 
 class Packer:

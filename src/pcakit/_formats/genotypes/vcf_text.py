@@ -1,4 +1,4 @@
-"""The lines of a VCF, of which only the site and GT are read.
+"""The lines of a VCF, of which only the site, END, GT and the depths are read.
 
 htslib is not used: on a bad record it may crash, end the file early, or pass the record on without its calls.
 """
@@ -7,26 +7,31 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import Array, InputError, counted, tuning
+from pcakit._base import Array, InputError, Positions, counted, tuning
+from pcakit._formats.genotypes.depth import Fields, depth_keys
 from pcakit._formats.genotypes.records import Stored
-from pcakit._formats.genotypes.vcf_sites import Sites, no_hard_calls, polyploid
+from pcakit._formats.genotypes.vcf_sites import Sites, named_alleles, no_hard_calls, polyploid
 
 _FIXED = 9  # the columns before the samples
 #: Beside 0, 1 and 2 copies: a missing call, and a spelling that needs a closer look.
 _MISSING, _UNUSUAL = 3, 4
 #: From VCF 4.4 on, the first allele may have a phase mark too.
 _CALL = re.compile(rb"[/|]?((?:\d+|\.)(?:[/|](?:\d+|\.))*)")
+_END = re.compile(rb"(?:^|;)END=([^;]*)")
 
 
 class _Record(NamedTuple):
     line: int
     site: str
     gt_place: int  # among the fields of a sample
+    depth_places: tuple[int, int]  # the field that counts the reads, and the one to ask if that is blank; or −1
     n_alleles: int
+    n_named: int  # without one that stands for any other
     cells: bytes  # of all samples, with tabs between
 
 
@@ -69,14 +74,13 @@ def _tables() -> tuple[Array, Array]:
 _KINDS, _COPIES = _tables()
 
 
-def _usual_copies(run: list[_Record]) -> Array:
+def _usual_copies(text: bytes, n_records: int) -> Array:
     """Records × samples, for cells that start with GT."""
-    text = b"\t".join([b"", *(record.cells for record in run), b"   "])
     tabs = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\t"))[:-1]
     after_each_byte = np.ndarray(len(text) - 4, "<u4", text, offset=1, strides=1)
     kinds = _KINDS.take(after_each_byte[tabs].view("<u2"))
     copies: Array = _COPIES.take(kinds[::2] * len(_COPIES) + kinds[1::2])
-    return copies.reshape(len(run), -1)
+    return copies.reshape(n_records, -1)
 
 
 def _checked_copies(record: _Record, samples: list[str], name: str) -> list[int]:
@@ -93,18 +97,35 @@ def _checked_copies(record: _Record, samples: list[str], name: str) -> list[int]
             fault = "names an allele that ALT lacks" if alleles else "is no genotype"
             sample = samples[calls.index(call)]
             raise _bad_line(name, record.line, f"has {_shown(call)} for sample {sample!r}, which {fault}")
-        copies[call] = _copies_in(alleles)
+        is_named = all(allele == b"." or int(allele) < record.n_named for allele in alleles)
+        copies[call] = _copies_in(alleles) if is_named else _MISSING
     return [copies[call] for call in calls]
 
 
-def _copies(run: list[_Record], samples: list[str], name: str) -> Array:
-    copies = _usual_copies(run)
+def _without_reads(text: bytes, run: list[_Record], copies: Array) -> Positions:
+    """The cells that are 0/0 and have no reads, counted through the run."""
+    places = np.array([record.depth_places for record in run])
+    if (places < 0).all():
+        return np.zeros(0, np.intp)
+    fields, cells = Fields(text), np.flatnonzero(copies == 0)
+    records = cells // copies.shape[1]
+    is_zero, is_blank = fields.depths(cells, places[records, 0])
+    is_zero[is_blank] = fields.depths(cells[is_blank], places[records[is_blank], 1])[0]
+    return np.asarray(cells[is_zero])
+
+
+def _copies(run: list[_Record], sites: Sites, name: str) -> Array:
+    text = b"\t".join([b"", *(record.cells for record in run), b"   "])
+    copies = _usual_copies(text, len(run))
     is_unusual = (copies == _UNUSUAL).any(axis=1)
     has_alt = ((copies == 1) | (copies == 2)).any(axis=1)
-    is_unusual |= has_alt & np.array([record.n_alleles == 1 for record in run])
+    is_unusual |= has_alt & np.array([record.n_named == 1 for record in run])
     is_unusual |= np.array([record.gt_place > 0 for record in run])
     for at in np.flatnonzero(is_unusual):
-        copies[at] = _checked_copies(run[at], samples, name)
+        copies[at] = _checked_copies(run[at], sites.samples, name)
+    unread = _without_reads(text, run, copies)
+    copies.flat[unread] = _MISSING
+    sites.n_without_reads += len(unread)
     return copies
 
 
@@ -132,6 +153,22 @@ def _ends_in_half_a_call(cells: bytes) -> bool:
     return last.isdigit() and (b"/" in others or b"|" in others)
 
 
+@lru_cache(maxsize=64)
+def _places_in(format_field: bytes) -> tuple[int, tuple[int, int]]:
+    """Of GT and of the depths, with −1 for any that is absent."""
+    keys = format_field.decode(errors="replace").split(":")
+    first, second, *_ = *map(keys.index, depth_keys(keys)), -1, -1
+    return keys.index("GT") if "GT" in keys else -1, (first, second)
+
+
+def _end_in(info: bytes, name: str, line: int) -> int | None:
+    if not (found := _END.search(info)) or found[1] == b".":
+        return None
+    if not found[1].isdigit() or len(found[1]) > 18:
+        raise _bad_line(name, line, f"has {_shown(found[1])} for its END")
+    return int(found[1])
+
+
 def _records(lines: Iterator[tuple[int, bytes]], sites: Sites, name: str) -> Iterator[_Record]:
     """Those of the sites that are kept."""
     width = _FIXED + len(sites.samples)
@@ -151,11 +188,13 @@ def _records(lines: Iterator[tuple[int, bytes]], sites: Sites, name: str) -> Ite
             raise _bad_line(name, number, f"has {_shown(fixed[1])} for its position")
         chromosome, position, identifier, reference, alt = (field.decode(errors="replace") for field in fixed[:5])
         others = [] if alt == "." else alt.split(",")
-        if sites.add(chromosome, int(position), identifier, reference, others):
-            site, keys = f"{chromosome}:{position}", fixed[8].split(b":")
-            if b"GT" not in keys:
+        n_named = 1 + len(named_alleles(others))
+        end = _end_in(fixed[7], name, number) if n_named == 1 else None
+        if sites.add(chromosome, int(position), identifier, reference, others, end):
+            site, (gt_place, depth_places) = f"{chromosome}:{position}", _places_in(fixed[8])
+            if gt_place < 0:
                 raise no_hard_calls(name, site)
-            yield _Record(number, site, keys.index(b"GT"), 1 + len(others), cells)
+            yield _Record(number, site, gt_place, depth_places, 1 + len(others), n_named, cells)
 
 
 def _runs(records: Iterable[_Record]) -> Iterator[list[_Record]]:
@@ -175,5 +214,5 @@ def read_text(file: Iterable[bytes], name: str) -> Stored:
     lines = enumerate(file, 1)
     sites = _header(lines, name)
     for run in _runs(_records(lines, sites, name)):
-        sites.packer.add(_copies(run, sites.samples, name))
+        sites.packer.add(_copies(run, sites, name))
     return sites.stored()
