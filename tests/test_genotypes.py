@@ -103,10 +103,10 @@ def test_text_as_it_is_saved(tmp_path):
     expected = pcakit.fit(bed, 2)
     rewrite(tmp_path / "a.bim", lambda text: b"\xef\xbb\xbf" + text.replace(b"\t", b"  ").replace(b"\n1", b"\r\nchrX"))
     rewrite(tmp_path / "a.fam", lambda text: text.replace(b" ", b"\t").replace(b"id", b"line ") + b"\n\n")
-    model = pcakit.fit(bed, 2)
+    model = pcakit.fit(pcakit.scan(bed, autosomes=False), 2)
     assert_allclose(model.components, expected.components)
     assert model.feature_names[:4] == ("1:1:A:G", "X:2:A:G", "twin:X:3:A:G", "twin:X:4:A:G")
-    assert any("699 variants on 'chrX'" in note for note in model.notes)
+    assert any("699 variants on 'chrX'" in note for note in pcakit.fit(bed, 1).notes)
     model.transform(bed, out=tmp_path / "scores.csv")
     assert pd.read_csv(tmp_path / "scores.csv").iloc[1][["IID", "FID"]].tolist() == ["line 1", "family1"]
 
@@ -151,9 +151,10 @@ def test_new_samples_in_another_order_with_swapped_and_absent_variants(tmp_path)
         return write_trio(tmp_path / str(len(variants)), np.where(swapped, 2 - new, new)[:, variants], names, alleles)
 
     assert_allclose(model.transform(written(order)), expected, atol=1e-10)
+    expected = model.transform(new.astype(float), unbiased=False)
     half, z = order[:3000], (new - model.mean) / model.scale
     with pytest.warns(pcakit.DataWarning, match="from the 3,000 of the model's 6,000"):
-        scores = model.transform(written(half))
+        scores = model.transform(written(half), unbiased=False)
     assert_allclose(scores, np.linalg.lstsq(model.components.T[half], z[:, half].T)[0].T, atol=1e-10)
     assert np.sum(scores.to_numpy() * expected) / np.sum(expected**2) == pytest.approx(1, abs=0.06)
     with pytest.warns(pcakit.DataWarning, match="from the 3,000"):
@@ -219,7 +220,7 @@ def test_the_other_strand_is_not_taken_for_swapped_alleles(tmp_path):
     with pytest.warns(pcakit.DataWarning, match="350 more are A/T or C/G"):
         scores = model.transform(write_trio(tmp_path / "b", calls, alleles=[("T", "A"), ("T", "C")] * 350))
     calls[:, ::2] = np.nan
-    assert_allclose(scores, model.transform(calls.astype(float)))
+    assert_allclose(scores, model.transform(calls.astype(float), unbiased=False))
 
 
 def test_a_sample_sheet_joins_on_family_and_sample(tmp_path):

@@ -27,9 +27,10 @@ from pcakit._blocks import Block
 from pcakit._formats import looks_like_percent
 from pcakit._model.estimates import GapEstimates
 from pcakit._model.gaps import pairwise_shrinkage
+from pcakit._model.members import are_members
 from pcakit._model.own_cells import LEAST_OBSERVED, check_enough_present, complete, on_own_cells
 from pcakit._model.result import Result
-from pcakit._model.shrinkage import unshrunk
+from pcakit._model.shrinkage import gains, unshrunk
 from pcakit._operator import PreparedMatrix, Reader, Resources, fits_float32
 from pcakit._prepare import Fill, Log, Normalize, Pipeline, estimate_gaps, find_gaps
 from pcakit._prepare.select import look_logged
@@ -39,9 +40,10 @@ from pcakit._sources import NO_COLUMNS, Part, Table, is_narrow
 class Projection:
     """Takes a table a part at a time, and counts its gaps for one warning at the end.
 
-    Genotypes, and rows that are to be `unbiased`, are scored on their own cells. That may be a mask of the rows. With
-    `as_fitted`, the gaps of the other rows are filled as the fit filled them. A projection that `imputes` wants the
-    best guess of each gap, and not the scores.
+    Genotypes, and rows that are to be `unbiased`, are scored on their own cells. That may be a mask of the rows. A
+    model that knows its members takes None or True for the other rows, and any other model takes None for none.
+    With `as_fitted`, the gaps of the rows that are not new are filled as the fit filled them. A projection that
+    `imputes` wants the best guess of each gap, and not the scores.
     """
 
     def __init__(
@@ -49,7 +51,7 @@ class Projection:
         model: Result,
         table: Table,
         beside: Any = None,
-        unbiased: bool | Array = False,
+        unbiased: bool | Array | None = False,
         as_fitted: bool = False,
         imputes: bool = False,
     ) -> None:
@@ -62,7 +64,12 @@ class Projection:
             self._steps = steps.allowing_for_gaps(len(self._columns))
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = self._n_blank = 0
+        self._gaps_by_row: Floats = np.zeros(0)  # of the part that was read last
         self._absent = NO_COLUMNS if table.absent is None else table.absent
+        self._seeks_members = bool(model._members) and (unbiased is None or unbiased is True)
+        unbiased = self._seeks_members if unbiased is None else unbiased
+        #: Of the part that was scored last, the rows whose shrinkage was undone.
+        self.is_new: Array = np.zeros(0, bool)
         self._unbiased, self._as_fitted, self._leaves_gaps = unbiased, as_fitted, False
         self._imputes = imputes
         #: A pass that only repeats another's rows turns this off.
@@ -146,6 +153,7 @@ class Projection:
         found: list[tuple[slice, Floats]] = reader.fold(reader.source.axes[0], list, count, list.extend)
         for rows, own in found:
             gaps[rows] += own
+        self._gaps_by_row = gaps
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
         blank = np.flatnonzero(gaps == reader.source.n_columns)
@@ -167,6 +175,7 @@ class Projection:
         dtype: Any = np.float32 if is_narrow(part.source.dtype) and self._table.kind != "genotypes" else np.float64
         is_plain = not (self.uses_own_cells or len(self._absent) or self._has_new_rows)
         vectors = directions if is_plain else model.components
+        self.is_new = self._new_rows(part)
 
         def carried(steps: Pipeline, single: bool) -> Array:
             return np.ascontiguousarray(steps.matrix(reader, deviation).carry(ROWS, vectors, single, dtype).T)
@@ -185,6 +194,7 @@ class Projection:
                 if is_plain:
                     return scores
                 scores = self._corrected(part, filling, filling.matrix(reader, deviation), scores, expected)
+                scores = self._with_undetermined(reader, steps, scores)
                 return np.asarray(scores @ (model.components @ directions.T), dtype)
             # A gap or an infinity spoils its row's scores, so clean data need no separate check.
             scores = carried(steps, dtype == np.float32 and fits_float32(model.mean, deviation, 1 / model.scale))
@@ -198,14 +208,18 @@ class Projection:
                 scores[unscored] = np.nan
         return scores
 
+    def _new_rows(self, part: Part) -> Array:
+        if self._seeks_members:
+            return ~are_members(self._model, self._table, self._columns, part)
+        if isinstance(self._unbiased, np.ndarray):
+            return self._unbiased[part.first_row : part.first_row + part.source.n_rows]
+        return np.full(part.source.n_rows, self._unbiased)
+
     def _corrected(
         self, part: Part, steps: Pipeline, matrix: PreparedMatrix, filled: Floats, expected: Floats | None
     ) -> Floats:
         """From the scores of the rows that are filled with means, and any of those filled with expected values."""
-        rows = slice(part.first_row, part.first_row + len(filled))
-        is_new = (
-            self._unbiased[rows] if isinstance(self._unbiased, np.ndarray) else np.full(len(filled), self._unbiased)
-        )
+        is_new = self.is_new
         squares = matrix.row_squares() if is_new.any() else np.zeros(len(filled))
         scores, distances = filled.astype(float), squares - np.square(filled, dtype=float).sum(axis=1)
         if (self.uses_own_cells and self._n_gaps) or len(self._absent):
@@ -214,10 +228,19 @@ class Projection:
                 scores, distances = expected, np.nan_to_num(distances)
             elif (self._as_fitted or "alleles" not in self._layout.traits) and not len(self._absent):
                 scores[~is_new] = filled[~is_new]
-            if expected is None:
-                self._n_barely_observed += int(np.isnan(scores[:, 0]).sum())
         if is_new.any():
             scores[is_new] = unshrunk(self._model, scores[is_new], distances[is_new])
+        return scores
+
+    def _with_undetermined(self, reader: Reader, steps: Pipeline, scores: Floats) -> Floats:
+        """Least squares fails where the missing values carry the components. The others can still predict them."""
+        if self._expects_gaps or not (self.uses_own_cells or len(self._absent)):
+            return scores
+        has_enough = self._gaps_by_row <= (1 - LEAST_OBSERVED) * reader.source.n_columns
+        if (rows := np.isnan(scores[:, 0]) & has_enough).any() and not len(self._absent):
+            expected = self._estimates.scores(reader, steps.changed(Fill, missing=None), self._model.components)[rows]
+            scores[rows] = np.where(self.is_new[rows, None], expected * gains(self._model), expected)
+        self._n_barely_observed += int(np.isnan(scores[:, 0]).sum())
         return scores
 
     def scores_on_device(self, directions: Floats) -> Any:

@@ -112,7 +112,7 @@ class Model(Result):
         memory: str | float | None = None,
         covariates: Any = None,
         vector_column: str | None = None,
-        unbiased: bool = False,
+        unbiased: bool | None = None,
         partial: bool = False,
     ) -> Any:
         """The scores of rows, prepared as the training rows were.
@@ -132,9 +132,10 @@ class Model(Result):
             These rows' values of what `regress_out` removed, where `data` has no columns of those names.
         vector_column : str, optional
             Give each row's scores as one vector, in a column of this name: of a frame, or with `out` of a Parquet file.
-        unbiased : bool
+        unbiased : bool, optional
             For rows that took no part in the fit of a wide table: undo the shrinkage of their scores toward the
-            centre, so that they lie with the training rows that are like them.
+            centre, so that they lie with the training rows that are like them. A model of genotypes knows its own
+            samples, and does this for all others unless you give False. Any other model does it only with True.
         partial : bool
             Allow data that lack some of the model's columns, and score them by least squares on the others.
 
@@ -154,8 +155,9 @@ class Model(Result):
             return as_vectors(self.transform(data, covariates=covariates, **how), vector_column)
         if covariates is not None and not self._steps.get(RegressOut):
             raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
-        unbiased = unbiased is not False and flag("unbiased", unbiased)
-        if out is None and not unbiased and (scores := self._scores_of_few(data, whiten)) is not None:
+        unbiased = None if unbiased is None else flag("unbiased", unbiased)
+        is_plain = not (self._members if unbiased is None else unbiased)
+        if out is None and is_plain and (scores := self._scores_of_few(data, whiten)) is not None:
             return scores
         table, is_row = as_rows(data)
         names = component_names(self.n_components)
@@ -265,7 +267,7 @@ class Model(Result):
         """W of shape (n_variables, n_components) and b, such that the scores of x are x @ W + b.
 
         x holds the variables in the order of `feature_names`, with no NaN. With `prepared`, you have applied any
-        `normalize` and logarithm to x yourself.
+        `normalize` and logarithm to x yourself. This is the plain projection, as with `unbiased=False`.
         """
         return self._steps.affine(self._directions(whiten), prepared)
 
@@ -322,7 +324,7 @@ class Model(Result):
         whiten: bool,
         with_labels: bool = False,
         beside: Any = None,
-        unbiased: bool | Array = False,
+        unbiased: bool | Array | None = None,
         as_fitted: bool = False,
         partial: bool = False,
     ) -> Iterator[Rows]:
@@ -331,6 +333,7 @@ class Model(Result):
         if partial is not False and flag("partial", partial):
             model, directions = on_present_columns(self, table := self._layout.adapted(table), directions)
             refuse_clashes({"unbiased": bool(np.any(unbiased)), "partial": model is not self})
+            unbiased = unbiased if model is self else False
         projection = Projection(model, table, beside, unbiased, as_fitted)
         for part in projection.parts(with_labels):
             yield Rows(projection.scores(part, directions), part.row_names, part.labels)

@@ -17,6 +17,10 @@ _FEW_VARIABLES = 100
 _NOTED = 0.9
 #: How far above the largest variance of noise a component stands clear of it.
 _CLEAR = 1.1
+#: A component is noise if new rows vary along it by less than this many times an average variable's variance.
+_NOISE = 3
+#: The chances that an unrelated sample lies so far out, from which it starts to count as a relative, and counts fully.
+_CHANCES = 0.05, 0.002
 _CELLS = 1 << 21
 
 
@@ -42,6 +46,8 @@ def gains(model: Result) -> Floats:
 
 def on_shrinkage(model: Result) -> list[Finding]:
     """A note, if any component of a wide model is much affected."""
+    if model._members:  # it places new rows by itself
+        return []
     if effective_rows(model) >= 2 * len(model.mean) and "alleles" not in model._layout.traits:
         return []
     shares = 1 / gains(model)
@@ -65,7 +71,28 @@ def unshrunk(model: Result, scores: Floats, distances: Floats) -> Floats:
     if k and typical > 1e-6 * model.total_variance:
         rate, rest = call_rate(model), distances + np.square(scores[:, k:]).sum(axis=1)  # as if with the fit's gaps
         result[:, :k] = _augmented(rate * scores[:, :k], rate * rest, gain[:k], typical) / rate
-    return result
+    return _for_relatives(model, result, gain) if model._members else result
+
+
+def _for_relatives(model: Result, scores: Floats, gain: Floats) -> Floats:
+    """From scores that were corrected as those of unrelated samples.
+
+    A sample that shares the part ρ of its noise with fitted ones has that part in the components already, and only the
+    rest shrinks. So on a component of ancestry the correction left it 1 + ρ(g − 1) times too far out, with g the gain.
+    On a component of noise it left 1 + ρ²(g² − 1) times the variance, and that shows ρ from the row alone.
+    """
+    from scipy.special import chdtri
+
+    variances = model.explained_variance
+    is_noise = (variances > 0) & (gain > 1) & (variances / gain**2 < _NOISE * model.total_variance / len(model.mean))
+    if not (count := np.count_nonzero(is_noise)):
+        return scores
+    excess = np.mean(np.square(call_rate(model) * scores[:, is_noise]) / variances[is_noise], axis=1)
+    doubtful, sure = chdtri(count, _CHANCES) / count
+    belief = np.clip((excess - doubtful) / (sure - doubtful), 0, 1)
+    shared = (belief * np.clip((excess - 1) / np.mean(gain[is_noise] ** 2 - 1), 0, 1))[:, None]  # ρ²
+    overshoot = np.where(is_noise, np.sqrt(1 + shared * (gain**2 - 1)), 1 + np.sqrt(shared) * (gain - 1))
+    return np.asarray(scores / overshoot)
 
 
 def _augmented(scores: Floats, distances: Floats, gain: Floats, typical: float) -> Floats:
