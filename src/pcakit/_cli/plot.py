@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from contextlib import suppress
 from typing import Any
 
 import pcakit
@@ -13,6 +14,7 @@ from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Rotation, load
 from pcakit._options.clashes import TURNED_MODEL, refuse_clashes
+from pcakit._sources import Table
 from pcakit.plot._saving import figure_format, new_figures, save
 
 _INCHES, _MOST_PIXELS = (1.5, 50), 2e8
@@ -32,6 +34,22 @@ def _size(text: str | None, dpi: int) -> tuple[float, float | None] | None:
     if sides[0] * sides[-1] * dpi**2 > _MOST_PIXELS:
         raise InputError(f"--size {text} at --dpi {dpi} is over {_MOST_PIXELS / 1e6:.0f} million pixels. Lower one.")
     return sides[0], sides[1] if sides[1:] else None
+
+
+def _for_reference(reading: dict[str, Any]) -> dict[str, Any]:
+    """The flags that choose rows are for the other file."""
+    return {name: value for name, value in reading.items() if name not in ("keep", "remove", "n_rows")}
+
+
+def _with_any_labels(files: list[str], reading: dict[str, Any]) -> Table:
+    """The sample sheet, which has been read for the reference, may know none of these rows."""
+    if "labels" in reading:
+        with suppress(InputError):
+            return scan(files, **reading)
+    table = scan(files, **{name: value for name, value in reading.items() if name != "labels"})
+    if "labels" in reading:
+        display.say("note", "The sample sheet gave labels to the reference alone.")
+    return table
 
 
 def plot(
@@ -77,9 +95,14 @@ def plot(
     if not isinstance(shown, Rotation):
         shown = shown.truncate(count) if count else shown
         shown = pcakit.stats.rotate(shown, rotate) if rotate else shown  # type: ignore[arg-type]
-    with Outputs([model, *inputs(files, reading)] if files else [model]) as outputs, new_figures(inches):
+    behind = [options["reference"]] if "reference" in options else []
+    with Outputs([model, *inputs([*files, *behind], reading)] if files else [model]) as outputs, new_figures(inches):
         file = outputs.claim(out)
-        ax = draw(shown, *([scan(files, **reading)] if files else []), **options)
+        if files and behind:
+            options["reference"] = scan(behind, **_for_reference(reading))
+            ax = draw(shown, _with_any_labels(files, reading), **options)
+        else:
+            ax = draw(shown, *([scan(files, **reading)] if files else []), **options)
         with writing(out):
             notes = save(ax.get_figure(root=True), file, form, dpi)
     display.tell(notes)

@@ -29,7 +29,8 @@ T2, Q, T2_LIMIT, Q_LIMIT, P_VALUE = range(len(NUMBERS))
 class Cloud:
     components: Sequence[int]
     screen: Screen | None
-    #: A row for each point: its `position` in the data, its `key` for sampling, and perhaps its `name`.
+    #: A row for each point: its `position` in the data, its `key` for sampling, whether it `is_new` to a model of
+    #: genotypes, and perhaps its `name`.
     rows: pl.DataFrame
     scores: Array
     tests: Array  # from `Screen.measure`; no columns without a screen
@@ -45,6 +46,10 @@ class Cloud:
     @property
     def positions(self) -> Positions:
         return self.rows["position"].to_numpy()
+
+    @property
+    def are_new(self) -> Array:
+        return self.rows["is_new"].to_numpy()
 
     @property
     def named(self) -> bool:
@@ -97,11 +102,22 @@ def _joined(clouds: Sequence[Cloud]) -> Cloud:
     )
 
 
+def with_reference(cloud: Cloud, reference: Cloud) -> Cloud:
+    """One cloud without labels, in which the reference comes first and only the other rows count as new."""
+    clouds = []
+    for part, is_new in ((reference, False), (cloud, True)):
+        rows = part.rows.select("position", "key", is_new=pl.lit(is_new))
+        if cloud.named:
+            rows = rows.with_columns(name=part.rows["name"] if is_new else pl.lit(None, pl.String))
+        clouds.append(replace(part, rows=rows, labels={}))
+    return _joined(clouds)
+
+
 def _runs(
     basis: Basis, table: Table, components: Sequence[int], labels: Positions, screen: Screen | None
 ) -> Iterator[Cloud]:
     model, (directions, offsets), rng = basis.model, basis.scoring(components), np.random.default_rng(0)
-    projection = Projection(model, table)
+    projection = Projection(model, table, unbiased=None)
     judging = Projection(model, table)
 
     for part in projection.parts(labels):
@@ -113,6 +129,7 @@ def _runs(
         scores, tests = numbers[:, : len(components)], numbers[:, len(components) :]
         n_rows, names = len(numbers), named_rows(part.row_names)
         rows: dict[str, Any] = {"position": part.first_row + np.arange(n_rows), "key": rng.random(n_rows)}
+        rows["is_new"] = projection.is_new
         rows |= {} if names is None else {"name": as_text(names)}
         scored = np.flatnonzero(np.isfinite(numbers[:, 0]))
         n_flagged = int((tests[:, P_VALUE] < screen.alpha).sum()) if screen else 0

@@ -1,5 +1,6 @@
 """A label as colours show it: a scale of numbers, or groups."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from pcakit._base import Array, natural_order
+from pcakit._base import Array, InputError, natural_order
 from pcakit._formats.writers.tables import as_text
 from pcakit.plot._canvas import GREY, MORE_COLORS, PALETTE
 
@@ -81,6 +82,33 @@ class Coding:
             groups.sort(key=natural_order)
         codes = text.cast(pl.Enum(groups)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
         return cls(series.name, codes, groups)
+
+    def after(self, groups: Sequence[str]) -> "Coding":
+        """With these groups first and in this order, so that they keep the colours that they have elsewhere."""
+        assert self.groups is not None
+        places = {group: at for at, group in enumerate(dict.fromkeys([*groups, *self.groups]))}
+        moved = np.array([*(places[group] for group in self.groups), -1])
+        return replace(self, values=moved[self.values], groups=list(places))
+
+    def followed_by(self, other: "Coding | None", n_rows: int) -> "Coding":
+        """For so many more rows, which have the other's values, or none."""
+        if other is None or np.all(np.isnan(other.values) if other.groups is None else other.values < 0):
+            return replace(self, values=np.r_[self.values, np.full(n_rows, np.nan if self.groups is None else -1)])
+        if self.groups is not None and other.groups is not None:
+            other = other.after(self.groups)
+            return replace(other, name=self.name, values=np.r_[self.values, other.values])
+        return replace(self, values=np.r_[self._numbers(), other._numbers()], groups=None)
+
+    def _numbers(self) -> Array:
+        """A few rows of a column of numbers may have passed for groups."""
+        if self.groups is None:
+            return self.values
+        try:
+            return np.array([*map(float, self.groups), np.nan])[self.values]
+        except ValueError:
+            raise InputError(
+                f"{self.name or 'color'!r} makes groups in one table and a scale in the other. Give it one type."
+            ) from None
 
     def reduced(self, most: int) -> "Coding":
         """The largest groups, and then one for the others and one for the gaps, where there are any."""

@@ -9,14 +9,14 @@ import polars as pl
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from pcakit._base import InputError, counted, listed, option_name, warn, whole_number
+from pcakit._base import Array, InputError, counted, listed, option_name, warn, whole_number
 from pcakit._base.devices import is_device_array
 from pcakit._formats.subset import totals_of
 from pcakit._model import Model, Rotation, as_rows
 from pcakit._sources import ColumnFinder, is_lazy, real_array
 from pcakit.plot._basis import Basis, Components
 from pcakit.plot._canvas import BLUE, INK, RED, as_plane, axes_or_new, caption, is_small, tick_logs
-from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect
+from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Cloud, Q, collect, with_reference
 from pcakit.plot._coding import Coding, from_pandas
 from pcakit.plot._names import Names
 from pcakit.plot._points import MARKERS, MOST_POINTS, draw_density, draw_points, size_for
@@ -81,6 +81,19 @@ def _collected(basis: Basis, data: Any, pair: Sequence[int], **given: Any) -> tu
     return cloud, [color, shape]
 
 
+def _beside_reference(
+    basis: Basis, data: Any, reference: Any, pair: Sequence[int], **given: Any
+) -> tuple[Cloud, list[Coding | None]]:
+    if vectors := [option for option, value in given.items() if not isinstance(value, str | None)]:
+        raise InputError(option_name(vectors[0]), " must be a column's name when there is a reference.")
+    behind, codings = _collected(basis, reference, pair, **given)
+    table = basis.model._layout.adapted(as_rows(data)[0], without_totals=True)
+    shared = {option: name if name in ColumnFinder(table).positions else None for option, name in given.items()}
+    cloud, others = _collected(basis, table, pair, **shared)
+    joined = [coding and coding.followed_by(other, len(cloud)) for coding, other in zip(codings, others, strict=True)]
+    return with_reference(cloud, behind), joined
+
+
 def _say_what_is_missing(ax: Axes, cloud: Cloud) -> None:
     if len(cloud) < cloud.n_rows - cloud.n_unscored:
         caption(ax, f"A sample of {cloud.n_rows - cloud.n_unscored:,} rows.")
@@ -98,15 +111,16 @@ def draw_scores(
     ellipses: bool | None = None,
     names: bool | None = None,
     n_arrows: int = 0,
+    named: Array | None = None,
 ) -> Axes:
-    """A single component is drawn against the rows' order."""
+    """A single component is drawn against the rows' order. `named` marks the points that may get names."""
     if len(pair) == 1:
         xy, ellipses = np.column_stack([cloud.positions, cloud.plane(pair)]), False
         ax.set(xlabel="Row, from 0", ylabel=basis.title(pair[0]))
     else:
         xy = cloud.plane(pair)
         as_plane(ax, basis, pair)
-    draw_points(ax, xy, color, shape, ellipses, square=len(pair) == 2, is_faint=n_arrows > 0)
+    draw_points(ax, xy, color, shape, ellipses, square=len(pair) == 2, is_faint=n_arrows > 0, are_new=cloud.are_new)
     _say_what_is_missing(ax, cloud)
     placed = Names(ax)
     placed.avoid(xy)
@@ -120,11 +134,12 @@ def draw_scores(
         draw_arrows(ax, basis.model, stretch * loadings, n_arrows, placed, "#8C2D04")
         ax.update_datalim(stretch * loadings * [1.6 if is_small(ax) else 1.2, 1])  # room for the names
         ax.margins(0.04 if is_small(ax) else 0.1)
-    if names or (names is None and cloud.named and len(cloud) <= _FEW_ROWS):
-        outermost = np.argsort(-np.hypot(*xy.T), kind="stable")[:_MOST_NAMES]
+    points = np.arange(len(cloud)) if named is None else np.flatnonzero(named)
+    if names or (names is None and cloud.named and len(points) <= _FEW_ROWS):
+        outermost = points[np.argsort(-np.hypot(*xy[points].T), kind="stable")[:_MOST_NAMES]]
         placed.add(cloud.names(outermost), xy[outermost])
         ax.margins(0.1)
-        if len(outermost) < len(cloud):
+        if len(outermost) < len(points):
             caption(ax, f"The outermost {_MOST_NAMES} are named.")
     return ax
 
@@ -138,6 +153,7 @@ def scores(
     shape: str | ArrayLike | None = None,
     ellipses: bool | None = None,
     names: bool | None = None,
+    reference: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The rows on two components, at equal scales. Beyond 30,000 rows it shows their density.
@@ -151,8 +167,14 @@ def scores(
         Outline each colour's group. The default does so for up to 6 groups.
     names : bool, optional
         Write the rows' names. The default does so for up to 50 rows that have them.
+    reference : data, optional
+        Rows to draw behind those of `data`, such as the fitted ones. They settle the colours. `color` and `shape` then
+        name columns of the reference, which `data` may lack.
     """
     pair = (basis := Basis.of(model)).chosen(components, 2)
+    if reference is not None:
+        cloud, (by_color, by_shape) = _beside_reference(basis, data, reference, pair, color=color, shape=shape)
+        return draw_scores(axes_or_new(ax), basis, cloud, pair, by_color, by_shape, ellipses, names, 0, cloud.are_new)
     cloud, (by_color, by_shape) = _collected(basis, data, pair, color=color, shape=shape)
     return draw_scores(axes_or_new(ax), basis, cloud, pair, by_color, by_shape, ellipses, names)
 
