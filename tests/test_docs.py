@@ -35,6 +35,8 @@ def files(tmp_path_factory):
     (folder / "examples").symlink_to(ROOT / "examples")
     shutil.copytree(REFERENCE / "cohort", folder, dirs_exist_ok=True)
     (folder / "cohort.vcf.gz").rename(folder / "new.vcf.gz")
+    shutil.copy(folder / "new.vcf.gz", folder / "snps.vcf.gz")
+    (folder / "populations.txt").write_text("IID\tpopulation\n" + "".join(f"id{i}\tP{i % 3}\n" for i in range(120)))
     (folder / "remove.txt").rename(folder / "related.id")
     for seed, name in enumerate(["cells", "a", "b", "query"]):
         obs = pd.DataFrame({"pct_mito": rng.random(80)}, list(map(str, range(80))))

@@ -173,9 +173,8 @@ def test_every_piece_of_advice_works(tmp_path, name):
                 assert command("fit", path, *as_arguments(followed)).exit_code == (after is not None)
                 waiting += [followed] * (after is not None and len(followed) < 4 and followed not in waiting)
         is_all_excluded = len(options.get("exclude", "")) > 1 and name == "padded.csv"
-        assert (
-            error is None or advice_in(error) or is_all_excluded or name in ("decimal_comma_new.tsv", "web_table.xls")
-        )
+        is_no_table_to_fit = name in ("decimal_comma_new.tsv", "web_table.xls", "one_sample.g.vcf")
+        assert error is None or advice_in(error) or is_all_excluded or is_no_table_to_fit
 
 
 def test_each_face_spells_advice():

@@ -30,7 +30,11 @@ POOLED = {
     **dict.fromkeys(["rows-heavy", "rows-weighted", "rows-no-count"], 0.05),
 }
 #: Each is in the changelog.
-NEW_DEFAULTS = {("pcakit.scan", "transpose=False (keyword)"): "transpose=None (keyword)"}
+NEW_DEFAULTS = {
+    ("pcakit.scan", "transpose=False (keyword)"): "transpose=None (keyword)",
+    ("pcakit.Model.transform", "unbiased=False (keyword)"): "unbiased=None (keyword)",
+    ("$ pcakit transform", "--unbiased=False (keyword)"): "--unbiased=None (keyword)",
+}
 LIMITS = "outliers", "limits", "training_limits"
 #: SciPy 1.15 gets an F quantile with 10⁹ degrees of freedom wrong by this much. The answers come from 1.17.
 QUANTILE_ERROR = 2e-8 if np.lib.NumpyVersion(scipy.__version__) < "1.17.0" else 0

@@ -104,7 +104,9 @@ class PackedBlock(Block):
         has_gaps = self.counts[:, GAP] > 0
         levels = self.levels.copy()
         levels[~has_gaps, GAP] = 0  # or a NaN that no call has would spoil the sums
-        block = self.values, self.rows, self.length, levels, bool(has_gaps.any()), single
+        # The counts leave out the unused places, whose gaps share bytes with calls that are in use.
+        may_have_gaps = bool(has_gaps.any()) or self.places is not None
+        block = self.values, self.rows, self.length, levels, may_have_gaps, single
         if self.places is None:
             return _kernels.active.packed_multiply(*block, vectors, scores, scale, out)
         # The places that are not in use meet zeros, and their own results are dropped.

@@ -56,6 +56,7 @@ def fit(
     ] = None,
     align_to: Annotated[str | None, option(OUTPUT, "Give the scores of this earlier model.", metavar="MODEL")] = None,
     plink_out: flags.PlinkOut = None,
+    fam: flags.Fam = None,
     unbiased: Annotated[bool, option(OUTPUT, "Undo the shrinkage of held-out rows (the default).")] = True,
     outliers: flags.Outliers = None,
     alpha: flags.Alpha = 0.05,
@@ -88,9 +89,12 @@ def transform(
     rotate: flags.Rotate = None,
     as_json: Annotated[bool, option(None, "Print the summary as one JSON object.", "--json")] = False,
     whiten: Annotated[bool, option(None, "Give the scores unit variance.", "--whiten")] = False,
-    unbiased: Annotated[bool, option(None, "Undo the shrinkage of new rows in wide data.", "--unbiased")] = False,
+    unbiased: Annotated[
+        bool | None, option(None, "Undo the shrinkage of new rows in wide data (the default for genotypes).")
+    ] = None,
     partial: Annotated[bool, option(None, "Allow absent columns, and score on the others.", "--partial")] = False,
     plink_out: flags.PlinkOut = None,
+    fam: flags.Fam = None,
     **options: object,
 ) -> None:
     """Write the scores of new rows. Columns are matched by name."""
@@ -104,6 +108,9 @@ def plot(
     model: flags.ModelFile,
     out: Annotated[str, option(None, ".png, .svg or .pdf.", "-o", "--out", metavar="FILE")],
     files: Annotated[list[str] | None, typer.Argument(metavar="[FILE...]", help="The rows, if it shows any.")] = None,
+    reference: Annotated[
+        str | None, option(None, "For scores: rows to draw behind, such as the fitted ones.", metavar="FILE")
+    ] = None,
     components: Annotated[str | None, option(None, "Such as 1,3.", metavar="NUMBERS")] = None,
     color: Annotated[str | None, option(None, "What colours the rows.", metavar="COLUMN")] = None,
     shape: Annotated[str | None, option(None, "What chooses their markers.", metavar="COLUMN")] = None,

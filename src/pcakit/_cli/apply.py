@@ -51,9 +51,10 @@ def transform(
     rotate: str | None,
     as_json: bool,
     whiten: bool,
-    unbiased: bool,
+    unbiased: bool | None,
     partial: bool,
     plink_out: str | None,
+    fam: str | None,
     memory: str | None = None,
     progress: bool | None = None,
 ) -> None:
@@ -61,7 +62,7 @@ def transform(
         wanted, budget = parsed_count(k), memory and memory_budget(memory)
         probability("alpha", alpha)
         is_rotated = rotate is not None and bool(check_rotation(rotate))
-        refuse_clashes({"plink_out": plink_out, TURNED_MODEL: is_rotated})
+        refuse_clashes({"plink_out": plink_out, "fam": fam, TURNED_MODEL: is_rotated})
         refuse_clashes({"outliers": outliers, "partial": partial, "reference": reference, JUDGED: bool(outliers)})
         if as_json and "-" in (out, outliers):
             raise InputError("--json takes the standard output. Name a file for the table.")
@@ -84,7 +85,7 @@ def transform(
         outliers_output = outliers and table_output(outputs, outliers)
         table, lines = fitted._layout.adapted(scan(files, **reading)), []
         counts: dict[str, int] = {}
-        for_plink = plink_out and PlinkOutput(outputs, plink_out, table, fitted._steps, fitted._training.weighted)
+        for_plink = plink_out and PlinkOutput(outputs, plink_out, table, fitted._steps, fitted._training.weighted, fam)
         if for_plink:
             n_rows = for_plink.write_scores(fitted, unbiased, as_fitted=False)
             lines = _summary(table, fitted, n_rows, n_rows)
@@ -100,6 +101,7 @@ def transform(
             n_rows, n_flagged, said = write_outliers(outliers_output, fitted, table, alpha, False, clean)
             lines, counts = [*lines, said], {"n_outliers": n_flagged}
     shrunk = [] if unbiased or partial or not (out or plink_out) else on_shrinkage(fitted)
+    shrunk += for_plink.notes if for_plink else []
     notes = list(
         dict.fromkeys([*(message_of(own.message) for own in warned), *table.notes, *table.late_notes, *shrunk])
     )

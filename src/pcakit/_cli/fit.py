@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,7 @@ from pcakit._cli.jobs import (
 from pcakit._cli.plink import PlinkOutput
 from pcakit._findings import Finding, Level, advising_for, note
 from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
-from pcakit._fit.training import as_read, preset_reading
-from pcakit._formats.registry import GENOTYPES
+from pcakit._fit.training import as_read, with_preset_filters
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model import Model, Rotation, load
@@ -74,6 +73,7 @@ class _Asked:
     report: str | None
     color: str | None
     plink_out: str | None
+    fam: str | None
     unbiased: bool
     supplementary: str | None
     outliers: str | None
@@ -127,7 +127,7 @@ def fit(reading: dict[str, Any], n_components: str | None = None, **given: Any) 
         refuse_clashes({**asked.situation, **reading, "scale": given.get("scale")})
         given = _as_keywords(given, asked)
         options = Options.of({**asked.situation, **reading}, **given)
-    sources = [*inputs(asked.files, reading | given), *filter(None, [asked.align_to])]
+    sources = [*inputs(asked.files, reading | given), *filter(None, [asked.align_to, asked.fam])]
     where = cluster.connected(asked.scheduler, located(asked.files[0])) if asked.scheduler else nullcontext()
     with Outputs(sources) as outputs, using_threads(options.threads), advising_for(options.given), where:
         summary, notes = (_fit_matrix if asked.matrix else _fit_rows)(asked, options, given, reading, outputs)
@@ -170,10 +170,12 @@ def _fit_rows(
         if asked.scheduler:
             table = cluster.opened(asked.files, reading)
         else:
-            table = _scanned(asked.files, reading, options["preset"])
+            table = with_preset_filters(scan(asked.files, **reading), options["preset"])
     table, options = as_read(table, Options.of(asked.situation, **with_split_names(given, table)))
     options.progress = wants_progress(asked.progress, table)
-    for_plink = asked.plink_out and PlinkOutput(outputs, asked.plink_out, table, options.steps, "weights" in given)
+    for_plink = asked.plink_out and PlinkOutput(
+        outputs, asked.plink_out, table, options.steps, "weights" in given, asked.fam
+    )
     if for_plink:
         is_pruned = table.request.given.get("prune", 1) < 1
         of_fit = for_plink.claim(".eigenval"), for_plink.claim(".prune.in") if is_pruned else None
@@ -215,6 +217,7 @@ def _fit_rows(
     if np.any(is_new) and (scores or for_plink) and (gains(model) > 1).any():
         said.append("The held-out rows were scored as new ones, with their shrinkage undone.")
     notes = [note("outputs", sentence) for sentence in said]
+    notes += for_plink.notes if for_plink else []
     notes += [note("figure", sentence) for sentence in pictures(rotation or model, training, notes)]
     if asked.as_json:
         return display.as_json(model, table, turned or rotation) | details, [*model.notes, *notes]
@@ -223,17 +226,6 @@ def _fit_rows(
         *model.notes,
         *notes,
     ]
-
-
-def _scanned(files: list[str], reading: dict[str, Any], preset: str | None) -> Table:
-    """Genotypes get a preset's filters now, so that the samples which fail them get no scores either."""
-    filters = {name: value for name, value in preset_reading(preset).items() if name not in reading}
-    if located(files[0]).lower().endswith(GENOTYPES):
-        return scan(files, **reading | filters)
-    table = scan(files, **reading)
-    if table.kind == "genotypes" and filters:  # which only its content showed
-        return cast(Table, table.request.having(**filters).open())
-    return table
 
 
 def _rotated(model: Model, asked: _Asked) -> Rotation | None:

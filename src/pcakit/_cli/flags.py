@@ -34,6 +34,7 @@ VectorColumn = Annotated[
 ]
 Outliers = Annotated[str | None, option(OUTPUT, "Each row's T², Q and verdict.", metavar="FILE")]
 PlinkOut = Annotated[str | None, option(OUTPUT, "As plink2 --pca writes them.", metavar="PREFIX")]
+Fam = Annotated[str | None, option(OUTPUT, "A .fam or .psam, for the family ids that a VCF lacks.", metavar="FILE")]
 Reference = Annotated[str | None, option(OUTPUT, "Clean rows to judge by, in place of the fit's.", metavar="FILE")]
 Rotate = Annotated[str | None, option(OUTPUT, "varimax, promax or oblimin.", metavar="HOW")]
 Alpha = Annotated[float, option(OUTPUT, "The share of clean rows flagged (default 0.05).", metavar="P")]

@@ -14,6 +14,7 @@ from pcakit._fit.job import Job
 from pcakit._fit.opening import open_job
 from pcakit._fit.options import Options
 from pcakit._fit.solving import fit_job
+from pcakit._fit.training import preset_filters
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._options.clashes import Situation
@@ -204,12 +205,12 @@ def fit_whole(table: Table, options: Options) -> tuple[Model, Job]:
         owners, model = owners + found, None
         job = open_job(table, options, merged(owners))
     model = model or fit_job(job)[0]
-    return model._with_findings(_on_filters(preset, table.request.given, merged(owners))), job
+    return model._with_findings(_on_filters(preset, preset_filters(table, preset), merged(owners))), job
 
 
-def _on_filters(preset: str, given: Mapping[str, Any], regions: list[str]) -> Finding:
-    filters = {name: given.get(name, value) for name, value in READING[preset].items()}
-    filters["autosomes"] = {0: False, 22: True}.get(filters["autosomes"], filters["autosomes"])
+def _on_filters(preset: str, filters: dict[str, Any], regions: list[str]) -> Finding:
+    if "autosomes" in filters:
+        filters["autosomes"] = {0: False, 22: True}.get(filters["autosomes"], filters["autosomes"])
     refit = f" It refitted without {', '.join(regions)}, which held a component." if regions else ""
     return note("preset", stands_for(preset, filters), ", and refits without any region that holds a component.", refit)
 

@@ -9,6 +9,7 @@ from pcakit._findings import usable
 from pcakit._fit import notes
 from pcakit._fit.calibration import sampled_rows
 from pcakit._fit.job import Job
+from pcakit._fit.members import members_of
 from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import are_relative, weight_squares
 from pcakit._formats.subset import SubsetTable, totals_of
@@ -95,5 +96,7 @@ def as_model(fit: Solved) -> Model:
         from pcakit._fit.ownership import on_regions, on_samples
 
         more = [*on_regions(model, job), *on_samples(job, result, fit.matrix, fit.single)]
+        if not job.is_rough:
+            model = replace(model, _members=members_of(fit, model))
         model = replace(model, _findings=(*said, *(usable(finding, job.options.given) for finding in more)))
     return model

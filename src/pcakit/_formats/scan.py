@@ -106,7 +106,8 @@ def scan(
     geno, mind : float, optional
         Leave out the variants, and the samples, that miss more than this share of their calls.
     autosomes : bool or int, optional
-        Keep only chromosomes 1 to 22, or 1 to this number.
+        Keep only chromosomes 1 to 22, or 1 to this number. By default a fit leaves out just the sex chromosomes and
+        organelles, and False keeps those too.
     founders : bool, optional
         Judge `maf` and `prune` on the samples that have no parent listed, as plink2 does. All samples are fitted.
     exclude_regions : "CHROMOSOME:START-END", a file of regions, or several, optional

@@ -15,7 +15,7 @@ from pcakit._base.message import Spelt
 from pcakit._compat import migrated
 from pcakit._findings import Finding, Level
 from pcakit._model.columns import Layout
-from pcakit._model.result import Accuracy, Result, Spectrum, Training, Turn, leading
+from pcakit._model.result import Accuracy, Members, Result, Spectrum, Training, Turn, leading
 from pcakit._model.row_summary import StoredRows
 from pcakit._model.sample import StoredPatterns
 from pcakit._model.spectrum import sample_of
@@ -37,6 +37,7 @@ _OF_BULK = (
     *(*_OWN, "accuracy.residuals", "steps.center.mean", "steps.scale.divisors", "spectrum.", "rows.", "dependence."),
     *("training.deviation", "training.variance", "training.ddof", "training.weight", "training.fault_share"),
 )
+_MEMBER_KEYS = {field.name: f"members.{field.name}" for field in fields(Members)}
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError),
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError),
@@ -49,6 +50,8 @@ def _flattened(model: Result) -> dict[str, Any]:
     flat["findings"] = [[finding.code, finding.level, on_command(finding)] for finding in model._findings]
     flat |= {f"steps.{step.name}.{name}": getattr(step, name) for step in model._steps for name in step.saved}
     flat |= {key: getattr(getattr(model, part), name) for part in _PARTS for name, key in _KEYS[part].items()}
+    if model._members:
+        flat |= {key: getattr(model._members, name) for name, key in _MEMBER_KEYS.items()}
     del flat["layout.keep"], flat["layout.coding"]  # which are the steps'
     del flat["spectrum.rows"], flat["spectrum.patterns"]
     if rows := model._spectrum.rows:
@@ -142,6 +145,8 @@ def _assembled(flat: dict[str, Any]) -> Result:
     flat |= {"spectrum.patterns": None}
     flat |= {"training.memory": min(flat["training.memory"] or np.inf, DEFAULT_MEMORY)}
     parts: Any = {part: kind(*(flat[key] for key in _KEYS[part].values())) for part, kind in _PARTS.items()}
+    if "members.ids" in flat:
+        parts["_members"] = Members(*(flat[key] for key in _MEMBER_KEYS.values()))
     findings = tuple(
         Finding(code, Level(level), Spelt(text, flags))
         for text, (code, level, flags) in zip(flat["notes"], flat["findings"], strict=True)

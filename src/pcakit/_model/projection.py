@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,21 +27,25 @@ from pcakit._blocks import Block
 from pcakit._formats import looks_like_percent
 from pcakit._model.estimates import GapEstimates
 from pcakit._model.gaps import pairwise_shrinkage
+from pcakit._model.members import are_members, products_with_probes
 from pcakit._model.own_cells import LEAST_OBSERVED, check_enough_present, complete, on_own_cells
 from pcakit._model.result import Result
-from pcakit._model.shrinkage import unshrunk
+from pcakit._model.shrinkage import gains, unshrunk
 from pcakit._operator import PreparedMatrix, Reader, Resources, fits_float32
 from pcakit._prepare import Fill, Log, Normalize, Pipeline, estimate_gaps, find_gaps
 from pcakit._prepare.select import look_logged
 from pcakit._sources import NO_COLUMNS, Part, Table, is_narrow
 
+Found = TypeVar("Found")
+
 
 class Projection:
     """Takes a table a part at a time, and counts its gaps for one warning at the end.
 
-    Genotypes, and rows that are to be `unbiased`, are scored on their own cells. That may be a mask of the rows. With
-    `as_fitted`, the gaps of the other rows are filled as the fit filled them. A projection that `imputes` wants the
-    best guess of each gap, and not the scores.
+    Genotypes, and rows that are to be `unbiased`, are scored on their own cells. That may be a mask of the rows. A
+    model that knows its members takes None or True for the other rows, and any other model takes None for none.
+    With `as_fitted`, the gaps of the rows that are not new are filled as the fit filled them. A projection that
+    `imputes` wants the best guess of each gap, and not the scores.
     """
 
     def __init__(
@@ -49,7 +53,7 @@ class Projection:
         model: Result,
         table: Table,
         beside: Any = None,
-        unbiased: bool | Array = False,
+        unbiased: bool | Array | None = False,
         as_fitted: bool = False,
         imputes: bool = False,
     ) -> None:
@@ -62,7 +66,12 @@ class Projection:
             self._steps = steps.allowing_for_gaps(len(self._columns))
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = self._n_blank = 0
+        self._gaps_by_row: Floats = np.zeros(0)  # of the part that was read last
         self._absent = NO_COLUMNS if table.absent is None else table.absent
+        self._seeks_members = bool(model._members) and (unbiased is None or unbiased is True)
+        unbiased = self._seeks_members if unbiased is None else unbiased
+        #: Of the part that was scored last, the rows whose shrinkage was undone.
+        self.is_new: Array = np.zeros(0, bool)
         self._unbiased, self._as_fitted, self._leaves_gaps = unbiased, as_fitted, False
         self._imputes = imputes
         #: A pass that only repeats another's rows turns this off.
@@ -146,6 +155,7 @@ class Projection:
         found: list[tuple[slice, Floats]] = reader.fold(reader.source.axes[0], list, count, list.extend)
         for rows, own in found:
             gaps[rows] += own
+        self._gaps_by_row = gaps
         self._n_gaps += int(gaps.sum())
         self._n_rows_with_gaps += int(np.count_nonzero(gaps))
         blank = np.flatnonzero(gaps == reader.source.n_columns)
@@ -167,6 +177,7 @@ class Projection:
         dtype: Any = np.float32 if is_narrow(part.source.dtype) and self._table.kind != "genotypes" else np.float64
         is_plain = not (self.uses_own_cells or len(self._absent) or self._has_new_rows)
         vectors = directions if is_plain else model.components
+        self.is_new = self._new_rows(part)
 
         def carried(steps: Pipeline, single: bool) -> Array:
             return np.ascontiguousarray(steps.matrix(reader, deviation).carry(ROWS, vectors, single, dtype).T)
@@ -185,6 +196,7 @@ class Projection:
                 if is_plain:
                     return scores
                 scores = self._corrected(part, filling, filling.matrix(reader, deviation), scores, expected)
+                scores = self._with_undetermined(reader, steps, scores)
                 return np.asarray(scores @ (model.components @ directions.T), dtype)
             # A gap or an infinity spoils its row's scores, so clean data need no separate check.
             scores = carried(steps, dtype == np.float32 and fits_float32(model.mean, deviation, 1 / model.scale))
@@ -198,26 +210,43 @@ class Projection:
                 scores[unscored] = np.nan
         return scores
 
+    def _new_rows(self, part: Part) -> Array:
+        if isinstance(self._unbiased, np.ndarray):
+            return self._unbiased[part.first_row : part.first_row + part.source.n_rows]
+        return np.full(part.source.n_rows, self._unbiased)
+
     def _corrected(
         self, part: Part, steps: Pipeline, matrix: PreparedMatrix, filled: Floats, expected: Floats | None
     ) -> Floats:
         """From the scores of the rows that are filled with means, and any of those filled with expected values."""
-        rows = slice(part.first_row, part.first_row + len(filled))
-        is_new = (
-            self._unbiased[rows] if isinstance(self._unbiased, np.ndarray) else np.full(len(filled), self._unbiased)
-        )
-        squares = matrix.row_squares() if is_new.any() else np.zeros(len(filled))
+        squares = matrix.row_squares() if self.is_new.any() else np.zeros(len(filled))
         scores, distances = filled.astype(float), squares - np.square(filled, dtype=float).sum(axis=1)
+        if self._seeks_members:
+            members, n_columns = self._model._members, part.source.n_columns
+            observed = np.maximum(1 - self._gaps_by_row / n_columns, LEAST_OBSERVED)
+            residuals = squares - np.square(scores).sum(axis=1) / observed  # filling shrank the scores by that share
+            products = products_with_probes(members, matrix, residuals, observed)
+            self.is_new = ~are_members(members, self._table, part, products)
+        is_new = self.is_new
         if (self.uses_own_cells and self._n_gaps) or len(self._absent):
             scores, distances = on_own_cells(self._model, steps, part.source, self._absent, filled, squares)
             if expected is not None:
                 scores, distances = expected, np.nan_to_num(distances)
             elif (self._as_fitted or "alleles" not in self._layout.traits) and not len(self._absent):
                 scores[~is_new] = filled[~is_new]
-            if expected is None:
-                self._n_barely_observed += int(np.isnan(scores[:, 0]).sum())
         if is_new.any():
             scores[is_new] = unshrunk(self._model, scores[is_new], distances[is_new])
+        return scores
+
+    def _with_undetermined(self, reader: Reader, steps: Pipeline, scores: Floats) -> Floats:
+        """Least squares fails where the missing values carry the components. The others can still predict them."""
+        if self._expects_gaps or not (self.uses_own_cells or len(self._absent)):
+            return scores
+        has_enough = self._gaps_by_row <= (1 - LEAST_OBSERVED) * reader.source.n_columns
+        if (rows := np.isnan(scores[:, 0]) & has_enough).any() and not len(self._absent):
+            expected = self._estimates.scores(reader, steps.changed(Fill, missing=None), self._model.components)[rows]
+            scores[rows] = np.where(self.is_new[rows, None], expected * gains(self._model), expected)
+        self._n_barely_observed += int(np.isnan(scores[:, 0]).sum())
         return scores
 
     def scores_on_device(self, directions: Floats) -> Any:
@@ -275,9 +304,13 @@ class Projection:
         return results
 
     def total(self, part: Part, measure: Callable[[int, Floats], Floats]) -> Floats:
-        """The sum of `measure` over the strips, which keep their gaps. It is also told each one's first row."""
+        """The sum of `strips`."""
+        return np.asarray(np.sum(self.strips(part, measure), axis=0))
+
+    def strips(self, part: Part, measure: Callable[[int, Floats], Found]) -> list[Found]:
+        """What `measure` gives for each strip of prepared rows, which keep their gaps. It is told its first row."""
         with self._reading(part, uses_blas=True) as reader:
-            return np.asarray(np.sum(self._of_strips(reader, self.steps_for(part), measure), axis=0))
+            return self._of_strips(reader, self.steps_for(part), measure)
 
     def chosen_rows(self, part: Part, rows: Positions, measure: Callable[[Floats], Floats]) -> list[Floats]:
         """What `measure` gives for runs of these prepared rows of the table, which ascend and keep their gaps."""
@@ -286,15 +319,14 @@ class Projection:
             z[:, self._absent] = np.nan
             return measure(z[rows[slice(*np.searchsorted(rows, [first, first + len(z)]))] - first])
 
-        with self._reading(part, uses_blas=True) as reader:
-            return self._of_strips(reader, self.steps_for(part), of_strip)
+        return self.strips(part, of_strip)
 
-    def _of_strips(self, reader: Reader, steps: Pipeline, measure: Callable[[int, Floats], Floats]) -> list[Floats]:
-        def of_strip(first: int, rows: Floats) -> Floats:
+    def _of_strips(self, reader: Reader, steps: Pipeline, measure: Callable[[int, Floats], Found]) -> list[Found]:
+        def of_strip(first: int, rows: Floats) -> Found:
             z = steps.each(lambda step: step.for_rows(slice(first, first + len(rows)))).forward(rows)
             return measure(reader.first_row + first, z)
 
-        def of_block(block: Block) -> list[Floats]:
+        def of_block(block: Block) -> list[Found]:
             return [of_strip(block.start + lines.start, rows) for lines, rows in block.strips()]
 
         return [own for results in reader.through(steps.on_cells()).gather(ROWS, of_block) for own in results]

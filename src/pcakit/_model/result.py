@@ -97,6 +97,25 @@ class Spectrum:
         return replace(self, tail_values=tail_values, tail_variance=tail_variance, count_given=True)
 
 
+@dataclass(frozen=True, eq=False)
+class Members:
+    """Salted hashes of the ids that a model of genotypes was fitted to. Any other model has none."""
+
+    salt: str = ""
+    ids: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # ascending
+    #: Sums over all the samples, as bytes in this unit, by which the calls bear an id out.
+    probes: Array = field(default_factory=lambda: np.zeros((0, 0), np.int8))
+    unit: float = 0.0
+    usual_square: float = 0.0  # of a fitted sample's residual
+    least_square: float = 0.0  # that a fitted sample's products with the probes have on average
+
+    def __bool__(self) -> bool:
+        return len(self.ids) > 0
+
+
+NO_MEMBERS = Members()
+
+
 class Turn(NamedTuple):
     """Takes a model's scores t to t @ matrix + offset."""
 
@@ -120,6 +139,7 @@ class Result:
     _training: Training
     _layout: Layout
     _spectrum: Spectrum
+    _members: Members = NO_MEMBERS
 
     def __post_init__(self) -> None:
         for array in (self.components, self.explained_variance, self.mean, self.scale, self.accuracy.residuals):

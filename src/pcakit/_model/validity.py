@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._findings import Level
+from pcakit._model.members import fault_of_members
 from pcakit._model.result import Result, Turn
 from pcakit._solvers import SOLVERS
 from pcakit._sources.typed_names import is_stored
@@ -124,6 +125,12 @@ _RULES: dict[str, Rule] = {
     "training.set_aside": _positions,
     "training.held_out": _positions,
     "training.marks": lambda marks: _array("u", 2)(marks) and marks.itemsize == 8,
+    "members.salt": _text,
+    "members.ids": lambda ids: _array("u", 1)(ids) and ids.itemsize == 8,
+    "members.probes": lambda probes: _array("i", 2)(probes) and probes.itemsize == 1,
+    "members.unit": _size,
+    "members.usual_square": _size,
+    "members.least_square": _size,
     "spectrum.count_given": _flag,
     "spectrum.covariance": _matrix,
     "spectrum.row_squares": _matrix,
@@ -193,7 +200,7 @@ def fault_of_model(model: Result) -> str | None:
         return "impossible discarded variances"
     if spectrum.covariance.shape not in ((0, 0), (d, d)):
         return "a covariance matrix of another size"
-    return _fault_of_layout(model) or _fault_of_rows(model)
+    return _fault_of_layout(model) or _fault_of_rows(model) or fault_of_members(model)
 
 
 def _fault_of_layout(model: Result) -> str | None:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import reprlib
 import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
@@ -21,7 +22,8 @@ _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "
 
 
 def _refuse(name: str, allowed: str, value: Any) -> NoReturn:
-    raise InputError(option_name(name), f" must be {allowed}, not {value!r}.")
+    shown = reprlib.repr(value) if isinstance(value, list | tuple) else repr(value)
+    raise InputError(option_name(name), f" must be {allowed}, not {shown}.")
 
 
 def _is_truth(value: Any) -> bool:

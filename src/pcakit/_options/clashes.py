@@ -228,6 +228,7 @@ NEEDS = (
     Need(Use("rotate"), (Use("k"), FITTED), "needs a count of components", "Give one with -k, such as -k 3."),
     Need(Use("color"), (Use("plot"), Use("report")), "is for a figure", "Add --plot FILE or --report FILE."),
     Need(Use("vector_column"), (Use("scores"), Use("out")), "is for the scores", "Write them to a .parquet file."),
+    Need(Use("fam"), (Use("plink_out"),), "gives the ids for an .eigenvec", "Add --plink-out PREFIX."),
     Need(Use("reference"), (JUDGED,), "sets the limits for outliers", "Add --outliers FILE."),
     Need(Use("n_samples"), (_MATRIX,), "is for a matrix", "Add --matrix covariance or --matrix correlation."),
 )

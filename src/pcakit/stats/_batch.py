@@ -91,7 +91,7 @@ def measured(model: Model, table: Table, defects: Defects, called: str, fills: b
     series, keys = [no_rows[0]], [no_rows[1]]
     projection = Projection(model, model._layout.adapted(table, without_totals=True))
     for part in projection.parts():
-        for sums, of_series, of_keys in _strips(projection, part, of_strip) if part.source.n_rows else ():
+        for sums, of_series, of_keys in projection.strips(part, of_strip) if part.source.n_rows else ():
             totals += sums
             series.append(of_series)
             keys.append(of_keys)
@@ -113,8 +113,3 @@ def _summary(model: Model, sums: Floats, n: int) -> Summary:
     scaled = covariance / np.sqrt(np.outer(about_mean[:k], about_mean[:k]))
     n_free = k**2 / max(k, np.square(scaled).sum() - k**2 / n)
     return Summary(n, mean, residual, about_mean, squares / np.maximum(sizes, 1e-12) ** 2 - 1, n_free)
-
-
-def _strips(projection, part, measure):
-    with projection._reading(part, uses_blas=True) as reader:
-        return projection._of_strips(reader, projection.steps_for(part), measure)
