@@ -3,9 +3,10 @@
 It is apart from `stats`, whose libraries would add about 100 MB to a fit within a budget.
 """
 
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from pcakit._base import ROWS, Array, Floats, InputError, Positions, blas, count
 from pcakit._base.memory import using_budget
 from pcakit._blocks import Block
 from pcakit._findings import Finding, advise, note
-from pcakit._fit.refit import Refitter
 from pcakit._model import Model, Projection, Rotation
 from pcakit._options.clashes import RECALL, refuse_clashes
 from pcakit._prepare import Fill
@@ -35,55 +35,60 @@ def _bands(rows: ByRow) -> Iterator[slice]:
     return runs_of(len(rows), run_length(2 * rows.dtype.itemsize * rows.shape[1], np.inf))
 
 
-class _Sample:
+class Sample:
     """As a `Reservoir`, with its rows in slots, which may be in a file. A new row takes the slot of one that goes."""
 
     def __init__(self, size: int, width: int) -> None:
         self.size, self._rng = size, np.random.default_rng(0)
         self.slots = empty_rows((size, width), float, room_for())
-        #: The key and the slot of each row, in the order in which they came.
-        self._keys, self.taken = np.zeros(0), np.zeros(0, np.intp)
+        #: The key, the slot and the position in the table of each row, in the order in which they came.
+        self._keys, self.taken, self.positions = np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp)
 
-    def add(self, rows: Floats, share: float) -> None:
+    def add(self, rows: Floats, positions: Positions, share: float) -> None:
         keys = np.append(self._keys, self._rng.random(len(rows)) * share)
         stays = keys < (np.partition(keys, self.size)[self.size] if len(keys) > self.size else np.inf)
         old, new = self.taken[stays[: len(self.taken)]], stays[len(self.taken) :]
         free = np.setdiff1d(np.arange(self.size), old, assume_unique=True)[: np.count_nonzero(new)]
         self.slots[free] = rows if new.all() else rows[new]
         self._keys, self.taken = keys[stays], np.append(old, free)
+        self.positions = np.append(self.positions, positions)[stays]
+
+    @cached_property
+    def last_copies(self) -> Positions:
+        """Once all are added: for each row, the last of those that equal it."""
+        hashes = [hash(self.slots[slot : slot + 1].tobytes()) for slot in self.taken.tolist()]
+        last = {fingerprint: at for at, fingerprint in enumerate(hashes)}
+        return np.array([last[fingerprint] for fingerprint in hashes], np.intp)
+
+    @property
+    def distinct(self) -> Positions:
+        """Copies count once, since which of them is nearest means nothing."""
+        return np.unique(self.last_copies)
 
 
-def _spaced_rows(source: SliceableSource, most: int) -> Iterator[tuple[Block, int]]:
-    """The source's `sample`, in blocks that the budget holds, each with the size of the whole sample."""
+def _spaced_rows(source: SliceableSource, most: int) -> Iterator[tuple[Block, Positions, float]]:
+    """The source's `sample`, in blocks that the budget holds, each with its rows and the share that is sampled."""
     stride, length = -(-source.n_rows // most), run_length(16 * source.n_columns, np.inf)
     count = len(range(0, source.n_rows, stride))
-    if count <= length or source.is_remote:
-        block = source.sample(most)
-        yield block, block.shape[0]
-        return
-    for run in runs_of(source.n_rows, length * stride):
-        yield source.load(ROWS, slice(run.start, run.stop, stride)), count
+    for run in runs_of(source.n_rows, (count if source.is_remote else length) * stride):
+        block = source.load(ROWS, slice(run.start, run.stop, stride))
+        yield block, np.arange(run.start, run.stop, stride), count / source.n_rows
 
 
-def _sample(model: Model, table: Table) -> tuple[ByRow, Positions]:
-    """Rows of the columns that the model reads, and which of them count.
-
-    Copies count once, since which of them is nearest means nothing.
-    """
+def sample_rows(model: Model, table: Table) -> Sample:
+    """Of the columns that the model reads."""
     refuse_clashes({"categorical": model._steps.categories, RECALL: True})
     if model._steps.rank or "alleles" in model._layout.traits:
         raise InputError("recall is for plain vectors, and not for genotypes or after regress_out. Leave it out.")
     width = len(model._layout.positions)
-    sample = _Sample(int(np.clip(_CELLS / width, 200, _ROWS)), width)
+    sample = Sample(int(np.clip(_CELLS / width, 200, _ROWS)), width)
     for part in Projection(model, table).parts():
-        for block, count in _spaced_rows(part.source, 2 * sample.size) if part.source.n_rows else ():
-            for _, rows in block.strips():
-                sample.add(rows, count / part.source.n_rows)
+        for block, positions, share in _spaced_rows(part.source, 2 * sample.size) if part.source.n_rows else ():
+            for lines, rows in block.strips():
+                sample.add(rows, part.first_row + positions[lines], share)
     if not len(sample.taken):
         raise InputError("The data have no rows to search among. Give some.")
-    hashes = (hash(sample.slots[slot : slot + 1].tobytes()) for slot in sample.taken.tolist())
-    last_copies = {fingerprint: at for at, fingerprint in enumerate(hashes)}
-    return sample.slots, sample.taken[sorted(last_copies.values())]
+    return sample
 
 
 class _Search:
@@ -158,12 +163,9 @@ class _Search:
         return np.asarray(found.mean(axis=1) / self._count)
 
 
-def _prepared(given: Model | Rotation, table: Table, neighbours: int) -> tuple[ByRow, ByRow]:
-    """The sampled rows, recoded and filled; and their scores."""
+def _prepared(given: Model | Rotation, slots: ByRow, taken: Positions) -> tuple[ByRow, ByRow]:
+    """The rows in these slots, recoded and filled; and their scores."""
     model = given._model if isinstance(given, Rotation) else given
-    slots, taken = _sample(model, table)
-    if len(taken) <= neighbours + 1:
-        raise InputError(f"{counted(len(taken), 'row')} are too few to rank {neighbours} neighbours. Ask for fewer.")
     quiet = replace(model, _steps=model._steps.changed(Fill, missing="mean", warns_of_means=False))
     scoring = replace(given, _model=quiet) if isinstance(given, Rotation) else quiet
     rows, scores = empty_rows((len(taken), len(model.mean)), float, room_for()), Collector(room_for())
@@ -175,26 +177,41 @@ def _prepared(given: Model | Rotation, table: Table, neighbours: int) -> tuple[B
     return rows, scores.whole()
 
 
-def measure_recall(
-    given: Model | Rotation, table: Table, neighbours: int, metric: str
-) -> tuple[Floats, int, list[Finding]]:
-    """The recall for each count, the rows searched, and any advice."""
-    model = given._model if isinstance(given, Rotation) else given
-    with using_budget(model._training.memory):
-        rows, scores = _prepared(given, table, neighbours)
-        # Rows in a file make many small products, in which BLAS's threads stall if a core is busy.
-        with blas.limited(1) if isinstance(rows, RowFile) else nullcontext():
-            search = _Search(rows, neighbours, metric)
-            found = search.recalls(scores)
-            return found, len(rows), _on_centring(model, search, rows, found[-1]) if metric == "cosine" else []
+class Trial:
+    """A search by a model's scores, among the `chosen` rows of a sample."""
+
+    def __init__(
+        self, given: Model | Rotation, sample: Sample, chosen: Positions, neighbours: int, metric: str
+    ) -> None:
+        if len(chosen) <= neighbours + 1:
+            raise InputError(
+                f"{counted(len(chosen), 'row')} are too few to rank {neighbours} neighbours. Ask for fewer."
+            )
+        self._model = given._model if isinstance(given, Rotation) else given
+        self._rows, scores = _prepared(given, sample.slots, sample.taken[chosen])
+        self.n_rows, self.n_sought = len(chosen), min(len(chosen), _QUERIES) * neighbours
+        with self._threads():
+            self._search = _Search(self._rows, neighbours, metric)
+            #: For each count of components.
+            self.recalls = self._search.recalls(scores)
+
+    def _threads(self) -> AbstractContextManager[object]:
+        """Rows in a file make many small products, in which BLAS's threads stall if a core is busy."""
+        return blas.limited(1) if isinstance(self._rows, RowFile) else nullcontext()
+
+    def without_centring(self, k: int) -> float:
+        """About the recall of k components: they would span the mean, and all but the last of these."""
+        model, rows = self._model, self._rows
+        basis = np.linalg.qr(np.vstack([model.mean / model.scale, model.components[: k - 1]]).T)[0]
+        with self._threads():
+            return self._search.recall(collected((rows[run] / model.scale @ basis for run in _bands(rows)), room_for()))
 
 
-def _on_centring(model: Model, search: _Search, rows: ByRow, found: float) -> list[Finding]:
+def on_centring(model: Model, trials: Sequence[Trial], found: float) -> list[Finding]:
+    """For a search by cosine, in which the model found this share."""
     if not model._steps.centre.is_on or (k := model.n_components) <= 1:
         return []
-    # Without centring, the components would span about the mean and all but the last of these.
-    basis = np.linalg.qr(np.vstack([model.mean / model.scale, model.components[:-1]]).T)[0]
-    better = search.recall(collected((rows[run] / model.scale @ basis for run in _bands(rows)), room_for()))
+    better = np.mean([trial.without_centring(k) for trial in trials])
     if better <= found + _WORTHWHILE:
         return []
     said = f"Centring changes cosines. With {k} components, recall would be about {better:.2f}"
@@ -203,19 +220,13 @@ def _on_centring(model: Model, search: _Search, rows: ByRow, found: float) -> li
     ]
 
 
-def fit_for_recall(fits: Refitter, wanted: float) -> Model:
-    """With the fewest components that find this share of the 10 nearest neighbours by cosine."""
-    count = 256
-    while True:
-        model = fits.fit(count)
-        found, n_rows, notes = measure_recall(model, fits.table, 10, "cosine")
-        if len(enough := np.flatnonzero(found >= wanted)):
-            said = f"{counted(k := int(enough[0]) + 1, 'component')} find {found[k - 1]:.1%} of the 10 nearest"
-            said += f" neighbours by cosine, in a sample of {n_rows:,} rows."
-            return model.truncate(k)._with_findings(note("count", said), *notes)
-        if model.n_components < count or count >= len(model.mean):
-            said = f"Even {counted(len(found), 'component')} find only {found.max():.1%} of the nearest neighbours."
-            is_centred, is_scaled = model._steps.centre.is_on, model._steps.scale.rule != "none"
-            remedy = {"center": False} | ({"scale": False} if is_scaled else {})
-            raise InputError(f"{said} Ask for less.", advise("Or use", **remedy) if is_centred or is_scaled else "")
-        count *= 4
+def measure_recall(
+    given: Model | Rotation, table: Table, neighbours: int, metric: str
+) -> tuple[Floats, int, list[Finding]]:
+    """The recall for each count, the rows searched, and any advice."""
+    model = given._model if isinstance(given, Rotation) else given
+    with using_budget(model._training.memory):
+        sample = sample_rows(model, table)
+        trial = Trial(given, sample, sample.distinct, neighbours, metric)
+        notes = on_centring(model, [trial], trial.recalls[-1]) if metric == "cosine" else []
+    return trial.recalls, trial.n_rows, notes

@@ -16,7 +16,8 @@ def recall(
     """For each number of components k, the share of a row's true nearest neighbours that its scores find.
 
     Up to 400 rows search a random sample of up to 5,000, whose size is `attrs["n_rows"]`. Among more rows the
-    neighbours lie closer, and recall is somewhat lower. It warns if a fit with `center=False` would do better.
+    neighbours lie closer, and recall is somewhat lower. Give rows that took no part in the fit, since the components
+    lean toward those that did. It warns if a fit with `center=False` would do better.
     """
     count, metric_name = whole_number("neighbours", neighbours, 1), choice("metric", metric, ("cosine", "euclidean"))
     unturned(model)  # which refuses anything but a model or a rotation of one
