@@ -48,6 +48,9 @@ class Details:
     correlations: pd.DataFrame | None
     categories: pd.DataFrame | None
     weight_kind: str | None
+    #: The method of any rotation, and whether it had Kaiser's normalisation.
+    rotate: str | None = None
+    kaiser: bool = True
 
     @classmethod
     def of(
@@ -98,6 +101,8 @@ class Details:
         table = self.eigenvalues.rename(columns={"cumulative_share": "total"})
         lines += _table(table, ["#.5g", ".1%", ".1%", "#.5g"])
         style = ".3f" if 0.1 < np.abs(self.loadings.to_numpy()).max() < 1000 else "#.4g"
+        if self.rotate:
+            lines += ["", f"Rotation: {self.rotate}, {'with' if self.kaiser else 'without'} Kaiser's normalisation"]
         lines += ["", "Loadings" + " (the pattern)" * (self.correlations is not None)]
         lines += _table(variables, [style] * self.loadings.shape[1] + [".3f"] * 2)
         if self.correlations is not None:
@@ -125,6 +130,7 @@ class Details:
             "rule": {"method": self.choice.method, "k": self.choice.k, "n": self.choice.n}
             | {self.eigenvalues.columns[-1]: plain(self.eigenvalues.iloc[:, -1])},
             "weight_kind": self.weight_kind,
+            "rotation": self.rotate and {"method": self.rotate, "kaiser": self.kaiser},
             "communalities": plain(self.communalities),
             "components": list(self.loadings.columns),
             "loadings": plain(self.loadings),

@@ -1,14 +1,15 @@
 """`Rotation`: a model whose scores go on through an affine map."""
 
+import functools
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcakit._base import Floats, InputError
+from pcakit._base import Floats, InputError, counted, flag
 from pcakit._base.devices import like_input
 from pcakit._base.url import located
 from pcakit._base.wording import encodable
@@ -18,6 +19,7 @@ from pcakit._model.file import read_file, write_model
 from pcakit._model.public import Model, whitens
 from pcakit._model.result import Turn
 from pcakit._model.rows import as_rows, as_vectors, check_vector_column, gathered, lazily
+from pcakit._prepare.regress_out import RegressOut
 from pcakit._sources import Table, is_lazy
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ class Rotation:
     correlations : components × components
         The identity for varimax.
     matrix : the model's loadings times this give `loadings`
+    reproduced : float or None
+        After `stats.align`, the share of the variance of the other model's scores that these give, for new rows.
     """
 
     _model: Model
@@ -73,27 +77,45 @@ class Rotation:
     def variance(self) -> "pd.Series[float]":
         return (self.loadings * (self.loadings @ self.correlations)).sum().rename("variance")
 
+    @property
+    def reproduced(self) -> float | None:
+        return self._turn.reproduced
+
     def transform(
         self,
         data: Any,
         *,
         whiten: bool = False,
         out: str | os.PathLike[str] | None = None,
+        memory: str | float | None = None,
+        covariates: Any = None,
         vector_column: str | None = None,
+        unbiased: bool | None = None,
+        partial: bool = False,
     ) -> Any:
         """As `Model.transform`. Rotated scores have unit variance anyway; aligned ones are the other model's."""
+        model = self._model
+        how: dict[str, Any] = {"whiten": whiten, "partial": partial}
+        if unbiased is not None:  # or else the model has its own default
+            how["unbiased"] = flag("unbiased", unbiased)
+        if memory is not None:
+            within = replace(self, _model=model._within(memory))
+            return within.transform(data, out=out, covariates=covariates, vector_column=vector_column, **how)
         if check_vector_column(vector_column) and out is None:
-            return as_vectors(self.transform(data, whiten=whiten), str(vector_column))
+            return as_vectors(self.transform(data, covariates=covariates, **how), str(vector_column))
+        if covariates is not None and not model._steps.get(RegressOut):
+            raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
         table, is_row = as_rows(data)
-        if out is None and is_lazy(data):
-            columns = table.numeric() if (layout := self._model._layout).coding else layout.find_in(table)
-            return lazily(table, columns, partial(self.transform, whiten=whiten), self._names)
+        if out is None and is_lazy(data) and covariates is None:
+            columns = table.numeric() if partial or model._layout.coding else model._layout.find_in(table)
+            return lazily(table, columns, functools.partial(self.transform, **how), self._names)
+        runs = self._scores(table, with_labels=out is not None, beside=covariates, **how)
         if out is None:
-            return like_input(gathered(self._scores(table, whiten), self._names, table.labelled, is_row), data)
+            return like_input(gathered(runs, self._names, table.labelled, is_row), data)
         from pcakit._formats.writers.tables import TableOutput
 
         with Outputs(table.files) as outputs:
-            TableOutput(outputs, out, vector_column).write(self._scores(table, whiten, True), self._names)
+            TableOutput(outputs, out, vector_column).write(runs, self._names)
         return None
 
     def as_affine(self, whiten: bool = False, *, prepared: bool = False) -> tuple[Floats, Floats]:
@@ -107,10 +129,27 @@ class Rotation:
             write_model(outputs.claim(path), self._model, self._turn)
 
     def __repr__(self) -> str:
-        return encodable(f"Rotation, with the loadings\n{self.loadings!r}")
+        of_other = (
+            "" if self.reproduced is None else f" that reproduces {self.reproduced:.1%} of another model's scores"
+        )
+        return encodable(f"Rotation{of_other}, with the loadings\n{self.loadings!r}")
+
+    def _truncated(self, k: int | float) -> "Rotation":
+        """With only the first k scores, or the fewest that keep this share of the variance."""
+        turn, count = self._turn, int(k)
+        shares = self.variance.to_numpy().cumsum() / (self._model.total_variance or 1)
+        if isinstance(k, float):
+            count = int(np.count_nonzero(shares < k)) + 1
+        if count > len(shares):
+            raise InputError(
+                f"The model gives {counted(len(shares), 'component')}, with {shares[-1]:.2%} of the variance, so it "
+                f"cannot give {k}. Ask for less."
+            )
+        first = Turn(turn.matrix[:, :count], turn.offset[:count], turn.deviations[:count], turn.prefix)
+        return replace(self, _turn=first)
 
     def _map(self, whiten: bool) -> tuple[Floats, Floats]:
-        matrix, offset, deviations, _ = self._turn
+        matrix, offset, deviations = self._turn.matrix, self._turn.offset, self._turn.deviations
         divisors = np.where(deviations > 0, deviations, np.inf) if whitens(whiten) else 1
         return matrix / divisors, offset / divisors
 

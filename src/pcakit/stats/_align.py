@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from pcakit._base import InputError, listed, warn
-from pcakit._model import Model, Rotation, Turn
+from pcakit._base import Floats, InputError, counted, listed, warn
+from pcakit._model import Model, Rotation, Turn, effective_rows
 from pcakit._prepare import Clip, Step
 from pcakit.stats._common import check_model, unturned
 
-#: Of the variance of the other model's scores, the share below which their reproduction gets a warning.
-_POOR = 0.8
+#: Of the variance of the other model's scores, the shares below which an alignment is refused, and gets a warning.
+_TOO_LITTLE, _POOR = 0.8, 0.95
+#: Rows for each variable from which a fit serves new rows about as well as its own.
+_PLENTY = 20
 
 
 def _recoding(model: Model) -> list[tuple[str, object]]:
@@ -18,12 +20,63 @@ def _recoding(model: Model) -> list[tuple[str, object]]:
     return [(step.name, fixed(step)) for step in model._steps.recoding]
 
 
+def _mean_square(model: Model, weights: Floats) -> float:
+    """Of ‖z @ weights‖ over the prepared rows z of a fit. The discarded components count as of equal variance."""
+    k, d = model.components.shape
+    along = np.square(model.components @ weights).sum(axis=1)
+    beyond = max(0.0, np.square(weights).sum() - along.sum())
+    return float(model.explained_variance @ along + beyond * model._spectrum.tail_variance.sum() / max(d - k, 1))
+
+
+def _share_kept(model: Model, weights: Floats, error: float) -> float:
+    """Of the variance of z @ weights. Without centring, that is less than the mean square, by the mean's part."""
+    mean_square = _mean_square(model, weights)
+    centre = (model._steps.fill.values - model.mean) / model.scale @ weights
+    variance = mean_square - np.square(centre).sum()
+    return float(np.clip(1 - error / variance, 0, 1)) if variance > 1e-12 * mean_square else 1.0
+
+
+def _on_rows_of_fit(model: Model, weights: Floats) -> float:
+    """The share that is reproduced of the scores z @ weights, for the rows that the new model was fitted to."""
+    lost = weights - model.components.T @ (model.components @ weights)
+    return _share_kept(model, weights, _mean_square(model, lost))
+
+
+def _on_rows_of_other(old: Model, to_old: Floats, lost: Floats, new_mean: Floats) -> float:
+    """The same for the old model's rows x, which are new to the other, and whose error is (x − new_mean) @ lost."""
+    centre, shift = (old._steps.fill.values - old.mean) @ lost, (old.mean - new_mean) @ lost
+    error = _mean_square(old, lost * old.scale[:, None]) + float(shift @ (2 * centre + shift))
+    return _share_kept(old, to_old * old.scale[:, None], error)
+
+
+def _check_enough(model: Model, n_wanted: int, share: float) -> None:
+    k, n_rows, d = int(np.count_nonzero(model.explained_variance)), model.n_samples or np.inf, len(model.mean)
+    remedy = "Keep more components."
+    if n_rows <= d:  # which span only a part of what new rows do
+        remedy = (
+            f"Fit more than these {counted(int(n_rows), 'row')}, such as the old rows too, and keep more components."
+        )
+    reproduces = f"{share:.1%} of the variance of the other model's scores"
+    if k < n_wanted and share < 1 - 1e-9:
+        raise InputError(
+            f"{counted(k, 'component')} cannot stand in for the other model's {n_wanted:,}, and would reproduce about "
+            f"{reproduces}. {remedy}"
+        )
+    if share < _TOO_LITTLE:
+        raise InputError(f"With {counted(k, 'component')}, new rows would keep only about {reproduces}. {remedy}")
+    if share < _POOR:
+        warn(f"New rows keep only about {reproduces}, so a search of its index will miss neighbours. {remedy}")
+
+
 def align(model: Model, other: Model | Rotation) -> Rotation:
     """The affine map of this model's scores that best reproduces the other's, over data like this model's.
 
     So queries can go through a refitted model, and still meet an index that the other made. A row is rebuilt from its
     scores and scored by the other model, which is the least-squares answer since the residual is uncorrelated with the
     scores. The result has the other's number of components, and has `transform`, `as_affine` and `save`.
+
+    Its `reproduced` is the share of the variance of the other's scores that it gives for new rows. Below 95% there is a
+    warning. Below 80%, or with fewer components than the other has, the model is refused.
     """
     check_model(model)
     old = unturned(other)
@@ -46,12 +99,9 @@ def align(model: Model, other: Model | Rotation) -> Rotation:
     turn = other._turn if isinstance(other, Rotation) else same
     to_old = (old.components / old.scale).T @ turn.matrix
     matrix, offset = (model.components * model.scale)[:, order] @ to_old, (model.mean[order] - old.mean) @ to_old
-    # What the discarded components would have added is about their mean variance, along what the kept ones miss.
-    k, d = model.components.shape
-    missed = np.square(to_old * model.scale[order, None]).sum() - np.square(matrix).sum()
-    kept, left = model.explained_variance @ np.square(matrix).sum(axis=1), model._spectrum.tail_variance.sum()
-    if k < len(offset) and left > 0:
-        warn(f"This model's {k} components cannot reproduce the other's {len(offset)}. Keep more components.")
-    elif kept < _POOR * (whole := kept + missed * left / max(d - k, 1)):
-        warn(f"Only about {kept / whole:.0%} of the other's scores' variance is reproduced. Keep more components.")
-    return Rotation(model, turn._replace(matrix=matrix, offset=offset + turn.offset))
+    share = _on_rows_of_fit(model, to_old[np.argsort(order)] * model.scale[:, None])
+    if effective_rows(model) < _PLENTY * len(model.mean):
+        lost = to_old - (model.components / model.scale)[:, order].T @ matrix
+        share = min(share, _on_rows_of_other(old, to_old, lost, model.mean[order]))
+    _check_enough(model, len(offset), share)
+    return Rotation(model, turn._replace(matrix=matrix, offset=offset + turn.offset, reproduced=share))

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, Workers, choice, flag
+from pcakit._base import Floats, InputError, Workers, choice, flag, option
 from pcakit._findings import advise
 from pcakit._model import Model, Rotation, Turn
 from pcakit._solvers.linalg import lead_signs
@@ -34,11 +34,29 @@ def rotate(
     choice("method", method, ROTATIONS)
     if not model.explained_variance.all():
         raise InputError("Components with no variance cannot be rotated. Keep fewer, as with model.truncate(k).")
-    loadings = model._loadings()
+    matrix = _from_whitened(model._loadings(), method, flag("normalize", normalize))
+    k = model.n_components
+    return Rotation(model, Turn(matrix / np.sqrt(model.explained_variance)[:, None], np.zeros(k), np.ones(k), "RC"))
+
+
+def rotate_aligned(aligned: Rotation, method: str, normalize: bool) -> Rotation:
+    """As the other model would be rotated. The alignment holds its components, as far as the new ones span them."""
+    model, turn = aligned._model, aligned._turn
+    if turn.prefix == "RC":
+        raise InputError("This model is rotated already. Leave out ", option("rotate"), ".")
+    if not turn.deviations.all():
+        raise InputError("Components with no variance cannot be rotated. Keep fewer.")
+    loadings = model.components.T @ turn.matrix * turn.deviations
+    matrix = _from_whitened(loadings, method, normalize) / turn.deviations[:, None]
+    return Rotation(model, Turn(turn.matrix @ matrix, turn.offset @ matrix, np.ones(len(matrix)), "RC"))
+
+
+def _from_whitened(loadings: Floats, method: str, normalize: bool) -> Floats:
+    """The matrix that takes scores of unit variance to the rotated ones."""
     unit = loadings / np.abs(loadings).max()
     lengths = np.linalg.norm(unit, axis=1, keepdims=True)
     varied = lengths[:, 0] > 1e-12
-    weighed = unit[varied] / lengths[varied] if flag("normalize", normalize) else unit[varied]
+    weighed = unit[varied] / lengths[varied] if normalize else unit[varied]
     with Workers(1, limit_blas=weighed.size > 10_000):  # BLAS's threads would slow so many small products
         matrix = varimax(weighed)
         if method == "oblimin":
@@ -59,7 +77,4 @@ def rotate(
             "variable's units swamp the rest. Keep fewer components, or use varimax.",
             advise("Or fit with", scale=True),
         )
-    k, from_whitened = len(variance), np.linalg.inv(matrix).T
-    return Rotation(
-        model, Turn(from_whitened / np.sqrt(model.explained_variance)[:, None], np.zeros(k), np.ones(k), "RC")
-    )
+    return np.asarray(np.linalg.inv(matrix).T)
