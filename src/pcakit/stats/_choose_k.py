@@ -16,7 +16,7 @@ from pcakit._model.spectrum import above_noise_of_gaps
 from pcakit._options.clashes import FITTED, PREDICTION, refuse_clashes
 from pcakit._prepare import Fill, Pipeline
 from pcakit.stats._common import free_dimensions, refitter, unturned, with_all_components
-from pcakit.stats._cross_validation import held_out_errors
+from pcakit.stats._cross_validation import Folds
 from pcakit.stats._parallel import thresholds
 
 #: Variables up to which every eigenvalue is worked out where a method calls for them.
@@ -88,8 +88,8 @@ def choose_with(fits: Refitter, method: str) -> Choice:
     while True:
         model = fits.fit(count)
         if method == "cv":
-            errors = held_out_errors(fits, model)
-            k, evidence = int(errors.argmin()), _evidence(model, "error", errors, first=0)
+            k, errors = Folds(fits, model).choice()
+            evidence = _evidence(model, "error", errors, first=0)
         else:
             k, evidence = (
                 _by_evidence(model) if method == "mle" else _by_threshold(model, method, fits.options.random_state)
@@ -129,6 +129,7 @@ def choose_k(
         "gavish-donoho": above a multiple of the median (IEEE Transactions on Information Theory 60, 2014).
         "mle": the most Bayesian evidence (Minka, NIPS 2000).
         "cv": the least error on held-out cells (Bro and others, Analytical and Bioanalytical Chemistry 390, 2008).
+        Along a spectrum, whose neighbours share their noise, it holds out whole bands.
         "kaiser": above the mean variance (Educational and Psychological Measurement 20, 1960).
     **fit_options
         Those of `pcakit.fit`. Under `missing="iterative"`, which itself needs a count, the means fill in.
