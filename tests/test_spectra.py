@@ -2,9 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.ndimage import gaussian_filter1d
 
 import pcakit
 from pcakit import stats
+from pcakit._report.findings import on_count, on_labels
+from pcakit._report.study import Study
+from pcakit._sources import as_table
 from tests.helpers import CONTAINERS, SOLVERS, WINE, assert_promises, counts, gappy
 
 
@@ -42,3 +46,55 @@ def test_contributions_add_up_and_have_signs():
     ax = pcakit.plot.contributions(model, new[:2].set_axis(["high", "low"]), "low")
     assert ax.get_yticklabels()[0].get_text() == "hue"
     assert ax.containers[1][0].get_width() == pytest.approx(parts["q"].hue[1] / verdicts.q_limit[1])
+
+
+def mixtures(n, d, sizes, blur, seed=0):
+    """Of constituents with a few peaks each, in amounts of these sizes, under noise that neighbours share."""
+    rng, axis = np.random.default_rng(seed), np.linspace(0, 1, d)
+    centres, widths = rng.uniform(size=(len(sizes), 4, 1)), rng.uniform(0.02, 0.08, (len(sizes), 4, 1))
+    pure = np.exp(-0.5 * ((axis - centres) / widths) ** 2).sum(axis=1)
+    noise = gaussian_filter1d(rng.normal(size=(n, d)), blur, mode="wrap")
+    amounts = rng.normal(size=(n, len(sizes)))
+    return amounts * sizes @ pure + 1e-3 * noise / noise.std(), amounts
+
+
+@pytest.mark.parametrize(("n", "d", "blur"), [(70, 300, 0.1), (70, 300, 2), (70, 300, 5), (20, 200, 2), (300, 80, 2)])
+def test_cv_counts_the_constituents_of_smooth_spectra(n, d, blur):
+    x, _ = mixtures(n, d, [10, 1, 0.3, 0.1, 0.03], blur)
+    assert stats.choose_k(x, "cv").k == 5
+
+
+def test_cv_with_the_wavelengths_in_any_order():
+    x, _ = mixtures(50, 400, [10, 1, 0.3, 0.1], 2)
+    assert stats.choose_k(np.random.default_rng(0).permutation(x, axis=1), "cv").k == 4
+
+
+def test_cv_keeps_components_that_lie_within_one_band():
+    rng = np.random.default_rng(0)
+    peaks = np.exp(-0.5 * ((np.arange(300) - np.array([[30], [150], [270]])) / 3) ** 2)
+    noise = 0.01 * gaussian_filter1d(rng.normal(size=(60, 300)), 3)
+    assert stats.choose_k(rng.normal(size=(60, 3)) @ peaks + noise, "cv").k == 3
+    items = np.repeat(rng.normal(size=(300, 10)), 8, axis=1) + rng.normal(size=(300, 80))
+    assert stats.choose_k(items, "cv").k == 10
+
+
+def findings(table):
+    study = Study.of(pcakit.fit(table), as_table(table), None, 0.05)
+    return study, " ".join(on_count(study) + on_labels(study))
+
+
+def test_the_report_counts_the_components_that_a_dominant_one_hides():
+    x, amounts = mixtures(70, 300, [30, 1, 0.3, 0.05], 0.1)
+    study, said = findings(pd.DataFrame(x).add_prefix("w").assign(roast=np.where(amounts[:, 3] > 0, "dark", "light")))
+    assert all(part in said for part in ("1 component leads", "PC2 to PC4 each", "PC4 also goes", "separate on PC4"))
+    assert study.n_leading == 4
+    assert "1 component matters" in findings(pd.DataFrame(mixtures(70, 300, [30], 0.1)[0]).add_prefix("w"))[1]
+
+
+def test_the_report_counts_a_small_component_that_a_label_goes_with():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 4)) * [30, 2, 1, 0.3] @ np.linalg.qr(rng.normal(size=(4, 4)))[0]
+    kind = np.where(pcakit.fit(x).transform(x)[:, 3] > 0, "a", "b")
+    said = findings(pd.DataFrame(x).add_prefix("v").assign(kind=kind))[1]
+    assert "Yet PC4 matters, since it goes with kind" in said
+    assert "1 component matters" not in said

@@ -18,6 +18,7 @@ from pcakit._base import (
     Array,
     Floats,
     InputError,
+    Message,
     Positions,
     counted,
     in_bytes,
@@ -27,6 +28,7 @@ from pcakit._base import (
     some,
     warn,
 )
+from pcakit._base.message import Spelt
 from pcakit._blocks import Block, BlockSize, Spread
 from pcakit._findings import Finding, note, warning
 from pcakit._operator import LowRank, PreparedMatrix
@@ -57,6 +59,8 @@ from pcakit._sources.levels import on_case
 _LEAST_LEFT = 1e-5
 #: The variance inflation from which a covariate is said to be nearly confounded.
 _INFLATED = 20
+#: An inflation within this much of 1 is as good as an even spread.
+_LEAST_EXCESS = 0.1
 #: A row's leverage from which the error of its adjustment dwarfs what is left. No training row has more than 1.
 _FAR = 10
 #: Of the budget, what a basis may take if it is to be held. A larger one is worked out again for each block.
@@ -152,7 +156,8 @@ class RegressOut(Step):
         for rows in short_runs(both):
             run = both[:, rows]
             gram += run @ run.T
-        notes = [*removed.notes(), *_on_codes(self.removed + self.kept), *_on_confounding(removed, kept, gram)]
+        notes = [*removed.notes(), *_on_codes(self.removed + self.kept)]
+        notes += _on_confounding(removed, kept, gram, moments.found.n_counted / len(spread.mean))
         for covariate in self.removed + self.kept:
             notes += on_case(covariate.name, covariate.levels or ())
 
@@ -315,7 +320,7 @@ def _count_codes(values: RowValues) -> int:
     return len(codes)
 
 
-def _on_confounding(removed: Basis, kept: Basis, gram: Floats) -> list[Finding]:
+def _on_confounding(removed: Basis, kept: Basis, gram: Floats, rows_a_variable: float) -> list[Finding]:
     """By the first canonical correlation ρ between the two. An effect's variance is 1 / (1 − ρ²) times as large."""
     if not (overlap := gram[: len(removed.rows), len(removed.rows) :]).size:
         return []
@@ -326,8 +331,20 @@ def _on_confounding(removed: Basis, kept: Basis, gram: Floats) -> list[Finding]:
             f"{pair} are confounded: one follows from the other, so their effects cannot be told apart. Leave out "
             "the first, or add rows in which the two vary separately."
         )
-    advice = f"are nearly confounded (correlation {correlations[0]:.3f}), so the effect removed is poorly known."
-    return [warning("confounded", f"{pair} {advice}")] if apart < 1 / _INFLATED else []
+    stands_out = Message(
+        "The error of the protected effect stays in every row, so it stands out in the scores even where there is "
+        "none. Go by the p-values of ",
+        Spelt("stats.supplementary", "--supplementary"),
+        " or by the report, which allow for that, and not by a plot or by η².",
+    )
+    if apart < 1 / _INFLATED:
+        said = f"are nearly confounded (correlation {correlations[0]:.3f}), so the effect removed is poorly known. "
+        return [warning("confounded", f"{pair} {said}", stands_out)]
+    # Among independent variables, that error makes a component of its own from an inflation of 1 + √(n/d).
+    if 1 / apart > 1 + max(_LEAST_EXCESS, np.sqrt(rows_a_variable)):
+        said = f"are spread unevenly over each other (correlation {correlations[0]:.2f}). "
+        return [warning("uneven", f"{pair} {said}", stands_out)]
+    return []
 
 
 def _weights(moments: Moments) -> RowValues | None:

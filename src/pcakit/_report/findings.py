@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pcakit._base import Message, Positions, counted
+from pcakit._base.message import Spelt
 from pcakit._findings import Finding, advise, note
 from pcakit._fit.ownership import owning_regions
 from pcakit._report.study import CLEAR, MOST_LABELS, SLIGHT, Relation, Study
@@ -61,22 +62,56 @@ def _why_only_one(study: Study) -> str:
     return "these rows could not be refitted with two"
 
 
+def _on_smaller(study: Study) -> list[str]:
+    """Why components matter that parallel analysis passes over."""
+    said: list[str] = []
+    if masked := study.masked:
+        names = [f"PC{component + 1}" for component in masked]
+        which = f"{names[0]} to {names[-1]}" if len(names) > 2 else _joined(names)
+        said.append(
+            f"So large a share raises that limit, and smaller components matter too: {which} "
+            f"{'stands' if len(names) == 1 else 'each stand'} out from what the earlier ones leave."
+        )
+    if labelled := study.labelled:
+        labels = _joined(list(dict.fromkeys(name for names in labelled.values() for name in names)))
+        which, is_one = _joined([f"PC{component + 1}" for component in labelled]), len(labelled) == 1
+        link = f"with {labels} more closely than chance would"
+        if set(labelled) <= set(masked):
+            said.append(f"{which} also {'goes' if is_one else 'go'} {link}.")
+        else:
+            said.append(f"Yet {which} {'matters, since it goes' if is_one else 'matter, since they go'} {link}.")
+    if masked:
+        said.append(Message("To count them, use ", Spelt("stats.choose_k(data, 'cv')", "-k cv"), "."))
+    return said
+
+
 def on_count(study: Study) -> list[str]:
     count, shares = study.n_above_noise, study.model.explained_variance_ratio
+    smaller = _on_smaller(study) if study.is_bounded else []  # or else the count is said to be a lower bound
+    has_more = bool(smaller)
     if not shares.any():
         return ["Every variable is constant, so there is nothing to find."]
     test = "noise would give with as many rows and the same column variances (parallel analysis)"
-    if study.count > count:
+    if study.n_from_protection:
+        real = count - study.n_from_protection
+        said = [
+            f"Without the protection, {real or 'no'} {'component holds' if real < 2 else 'components hold'} more than "
+            f"{test}. With it {count} {'does' if count == 1 else 'do'}, since an uneven spread makes a protected "
+            "label stand out."
+        ]
+    elif study.count > count:
         said = [
             f"The model keeps {counted(study.count, 'component')}, as was asked, with "
             f"{percent(shares[: study.count].sum())} of the variance, and this page rests on that count. Of those, "
             f"{count or 'none'} {'holds' if count < 2 else 'hold'} more than {test}."
         ]
     elif count == 0:
-        opening = "" if study.later else "No component stands out: even "
+        opening = "" if study.later or has_more else "No component stands out: even "
         said = [f"{opening}PC1, with {percent(shares[0])} of the variance, holds no more than {test}."]
     else:
         subject = "1 component matters" if count == 1 else f"{count} components matter"
+        if has_more:
+            subject = "1 component leads" if count == 1 else f"{count} components lead"
         holds = "It holds" if count == 1 else "Together they hold"
         said = [
             f"{'' if study.is_bounded else 'At least '}{subject}. {holds} {percent(shares[:count].sum())} of the "
@@ -88,12 +123,13 @@ def on_count(study: Study) -> list[str]:
     if study.later:
         later = _joined([f"PC{own + 1}" for own in study.later])
         said.append(f"Further down, {later} {'stands' if len(study.later) == 1 else 'stand'} out from that noise.")
+    said += smaller
     variance = study.model._training.variance
     if (study.later or not count) and (study.model.scale == 1).all() and variance.max() > 2 * variance.min():
         said.append(
             "The variables are not scaled, so a wide one can lead by its units alone." + advise("Try", scale=True)
         )
-    if study.count < 2 <= len(study.pair) and study.is_bounded:
+    if study.count < 2 <= len(study.pair) and study.is_bounded and not has_more:
         said.append(f"The first two are shown all the same, and hold {percent(shares[:2].sum())}.")
     if len(shares) == 1 < len(variance):
         said.append(f"Only one is shown, since the model keeps one and {_why_only_one(study)}.")
@@ -126,9 +162,7 @@ def on_component(basis: Basis, component: int) -> str:
 def _on_label(relation: Relation, names: Sequence[str]) -> str:
     coding, strength, detail, _, gap = relation
     name, parts = _joined([coding.name]), []
-    for component in np.sort(np.argsort(-relation.clarity)[:2]):
-        if relation.clarity[component] < SLIGHT:
-            continue
+    for component in relation.closest:
         if coding.groups is None:
             way = "rises" if detail[component] > 0 else "falls"
             trend = f"{names[component]} {way} over time" if coding.is_date else f"{way} with {names[component]}"
@@ -167,6 +201,8 @@ def on_labels(study: Study) -> list[str]:
             f"{_joined(unrelated)} {'has' if len(unrelated) == 1 else 'have'} no clear link to these components."
         )
     said += gaps
+    if said and study.protection:
+        said.append("Labels are tested within the removed covariates, and must also show without the protection.")
     if said and len(study.cloud.labels) == MOST_LABELS:
         said.append(f"Only the first {MOST_LABELS} labels were looked at.")
     return said + ["Here each row counts once, whatever its weight."] * bool(said and study.fitted._training.weighted)

@@ -6,20 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import Array, Floats, InputError, Positions, tuning
-from pcakit._fit import Options, fit_table
+from pcakit._base import Array, Floats, Positions, tuning
 from pcakit._formats.writers.tables import called
 from pcakit._model import Model, Rotation, effective_rows, free_variances, nodes
 from pcakit._model.set_aside import rows_set_aside
-from pcakit._prepare import Fill, Select
+from pcakit._prepare import Select
 from pcakit._sources import ColumnFinder, Table
 from pcakit.plot._basis import Basis
 from pcakit.plot._cloud import Cloud, collect
 from pcakit.plot._coding import MOST_GROUPS, Coding
 from pcakit.stats._common import ratio, unturned
+from pcakit.stats._f_test import chance_of
 from pcakit.stats._outliers import Screen
 from pcakit.stats._parallel import thresholds
-from pcakit.stats._supplementary import by_category, chance_of, correlations_with
+from pcakit.stats._protected import Protection
+from pcakit.stats._refit import refitted
+from pcakit.stats._supplementary import by_category, correlations_with
 
 MOST_COMPONENTS, MOST_LABELS = 10, 20
 #: The chance, over all the components looked at, that a label unrelated to them is said to go with one.
@@ -28,6 +30,10 @@ _FALSE_ALARM = 0.01
 SLIGHT, CLEAR = 0.05, 0.3
 #: Centres this many within-group standard deviations apart separate, even if a group has only this many rows.
 _FAR, _LEAST_GROUP = 3, 3
+#: Leading components with this share of the variance raise parallel analysis's limit far above the real noise.
+_DOMINANT = 0.8
+#: The free variables, for each component, from which its removal leaves the others' noise much as it was.
+_VARIABLES_A_COMPONENT = 10
 
 
 class Relation(NamedTuple):
@@ -43,6 +49,11 @@ class Relation(NamedTuple):
     def clarity(self) -> Floats:
         """A rare group accounts for little variance, however far off it lies."""
         return np.asarray(np.maximum(self.strength, CLEAR * (self.gap > 0)))
+
+    @property
+    def closest(self) -> list[int]:
+        """The one or two components that it is said to go with, if any."""
+        return [int(at) for at in np.sort(np.argsort(-self.clarity)[:2]) if self.clarity[at] >= SLIGHT]
 
 
 @dataclass(frozen=True)
@@ -140,14 +151,46 @@ class Study:
     def n_leading(self) -> int:
         """The components that are described one by one."""
         with_variance = int(np.count_nonzero(self.model.explained_variance))
-        return min(max(2, self.count, *(own + 1 for own in self.later)), 6, with_variance, len(self.basis.names))
+        further = [component + 1 for component in (*self.later, *self.labelled)]
+        return min(max(2, self.count, *further), 6, with_variance, len(self.basis.names))
+
+    @cached_property
+    def protection(self) -> Protection | None:
+        return Protection.of(self.fitted, self.table, self.cloud.positions)
+
+    @cached_property
+    def n_from_protection(self) -> int:
+        """Of the components above noise, how many more there are than without `protect`."""
+        plain = self.protection and self.is_training and self.protection.unprotected
+        if not plain:
+            return 0
+        count, is_bounded, _ = _above_noise(plain)
+        return max(0, self.n_above_noise - count) if is_bounded else 0
+
+    @cached_property
+    def masked(self) -> range:
+        """The components after those above noise that stand out once those are gone, as far as the page goes."""
+        return _masked(self.model, self.n_above_noise)
+
+    @cached_property
+    def labelled(self) -> dict[int, list[str]]:
+        """The components that the count leaves out, but that labels are said to go with; and those labels."""
+        found: dict[int, list[str]] = {}
+        for relation in self.relations:
+            if self.basis.rotation or self.took_part(relation):
+                continue
+            for component in relation.closest:
+                if component >= self.n_above_noise - self.n_from_protection:
+                    found.setdefault(component, []).append(relation.coding.name)
+        return dict(sorted(found.items()))
 
     @cached_property
     def relations(self) -> list[Relation]:
         """Of the labels that tell rows apart without naming each, the closest to the first two components first."""
         scores = self.cloud.plane(self.cloud.components[: max(1, int(np.count_nonzero(self.model.explained_variance)))])
         codings = [Coding.of(series) for series in self.cloud.labels.values()]
-        found = [_relation(coding, scores) for coding in codings if coding.name == self.color or _informs(coding)]
+        codings = [coding for coding in codings if coding.name == self.color or _informs(coding)]
+        found = [_relation(coding, scores, self.protection) for coding in codings]
         return sorted(found, key=lambda own: (own.coding.name != self.color, -own.clarity[:2].sum()))
 
     def took_part(self, relation: Relation) -> bool:
@@ -164,7 +207,7 @@ def _informs(coding: Coding) -> bool:
     return coding.groups is None or 2 <= len(coding.groups) <= max(2, np.count_nonzero(coding.values >= 0) / 2)
 
 
-def _relation(coding: Coding, scores: Floats) -> Relation:
+def _relation(coding: Coding, scores: Floats, protection: Protection | None) -> Relation:
     ones, gap = np.ones(len(scores)), np.zeros(scores.shape[1])
     if coding.groups is None:
         detail = correlations_with(coding.values, scores, ones)
@@ -178,7 +221,13 @@ def _relation(coding: Coding, scores: Floats) -> Relation:
         if len(centres := detail[np.bincount(known) >= _LEAST_GROUP]):
             within = ((scores[coding.values >= 0] - detail[known]) ** 2).sum(axis=0) / (n - dof - 1)
             gap = ratio(np.ptp(centres, axis=0), np.sqrt(within))
-    real = chance_of(share, n, dof) < _FALSE_ALARM / len(share)
+    if protection is None:
+        chances = chance_of(share, n, dof)
+    elif coding.groups is None:
+        chances = protection.of_numbers(coding.values, scores, ones, float(n))
+    else:
+        chances = protection.of_categories(coding.values, scores, ones, float(n)).of_label
+    real = chances < _FALSE_ALARM / len(share)
     return Relation(coding, np.where(real, share, 0), detail, share, np.where(real & (gap >= _FAR), gap, 0))
 
 
@@ -194,6 +243,29 @@ def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
     # One of many would often pass by chance, so these must do so by a further standard error.
     clear = values > limits * (1 + 1e-10 + np.sqrt(2 / effective_rows(model)))
     return min(count, k), count <= k, [own for own in range(count + 1, len(values)) if clear[own]]
+
+
+def _masked(model: Model, count: int) -> range:
+    """Parallel analysis of what the earlier components leave, as in Dobriban and Owen's deflated form."""
+    shares, values, n = model.explained_variance_ratio, nodes(model)[0], min(effective_rows(model), 1e12)
+    if not count or shares[:count].sum() < _DOMINANT or model._steps.categories:
+        return range(0)
+    most = min(
+        MOST_COMPONENTS, model.n_components + 1, len(values), len(free_variances(model)) // _VARIABLES_A_COMPONENT
+    )
+    blur = max(1e-10, model.accuracy.residuals[:count].max())  # the fit's own error
+    end = count
+    while end < min(most, n - 2):
+        left = model._training.variance - np.square(model._loadings()[:, :end]).sum(axis=1)
+        if left.sum() <= blur * model.total_variance:
+            break
+        # Each removal takes a row's and a variable's freedom, which crowds the noise into fewer directions.
+        crowding = len(left) / (len(left) - end)
+        limit = thresholds(np.maximum(left, 0), n - end, 0)[0] * crowding
+        if values[end] <= limit * (1 + np.sqrt(2 / n)):
+            break
+        end += 1
+    return range(count, end)
 
 
 def _rank(model: Model) -> int:
@@ -215,23 +287,8 @@ def _with_second_component(model: Model, table: Table) -> Model:
     """Refitted with two components, if these are the training data."""
     if model.n_components > 1 or len(model.mean) < 2:
         return model
-    missing = model._steps.fill.missing
-    steps = model._steps.having(Fill.asked(missing if missing in (None, "drop", "pairwise") else "mean"))
-    columns = [table.name(own) for own in model._layout.find_in(table) if own < table.uncoded.n_columns]
-    how = model._training
-    options = Options.of(
-        n_components=2,
-        columns=columns,
-        as_is=True,
-        weights=model._layout.weights,
-        weight_kind=model._layout.weights and ("relative" if how.is_relative else "counts"),
-        ddof=how.ddof * how.weight / how.weight_squares if how.is_relative else how.ddof,
-        memory=how.memory,
-        robust=how.robust,
-    )
-    try:
-        again = fit_table(table, replace(options, steps=steps))
-    except InputError:  # too few rows, or no column of weights
+    again = refitted(model, table, 2, model._steps)
+    if again is None or again.n_components < 2:
         return model
     same = np.allclose(again.explained_variance[0], model.explained_variance, rtol=2 * model.accuracy.tol, atol=0)
     again = replace(again, _layout=replace(again._layout, traits=model._layout.traits))

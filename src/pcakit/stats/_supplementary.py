@@ -13,6 +13,8 @@ from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._sources import Table
 from pcakit.stats._common import by_component, check_model, ratio, row_weights
+from pcakit.stats._f_test import chance_of
+from pcakit.stats._protected import Protection
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,6 @@ class Supplementary:
     p_values: pd.DataFrame
     category_p_values: pd.DataFrame
     n: "pd.Series[float]"
-
-
-def chance_of(share: Floats, n_rows: Any, freedom: int) -> Floats:
-    """Under the F test's assumptions, the share of a variance that chance explains has a beta distribution."""
-    return np.asarray(special.betaincc(freedom / 2, (n_rows - freedom - 1) / 2, np.clip(share, 0, 1)))
 
 
 def _effective_size(weights: Any, squares: Any) -> Floats:
@@ -107,6 +104,7 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     Returns `.correlations` for numeric columns, and `.centres`, `.v_tests` and `.eta2` for the others; and `.p_values`,
     `.category_p_values` and their `.n`. A row with no value is left out for that column, and a column with a different
     label in every row is taken to be names and ignored.
+    After `protect`, the tests allow for the removed covariates and for the protection, which takes one more fit.
     `weights` are as in `observations`, and of the same kind as the fit's. See Lebart, Morineau and Warwick,
     Multivariate Descriptive Statistical Analysis (1984).
     """
@@ -119,6 +117,7 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     row_weight = row_weights(model, data, table, weights, len(scores)) * np.isfinite(scores[:, 0])
     scores = np.nan_to_num(scores) * (model.explained_variance > 0)
     is_relative = _are_relative(model, row_weight)
+    protection = Protection.of(model, table, np.arange(len(scores)), None if weights is None else row_weight)
     correlations, eta2, p_values, sizes = {}, {}, {}, {}
     centres: dict[Any, Floats] = {}
     v_tests: dict[Any, Floats] = {}
@@ -135,6 +134,8 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
             correlations[name] = correlations_with(values, scores, row_weight)
             sizes[name] = size_of(np.isfinite(values))
             p_values[name] = chance_of(correlations[name] ** 2, sizes[name], 1)
+            if protection:
+                p_values[name] = protection.of_numbers(values, scores, row_weight, sizes[name])
             continue
         labels = pl.concat(run.labels[at] for run in runs)
         if labels.dtype.is_nested():
@@ -145,6 +146,8 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
             n_groups = np.count_nonzero(np.bincount(codes[codes >= 0], row_weight[codes >= 0]))
             sizes[name] = size_of(codes >= 0)
             p_values[name] = chance_of(eta2[name], sizes[name], int(n_groups) - 1)
+            if protection:
+                p_values[name], v_test = protection.of_categories(codes, scores, row_weight, sizes[name])
             centres |= {(name, category): row for category, row in zip(categories, centre, strict=True)}
             v_tests |= {(name, category): row for category, row in zip(categories, v_test, strict=True)}
     if not correlations and not eta2:

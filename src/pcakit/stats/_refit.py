@@ -1,0 +1,31 @@
+"""A saved model's preparation, fitted again."""
+
+from dataclasses import replace
+from typing import Any
+
+from pcakit._base import InputError
+from pcakit._fit import Options, fit_table
+from pcakit._model import Model
+from pcakit._prepare import Fill, Pipeline
+from pcakit._sources import Table
+
+
+def refitted(model: Model, table: Table, count: int, steps: Pipeline, weights: Any = None) -> Model | None:
+    """With up to `count` components and these steps, or None if the rows are too few or lack a column."""
+    missing, how = steps.fill.missing, model._training
+    steps = steps.having(Fill.asked(missing if missing in (None, "drop", "pairwise") else "mean"))
+    weights = model._layout.weights if weights is None else weights
+    options = Options.of(
+        n_components=count,
+        columns=[table.name(at) for at in model._layout.find_in(table) if at < table.uncoded.n_columns],
+        as_is=True,
+        weights=weights,
+        weight_kind=None if weights is None else "relative" if how.is_relative else "counts",
+        ddof=how.ddof * how.weight / how.weight_squares if how.is_relative else how.ddof,
+        memory=how.memory,
+        robust=how.robust,
+    )
+    try:
+        return fit_table(table, replace(options, steps=steps, up_to_count=True))
+    except InputError:
+        return None
