@@ -80,7 +80,8 @@ def _on_smaller(study: Study) -> list[str]:
             said.append(f"{which} also {'goes' if is_one else 'go'} {link}.")
         else:
             said.append(f"Yet {which} {'matters, since it goes' if is_one else 'matter, since they go'} {link}.")
-    if masked:
+    is_counted = study.count > study.n_above_noise or study.fitted._has_finding("count")
+    if masked and not is_counted:
         said.append(Message("To count them, use ", Spelt("stats.choose_k(data, 'cv')", "-k cv"), "."))
     return said
 
