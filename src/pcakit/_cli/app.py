@@ -61,6 +61,7 @@ def fit(
     outliers: flags.Outliers = None,
     alpha: flags.Alpha = 0.05,
     rotate: flags.Rotate = None,
+    kaiser: flags.Kaiser = None,
     matrix: Annotated[
         str | None, option(READ, "The file is a covariance or correlation matrix.", metavar="KIND")
     ] = None,
@@ -87,6 +88,7 @@ def transform(
     reference: flags.Reference = None,
     k: flags.Count = None,
     rotate: flags.Rotate = None,
+    kaiser: flags.Kaiser = None,
     as_json: Annotated[bool, option(None, "Print the summary as one JSON object.", "--json")] = False,
     whiten: Annotated[bool, option(None, "Give the scores unit variance.", "--whiten")] = False,
     unbiased: Annotated[
@@ -119,6 +121,7 @@ def plot(
     top: Annotated[int | None, option(None, "How many variables or images to show.", metavar="N")] = None,
     row: Annotated[str | None, option(None, "A row's name, or its number from 0.", metavar="ROW")] = None,
     rotate: Annotated[str | None, option(None, "varimax, promax or oblimin.", metavar="HOW")] = None,
+    kaiser: Annotated[bool | None, option(None, "Rotate with Kaiser's normalisation (the default).")] = None,
     k: Annotated[
         str | None, option(None, "Components to keep; for choose-k, the method.", "-k", "--n-components", metavar="K")
     ] = None,

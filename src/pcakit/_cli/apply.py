@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-import pcakit
 from pcakit._base import InputError, memory_budget, probability, warn
 from pcakit._base.message import message_of
 from pcakit._cli import display
@@ -25,13 +24,14 @@ from pcakit._cli.jobs import (
     write_rows,
 )
 from pcakit._cli.plink import PlinkOutput
+from pcakit._cli.turning import as_asked
 from pcakit._findings import advising_for
 from pcakit._formats.paths import expand
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._model import Model, Rotation, describe, load, load_unturned
 from pcakit._model.shrinkage import on_shrinkage
-from pcakit._options.clashes import JUDGED, TURNED_MODEL, refuse_clashes
+from pcakit._options.clashes import FITTED, JUDGED, TURNED_MODEL, refuse_clashes
 from pcakit._sources import Table
 
 #: By Markov's inequality, at most 1% of the training rows lie this many times their typical distance from the centre.
@@ -49,6 +49,7 @@ def transform(
     reference: str | None,
     k: str | None,
     rotate: str | None,
+    kaiser: bool | None,
     as_json: bool,
     whiten: bool,
     unbiased: bool | None,
@@ -63,6 +64,7 @@ def transform(
         probability("alpha", alpha)
         is_rotated = rotate is not None and bool(check_rotation(rotate))
         refuse_clashes({"plink_out": plink_out, "fam": fam, TURNED_MODEL: is_rotated})
+        refuse_clashes({"kaiser": kaiser, "rotate": rotate, FITTED: True})
         refuse_clashes({"outliers": outliers, "partial": partial, "reference": reference, JUDGED: bool(outliers)})
         if as_json and "-" in (out, outliers):
             raise InputError("--json takes the standard output. Name a file for the table.")
@@ -70,11 +72,9 @@ def transform(
             raise InputError("--plink-out needs the start of a file's name, such as new.")
         if not (out or outliers or plink_out) or out == outliers == "-":
             raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
-    loaded = load(model)
+    loaded = as_asked(load(model), wanted, rotate, kaiser)
     fitted, turn = (loaded._model, loaded._turn) if isinstance(loaded, Rotation) else (loaded, None)
-    refuse_clashes({"k": wanted, "rotate": rotate, "plink_out": plink_out, TURNED_MODEL: bool(turn)})
-    fitted = fitted if wanted is None else fitted.truncate(wanted)
-    turn = pcakit.stats.rotate(fitted, rotate)._turn if rotate else turn  # type: ignore[arg-type]
+    refuse_clashes({"plink_out": plink_out, TURNED_MODEL: bool(turn)})
     fitted = fitted._within(budget) if budget else fitted
     with (
         advising_for({"outliers": outliers, "unbiased": unbiased, "partial": partial, **reading}),
@@ -106,7 +106,7 @@ def transform(
         dict.fromkeys([*(message_of(own.message) for own in warned), *table.notes, *table.late_notes, *shrunk])
     )
     if as_json:
-        shape = {"n_samples": n_rows, "n_features": len(fitted.mean), "n_components": fitted.n_components}
+        shape = {"n_samples": n_rows, "n_features": len(fitted.mean), "n_components": len(loaded._names)}
         lines = [json.dumps(shape | counts | {"format": table.description, "notes": notes})]
     _report(notes, lines, "-" in (out, outliers))
 

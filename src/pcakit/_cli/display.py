@@ -101,6 +101,8 @@ def result(model: Model, rotation: Any) -> list[str]:
 
 def as_json(model: Model, table: Table | None, rotation: Any) -> dict[str, Any]:
     more = {"rotated_variance": rotation.variance.tolist()} if rotation else {}
+    if rotation and rotation.reproduced is not None:
+        more["reproduced"] = rotation.reproduced
     more |= {"set_aside": model.set_aside.tolist()} if model._training.robust else {}
     return {
         "n_samples": model.n_samples,

@@ -6,7 +6,7 @@ import shlex
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -79,6 +79,7 @@ class _Asked:
     outliers: str | None
     alpha: float
     rotate: str | None
+    kaiser: bool | None
     align_to: str | None
     scheduler: str | None
     scaling: str | None
@@ -208,9 +209,12 @@ def _fit_rows(
     if for_plink:
         for_plink.write_scores(model, is_new, as_fitted=True)
         for_plink.write_fit(model, *of_fit)
-    said = [f"The scores, loadings and model are in the coordinates of {located(asked.align_to or '')!r}."] * bool(
-        earlier
-    )
+    said = []
+    if turned:
+        said.append(
+            f"The scores, loadings and model are in the coordinates of {located(asked.align_to or '')!r}. For new rows "
+            f"they reproduce about {turned.reproduced:.1%} of the variance of its scores."
+        )
     said += ["The figures show the components before they were aligned."] * bool(
         earlier and (asked.plot or asked.report)
     )
@@ -229,7 +233,9 @@ def _fit_rows(
 
 
 def _rotated(model: Model, asked: _Asked) -> Rotation | None:
-    return pcakit.stats.rotate(model, asked.rotate) if asked.rotate else None  # type: ignore[arg-type]
+    if not asked.rotate:
+        return None
+    return pcakit.stats.rotate(model, asked.rotate, normalize=asked.kaiser is not False)  # type: ignore[arg-type]
 
 
 def _details(asked: _Asked, found: _Found, rotation: Rotation | None, options: Options) -> Any:
@@ -239,6 +245,7 @@ def _details(asked: _Asked, found: _Found, rotation: Rotation | None, options: O
     from pcakit._cli.details import Details
 
     details = Details.of(found.model, rotation, found.choice, found.fit_all, options.random_state)
+    details = replace(details, rotate=asked.rotate, kaiser=asked.kaiser is not False)
     return {"details": details.as_json()} if asked.as_json else details.lines()
 
 
@@ -347,7 +354,7 @@ def _fitted(table: Table, options: Options, method: str | None) -> tuple[_Found,
         return _Found(model, None, fit_all), job.table.uncoded
     fits = Refitter(table, options)
     if wanted := _wanted_recall(method):
-        from pcakit._fit.recall import fit_for_recall
+        from pcakit._fit.recall_count import fit_for_recall
 
         return _Found(fit_for_recall(fits, wanted), None, fit_all), fits.table.uncoded
     from pcakit.stats._choose_k import choose_with

@@ -37,6 +37,7 @@ PlinkOut = Annotated[str | None, option(OUTPUT, "As plink2 --pca writes them.", 
 Fam = Annotated[str | None, option(OUTPUT, "A .fam or .psam, for the family ids that a VCF lacks.", metavar="FILE")]
 Reference = Annotated[str | None, option(OUTPUT, "Clean rows to judge by, in place of the fit's.", metavar="FILE")]
 Rotate = Annotated[str | None, option(OUTPUT, "varimax, promax or oblimin.", metavar="HOW")]
+Kaiser = Annotated[bool | None, option(OUTPUT, "Rotate with Kaiser's normalisation (the default).")]
 Alpha = Annotated[float, option(OUTPUT, "The share of clean rows flagged (default 0.05).", metavar="P")]
 FIGURES = (
     *("scree", "scores", "biplot", "correlation-circle", "loadings"),

@@ -10,10 +10,11 @@ from pcakit._base import InputError, choice, number, whole_number
 from pcakit._cli import display
 from pcakit._cli.flags import FIGURES
 from pcakit._cli.jobs import check_rotation, inputs, parsed_count, usage
+from pcakit._cli.turning import as_asked
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, writing
-from pcakit._model import Rotation, load
-from pcakit._options.clashes import TURNED_MODEL, refuse_clashes
+from pcakit._model import load
+from pcakit._options.clashes import FITTED, refuse_clashes
 from pcakit._sources import Table
 from pcakit.plot._saving import figure_format, new_figures, save
 
@@ -59,6 +60,7 @@ def plot(
     out: str,
     files: list[str] | None,
     rotate: str | None,
+    kaiser: bool | None,
     k: str | None,
     size: str | None,
     dpi: int,
@@ -90,11 +92,8 @@ def plot(
         count = None if kind == "choose-k" else parsed_count(k)
         if rotate is not None:
             check_rotation(rotate)
-    shown = load(model)
-    refuse_clashes({"k": count, "rotate": rotate, TURNED_MODEL: isinstance(shown, Rotation)})
-    if not isinstance(shown, Rotation):
-        shown = shown.truncate(count) if count else shown
-        shown = pcakit.stats.rotate(shown, rotate) if rotate else shown  # type: ignore[arg-type]
+        refuse_clashes({"kaiser": kaiser, "rotate": rotate, FITTED: True})
+    shown = as_asked(load(model), count, rotate, kaiser)
     behind = [options["reference"]] if "reference" in options else []
     with Outputs([model, *inputs([*files, *behind], reading)] if files else [model]) as outputs, new_figures(inches):
         file = outputs.claim(out)

@@ -93,7 +93,8 @@ def read_file(file: str | IO[bytes], called: str) -> tuple[Result, Turn | None]:
         of_bulk = {key.removeprefix(_BULK): flat.pop(key) for key in list(flat) if key.startswith(_BULK)}
         shared = {key: value for key, value in flat.items() if not key.startswith(_OF_BULK)}
         model = checked(flat, checked(shared | of_bulk, None) if of_bulk else None)
-        turn = Turn(*(flat[f"rotation.{name}"] for name in Turn._fields)) if "rotation.matrix" in flat else None
+        of_turn = {name: flat[f"rotation.{name}"] for name in Turn._fields if f"rotation.{name}" in flat}
+        turn = Turn(**of_turn) if "rotation.matrix" in flat else None
         refuse(turn and fault_of_turn(turn, model.n_components))
         return model, turn
     except (InputError, PermissionError):

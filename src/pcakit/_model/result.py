@@ -123,6 +123,7 @@ class Turn(NamedTuple):
     offset: Floats
     deviations: Floats  # by which those are whitened
     prefix: str  # of their names
+    reproduced: float | None = None  # of an alignment: the share of the variance of the other model's scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -143,6 +143,7 @@ _RULES: dict[str, Rule] = {
     "dependence.excess": _size,
     "dependence.largest_share": lambda share: _size(share) and share <= 1,
     "rotation.matrix": _matrix,
+    "rotation.reproduced": _or_none(_size),
     "rotation.prefix": lambda prefix: prefix in ("PC", "RC"),
     "steps": _texts,
     "steps.categories.names": _texts,

@@ -188,7 +188,7 @@ CLASHES = (
     Clash(Use("unbiased"), Use("partial"), "it needs every column", "Add the absent columns, left blank."),
     Clash(Use("training"), Use("reference"), "those limits are for rows like the reference's own"),
     Clash(Use("outliers"), Use("partial"), "it needs every column of the model"),
-    *_each(["k", "rotate", "plink_out"], TURNED_MODEL, "its components are fixed"),
+    Clash(Use("plink_out"), TURNED_MODEL, "its components are fixed"),
     # The command.
     Clash(Use("scaling"), Use("scale", False), "one scales and the other does not", "Give one of them."),
     Clash(Use("scaling", *SCALINGS), Use("scale", True), "they scale differently", "Give one of them."),
@@ -226,6 +226,7 @@ NEEDS = (
         Use("weight_kind"), (Use("weights"),), "says what the weights mean", "Give them with " + option("weights") + "."
     ),
     Need(Use("rotate"), (Use("k"), FITTED), "needs a count of components", "Give one with -k, such as -k 3."),
+    Need(Use("kaiser", True, False), (Use("rotate"),), "is for a rotation", "Add one, such as --rotate varimax."),
     Need(Use("color"), (Use("plot"), Use("report")), "is for a figure", "Add --plot FILE or --report FILE."),
     Need(Use("vector_column"), (Use("scores"), Use("out")), "is for the scores", "Write them to a .parquet file."),
     Need(Use("fam"), (Use("plink_out"),), "gives the ids for an .eigenvec", "Add --plink-out PREFIX."),

@@ -106,6 +106,9 @@ def choose_k(
         if evidence["variance"].max() > 30 * evidence[column].min() > 0:
             ax.set_yscale("log", nonpositive="mask")
             tick_logs(ax.yaxis, *ax.get_ylim())
+    elif column == "error" and evidence[column].max() > 30 * evidence[column].min() > 0:
+        ax.set_yscale("log")
+        tick_logs(ax.yaxis, *ax.get_ylim())
     mark = ax.axvline(found.k + 0.5 * (column == "threshold"), color=INK if found.k else GREY, linewidth=0.8)
     legend(ax, [*entries, (mark, f"{found.method}: k = {found.k}")], inside="best")
     first, last = int(evidence.index[0]), int(evidence.index[-1])
