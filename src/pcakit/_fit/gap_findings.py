@@ -8,7 +8,7 @@ from pcakit._base import Positions, counted, listed, option
 from pcakit._findings import Finding, advise, note, warning
 from pcakit._fit.row_names import named_rows
 from pcakit._fit.solved import Solved
-from pcakit._prepare import Moments, NormalVariate
+from pcakit._prepare import Moments, NormalVariate, UnitLength
 from pcakit._sources import Table
 
 #: A variable that is observed in less than this share of the rows is mostly missing.
@@ -22,6 +22,7 @@ def on_gaps(fit: Solved, name: Callable[[int], str]) -> list[Finding]:
     findings = _on_rows_left_out(fit)
     if n_empty := moments.found.n_empty_rows:
         kind = "all values equal" if steps.get(NormalVariate) else "a total of 0"
+        kind = "only zeros" if steps.get(UnitLength) else kind
         said = f"{counted(n_empty, 'row')} with {kind} could not be normalised, and stayed at 0."
         findings.append(note("empty-rows", said))
     if steps.fill.missing is None:

@@ -14,8 +14,8 @@ from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import are_relative, weight_squares
 from pcakit._formats.subset import SubsetTable, totals_of
 from pcakit._model import Layout, Model, Spectrum, Training
+from pcakit._model.patterns import spectrum_with
 from pcakit._model.result import NO_MATRIX
-from pcakit._model.sample import spectrum_with
 from pcakit._model.set_aside import Hashed, marks_of
 from pcakit._prepare import Moments, Pipeline, Select
 from pcakit._sources import NO_COLUMNS, Part

@@ -11,7 +11,7 @@ import numpy as np
 from pcakit._base import Array, Floats
 from pcakit._model.gross_rows import gross_rows
 from pcakit._model.result import NO_MATRIX, Result, Spectrum
-from pcakit._model.sample import Sample, spectrum_with
+from pcakit._model.sample import Sample
 from pcakit._prepare import Centre, Scale
 
 #: Faults are sought on at most so many components.
@@ -22,7 +22,8 @@ _LEAST_LEFT_OUT = 5
 _NULL = 1e-12
 
 
-def without_faults(model: Result, sample: Sample) -> Result | None:
+def without_faults(model: Result, sample: Sample) -> tuple[Result, Sample] | None:
+    """And its own sample. None if there are no faults."""
     is_gross = _gross(model, sample)
     if not is_gross.any():
         return None
@@ -40,8 +41,7 @@ def without_faults(model: Result, sample: Sample) -> Result | None:
         return None
     training = replace(bulk._training, fault_share=float(is_gross.mean()))
     accuracy = replace(model.accuracy, residuals=model.accuracy.residuals[: bulk.n_components])
-    bulk = replace(bulk, _training=training, accuracy=accuracy)
-    return replace(bulk, _spectrum=spectrum_with(bulk, clean, seeks_faults=False))
+    return replace(bulk, _training=training, accuracy=accuracy), clean
 
 
 def _n_effective(weights: Floats) -> float:
@@ -60,7 +60,7 @@ def _gross(model: Result, sample: Sample) -> Array:
     centre = sample.scores[~is_gross, :k].mean(axis=0)
     lengths = np.square(sample.scores[:, :k] - centre).sum(axis=1) + rest
     middle, high = np.quantile(lengths[~is_gross], [0.5, 0.9])
-    return is_gross & (np.median(lengths[is_gross]) > high * (high / (middle or 1)) ** 2)
+    return is_gross if np.median(lengths[is_gross]) > high * (high / (middle or 1)) ** 2 else np.zeros_like(is_gross)
 
 
 def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:

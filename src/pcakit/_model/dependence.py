@@ -125,17 +125,24 @@ class Times(NamedTuple):
         squares = np.square(scores - scores.mean(axis=0))
         t2 = np.cumsum(squares / np.maximum(squares.mean(axis=0), 1e-300), axis=1)
         q_by_count = _sums_beyond(np.column_stack([squares, q]))[:, :k]
-        times = [correlation_times(autocovariances(series), n) for series in (scores, squares, t2, q_by_count)]
         of_scores = autocovariances(scores)
-        with_next = np.maximum(of_scores[1], 0) / np.maximum(of_scores[0], 1e-300)
+        times = cls(
+            scores=correlation_times(of_scores, n),
+            squares=correlation_times(autocovariances(squares), n),
+            t2=correlation_times(autocovariances(t2), n),
+            q=correlation_times(autocovariances(q_by_count), n),
+            residual=np.zeros(k),
+            n_free=np.zeros(k),
+            with_next=np.maximum(of_scores[1], 0) / np.maximum(of_scores[0], 1e-300),
+        )
         if residuals is None:
-            return cls(*times, residual=np.zeros(k), n_free=np.zeros(k), with_next=with_next)
-        covariances = autocovariances(np.hstack([scores, _principal(residuals)]))
+            return times
+        covariances = np.hstack([of_scores, autocovariances(_principal(residuals))])
         long_run = covariances[:1] * correlation_times(covariances, n)
         long_run /= max(long_run.max(), 1e-300)
         n_free = _sums_beyond(long_run) ** 2 / np.maximum(_sums_beyond(long_run**2), 1e-300)
         residual = correlation_times(_sums_beyond(covariances)[:, :k], n)
-        return cls(*times, residual=residual, n_free=np.maximum(n_free[0, :k], 1), with_next=with_next)
+        return times._replace(residual=residual, n_free=np.maximum(n_free[0, :k], 1))
 
     def leading(self, k: int) -> "Times":
         return Times(*(entries[:k] for entries in self))

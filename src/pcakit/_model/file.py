@@ -15,9 +15,8 @@ from pcakit._base.message import Spelt
 from pcakit._compat import migrated
 from pcakit._findings import Finding, Level
 from pcakit._model.columns import Layout
-from pcakit._model.result import Accuracy, Members, Result, Spectrum, Training, Turn, leading
+from pcakit._model.result import Accuracy, Members, Result, Spectrum, StoredPatterns, Training, Turn, leading
 from pcakit._model.row_summary import StoredRows
-from pcakit._model.sample import StoredPatterns
 from pcakit._model.spectrum import sample_of
 from pcakit._model.summary_file import flattened, flattened_dependence, stored_dependence, stored_rows
 from pcakit._model.validity import READING, fault_of_model, fault_of_turn, fault_of_values

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, Array, Floats, Positions
 from pcakit._findings import Finding
 from pcakit._model.columns import Layout
+from pcakit._model.dependence import Dependence
 from pcakit._model.held_out import longer_tail
 from pcakit._model.remarks import remarks
 from pcakit._model.row_summary import RowSummaries, RowSummary
-from pcakit._model.sample import RowPatterns
 from pcakit._prepare import Pipeline
 from pcakit._sources import NO_COLUMNS
 
@@ -76,6 +76,23 @@ class Training:
     def n_observations(self) -> float:
         """The n of a test: the sum of counts, or Kish's (Σw)² / Σw² of relative weights."""
         return self.weight * (self.weight / self.weight_squares) if self.weight_squares else 0.0
+
+
+class RowPatterns(Protocol):
+    """What the training rows showed beyond their sizes."""
+
+    @property
+    def dependence(self) -> Dependence: ...
+
+    @property
+    def bulk(self) -> "Result | None":
+        """A model of the other rows, if some were gross faults."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredPatterns:
+    dependence: Dependence
+    bulk: "Result | None"
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,8 @@
 
 import codecs
 import os
-import reprlib
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, NoReturn

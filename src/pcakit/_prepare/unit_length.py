@@ -25,7 +25,8 @@ class UnitLength(OverSum):
 
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:
         sums = self.whole(sums)
-        return replace(block, values=block.values * block.expand(np.where(sums > 0, sums, 1) ** -0.5, ROWS))
+        values = block.values * block.expand(np.where(sums > 0, sums, 1) ** -0.5, ROWS)
+        return replace(block, values=values, n_empty_rows=int(np.count_nonzero(sums == 0)))
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:

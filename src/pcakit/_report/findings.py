@@ -219,7 +219,12 @@ def on_rows(study: Study) -> list[str]:
         f"{100 * screen.alpha:g}% level, where chance alone would flag about {screen.alpha * n_rows:,.0f}. "
         + _on_judged(study.count, screen.model.n_components)
     ]
-    if cloud.n_flagged > max(3 * screen.alpha * n_rows, 5):
+    if share := screen.model._training.fault_share:
+        said.append(
+            f"About {share:.0%} of the training rows lie far beyond the others, and pull the components towards "
+            "themselves. So all rows are judged by the others alone."
+        )
+    if cloud.n_flagged > max(3 * screen.alpha * n_rows, 5) and not (share and study.is_training):
         said.append(
             "That is far more than chance. Either many of these rows are unlike the training rows, or those were too "
             "few to set the limits, which then assume roughly normal rows."

@@ -10,7 +10,7 @@ from pcakit._formats.writers.output import Rows
 from pcakit._model import Model, Projection, Rotation, as_rows, gathered
 from pcakit._model.gaps import Completion
 from pcakit.stats._common import unturned
-from pcakit.stats._outliers import judged
+from pcakit.stats._judged import judged
 
 
 def parts_of(model: Model, z: Floats) -> tuple[Floats, Floats]:

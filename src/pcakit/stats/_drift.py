@@ -19,8 +19,8 @@ from pcakit.stats._batch import Batch, Counts, Summary, measured
 from pcakit.stats._common import unturned
 from pcakit.stats._defects import Defects, training_mean
 from pcakit.stats._inflation import Inflation, inflation, over_rows
+from pcakit.stats._judged import judged
 from pcakit.stats._limits import usual_statistics
-from pcakit.stats._outliers import judged
 
 #: A part, a statistic, its change and its p-value.
 Test = tuple[str, str, float, float]
@@ -102,7 +102,8 @@ def _of_means(new: Summary, old: Summary, ratios: Floats, free: Floats, how: Inf
     degrees = np.minimum(how.degrees_of_mean(free), free * (old.n_rows - 1))
     # Each term of "all" has a time of its own, whose error raises its mean.
     statistics[k] /= np.mean(np.where(np.isfinite(how.degrees[:k]), 1 / (1 - 2 / how.degrees[:k]), 1))
-    return np.r_[moved, np.sqrt([np.mean(moved**2), off])], special.fdtrc(free, degrees, statistics)
+    shifts = np.r_[moved, np.sqrt([np.mean(moved**2), off])]
+    return shifts, np.asarray(special.fdtrc(free, degrees, statistics), float)
 
 
 def _of_spreads(new: Summary, old: Summary, ratios: Floats, doubt: Floats, how: Inflation) -> Floats:
@@ -173,6 +174,14 @@ def _of_defects(model: Model, defects: Defects, new: Counts, old: Counts) -> lis
     return tests
 
 
+def _is_training_table(model: Model, rows: Summary) -> bool:
+    """Its rows fit the model better than new ones do, which is no drift."""
+    k, how = model.n_components, model._training
+    variances = rows.sizes[:k] * (rows.n_rows - 1) / (how.weight - how.ddof)
+    is_alike = np.allclose(rows.mean, 0, atol=1e-3) and np.allclose(variances, 1, rtol=1e-3)
+    return bool(rows.n_rows == model.n_samples and is_alike)
+
+
 def _checked(batch: Batch, called: str, needs_values: bool) -> Batch:
     counts = batch.counts
     if (n_rows := counts.n_rows - counts.n_blank * needs_values) < _LEAST_ROWS:
@@ -212,6 +221,8 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
         dependence = Dependence.of(scores, q, residuals, clean.series.coordinates, 1.0)
     tests, n_rows = _of_defects(model, defects, batch.counts, counts), batch.counts.n_rows - batch.counts.n_blank
     if batch.summary is not None and n_rows >= _LEAST_ROWS:
+        if reference is None and _is_training_table(model, batch.summary):
+            old = batch.summary
         how = inflation(dependence, batch.series, old.sizes[: model.n_components] * model.explained_variance)
         tests = _compared(model, batch.summary, old, how, reference is not None) + tests
     elif min(p_value for *_, p_value in tests) >= alpha:

@@ -1,17 +1,17 @@
 """Rows that lie far out along the components (T²) or far off them (Q)."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pcakit._base import Floats, InputError, counted, flag, option, option_name, probability, warn
+from pcakit._base import Floats, InputError, flag, option, probability, warn
 from pcakit._findings import Finding, advise, note
 from pcakit._formats.writers.output import Rows
-from pcakit._model import Model, Rotation, as_rows, effective_rows, gavish_donoho
+from pcakit._model import Model, Rotation, as_rows, effective_rows
 from pcakit._model.empirical import Empirical, Observed
+from pcakit._model.few_rows import prepared_rows
 from pcakit._model.gaps import Completion, gap_share
 from pcakit._model.projection import Projection
 from pcakit._model.rows import index_of
@@ -21,6 +21,7 @@ from pcakit._prepare import Select
 from pcakit._sources import Table
 from pcakit.stats._common import unturned
 from pcakit.stats._defects import Defects
+from pcakit.stats._judged import judged
 from pcakit.stats._limits import Distribution, distributions, observed, of_training_t2
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
@@ -48,59 +49,6 @@ def _caveats(model: Model, has_sample: bool) -> list[Finding]:
     said = f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."
     remedy = " For new rows, clean ones that were not fitted can set the limits, as " + option("reference") + "."
     return [note("limits", said, remedy)] if causes else []
-
-
-def _for_count(model: Model, count: int) -> Model:
-    model = model if count == model.n_components else model.truncate(count)
-    if not model.explained_variance.all() or not model._spectrum.tail_variance.sum() > 0:
-        raise InputError(
-            f"With {counted(count, 'component')} the model keeps all the variance, so there is no "
-            "residual for Q to judge by. Keep fewer components."
-        )
-    return model
-
-
-def _rank(model: Model) -> int:
-    return int(np.count_nonzero(model.explained_variance)) + len(model._spectrum.tail_values)
-
-
-def _of_bulk(model: Model) -> Model | None:
-    """With the components that it has in common with this model, which may have been cut since it was fitted."""
-    patterns = model._spectrum.patterns
-    if not patterns or not (found := patterns.bulk):
-        return None
-    bulk = Model(**{field.name: getattr(found, field.name) for field in fields(found)})
-    bulk = replace(bulk, _layout=model._layout, _training=replace(bulk._training, memory=model._training.memory))
-    count = min(model.n_components, int(np.count_nonzero(bulk.explained_variance)), _rank(bulk) - 1)
-    return bulk.truncate(count) if count else None
-
-
-def judged(model: Model, by_bulk: bool = True) -> tuple[Model, list[Finding]]:
-    """The model that rows are judged by, and notes on how it differs from this one."""
-    if (key := ("judged", by_bulk)) not in model._worked_out:
-        model._worked_out[key] = _judged(model, by_bulk)
-    judge, notes = model._worked_out[key]
-    return judge, list(notes)
-
-
-def _judged(model: Model, by_bulk: bool) -> tuple[Model, list[Finding]]:
-    notes, count = [], model.n_components
-    if not model._spectrum.count_given:
-        count = max(1, min(gavish_donoho(model)[0], _rank(model) - 1))
-    chosen = _for_count(model, count)
-    if by_bulk and (bulk := _of_bulk(chosen)):
-        chosen = bulk
-    if not model._spectrum.count_given:
-        notes.append(
-            note(
-                "count",
-                f"No count was given, so outliers are judged on {counted(chosen.n_components, 'component')}, "
-                "chosen by the Gavish–Donoho threshold. Set ",
-                option_name("n_components"),
-                " to choose for yourself.",
-            )
-        )
-    return chosen, notes
 
 
 def _are_training(model: Model, t2: Floats) -> bool:
@@ -251,17 +199,20 @@ class Screen:
             return ["(empty row)"]
         return [self.model.feature_names[int(j)] for j in measured[len(NUMBERS) :] if j >= 0]
 
+    def verdict(self, measured: Floats) -> dict[str, Any]:
+        """The columns that follow NUMBERS, for rows of `measure`."""
+        flagged, drivers = measured[:, len(NUMBERS) - 1] < self.alpha, [""] * len(measured)
+        for row in np.flatnonzero(flagged):
+            drivers[row] = ", ".join(self.drivers(measured[row]))
+        return {"outlier": flagged, "drivers": drivers}
+
     def verdicts(self, table: Table, with_labels: bool = False) -> Iterator[tuple[Rows, dict[str, Any]]]:
         """Runs of NUMBERS, each with the columns that follow those."""
         projection = Projection(self.model, table)
         set_aside = rows_set_aside(self.model, table) if self._training and self.model._training.robust else None
         for part in projection.parts(with_labels):
             numbers = projection.each_row(part, self.measure, with_leverage=True, with_gaps=True)
-            flagged = numbers[:, len(NUMBERS) - 1] < self.alpha
-            drivers = [""] * len(numbers)
-            for row in np.flatnonzero(flagged):
-                drivers[row] = ", ".join(self.drivers(numbers[row]))
-            verdict = {"outlier": flagged, "drivers": drivers}
+            verdict = self.verdict(numbers)
             if set_aside is not None:
                 verdict["set_aside"] = np.isin(part.first_row + np.arange(len(numbers)), set_aside)
             yield Rows(numbers[:, : len(NUMBERS)], part.row_names, part.labels), verdict
@@ -299,8 +250,12 @@ def outliers(
     screen = Screen.of(model, alpha, training, None if reference is None else as_rows(reference)[0])
     for finding in screen.notes:
         warn(finding)
-    table = screen.model._layout.adapted(as_rows(data)[0], without_totals=training)
-    runs, verdicts = zip(*screen.verdicts(table), strict=True)
+    if not training and (few := prepared_rows(screen.model, data)):
+        measured = screen.measure(few[0], 0.0)
+        runs, verdicts = (Rows(measured[:, : len(NUMBERS)], few[1], []),), (screen.verdict(measured),)
+    else:
+        table = screen.model._layout.adapted(as_rows(data)[0], without_totals=training)
+        runs, verdicts = zip(*screen.verdicts(table), strict=True)
     columns: dict[str, Any] = dict(zip(NUMBERS, np.concatenate([run.numbers for run in runs]).T, strict=True))
     for name in verdicts[0]:
         kind = object if name == "drivers" else bool
