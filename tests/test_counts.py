@@ -16,6 +16,8 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._base.message import advice_in
+from pcakit._compat import migrated
+from pcakit._model.absence import Absence
 from tests.helpers import CONTAINERS, REFERENCE, SOLVERS, aligned, assert_promises, command, counts
 
 ANSWERS = json.loads((REFERENCE / "counts.json").read_text())
@@ -171,8 +173,8 @@ def test_a_blank_variable_advises_min_observed():
 
 def test_presets_say_what_they_stand_for_and_given_options_win(tmp_path):
     model = pcakit.fit(BULK, 3, preset="bulk-rna", top_variable=50)
-    assert model.notes[0] == "preset='bulk-rna' stands for normalize='ratios', log1p=True, top_variable=50 here."
-    assert_promises(model, BULK / np.array(ANSWERS["ratios"])[:, None], log1p=True, top_variable=50)
+    assert model.notes[0] == "preset='bulk-rna' stands for normalize='vst', top_variable=50 here."
+    assert_promises(model, pcakit.fit(BULK, 1, normalize="vst")._steps.recoded(BULK * 1.0), top_variable=50)
     off = {"log1p": False, "scale": False, "normalize": None, "top_variable": None}
     assert_promises(pcakit.fit(BULK, 3, preset="single-cell", **off), BULK)
     np.save(tmp_path / "a.npy", BULK)
@@ -189,6 +191,10 @@ def test_presets_say_what_they_stand_for_and_given_options_win(tmp_path):
         ({"clip": 3}, "needs scale=True"),
         ({"clip": 3, "scale": True, "missing": "iterative"}, "cannot go with"),
         ({"normalize": "clr", "log1p": True}, "cannot go with log1p"),
+        ({"normalize": "vst", "log1p": True}, "cannot go with log1p"),
+        ({"pseudocount": 0.5}, "needs normalize='clr'"),
+        ({"normalize": "clr", "pseudocount": -1}, "at least 0"),
+        ({"normalize": "clr", "pseudocount": 0}, "some are 0"),
         ({"normalize": "ratio"}, "Did you mean 'ratios'"),
         ({"rank_by": "vst"}, "top_variable=2000"),
         ({"batch": np.arange(12) * 0.5, "top_variable": 5}, "too many"),
@@ -203,7 +209,7 @@ def test_options_that_cannot_be_used(options, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"log1p": True}, {"preset": "single-cell", "top_variable": 400}, {"preset": "bulk-rna"}, {"normalize": "clr"}],
+    [{"log1p": True}, {"preset": "single-cell", "top_variable": 400}, {"normalize": "clr"}],
     ids=str,
 )
 def test_a_query_that_lacks_genes(tmp_path, options):
@@ -303,3 +309,148 @@ def test_a_mask_is_matched_by_name(tmp_path):
     cells.var["highly_variable"] = mask
     with pytest.warns(pcakit.DataWarning, match="ingest"):
         assert len(pcakit.annotate(cells, 2, preset="single-cell", mask_var="highly_variable").mean) == 20
+
+
+def bulk_experiment(n=8, d=3000, seed=0):
+    """The treatment moves well-expressed genes, and the batch only whether the rarest are seen at all."""
+    rng = np.random.default_rng(seed)
+    means, treated, batch = np.exp(rng.normal(3, 2.5, d)), np.arange(n) % 2, np.arange(n) >= n // 2
+    effects = np.outer(treated, rng.normal(size=d) * (means > 100) * (rng.random(d) < 0.2))
+    effects += np.outer(batch, rng.normal(0, 1.5, d) * (means < 4))
+    expected = means * np.exp(effects) * rng.uniform(0.6, 1.6, (n, 1))
+    return rng.poisson(rng.gamma(50, expected / 50)), treated
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "device"])
+def test_the_stabilising_transform_is_pydeseq2s_also_for_new_rows(held, kind):
+    expected = np.array(json.loads((REFERENCE / "vst.json").read_text())["values"])
+    model = pcakit.fit(held(kind, BULK[:9]), 3, normalize="vst")
+    z = model._steps.recoded(BULK * 1.0)
+    assert_allclose(z[:, :40], expected, atol=0.01)
+    assert_promises(model, z[:9])
+    assert_allclose(scores_of(model, held(kind, BULK[9:])), (z[9:] - model.mean) @ model.components.T, atol=1e-7)
+
+
+def test_the_bulk_preset_finds_the_treatment_and_not_the_noise_of_low_counts():
+    x, treated = bulk_experiment()
+
+    def explained(**options):
+        return np.corrcoef(pcakit.fit(x, 1, **options).transform(x)[:, 0], treated)[0, 1] ** 2
+
+    assert explained(preset="bulk-rna") > 0.9 > 0.3 > explained(normalize="ratios", log1p=True, top_variable=500)
+
+
+def test_the_stabilising_transform_with_weights_gaps_and_few_genes():
+    weights = np.arange(12) % 3
+    weighted = pcakit.fit(BULK, 2, normalize="vst", weights=weights)
+    assert_allclose(weighted.mean, pcakit.fit(np.repeat(BULK, weights, axis=0), 2, normalize="vst").mean)
+    whole = pcakit.fit(BULK, 2, normalize="vst")
+    assert_allclose(pcakit.fit(BULK, 2, normalize="vst", weights=np.full(12, 0.1)).mean, whole.mean)
+    x = bulk_experiment()[0]
+    gappy = np.where(np.random.default_rng(0).random(x.shape) < 0.03, np.nan, x)
+    knees = [pcakit.fit(rows, 2, normalize="vst", missing="mean")._steps[0].knee for rows in (x, gappy)]
+    assert knees[1] == pytest.approx(knees[0], 0.1)
+    assert whole._steps[0].knee == pytest.approx(5.97, 0.02)  # pydeseq2 too finds no falling trend here
+    assert "one constant" in " ".join(pcakit.fit(BULK[:, :5], 2, normalize="vst").notes)
+
+
+def test_a_trend_from_some_of_the_genes_and_samples(monkeypatch):
+    x = bulk_experiment(60, 2000)[0]
+    knee = pcakit.fit(x, 1, normalize="vst")._steps[0].knee
+    monkeypatch.setattr("pcakit._prepare.vst._TREND_CELLS", 30_000)
+    monkeypatch.setattr("pcakit._prepare.vst._TREND_SAMPLES", 41)
+    assert knee != pcakit.fit(x, 1, normalize="vst")._steps[0].knee == pytest.approx(knee, 0.15)
+
+
+def test_the_stabilising_transform_is_undone_to_normalised_counts():
+    model, normalised = pcakit.fit(BULK, normalize="vst"), BULK / np.array(ANSWERS["ratios"])[:, None]
+    assert_allclose(model.inverse_transform(model.transform(BULK)), normalised, rtol=1e-6, atol=1e-6)
+    step, rows, change = model._steps[0], np.linspace(-2, 9, 12)[:, None], np.linspace(-4, 4, 9)
+    assert_allclose(step.undo_change(rows, change), step.undo(rows, None) - step.undo(rows - change, None), atol=1e-9)
+
+
+def test_dispersion_is_ranked_before_the_stabilising_transform():
+    options = {"top_variable": 50, "rank_by": "dispersion"}
+    stabilised, divided = (pcakit.fit(BULK, 2, normalize=how, **options) for how in ("vst", "ratios"))
+    assert genes_of(stabilised) == genes_of(divided)
+
+
+def centred(logs):
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("kind", ["c", "fortran", "csr", "dask", "device"])
+@pytest.mark.parametrize("unit", [1, 100, 1e6])
+def test_centred_logs_follow_the_units(held, kind, unit):
+    x = counts(60, 12)
+    with_zeros, without = ((rows / rows.sum(axis=1, keepdims=True)) for rows in (x, x + np.pi / 10))
+    for shares, added in (with_zeros, with_zeros[x > 0].min()), (without, 0):
+        model, z = pcakit.fit(data := held(kind, unit * shares), 3, normalize="clr"), centred(np.log(shares + added))
+        assert_promises(model, z)
+        assert_allclose(scores_of(model, data), (z - model.mean) @ model.components.T, atol=1e-8)
+
+
+def test_a_pseudocount_that_is_given_and_that_of_estimated_counts():
+    x = counts(60, 12)
+    assert_promises(pcakit.fit(x, 3, normalize="clr", pseudocount=0.5), centred(np.log(x + 0.5)))
+    assert_promises(pcakit.fit(x + 1, 3, normalize="clr", pseudocount=0), centred(np.log(x + 1)))
+    estimated = x + 1e-3 * (np.arange(x.size).reshape(x.shape) % 11 == 0)
+    assert_promises(pcakit.fit(estimated, 3, normalize="clr"), centred(np.log1p(estimated)))
+
+
+def test_a_new_zero_is_the_smallest_training_value_where_nothing_is_added():
+    x = counts(60, 12) + 0.25
+    model = pcakit.fit(x, 3, normalize="clr")
+    assert_allclose(model.transform(np.r_[0, x[0, 1:]]), model.transform(np.r_[0.25, x[0, 1:]]))
+
+
+def test_centred_logs_of_format_3_still_add_one():
+    flat = {
+        "format_version": 3,
+        "notes": [],
+        "steps": ["clr"],
+        "steps.fill.missing": "mean",
+        "training.weighted": False,
+    }
+    assert migrated(flat)["steps.clr.pseudocount"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:Scored from the")
+@pytest.mark.parametrize("why", ["rare", "undetected", "random", "both"])
+@pytest.mark.parametrize(
+    "options",
+    [{"preset": "single-cell"}, {"preset": "single-cell", "regress_out": "run"}, {"log1p": True}, {"normalize": "clr"}],
+    ids=str,
+)
+def test_absent_genes_cost_no_more_than_the_better_of_zeros_and_least_squares(monkeypatch, options, why):
+    rng = np.random.default_rng(0)
+    run = rng.normal(size=450)
+    genes = pd.DataFrame(rng.binomial(CELLS, 0.15 + 0.1 * np.tanh(np.outer(run, rng.normal(size=1200))))).add_prefix(
+        "g"
+    )
+    frame = genes.assign(run=run) if "regress_out" in options else genes
+    model, query = pcakit.fit(frame[:400], 10, **options), frame[400:]
+    n_cells, is_lost = (genes[400:] > 0).sum(), rng.random(1200) < 0.25
+    is_absent = {"rare": n_cells < 3, "undetected": n_cells < 1, "random": is_lost, "both": is_lost | (n_cells < 3)}[
+        why
+    ]
+    absent, whole = genes.columns[is_absent], model.transform(query)
+
+    def error(scores):
+        return np.linalg.norm(scores - whole) / np.linalg.norm(whole)
+
+    scores = model.transform(query.drop(columns=absent), partial=True)
+    assert_allclose(model.transform(query.drop(columns=absent)[:1], partial=True), scores[:1], atol=1e-9)
+    of_zeros = error(model.transform(query.assign(**dict.fromkeys(absent, 0))))
+    monkeypatch.setattr("pcakit._model.partial.absence_of", lambda _, present: Absence.by_chance(len(present)))
+    of_least_squares = error(model.transform(query.drop(columns=absent), partial=True))
+    assert error(scores) < min(of_zeros, of_least_squares) + 0.01
+
+
+def test_a_bulk_query_that_lacks_genes():
+    frame = pd.DataFrame(bulk_experiment(24)[0]).add_prefix("g")
+    model, query = pcakit.fit(frame[:16], 2, preset="bulk-rna"), frame[16:]
+    with pytest.warns(pcakit.DataWarning, match="Scored from the"):
+        scores = model.transform(query.sample(frac=0.7, axis=1, random_state=0), partial=True)
+    whole = model.transform(query)
+    assert 0.95 < np.vdot(scores, whole) / np.vdot(whole, whole) < 1.05

@@ -1,13 +1,37 @@
-"""`partial=True`: rows that lack some of the model's columns, scored by least squares on the others."""
+"""`partial=True`: rows that lack some of the model's columns.
+
+With the probability p that an absent variable was filtered out as rare, it is taken to be 0, or what little a filter
+lets pass. Otherwise it is as the row's scores t rebuild it.
+With V the components, and w = p for an absent variable and 1 for the others, that gives
+
+    V diag(w) Vᵀ t = V diag(w) z,
+
+where z is the prepared row with those low values for what it lacks.
+So it is least squares on the other variables where p is 0, and the plain projection of the filled row where p is 1.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, counted, listed, option_value, warn
+from pcakit._base import Array, Floats, InputError, counted, listed, option_value, warn
+from pcakit._model.absence import Absence, absence_of
 from pcakit._model.own_cells import LEAST_OBSERVED
 from pcakit._model.result import Result
-from pcakit._prepare import CentredLog, NormalVariate, UnitLength
+from pcakit._prepare import (
+    Centre,
+    CentredLog,
+    Clip,
+    Log,
+    Low,
+    Normalize,
+    NormalVariate,
+    Pipeline,
+    Stabilised,
+    UnitLength,
+)
+from pcakit._prepare.ratios import Ratios
+from pcakit._prepare.regress_out import RegressOut
 from pcakit._sources import Table
 
 
@@ -23,30 +47,124 @@ def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple
             option_value(partial=True),
             " cannot. Refit on the shared columns.",
         )
-    variables = read if layout.keep is None else read[layout.keep]
-    present = model.components[:, variables]
-    if np.linalg.eigvalsh(overlap := present @ present.T)[0] < LEAST_OBSERVED:
+    variables = read[model._steps.keep_or_all]
+    absence = _absence(model, read)
+    filtered, remaining = (of_read[model._steps.keep_or_all] for of_read in absence)
+    weights = np.where(variables, 1, filtered)
+    _check_enough_known(model, variables, weights)
+    _warn_of_absent(model, read, absence.filtered)
+
+    steps = _for_present(model._steps, read, absence)
+    solution = _solution(model, weights)
+    of_present, of_absent = solution[:, variables], solution[:, ~variables]
+    if clr := steps.get(CentredLog):
+        # A zero is −m, for the row's mean m. The row sums to 0, so its other values sum to m for each zero.
+        of_zeros = of_absent @ (1 / model.scale[~variables]) / (clr.n_absent_zeros or np.inf)
+        of_present = of_present - np.outer(of_zeros, model.scale[variables])
+    if filtered.any():
+        steps = _with_filtered(steps, model, variables, remaining, solution, of_present)
+    how, names = model._training, tuple(name for name, is_there in zip(layout.names, read, strict=True) if is_there)
+    part = replace(
+        model,
+        components=model.components[:, variables],
+        _steps=steps,
+        _training=replace(how, deviation=how.deviation[variables], variance=how.variance[variables]),
+        _layout=replace(layout, positions=layout.positions[read], names=names, keep=steps.keep, traits={}, reading={}),
+    )
+    return part, directions @ model.components.T @ of_present
+
+
+def _absence(model: Result, read: Array) -> Absence:
+    """For each column read. Only counts are filtered for being rare; and only the training rows say which are."""
+    steps, absence = model._steps, Absence.by_chance(len(read))
+    if not any(isinstance(step, Normalize | Ratios | CentredLog | Log) for step in steps):
+        return absence
+    if (normalize := steps.get(Normalize)) and len(normalize.shares):
+        return absence_of(normalize.shares, read)
+    if steps.get(CentredLog) and steps.keep is not None:  # then the variables do not tell what a zero becomes
+        return absence
+    kept = steps.keep_or_all
+    absence.filtered[kept], absence.remaining[kept] = absence_of(_abundance(steps), read[kept])
+    return absence
+
+
+def _check_enough_known(model: Result, variables: Array, weights: Floats) -> None:
+    """Zeros are known too, but by themselves they tell nothing of a row."""
+    present, components = model.components[:, variables], model.components
+    least_known = np.linalg.eigvalsh(components * weights @ components.T)[0]
+    if min(least_known, np.square(present).sum() / len(present)) < LEAST_OBSERVED or variables.sum() < len(present):
         raise InputError(
             f"The data have {variables.sum():,} of the model's {counted(len(variables), 'variable')}, and lack "
             f"nearly all that one of its components rests on. The model's are like {listed(model.feature_names[:3])}. "
             "Check the names, keep fewer components, or refit on the shared columns."
         )
-    lacking = [name for name, is_there in zip(layout.names, read, strict=True) if not is_there]
-    warn(
+
+
+def _warn_of_absent(model: Result, read: Array, filtered: Floats) -> None:
+    variables = read[model._steps.keep_or_all]
+    lacking = [model._layout.name(column) for column in np.flatnonzero(~read).tolist()]
+    said = (
         f"Scored from the {variables.sum():,} of the model's {counted(len(variables), 'variable')} that are in these "
         f"data. They lack {listed(lacking, 3)}."
     )
-    steps, how = model._steps.each(lambda step: step.for_columns(read, variables)), model._training
-    names = tuple(name for name, is_there in zip(layout.names, read, strict=True) if is_there)
-    part = replace(
-        model,
-        components=present,
-        _steps=steps,
-        _training=replace(how, deviation=how.deviation[variables], variance=how.variance[variables]),
-        _layout=replace(layout, positions=layout.positions[read], names=names, keep=steps.keep, traits={}, reading={}),
-    )
+    if n_filtered := np.count_nonzero(filtered > 0.5):
+        said += f" Of those, {n_filtered:,} are rare ones that seem to have been filtered out, and count as about 0."
+    warn(said)
+
+
+def _for_present(steps: Pipeline, read: Array, absence: Absence) -> Pipeline:
+    """A filtered gene held less of a row's total than in training."""
+    filtered, remaining = absence
+    present = steps.each(lambda step: step.for_columns(read, read[steps.keep_or_all]))
+    if (normalize := steps.get(Normalize)) and len(normalize.shares) and filtered.any():
+        share = float(normalize.shares @ (read + filtered * (1 - remaining)))
+        present = present.changed(Normalize, total=normalize.total * share)
+    return present.changed(CentredLog, n_absent_zeros=float(filtered.sum()))
+
+
+def _solution(model: Result, weights: Floats) -> Floats:
+    """The matrix that takes z to t."""
+    components = model.components
     if model._steps.get(CentredLog):  # the row's mean over fewer columns is off by a constant, which is fitted too
-        level = 1 / model.scale[variables]
-        present = present - np.outer(present @ level, level) / (level @ level)
-        overlap = present @ present.T
-    return part, directions @ model.components.T @ np.linalg.lstsq(overlap, present)[0]
+        level = 1 / model.scale
+        components = components - np.outer(components @ (weights * level), level) / (weights @ level**2)
+    weighted = components * weights
+    return np.asarray(np.linalg.lstsq(weighted @ components.T, weighted)[0])
+
+
+def _with_filtered(
+    steps: Pipeline, model: Result, variables: Array, remaining: Floats, solution: Floats, of_present: Floats
+) -> Pipeline:
+    """The absent variables add a constant to the scores, and a term in any covariates.
+
+    The present ones take that on, as the least change to their means and effects that moves the scores as much.
+    """
+    whole, back = model._steps, np.linalg.pinv(of_present).T * model.scale[variables]
+
+    def moved(subtracted: Floats) -> Floats:
+        """What to subtract from the present variables, in place of this from all of them."""
+        in_units = subtracted / model.scale
+        missed = in_units @ solution.T - in_units[..., variables] @ of_present.T
+        return np.asarray(subtracted[..., variables] + missed @ back)
+
+    expected = _zero(whole) + remaining * _abundance(whole)
+    if clip := whole.get(Clip):
+        expected = np.clip(expected, clip.low, clip.high)
+    steps = steps.changed(Centre, mean=moved(model.mean - np.where(variables, 0, expected)))
+    if (covariates := whole.get(RegressOut)) and covariates.effects.size:
+        steps = steps.changed(RegressOut, effects=moved(covariates.effects * np.where(variables, 1, 1 - remaining)))
+    return steps
+
+
+def _abundance(steps: Pipeline) -> Floats:
+    """How far each variable's training mean lies above what it has where it was not detected."""
+    means = steps.centre.mean if steps.centre.is_on else steps.fill.values
+    above = means - (means.min() if steps.get(CentredLog) else _zero(steps))
+    return np.where(above > 1e-6 * above.max(), above, 0)
+
+
+def _zero(steps: Pipeline) -> float:
+    """What the steps make of a value that was not detected."""
+    if low := steps.get(Low):
+        return float(low.level or 0)
+    return stabilised.of_zero if (stabilised := steps.get(Stabilised)) else 0.0

@@ -1,7 +1,7 @@
 """`normalize` with a number or "median": each row of counts, rescaled to one total."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def observed(block: CellBlock) -> Any:
 class RowWise(Step):
     """What the ways to normalise share."""
 
-    options = ("normalize",)
+    options: ClassVar[tuple[str, ...]] = ("normalize",)
     is_affine, recodes, is_reversible, by_row = False, True, False, True
 
     @classmethod

@@ -17,6 +17,7 @@ from pcakit._prepare.clip import Clip
 from pcakit._prepare.clr import CentredLog
 from pcakit._prepare.fill import Fill
 from pcakit._prepare.log import Log
+from pcakit._prepare.low import Low
 from pcakit._prepare.normalize import Normalize, OverSum
 from pcakit._prepare.ratios import Ratios
 from pcakit._prepare.regress_out import RegressOut
@@ -25,6 +26,7 @@ from pcakit._prepare.select import Select
 from pcakit._prepare.snv import NormalVariate
 from pcakit._prepare.step import Moments, Preview, Step
 from pcakit._prepare.unit_length import UnitLength
+from pcakit._prepare.vst import Stabilised
 
 Kind = TypeVar("Kind", bound=Step)
 
@@ -32,10 +34,12 @@ STEPS: tuple[type[Step], ...] = (
     Categories,
     Normalize,
     Ratios,
+    Stabilised,
     CentredLog,
     UnitLength,
     NormalVariate,
     Log,
+    Low,
     Select,
     Fill,
     RegressOut,
@@ -73,6 +77,13 @@ class Pipeline(tuple[Step, ...]):
     def having(self, step: Step | None) -> Self:
         """In place of any other of its kind."""
         return type(self)(filter(None, map((self._by_kind | {type(step): step}).get, STEPS)))
+
+    def with_choices_of(self, fitted: "Pipeline") -> Self:
+        """For refits to much the same rows: with the variables, the transform and the low value that a fit settled."""
+        steps = self
+        for kind in (Stabilised, CentredLog, Low, Select):
+            steps = steps.having(fitted.get(kind))
+        return steps
 
     def changed(self, kind: type[Step], **fields: Any) -> Self:
         return self.each(lambda step: replace(step, **fields) if isinstance(step, kind) else step)

@@ -5,7 +5,7 @@ S. Anders and W. Huber, "Differential expression analysis for sequence count dat
 
 from dataclasses import dataclass, replace
 from operator import iadd
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from pcakit._prepare.step import Preview, learned
 
 @dataclass(frozen=True, eq=False)
 class Ratios(RowWise):
-    name, saved, needs_whole_rows = "ratios", ("reference",), True
+    name, needs_whole_rows = "ratios", True
+    saved: ClassVar[tuple[str, ...]] = ("reference",)
 
     reference: Floats = learned()  # each column's geometric mean, or 0 for one that is not used
 
@@ -45,7 +46,7 @@ class Ratios(RowWise):
 
         logs, counted, seen, n_zeros = reader.fold(reader.source.axes[0], lambda: np.zeros((4, d)), add, iadd)
         if not counted.any():
-            raise InputError(option_value(normalize="ratios"), " needs counts, and none is above 0. Check the data.")
+            raise InputError(option_value(normalize=self.name), " needs counts, and none is above 0. Check the data.")
         means = np.exp(logs / np.where(counted > 0, seen, 1)) * (counted > 0)
         if (is_whole := (n_zeros == 0) & (counted > 0)).any():
             if is_whole.sum() < min(20, d / 10):

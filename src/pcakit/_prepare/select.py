@@ -24,7 +24,9 @@ from pcakit._prepare.clr import CentredLog
 from pcakit._prepare.covariates import are_names, combinations, find_columns, given_values, read_columns
 from pcakit._prepare.log import Log
 from pcakit._prepare.normalize import RowWise
+from pcakit._prepare.ratios import Ratios
 from pcakit._prepare.step import Moments, Preview, Step
+from pcakit._prepare.vst import Stabilised
 from pcakit._sources import Source, Table
 from pcakit._sources.by_row import ByRow
 
@@ -177,7 +179,9 @@ class Select(Step):
                 )
             )
         rescale = [step for step in preview.steps if isinstance(step, RowWise) and not isinstance(step, CentredLog)]
-        return [] if self.rank_by == "vst" else list(rescale)
+        if self.rank_by == "vst":
+            return []
+        return [Ratios(step.reference) if isinstance(step, Stabilised) else step for step in rescale]
 
     def _highest(self, variance: Floats) -> Positions:
         # Ties are common in counts, and rounding must not break them: they go to the earlier column.

@@ -1,0 +1,78 @@
+"""`missing="low"`: a gap fell below detection, and gets one low value of the training table.
+
+It comes before `select`, so that a variable which is absent from one group of rows counts as one that varies.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pcakit._base import COLUMNS, ROWS, Floats, InputError, counted
+from pcakit._blocks import Block, CellBlock
+from pcakit._findings import note
+from pcakit._prepare.step import Preview, Step
+
+_QUANTILE = 0.01
+
+
+class _Lowest:
+    """The lowest distinct values so far, up to the first at which their weights add up to `weight`."""
+
+    def __init__(self, weight: float) -> None:
+        self.weight, self.values, self.weights = weight, np.zeros(0), np.zeros(0)
+
+    def add(self, values: Floats, weights: Floats) -> None:
+        bound = self.values[-1] if self.weights.sum() >= self.weight > 0 else np.inf
+        is_low = (values <= bound) & (weights > 0)
+        values, places = np.unique(np.r_[self.values, values[is_low]], return_inverse=True)
+        weights = np.bincount(places, np.r_[self.weights, weights[is_low]]).astype(float)
+        count = np.searchsorted(np.cumsum(weights), self.weight) + 1
+        self.values, self.weights = values[:count], weights[:count]
+
+    def add_block(self, block: Block) -> None:
+        for lines, strip in block.strips():
+            weights = block.row_weights()[lines, None] if block.axis == ROWS else block.row_weights()
+            self.add(strip.ravel(), np.broadcast_to(weights, strip.shape).ravel())
+
+    def merge(self, other: "_Lowest") -> None:
+        self.add(other.values, other.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Low(Step):
+    name, options, saved = "low", ("missing",), ("level",)
+    recodes = True
+
+    level: float | None = None  # once the data have been seen
+
+    @classmethod
+    def asked(cls, missing: Any = None) -> Self | None:
+        return cls() if missing == "low" else None
+
+    @property
+    def previews(self) -> bool:
+        return self.level is None
+
+    def previewed(self, preview: Preview) -> Self:
+        """With the 1% quantile of the observed values, as the earlier steps leave them."""
+        found, reader = preview.raw, preview.through(step for step in preview.steps if step.acts)
+        weight = _QUANTILE * float(found.spread.weight.sum()) * (1 - 1e-9)  # which rounding must not lift past a value
+        lowest = reader.fold(reader.source.axes[0], lambda: _Lowest(weight), _Lowest.add_block, _Lowest.merge)
+        if not len(lowest.values):
+            raise InputError("Every value is missing. Check how the data were read.")
+        level = float(lowest.values[-1])
+        if n_gaps := int(found.spread.gaps.sum()):
+            share = n_gaps / found.n_rows / reader.source.n_columns
+            said = (
+                f"Took {counted(n_gaps, 'missing value')} ({share:.1%} of the cells) as below detection, and filled in "
+                f"{level:.4g}, the {_QUANTILE:.0%} quantile of the prepared values."
+            )
+            preview.notes.append(note("gaps", said))
+        return type(self)(level)
+
+    def apply(self, block: CellBlock, sums: None) -> CellBlock:
+        return block.filled(np.full(block.count(COLUMNS), self.level))
+
+    def describe(self) -> str:
+        return "missing values filled low"
