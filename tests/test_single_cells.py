@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._blocks import SparseBlock
+from pcakit._formats.cells.quality import MEASURES
 from tests.helpers import REAL, SOLVERS, assert_matches_r, assert_promises, command, counts, needs_real_data, prepared
 
 pytestmark = pytest.mark.filterwarnings("ignore:These look like raw counts")
@@ -81,7 +82,7 @@ def test_labels_travel_and_the_layer_is_remembered(tmp_path):
     assert "Did you mean 'roots'" in command("fit", path, "--layer", "root").stderr
     assert_promises(pcakit.fit(path, 2, weights="depth"), X, weights=X.sum(axis=1))
     found = pcakit.stats.supplementary(pcakit.fit(path, 2), path)
-    assert (list(found.correlations.index), list(found.eta2.index)) == (["depth"], ["type"])
+    assert (list(found.correlations.index), list(found.eta2.index)) == (["depth", *MEASURES], ["type"])
 
 
 def write_folder(folder, modern=True):
@@ -237,7 +238,7 @@ def test_folders_and_a_file_together(tmp_path):
 def test_a_zarr_store(tmp_path, on_disk, layout):
     cells(layout).write_zarr(path := tmp_path / "a.zarr")
     assert_promises(model := pcakit.fit(path, 3, **STEPS), X, **STEPS)
-    assert (list(model.transform(path).index), model._layout.labels) == (CELLS, ("type", "depth"))
+    assert (list(model.transform(path).index), model._layout.labels) == (CELLS, ("type", "depth", *MEASURES))
     assert_promises(pcakit.fit(pcakit.scan(path, layer="roots"), 2), np.sqrt(X))
 
 

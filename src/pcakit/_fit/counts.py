@@ -4,10 +4,11 @@ import numpy as np
 
 from pcakit._base import ROWS, Floats, option
 from pcakit._findings import Finding, advise, note, warning
+from pcakit._fit.intensities import on_intensities
 from pcakit._fit.job import Job
 from pcakit._fit.row_names import row_names
 from pcakit._operator import Reader
-from pcakit._prepare import Log, Moments, Normalize, Pipeline, RowWise, Select
+from pcakit._prepare import Log, Moments, Normalize, Pipeline, RowWise, Select, Stabilised
 from pcakit._prepare.select import logged_share
 from pcakit._screening.orientation import TAXON, TAXON_HEADING, has_gene_names
 
@@ -34,11 +35,14 @@ def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) ->
     if source.n_columns < _LEAST_GENES or not source.is_local:
         return notes
     is_normalised = any(isinstance(step, RowWise) for step in steps)
-    if (is_normalised or steps.get(Log)) and (
-        table.kind == "cells" or steps.keep is not None or (is_normalised and steps.get(Log))
+    is_logged = bool(steps.get(Log) or steps.get(Stabilised))
+    if of_intensities := on_intensities(job, steps, reader, component):
+        notes += of_intensities
+    elif (is_normalised or is_logged) and (
+        table.kind == "cells" or steps.keep is not None or (is_normalised and is_logged)
     ):
         notes += _on_logged(job, logged_share(source))
-    elif not (is_normalised or steps.get(Log)) and not job.options["as_is"]:
+    elif not (is_normalised or is_logged) and not job.options["as_is"]:
         notes += _on_raw_counts(job, reader, moments)
     if steps.get(Normalize):
         notes += _on_dominant_gene(job, reader)

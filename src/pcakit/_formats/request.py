@@ -17,6 +17,7 @@ from pcakit._formats.gap_codes import gap_codes, of_columns, of_whole_table
 from pcakit._formats.opening import Files
 from pcakit._formats.subset import Totals, with_rows
 from pcakit._screening.orientation import Turn, reason_to_turn
+from pcakit._screening.proteins import ProteinColumns, protein_columns
 from pcakit._sources import ColumnFinder, Table
 
 #: The options that act on the table that a reader gives. The others are the reader's own.
@@ -40,6 +41,8 @@ class Request:
     names: Sequence[str] | None = None
     #: Whether totals are sought anywhere but in a file's last rows.
     seeks_totals: bool = True
+    #: The variables in which a preset takes 0 as missing.
+    zeros_are_gaps_in: Sequence[str] = ()
 
     # What `open` found.
     is_transposed: bool = field(default=False, init=False)
@@ -51,6 +54,7 @@ class Request:
     _turn: Turn | None = field(default=None, init=False)
     _grids: list[Any] = field(default_factory=list, init=False)  # each text file's or sheet's reading, and first rows
     _found: dict[str, Any] = field(default_factory=dict, init=False)  # for `remembered`
+    _row_aliases: dict[str, str] = field(default_factory=dict, init=False)  # other names that a sample sheet may use
 
     @property
     def given(self) -> dict[str, Any]:
@@ -79,7 +83,10 @@ class Request:
         if turn and (turn.is_by_format or not self.as_is):
             self.is_transposed, self._turn = True, turn
             table = self._read()
-        table = self._reshaped(self._part_of(table))
+        if self.is_transposed and self._may_be_proteins and (proteins := protein_columns(table)):
+            table = self._by_run(table, proteins)
+        else:
+            table = self._reshaped(self._part_of(table))
         table = self._recoded(table)
         if table.kind != "genotypes":
             table.files = self.files.paths if self.files else ()
@@ -90,7 +97,7 @@ class Request:
             from pcakit._formats.sample_sheet import LabelledTable
 
             self.sheet = self.sheet or Files.of([self.options["labels"]])
-            table = LabelledTable(table, self.sheet.read_sheet(self.na), self.sheet.first)
+            table = LabelledTable(table, self.sheet.read_sheet(self.na), self.sheet.first, self._row_aliases)
         table.files = [name for files in (self.files, self.sheet) if files for name in files.called]
         table.na, table.request = self.na, self
         table.late_notes = [*self._on_orientation(), *table.late_notes]
@@ -103,6 +110,30 @@ class Request:
     @property
     def _may_turn(self) -> bool:
         return not (self.options.keys() & {"transpose", "pivot"} or self.trained.get("pivot"))
+
+    @property
+    def _may_be_proteins(self) -> bool:
+        """Unless a model's own table was only turned."""
+        return not self.as_is and ("proteins" in self.trained or not self.trained.get("transpose"))
+
+    @property
+    def has_gaps_for_zeros(self) -> bool:
+        return bool(self._found.keys() & {"proteins", "zeros_are_gaps"})
+
+    def _by_run(self, table: Table, columns: ProteinColumns) -> Table:
+        from pcakit._formats.proteins import Asked, by_run
+
+        options = dict(self.options)
+        taken = ColumnFinder(table).matching(options.pop("take"), "take") if "take" in options else None
+        if "id_column" in options | self.trained and table.id_column is not None:
+            columns = columns._replace(id_column=table.id_column)
+        self.annotation, measure = list(table.names or ()), self.trained.get("proteins")
+        table = replace(self, options=options)._part_of(table)
+        asked = Asked(taken, measure, self.names if measure else None)
+        found = by_run(table, columns, asked, self.files.first if self.files else "the frame")
+        self._found |= {"transpose": True, "proteins": found.measure}
+        self._row_aliases = found.aliases
+        return found.table
 
     def _read(self) -> Table:
         if self.files is None:
@@ -202,7 +233,19 @@ class Request:
             for column in finder.matching([columns], "na"):
                 codes.setdefault(column, []).append(code)
         self._found["na"] = (*self.na, *{f"{table.name(at)}={code}": None for at, own in codes.items() for code in own})
+        for column in self._with_zeros_as_gaps(table):
+            codes.setdefault(column, []).append("0")
+            self._found["zeros_are_gaps"] = True
         return self._with_gaps(table, codes)
+
+    def _with_zeros_as_gaps(self, table: Table) -> list[int]:
+        names = self.zeros_are_gaps_in
+        if self.trained.get("zeros_are_gaps"):
+            if self.names is None or table.names is None:
+                return list(table.numeric().tolist())
+            names = self.names
+        positions = ColumnFinder(table).positions if names else {}
+        return [positions[name] for name in names if name in positions]
 
     def _with_gaps(self, table: Table, codes: dict[int, Any]) -> Table:
         if not (gaps := {column: numbers for column, texts in codes.items() if len(numbers := gap_codes(texts))}):
@@ -246,7 +289,11 @@ class Request:
         turns_back = self._turn is not None and not trained.get("transpose") and not is_upright
         ours, theirs = _without_sizes(self.remembered()), _without_sizes(trained)
         differences = {key for key in ours | theirs if ours.get(key) != theirs.get(key)} if trained else set()
-        changes_values = bool(differences & trained.keys() & {"na", "ratings", "pivot", "keep_totals"})
+        changes_values = bool(
+            differences & trained.keys() & {"na", "ratings", "pivot", "keep_totals", "zeros_are_gaps"}
+        )
+        if "proteins" in ours and trained.get("transpose"):  # another search has other groups
+            changes_values = changes_values or "proteins" in differences or not is_upright
         # A row's score should not depend on the others, so totals are sought only if the training table had some.
         seeks_totals = bool(trained.get("totals"))
         changes_values = changes_values or (self.totals is not None and not seeks_totals)
@@ -267,7 +314,7 @@ def replayed_in_memory(
     is_long = "pivot" in trained and set(trained["pivot"]) <= set(table.names or ())
     turns = bool(trained.get("transpose") and names and table.names and not set(names) & set(table.names))
     seeks_totals = without_totals and "totals" in trained
-    if not (is_long or turns or seeks_totals or trained.keys() & {"na", "ratings"}):
+    if not (is_long or turns or seeks_totals or trained.keys() & {"na", "ratings", "zeros_are_gaps"}):
         return table
     return Request(None, table, {"transpose": turns}, trained=trained, names=names, seeks_totals=seeks_totals).open()
 

@@ -17,7 +17,8 @@ class LabelledTable(DerivedTable):
 
     labelled = joins_sheet = True
 
-    def __init__(self, table: Table, sheet: Table, sheet_file: str) -> None:
+    def __init__(self, table: Table, sheet: Table, sheet_file: str, aliases: Mapping[str, str]) -> None:
+        """`aliases` are other names by which the sheet may call the rows."""
         self._file, self._sheet_table = sheet_file, sheet
         self.n_rows, self.id_column, self.description = table.n_rows, table.id_column, table.description
         sheet.id_column = None
@@ -39,9 +40,10 @@ class LabelledTable(DerivedTable):
             frame = frame.drop(family)
             if has_families and not wanted.is_unique().all():
                 wanted, frame = part.labels[0] + " " + wanted, frame.with_columns(by_pair.alias("IID"))
-        keys = max(
-            (column.cast(pl.String) for column in frame), key=lambda column: wanted.is_in(column.implode()).sum()
-        )
+        candidates = [column.cast(pl.String) for column in frame]
+        if aliases:
+            candidates = [column.replace(aliases) for column in candidates]
+        keys = max(candidates, key=lambda column: wanted.is_in(column.implode()).sum())
         absent = wanted.filter(~wanted.is_in(keys.implode()).fill_null(False)).to_list()
         if len(absent) == len(wanted):
             raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from pcakit._base import Floats
 from pcakit._screening.glimpse import Glimpse
+from pcakit._screening.proteins import protein_columns
 from pcakit._sources import Table
 
 #: How featureCounts begins its tables.
@@ -20,6 +21,7 @@ GENE_HEADING = re.compile(
     r"(?i)#?(gene|probe(set)?|transcript|target(?=_id)|ensembl(_gene)?|entrez(_?gene)?|ensgene|otu|asv)s?"
     r"[ _.]?(ids?|names?|symbol)?"
 )
+_PROTEIN_HEADING = re.compile(r"(?i)(pg\.)?(proteins?|uniprot)[ _.]?(ids?|groups?|accessions?)?")
 _GENE = re.compile(
     r"ENS[A-Z]*[GT]\d{6,}.*|\w*\d\w*_at|ILMN_\d+|FBgn\d+|AT\dG\d{5}.*|WBGene\d+|Y[A-P][LR]\d{3}[WC].*|cg\d{8}|"
     r"(?i:(otu|asv)_?\d+|A1BG|TSPAN6|DDX11L1|Xkr4|GAPDH|ACTB)"
@@ -53,6 +55,8 @@ def reason_to_turn(table: Table, file: str = "") -> Turn | None:
         return Turn("QIIME's feature table", True)
     if GENE_WEIGHT in names:
         return Turn("a PCL or CDT file", True)
+    if proteins := protein_columns(table):
+        return Turn(proteins.kind, False)
     if table.n_rows < max(_LEAST_VARIABLES, table.n_columns + 1):
         return None
     return _by_content(Glimpse(table), names)
@@ -67,6 +71,8 @@ def _by_content(glimpse: Glimpse, names: list[str]) -> Turn | None:
     index_name = str(getattr(getattr(glimpse.table, "index", None), "name", ""))
     if any(map(GENE_HEADING.fullmatch, (names[0], index_name))):
         kind = "a table of genes"
+    elif _PROTEIN_HEADING.fullmatch(index_name) or (_PROTEIN_HEADING.fullmatch(names[0]) and 0 not in glimpse.numeric):
+        kind = "a table of proteins"
     elif AXIS_HEADING.fullmatch(names[0]) and 0 in glimpse.numeric and _is_in_order(glimpse.observed(0)):
         kind = "a table of spectra"
     elif (glimpse.label_columns or index_name != "None" or not _is_counted(glimpse.table)) and _has_genes(glimpse):

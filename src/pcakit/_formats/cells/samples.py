@@ -9,16 +9,14 @@ import polars as pl
 
 from pcakit._base import Floats, InputError, Positions, counted, listed
 from pcakit._findings import note
-from pcakit._formats.cells.table import SAMPLE, sample_names
+from pcakit._formats.cells.quality import MEASURES
+from pcakit._formats.cells.table import SAMPLE, MeasuredTable, sample_names
 from pcakit._formats.writers.tables import as_text
 from pcakit._sources import ColumnFinder, SliceableSource, Table, Traits
-from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.joined import JoinedSource
 
 
-class SampleTable(AnnotatedTable):
-    kind = "cells"
-
+class SampleTable(MeasuredTable):
     def __init__(self, tables: Sequence[Any], files: Sequence[str]) -> None:
         self._tables, samples = list(tables), sample_names(files)
         places = [ColumnFinder(table).positions for table in tables]
@@ -40,6 +38,7 @@ class SampleTable(AnnotatedTable):
             )
         labels, categories = _joined_labels(tables, origins)
         self.annotate(genes, cells, labels)
+        self._offer_shared()
         self.categories = [len(genes) + at for at, own in enumerate(labels) if own.name in categories]
         if len(genes) < max(sizes):
             notes.append(
@@ -50,6 +49,13 @@ class SampleTable(AnnotatedTable):
             )
         self.notes = list(dict.fromkeys([*(found for table in tables for found in table.notes), *self.notes, *notes]))
         self.description = f"{len(tables)} samples; {tables[0].description}"
+
+    def _offer_shared(self) -> None:
+        self.offer([name for name in MEASURES if all(name in table.measures for table in self._tables)])
+
+    def measure(self, name: str) -> pl.Series:
+        """Over all of each sample's genes, so that it does not depend on the other samples."""
+        return pl.concat([table.measure(name) for table in self._tables], rechunk=False)  # type: ignore[no-any-return]
 
     @cached_property
     def aliases(self) -> Mapping[str, int]:  # type: ignore[override]
@@ -62,11 +68,12 @@ class SampleTable(AnnotatedTable):
 
     def traits(self, columns: Positions) -> Traits:
         traits: Traits = self._tables[0].traits(columns)
-        return traits | {"samples": True}
+        return traits | {"samples": True, "measures": list(self.measures)}
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
         table = self.copied()
         table._tables = [own.like(traits, names) for own in self._tables]
+        table._offer_shared()
         return table
 
 
@@ -74,7 +81,7 @@ def _joined_labels(tables: Sequence[Any], origins: pl.Series) -> tuple[list[pl.S
     """A label that a file lacks is missing there, but for the sample, which is then the file's name."""
     frames, categories = [], set()
     for table in tables:
-        columns = range(len(table.numeric()), table.n_columns)
+        columns = range(len(table.numeric()), table.n_columns - len(table.measures))
         labels = [table.label(column, slice(None)) for column in columns]
         plain = [own if own.dtype.is_numeric() or own.dtype == pl.Boolean else as_text(own) for own in labels]
         frames.append(pl.DataFrame([*plain, pl.int_range(table.n_rows, eager=True).alias("\0")]))

@@ -3,23 +3,24 @@
 import csv
 import os
 import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from xopen import xopen
 
-from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed, needs_extra, option_name
+from pcakit._base import DEFAULT_MEMORY, Array, Floats, InputError, Positions, counted, listed, needs_extra, option_name
 from pcakit._base.files import Stamp, damage
 from pcakit._base.silence import silenced
 from pcakit._findings import note
 from pcakit._formats.arrays.matrix_market import read_matrix_market
-from pcakit._formats.cells import hdf5, loom
+from pcakit._formats.cells import hdf5, loom, quality
 from pcakit._formats.registry import matrix_folder
 from pcakit._sources import MemoryTable, SliceableSource, Table, Traits, as_table, distinct, nearest
 from pcakit._sources.annotated import AnnotatedTable
@@ -31,15 +32,53 @@ _USUAL_NAME = re.compile(r"outs|count|(sample_)?(filtered|raw)_(feature|gene)_bc
 _ENDING = re.compile(r"(?i)(_(filtered|raw)_feature_bc_matrix)?(\.(h5ad|h5|zarr|loom))?$")
 
 
-class CellTable(AnnotatedTable):
-    """The matrix is opened when it is first needed, by which time a model may have asked for its own layer."""
+class MeasuredTable(AnnotatedTable):
+    """Cells. After the labels that they came with are the measures of quality that those lack."""
 
     kind = "cells"
+    measures: Sequence[str] = ()
+
+    def offer(self, measures: Sequence[str]) -> None:
+        stored = self.names[: self._n_variables + len(self._labels)]
+        self.measures = [name for name in measures if name not in stored]
+        self.names = [*stored, *self.measures]
+        self.n_columns = len(self.names)
+
+    @abstractmethod
+    def measure(self, name: str) -> pl.Series: ...
+
+    def label(self, column: int, rows: slice) -> pl.Series:
+        if column < self.n_columns - len(self.measures):
+            return super().label(column, rows)
+        return self.measure(self.name(column))[rows]
+
+
+class CellTable(MeasuredTable):
+    """The matrix is opened when it is first needed, by which time a model may have asked for its own layer."""
+
+    #: Where something other than their names tells.
+    is_mitochondrial: Array | None = None
     _symbols: Sequence[str] = ()
     _ids: Sequence[str] = ()
 
     def __init__(self, matrix: Callable[[str | None], MemoryTable], layer: str | None, genes: Positions | None) -> None:
         self._open, self._layer, self._genes = matrix, layer, genes
+        self._layers_of_counts: Collection[str] = ()
+
+    def with_counts_in(self, layers: Collection[str], measures: Sequence[str] = quality.MEASURES) -> Self:
+        """Only raw counts have measures of quality."""
+        self._layers_of_counts = layers
+        self.offer(measures if (self._layer or "X") in layers else ())
+        return self
+
+    @cached_property
+    def _measured(self) -> dict[str, pl.Series]:
+        marked = self.is_mitochondrial
+        is_mitochondrial = quality.are_mitochondrial(self._symbols) if marked is None else marked
+        return quality.measured(self.select(self.numeric(), None), is_mitochondrial)
+
+    def measure(self, name: str) -> pl.Series:
+        return self._measured[name]
 
     @cached_property
     def _matrix(self) -> MemoryTable:
@@ -80,20 +119,21 @@ class CellTable(AnnotatedTable):
         return self._matrix.for_fit(self._own(columns), weights, memory)
 
     def traits(self, columns: Positions) -> Traits:
-        return {} if self._layer is None else {"layer": self._layer}
+        traits: Traits = {} if self._layer is None else {"layer": self._layer}
+        return traits | {"measures": list(self.measures)} if self.measures else traits
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
-        table = self
+        """A label that the training cells came with may be in other units, so it is not worked out for these."""
+        table, notes = self.copied(), self.notes
         if self._layer is None and "layer" in traits:
-            table = self.copied()
             vars(table).pop("_matrix", None)
+            vars(table).pop("_measured", None)
             table._layer = traits["layer"]
         if traits.get("samples") and self.files and SAMPLE not in self.names[len(self.numeric()) :]:
-            table, notes = table.copied(), table.notes
             sample = pl.repeat(sample_names(self.files[:1])[0], self.n_rows, eager=True).alias(SAMPLE)
             table.annotate(self.names[: len(self.numeric())], self.index, [*self._labels, sample])
             table.notes = notes
-        return table
+        return table.with_counts_in(self._layers_of_counts, traits.get("measures", ()))
 
 
 def sample_names(files: Sequence[str]) -> list[str]:
@@ -130,6 +170,7 @@ def _annotated(table: CellTable, obs: Any, var: Any, with_labels: bool = True) -
     table.name_genes(list(map(str, var.index)), ids, cells, _labels(obs) if with_labels and obs.shape[1] else [])
     if "highly_variable" in var and var["highly_variable"].dtype.kind == "b":
         table.n_marked = int(var["highly_variable"].sum()) % len(var)
+    table.is_mitochondrial = quality.marked_mitochondrial(var)
     table.categories = [len(var) + at for at, dtype in enumerate(obs.dtypes) if dtype.name == "category"]
     return table
 
@@ -140,6 +181,10 @@ def _choose(layer: str | None, matrices: dict[str, Any]) -> Any:
     known = [name for name, matrix in matrices.items() if matrix is not None]
     hint = nearest(layer or "", known) if known else "They hold no matrix at all."
     raise InputError(option_name("layer"), f": the data have no {'X' if layer is None else layer!r}. {hint}")
+
+
+def _of_counts(matrices: Mapping[str, Any]) -> list[str]:
+    return [name for name, matrix in matrices.items() if quality.holds_counts(matrix)]
 
 
 def _stored(element: Any) -> MemoryTable:
@@ -163,6 +208,8 @@ def from_anndata(adata: Any, layer: str | None = None, with_labels: bool = True)
         return table
 
     table = _annotated(CellTable(matrix, layer, None), adata.obs, adata.var, with_labels)
+    if with_labels:
+        table.with_counts_in(_of_counts({**adata.layers, "X": adata.X}))
     table.description = "AnnData"
     return table
 
@@ -212,6 +259,7 @@ def _read_h5ad(file: Any, path: str, name: str, layer: str | None) -> Table:
         raise InputError(f"{name!r} is from anndata before 0.7. Open it with anndata.read_h5ad, and write it again.")
     with silenced():  # about older layouts, which it still reads
         table = _annotated(CellTable(matrix, layer, None), read_elem(file["obs"]), read_elem(file["var"]))
+    table.with_counts_in(_of_counts({**file.get("layers", {}), "X": file.get("X")}))
     table.description = "AnnData" if layer is None else f"AnnData, layer {layer}"
     return table
 
@@ -224,6 +272,7 @@ def _read_loom(file: Any, path: str, name: str, layer: str | None) -> Table:
             return StoredTable(hdf5.turned(_choose(layer, {**again.get("layers", {}), "X": again["matrix"]})))
 
     table = _annotated(CellTable(matrix, layer, None), *loom.annotations(file))
+    table.with_counts_in(_of_counts({**file.get("layers", {}), "X": file["matrix"]}))
     table.description = "loom" if layer is None else f"loom, layer {layer}"
     return table
 
@@ -235,14 +284,18 @@ def read_zarr(path: Path, name: str, layer: str | None = None) -> Table:
     except ImportError:
         raise needs_extra(repr(name), "bio") from None
 
+    def matrices() -> dict[str, Any]:
+        layers = {layer: store["layers"][layer] for layer in store.get("layers") or ()}
+        return {**layers, "X": store.get("X")}
+
     def matrix(layer: str | None) -> MemoryTable:
         with damage(name, "AnnData Zarr"):
-            layers = {own: store["layers"][own] for own in store.get("layers") or ()}
-            return _stored(_choose(layer, {**layers, "X": store.get("X")}))
+            return _stored(_choose(layer, matrices()))
 
     with damage(name, "AnnData Zarr"), silenced():
         store: Any = zarr.open(str(path), mode="r")
         table = _annotated(CellTable(matrix, layer, None), read_elem(store["obs"]), read_elem(store["var"]))
+        table.with_counts_in(_of_counts(matrices()))
     table.description = "AnnData in Zarr" + f", layer {layer}" * (layer is not None)
     return table
 
@@ -267,6 +320,7 @@ def _cell_ranger(
     table.name_genes(
         [names[gene] for gene in genes], [features[int(gene)][0] for gene in genes], pl.Series("barcode", cells), []
     )
+    table.with_counts_in(["X"])
     table.description = "Cell Ranger"
     if len(genes) < len(names):
         others = listed(sorted(set(types) - {_GENES}))

@@ -1,4 +1,4 @@
-"""Tables to CSV, TSV, Parquet, xlsx and `.npy`, a run of rows at a time."""
+"""Tables to CSV, TSV, Parquet, xlsx, `.npy` and `.h5ad`, a run of rows at a time."""
 
 import os
 import re
@@ -18,6 +18,7 @@ import polars as pl
 from pcakit._base import InputError, Positions
 from pcakit._base.fork import polars_runs
 from pcakit._base.url import located
+from pcakit._formats.writers.cells import Axes, check_can_write, write_h5ad
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._sources import MemoryTable, distinct
 from pcakit._sources.table import Table
@@ -220,12 +221,17 @@ def _write_npy(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> N
     write_header(n_rows)
 
 
+def _write_h5ad(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str], axes: Axes | None = None) -> None:
+    write_h5ad(file, _frames(runs, names), names, axes)
+
+
 _WRITERS: dict[str, Callable[[IO[bytes], Iterable[Rows], Sequence[str]], None]] = {
     ".csv": partial(_write_text, sep=","),
     ".tsv": partial(_write_text, sep="\t"),
     ".parquet": _write_parquet,
     ".xlsx": _write_xlsx,
     ".npy": _write_npy,
+    ".h5ad": _write_h5ad,
 }
 
 
@@ -240,6 +246,8 @@ class TableOutput:
                 f"The format of {self.name!r} is not known. End its name with one of {', '.join(_WRITERS)}."
             )
         self._write = _WRITERS[self.extension]
+        if self.extension == ".h5ad":
+            check_can_write(self.name)
         if vector_column is not None:
             if self.extension != ".parquet":
                 raise InputError(
@@ -252,6 +260,13 @@ class TableOutput:
         """Refuse early what is sure not to fit. A stream's rows are a guess, so it gets the benefit of the doubt."""
         if self.extension == ".xlsx":
             _check_fits_sheet(table.n_rows if isinstance(table, MemoryTable) else table.n_rows // 2, 1)
+
+    def holds_scores_of(self, model: Any, is_turned: bool) -> None:
+        """An `.h5ad` has a place for the components and their variances too."""
+        if self.extension == ".h5ad":
+            of_components = model.components, model.explained_variance, model.explained_variance_ratio
+            axes = Axes(model.feature_names) if is_turned else Axes(model.feature_names, *of_components)
+            self._write = partial(_write_h5ad, axes=axes)
 
     def write(self, runs: Iterable[Rows], names: Sequence[str]) -> None:
         with writing(self.name):
