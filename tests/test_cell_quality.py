@@ -83,6 +83,12 @@ def test_scores_as_anndata(tmp_path):
         assert_allclose(found.uns["pca"]["variance_ratio"], model.explained_variance_ratio)
 
 
+def test_scores_as_anndata_from_python(tmp_path):
+    model = pcakit.fit(X, 2)
+    model.transform(X, out=tmp_path / "s.h5ad")
+    assert_allclose(anndata.read_h5ad(tmp_path / "s.h5ad").obsm["X_pca"], model.transform(X))
+
+
 def test_any_table_as_anndata(tmp_path):
     labels = {"mg/l": ["x", None] * 30, "day": pd.Timestamp(2020, 1, 1), "blank": None, "_index": [True, None] * 30}
     pd.DataFrame(X[:, :4]).add_prefix("v").assign(**labels).astype({"_index": str}).to_parquet(tmp_path / "a.parquet")

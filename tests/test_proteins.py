@@ -99,6 +99,10 @@ class TestReading:
         reporters = ["corrected 1", "corrected 1 x", "corrected 2 x", "1 x", "count 1 x"]
         assert runs(",".join(f"Reporter intensity {rest}" for rest in reporters)) == ["1 x", "2 x"]
 
+    def test_columns_that_were_moved_or_added(self, tmp_path):
+        table = dia_nn().assign(mean=1e9).iloc[:, ::-1]
+        assert_promises(pcakit.fit(written(table, tmp_path), 2, **PRESET), by_hand(intensities()))
+
     def test_a_run_with_no_value_is_left_out(self, tmp_path):
         model = pcakit.fit(written(maxquant().assign(**{"LFQ intensity unused": 0}), tmp_path), 2, **PRESET)
         assert model.n_samples == 8

@@ -78,7 +78,7 @@ def by_run(table: Table, columns: ProteinColumns, asked: Asked, file: str) -> Pr
 
 def _chosen_runs(table: Table, columns: ProteinColumns, asked: Asked, file: str) -> Runs:
     if asked.taken is not None:
-        taken = np.setdiff1d(np.intersect1d(asked.taken, table.numeric()), [columns.id_column or 0]).tolist()
+        taken = [at for at in np.intersect1d(asked.taken, table.numeric()).tolist() if at != columns.id_column]
         if not taken:
             raise InputError(option("take"), f" names no column of numbers in {file!r}. Name the runs' intensities.")
         measure = next((runs.measure for runs in columns.measures if runs.names.keys() >= set(taken)), "other columns")

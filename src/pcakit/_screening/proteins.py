@@ -19,6 +19,13 @@ _MEASURES = {
     "iBAQ": re.compile(r"(?i)ibaq[ ._](?!peptides$)(.+)"),
 }
 _MAXQUANT_IDS, _DIA_NN_ID = ("protein ids", "majority protein ids"), "protein group"
+#: Looking these up costs a wide table of another kind next to nothing.
+_ID_SPELLINGS = frozenset(
+    spelling.replace(" ", blank)
+    for heading in ("Protein IDs", "Majority protein IDs", "Protein Group")
+    for spelling in (heading, heading.lower(), heading.upper())
+    for blank in " ._"
+)
 _DIA_NN_ANNOTATION = re.compile(
     r"protein (group|ids|names)|genes|first protein description|n (\w+ )?(sequences|peptides)"
 )
@@ -47,19 +54,21 @@ def protein_columns(table: Table) -> ProteinColumns | None:
     if table.names is None or table.kind != "table":
         return None
     index_name = plain_heading(str(getattr(getattr(table, "index", None), "name", "")))
-    # Both programs put the ids first, so a wide table of another kind costs nothing more.
-    leading: dict[str, int | None] = {index_name: None}
-    leading |= {plain_heading(name): at for at, name in enumerate(table.names[:4])}
-    if _DIA_NN_ID in leading:
+    ids: dict[str, int | None] = {index_name: None}
+    ids |= {plain_heading(name): table.names.index(name) for name in _ID_SPELLINGS.intersection(table.names)}
+    if _DIA_NN_ID in ids:
         plain = list(map(plain_heading, table.names))
         if _OF_PRECURSORS & set(plain) or not {"genes", "protein names"} & set(plain):
             return None
         numeric = [at for at in table.numeric().tolist() if not _DIA_NN_ANNOTATION.fullmatch(plain[at])]
+        of_files = [at for at in numeric if _FILE_ENDINGS.search(file_name(table.names[at]))]
+        if 2 * len(of_files) > len(numeric):  # the others were added afterwards
+            numeric = of_files
         runs = Runs(OF_DIA_NN, short_names(table.names, numeric))
-        return ProteinColumns(DIA_NN, leading[_DIA_NN_ID], [runs]) if numeric else None
+        return ProteinColumns(DIA_NN, ids[_DIA_NN_ID], [runs]) if numeric else None
     for heading in _MAXQUANT_IDS:
-        if heading in leading and (measures := _measures_of_maxquant(table.names)):
-            return ProteinColumns(MAXQUANT, leading[heading], measures)
+        if heading in ids and (measures := _measures_of_maxquant(table.names)):
+            return ProteinColumns(MAXQUANT, ids[heading], measures)
     return None
 
 

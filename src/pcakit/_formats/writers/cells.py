@@ -31,7 +31,7 @@ def check_can_write(name: str) -> None:
 
 
 def write_h5ad(file: IO[bytes], frames: Iterable[pl.DataFrame], names: Sequence[str], axes: Axes | None) -> None:
-    """The frames have any row names, the numbers, and then the labels. Numbers that are no scores become X."""
+    """The frames have any row names, the numbers, and then the labels. Without `axes`, the numbers become X."""
     import anndata
     import pandas as pd
 
@@ -41,6 +41,8 @@ def write_h5ad(file: IO[bytes], frames: Iterable[pl.DataFrame], names: Sequence[
         obs = _as_obs(frame.drop(names), has_row_names=frame.columns[0] != names[0], n_rows=len(frame))
         if axes is None:
             adata = anndata.AnnData(numbers, obs, pd.DataFrame(index=list(names)))
+            if names[0] in ("PC1", "RC1") and obs.index.name != "variable":  # scores, which came without their model
+                adata.obsm["X_pca"] = numbers
         else:
             adata = anndata.AnnData(None, obs, pd.DataFrame(index=list(axes.variables)), obsm={"X_pca": numbers})
         if axes is not None and axes.components is not None:
