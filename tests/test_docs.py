@@ -17,6 +17,7 @@ from PIL import Image
 import pcakit
 from pcakit._cli.app import app
 from tests.helpers import REFERENCE, command, counts
+from tests.test_proteins import CONDITIONS, RUNS, maxquant
 from tests.test_single_cells import write_folder
 
 ROOT = Path(__file__).parents[1]
@@ -39,8 +40,11 @@ def files(tmp_path_factory):
     (folder / "populations.txt").write_text("IID\tpopulation\n" + "".join(f"id{i}\tP{i % 3}\n" for i in range(120)))
     (folder / "remove.txt").rename(folder / "related.id")
     for seed, name in enumerate(["cells", "a", "b", "query"]):
-        obs = pd.DataFrame({"pct_mito": rng.random(80)}, list(map(str, range(80))))
-        anndata.AnnData(counts(80, 60, seed), obs).write_h5ad(folder / f"{name}.h5ad")
+        var = pd.DataFrame(index=[f"{'MT-' if gene < 3 else ''}G{gene}" for gene in range(60)])
+        anndata.AnnData(counts(80, 60, seed), var=var).write_h5ad(folder / f"{name}.h5ad")
+    maxquant().to_csv(folder / "proteinGroups.txt", sep="\t", index=False)
+    maxquant(seed=1).to_csv(folder / "new_proteinGroups.txt", sep="\t", index=False)
+    pd.DataFrame({"run": RUNS, "condition": CONDITIONS}).to_csv(folder / "runs.csv", index=False)
     write_folder(folder / "filtered_feature_bc_matrix")
     (folder / "faces").mkdir()
     for name in ["new-face", *(f"faces/{i}" for i in range(110))]:

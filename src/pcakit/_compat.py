@@ -36,7 +36,11 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
     flat["findings"] = list(map(_finding_of, flat["notes"]))
     if flat["steps.fill.missing"] is None:  # the default was to fill with means, and to warn
         flat |= {"steps.fill.missing": "mean", "steps.fill.warns_of_means": True}
-    added = {"normalize": {"steps.normalize.shares": np.zeros(0)}, "select": {"steps.select.rank_by": "variance"}}
+    added = {
+        "normalize": {"steps.normalize.shares": np.zeros(0)},
+        "clr": {"steps.clr.pseudocount": 1.0, "steps.clr.smallest": 0.0},
+        "select": {"steps.select.rank_by": "variance"},
+    }
     always = {
         "training.set_aside": np.zeros(0, int),
         "training.marks": np.zeros((0, 0), np.uint64),

@@ -44,7 +44,7 @@ def fit(
     files: flags.Files,
     as_json: Annotated[bool, option(None, "Print the result as one JSON object.", "--json")] = False,
     details: Annotated[bool, option(None, "Add KMO, Bartlett's test and the whole tables.", "--details")] = False,
-    scores: Annotated[str | None, option(OUTPUT, ".csv, .tsv, .parquet, .xlsx or .npy.", metavar="FILE")] = None,
+    scores: Annotated[str | None, option(OUTPUT, ".csv, .tsv, .parquet, .xlsx, .npy or .h5ad.", metavar="FILE")] = None,
     vector_column: flags.VectorColumn = None,
     loadings: Annotated[str | None, option(OUTPUT, "The same formats.", metavar="FILE")] = None,
     model: Annotated[str | None, option(OUTPUT, "For transform and reconstruct.", metavar="FILE")] = None,

@@ -91,6 +91,7 @@ def transform(
             lines = _summary(table, fitted, n_rows, n_rows)
         if output:
             output.check_room(table)
+            output.holds_scores_of(fitted, is_turned=bool(turn))
             scoring = Rotation(fitted, turn) if turn else fitted
             runs = scoring._scores(table, whiten, True, unbiased=unbiased, partial=partial)
             runs = runs if turn else _watched(runs, fitted, whiten)

@@ -200,6 +200,7 @@ def _fit_rows(
     # Scoring the rows would only say again what the fit has said of them. `run` restores the filters.
     warnings.simplefilter("ignore", DataWarning)
     if scores:
+        scores.holds_scores_of(model, is_turned=bool(turned or rotation))
         runs = (turned or rotation or model)._scores(table, False, True, unbiased=is_new)
         n_rows = write_rows(scores, runs, (turned or rotation or model)._names, n_rows, options.progress).n_scored
     write(model, turned or rotation)

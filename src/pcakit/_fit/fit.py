@@ -39,8 +39,9 @@ def fit(
     weights: str | ArrayLike | None = None,
     weight_kind: Literal["counts", "relative"] | None = None,
     ddof: float = 1,
-    missing: Literal["mean", "drop", "iterative", "pairwise", "error"] | None = None,
-    normalize: float | Literal["median", "ratios", "clr", "l2", "snv"] | None = None,
+    missing: Literal["mean", "drop", "iterative", "pairwise", "low", "error"] | None = None,
+    normalize: float | Literal["median", "ratios", "vst", "clr", "l2", "snv"] | None = None,
+    pseudocount: float | None = None,
     log1p: bool = False,
     top_variable: int | None = None,
     rank_by: Literal["variance", "dispersion", "vst"] | None = None,
@@ -52,7 +53,7 @@ def fit(
     hold_out: str | os.PathLike[str] | Iterable[Any] | None = None,
     categorical: Columns | bool | None = None,
     robust: bool = False,
-    preset: Literal["single-cell", "bulk-rna", "genotypes"] | None = None,
+    preset: Literal["single-cell", "bulk-rna", "proteomics", "genotypes"] | None = None,
     solver: Literal["auto", "covariance", "gram", "krylov", "svd"] = "auto",
     tol: float | None = None,
     max_passes: int | None = None,
@@ -92,13 +93,18 @@ def fit(
         `aweights`. By default whole numbers are counts, and others are relative.
     ddof : float
         Variances are divided by the number of rows less this.
-    missing : "mean", "drop", "iterative", "pairwise" or "error", optional
+    missing : "mean", "drop", "iterative", "pairwise", "low" or "error", optional
         By default the covariances are estimated from the observed values, a row's missing values (NaN or null) are
         estimated from the rest of it, a blank row is left out, and a warning says so. Or fill them with the column's
-        mean, leave their rows out, estimate them by iterative PCA, take each covariance as R does, or refuse them.
-    normalize : float, "median", "ratios", "clr", "l2" or "snv", optional
-        Rescale each row of counts to this total, or to the median total; divide it by DESeq2's size factor; take
-        ln(1 + x) less the row's mean of it; bring it to unit length; or standardise it, as for spectra.
+        mean, leave their rows out, estimate them by iterative PCA, take each covariance as R does, fill them with a
+        low value as below detection, or refuse them.
+    normalize : float, "median", "ratios", "vst", "clr", "l2" or "snv", optional
+        Rescale each row of counts to this total, or to the median total; divide it by DESeq2's size factor; do that
+        and take DESeq2's variance-stabilising transform; take centred log-ratios; bring it to unit length; or
+        standardise it, as for spectra.
+    pseudocount : float, optional
+        What "clr" adds before the logarithm. The default is 1 for counts. For other values it is the smallest above 0,
+        or nothing if none is 0.
     log1p : bool
         Replace x by ln(1 + x).
     top_variable : int, optional
@@ -122,7 +128,7 @@ def fit(
         other variables it is multiple correspondence analysis.
     robust : bool
         Set aside the rows that lie far from a fit of the others. `Model.set_aside` lists them.
-    preset : "single-cell", "bulk-rna" or "genotypes", optional
+    preset : "single-cell", "bulk-rna", "proteomics" or "genotypes", optional
         The field's standard options, where you give no others. A note says what it stood for.
     solver : "auto", "covariance", "gram", "krylov" or "svd"
         "auto" picks by estimated cost. Any solver hands over to a safer one if it cannot reach `tol`.

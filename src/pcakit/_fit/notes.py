@@ -19,7 +19,7 @@ from pcakit._fit.weighting import on_weights
 from pcakit._model.sample import Sample
 from pcakit._operator import Reader
 from pcakit._options.presets import FITTING, stands_for
-from pcakit._prepare import Pipeline, RowWise
+from pcakit._prepare import Low, Pipeline, RowWise
 from pcakit._sources import ColumnFinder, Table
 
 Namer = Callable[[int], str]
@@ -176,7 +176,7 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[Fi
     if (
         source.n_columns < 10
         or source.n_rows < 5
-        or any(isinstance(step, RowWise) for step in steps)
+        or any(isinstance(step, RowWise | Low) for step in steps)
         or steps.fill.values.min() < 0
     ):
         return []

@@ -9,6 +9,7 @@ from pcakit._base.memory import using_budget
 from pcakit._findings import advising_for
 from pcakit._fit.choosing import found_labels
 from pcakit._fit.finish import check_enough_rows
+from pcakit._fit.intensities import for_proteomics
 from pcakit._fit.job import Job
 from pcakit._fit.observed import with_observed_columns
 from pcakit._fit.options import Options
@@ -28,6 +29,7 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
     situation = situation_of(table, options)
     refuse_clashes(situation)
     with using_budget(options.memory), advising_for(situation):
+        table = for_proteomics(table, options)
         return _opened(*for_training(table, replace(options, given=situation), regions))
 
 

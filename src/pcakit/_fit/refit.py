@@ -14,7 +14,7 @@ from pcakit._fit.solving import fit_job
 from pcakit._fit.weighting import as_relative
 from pcakit._model import Model
 from pcakit._options.presets import READING
-from pcakit._prepare import Fill, Select
+from pcakit._prepare import Fill
 from pcakit._sources import Table
 
 
@@ -57,7 +57,7 @@ class Refitter:
                 squares = np.square(weights)
                 options.ddof *= float(np.sum(squares / np.maximum(repeats, 1)) / squares.sum())
         model, self._steps = fit_job(replace(self._job, source=source, options=options))
-        self.options = replace(self.options, steps=self.options.steps.having(self._steps.get(Select)), progress=False)
+        self.options = replace(self.options, steps=self.options.steps.with_choices_of(self._steps), progress=False)
         if model._training.is_relative:
             self.options = as_relative(self.options)
         if self._warns:

@@ -169,6 +169,8 @@ class Layout:
                 )
         if table.n_columns == self.width:
             return self.positions
+        if table.n_columns == self.n_candidates > n_read and self.traits.get("measures"):
+            return self.positions  # the matrix of a table of cells, without the labels that were worked out from it
         if len(numeric := np.setdiff1d(table.numeric(), [table.id_column] * (table.id_column is not None))) == n_read:
             return numeric
         also = "" if n_read == self.width else f", or all {self.width:,} of the table that it was fitted to"

@@ -21,6 +21,8 @@ def variables(model: Result) -> str:
 
 def missing(model: Result, count: int) -> str:
     """Of rows with so many missing numbers. A missing label that became a category is not among those."""
+    if model._steps.fill.missing == "low" and not count:  # they were filled before they could be counted
+        return "any missing values filled low"
     levels = model._steps.categories.levels if model._steps.categories else ()
     none = "no missing numbers" if any(MISSING_LEVEL in own for own in levels) else "no missing values"
     return counted(count, "missing value") if count else none

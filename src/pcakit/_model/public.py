@@ -188,9 +188,9 @@ class Model(Result):
         from pcakit._formats.writers.tables import TableOutput
 
         with Outputs(table.files) as outputs:
-            TableOutput(outputs, out, vector_column).write(
-                self._scores(table, whiten, True, covariates, unbiased, partial=partial), names
-            )
+            output = TableOutput(outputs, out, vector_column)
+            output.holds_scores_of(self, is_turned=False)
+            output.write(self._scores(table, whiten, True, covariates, unbiased, partial=partial), names)
         return None
 
     def inverse_transform(self, scores: Any, *, whiten: bool = False) -> Any:

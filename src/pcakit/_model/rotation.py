@@ -115,7 +115,9 @@ class Rotation:
         from pcakit._formats.writers.tables import TableOutput
 
         with Outputs(table.files) as outputs:
-            TableOutput(outputs, out, vector_column).write(runs, self._names)
+            output = TableOutput(outputs, out, vector_column)
+            output.holds_scores_of(model, is_turned=True)
+            output.write(runs, self._names)
         return None
 
     def as_affine(self, whiten: bool = False, *, prepared: bool = False) -> tuple[Floats, Floats]:

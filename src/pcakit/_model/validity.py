@@ -76,6 +76,8 @@ READING: dict[str, Rule] = {
     "id_column": _text,
     "ratings": lambda answers: _texts(answers) and len(answers) >= 2,
     "totals": _flag,
+    "proteins": _text,
+    "zeros_are_gaps": _flag,
     "pivot": lambda names: _texts(names) and len(names) >= 3,
 }
 _TRAITS: dict[str, Rule] = {
@@ -86,6 +88,7 @@ _TRAITS: dict[str, Rule] = {
     "id_column": _text,
     "layer": _text,
     "samples": _flag,
+    "measures": _texts,
     "typed_names": _each(is_stored),
     "image_shape": lambda shape: _each(_count)(shape) and len(shape) in (2, 3),
     "image_bits": lambda bits: type(bits) is int and bits in (8, 16),
@@ -149,6 +152,10 @@ _RULES: dict[str, Rule] = {
     "steps.categories.names": _texts,
     "steps.categories.levels": _each(_texts),
     "steps.normalize.total": _positive,
+    "steps.vst.knee": _positive,
+    "steps.clr.pseudocount": _size,
+    "steps.clr.smallest": _size,
+    "steps.low.level": lambda level: type(level) is float and math.isfinite(level),
     "steps.select.count": _count,
     "steps.select.keep": _or_none(_positions),
     "steps.select.rank_by": _text,

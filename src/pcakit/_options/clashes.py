@@ -125,7 +125,7 @@ CLASHES = (
     Clash(_PAIRWISE, Use("regress_out"), "each pair of variables would need covariates of its own"),
     Clash(_PAIRWISE, Use("center", False), "each covariance is about the means of its own rows"),
     Clash(_PAIRWISE, Use("solver", "gram", "krylov", "svd"), "it forms the covariance matrix itself"),
-    Clash(Use("normalize", "clr"), Use("log1p"), "it takes the logarithm itself"),
+    Clash(Use("normalize", "clr", "vst"), Use("log1p"), "it takes the logarithm itself"),
     Clash(Use("normalize", "snv"), Use("log1p"), "it leaves negative values"),
     *(
         Clash(_CATEGORICAL, other, _OF_INDICATORS)
@@ -136,6 +136,7 @@ CLASHES = (
             Use("clip"),
             Use("center", False),
             _PAIRWISE,
+            Use("missing", "low"),
             Use("scale", "binomial"),
             _OWN_SCALES,
         )
@@ -146,6 +147,7 @@ CLASHES = (
     Clash(Use("pivot"), Use("transpose", True), "it says itself what the rows are"),
     Clash(Use("pivot"), Use("id_column"), "it names the rows itself"),
     # The data.
+    Clash(Use("missing", "low"), GENOTYPES, "a missing call is no low count", "Leave it out."),
     Clash(Use("robust"), GENOTYPES, "it would set small populations aside", "Find the outliers, and remove those."),
     Clash(
         Use("preset", "genotypes"),
@@ -180,7 +182,12 @@ CLASHES = (
     # Functions that pass options on.
     Clash(_CATEGORICAL, ANNOTATE, "varm has room only for genes", "Use pcakit.fit."),
     *_each(["columns", "top_variable"], MASKED, "both choose the genes", "Give one of them."),
-    Clash(_ESTIMATED, PARTIAL_FIT, "it needs all the rows at once", "Use fit, or missing='mean'."),
+    Clash(
+        Use("missing", "iterative", "pairwise", "low"),
+        PARTIAL_FIT,
+        "it needs all the rows at once",
+        "Use fit, or missing='mean'.",
+    ),
     Clash(_CATEGORICAL, RECALL, "that is of distances between rows of numbers"),
     Clash(_CATEGORICAL, PREDICTION, "the categories predict one another", "Use 'parallel'."),
     *_each(_all_but([*OPTIONS], "n_components random_state"), FITTED, "it applies to data"),
@@ -209,6 +216,12 @@ CLASHES = (
 _GIVE_A_COUNT = "Give their number, as in " + option_value(top_variable=2000) + "."
 NEEDS = (
     Need(Use("clip"), (_SCALED, GENOTYPES), "limits the scaled values", "It needs " + option_value(scale=True) + "."),
+    Need(
+        Use("pseudocount"),
+        (Use("normalize", "clr"),),
+        "is added before centred log-ratios are taken",
+        "It needs " + option_value(normalize="clr") + ".",
+    ),
     Need(Use("rank_by"), (Use("top_variable"),), "says how the most variable columns are chosen", _GIVE_A_COUNT),
     Need(
         Use("batch"),

@@ -21,7 +21,8 @@ FITTING: dict[str, dict[str, Any]] = {
         "scale": True,
         "clip": 10,
     },
-    "bulk-rna": {"normalize": "ratios", "log1p": True, "top_variable": 500},
+    "bulk-rna": {"normalize": "vst", "top_variable": 500},
+    "proteomics": {"log1p": True, "min_observed": 0.25, "missing": "low"},
     "genotypes": {},
 }
 #: Of `scan`.

@@ -19,9 +19,9 @@ GENOTYPES = "Filtering genotypes"
 PREPARE = "Preparing the data"
 SOLVE = "Solving"
 
-MISSING = ("mean", "drop", "iterative", "pairwise", "error")
-NORMALISATIONS = ("median", "ratios", "clr", "l2", "snv")
-PRESETS = ("single-cell", "bulk-rna", "genotypes")
+MISSING = ("mean", "drop", "iterative", "pairwise", "low", "error")
+NORMALISATIONS = ("median", "ratios", "vst", "clr", "l2", "snv")
+PRESETS = ("single-cell", "bulk-rna", "proteomics", "genotypes")
 RANKINGS = ("variance", "dispersion", "vst")
 SCALINGS = ("pareto", "binomial")
 SOLVERS = ("auto", "covariance", "gram", "krylov", "svd")
@@ -109,7 +109,9 @@ _ROWS_OF_TABLE = (
         default=False,
         also=("explain",),
     ),
-    _of_fit("preset", Check("choice", PRESETS), Flag(None, str, "NAME", "single-cell, bulk-rna or genotypes.")),
+    _of_fit(
+        "preset", Check("choice", PRESETS), Flag(None, str, "NAME", "single-cell, bulk-rna, proteomics or genotypes.")
+    ),
     _of_fit(
         "categorical",
         Check("categories"),
@@ -131,12 +133,17 @@ _ROWS_OF_TABLE = (
         also=("explain",),
     ),
     _of_fit(
-        "missing", Check("choice", MISSING), Flag(PREPARE, str, "HOW", "pairwise, iterative, drop, mean or error.")
+        "missing", Check("choice", MISSING), Flag(PREPARE, str, "HOW", "pairwise, iterative, drop, mean, low or error.")
     ),
     _of_fit(
         "normalize",
         Check("normalisation"),
-        Flag(PREPARE, str, "HOW", "A total for each row, median, ratios, clr, l2, snv or none."),
+        Flag(PREPARE, str, "HOW", "A total for each row, median, ratios, vst, clr, l2, snv or none."),
+    ),
+    _of_fit(
+        "pseudocount",
+        Check("number", "of at least 0", -1e-300),
+        Flag(PREPARE, float, "X", "What clr adds. By default it follows the units."),
     ),
     _of_fit("log1p", _FLAG, _switch(PREPARE, "Replace x by ln(1 + x)."), default=False),
     _of_fit("top_variable", Check("whole_number", 1), Flag(PREPARE, int, "N", "Keep the N most variable columns.")),

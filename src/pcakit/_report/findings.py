@@ -48,6 +48,8 @@ def on_gaps(study: Study) -> list[Finding]:
     fate = "The rows with any are left out" if fill.missing == "drop" else "They were filled with the means of the fit"
     if fill.estimates_gaps:
         fate = "They were estimated from the rest of each row"
+    elif fill.missing == "low":
+        fate = "They were taken as below detection"
     return [note("gaps", f"These rows have {counted(cloud.n_gaps, 'missing value')}. {fate}.")]
 
 

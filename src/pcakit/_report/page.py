@@ -34,6 +34,7 @@ _LISTED_COMPONENTS, _LISTED_CATEGORIES, _BARS = 10, 60, 13
 _FATES = {
     None: "the fit is of the observed values, and the scores estimate the others",
     "mean": "filled with the mean",
+    "low": "filled with a low value",
     "drop": "their rows were left out",
     "iterative": "estimated from the components",
     "pairwise": "each covariance is of the rows that have both variables",

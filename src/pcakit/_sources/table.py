@@ -76,6 +76,7 @@ class Traits(TypedDict, total=False):
     id_column: str
     layer: str
     samples: bool  # whether several files gave the label "sample"
+    measures: list[str]  # the cells' labels that were worked out from their counts
     image_shape: list[int]  # height, width and, for colour, 3
     image_bits: int
     typed_names: list[Any]  # those of the columns read, where a frame's were not all text

@@ -236,6 +236,7 @@ def outliers(
     Set `training` if the rows are those that the model was fitted to. It matters only where a kept component is partly
     noise: they score higher on it than new rows do, so their T² needs a higher limit. `reference` is
     clean rows that were not fitted, from which to take the limits instead. A row is judged on its observed cells.
+    If some training rows were gross faults, the statistics and their limits are those of the other rows.
 
     Returns
     -------
