@@ -20,6 +20,8 @@ _MOST_SEARCHED = 50
 _LEAST_LEFT_OUT = 5
 #: The share of the largest variance below which one is only rounding.
 _NULL = 1e-12
+#: Faults made a component if the clean rows have less than this share of its variance.
+_LEAST_OWN_SHARE = 0.3
 
 
 def without_faults(model: Result, sample: Sample) -> tuple[Result, Sample] | None:
@@ -128,4 +130,7 @@ def _along_components(model: Result, clean: Sample, share: float) -> tuple[Resul
         _training=replace(how, weight=how.weight * share, weight_squares=how.weight_squares * share),
         _spectrum=Spectrum(spectrum.tail_values * factor, spectrum.tail_variance * factor, spectrum.count_given),
     )
-    return bulk, Sample(scores, clean.q, clean.shares / share, None, clean.sets_limits)
+    # Leaving a clean row out moves the mean and the components that such rows made, but not those that faults made.
+    n_own = np.count_nonzero(variances > _LEAST_OWN_SHARE * model.explained_variance)
+    pull = (1 + n_own) / (1 + np.count_nonzero(variances))
+    return bulk, Sample(scores, clean.q, clean.shares / share * pull, None, clean.sets_limits)
