@@ -454,3 +454,10 @@ def test_a_bulk_query_that_lacks_genes():
         scores = model.transform(query.sample(frac=0.7, axis=1, random_state=0), partial=True)
     whole = model.transform(query)
     assert 0.95 < np.vdot(scores, whole) / np.vdot(whole, whole) < 1.05
+
+
+@pytest.mark.parametrize("half", [{"normalize": "ratios"}, {"log1p": True}])
+def test_bulk_rna_keeps_the_other_half_of_its_transform(half):
+    x = np.random.default_rng(0).poisson(np.geomspace(5, 5000, 600), (12, 600))
+    expected = pcakit.fit(x, 2, normalize="ratios", log1p=True, top_variable=500).explained_variance
+    assert_allclose(pcakit.fit(x, 2, preset="bulk-rna", **half).explained_variance, expected)

@@ -183,3 +183,9 @@ def test_the_command_draws_new_samples_that_the_sheet_does_not_know(model, calls
     assert command("plot", "scores", tmp_path / "m.pca", new, *flags).exit_code == 0
     figure = (tmp_path / "f.svg").read_text()
     assert ("projected" in figure, NAMES[N] in figure, f">{NAMES[0]}<" in figure) == (True, True, False)
+
+
+def test_fitted_and_new_samples_have_their_own_outlier_limits(model, calls, tmp_path):
+    flagged = pcakit.stats.outliers(model, bed := named(tmp_path / "a", calls, NAMES)).outlier
+    assert max(flagged[:N].mean(), flagged[N:].mean()) < 0.12
+    assert not pcakit.stats.drift(model, bed).drifted

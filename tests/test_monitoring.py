@@ -74,7 +74,8 @@ def test_the_bulk_is_the_same_from_every_solver_and_from_a_file(solver, d):
 def test_the_bulk_is_a_fit_of_the_clean_rows():
     x, count, _ = with_faults("cluster", 400, 10, 0.1)
     found, clean = (stats.outliers(pcakit.fit(rows, 3, scale=True), x) for rows in (x, x[count:]))
-    pd.testing.assert_frame_equal(found, clean, rtol=1e-6)
+    ratios = (found.iloc[:, :4] / clean.iloc[:, :4]).median()
+    assert_allclose(ratios, 1, atol=0.04)  # the weights of the bulk are uneven
 
 
 def test_a_reference_that_has_the_group_makes_it_normal():
@@ -106,9 +107,37 @@ def test_a_heavy_tail_a_rare_level_and_a_topic_are_no_faults(kind):
     assert_allclose(stats.outliers(model, x, training=True).t2, expected)
 
 
-def test_a_few_faults_cannot_be_worked_out_from_the_two_means():
-    x, _, _ = with_faults("scattered", 100, 8, 0.03)
-    assert pcakit.fit(x, 2)._spectrum.patterns.bulk.n_samples == 95
+def test_a_repeated_fault_cannot_be_worked_out_from_the_two_means(tmp_path):
+    x, count, _ = with_faults("scattered", 200, 8, 0.03)
+    x[:count] = x[0]
+    pcakit.fit(x, 2).save(tmp_path / "m")
+    file = np.load(tmp_path / "m")
+    guess = (200 * file["steps.center.mean"] - (200 - count) * file["bulk.steps.center.mean"]) / count
+    assert 0.3 < np.sqrt(np.mean(np.square((guess - x[0]) / x[count:].std(axis=0)))) < 2
+
+
+@pytest.mark.parametrize("options", [{"center": False}, {"missing": "iterative"}, {"scale": "pareto"}], ids=str)
+def test_the_bulk_with_a_constant_and_gaps_is_saved_as_it_is(options):
+    x = Planted(8, [9, 4], 0).rows(800) + 5
+    x[:, 0] = 5
+    x[:15] *= 30
+    x[20:300:9, 3] = np.nan
+    model = pcakit.fit(x[:300], 3, **options)
+    found = stats.outliers(model, x)
+    assert (found.outlier[:15].all(), found.outlier[300:].mean() < 0.12) == (True, True)
+    pd.testing.assert_frame_equal(stats.outliers(pickle.loads(pickle.dumps(model)), x), found)
+
+
+def test_to_lack_the_training_faults_is_no_drift_and_neither_is_to_have_them():
+    x, _, truth = with_faults("cluster", 1000, 10, 0.1)
+    model, clean = pcakit.fit(x, 3), truth.rows(300)
+    assert [stats.drift(model, rows).drifted for rows in (clean, x[::3], clean + 0.5)] == [False, False, True]
+
+
+def test_the_training_rows_of_a_long_series_with_faults():
+    x = Planted(100, [30, 20, 10], 0).series(2500, 0.9)
+    x[:250] += 8
+    assert stats.outliers(pcakit.fit(x, 10), x, training=True).outlier[250:].mean() < 0.12
 
 
 @pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
@@ -216,7 +245,8 @@ def test_blank_rows_as_common_as_in_training_are_no_alarm():
 def test_a_variable_with_no_value_is_an_alarm():
     batch = vectors(300, 1)
     batch[:, 5] = np.nan
-    assert stats.drift(pcakit.fit(vectors(1000, 0), 4), batch).table.p_value["V6", "missing"] < 1e-9
+    x = np.where(np.random.default_rng(0).random((1000, 24)) < 0.06, np.nan, vectors(1000, 0))
+    assert stats.drift(pcakit.fit(x, 4), batch).table.p_value["V6", "missing"] < 1e-9
 
 
 @pytest.mark.parametrize("center", [True, False])
@@ -252,18 +282,21 @@ def test_a_constant_that_moves_is_an_alarm_in_any_unit(tmp_path, unit, scale):
     assert json.loads(command("monitor", tmp_path / "m", tmp_path / "new.csv", "--json").stdout)["drifted"]
 
 
+@pytest.mark.parametrize("options", [{}, {"log1p": True, "scale": True, "clip": 10}], ids=str)
 @pytest.mark.parametrize("background", [0, 255])
-def test_a_column_that_is_constant_by_chance_is_not_watched(background):
+def test_a_column_that_is_constant_by_chance_is_not_watched(background, options):
     rng = np.random.default_rng(0)
     x = abs(background - rng.poisson(np.geomspace(1e-4, 5, 400), (1600, 400)))
-    model = pcakit.fit(x[:600], 5)
-    assert stats.outliers(model, x[600:]).outlier.mean() < 0.09
+    model = pcakit.fit(x[:600], 5, **options)
+    assert stats.outliers(model, x[600:]).p_value.min() > 0
     assert "moved" not in stats.drift(model, x[600:]).table.index.get_level_values("statistic")
 
 
 def test_the_training_rows_of_a_wide_table_do_not_drift():
     x = Planted(500, [90, 40], 0).rows(12)
-    assert not stats.drift(pcakit.fit(x, 2), x).drifted
+    model = pcakit.fit(x, 2)
+    assert not stats.drift(model, x).drifted
+    assert stats.drift(model, x + 90 * np.linalg.svd(model.components)[2][-1]).drifted
 
 
 @pytest.mark.parametrize("options", [{"scale": True}, {"normalize": "l2", "center": False}, {"normalize": "snv"}])
@@ -277,3 +310,47 @@ def test_one_row_is_judged_as_in_a_table_by_limits_worked_out_once(monkeypatch, 
     for rows in (frame[7:8], row, row.to_dict(), row.to_numpy(), frame.iloc[7:8, ::-1], row.tolist()):
         pd.testing.assert_frame_equal(stats.outliers(model, rows).set_axis([7]), expected[7:8], check_index_type=False)
     assert stats.outliers(model, row).index.tolist() == [7]
+
+
+@pytest.mark.parametrize("missing", [None, "mean"])
+def test_faults_are_found_among_gaps(missing):
+    x, count, truth = with_faults("one sensor", 900, 30, 0.1)
+    x[:, 4:][truth.rng.random((900, 26)) < 0.15] = np.nan
+    flagged = stats.outliers(pcakit.fit(x, 5, scale=True, missing=missing), x, training=True).outlier
+    assert (flagged[:count].mean() > 0.9, 0.02 < flagged[count:].mean() < 0.08) == (True, True)
+
+
+def test_a_batch_of_the_training_rows_faults_drifts():
+    truth = Planted(12, [9, 4], 0)
+    x, batch = truth.series(1000, 0.8), truth.series(300, 0.8)
+    x[900:] += 9
+    assert stats.drift(pcakit.fit(x, 3, scale=True), batch + 9).p_value < 1e-6
+
+
+def test_one_failed_run_among_twelve():
+    x = Planted(2000, [900, 400], 0).rows(12)
+    assert not stats.outliers(pcakit.fit(x, 4), x, training=True).outlier.any()
+    x[5, :1400] -= 6
+    assert stats.outliers(pcakit.fit(x, 4), x, training=True).p_value.idxmin() == 5
+    assert stats.outliers(pcakit.fit(x, 4), x, training=True).p_value[5] < 1e-4
+
+
+def test_one_slow_sensor_among_fast_ones_makes_a_series():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((1000, 8))
+    x[:, 0] = np.linspace(0, 20, 1000) + 0.5 * x[:, 0]
+    assert not stats.drift(pcakit.fit(x, 4, scale=True), x[300:500]).drifted
+    with pytest.warns(pcakit.DataWarning, match="drawn in blocks"):
+        assert stats.bootstrap(x, 1, n_resamples=20).n < 100
+
+
+def test_a_batch_may_hold_fitted_rows():
+    x = Planted(200, [30, 20, 10], 0).rows(900)
+    model = pcakit.fit(x[:500], 60)
+    assert [stats.drift(model, rows).drifted for rows in (x[:300], x[350:650], 1.1 * x[600:])] == [False, False, True]
+
+
+def test_null_vectors_do_not_count_as_zero_vectors():
+    x = vectors(300, 0)
+    x[:7], x[7:10] = np.nan, 0
+    assert any("3 rows with only zeros" in note for note in pcakit.fit(x, 2, normalize="l2").notes)

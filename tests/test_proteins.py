@@ -209,3 +209,9 @@ def test_a_low_fill_in_the_estimator():
     assert_allclose(pcakit.PCA(2, missing="low").fit_transform(x), pcakit.PCA(2).fit_transform(filled_low(x)))
     with pytest.raises(ValueError, match="all the rows at once"):
         pcakit.PCA(2, missing="low").partial_fit(x)
+
+
+def test_zeros_that_cannot_be_marked_are_refused():
+    x = np.exp(np.random.default_rng(0).normal(15, 1, (8, 40))) * (np.arange(320).reshape(8, 40) % 7 > 0)
+    with pytest.raises(pcakit.InputError, match="takes 0 as missing"):
+        pcakit.fit(x, 2, preset="proteomics").transform(sp.csr_array(x))

@@ -233,3 +233,22 @@ def test_an_eigenvec_from_a_vcf_takes_the_ids_of_a_fam(tmp_path, joined):
         "lacks 119 samples" in command("fit", vcf, "--plink-out", tmp_path / "x", "--fam", tmp_path / "few.fam").stderr
     )
     assert "--plink-out" in command("fit", vcf, "--fam", fam).stderr
+
+
+@pytest.mark.parametrize("is_backcross", [False, True])
+def test_no_autosome_of_a_cross_is_taken_for_a_sex_chromosome(tmp_path, is_backcross):
+    rng = np.random.default_rng(0)
+
+    def gamete():
+        return (rng.integers(2, size=(200, 1)) + np.cumsum(rng.random((200, 60)) < 0.01, axis=1)) % 2
+
+    calls = np.hstack([gamete() + (0 if is_backcross else gamete()) for _ in range(19)]).astype(float)
+    assert len(pcakit.fit(on_chromosomes(tmp_path / "a", calls, range(1, 20)), 2).mean) == 19 * 60
+
+
+def test_the_preset_with_a_sample_sheet(tmp_path):
+    bed = write_trio(tmp_path / "a", genotypes(100, 900).astype(float))
+    (tmp_path / "l.csv").write_text("IID,site\n" + "".join(f"id{row},s{row % 2}\n" for row in range(100)))
+    flags = "--preset", "genotypes", "-k", 2, "--labels", tmp_path / "l.csv", "--scores", tmp_path / "s.csv"
+    assert command("fit", bed, *flags).exit_code == 0
+    assert "site" in (tmp_path / "s.csv").read_text().splitlines()[0]

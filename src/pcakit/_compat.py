@@ -50,6 +50,7 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
         "steps.fill.scores_blank_rows": True,
         "training.is_relative": flat["training.weighted"],  # every test took Kish's n
         "training.unobserved_share": 0.0,
+        "training.gaps_by_variable": np.zeros(0),
         "training.n_empty": 0,
         "training.fault_share": 0.0,
         "spectrum.covariance": np.zeros((0, 0)),

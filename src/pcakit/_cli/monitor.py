@@ -18,7 +18,7 @@ _DEFECTS = {
     "blank": "{share} of the rows have no value at all",
     "empty": "{share} of the rows are empty, and cannot be normalised",
     "moved": "{part!r} was constant, and has another value in {share} of the rows",
-    "missing": "{part!r} has no value in any row",
+    "missing": "{part!r} has no value in {share} of the rows",
 }
 
 

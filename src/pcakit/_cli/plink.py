@@ -7,13 +7,13 @@ import numpy as np
 from pcakit._base import Array, InputError
 from pcakit._base.url import Url, located
 from pcakit._findings import Finding, note
-from pcakit._formats.genotypes.families import ids_in
+from pcakit._formats.genotypes.families import ids_in, sample_ids
 from pcakit._formats.writers import plink
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model
 from pcakit._model.gaps import call_rate
 from pcakit._prepare import Pipeline
-from pcakit._sources import NO_COLUMNS, Table
+from pcakit._sources import Table
 
 
 class PlinkOutput:
@@ -32,11 +32,8 @@ class PlinkOutput:
             )
         self._outputs, self._prefix, self._table = outputs, located(prefix), table
         self._eigenvec = self.claim(".eigenvec")
-        columns = [at for at in range(len(table.numeric()), table.n_columns) if table.name(at) == "FID"]
-        (part,) = table.parts(NO_COLUMNS, np.array(columns, np.intp))
-        self._samples: list[str] = part.row_names.to_list()
-        self._families: list[str] | None = part.labels[0].to_list() if columns else None
-        if fam and columns:
+        self._families, self._samples = sample_ids(table)
+        if fam and self._families is not None:
             raise InputError("--fam is for data without family ids, and these have theirs. Leave it out.")
         if fam:
             self._families, self._samples = map(list, zip(*ids_in(fam, self._samples), strict=True))

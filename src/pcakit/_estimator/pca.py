@@ -24,6 +24,7 @@ from pcakit._fit import Options, fit_table
 from pcakit._fit.weighting import LARGE_COUNTS, has_enough_weight
 from pcakit._model import Model, Projection
 from pcakit._model.minka import most_evident_count
+from pcakit._model.result import leading
 from pcakit._options.clashes import PARTIAL_FIT
 from pcakit._sources import MemoryTable, Part, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
@@ -345,9 +346,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         how = model._training
         if self.n_components == "mle":
             spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
-            model = model._leading(most_evident_count(spectrum, how.n_observations))
+            model = leading(model, most_evident_count(spectrum, how.n_observations))
         elif self.n_components == 0:
-            model = model._leading(0)
+            model = leading(model, 0)
 
         variance = model.explained_variance
         self.model_ = model

@@ -23,8 +23,8 @@ from pcakit._sources import ArraySource, SliceableSource
 
 #: Stored cells in one load of rows; and the bytes of all the threads' loads of genotypes.
 _CELLS, _UNPACKED_BYTES = 1 << 20, 64e6
-#: Up to so many variables, and this share of gaps, the sample keeps its rows whole.
-_FEW_COLUMNS, _FEW_GAPS = 128, 0.03
+#: Up to so many variables, the sample keeps its rows whole.
+_FEW_COLUMNS = 128
 #: From the raw rows and the scores of the filled ones, what to add to those.
 Mending = Callable[[Block, Floats], Floats]
 #: From a cleaned block of rows, and the raw one if it is at hand: each row's weight, Q, scores and perhaps values.
@@ -59,8 +59,7 @@ def sampled_rows(fit: Solved, model: Result) -> Sample | None:
     has_large_q = bool(result.shares.sum() < 0.99)  # Q is a difference, so it needs float64 where it is small
     mends = bool(training.n_gaps and total) and is_at_hand and steps.fills_with_zeros and not fit.is_factor
     mends &= is_cheap or not is_wide
-    # Rows that were much filled in have too little left off the components to be fitted again.
-    keeps_variables = d <= _FEW_COLUMNS and training.n_gaps <= _FEW_GAPS * found.n_rows * source.n_columns
+    keeps_variables = d <= _FEW_COLUMNS
     if result.of_rows is not None and has_large_q and is_unweighted and not (mends or keeps_variables):
         return _known_rows(result.of_rows, total * fit.moments.divisor)._replace(sets_limits=is_wide or is_cheap)
     factor = np.where(training.variance > 0, 1 / steps.scale.divisors, 0)
@@ -127,7 +126,7 @@ def _as_filled(
             added = mending(raw, scores)
             scores, lengths = scores + added @ components.T, lengths + np.vecdot(added, added)
             if keeps_variables:
-                z += added
+                z[added != 0] = np.nan
         measured = [block.row_weights(), np.maximum(lengths - np.vecdot(scores, scores), 0), scores]
         return np.column_stack([*measured, z] if keeps_variables else measured)
 
@@ -145,11 +144,12 @@ def _as_if_whole(matrix: PreparedMatrix, model: Result, keeps_variables: bool) -
     complete = Completion(replace(model, components=leading[0], explained_variance=leading[1], _spectrum=spectrum))
 
     def of_strip(z: Floats) -> Floats:
+        with_gaps = [z.copy()] if keeps_variables else []
         sizes = complete(z)
         scores = z @ model.components.T
         q = np.maximum(np.vecdot(z, z) - np.vecdot(scores, scores), 0) / sizes
         scores[:, count:] /= np.sqrt(sizes)[:, None]
-        return np.column_stack([q, scores, z] if keeps_variables else [q, scores])
+        return np.column_stack([q, scores, *with_gaps])
 
     def measure(block: Block, raw: Block | None) -> Floats:
         strips = matrix.piece(replace(block, weights=None), shift, False).dense_strips()

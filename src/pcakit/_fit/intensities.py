@@ -9,6 +9,7 @@ from pcakit._findings import Finding, advise, note, warning
 from pcakit._fit.choosing import found_labels
 from pcakit._fit.job import Job
 from pcakit._fit.options import Options
+from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS
 from pcakit._formats.request import Request
 from pcakit._operator import Reader
 from pcakit._options.clashes import FRAME
@@ -30,8 +31,7 @@ def for_proteomics(table: Table, options: Options) -> Table:
     if options["preset"] != _PRESET or table.training_rows is not None or (request and request.has_gaps_for_zeros):
         return table
     if not _can_have_gaps_for_zeros(table):
-        _refuse_zeros(table, options)
-        return table
+        raise InputError(option_value(preset=_PRESET), CANNOT_MARK_ZEROS)
     request = request or Request(None, table, {}, as_is=options["as_is"], seeks_totals=False)
     if table.holder is FRAME and not (options["as_is"] or "transpose" in request.options) and protein_columns(table):
         return request.having(transpose=True).open()
@@ -47,16 +47,6 @@ def _can_have_gaps_for_zeros(table: Table) -> bool:
     if table.kind != "table" or hasattr(table, "matrix"):
         return False
     return table.request is not None or table.holder is FRAME or isinstance(getattr(table, "array", None), np.ndarray)
-
-
-def _refuse_zeros(table: Table, options: Options) -> None:
-    """Batches that come only once cannot be looked at."""
-    source = table.source(choose_variables(table, options.columns, options.exclude), None, options.memory)
-    if not source.is_stream and (source.sample(_SAMPLED_ROWS).toarray() == 0).any():
-        raise InputError(
-            option_value(preset=_PRESET),
-            " takes 0 as missing, which it cannot do in these data. Give a dense table, or put NaN for the zeros.",
-        )
 
 
 def on_intensities(job: Job, steps: Pipeline, reader: Reader, component: Floats) -> list[Finding]:

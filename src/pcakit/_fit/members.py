@@ -7,9 +7,9 @@ import numpy as np
 
 from pcakit._base import COLUMNS, ROWS
 from pcakit._fit.solved import Solved
+from pcakit._formats.genotypes.families import sample_ids
 from pcakit._model.members import hashed, products_with_probes
 from pcakit._model.result import Members, Result
-from pcakit._sources import NO_COLUMNS
 
 #: Far fewer probes than samples cannot be solved for a sample's calls.
 _MOST_PROBES, _SAMPLES_TO_A_PROBE = 16, 8
@@ -31,8 +31,7 @@ def members_of(fit: Solved, model: Result) -> Members:
     probes = fit.matrix.carry(COLUMNS, signs, fit.single) * np.sqrt(fit.total * fit.moments.divisor)
     probes -= probes @ components.T @ components
     unit = float(np.abs(probes).max()) / 127
-    (part,) = fit.job.table.parts(NO_COLUMNS)
-    ids = np.array([hashed(salt, str(name)) for name in part.row_names], np.uint64)
+    ids = np.array([hashed(salt, name) for name in sample_ids(fit.job.table)[1]], np.uint64)
     members = Members(
         salt=salt,
         ids=np.sort(ids[took_part]),

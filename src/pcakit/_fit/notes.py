@@ -18,7 +18,7 @@ from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import on_weights
 from pcakit._model.sample import Sample
 from pcakit._operator import Reader
-from pcakit._options.presets import FITTING, stands_for
+from pcakit._options.presets import standard_of, stands_for
 from pcakit._prepare import Low, Pipeline, RowWise
 from pcakit._sources import ColumnFinder, Table
 
@@ -64,7 +64,7 @@ def on_fit(fit: Solved, sample: Sample | None) -> tuple[Finding, ...]:
 
 def _on_options(fit: Solved) -> list[Finding]:
     options, accuracy, findings = fit.job.options, fit.result.accuracy, []
-    if standard := FITTING.get(options["preset"]):
+    if standard := standard_of(options["preset"], options.given):
         in_use = {name: options.given[name] for name in standard if options.given.get(name, False) is not False}
         findings.append(note("preset", stands_for(options["preset"], in_use), " here."))
     if fit.result.shares[0] > 0 and options.solver not in ("auto", accuracy.solver) and not fit.around_gaps:

@@ -10,12 +10,12 @@ from pcakit._base import ROWS, Array, Floats, Positions, counted, listed, some
 from pcakit._findings import Finding, advise, note
 from pcakit._fit.finish import Finished
 from pcakit._fit.job import Job
+from pcakit._formats.genotypes.families import sample_ids
 from pcakit._formats.genotypes.genome import Genome, Region
 from pcakit._formats.genotypes.kinship import surplus_relatives
 from pcakit._formats.genotypes.records import spread
 from pcakit._model import Model
 from pcakit._operator import PreparedMatrix
-from pcakit._sources import NO_COLUMNS
 
 #: A region owns a component from this share of it, if its variants weigh so many times the average.
 _OWNED, _HEAVY = 0.2, 3
@@ -127,7 +127,6 @@ def _calls_of(job: Job, rows: Positions) -> Array:
 
 def _sample_names(job: Job) -> list[str]:
     """As `hold_out` takes them: with the family's id first, where a sample's own is not enough."""
-    families = [at for at in range(len(job.table.numeric()), job.table.n_columns) if job.table.name(at) == "FID"]
-    (part,) = job.table.parts(NO_COLUMNS, np.array(families, np.intp))
-    names, seen = part.row_names.to_list(), Counter(part.row_names)
-    return [f"{part.labels[0][at]} {name}" if seen[name] > 1 and families else name for at, name in enumerate(names)]
+    families, names = sample_ids(job.table)
+    seen = Counter(names)
+    return [f"{families[at]} {name}" if families and seen[name] > 1 else name for at, name in enumerate(names)]

@@ -35,7 +35,7 @@ def _bands(rows: ByRow) -> Iterator[slice]:
     return runs_of(len(rows), run_length(2 * rows.dtype.itemsize * rows.shape[1], np.inf))
 
 
-class Sample:
+class SlottedSample:
     """As a `Reservoir`, with its rows in slots, which may be in a file. A new row takes the slot of one that goes."""
 
     def __init__(self, size: int, width: int) -> None:
@@ -75,13 +75,13 @@ def _spaced_rows(source: SliceableSource, most: int) -> Iterator[tuple[Block, Po
         yield block, np.arange(run.start, run.stop, stride), count / source.n_rows
 
 
-def sample_rows(model: Model, table: Table) -> Sample:
+def sample_rows(model: Model, table: Table) -> SlottedSample:
     """Of the columns that the model reads."""
     refuse_clashes({"categorical": model._steps.categories, RECALL: True})
     if model._steps.rank or "alleles" in model._layout.traits:
         raise InputError("recall is for plain vectors, and not for genotypes or after regress_out. Leave it out.")
     width = len(model._layout.positions)
-    sample = Sample(int(np.clip(_CELLS / width, 200, _ROWS)), width)
+    sample = SlottedSample(int(np.clip(_CELLS / width, 200, _ROWS)), width)
     for part in Projection(model, table).parts():
         for block, positions, share in _spaced_rows(part.source, 2 * sample.size) if part.source.n_rows else ():
             for lines, rows in block.strips():
@@ -181,7 +181,7 @@ class Trial:
     """A search by a model's scores, among the `chosen` rows of a sample."""
 
     def __init__(
-        self, given: Model | Rotation, sample: Sample, chosen: Positions, neighbours: int, metric: str
+        self, given: Model | Rotation, sample: SlottedSample, chosen: Positions, neighbours: int, metric: str
     ) -> None:
         if len(chosen) <= neighbours + 1:
             raise InputError(

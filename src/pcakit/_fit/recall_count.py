@@ -12,7 +12,7 @@ from pcakit._base import Floats, InputError, Message, Positions, counted
 from pcakit._base.memory import using_budget
 from pcakit._base.message import Spelt
 from pcakit._findings import advise, note
-from pcakit._fit.recall import Sample, Trial, on_centring, sample_rows
+from pcakit._fit.recall import SlottedSample, Trial, on_centring, sample_rows
 from pcakit._fit.refit import Refitter
 from pcakit._model import Model
 
@@ -23,14 +23,14 @@ _ROWS_A_NEIGHBOUR = 25
 _PLENTY = 200
 
 
-def _folds(sample: Sample, n_rows: int, seed: int) -> Positions:
+def _folds(sample: SlottedSample, n_rows: int, seed: int) -> Positions:
     """For each sampled row. Copies share a fold, and none holds over a fifth of the table."""
     n_folds = min(_MOST_FOLDS, math.ceil(_MOST_FOLDS * len(sample.taken) / n_rows))
     of_distinct = np.random.default_rng([seed, 5]).permutation(len(sample.distinct)) % n_folds
     return of_distinct[np.searchsorted(sample.distinct, sample.last_copies)]
 
 
-def _trials(fits: Refitter, whole: Model, sample: Sample) -> Iterator[Trial]:
+def _trials(fits: Refitter, whole: Model, sample: SlottedSample) -> Iterator[Trial]:
     """Each fold searches itself, by a fit of all the other rows."""
     distinct, n_rows = sample.distinct, fits.source.n_rows
     if len(distinct) < _LEAST_ROWS:

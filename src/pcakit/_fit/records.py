@@ -42,6 +42,7 @@ def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, 
         *asked,
         *robust,
         is_relative=are_relative(found, options),
+        gaps_by_variable=np.asarray(moments.spread.gaps if moments.spread.gaps.any() else (), float),
         n_empty=found.n_empty_rows,
     )
     return training, total

@@ -39,7 +39,7 @@ def with_preset_filters(table: Table, preset: str | None) -> Table:
     if request.sheet:
         from pcakit._formats.sample_sheet import LabelledTable
 
-        filtered = LabelledTable(filtered, request.sheet.read_sheet(request.na), request.sheet.first)
+        filtered = LabelledTable(filtered, request.sheet.read_sheet(request.na), request.sheet.first, {})
     filtered.files, filtered.na, filtered.request = table.files, table.na, request
     return filtered
 

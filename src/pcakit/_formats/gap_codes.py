@@ -7,6 +7,10 @@ import numpy as np
 
 from pcakit._base import Floats
 
+CANNOT_MARK_ZEROS = (
+    " takes 0 as missing, which it cannot do in these data. Give a file, a dense array, or a frame that is in memory, "
+    "such as an AnnData's to_df()."
+)
 _NUMBER = r"[+-]?\d+[.,]?\d*(?:e[+-]?\d+)?"
 #: "<=0.5" is a way to write a gap, and names no column.
 _OF_COLUMNS = re.compile(rf"(.*[^<>=!])=({_NUMBER})")

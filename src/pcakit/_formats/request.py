@@ -240,7 +240,7 @@ class Request:
 
     def _with_zeros_as_gaps(self, table: Table) -> list[int]:
         names = self.zeros_are_gaps_in
-        if self.trained.get("zeros_are_gaps"):
+        if self.trained.get("zeros_are_gaps") or ("proteins" in self.trained and "proteins" not in self._found):
             if self.names is None or table.names is None:
                 return list(table.numeric().tolist())
             names = self.names
@@ -314,7 +314,7 @@ def replayed_in_memory(
     is_long = "pivot" in trained and set(trained["pivot"]) <= set(table.names or ())
     turns = bool(trained.get("transpose") and names and table.names and not set(names) & set(table.names))
     seeks_totals = without_totals and "totals" in trained
-    if not (is_long or turns or seeks_totals or trained.keys() & {"na", "ratings", "zeros_are_gaps"}):
+    if not (is_long or turns or seeks_totals or trained.keys() & {"na", "ratings", "zeros_are_gaps", "proteins"}):
         return table
     return Request(None, table, {"transpose": turns}, trained=trained, names=names, seeks_totals=seeks_totals).open()
 

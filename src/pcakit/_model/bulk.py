@@ -9,15 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from pcakit._base import Array, Floats
-from pcakit._model.gross_rows import gross_rows
+from pcakit._model.gaps import Completion
+from pcakit._model.gross_rows import gross_among_few, gross_rows
 from pcakit._model.result import NO_MATRIX, Result, Spectrum
 from pcakit._model.sample import Sample
-from pcakit._prepare import Centre, Scale
+from pcakit._prepare import Centre, Fill, Scale
 
 #: Faults are sought on at most so many components.
 _MOST_SEARCHED = 50
-#: The two models differ by the rows left out. These are at least so many, so that none can be worked out.
-_LEAST_LEFT_OUT = 5
+#: The clean rows get uneven weights, or the difference of the two models' sums would give the faults' values.
+_WEIGHTS = 0.5, 1.5
 #: The share of the largest variance below which one is only rounding.
 _NULL = 1e-12
 #: Faults made a component if the clean rows have less than this share of its variance.
@@ -29,11 +30,10 @@ def without_faults(model: Result, sample: Sample) -> tuple[Result, Sample] | Non
     is_gross = _gross(model, sample)
     if not is_gross.any():
         return None
-    is_kept = ~is_gross
-    if (n_more := _LEAST_LEFT_OUT - np.count_nonzero(is_gross)) > 0:
-        is_kept[np.random.default_rng(0).choice(np.flatnonzero(is_kept), n_more, replace=False)] = False
-    clean = sample.only(is_kept)
-    if clean.shares.sum() < 0.75 * sample.shares.sum() or _n_effective(clean.shares) < 10:
+    clean = sample.only(~is_gross)
+    shares = clean.shares * np.random.default_rng(0).uniform(*_WEIGHTS, len(clean.shares))
+    clean = clean._replace(shares=shares * clean.shares.sum() / shares.sum())
+    if clean.shares.sum() < 0.75 * sample.shares.sum() or _n_effective(clean.shares) < 6:
         return None
     if clean.variables is None:
         bulk, clean = _along_components(model, clean, clean.shares.sum() / sample.shares.sum())
@@ -57,7 +57,7 @@ def _gross(model: Result, sample: Sample) -> Array:
     rest = sample.q + np.square(sample.scores[:, k:]).sum(axis=1)
     is_gross = gross_rows(sample.scores[:, :k], rest * (rest > 1e-9 * model.total_variance))
     if not is_gross.any():
-        return is_gross
+        return gross_among_few(sample.scores[:, :k], rest)
     # Among many variables, a topic or a cell type lies apart on a component too. But its rows are of a usual length.
     centre = sample.scores[~is_gross, :k].mean(axis=0)
     lengths = np.square(sample.scores[:, :k] - centre).sum(axis=1) + rest
@@ -71,15 +71,19 @@ def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
     weights = clean.shares * how.weight
     weight_squares = float(weights @ weights if how.is_relative else weights.sum())
     ddof = weight_squares / weights.sum()
-    divisor, mean = weights.sum() - ddof, weights @ z / weights.sum()
-    deviation = np.sqrt(weights @ np.square(z - mean) / divisor)
+    gaps, z = np.isnan(z), np.nan_to_num(z)
+    # Each sum is over the rows that have its variables.
+    pairs = ~gaps.T * weights @ ~gaps
+    divisors = np.maximum(pairs - ddof, ddof)
+    mean = weights @ z / np.maximum(pairs.diagonal(), 1e-300)
+    deviation = np.sqrt(weights @ np.square((z - mean) * ~gaps) / divisors.diagonal())
     varies = deviation > 1e-9 * np.sqrt(how.variance)
     varies &= how.variance > 0
     shrinkage = np.where(varies, deviation * model.scale / np.where(varies, how.deviation, 1), 1)
     rescale = shrinkage ** {"unit": 1.0, "pareto": 0.5}.get(steps.scale.rule or "", 0.0)
     shift = mean if steps.centre.is_on else np.zeros(len(mean))
-    z = (z - shift) / rescale * (varies | (not steps.centre.is_on))
-    covariance = z.T * weights @ z / divisor
+    z = (z - shift) / rescale * (varies | (not steps.centre.is_on)) * ~gaps
+    covariance = z.T * weights @ z / divisors
     values, vectors = np.linalg.eigh(covariance)
     values, vectors = values[::-1], vectors.T[::-1]
     values = values[values > _NULL * values[0]]
@@ -92,21 +96,24 @@ def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
         weight=float(weights.sum()),
         weight_squares=weight_squares,
     )
+    steps = steps.changed(Fill, values=model.mean + mean * model.scale)
+    steps = steps.changed(Centre, mean=model.mean + shift * model.scale).changed(Scale, divisors=model.scale * rescale)
     bulk = replace(
         model,
         components=vectors[:k].copy(),
         explained_variance=values[:k].copy(),
         total_variance=float(covariance.trace()),
         n_samples=len(z),
-        _steps=steps.changed(Centre, mean=model.mean + shift * model.scale).changed(
-            Scale, divisors=model.scale * rescale
-        ),
+        _steps=steps,
         _training=training,
         _spectrum=Spectrum(values[k:].copy(), values[k:].copy(), model._spectrum.count_given, NO_MATRIX),
     )
+    with_gaps, sizes = np.where(gaps, np.nan, z), np.ones(len(z))
+    if gaps.any() and k < len(values):
+        sizes = Completion(bulk)(z := with_gaps.copy())
     scores = z @ bulk.components.T
-    q = np.square(z - scores @ bulk.components).sum(axis=1)
-    return bulk, Sample(scores, q, weights / weights.sum(), z, clean.sets_limits)
+    q = np.square(z - scores @ bulk.components).sum(axis=1) / sizes
+    return bulk, Sample(scores, q, weights / weights.sum(), with_gaps, clean.sets_limits)
 
 
 def _along_components(model: Result, clean: Sample, share: float) -> tuple[Result, Sample]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, counted, listed
 from pcakit._findings import advise
-from pcakit._formats.gap_codes import of_columns, of_whole_table
+from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS, of_columns, of_whole_table
 from pcakit._options.clashes import DASK
 from pcakit._sources import ColumnFinder, Table, Traits, default_name, nearest
 from pcakit._sources.columns import closest
@@ -95,6 +95,8 @@ class Layout:
             from pcakit._formats.request import replayed_in_memory
 
             table = replayed_in_memory(table, self._reading_for(table), names, without_totals)
+        elif self.reading.keys() & {"proteins", "zeros_are_gaps"}:
+            raise InputError("This model", CANNOT_MARK_ZEROS)
         if (name := self.traits.get("id_column")) and table.files and table.id_column is None:
             table = table.copied()
             table.id_column = ColumnFinder(table).positions.get(name)

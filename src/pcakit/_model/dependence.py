@@ -13,21 +13,23 @@ from pcakit._base import Array, Floats, Positions
 _LEAST_ROWS, _MOST_COORDINATES = 30, 64
 #: Standard errors by which neighbours must be nearer than other rows.
 _SIGNIFICANT = 3.5
+#: The correlation of neighbours from which a coordinate is smooth, and from which no mere listing could give it.
+_SMOOTH, _SMOOTHEST = 0.8, 0.96
 #: A row that comes up more often than this is a common value, unless the training rows had such groups too.
 MOST_COPIES = 10
 #: Fewer rows that repeat another may be ties of rounded values.
 LEAST_REPEATED = 4
 
 
+def _are_monotone(steps: Floats) -> Array:
+    return np.asarray((steps > 0).any(axis=0) != (steps < 0).any(axis=0))
+
+
 def is_sorted_by_keys(variables: Floats) -> bool:
     """Whether one column only rises or only falls, and another does so within its levels, as in a table of counts."""
-    steps = np.sign(np.diff(variables, axis=0))
-
-    def are_monotone(steps: Floats) -> Array:
-        return np.asarray((steps > 0).any(axis=0) != (steps < 0).any(axis=0))
-
-    are_first_keys = are_monotone(steps)
-    return any((are_monotone(steps[column == 0]) & ~are_first_keys).any() for column in steps.T[are_first_keys][:3])
+    steps = np.diff(variables, axis=0)
+    are_first_keys = _are_monotone(steps)
+    return any((_are_monotone(steps[column == 0]) & ~are_first_keys).any() for column in steps.T[are_first_keys][:3])
 
 
 def is_serial(coordinates: Floats) -> bool:
@@ -40,20 +42,24 @@ def is_serial(coordinates: Floats) -> bool:
         z = z[np.r_[True, np.diff(z, axis=0).any(axis=1)]]  # copies are counted apart
     if len(z) < _LEAST_ROWS or is_sorted_by_keys(z):
         return False
-    z = z[:, z.std(axis=0) > 0]
+    z = z[:, (np.ptp(z, axis=0) > 0) & (z.std(axis=0) > 0)]
     z = (z - z.mean(axis=0)) / z.std(axis=0)
-    lag = max(5, len(z) // 200)
-    to_next, to_later = np.square(z[1:] - z[:-1]), np.square(z[lag:] - z[:-lag])
+    lag, long_lag = max(5, len(z) // 200), max(5, len(z) // 25)
 
-    def evidence(to_next: Floats, to_later: Floats) -> Floats:
+    def evidence(lag: int, pooled: bool) -> Floats:
         """In standard errors. Signs are not moved by a few steps, and their mean has a variance of under 0.6 / n."""
+        to_next, to_later = np.square(z[1:] - z[:-1]), np.square(z[lag:] - z[:-lag])
+        if pooled:
+            to_next, to_later = to_next.sum(axis=1), to_later.sum(axis=1)
         signs = np.sign(to_later - to_next[: 1 - lag]) + np.sign(to_later - to_next[lag - 1 :])
         return np.asarray(signs.mean(axis=0) / 2 / np.sqrt(0.6 / len(signs)))
 
-    is_sorted = to_later.mean(axis=0) < 0.04
-    if evidence(to_next.sum(axis=1), to_later.sum(axis=1)) > _SIGNIFICANT:
+    if evidence(lag, pooled=True) > _SIGNIFICANT:
         return True
-    if (evidence(to_next, to_later)[~is_sorted] > _SIGNIFICANT + 0.5).any():
+    # One slow sensor among fast ones shows only by itself, and under its noise only over a longer stretch.
+    is_smooth = np.mean(z[1:] * z[:-1], axis=0) > _SMOOTH
+    alone = np.maximum(evidence(lag, pooled=False), evidence(long_lag, pooled=False) * is_smooth)
+    if (alone[~_are_monotone(np.diff(z, axis=0))] > _SIGNIFICANT + 0.5).any():
         return True
     # A faint correlation shows better in the products, and is no sorting if it soon fades.
     with_next, with_later = np.vecdot(z[1:], z[:-1]), np.vecdot(z[lag:], z[:-lag])
@@ -88,12 +94,12 @@ def has_regimes(coordinates: Floats) -> bool:
 
     Rows that are listed by group or by size do that, and their order says nothing of how well the fit is known.
     """
-    z = coordinates - coordinates.mean(axis=0)
-    z = z[:, z.any(axis=0)]
+    z = (coordinates - coordinates.mean(axis=0))[:, np.ptp(coordinates, axis=0) > 0]
     z /= np.linalg.norm(z, axis=0) * np.sqrt(z.shape[1])
     lag = max(10, len(z) // 20)
     with_next, with_later = np.vdot(z[1:], z[:-1]), np.vdot(z[lag:], z[:-lag])
-    return bool(with_next < 0.85 and with_later > 0.5 * with_next)
+    smoothest = np.vecdot(z[1:].T, z[:-1].T).max(initial=0) * z.shape[1]
+    return bool(smoothest < _SMOOTHEST and with_next < 0.85 and with_later > 0.5 * with_next)
 
 
 def time_of_products(coordinates: Floats) -> float:

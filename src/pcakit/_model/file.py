@@ -33,7 +33,8 @@ _KEYS = {
 #: A model of the bulk has its own values of the keys that start so, and shares the others.
 _BULK = "bulk."
 _OF_BULK = (
-    *(*_OWN, "accuracy.residuals", "steps.center.mean", "steps.scale.divisors", "spectrum.", "rows.", "dependence."),
+    *(*_OWN, "accuracy.residuals", "spectrum.", "rows.", "dependence."),
+    *("steps.fill.values", "steps.center.mean", "steps.scale.divisors"),
     *("training.deviation", "training.variance", "training.ddof", "training.weight", "training.fault_share"),
 )
 _MEMBER_KEYS = {field.name: f"members.{field.name}" for field in fields(Members)}

@@ -8,8 +8,9 @@ distance alone does not make a row a fault: there must also be few rows between 
 import numpy as np
 
 from pcakit._base import Array, Floats
+from pcakit._model.gaps import expected_gaps
 
-LEAST_ROWS = 20
+LEAST_ROWS, _LEAST_LONG_ROWS = 20, 8
 _CORE_SHARE, _N_STEPS, _ROWS_TO_A_COORDINATE, _LEADING = 0.75, 4, 5, 10
 #: Fewer rows than the first two cannot hide one another or move a limit. More than the third are a second population.
 _LEAST_GROSS, _LEAST_SHARE, _MOST_SHARE = 3, 0.01, 0.18
@@ -27,22 +28,31 @@ _NEAR = 3.5
 _RIDGE = 0.003
 
 
+def _is_tied(values: Floats) -> bool:
+    """For ascending values."""
+    span = max(1, int(_TIED_SHARE * len(values)))
+    return bool((values[span:] - values[:-span]).min() <= 1e-9 * values.std())
+
+
 def _standardised(columns: Floats) -> Floats:
-    """By each one's values near its median. The rarer values of a flag or a small count are no faults, so such a
-    column is blurred by its whole spread. Constant ones are left out."""
-    ordered = np.sort(columns, axis=0)
-    varies = ordered[-1] > ordered[0]
-    ordered = ordered[:, varies]
-    z, whole = columns[:, varies] - ordered[len(ordered) // 2], ordered.std(axis=0)
-    span = int(_TIED_SHARE * len(ordered))
-    is_tied = (ordered[span:] - ordered[:-span]).min(axis=0) <= 1e-9 * whole
-    z[:, is_tied] += np.random.default_rng(0).standard_normal((len(z), np.count_nonzero(is_tied))) * whole[is_tied]
-    z /= np.median(np.abs(z), axis=0) / 0.6745
-    for _ in range(2):
-        is_near = np.abs(z) < _NEAR
-        z -= z.mean(axis=0, where=is_near)
-        z /= np.sqrt(np.square(z).mean(axis=0, where=is_near))
-    return np.asarray(z)
+    """By each one's values near its median. Gaps stay, and constant columns are left out.
+
+    The rarer values of a flag or a small count are no faults, so such a column is blurred by its whole spread.
+    """
+    found, rng = [np.zeros((len(columns), 0))], np.random.default_rng(0)
+    for column in columns.T:
+        values = np.sort(column[~np.isnan(column)])
+        if len(values) < 3 or values[0] == values[-1]:
+            continue
+        z = column - values[len(values) // 2]
+        if _is_tied(values):
+            z += rng.standard_normal(len(z)) * values.std()
+        z /= np.sort(np.abs(z))[len(values) // 2] / 0.6745
+        for _ in range(2):
+            near = z[np.abs(z) < _NEAR]
+            z = (z - near.mean()) / (near.std() or 1)
+        found.append(z)
+    return np.column_stack(found)
 
 
 def _principal_scores(z: Floats) -> Floats:
@@ -55,19 +65,26 @@ def _nearest(distances: Floats) -> Array:
     return np.asarray(distances <= np.quantile(distances, _CORE_SHARE))
 
 
-def _distances(z: Floats, is_core: Array) -> Floats:
-    """Squared, and for a row of the core as if it had been left out."""
+def _distances(z: Floats, gaps: Array, is_core: Array) -> Floats:
+    """Squared, and for a row of the core as if it had been left out. The gaps of z get their expected values."""
     n = np.count_nonzero(is_core)
-    z = z - z[is_core].mean(axis=0)
+    z -= z[is_core].mean(axis=0)
     values, vectors = np.linalg.eigh(z[is_core].T @ z[is_core] / n)
-    squares = np.square(z @ vectors) @ (1 / (np.maximum(values, 0) + _RIDGE))
+    values, shares = np.maximum(values, 0) + _RIDGE, 1.0
+    if gaps.any():
+        # Filled cells lie too near the components, which the next round would take for exact relations.
+        values += 0.2 * gaps.mean()
+        z[gaps] = 0
+        z += expected_gaps(vectors.T, values, 0.99 * values.min(), z @ vectors, gaps)
+        shares = np.maximum(1 - gaps.mean(axis=1), 0.2)
+    squares = np.square(z @ vectors) @ (1 / values) / shares
     return np.asarray(squares / np.maximum(1 - is_core * (1 + squares) / n, 0.1))
 
 
-def _beyond_a_gap(squares: Floats) -> Array:
+def _beyond_a_gap(squares: Floats, least: int) -> Array:
     """Every place among the ordered rows is tried as a cut."""
     ordered, n = np.sort(squares), len(squares)
-    n_far = np.arange(max(_LEAST_GROSS, int(np.ceil(_LEAST_SHARE * n))), n // 3)
+    n_far = np.arange(max(least, int(np.ceil(_LEAST_SHARE * n))), n // 3)
     n_near = n - n_far
     middle, high, nearest_far = ordered[n_near // 2], ordered[9 * n_near // 10], ordered[n_near]
     # Under a power law through the near rows, each step of this ratio leaves a fifth as many.
@@ -96,6 +113,8 @@ def gross_rows(coordinates: Floats, rest: Floats) -> Array:
     is_gross = np.zeros(len(coordinates), bool)
     if len(coordinates) < LEAST_ROWS or not (z := _standardised(coordinates)).size:
         return is_gross
+    gaps = np.isnan(z)
+    z[gaps] = 0
     scores = _principal_scores(z)
     # A cluster of faults shows in one coordinate, or on a component that it has drawn to itself.
     squares = np.square(np.hstack([z, _standardised(scores[:, :_LEADING])]))
@@ -103,10 +122,20 @@ def gross_rows(coordinates: Floats, rest: Floats) -> Array:
     measures = [rest, np.square(z).max(axis=1), np.vecdot(z, z)]
     if z.shape[1] > (most := len(z) // _ROWS_TO_A_COORDINATE):
         z = _standardised(scores[:, :most])
-    measures.append(_distances(z, is_core))
+        gaps = np.zeros(z.shape, bool)
+    measures.append(_distances(z, gaps, is_core))
     for _ in range(_N_STEPS):
-        is_core = _nearest(distances := _distances(z, is_core))
-    for found in sorted(map(_beyond_a_gap, [*measures, distances]), key=np.count_nonzero):
+        is_core = _nearest(distances := _distances(z, gaps, is_core))
+    for found in sorted(
+        (_beyond_a_gap(measure, _LEAST_GROSS) for measure in (*measures, distances)), key=np.count_nonzero
+    ):
         if (is_gross | found).mean() <= _MOST_SHARE:
             is_gross |= found
     return is_gross
+
+
+def gross_among_few(scores: Floats, rest: Floats) -> Array:
+    """For a few long rows, of which even one can take a component and so never look far out on it."""
+    if len(scores) < _LEAST_LONG_ROWS:
+        return np.zeros(len(scores), bool)
+    return _beyond_a_gap(np.square(scores - np.median(scores, axis=0)).sum(axis=1) + rest, 1)

@@ -10,9 +10,10 @@ import hashlib
 import numpy as np
 
 from pcakit._base import ROWS, Array, Floats
+from pcakit._formats.genotypes.families import sample_ids
 from pcakit._model.result import Members, Result
 from pcakit._operator import PreparedMatrix
-from pcakit._sources import NO_COLUMNS, Part, Table
+from pcakit._sources import Table
 
 
 def hashed(salt: str, name: str) -> int:
@@ -35,22 +36,18 @@ def _spellings(name: str, family: str | None) -> list[str]:
     return spellings if family is None else [*spellings, f"{family}_{name}"]
 
 
-def _have_fitted_ids(members: Members, table: Table, part: Part) -> Array:
-    """A table of genotypes comes as one part."""
-    names, known = list(map(str, part.row_names)), set(members.ids.tolist())
-    families = [None] * len(names)
-    if columns := [at for at in range(len(table.numeric()), table.n_columns) if table.name(at) == "FID"]:
-        families = next(table.parts(NO_COLUMNS, np.array(columns))).labels[0].to_list()
-    spellings = map(_spellings, names, families)
+def _have_fitted_ids(members: Members, table: Table) -> Array:
+    (families, names), known = sample_ids(table), set(members.ids.tolist())
+    spellings = (_spellings(name, families[at] if families else None) for at, name in enumerate(names))
     return np.array([any(hashed(members.salt, name) in known for name in each) for each in spellings], bool)
 
 
-def are_members(members: Members, table: Table, part: Part, products: Floats) -> Array:
-    """For each row of a part of `table`, from `products_with_probes`. Rows of any other table have no ids to go by."""
+def are_members(members: Members, table: Table, products: Floats) -> Array:
+    """From `products_with_probes`. A table of genotypes comes as one part, and any other has no ids to go by."""
     is_borne_out = np.mean(products**2, axis=1) >= members.least_square
     if table.kind != "genotypes":
         return np.asarray(is_borne_out)
-    return np.asarray(is_borne_out & _have_fitted_ids(members, table, part))
+    return np.asarray(is_borne_out & _have_fitted_ids(members, table))
 
 
 def fault_of_members(model: Result) -> str | None:

@@ -32,7 +32,7 @@ from pcakit._prepare import (
 )
 from pcakit._prepare.ratios import Ratios
 from pcakit._prepare.regress_out import RegressOut
-from pcakit._sources import Table
+from pcakit._sources import Table, Traits
 
 
 def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple[Result, Floats]:
@@ -64,12 +64,14 @@ def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple
     if filtered.any():
         steps = _with_filtered(steps, model, variables, remaining, solution, of_present)
     how, names = model._training, tuple(name for name, is_there in zip(layout.names, read, strict=True) if is_there)
+    traits = Traits(measures=layout.traits["measures"]) if "measures" in layout.traits else Traits()
+    layout = replace(layout, positions=layout.positions[read], names=names, keep=steps.keep, traits=traits, reading={})
     part = replace(
         model,
         components=model.components[:, variables],
         _steps=steps,
         _training=replace(how, deviation=how.deviation[variables], variance=how.variance[variables]),
-        _layout=replace(layout, positions=layout.positions[read], names=names, keep=steps.keep, traits={}, reading={}),
+        _layout=layout,
     )
     return part, directions @ model.components.T @ of_present
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from pcakit._model.bulk import without_faults
 from pcakit._model.dependence import Dependence
 from pcakit._model.result import Result, Spectrum
@@ -22,7 +24,9 @@ class SampledPatterns:
         stride = max(1.0, (model.n_samples or 0) / len(scores))
         if variables is None:
             return Dependence.of(scores, q, None, scores[:, model.explained_variance > 0], stride)
-        return Dependence.of(scores, q, variables - scores @ model.components, variables, stride)
+        fitted = scores @ model.components
+        variables = np.where(np.isnan(variables), fitted, variables)
+        return Dependence.of(scores, q, variables - fitted, variables, stride)
 
     @cached_property
     def bulk(self) -> Result | None:

@@ -226,7 +226,7 @@ class Projection:
             observed = np.maximum(1 - self._gaps_by_row / n_columns, LEAST_OBSERVED)
             residuals = squares - np.square(scores).sum(axis=1) / observed  # filling shrank the scores by that share
             products = products_with_probes(members, matrix, residuals, observed)
-            self.is_new = ~are_members(members, self._table, part, products)
+            self.is_new = ~are_members(members, self._table, products)
         is_new = self.is_new
         if (self.uses_own_cells and self._n_gaps) or len(self._absent):
             scores, distances = on_own_cells(self._model, steps, part.source, self._absent, filled, squares)

@@ -261,7 +261,7 @@ class Model(Result):
                 f"The model has {counted(self.n_components, 'component')}, with "
                 f"{self.explained_variance_ratio.sum():.2%} of the variance, so it cannot give {k}. Fit more."
             )
-        return self._leading(count)
+        return leading(self, count)
 
     def as_affine(self, whiten: bool = False, *, prepared: bool = False) -> tuple[Floats, Floats]:
         """W of shape (n_variables, n_components) and b, such that the scores of x are x @ W + b.
@@ -375,9 +375,6 @@ class Model(Result):
 
     def _within(self, memory: str | float) -> "Model":
         return replace(self, _training=replace(self._training, memory=memory_budget(memory)))
-
-    def _leading(self, count: int) -> "Model":
-        return leading(self, count)
 
 
 def whitens(whiten: Any) -> bool:

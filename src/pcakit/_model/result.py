@@ -68,6 +68,8 @@ class Training:
     is_relative: bool = False  # whether only the weights' ratios count, or each is a number of rows
     #: Of the cells that took part, the share that was missing, if the fit rested on the others alone.
     unobserved_share: float = 0.0
+    #: The gaps of each variable, if there were any and they were counted.
+    gaps_by_variable: Floats = field(default_factory=lambda: np.zeros(0))
     n_empty: int = 0  # rows that had nothing to normalise
     #: In a model of the bulk, the share of the rows that it leaves out as gross faults.
     fault_share: float = 0.0

@@ -13,7 +13,7 @@ class Sample(NamedTuple):
     scores: Floats
     q: Floats
     shares: Floats  # of the weight of all the rows
-    variables: Floats | None = None  # the rows themselves, if they are short
+    variables: Floats | None = None  # the rows themselves, if they are short, with their gaps
     #: Whether they are to set the limits. A small table is left to the theory.
     sets_limits: bool = True
 

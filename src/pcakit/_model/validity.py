@@ -200,6 +200,8 @@ def fault_of_model(model: Result) -> str | None:
     n_variables = n_read if layout.keep is None else len(layout.keep)
     if not training.deviation.shape == training.variance.shape == (n_variables,) == (d,):
         return "parts that differ in their number of variables"
+    if training.gaps_by_variable.shape not in ((0,), (d,)):
+        return "counts of gaps that do not fit its variables"
     if not model.explained_variance.shape == model.accuracy.residuals.shape == (k,):
         return "parts that differ in their number of components"
     if model.explained_variance.max(initial=0) > 2 * k * model.total_variance:

@@ -25,15 +25,24 @@ FITTING: dict[str, dict[str, Any]] = {
     "proteomics": {"log1p": True, "min_observed": 0.25, "missing": "low"},
     "genotypes": {},
 }
+#: That transform both normalises and takes a logarithm. Whoever replaces one half still wants the other.
+_IN_PLACE_OF_VST = {"normalize": "ratios", "log1p": True}
 #: Of `scan`.
 READING = {"genotypes": {"autosomes": 22, "mind": 0.1, "geno": 0.05, "maf": 0.01, "prune": 0.2, "prune_window": 200}}
+
+
+def standard_of(preset: str | None, given: Mapping[Any, Any]) -> dict[str, Any]:
+    standard = FITTING.get(preset or "", {})
+    if preset == "bulk-rna" and given.keys() & {"normalize", "log1p"} and given.get("normalize") != "vst":
+        return standard | _IN_PLACE_OF_VST
+    return standard
 
 
 def with_preset(given: Mapping[Any, Any]) -> dict[Any, Any]:
     """The options that were given win, and any of the preset's that cannot go with them is left out."""
     if given.get("preset") is None:
         return dict(given)
-    standard = FITTING[checked({"preset": given["preset"]})["preset"]]
+    standard = standard_of(checked({"preset": given["preset"]})["preset"], given)
     options = standard | dict(given)
     while rule := first_broken(options | {GENOTYPES: False}):
         others = [] if isinstance(rule, Need) else [getattr(rule.second, "name", None)]

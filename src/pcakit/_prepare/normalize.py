@@ -21,6 +21,13 @@ def observed(block: CellBlock) -> Any:
     )
 
 
+def count_empty(block: CellBlock, has_no_size: Array) -> int:
+    """The rows that cannot be normalised, but for the blank ones."""
+    if not has_no_size.any():
+        return 0
+    return int(np.count_nonzero(has_no_size & (block.gaps_by_row() < block.count(COLUMNS))))
+
+
 @dataclass(frozen=True, eq=False)
 class RowWise(Step):
     """What the ways to normalise share."""
@@ -139,7 +146,7 @@ class Normalize(OverSum):
         if not self.is_fitted:
             cells = observed(block) if block.weights is None else observed(block) * block.expand(block.weights, ROWS)
             totals = block.totals(cells, COLUMNS)
-        return replace(block, values=values, n_empty_rows=int(np.count_nonzero(sums == 0)), column_totals=totals)
+        return replace(block, values=values, n_empty_rows=count_empty(block, sums == 0), column_totals=totals)
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:

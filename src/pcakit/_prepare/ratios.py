@@ -12,7 +12,7 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, option_value
 from pcakit._blocks import Block, CellBlock, DenseBlock
 from pcakit._findings import note
-from pcakit._prepare.normalize import RowWise
+from pcakit._prepare.normalize import RowWise, count_empty
 from pcakit._prepare.step import Preview, learned
 
 
@@ -85,7 +85,7 @@ class Ratios(RowWise):
 
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:
         values = block.values / block.expand(np.where(sums > 0, sums, 1), ROWS)
-        return replace(block, values=values, n_empty_rows=int(np.count_nonzero(sums == 0)))
+        return replace(block, values=values, n_empty_rows=count_empty(block, sums == 0))
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:

@@ -11,7 +11,7 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS, Floats
 from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import ROUNDOFF, Reader
-from pcakit._prepare.normalize import RowWise, observed
+from pcakit._prepare.normalize import RowWise, count_empty, observed
 from pcakit._prepare.step import Moments
 
 
@@ -39,7 +39,7 @@ class NormalVariate(RowWise):
         mean, deviation = sums
         factor = 1 / np.where(deviation > 0, deviation, np.inf)
         scaled = replace(block, values=block.values * block.expand(factor, ROWS))
-        return replace(scaled.less_by_row(mean * factor), n_empty_rows=int(np.count_nonzero(factor == 0)))
+        return replace(scaled.less_by_row(mean * factor), n_empty_rows=count_empty(block, factor == 0))
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:

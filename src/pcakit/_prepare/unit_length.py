@@ -8,7 +8,7 @@ import numpy as np
 from pcakit._base import ROWS, Floats
 from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import Reader
-from pcakit._prepare.normalize import OverSum, observed
+from pcakit._prepare.normalize import OverSum, count_empty, observed
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class UnitLength(OverSum):
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:
         sums = self.whole(sums)
         values = block.values * block.expand(np.where(sums > 0, sums, 1) ** -0.5, ROWS)
-        return replace(block, values=values, n_empty_rows=int(np.count_nonzero(sums == 0)))
+        return replace(block, values=values, n_empty_rows=count_empty(block, sums == 0))
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:

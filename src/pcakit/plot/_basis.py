@@ -7,7 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, counted
+from pcakit._base import Floats, InputError, counted, option
 from pcakit._model import Model, Rotation
 from pcakit.stats._common import ratio, unturned
 
@@ -81,6 +81,6 @@ class Basis:
         if max(positions) >= len(self.names):
             raise InputError(
                 f"The model has {counted(len(self.names), 'component')}, so it cannot show "
-                f"{prefix}{max(positions) + 1}. Fit more, or choose others with components=."
+                f"{prefix}{max(positions) + 1}. Fit more, or choose others with " + option("components") + "."
             )
         return positions

@@ -12,6 +12,7 @@ from PIL import Image
 from pcakit._base import ROWS, Array, Floats, InputError, counted, whole_number
 from pcakit._formats.writers.tables import named_rows
 from pcakit._model import Model, Projection, Rotation, as_rows
+from pcakit._model.result import leading
 from pcakit._sources import ArraySource, Part, Table
 from pcakit.plot._basis import Basis
 from pcakit.plot._canvas import PLAIN, axes_or_new, caption, font, is_small, short
@@ -70,7 +71,7 @@ class Pictures:
         (scores,) = projection.scores(Part(ArraySource(values, None, None), row, None, []), model.components)
         values = self._recoding.undo(self._recoding.recoded(values))  # as near as a rebuilt row can come
         counts = np.unique(np.geomspace(1, model.n_components, n_steps).round().astype(int)).tolist()
-        steps = [(counted(k, "component"), model._leading(k).inverse_transform(scores[:k])) for k in counts]
+        steps = [(counted(k, "component"), leading(model, k).inverse_transform(scores[:k])) for k in counts]
         original = values[0] if model._layout.keep is None else values[0, model._layout.keep]
         steps.append((f"row {row}" if names is None else str(names[at]), original))
         return [(title, self._picture(own)) for title, own in steps]

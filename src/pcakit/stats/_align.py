@@ -84,6 +84,11 @@ def align(model: Model, other: Model | Rotation) -> Rotation:
         is_unnamed = None in (model._layout.names, old._layout.names) and len(model.mean) == len(old.mean)
         if not is_unnamed:
             raise InputError(f"Only one of the models has {listed(odd, 3)}. Fit both to the same variables.")
+    if _recoding(model) != _recoding(old) and model._steps.recoding.describe() == old._steps.recoding.describe():
+        raise InputError(
+            f"The models learnt different constants from their rows, for: {model._steps.recoding.describe()}. No "
+            "linear map joins them. Transform the old rows again with the new model instead."
+        )
     is_replayable = not any(own._steps.rank or own._steps.get(Clip) for own in (model, old))
     if not is_replayable or _recoding(model) != _recoding(old):
         raise InputError(

@@ -29,6 +29,7 @@ class Summary(NamedTuple):
     n_free: float  # how many independent components T² amounts to
     doubt: Floats | float = 0.0  # the relative error of each size, beyond that of sampling
     residual_error: float = 0.0  # the squared error that gaps add to `residual`
+    gains: Floats | float = 1.0  # of a model: `sizes`, which are of new rows, over those of the fitted rows
 
 
 class Counts(NamedTuple):

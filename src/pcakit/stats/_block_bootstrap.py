@@ -14,7 +14,6 @@ from pcakit._model.dependence import (
     groups_of_copies,
     has_regimes,
     is_serial,
-    is_sorted_by_keys,
     row_keys,
 )
 
@@ -35,14 +34,15 @@ class Runs(NamedTuple):
     def of(cls, scores: Floats, variables: Floats, repeats: Floats) -> "Runs | None":
         """None if the rows are independent. Counts say themselves how often a row was seen.
 
-        `variables` are the first few, by which the table may be sorted.
+        `variables` are the first few, by which the table may be sorted, or which may be its slowest.
         """
         if repeats.max() > 1 or (repeats != np.rint(repeats)).any():
             return None
         rows = np.flatnonzero(repeats)
         units, firsts = _units(scores := scores[rows])
         series = scores[firsts[:_SERIES_ROWS]]
-        if not is_serial(series) or has_regimes(series) or is_sorted_by_keys(variables[rows]):
+        coordinates = np.hstack([variables[rows[firsts[:_SERIES_ROWS]]], series])
+        if not is_serial(coordinates) or has_regimes(coordinates):
             return cls(rows, units, 1, 1.0) if len(firsts) < len(rows) else None
         times = correlation_times(autocovariances(np.square(series - series.mean(axis=0))), len(series))
         # The length that balances the bias of short runs against the noise of few (Hall, Horowitz and Jing, 1995).

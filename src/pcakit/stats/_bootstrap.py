@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 from scipy.optimize import linear_sum_assignment
 
-from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_share, probability, whole_number
+from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_share, probability, warn, whole_number
 from pcakit._fit.finish import check_count
 from pcakit._model import Model, component_names, effective_rows
 from pcakit._solvers import Count
@@ -97,6 +97,11 @@ def bootstrap(
     if runs:
         degrees, widening = min(degrees, runs.n_units / runs.length), max(widening, runs.widening)
         n *= runs.n_independent / len(runs.rows)
+    if runs and runs.length > 1:
+        warn(
+            f"Each row is like the one before, as in a time series. So they were drawn in blocks of {runs.length:,}, and "
+            f"count as {n:,.0f} observations. If their order means nothing, shuffle them."
+        )
     reach = special.stdtrit(1 / (1 / degrees + 1 / (n_resamples - 1)), (1 + level) / 2) * widening
 
     def interval(estimate: Floats, draws: Floats, there: Any, back: Any) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pcakit._base import Array, Floats, Positions
 from pcakit._model import Model
-from pcakit._prepare import CentredLog
+from pcakit._prepare import CentredLog, Clip
 
 #: The relative change of a constant that may be no more than its rounding to float32.
 _ROUNDING = 1e-6
@@ -30,12 +30,18 @@ def _watched_constants(model: Model) -> Positions:
         return constant[:0]
     means, varies = steps.fill.values, how.deviation > 0
     variances = how.deviation[varies] ** 2 * (how.weight - how.ddof) / (how.weight - 1 or 1)
-    is_exact = not (how.weighted or how.n_gaps or steps.rank)
+    is_exact = not (how.weighted or how.n_gaps or steps.rank or steps.get(Clip))
     levels, counts = np.unique(means[constant], return_counts=True)
+
+    def has_rare_values(level: float) -> bool:
+        """Whether several columns are nearly always at this level, and so have a mean very near it."""
+        is_near = (means[varies] - level) ** 2 < 5 * variances / how.n_observations
+        is_near &= (means[varies] - level) ** 2 > 0.1 * variances / how.n_observations  # or it was centred there
+        return bool(np.count_nonzero(is_near) > max(3, _MOST_ALONE * how.n_observations))
 
     def is_common_value(level: float, count: int) -> bool:
         if not is_exact:
-            return count > max(3, len(means) / 10)
+            return count > max(3, len(means) / 10) or has_rare_values(level)
         is_alone = np.isclose(variances, how.weight * (means[varies] - level) ** 2, rtol=1e-4, atol=0)
         return bool(np.count_nonzero(is_alone) > _MOST_ALONE * how.weight)
 

@@ -15,23 +15,19 @@ from pcakit._model import Model, Rotation, as_rows, component_names, effective_r
 from pcakit._model.dependence import Dependence
 from pcakit._model.gaps import call_rate
 from pcakit._model.spectrum import independent_spectrum
-from pcakit.stats._batch import Batch, Counts, Summary, measured
+from pcakit._sources import Table
+from pcakit.stats._batch import Batch, Summary, measured
 from pcakit.stats._common import unturned
+from pcakit.stats._defect_tests import Test, counts_of_model, tests_of_defects
 from pcakit.stats._defects import Defects, training_mean
 from pcakit.stats._inflation import Inflation, inflation, over_rows
-from pcakit.stats._judged import judged
+from pcakit.stats._judged import judged, on_far_rows
 from pcakit.stats._limits import usual_statistics
-
-#: A part, a statistic, its change and its p-value.
-Test = tuple[str, str, float, float]
 
 _LEAST_ROWS = 10
 #: Of the correction for the training rows' better fit, the share that is taken as its standard error.
 #: It is up to three times that if they were not independent.
 _DOUBT = 0.2
-_KINDS_OF_DEFECT = 4
-#: A model from a covariance matrix is taken as one of so many sound rows.
-_ROWS_OF_A_MATRIX = 10**6
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,7 @@ def _of_model(model: Model) -> Summary:
     doubt = _DOUBT * (3 - 2 * n_independent / n) * np.abs(np.log(ratios)) + np.r_[lost, lost.mean(), 0]
     # Each mean is of its variable's observed rows. Those differ between variables, so the error is off the components.
     lost_share = how.unobserved_share
-    return Summary(n, np.zeros(k), np.zeros(d), sizes, unevenness, k, doubt, lost_share / (1 - lost_share) / n)
+    return Summary(n, np.zeros(k), np.zeros(d), sizes, unevenness, k, doubt, lost_share / (1 - lost_share) / n, ratios)
 
 
 def _free_of_residual(model: Model) -> float:
@@ -142,46 +138,6 @@ def _compared(model: Model, new: Summary, old: Summary, how: Inflation, is_refer
     ]
 
 
-def _counts_of_model(model: Model, defects: Defects) -> Counts:
-    """A model knows only the number of all its gaps, which bounds that in any column and that of the blank rows."""
-    how, d = model._training, len(model.mean)
-    n_rows = how.n_rows if model.n_samples else _ROWS_OF_A_MATRIX
-    n_blank, n_missing = how.n_gaps // len(model._layout.positions), how.n_gaps
-    if model._steps.fill.skips_blank_rows:
-        n_blank = min(n_blank, n_rows - (model.n_samples or 0))
-    return Counts(n_rows, n_blank, how.n_empty, np.zeros(len(defects.constants)), np.full(d, min(n_missing, n_rows)))
-
-
-def _of_defects(model: Model, defects: Defects, new: Counts, old: Counts) -> list[Test]:
-    """Whether each defect that the batch has is commoner than it was."""
-
-    def test(part: str, statistic: str, count: float, n_before: float) -> Test:
-        # The arcsine of a share's root has the variance 1 / 4n.
-        angles = np.arcsin(np.sqrt([(count - 0.5) / new.n_rows, (n_before + 1) / (old.n_rows + 1)]))
-        excess = 2 * (angles[0] - angles[1]) / np.sqrt(1 / new.n_rows + 1 / old.n_rows)
-        return part, statistic, count / new.n_rows, min(1.0, _KINDS_OF_DEFECT * float(special.ndtr(-excess)))
-
-    tests = []
-    if new.n_blank:
-        tests.append(test("rows", "blank", new.n_blank, old.n_blank))
-    if new.n_empty:
-        tests.append(test("rows", "empty", new.n_empty, old.n_empty))
-    for at in np.flatnonzero(new.n_moved):
-        tests.append(test(model.feature_names[defects.constants[at]], "moved", new.n_moved[at], old.n_moved[at]))
-    if n_left := new.n_rows - new.n_blank:
-        for variable in np.flatnonzero(new.n_missing == n_left) if "alleles" not in model._layout.traits else ():
-            tests.append(test(model.feature_names[variable], "missing", n_left, old.n_missing[variable]))
-    return tests
-
-
-def _is_training_table(model: Model, rows: Summary) -> bool:
-    """Its rows fit the model better than new ones do, which is no drift."""
-    k, how = model.n_components, model._training
-    variances = rows.sizes[:k] * (rows.n_rows - 1) / (how.weight - how.ddof)
-    is_alike = np.allclose(rows.mean, 0, atol=1e-3) and np.allclose(variances, 1, rtol=1e-3)
-    return bool(rows.n_rows == model.n_samples and is_alike)
-
-
 def _checked(batch: Batch, called: str, needs_values: bool) -> Batch:
     counts = batch.counts
     if (n_rows := counts.n_rows - counts.n_blank * needs_values) < _LEAST_ROWS:
@@ -206,28 +162,62 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
     normalised, a constant that moves and a variable with no value count as drift. A large batch shows even a trifling
     change, so read `table["change"]` too.
     """
-    alpha, (model, notes) = probability("alpha", alpha), judged(unturned(model), by_bulk=False)
-    for note in notes:
+    alpha, fitted = probability("alpha", alpha), unturned(model)
+    model, notes = judged(fitted, by_bulk=reference is None)
+    share = model._training.fault_share
+    for note in [*notes, on_far_rows(share, is_refitted=True)] if share else notes:
         warn(note)
-    old, defects = _of_training(model)
-    fills = reference is None and call_rate(model) < 0.999
-    batch = _checked(measured(model, as_rows(data)[0], defects, "The batch", fills), "The batch", False)
-    counts, patterns = _counts_of_model(model, defects), model._spectrum.patterns
-    dependence = patterns.dependence if patterns else None
+    table, patterns = as_rows(data)[0], model._spectrum.patterns
     if reference is not None:
-        clean = _checked(measured(model, as_rows(reference)[0], defects, "The reference", False), "The reference", True)
-        assert clean.summary is not None
-        old, counts, (scores, q, residuals, *_) = clean.summary, clean.counts, clean.series
-        dependence = Dependence.of(scores, q, residuals, clean.series.coordinates, 1.0)
-    tests, n_rows = _of_defects(model, defects, batch.counts, counts), batch.counts.n_rows - batch.counts.n_blank
-    if batch.summary is not None and n_rows >= _LEAST_ROWS:
-        if reference is None and _is_training_table(model, batch.summary):
-            old = batch.summary
-        how = inflation(dependence, batch.series, old.sizes[: model.n_components] * model.explained_variance)
-        tests = _compared(model, batch.summary, old, how, reference is not None) + tests
-    elif min(p_value for *_, p_value in tests) >= alpha:
-        _checked(batch, "The batch", True)
+        return _from_reference(model, table, as_rows(reference)[0], alpha)
+    dependence = patterns.dependence if patterns else None
+    found = _from_model(model, table, dependence, alpha)
+    if found.drifted and share:  # to have the training rows' share of faults is no drift either
+        whole = _from_model(judged(fitted, by_bulk=False)[0], table, dependence, alpha)
+        return found if whole.drifted else whole
+    return found
+
+
+def _from_reference(model: Model, table: Table, reference: Table, alpha: float) -> Drift:
+    defects = _of_training(model)[1]
+    batch = _checked(measured(model, table, defects, "The batch", False), "The batch", False)
+    clean = _checked(measured(model, reference, defects, "The reference", False), "The reference", True)
+    assert clean.summary is not None
+    series = clean.series
+    dependence = Dependence.of(series.scores, series.q, series.residuals, series.coordinates, 1.0)
+    tests = tests_of_defects(model, defects, batch.counts, clean.counts)
+    return _verdict(batch, _of_moments(model, batch, clean.summary, dependence, True) + tests, alpha)
+
+
+def _from_model(model: Model, table: Table, dependence: Dependence | None, alpha: float) -> Drift:
+    old, defects = _of_training(model)
+    batch = _checked(measured(model, table, defects, "The batch", call_rate(model) < 0.999), "The batch", False)
+    tests = tests_of_defects(model, defects, batch.counts, counts_of_model(model, defects))
+    found = _verdict(batch, _of_moments(model, batch, old, dependence, False) + tests, alpha)
+    if not found.drifted or batch.summary is None:
+        return found
+    # Rows that were fitted spread further along the components than new ones, and less off them. A batch may hold any
+    # share of those.
+    bounds = np.sort([old.sizes, old.sizes / old.gains], axis=0)
+    mixed = old._replace(sizes=np.clip(batch.summary.sizes, *bounds))
+    again = _verdict(batch, _of_moments(model, batch, mixed, dependence, False) + tests, alpha)
+    return found if again.drifted else again
+
+
+def _of_moments(
+    model: Model, batch: Batch, old: Summary, dependence: Dependence | None, is_reference: bool
+) -> list[Test]:
+    """None if too few rows have values."""
+    if batch.summary is None or batch.summary.n_rows < _LEAST_ROWS:
+        return []
+    how = inflation(dependence, batch.series, old.sizes[: model.n_components] * model.explained_variance)
+    return _compared(model, batch.summary, old, how, is_reference)
+
+
+def _verdict(batch: Batch, tests: list[Test], alpha: float) -> Drift:
     parts, statistics, changes, p_values = zip(*tests, strict=True)
+    if (p_value := float(np.nanmin(p_values))) >= alpha:
+        _checked(batch, "The batch", True)
     index = pd.MultiIndex.from_arrays([parts, statistics], names=["part", "statistic"])
     table = pd.DataFrame({"change": changes, "p_value": p_values}, index)
-    return Drift(bool(min(p_values) < alpha), float(min(p_values)), table, batch.counts.n_rows)
+    return Drift(p_value < alpha, p_value, table, batch.counts.n_rows)

@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from pcakit._base import InputError, counted, option_name
+from pcakit._base import InputError, counted, option, option_name
 from pcakit._findings import Finding, note
 from pcakit._model import Model, gavish_donoho
 
@@ -29,7 +29,10 @@ def _of_bulk(model: Model) -> Model | None:
     if not patterns or not (found := patterns.bulk):
         return None
     bulk = Model(**{field.name: getattr(found, field.name) for field in fields(found)})
-    bulk = replace(bulk, _layout=model._layout, _training=replace(bulk._training, memory=model._training.memory))
+    # The model may have been finished, or given a budget, after its sample was taken.
+    training = replace(bulk._training, memory=model._training.memory, n_gaps=model._training.n_gaps)
+    steps = bulk._steps.having(replace(model._steps.fill, values=bulk._steps.fill.values))
+    bulk = replace(bulk, _layout=model._layout, _training=training, _steps=steps)
     count = min(model.n_components, int(np.count_nonzero(bulk.explained_variance)), _rank(bulk) - 1)
     return bulk.truncate(count) if count else None
 
@@ -53,10 +56,21 @@ def _judged(model: Model, by_bulk: bool) -> tuple[Model, list[Finding]]:
         notes.append(
             note(
                 "count",
-                f"No count was given, so outliers are judged on {counted(chosen.n_components, 'component')}, "
-                "chosen by the Gavish–Donoho threshold. Set ",
+                f"No count was given, so rows are judged on {counted(chosen.n_components, 'component')}, chosen by the "
+                "Gavish–Donoho threshold. To choose for yourself, fit the model with ",
                 option_name("n_components"),
-                " to choose for yourself.",
+                ".",
             )
         )
     return chosen, notes
+
+
+def on_far_rows(share: float, is_refitted: bool) -> Finding:
+    what = "so rows are judged by the rest" if is_refitted else "did not count towards the limits"
+    return note(
+        "far-rows",
+        f"About {share:.0%} of the training rows lie far beyond the others, and {what}. ",
+        "If such rows are normal, judge new rows by a table that includes them, as ",
+        option("reference"),
+        ".",
+    )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._base import Floats, InputError, flag, option, probability, warn
+from pcakit._base import Array, Floats, InputError, flag, option, probability, warn
 from pcakit._findings import Finding, advise, note
 from pcakit._formats.writers.output import Rows
 from pcakit._model import Model, Rotation, as_rows, effective_rows
@@ -18,10 +18,10 @@ from pcakit._model.rows import index_of
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import refuse_clashes
 from pcakit._prepare import Select
-from pcakit._sources import Table
+from pcakit._sources import Part, Table
 from pcakit.stats._common import unturned
 from pcakit.stats._defects import Defects
-from pcakit.stats._judged import judged
+from pcakit.stats._judged import judged, on_far_rows
 from pcakit.stats._limits import Distribution, distributions, observed, of_training_t2
 
 NUMBERS = ("t2", "q", "t2_limit", "q_limit", "p_value")
@@ -57,17 +57,6 @@ def _are_training(model: Model, t2: Floats) -> bool:
     return len(t2) == how.n_rows and abs(float(np.nansum(t2)) / model.n_components / (how.weight - how.ddof) - 1) < 0.01
 
 
-def _on_far_rows(share: float, is_refitted: bool) -> Finding:
-    what = "so T², Q and their limits come from the rest" if is_refitted else "did not count towards the limits"
-    return note(
-        "far-rows",
-        f"About {share:.0%} of the training rows lie far beyond the others, and {what}. ",
-        "If such rows are normal, judge new rows by a table that includes them, as ",
-        option("reference"),
-        ".",
-    )
-
-
 class Screen:
     """The test that a model puts every row to. Unless `training`, the rows are taken to be new."""
 
@@ -88,12 +77,15 @@ class Screen:
 
     def __init__(self, fitted: Model, alpha: float, training: bool, reference: Table | None) -> None:
         model, self.notes = judged(fitted, by_bulk=reference is None)
-        # A bulk that was fitted to a sample has not seen most of the training rows.
-        self._training = training and 2 * (model.n_samples or 0) >= (fitted.n_samples or 0)
+        # A bulk that was fitted to a sample has seen few of the training rows, unless their neighbours are like them.
+        n_alike = patterns.dependence.n_alike if (patterns := model._spectrum.patterns) else 1
+        self._training = training and 2 * n_alike * (model.n_samples or 0) >= (fitted.n_samples or 0)
         self.model, self.alpha, self._complete, self._n_tests = model, alpha, Completion(model), 2.0
         self._unit, self._usual_q = model.total_variance, self._complete.usual_q
         self.is_overfitted, self._caveats = False, list[Finding]()
         self._defects = Defects(model)
+        # A model of genotypes knows which rows were fitted, and gives each kind its own limits.
+        self._tells_members = bool(model._members) and not training and reference is None
         #: Of the training rows, those that did not count towards the limits.
         self.far_share = model._training.fault_share
         if reference is None:
@@ -105,7 +97,7 @@ class Screen:
             self._t2, self._q = clean.t2, clean.q
             self._count_tests(clean)
         if model._training.fault_share or self.far_share > _NOTED_SHARE:
-            self.notes.append(_on_far_rows(self.far_share, is_refitted=model._training.fault_share > 0))
+            self.notes.append(on_far_rows(self.far_share, is_refitted=model._training.fault_share > 0))
         self.notes += self._caveats
         self._limits = self._t2.limit(alpha), self._q.limit(alpha) * self._unit
 
@@ -187,7 +179,11 @@ class Screen:
         return np.column_stack([*own(*self._limits), p_value, drivers])
 
     def warn_of_training_rows(self, t2: Floats) -> None:
-        if self.is_overfitted and not (self._training or self._caveats) and _are_training(self.model, t2):
+        if (
+            self.is_overfitted
+            and not (self._training or self._caveats or self._tells_members)
+            and _are_training(self.model, t2)
+        ):
             warn(
                 "These look like the training rows, of which T² flags too many under this model."
                 + advise("Use", training=True)
@@ -206,12 +202,20 @@ class Screen:
             drivers[row] = ", ".join(self.drivers(measured[row]))
         return {"outlier": flagged, "drivers": drivers}
 
+    def _are_members(self, table: Table, part: Part) -> Array:
+        projection = Projection(self.model, table, unbiased=None)
+        projection.scores(part, self.model.components[:1])
+        return ~projection.is_new
+
     def verdicts(self, table: Table, with_labels: bool = False) -> Iterator[tuple[Rows, dict[str, Any]]]:
         """Runs of NUMBERS, each with the columns that follow those."""
         projection = Projection(self.model, table)
         set_aside = rows_set_aside(self.model, table) if self._training and self.model._training.robust else None
         for part in projection.parts(with_labels):
             numbers = projection.each_row(part, self.measure, with_leverage=True, with_gaps=True)
+            if self._tells_members and (is_member := self._are_members(table, part)).any():
+                screen = Screen.of(self.model, self.alpha, training=True)
+                numbers[is_member] = Projection(self.model, table).each_row(part, screen.measure, True, True)[is_member]
             verdict = self.verdict(numbers)
             if set_aside is not None:
                 verdict["set_aside"] = np.isin(part.first_row + np.arange(len(numbers)), set_aside)

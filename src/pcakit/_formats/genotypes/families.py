@@ -1,16 +1,26 @@
-"""The family ids that a VCF lacks, from the `.fam` or `.psam` of the same samples."""
+"""Family ids: a table's own, and those that a VCF lacks, from the `.fam` or `.psam` of the same samples."""
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from pcakit._base import InputError, counted, listed
 from pcakit._base.url import located
 from pcakit._formats.genotypes.plink import read_fam
 from pcakit._formats.remote import Copies
+from pcakit._sources import NO_COLUMNS, Table
 
 #: FID and IID.
 SampleId = tuple[str, str]
+
+
+def sample_ids(table: Table) -> tuple[list[str] | None, list[str]]:
+    """The FIDs of a table of genotypes, if it has any, and the IIDs."""
+    columns = [at for at in range(len(table.numeric()), table.n_columns) if table.name(at) == "FID"]
+    (part,) = table.parts(NO_COLUMNS, np.array(columns, np.intp))
+    return part.labels[0].to_list() if columns else None, part.row_names.to_list()
 
 
 def ids_in(path: str, samples: Sequence[str]) -> list[SampleId]:

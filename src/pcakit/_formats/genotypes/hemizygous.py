@@ -16,6 +16,8 @@ _LEAST_EXPECTED = 10
 _ONE_COPY, _TWO_COPIES = 0.1, 0.5
 #: The share of the samples that each sex must have.
 _LEAST_SHARE = 0.15
+#: For each sample with one copy, how many may be in between; and the chromosomes before it that must be unlike it.
+_MOST_BETWEEN, _N_COMPARED = 0.3, 4
 
 
 def _heterozygous_and_called(cohort: Cohort, samples: Positions, variants: Positions) -> tuple[Floats, Floats]:
@@ -33,10 +35,19 @@ def numbered_x(cohort: Cohort, genome: Genome) -> int | None:
         cohort, samples, np.flatnonzero(genome.on_autosomes(candidates[0] - 1))
     )
     usual = heterozygous / np.maximum(called, 1)
-    for number in candidates:
+
+    def shares_by_copies(number: int) -> tuple[float, float, float]:
+        """Of the samples: those that seem to have one copy, those in between, and those with two."""
         heterozygous, called = _heterozygous_and_called(cohort, samples, np.flatnonzero(genome.on(str(number))))
         is_judged = usual * called >= _LEAST_EXPECTED
         ratios = heterozygous[is_judged] / (usual * called)[is_judged]
-        if min(np.sum(ratios < _ONE_COPY), np.sum(ratios > _TWO_COPIES)) >= max(3, _LEAST_SHARE * len(samples)):
-            return number
+        one, between, two = np.bincount(np.digitize(ratios, [_ONE_COPY, _TWO_COPIES]), minlength=3) / len(samples)
+        return one, between, two
+
+    for number in candidates:
+        one, between, two = shares_by_copies(number)
+        if min(one, two) >= max(3 / len(samples), _LEAST_SHARE) and between <= _MOST_BETWEEN * one:
+            # In a cross or a selfing species, autosomes are often wholly homozygous too.
+            earlier = [other for other in numbers if other < number][-_N_COMPARED:]
+            return number if max(shares_by_copies(other)[0] for other in earlier) < one / 4 else None
     return None

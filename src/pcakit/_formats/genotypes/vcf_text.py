@@ -157,8 +157,8 @@ def _ends_in_half_a_call(cells: bytes) -> bool:
 def _places_in(format_field: bytes) -> tuple[int, tuple[int, int]]:
     """Of GT and of the depths, with −1 for any that is absent."""
     keys = format_field.decode(errors="replace").split(":")
-    first, second, *_ = *map(keys.index, depth_keys(keys)), -1, -1
-    return keys.index("GT") if "GT" in keys else -1, (first, second)
+    depths = [keys.index(key) for key in depth_keys(keys)] + [-1, -1]
+    return keys.index("GT") if "GT" in keys else -1, (depths[0], depths[1])
 
 
 def _end_in(info: bytes, name: str, line: int) -> int | None:
