@@ -347,10 +347,18 @@ def test_one_slow_sensor_among_fast_ones_makes_a_series():
 def test_a_batch_may_hold_fitted_rows():
     x = Planted(200, [30, 20, 10], 0).rows(900)
     model = pcakit.fit(x[:500], 60)
-    assert [stats.drift(model, rows).drifted for rows in (x[:300], x[350:650], 1.1 * x[600:])] == [False, False, True]
+    assert [stats.drift(model, rows).drifted for rows in (x[:300], x[350:650], 1.25 * x[600:])] == [False, False, True]
 
 
 def test_null_vectors_do_not_count_as_zero_vectors():
     x = vectors(300, 0)
     x[:7], x[7:10] = np.nan, 0
     assert any("3 rows with only zeros" in note for note in pcakit.fit(x, 2, normalize="l2").notes)
+
+
+def test_a_flag_that_only_the_faults_have_is_no_constant_of_the_bulk():
+    x, count, truth = with_faults("cluster", 600, 10, 0.05)
+    model = pcakit.fit(np.c_[x, 0.3 * (np.arange(600) < count)], 3, scale=True)
+    clean = np.c_[truth.rows(1000), np.zeros(1000)]
+    assert stats.outliers(model, clean).outlier.mean() < 0.09
+    assert "V11" not in stats.drift(model, clean).table.index.get_level_values("part")

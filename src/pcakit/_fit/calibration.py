@@ -43,27 +43,34 @@ def stride_for(n_rows: int, count: int) -> int:
     return stride
 
 
+def _keeps_variables(fit: Solved) -> bool:
+    """Whether the rows are short and dense, and the budget has room for a few copies of the sample."""
+    reader, d = fit.matrix.reader, fit.result.components.shape[1]
+    is_dense = not reader.source.block_kind.skips_zeros and reader.device.is_host and reader.source.device.is_host
+    return is_dense and d <= _FEW_COLUMNS and 32 * tuning.SAMPLED_ROWS * d <= reader.resources.memory / 8
+
+
 def sampled_rows(fit: Solved, model: Result) -> Sample | None:
     """Wide data say too little about their own spectrum for outlier limits. Others are sampled where that is cheap."""
     steps, training, total, result, matrix = fit.steps, fit.training, fit.total, fit.result, fit.matrix
     found, (k, d), source = fit.moments.found, result.components.shape, fit.job.source
     n = n_observations(found, fit.job.options)
     is_wide, is_unweighted = n < 2 * d, found.n_rows == found.weight == found.weight_squares
-    is_at_hand = source.has_rows_at_hand or (source.is_stream and not training.weighted and not is_wide)
-    is_at_hand &= not matrix.reader.stays_packed
-    is_cheap = is_at_hand and max(n, found.n_counted) >= tuning.SAMPLED_ROWS / 2
+    has_reservoir = source.is_stream and not training.weighted and not is_wide
+    is_at_hand = (source.has_rows_at_hand or has_reservoir) and not matrix.reader.stays_packed
+    is_long = is_at_hand and max(n, found.n_counted) >= tuning.SAMPLED_ROWS / 2
     # Until it is reduced, a factor of unweighted rows is those rows, centred.
     has_rows = not fit.is_factor or (is_wide and source.n_rows == found.n_rows and is_unweighted)
-    if not (is_wide or (is_at_hand and found.n_counted >= LEAST_ROWS) or is_cheap) or not has_rows or fit.job.is_rough:
+    is_wanted = is_wide or is_long or (is_at_hand and found.n_counted >= LEAST_ROWS)
+    if not (is_wanted and has_rows) or fit.job.is_rough:
         return None
     has_large_q = bool(result.shares.sum() < 0.99)  # Q is a difference, so it needs float64 where it is small
-    mends = bool(training.n_gaps and total) and is_at_hand and steps.fills_with_zeros and not fit.is_factor
-    mends &= is_cheap or not is_wide
-    keeps_variables = d <= _FEW_COLUMNS
+    was_filled = bool(training.n_gaps and total) and steps.fills_with_zeros and not fit.is_factor
+    mends, keeps_variables = was_filled and (is_long or not is_wide), _keeps_variables(fit)
     if result.of_rows is not None and has_large_q and is_unweighted and not (mends or keeps_variables):
-        return _known_rows(result.of_rows, total * fit.moments.divisor)._replace(sets_limits=is_wide or is_cheap)
+        return _known_rows(result.of_rows, total * fit.moments.divisor)._replace(sets_limits=is_wide or is_long)
     factor = np.where(training.variance > 0, 1 / steps.scale.divisors, 0)
-    count = tuning.FEW_SAMPLED_ROWS if is_wide and not is_cheap else tuning.SAMPLED_ROWS
+    count = tuning.FEW_SAMPLED_ROWS if is_wide and not is_long else tuning.SAMPLED_ROWS
     is_plain = isinstance(source, ArraySource) and keeps_variables and not (matrix.reader.steps or steps.rank)
     if fit.around_gaps:
         unfilled = matrix.reader.through(steps.changed(Fill, acts=False).on_cells())
@@ -78,7 +85,7 @@ def sampled_rows(fit: Solved, model: Result) -> Sample | None:
         single, mending = fit.single and has_large_q, _mending(fit) if mends else None
         measure = _as_filled(replace(matrix, factor=factor), result.components, single, mending, keeps_variables)
         sample = _sampled(matrix.reader, measure, count, found.weight, k, d)
-    return sample._replace(sets_limits=is_wide or is_cheap)
+    return sample._replace(sets_limits=is_wide or is_long)
 
 
 def _mending(fit: Solved) -> Mending:

@@ -18,7 +18,7 @@ from pcakit._prepare import Centre, Fill, Scale
 #: Faults are sought on at most so many components.
 _MOST_SEARCHED = 50
 #: The clean rows get uneven weights, or the difference of the two models' sums would give the faults' values.
-_WEIGHTS = 0.5, 1.5
+_WEIGHTS, _UNEVENNESS = (0.5, 1.5), 13 / 12  # their range, and their mean square
 #: The share of the largest variance below which one is only rounding.
 _NULL = 1e-12
 #: Faults made a component if the clean rows have less than this share of its variance.
@@ -69,7 +69,7 @@ def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
     """A plain fit of the clean rows of the sample, with their own mean and scales."""
     how, steps = model._training, model._steps
     weights = clean.shares * how.weight
-    weight_squares = float(weights @ weights if how.is_relative else weights.sum())
+    weight_squares = float(weights @ weights if how.is_relative else weights.sum() * _UNEVENNESS)
     ddof = weight_squares / weights.sum()
     gaps, z = np.isnan(z), np.nan_to_num(z)
     # Each sum is over the rows that have its variables.

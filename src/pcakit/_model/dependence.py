@@ -178,6 +178,16 @@ def are_mostly_single(sizes: Array) -> bool:
     return bool(2 * np.count_nonzero(sizes == 1) >= sizes.sum())
 
 
+def tie_by_chance(variables: Floats) -> bool:
+    """Whether the values are so coarse that some rows would be equal even if rows and columns were independent."""
+    n, d = variables.shape
+    n_ties = n * (n - 1) / 2
+    for column in variables.T[:_MOST_COORDINATES]:
+        counts = np.unique(column, return_counts=True)[1]
+        n_ties *= counts @ (counts - 1) / max(1, n * (n - 1))
+    return bool(d > 1 and n_ties >= 1)
+
+
 def excess_of_copies(groups: Positions, most: float) -> float:
     """What groups of up to `most` copies add to the variance of a mean, as a share of it."""
     sizes = np.bincount(groups)
@@ -212,7 +222,7 @@ class Dependence(NamedTuple):
         if times and not has_regimes(coordinates):
             n_alike += (time_of_products(coordinates) - 1) * stride
         # Two copies are both in the sample once in stride² times.
-        groups = groups_of_copies(row_keys(scores, q))
+        groups = np.arange(len(q)) if tie_by_chance(coordinates) else groups_of_copies(row_keys(scores, q))
         n_alike = max(n_alike, 1 + excess_of_copies(groups, MOST_COPIES) * stride)
         excess, largest = excess_of_copies(groups, np.inf) * stride, int(np.bincount(groups).max())
         return cls(len(scores), stride, times, n_alike, excess, largest / len(scores) if largest > 1 else 0.0)

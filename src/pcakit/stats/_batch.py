@@ -6,7 +6,7 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, Positions
 from pcakit._model import Model, Projection
-from pcakit._model.dependence import groups_of_copies, row_keys
+from pcakit._model.dependence import groups_of_copies, row_keys, tie_by_chance
 from pcakit._model.gaps import Completion
 from pcakit._sources import Table
 from pcakit.stats._defects import Defects, training_mean
@@ -99,10 +99,13 @@ def measured(model: Model, table: Table, defects: Defects, called: str, fills: b
     of_rows, n_moved, n_missing, sums = np.split(totals, np.cumsum([3, len(defects.constants), d]))
     n_rows, n_blank, n_empty = map(int, of_rows)
     scores, q, variables, residuals = np.split(np.concatenate(series), np.cumsum([k, 1, min(d, _LEADING)]), axis=1)
+    groups = groups_of_copies(np.concatenate(keys))
+    if tie_by_chance(variables) and d <= _LEADING:
+        groups = np.arange(len(groups))
     return Batch(
         Counts(n_rows, n_blank, n_empty, n_moved, n_missing),
         _summary(model, sums, n_rows - n_blank) if n_rows - n_blank >= 2 else None,
-        Series(scores, q[:, 0], residuals, variables, groups_of_copies(np.concatenate(keys))),
+        Series(scores, q[:, 0], residuals, variables, groups),
     )
 
 

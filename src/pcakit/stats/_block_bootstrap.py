@@ -15,6 +15,7 @@ from pcakit._model.dependence import (
     has_regimes,
     is_serial,
     row_keys,
+    tie_by_chance,
 )
 
 #: The first so many rows show whether they are a series, and its correlation time.
@@ -39,7 +40,8 @@ class Runs(NamedTuple):
         if repeats.max() > 1 or (repeats != np.rint(repeats)).any():
             return None
         rows = np.flatnonzero(repeats)
-        units, firsts = _units(scores := scores[rows])
+        scores, each = scores[rows], np.arange(len(rows))
+        units, firsts = (each, each) if tie_by_chance(variables[rows]) else _units(scores)
         series = scores[firsts[:_SERIES_ROWS]]
         coordinates = np.hstack([variables[rows[firsts[:_SERIES_ROWS]]], series])
         if not is_serial(coordinates) or has_regimes(coordinates):

@@ -99,8 +99,8 @@ def bootstrap(
         n *= runs.n_independent / len(runs.rows)
     if runs and runs.length > 1:
         warn(
-            f"Each row is like the one before, as in a time series. So they were drawn in blocks of {runs.length:,}, and "
-            f"count as {n:,.0f} observations. If their order means nothing, shuffle them."
+            "Each row is like the one before, as in a time series. So they were drawn in blocks of "
+            f"{runs.length:,}, and count as {n:,.0f} observations. If their order means nothing, shuffle them."
         )
     reach = special.stdtrit(1 / (1 / degrees + 1 / (n_resamples - 1)), (1 + level) / 2) * widening
 

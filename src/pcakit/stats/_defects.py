@@ -60,8 +60,10 @@ def _empty_row(model: Model) -> Floats | None:
 
 
 class Defects:
-    def __init__(self, model: Model) -> None:
-        self.constants = _watched_constants(model)
+    """For rows that are prepared by `model`, which may be the bulk of `fitted`."""
+
+    def __init__(self, model: Model, fitted: Model) -> None:
+        self.constants = _watched_constants(fitted)
         self._levels = training_mean(model)[self.constants]
         self._tolerances = _ROUNDING * np.abs(model._steps.fill.values / model.scale)[self.constants]
         self._empty = _empty_row(model)

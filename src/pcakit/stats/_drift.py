@@ -147,9 +147,9 @@ def _checked(batch: Batch, called: str, needs_values: bool) -> Batch:
     return batch
 
 
-def _of_training(model: Model) -> tuple[Summary, Defects]:
+def _of_training(model: Model, fitted: Model) -> tuple[Summary, Defects]:
     if "drift" not in model._worked_out:
-        model._worked_out["drift"] = _of_model(model), Defects(model)
+        model._worked_out["drift"] = _of_model(model), Defects(model, fitted)
     found: tuple[Summary, Defects] = model._worked_out["drift"]
     return found
 
@@ -171,15 +171,15 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
     if reference is not None:
         return _from_reference(model, table, as_rows(reference)[0], alpha)
     dependence = patterns.dependence if patterns else None
-    found = _from_model(model, table, dependence, alpha)
+    found = _from_model(model, fitted, table, dependence, alpha)
     if found.drifted and share:  # to have the training rows' share of faults is no drift either
-        whole = _from_model(judged(fitted, by_bulk=False)[0], table, dependence, alpha)
+        whole = _from_model(judged(fitted, by_bulk=False)[0], fitted, table, dependence, alpha)
         return found if whole.drifted else whole
     return found
 
 
 def _from_reference(model: Model, table: Table, reference: Table, alpha: float) -> Drift:
-    defects = _of_training(model)[1]
+    defects = _of_training(model, model)[1]
     batch = _checked(measured(model, table, defects, "The batch", False), "The batch", False)
     clean = _checked(measured(model, reference, defects, "The reference", False), "The reference", True)
     assert clean.summary is not None
@@ -189,17 +189,18 @@ def _from_reference(model: Model, table: Table, reference: Table, alpha: float) 
     return _verdict(batch, _of_moments(model, batch, clean.summary, dependence, True) + tests, alpha)
 
 
-def _from_model(model: Model, table: Table, dependence: Dependence | None, alpha: float) -> Drift:
-    old, defects = _of_training(model)
+def _from_model(model: Model, fitted: Model, table: Table, dependence: Dependence | None, alpha: float) -> Drift:
+    old, defects = _of_training(model, fitted)
     batch = _checked(measured(model, table, defects, "The batch", call_rate(model) < 0.999), "The batch", False)
     tests = tests_of_defects(model, defects, batch.counts, counts_of_model(model, defects))
     found = _verdict(batch, _of_moments(model, batch, old, dependence, False) + tests, alpha)
-    if not found.drifted or batch.summary is None:
+    if not found.drifted or batch.summary is None or dependence is None:
         return found
-    # Rows that were fitted spread further along the components than new ones, and less off them. A batch may hold any
-    # share of those.
-    bounds = np.sort([old.sizes, old.sizes / old.gains], axis=0)
-    mixed = old._replace(sizes=np.clip(batch.summary.sizes, *bounds))
+    # Rows that were fitted spread further along the components than new ones, and less off them. The batch may hold
+    # some, and its Q says how many. That takes a model which measured its rows.
+    fitted_sizes = old.sizes / old.gains
+    share = np.clip((old.sizes[-1] - batch.summary.sizes[-1]) / max(old.sizes[-1] - fitted_sizes[-1], 1e-300), 0, 1)
+    mixed = old._replace(sizes=old.sizes + share * (fitted_sizes - old.sizes))
     again = _verdict(batch, _of_moments(model, batch, mixed, dependence, False) + tests, alpha)
     return found if again.drifted else again
 

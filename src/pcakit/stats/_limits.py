@@ -53,7 +53,7 @@ def _scaling_bias(model: Model, n: float) -> float:
     """By how much a new row's z² exceeds a training row's, because the scale was estimated from the latter."""
     how = model._training
     scale, deviation = model.scale[how.deviation > 0], how.deviation[how.deviation > 0]
-    if model.n_samples is not None and np.array_equal(scale, deviation):
+    if model.n_samples is not None and np.allclose(scale, deviation, rtol=1e-12, atol=0):
         return (n - 1) / max(n - 3, 1)
     return n / (n - 1) if model.n_samples is not None and np.array_equal(scale, np.sqrt(deviation)) else 1.0
 

@@ -83,7 +83,7 @@ class Screen:
         self.model, self.alpha, self._complete, self._n_tests = model, alpha, Completion(model), 2.0
         self._unit, self._usual_q = model.total_variance, self._complete.usual_q
         self.is_overfitted, self._caveats = False, list[Finding]()
-        self._defects = Defects(model)
+        self._defects = Defects(model, fitted)
         # A model of genotypes knows which rows were fitted, and gives each kind its own limits.
         self._tells_members = bool(model._members) and not training and reference is None
         #: Of the training rows, those that did not count towards the limits.
