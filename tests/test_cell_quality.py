@@ -97,3 +97,10 @@ def test_any_table_as_anndata(tmp_path):
     scores, loadings = (anndata.read_h5ad(tmp_path / name) for name in ("s.h5ad", "l.h5ad"))
     assert (scores.obsm["X_pca"].shape, list(scores.varm), scores.obs.mg_l.isna().sum()) == ((60, 2), [], 30)
     assert (loadings.X.shape, list(loadings.var_names)) == ((4, 2), ["RC1", "RC2"])
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+def test_a_query_with_fewer_genes_has_them_too():
+    model = pcakit.fit(cells(), 2, preset="single-cell", regress_out="pct_mito")
+    found = model.transform(cells()[:, :-3].copy(), partial=True)
+    assert np.corrcoef(np.ravel(found), np.ravel(model.transform(cells())))[0, 1] > 0.9
