@@ -362,3 +362,12 @@ def test_a_flag_that_only_the_faults_have_is_no_constant_of_the_bulk():
     clean = np.c_[truth.rows(1000), np.zeros(1000)]
     assert stats.outliers(model, clean).outlier.mean() < 0.09
     assert "V11" not in stats.drift(model, clean).table.index.get_level_values("part")
+
+
+def test_a_bulk_with_fewer_components_than_the_model():
+    truth = Planted(4, [9, 4], 0)
+    x = np.c_[truth.series(800, 0.7), np.zeros((800, 4))]
+    x[:40] += 30 * truth.rng.standard_normal((40, 8))
+    model = pickle.loads(pickle.dumps(pcakit.fit(x, 6)))
+    assert stats.outliers(model, x).attrs["n_components"] == 3
+    assert stats.drift(model, x[400:] + 40).drifted

@@ -14,7 +14,7 @@ from pcakit._fit.weighting import n_observations
 from pcakit._model.gaps import FEW_COMPONENTS, Completion, expected_gaps, noise_of
 from pcakit._model.gross_rows import LEAST_ROWS
 from pcakit._model.result import Result
-from pcakit._model.sample import Sample
+from pcakit._model.sample import MOST_VARIABLES, Sample
 from pcakit._model.spectrum import gavish_donoho
 from pcakit._operator import PreparedMatrix, Reader
 from pcakit._prepare import Fill
@@ -23,8 +23,6 @@ from pcakit._sources import ArraySource, SliceableSource
 
 #: Stored cells in one load of rows; and the bytes of all the threads' loads of genotypes.
 _CELLS, _UNPACKED_BYTES = 1 << 20, 64e6
-#: Up to so many variables, the sample keeps its rows whole.
-_FEW_COLUMNS = 128
 #: From the raw rows and the scores of the filled ones, what to add to those.
 Mending = Callable[[Block, Floats], Floats]
 #: From a cleaned block of rows, and the raw one if it is at hand: each row's weight, Q, scores and perhaps values.
@@ -47,7 +45,7 @@ def _keeps_variables(fit: Solved) -> bool:
     """Whether the rows are short and dense, and the budget has room for a few copies of the sample."""
     reader, d = fit.matrix.reader, fit.result.components.shape[1]
     is_dense = not reader.source.block_kind.skips_zeros and reader.device.is_host and reader.source.device.is_host
-    return is_dense and d <= _FEW_COLUMNS and 32 * tuning.SAMPLED_ROWS * d <= reader.resources.memory / 8
+    return is_dense and d <= MOST_VARIABLES and 32 * tuning.SAMPLED_ROWS * d <= reader.resources.memory / 8
 
 
 def sampled_rows(fit: Solved, model: Result) -> Sample | None:

@@ -12,7 +12,7 @@ from pcakit._base import Array, Floats
 from pcakit._model.gaps import Completion
 from pcakit._model.gross_rows import gross_among_few, gross_rows
 from pcakit._model.result import NO_MATRIX, Result, Spectrum
-from pcakit._model.sample import Sample
+from pcakit._model.sample import MOST_VARIABLES, Sample
 from pcakit._prepare import Centre, Fill, Scale
 
 #: Faults are sought on at most so many components.
@@ -57,7 +57,7 @@ def _gross(model: Result, sample: Sample) -> Array:
     rest = sample.q + np.square(sample.scores[:, k:]).sum(axis=1)
     is_gross = gross_rows(sample.scores[:, :k], rest * (rest > 1e-9 * model.total_variance))
     if not is_gross.any():
-        return gross_among_few(sample.scores[:, :k], rest)
+        return gross_among_few(sample.scores[:, :k], rest) if len(model.mean) > MOST_VARIABLES else is_gross
     # Among many variables, a topic or a cell type lies apart on a component too. But its rows are of a usual length.
     centre = sample.scores[~is_gross, :k].mean(axis=0)
     lengths = np.square(sample.scores[:, :k] - centre).sum(axis=1) + rest

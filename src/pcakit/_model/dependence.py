@@ -36,7 +36,7 @@ def is_serial(coordinates: Floats) -> bool:
     """Whether a row is nearer to the next than to one a little further on.
 
     That holds for a series in time. It does not for a table that is sorted by a group or a variable, or that has a step
-    or a slow trend, in which all the rows of a short stretch are alike.
+    or a faint trend, in which all the rows of a short stretch are alike.
     """
     if len(z := coordinates[:, :_MOST_COORDINATES]) >= _LEAST_ROWS:
         z = z[np.r_[True, np.diff(z, axis=0).any(axis=1)]]  # copies are counted apart

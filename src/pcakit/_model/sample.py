@@ -6,6 +6,9 @@ import numpy as np
 
 from pcakit._base import Array, Floats
 
+#: Up to so many, a sample keeps its rows whole.
+MOST_VARIABLES = 128
+
 
 class Sample(NamedTuple):
     """Prepared rows, in their order."""

@@ -173,8 +173,10 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
     dependence = patterns.dependence if patterns else None
     found = _from_model(model, fitted, table, dependence, alpha)
     if found.drifted and share:  # to have the training rows' share of faults is no drift either
-        whole = _from_model(judged(fitted, by_bulk=False)[0], fitted, table, dependence, alpha)
-        return found if whole.drifted else whole
+        # The bulk's correlation times still hold, since a run of faults would pass for a slow swing.
+        whole = judged(fitted, by_bulk=False)[0].truncate(model.n_components)
+        again = _from_model(whole, fitted, table, dependence, alpha)
+        return found if again.drifted else again
     return found
 
 

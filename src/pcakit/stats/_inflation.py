@@ -55,7 +55,8 @@ def _for_count(times: Times, k: int) -> tuple[Floats, Floats]:
 
 def _is_shuffled(batch: Series, with_next: Floats, variances: Floats) -> bool:
     """Whether neighbours are no more alike than any rows, and differ by more than the training rows' did."""
-    z = batch.coordinates - batch.coordinates.mean(axis=0)
+    z = batch.coordinates
+    z = (z - z.mean(axis=0))[:, np.ptp(z, axis=0) > 0]
     products = np.vecdot(z[1:], z[:-1] / np.maximum(z.var(axis=0), 1e-300))
     if len(z) < _LEAST_ROWS or products.mean() > 2 * products.std() / np.sqrt(len(z)):
         return False
