@@ -39,6 +39,8 @@ WHOLE_GLIMPSE_ROWS, WHOLE_GLIMPSE_CELLS = 5000, 1 << 20
 #: The most rows and cells by which a larger table is judged; and the cells that are searched for totals.
 GLIMPSED_ROWS, GLIMPSED_CELLS, SEARCHED_CELLS = 5000, 50_000, 50_000_000
 
+#: The general route's set-up takes ten times as long as the scores of one row, so up to this many cells go round it.
+FEW_CELLS = 20_000
 #: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
 SMALL_CELLS = 500_000
 #: Gram sums may round to 16 bits from this length of a line, and this many times the work of the sample that decides.

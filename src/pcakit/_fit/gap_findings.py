@@ -21,8 +21,12 @@ def on_gaps(fit: Solved, name: Callable[[int], str]) -> list[Finding]:
     steps, moments = fit.steps, fit.moments
     findings = _on_rows_left_out(fit)
     if n_empty := moments.found.n_empty_rows:
-        kind = "all values equal" if steps.get(NormalVariate) else "a total of 0"
-        kind = "only zeros" if steps.get(UnitLength) else kind
+        if steps.get(NormalVariate):
+            kind = "all values equal"
+        elif steps.get(UnitLength):
+            kind = "only zeros"
+        else:
+            kind = "a total of 0"
         said = f"{counted(n_empty, 'row')} with {kind} could not be normalised, and stayed at 0."
         findings.append(note("empty-rows", said))
     if steps.fill.missing is None:

@@ -13,7 +13,7 @@ from pcakit._model.result import Members, Result
 
 #: Far fewer probes than samples cannot be solved for a sample's calls.
 _MOST_PROBES, _SAMPLES_TO_A_PROBE = 16, 8
-#: With all the probes, a fitted sample's mean squared product is under this about once in 100,000 times at worst.
+#: The mean squared product that bears an id out. A fitted sample's is about 1, and a stranger's far less.
 _LEAST_SQUARE = 0.25
 
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcakit._base import Array, Floats
+from pcakit._base import Array, Floats, tuning
 from pcakit._model.result import Result
 from pcakit._prepare import Centre, Fill, NormalVariate, Scale, UnitLength
 
-_FEW_CELLS = 20_000
 #: Steps that take any finite numbers; and what a model remembers of its file that does not bear on those.
 _PLAIN_STEPS = Fill, Centre, Scale, UnitLength, NormalVariate
 _PLAIN_READING = {"decimal", "encoding", "totals", "keep_totals"}
@@ -28,7 +27,7 @@ def _values(model: Result, data: Any) -> tuple[Array, Any] | None:
         return (np.array([cells]), None) if all(isinstance(cell, Real) for cell in cells) else None
     if type(data) is pd.Series:
         values, names, index = data.to_numpy()[None], data.index, pd.Index([0 if data.name is None else data.name])
-    elif type(data) is pd.DataFrame and data.size <= _FEW_CELLS:
+    elif type(data) is pd.DataFrame and data.size <= tuning.FEW_CELLS:
         values, names, index = data.to_numpy(), data.columns, data.index
     else:
         return None
@@ -42,6 +41,6 @@ def prepared_rows(model: Result, data: Any) -> tuple[Floats, Any] | None:
     if not is_plain or "alleles" in layout.traits or (found := _values(model, data)) is None:
         return None
     values, index = found
-    if values.dtype.kind not in "iuf" or not 0 < values.size <= _FEW_CELLS or not np.isfinite(values).all():
+    if values.dtype.kind not in "iuf" or not 0 < values.size <= tuning.FEW_CELLS or not np.isfinite(values).all():
         return None
     return steps.forward(steps.recoded(values.astype(float, order="C"))), index

@@ -126,9 +126,9 @@ def gross_rows(coordinates: Floats, rest: Floats) -> Array:
     measures.append(_distances(z, gaps, is_core))
     for _ in range(_N_STEPS):
         is_core = _nearest(distances := _distances(z, gaps, is_core))
-    for found in sorted(
-        (_beyond_a_gap(measure, _LEAST_GROSS) for measure in (*measures, distances)), key=np.count_nonzero
-    ):
+    measures.append(distances)
+    groups = [_beyond_a_gap(measure, _LEAST_GROSS) for measure in measures]
+    for found in sorted(groups, key=np.count_nonzero):
         if (is_gross | found).mean() <= _MOST_SHARE:
             is_gross |= found
     return is_gross

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcakit._base import Array, Floats, InputError, Positions, count_or_share, counted, flag, memory_budget
+from pcakit._base import Array, Floats, InputError, Positions, count_or_share, counted, flag, memory_budget, tuning
 from pcakit._base.devices import is_device_array, like_input
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model import describe
@@ -29,9 +29,6 @@ from pcakit._sources.vectors import by_name, vector
 
 if TYPE_CHECKING:
     import pandas as pd
-
-#: The general route's set-up takes ten times as long as the scores of one row, so small arrays go round it.
-_FEW_CELLS = 20_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -306,7 +303,12 @@ class Model(Result):
     def _scores_of_few(self, data: Any, whiten: bool) -> Array | None:
         """A small, whole array of just the variables, for which the general route would be mostly overhead."""
         steps, layout, d = self._steps, self._layout, self.components.shape[1]
-        if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8 or data.size > _FEW_CELLS:
+        if (
+            type(data) is not np.ndarray
+            or data.dtype.kind not in "iuf"
+            or data.itemsize > 8
+            or data.size > tuning.FEW_CELLS
+        ):
             return None
         if data.ndim > 2 or data.shape[-1:] != (d,) or steps.not_affine or layout.keep is not None or layout.coding:
             return None

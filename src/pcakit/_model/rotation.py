@@ -95,9 +95,8 @@ class Rotation:
     ) -> Any:
         """As `Model.transform`. Rotated scores have unit variance anyway; aligned ones are the other model's."""
         model = self._model
-        how: dict[str, Any] = {"whiten": whiten, "partial": partial}
-        if unbiased is not None:  # or else the model has its own default
-            how["unbiased"] = flag("unbiased", unbiased)
+        unbiased = None if unbiased is None else flag("unbiased", unbiased)
+        how: dict[str, Any] = {"whiten": whiten, "unbiased": unbiased, "partial": partial}
         if memory is not None:
             within = replace(self, _model=model._within(memory))
             return within.transform(data, out=out, covariates=covariates, vector_column=vector_column, **how)

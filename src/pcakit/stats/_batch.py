@@ -15,6 +15,7 @@ from pcakit.stats._defects import Defects, training_mean
 _SERIES_ROWS, _KEYED_ROWS = 4000, 1_000_000
 #: Longer residuals are projected at random to this many coordinates.
 _SKETCHED = 64
+#: So many variables and scores are looked at for the rows' order.
 _LEADING = 16
 
 
@@ -40,6 +41,10 @@ class Counts(NamedTuple):
     n_empty: int
     n_moved: Floats  # for each constant that is watched
     n_missing: Floats  # for each variable, among the rows that are not blank
+
+    @property
+    def n_with_values(self) -> int:
+        return self.n_rows - self.n_blank
 
 
 class Series(NamedTuple):
@@ -100,7 +105,7 @@ def measured(model: Model, table: Table, defects: Defects, called: str, fills: b
     n_rows, n_blank, n_empty = map(int, of_rows)
     scores, q, variables, residuals = np.split(np.concatenate(series), np.cumsum([k, 1, min(d, _LEADING)]), axis=1)
     groups = groups_of_copies(np.concatenate(keys))
-    if tie_by_chance(variables) and d <= _LEADING:
+    if d <= _LEADING and tie_by_chance(variables):
         groups = np.arange(len(groups))
     return Batch(
         Counts(n_rows, n_blank, n_empty, n_moved, n_missing),

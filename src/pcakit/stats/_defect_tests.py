@@ -45,7 +45,7 @@ def tests_of_defects(model: Model, defects: Defects, new: Counts, old: Counts) -
     for at in np.flatnonzero(new.n_moved):
         tests.append(test(model.feature_names[defects.constants[at]], "moved", new.n_moved[at], old.n_moved[at]))
     if "alleles" not in model._layout.traits:  # whose variants differ from chip to chip
-        for at in np.flatnonzero(new.n_missing > _MOSTLY * (new.n_rows - new.n_blank)):
+        for at in np.flatnonzero(new.n_missing > _MOSTLY * new.n_with_values):
             part, statistic, share, p_value = test(
                 model.feature_names[at], "missing", new.n_missing[at], old.n_missing[at]
             )

@@ -138,13 +138,11 @@ def _compared(model: Model, new: Summary, old: Summary, how: Inflation, is_refer
     ]
 
 
-def _checked(batch: Batch, called: str, needs_values: bool) -> Batch:
-    counts = batch.counts
-    if (n_rows := counts.n_rows - counts.n_blank * needs_values) < _LEAST_ROWS:
+def _check_enough(called: str, n_rows: int) -> None:
+    if n_rows < _LEAST_ROWS:
         raise InputError(
             f"{called} has {counted(n_rows, 'row')}, and {_LEAST_ROWS} are needed. For single rows, see outliers."
         )
-    return batch
 
 
 def _of_training(model: Model, fitted: Model) -> tuple[Summary, Defects]:
@@ -165,7 +163,9 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
     alpha, fitted = probability("alpha", alpha), unturned(model)
     model, notes = judged(fitted, by_bulk=reference is None)
     share = model._training.fault_share
-    for note in [*notes, on_far_rows(share, is_refitted=True)] if share else notes:
+    if share:
+        notes.append(on_far_rows(share, is_refitted=True))
+    for note in notes:
         warn(note)
     table, patterns = as_rows(data)[0], model._spectrum.patterns
     if reference is not None:
@@ -174,16 +174,20 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
     found = _from_model(model, fitted, table, dependence, alpha)
     if found.drifted and share:  # to have the training rows' share of faults is no drift either
         # The bulk's correlation times still hold, since a run of faults would pass for a slow swing.
-        whole = judged(fitted, by_bulk=False)[0].truncate(model.n_components)
+        whole = judged(fitted, by_bulk=False)[0]
+        if whole.n_components > model.n_components:
+            whole = whole.truncate(model.n_components)
         again = _from_model(whole, fitted, table, dependence, alpha)
         return found if again.drifted else again
     return found
 
 
 def _from_reference(model: Model, table: Table, reference: Table, alpha: float) -> Drift:
-    defects = _of_training(model, model)[1]
-    batch = _checked(measured(model, table, defects, "The batch", False), "The batch", False)
-    clean = _checked(measured(model, reference, defects, "The reference", False), "The reference", True)
+    defects = Defects(model, model)
+    batch = measured(model, table, defects, "The batch", fills=False)
+    _check_enough("The batch", batch.counts.n_rows)
+    clean = measured(model, reference, defects, "The reference", fills=False)
+    _check_enough("The reference", clean.counts.n_with_values)
     assert clean.summary is not None
     series = clean.series
     dependence = Dependence.of(series.scores, series.q, series.residuals, series.coordinates, 1.0)
@@ -193,7 +197,8 @@ def _from_reference(model: Model, table: Table, reference: Table, alpha: float) 
 
 def _from_model(model: Model, fitted: Model, table: Table, dependence: Dependence | None, alpha: float) -> Drift:
     old, defects = _of_training(model, fitted)
-    batch = _checked(measured(model, table, defects, "The batch", call_rate(model) < 0.999), "The batch", False)
+    batch = measured(model, table, defects, "The batch", fills=call_rate(model) < 0.999)
+    _check_enough("The batch", batch.counts.n_rows)
     tests = tests_of_defects(model, defects, batch.counts, counts_of_model(model, defects))
     found = _verdict(batch, _of_moments(model, batch, old, dependence, False) + tests, alpha)
     if not found.drifted or batch.summary is None or dependence is None:
@@ -210,7 +215,7 @@ def _from_model(model: Model, fitted: Model, table: Table, dependence: Dependenc
 def _of_moments(
     model: Model, batch: Batch, old: Summary, dependence: Dependence | None, is_reference: bool
 ) -> list[Test]:
-    """None if too few rows have values."""
+    """The tests of the means and the spreads, unless too few rows have values."""
     if batch.summary is None or batch.summary.n_rows < _LEAST_ROWS:
         return []
     how = inflation(dependence, batch.series, old.sizes[: model.n_components] * model.explained_variance)
@@ -220,7 +225,7 @@ def _of_moments(
 def _verdict(batch: Batch, tests: list[Test], alpha: float) -> Drift:
     parts, statistics, changes, p_values = zip(*tests, strict=True)
     if (p_value := float(np.nanmin(p_values))) >= alpha:
-        _checked(batch, "The batch", True)
+        _check_enough("The batch", batch.counts.n_with_values)
     index = pd.MultiIndex.from_arrays([parts, statistics], names=["part", "statistic"])
     table = pd.DataFrame({"change": changes, "p_value": p_values}, index)
     return Drift(p_value < alpha, p_value, table, batch.counts.n_rows)
