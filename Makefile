@@ -88,7 +88,7 @@ bench-cluster: $(PEERS)
 
 # Install PyTorch first. make bench-gpu ARGS="--device cpu" needs no card.
 bench-gpu: $(INSTALLED)
-	$(BIN)/python -m pytest -q tests/test_cards.py
+	$(BIN)/python -m pytest -q tests/sources/test_cards.py
 	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 simulate: $(INSTALLED)

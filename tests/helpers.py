@@ -14,10 +14,14 @@ from typer.testing import CliRunner
 from pcakit._cli.app import app
 
 SOLVERS = ["covariance", "gram", "krylov", "svd"]
-REFERENCE = Path(__file__).parent / "reference"
-REAL = Path(__file__).parents[2] / "shared" / "real"
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT / "tests" / "reference"
+FAULTS = ROOT / "tests" / "faults"
+MODELS = ROOT / "tests" / "models"
+RELEASES = ROOT / "tests" / "released"
+REAL = ROOT.parent / "shared" / "real"
 needs_real_data = pytest.mark.skipif(not REAL.is_dir(), reason="the real data, which are not ours to share, are absent")
-WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
+WINE = ROOT / "examples" / "wine.csv"
 HOSTILE = ["<script>alert(1)</script>", "</script>", "$x$", 'it\'s "so"', "_hidden", "<img src=x> &amp;"]
 
 
@@ -116,8 +120,8 @@ def prepared(
 
 def assert_promises(model, x, **options):
     """Accurate, honest, orthonormal and signed as documented."""
-    narrow = np.asarray(x).dtype in (np.float32, np.float16)
-    tol, floor = (1e-4, 1e-2) if narrow else (1e-6, 1e-8)
+    is_float32 = np.asarray(x).dtype in (np.float32, np.float16)
+    tol, floor = (1e-4, 1e-2) if is_float32 else (1e-6, 1e-8)
     _, a = prepared(x, **options)
     unit = np.abs(a).max()
     a, values, vectors = a / unit, model.explained_variance / unit / unit, model.components

@@ -1,4 +1,4 @@
-# Writes the files in r/, which tests/test_more_formats.py reads. Every value is invented.
+# Writes the files in r/, which tests/formats/test_more_formats.py reads. Every value is invented.
 x <- matrix(c(1.5, 4, 2, 8, 3, 1, NA, 5, 7, 2, 9, 4), 4, dimnames = list(c("11", "12", "15", "17"), c("a", "b", "c")))
 
 plots <- data.frame(

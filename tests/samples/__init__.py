@@ -1,0 +1,1 @@
+"""Data and files that several test modules share."""

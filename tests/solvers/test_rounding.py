@@ -1,0 +1,97 @@
+"""Gram sums in 16 bits keep the promises on the data that rounding suits least."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pcakit
+from pcakit import _kernels
+from pcakit._fit import rounding
+from pcakit._solvers.rounding import promises_enough, sample_size
+from tests.helpers import assert_promises, prepared
+from tests.samples.hard_to_round import HARD, PLAIN, RNG, D, N
+
+
+@pytest.fixture
+def rounded(monkeypatch, tune):
+    """Tries 16 bits whatever the forecast. Holds the count of cells that were rounded."""
+    tune(small_cells=0, rounded_length=0, rounded_work=0, viewed_cells=100_000)
+    monkeypatch.setattr(_kernels, "name", "avx2")
+    monkeypatch.setattr(rounding, "promises_enough", lambda *_: True)
+    cells, gram = [], _kernels.active.dense_gram
+    monkeypatch.setattr(
+        _kernels.active, "dense_gram", lambda *given: cells.append(given[0].size * (len(given) > 9)) or gram(*given)
+    )
+    return cells
+
+
+def true_residuals(model, a):
+    values, vectors = model.explained_variance, model.components
+    return np.linalg.norm(vectors @ a.T @ a - values[:, None] * vectors, axis=1) / np.maximum(values, 0.01 * values[0])
+
+
+@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize("solver", ["covariance", "gram"])
+@pytest.mark.parametrize("k", [2, 20])
+@pytest.mark.sampled
+def test_promises_hold(rounded, name, solver, k):
+    x = (HARD[name] if solver == "covariance" else HARD[name].T).astype("f4")
+    model = pcakit.fit(x, k, solver=solver)
+    assert_promises(model, x)
+    assert sum(rounded) == x.size or (name, solver) in (("tiny", "gram"), ("two levels", "gram"))
+    if model.accuracy.n_passes == {"covariance": 1, "gram": 2}[solver]:
+        assert (true_residuals(model, prepared(x)[1]) <= model.accuracy.residuals).all()
+
+
+@pytest.mark.parametrize("options", [{"scale": True}, {"center": False}, {"weights": np.arange(N) % 5}], ids=str)
+def test_options(rounded, options):
+    x = (PLAIN + 0.2).astype("f4")
+    model = pcakit.fit(x, 3, **options)
+    assert (sum(rounded), model.accuracy.n_passes) == (x.size, 1)
+    assert_promises(model, x, **options)
+    assert (true_residuals(model, prepared(x, **options)[1]) <= model.accuracy.residuals).all()
+
+
+def test_noise_is_judged_against_the_cells_before_covariates_are_removed(rounded):
+    covariate = RNG.normal(size=N)
+    x = (PLAIN + 30 * np.outer(covariate, RNG.normal(size=D))).astype("f4")
+    model = pcakit.fit(x, 3, regress_out=covariate)
+    design = np.column_stack([np.ones(N), covariate])
+    left = (x - design @ np.linalg.lstsq(design, x.astype(float))[0]) / np.sqrt(N - 1)
+    assert sum(rounded) == x.size
+    assert_allclose(model.explained_variance, np.linalg.svd(left, compute_uv=False)[:3] ** 2, rtol=1e-4)
+    assert true_residuals(model, left).max() < 1e-4
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.filterwarnings("ignore:.*Scaling magnified")
+def test_dead_columns_cost_no_pass_unless_they_are_scaled_up(rounded, monkeypatch, tune, dtype, scale):
+    tune(float32_length=0)
+    monkeypatch.setattr(rounding, "float32_promises_enough", lambda *_: True)
+    x = (PLAIN * np.r_[1e-33, 1e-9, 1e-20, np.ones(D - 3)]).astype(dtype)
+    assert_promises(model := pcakit.fit(x, 2, scale=scale), x, scale=scale)
+    assert (sum(rounded), model.accuracy.n_passes) == (x.size, 1 + scale)
+    assert_allclose(model.transform(x), prepared(x, scale)[0] @ model.components.T, atol=1e-5)
+
+
+def test_a_fit_repeats_and_a_tighter_tol_is_not_rounded(rounded):
+    x = PLAIN.astype("f4")
+    assert (pcakit.fit(x, 3).components == pcakit.fit(x, 3).components).all()
+    rounded.clear()
+    assert pcakit.fit(x, 3, tol=1e-6).accuracy.residuals.max() < 1e-10
+    assert not sum(rounded)
+
+
+@pytest.mark.parametrize(
+    ("name", "k", "n_lines", "expected"),
+    [
+        ("plain", 10, 50_000, True),
+        ("plain", 10, 300, False),
+        ("steep", 2, 50_000, True),
+        ("steep", 20, 50_000, False),
+        ("heavy cells", 2, 50_000, False),
+    ],
+)
+def test_the_forecast(name, k, n_lines, expected):
+    assert promises_enough(HARD[name][: sample_size(k)], n_lines, k, 1e-4) == expected
