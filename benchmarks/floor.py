@@ -40,7 +40,7 @@ def floor(data: Any, k: int) -> tuple[float, pcakit.Model]:
     """The longer of the products' operations at `gemm`'s rate and the passes' bytes at memory's; and the fit."""
     with (
         patch.object(PreparedMatrix, "apply", autospec=True, side_effect=PreparedMatrix.apply) as apply,
-        patch.object(PreparedMatrix, "narrowed", autospec=True, side_effect=PreparedMatrix.narrowed) as copied,
+        patch.object(PreparedMatrix, "as_float32", autospec=True, side_effect=PreparedMatrix.as_float32) as copied,
         patch.object(DenseBlock, "add_rounded_gram", autospec=True, side_effect=DenseBlock.add_rounded_gram) as summed,
     ):
         model = pcakit.fit(data, k)

@@ -32,6 +32,7 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
     if flat["format_version"] >= 4:
         return flat
     flat = flat if flat["format_version"] == 3 else _from_format_2(flat)
+    flat["training.is_float32"] = flat.pop("training.narrow")
     flat["notes"] = list(map(without_secrets, flat["notes"]))
     flat["findings"] = list(map(_finding_of, flat["notes"]))
     if flat["steps.fill.missing"] is None:  # the default was to fill with means, and to warn

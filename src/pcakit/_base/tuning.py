@@ -46,7 +46,7 @@ SMALL_CELLS = 500_000
 #: Gram sums may round to 16 bits from this length of a line, and this many times the work of the sample that decides.
 ROUNDED_LENGTH, ROUNDED_WORK = 192, 700
 #: The same length for float64 that is summed in float32.
-NARROWED_LENGTH = 48
+FLOAT32_LENGTH = 48
 #: Multiplications below which every residual is measured rather than probed.
 CHEAP_AUDIT = 3e7
 #: The order from which Lanczos finds a few eigenpairs of a matrix sooner than LAPACK, and float32 helps LAPACK.

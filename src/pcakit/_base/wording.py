@@ -43,14 +43,14 @@ def printable(text: str) -> str:
 _PLAIN = str.maketrans("█▏▎▍▌▋▊▉×–", "#   ####x-") | str.maketrans({"χ": "chi", "²": "2", "…": "..."})
 
 
-def narrow_encoding() -> str | None:
+def limited_encoding() -> str | None:
     """That of standard output or of a new text file, if it is not Unicode. On Windows it is often cp1252."""
     encodings = getattr(sys.stdout, "encoding", None) or "utf-8", locale.getpreferredencoding(False)
     return next((own for own in encodings if not own.lower().startswith("utf")), None)
 
 
 def encodable(text: str, encoding: str | None = None) -> str:
-    if (encoding := encoding or narrow_encoding()) is None:
+    if (encoding := encoding or limited_encoding()) is None:
         return text
     plain = text if encoding.lower().startswith("utf") else text.translate(_PLAIN)
     return plain.encode(encoding, "backslashreplace").decode(encoding)

@@ -176,6 +176,6 @@ def explain(
 
 
 def _run(job: str, given: dict[str, object]) -> None:
-    from pcakit._cli import jobs
+    from pcakit._cli import running
 
-    jobs.run(pkgutil.resolve_name(f"pcakit._cli.{job}"), dict(given))
+    running.run(pkgutil.resolve_name(f"pcakit._cli.{job}"), dict(given))

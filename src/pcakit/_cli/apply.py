@@ -13,7 +13,8 @@ import numpy as np
 from pcakit._base import InputError, memory_budget, probability, warn
 from pcakit._base.message import message_of
 from pcakit._cli import display
-from pcakit._cli.jobs import (
+from pcakit._cli.plink import PlinkOutput
+from pcakit._cli.running import (
     check_rotation,
     inputs,
     parsed_count,
@@ -23,7 +24,6 @@ from pcakit._cli.jobs import (
     write_outliers,
     write_rows,
 )
-from pcakit._cli.plink import PlinkOutput
 from pcakit._cli.turning import as_asked
 from pcakit._findings import advising_for
 from pcakit._formats.paths import expand

@@ -9,7 +9,7 @@ from typing import Any
 
 from pcakit._base import InputError, counted
 from pcakit._cli import display
-from pcakit._cli.jobs import inputs, parsed_count, usage, with_split_names
+from pcakit._cli.running import inputs, parsed_count, usage, with_split_names
 from pcakit._explain.explanation import work
 from pcakit._explain.text import as_lines
 from pcakit._fit import Options, from_covariance

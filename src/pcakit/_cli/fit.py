@@ -27,7 +27,8 @@ from pcakit._base.memory import using_budget
 from pcakit._base.url import located
 from pcakit._cli import cluster, display
 from pcakit._cli.flags import typed
-from pcakit._cli.jobs import (
+from pcakit._cli.plink import PlinkOutput
+from pcakit._cli.running import (
     check_rotation,
     inputs,
     parsed_count,
@@ -38,7 +39,6 @@ from pcakit._cli.jobs import (
     write_outliers,
     write_rows,
 )
-from pcakit._cli.plink import PlinkOutput
 from pcakit._findings import Finding, Level, advising_for, note
 from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
 from pcakit._fit.training import as_read, with_preset_filters

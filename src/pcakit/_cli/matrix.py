@@ -8,7 +8,7 @@ import pandas as pd
 
 from pcakit._base import InputError, counted, some
 from pcakit._base.url import located
-from pcakit._cli.jobs import split_names
+from pcakit._cli.running import split_names
 from pcakit._findings import note
 from pcakit._fit import from_covariance
 from pcakit._formats.published import read_matrix

@@ -8,7 +8,7 @@ import typer
 import pcakit
 from pcakit._base import counted, probability
 from pcakit._cli import display
-from pcakit._cli.jobs import usage
+from pcakit._cli.running import usage
 from pcakit._formats.scan import scan
 from pcakit._model import load
 

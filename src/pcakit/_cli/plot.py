@@ -9,7 +9,7 @@ import pcakit
 from pcakit._base import InputError, choice, number, whole_number
 from pcakit._cli import display
 from pcakit._cli.flags import FIGURES
-from pcakit._cli.jobs import check_rotation, inputs, parsed_count, usage
+from pcakit._cli.running import check_rotation, inputs, parsed_count, usage
 from pcakit._cli.turning import as_asked
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, writing

@@ -362,7 +362,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.mean_, self.scale_ = model.mean.astype(dtype), model.scale.astype(dtype)
         n_discarded = min(model.n_samples or 0, d) - model.n_components
         left = max(0.0, model.total_variance - variance.sum())
-        if n_discarded and variance.all() and left < (1e-2 if how.narrow else 1e-7) * model.total_variance:
+        if n_discarded and variance.all() and left < (1e-2 if how.is_float32 else 1e-7) * model.total_variance:
             # That difference has lost its digits, so measure what lies outside the components.
             def outside(z: Floats) -> Floats:
                 return np.asarray(np.square(z - z @ model.components.T @ model.components).sum(axis=1))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import counted
 from pcakit._base.message import advice_in
-from pcakit._base.wording import encodable, narrow_encoding
+from pcakit._base.wording import encodable, limited_encoding
 from pcakit._explain import contrasts, eigen, moments, projection
 from pcakit._explain.case import Case, of_model, of_table
 from pcakit._explain.document import Document, Step
@@ -32,7 +32,7 @@ class Explanation:
     _document: Document
 
     def __repr__(self) -> str:
-        return encodable("\n".join(as_lines(self._document, plain=bool(narrow_encoding()))))
+        return encodable("\n".join(as_lines(self._document, plain=bool(limited_encoding()))))
 
     def _repr_html_(self) -> str:
         return as_fragment(self._document)

@@ -13,7 +13,7 @@ from pcakit._explain.eigen import SHOWN_COMPONENTS
 from pcakit._explain.notation import ROUNDING, column, coordinates, indexed, number, percent, products, snapped
 from pcakit._model import component_names
 from pcakit._prepare import Clip
-from pcakit._sources.vectors import by_name, vector
+from pcakit._sources.given_values import by_name, vector
 
 
 def scores(case: Case) -> Iterator[Block]:

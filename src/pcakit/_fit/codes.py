@@ -12,7 +12,7 @@ from pcakit._fit.job import Job
 from pcakit._options.clashes import ARRAY, BATCHES, DASK
 from pcakit._screening.far_values import Far, Tally, among_ratings, far_ends, with_wide_gap, written
 from pcakit._sources import Table
-from pcakit._sources.by_row import run_length, runs_of
+from pcakit._sources.row_values import run_length, runs_of
 
 #: Columns that are looked at closely, and those of them that are read whole for it.
 _MOST_CANDIDATES, _MOST_READ = 200, 20

@@ -17,9 +17,9 @@ from pcakit._operator import Gram
 from pcakit._prepare import Centre, Fill, Pipeline, Scale
 from pcakit._solvers import Goal, Solution
 from pcakit._solvers.direct import solve_gram_matrix
-from pcakit._sources import is_narrow, real_array
+from pcakit._sources import counts_as_float32, real_array
+from pcakit._sources.given_values import by_name, vector
 from pcakit._sources.typed_names import as_stored
-from pcakit._sources.vectors import by_name, vector
 
 
 def from_covariance(
@@ -63,8 +63,8 @@ def from_covariance(
     if feature_names is None and hasattr(S, "columns"):
         feature_names = list(S.columns)
     given = real_array(S.toarray() if hasattr(S, "toarray") else S, "The entries of S")
-    narrow = is_narrow(given.dtype)
-    roundoff = float(np.finfo(given.dtype if narrow else float).eps)
+    is_float32 = counts_as_float32(given.dtype)
+    roundoff = float(np.finfo(given.dtype if is_float32 else float).eps)
     names = None if feature_names is None else tuple(map(str, feature_names))
     if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.size:
         raise InputError(f"S must be a square matrix, and has shape {given.shape}. For raw data, use fit.")
@@ -80,11 +80,11 @@ def from_covariance(
     matrix = matrix * factor * factor[:, None]
     variance = matrix.diagonal().copy()
 
-    count = wanted_count(options, d + DEFAULT_COMPONENTS, d, narrow)
+    count = wanted_count(options, d + DEFAULT_COMPONENTS, d, is_float32)
     check_count(count, None, d)
-    goal, total = make_goal(options, count, narrow, small=True), float(variance.sum())
+    goal, total = make_goal(options, count, is_float32, small=True), float(variance.sum())
     steps = Pipeline([Fill(None, centre), Centre(True, centre), scaling])
-    training = Training(np.sqrt(variance) * scaling.divisors, variance, narrow, 1, n, n, n)
+    training = Training(np.sqrt(variance) * scaling.divisors, variance, is_float32, 1, n, n, n)
     with Workers(options.threads, limit_blas=False) as workers:
         solution = solved(matrix, goal, workers, roundoff)
     result = finish(solution, goal, count, steps, training, 0.0, 0)

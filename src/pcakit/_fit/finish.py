@@ -29,10 +29,10 @@ DEFAULT_COMPONENTS = 50
 DEFAULT_MAX_PASSES = 2000
 
 
-def wanted_count(options: Options, n_rows: int, n_columns: int, narrow: bool, rank_lost: int = 0) -> Count:
+def wanted_count(options: Options, n_rows: int, n_columns: int, is_float32: bool, rank_lost: int = 0) -> Count:
     wanted = options.n_components
     if isinstance(wanted, float):
-        return Count.of_share(wanted, min(n_rows, n_columns), exceed=options.exceed_share, narrow=narrow)
+        return Count.of_share(wanted, min(n_rows, n_columns), exceed=options.exceed_share, is_float32=is_float32)
     if wanted and options.up_to_count:
         return Count(min(wanted, n_rows, n_columns))
     n_tied = len(categories.names) if (categories := options.steps.categories) else 0  # by sums of indicators
@@ -65,11 +65,11 @@ def check_enough_rows(n_rows: int, found: Survey | None = None, dropped: bool = 
         raise InputError(f"{left} of weight zero. Check the weights.")
 
 
-def make_goal(options: Options, count: Count, narrow: bool, small: bool) -> Goal:
-    tol = options.tol or (1e-4 if narrow else 1e-6)
+def make_goal(options: Options, count: Count, is_float32: bool, small: bool) -> Goal:
+    tol = options.tol or (1e-4 if is_float32 else 1e-6)
     aim = 1e-13 if small and options.tol is None else tol
     max_passes = options.max_passes or DEFAULT_MAX_PASSES
-    return Goal(count, tol, 1e-2 if narrow else 1e-8, max_passes, options.random_state, aim)
+    return Goal(count, tol, 1e-2 if is_float32 else 1e-8, max_passes, options.random_state, aim)
 
 
 class Finished(NamedTuple):

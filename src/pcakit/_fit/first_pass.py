@@ -21,13 +21,13 @@ def first_pass(job: Job, reader: Reader, single: bool, planner: Planner) -> tupl
     source, options, steps = job.source, job.options, job.options.steps
     reader = reader.through(steps.on_cells(all_columns=not steps.selects_early))
     d = steps.n_variables(source.n_columns)
-    count = wanted_count(options, source.n_rows, d, job.narrow)
+    count = wanted_count(options, source.n_rows, d, job.is_float32)
     check_count(count, None if source.is_stream else source.n_rows, d)
     chosen, sums = planner(job.problem(reader, d, count, single), options.solver), None
     side = COLUMNS if chosen.solver == "covariance" else ROWS if _suits_row_sums(job, reader, chosen) else None
     if side is not None and d == source.n_columns and not steps.get(Clip) and source.block_kind.centres_on_load:
         if not job.is_small:
-            chosen = with_rounding(chosen, job, reader, make_goal(options, count, job.narrow, False))
+            chosen = with_rounding(chosen, job, reader, make_goal(options, count, job.is_float32, False))
         sums = Sums(side, single, chosen.rounded, steps.centre.is_on, steps.scale.rule == "unit")
     if sums is None or side == ROWS or source.n_rows < 4 * d:
         source.expect_many_passes()

@@ -21,7 +21,7 @@ from pcakit._options.clashes import Situation
 from pcakit._options.presets import READING, stands_for, taking_presets
 from pcakit._options.table import FIT, owned_by
 from pcakit._sources import Columns, Table, nearest
-from pcakit._sources.vectors import check_aligned
+from pcakit._sources.given_values import check_aligned
 
 _MOST_REFITS, _ROUGH_TOL = 5, 0.1
 

@@ -15,7 +15,7 @@ from pcakit._findings import Finding
 from pcakit._fit.options import Options
 from pcakit._operator import ROUNDOFF, Reader, Resources
 from pcakit._solvers import Count, Problem
-from pcakit._sources import NO_COLUMNS, Source, Table, is_narrow
+from pcakit._sources import NO_COLUMNS, Source, Table, counts_as_float32
 
 #: Cells, and rows or columns, up to which BLAS starts no threads, and limiting them would cost more than the fit.
 _TINY_CELLS, _TINY_SIDE = 100_000, 64
@@ -41,12 +41,12 @@ class Job:
     is_rough: bool = False
 
     @property
-    def narrow(self) -> bool:
-        return is_narrow(self.dtype)
+    def is_float32(self) -> bool:
+        return counts_as_float32(self.dtype)
 
     @property
     def roundoff(self) -> float:
-        return float(np.finfo(self.dtype).eps) / 2 if self.narrow else ROUNDOFF
+        return float(np.finfo(self.dtype).eps) / 2 if self.is_float32 else ROUNDOFF
 
     @property
     def is_small(self) -> bool:
@@ -54,13 +54,13 @@ class Job:
 
     def suits_float32(self) -> bool:
         source, options = self.source, self.options
-        if not is_narrow(source.dtype) or self.is_small or (options.tol or 1) < 1e-5:
+        if not counts_as_float32(source.dtype) or self.is_small or (options.tol or 1) < 1e-5:
             return False
         # The last variances of a nearly square table are too small for float32 sums, whatever the data.
         shorter, longer = sorted((source.n_rows, source.n_columns))
         return not (longer < 1.5 * shorter and (options.n_components or 0) > 0.8 * shorter)
 
-    def may_narrow(self, reader: Reader) -> bool:
+    def may_use_float32(self, reader: Reader) -> bool:
         """Whether these are large, dense float64 data, which may be tried in float32."""
         source = self.source
         is_plain = source.block_kind.centres_on_load and reader.device.is_host and not source.is_remote
@@ -93,5 +93,5 @@ class Job:
             source.on_disk,
             reader.stays_packed,
             _kernels.name,
-            self.may_narrow(reader) and not source.is_stream,
+            self.may_use_float32(reader) and not source.is_stream,
         )

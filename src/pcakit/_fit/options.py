@@ -11,7 +11,7 @@ from pcakit._options.presets import with_preset
 from pcakit._options.table import OPTIONS, checked
 from pcakit._prepare import STEPS, Pipeline
 from pcakit._sources import check_weights
-from pcakit._sources.vectors import vector
+from pcakit._sources.given_values import vector
 
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
 #: Building the steps anew would add a twentieth to a small fit.

@@ -10,10 +10,10 @@ from pcakit._base import ROWS, Array, Floats, Positions, counted, listed, some
 from pcakit._findings import Finding, advise, note
 from pcakit._fit.finish import Finished
 from pcakit._fit.job import Job
+from pcakit._formats.genotypes.contents import spread
 from pcakit._formats.genotypes.families import sample_ids
 from pcakit._formats.genotypes.genome import Genome, Region
 from pcakit._formats.genotypes.kinship import surplus_relatives
-from pcakit._formats.genotypes.records import spread
 from pcakit._model import Model
 from pcakit._operator import PreparedMatrix
 

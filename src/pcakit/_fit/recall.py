@@ -18,7 +18,7 @@ from pcakit._model import Model, Projection, Rotation
 from pcakit._options.clashes import RECALL, refuse_clashes
 from pcakit._prepare import Fill
 from pcakit._sources import SliceableSource, Table
-from pcakit._sources.by_row import ByRow, Collector, RowFile, collected, empty_rows, room_for, run_length, runs_of
+from pcakit._sources.row_values import ByRow, Collector, RowFile, collected, empty_rows, room_for, run_length, runs_of
 
 _ROWS, _CELLS, _QUERIES = 5000, 2e7, 400
 #: What a fit without centring must gain, to be advised.

@@ -36,7 +36,7 @@ def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, 
     training = Training(
         deviation,
         variance,
-        job.narrow,
+        job.is_float32,
         moments.ddof,
         *sums,
         *asked,

@@ -17,7 +17,7 @@ from pcakit._model import Model
 from pcakit._operator import PreparedMatrix, Reader
 from pcakit._prepare import Centre, Fill, Pipeline, Select
 from pcakit._sources import SliceableSource
-from pcakit._sources.by_row import (
+from pcakit._sources.row_values import (
     ByRow,
     Collector,
     collected,

@@ -11,7 +11,7 @@ import numpy as np
 
 from pcakit._base import Array, Floats
 from pcakit._model.gaps import expected_gaps, noise_of
-from pcakit._sources.by_row import ByRow, ranked
+from pcakit._sources.row_values import ByRow, ranked
 
 #: A row is kept within so many robust deviations of the median, on the cube root of each squared distance.
 _REACH = 4.0

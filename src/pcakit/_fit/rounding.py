@@ -15,13 +15,13 @@ def with_rounding(chosen: Plan, job: Job, reader: Reader, goal: Goal) -> Plan:
     source, axis, k = reader.source, ROWS if chosen.solver == "covariance" else COLUMNS, goal.count.most
     if chosen.solver not in ("covariance", "gram") or job.is_small or goal.count.share is not None:
         return chosen
-    if not (_kernels.rounding_pays() if chosen.single else job.may_narrow(reader)) or not reader.device.is_host:
+    if not (_kernels.rounding_pays() if chosen.single else job.may_use_float32(reader)) or not reader.device.is_host:
         return chosen
     if not isinstance(source, SliceableSource) or source.is_remote or not source.block_kind.centres_on_load:
         return chosen
     n_lines, length, n_sampled = source.size(axis), source.size(other(axis)), sample_size(k)
     # Short lines cost more to round than they save, and the sample's own eigenproblem must be a small part.
-    is_long = length >= (tuning.ROUNDED_LENGTH if chosen.single else tuning.NARROWED_LENGTH)
+    is_long = length >= (tuning.ROUNDED_LENGTH if chosen.single else tuning.FLOAT32_LENGTH)
     is_worth = is_long and n_lines * length**2 >= tuning.ROUNDED_WORK * n_sampled**2 * min(n_sampled, length)
     # A miss costs the passes of a second attempt.
     if not is_worth or n_lines < n_sampled or reader.steps or goal.max_passes < 10:

@@ -36,7 +36,7 @@ def fit_job(job: Job) -> tuple[Model, Pipeline]:
 
 def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan) -> tuple[Model, Pipeline]:
     """With the survey `of_factor`, the source is not the rows but any R whose RᵀR is their scatter matrix."""
-    options, narrow = job.options, job.narrow
+    options, is_float32 = job.options, job.is_float32
     with job.reading() as reader:
         # Prepare: one pass, from which each step learns in turn.
         single = job.suits_float32()
@@ -54,10 +54,10 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
         matrix = _operator(steps, moments, training, total, of_factor is not None)
 
         # Plan.
-        count = wanted_count(options, found.n_counted, d, narrow, steps.rank)
+        count = wanted_count(options, found.n_counted, d, is_float32, steps.rank)
         check_count(count, found.n_counted, d)
         rank = min(found.n_counted - steps.centre.is_on - steps.rank, int(np.count_nonzero(training.variance)))
-        goal = make_goal(options, count._replace(most=min(count.most, rank)), narrow, job.is_small)
+        goal = make_goal(options, count._replace(most=min(count.most, rank)), is_float32, job.is_small)
         single = single and fits_float32(steps.fill.values, matrix.deviation, matrix.factor, np.array([found.weight]))
 
         # Solve.

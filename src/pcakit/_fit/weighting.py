@@ -13,7 +13,7 @@ from pcakit._findings import Finding, advise, warning
 from pcakit._fit.job import Job
 from pcakit._fit.options import Options
 from pcakit._operator import Survey
-from pcakit._sources.by_row import each_run
+from pcakit._sources.row_values import each_run
 
 #: The code of the finding that counts may be a survey's weights.
 LARGE_COUNTS = "large-counts"

@@ -24,7 +24,7 @@ from pcakit._base.url import SentUrl, Url
 from pcakit._formats.parquet_folder import key_columns, local_parts, on_others
 from pcakit._formats.parquet_parts import Unmanaged, is_hidden, parts_among, starts_as_parquet
 from pcakit._formats.stores import files_under, is_folder, reaching
-from pcakit._sources import lists
+from pcakit._sources import list_columns
 from pcakit._sources.dask import DaskTable
 from pcakit._sources.table import is_index_name
 
@@ -75,8 +75,8 @@ def _common_type(name: str, kinds_by_file: list[tuple[str, Any]]) -> Any:
     """Numbers in any file make a variable."""
     files = {kind: file for file, kind in kinds_by_file if not pa.types.is_null(kind)}
     numbers, others = (
-        [kind for kind in files if lists.is_number(kind)],
-        [kind for kind in files if not lists.is_number(kind)],
+        [kind for kind in files if list_columns.is_number(kind)],
+        [kind for kind in files if not list_columns.is_number(kind)],
     )
     if numbers and others:
         number, other = numbers[0], others[0]
@@ -86,7 +86,7 @@ def _common_type(name: str, kinds_by_file: list[tuple[str, Any]]) -> Any:
     if len(numbers) > 1 or any(map(pa.types.is_decimal, numbers)):
         return pa.int64() if all(map(pa.types.is_signed_integer, numbers)) else pa.float64()
     if len(others) > 1:
-        return pa.large_list(pa.float64()) if all(map(lists.is_list, others)) else pa.large_string()
+        return pa.large_list(pa.float64()) if all(map(list_columns.is_list, others)) else pa.large_string()
     return next(iter(files), pa.null())
 
 
@@ -153,7 +153,7 @@ class _Part:
     @cached_property
     def counter(self) -> tuple[str, range] | None:
         """The name and the values of pandas's range index, if it is of these rows."""
-        stored = lists.pandas_index(self.schema)[1]
+        stored = list_columns.pandas_index(self.schema)[1]
         return stored if stored and len(stored[1]) == self.n_rows else None
 
     def pieces(self) -> Iterator[_Piece]:
@@ -194,7 +194,7 @@ def read_on_dask(places: Sequence[str]) -> DaskTable:
     reader = _Reader(
         types=_common_types([(part.file, part.schema) for part in parts]),
         levels={name: sorted(set(values) - {None}) for name, values in keys.items()},
-        index=[first.names[at] for at in lists.pandas_index(first)[0]],
+        index=[first.names[at] for at in list_columns.pandas_index(first)[0]],
         counter_name=_counter_name(parts),
     )
     pieces = [piece for part in parts for piece in part.pieces()]

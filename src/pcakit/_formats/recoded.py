@@ -7,11 +7,11 @@ import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, ROWS, Floats, InputError, Positions, listed, option, option_name, tuning
 from pcakit._findings import advise
-from pcakit._sources import NO_COLUMNS, ArraySource, Part, Table, is_narrow
-from pcakit._sources.by_row import runs_of
+from pcakit._sources import NO_COLUMNS, ArraySource, Part, Table, counts_as_float32
 from pcakit._sources.derived import DerivedTable
 from pcakit._sources.levels import MISSING_LABELS, as_levels, folded
 from pcakit._sources.parsed import Chunk
+from pcakit._sources.row_values import runs_of
 from pcakit._sources.stream import StreamTable, chunk_bytes
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class RecodedTable(DerivedTable, StreamTable):
         return self._whole.traits(columns)
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
-        is_single = len(self._own(columns)) == len(columns) and is_narrow(self._whole.dtype(columns))
+        is_single = len(self._own(columns)) == len(columns) and counts_as_float32(self._whole.dtype(columns))
         return np.dtype(np.float32 if is_single else float)
 
     def check_weights_column(self, column: int) -> None:

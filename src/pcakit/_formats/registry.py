@@ -128,7 +128,7 @@ FORMATS = (
     Format("R data", "tables.r_data:read_r", (".rds", ".rda", ".rdata"), options=("sheet",), owns_start=_R_START.match),
     Format(
         "JSON",
-        "tables.records:RecordTable",
+        "tables.json_records:RecordTable",
         _compressed_too(".json", ".jsonl", ".ndjson"),
         options=("sheet", "na"),
         owns_start=_JSON_START.match,

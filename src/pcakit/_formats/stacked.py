@@ -14,7 +14,7 @@ from pcakit._formats.gap_codes import gap_codes
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.tables.spelling import BARE_PERCENT
 from pcakit._formats.writers.tables import as_text
-from pcakit._sources import NO_COLUMNS, ColumnFinder, Table, is_narrow, nearest
+from pcakit._sources import NO_COLUMNS, ColumnFinder, Table, counts_as_float32, nearest
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
 
@@ -187,7 +187,7 @@ class StackedTable(StreamTable):
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
         kinds = [table.dtype(own[columns]) for table, _, own in self.members]
-        return np.dtype(np.float32 if all(map(is_narrow, kinds)) else float)
+        return np.dtype(np.float32 if all(map(counts_as_float32, kinds)) else float)
 
     def label_type(self, column: int) -> Any:
         kinds = {

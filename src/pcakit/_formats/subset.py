@@ -7,7 +7,7 @@ import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, Array, Floats, InputError, Positions, counted, listed, option
 from pcakit._findings import Finding, advise, decision, warning
-from pcakit._formats.lists import row_list
+from pcakit._formats.name_lists import row_list
 from pcakit._screening.summary_rows import SummaryRows, summary_rows
 from pcakit._sources import NO_COLUMNS, Part, Source, Table, Traits
 from pcakit._sources.base import check_one_for_each_row

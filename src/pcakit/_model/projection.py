@@ -27,14 +27,14 @@ from pcakit._blocks import Block
 from pcakit._formats import looks_like_percent
 from pcakit._model.estimates import GapEstimates
 from pcakit._model.gaps import pairwise_shrinkage
+from pcakit._model.least_squares import LEAST_OBSERVED, check_enough_present, complete, on_own_cells
 from pcakit._model.members import are_members, products_with_probes
-from pcakit._model.own_cells import LEAST_OBSERVED, check_enough_present, complete, on_own_cells
 from pcakit._model.result import Result
 from pcakit._model.shrinkage import gains, unshrunk
 from pcakit._operator import PreparedMatrix, Reader, Resources, fits_float32
 from pcakit._prepare import Fill, Log, Normalize, Pipeline, estimate_gaps, find_gaps
 from pcakit._prepare.select import look_logged
-from pcakit._sources import NO_COLUMNS, Part, Table, is_narrow
+from pcakit._sources import NO_COLUMNS, Part, Table, counts_as_float32
 
 Found = TypeVar("Found")
 
@@ -174,7 +174,9 @@ class Projection:
 
     def scores(self, part: Part, directions: Floats) -> Array:
         model, steps, deviation = self._model, self.steps_for(part), self._model._training.deviation
-        dtype: Any = np.float32 if is_narrow(part.source.dtype) and self._table.kind != "genotypes" else np.float64
+        dtype: Any = (
+            np.float32 if counts_as_float32(part.source.dtype) and self._table.kind != "genotypes" else np.float64
+        )
         is_plain = not (self.uses_own_cells or len(self._absent) or self._has_new_rows)
         vectors = directions if is_plain else model.components
         self.is_new = self._new_rows(part)
@@ -253,7 +255,7 @@ class Projection:
         """Of an array on a card, without leaving it. None if any cell needs a closer look."""
         model, deviation = self._model, self._model._training.deviation
         (part,) = self._table.parts(self._columns)
-        device, is_single = part.source.device, is_narrow(part.source.dtype)
+        device, is_single = part.source.device, counts_as_float32(part.source.dtype)
         if device.is_host or not device.has_float64 or self._layout.keep is not None or self._has_new_rows:
             return None
         xp, single = device.xp, is_single and fits_float32(model.mean, deviation, 1 / model.scale)

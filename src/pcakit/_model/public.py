@@ -24,8 +24,8 @@ from pcakit._model.rows import as_rows, as_vectors, check_vector_column, compone
 from pcakit._options.clashes import refuse_clashes
 from pcakit._prepare.regress_out import RegressOut
 from pcakit._solvers import Count
-from pcakit._sources import Table, is_lazy, is_narrow
-from pcakit._sources.vectors import by_name, vector
+from pcakit._sources import Table, counts_as_float32, is_lazy
+from pcakit._sources.given_values import by_name, vector
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -248,7 +248,7 @@ class Model(Result):
         """The model with only its first `k` components, or the fewest that keep the share `k`."""
         wanted = count_or_share(k) or self.n_components
         if isinstance(wanted, float):
-            count = Count.of_share(wanted, self.n_components + 1, narrow=self._training.narrow).among(
+            count = Count.of_share(wanted, self.n_components + 1, is_float32=self._training.is_float32).among(
                 self.explained_variance_ratio
             )
         else:
@@ -317,7 +317,7 @@ class Model(Result):
         with np.errstate(all="ignore"):
             ordered = data.take(layout.positions, -1) if layout.width == d else data
             scores = steps.forward(ordered) @ self._directions(whiten).T
-            scores = scores.astype(np.float32) if is_narrow(data.dtype) else scores
+            scores = scores.astype(np.float32) if counts_as_float32(data.dtype) else scores
             return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
 
     def _scores(

@@ -53,7 +53,7 @@ class Training:
 
     deviation: Floats  # of each variable before scaling
     variance: Floats  # of each prepared variable
-    narrow: bool  # whether the data were float32 or float16
+    is_float32: bool  # whether the data were float32 or float16
     ddof: float = 1.0  # what the divisor of a variance takes from Σw
     weight: float = 0.0  # Σw
     weight_squares: float = 0.0  # Σw² over the observations, so Σw for counts

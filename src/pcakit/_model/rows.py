@@ -9,7 +9,7 @@ from pcakit._base import InputError, Positions
 from pcakit._base.devices import is_device_array
 from pcakit._formats import names_files, open_table
 from pcakit._formats.writers.output import Rows
-from pcakit._sources import Table, is_batch, is_lazy, is_narrow, real_array
+from pcakit._sources import Table, counts_as_float32, is_batch, is_lazy, real_array
 
 
 def component_names(count: int) -> list[str]:
@@ -97,5 +97,5 @@ def lazily(
 
     assert isinstance(table, DaskTable)
     table.check_numeric(columns)
-    dtype = np.float32 if is_narrow(table.dtype(columns)) else np.float64
+    dtype = np.float32 if counts_as_float32(table.dtype(columns)) else np.float64
     return mapped_rows(table, function, names, dtype, columns if by_name else None)

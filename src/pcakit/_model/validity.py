@@ -112,7 +112,7 @@ _RULES: dict[str, Rule] = {
     "layout.weights": _or_none(_text),
     "layout.reading": _record(READING),
     "layout.traits": _record(_TRAITS),
-    "training.narrow": _flag,
+    "training.is_float32": _flag,
     "training.ddof": _size,
     "training.weight": _size,
     "training.weight_squares": _size,

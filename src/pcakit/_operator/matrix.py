@@ -146,7 +146,7 @@ class PreparedMatrix:
         summed.rescale(scale)
         return summed
 
-    def narrowed(self) -> "PreparedMatrix":
+    def as_float32(self) -> "PreparedMatrix":
         axis = self.reader.source.axes[0]
         lines, weights = np.empty((self.size(axis), self.size(other(axis))), np.float32), np.ones(self.size(ROWS))
 

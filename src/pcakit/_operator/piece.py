@@ -9,7 +9,7 @@ import numpy as np
 from pcakit._base import Floats, Positions, cached_rows
 from pcakit._blocks import Block
 from pcakit._operator.gram import GramSum
-from pcakit._sources.by_row import run_length, runs_of
+from pcakit._sources.row_values import run_length, runs_of
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from pcakit._blocks import Block, BlockSize, CellBlock
 from pcakit._blocks.device import placed
 from pcakit._findings import advise
 from pcakit._sources.base import Loader, Source
-from pcakit._sources.by_row import ByRow, empty_rows, room_for, runs_of
+from pcakit._sources.row_values import ByRow, empty_rows, room_for, runs_of
 
 State = TypeVar("State")
 Result = TypeVar("Result")

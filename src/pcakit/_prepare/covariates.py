@@ -11,8 +11,8 @@ import numpy as np
 from pcakit._base import ROWS, InputError, counted, listed, option_name
 from pcakit._base.errors import StrayCellError
 from pcakit._sources import NO_COLUMNS, ColumnFinder, MemoryTable, Table, as_table, is_lazy
-from pcakit._sources.by_row import ByRow, Collector, collected, each_run, room_for, run_length, runs_of
 from pcakit._sources.levels import MISSING_LABELS, as_levels, check_levels_fit, composed, in_order, label_runs
+from pcakit._sources.row_values import ByRow, Collector, collected, each_run, room_for, run_length, runs_of
 
 FACTOR = re.compile(r"factor\((.*)\)", re.DOTALL)
 MOST_CODES = 12

@@ -10,7 +10,7 @@ from pcakit._findings import Finding, note
 from pcakit._operator.piece import OnDemand
 from pcakit._prepare.covariates import Covariate
 from pcakit._sources.base import RowValues
-from pcakit._sources.by_row import each_run, run_length, runs_of, weights_or_ones
+from pcakit._sources.row_values import each_run, run_length, runs_of, weights_or_ones
 
 #: A direction this much shorter than the longest counts as collinear, as in R's `lm`.
 _COLLINEAR = 1e-7

@@ -14,7 +14,7 @@ from pcakit._prepare.marks import gap_marks
 from pcakit._prepare.select import Select
 from pcakit._prepare.step import Moments
 from pcakit._sources.base import RowValues
-from pcakit._sources.by_row import weights_or_ones
+from pcakit._sources.row_values import weights_or_ones
 
 #: Beside a Gram matrix whose diagonal is at most 1. An effect that the observed rows say nothing about comes out as 0.
 _RIDGE = 1e-9

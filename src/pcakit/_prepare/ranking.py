@@ -13,7 +13,7 @@ from pcakit._base import COLUMNS, ROWS, Floats, Positions
 from pcakit._blocks import Block, BlockSize, CellBlock, Spread
 from pcakit._operator import Reader, Survey
 from pcakit._prepare.loess import loess
-from pcakit._sources.by_row import ByRow, each_run
+from pcakit._sources.row_values import ByRow, each_run
 
 _BINS, _SPAN = 20, 0.3
 #: Genes with the same counts must tie, in whatever order they were summed.

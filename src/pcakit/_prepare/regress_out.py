@@ -52,8 +52,8 @@ from pcakit._prepare.select import Select
 from pcakit._prepare.step import Moments, Step, learned
 from pcakit._sources import ColumnFinder, Source, Table
 from pcakit._sources.base import RowValues
-from pcakit._sources.by_row import count_weighted, each_run, weights_or_ones
 from pcakit._sources.levels import on_case
+from pcakit._sources.row_values import count_weighted, each_run, weights_or_ones
 
 #: Below this share of a variable's squares, a difference has too few digits, and what is left is measured.
 _LEAST_LEFT = 1e-5

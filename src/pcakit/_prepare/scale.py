@@ -11,7 +11,7 @@ from pcakit._blocks import CellBlock
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Reader
 from pcakit._prepare.step import Moments, Step, learned
 from pcakit._sources import Source, Table
-from pcakit._sources.vectors import by_name, vector
+from pcakit._sources.given_values import by_name, vector
 
 _WORDS = {
     "none": "not scaled",

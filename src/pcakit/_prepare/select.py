@@ -28,7 +28,7 @@ from pcakit._prepare.ratios import Ratios
 from pcakit._prepare.step import Moments, Preview, Step
 from pcakit._prepare.vst import Stabilised
 from pcakit._sources import Source, Table
-from pcakit._sources.by_row import ByRow
+from pcakit._sources.row_values import ByRow
 
 #: Counts that are not whole, and all below this, have probably been logged.
 LOGGED_BELOW = 20

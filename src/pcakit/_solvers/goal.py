@@ -19,9 +19,9 @@ class Count(NamedTuple):
     share: float | None = None
 
     @classmethod
-    def of_share(cls, share: float, most: int, *, exceed: bool = False, narrow: bool = False) -> "Count":
+    def of_share(cls, share: float, most: int, *, exceed: bool = False, is_float32: bool = False) -> "Count":
         """A share that is met to rounding counts as reached, and not as exceeded."""
-        rounding = 5e-7 if narrow else 1e-13
+        rounding = 5e-7 if is_float32 else 1e-13
         return cls(most, share + rounding if exceed else share - rounding)
 
     def among(self, values: Floats) -> int | None:

@@ -211,7 +211,7 @@ def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps
 def krylov(operator: Operator, goal: Goal, settings: KrylovSettings, single: bool, rounded: bool = False) -> Solution:
     """If `rounded`, it iterates on a float32 copy. The audit is always of the data themselves."""
     side, roundoff = settings.side, SINGLE_ROUNDOFF if single or rounded else ROUNDOFF
-    apply = partial((operator.narrowed() if rounded else operator).apply, side, single=single or rounded)
+    apply = partial((operator.as_float32() if rounded else operator).apply, side, single=single or rounded)
     after = (side == ROWS) + operator.passes(COLUMNS)  # to carry across and to audit
     steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
     size, other_size = operator.size(side), operator.size(other(side))

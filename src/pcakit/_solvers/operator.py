@@ -33,7 +33,7 @@ class Operator(Protocol):
     def gram(self, side: Axis, single: bool, rounded: bool = False) -> Gram:
         """AᵀA or AAᵀ, in float64 after all if float32 cannot hold it. With `rounded`, of cells at half the bits."""
 
-    def narrowed(self) -> "Operator":
+    def as_float32(self) -> "Operator":
         """The same on a centred float32 copy of the cells, which takes a pass to make."""
 
     def triangle(self, side: Axis) -> Floats:

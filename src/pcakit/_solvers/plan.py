@@ -66,7 +66,7 @@ class Problem(NamedTuple):
     #: The class of the kernels.
     kernels: str = "avx2"
     #: Whether Krylov may iterate on a float32 copy.
-    may_narrow: bool = False
+    may_use_float32: bool = False
 
     @property
     def rates(self) -> _Rates:
@@ -186,7 +186,7 @@ def _best_krylov(p: Problem) -> tuple[Estimate, KrylovSettings]:
 def _krylov_on_copy(p: Problem) -> tuple[Estimate, KrylovSettings] | None:
     """Where the budget has room for the float32 copy twice over."""
     copy = p.nbytes / 2
-    if not p.may_narrow or p.max_passes < 60 or copy > p.memory / 2:
+    if not p.may_use_float32 or p.max_passes < 60 or copy > p.memory / 2:
         return None
     own, settings = _best_krylov(p._replace(single=True, nbytes=copy, read_seconds=0, memory=p.memory - copy))
     # Fresh memory is slow to write, and the audit reads the data themselves.

@@ -31,7 +31,7 @@ def is_small_float(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name
 
 
-def is_narrow(dtype: np.dtype[Any]) -> bool:
+def counts_as_float32(dtype: np.dtype[Any]) -> bool:
     """float32 or float16, which have a looser tolerance and give float32 scores."""
     return dtype.kind == "f" and dtype.itemsize <= 4
 

@@ -12,7 +12,7 @@ from pcakit._base import InputError, Positions, counted, listed, tuning
 from pcakit._base.devices import Device, is_device_array
 from pcakit._base.fork import check_polars_can
 from pcakit._options.clashes import BATCHES
-from pcakit._sources.base import is_narrow
+from pcakit._sources.base import counts_as_float32
 from pcakit._sources.disk import OpenFile, writing_temporary
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
@@ -71,7 +71,7 @@ class BatchTable(StreamTable):
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
         dtype = self._first.dtype(columns)
-        return np.dtype(np.float32 if is_narrow(dtype) and self._is_uniform else float)
+        return np.dtype(np.float32 if counts_as_float32(dtype) and self._is_uniform else float)
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
         run, held = list[Chunk](), 0

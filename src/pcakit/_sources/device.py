@@ -9,7 +9,7 @@ from pcakit._base.devices import Device
 from pcakit._blocks import DenseBlock
 from pcakit._blocks.device import DeviceBlock
 from pcakit._sources.array import check_real, check_two_dimensions
-from pcakit._sources.base import SliceableSource, as_floats, is_narrow
+from pcakit._sources.base import SliceableSource, as_floats, counts_as_float32
 from pcakit._sources.table import MemoryTable
 
 
@@ -55,5 +55,5 @@ class DeviceSource(SliceableSource):
             part, weights = part if axis == ROWS else part.T, self.weights_of(axis, lines)
             if device.is_host or not device.has_float64:
                 return DenseBlock(as_floats(device.get(part)), axis, lines.start, weights)
-            values = xp.astype(part, xp.float32 if is_narrow(self.dtype) else xp.float64, copy=False)
+            values = xp.astype(part, xp.float32 if counts_as_float32(self.dtype) else xp.float64, copy=False)
         return DeviceBlock(values, axis, lines.start, weights, device=device)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Array, InputError
-from pcakit._sources.base import is_narrow
+from pcakit._sources.base import counts_as_float32
 
 #: xarray and the NetCDF library name an array's dimensions in these attributes, in Zarr format 2.
 ZARR_DIMENSIONS = "_ARRAY_DIMENSIONS", "_nczarr_array"
@@ -140,8 +140,8 @@ def _packing(array: Any, key: str) -> Any:
 def _decoded_type(meant: np.dtype[Any], scale: Any, offset: Any) -> np.dtype[Any]:
     """CF unpacks to the attributes' type. As in xarray, an offset with no scale gives float64."""
     if scale is None and offset is None:
-        fits_float32 = is_narrow(meant)  # integers keep float64's tolerance, as they do with no gaps
+        is_float32 = counts_as_float32(meant)  # integers keep float64's tolerance, as they do with no gaps
     else:
-        holds_cells = meant.itemsize <= 2 or is_narrow(meant)
-        fits_float32 = holds_cells and isinstance(scale, np.float32) and isinstance(offset, np.float32 | None)
-    return np.dtype(np.float32 if fits_float32 else np.float64)
+        holds_cells = meant.itemsize <= 2 or counts_as_float32(meant)
+        is_float32 = holds_cells and isinstance(scale, np.float32) and isinstance(offset, np.float32 | None)
+    return np.dtype(np.float32 if is_float32 else np.float64)

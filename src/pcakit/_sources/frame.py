@@ -70,7 +70,7 @@ class FrameTable(MemoryTable):
             typed_names = [] if notes or all(isinstance(name, str) for name in given) else given
             index = data.index
         elif type(data).__module__ == "pyarrow.lib":
-            from pcakit._sources.lists import pandas_index
+            from pcakit._sources.list_columns import pandas_index
 
             data = sys.modules["pyarrow"].table(data)  # a record batch too
             (of_index, counter), (names, notes) = pandas_index(data.schema), distinct(data.column_names)

@@ -10,8 +10,7 @@ from pcakit._base import COLUMNS, DEFAULT_MEMORY, ROWS, Array, Axis, Floats, Inp
 from pcakit._base.memory import using_budget
 from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._findings import Finding, advise, warning
-from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_one_for_each_row, is_narrow
-from pcakit._sources.by_row import ByRow, collected, room_for
+from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_one_for_each_row, counts_as_float32
 from pcakit._sources.columns import ColumnFinder
 from pcakit._sources.derived import DerivedTable
 from pcakit._sources.joined import as_csr
@@ -24,6 +23,7 @@ from pcakit._sources.levels import (
     label_runs,
     missing_categories,
 )
+from pcakit._sources.row_values import ByRow, collected, room_for
 from pcakit._sources.table import Part, Table, Traits
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ class IndicatorSource(SliceableSource):
             places,
         )
         self.n_rows, self.n_columns, self.weights = len(codes), int(places.max()) + 1, None
-        self.dtype = numbers.dtype if numbers and is_narrow(numbers.dtype) else np.dtype(float)
+        self.dtype = numbers.dtype if numbers and counts_as_float32(numbers.dtype) else np.dtype(float)
         self.on_disk, self.load_cost = bool(numbers and numbers.on_disk), 2e-9
         density = (len(firsts) + (numbers.density * numbers.n_columns if numbers else 0)) / self.n_columns
         if density < _MOST_DENSITY or (numbers and numbers.block_kind.skips_zeros):

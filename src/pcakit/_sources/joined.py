@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from pcakit._base import COLUMNS, ROWS, Axis, Floats
 from pcakit._blocks import Block, DenseBlock, SparseBlock
-from pcakit._sources.base import SliceableSource, is_narrow
+from pcakit._sources.base import SliceableSource, counts_as_float32
 
 
 def as_csr(block: Block) -> Any:
@@ -25,7 +25,7 @@ class JoinedSource(SliceableSource):
         self._members, self.weights = members, weights
         self._firsts = np.cumsum([0, *(own.n_rows for own in members)]).tolist()
         self.n_rows, self.n_columns = self._firsts[-1], members[0].n_columns
-        self.dtype = np.dtype(np.float32 if all(is_narrow(own.dtype) for own in members) else float)
+        self.dtype = np.dtype(np.float32 if all(counts_as_float32(own.dtype) for own in members) else float)
         self.block_kind = SparseBlock if any(own.block_kind.skips_zeros for own in members) else DenseBlock
         self.density = sum(own.cells for own in members) / max(1, self.n_rows * self.n_columns)
         self.load_cost, self.on_disk = max(own.load_cost for own in members), any(own.on_disk for own in members)

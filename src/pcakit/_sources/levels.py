@@ -12,7 +12,7 @@ from pcakit._base import Array, InputError, Positions, in_bytes, listed, natural
 from pcakit._base.memory import current_budget
 from pcakit._findings import Finding, warning
 from pcakit._sources.base import NO_COLUMNS
-from pcakit._sources.by_row import run_length, runs_of
+from pcakit._sources.row_values import run_length, runs_of
 from pcakit._sources.table import MemoryTable, Table, distinct
 
 if TYPE_CHECKING:

@@ -22,10 +22,10 @@ from pcakit._sources.base import (
     check_weights,
     moved,
 )
-from pcakit._sources.by_row import Collector
 from pcakit._sources.disk import DiskArray, Spill, source_of
 from pcakit._sources.parsed import Chunk, KeptChunks
 from pcakit._sources.reservoir import Reservoir
+from pcakit._sources.row_values import Collector
 from pcakit._sources.table import MemoryTable, Part, Table
 
 Item = TypeVar("Item")

@@ -11,7 +11,14 @@ from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Floats, Positions, listed
 from pcakit._base.memory import current_budget
 from pcakit._findings import Finding, note
 from pcakit._options.clashes import ARRAY, Fact
-from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_one_for_each_row, check_weights, is_narrow
+from pcakit._sources.base import (
+    NO_COLUMNS,
+    SliceableSource,
+    Source,
+    check_one_for_each_row,
+    check_weights,
+    counts_as_float32,
+)
 
 if TYPE_CHECKING:
     import polars as pl
@@ -53,7 +60,7 @@ class Part(NamedTuple):
     labels: list["pl.Series"]
 
     def to_array(self) -> Array:
-        dtype = np.float32 if is_narrow(self.source.dtype) else np.float64
+        dtype = np.float32 if counts_as_float32(self.source.dtype) else np.float64
         return self.source.load(ROWS, slice(0, self.source.n_rows)).toarray().astype(dtype, copy=False)
 
 

@@ -11,7 +11,7 @@ from pcakit._options.clashes import FRAME
 from pcakit._sources.array import ArraySource
 from pcakit._sources.base import SliceableSource
 from pcakit._sources.frame import FrameSource, FrameTable
-from pcakit._sources.lists import SAMPLED_ROWS, Expansion, Vector, as_matrix, vector_in
+from pcakit._sources.list_columns import SAMPLED_ROWS, Expansion, Vector, as_matrix, vector_in
 from pcakit._sources.table import Head, MemoryTable
 
 if TYPE_CHECKING:

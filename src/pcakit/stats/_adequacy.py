@@ -103,7 +103,7 @@ def _of_model(model: Model) -> Adequacy:
         raise InputError(f"The KMO measure needs more rows than variables, and there are {n:,.0f} for {d:,}.")
     correlations = covariance / deviation / deviation[:, None]
     values, vectors = np.linalg.eigh(correlations)
-    if values[0] <= (1e-6 if model._training.narrow else 1e-11) * values[-1]:
+    if values[0] <= (1e-6 if model._training.is_float32 else 1e-11) * values[-1]:
         if model._training.unobserved_share > 0:
             raise InputError(
                 "The correlations that were estimated around the missing values are singular, so they have no KMO "

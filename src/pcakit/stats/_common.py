@@ -18,7 +18,7 @@ from pcakit._options.clashes import Situation
 from pcakit._prepare import CentredLog, Normalize, NormalVariate
 from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.base import check_one_for_each_row
-from pcakit._sources.vectors import check_aligned, vector
+from pcakit._sources.given_values import check_aligned, vector
 
 
 def check_model(model: object) -> None:

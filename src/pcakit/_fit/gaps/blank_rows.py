@@ -8,7 +8,7 @@ from pcakit._base import ROWS, Floats, Positions
 from pcakit._blocks import Block
 from pcakit._fit.job import Job
 from pcakit._operator import Reader
-from pcakit._sources.by_row import collected, room_for, run_length, runs_of, weights_or_ones
+from pcakit._sources.row_values import collected, room_for, run_length, runs_of, weights_or_ones
 
 
 def find_blank_rows(reader: Reader) -> Positions:

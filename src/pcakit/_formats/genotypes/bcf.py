@@ -11,8 +11,8 @@ import numpy as np
 
 from pcakit._base import Array, needs_extra
 from pcakit._base.trial import try_apart
+from pcakit._formats.genotypes.contents import Stored
 from pcakit._formats.genotypes.depth import depth_keys
-from pcakit._formats.genotypes.records import Stored
 from pcakit._formats.genotypes.vcf_sites import Sites, named_alleles, no_hard_calls, polyploid
 
 #: htslib ends the whole process on some bad records, such as one whose GT is not stored as whole numbers.

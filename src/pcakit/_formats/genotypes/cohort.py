@@ -9,10 +9,10 @@ import polars as pl
 from pcakit._base import Array, InputError, Positions
 from pcakit._blocks.packed import GAP
 from pcakit._formats.genotypes.blocks import Blocks
+from pcakit._formats.genotypes.contents import Bim, Stored, on_multiallelic
 from pcakit._formats.genotypes.depth import on_no_reads
 from pcakit._formats.genotypes.pgen import read_pgen
 from pcakit._formats.genotypes.plink import read_bed
-from pcakit._formats.genotypes.records import Bim, Stored, on_multiallelic
 from pcakit._formats.genotypes.sniff import holds_vcf
 from pcakit._formats.genotypes.variants import variant_names
 from pcakit._formats.genotypes.vcf import read_vcf

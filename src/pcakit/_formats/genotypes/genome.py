@@ -11,7 +11,7 @@ import numpy as np
 from pcakit._base import Array, InputError, Positions, natural_order, option_name
 from pcakit._base.url import Url
 from pcakit._findings import Finding, advise, note
-from pcakit._formats.lists import lines_of
+from pcakit._formats.name_lists import lines_of
 
 HUMAN_AUTOSOMES = 22
 _HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}

@@ -4,8 +4,8 @@ import numpy as np
 
 from pcakit._base import Floats, Positions
 from pcakit._formats.genotypes.cohort import Cohort
+from pcakit._formats.genotypes.contents import spread
 from pcakit._formats.genotypes.genome import Genome
-from pcakit._formats.genotypes.records import spread
 
 #: PLINK numbers X, Y, XY and MT after the autosomes. With more numbers than a karyotype has, they are scaffolds.
 _N_CODES, _MOST_CHROMOSOMES = 4, 100

@@ -8,8 +8,8 @@ import numpy as np
 
 from pcakit._base import InputError, counted, needs_extra
 from pcakit._base.files import Stamp, damage
+from pcakit._formats.genotypes.contents import Bim, Packer, Stored, on_dosages
 from pcakit._formats.genotypes.plink import MISMATCH, present_companions, read_fam
-from pcakit._formats.genotypes.records import Bim, Packer, Stored, on_dosages
 from pcakit._formats.remote import Copies
 
 #: The variants in which dosages are looked for.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pcakit._base import Array, InputError, counted, tuning
-from pcakit._formats.genotypes.records import Bim, Fam, Stored, as_places
+from pcakit._formats.genotypes.contents import Bim, Fam, Stored, as_places
 from pcakit._formats.registry import COMPANIONS
 from pcakit._sources.disk import OpenFile
 from pcakit._sources.packed import Calls

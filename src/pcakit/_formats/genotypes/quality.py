@@ -12,7 +12,7 @@ from pcakit._formats.genotypes.cohort import Cohort
 from pcakit._formats.genotypes.genome import Genome, regions_in
 from pcakit._formats.genotypes.hemizygous import numbered_x
 from pcakit._formats.genotypes.pruning import pruned
-from pcakit._formats.lists import lines_of, row_list
+from pcakit._formats.name_lists import lines_of, row_list
 
 DEFAULT_WINDOW = 200
 #: A share that equals its threshold but for rounding is not beyond it.

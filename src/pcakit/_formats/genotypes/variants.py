@@ -8,8 +8,8 @@ import numpy as np
 
 from pcakit._base import Positions, counted
 from pcakit._findings import Finding, note
+from pcakit._formats.genotypes.contents import Bim, as_places
 from pcakit._formats.genotypes.genome import bare, human
-from pcakit._formats.genotypes.records import Bim, as_places
 from pcakit._sources import Traits
 
 Alleles = tuple[str, str]

@@ -4,7 +4,7 @@ import os
 
 from pcakit._base.files import Stamp, damage
 from pcakit._formats.genotypes.bcf import read_bcf
-from pcakit._formats.genotypes.records import Stored
+from pcakit._formats.genotypes.contents import Stored
 from pcakit._formats.genotypes.sniff import unpacked
 from pcakit._formats.genotypes.vcf_text import read_text
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from pcakit._base import InputError
 from pcakit._formats.genotypes.blocks import Blocks
-from pcakit._formats.genotypes.records import Bim, Fam, Packer, Stored, on_dosages
+from pcakit._formats.genotypes.contents import Bim, Fam, Packer, Stored, on_dosages
 
 #: How a gVCF writes "any other allele".
 _ANY_OTHER = "<NON_REF>", "<*>", "<X>"

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Array, InputError, Positions, counted, tuning
+from pcakit._formats.genotypes.contents import Stored
 from pcakit._formats.genotypes.depth import Fields, depth_keys
-from pcakit._formats.genotypes.records import Stored
 from pcakit._formats.genotypes.vcf_sites import Sites, named_alleles, no_hard_calls, polyploid
 
 _FIXED = 9  # the columns before the samples

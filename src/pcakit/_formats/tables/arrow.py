@@ -12,7 +12,7 @@ from pcakit._base import Array, InputError, NoRowsError, Positions, check_fits_i
 from pcakit._base.files import Stamp, damage
 from pcakit._base.fork import check_polars_runs
 from pcakit._base.silence import silenced
-from pcakit._sources import lists
+from pcakit._sources import list_columns
 from pcakit._sources.frame import mostly_numbers
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
@@ -30,10 +30,10 @@ class ArrowTable(StreamTable):
         self.description, self._keys = "Parquet" if parquet else "Arrow", {}
         with self._opened() as reader:
             schema = reader.schema_arrow if parquet else reader.schema
-            index, self.counter = lists.pandas_index(schema)
+            index, self.counter = list_columns.pandas_index(schema)
             self.n_rows = reader.metadata.num_rows if parquet else path.stat().st_size // (8 * max(1, len(schema))) + 1
             firsts = self._first_values(reader, schema)
-            vectors = {at: vector for at, own in firsts.items() if (vector := lists.vector_in(own))}
+            vectors = {at: vector for at, own in firsts.items() if (vector := list_columns.vector_in(own))}
             names = ["row" if is_index_name(name) else name for name in schema.names]
             check_fits_in_memory(200 * sum(vector.length for vector in vectors.values()), f"A row of {name!r}")
         self.is_numbered = self.counter is not None and self.counter != ("row", range(len(self.counter[1])))
@@ -50,23 +50,23 @@ class ArrowTable(StreamTable):
             [*schema.types, *(value.type for value in self._keys.values())],
             [*names, *self._keys],
         )
-        self._scalars = [at for at, kind in enumerate(schema.types) if lists.is_number(kind) and at not in index]
-        text = {at: own for at, own in firsts.items() if not lists.is_list(own.type) and at not in index}
+        self._scalars = [at for at, kind in enumerate(schema.types) if list_columns.is_number(kind) and at not in index]
+        text = {at: own for at, own in firsts.items() if not list_columns.is_list(own.type) and at not in index}
         self._suspects = [at for at, own in text.items() if mostly_numbers(own[:200].drop_null().to_pylist())]
         self._index, self._unfilled = index, {at for at, own in firsts.items() if own.null_count == len(own)}
         self._unfilled |= {at for at, kind in enumerate(schema.types) if pa.types.is_null(kind)}
         self._lay_out(vectors)
 
-    def _lay_out(self, vectors: dict[int, lists.Vector]) -> None:
-        self._columns = columns = lists.Expansion(self._names, vectors)
+    def _lay_out(self, vectors: dict[int, list_columns.Vector]) -> None:
+        self._columns = columns = list_columns.Expansion(self._names, vectors)
         self.names, self.notes, self.groups = columns.names, columns.notes, columns.groups
         self.n_columns, self.numbers_as_text = len(columns.names), columns.starts[self._suspects].tolist()
         self.id_column = int(columns.starts[self._index[0]]) if self._index else None
 
-    def vectors(self) -> dict[str, lists.Vector]:
+    def vectors(self) -> dict[str, list_columns.Vector]:
         return {self._names[at]: vector for at, vector in self._columns.vectors.items()}
 
-    def adopt(self, vectors: Mapping[str, lists.Vector]) -> None:
+    def adopt(self, vectors: Mapping[str, list_columns.Vector]) -> None:
         """Those of other files, for any column of its own that holds only nulls."""
         if new := {at: vectors[self._names[at]] for at in self._unfilled if self._names[at] in vectors}:
             self._lay_out(new | self._columns.vectors)
@@ -74,14 +74,16 @@ class ArrowTable(StreamTable):
     def _first_values(self, reader: Any, schema: Any) -> dict[int, Any]:
         """Of the fields of text and of lists."""
         found: dict[int, Any] = {}
-        wanted = {at for at, kind in enumerate(schema.types) if lists.is_list(kind) or "string" in str(kind)}
+        wanted = {at for at, kind in enumerate(schema.types) if list_columns.is_list(kind) or "string" in str(kind)}
         # Parquet takes a name for the start of a path, so only plain names can choose its columns.
         are_plain = len(set(schema.names)) == len(schema) and not any("." in name for name in schema.names)
         names = [schema.names[at] for at in wanted] if self._parquet and are_plain and not self._keys else None
-        for number, batch in enumerate(self._batches(reader, lists.SAMPLED_ROWS, names) if wanted else ()):
+        for number, batch in enumerate(self._batches(reader, list_columns.SAMPLED_ROWS, names) if wanted else ()):
             found |= {at: batch.column(schema.names[at] if names else at) for at in wanted}
-            wanted = {at for at in wanted if lists.is_list(found[at].type) and found[at].null_count == len(batch)}
-            if not wanted or number * lists.SAMPLED_ROWS > _SEARCHED_ROWS:
+            wanted = {
+                at for at in wanted if list_columns.is_list(found[at].type) and found[at].null_count == len(batch)
+            }
+            if not wanted or number * list_columns.SAMPLED_ROWS > _SEARCHED_ROWS:
                 break
         return found
 
@@ -127,17 +129,19 @@ class ArrowTable(StreamTable):
 
     def check_numeric(self, columns: Positions) -> None:
         for field in set(self._columns.fields[columns].tolist()) - set(self._columns.vectors):
-            if not lists.is_number(kind := self._types[field]) and not pa.types.is_null(kind):
+            if not list_columns.is_number(kind := self._types[field]) and not pa.types.is_null(kind):
                 name = self.name(self._columns.starts[field])
                 what = (
-                    "lists that are not numbers of one length" if lists.is_list(kind) else f"{kind} values, not numbers"
+                    "lists that are not numbers of one length"
+                    if list_columns.is_list(kind)
+                    else f"{kind} values, not numbers"
                 )
                 raise InputError(f"Column {name!r} holds {what}. Leave it out.")
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
         fields, vectors = set(self._columns.fields[columns].tolist()), self._columns.vectors
         return np.result_type(
-            "f4", *{vectors[at].dtype if at in vectors else lists.float_type(self._types[at]) for at in fields}
+            "f4", *{vectors[at].dtype if at in vectors else list_columns.float_type(self._types[at]) for at in fields}
         )
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
@@ -166,7 +170,7 @@ class ArrowTable(StreamTable):
     def _values(self, batch: Any, field: int, dtype: np.dtype[Any], rows: range) -> Array:
         values = batch.column(field)
         if vector := self._columns.vectors.get(field):
-            return lists.as_matrix(values, vector, batch.schema.names[field], rows, repr(self._file))
+            return list_columns.as_matrix(values, vector, batch.schema.names[field], rows, repr(self._file))
         if values.type != pa.from_numpy_dtype(dtype):
             values = values.cast(pa.from_numpy_dtype(dtype), safe=False)
         return np.asarray(values.to_numpy(zero_copy_only=False)[:, None])

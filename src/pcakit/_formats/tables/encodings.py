@@ -6,7 +6,7 @@ from charset_normalizer import CharsetMatch, from_bytes
 
 from pcakit._base import InputError
 from pcakit._findings import advise_either
-from pcakit._formats.lists import ENCODINGS
+from pcakit._formats.name_lists import ENCODINGS
 
 #: Each that is looked for, and the extension of it that is then read. An extension would fit too many other files.
 _EASTERN = {

@@ -13,7 +13,7 @@ from pcakit._base.files import Stamp, damage
 from pcakit._formats.choice import choose
 from pcakit._formats.remote import Copies
 from pcakit._formats.tables.arrow import ArrowTable
-from pcakit._formats.tables.record_fields import Record, write_arrow
+from pcakit._formats.tables.json_fields import Record, write_arrow
 from pcakit._formats.unpacking import unpacked_start, unpacked_whole
 
 #: The bytes that Python's objects take for each byte of JSON, and how much of it makes a batch.
