@@ -72,7 +72,7 @@ def annotate(
     masked = masked and not (is_default and _MASK not in adata.var)
     reads_labels = isinstance(options.weights, str) or any(step.reads_labels for step in options.steps)
     table = from_anndata(adata, layer, reads_labels)
-    table.n_marked = 0
+    table.amend_origin(field=replace(table.origin.field, n_marked=0))  # the mask is followed here
     if masked:
         options = _masked(options, table, mask := _mask(adata, mask_var))
         mask_var = str(mask_var) if isinstance(mask_var, str) else mask

@@ -103,9 +103,7 @@ def transform(
             lines, counts = [*lines, said], {"n_outliers": n_flagged}
     shrunk = [] if unbiased or partial or not (out or plink_out) else on_shrinkage(fitted)
     shrunk += for_plink.notes if for_plink else []
-    notes = list(
-        dict.fromkeys([*(message_of(own.message) for own in warned), *table.notes, *table.late_notes, *shrunk])
-    )
+    notes = list(dict.fromkeys([*(message_of(own.message) for own in warned), *table.findings(), *shrunk]))
     if as_json:
         shape = {"n_samples": n_rows, "n_features": len(fitted.mean), "n_components": len(loaded._names)}
         lines = [json.dumps(shape | counts | {"format": table.description, "notes": notes})]

@@ -68,7 +68,7 @@ def opened(paths: list[str], reading: dict[str, Any]) -> Table:
     else:
         table = read_on_dask(places)
         table.description = "Parquet, on Dask"
-    table.files = files
+    table.amend_origin(files=files)
     if "id_column" in reading:
         table.id_column = ColumnFinder(table).one(reading["id_column"], "id_column")
     return table

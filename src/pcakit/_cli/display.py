@@ -38,16 +38,16 @@ def show(lines: Sequence[str], stream: TextIO | None = None) -> None:
 
 
 def heading(table: Table, n_rows: int) -> str:
-    files = some(["standard input" if file == "-" else file for file in table.files], 3)
+    files = some(["standard input" if file == "-" else file for file in table.origin.files], 3)
     return f"{files} ({table.description}): {counted(n_rows, 'row')}"
 
 
 def _row_names(table: Table) -> str | None:
     if table.id_column is not None:
         return table.name(table.id_column)
-    if table.kind != "table":
-        return {"genotypes": "IID", "cells": "the cells' names", "images": "the files' paths"}[table.kind]
-    return "the file's header" if table.is_transposed and table.labelled else None
+    if table.origin.field.row_names:
+        return table.origin.field.row_names
+    return "the file's header" if table.origin.is_transposed and table.labelled else None
 
 
 def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
@@ -58,7 +58,7 @@ def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
         "row names": _row_names(table),
         "labels": some(model._layout.labels, _NAMES_SHOWN) or "none",
         "weights": options.weights,
-        "left out": ", ".join(f"{count} ({name})" for name, count in table.left_out.items()),
+        "left out": ", ".join(f"{count} ({name})" for name, count in table.origin.left_out.items()),
     }
     first = f"{heading(table, how.n_rows)}, {describe.variables(model)}, {describe.missing(model, how.n_gaps)}"
     decisions = [f"  decided    {for_terminal(finding)}" for finding in model.notes if finding.level is Level.DECISION]

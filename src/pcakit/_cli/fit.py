@@ -41,7 +41,7 @@ from pcakit._cli.running import (
 )
 from pcakit._findings import Finding, Level, advising_for, note
 from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
-from pcakit._fit.training import as_read, with_preset_filters
+from pcakit._fit.training import as_read
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._model import Model, Rotation, load
@@ -50,6 +50,7 @@ from pcakit._model.shrinkage import gains
 from pcakit._options.clashes import FITTED, PREDICTION, RECALL, Situation, refuse_clashes
 from pcakit._options.table import SCALINGS
 from pcakit._sources import ColumnFinder, Table
+from pcakit._wrappers.indicators import uncoded
 
 if TYPE_CHECKING:
     from pcakit.stats._choose_k import Choice
@@ -171,14 +172,18 @@ def _fit_rows(
         if asked.scheduler:
             table = cluster.opened(asked.files, reading)
         else:
-            table = with_preset_filters(scan(asked.files, **reading), options["preset"])
+            table = scan(asked.files, **reading)
+            if table.origin.field.holds_calls:
+                from pcakit._formats.genotypes.for_fit import with_preset_filters
+
+                table = with_preset_filters(table, options["preset"])
     table, options = as_read(table, Options.of(asked.situation, **with_split_names(given, table)))
     options.progress = wants_progress(asked.progress, table)
     for_plink = asked.plink_out and PlinkOutput(
         outputs, asked.plink_out, table, options.steps, "weights" in given, asked.fam
     )
     if for_plink:
-        is_pruned = table.request.given.get("prune", 1) < 1
+        is_pruned = table.origin.request.given.get("prune", 1) < 1
         of_fit = for_plink.claim(".eigenval"), for_plink.claim(".prune.in") if is_pruned else None
     if asked.color is not None:
         ColumnFinder(table).one(asked.color, "color")
@@ -304,10 +309,10 @@ def _supplementary(model: Model, table: Table) -> Rows:
 
 def _held_out(table: Table, training: Table) -> bool | Array:
     """Whether each row was kept out of the fit."""
-    if training.training_rows is None:
+    if training.origin.training_rows is None:
         return False
     held = np.ones(getattr(training, "n_whole", table.n_rows), bool)
-    held[training.training_rows] = False
+    held[training.origin.training_rows] = False
     return held
 
 
@@ -352,16 +357,16 @@ def _fitted(table: Table, options: Options, method: str | None) -> tuple[_Found,
 
     if method is None:
         model, job = fit_whole(table, options)
-        return _Found(model, None, fit_all), job.table.uncoded
+        return _Found(model, None, fit_all), uncoded(job.table)
     fits = Refitter(table, options)
     if wanted := _wanted_recall(method):
         from pcakit._fit.recall_count import fit_for_recall
 
-        return _Found(fit_for_recall(fits, wanted), None, fit_all), fits.table.uncoded
+        return _Found(fit_for_recall(fits, wanted), None, fit_all), uncoded(fits.table)
     from pcakit.stats._choose_k import choose_with
 
     chosen = choose_with(fits, method)
-    return _Found(_with_choice(fits.fit(max(1, chosen.k)), chosen), chosen, fit_all), fits.table.uncoded
+    return _Found(_with_choice(fits.fit(max(1, chosen.k)), chosen), chosen, fit_all), uncoded(fits.table)
 
 
 def _with_choice(model: Model, chosen: "Choice") -> Model:

@@ -54,6 +54,6 @@ def monitor(
         lines += [f"  and {counted(len(moved) - _SHOWN, 'more change')}, which --json lists"] * (len(moved) > _SHOWN)
         verdict = f"{'Drift' if found.drifted else 'No drift'} at alpha {alpha:g} (p = {found.p_value:.2g})"
         display.show([display.heading(table, found.n_rows), verdict, *lines])
-    display.tell([*table.notes, *table.late_notes])
+    display.tell([*table.findings()])
     if fail and found.drifted:
         raise typer.Exit(_DRIFTED)

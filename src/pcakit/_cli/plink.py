@@ -22,7 +22,7 @@ class PlinkOutput:
     def __init__(
         self, outputs: Outputs, prefix: str, table: Table, steps: Pipeline, is_weighted: bool, fam: str | None = None
     ) -> None:
-        if table.kind != "genotypes":
+        if not table.origin.field.holds_calls:
             raise InputError("--plink-out needs genotypes as the input. For other data, write the scores as a table.")
         plain = steps.centre.is_on and not is_weighted and steps.fill.missing in (None, "mean", "error")
         if not plain or steps.recoding or steps.scale.rule not in (None, "binomial"):

@@ -90,7 +90,7 @@ def explain(
         refuse_preparation(options)
         return Explanation(work(data_or_model, options, point, report, ()))
     table = open_table(data_or_model)
-    document = work(table, options, point, report, table.files)
+    document = work(table, options, point, report, table.origin.files)
     give(document.notes)
     return Explanation(document)
 
@@ -106,7 +106,7 @@ def work(
     with Outputs(inputs) as outputs:
         page = None if report is None else outputs.claim(report)
         case = of_model(source, options.n_components) if isinstance(source, Model) else of_table(source, options)
-        document = as_document(case, point, () if isinstance(source, Model) else source.files)
+        document = as_document(case, point, () if isinstance(source, Model) else source.origin.files)
         if page and report:
             with writing(os.fspath(report)):
                 page.write(as_page(document, case))

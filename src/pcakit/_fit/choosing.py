@@ -10,7 +10,6 @@ from pcakit._base.memory import current_budget
 from pcakit._base.message import Spelt
 from pcakit._findings import Finding, advise, advise_either, decision, note, stop
 from pcakit._fit.options import Options
-from pcakit._formats.subset import has_row_names, totals_of
 from pcakit._options.clashes import DASK, FRAME
 from pcakit._screening.answers import Answers, answers_in, is_mostly_answers
 from pcakit._screening.glimpse import Glimpse
@@ -18,6 +17,8 @@ from pcakit._screening.label_columns import label_columns
 from pcakit._screening.orientation import reason_to_turn
 from pcakit._screening.shapes import DISTANCES, long_table, square_matrix
 from pcakit._sources import NO_COLUMNS, ColumnFinder, Table
+from pcakit._wrappers.indicators import uncoded
+from pcakit._wrappers.subset import has_row_names
 
 _NOT_RATED = "no rating"
 #: The most names that one piece of advice spells out.
@@ -28,15 +29,15 @@ _MOST_LONG_ROWS = 500_000
 
 def is_screened(table: Table, options: Options) -> bool:
     """Whether pcakit acts on what it sees. A bare array, and whatever `PCA` is given, only get warnings."""
-    return table.labelled and table.kind == "table" and not (options["as_is"] or options.only_warns)
+    return table.labelled and table.origin.field.is_free_form and not (options["as_is"] or options.only_warns)
 
 
 def as_it_stands(lead: str, table: Table, labels: Sequence[str]) -> Message:
     """Advice that ends a stop, and keeps what was decided of these labels, of totals and of the orientation."""
     kept: dict[str, Any] = {"exclude": list(labels)} if 0 < len(labels) <= _MOST_KEPT else {}
-    if table.request is not None and table.request.is_turned_by_content:
+    if table.origin.request is not None and table.origin.request.is_turned_by_content:
         kept["transpose"] = True
-    if (totals := totals_of(table)) and len(totals.names) <= _MOST_KEPT and has_row_names(table.uncoded):
+    if (totals := table.origin.totals) and len(totals.names) <= _MOST_KEPT and has_row_names(uncoded(table)):
         kept["remove"] = totals.names
     return advise(lead, as_is=True, **kept)
 
@@ -56,11 +57,11 @@ def found_labels(table: Table, options: Options, side_columns: Sequence[int]) ->
             _stop_for_answers(glimpse, np.setdiff1d(chosen, glimpse.numeric).tolist(), None, [])
         return [], []
     numeric = np.setdiff1d(glimpse.numeric, named).astype(np.intp) if named else glimpse.numeric
-    if table.holder is DASK:
+    if table.origin.holder is DASK:
         glimpse.numbers(numeric)  # in one read of its first partition
     empty = _empty_columns(glimpse, numeric)
     numeric = numeric[~np.isin(numeric, empty)] if empty else numeric
-    kinds = {} if table.is_transposed or not len(numeric) else label_columns(glimpse, numeric)
+    kinds = {} if table.origin.is_transposed or not len(numeric) else label_columns(glimpse, numeric)
     words = [column for column in glimpse.label_columns if column not in named and column != table.id_column]
     variables = numeric[~np.isin(numeric, list(kinds))] if kinds else numeric
     names = list(map(table.name, [*kinds, *empty]))
@@ -78,7 +79,7 @@ def found_labels(table: Table, options: Options, side_columns: Sequence[int]) ->
 def _empty_columns(glimpse: Glimpse, numeric: Positions) -> list[int]:
     """A frame holds them as numbers. Only one whose first rows are gaps is looked at further."""
     table = glimpse.table
-    if table.holder is not FRAME or len(numeric) < 2 or table.n_rows < 2:
+    if table.origin.holder is not FRAME or len(numeric) < 2 or table.n_rows < 2:
         return []
     table.check_numeric(numeric)
     first = glimpse.numbers(numeric) if glimpse.is_whole else table.head(numeric, NO_COLUMNS, 1).numbers
@@ -100,20 +101,24 @@ def _on_labels(table: Table, kinds: dict[int, str]) -> list[Finding]:
 def _beside_ratings(glimpse: Glimpse, variables: Positions) -> list[int]:
     """In a table that is mostly ratings, the other numbers describe who answered, unless they have the same scale."""
     table = glimpse.table
-    rated = set(table.request.rated) if table.request is not None and not table.is_transposed else set()
+    rated = (
+        set(table.origin.request.rated)
+        if table.origin.request is not None and not table.origin.is_transposed
+        else set()
+    )
     others = [column for column in variables.tolist() if table.name(column) not in rated] if rated else []
     if not others or len(variables) - len(others) <= len(others):
         return []
-    top = len(table.request.remembered()["ratings"])
+    top = len(table.origin.request.remembered()["ratings"])
     return [column for column in others if not np.array_equal(np.unique(glimpse.observed(column)), 1 + np.arange(top))]
 
 
 def _stop_for_orientation(table: Table, options: Options) -> None:
     """A file has been turned already."""
     if (
-        table.files
-        or table.holder is not FRAME
-        or table.is_transposed
+        table.origin.files
+        or table.origin.holder is not FRAME
+        or table.origin.is_transposed
         or "transpose" in options.given
         or "pivot" in options.given
     ):
@@ -139,7 +144,7 @@ def _stop_for_answers(
             return []
         raise stop("answers", f"These columns hold words, and not numbers: {names}.", _ratings(answers), as_categories)
     if not is_mostly_answers(answers, len(variables)):
-        is_many = len(answers.columns) > max(2, len(variables)) and not glimpse.table.joins_sheet
+        is_many = len(answers.columns) > max(2, len(variables)) and not glimpse.table.origin.joins_sheet
         return [note("labels", f"Not numeric, so kept as labels: {names}.", as_categories)] if is_many else []
     said = f"The table is mostly answers in words: {names}, beside {counted(len(variables), 'column')} of numbers."
     numbers = list(map(glimpse.table.name, variables.tolist()))
@@ -181,7 +186,7 @@ def _stop_for_square(glimpse: Glimpse, variables: Positions, labels: list[str]) 
 
 def _stop_for_long(glimpse: Glimpse, variables: Positions, keys: list[int], labels: list[str]) -> None:
     table = glimpse.table
-    if len(variables) == 1 and len(keys) >= 2 and not glimpse.is_whole and table.holder is not DASK:
+    if len(variables) == 1 and len(keys) >= 2 and not glimpse.is_whole and table.origin.holder is not DASK:
         # In its first rows a long table may have only one value of the key by which it is sorted.
         is_affordable = 400 * table.n_rows * table.n_columns <= current_budget()
         glimpse = Glimpse(table, whole=True) if is_affordable and table.n_rows <= _MOST_LONG_ROWS else glimpse

@@ -13,6 +13,7 @@ from pcakit._options.clashes import ARRAY, BATCHES, DASK
 from pcakit._screening.far_values import Far, Tally, among_ratings, far_ends, with_wide_gap, written
 from pcakit._sources import Table
 from pcakit._sources.row_values import run_length, runs_of
+from pcakit._wrappers.indicators import uncoded
 
 #: Columns that are looked at closely, and those of them that are read whole for it.
 _MOST_CANDIDATES, _MOST_READ = 200, 20
@@ -27,7 +28,7 @@ class _Codes(NamedTuple):
 
 def on_codes(job: Job, ordered: Floats, columns: Positions, is_whole: bool, suspects: Positions) -> list[Finding]:
     """`ordered` is a sample of these columns, each sorted. The `suspects` may hold what it missed."""
-    table = job.table.uncoded
+    table = uncoded(job.table)
     is_number, suspects = columns < table.n_columns, suspects[suspects < table.n_columns]
     if not is_number.all():
         ordered, columns = ordered[:, is_number], columns[is_number]

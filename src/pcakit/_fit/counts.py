@@ -22,13 +22,14 @@ _SKEWED = 20
 
 def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) -> list[Finding]:
     table, reader, notes = job.table, moments.reader, list[Finding]()
-    if table.n_marked and job.options.columns is None and not job.options.steps.get(Select):
+    n_marked = table.origin.field.n_marked
+    if n_marked and job.options.columns is None and not job.options.steps.get(Select):
         notes.append(
             note(
                 "marked-genes",
-                f"var['highly_variable'] marks {table.n_marked:,} genes, but all were used. pcakit.annotate follows "
+                f"var['highly_variable'] marks {n_marked:,} genes, but all were used. pcakit.annotate follows "
                 "that column.",
-                advise("To choose genes here, use", top_variable=table.n_marked),
+                advise("To choose genes here, use", top_variable=n_marked),
             )
         )
     source = reader.source
@@ -39,7 +40,7 @@ def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) ->
     if of_intensities := on_intensities(job, steps, reader, component):
         notes += of_intensities
     elif (is_normalised or is_logged) and (
-        table.kind == "cells" or steps.keep is not None or (is_normalised and is_logged)
+        table.origin.field.holds_cell_counts or steps.keep is not None or (is_normalised and is_logged)
     ):
         notes += _on_logged(job, logged_share(source))
     elif not (is_normalised or is_logged) and not job.options["as_is"]:
@@ -56,9 +57,9 @@ def _on_logged(job: Job, share: float) -> list[Finding]:
         said = (
             f"About {share:.0%} of the rows look logged already, unlike the others. Give raw counts for every sample."
         )
-        return [warning("logged", said)] if share > 0 and len(job.table.files) > 1 else []
+        return [warning("logged", said)] if share > 0 and len(job.table.origin.files) > 1 else []
     said = "The values look logged already: they are small, and not whole. They were prepared as counts all the same."
-    if job.table.kind == "cells":
+    if job.table.origin.field.holds_cell_counts:
         said += " If the raw counts are in a layer, name it with " + option("layer") + "."
     remedy = " Otherwise leave out " + option("normalize") + ", " + option("log1p") + " and any preset."
     return [warning("logged", said, remedy)]
@@ -73,13 +74,19 @@ def _on_raw_counts(job: Job, reader: Reader, moments: Moments) -> list[Finding]:
     """Of cells; and of a table of genes or taxa, whose means differ by orders of magnitude."""
     table, source, mean = job.table, reader.source, moments.spread.mean
     names = list(map(table.name, job.columns[:20].tolist())) if table.labelled else []
-    is_of_genes = table.kind == "cells" or (table.labelled and (table.is_transposed or has_gene_names(names)))
-    if not is_of_genes or mean.min() < 0 or (table.kind != "cells" and not mean.max() > _SKEWED * np.median(mean)):
+    is_of_genes = table.origin.field.holds_cell_counts or (
+        table.labelled and (table.origin.is_transposed or has_gene_names(names))
+    )
+    if (
+        not is_of_genes
+        or mean.min() < 0
+        or (not table.origin.field.holds_cell_counts and not mean.max() > _SKEWED * np.median(mean))
+    ):
         return []
     (raw,) = source.sample(_n_sampled(reader)).cellwise()
     values = np.nan_to_num(raw.values)
     if (
-        table.kind != "cells" and not raw.skips_zeros and values.min() > 5
+        not table.origin.field.holds_cell_counts and not raw.skips_zeros and values.min() > 5
     ):  # as an array's intensities are, unlike counts of rare genes
         return []
     is_whole, zeros = (values == np.rint(values)).mean(), 1 - np.count_nonzero(values) / raw.shape[0] / source.n_columns
@@ -87,14 +94,14 @@ def _on_raw_counts(job: Job, reader: Reader, moments: Moments) -> list[Finding]:
     if (
         values.min(initial=0) < 0
         or values.max(initial=0) <= 2
-        or (is_whole < 1 and (table.kind == "cells" or zeros < 0.02))
+        or (is_whole < 1 and (table.origin.field.holds_cell_counts or zeros < 0.02))
     ):
         return []
     said = "These look like raw counts, whose depth and largest {} may swamp the result."
-    headings = table.request.annotation if table.request else []
+    headings = table.origin.request.annotation if table.origin.request else []
     if any(map(TAXON_HEADING.fullmatch, headings)) or any(map(TAXON.fullmatch, names)):
         return [warning("raw-counts", said.format("taxa"), advise("Use", normalize="clr"))]
-    is_of_cells = table.kind == "cells" or (zeros > 0.75 and source.n_rows >= 100)
+    is_of_cells = table.origin.field.holds_cell_counts or (zeros > 0.75 and source.n_rows >= 100)
     return [
         warning("raw-counts", said.format("genes"), advise("Use", preset="single-cell" if is_of_cells else "bulk-rna"))
     ]

@@ -14,7 +14,6 @@ from pcakit._fit.job import Job
 from pcakit._fit.opening import open_job
 from pcakit._fit.options import Options
 from pcakit._fit.solving import fit_job
-from pcakit._fit.training import preset_filters
 from pcakit._formats import open_table
 from pcakit._model import Model
 from pcakit._options.clashes import Situation
@@ -192,9 +191,10 @@ def fit_whole(table: Table, options: Options) -> tuple[Model, Job]:
     """And the job of the last fit. A preset's first fits only look for regions, and are quick and loose."""
     job = open_job(table, options)
     preset = options["preset"]
-    if preset not in READING or table.training_rows is not None:
+    if preset not in READING or table.origin.training_rows is not None:
         return fit_job(job)[0], job
     from pcakit._fit.ownership import Owner, merged, owning_regions
+    from pcakit._formats.genotypes.for_fit import preset_filters
 
     def owners_in(job: Job) -> tuple[list[Owner], Model | None]:
         if not job.is_small:

@@ -9,7 +9,7 @@ from pcakit._findings import Finding, advise, note, warning
 from pcakit._fit.row_names import named_rows
 from pcakit._fit.solved import Solved
 from pcakit._prepare import Moments, NormalVariate, UnitLength
-from pcakit._sources import Table
+from pcakit._sources import Field, Table
 
 #: A variable that is observed in less than this share of the rows is mostly missing.
 _MOSTLY = 0.5
@@ -35,7 +35,9 @@ def on_gaps(fit: Solved, name: Callable[[int], str]) -> list[Finding]:
     elif len(fit.blank_rows):
         findings.append(note("blank-rows", on_blank_rows(fit.job.table, fit.blank_rows)))
     elif fit.training.n_gaps and steps.fill.missing not in ("drop", "pairwise") and moments.spread.gaps.any():
-        findings.append(note("gaps", _on_filling(moments, name, fit.job.table.kind, steps.rank > 0, fit.is_factor)))
+        findings.append(
+            note("gaps", _on_filling(moments, name, fit.job.table.origin.field, steps.rank > 0, fit.is_factor))
+        )
     return findings
 
 
@@ -93,10 +95,12 @@ def _on_rows_left_out(fit: Solved) -> list[Finding]:
     return [note("gaps" if dropped else "weightless-rows", said)]
 
 
-def _on_filling(moments: Moments, name: Callable[[int], str], kind: str, has_covariates: bool, is_factor: bool) -> str:
+def _on_filling(
+    moments: Moments, name: Callable[[int], str], field: Field, has_covariates: bool, is_factor: bool
+) -> str:
     gaps, source, n_rows = moments.spread.gaps, moments.reader.source, moments.found.n_rows
     columns, n_gaps = np.flatnonzero(gaps), int(gaps.sum())
-    if kind == "genotypes":
+    if field.holds_calls:
         return f"Filled {counted(n_gaps, 'missing call')} with the mean, in {counted(len(columns), 'variant')}."
     names = listed(list(map(name, columns.tolist())))
     said = f"Filled {counted(n_gaps, 'missing value')} with the column's mean, in {names}. "

@@ -15,7 +15,8 @@ from pcakit._operator import Reader
 from pcakit._options.clashes import FRAME
 from pcakit._prepare import Log, Pipeline, RowWise
 from pcakit._screening.proteins import protein_columns
-from pcakit._sources import ColumnFinder, Table, choose_variables
+from pcakit._sources import ArrayTable, ColumnFinder, Table, choose_variables
+from pcakit._wrappers.recoded import can_be_recoded
 
 _PRESET = "proteomics"
 #: No instrument's intensities all lie below this, and their logarithms do.
@@ -27,13 +28,21 @@ _SAMPLED_ROWS = 100
 
 def for_proteomics(table: Table, options: Options) -> Table:
     """With gaps for the variables' zeros. A frame of MaxQuant's or DIA-NN's is read as their files are."""
-    request = table.request
-    if options["preset"] != _PRESET or table.training_rows is not None or (request and request.has_gaps_for_zeros):
+    request = table.origin.request
+    if (
+        options["preset"] != _PRESET
+        or table.origin.training_rows is not None
+        or (request and request.has_gaps_for_zeros)
+    ):
         return table
     if not _can_have_gaps_for_zeros(table):
         raise InputError(option_value(preset=_PRESET), CANNOT_MARK_ZEROS)
     request = request or Request(None, table, {}, as_is=options["as_is"], seeks_totals=False)
-    if table.holder is FRAME and not (options["as_is"] or "transpose" in request.options) and protein_columns(table):
+    if (
+        table.origin.holder is FRAME
+        and not (options["as_is"] or "transpose" in request.options)
+        and protein_columns(table)
+    ):
         return request.having(transpose=True).open()
     side_columns = [column for step in options.steps for column in step.side_columns(table)]
     if isinstance(options.weights, str):
@@ -44,13 +53,13 @@ def for_proteomics(table: Table, options: Options) -> Table:
 
 
 def _can_have_gaps_for_zeros(table: Table) -> bool:
-    if table.kind != "table" or hasattr(table, "matrix"):
+    if not can_be_recoded(table):
         return False
-    return table.request is not None or table.holder is FRAME or isinstance(getattr(table, "array", None), np.ndarray)
+    return table.origin.request is not None or table.origin.holder is FRAME or isinstance(table, ArrayTable)
 
 
 def on_intensities(job: Job, steps: Pipeline, reader: Reader, component: Floats) -> list[Finding]:
-    request = job.table.request
+    request = job.table.origin.request
     if job.options["preset"] != _PRESET and not (request and request.has_gaps_for_zeros):
         return []
     (raw,) = reader.source.sample(_SAMPLED_ROWS).cellwise()

@@ -17,6 +17,7 @@ from pcakit._screening.glimpse import Glimpse
 from pcakit._screening.shapes import kind_of_square
 from pcakit._screening.vocabulary import SUMMARY
 from pcakit._sources import NO_COLUMNS
+from pcakit._wrappers.indicators import uncoded
 
 _SAMPLED_CELLS, _LEAST_ROWS, _SAMPLED_COLUMNS = 40_000, 8, 2000
 #: The most rows that are sampled of a bare array, and of a table with names.
@@ -66,8 +67,8 @@ def on_misreading(fit: Solved) -> list[Finding]:
 
 def _on_first_rows(job: Job) -> list[Finding]:
     """Of a table on a cluster."""
-    columns = job.columns[job.columns < job.table.uncoded.n_columns][:_SAMPLED_COLUMNS]
-    ordered = np.sort(Glimpse(job.table.uncoded).numbers(columns), axis=0)
+    columns = job.columns[job.columns < uncoded(job.table).n_columns][:_SAMPLED_COLUMNS]
+    ordered = np.sort(Glimpse(uncoded(job.table)).numbers(columns), axis=0)
     return on_codes(job, ordered, columns, True, NO_COLUMNS) if len(ordered) > 2 and len(columns) else []
 
 
@@ -123,8 +124,8 @@ def _on_farthest_row(fit: Solved, looks_for_codes: bool) -> list[Finding]:
     if share < 0.9 and table.labelled and fit.training.variance[variable] > 0.9 * fit.training.variance.sum():
         return []  # the tail of one wide column, whose units are the cause
     names = row_names(table, row, 1)
-    place = None if names else table.uncoded.places(np.array([row]))
-    position = row if table.training_rows is None else table.training_rows[row]
+    place = None if names else table.places(np.array([row]))
+    position = row if table.origin.training_rows is None else table.origin.training_rows[row]
     which = (
         f"The row {names[0]!r}" if names else place[0].capitalize() if place else f"Row {position} (counting from 0)"
     )
@@ -144,7 +145,7 @@ def _can_remove_rows(job: Job) -> bool:
 
 def _stop_for_total(job: Job, row: int, share: float) -> None:
     """If this far row is named as a total. It lies beyond the rows that were searched, or its sum does not agree."""
-    table = job.table.uncoded
+    table = uncoded(job.table)
     columns = [column for column in Glimpse(table).label_columns if column != table.id_column]
     labels = {None: "".join(row_names(table, row, 1)), **labels_of_row(table, row, columns[:_NAMING_COLUMNS])}
     column = next((column for column, label in labels.items() if SUMMARY.fullmatch(label)), -1)

@@ -42,15 +42,17 @@ def on_fit(fit: Solved, sample: Sample | None) -> tuple[Finding, ...]:
     def name(variable: int) -> str:
         return reader.name(int(moments.columns[variable]))
 
-    said = [*result.notes, *_on_options(fit), *table.late_notes, *table.notes, *on_device(reader, options)]
-    said += on_table(table, job.dtype, steps.fill.values, options) if table.kind == "table" else []
+    said = [*result.notes, *_on_options(fit), *table.findings(), *on_device(reader, options)]
+    said += on_table(table, job.dtype, steps.fill.values, options) if table.origin.field.is_free_form else []
     said += [*job.notes, *on_weights(moments.found, options), *on_gaps(fit, name), *moments.notes]
     said += _on_constants(fit, name)
     said += on_magnified(fit.training.deviation, name) if steps.scale.rule == "unit" else []
 
     # One cause shows in several ways, so only the first that is found is named.
-    may_be_misread = has_rows and table.kind == "table" and result.shares[0] > 0 and n_numbers > 0
-    may_be_counts = has_rows and table.kind in ("table", "cells") and not steps.categories
+    may_be_misread = has_rows and table.origin.field.is_free_form and result.shares[0] > 0 and n_numbers > 0
+    may_be_counts = (
+        has_rows and (table.origin.field.is_free_form or table.origin.field.holds_cell_counts) and not steps.categories
+    )
     of_counts = on_counts(job, steps, moments, result.components[0]) if may_be_counts else []
     are_raw = any(finding.code == "raw-counts" for finding in of_counts)
     cause = on_misreading(fit) if may_be_misread else []
@@ -118,7 +120,7 @@ def _on_constants(fit: Solved, name: Namer) -> list[Finding]:
     (constant,) = (fit.training.deviation == 0).nonzero()
     if not len(constant):
         return []
-    if fit.job.table.kind == "genotypes":
+    if fit.job.table.origin.field.holds_calls:
         count = counted(len(constant), "variant")
         return [note("constant", f"Monomorphic, or otherwise the same in every sample, so left at 0: {count}.")]
     if not fit.training.variance[constant].any():

@@ -19,7 +19,7 @@ def with_observed_columns(job: Job, weights: Floats | int | None) -> Job:
     if categories := options.steps.categories:
         shares[-categories.n_indicators :] = 1
     if not found.spread.gaps.any():
-        if table.request and table.request.has_gaps_for_zeros:
+        if table.origin.request and table.origin.request.has_gaps_for_zeros:
             return job
         said = note(
             "no-gaps", option("min_observed"), " found no missing value.", advise("If 0 stands for one, use", na=0)

@@ -64,8 +64,8 @@ def _opened(table: Table, options: Options) -> Job:
     ):
         source = source.stored()
     check_enough_rows(source.n_rows)
-    if table.kind == "genotypes" and steps.fill.missing is None:
-        steps = steps.changed(Fill, missing="mean")
+    if table.origin.field.default_missing and steps.fill.missing is None:
+        steps = steps.changed(Fill, missing=table.origin.field.default_missing)
     if labels and not steps.categories:
         steps = steps.having(steps.scale.without(columns, labels))
     steps = steps.each(lambda step: step.for_fit(table, columns, source, options.memory))

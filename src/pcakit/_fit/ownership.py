@@ -76,9 +76,9 @@ def on_regions(model: Model, job: Job) -> list[Finding]:
         return []
     found = some([f"{own.region} holds {own.share:.0%} of PC{own.component + 1}" for own in owners], 4)
     said = f"The region {found}. Such a component shows linkage, as in an inversion or the MHC, rather than ancestry."
-    if len(regions := merged(owners)) > 4 and not job.table.is_pruned:
+    if len(regions := merged(owners)) > 4 and "prune" not in job.table.origin.left_out:
         return [note("region", said, advise("To thin the linked variants, use", prune=0.2))]
-    given = job.table.request.given.get("exclude_regions", ())
+    given = job.table.origin.request.given.get("exclude_regions", ())
     return [
         note(
             "region",

@@ -12,13 +12,13 @@ from pcakit._fit.job import Job
 from pcakit._fit.members import members_of
 from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import are_relative, weight_squares
-from pcakit._formats.subset import SubsetTable, totals_of
 from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._model.patterns import spectrum_with
 from pcakit._model.result import NO_MATRIX
 from pcakit._model.set_aside import Hashed, marks_of
 from pcakit._prepare import Moments, Pipeline, Select
 from pcakit._sources import NO_COLUMNS, Part
+from pcakit._wrappers.subset import SubsetTable
 
 
 def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, float]:
@@ -30,7 +30,7 @@ def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, 
     if not (total := float(variance.sum())) < np.inf:
         raise InputError("The total variance overflows float64. Divide the data by a power of ten.")
     sums = found.weight, weight_squares(found, options), found.n_rows, int(found.spread.gaps.sum())
-    whole = job.table.training_rows
+    whole = job.table.origin.training_rows
     robust = bool(options.robust), job.set_aside if whole is None else whole[job.set_aside]
     asked = options.weights is not None, options.memory
     training = Training(
@@ -58,8 +58,8 @@ def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
         traits["id_column"] = table.name(table.id_column)
     names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
     weights = job.options.weights if isinstance(job.options.weights, str) else None
-    reading = {} if table.request is None else table.request.remembered()
-    if totals_of(table):
+    reading = {} if table.origin.request is None else table.origin.request.remembered()
+    if table.origin.totals:
         reading["totals"] = True
     return Layout(table.n_columns, columns, names, labels, steps.keep, weights, reading, traits, steps.coding), steps
 
@@ -70,8 +70,8 @@ def _with_marks(training: Training, job: Job, layout: Layout) -> Training:
     is_narrowed = len(layout.positions) < len(job.columns)
     columns = np.flatnonzero(np.isin(job.columns, layout.positions)) if is_narrowed else None
     tables = [Hashed(lambda: [Part(job.source.stored(), 0, None, [])], memory, columns)]
-    if isinstance(table, SubsetTable) and table.training_rows is not None:
-        tables.append(Hashed(lambda: table.whole.parts(layout.positions, NO_COLUMNS, memory), memory))
+    if isinstance(table, SubsetTable) and table.origin.training_rows is not None:
+        tables.append(Hashed(lambda: table.inner.parts(layout.positions, NO_COLUMNS, memory), memory))
         training = replace(training, held_out=np.delete(np.arange(table.n_whole), table.rows))
     return replace(training, marks=marks_of(tables, job.set_aside))
 
@@ -89,11 +89,11 @@ def as_model(fit: Solved) -> Model:
     said = () if job.is_rough else notes.on_fit(fit, sample)
     if sample is not None:
         # Among genotypes and categories, a small group that lies apart is a population or a rare level.
-        seeks_faults = not (training.robust or steps.categories or job.table.kind == "genotypes")
+        seeks_faults = not (training.robust or steps.categories or job.table.origin.field.holds_calls)
         spectrum = spectrum_with(model, sample, seeks_faults)
     if said or sample:
         model = replace(model, _findings=said, _spectrum=spectrum)
-    if job.table.kind == "genotypes" and job.table.absent is None:
+    if job.table.origin.field.holds_calls and job.table.origin.absent is None:
         from pcakit._fit.ownership import on_regions, on_samples
 
         more = [*on_regions(model, job), *on_samples(job, result, fit.matrix, fit.single)]

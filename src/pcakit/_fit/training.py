@@ -10,44 +10,17 @@ from pcakit._base import InputError, option
 from pcakit._fit.choosing import is_screened
 from pcakit._fit.options import Options
 from pcakit._formats.request import Request
-from pcakit._formats.subset import SubsetTable, with_rows
+from pcakit._formats.row_filters import with_rows
 from pcakit._options.clashes import COVARIATE_VALUES, DASK, refuse_clashes
-from pcakit._options.presets import READING
 from pcakit._sources import NO_COLUMNS, ColumnFinder, Table
 from pcakit._sources.base import check_one_for_each_row
-from pcakit._sources.derived import DerivedTable
-
-
-def _genotypes_in(table: Table) -> Any:
-    """Without a sample sheet that was joined to them."""
-    return table._whole if isinstance(table, DerivedTable) else table
-
-
-def preset_filters(table: Table, preset: str | None) -> dict[str, Any]:
-    """What a preset stands for on these genotypes, once the user's own filters have had their say."""
-    if preset not in READING or table.kind != "genotypes":
-        return {}
-    return dict(_genotypes_in(table).suited(READING[preset]))
-
-
-def with_preset_filters(table: Table, preset: str | None) -> Table:
-    """As if it had been scanned with them, so that the samples which fail them get no scores either."""
-    if not (filters := preset_filters(table, preset)):
-        return table
-    request = table.request.having(**filters)
-    filtered: Table = _genotypes_in(table).filtered(filters)
-    if request.sheet:
-        from pcakit._formats.sample_sheet import LabelledTable
-
-        filtered = LabelledTable(filtered, request.sheet.read_sheet(request.na), request.sheet.first, {})
-    filtered.files, filtered.na, filtered.request = table.files, table.na, request
-    return filtered
+from pcakit._wrappers.subset import SubsetTable
 
 
 def as_read(table: Table, options: Options) -> tuple[Table, Options]:
     """A scanned table is opened again where an option of `fit` bears on its rows."""
-    request = table.request
-    if request is None or table.kind != "table" or table.training_rows is not None:
+    request = table.origin.request
+    if request is None or not table.origin.field.is_free_form or table.origin.training_rows is not None:
         return table, options
     if options["as_is"] and not request.as_is:
         request = replace(request, as_is=True)
@@ -55,9 +28,9 @@ def as_read(table: Table, options: Options) -> tuple[Table, Options]:
         request = replace(request, spared=options.hold_out)
     if request.is_turned_by_content and options.columns is not None and not _has_columns(table, options.columns):
         request = request.having(transpose=False)  # the user has named the file's own
-    elif table.is_transposed and options.exclude:
+    elif table.origin.is_transposed and options.exclude:
         request, options = _without_file_columns(request, table, options)
-    return table if request is table.request else request.open(), options
+    return table if request is table.origin.request else request.open(), options
 
 
 def _has_columns(table: Table, columns: Any) -> bool:
@@ -82,30 +55,33 @@ def _without_file_columns(request: Request, table: Table, options: Options) -> t
 
 def for_training(table: Table, options: Options, regions: Sequence[str] = ()) -> tuple[Table, Options]:
     """The table without these regions too, and the options as they apply to the rows that are left."""
-    if table.training_rows is not None:
+    if table.origin.training_rows is not None:
         return table, options
-    if table.kind == "genotypes":
+    if table.origin.field.holds_calls:
+        from pcakit._formats.genotypes import for_fit
+
         extra = {"exclude_regions": regions} | ({"hold_out": options.hold_out} if options.hold_out else {})
-        defaults = preset_filters(table, options["preset"])
+        defaults = for_fit.preset_filters(table, options["preset"])
         if options["as_is"] or options.columns is not None:
             defaults = {"autosomes": 0} | defaults
-        own, n_rows = table.for_training(defaults, extra), table.n_rows
+        own, n_rows = for_fit.for_training(table, defaults, extra), table.n_rows
         options = _with_columns_of(own, table, options)
     else:
         # A table that was scanned is without its totals already. Values beside a frame have one for each of its rows.
-        drops_totals = is_screened(table, options) and table.request is None and table.holder is not DASK
+        drops_totals = is_screened(table, options) and table.origin.request is None and table.origin.holder is not DASK
         drops_totals = drops_totals and not any(step.has_values_beside(table) for step in options.steps)
         if not (drops_totals or options.hold_out):
             return table, options
         own = with_rows(table, {"hold_out": options.hold_out} if options.hold_out else {}, drops_totals)
         if not isinstance(own, SubsetTable):
             return own, options
-        own.training_rows, n_rows = own.rows, own.n_whole
-    if own.training_rows is None or own.n_rows == n_rows:
+        own.amend_origin(training_rows=own.rows)
+        n_rows = own.n_whole
+    if own.origin.training_rows is None or own.n_rows == n_rows:
         return own, options
     if isinstance(weights := options.weights, np.ndarray):
         check_one_for_each_row(weights, n_rows)
-        options = replace(options, weights=weights[own.training_rows])
+        options = replace(options, weights=weights[own.origin.training_rows])
     refuse_clashes({**options.given, COVARIATE_VALUES: any(step.has_values_beside(table) for step in options.steps)})
     return own, options
 

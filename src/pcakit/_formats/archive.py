@@ -115,7 +115,7 @@ def read_zip(path: Path, name: str, sheet: str | int | None = None, **given: Any
     except InputError as error:
         error.args = (_within(member, message_of(error)),)
         raise
-    if hasattr(table, "reading"):
+    if table.origin.grids:
         table.reading.notes = {_within(member, said): reported for said, reported in table.reading.notes.items()}
     table.unpacked = copies  # whose folder lasts as long as the table does
     return table  # type: ignore[no-any-return]

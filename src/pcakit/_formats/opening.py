@@ -60,27 +60,26 @@ class Files:
 
     def read(
         self, given: dict[str, Any], carried: dict[str, Any], trained: dict[str, Any], names: Sequence[str] | None
-    ) -> tuple[Table, list[Any]]:
-        """The table; and of each text file or sheet, its reading and its first rows.
+    ) -> Table:
+        """All the files as one table.
 
         A format must take the options that were `given`, and may take those that are `carried`.
         """
         with self.copies.named():
             if table := self._together(given):
-                return table, []
-            opened: dict[str, Any] = {}
+                return table
+            opened: dict[str, Table] = {}
             for path in self.paths:
                 try:
                     opened[path] = self._read(path, given, carried, trained, names)
                 except NoRowsError:  # as the empty parts of a larger export have none
                     if path == self.paths[-1] and not opened:
                         raise
-            grids = [(table.reading, table.body[:200]) for table in opened.values() if hasattr(table, "reading")]
             if len(opened) == 1:
-                return next(iter(opened.values())), grids
-            from pcakit._formats.stacked import stacked
+                return next(iter(opened.values()))
+            from pcakit._formats.stacking import stacked
 
-            return stacked(list(opened.values()), list(opened)), grids
+            return stacked(list(opened.values()), list(opened))
 
     def read_sheet(self, na: Sequence[str]) -> Table:
         """A sample sheet, in which nothing need be a number."""
@@ -127,7 +126,7 @@ class Files:
         if "na" in kind.options:
             check_polars_runs(name)
         table: Any = kind.read(path, name, **given | carried)
-        if trained and hasattr(table, "reading"):
+        if trained and table.origin.grids:
             from pcakit._formats.replay import replay
 
             is_guessed = not (table.reading.encoding or "utf-8").startswith("utf")

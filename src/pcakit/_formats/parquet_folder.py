@@ -13,7 +13,7 @@ import pyarrow as pa
 from pcakit._base import InputError, NoRowsError, counted, listed
 from pcakit._findings import Finding, note
 from pcakit._formats.parquet_parts import Unmanaged, parts_among, visible_files
-from pcakit._formats.stacked import stacked
+from pcakit._formats.stacking import stacked
 from pcakit._formats.tables.arrow import ArrowTable
 from pcakit._sources import Table
 

@@ -10,9 +10,9 @@ import polars as pl
 
 from pcakit._base import Array, Floats, InputError, counted, listed, option
 from pcakit._findings import Finding, decision, warning
-from pcakit._formats.transposed import TurnedTable
 from pcakit._screening.proteins import ProteinColumns, Runs, file_name, plain_heading, short_names
 from pcakit._sources import Table
+from pcakit._wrappers.transposed import TurnedTable
 
 #: Each kind of group that is left out: the headings of MaxQuant's columns that mark it, and how its id begins.
 _UNWANTED = {
@@ -66,11 +66,10 @@ def by_run(table: Table, columns: ProteinColumns, asked: Asked, file: str) -> Pr
         values, on_absent = _on_groups_of_model(ids, values, asked.groups, file)
         ids = list(asked.groups)
 
-    turned = TurnedTable(np.ascontiguousarray(values))
+    turned = TurnedTable(np.ascontiguousarray(values), table)
     turned.annotate(ids, pl.Series("sample", names[has_values].tolist()), [])
     turned.notes = [*findings, *cautions, *turned.notes]
     turned.reported = turned.skipped_rows = [*cautions, *on_absent]
-    turned.description = ", ".join(filter(None, [table.description, "transposed"]))
     headings = {table.name(at): name for at, name in runs.names.items()}
     aliases = headings | {file_name(heading): name for heading, name in headings.items()}
     return Proteins(turned, runs.measure, aliases)

@@ -12,6 +12,7 @@ from pcakit._formats.tables import spelling
 from pcakit._formats.tables.grid import GridTable
 from pcakit._formats.tables.layout import Row, flattened
 from pcakit._formats.tables.reading import Reading
+from pcakit._sources.origin import Grid
 
 
 def _typical(reading: Reading, rows: Sequence[Row], columns: Sequence[int]) -> Iterator[float]:
@@ -24,12 +25,12 @@ def _typical(reading: Reading, rows: Sequence[Row], columns: Sequence[int]) -> I
         yield float(np.median(values)) if len(values) else 0.0
 
 
-def remembered(readings: Sequence[tuple[Reading, Sequence[Row]]]) -> dict[str, Any]:
+def remembered(grids: Sequence[Grid]) -> dict[str, Any]:
     """From each file's reading and first rows."""
-    first, rows = readings[0]
+    first, rows = grids[0].reading, grids[0].first_rows
     signed = [at for at, style in enumerate(first.styles) if style and style in spelling.SIGNS]
     sizes = zip(signed, _typical(first, rows, signed), strict=True)
-    marks = {reading.sep or "": reading.decimal for reading, _ in readings if reading.decimal}
+    marks = {grid.reading.sep or "": grid.reading.decimal for grid in grids if grid.reading.decimal}
     return {"units": {first.name(at): [first.styles[at], size] for at, size in sizes}, "decimal": marks}
 
 
@@ -50,7 +51,8 @@ def replay(table: GridTable, trained: dict[str, Any], names: Sequence[str] | Non
         elif sign == "%" or (sign and before):
             meaning = ", and 12% is read as 0.12" * (sign == "%")
             changed.setdefault(f"has a {sign} sign, unlike in training{meaning}", []).append(name)
-    table.cautions = [
+    cautions = [
         warning("other-units", f"{listed(columns)} {what}. Check that the units are the same.")
         for what, columns in changed.items()
     ]
+    table.amend_origin(cautions=cautions)

@@ -15,10 +15,12 @@ from pcakit._base import InputError, Positions, option
 from pcakit._findings import Finding, advise, decision, warning
 from pcakit._formats.gap_codes import gap_codes, of_columns, of_whole_table
 from pcakit._formats.opening import Files
-from pcakit._formats.subset import Totals, with_rows
+from pcakit._formats.row_filters import with_rows
 from pcakit._screening.orientation import Turn, reason_to_turn
 from pcakit._screening.proteins import ProteinColumns, protein_columns
 from pcakit._sources import ColumnFinder, Table
+from pcakit._sources.origin import Grid
+from pcakit._wrappers.recoded import RecodedTable, can_be_recoded, rated_columns
 
 #: The options that act on the table that a reader gives. The others are the reader's own.
 _AFTER_READING = "transpose", "labels", "id_column", "take", "pivot", "ratings"
@@ -49,10 +51,9 @@ class Request:
     #: The file's columns that a transposed table does not have as rows, and the columns of answers.
     annotation: list[str] = field(default_factory=list, init=False)
     rated: list[str] = field(default_factory=list, init=False)
-    #: The totals that were found and left out.
-    totals: Totals | None = field(default=None, init=False)
     _turn: Turn | None = field(default=None, init=False)
-    _grids: list[Any] = field(default_factory=list, init=False)  # each text file's or sheet's reading, and first rows
+    _has_totals: bool = field(default=False, init=False)
+    _grids: Sequence[Grid] = field(default=(), init=False)
     _found: dict[str, Any] = field(default_factory=dict, init=False)  # for `remembered`
     _row_aliases: dict[str, str] = field(default_factory=dict, init=False)  # other names that a sample sheet may use
 
@@ -88,20 +89,24 @@ class Request:
         else:
             table = self._reshaped(self._part_of(table))
         table = self._recoded(table)
-        if table.kind != "genotypes":
-            table.files = self.files.paths if self.files else ()
+        table.amend_origin(files=self.files.paths if self.files else ())
+        if not table.origin.field.filters_rows:
             lists: dict[str, Any] = {name: self.options[name] for name in ("keep", "remove") if name in self.options}
             table = with_rows(table, lists, self.seeks_totals and not self._keeps_totals, self.spared)
-            self.totals = getattr(table, "totals", None)
+            self._has_totals = table.origin.totals is not None
         if "labels" in self.options:
-            from pcakit._formats.sample_sheet import LabelledTable
-
             self.sheet = self.sheet or Files.of([self.options["labels"]])
-            table = LabelledTable(table, self.sheet.read_sheet(self.na), self.sheet.first, self._row_aliases)
-        table.files = [name for files in (self.files, self.sheet) if files for name in files.called]
-        table.na, table.request = self.na, self
-        table.late_notes = [*self._on_orientation(), *table.late_notes]
-        return table
+        table.amend_origin(
+            files=[name for files in (self.files, self.sheet) if files for name in files.called],
+            na=self.na,
+            request=self,
+            findings=[*self._on_orientation(), *table.origin.findings],
+        )
+        if self.sheet is None:
+            return table
+        from pcakit._wrappers.labelled import LabelledTable
+
+        return LabelledTable(table, self.sheet.read_sheet(self.na), self.sheet.first, self._row_aliases)
 
     @property
     def is_turned_by_content(self) -> bool:
@@ -141,14 +146,15 @@ class Request:
         else:
             carried = {"na": self.na, "transpose": self.is_transposed, "marks": self.trained.get("decimal", {})}
             carried |= {"totals": False} if self._keeps_totals else {}
-            table, self._grids = self.files.read(self.given, carried, self.trained, self.names)
-            if table.kind == "table":
-                table.files = self.files.paths  # which tells screening to read it only once
+            table = self.files.read(self.given, carried, self.trained, self.names)
+            table.amend_origin(files=self.files.paths)  # which tells screening to read it only once
+            self._grids = table.origin.grids
         self._found = {}
         if (id_column := self.options.get("id_column")) is not None:
-            if table.kind in ("genotypes", "images"):
+            if not table.origin.field.takes_id_column:
                 raise InputError(
-                    option("id_column"), f" does not apply to {table.kind}, whose rows have names. Leave it out."
+                    option("id_column"),
+                    f" does not apply to {table.origin.field.name}, whose rows have names. Leave it out.",
                 )
             table.id_column = ColumnFinder(table).one(id_column, "id_column")
             self._found["id_column"] = table.name(table.id_column)
@@ -162,18 +168,21 @@ class Request:
         if self.files is None:
             part = table if take is None and n_rows is None else self._part_of_frame(table, n_rows)
             return self._with_gaps(part, dict.fromkeys(part.numeric().tolist(), self.na) if self.na else {})
-        needs_gaps = self.given.get("na") or (self.na and table.kind == "table" and not hasattr(table, "matrix"))
+        needs_gaps = self.given.get("na") or (self.na and can_be_recoded(table))
         codes = self.na if needs_gaps and len(self._grids) < len(self.files.paths) else ()
-        if take is None and not codes and (n_rows is None or hasattr(table, "reading")):
+        is_one_grid = len(self._grids) == len(self.files.paths) == 1
+        if take is None and not codes and (n_rows is None or is_one_grid):
             return table
-        from pcakit._formats.stacked import part_of
+        from pcakit._formats.stacking import part_of
 
         return part_of(table, self.files.paths[0], self._taken(table), n_rows, codes)
 
     def _part_of_frame(self, table: Table, n_rows: int | None) -> Table:
-        if hasattr(table, "part"):
-            return table.part(self._taken(table), n_rows)  # type: ignore[no-any-return]
-        from pcakit._formats.stacked import part_of
+        from pcakit._sources.frame import FrameTable
+
+        if isinstance(table, FrameTable):
+            return table.part(self._taken(table), n_rows)
+        from pcakit._formats.stacking import part_of
 
         return part_of(table, "The frame", self._taken(table), n_rows, ())
 
@@ -193,7 +202,7 @@ class Request:
         """A long table's values may be answers in words, so those are coded first."""
         pivot = self.options.get("pivot") or self.trained.get("pivot")
         if pivot and ("pivot" in self.options or set(pivot) <= set(table.names or ())):
-            from pcakit._formats.pivoted import pivoted
+            from pcakit._wrappers.pivoted import pivoted
 
             self._found["pivot"] = pivot
             return pivoted(
@@ -201,14 +210,14 @@ class Request:
             )
         if not self.is_transposed:
             return self._with_ratings(table, self.names)
-        from pcakit._formats.transposed import transposed
+        from pcakit._formats.transposing import transposed
 
         left_out = set(self.trained.get("left_out", ()) if "take" not in self.options else ())
         has_preamble = bool(self._turn and self._turn.is_by_format)
         turned = transposed(
             self._with_ratings(table, None), self.files.first if self.files else "The frame", left_out, has_preamble
         )
-        observations = set() if getattr(turned, "index", None) is None else set(vars(turned)["index"])
+        observations = set() if turned.index is None else set(turned.index)
         self.annotation = [name for name in table.names or () if name not in observations]
         self._found |= {"transpose": True, "n_variables": len(turned.numeric())}
         return turned
@@ -216,9 +225,8 @@ class Request:
     def _with_ratings(self, table: Table, needed: Sequence[str] | None) -> Table:
         if not (ratings := self.options.get("ratings") or self.trained.get("ratings")):
             return table
-        from pcakit._formats.recoded import RecodedTable, rated_columns
-
-        table.na, self._found["ratings"] = self.na, ratings
+        table.amend_origin(na=self.na)
+        self._found["ratings"] = ratings
         rated = rated_columns(table, ratings, needed if "ratings" in self.options else needed or ())
         self.rated = list(map(table.name, rated))
         return RecodedTable(table, {}, ratings, rated) if rated else table
@@ -250,10 +258,8 @@ class Request:
     def _with_gaps(self, table: Table, codes: dict[int, Any]) -> Table:
         if not (gaps := {column: numbers for column, texts in codes.items() if len(numbers := gap_codes(texts))}):
             return table
-        if table.kind != "table" or hasattr(table, "matrix"):
+        if not can_be_recoded(table):
             raise InputError(option("na"), " for some columns is only for a dense table. Leave it out.")
-        from pcakit._formats.recoded import RecodedTable
-
         return RecodedTable(table, gaps, (), ())
 
     def _on_orientation(self) -> list[Finding]:
@@ -268,7 +274,7 @@ class Request:
     def remembered(self) -> dict[str, Any]:
         """What carries over to new tables. docs/model-file.md lists it."""
         kept = self._found | {"encoding": self.options.get("encoding"), "keep_totals": self._keeps_totals}
-        kept["totals"] = self.totals is not None
+        kept["totals"] = self._has_totals
         if not self.is_transposed:
             kept |= {"left_out": None, "id_column": None}
         found = {name: value for name, value in kept.items() if value}
@@ -280,7 +286,7 @@ class Request:
 
     def replayed(self, table: Table, trained: dict[str, Any], names: Sequence[str] | None) -> Table:
         """`table`, which this request opened, as a model's training table was read."""
-        if trained is self.trained or table.kind != "table":
+        if trained is self.trained or not table.origin.field.is_free_form:
             return table
         # A table that has the model's variables as its columns is the right way up as it is.
         has_width = table.n_columns == trained.get("n_variables") != table.n_rows
@@ -296,7 +302,7 @@ class Request:
             changes_values = changes_values or "proteins" in differences or not is_upright
         # A row's score should not depend on the others, so totals are sought only if the training table had some.
         seeks_totals = bool(trained.get("totals"))
-        changes_values = changes_values or (self.totals is not None and not seeks_totals)
+        changes_values = changes_values or (self._has_totals and not seeks_totals)
         if not (turns or turns_back or changes_values or (differences and self._grids)):
             return table
         if self.files and (gone := self.files.gone()):

@@ -127,11 +127,11 @@ def scan(
     frame = as_table(path_or_paths) if is_frame else None
     if frame is None and hasattr(path_or_paths, "shape") and np.ndim(path_or_paths) != 1:
         raise InputError("scan takes files or a frame. Pass an array to fit itself, or make a frame of it.")
-    situation: Situation = given if frame is None else {**given, frame.holder: True}
+    situation: Situation = given if frame is None else {**given, frame.origin.holder: True}
     refuse_clashes(situation)
     with advising_for(situation):
         if frame is not None:
-            return Request(None, frame, given).open() if frame.holder is FRAME else frame
+            return Request(None, frame, given).open() if frame.origin.holder is FRAME else frame
         paths = [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             raise InputError("scan takes files or one frame. Join several frames first, as with pandas.concat.")

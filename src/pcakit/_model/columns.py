@@ -12,10 +12,12 @@ from pcakit._base import Array, Floats, InputError, Positions, counted, listed
 from pcakit._findings import advise
 from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS, of_columns, of_whole_table
 from pcakit._options.clashes import DASK
-from pcakit._sources import ColumnFinder, Table, Traits, default_name, nearest
+from pcakit._sources import ArrayTable, ColumnFinder, Table, Traits, default_name, nearest
 from pcakit._sources.columns import closest
 from pcakit._sources.levels import indicator_names
 from pcakit._sources.typed_names import as_index
+from pcakit._wrappers.indicators import IndicatorTable, uncoded
+from pcakit._wrappers.recoded import can_be_recoded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +83,7 @@ class Layout:
 
         A frame keeps its totals, so that its scores line up with it, unless it is to be described `without_totals`.
         """
-        table, names = table.uncoded, self.names
+        table, names = uncoded(table), self.names
         if self.coding and names:
             names = (*names[: -(n_added := sum(map(len, self.coding[0].values())))], *self.coding[0])
             if table.names is None and table.n_columns != self.width - n_added:
@@ -89,21 +91,19 @@ class Layout:
                     f"The data have {counted(table.n_columns, 'column')} without names, and the model needs the "
                     f"{self.width - n_added:,} of the table that it was fitted to."
                 )
-        if table.request is not None:
-            table = table.request.replayed(table, self._reading_for(table), names)
-        elif self.reading and _can_be_recoded(table):
+        if table.origin.request is not None:
+            table = table.origin.request.replayed(table, self._reading_for(table), names)
+        elif self.reading and _can_replay(table):
             from pcakit._formats.request import replayed_in_memory
 
             table = replayed_in_memory(table, self._reading_for(table), names, without_totals)
         elif self.reading.keys() & {"proteins", "zeros_are_gaps"}:
             raise InputError("This model", CANNOT_MARK_ZEROS)
-        if (name := self.traits.get("id_column")) and table.files and table.id_column is None:
+        if (name := self.traits.get("id_column")) and table.origin.files and table.id_column is None:
             table = table.copied()
             table.id_column = ColumnFinder(table).positions.get(name)
         if self.coding is None:
             return table.like(self.traits, names)
-        from pcakit._sources.indicators import IndicatorTable
-
         return IndicatorTable(table.like(self.traits, names), *self.coding)
 
     def _reading_for(self, table: Table) -> dict[str, Any]:
@@ -154,16 +154,14 @@ class Layout:
                 owners = {own: name for name, each in coded.items() for own in each}
                 absent = list(dict.fromkeys(owners.get(name, name) for name in absent))
                 spare = sorted(set(known) - set(names))
-                hint = "Add them, left blank if need be."
+                hint = table.origin.field.remedy_for_absent
                 if closest(absent[0], spare):
                     hint = nearest(absent[0], spare)
-                elif table.kind == "cells":
-                    hint = "Give the matrix from before genes were filtered out, if you have it."
                 if len(absent) < n_read:
                     hint += advise("For scores by least squares on the other columns, transform with", partial=True)
                 hint = (
                     advise("If they are in rows, use", transpose=True)
-                    if len(absent) == n_read > 1 and table.files and table.kind == "table"
+                    if len(absent) == n_read > 1 and table.origin.files and table.origin.field.is_free_form
                     else hint
                 )
                 raise InputError(
@@ -181,8 +179,8 @@ class Layout:
         )
 
 
-def _can_be_recoded(table: Table) -> bool:
+def _can_replay(table: Table) -> bool:
     """A Dask collection is scored a partition at a time, and each of those is."""
-    if table.kind != "table" or table.holder is DASK or hasattr(table, "matrix"):
+    if not can_be_recoded(table) or table.origin.holder is DASK:
         return False
-    return table.labelled or isinstance(getattr(table, "array", None), np.ndarray)
+    return table.labelled or isinstance(table, ArrayTable)

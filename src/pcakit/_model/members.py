@@ -45,7 +45,7 @@ def _have_fitted_ids(members: Members, table: Table) -> Array:
 def are_members(members: Members, table: Table, products: Floats) -> Array:
     """From `products_with_probes`. A table of genotypes comes as one part, and any other has no ids to go by."""
     is_borne_out = np.mean(products**2, axis=1) >= members.least_square
-    if table.kind != "genotypes":
+    if not table.origin.field.has_families:
         return np.asarray(is_borne_out)
     return np.asarray(is_borne_out & _have_fitted_ids(members, table))
 

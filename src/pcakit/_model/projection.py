@@ -67,7 +67,7 @@ class Projection:
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = self._n_blank = 0
         self._gaps_by_row: Floats = np.zeros(0)  # of the part that was read last
-        self._absent = NO_COLUMNS if table.absent is None else table.absent
+        self._absent = NO_COLUMNS if table.origin.absent is None else table.origin.absent
         self._seeks_members = bool(model._members) and (unbiased is None or unbiased is True)
         unbiased = self._seeks_members if unbiased is None else unbiased
         #: Of the part that was scored last, the rows whose shrinkage was undone.
@@ -87,7 +87,10 @@ class Projection:
             if not fills_means or steps.recoding or not steps.centre.is_on:
                 plain = f", and no {steps.recoding.not_affine}" * bool(steps.recoding)
                 raise InputError(
-                    table.cautions[0], " That needs a centred model with ", option_value(missing="mean"), f"{plain}."
+                    table.origin.cautions[0],
+                    " That needs a centred model with ",
+                    option_value(missing="mean"),
+                    f"{plain}.",
                 )
             check_enough_present(model.components, self._absent)
 
@@ -175,7 +178,9 @@ class Projection:
     def scores(self, part: Part, directions: Floats) -> Array:
         model, steps, deviation = self._model, self.steps_for(part), self._model._training.deviation
         dtype: Any = (
-            np.float32 if counts_as_float32(part.source.dtype) and self._table.kind != "genotypes" else np.float64
+            np.float32
+            if counts_as_float32(part.source.dtype) and not self._table.origin.field.holds_calls
+            else np.float64
         )
         is_plain = not (self.uses_own_cells or len(self._absent) or self._has_new_rows)
         vectors = directions if is_plain else model.components
@@ -185,7 +190,7 @@ class Projection:
             return np.ascontiguousarray(steps.matrix(reader, deviation).carry(ROWS, vectors, single, dtype).T)
 
         with self._reading(part, uses_blas=False) as reader:
-            if not is_plain or self._table.kind == "genotypes":  # which nearly always have gaps
+            if not is_plain or self._table.origin.field.holds_calls:  # which nearly always have gaps
                 n_earlier = self._n_gaps
                 filling, unscored = self._allow_for_gaps(reader, steps)
                 expected = None

@@ -184,7 +184,7 @@ class Model(Result):
             )
         from pcakit._formats.writers.tables import TableOutput
 
-        with Outputs(table.files) as outputs:
+        with Outputs(table.origin.files) as outputs:
             output = TableOutput(outputs, out, vector_column)
             output.holds_scores_of(self, is_turned=False)
             output.write(self._scores(table, whiten, True, covariates, unbiased, partial=partial), names)

@@ -113,7 +113,7 @@ class Rotation:
             return like_input(gathered(runs, self._names, table.labelled, is_row), data)
         from pcakit._formats.writers.tables import TableOutput
 
-        with Outputs(table.files) as outputs:
+        with Outputs(table.origin.files) as outputs:
             output = TableOutput(outputs, out, vector_column)
             output.holds_scores_of(model, is_turned=True)
             output.write(runs, self._names)

@@ -25,6 +25,7 @@ from pcakit._sources.levels import (
     missing_categories,
     on_case,
 )
+from pcakit._wrappers.indicators import uncoded
 
 #: A category is rare with fewer rows than this, or less than this part of an even share.
 _FEW_ROWS, _RARE = 5, 0.1
@@ -60,9 +61,9 @@ class Categories(Step):
         self, table: Table, columns: Columns | None, exclude: Columns | None, side: Sequence[int], missing: str | None
     ) -> tuple[Self, Table, Positions]:
         """With its levels; the table with their indicators; and the variables in that."""
-        from pcakit._sources.indicators import IndicatorTable
+        from pcakit._wrappers.indicators import IndicatorTable
 
-        finder, table = ColumnFinder(table.uncoded), table.uncoded
+        finder, table = ColumnFinder(uncoded(table)), uncoded(table)
         given = None if columns is None else finder.many(columns, "columns")
         left_out = [*side, *([] if exclude is None else finder.many(exclude, "exclude"))]
         if self.wanted is True:

@@ -84,7 +84,7 @@ def _read_factors(table: Table, columns: Mapping[int, bool], room: float) -> dic
     collectors, text_columns = {at: Collector(room) for at in columns}, set[int]()
     for _, run in label_runs(table, np.array(list(columns))):
         for at, labels in zip(columns, run, strict=True):
-            spellings, codes = as_levels(labels, (*MISSING_LABELS, *table.na))
+            spellings, codes = as_levels(labels, (*MISSING_LABELS, *table.origin.na))
             numbers = [seen[at].setdefault(level, len(seen[at])) for level in spellings]
             check_levels_fit(table.name(at), len(seen[at]))
             collectors[at].add(np.array(numbers, np.int32)[codes])

@@ -210,7 +210,7 @@ class RegressOut(Step):
             holders |= {name: (given, at) for name, at in matched(self.names, given).items()}
         if absent := [name for name in self.names if name not in holders]:
             remedy = "give transform their values as covariates="
-            if table.files:
+            if table.origin.files:
                 remedy = "join a sample sheet with " + option("labels")
             named = ", in a frame whose variables are named as in the model" * (table.names is None)
             raise InputError(

@@ -53,7 +53,8 @@ class Scale(Step):
 
     def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
         if self.given is None:
-            return replace(self, rule="binomial") if self.rule is None and table.kind == "genotypes" else self
+            default = table.origin.field.default_scale
+            return replace(self, rule=default) if default and self.rule is None else self
         given = vector("scale", by_name("scale", self.given, table.names and [table.name(c) for c in columns]))
         if len(given) != len(columns):
             raise InputError(f"scale has {len(given):,} entries for {counted(len(columns), 'variable')}.")

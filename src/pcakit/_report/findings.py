@@ -254,6 +254,6 @@ def _on_judged(count: int, used: int) -> str:
 def on_names(study: Study) -> str:
     if study.cloud.named:
         return ""
-    if study.table.uncoded.places(np.zeros(1, int)):
+    if study.table.places(np.zeros(1, int)):
         return "The rows have no names, so each is called by its place in the file."
     return "The rows have no names, so they are counted from 1."

@@ -59,7 +59,7 @@ def report(
     """
     unturned(model)
     table = open_table(data)
-    with Outputs(table.files) as outputs:
+    with Outputs(table.origin.files) as outputs:
         file = outputs.claim(path)
         given = repr(located(data)) if isinstance(data, str | os.PathLike) else "data"
         call = f"pcakit.report(model, {given}, {located(path)!r}, color={color!r}, alpha={alpha!r})"
@@ -75,9 +75,18 @@ def as_page(
     fitted, model, cloud, table = study.fitted, study.model, study.cloud, study.table
     on_screen = cloud.screen.notes if cloud.screen else ()
     notes = list(
-        dict.fromkeys([*fitted.notes, *table.notes, *table.cautions, *findings.on_gaps(study), *on_screen, *more_notes])
+        dict.fromkeys(
+            [
+                *fitted.notes,
+                *table.findings(),
+                *table.origin.cautions,
+                *findings.on_gaps(study),
+                *on_screen,
+                *more_notes,
+            ]
+        )
     )
-    files = some([os.path.basename(os.path.normpath(file)) for file in table.files if file != "-"], 3)
+    files = some([os.path.basename(os.path.normpath(file)) for file in table.origin.files if file != "-"], 3)
     unconverged = [f"The fit is not accurate: {describe.accuracy(fitted)}."] * (not fitted.accuracy.converged)
     leading = range(study.n_leading)
     urgent = [note for note in notes if note.level is Level.WARNING and note.code not in ("gaps", INACCURATE)]
@@ -205,7 +214,7 @@ def _tables(study: Study) -> dict[str, dict[str, Any]]:
 
 def _steps(study: Study) -> list[str]:
     model, how = study.fitted, study.fitted._training
-    steps = [f"left out {count} ({name})" for name, count in study.table.left_out.items()]
+    steps = [f"left out {count} ({name})" for name, count in study.table.origin.left_out.items()]
     steps += [f"set aside {counted(len(how.set_aside), 'row')} far from the rest"] * how.robust
     for step in model._steps:
         is_filling = step is model._steps.fill and how.n_gaps

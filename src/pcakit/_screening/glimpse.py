@@ -56,7 +56,7 @@ class Glimpse:
             self.numeric = self.numeric[self.numeric != table.id_column]
         most_cells = min(tuning.WHOLE_GLIMPSE_CELLS, current_budget() / 64)
         self._is_small = table.n_rows <= tuning.WHOLE_GLIMPSE_ROWS and table.n_rows * table.n_columns <= most_cells
-        self._is_small = self._is_small and table.holder is not DASK
+        self._is_small = self._is_small and table.origin.holder is not DASK
         n_cells = int(min(tuning.GLIMPSED_CELLS, current_budget() / _CELL_BYTES))
         self._most_rows = min(tuning.GLIMPSED_ROWS, max(_LEAST_ROWS, n_cells // table.n_columns))
         if self._is_small:  # a stream's rows are only guessed
@@ -123,7 +123,7 @@ class Glimpse:
         """A file, and a small table, cost as much to read for a few columns as for all."""
         seen, table = self._seen, self.table
         is_first = seen.n_rows is None
-        if is_first and (self._is_small or (table.files and table.holder is not DASK)):
+        if is_first and (self._is_small or (table.origin.files and table.origin.holder is not DASK)):
             columns = self.numeric
         labels = np.array(self.label_columns if is_first else [], np.intp)
         if (head := None if seen.has_failed else self._head(columns, labels)) is None:

@@ -41,7 +41,7 @@ def has_gene_names(names: list[str]) -> bool:
 
 
 def reason_to_turn(table: Table, file: str = "") -> Turn | None:
-    names = list(table.names[:6]) if table.names is not None and table.kind == "table" else []
+    names = list(table.names[:6]) if table.names is not None and table.origin.field.is_free_form else []
     if not names:
         return None
     if names == FEATURE_COUNTS:
@@ -64,11 +64,11 @@ def reason_to_turn(table: Table, file: str = "") -> Turn | None:
 
 def _may_be_gct(table: Table) -> bool:
     """Its header is on the third line, below its version and its size."""
-    return getattr(getattr(table, "reading", None), "header_line", None) == 3
+    return any(grid.reading.header_line == 3 for grid in table.origin.grids)
 
 
 def _by_content(glimpse: Glimpse, names: list[str]) -> Turn | None:
-    index_name = str(getattr(getattr(glimpse.table, "index", None), "name", ""))
+    index_name = str(getattr(glimpse.table.index, "name", ""))
     if any(map(GENE_HEADING.fullmatch, (names[0], index_name))):
         kind = "a table of genes"
     elif _PROTEIN_HEADING.fullmatch(index_name) or (_PROTEIN_HEADING.fullmatch(names[0]) and 0 not in glimpse.numeric):
@@ -83,7 +83,7 @@ def _by_content(glimpse: Glimpse, names: list[str]) -> Turn | None:
 
 
 def _is_counted(table: Table) -> bool:
-    return type(getattr(table, "index", None)).__name__ in ("RangeIndex", "NoneType")
+    return type(table.index).__name__ in ("RangeIndex", "NoneType")
 
 
 def _has_genes(glimpse: Glimpse) -> bool:

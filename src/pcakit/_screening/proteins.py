@@ -51,9 +51,9 @@ def plain_heading(name: str) -> str:
 
 
 def protein_columns(table: Table) -> ProteinColumns | None:
-    if table.names is None or table.kind != "table":
+    if table.names is None or not table.origin.field.is_free_form:
         return None
-    index_name = plain_heading(str(getattr(getattr(table, "index", None), "name", "")))
+    index_name = plain_heading(str(getattr(table.index, "name", "")))
     ids: dict[str, int | None] = {index_name: None}
     ids |= {plain_heading(name): table.names.index(name) for name in _ID_SPELLINGS.intersection(table.names)}
     if _DIA_NN_ID in ids:

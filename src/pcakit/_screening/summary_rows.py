@@ -66,7 +66,7 @@ def _among(glimpse: Glimpse) -> SummaryRows | None:
     codes = _code_rows(texts[0])
     is_total = named.of_countries()
     doubtful = np.zeros(len(is_total), bool)
-    are_numbers_read = glimpse.is_whole or bool(glimpse.table.files)
+    are_numbers_read = glimpse.is_whole or bool(glimpse.table.origin.files)
     if are_numbers_read or named.is_summary.any() or named.is_whole.any():
         judged = glimpse.numeric[:: 1 + (len(glimpse.numeric) - 1) // _JUDGED_COLUMNS]
         sums = _Sums(glimpse.numbers(judged), is_total | codes)

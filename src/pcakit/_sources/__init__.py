@@ -9,6 +9,7 @@ from pcakit._base.devices import is_device_array
 from pcakit._sources.array import ArraySource, ArrayTable, real_array
 from pcakit._sources.base import NO_COLUMNS, SliceableSource, Source, check_weights, counts_as_float32
 from pcakit._sources.columns import ColumnFinder, Columns, choose_variables, nearest
+from pcakit._sources.origin import Field, Origin
 from pcakit._sources.table import MemoryTable, Part, Table, Traits, default_name, distinct
 
 

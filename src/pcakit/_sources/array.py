@@ -8,7 +8,7 @@ from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positio
 from pcakit._base.devices import Device, is_device_array
 from pcakit._blocks import DenseBlock
 from pcakit._sources.base import SliceableSource, as_floats, is_small_float
-from pcakit._sources.table import MemoryTable
+from pcakit._sources.table import MatrixTable
 
 
 def check_real(dtype: np.dtype[Any], what: str = "The data") -> None:
@@ -67,11 +67,14 @@ def _numbers_in(objects: Array, what: str) -> Floats:
     return numbers
 
 
-class ArrayTable(MemoryTable):
+class ArrayTable(MatrixTable):
     def __init__(self, data: Any) -> None:
         self.array = real_array(data)
         check_two_dimensions(self.array.shape)
         self.n_rows, self.n_columns = self.array.shape
+
+    def transposed(self) -> "ArrayTable":
+        return ArrayTable(self.array.T)
 
     def select(self, columns: Positions, weights: Floats | None) -> "ArraySource":
         if len(columns) and columns.tobytes() == np.arange(columns[0], columns[-1] + 1).tobytes():

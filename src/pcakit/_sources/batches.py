@@ -14,6 +14,7 @@ from pcakit._base.fork import check_polars_can
 from pcakit._options.clashes import BATCHES
 from pcakit._sources.base import counts_as_float32
 from pcakit._sources.disk import OpenFile, writing_temporary
+from pcakit._sources.origin import Origin
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
 from pcakit._sources.table import Table, Traits
@@ -48,7 +49,7 @@ class Spool:
 
 class BatchTable(StreamTable):
     is_numbered = True
-    holder = BATCHES
+    origin = Origin(holder=BATCHES)
 
     def __init__(
         self, batches: Callable[[], Iterable[Any]], n_rows: int, wrap: Callable[[Any], Table], is_uniform: bool = True

@@ -39,7 +39,7 @@ class ColumnFinder:
     def knowing(self, names: Iterable[object]) -> dict[str, int]:
         """`positions`, with any of these that is another name for a column."""
         if unknown := [name for name in names if isinstance(name, str) and name not in self.positions]:
-            aliases = self._table.aliases
+            aliases = self._table.origin.field.aliases()
             self.positions.update({name: aliases[name] for name in unknown if name in aliases})
         return self.positions
 
@@ -104,7 +104,7 @@ def choose_variables(
     chosen = table.numeric() if columns is None else np.array(finder.many(columns, "columns"), np.intp)
     left_out = [] if exclude is None else finder.many(exclude, "exclude")
     # An index in a frame is an ordinary column to whoever asks for it.
-    row_names = table.id_column if columns is None or table.files else None
+    row_names = table.id_column if columns is None or table.origin.files else None
     left_out += [column for column in (*side_columns, row_names) if column is not None]
     if left_out:
         chosen = chosen[~np.isin(chosen, left_out)]

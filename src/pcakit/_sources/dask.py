@@ -31,6 +31,7 @@ from pcakit._sources.dask_tasks import (
     unchanged,
 )
 from pcakit._sources.frame import FrameTable
+from pcakit._sources.origin import Origin
 from pcakit._sources.table import Head, MemoryTable, Part, Traits
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ class DaskTable(MemoryTable):
     """It is sent to the workers without its collection, for its names."""
 
     index_names_rows = True
-    holder = DASK
+    origin = Origin(holder=DASK)
     _first_rows: tuple[FrameTable, Positions] | None = None
 
     def __init__(self, collection: Any) -> None:

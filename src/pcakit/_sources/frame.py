@@ -15,6 +15,7 @@ from pcakit._findings import Finding
 from pcakit._options.clashes import FRAME
 from pcakit._sources.array import ArraySource, ArrayTable
 from pcakit._sources.base import SliceableSource
+from pcakit._sources.origin import Origin
 from pcakit._sources.table import Head, MemoryTable, Traits, distinct, is_index_name
 from pcakit._sources.typed_names import as_stored
 
@@ -39,7 +40,7 @@ def mostly_numbers(values: Sequence[object]) -> bool:
 
 class FrameTable(MemoryTable):
     labelled = slices_labels = True
-    holder = FRAME
+    origin = Origin(holder=FRAME)
     #: The columns' own names in pandas, if any is not text.
     _typed_names: Sequence[Any] = ()
     names: Sequence[str]

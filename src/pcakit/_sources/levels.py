@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 #: As labels, these are missing values. "None" and "-" are not: they often name a control group.
 MISSING_LABELS = "NA", "N/A", "#N/A", "<NA>", "NaN", "nan"
+#: In place of a code: a level that has no column; and a missing one, where that is to be a missing value.
+UNSEEN_CODE, GAP_CODE = -1, -2
 MISSING_LEVEL = "(missing)"
 #: A whole number or a date, with zeros after it.
 _PADDED = re.compile(r"(-?\d+)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00:00[.0]*")
@@ -104,7 +106,7 @@ def check_levels_fit(name: str, n_levels: int) -> None:
 
 def missing_categories(table: Table) -> set[str]:
     """In memory NA may be North America, since there a missing value is no text."""
-    return {*table.na, *(MISSING_LABELS if table.files else ())}
+    return {*table.origin.na, *(MISSING_LABELS if table.origin.files else ())}
 
 
 def by_value(levels: Iterable[str]) -> dict[float, str]:

@@ -13,7 +13,8 @@ from pcakit._findings import note
 from pcakit._sources.array import check_real
 from pcakit._sources.base import SliceableSource, as_floats
 from pcakit._sources.disk import DiskArray, DiskVector, Spill
-from pcakit._sources.table import MemoryTable
+from pcakit._sources.origin import Origin
+from pcakit._sources.table import MatrixTable
 
 _REBUILD = "Rebuild the matrix from its (values, (rows, columns))."
 
@@ -105,7 +106,9 @@ def _check_structure(matrix: Any) -> bool:
     return repeats
 
 
-class SparseTable(MemoryTable):
+class SparseTable(MatrixTable):
+    origin = Origin(is_sparse=True)
+
     def __init__(self, matrix: Any) -> None:
         if matrix.ndim != 2:
             raise InputError(f"The sparse data have shape {matrix.shape}. Reshape them to rows × columns.")
@@ -118,6 +121,9 @@ class SparseTable(MemoryTable):
         self.matrix = matrix
         self.n_rows, self.n_columns = matrix.shape
         self.repeats = _check_structure(matrix)
+
+    def transposed(self) -> "SparseTable":
+        return SparseTable(self.matrix.T)
 
     def select(self, columns: Positions, weights: Floats | None) -> "SparseSource":
         whole = np.array_equal(columns, np.arange(self.n_columns))

@@ -1,7 +1,7 @@
 """Tables that are read a chunk of rows at a time: streams, which run only from start to end, and stored arrays."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -26,7 +26,7 @@ from pcakit._sources.disk import DiskArray, Spill, source_of
 from pcakit._sources.parsed import Chunk, KeptChunks
 from pcakit._sources.reservoir import Reservoir
 from pcakit._sources.row_values import Collector
-from pcakit._sources.table import MemoryTable, Part, Table
+from pcakit._sources.table import MatrixTable, Part, Table
 
 Item = TypeVar("Item")
 _SAMPLED_ROWS, _SAMPLED_CELLS = 1000, 2_000_000
@@ -124,6 +124,21 @@ class StreamTable(Table):
             raise InputError("The file has a header and no rows of data. Check that it was saved whole.")
 
 
+class ColumnarTable(StreamTable):
+    """A stream with typed columns, as Arrow's are. Files that are read as one table must agree on these."""
+
+    #: The name and the range of a pandas index that is stored as no more than that.
+    counter: tuple[str, range] | None = None
+
+    @abstractmethod
+    def vectors(self) -> dict[str, Any]:
+        """The shape of the vectors in each list column, by the column's name."""
+
+    @abstractmethod
+    def adopt(self, vectors: Mapping[str, Any]) -> None:
+        """Takes the shapes that other files show, for any list column that holds only nulls here."""
+
+
 class StreamSource(Source):
     """Reads its table again for each pass, unless it has been told to keep the numbers."""
 
@@ -206,12 +221,15 @@ class StreamSource(Source):
             self._stored = stored.with_weights(kept_weights.whole() if isinstance(given, int) else given)
 
 
-class StoredTable(MemoryTable):
+class StoredTable(MatrixTable):
     """A dense array that may be larger than memory."""
 
     def __init__(self, array: Array | DiskArray) -> None:
         self.array = array
         self.n_rows, self.n_columns = array.shape
+
+    def transposed(self) -> "StoredTable":
+        return type(self)(self.array.T)
 
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
         return source_of(self.array, columns, weights)

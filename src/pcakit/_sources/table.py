@@ -3,14 +3,14 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Floats, Positions, listed
 from pcakit._base.memory import current_budget
 from pcakit._findings import Finding, note
-from pcakit._options.clashes import ARRAY, Fact
 from pcakit._sources.base import (
     NO_COLUMNS,
     SliceableSource,
@@ -19,6 +19,7 @@ from pcakit._sources.base import (
     check_weights,
     counts_as_float32,
 )
+from pcakit._sources.origin import Origin
 
 if TYPE_CHECKING:
     import polars as pl
@@ -98,46 +99,23 @@ class Table(ABC):
     names: Sequence[str] | None = None
     #: The column that names the rows.
     id_column: int | None = None
-    #: What a user should know about how the data were taken in.
-    notes: Sequence[Finding] = ()
-    #: The same, of what was found after its reader was done. Many readers' `notes` cannot be added to.
-    late_notes: Sequence[Finding] = ()
-    #: What `Glimpse` has read of it.
-    glimpsed: Any = None
-    #: Labels that look like numbers.
-    numbers_as_text: Sequence[int] = ()
+    #: The rows' names where they are at hand and are no column: a Polars series or a pandas index.
+    index: Any = None
     #: Whether scores come back as a frame.
     labelled: bool = False
-    #: Whether a sample sheet adds labels, which may be numbers.
-    joins_sheet: bool = False
-    #: The files behind it, and how they were read.
-    files: Sequence[str] = ()
-    description: str = ""
-    #: Whether the file's columns are its rows.
-    is_transposed: bool = False
-    #: The user's own spellings of a gap.
-    na: tuple[str, ...] = ()
-    #: What holds the data, unless they are in files.
-    holder: Fact = ARRAY
-    #: The `Request` that opened it, if it was scanned.
-    request: Any = None
-    #: The columns of each list column, by its own name.
+    #: The columns of each list column, by the list column's name.
     groups: Mapping[str, range] = {}
-    kind: Literal["table", "genotypes", "cells", "images"] = "table"
-    #: After `like`: the model's columns that the data lack, which read as gaps; and what to warn of.
-    absent: Positions | None = None
-    cautions: Sequence[Finding] = ()
-    #: Other names by which columns are known; and how many genes an AnnData object marks as highly variable.
-    aliases: Mapping[str, int] = {}
-    n_marked: int = 0
-    #: How much each filter left out, by its option.
-    left_out: Mapping[str, str] = {}
-    #: After `for_training`: where its rows lie in the table before; and whether variants were pruned for linkage.
-    training_rows: Positions | None = None
-    is_pruned: bool = False
+    #: Labels that look like numbers.
+    numbers_as_text: Sequence[int] = ()
+    #: How the table was read, in a few words; and what its reader or wrapper has to say of that.
+    description: str = ""
+    notes: Sequence[Finding] = ()
+    origin: Origin = Origin()
+    #: What `Glimpse` has read of it.
+    glimpsed: Any = None
 
     def __repr__(self) -> str:
-        return f"<pcakit table: {', '.join(self.files)} ({self.description})>"
+        return f"<pcakit table: {', '.join(self.origin.files)} ({self.description})>"
 
     def name(self, position: int) -> str:
         return default_name(position) if self.names is None else self.names[position]
@@ -147,10 +125,13 @@ class Table(ABC):
         others = np.delete(np.arange(self.n_columns), columns).tolist() if len(columns) < self.n_columns else []
         return tuple(self.name(column) for column in others if column != self.id_column)
 
-    @property
-    def uncoded(self) -> "Table":
-        """Without any columns that were made from its categories."""
-        return self
+    def amend_origin(self, **changes: Any) -> None:
+        """Records more about a table that is still being made. Any other table must be `copied` first."""
+        self.origin = replace(self.origin, **changes)
+
+    def findings(self) -> list[Finding]:
+        """All that a user should know about how the data were taken in."""
+        return [*self.origin.findings, *self.notes]
 
     def copied(self) -> Self:
         """To change in its place, since a table may be the user's own."""
@@ -161,7 +142,7 @@ class Table(ABC):
 
     def reports(self, known: Sequence[str]) -> list[Finding]:
         """What `transform` warns of once it has read the table, where the model has these notes already."""
-        return list(self.cautions)
+        return list(self.origin.cautions)
 
     def places(self, rows: Positions) -> list[str] | None:
         """Where a reader finds these rows, which ascend, such as "line 15". None unless it is text or a sheet."""
@@ -181,10 +162,6 @@ class Table(ABC):
 
     def traits(self, columns: Positions) -> Traits:
         return {}
-
-    def for_training(self, defaults: Mapping[str, Any], extra: Mapping[str, Any]) -> "Table":
-        """Genotypes as a fit takes them: with these filters where the user gave none, and with these beside any."""
-        return self
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> "Table":
         """As a model with these traits, which reads these columns, needs it."""
@@ -261,8 +238,6 @@ def _joined(runs: Sequence[Any]) -> Any:
 class MemoryTable(Table):
     """A table whose every row is at hand."""
 
-    #: The rows' names: a Polars series or a pandas index.
-    index: Any = None
     #: Whether `label` costs only as much as the rows that it is asked for.
     slices_labels = False
 
@@ -304,3 +279,11 @@ class MemoryTable(Table):
 
     def _column(self, column: int, rows: slice) -> Floats:
         return self.select(np.array([column]), None).load(ROWS, rows).toarray()[:, 0]
+
+
+class MatrixTable(MemoryTable):
+    """A table around one matrix, dense or sparse."""
+
+    @abstractmethod
+    def transposed(self) -> "MatrixTable":
+        """A table of the transposed matrix, without any names."""

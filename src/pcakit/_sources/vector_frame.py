@@ -12,6 +12,7 @@ from pcakit._sources.array import ArraySource
 from pcakit._sources.base import SliceableSource
 from pcakit._sources.frame import FrameSource, FrameTable
 from pcakit._sources.list_columns import SAMPLED_ROWS, Expansion, Vector, as_matrix, vector_in
+from pcakit._sources.origin import Origin
 from pcakit._sources.table import Head, MemoryTable
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def vectors_of(table: FrameTable, fields: list[int]) -> dict[int, Vector]:
 
 class VectorFrame(MemoryTable):
     labelled = True
-    holder = FRAME
+    origin = Origin(holder=FRAME)
 
     def __init__(self, table: FrameTable, vectors: dict[int, Vector]) -> None:
         self._table, self._columns = table, Expansion(table.names, vectors)

@@ -10,10 +10,12 @@ import polars as pl
 
 from pcakit._base import Array, Floats, InputError, Positions, tuning
 from pcakit._base.fork import check_polars_can
-from pcakit._formats.writers.tables import as_text, named_rows
+from pcakit._formats.writers.tables import named_rows
 from pcakit._model import Projection
 from pcakit._sources import NO_COLUMNS, Table
 from pcakit._sources.frame import FrameTable
+from pcakit._sources.label_text import as_text
+from pcakit._wrappers.indicators import uncoded
 from pcakit.plot._basis import Basis
 from pcakit.plot._coding import EXACT, from_pandas
 from pcakit.stats._outliers import NUMBERS, Screen
@@ -163,7 +165,7 @@ def collect(
     labels = dict(cloud.labels)
     # A text file's labels are as they were written, so its numbers are read again as numbers.
     unread = np.array([c for c in numeric if c not in words or labels[table.name(c)].dtype == pl.String], np.intp)
-    exact = {name: own for name in map(table.name, wanted) if (own := _exact(table.uncoded, name, cloud)) is not None}
+    exact = {name: own for name in map(table.name, wanted) if (own := _exact(uncoded(table), name, cloud)) is not None}
     with suppress(InputError):  # a column that was excluded for its stray words
         labels |= _numbers(table, unread, cloud.positions, memory) if len(unread) else {}
     labels |= exact

@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from pcakit._base import Array, InputError, natural_order
-from pcakit._formats.writers.tables import as_text
+from pcakit._sources.label_text import as_text
 from pcakit.plot._canvas import GREY, MORE_COLORS, PALETTE
 
 #: Whole numbers with up to this many values are taken for group codes.

@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pcakit._base import Floats, InputError, counted, warn, whole_number
-from pcakit._formats.writers.tables import as_text, named_rows
+from pcakit._formats.writers.tables import named_rows
 from pcakit._model import Model, Projection, Rotation, as_rows
 from pcakit._sources import Part, nearest
+from pcakit._sources.label_text import as_text
 from pcakit._sources.subset import SubsetSource
 from pcakit.plot._canvas import caption, legend, short
 from pcakit.plot._variables import axes_for_variables, draw_bars, draw_lines, is_spectrum, leading

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import Array, InputError, counted, listed, option_name, warn, whole_number
 from pcakit._base.devices import is_device_array
-from pcakit._formats.subset import totals_of
 from pcakit._model import Model, Rotation, as_rows
 from pcakit._sources import ColumnFinder, is_lazy, real_array
 from pcakit.plot._basis import Basis, Components
@@ -58,7 +57,7 @@ def _by_row(option: str, vector: Any, data: Any, cloud: Cloud) -> "pd.Series[Any
 
 def _collected(basis: Basis, data: Any, pair: Sequence[int], **given: Any) -> tuple[Cloud, list[Coding | None]]:
     table = basis.model._layout.adapted(as_rows(data)[0], without_totals=True)
-    if totals := totals_of(table):
+    if totals := table.origin.totals:
         data = totals.of(data) if isinstance(data, pd.DataFrame) else data
         given = {option: totals.of(value) for option, value in given.items()}
     finder = ColumnFinder(table)

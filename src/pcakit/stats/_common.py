@@ -11,7 +11,6 @@ from pcakit._base import Floats, InputError
 from pcakit._findings import advising_for
 from pcakit._fit import Refitter, options_of_fit
 from pcakit._formats import open_table
-from pcakit._formats.subset import totals_of
 from pcakit._model import Model, Rotation, Spectrum, component_names, free_variances
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import Situation
@@ -68,7 +67,7 @@ def row_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int
 
 def _given_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
     check_aligned(weights, data)
-    if totals := totals_of(table):
+    if totals := table.origin.totals:
         weights = totals.of(weights)
     weights = model._layout.weights if weights is None else weights
     if weights is None:

@@ -12,6 +12,7 @@ from pcakit._model import Model, as_rows, gathered
 from pcakit._model.projection import Projection
 from pcakit._prepare import Fill
 from pcakit._sources import is_lazy
+from pcakit._wrappers.indicators import uncoded
 from pcakit.stats._common import check_model
 
 
@@ -38,9 +39,9 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     n_numbers = len(model.mean) - (categories.n_indicators if (categories := model._steps.categories) else 0)
     result: pd.DataFrame = gathered(runs, model.feature_names, True, False).iloc[:, :n_numbers].copy()
     adapted = layout.adapted(table)
-    if isinstance(data, pd.DataFrame) and adapted.uncoded.names == table.names:  # unless it was pivoted or turned
+    if isinstance(data, pd.DataFrame) and uncoded(adapted).names == table.names:  # unless it was pivoted or turned
         whole, columns = data.copy(), layout.find_in(adapted)
-        is_recoded = adapted.request is not None
+        is_recoded = adapted.origin.request is not None
         for variable, column in enumerate(columns[model._steps.keep_or_all][:n_numbers]):
             if is_recoded or whole.iloc[:, column].isna().any():
                 whole.isetitem(column, result.iloc[:, variable].to_numpy())

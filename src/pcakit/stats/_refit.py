@@ -8,6 +8,7 @@ from pcakit._fit import Options, fit_table
 from pcakit._model import Model
 from pcakit._prepare import Fill, Pipeline
 from pcakit._sources import Table
+from pcakit._wrappers.indicators import uncoded
 
 
 def refitted(model: Model, table: Table, count: int, steps: Pipeline, weights: Any = None) -> Model | None:
@@ -17,7 +18,7 @@ def refitted(model: Model, table: Table, count: int, steps: Pipeline, weights: A
     weights = model._layout.weights if weights is None else weights
     options = Options.of(
         n_components=count,
-        columns=[table.name(at) for at in model._layout.find_in(table) if at < table.uncoded.n_columns],
+        columns=[table.name(at) for at in model._layout.find_in(table) if at < uncoded(table).n_columns],
         as_is=True,
         weights=weights,
         weight_kind=None if weights is None else "relative" if how.is_relative else "counts",

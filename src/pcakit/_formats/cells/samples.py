@@ -1,7 +1,7 @@
 """Several samples of cells as one table, on the genes that they share."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from pcakit._base import Floats, InputError, Positions, counted, listed
 from pcakit._findings import note
 from pcakit._formats.cells.quality import MEASURES
 from pcakit._formats.cells.table import SAMPLE, MeasuredTable, sample_names
-from pcakit._formats.writers.tables import as_text
-from pcakit._sources import ColumnFinder, SliceableSource, Table, Traits
+from pcakit._sources import ColumnFinder, Field, SliceableSource, Table, Traits
 from pcakit._sources.joined import JoinedSource
+from pcakit._sources.label_text import as_text
 
 
 class SampleTable(MeasuredTable):
@@ -39,6 +39,7 @@ class SampleTable(MeasuredTable):
         labels, categories = _joined_labels(tables, origins)
         self.annotate(genes, cells, labels)
         self._offer_shared()
+        self.amend_field(aliases=partial(_shared_aliases, tables[0].origin.field, self._places[0]))
         self.categories = [len(genes) + at for at, own in enumerate(labels) if own.name in categories]
         if len(genes) < max(sizes):
             notes.append(
@@ -57,11 +58,6 @@ class SampleTable(MeasuredTable):
         """Over all of each sample's genes, so that it does not depend on the other samples."""
         return pl.concat([table.measure(name) for table in self._tables], rechunk=False)  # type: ignore[no-any-return]
 
-    @cached_property
-    def aliases(self) -> Mapping[str, int]:  # type: ignore[override]
-        shared = {place: at for at, place in enumerate(self._places[0].tolist())}
-        return {name: shared[place] for name, place in self._tables[0].aliases.items() if place in shared}
-
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
         pairs = zip(self._tables, self._places, strict=True)
         return JoinedSource([table.select(places[columns], None) for table, places in pairs], weights)
@@ -75,6 +71,12 @@ class SampleTable(MeasuredTable):
         table._tables = [own.like(traits, names) for own in self._tables]
         table._offer_shared()
         return table
+
+
+def _shared_aliases(first: Field, places: Positions) -> dict[str, int]:
+    """The first sample's other names for the shared genes, which lie at these places in it."""
+    shared = {place: position for position, place in enumerate(places.tolist())}
+    return {name: shared[place] for name, place in first.aliases().items() if place in shared}
 
 
 def _joined_labels(tables: Sequence[Any], origins: pl.Series) -> tuple[list[pl.Series], set[str]]:

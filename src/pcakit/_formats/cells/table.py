@@ -6,6 +6,7 @@ import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import zip_longest
 from pathlib import Path
@@ -22,7 +23,7 @@ from pcakit._findings import note
 from pcakit._formats.arrays.matrix_market import read_matrix_market
 from pcakit._formats.cells import hdf5, loom, quality
 from pcakit._formats.registry import matrix_folder
-from pcakit._sources import MemoryTable, SliceableSource, Table, Traits, as_table, distinct, nearest
+from pcakit._sources import Field, MemoryTable, Origin, SliceableSource, Table, Traits, as_table, distinct, nearest
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.frame import FrameTable
 from pcakit._sources.stream import StoredTable
@@ -30,13 +31,23 @@ from pcakit._sources.stream import StoredTable
 _GENES, SAMPLE = "gene expression", "sample"
 _USUAL_NAME = re.compile(r"outs|count|(sample_)?(filtered|raw)_(feature|gene)_bc_matri(x|ces)(\.h5)?")
 _ENDING = re.compile(r"(?i)(_(filtered|raw)_feature_bc_matrix)?(\.(h5ad|h5|zarr|loom))?$")
+_CELLS = Field(
+    name="cells",
+    is_free_form=False,
+    row_names="the cells' names",
+    holds_cell_counts=True,
+    remedy_for_absent="Give the matrix from before genes were filtered out, if you have it.",
+)
 
 
 class MeasuredTable(AnnotatedTable):
     """Cells. After the labels that they came with are the measures of quality that those lack."""
 
-    kind = "cells"
+    origin = Origin(field=_CELLS)
     measures: Sequence[str] = ()
+
+    def amend_field(self, **changes: Any) -> None:
+        self.amend_origin(field=replace(self.origin.field, **changes))
 
     def offer(self, measures: Sequence[str]) -> None:
         stored = self.names[: self._n_variables + len(self._labels)]
@@ -59,7 +70,6 @@ class CellTable(MeasuredTable):
     #: Where something other than their names tells.
     is_mitochondrial: Array | None = None
     _symbols: Sequence[str] = ()
-    _ids: Sequence[str] = ()
 
     def __init__(self, matrix: Callable[[str | None], MemoryTable], layer: str | None, genes: Positions | None) -> None:
         self._open, self._layer, self._genes = matrix, layer, genes
@@ -94,20 +104,13 @@ class CellTable(MeasuredTable):
         self, symbols: Sequence[str], ids: Sequence[str], cells: pl.Series, labels: Sequence[pl.Series]
     ) -> None:
         self.annotate(_made_unique(symbols), cells, labels)
-        self._symbols, self._ids = symbols, ids
+        self._symbols = symbols
+        self.amend_field(aliases=partial(_earlier_names, symbols, ids))
         if repeats := [name for name, symbol in zip(self.names, symbols, strict=False) if name != symbol]:
             self.notes = [
                 *self.notes,
                 note("repeated-names", f"Repeated names of genes were numbered, as scanpy does: {listed(repeats, 3)}."),
             ]
-
-    @cached_property
-    def aliases(self) -> Mapping[str, int]:  # type: ignore[override]
-        """The names that earlier releases gave to repeated genes, which their models hold: TBCE_2, or with the id."""
-        found = {name: at for at, name in enumerate(distinct(self._symbols)[0])}
-        for at, (symbol, own) in enumerate(zip(self._symbols, self._ids, strict=False)):
-            found[f"{symbol}_{own}"] = found[f"{symbol.rpartition('-')[0]}_{own}"] = at
-        return found
 
     def _own(self, columns: Positions) -> Positions:
         return columns if self._genes is None else self._genes[columns]
@@ -129,8 +132,8 @@ class CellTable(MeasuredTable):
             vars(table).pop("_matrix", None)
             vars(table).pop("_measured", None)
             table._layer = traits["layer"]
-        if traits.get("samples") and self.files and SAMPLE not in self.names[len(self.numeric()) :]:
-            sample = pl.repeat(sample_names(self.files[:1])[0], self.n_rows, eager=True).alias(SAMPLE)
+        if traits.get("samples") and self.origin.files and SAMPLE not in self.names[len(self.numeric()) :]:
+            sample = pl.repeat(sample_names(self.origin.files[:1])[0], self.n_rows, eager=True).alias(SAMPLE)
             table.annotate(self.names[: len(self.numeric())], self.index, [*self._labels, sample])
             table.notes = notes
         return table.with_counts_in(self._layers_of_counts, traits.get("measures", ()))
@@ -144,6 +147,15 @@ def sample_names(files: Sequence[str]) -> list[str]:
         if len(set(names)) == len(names):
             return names
     return list(files)
+
+
+def _earlier_names(symbols: Sequence[str], ids: Sequence[str]) -> dict[str, int]:
+    """The names that stored models have for repeated genes, TBCE_2 or with the id, and the genes' positions."""
+    positions = {name: position for position, name in enumerate(distinct(symbols)[0])}
+    for position, (symbol, gene_id) in enumerate(zip(symbols, ids, strict=False)):
+        positions[f"{symbol}_{gene_id}"] = position
+        positions[f"{symbol.rpartition('-')[0]}_{gene_id}"] = position
+    return positions
 
 
 def _made_unique(symbols: Sequence[str]) -> list[str]:
@@ -169,7 +181,7 @@ def _annotated(table: CellTable, obs: Any, var: Any, with_labels: bool = True) -
     ids = next((list(map(str, var[name])) for name in ("gene_ids", "gene_id") if name in var), [])
     table.name_genes(list(map(str, var.index)), ids, cells, _labels(obs) if with_labels and obs.shape[1] else [])
     if "highly_variable" in var and var["highly_variable"].dtype.kind == "b":
-        table.n_marked = int(var["highly_variable"].sum()) % len(var)
+        table.amend_field(n_marked=int(var["highly_variable"].sum()) % len(var))
     table.is_mitochondrial = quality.marked_mitochondrial(var)
     table.categories = [len(var) + at for at, dtype in enumerate(obs.dtypes) if dtype.name == "category"]
     return table

@@ -14,7 +14,8 @@ from pcakit._formats.genotypes.cohort import Cohort
 from pcakit._formats.genotypes.preset import are_gaps_common, loose_mind, suited
 from pcakit._formats.genotypes.quality import Choice, Filters
 from pcakit._formats.genotypes.variants import matched, site
-from pcakit._sources import Traits
+from pcakit._options import clashes
+from pcakit._sources import Field, Origin, Traits
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.packed import PackedSource
 from pcakit._sources.table import Table
@@ -29,8 +30,22 @@ _FEW, _TELLING = 4, 100
 _STRAY_SWAPS = 0.02
 
 
+GENOTYPES = Field(
+    name="genotypes",
+    fact=clashes.GENOTYPES,
+    is_free_form=False,
+    row_names="IID",
+    takes_id_column=False,
+    has_families=True,
+    filters_rows=True,
+    default_missing="mean",
+    default_scale="binomial",
+    holds_calls=True,
+)
+
+
 class GenotypeTable(AnnotatedTable):
-    kind = "genotypes"
+    origin = Origin(field=GENOTYPES)
 
     def __init__(self, files: Sequence[str], **given: Any) -> None:
         self._cohort, self._given = Cohort(files), given
@@ -39,7 +54,8 @@ class GenotypeTable(AnnotatedTable):
         self._adopt(Choice(self._cohort, Filters(**given)))
 
     def _adopt(self, choice: Choice) -> None:
-        cohort, self._choice, self.left_out = self._cohort, choice, choice.left_out
+        cohort, self._choice = self._cohort, choice
+        self.amend_origin(left_out=choice.left_out)
         self._calls, self._variants = (
             cohort.calls.of_samples(choice.samples),
             cohort.variants(choice.variants, choice.counts),
@@ -65,7 +81,8 @@ class GenotypeTable(AnnotatedTable):
         return table
 
     def for_training(self, defaults: Mapping[str, Any], extra: Mapping[str, Any]) -> Table:
-        if self.training_rows is not None or self.absent is not None:
+        """The table as a fit takes it: with the filters `defaults` where the user gave none, and `extra` beside any."""
+        if self.origin.training_rows is not None or self.origin.absent is not None:
             return self
         given = {**defaults, **self._given, **extra}
         given["exclude_regions"] = (*self._given.get("exclude_regions", ()), *extra.get("exclude_regions", ()))
@@ -77,10 +94,7 @@ class GenotypeTable(AnnotatedTable):
             choice.prune()
             table._adopt(choice)
         table._calls, table._variants = table._calls.compacted(table._variants)
-        table.training_rows, table.is_pruned = (
-            np.searchsorted(self._choice.samples, choice.samples),
-            "prune" in choice.left_out,
-        )
+        table.amend_origin(training_rows=np.searchsorted(self._choice.samples, choice.samples))
         if filters.mind is None and (poor := table._on_poor_calls(shares := choice.missing_shares())):
             said = f"{poor} Filling pulls such a sample toward the centre."
             limit = _POORLY_CALLED if choice.genome.could_be_human else self._limit_of_gaps(shares)
@@ -105,7 +119,7 @@ class GenotypeTable(AnnotatedTable):
         return PackedSource(self._calls, self._variants.take(columns), weights)
 
     def traits(self, columns: Positions) -> Traits:
-        if self.absent is not None:
+        if self.origin.absent is not None:
             return {}
         bim = self._cohort.bim.take(self._choice.variants[columns])
         names = list(map(self.names.__getitem__, columns.tolist()))
@@ -137,7 +151,7 @@ class GenotypeTable(AnnotatedTable):
         return [note("blocks", f"Read {counted(int(is_covered.sum()), 'variant')} from blocks of reference calls.")]
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
-        if "alleles" not in traits or names is None or self.absent is not None:
+        if "alleles" not in traits or names is None or self.origin.absent is not None:
             return self
         cohort, samples, sites = self._cohort, self._choice.samples, self._choice.sites
         own_names = list(map(cohort.names.__getitem__, sites.tolist()))
@@ -162,33 +176,26 @@ class GenotypeTable(AnnotatedTable):
                 ".",
             )
         table = self.copied()
-        table._calls, table._variants, table.absent = (
-            cohort.calls.of_samples(samples),
-            variants,
-            np.flatnonzero(~usable),
-        )
+        table._calls = cohort.calls.of_samples(samples)
+        table._variants = variants
         table.annotate(names, self.index, self._labels)
-        table.cautions = (
+        cautions = (
             []
             if usable.all()
             else [warning("absent-variants", f"Scored from the {share} that are in these data{doubts}.")]
         )
-        if (
-            table.cautions
-            and len(carries_alt) >= _TELLING * self.n_rows**2
-            and carries_alt.all()
-            and self.n_rows <= _FEW
-        ):
-            table.cautions.append(
+        if cautions and len(carries_alt) >= _TELLING * self.n_rows**2 and carries_alt.all() and self.n_rows <= _FEW:
+            cautions.append(
                 warning(
                     "only-variant-sites",
                     "These data list only the sites where a sample has an ALT allele, which biases the scores outward. "
                     "Call every site of the model, with the 0/0 genotypes.",
                 )
             )
-        table.notes = [*self._choice.notes * (self.training_rows is None), *notes]
+        table.amend_origin(absent=np.flatnonzero(~usable), cautions=cautions)
+        table.notes = [*self._choice.notes * (self.origin.training_rows is None), *notes]
         missing = cohort.missing_calls(samples, found[is_called]) / max(1, is_called.sum())
-        if self.training_rows is None and (poor := self._on_poor_calls(missing)):
+        if self.origin.training_rows is None and (poor := self._on_poor_calls(missing)):
             table.notes.append(note("poor-calls", f"{poor} Each is scored on its own calls, and so less precisely."))
         if n_swapped := np.count_nonzero(is_called & (directions < 0)):
             table.notes.append(

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from pcakit._base import Array, Floats, InputError, Positions, counted, listed, natural_order, tuning
 from pcakit._findings import advise, note
 from pcakit._formats.folders import walked
-from pcakit._sources import SliceableSource, Traits
+from pcakit._sources import Field, Origin, SliceableSource, Traits
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.disk import DiskArray, Spill, source_of
 from pcakit._sources.table import Table
@@ -101,10 +101,13 @@ def _size(size: Sequence[int]) -> str:
     return f"{size[0]}x{size[1]}"
 
 
+_IMAGES = Field(name="images", is_free_form=False, row_names="the files' paths", takes_id_column=False)
+
+
 class ImageTable(AnnotatedTable):
     """The pixels are decoded when they are first needed, by which time a model may have asked for grey or colour."""
 
-    kind = "images"
+    origin = Origin(field=_IMAGES)
 
     def __init__(self, paths: Sequence[str], resize: tuple[int, int] | None = None) -> None:
         found = [file for path in paths for file in (_walk(path) if os.path.isdir(path) else [path])]

@@ -15,14 +15,14 @@ from pcakit._base.silence import silenced
 from pcakit._sources import list_columns
 from pcakit._sources.frame import mostly_numbers
 from pcakit._sources.parsed import Chunk
-from pcakit._sources.stream import StreamTable
+from pcakit._sources.stream import ColumnarTable
 from pcakit._sources.table import is_index_name
 
 #: Rows in which a column of lists must show a first vector.
 _SEARCHED_ROWS = 100_000
 
 
-class ArrowTable(StreamTable):
+class ArrowTable(ColumnarTable):
     """`keys` are labels that all its rows share, as Arrow scalars."""
 
     def __init__(self, path: Path, name: str, parquet: bool = False, keys: Mapping[str, Any] = {}) -> None:
@@ -67,7 +67,6 @@ class ArrowTable(StreamTable):
         return {self._names[at]: vector for at, vector in self._columns.vectors.items()}
 
     def adopt(self, vectors: Mapping[str, list_columns.Vector]) -> None:
-        """Those of other files, for any column of its own that holds only nulls."""
         if new := {at: vectors[self._names[at]] for at in self._unfilled if self._names[at] in vectors}:
             self._lay_out(new | self._columns.vectors)
 

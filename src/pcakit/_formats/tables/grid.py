@@ -20,6 +20,7 @@ from pcakit._formats.tables.layout import Row, flattened, kinds_of, stands_out
 from pcakit._formats.tables.reading import Reading
 from pcakit._formats.tables.spelling import NUMBER, WORD
 from pcakit._sources import NO_COLUMNS
+from pcakit._sources.origin import Grid
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
 
@@ -45,6 +46,7 @@ class GridTable(StreamTable):
         self.word_rows = {row.line: row for row in reading.captions}
         self.body = self.ended(self.body, 0) if whole and not reading.labels_only else self.body
         self.n_rows = len(self.body)
+        self.amend_origin(grids=[Grid(reading, self.body[:200], self.word_rows)])
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
         yield self.of_rows(self.body, variables, labels, 0)
@@ -55,7 +57,7 @@ class GridTable(StreamTable):
 
     def reports(self, known: Sequence[str]) -> list[Finding]:
         news = (finding for finding, matters in self.reading.notes.items() if matters and finding not in known)
-        return list(dict.fromkeys([*self.skipped_rows, *news, *self.cautions]))
+        return list(dict.fromkeys([*self.skipped_rows, *news, *self.origin.cautions]))
 
     def numeric(self) -> Positions:
         return self.reading.variables

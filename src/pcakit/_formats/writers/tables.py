@@ -21,6 +21,7 @@ from pcakit._base.url import located
 from pcakit._formats.writers.cells import Axes, check_can_write, write_h5ad
 from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._sources import MemoryTable, distinct
+from pcakit._sources.label_text import as_text
 from pcakit._sources.table import Table
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -49,7 +50,7 @@ def named_rows(row_names: Any) -> pl.Series | None:
 
 def called(table: Table, rows: Positions) -> list[str]:
     """For a page, whose reader has no program at hand: rows without names, by their place in the file or from 1."""
-    return table.uncoded.places(rows) or [f"row {row + 1}" for row in rows.tolist()]
+    return table.places(rows) or [f"row {row + 1}" for row in rows.tolist()]
 
 
 def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -64,12 +65,6 @@ def _frames(runs: Iterable[Rows], names: Sequence[str]) -> Iterator[pl.DataFrame
             own = pl.DataFrame(numbers[first : first + step], list(names), orient="row", nan_to_null=True)
             beside = [series[first : first + step] for series in extras]
             yield pl.DataFrame(beside[:lead] + own.get_columns() + beside[lead:])
-
-
-def as_text(series: pl.Series) -> pl.Series:
-    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration, pl.Object):
-        return pl.Series(series.name, [None if value is None else str(value) for value in series.to_list()], pl.String)
-    return series.cast(pl.String)
 
 
 def _inert(text: pl.Series) -> pl.Series:

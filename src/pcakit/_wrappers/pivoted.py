@@ -1,6 +1,7 @@
 """A long table, with one value on each row, as a wide one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from pcakit._base import Array, InputError, Positions, check_fits_in_memory, counted, listed, option_name
 from pcakit._findings import Finding, advise, note
+from pcakit._options.clashes import ARRAY
 from pcakit._sources import ColumnFinder, Table
 from pcakit._sources.annotated import AnnotatedTable
 from pcakit._sources.levels import MISSING_LEVEL, as_levels
@@ -54,8 +56,10 @@ def pivoted(table: Table, names: Sequence[str], needed: Sequence[str] = ()) -> T
 
     A model's `needed` variables that no row has are missing values, as they would be beside a row that has them.
     """
-    if table.kind != "table":
-        raise InputError(option_name("pivot"), f" is for a long table, and not for {table.kind}. Leave it out.")
+    if not table.origin.field.is_free_form:
+        raise InputError(
+            option_name("pivot"), f" is for a long table, and not for {table.origin.field.name}. Leave it out."
+        )
     *of_rows, of_variables, of_values = (ColumnFinder(table).one(name, "pivot") for name in names)
     table.check_numeric(np.array([of_values]))
     others = [column for column in range(table.n_columns) if column not in (*of_rows, of_variables, of_values)]
@@ -83,6 +87,7 @@ def pivoted(table: Table, names: Sequence[str], needed: Sequence[str] = ()) -> T
     if len(of_rows) == 1 and not series[of_rows[0]].dtype.is_(pl.String):
         index = series[of_rows[0]][firsts].alias(index.name)  # in its own type, so that the scores join on it
     result = PivotedTable(wide)
+    result.origin = replace(table.origin, holder=ARRAY)
     result.annotate(wide_names, index, [series[at][firsts] for at in labels])
     result.notes, result.reported = [*table.notes, *result.notes], table.reports(())
     if lost := [table.name(at) for at in others if not is_label[at] and not _describes(keys.get(at), variables)]:

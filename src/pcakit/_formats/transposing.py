@@ -1,8 +1,9 @@
-"""A file turned over, so that its columns are the observations."""
+"""Turning a file over: which of its columns are observations, and which only describe the variables."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,42 +11,17 @@ import polars as pl
 from pcakit._base import DEFAULT_MEMORY, InputError, Positions, listed, option_value, tuning
 from pcakit._base.errors import StrayCellError
 from pcakit._findings import Finding, advise, decision, note, warning
-from pcakit._formats.stacked import grids_in, is_sparse
 from pcakit._formats.tables.footer import SUMMARY, is_total
 from pcakit._screening.orientation import AXIS_HEADING, FEATURE_COUNTS, GENE_HEADING, GENE_WEIGHT, TAXON_HEADING
 from pcakit._screening.vocabulary import OF_GENES, words_of
-from pcakit._sources import NO_COLUMNS, MemoryTable, Part, Table, default_name, distinct
-from pcakit._sources.annotated import AnnotatedTable
+from pcakit._sources import NO_COLUMNS, Part, Table, default_name, distinct
 from pcakit._sources.disk import Spill
-from pcakit._sources.stream import StoredTable
+from pcakit._sources.table import MatrixTable
+from pcakit._wrappers.transposed import TurnedTable, as_take
 
 _KEY_HEADING = re.compile(r"(?i)(gene|probe|feature|entrez|otu|variable|wavelength)?[ _.]?(id)?(?<=.)|id_ref")
 #: The columns that these formats always have.
 _USUAL_ANNOTATION = {name.lower() for name in (*FEATURE_COUNTS, GENE_WEIGHT, "description", "taxonomy")}
-
-
-class TurnedTable(AnnotatedTable, StoredTable):
-    """The file's rows of words are its labels."""
-
-    is_transposed = True
-    reported: Sequence[Finding] = ()
-    skipped_rows: Sequence[Finding] = ()
-
-    def reports(self, known: Sequence[str]) -> list[Finding]:
-        return [finding for finding in self.reported if finding in self.skipped_rows or finding not in known]
-
-    def without_row(self, row: int, n_rows: int) -> str:
-        if self.index is None:
-            return ""
-        remedy = advise("If it names the variables, use", id_column=self.index[row])
-        others = _as_take(self.index.to_list(), [at for at in range(n_rows) if at != row])
-        return remedy + (advise("To leave it out, use", take=others) if len(others) else "")
-
-
-def _as_take(names: Sequence[str], columns: Sequence[int]) -> list[str]:
-    """As ranges of neighbours."""
-    runs = np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1) if len(columns) else []
-    return [names[run[0]] if len(run) == 1 else f"{names[run[0]]}:{names[run[-1]]}" for run in runs]
 
 
 def _places_of_genes(names: Sequence[str]) -> list[int]:
@@ -67,7 +43,7 @@ def _parts(table: Table, columns: Positions, key: Positions, names: Sequence[str
         yield from table.parts(columns, key, DEFAULT_MEMORY / 8)
     except StrayCellError as error:
         others = [at for at in columns.tolist() if names[at] != error.column]
-        if take := _as_take(names, _samples_among(names, others) or others):
+        if take := as_take(names, _samples_among(names, others) or others):
             error.args = (error.args[0] + advise("If that column is no observation, name those that are:", take=take),)
         raise
 
@@ -75,7 +51,7 @@ def _parts(table: Table, columns: Positions, key: Positions, names: Sequence[str
 def _without_total(table: Table, columns: Positions, names: Sequence[str]) -> tuple[Positions, list[Finding]]:
     """The last column is judged as a last row would be."""
     name = names[columns[-1]]
-    may_drop = [grid.reading.totals is not False for grid in grids_in(table)]
+    may_drop = [grid.reading.totals is not False for grid in table.origin.grids]
     if len(columns) < 3 or not SUMMARY.fullmatch(name) or not any(may_drop):
         return columns, []
     values = next(_parts(table, columns, NO_COLUMNS, names)).to_array()[:50].T.astype(float)
@@ -93,14 +69,14 @@ def transposed(table: Table, file: str, left_out: Collection[str] = (), has_prea
 
     Nothing is said of the lines around a table whose format always `has_preamble`.
     """
-    if table.kind != "table":
+    if not table.origin.field.is_free_form:
         raise InputError(
             f"{file!r} is always read with a row for each observation. Leave out ", option_value(transpose=True), "."
         )
-    if isinstance(table, MemoryTable) and table.names is None:
-        turned: Table = type(table)(vars(table)["matrix" if is_sparse(table) else "array"].T)  # type: ignore[call-arg]
+    if isinstance(table, MatrixTable) and table.names is None:
+        turned = table.transposed()
         turned.description, turned.notes = f"{table.description}, transposed", table.notes
-        turned.is_transposed = True
+        turned.origin = replace(table.origin, is_transposed=True)
         return turned
     in_file = [table.name(column) for column in range(table.n_columns)]
     table.id_column = _id_column(table, in_file)
@@ -114,7 +90,7 @@ def transposed(table: Table, file: str, left_out: Collection[str] = (), has_prea
     if not len(columns):
         raise InputError(f"{file!r} has no column of numbers to transpose. Check how it is separated.")
     key = others[:1] if table.id_column is None else np.array([table.id_column])
-    index = getattr(table, "index", None) if table.id_column is None else None
+    index = table.index if table.id_column is None else None
     has_index = type(index).__name__ not in ("NoneType", "RangeIndex")  # which then names the variables
     key = key[:0] if has_index else key
     columns, on_totals = _without_total(table, columns, in_file)
@@ -123,7 +99,7 @@ def transposed(table: Table, file: str, left_out: Collection[str] = (), has_prea
         spill.add(part.to_array())
         names += list(map(str, part.row_names)) if has_index else []
         names += [name or "" for series in part.labels for name in series.cast(pl.String)]
-    result = TurnedTable(spill.array().T)
+    result = TurnedTable(spill.array().T, table)
     samples = pl.Series("sample", [in_file[column] for column in columns])
     labels = _labels(table, samples.to_list(), in_file[key[0]] if len(key) else None)
     result.annotate(names if names else list(map(default_name, range(result.n_columns))), samples, labels)
@@ -134,7 +110,6 @@ def transposed(table: Table, file: str, left_out: Collection[str] = (), has_prea
     if unused := [name for name in unused if name.lower() not in _USUAL_ANNOTATION]:
         result.notes.append(note("annotation", f"Not observations, so left out in transposing: {listed(unused)}."))
     result.notes += _doubts(in_file, columns.tolist(), bool(names)) if table.names is not None else []
-    result.description = ", ".join(filter(None, [table.description, "transposed"]))
     result.reported, result.skipped_rows = ([*table.reports(known), *on_totals] for known in ((), table.notes))
     if has_preamble:
         result.notes, result.reported = (
@@ -160,7 +135,7 @@ def _doubts(names: Sequence[str], columns: list[int], has_key: bool) -> list[Fin
     if 2 <= len(likely := _samples_among(names, columns)) < len(columns) and likely[0] > columns[0]:
         odd = listed([names[at] for at in np.setdiff1d(columns, likely)])
         found = f"Taken as observations, though named unlike the rest: {odd}."
-        notes.append(warning("odd-observations", found, advise("To leave them out, use", take=_as_take(names, likely))))
+        notes.append(warning("odd-observations", found, advise("To leave them out, use", take=as_take(names, likely))))
     if not has_key:
         found = f"{names[0]!r} was taken as an observation."
         notes.append(note("no-variable-names", found, advise("If it names the variables, use", id_column=names[0])))
@@ -169,8 +144,8 @@ def _doubts(names: Sequence[str], columns: list[int], has_key: bool) -> list[Fin
 
 def _labels(table: Table, samples: Sequence[str], key: str | None) -> list[pl.Series]:
     found: dict[str, pl.Series] = {}
-    for grid in grids_in(table):
-        place = {grid.name(column): at for column, at in enumerate(grid.reading.places.tolist())}
+    for grid in table.origin.grids:
+        place = {grid.reading.name(column): at for column, at in enumerate(grid.reading.places.tolist())}
         for _, row in sorted(grid.word_rows.items()):
             cells = row.cells + [""] * grid.reading.width
             name = distinct([*found, (key and cells[place[key]]) or "label"])[0][-1]

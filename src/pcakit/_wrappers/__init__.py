@@ -1,0 +1,1 @@
+"""Tables that are made from other tables. Each passes the `Origin` of the one within it on whole."""
