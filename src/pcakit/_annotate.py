@@ -15,7 +15,7 @@ from pcakit._formats import is_anndata
 from pcakit._formats.cells.table import from_anndata
 from pcakit._model import Model
 from pcakit._options.clashes import ANNOTATE, MASKED, refuse_clashes
-from pcakit._prepare import Select
+from pcakit._prepare import adjust
 from pcakit._sources import Table, choose_variables, nearest
 
 
@@ -68,9 +68,9 @@ def annotate(
     most = max(1, adata.n_obs - 1)
     wanted = min(n_components, most) if isinstance(n_components, int) and n_components > most else n_components
     options = replace(options, n_components=wanted, up_to_count=True)
-    masked = mask_var is not None and options.columns is None and not options.steps.get(Select)
+    masked = mask_var is not None and options.columns is None and options.steps.n_selected is None
     masked = masked and not (is_default and _MASK not in adata.var)
-    reads_labels = isinstance(options.weights, str) or any(step.reads_labels for step in options.steps)
+    reads_labels = isinstance(options.weights, str) or options.steps.reads_labels
     table = from_anndata(adata, layer, reads_labels)
     table.amend_origin(field=replace(table.origin.field, n_marked=0))  # the mask is followed here
     if masked:
@@ -86,13 +86,13 @@ def annotate(
     keys = ("X_pca", "PCs", "pca") if key_added is None else (key_added,) * 3
     adata.obsm[keys[0]], adata.varm[keys[1]] = run.numbers, components
     selected = {"use_highly_variable": masked and str(mask_var) == _MASK, "mask_var": mask_var if masked else None}
-    params = {"zero_center": options.steps.centre.is_on} | selected | ({} if layer is None else {"layer": layer})
+    params = {"zero_center": options.steps.is_centred} | selected | ({} if layer is None else {"layer": layer})
     adata.uns[keys[2]] = {
         "params": params | {"steps": model._steps.describe()},
         "variance": model.explained_variance.copy(),
         "variance_ratio": model.explained_variance_ratio,
     }
-    if key_added is None and (model._steps.not_affine or model._steps.scale.rule != "none"):
+    if key_added is None and (model._steps.not_affine or model._steps.scale_rule != "none"):
         warn(
             f"The cells were prepared ({model._steps.describe()}), and X was not, so X times varm['PCs'] is not their "
             "scores, and sc.tl.ingest would misplace a query. Map one with the returned model: model.transform(query)."
@@ -119,8 +119,8 @@ def _mask(adata: Any, given: Any) -> Array:
 
 
 def _masked(options: Options, table: Table, mask: Array) -> Options:
-    if any(step.by_row for step in options.steps.recoding):  # which needs every gene
-        side_columns = [column for step in options.steps for column in step.side_columns(table)]
+    if options.steps.normalises:  # which needs every gene
+        side_columns = options.steps.side_columns(table)
         keep = np.flatnonzero(mask[choose_variables(table, None, options.exclude, side_columns)])
-        return replace(options, steps=options.steps.having(Select(len(keep), keep)))
+        return replace(options, steps=adjust.selecting(options.steps, keep))
     return replace(options, columns=[table.name(gene) for gene in np.flatnonzero(mask).tolist()])

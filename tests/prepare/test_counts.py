@@ -357,8 +357,8 @@ def test_the_stabilising_transform_with_weights_gaps_and_few_genes():
 def test_a_trend_from_some_of_the_genes_and_samples(monkeypatch):
     x = bulk_experiment(60, 2000)[0]
     knee = pcakit.fit(x, 1, normalize="vst")._steps[0].knee
-    monkeypatch.setattr("pcakit._prepare.vst._TREND_CELLS", 30_000)
-    monkeypatch.setattr("pcakit._prepare.vst._TREND_SAMPLES", 41)
+    monkeypatch.setattr("pcakit._prepare.steps.vst._TREND_CELLS", 30_000)
+    monkeypatch.setattr("pcakit._prepare.steps.vst._TREND_SAMPLES", 41)
     assert knee != pcakit.fit(x, 1, normalize="vst")._steps[0].knee == pytest.approx(knee, 0.15)
 
 
@@ -411,6 +411,7 @@ def test_centred_logs_of_format_3_still_add_one():
         "steps": ["clr"],
         "steps.fill.missing": "mean",
         "training.weighted": False,
+        "training.narrow": False,
     }
     assert migrated(flat)["steps.clr.pseudocount"] == 1
 

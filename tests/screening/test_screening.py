@@ -569,7 +569,7 @@ def test_answers_in_words_stop_and_are_coded_in_their_order(scale, hold):
     assert_same(model, RATINGS)
     for new in data, answers, answers.iloc[:1].map(lambda cell: f" {cell.upper()}" if isinstance(cell, str) else cell):
         assert_allclose(model.transform(new).iloc[0], model.transform(RATINGS).iloc[0])
-    assert following(data, as_categories)._steps.categories
+    assert following(data, as_categories)._steps.codes_categories
     assert following(data, numbers_alone).feature_names == ("age",)
 
 

@@ -76,7 +76,7 @@ class Details:
             (rotation or model).loadings,
             pd.Series(shared, model.loadings.index),
             correlations if is_oblique else None,
-            stats.categories(rotation or model) if model._steps.categories else None,
+            stats.categories(rotation or model) if model._steps.codes_categories else None,
             _weight_kind(model),
         )
 

@@ -51,7 +51,7 @@ def _row_names(table: Table) -> str | None:
 
 
 def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
-    how, coded = model._training, model._steps.categories.by_name if model._steps.categories else {}
+    how, coded = model._training, model._steps.levels
     facts = {
         "variables": some(model.feature_names[: len(model.mean) - sum(map(len, coded.values()))], _NAMES_SHOWN),
         "categories": some([f"{name} ({len(levels):,})" for name, levels in coded.items()], _NAMES_SHOWN),

@@ -24,8 +24,8 @@ class PlinkOutput:
     ) -> None:
         if not table.origin.field.holds_calls:
             raise InputError("--plink-out needs genotypes as the input. For other data, write the scores as a table.")
-        plain = steps.centre.is_on and not is_weighted and steps.fill.missing in (None, "mean", "error")
-        if not plain or steps.recoding or steps.scale.rule not in (None, "binomial"):
+        plain = steps.is_centred and not is_weighted and steps.missing in (None, "mean", "error")
+        if not plain or steps.recoding or steps.scale_rule not in (None, "binomial"):
             raise InputError(
                 "--plink-out follows plink2's scaling and filling. Leave those at their defaults, or write the "
                 "scores as a table."

@@ -9,7 +9,7 @@ from pcakit._base import Array, InputError
 from pcakit._estimator.inputs import on_host
 from pcakit._fit import Options, fit_table
 from pcakit._model import Model
-from pcakit._prepare import Centre, Fill, Scale
+from pcakit._prepare import adjust
 from pcakit._sources.array import ArrayTable
 
 
@@ -34,16 +34,16 @@ def current_model(pca: Any) -> Model:
 
     if pca.whiten and not hasattr(pca, "explained_variance_"):
         raise InputError("whiten=True needs explained_variance_. Set that too.")
-    steps = model._steps.changed(Centre, mean=current("mean_", model.mean))
+    steps = adjust.with_mean(model._steps, current("mean_", model.mean))
     return replace(
         model,
         components=current("components_", model.components),
         explained_variance=current("explained_variance_", model.explained_variance),
-        _steps=steps.changed(Scale, divisors=current("scale_", model.scale)),
+        _steps=adjust.with_divisors(steps, current("scale_", model.scale)),
     )
 
 
 def _blank_model(d: int, missing: str) -> Model:
     """For attributes that were set by hand. It knows no means to fill gaps with."""
     model = fit_table(ArrayTable(np.zeros((2, d))), Options.of(n_components=1))
-    return replace(model, _steps=model._steps.changed(Fill, missing="drop" if missing == "drop" else "error"))
+    return replace(model, _steps=adjust.with_missing(model._steps, "drop" if missing == "drop" else "error"))

@@ -218,7 +218,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         like = ArrayTable(np.zeros((0, self.n_features_in_), self._running_dtype))
         like.names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         model = _reported(running.model(like, Options.of(**options)))
-        centred = model._steps.centre.is_on
+        centred = model._steps.is_centred
         self._adopt(model, self._running_dtype, lambda outside: outside(running.factor(centred) / model.scale).sum())
         self._unsolved = None
 

@@ -71,7 +71,7 @@ class RunningFit:
         found, origin, strips = Survey(len(self.origin)), self.origin.copy(), list(self.strips)
 
         def add(_: None, block: Block) -> None:
-            found.add(block, reader, options.steps.fill.missing == "error")
+            found.add(block, reader, options.steps.missing == "error")
             roots = block.root_weights()
             for lines, rows in block.strips():
                 if (counts := roots[lines] > 0).any():
@@ -102,8 +102,8 @@ class RunningFit:
     def model(self, like: Table, options: Options) -> Model:
         """The batch fit of all rows so far. `like` lends its column names and its dtype."""
         columns = np.arange(len(self.origin))
-        source = ArrayTable(self.factor(options.steps.centre.is_on)).source(columns)
-        steps = options.steps.each(lambda step: step.for_fit(like, columns, source, options.memory))
+        source = ArrayTable(self.factor(options.steps.is_centred)).source(columns)
+        steps = options.steps.for_fit(like, columns, source, options.memory)
         job = Job(like, columns, source, replace(options, steps=steps), like.dtype(columns))
         model = fit_once(job, self.survey)[0]
         # A factor can have as many rows as the data, and pass for them.

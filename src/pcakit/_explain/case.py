@@ -68,7 +68,7 @@ class Case:
     def is_centred(self) -> bool:
         """Gaps are filled with the means even where those are not subtracted."""
         steps = self.model._steps
-        return steps.centre.is_on or not snapped(steps.fill.values, self.model._training.deviation).any()
+        return steps.is_centred or not snapped(steps.fill_values, self.model._training.deviation).any()
 
     @property
     def is_estimated(self) -> bool:
@@ -78,8 +78,8 @@ class Case:
     def filled(self, rows: Floats) -> Floats:
         """As they are for their scores."""
         steps, gaps = self.model._steps, np.isnan(rows)
-        if steps.fill.missing is not None or not gaps.any():
-            return np.where(gaps, steps.fill.values, rows)
+        if steps.missing is not None or not gaps.any():
+            return np.where(gaps, steps.fill_values, rows)
         z = np.atleast_2d(steps.forward(rows))
         GapEstimates(self.model).complete(z)
         return np.where(gaps, steps.undo(z).reshape(rows.shape), rows)

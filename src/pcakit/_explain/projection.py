@@ -12,7 +12,6 @@ from pcakit._explain.document import Block, Formula, Prose, grid
 from pcakit._explain.eigen import SHOWN_COMPONENTS
 from pcakit._explain.notation import ROUNDING, column, coordinates, indexed, number, percent, products, snapped
 from pcakit._model import component_names
-from pcakit._prepare import Clip
 from pcakit._sources.given_values import by_name, vector
 
 
@@ -42,9 +41,9 @@ def _given(case: Case, point: Any) -> Floats:
             f"The point must be {counted(case.d, 'finite number')}, one for each of {listed(model.feature_names)}, "
             f"and is {coordinates(x)}."
         )
-    if any(step.by_row for step in steps) and model._layout.keep is not None:
+    if steps.normalises and model._layout.keep is not None:
         raise InputError("This model needs a row's total over columns that it did not keep. Leave out the point.")
-    if model._steps.get(Clip):
+    if model._steps.bounds:
         raise InputError(
             "The worked example has no step for clipping. Leave out the point, or refit without ", option("clip"), "."
         )
@@ -72,7 +71,7 @@ def reconstruction(case: Case, point: Any) -> Iterator[Block]:
     z = case.prepared(x)
     size = float(np.linalg.norm(z))
     t = snapped(z @ w, size)
-    lost = model._steps.scale.undo(snapped(z - w @ t, size), None)
+    lost = snapped(z - w @ t, size) * model.scale
     rebuilt, error = snapped(x - lost, np.abs(x)), float(np.linalg.norm(lost))
     centre = "the centre m" if case.mean.any() else "the centre m (here the origin)"
     yield Prose(f"Let x be {which}. Find its scores t, then go back: from {centre}, walk t along each component.")

@@ -17,7 +17,7 @@ from pcakit._model.result import Result
 from pcakit._model.sample import MOST_VARIABLES, Sample
 from pcakit._model.spectrum import gavish_donoho
 from pcakit._operator import PreparedMatrix, Reader
-from pcakit._prepare import Fill
+from pcakit._prepare import adjust
 from pcakit._solvers.goal import RowSizes
 from pcakit._sources import ArraySource, SliceableSource
 
@@ -67,18 +67,18 @@ def sampled_rows(fit: Solved, model: Result) -> Sample | None:
     mends, keeps_variables = was_filled and (is_long or not is_wide), _keeps_variables(fit)
     if result.of_rows is not None and has_large_q and is_unweighted and not (mends or keeps_variables):
         return _known_rows(result.of_rows, total * fit.moments.divisor)._replace(sets_limits=is_wide or is_long)
-    factor = np.where(training.variance > 0, 1 / steps.scale.divisors, 0)
+    factor = np.where(training.variance > 0, 1 / steps.divisors, 0)
     count = tuning.FEW_SAMPLED_ROWS if is_wide and not is_long else tuning.SAMPLED_ROWS
     is_plain = isinstance(source, ArraySource) and keeps_variables and not (matrix.reader.steps or steps.rank)
     if fit.around_gaps:
-        unfilled = matrix.reader.through(steps.changed(Fill, acts=False).on_cells())
+        unfilled = matrix.reader.through(adjust.leaving_gaps(steps).on_cells())
         if not source.is_stream:
             count = min(count, max(_ENOUGH_ROWS, source.n_rows // 16))
             count = min(count, int(max(_DENSE_CELLS / d, source.cells / d / 8, _LEAST_ROWS)))
         measure = _as_if_whole(replace(matrix, factor=factor), model, keeps_variables)
         sample = _sampled(unfilled, measure, count, found.weight, k, d)
     elif is_plain and is_at_hand and is_unweighted and not is_wide:
-        sample = _plain_rows(source.stored(), steps.centre.mean, factor, result.components)
+        sample = _plain_rows(source.stored(), steps.mean, factor, result.components)
     else:
         single, mending = fit.single and has_large_q, _mending(fit) if mends else None
         measure = _as_filled(replace(matrix, factor=factor), result.components, single, mending, keeps_variables)
@@ -88,7 +88,7 @@ def sampled_rows(fit: Solved, model: Result) -> Sample | None:
 
 def _mending(fit: Solved) -> Mending:
     components, variances, training = fit.result.components, fit.result.shares * fit.total, fit.training
-    filled = training.n_gaps / (training.n_rows * fit.job.source.n_columns) * (not fit.steps.fill.estimates_gaps)
+    filled = training.n_gaps / (training.n_rows * fit.job.source.n_columns) * (not fit.steps.estimates_gaps)
     noise = noise_of(variances, float(fit.result.tail.variance.sum() * fit.total), components.shape[1], 1 - filled)
     variables = fit.steps.keep_or_all
     return lambda raw, scores: expected_gaps(

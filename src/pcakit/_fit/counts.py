@@ -8,8 +8,8 @@ from pcakit._fit.intensities import on_intensities
 from pcakit._fit.job import Job
 from pcakit._fit.row_names import row_names
 from pcakit._operator import Reader
-from pcakit._prepare import Log, Moments, Normalize, Pipeline, RowWise, Select, Stabilised
-from pcakit._prepare.select import logged_share
+from pcakit._prepare import Moments, Pipeline
+from pcakit._prepare.logged import logged_share
 from pcakit._screening.orientation import TAXON, TAXON_HEADING, has_gene_names
 
 _LEAST_GENES, _SAMPLED_CELLS = 30, 2e6
@@ -23,7 +23,7 @@ _SKEWED = 20
 def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) -> list[Finding]:
     table, reader, notes = job.table, moments.reader, list[Finding]()
     n_marked = table.origin.field.n_marked
-    if n_marked and job.options.columns is None and not job.options.steps.get(Select):
+    if n_marked and job.options.columns is None and job.options.steps.n_selected is None:
         notes.append(
             note(
                 "marked-genes",
@@ -35,8 +35,8 @@ def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) ->
     source = reader.source
     if source.n_columns < _LEAST_GENES or not source.is_local:
         return notes
-    is_normalised = any(isinstance(step, RowWise) for step in steps)
-    is_logged = bool(steps.get(Log) or steps.get(Stabilised))
+    is_normalised = steps.normalises
+    is_logged = steps.compresses
     if of_intensities := on_intensities(job, steps, reader, component):
         notes += of_intensities
     elif (is_normalised or is_logged) and (
@@ -45,9 +45,9 @@ def on_counts(job: Job, steps: Pipeline, moments: Moments, component: Floats) ->
         notes += _on_logged(job, logged_share(source))
     elif not (is_normalised or is_logged) and not job.options["as_is"]:
         notes += _on_raw_counts(job, reader, moments)
-    if steps.get(Normalize):
+    if steps.column_shares is not None:
         notes += _on_dominant_gene(job, reader)
-    if moments.spread.gaps.sum() > _GAPPY * len(component) * source.n_rows and steps.fill.missing in (None, "mean"):
+    if moments.spread.gaps.sum() > _GAPPY * len(component) * source.n_rows and steps.missing in (None, "mean"):
         notes += _on_gaps(job, reader, steps, component)
     return notes
 
@@ -135,7 +135,7 @@ def _on_gaps(job: Job, reader: Reader, steps: Pipeline, component: Floats) -> li
     (raw,) = reader.source.sample(_n_sampled(reader)).cellwise()
     if steps.term() or raw.shape[0] < 8 or not np.ptp(gaps := raw.gaps_by_row()):
         return []
-    scores = reader.clean(raw).toarray() @ (component / steps.scale.divisors)
+    scores = reader.clean(raw).toarray() @ (component / steps.divisors)
     ranks = [np.searchsorted(np.sort(own), own) for own in (scores, gaps)]
     if not np.ptp(scores) or abs(correlation := float(np.asarray(np.corrcoef(ranks))[0, 1])) < _TRACKS:
         return []
@@ -143,4 +143,6 @@ def _on_gaps(job: Job, reader: Reader, steps: Pipeline, component: Floats) -> li
     said += " show the depth of measurement rather than biology."
     if (job.options["min_observed"] or 0) < _FULL:
         return [note("tracks-gaps", said, advise("See whether it stays with", min_observed=_FULL))]
-    return [note("tracks-gaps", said, "" if steps.get(Normalize) else " Normalise the rows, if they were not.")]
+    return [
+        note("tracks-gaps", said, "" if steps.column_shares is not None else " Normalise the rows, if they were not.")
+    ]

@@ -14,7 +14,7 @@ from pcakit._fit.options import Options
 from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
 from pcakit._operator import Gram
-from pcakit._prepare import Centre, Fill, Pipeline, Scale
+from pcakit._prepare import adjust
 from pcakit._solvers import Goal, Solution
 from pcakit._solvers.direct import solve_gram_matrix
 from pcakit._sources import counts_as_float32, real_array
@@ -76,15 +76,15 @@ def from_covariance(
         raise InputError(f"mean must be {counted(d, 'finite number')}, one for each variable of S.")
     n = 0 if n_samples is None else whole_number("n_samples", n_samples, 2)
     matrix, on_rounding = _checked(whole := _completed(np.array(given, float)), max(1e-10, 8 * roundoff), names)
-    scaling, factor = _scaling(options["scale"], whole.diagonal(), names)
+    divisors, factor = _scaling(options, whole.diagonal(), names)
     matrix = matrix * factor * factor[:, None]
     variance = matrix.diagonal().copy()
 
     count = wanted_count(options, d + DEFAULT_COMPONENTS, d, is_float32)
     check_count(count, None, d)
     goal, total = make_goal(options, count, is_float32, small=True), float(variance.sum())
-    steps = Pipeline([Fill(None, centre), Centre(True, centre), scaling])
-    training = Training(np.sqrt(variance) * scaling.divisors, variance, is_float32, 1, n, n, n)
+    steps = adjust.standardising(centre, options.steps.scale_rule or "none", divisors)
+    training = Training(np.sqrt(variance) * divisors, variance, is_float32, 1, n, n, n)
     with Workers(options.threads, limit_blas=False) as workers:
         solution = solved(matrix, goal, workers, roundoff)
     result = finish(solution, goal, count, steps, training, 0.0, 0)
@@ -121,17 +121,17 @@ def without_negative_part(matrix: Floats) -> tuple[Floats, Floats]:
     return root @ root.T, values[is_negative]
 
 
-def _scaling(scale: Any, variance: Floats, names: Sequence[str] | None) -> tuple[Scale, Floats]:
-    """The step, and the factor that takes S to the scaled variables. A correlation matrix is of those already."""
-    rule, d = Scale.asked(scale).rule or "none", len(variance)
+def _scaling(options: Options, variance: Floats, names: Sequence[str] | None) -> tuple[Floats, Floats]:
+    """The divisors, and the factor that takes S to the scaled variables. A correlation matrix is of those already."""
+    rule, d = options.steps.scale_rule or "none", len(variance)
     if rule == "binomial":
         raise InputError(option_value(scale="binomial"), " needs allele counts. Give True, or the standard deviations.")
     if rule == "given":
-        if len(divisors := vector("scale", by_name("scale", scale, names))) != d:
+        if len(divisors := vector("scale", by_name("scale", options["scale"], names))) != d:
             raise InputError(f"scale has {len(divisors):,} entries for {counted(d, 'variable')}.")
-        return Scale(rule, divisors), np.ones(d) if np.allclose(variance, 1, 0, 1e-6) else 1 / divisors
+        return divisors, np.ones(d) if np.allclose(variance, 1, 0, 1e-6) else 1 / divisors
     divisors = np.where(variance > 0, variance, 1) ** {"none": 0, "unit": 1 / 2, "pareto": 1 / 4}[rule]
-    return Scale(rule, divisors), 1 / divisors
+    return divisors, 1 / divisors
 
 
 def _completed(matrix: Floats) -> Floats:

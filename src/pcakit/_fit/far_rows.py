@@ -28,7 +28,7 @@ def on_far_rows(fit: Solved, sample: Sample | None) -> list[Finding]:
     """Judged on the near rows of a sample, whose share is known well even where it misses the far ones."""
     job, steps, found, shares = fit.job, fit.steps, fit.moments.found, fit.result.shares
     source, k = fit.matrix.reader.source, np.count_nonzero(shares[:_MOST_COMPONENTS] > 0.01)
-    is_plain = steps.centre.is_on and not (steps.categories or steps.rank or source.block_kind.skips_zeros)
+    is_plain = steps.is_centred and not (steps.codes_categories or steps.rank or source.block_kind.skips_zeros)
     if not (is_plain and k) or job.options.robust or found.n_rows < _LEAST_ROWS or fit.training.weighted:
         return []
     if sample is None or not len(sample.q):

@@ -35,7 +35,7 @@ def wanted_count(options: Options, n_rows: int, n_columns: int, is_float32: bool
         return Count.of_share(wanted, min(n_rows, n_columns), exceed=options.exceed_share, is_float32=is_float32)
     if wanted and options.up_to_count:
         return Count(min(wanted, n_rows, n_columns))
-    n_tied = len(categories.names) if (categories := options.steps.categories) else 0  # by sums of indicators
+    n_tied = len(options.steps.levels)  # by sums of indicators
     return Count(wanted or max(1, min(n_rows - 1 - rank_lost, n_columns - n_tied, DEFAULT_COMPONENTS)))
 
 
@@ -129,7 +129,7 @@ def _null_components(
 ) -> Any:
     """Those whose variance is only the rounding of the stored data, or of the solver."""
     values = solution.values
-    size = np.hypot(steps.fill.values, training.deviation) / steps.scale.divisors
+    size = np.hypot(steps.fill_values, training.deviation) / steps.divisors
     cell_error = np.where(training.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(training.variance.sum())
     noise = solution.vectors**2 @ cell_error**2
     noise += 100 * UNRESOLVED * values[0] if solution.resolved else solution.value_errors

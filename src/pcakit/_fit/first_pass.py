@@ -10,7 +10,7 @@ from pcakit._fit.finish import check_count, make_goal, wanted_count
 from pcakit._fit.job import Job
 from pcakit._fit.rounding import with_rounding
 from pcakit._operator import ROUNDOFF, PreparedMatrix, Reader, Sums, Survey, survey
-from pcakit._prepare import Clip, Pipeline
+from pcakit._prepare import Moments, Pipeline
 from pcakit._solvers import Goal, Plan, Problem, Solution
 from pcakit._solvers.direct import from_row_gram, solve_gram_matrix
 
@@ -25,31 +25,35 @@ def first_pass(job: Job, reader: Reader, single: bool, planner: Planner) -> tupl
     check_count(count, None if source.is_stream else source.n_rows, d)
     chosen, sums = planner(job.problem(reader, d, count, single), options.solver), None
     side = COLUMNS if chosen.solver == "covariance" else ROWS if _suits_row_sums(job, reader, chosen) else None
-    if side is not None and d == source.n_columns and not steps.get(Clip) and source.block_kind.centres_on_load:
+    if side is not None and d == source.n_columns and not steps.bounds and source.block_kind.centres_on_load:
         if not job.is_small:
             chosen = with_rounding(chosen, job, reader, make_goal(options, count, job.is_float32, False))
-        sums = Sums(side, single, chosen.rounded, steps.centre.is_on, steps.scale.rule == "unit")
+        sums = Sums(side, single, chosen.rounded, steps.is_centred, steps.scale_rule == "unit")
     if sums is None or side == ROWS or source.n_rows < 4 * d:
         source.expect_many_passes()
-    return survey(reader, steps.fill.missing == "error", sums, d * steps.selects_early), chosen
+    return survey(reader, steps.missing == "error", sums, d * steps.selects_early), chosen
 
 
 def _suits_row_sums(job: Job, reader: Reader, chosen: Plan) -> bool:
     source, steps = job.source, job.options.steps
-    is_plain = len(steps) == 3 and steps.scale.rule in (None, "none", "unit")  # only fill, centre and scale
+    is_plain = steps.is_standard and steps.scale_rule in (None, "none", "unit")
     is_at_hand = COLUMNS in source.axes and not (source.is_stream or source.is_remote)
     return chosen.solver == "gram" and is_plain and is_at_hand and not job.is_small
 
 
-def from_sums(found: Survey, steps: Pipeline, matrix: PreparedMatrix, goal: Goal) -> Solution | None:
+def from_sums(moments: Moments, steps: Pipeline, matrix: PreparedMatrix, goal: Goal) -> Solution | None:
     """The direct solver's answer, if the first pass made its sums."""
+    found = moments.found
+    if found.scatter is not None:
+        for left, right in moments.scatter_changes:
+            found.scatter.correct(left, right)
     if found.row_sums is not None:
         return _from_row_sums(found, matrix, goal)
     gram, found.scatter = found.scatter.finish() if found.scatter else None, None
     if gram is None:
         return None
-    if not steps.centre.is_on:
-        gram.add_outer(math.sqrt(found.weight) * steps.fill.values)
+    if not steps.is_centred:
+        gram.add_outer(math.sqrt(found.weight) * steps.fill_values)
     gram.rescale(matrix.factor)
     if gram.magnitude.max() > 1e10:  # scaling has blown up a column that was too small for float32
         return None

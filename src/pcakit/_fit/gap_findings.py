@@ -8,7 +8,7 @@ from pcakit._base import Positions, counted, listed, option
 from pcakit._findings import Finding, advise, note, warning
 from pcakit._fit.row_names import named_rows
 from pcakit._fit.solved import Solved
-from pcakit._prepare import Moments, NormalVariate, UnitLength
+from pcakit._prepare import Moments
 from pcakit._sources import Field, Table
 
 #: A variable that is observed in less than this share of the rows is mostly missing.
@@ -21,20 +21,14 @@ def on_gaps(fit: Solved, name: Callable[[int], str]) -> list[Finding]:
     steps, moments = fit.steps, fit.moments
     findings = _on_rows_left_out(fit)
     if n_empty := moments.found.n_empty_rows:
-        if steps.get(NormalVariate):
-            kind = "all values equal"
-        elif steps.get(UnitLength):
-            kind = "only zeros"
-        else:
-            kind = "a total of 0"
-        said = f"{counted(n_empty, 'row')} with {kind} could not be normalised, and stayed at 0."
+        said = f"{counted(n_empty, 'row')} with {steps.empty_row} could not be normalised, and stayed at 0."
         findings.append(note("empty-rows", said))
-    if steps.fill.missing is None:
+    if steps.missing is None:
         if fit.around_gaps or len(fit.blank_rows):
             findings.append(_on_observed_cells(fit))
     elif len(fit.blank_rows):
         findings.append(note("blank-rows", on_blank_rows(fit.job.table, fit.blank_rows)))
-    elif fit.training.n_gaps and steps.fill.missing not in ("drop", "pairwise") and moments.spread.gaps.any():
+    elif fit.training.n_gaps and steps.missing not in ("drop", "pairwise") and moments.spread.gaps.any():
         findings.append(
             note("gaps", _on_filling(moments, name, fit.job.table.origin.field, steps.rank > 0, fit.is_factor))
         )
@@ -82,11 +76,11 @@ def _on_observed_cells(fit: Solved) -> Finding:
 
 def _on_rows_left_out(fit: Solved) -> list[Finding]:
     found, options = fit.moments.found, fit.job.options
-    if options.weights is None and options.steps.fill.missing != "drop":  # other causes have findings of their own
+    if options.weights is None and options.steps.missing != "drop":  # other causes have findings of their own
         return []
     if (left_out := found.n_rows - found.n_counted - len(fit.job.set_aside) - len(fit.blank_rows)) <= 0:
         return []
-    dropped = options.steps.fill.missing == "drop" and found.spread.gaps.any()
+    dropped = options.steps.missing == "drop" and found.spread.gaps.any()
     causes = ["missing values"] if dropped else []
     if options.weights is not None:
         causes.append("a weight of zero")

@@ -13,7 +13,7 @@ from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS
 from pcakit._formats.request import Request
 from pcakit._operator import Reader
 from pcakit._options.clashes import FRAME
-from pcakit._prepare import Log, Pipeline, RowWise
+from pcakit._prepare import Pipeline
 from pcakit._screening.proteins import protein_columns
 from pcakit._sources import ArrayTable, ColumnFinder, Table, choose_variables
 from pcakit._wrappers.recoded import can_be_recoded
@@ -44,7 +44,7 @@ def for_proteomics(table: Table, options: Options) -> Table:
         and protein_columns(table)
     ):
         return request.having(transpose=True).open()
-    side_columns = [column for step in options.steps for column in step.side_columns(table)]
+    side_columns = options.steps.side_columns(table)
     if isinstance(options.weights, str):
         side_columns.append(ColumnFinder(table).one(options.weights, "weights"))
     side_columns += found_labels(table, options, side_columns)[0]
@@ -65,7 +65,7 @@ def on_intensities(job: Job, steps: Pipeline, reader: Reader, component: Floats)
     (raw,) = reader.source.sample(_SAMPLED_ROWS).cellwise()
     values = raw.toarray()
     looks_logged = np.nanmax(values, initial=0) < _LOGGED_BELOW and (values % 1 > 0).any()
-    if not steps.get(Log):
+    if not steps.takes_logarithm:
         if looks_logged or steps.recoding.not_affine or job.options["preset"] or job.options["as_is"]:
             return []
         said = "These are raw intensities, whose largest proteins may swamp the result."
@@ -74,11 +74,11 @@ def on_intensities(job: Job, steps: Pipeline, reader: Reader, component: Floats)
         said = f"The values look logged already, since all are under {_LOGGED_BELOW}, and were logged again."
         return [warning("logged", said, advise("If so, use", log1p=False))]
     is_whole = ~np.isnan(values).any(axis=0)
-    if any(isinstance(step, RowWise) for step in steps) or steps.term() or len(values) < 4 or is_whole.sum() < 10:
+    if steps.normalises or steps.term() or len(values) < 4 or is_whole.sum() < 10:
         return []
     logs = np.log1p(values[:, is_whole])
     levels = np.median(logs - logs.mean(axis=0), axis=1)
-    scores = reader.clean(raw).toarray() @ (component / steps.scale.divisors)
+    scores = reader.clean(raw).toarray() @ (component / steps.divisors)
     if levels.std() < _UNEVEN or not np.ptp(scores) or abs(correlation := np.corrcoef(levels, scores)[0, 1]) < _TRACKS:
         return []
     said = f"PC1 mostly tracks each run's overall intensity (correlation {abs(correlation):.2f})."

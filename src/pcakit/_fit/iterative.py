@@ -28,7 +28,7 @@ from pcakit._fit.job import Job
 from pcakit._fit.options import Options
 from pcakit._model import Model, gavish_donoho
 from pcakit._operator import Reader, Resources
-from pcakit._prepare import Estimates, Fill, Pipeline, Select, estimate_gaps, find_gaps
+from pcakit._prepare import Estimates, Pipeline, adjust, estimate_gaps, find_gaps
 from pcakit._sources import NO_COLUMNS
 
 Fitted = tuple[Model, Pipeline]
@@ -71,10 +71,10 @@ def _settled(
 ) -> tuple[Fitted, Finding]:
     """Estimates the gaps and refits in turn until the estimates stand still. Returns the last fit, and a note."""
     model, steps = fitted
-    first, previous, n_passes = model, steps.fill.values[gaps[1]], model.accuracy.n_passes
+    first, previous, n_passes = model, steps.fill_values[gaps[1]], model.accuracy.n_passes
     unit = first.scale[gaps[1]] * np.sqrt(first.total_variance / len(first.mean) or 1)
     for rounds in range(1, tuning.MAX_FILL_ROUNDS + 1):
-        steps = steps.changed(Fill, shrinkage=_shrinkage(model, rank))
+        steps = adjust.with_shrinkage(steps, _shrinkage(model, rank))
         fills = estimate_gaps(reader, steps, gaps, model.components, model._training.deviation)
         change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
         converged = bool(change <= max(first.accuracy.tol, 1e-12))
@@ -101,21 +101,21 @@ def fit_iteratively(job: Job, fit_once: Callable[[Job], Fitted]) -> Fitted:
         return fit_once(replace(job, source=source, options=replace(options, steps=steps, **changes)))
 
     def refit(estimates: Estimates, count: int, max_passes: int | None) -> Fitted:
-        filling = asked.having(Fill("mean", acts=True, estimates=estimates._replace(columns=None)))
+        filling = adjust.to_refit_with_estimates(asked, estimates)
         return fit(filling, progress=False, n_components=count, max_passes=max_passes)
 
     half = options.max_passes and max(1, options.max_passes // 2)  # at least one refit follows
-    model, steps = fit(options.steps.having(Fill("mean")), max_passes=half)
+    model, steps = fit(adjust.to_refit(options.steps, "mean"), max_passes=half)
     blank = NO_COLUMNS
     if model._training.n_gaps >= source.n_columns:
         with replace(job, source=source).reading() as raw:
             blank = find_blank_rows(raw)
     if len(blank):
         source, n_passes = without_rows(job, blank).source.stored(), model.accuracy.n_passes + 1
-        model, steps = fit(options.steps.having(Fill("mean")), max_passes=half)
+        model, steps = fit(adjust.to_refit(options.steps, "mean"), max_passes=half)
         model = replace(model, accuracy=replace(model.accuracy, n_passes=model.accuracy.n_passes + n_passes))
     asked, rank, n_gaps, notes = (
-        options.steps.having(steps.get(Select)),
+        adjust.with_selection_of(options.steps, steps),
         _rank(model, options),
         model._training.n_gaps,
         [],
@@ -132,7 +132,7 @@ def fit_iteratively(job: Job, fit_once: Callable[[Job], Fitted]) -> Fitted:
         model,
         _findings=(*notes, *model._findings),
         accuracy=replace(model.accuracy, n_passes=model.accuracy.n_passes + resources.n_passes),
-        _steps=model._steps.changed(Fill, missing="iterative", shrinkage=_shrinkage(model, rank)),
+        _steps=adjust.with_shrinkage(adjust.with_missing(model._steps, "iterative"), _shrinkage(model, rank)),
         _training=replace(model._training, n_gaps=n_gaps),
         _spectrum=replace(model._spectrum, count_given=options.count_given),
     ), steps

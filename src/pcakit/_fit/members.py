@@ -23,7 +23,7 @@ def members_of(fit: Solved, model: Result) -> Members:
     weights = np.ones(source.n_rows) if source.weights is None else source.weights
     took_part = weights > 0
     # The salt differs between models, and yet a fit repeats bit for bit. The signs' seed is not kept.
-    salt = hashlib.sha256(np.round(model._steps.fill.values, 6).tobytes()).hexdigest()[:32]
+    salt = hashlib.sha256(np.round(model._steps.fill_values, 6).tobytes()).hexdigest()[:32]
     first_calls = np.nan_to_num(source.load(ROWS, slice(0, min(4, source.n_rows))).toarray(), nan=3).astype(np.uint8)
     rng = np.random.default_rng(int.from_bytes(hashlib.sha256(first_calls.tobytes()).digest(), "little"))
     n_probes = int(np.clip(np.count_nonzero(took_part) // _SAMPLES_TO_A_PROBE, 1, _MOST_PROBES))

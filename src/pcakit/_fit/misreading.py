@@ -54,7 +54,7 @@ def on_misreading(fit: Solved) -> list[Finding]:
                 return said
         if is_whole and not has_break:
             return []  # a far row would leave a break too
-    if job.options.max_passes is not None or job.options.weights is not None or not fit.steps.centre.is_on:
+    if job.options.max_passes is not None or job.options.weights is not None or not fit.steps.is_centred:
         return []
     # The rows' squares add up to 1. If the sample's, but for its largest, are far too small, others hold the rest.
     rows = (reader.clean(raw) if reader.steps else raw).toarray()
@@ -139,7 +139,7 @@ def _on_farthest_row(fit: Solved, looks_for_codes: bool) -> list[Finding]:
 
 def _can_remove_rows(job: Job) -> bool:
     """`PCA` takes no scanned table, and values beside the data would no longer match its rows."""
-    has_values_beside = any(step.reads_labels and step.has_values_beside(job.table) for step in job.options.steps)
+    has_values_beside = job.options.steps.has_values_beside(job.table)
     return not (job.options.only_warns or has_values_beside)
 
 

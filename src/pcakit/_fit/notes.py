@@ -19,7 +19,7 @@ from pcakit._fit.weighting import on_weights
 from pcakit._model.sample import Sample
 from pcakit._operator import Reader
 from pcakit._options.presets import standard_of, stands_for
-from pcakit._prepare import Low, Pipeline, RowWise
+from pcakit._prepare import Pipeline
 from pcakit._sources import ColumnFinder, Table
 
 Namer = Callable[[int], str]
@@ -36,22 +36,24 @@ def _names(columns: Positions, name: Namer) -> str:
 def on_fit(fit: Solved, sample: Sample | None) -> tuple[Finding, ...]:
     job, steps, moments, result = fit.job, fit.steps, fit.moments, fit.result
     table, options, reader = job.table, job.options, moments.reader
-    n_numbers = len(moments.columns) - (steps.categories.n_indicators if steps.categories else 0)
+    n_numbers = len(moments.columns) - steps.n_indicators
     has_rows = not fit.is_factor
 
     def name(variable: int) -> str:
         return reader.name(int(moments.columns[variable]))
 
     said = [*result.notes, *_on_options(fit), *table.findings(), *on_device(reader, options)]
-    said += on_table(table, job.dtype, steps.fill.values, options) if table.origin.field.is_free_form else []
+    said += on_table(table, job.dtype, steps.fill_values, options) if table.origin.field.is_free_form else []
     said += [*job.notes, *on_weights(moments.found, options), *on_gaps(fit, name), *moments.notes]
     said += _on_constants(fit, name)
-    said += on_magnified(fit.training.deviation, name) if steps.scale.rule == "unit" else []
+    said += on_magnified(fit.training.deviation, name) if steps.scale_rule == "unit" else []
 
     # One cause shows in several ways, so only the first that is found is named.
     may_be_misread = has_rows and table.origin.field.is_free_form and result.shares[0] > 0 and n_numbers > 0
     may_be_counts = (
-        has_rows and (table.origin.field.is_free_form or table.origin.field.holds_cell_counts) and not steps.categories
+        has_rows
+        and (table.origin.field.is_free_form or table.origin.field.holds_cell_counts)
+        and not steps.codes_categories
     )
     of_counts = on_counts(job, steps, moments, result.components[0]) if may_be_counts else []
     are_raw = any(finding.code == "raw-counts" for finding in of_counts)
@@ -101,7 +103,7 @@ def on_device(reader: Reader, options: Options) -> list[Finding]:
 def on_table(table: Table, dtype: np.dtype[Any], mean: Floats, options: Options) -> list[Finding]:
     findings = []
     if options.columns is None and table.numbers_as_text:
-        named = [column for step in options.steps for column in step.side_columns(table)]
+        named = options.steps.side_columns(table)
         named += ColumnFinder(table).many(options.exclude or [], "exclude")
         if suspects := [table.name(column) for column in table.numbers_as_text if column not in named]:
             said = f"Mostly numbers, but stored as text and so left out: {listed(suspects)}."
@@ -125,17 +127,17 @@ def _on_constants(fit: Solved, name: Namer) -> list[Finding]:
         return [note("constant", f"Monomorphic, or otherwise the same in every sample, so left at 0: {count}.")]
     if not fit.training.variance[constant].any():
         return [note("constant", f"Constant, so its loadings are 0: {_names(constant, name)}.")]
-    is_scaled = fit.steps.scale.rule != "none"
+    is_scaled = fit.steps.scale_rule != "none"
     return [note("constant", f"Constant, and was not scaled: {_names(constant, name)}.")] if is_scaled else []
 
 
 def _on_units(fit: Solved, name: Namer, n_numbers: int) -> list[Finding]:
     """A warning where the columns have names and nothing was said of scaling. Otherwise it may well be meant."""
     deviation, variance, options = fit.training.deviation, fit.training.variance, fit.job.options
-    if fit.steps.scale.rule != "none":
+    if fit.steps.scale_rule != "none":
         return []
     is_unasked = fit.job.table.labelled and options["scale"] is None
-    if fit.steps.categories:
+    if fit.steps.codes_categories:
         if not n_numbers:
             return []
         said, advice = (
@@ -175,12 +177,7 @@ def _for_wide_column(top: int, deviation: Floats, name: Namer) -> str:
 def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[Finding]:
     """Whether, in a sample of counts, the first component says little but how much each row holds."""
     source = reader.source
-    if (
-        source.n_columns < 10
-        or source.n_rows < 5
-        or any(isinstance(step, RowWise | Low) for step in steps)
-        or steps.fill.values.min() < 0
-    ):
+    if source.n_columns < 10 or source.n_rows < 5 or steps.normalises or steps.fills_low or steps.fill_values.min() < 0:
         return []
     if not source.is_local:
         return []
@@ -189,9 +186,9 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[Fi
     if values.min(initial=0) < 0 or (values != np.rint(values)).any():
         return []
     # The total of ratings is a finding, and no matter of depth.
-    if values.max(initial=0) <= min(_TOP_RATING, 10 * np.median(steps.fill.values)):
+    if values.max(initial=0) <= min(_TOP_RATING, 10 * np.median(steps.fill_values)):
         return []
-    first_direction, scores = component / steps.scale.divisors, np.zeros((raw.shape[0], 1))
+    first_direction, scores = component / steps.divisors, np.zeros((raw.shape[0], 1))
     if term := steps.term():
         scores[:, 0] -= (term.columns @ first_direction) @ term.rows[:, :: -(-source.n_rows // most)]
     reader.clean(raw).multiply(first_direction[None], scores, np.ones(len(scores)), None, False)

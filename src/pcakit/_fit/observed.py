@@ -16,8 +16,8 @@ def with_observed_columns(job: Job, weights: Floats | int | None) -> Job:
     with job.reading() as reader:
         found = survey(reader, False)
     shares = found.spread.weight / (found.weight or 1)
-    if categories := options.steps.categories:
-        shares[-categories.n_indicators :] = 1
+    if options.steps.codes_categories:
+        shares[-options.steps.n_indicators :] = 1
     if not found.spread.gaps.any():
         if table.origin.request and table.origin.request.has_gaps_for_zeros:
             return job
@@ -38,7 +38,7 @@ def with_observed_columns(job: Job, weights: Floats | int | None) -> Job:
     )
     source = table.source(job.columns[kept], weights, options.memory)
     source = source.stored() if isinstance(job.source, SliceableSource) and not job.source.is_stream else source
-    options = replace(options, steps=options.steps.each(lambda step: step.for_columns(kept, np.zeros(0, bool))))
+    options = replace(options, steps=options.steps.for_columns(kept, np.zeros(0, bool)))
     return replace(
         job,
         columns=job.columns[kept],

@@ -19,7 +19,8 @@ from pcakit._fit.solving import fit_once
 from pcakit._fit.training import as_read, for_training
 from pcakit._fit.weighting import keeping_kind
 from pcakit._options.clashes import refuse_clashes
-from pcakit._prepare import Fill
+from pcakit._prepare import adjust
+from pcakit._prepare.roles import AddsColumns
 from pcakit._sources import ColumnFinder, Table, choose_variables
 
 
@@ -35,22 +36,22 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
 
 def _opened(table: Table, options: Options) -> Job:
     weights, steps = options.weights, options.steps
-    side_columns = [column for step in steps for column in step.side_columns(table)]
+    side_columns = steps.side_columns(table)
     if isinstance(weights, str):
         table.check_weights_column(weights := ColumnFinder(table).one(weights, "weights"))
         side_columns.append(weights)
     labels, findings = found_labels(table, options, side_columns)
     side_columns += labels
-    if steps.categories:
-        asked = options.columns, options.exclude, side_columns, steps.fill.missing
-        categories, table, columns = steps.categories.coded(table, *asked)
+    if steps.codes_categories:
+        (coding,) = steps.in_role(AddsColumns)
+        categories, table, columns = coding.coded(table, options.columns, options.exclude, side_columns, steps.missing)
         steps = steps.having(categories)
     else:
         columns = choose_variables(table, options.columns, options.exclude, side_columns)
     try:
         source = table.source(columns, weights, options.memory)
     except StrayCellError as error:
-        if steps.categories:
+        if steps.codes_categories:
             error.args = (
                 error.args[0]
                 + " If its values are categories, name it with the others in "
@@ -59,16 +60,12 @@ def _opened(table: Table, options: Options) -> Job:
             )
         raise
     # Labels are matched by position, and the memory of those two solvers depends on the number of rows.
-    if any(step.reads_labels or step.previews for step in steps) or (
-        source.is_remote and options.solver in ("gram", "svd")
-    ):
+    if steps.reads_labels or steps.previews or (source.is_remote and options.solver in ("gram", "svd")):
         source = source.stored()
     check_enough_rows(source.n_rows)
-    if table.origin.field.default_missing and steps.fill.missing is None:
-        steps = steps.changed(Fill, missing=table.origin.field.default_missing)
-    if labels and not steps.categories:
-        steps = steps.having(steps.scale.without(columns, labels))
-    steps = steps.each(lambda step: step.for_fit(table, columns, source, options.memory))
+    if labels and not steps.codes_categories:
+        steps = adjust.without_labels(steps, columns, labels)
+    steps = steps.for_fit(table, columns, source, options.memory)
     options = options if steps == options.steps else replace(options, steps=steps)
     job = Job(
         table, columns, source, options, source.dtype, notes=tuple(findings), labels=tuple(map(table.name, labels))

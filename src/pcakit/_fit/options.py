@@ -9,13 +9,13 @@ from pcakit._base import DEFAULT_MEMORY, default_threads
 from pcakit._options.clashes import Situation, refuse_clashes
 from pcakit._options.presets import with_preset
 from pcakit._options.table import OPTIONS, checked
-from pcakit._prepare import STEPS, Pipeline
+from pcakit._prepare import STEPS, Pipeline, asked_steps
 from pcakit._sources import check_weights
 from pcakit._sources.given_values import vector
 
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
 #: Building the steps anew would add a twentieth to a small fit.
-_remembered = lru_cache(32)(Pipeline.asked)
+_remembered = lru_cache(32)(asked_steps)
 _OF_STEPS = {name for kind in STEPS for name in kind.options}
 
 
@@ -78,4 +78,4 @@ _FIELDS = {entry.name for entry in fields(Options)}
 def _steps_of(given: Mapping[str, Any]) -> Pipeline:
     preparing = {name: value for name, value in given.items() if name in _OF_STEPS}
     is_simple = set(map(type, preparing.values())) <= {bool, str}
-    return _remembered(**preparing) if is_simple else Pipeline.asked(**preparing)
+    return _remembered(**preparing) if is_simple else asked_steps(**preparing)

@@ -11,7 +11,7 @@ from pcakit._fit.covariance import solved, without_negative_part
 from pcakit._fit.gap_findings import without_correlation
 from pcakit._fit.gaps.pairs import PairSums, pair_sums
 from pcakit._model import Training
-from pcakit._prepare import Fill, Moments, Pipeline
+from pcakit._prepare import Moments, Pipeline, adjust
 from pcakit._solvers import Goal, Solution
 
 
@@ -31,7 +31,7 @@ def _sums(steps: Pipeline, moments: Moments) -> PairSums:
             ".",
             advise("Or use", missing="iterative"),
         )
-    return pair_sums(steps.changed(Fill, acts=False).matrix(moments.reader, moments.deviation))
+    return pair_sums(adjust.leaving_gaps(steps).matrix(moments.reader, moments.deviation))
 
 
 def solve_pairwise(steps: Pipeline, moments: Moments, training: Training, goal: Goal) -> Pairwise:
@@ -45,7 +45,7 @@ def solve_pairwise(steps: Pipeline, moments: Moments, training: Training, goal: 
         found = f"{pair} are observed together in {counted(round(fewest), 'row')}, too few for a covariance."
         raise InputError(f"{found} Leave one of them out.", advise("Or use", missing="iterative"))
     weight = np.where(counts, weight, np.inf)
-    if steps.scale.rule == "unit":  # a correlation has the deviations of its own rows too
+    if steps.scale_rule == "unit":  # a correlation has the deviations of its own rows too
         sizes = np.sqrt(squares * squares.T)
         matrix = counts * products / np.where(sizes > 0, sizes, np.inf)
         unknown = np.argwhere(np.triu(counts & (sizes == 0), 1))

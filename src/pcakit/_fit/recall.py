@@ -16,7 +16,7 @@ from pcakit._blocks import Block
 from pcakit._findings import Finding, advise, note
 from pcakit._model import Model, Projection, Rotation
 from pcakit._options.clashes import RECALL, refuse_clashes
-from pcakit._prepare import Fill
+from pcakit._prepare import adjust
 from pcakit._sources import SliceableSource, Table
 from pcakit._sources.row_values import ByRow, Collector, RowFile, collected, empty_rows, room_for, run_length, runs_of
 
@@ -77,7 +77,7 @@ def _spaced_rows(source: SliceableSource, most: int) -> Iterator[tuple[Block, Po
 
 def sample_rows(model: Model, table: Table) -> SlottedSample:
     """Of the columns that the model reads."""
-    refuse_clashes({"categorical": model._steps.categories, RECALL: True})
+    refuse_clashes({"categorical": model._steps.codes_categories, RECALL: True})
     if model._steps.rank or "alleles" in model._layout.traits:
         raise InputError("recall is for plain vectors, and not for genotypes or after regress_out. Leave it out.")
     width = len(model._layout.positions)
@@ -166,13 +166,13 @@ class _Search:
 def _prepared(given: Model | Rotation, slots: ByRow, taken: Positions) -> tuple[ByRow, ByRow]:
     """The rows in these slots, recoded and filled; and their scores."""
     model = given._model if isinstance(given, Rotation) else given
-    quiet = replace(model, _steps=model._steps.changed(Fill, missing="mean", warns_of_means=False))
+    quiet = replace(model, _steps=adjust.with_missing(model._steps, "mean"))
     scoring = replace(given, _model=quiet) if isinstance(given, Rotation) else quiet
     rows, scores = empty_rows((len(taken), len(model.mean)), float, room_for()), Collector(room_for())
     for run in runs_of(len(taken), run_length(32 * slots.shape[1], np.inf)):
         scores.add(scoring.transform(raw := slots[taken[run]]))
         recoded = model._steps.recoded(raw)[:, model._steps.keep_or_all]
-        np.copyto(recoded, model._steps.fill.values, where=np.isnan(recoded))
+        np.copyto(recoded, model._steps.fill_values, where=np.isnan(recoded))
         rows[run] = recoded
     return rows, scores.whole()
 
@@ -209,7 +209,7 @@ class Trial:
 
 def on_centring(model: Model, trials: Sequence[Trial], found: float) -> list[Finding]:
     """For a search by cosine, in which the model found this share."""
-    if not model._steps.centre.is_on or (k := model.n_components) <= 1:
+    if not model._steps.is_centred or (k := model.n_components) <= 1:
         return []
     better = np.mean([trial.without_centring(k) for trial in trials])
     if better <= found + _WORTHWHILE:

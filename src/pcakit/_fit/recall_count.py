@@ -73,7 +73,7 @@ def _out_of_reach(model: Model, found: Floats, assured: Floats) -> InputError:
         said += ", or " + less + "." if lower > 0 else "."
     elif lower > 0:
         said += " To go on, " + less + "."
-    is_centred, is_scaled = model._steps.centre.is_on, model._steps.scale.rule != "none"
+    is_centred, is_scaled = model._steps.is_centred, model._steps.scale_rule != "none"
     if is_centred or is_scaled:
         remedy = {"center": False} | ({"scale": False} if is_scaled else {})
         said += advise("Cosines are kept better with", **remedy)

@@ -16,16 +16,16 @@ from pcakit._model import Layout, Model, Spectrum, Training
 from pcakit._model.patterns import spectrum_with
 from pcakit._model.result import NO_MATRIX
 from pcakit._model.set_aside import Hashed, marks_of
-from pcakit._prepare import Moments, Pipeline, Select
+from pcakit._prepare import Moments, Pipeline, adjust
 from pcakit._sources import NO_COLUMNS, Part
 from pcakit._wrappers.subset import SubsetTable
 
 
 def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, float]:
     """And the total variance."""
-    found, options, deviation, scale = moments.found, job.options, moments.deviation, steps.scale.divisors
+    found, options, deviation, scale = moments.found, job.options, moments.deviation, steps.divisors
     variance = (deviation / scale) ** 2
-    if not steps.centre.is_on:
+    if not steps.is_centred:
         variance += found.weight / moments.divisor * (moments.spread.mean / scale) ** 2
     if not (total := float(variance.sum())) < np.inf:
         raise InputError("The total variance overflows float64. Divide the data by a power of ten.")
@@ -51,8 +51,8 @@ def training_of(job: Job, steps: Pipeline, moments: Moments) -> tuple[Training, 
 def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
     offered = np.append(job.columns, job.unobserved) if len(job.unobserved) else job.columns
     table, columns, labels = job.table, job.columns, job.table.labels_beside(offered)
-    if steps.keep is not None and not any(step.by_row for step in steps):  # new rows need only the kept columns
-        columns, steps = columns[steps.keep], steps.changed(Select, keep=None)
+    if steps.keep is not None and not steps.reads_whole_rows:  # new rows need only the kept columns
+        columns, steps = columns[steps.keep], adjust.for_selected_columns(steps)
     traits = table.traits(columns)
     if table.id_column is not None:
         traits["id_column"] = table.name(table.id_column)
@@ -81,7 +81,7 @@ def as_model(fit: Solved) -> Model:
     tail = result.tail.values * total, result.tail.variance * total
     covariance = NO_MATRIX if fit.unit_matrix is None else fit.unit_matrix * total
     spectrum = Spectrum(*tail, job.options.count_given, covariance)
-    layout, steps = _layout_of(job, fit.steps.each(lambda step: step.as_saved()))
+    layout, steps = _layout_of(job, fit.steps.as_saved())
     contents = result.components, result.shares * total, total, n_rows, (), result.accuracy
     training = _with_marks(fit.training, job, layout) if len(job.set_aside) else fit.training
     model = Model(*contents, steps, training, layout, spectrum)
@@ -89,7 +89,7 @@ def as_model(fit: Solved) -> Model:
     said = () if job.is_rough else notes.on_fit(fit, sample)
     if sample is not None:
         # Among genotypes and categories, a small group that lies apart is a population or a rare level.
-        seeks_faults = not (training.robust or steps.categories or job.table.origin.field.holds_calls)
+        seeks_faults = not (training.robust or steps.codes_categories or job.table.origin.field.holds_calls)
         spectrum = spectrum_with(model, sample, seeks_faults)
     if said or sample:
         model = replace(model, _findings=said, _spectrum=spectrum)

@@ -14,7 +14,7 @@ from pcakit._fit.solving import fit_job
 from pcakit._fit.weighting import as_relative
 from pcakit._model import Model
 from pcakit._options.presets import READING
-from pcakit._prepare import Fill
+from pcakit._prepare import adjust
 from pcakit._sources import Table
 
 
@@ -57,7 +57,9 @@ class Refitter:
                 squares = np.square(weights)
                 options.ddof *= float(np.sum(squares / np.maximum(repeats, 1)) / squares.sum())
         model, self._steps = fit_job(replace(self._job, source=source, options=options))
-        self.options = replace(self.options, steps=self.options.steps.with_choices_of(self._steps), progress=False)
+        self.options = replace(
+            self.options, steps=adjust.with_choices_of(self.options.steps, self._steps), progress=False
+        )
         if model._training.is_relative:
             self.options = as_relative(self.options)
         if self._warns:
@@ -66,7 +68,7 @@ class Refitter:
 
     def projected(self, model: Model, directions: Floats) -> Floats:
         """Every row of the source, as prepared by the last fit, which gave this model. Gaps take the mean."""
-        steps = self._steps.changed(Fill, missing="mean", acts=True, estimates=None)
+        steps = adjust.filling_gaps(self._steps)
         with replace(self._job, source=self.source.with_weights(None)).reading() as reader:
             matrix = steps.matrix(reader, model._training.deviation)
             return np.asarray(matrix.carry(ROWS, directions, False, np.float64).T)

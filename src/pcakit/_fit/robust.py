@@ -15,7 +15,7 @@ from pcakit._fit.robust_start import Plane, start
 from pcakit._fit.row_names import named_rows
 from pcakit._model import Model
 from pcakit._operator import PreparedMatrix, Reader
-from pcakit._prepare import Centre, Fill, Pipeline, Select
+from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import SliceableSource
 from pcakit._sources.row_values import (
     ByRow,
@@ -49,8 +49,7 @@ def screened(job: Job, fit_once: FitOnce) -> Job:
         )
     wanted = options.n_components if isinstance(options.n_components, int) else 0
     count = min(max(wanted + 2, _LEAST_COUNT), _MOST_COUNT, max(1, n_rows // 8))
-    steps = Pipeline(step for step in options.steps if step.recodes or isinstance(step, Select))
-    steps = steps.having(Fill("mean")).having(Centre()).having(options.steps.scale)
+    steps = adjust.for_judging_rows(options.steps)
     rough = replace(
         options, n_components=count, up_to_count=True, steps=steps, solver="auto", tol=_TOL, max_passes=None
     )
@@ -98,16 +97,20 @@ def _marked(source: SliceableSource, rows: Positions) -> ByRow:
 def _kept(job: Job, n_rows: int, fit_once: FitOnce) -> ByRow:
     """A mask of the source's rows, of which `n_rows` have any weight."""
     source, steps = job.source.stored(), job.options.steps
-    if steps.get(Select) or any(step.previews for step in steps):
-        job = replace(job, options=replace(job.options, steps=steps.having((steps := fit_once(job)[1]).get(Select))))
+    if steps.n_selected is not None or steps.previews:
+        asked, steps = steps, fit_once(job)[1]
+        job = replace(job, options=replace(job.options, steps=adjust.with_selection_of(asked, steps)))
     unweighted = replace(job, source=source.with_weights(None))
     variables = np.arange(source.n_columns)[steps.keep_or_all]
     columns = variables[:: stride_for(len(variables), tuning.START_COLUMNS)]
     sampled = _every(source, stride_for(n_rows, tuning.START_ROWS))
-    cells = (*[Select(len(columns), columns)] * (len(columns) < source.n_columns), *steps.recoding)
-    given = job.options.steps.scale.given
+    recoding = steps.recoding
+    if len(columns) < source.n_columns:
+        recoding = adjust.selecting(recoding, columns)
+    cells = recoding.on_cells()
+    given = job.options.steps.given_divisors
     divisors = (
-        np.ones(len(columns)) if steps.scale.rule in (None, "none") else None if given is None else given[columns]
+        np.ones(len(columns)) if steps.scale_rule in (None, "none") else None if given is None else given[columns]
     )
     with unweighted.reading() as reader:
         within, plane = start(_sample(reader.through(cells), sampled), int(job.options.n_components or 1), divisors)
@@ -126,7 +129,7 @@ def _kept(job: Job, n_rows: int, fit_once: FitOnce) -> ByRow:
         fitted = model.components[:k], model.explained_variance[:k], model.total_variance, n_kept
         plane = Plane(model.mean, factor, *fitted)
         with unweighted.reading() as reader:
-            on_cells = reader.through(steps.changed(Fill, acts=False).on_cells())
+            on_cells = reader.through(adjust.leaving_gaps(steps).on_cells())
             kept, n_kept, n_changed, lost = _judged(source, plane, _distances(on_cells, plane), kept)
         shares = lost / plane.n_rows / [k, plane.total]
         if shares.max() <= _SETTLED and n_changed <= _SETTLED * n_rows:

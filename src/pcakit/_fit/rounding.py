@@ -34,8 +34,8 @@ def with_rounding(chosen: Plan, job: Job, reader: Reader, goal: Goal) -> Plan:
     if not chosen.single and ((table == np.rint(table)).all() or np.abs(table).max() < 1e-12):
         return chosen
     centred = table - table.mean(axis=0)
-    table = centred if job.options.steps.centre.is_on else table
-    if job.options.steps.scale.rule not in (None, "none"):
+    table = centred if job.options.steps.is_centred else table
+    if job.options.steps.scale_rule not in (None, "none"):
         deviation = centred.std(axis=0)
         table /= np.where(deviation > 0, deviation, np.inf)
     forecast = promises_enough if chosen.single else float32_promises_enough

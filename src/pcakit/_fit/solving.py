@@ -22,7 +22,7 @@ from pcakit._fit.surveying import surveyed
 from pcakit._fit.weighting import check_enough_weight, lost_weight
 from pcakit._model import Model, Training
 from pcakit._operator import PreparedMatrix, Survey, fits_float32
-from pcakit._prepare import Moments, Pipeline
+from pcakit._prepare import Moments, Pipeline, learning
 from pcakit._solvers import Solution, plan, solve
 
 _log = logging.getLogger("pcakit")
@@ -31,7 +31,7 @@ _log = logging.getLogger("pcakit")
 def fit_job(job: Job) -> tuple[Model, Pipeline]:
     """The model, and its steps as they act on the job's source."""
     with using_budget(job.options.memory), advising_for(job.options.given):
-        return fit_iteratively(job, fit_once) if job.options.steps.fill.missing == "iterative" else fit_once(job)
+        return fit_iteratively(job, fit_once) if job.options.steps.missing == "iterative" else fit_once(job)
 
 
 def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan) -> tuple[Model, Pipeline]:
@@ -42,12 +42,14 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
         single = job.suits_float32()
         job, reader, found, first_plan, blank = surveyed(job, reader, single, planner, of_factor)
         options = job.options
-        check_enough_rows(found.n_rows, found, options.steps.fill.missing == "drop")
+        check_enough_rows(found.n_rows, found, options.steps.missing == "drop")
         check_enough_weight(found, options)
         ddof = lost_weight(found, options)
         columns = options.steps.keep if options.steps.selects_early else np.arange(job.source.n_columns)
         assert columns is not None
-        steps, moments = options.steps.learned(Moments(found, found.spread, columns, ddof, job.roundoff, reader))
+        steps, moments = learning.learned(
+            options.steps, Moments(found, found.spread, columns, ddof, job.roundoff, reader)
+        )
         if steps.selects_early:
             moments = moments._replace(reader=moments.reader.held(single))
         (training, total), d = training_of(job, steps, moments), len(moments.columns)
@@ -56,15 +58,15 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
         # Plan.
         count = wanted_count(options, found.n_counted, d, is_float32, steps.rank)
         check_count(count, found.n_counted, d)
-        rank = min(found.n_counted - steps.centre.is_on - steps.rank, int(np.count_nonzero(training.variance)))
+        rank = min(found.n_counted - steps.is_centred - steps.rank, int(np.count_nonzero(training.variance)))
         goal = make_goal(options, count._replace(most=min(count.most, rank)), is_float32, job.is_small)
-        single = single and fits_float32(steps.fill.values, matrix.deviation, matrix.factor, np.array([found.weight]))
+        single = single and fits_float32(steps.fill_values, matrix.deviation, matrix.factor, np.array([found.weight]))
 
         # Solve.
         first = around_gaps = None
         if rank <= 0:
             solution = Solution.of_nothing(d)
-        elif steps.fill.missing == "pairwise" and training.n_gaps:
+        elif steps.missing == "pairwise" and training.n_gaps:
             solution, training, said = solve_pairwise(steps, moments, training, replace(goal, count=count))
             moments, total = moments._replace(notes=(*said, *moments.notes)), float(training.variance.sum())
         elif moments.rank_of_observed is not None:
@@ -73,7 +75,7 @@ def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan)
             around_gaps = solve_around_gaps(job, gappy, goal, single)
             solution, training = around_gaps.solution, _thinned(training, gappy, around_gaps.thinning)
         else:
-            first = from_sums(found, steps, matrix, goal)
+            first = from_sums(moments, steps, matrix, goal)
             chosen = (first and first_plan) or planner(
                 job.problem(matrix.reader, d, goal.count, single), options.solver
             )
@@ -106,10 +108,10 @@ def _thinned(training: Training, gappy: GappyTable, thinning: float) -> Training
 
 def _operator(steps: Pipeline, moments: Moments, training: Training, total: float, is_factor: bool) -> PreparedMatrix:
     # Scaled to a trace of 1, nothing in a solver can overflow.
-    factor = 1 / (math.sqrt(total) or 1) / steps.scale.divisors / math.sqrt(moments.divisor)
+    factor = 1 / (math.sqrt(total) or 1) / steps.divisors / math.sqrt(moments.divisor)
     factor[training.variance == 0] = 0
-    mean, spread = steps.centre.mean, moments.spread
-    if is_factor or not steps.centre.is_on:
+    mean, spread = steps.mean, moments.spread
+    if is_factor or not steps.is_centred:
         return PreparedMatrix(moments.reader, 0 * mean, training.deviation, factor, steps.term())
     remainder = (spread.origin - mean) + spread.offset
     return PreparedMatrix(moments.reader, mean, training.deviation, factor, steps.term(), remainder)

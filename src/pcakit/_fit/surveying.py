@@ -10,7 +10,7 @@ from pcakit._fit.first_pass import Planner, first_pass
 from pcakit._fit.gaps.blank_rows import find_blank_rows, without_rows
 from pcakit._fit.job import Job
 from pcakit._operator import Reader, Survey, survey
-from pcakit._prepare.regress_out import RegressOut
+from pcakit._prepare import learning
 from pcakit._solvers import Plan
 from pcakit._sources import NO_COLUMNS
 
@@ -29,10 +29,10 @@ def surveyed(asked: Job, unprepared: Reader, single: bool, planner: Planner, of_
         return Surveyed(job, reader, of_factor, None, NO_COLUMNS)
     found, plan = first_pass(job, reader, single, planner)
     steps = job.options.steps
-    if not (steps.fill.estimates_gaps and np.count_nonzero(found.spread.gaps)):
+    if not (steps.estimates_gaps and np.count_nonzero(found.spread.gaps)):
         return Surveyed(job, reader, found, plan, NO_COLUMNS)
     job.source.expect_many_passes()
-    blank, needs_parts = _blank_rows(job, reader, found), steps.needs_gap_parts
+    blank, needs_parts = _blank_rows(job, reader, found), learning.must_allow_for_gaps(steps)
     if not (len(blank) or needs_parts):
         return Surveyed(job, _for_filling(job, reader, found), found, plan, blank)
 
@@ -42,7 +42,7 @@ def surveyed(asked: Job, unprepared: Reader, single: bool, planner: Planner, of_
     unprepared = Reader(asked.source, reader.resources, reader.name, 0, job.options.device)
     if needs_parts:
         means = survey(unprepared, False).spread.mean
-        options = replace(asked.options, steps=asked.options.steps.allowing_for_gaps(len(means), means))
+        options = replace(asked.options, steps=learning.allowing_for_gaps(asked.options.steps, len(means), means))
         asked = replace(asked, options=options)
     job, reader = _previewed(asked, unprepared, single)
     has_weights = not found.n_counted == found.weight == found.weight_squares
@@ -56,13 +56,13 @@ def surveyed(asked: Job, unprepared: Reader, single: bool, planner: Planner, of_
 def _for_filling(job: Job, reader: Reader, found: Survey) -> Reader:
     """Filled blocks are small copies. Cut by columns, a long table has many, and each needs every row's covariates."""
     is_long = found.n_counted >= job.source.n_columns
-    return reader.in_rows() if is_long and job.options.steps.get(RegressOut) else reader
+    return reader.in_rows() if is_long and job.options.steps.removes_covariates else reader
 
 
 def _previewed(job: Job, reader: Reader, single: bool) -> tuple[Job, Reader]:
     """After any passes that steps need before the first. Chosen genes are then prepared once, and held."""
-    if any(step.previews for step in job.options.steps):
-        steps, notes = job.options.steps.previewed(reader)
+    if job.options.steps.previews:
+        steps, notes = learning.previewed(job.options.steps, reader)
         job = replace(job, options=replace(job.options, steps=steps), notes=(*job.notes, *notes))
     steps = job.options.steps
     return job, reader.through(steps.on_cells()).held(single) if steps.selects_early else reader

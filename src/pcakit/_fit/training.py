@@ -69,7 +69,7 @@ def for_training(table: Table, options: Options, regions: Sequence[str] = ()) ->
     else:
         # A table that was scanned is without its totals already. Values beside a frame have one for each of its rows.
         drops_totals = is_screened(table, options) and table.origin.request is None and table.origin.holder is not DASK
-        drops_totals = drops_totals and not any(step.has_values_beside(table) for step in options.steps)
+        drops_totals = drops_totals and not options.steps.has_values_beside(table)
         if not (drops_totals or options.hold_out):
             return table, options
         own = with_rows(table, {"hold_out": options.hold_out} if options.hold_out else {}, drops_totals)
@@ -82,7 +82,7 @@ def for_training(table: Table, options: Options, regions: Sequence[str] = ()) ->
     if isinstance(weights := options.weights, np.ndarray):
         check_one_for_each_row(weights, n_rows)
         options = replace(options, weights=weights[own.origin.training_rows])
-    refuse_clashes({**options.given, COVARIATE_VALUES: any(step.has_values_beside(table) for step in options.steps)})
+    refuse_clashes({**options.given, COVARIATE_VALUES: options.steps.has_values_beside(table)})
     return own, options
 
 

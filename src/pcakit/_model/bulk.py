@@ -13,7 +13,7 @@ from pcakit._model.gaps import Completion
 from pcakit._model.gross_rows import gross_among_few, gross_rows
 from pcakit._model.result import NO_MATRIX, Result, Spectrum
 from pcakit._model.sample import MOST_VARIABLES, Sample
-from pcakit._prepare import Centre, Fill, Scale
+from pcakit._prepare import adjust
 
 #: Faults are sought on at most so many components.
 _MOST_SEARCHED = 50
@@ -80,9 +80,9 @@ def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
     varies = deviation > 1e-9 * np.sqrt(how.variance)
     varies &= how.variance > 0
     shrinkage = np.where(varies, deviation * model.scale / np.where(varies, how.deviation, 1), 1)
-    rescale = shrinkage ** {"unit": 1.0, "pareto": 0.5}.get(steps.scale.rule or "", 0.0)
-    shift = mean if steps.centre.is_on else np.zeros(len(mean))
-    z = (z - shift) / rescale * (varies | (not steps.centre.is_on)) * ~gaps
+    rescale = shrinkage ** {"unit": 1.0, "pareto": 0.5}.get(steps.scale_rule or "", 0.0)
+    shift = mean if steps.is_centred else np.zeros(len(mean))
+    z = (z - shift) / rescale * (varies | (not steps.is_centred)) * ~gaps
     covariance = z.T * weights @ z / divisors
     values, vectors = np.linalg.eigh(covariance)
     values, vectors = values[::-1], vectors.T[::-1]
@@ -96,8 +96,9 @@ def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
         weight=float(weights.sum()),
         weight_squares=weight_squares,
     )
-    steps = steps.changed(Fill, values=model.mean + mean * model.scale)
-    steps = steps.changed(Centre, mean=model.mean + shift * model.scale).changed(Scale, divisors=model.scale * rescale)
+    steps = adjust.with_fill_values(steps, model.mean + mean * model.scale)
+    steps = adjust.with_mean(steps, model.mean + shift * model.scale)
+    steps = adjust.with_divisors(steps, model.scale * rescale)
     bulk = replace(
         model,
         components=vectors[:k].copy(),
@@ -121,7 +122,7 @@ def _along_components(model: Result, clean: Sample, share: float) -> tuple[Resul
     which need not descend."""
     how, spectrum, steps = model._training, model._spectrum, model._steps
     average = clean.shares / clean.shares.sum()
-    shift = average @ clean.scores if steps.centre.is_on else np.zeros(model.n_components)
+    shift = average @ clean.scores if steps.is_centred else np.zeros(model.n_components)
     scores = clean.scores - shift
     to_unbiased = 1 / (1 - how.ddof / how.weight / share)
     variances = average @ scores**2 * to_unbiased
@@ -133,7 +134,7 @@ def _along_components(model: Result, clean: Sample, share: float) -> tuple[Resul
         explained_variance=variances,
         total_variance=float(variances.sum() + factor * left),
         n_samples=math.ceil((model.n_samples or 0) * share),
-        _steps=steps.changed(Centre, mean=model.mean + shift @ model.components * model.scale),
+        _steps=adjust.with_mean(steps, model.mean + shift @ model.components * model.scale),
         _training=replace(how, weight=how.weight * share, weight_squares=how.weight_squares * share),
         _spectrum=Spectrum(spectrum.tail_values * factor, spectrum.tail_variance * factor, spectrum.count_given),
     )

@@ -12,18 +12,18 @@ _SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd
 
 
 def variables(model: Result) -> str:
-    if (categories := model._steps.categories) is None:
+    if not model._steps.codes_categories:
         return counted(len(model.mean), "variable")
-    count, n_categories = len(categories.names), categories.n_indicators
+    count, n_categories = len(model._steps.levels), model._steps.n_indicators
     whole = counted(len(model.mean) - n_categories + count, "variable")
     return f"{whole} ({count:,} categorical, with {n_categories:,} categories)"
 
 
 def missing(model: Result, count: int) -> str:
     """Of rows with so many missing numbers. A missing label that became a category is not among those."""
-    if model._steps.fill.missing == "low" and not count:  # they were filled before they could be counted
+    if model._steps.missing == "low" and not count:  # they were filled before they could be counted
         return "any missing values filled low"
-    levels = model._steps.categories.levels if model._steps.categories else ()
+    levels = model._steps.levels.values()
     none = "no missing numbers" if any(MISSING_LEVEL in own for own in levels) else "no missing values"
     return counted(count, "missing value") if count else none
 

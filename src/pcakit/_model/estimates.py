@@ -18,7 +18,7 @@ from pcakit._model.gaps import WIDENING, gaps_by_count
 from pcakit._model.result import Result
 from pcakit._model.spectrum import effective_rows, nodes
 from pcakit._operator import Reader
-from pcakit._prepare import Fill, Pipeline
+from pcakit._prepare import Pipeline, adjust
 
 #: Of a variable's variance, the least that is taken as its own, however many rows the model had.
 _LEAST_NOISE = 1e-4
@@ -51,7 +51,7 @@ class GapEstimates:
         components, variances, noise = model.components, model.explained_variance, _noise(model)
         self._deviation = model._training.deviation
         #: A filled cell, once prepared.
-        self._origin = (model._steps.fill.values - model.mean) / model.scale
+        self._origin = (model._steps.fill_values - model.mean) / model.scale
         if self._origin.any():  # the mean is in the components, and is no variation
             along = components @ self._origin
             values, axes = np.linalg.eigh(np.diag(variances) - np.outer(along, along))
@@ -81,8 +81,8 @@ class GapEstimates:
 
     def scores(self, reader: Reader, steps: Pipeline, directions: Floats) -> Floats:
         """Of the completed rows, in one pass that keeps sparse blocks sparse. A row with no value gets NaN."""
-        matrix = steps.changed(Fill, acts=False).matrix(reader, self._deviation)
-        fill = replace(steps.fill, added=steps.term())
+        matrix = adjust.leaving_gaps(steps).matrix(reader, self._deviation)
+        fill = adjust.filling_onto(steps, steps.term())
         vectors, shift, k = np.vstack([directions, self._vectors]), matrix.shift(False), len(directions)
         by_variable = np.ascontiguousarray(directions.T)
 

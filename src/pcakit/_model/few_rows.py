@@ -8,10 +8,8 @@ import pandas as pd
 
 from pcakit._base import Array, Floats, tuning
 from pcakit._model.result import Result
-from pcakit._prepare import Centre, Fill, NormalVariate, Scale, UnitLength
 
-#: Steps that take any finite numbers; and what a model remembers of its file that does not bear on those.
-_PLAIN_STEPS = Fill, Centre, Scale, UnitLength, NormalVariate
+#: What a model remembers of its file that does not bear on plain numbers.
 _PLAIN_READING = {"decimal", "encoding", "totals", "keep_totals"}
 
 
@@ -37,7 +35,7 @@ def _values(model: Result, data: Any) -> tuple[Array, Any] | None:
 def prepared_rows(model: Result, data: Any) -> tuple[Floats, Any] | None:
     """And their names. None unless the rows are few, and nothing in them or in the model needs a closer look."""
     layout, steps = model._layout, model._steps
-    is_plain = all(type(step) in _PLAIN_STEPS for step in steps) and layout.reading.keys() <= _PLAIN_READING
+    is_plain = steps.takes_any_row and layout.reading.keys() <= _PLAIN_READING
     if not is_plain or "alleles" in layout.traits or (found := _values(model, data)) is None:
         return None
     values, index = found

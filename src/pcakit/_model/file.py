@@ -139,8 +139,9 @@ def _check_known(flat: dict[str, Any], called: str) -> None:
 
 def _assembled(flat: dict[str, Any]) -> Result:
     kinds = [kind for kind in STEPS if kind.name in flat["steps"]]
-    steps = Pipeline(kind(*(flat[f"steps.{kind.name}.{name}"] for name in kind.saved)) for kind in kinds)
-    if flat["steps"] != tuple(step.name for step in steps) or not {"fill", "center", "scale"} <= set(flat["steps"]):
+    steps = Pipeline(kind(**{name: flat[f"steps.{kind.name}.{name}"] for name in kind.saved}) for kind in kinds)
+    lacks_standard = any(kind.is_standard and kind not in kinds for kind in STEPS)
+    if flat["steps"] != tuple(step.name for step in steps) or lacks_standard:
         raise ValueError("steps are missing, or out of order")
     flat = flat | {"layout.keep": steps.keep, "layout.coding": steps.coding, "spectrum.rows": None}
     flat |= {"spectrum.patterns": None}

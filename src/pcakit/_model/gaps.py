@@ -21,13 +21,13 @@ FEW_COMPONENTS = 10
 
 def gap_share(model: Result) -> float:
     """Of the cells of the rows that were fitted."""
-    how, is_dropped = model._training, model._steps.fill.missing == "drop"
+    how, is_dropped = model._training, model._steps.missing == "drop"
     return 0.0 if is_dropped else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
 
 
 def call_rate(model: Result) -> float:
     """The share of the training cells that were not filled with the mean. Filling shrinks scores by it."""
-    return 1.0 if model._steps.fill.estimates_gaps else 1 - gap_share(model)
+    return 1.0 if model._steps.estimates_gaps else 1 - gap_share(model)
 
 
 def pairwise_shrinkage(model: Result) -> Floats:
@@ -93,7 +93,7 @@ class Completion:
         else:
             self.usual_q = self._noise * (len(model.mean) - model.n_components)
         # The limits are those of rows with the training rows' gaps, unless they rest on estimates for whole rows.
-        missing = model._steps.fill.missing
+        missing = model._steps.missing
         is_whole = missing in (None, "iterative") or (missing == "pairwise" and not sampled)
         if missing is None:
             self._noise /= WIDENING

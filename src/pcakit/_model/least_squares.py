@@ -52,7 +52,7 @@ def on_own_cells(
     `filled` and `squares` are the scores and the squared lengths of the rows with their gaps filled.
     """
     # A filled cell is Σ tᵣ cᵣ once prepared, with t of its row and c of its column. That is 0 for a plain model.
-    of_rows, of_columns = np.ones((1, source.n_rows)), (steps.fill.values - steps.centre.mean)[None]
+    of_rows, of_columns = np.ones((1, source.n_rows)), (steps.fill_values - steps.mean)[None]
     if term := steps.term():
         of_rows, of_columns = np.vstack([of_rows, -term.rows]), np.vstack([of_columns, term.columns])
     variance, k = model._training.variance, model.n_components

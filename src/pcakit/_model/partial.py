@@ -19,19 +19,9 @@ from pcakit._model.absence import Absence, absence_of
 from pcakit._model.least_squares import LEAST_OBSERVED
 from pcakit._model.result import Result
 from pcakit._prepare import (
-    Centre,
-    CentredLog,
-    Clip,
-    Log,
-    Low,
-    Normalize,
-    NormalVariate,
     Pipeline,
-    Stabilised,
-    UnitLength,
+    adjust,
 )
-from pcakit._prepare.ratios import Ratios
-from pcakit._prepare.regress_out import RegressOut
 from pcakit._sources import Table, Traits
 
 
@@ -40,9 +30,9 @@ def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple
     layout = model._layout
     if layout.names is None or table.names is None or (read := layout.present_in(table)).all():
         return model, directions
-    if step := model._steps.get(UnitLength) or model._steps.get(NormalVariate):
+    if model._steps.needs_all_columns:
         raise InputError(
-            option_value(normalize=step.name),
+            option_value(normalize=model._steps.needs_all_columns),
             " needs all of a row, so ",
             option_value(partial=True),
             " cannot. Refit on the shared columns.",
@@ -54,12 +44,12 @@ def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple
     _check_enough_known(model, variables, weights)
     _warn_of_absent(model, read, absence.filtered)
 
-    steps = _for_present(model._steps, read, absence)
+    steps = adjust.for_present_columns(model._steps, read, absence.filtered, absence.remaining)
     solution = _solution(model, weights)
     of_present, of_absent = solution[:, variables], solution[:, ~variables]
-    if clr := steps.get(CentredLog):
+    if steps.centres_logarithms:
         # A zero is −m, for the row's mean m. The row sums to 0, so its other values sum to m for each zero.
-        of_zeros = of_absent @ (1 / model.scale[~variables]) / (clr.n_absent_zeros or np.inf)
+        of_zeros = of_absent @ (1 / model.scale[~variables]) / (float(absence.filtered.sum()) or np.inf)
         of_present = of_present - np.outer(of_zeros, model.scale[variables])
     if filtered.any():
         steps = _with_filtered(steps, model, variables, remaining, solution, of_present)
@@ -79,11 +69,11 @@ def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple
 def _absence(model: Result, read: Array) -> Absence:
     """For each column read. Only counts are filtered for being rare; and only the training rows say which are."""
     steps, absence = model._steps, Absence.by_chance(len(read))
-    if not any(isinstance(step, Normalize | Ratios | CentredLog | Log) for step in steps):
+    if not steps.is_for_counts:
         return absence
-    if (normalize := steps.get(Normalize)) and len(normalize.shares):
-        return absence_of(normalize.shares, read)
-    if steps.get(CentredLog) and steps.keep is not None:  # then the variables do not tell what a zero becomes
+    if steps.column_shares is not None and len(steps.column_shares):
+        return absence_of(steps.column_shares, read)
+    if steps.centres_logarithms and steps.keep is not None:  # then the variables do not tell what a zero becomes
         return absence
     kept = steps.keep_or_all
     absence.filtered[kept], absence.remaining[kept] = absence_of(_abundance(steps), read[kept])
@@ -114,20 +104,10 @@ def _warn_of_absent(model: Result, read: Array, filtered: Floats) -> None:
     warn(said)
 
 
-def _for_present(steps: Pipeline, read: Array, absence: Absence) -> Pipeline:
-    """A filtered gene held less of a row's total than in training."""
-    filtered, remaining = absence
-    present = steps.each(lambda step: step.for_columns(read, read[steps.keep_or_all]))
-    if (normalize := steps.get(Normalize)) and len(normalize.shares) and filtered.any():
-        share = float(normalize.shares @ (read + filtered * (1 - remaining)))
-        present = present.changed(Normalize, total=normalize.total * share)
-    return present.changed(CentredLog, n_absent_zeros=float(filtered.sum()))
-
-
 def _solution(model: Result, weights: Floats) -> Floats:
     """The matrix that takes z to t."""
     components = model.components
-    if model._steps.get(CentredLog):  # the row's mean over fewer columns is off by a constant, which is fitted too
+    if model._steps.centres_logarithms:  # the row's mean over fewer columns is off by a constant, which is fitted too
         level = 1 / model.scale
         components = components - np.outer(components @ (weights * level), level) / (weights @ level**2)
     weighted = components * weights
@@ -149,24 +129,15 @@ def _with_filtered(
         missed = in_units @ solution.T - in_units[..., variables] @ of_present.T
         return np.asarray(subtracted[..., variables] + missed @ back)
 
-    expected = _zero(whole) + remaining * _abundance(whole)
-    if clip := whole.get(Clip):
-        expected = np.clip(expected, clip.low, clip.high)
-    steps = steps.changed(Centre, mean=moved(model.mean - np.where(variables, 0, expected)))
-    if (covariates := whole.get(RegressOut)) and covariates.effects.size:
-        steps = steps.changed(RegressOut, effects=moved(covariates.effects * np.where(variables, 1, 1 - remaining)))
-    return steps
+    expected = whole.undetected + remaining * _abundance(whole)
+    if whole.bounds:
+        expected = np.clip(expected, *whole.bounds)
+    steps = adjust.with_mean(steps, moved(model.mean - np.where(variables, 0, expected)))
+    return adjust.with_effects(steps, whole, lambda effects: moved(effects * np.where(variables, 1, 1 - remaining)))
 
 
 def _abundance(steps: Pipeline) -> Floats:
     """How far each variable's training mean lies above what it has where it was not detected."""
-    means = steps.centre.mean if steps.centre.is_on else steps.fill.values
-    above = means - (means.min() if steps.get(CentredLog) else _zero(steps))
+    means = steps.mean if steps.is_centred else steps.fill_values
+    above = means - (means.min() if steps.centres_logarithms else steps.undetected)
     return np.where(above > 1e-6 * above.max(), above, 0)
-
-
-def _zero(steps: Pipeline) -> float:
-    """What the steps make of a value that was not detected."""
-    if low := steps.get(Low):
-        return float(low.level or 0)
-    return stabilised.of_zero if (stabilised := steps.get(Stabilised)) else 0.0

@@ -32,8 +32,8 @@ from pcakit._model.members import are_members, products_with_probes
 from pcakit._model.result import Result
 from pcakit._model.shrinkage import gains, unshrunk
 from pcakit._operator import PreparedMatrix, Reader, Resources, fits_float32
-from pcakit._prepare import Fill, Log, Normalize, Pipeline, estimate_gaps, find_gaps
-from pcakit._prepare.select import look_logged
+from pcakit._prepare import Pipeline, adjust, estimate_gaps, find_gaps, learning
+from pcakit._prepare.logged import look_logged
 from pcakit._sources import NO_COLUMNS, Part, Table, counts_as_float32
 
 Found = TypeVar("Found")
@@ -61,9 +61,9 @@ class Projection:
         self._table = table = model._layout.adapted(table)
         self._columns = model._layout.find_in(table)
         with using_budget(self._memory):
-            self._steps = steps = model._steps.each(lambda step: step.for_new_rows(table, self._columns, beside))
-        if steps.needs_gap_parts:
-            self._steps = steps.allowing_for_gaps(len(self._columns))
+            self._steps = steps = model._steps.for_new_rows(table, self._columns, beside)
+        if learning.must_allow_for_gaps(steps):
+            self._steps = learning.allowing_for_gaps(steps, len(self._columns))
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = self._n_blank = 0
         self._gaps_by_row: Floats = np.zeros(0)  # of the part that was read last
@@ -76,15 +76,15 @@ class Projection:
         self._imputes = imputes
         #: A pass that only repeats another's rows turns this off.
         self.warns_of_gaps = not imputes
-        fills_means = steps.fill.missing in (None, "mean")
+        fills_means = steps.missing in (None, "mean")
         self._has_new_rows = unbiased is not False and bool(np.any(unbiased))
         self.uses_own_cells = fills_means and (
             self._has_new_rows or ("alleles" in self._layout.traits and not as_fitted)
         )
         #: Whether gaps take their expected values, as they do by default.
-        self._expects_gaps = steps.fill.missing is None and not len(self._absent)
+        self._expects_gaps = steps.missing is None and not len(self._absent)
         if len(self._absent):
-            if not fills_means or steps.recoding or not steps.centre.is_on:
+            if not fills_means or steps.recoding or not steps.is_centred:
                 plain = f", and no {steps.recoding.not_affine}" * bool(steps.recoding)
                 raise InputError(
                     table.origin.cautions[0],
@@ -116,7 +116,7 @@ class Projection:
     @property
     def _takes_counts(self) -> bool:
         steps, model = self._steps, self._model
-        is_like_cells = bool(steps.get(Log) and steps.get(Normalize) and steps.keep is not None)
+        is_like_cells = steps.takes_logarithm and steps.column_shares is not None and steps.keep is not None
         return is_like_cells and not model._has_finding("logged")
 
     def _check_percentages(self, part: Part) -> None:
@@ -133,7 +133,7 @@ class Projection:
             warn(f"{listed(large)} had a % sign in training, where 12% was 0.12. Check that the units are the same.")
 
     def steps_for(self, part: Part) -> Pipeline:
-        return self._steps.each(lambda step: step.for_rows(slice(part.first_row, part.first_row + part.source.n_rows)))
+        return self._steps.for_rows(slice(part.first_row, part.first_row + part.source.n_rows))
 
     @contextmanager
     def _reading(self, part: Part, uses_blas: bool) -> Iterator[Reader]:
@@ -143,7 +143,7 @@ class Projection:
 
     def _allow_for_gaps(self, reader: Reader, steps: Pipeline) -> tuple[Pipeline, Array]:
         """Checks every cell. Returns steps that fill the gaps, and the rows that get no result."""
-        missing, model = steps.fill.missing, self._model
+        missing, model = steps.missing, self._model
 
         def count(found: list[tuple[slice, Floats]], block: Block) -> None:
             reader.refuse_infinity(block)
@@ -164,12 +164,12 @@ class Projection:
         blank = np.flatnonzero(gaps == reader.source.n_columns)
         self._n_blank += len(blank)
         if missing in ("iterative", "pairwise") and found and len((cells := find_gaps(reader, steps))[0]):
-            steps = steps.changed(Fill, shrinkage=pairwise_shrinkage(model)) if missing == "pairwise" else steps
+            steps = adjust.with_shrinkage(steps, pairwise_shrinkage(model)) if missing == "pairwise" else steps
             estimates = estimate_gaps(reader, steps, cells, model.components, model._training.deviation)
-        filling = steps.changed(Fill, missing="mean", acts=True, estimates=estimates)
+        filling = adjust.filling_gaps(steps, estimates)
         if missing == "drop":
             return filling, np.flatnonzero(gaps)
-        return filling, blank if steps.fill.skips_blank_rows else NO_COLUMNS
+        return filling, blank if steps.skips_blank_rows else NO_COLUMNS
 
     @cached_property
     def _estimates(self) -> GapEstimates:
@@ -251,7 +251,7 @@ class Projection:
             return scores
         has_enough = self._gaps_by_row <= (1 - LEAST_OBSERVED) * reader.source.n_columns
         if (rows := np.isnan(scores[:, 0]) & has_enough).any() and not len(self._absent):
-            expected = self._estimates.scores(reader, steps.changed(Fill, missing=None), self._model.components)[rows]
+            expected = self._estimates.scores(reader, adjust.with_missing(steps, None), self._model.components)[rows]
             scores[rows] = np.where(self.is_new[rows, None], expected * gains(self._model), expected)
         self._n_barely_observed += int(np.isnan(scores[:, 0]).sum())
         return scores
@@ -282,9 +282,9 @@ class Projection:
 
         `with_gaps` leaves it those that would be filled with means.
         """
-        self._leaves_gaps = with_gaps = with_gaps and self._steps.fill.missing in (None, "mean", "pairwise")
+        self._leaves_gaps = with_gaps = with_gaps and self._steps.missing in (None, "mean", "pairwise")
 
-        skips_blank_rows = self._steps.fill.skips_blank_rows
+        skips_blank_rows = self._steps.skips_blank_rows
 
         def of_strip(first: int, z: Floats) -> Floats:
             rows = slice(first - part.first_row, first - part.first_row + len(z))
@@ -296,7 +296,7 @@ class Projection:
             elif not with_gaps and (self.uses_own_cells or len(self._absent)):
                 complete(z, self._model.components)
                 self._n_barely_observed += int(np.isnan(z).any(axis=1).sum())
-            leverage = [sum(step.for_rows(rows).leverage() for step in steps)] * with_leverage
+            leverage = [steps.for_rows(rows).leverage()] * with_leverage
             results = measure(z, *leverage)
             results[is_blank] = np.nan
             return results
@@ -304,7 +304,7 @@ class Projection:
         with self._reading(part, uses_blas=True) as reader:
             steps, unscored = self._allow_for_gaps(reader, self.steps_for(part))
             if self.uses_own_cells or with_gaps or self._expects_gaps:
-                steps = steps.changed(Fill, acts=False)
+                steps = adjust.leaving_gaps(steps)
             found = self._of_strips(reader, steps, of_strip)
         results = np.concatenate([of_strip(part.first_row, np.zeros((0, len(self._model.mean)))), *found])
         results[unscored] = np.nan
@@ -330,7 +330,7 @@ class Projection:
 
     def _of_strips(self, reader: Reader, steps: Pipeline, measure: Callable[[int, Floats], Found]) -> list[Found]:
         def of_strip(first: int, rows: Floats) -> Found:
-            z = steps.each(lambda step: step.for_rows(slice(first, first + len(rows)))).forward(rows)
+            z = steps.for_rows(slice(first, first + len(rows))).forward(rows)
             return measure(reader.first_row + first, z)
 
         def of_block(block: Block) -> list[Found]:
@@ -339,21 +339,23 @@ class Projection:
         return [own for results in reader.through(steps.on_cells()).gather(ROWS, of_block) for own in results]
 
     def _warn_of_gaps(self) -> None:
-        rows, fill = counted(self._n_rows_with_gaps, "row"), self._steps.fill
-        if self._n_blank and fill.missing == "pairwise" and fill.scores_blank_rows and not self._leaves_gaps:
+        rows, steps = counted(self._n_rows_with_gaps, "row"), self._steps
+        if self._n_blank and steps.missing == "pairwise" and steps.scores_blank_rows and not self._leaves_gaps:
             warn(f"Wholly blank, and so placed at the centre: {counted(self._n_blank, 'row')}.")
         if count := self._n_barely_observed:
             warn(
                 f"The result is NaN for {counted(count, 'row')} with under {LEAST_OBSERVED:.0%} of the values observed."
             )
-        if self._n_gaps and fill.missing is None and not self._model._has_finding("gaps"):  # or else the fit has warned
+        if (
+            self._n_gaps and steps.missing is None and not self._model._has_finding("gaps")
+        ):  # or else the fit has warned
             blank = f" The result is NaN for {counted(self._n_blank, 'row')} with no value." if self._n_blank else ""
             warn(f"Estimated {counted(self._n_gaps, 'missing value')} in {rows} from the rest of the row.{blank}")
-        elif self._n_gaps and fill.warns_of_means and (self.uses_own_cells or self._leaves_gaps):
+        elif self._n_gaps and steps.warns_of_means and (self.uses_own_cells or self._leaves_gaps):
             warn(f"Scored {rows} with missing values on the observed values alone.")
-        elif self._n_gaps and fill.warns_of_means:
+        elif self._n_gaps and steps.warns_of_means:
             warn(f"Filled {counted(self._n_gaps, 'missing value')} in {rows} with the training means.")
-        elif self._n_gaps and self._steps.fill.missing == "drop":
+        elif self._n_gaps and self._steps.missing == "drop":
             warn(
                 f"The result is NaN for {rows} with missing values, since the model has "
                 + option_value(missing="drop")

@@ -22,7 +22,6 @@ from pcakit._model.projection import Projection
 from pcakit._model.result import Result, leading
 from pcakit._model.rows import as_rows, as_vectors, check_vector_column, component_names, gathered, lazily
 from pcakit._options.clashes import refuse_clashes
-from pcakit._prepare.regress_out import RegressOut
 from pcakit._solvers import Count
 from pcakit._sources import Table, counts_as_float32, is_lazy
 from pcakit._sources.given_values import by_name, vector
@@ -150,7 +149,7 @@ class Model(Result):
         check_vector_column(vector_column)
         if vector_column is not None and out is None:
             return as_vectors(self.transform(data, covariates=covariates, **how), vector_column)
-        if covariates is not None and not self._steps.get(RegressOut):
+        if covariates is not None and not self._steps.removes_covariates:
             raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
         unbiased = None if unbiased is None else flag("unbiased", unbiased)
         is_plain = not (self._members if unbiased is None else unbiased)
@@ -159,7 +158,7 @@ class Model(Result):
         table, is_row = as_rows(data)
         names = component_names(self.n_components)
         if out is None and is_lazy(data) and covariates is None:
-            is_named = self._layout.names is not None and not any(step.reads_labels for step in self._steps)
+            is_named = self._layout.names is not None and not self._steps.reads_labels
             columns = table.numeric() if partial or self._layout.coding else self._layout.find_in(table)
             return lazily(
                 table,

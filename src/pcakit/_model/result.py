@@ -175,8 +175,7 @@ class Result:
             n_rows=training.n_observations,
             n_variables=len(self.mean),
             count_given=self._spectrum.count_given,
-            is_estimate=training.unobserved_share > 0
-            or (self._steps.fill.missing == "pairwise" and training.n_gaps > 0),
+            is_estimate=training.unobserved_share > 0 or (self._steps.missing == "pairwise" and training.n_gaps > 0),
         )
         return *self._findings, *said
 
@@ -203,12 +202,12 @@ class Result:
     @property
     def mean(self) -> Floats:
         """What is subtracted from each variable: zeros if `center` was off."""
-        return self._steps.centre.mean
+        return self._steps.mean
 
     @property
     def scale(self) -> Floats:
         """What each centred variable is divided by: ones if there was no scaling."""
-        return self._steps.scale.divisors
+        return self._steps.divisors
 
     @property
     def _row_summary(self) -> RowSummary | None:

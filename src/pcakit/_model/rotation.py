@@ -19,7 +19,6 @@ from pcakit._model.file import read_file, write_model
 from pcakit._model.public import Model, whitens
 from pcakit._model.result import Turn
 from pcakit._model.rows import as_rows, as_vectors, check_vector_column, gathered, lazily
-from pcakit._prepare.regress_out import RegressOut
 from pcakit._sources import Table, is_lazy
 
 if TYPE_CHECKING:
@@ -102,7 +101,7 @@ class Rotation:
             return within.transform(data, out=out, covariates=covariates, vector_column=vector_column, **how)
         if check_vector_column(vector_column) and out is None:
             return as_vectors(self.transform(data, covariates=covariates, **how), str(vector_column))
-        if covariates is not None and not model._steps.get(RegressOut):
+        if covariates is not None and not model._steps.removes_covariates:
             raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
         table, is_row = as_rows(data)
         if out is None and is_lazy(data) and covariates is None:

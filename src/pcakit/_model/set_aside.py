@@ -132,7 +132,7 @@ def _in_rounded_copy(model: Result, table: Table, weights: Floats) -> Positions:
         guesses = [how.set_aside]
     else:
         guesses = [how.set_aside - np.searchsorted(how.held_out, how.set_aside), _furthest(model, squares)]
-    tolerance = 0.05 if model._steps.fill.estimates_gaps and how.n_gaps else 1e-3
+    tolerance = 0.05 if model._steps.estimates_gaps and how.n_gaps else 1e-3
     for rows in guesses:
         kept = np.where(np.isin(np.arange(len(squares)), rows), 0, weights)
         variances = kept @ squares[:, :-1] / (how.weight - how.ddof)

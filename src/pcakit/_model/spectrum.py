@@ -46,8 +46,10 @@ def sample_of(
 def free_variances(model: Result) -> Floats:
     """Of as many variables as vary freely. The indicators of m categories span m − 1 directions of one variance."""
     variance = model._training.variance
-    if categories := model._steps.categories:
-        *_, numbers = runs = np.split(variance[::-1], np.cumsum([len(own) for own in categories.levels[::-1]]))
+    if model._steps.codes_categories:
+        *_, numbers = runs = np.split(
+            variance[::-1], np.cumsum([len(levels) for levels in model._steps.levels.values()][::-1])
+        )
         sizes = np.maximum(1, [np.count_nonzero(own) - 1 for own in runs[:-1]])
         variance = np.r_[numbers, np.repeat([own.sum() for own in runs[:-1]] / sizes, sizes)]
     return variance[variance > 0]

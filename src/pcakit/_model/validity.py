@@ -1,177 +1,107 @@
 """What a model file may hold. Every value is checked as the file is opened, so that none can fail later."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from pcakit._base import stored
+from pcakit._base.stored import Rule
 from pcakit._findings import Level
 from pcakit._model.members import fault_of_members
 from pcakit._model.result import Result, Turn
+from pcakit._prepare import STEPS
 from pcakit._solvers import SOLVERS
 from pcakit._sources.typed_names import is_stored
 
-Rule = Callable[[Any], bool]
-
-
-def _count(value: Any) -> bool:
-    return type(value) is int and 0 <= value < 2**53
-
-
-def _size(value: Any) -> bool:
-    return _count(value) or (type(value) is float and 0 <= value < math.inf)
-
-
-def _positive(value: Any) -> bool:
-    return _size(value) and value > 0
-
-
-def _flag(value: Any) -> bool:
-    return type(value) is bool
-
-
-def _text(value: Any) -> bool:
-    return type(value) is str
-
-
-def _place(value: Any) -> bool:
-    return type(value) is int and abs(value) < 2**53
-
-
-def _or_none(rule: Rule) -> Rule:
-    return lambda value: value is None or rule(value)
-
-
-def _each(rule: Rule) -> Rule:
-    return lambda values: isinstance(values, list | tuple) and all(map(rule, values))
-
-
-def _pair(first: Rule, second: Rule) -> Rule:
-    return lambda pair: isinstance(pair, list) and len(pair) == 2 and first(pair[0]) and second(pair[1])
-
-
-def _by_name(rule: Rule) -> Rule:
-    return lambda values: isinstance(values, dict) and all(map(rule, values.values()))
-
-
-def _record(rules: Mapping[str, Rule]) -> Rule:
-    return lambda values: isinstance(values, dict) and all(rules[key](values[key]) for key in values.keys() & rules)
-
-
-def _array(kinds: str, ndim: int) -> Rule:
-    return lambda value: isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.ndim == ndim
-
-
-_texts, _positions, _vector, _matrix = _each(_text), _array("i", 1), _array("f", 1), _array("f", 2)
 READING: dict[str, Rule] = {
-    "na": _texts,
-    "decimal": _by_name(lambda mark: mark in (".", ",")),
-    "units": _by_name(_pair(_text, _size)),
-    "encoding": _text,
-    "keep_totals": _flag,
-    "transpose": _flag,
-    "n_variables": _count,
-    "left_out": _texts,
-    "id_column": _text,
-    "ratings": lambda answers: _texts(answers) and len(answers) >= 2,
-    "totals": _flag,
-    "proteins": _text,
-    "zeros_are_gaps": _flag,
-    "pivot": lambda names: _texts(names) and len(names) >= 3,
+    "na": stored.are_texts,
+    "decimal": stored.by_name(lambda mark: mark in (".", ",")),
+    "units": stored.by_name(stored.pair(stored.is_text, stored.is_size)),
+    "encoding": stored.is_text,
+    "keep_totals": stored.is_flag,
+    "transpose": stored.is_flag,
+    "n_variables": stored.is_count,
+    "left_out": stored.are_texts,
+    "id_column": stored.is_text,
+    "ratings": lambda answers: stored.are_texts(answers) and len(answers) >= 2,
+    "totals": stored.is_flag,
+    "proteins": stored.is_text,
+    "zeros_are_gaps": stored.is_flag,
+    "pivot": lambda names: stored.are_texts(names) and len(names) >= 3,
 }
 _TRAITS: dict[str, Rule] = {
-    "alleles": _pair(_texts, _texts),
-    "sites": _pair(_texts, _each(_place)),
-    "renamed": _by_name(_pair(_text, _or_none(_text))),
-    "uncalled": _each(_count),
-    "id_column": _text,
-    "layer": _text,
-    "samples": _flag,
-    "measures": _texts,
-    "typed_names": _each(is_stored),
-    "image_shape": lambda shape: _each(_count)(shape) and len(shape) in (2, 3),
+    "alleles": stored.pair(stored.are_texts, stored.are_texts),
+    "sites": stored.pair(stored.are_texts, stored.each(stored.is_integer)),
+    "renamed": stored.by_name(stored.pair(stored.is_text, stored.or_none(stored.is_text))),
+    "uncalled": stored.each(stored.is_count),
+    "id_column": stored.is_text,
+    "layer": stored.is_text,
+    "samples": stored.is_flag,
+    "measures": stored.are_texts,
+    "typed_names": stored.each(is_stored),
+    "image_shape": lambda shape: stored.each(stored.is_count)(shape) and len(shape) in (2, 3),
     "image_bits": lambda bits: type(bits) is int and bits in (8, 16),
 }
 #: Any other key is a vector of floats.
 _RULES: dict[str, Rule] = {
-    "format_version": _count,
-    "components": _matrix,
-    "total_variance": _size,
-    "n_samples": _or_none(lambda count: _count(count) and count >= 2),
-    "notes": _texts,
-    "findings": _each(lambda entry: _texts(entry) and len(entry) == 3 and entry[1] in tuple(Level)),
-    "accuracy.tol": lambda tol: _positive(tol) and tol < 1,
-    "accuracy.converged": _flag,
+    "format_version": stored.is_count,
+    "components": stored.is_matrix,
+    "total_variance": stored.is_size,
+    "n_samples": stored.or_none(lambda count: stored.is_count(count) and count >= 2),
+    "notes": stored.are_texts,
+    "findings": stored.each(lambda entry: stored.are_texts(entry) and len(entry) == 3 and entry[1] in tuple(Level)),
+    "accuracy.tol": lambda tol: stored.is_positive(tol) and tol < 1,
+    "accuracy.converged": stored.is_flag,
     "accuracy.solver": lambda solver: solver in tuple(SOLVERS),
-    "accuracy.n_passes": _count,
-    "layout.width": _count,
-    "layout.positions": _positions,
-    "layout.names": _or_none(_texts),
-    "layout.labels": _texts,
-    "layout.weights": _or_none(_text),
-    "layout.reading": _record(READING),
-    "layout.traits": _record(_TRAITS),
-    "training.is_float32": _flag,
-    "training.ddof": _size,
-    "training.weight": _size,
-    "training.weight_squares": _size,
-    "training.n_rows": _count,
-    "training.n_gaps": _count,
-    "training.weighted": _flag,
-    "training.memory": _or_none(lambda size: _size(size) and size >= 1e6),
-    "training.robust": _flag,
-    "training.is_relative": _flag,
-    "training.unobserved_share": lambda share: _size(share) and share < 1,
-    "training.n_empty": _count,
-    "training.fault_share": lambda share: _size(share) and share < 1,
-    "training.set_aside": _positions,
-    "training.held_out": _positions,
-    "training.marks": lambda marks: _array("u", 2)(marks) and marks.itemsize == 8,
-    "members.salt": _text,
-    "members.ids": lambda ids: _array("u", 1)(ids) and ids.itemsize == 8,
-    "members.probes": lambda probes: _array("i", 2)(probes) and probes.itemsize == 1,
-    "members.unit": _size,
-    "members.usual_square": _size,
-    "members.least_square": _size,
-    "spectrum.count_given": _flag,
-    "spectrum.covariance": _matrix,
-    "spectrum.row_squares": _matrix,
-    "rows.count": _count,
-    "rows.components": _positions,
-    "dependence.n_rows": lambda count: _count(count) and count > 0,
-    "dependence.stride": lambda stride: _size(stride) and stride >= 1,
-    "dependence.times": _matrix,
-    "dependence.n_alike": lambda count: _size(count) and count >= 1,
-    "dependence.excess": _size,
-    "dependence.largest_share": lambda share: _size(share) and share <= 1,
-    "rotation.matrix": _matrix,
-    "rotation.reproduced": _or_none(_size),
+    "accuracy.n_passes": stored.is_count,
+    "layout.width": stored.is_count,
+    "layout.positions": stored.are_positions,
+    "layout.names": stored.or_none(stored.are_texts),
+    "layout.labels": stored.are_texts,
+    "layout.weights": stored.or_none(stored.is_text),
+    "layout.reading": stored.record(READING),
+    "layout.traits": stored.record(_TRAITS),
+    "training.is_float32": stored.is_flag,
+    "training.ddof": stored.is_size,
+    "training.weight": stored.is_size,
+    "training.weight_squares": stored.is_size,
+    "training.n_rows": stored.is_count,
+    "training.n_gaps": stored.is_count,
+    "training.weighted": stored.is_flag,
+    "training.memory": stored.or_none(lambda size: stored.is_size(size) and size >= 1e6),
+    "training.robust": stored.is_flag,
+    "training.is_relative": stored.is_flag,
+    "training.unobserved_share": lambda share: stored.is_size(share) and share < 1,
+    "training.n_empty": stored.is_count,
+    "training.fault_share": lambda share: stored.is_size(share) and share < 1,
+    "training.set_aside": stored.are_positions,
+    "training.held_out": stored.are_positions,
+    "training.marks": lambda marks: stored.array_of("u", 2)(marks) and marks.itemsize == 8,
+    "members.salt": stored.is_text,
+    "members.ids": lambda ids: stored.array_of("u", 1)(ids) and ids.itemsize == 8,
+    "members.probes": lambda probes: stored.array_of("i", 2)(probes) and probes.itemsize == 1,
+    "members.unit": stored.is_size,
+    "members.usual_square": stored.is_size,
+    "members.least_square": stored.is_size,
+    "spectrum.count_given": stored.is_flag,
+    "spectrum.covariance": stored.is_matrix,
+    "spectrum.row_squares": stored.is_matrix,
+    "rows.count": stored.is_count,
+    "rows.components": stored.are_positions,
+    "dependence.n_rows": lambda count: stored.is_count(count) and count > 0,
+    "dependence.stride": lambda stride: stored.is_size(stride) and stride >= 1,
+    "dependence.times": stored.is_matrix,
+    "dependence.n_alike": lambda count: stored.is_size(count) and count >= 1,
+    "dependence.excess": stored.is_size,
+    "dependence.largest_share": lambda share: stored.is_size(share) and share <= 1,
+    "rotation.matrix": stored.is_matrix,
+    "rotation.reproduced": stored.or_none(stored.is_size),
     "rotation.prefix": lambda prefix: prefix in ("PC", "RC"),
-    "steps": _texts,
-    "steps.categories.names": _texts,
-    "steps.categories.levels": _each(_texts),
-    "steps.normalize.total": _positive,
-    "steps.vst.knee": _positive,
-    "steps.clr.pseudocount": _size,
-    "steps.clr.smallest": _size,
-    "steps.low.level": lambda level: type(level) is float and math.isfinite(level),
-    "steps.select.count": _count,
-    "steps.select.keep": _or_none(_positions),
-    "steps.select.rank_by": _text,
-    "steps.fill.missing": _or_none(_text),
-    "steps.fill.warns_of_means": _flag,
-    "steps.fill.scores_blank_rows": _flag,
-    "steps.regress_out.names": _texts,
-    "steps.regress_out.levels": _each(_or_none(_texts)),
-    "steps.regress_out.protected": _texts,
-    "steps.regress_out.effects": _matrix,
-    "steps.regress_out.whitening": _matrix,
-    "steps.regress_out.rank": _count,
-    "steps.center.is_on": _flag,
-    "steps.scale.rule": _text,
-    "steps.clip.limit": _positive,
+    "steps": stored.are_texts,
 }
+_RULES |= {f"steps.{kind.name}.{name}": rule for kind in STEPS for name, rule in kind.saved.items()}
 _SIGNED = "components", "steps.", "rotation.matrix", "rotation.offset", "spectrum.covariance", "rows."
 
 
@@ -179,7 +109,7 @@ def fault_of_values(flat: Mapping[str, Any]) -> str | None:
     """Of each value by itself."""
     for key, value in flat.items():
         is_knots = key.startswith("rows.") and key.endswith((".logs", ".chances", ".bounds"))
-        if not _RULES.get(key, _matrix if is_knots else _vector)(value):
+        if not _RULES.get(key, stored.is_matrix if is_knots else stored.is_vector)(value):
             return f"an impossible value of {key}"
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
             if value.dtype != np.float64 or not np.isfinite(value).all():

@@ -5,7 +5,8 @@ import numpy as np
 from pcakit._base import ROWS, Floats, Positions
 from pcakit._blocks import Block
 from pcakit._operator import Reader
-from pcakit._prepare.fill import Estimates, Fill
+from pcakit._prepare import adjust
+from pcakit._prepare.estimates import Estimates
 from pcakit._prepare.pipeline import Pipeline
 
 #: Numbers in the k × k systems that are built at a time.
@@ -20,7 +21,7 @@ def find_gaps(reader: Reader, steps: Pipeline) -> tuple[Positions, Positions]:
             np.stack(own.cells(np.isnan(own.values))) for piece in block.cellwise() for own in [piece.on_host()]
         )
 
-    reader = reader.through(steps.changed(Fill, acts=False).on_cells())
+    reader = reader.through(adjust.leaving_gaps(steps).on_cells())
     found: list[Positions] = reader.fold(reader.source.axes[0], lambda: [np.zeros((2, 0), np.intp)], add, list.extend)
     rows, variables = np.hstack(found)
     order = np.lexsort((variables, rows))
@@ -31,17 +32,17 @@ def estimate_gaps(
     reader: Reader, steps: Pipeline, gaps: tuple[Positions, Positions], components: Floats, deviation: Floats
 ) -> Estimates:
     """From the observed cells of their rows, and as many components as the steps have a shrinkage for."""
-    (rows, variables), shrinkage = gaps, steps.fill.shrinkage[: len(components)]
+    (rows, variables), shrinkage = gaps, steps.shrinkage[: len(components)]
     keep, width, components = steps.keep, reader.source.n_columns, components[: len(shrinkage)]
-    centre = steps.centre.mean[variables]  # where z is 0
+    centre = steps.mean[variables]  # where z is 0
     if term := steps.term():
         centre += term.at(rows, variables)
     at_centre = Estimates(rows * width + (variables if keep is None else keep[variables]), width, centre, keep)
-    centred = steps.changed(Fill, values=steps.centre.mean, acts=True, estimates=at_centre if term else None)
+    centred = adjust.filling_with_centre(steps, at_centre if term else None)
     z = _completed(
         rows, variables, centred.matrix(reader, deviation).carry(ROWS, components, False).T, components, shrinkage
     )
-    return at_centre._replace(values=centre + z * steps.scale.divisors[variables])
+    return at_centre._replace(values=centre + z * steps.divisors[variables])
 
 
 def _completed(rows: Positions, columns: Positions, scores: Floats, components: Floats, shrinkage: Floats) -> Floats:

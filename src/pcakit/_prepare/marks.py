@@ -7,13 +7,13 @@ import numpy as np
 from pcakit._base import Floats
 from pcakit._blocks import CellBlock
 from pcakit._operator import PreparedMatrix, Reader
-from pcakit._prepare.step import Step
+from pcakit._prepare.roles import (
+    OnCells,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class _MarkGaps(Step):
-    name, recodes = "", True
-
+class _MarkGaps(OnCells):
     keeps_weights: bool
 
     def apply(self, block: CellBlock, sums: None) -> CellBlock:

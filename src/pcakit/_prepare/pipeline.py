@@ -1,233 +1,184 @@
 """The steps in their order. Whatever prepares rows, undoes that or describes it asks here."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from pcakit._base import ROWS, Floats, InputError, Positions, flag
+from pcakit._base import ROWS, Array, Floats, InputError, Positions, flag
 from pcakit._blocks import CellBlock, DenseBlock
-from pcakit._findings import Finding
 from pcakit._operator import LowRank, PreparedMatrix, Reader
-from pcakit._prepare.categories import Categories
-from pcakit._prepare.centre import Centre
-from pcakit._prepare.clip import Clip
-from pcakit._prepare.clr import CentredLog
-from pcakit._prepare.fill import Fill
-from pcakit._prepare.log import Log
-from pcakit._prepare.low import Low
-from pcakit._prepare.normalize import Normalize, OverSum
-from pcakit._prepare.ratios import Ratios
-from pcakit._prepare.regress_out import RegressOut
-from pcakit._prepare.scale import Scale
-from pcakit._prepare.select import Select
-from pcakit._prepare.snv import NormalVariate
-from pcakit._prepare.step import Moments, Preview, Step
-from pcakit._prepare.unit_length import UnitLength
-from pcakit._prepare.vst import Stabilised
+from pcakit._prepare.facts import Facts
+from pcakit._prepare.roles import OnCells, OnRows, Previews, ReadsLabels, Recodes, Selects, SubtractsTerm
+from pcakit._prepare.step import Step
+from pcakit._sources import Source, Table
 
-Kind = TypeVar("Kind", bound=Step)
-
-STEPS: tuple[type[Step], ...] = (
-    Categories,
-    Normalize,
-    Ratios,
-    Stabilised,
-    CentredLog,
-    UnitLength,
-    NormalVariate,
-    Log,
-    Low,
-    Select,
-    Fill,
-    RegressOut,
-    Centre,
-    Scale,
-    Clip,
-)
+Role = TypeVar("Role", bound=Step)
 
 
-class Pipeline(tuple[Step, ...]):
-    """At most one step of each kind. A whole pipeline always has `Fill`, `Centre` and `Scale`."""
+def place_of(step: Step | type[Step]) -> tuple[int, str]:
+    """The key that sorts steps into their order."""
+    return step.stage, step.name
+
+
+class Pipeline(tuple[Step, ...], Facts):
+    """At most one step of each class. It knows them only by their roles, and has their `Facts` as attributes."""
 
     def __init__(self, _: Iterable[Step] = ()) -> None:
-        by_kind: Any = {type(step): step for step in self}
-        self._by_kind = by_kind
-        self.categories: Categories | None = by_kind.get(Categories)
-        self.fill: Fill = by_kind.get(Fill)
-        self.centre: Centre = by_kind.get(Centre)
-        self.scale: Scale = by_kind.get(Scale)
-        #: The variables among the columns read, unless they all are.
-        self.keep: Positions | None = self._by_kind[Select].keep if Select in self._by_kind else None
+        facts = vars(self)
+        for step in self:
+            facts.update(step.facts())
 
-    @classmethod
-    def asked(cls, **given: Any) -> Self:
-        steps = (kind.asked(**{name: given[name] for name in kind.options if name in given}) for kind in STEPS)
-        return cls(filter(None, steps))
+    def in_role(self, role: type[Role]) -> list[Role]:
+        return [step for step in self if isinstance(step, role)]
 
-    def get(self, kind: type[Kind]) -> Kind | None:
-        return self._by_kind.get(kind)  # type: ignore[no-any-return]
-
-    def each(self, change: Callable[[Step], Step]) -> Self:
-        steps = tuple(map(change, self))
+    def each(self, role: type[Role], change: Callable[[Role], Step]) -> Self:
+        """The pipeline with `change` made to every step in this role."""
+        steps = tuple([change(step) if isinstance(step, role) else step for step in self])
         return self if steps == self else type(self)(steps)
 
-    def having(self, step: Step | None) -> Self:
-        """In place of any other of its kind."""
-        return type(self)(filter(None, map((self._by_kind | {type(step): step}).get, STEPS)))
+    def having(self, *steps: Step) -> Self:
+        """The pipeline with these steps, in place of any others of their classes."""
+        by_class = {type(step): step for step in (*self, *steps)}
+        return type(self)(sorted(by_class.values(), key=place_of))
 
-    def with_choices_of(self, fitted: "Pipeline") -> Self:
-        """For refits to much the same rows: with the variables, the transform and the low value that a fit settled."""
-        steps = self
-        for kind in (Stabilised, CentredLog, Low, Select):
-            steps = steps.having(fitted.get(kind))
-        return steps
-
-    def changed(self, kind: type[Step], **fields: Any) -> Self:
-        return self.each(lambda step: replace(step, **fields) if isinstance(step, kind) else step)
+    # What the steps need of a table
 
     @property
-    def coding(self) -> tuple[dict[str, Sequence[str]], str | None] | None:
-        """What a table needs to make the categories' columns."""
-        return None if self.categories is None else (self.categories.by_name, self.fill.missing)
+    def reads_labels(self) -> bool:
+        """Whether a step needs other values for each row, which are matched to the rows by position."""
+        return any(step.reads_labels for step in self.in_role(ReadsLabels))
+
+    def side_columns(self, table: Table) -> list[int]:
+        """The columns that steps read for themselves, which are therefore no variables."""
+        return [column for step in self.in_role(ReadsLabels) for column in step.side_columns(table)]
+
+    def has_values_beside(self, table: Table) -> bool:
+        """Whether a step was given values for each row, which must stay in line with the table's rows."""
+        return any(step.has_values_beside(table) for step in self.in_role(ReadsLabels))
 
     @property
-    def recoding(self) -> Self:
-        return type(self)(step for step in self if step.recodes)
+    def previews(self) -> bool:
+        """Whether a step is still to see the data before the first pass."""
+        return any(step.previews for step in self.in_role(Previews))
 
     @property
-    def not_affine(self) -> str:
-        """The options that make it so, if any."""
-        return " or ".join(step.options[0] for step in self if not step.is_affine)
+    def reads_whole_rows(self) -> bool:
+        """Whether a step needs every column of a row, even those that are not selected."""
+        return any(step.by_row for step in self.in_role(OnCells))
 
-    @property
-    def keep_or_all(self) -> Positions | slice:
-        return slice(None) if self.keep is None else self.keep
+    # The steps for other data
 
-    @property
-    def fills_with_zeros(self) -> bool:
-        """Whether a cell that is filled with the mean is 0 once prepared."""
-        return self.fill.missing in ("mean", "pairwise") and self.centre.is_on and not (self.rank or self.get(Clip))
+    def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
+        return self.each(Step, lambda step: step.for_fit(table, columns, source, memory))
 
-    @cached_property
-    def rank(self) -> int:
-        return sum(step.rank for step in self)
+    def for_columns(self, read: Array, variables: Array) -> Self:
+        return self.each(Step, lambda step: step.for_columns(read, variables))
 
-    @property
-    def beside(self) -> Any:
-        return next((step.beside for step in self if step.beside is not None), None)
+    def for_new_rows(self, table: Table, columns: Positions, beside: Any) -> Self:
+        return self.each(SubtractsTerm, lambda step: step.for_new_rows(table, columns, beside))
 
-    def n_variables(self, n_columns: int) -> int:
-        return min(n_columns, select.count) if (select := self.get(Select)) else n_columns
+    def for_rows(self, rows: slice) -> Self:
+        return self.each(SubtractsTerm, lambda step: step.for_rows(rows))
 
-    def on_cells(self, all_columns: bool = False) -> tuple[Step, ...]:
-        """For a reader. The selection comes first and spares the others work, as they treat each cell alone."""
-        acting = [step for step in self if step.acts and not isinstance(step, Select)]
-        if acting and isinstance(acting[-1], Clip) and (term := self.term()):
-            acting[-1] = replace(acting[-1], removed=term)
-        if self.fill is not None and self.fill.acts and self.fill.missing is None and (term := self.term()):
-            acting[acting.index(self.fill)] = replace(self.fill, added=term)
-        return tuple(acting) if all_columns or self.keep is None else (self._by_kind[Select], *acting)
+    def as_saved(self) -> Self:
+        return self.each(Step, lambda step: step.as_saved())
 
-    @property
-    def selects_early(self) -> bool:
-        return Select in self._by_kind and self._by_kind[Select].is_early
-
-    @property
-    def needs_gap_parts(self) -> bool:
-        """Whether a step sums over rows, and is still to be told to allow for their gaps, as by default it does."""
-        return self.fill.missing is None and any(isinstance(step, OverSum) and step.parts is None for step in self)
-
-    def allowing_for_gaps(self, n_columns: int, means: Floats | None = None) -> Self:
-        """As `OverSum.allowing_for_gaps`."""
-        return self.each(lambda step: step.allowing_for_gaps(n_columns, means) if isinstance(step, OverSum) else step)
-
-    def previewed(self, reader: Reader) -> tuple[Self, list[Finding]]:
-        """With what the steps must know before the first pass; and their notes."""
-        dropping = (self.fill,) if self.fill.missing == "drop" else ()
-        preview = Preview(reader.through(dropping), (), self.fill.missing == "error")
-        asked, select = self, self.get(Select)
-        # Such a choice surveys the stored cells anyway, and hides most of their gaps from the first pass.
-        if self.needs_gap_parts and select and select.previews and select.count < reader.source.n_columns:
-            raw = preview.raw.spread
-            asked = self.allowing_for_gaps(len(raw.mean), raw.mean) if raw.gaps.any() else self
-        for step in asked:
-            preview.steps += (step.previewed(preview) if step.previews else step,)
-        steps = type(self)(preview.steps)
-        if steps.selects_early and (normalize := steps.get(Normalize)):  # which will not see the other columns again
-            steps = steps.having(normalize.with_totals(preview.raw.spread.mean * preview.raw.spread.weight))
-        return steps, preview.notes
-
-    def _clipping(self, clip: Clip) -> Clip:
-        return clip.about(self.centre.mean, self.scale.divisors, self.term())
-
-    def learned(self, moments: Moments) -> tuple[Self, Moments]:
-        """The steps fitted in turn. The moments' reader then goes through them all."""
-        steps: list[Step | None] = []
-        step: Step | None
-        moments = moments._replace(reader=moments.reader.through(()))
-        for asked in self:
-            if isinstance(asked, Clip):
-                step, moments = Pipeline(filter(None, steps))._clipping(asked).learn(moments)
-                steps = [own.learn(moments)[0] if isinstance(own, Centre) else own for own in steps]
-            else:
-                step, moments = asked.learn(moments)
-            steps.append(step)
-            # A gap stays at the mean, which these steps move.
-            moves_fills = moments.rank_of_observed is not None and isinstance(step, RegressOut | Clip)
-            if moves_fills:
-                steps = [replace(one, values=moments.spread.mean) if isinstance(one, Fill) else one for one in steps]
-            if moves_fills or (step is not None and step.acts):
-                so_far = Pipeline(filter(None, steps))
-                reader = moments.reader.through(so_far.on_cells(), 0.1 if so_far.keep is None else 0.5)
-                moments = moments._replace(reader=reader)
-        return type(self)(filter(None, steps)), moments
+    # Preparing blocks
 
     def term(self) -> LowRank | None:
-        terms = [term for step in self if (term := step.term())]
+        """All that the steps subtract from the rows at hand, apart from the mean."""
+        terms = [term for step in self.in_role(SubtractsTerm) if (term := step.term())]
         return reduce(LowRank.plus, terms) if terms else None
+
+    def leverage(self) -> Floats | float:
+        """For each row at hand, the variance of the error in `term`, over that of what is left."""
+        return sum(step.leverage() for step in self.in_role(SubtractsTerm))
+
+    def on_cells(self, all_columns: bool = False) -> tuple[OnCells, ...]:
+        """The steps that a reader applies to each block. With `all_columns` it leaves out any selection."""
+        acting = [step for step in self if isinstance(step, OnCells) and step.acts]
+        if not acting:
+            return ()
+        if term := self.term():
+            acting = [step.beside_term(term) for step in acting]
+        # The other steps treat each cell alone, so a selection can come first.
+        selecting = [] if all_columns else [step for step in acting if isinstance(step, Selects)]
+        return (*selecting, *(step for step in acting if not isinstance(step, Selects)))
 
     def matrix(self, reader: Reader, deviation: Floats) -> PreparedMatrix:
         """The prepared rows of the reader's source."""
         reader = reader.through(self.on_cells())
-        return PreparedMatrix(reader, self.centre.mean, deviation, 1 / self.scale.divisors, self.term())
+        return PreparedMatrix(reader, self.mean, deviation, 1 / self.divisors, self.term())
+
+    # Preparing dense rows, and undoing that
+
+    @property
+    def recoding(self) -> Self:
+        """The steps that give cells other values."""
+        return type(self)(self.in_role(Recodes))
 
     def recoded(self, rows: Floats) -> Floats:
         """Dense rows of all the columns read, through the steps that give cells other values."""
         block: CellBlock = DenseBlock(rows, ROWS, 0, None)
-        for step in self.recoding:
+        for step in self.in_role(Recodes):
             block = step.apply(block, step.row_sums(block) if step.by_row else None)
         return block.values
 
     def forward(self, rows: Floats) -> Floats:
         """Dense rows that have been through `on_cells`, through the other steps."""
         for step in self:
-            rows = step.forward(rows)
+            if isinstance(step, OnRows):
+                rows = step.forward(rows)
         return rows
 
     def undo(self, rows: Floats, read: Floats | None = None) -> Floats:
-        """As `Step.undo`."""
+        """Prepared rows in the data's units, as far as the steps can be undone. It may overwrite `rows`."""
         for step in reversed(self):
             rows = step.undo(rows, read)
         return rows
 
     def undo_change(self, rows: Floats, change: Floats) -> Floats:
+        """undo(rows) − undo(rows − change), without the cancellation."""
         for step in reversed(self):
-            change, rows = step.undo_change(rows, change), step.undo(rows, None)
+            change = step.undo_change(rows, change)
+            rows = step.undo(rows, None)
         return change
 
     def affine(self, directions: Floats, prepared: bool = False) -> tuple[Floats, Floats]:
         """W and b such that x W + b is the prepared x times `directions`ᵀ. If `prepared`, x is already recoded."""
-        is_recoded = all(step.is_affine or step.recodes for step in self)
-        if self.not_affine and not (flag("prepared", prepared) and is_recoded):
-            remedy = f" Or prepare the rows yourself ({self.recoding.describe()}), and use as_affine(prepared=True)."
-            raise InputError(
-                f"With {self.not_affine} the scores are not of the form x W + b. Use transform.{remedy * is_recoded}"
-            )
-        matrix = np.ascontiguousarray((directions / self.scale.divisors).T)
-        return matrix, -self.centre.mean @ matrix
+        only_recodes = all(step.is_affine or isinstance(step, Recodes) for step in self)
+        if self.not_affine and not (flag("prepared", prepared) and only_recodes):
+            message = f"With {self.not_affine} the scores are not of the form x W + b. Use transform."
+            if only_recodes:
+                message += f" Or prepare the rows yourself ({self.recoding.describe()}), and use "
+                message += "as_affine(prepared=True)."
+            raise InputError(message)
+        matrix = np.ascontiguousarray((directions / self.divisors).T)
+        return matrix, -self.mean @ matrix
+
+    # What holds of all the steps
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether the data are only filled, centred and scaled."""
+        return all(step.is_standard for step in self)
+
+    @property
+    def takes_any_row(self) -> bool:
+        """Whether any finite row can be prepared as it stands, with nothing to check or to look up."""
+        return all(step.takes_any_row for step in self)
+
+    @property
+    def not_affine(self) -> str:
+        """The options that keep the preparation from being an affine map. It is empty if it is one."""
+        return " or ".join([step.options[0] for step in self if not step.is_affine])
+
+    def recodes_like(self, other: "Pipeline") -> bool:
+        """Whether both give every cell the same value."""
+        ours, theirs = ([(step.name, step.constants()) for step in steps.in_role(Recodes)] for steps in (self, other))
+        return ours == theirs
 
     def describe(self) -> str:
         return ", ".join(filter(None, (step.describe() for step in self)))

@@ -42,13 +42,13 @@ def on_data(study: Study) -> list[str]:
 
 
 def on_gaps(study: Study) -> list[Finding]:
-    cloud, fill = study.cloud, study.fitted._steps.fill
+    cloud, steps = study.cloud, study.fitted._steps
     if not cloud.n_gaps or (study.is_training and study.fitted._has_finding("gaps")):
         return []
-    fate = "The rows with any are left out" if fill.missing == "drop" else "They were filled with the means of the fit"
-    if fill.estimates_gaps:
+    fate = "The rows with any are left out" if steps.missing == "drop" else "They were filled with the means of the fit"
+    if steps.estimates_gaps:
         fate = "They were estimated from the rest of each row"
-    elif fill.missing == "low":
+    elif steps.missing == "low":
         fate = "They were taken as below detection"
     return [note("gaps", f"These rows have {counted(cloud.n_gaps, 'missing value')}. {fate}.")]
 
@@ -59,7 +59,7 @@ def _why_only_one(study: Study) -> str:
         return "these are not the rows that it was fitted to"
     if how.weighted and study.fitted._layout.weights is None:
         return "it does not hold the weights that it was fitted with"
-    if study.fitted._steps.fill.missing == "iterative":
+    if study.fitted._steps.missing == "iterative":
         return "a second would change the estimates of the missing values, and so the first"
     return "these rows could not be refitted with two"
 

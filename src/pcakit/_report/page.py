@@ -17,6 +17,7 @@ from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Model, Rotation, describe
 from pcakit._pages import modules, packed, render
+from pcakit._prepare import Stage
 from pcakit._report import findings
 from pcakit._report.figures import picture
 from pcakit._report.study import Study
@@ -204,7 +205,7 @@ def _tables(study: Study) -> dict[str, dict[str, Any]]:
     basis, tables = study.basis, {}
     if basis.rotation and basis.is_oblique:
         tables["Correlations of the rotated components"] = _as_table(basis.rotation.correlations, basis.names)
-    if study.model._steps.categories:
+    if study.model._steps.codes_categories:
         frame = categories(basis.given).iloc[:, : max(2, study.n_leading)]
         frame = frame.iloc[np.sort(np.argsort(-np.square(frame).sum(axis=1).to_numpy())[:_LISTED_CATEGORIES])]
         which = "The outermost categories" if len(frame) == _LISTED_CATEGORIES else "The categories"
@@ -217,11 +218,9 @@ def _steps(study: Study) -> list[str]:
     steps = [f"left out {count} ({name})" for name, count in study.table.origin.left_out.items()]
     steps += [f"set aside {counted(len(how.set_aside), 'row')} far from the rest"] * how.robust
     for step in model._steps:
-        is_filling = step is model._steps.fill and how.n_gaps
+        is_filling = step.stage is Stage.FILL and how.n_gaps
         steps.append(
-            f"{describe.missing(model, how.n_gaps)}: {_FATES[model._steps.fill.missing]}"
-            if is_filling
-            else step.describe()
+            f"{describe.missing(model, how.n_gaps)}: {_FATES[model._steps.missing]}" if is_filling else step.describe()
         )
     if rotation := study.basis.rotation:
         turned = "rotated, and free to correlate" if study.basis.is_oblique else "rotated"

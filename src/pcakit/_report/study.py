@@ -10,7 +10,6 @@ from pcakit._base import Array, Floats, Positions, tuning
 from pcakit._formats.writers.tables import called
 from pcakit._model import Model, Rotation, effective_rows, free_variances, nodes
 from pcakit._model.set_aside import rows_set_aside
-from pcakit._prepare import Select
 from pcakit._sources import ColumnFinder, Table
 from pcakit.plot._basis import Basis
 from pcakit.plot._cloud import Cloud, collect
@@ -134,9 +133,9 @@ class Study:
         if len(how.set_aside):
             return len(self._rows_set_aside) > 0
         is_sample = len(cloud) < cloud.n_rows - cloud.n_unscored
-        if self.model._steps.fill.missing is None and how.n_gaps:  # whose scores only come near the variances
-            return cloud.n_gaps == how.n_gaps or self.model._steps.get(Select) is not None  # which reads fewer columns
-        if how.weighted or is_sample or (self.model._steps.fill.estimates_gaps and how.n_gaps):
+        if self.model._steps.missing is None and how.n_gaps:  # whose scores only come near the variances
+            return cloud.n_gaps == how.n_gaps or self.model._steps.n_selected is not None  # which reads fewer columns
+        if how.weighted or is_sample or (self.model._steps.estimates_gaps and how.n_gaps):
             return True
         values = self.model.explained_variance[: len(cloud.components)]
         if rotation := self.basis.rotation:
@@ -194,7 +193,7 @@ class Study:
         return sorted(found, key=lambda own: (own.coding.name != self.color, -own.clarity[:2].sum()))
 
     def took_part(self, relation: Relation) -> bool:
-        return bool((step := self.model._steps.categories) and relation.coding.name in step.names)
+        return relation.coding.name in self.model._steps.levels
 
     @property
     def coloring(self) -> Coding | None:
@@ -248,7 +247,7 @@ def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
 def _masked(model: Model, count: int) -> range:
     """Parallel analysis of what the earlier components leave, as in Dobriban and Owen's deflated form."""
     shares, values, n = model.explained_variance_ratio, nodes(model)[0], min(effective_rows(model), 1e12)
-    if not count or shares[:count].sum() < _DOMINANT or model._steps.categories:
+    if not count or shares[:count].sum() < _DOMINANT or model._steps.codes_categories:
         return range(0)
     most = min(
         MOST_COMPONENTS, model.n_components + 1, len(values), len(free_variances(model)) // _VARIABLES_A_COMPONENT

@@ -77,9 +77,11 @@ def _of_variables(study: Study, found: _Variables, points: Positions, n_held: in
     model, listed, components = study.model, found.listed, list(study.shown.components)
     steps, is_whole = model._steps, n_held >= len(model.mean)
     held = np.argsort(found.held[:n_held])
-    n_numbers = len(model.mean) - (steps.categories.n_indicators if steps.categories else 0)
+    n_numbers = len(model.mean) - steps.n_indicators
     centres: Any = (
-        categories(study.basis.given).to_numpy()[listed[listed >= n_numbers] - n_numbers] if steps.categories else []
+        categories(study.basis.given).to_numpy()[listed[listed >= n_numbers] - n_numbers]
+        if steps.codes_categories
+        else []
     )
     return {
         "names": _texts(model._layout.variable_name(int(own)) for own in listed),
@@ -90,7 +92,7 @@ def _of_variables(study: Study, found: _Variables, points: Positions, n_held: in
         # A prepared value z stands for mean + scale · z, which lies (that − usual) / deviation out.
         "mean": _typed(model.mean[listed], "Float64"),
         "scale": _typed(model.scale[listed], "Float64"),
-        "usual": _typed(steps.fill.values[listed], "Float64"),
+        "usual": _typed(steps.fill_values[listed], "Float64"),
         "deviation": _typed(model._training.deviation[listed], "Float64"),
         "prepared": ", ".join(own.describe() for own in steps if not own.is_affine),
         "isAdjusted": bool(steps.rank),

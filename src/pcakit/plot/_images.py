@@ -36,7 +36,7 @@ class Pictures:
                 f"image_shape must be (height, width) or (height, width, 3), with {len(model.mean):,} values in all, "
                 f"not {shape!r}."
             )
-        self._recoding, fill, spread = model._steps.recoding, model._steps.fill.values, 2 * model._training.deviation
+        self._recoding, fill, spread = model._steps.recoding, model._steps.fill_values, 2 * model._training.deviation
         # White is known for files. For arrays, the mean and two deviations show the range that is in use.
         low, self._mean, high = self._recoding.undo(np.array([fill - spread, fill, fill + spread]))
         self._black, self._white = 0 if self._mean.min() >= 0 else low.min(), high.max()

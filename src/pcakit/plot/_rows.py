@@ -123,7 +123,7 @@ def draw_scores(
     _say_what_is_missing(ax, cloud)
     placed = Names(ax)
     placed.avoid(xy)
-    n_categories = step.n_indicators if (step := basis.model._steps.categories) else 0
+    n_categories = basis.model._steps.n_indicators
     if n_arrows and n_categories:
         draw_categories(ax, basis, pair, n_arrows, placed)
     if n_arrows and len(loadings := basis.loadings[: -n_categories or None, pair]):

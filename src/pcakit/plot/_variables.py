@@ -79,7 +79,7 @@ def correlation_circle(
     """The correlations of the `top` variables with two components. A tip near the circle is well shown by them."""
     pair, top = (basis := Basis.of(model)).chosen(components, 2), whole_number("top", top, 1)
     ax = axes_or_new(ax, (6.4, 5.2), 1)
-    if not basis.model._steps.centre.is_on:
+    if not basis.model._steps.is_centred:
         caption(ax, "The model is not centred, so these are cosines, not correlations.")
     # No variable lies outside it. For components that correlate by r, it is an ellipse with the axes √(1 ± r).
     r = float(basis.rotation.correlations.to_numpy()[pair[0], pair[1]]) if basis.rotation else 0
@@ -105,7 +105,7 @@ def _places(model: Model) -> Floats | None:
 def is_spectrum(model: Model) -> bool:
     """Whether the variables have an order: PC1 is smooth along it, or their names are evenly spaced numbers."""
     first = model.components[0]
-    if len(first) < _LEAST_FOR_LINES or model._steps.categories:
+    if len(first) < _LEAST_FOR_LINES or model._steps.codes_categories:
         return False
     if np.mean(np.diff(first) ** 2) < 0.2 * first.var():
         return True

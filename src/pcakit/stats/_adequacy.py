@@ -42,7 +42,7 @@ def fit_all(fits: Refitter) -> Model:
     """A model with every component."""
     if (d := fits.options.steps.n_variables(fits.source.n_columns)) > MOST_VARIABLES:
         raise InputError(f"That needs the whole matrix, so at most {MOST_VARIABLES:,} variables. There are {d:,}.")
-    is_iterative = fits.options.steps.fill.missing == "iterative"
+    is_iterative = fits.options.steps.missing == "iterative"
     if (model := with_all_components(fits.fit(fits.options.n_components if is_iterative else d))) is None:
         raise InputError(
             f"With {d:,} variables, ",
@@ -78,7 +78,7 @@ def adequacy(data_or_model: Any, **fit_options: Any) -> Adequacy:
         model = model if len(model._spectrum.covariance) else with_all_components(model)
     if model is None:
         raise InputError("The KMO measure needs all the correlations, and this model has too few. Pass the data.")
-    if model._steps.categories or not model._steps.centre.is_on:
+    if model._steps.codes_categories or not model._steps.is_centred:
         raise InputError(
             "The KMO measure is for correlations of numbers, so not for ",
             option("categorical"),
@@ -86,7 +86,7 @@ def adequacy(data_or_model: Any, **fit_options: Any) -> Adequacy:
             option_value(center=False),
             ".",
         )
-    if model._steps.fill.missing == "pairwise" and model._training.n_gaps and model._steps.scale.rule != "unit":
+    if model._steps.missing == "pairwise" and model._training.n_gaps and model._steps.scale_rule != "unit":
         raise InputError(
             "The KMO measure needs pairwise correlations, which the covariances do not give.", advise("Use", scale=True)
         )

@@ -4,20 +4,12 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, counted, listed, warn
 from pcakit._model import Model, Rotation, Turn, effective_rows
-from pcakit._prepare import Clip, Step
 from pcakit.stats._common import check_model, unturned
 
 #: Of the variance of the other model's scores, the shares below which an alignment is refused, and gets a warning.
 _TOO_LITTLE, _POOR = 0.8, 0.95
 #: Rows for each variable from which a fit serves new rows about as well as its own.
 _PLENTY = 20
-
-
-def _recoding(model: Model) -> list[tuple[str, object]]:
-    def fixed(step: Step) -> object:
-        return [np.asarray(getattr(step, name)).tolist() for name in step.saved if name != "shares"]
-
-    return [(step.name, fixed(step)) for step in model._steps.recoding]
 
 
 def _mean_square(model: Model, weights: Floats) -> float:
@@ -31,7 +23,7 @@ def _mean_square(model: Model, weights: Floats) -> float:
 def _share_kept(model: Model, weights: Floats, error: float) -> float:
     """Of the variance of z @ weights. Without centring, that is less than the mean square, by the mean's part."""
     mean_square = _mean_square(model, weights)
-    centre = (model._steps.fill.values - model.mean) / model.scale @ weights
+    centre = (model._steps.fill_values - model.mean) / model.scale @ weights
     variance = mean_square - np.square(centre).sum()
     return float(np.clip(1 - error / variance, 0, 1)) if variance > 1e-12 * mean_square else 1.0
 
@@ -44,7 +36,7 @@ def _on_rows_of_fit(model: Model, weights: Floats) -> float:
 
 def _on_rows_of_other(old: Model, to_old: Floats, lost: Floats, new_mean: Floats) -> float:
     """The same for the old model's rows x, which are new to the other, and whose error is (x − new_mean) @ lost."""
-    centre, shift = (old._steps.fill.values - old.mean) @ lost, (old.mean - new_mean) @ lost
+    centre, shift = (old._steps.fill_values - old.mean) @ lost, (old.mean - new_mean) @ lost
     error = _mean_square(old, lost * old.scale[:, None]) + float(shift @ (2 * centre + shift))
     return _share_kept(old, to_old * old.scale[:, None], error)
 
@@ -84,13 +76,13 @@ def align(model: Model, other: Model | Rotation) -> Rotation:
         is_unnamed = None in (model._layout.names, old._layout.names) and len(model.mean) == len(old.mean)
         if not is_unnamed:
             raise InputError(f"Only one of the models has {listed(odd, 3)}. Fit both to the same variables.")
-    if _recoding(model) != _recoding(old) and model._steps.recoding.describe() == old._steps.recoding.describe():
+    if not model._steps.recodes_like(old._steps) and model._steps.recoding.describe() == old._steps.recoding.describe():
         raise InputError(
             f"The models learnt different constants from their rows, for: {model._steps.recoding.describe()}. No "
             "linear map joins them. Transform the old rows again with the new model instead."
         )
-    is_replayable = not any(own._steps.rank or own._steps.get(Clip) for own in (model, old))
-    if not is_replayable or _recoding(model) != _recoding(old):
+    is_replayable = not any(own._steps.rank or own._steps.bounds for own in (model, old))
+    if not is_replayable or not model._steps.recodes_like(old._steps):
         raise InputError(
             "To be aligned, models must normalise their rows alike, and neither may regress out or clip. These have: "
             f"{model._steps.describe()}; and {old._steps.describe()}."

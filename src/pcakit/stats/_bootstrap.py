@@ -83,7 +83,7 @@ def bootstrap(
     runs = Runs.of(scores, variables, repeats)
     rng = np.random.default_rng([fits.options.random_state, 2])
     variances, shares, loadings = np.empty((n_resamples, k)), np.empty((n_resamples, k)), np.empty((n_resamples, d, k))
-    spare = 0 if fits.options.steps.fill.missing == "iterative" else _SPARE  # there the count also sets the fills
+    spare = 0 if fits.options.steps.missing == "iterative" else _SPARE  # there the count also sets the fills
     for i in range(n_resamples):
         try:
             refitted = fits.fit(k + spare, runs.drawn(len(repeats), rng) if runs else resampled(repeats, rng))

@@ -14,7 +14,7 @@ from pcakit._model import Model, Rotation, effective_rows, free_variances, gavis
 from pcakit._model.minka import log_evidence
 from pcakit._model.spectrum import above_noise_of_gaps
 from pcakit._options.clashes import FITTED, PREDICTION, refuse_clashes
-from pcakit._prepare import Fill, Pipeline
+from pcakit._prepare import Pipeline, adjust
 from pcakit.stats._common import free_dimensions, refitter, unturned, with_all_components
 from pcakit.stats._cross_validation import Folds
 from pcakit.stats._parallel import thresholds
@@ -75,14 +75,14 @@ def _by_evidence(model: Model) -> tuple[int, pd.DataFrame]:
 
 
 def _check_method(steps: Pipeline, method: str) -> None:
-    refuse_clashes({"categorical": steps.categories, PREDICTION: method in ("mle", "cv")})
+    refuse_clashes({"categorical": steps.codes_categories, PREDICTION: method in ("mle", "cv")})
 
 
 def choose_with(fits: Refitter, method: str) -> Choice:
     fits = copy.copy(fits)
     _check_method(fits.options.steps, method)
-    if fits.options.steps.fill.missing == "iterative":
-        fits.options = replace(fits.options, steps=fits.options.steps.changed(Fill, missing="mean"))
+    if fits.options.steps.missing == "iterative":
+        fits.options = replace(fits.options, steps=adjust.with_missing(fits.options.steps, "mean"))
     d = fits.options.steps.n_variables(fits.source.n_columns)
     count = d if method in ("mle", "gavish-donoho") and d <= _FULL_SPECTRUM else DEFAULT_COMPONENTS
     while True:

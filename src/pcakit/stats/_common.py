@@ -14,7 +14,6 @@ from pcakit._formats import open_table
 from pcakit._model import Model, Rotation, Spectrum, component_names, free_variances
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import Situation
-from pcakit._prepare import CentredLog, Normalize, NormalVariate
 from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.base import check_one_for_each_row
 from pcakit._sources.given_values import check_aligned, vector
@@ -40,8 +39,7 @@ def refitter(data: Any, fit_options: Mapping[str, Any], facts: Situation | None 
 
 def free_dimensions(model: Model) -> int:
     """The variables that vary, less one where normalising has tied their sum."""
-    is_last = any(isinstance(step, Normalize | CentredLog | NormalVariate) for step in model._steps.recoding[-1:])
-    tied = is_last and len(model.mean) == len(model._layout.positions) and not model._training.n_gaps
+    tied = model._steps.ties_sum and len(model.mean) == len(model._layout.positions) and not model._training.n_gaps
     return len(free_variances(model)) - tied
 
 

@@ -94,7 +94,7 @@ class Folds:
             weights = tested[first : first + len(prepared)]
             z = prepared[weights > 0]
             seen = ~np.isnan(z)
-            if model._steps.fill.missing == "drop":
+            if model._steps.missing == "drop":
                 seen &= seen.all(axis=1, keepdims=True)
             return measure(np.nan_to_num(z), seen * weights[weights > 0, None])
 
@@ -113,7 +113,7 @@ class Folds:
     def _neighbours(self, k: int) -> tuple[float, float]:
         """The mean correlation of each variable with the next: in the data, and in what k components leave."""
         model, components = self._model, self._model.components[:k]
-        centre = (model._steps.fill.values - model.mean) / model.scale
+        centre = (model._steps.fill_values - model.mean) / model.scale
 
         def sums(z: Floats, weights: Floats) -> Floats:
             of_pairs = np.minimum(weights[:, :-1], weights[:, 1:])

@@ -22,7 +22,7 @@ def counts_of_model(model: Model, defects: Defects) -> Counts:
     how, d = model._training, len(model.mean)
     n_rows = how.n_rows if model.n_samples else _ROWS_OF_A_MATRIX
     n_blank = how.n_gaps // len(model._layout.positions)
-    if model._steps.fill.skips_blank_rows:
+    if model._steps.skips_blank_rows:
         n_blank = min(n_blank, n_rows - (model.n_samples or 0))
     n_missing = how.gaps_by_variable if len(how.gaps_by_variable) else np.full(d, float(how.n_gaps))
     return Counts(n_rows, n_blank, how.n_empty, np.zeros(len(defects.constants)), np.minimum(n_missing, n_rows))

@@ -4,7 +4,6 @@ import numpy as np
 
 from pcakit._base import Array, Floats, Positions
 from pcakit._model import Model
-from pcakit._prepare import CentredLog, Clip
 
 #: The relative change of a constant that may be no more than its rounding to float32.
 _ROUNDING = 1e-6
@@ -16,7 +15,7 @@ _LEAST_EXPECTED = 20
 
 def training_mean(model: Model) -> Floats:
     """Once prepared."""
-    return np.zeros(len(model.mean)) if model._steps.centre.is_on else model._steps.fill.values / model.scale
+    return np.zeros(len(model.mean)) if model._steps.is_centred else model._steps.fill_values / model.scale
 
 
 def _watched_constants(model: Model) -> Positions:
@@ -28,9 +27,9 @@ def _watched_constants(model: Model) -> Positions:
     constant = np.flatnonzero(how.deviation == 0)
     if not len(constant) or not model.n_samples or "alleles" in model._layout.traits:
         return constant[:0]
-    means, varies = steps.fill.values, how.deviation > 0
+    means, varies = steps.fill_values, how.deviation > 0
     variances = how.deviation[varies] ** 2 * (how.weight - how.ddof) / (how.weight - 1 or 1)
-    is_exact = not (how.weighted or how.n_gaps or steps.rank or steps.get(Clip))
+    is_exact = not (how.weighted or how.n_gaps or steps.rank or steps.bounds)
     levels, counts = np.unique(means[constant], return_counts=True)
 
     def has_rare_values(level: float) -> bool:
@@ -52,9 +51,9 @@ def _watched_constants(model: Model) -> Positions:
 def _empty_row(model: Model) -> Floats | None:
     """What becomes of a row that cannot be normalised, if no real row is like it."""
     steps = model._steps
-    if not any(step.by_row and not isinstance(step, CentredLog) for step in steps) or steps.rank:
+    if not steps.normalises or steps.centres_logarithms or steps.rank:
         return None
-    squares = steps.fill.values**2
+    squares = steps.fill_values**2
     expected = np.sum(squares / np.maximum(squares + model._training.deviation**2, 1e-300))
     return None if steps.keep is not None and expected < _LEAST_EXPECTED else -model.mean / model.scale
 
@@ -65,7 +64,7 @@ class Defects:
     def __init__(self, model: Model, fitted: Model) -> None:
         self.constants = _watched_constants(fitted)
         self._levels = training_mean(model)[self.constants]
-        self._tolerances = _ROUNDING * np.abs(model._steps.fill.values / model.scale)[self.constants]
+        self._tolerances = _ROUNDING * np.abs(model._steps.fill_values / model.scale)[self.constants]
         self._empty = _empty_row(model)
         #: Of the training rows.
         self.empty_share = model._training.n_empty / max(1, model._training.n_rows)

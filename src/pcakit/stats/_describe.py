@@ -48,9 +48,9 @@ def variables(model: Model) -> pd.DataFrame:
 
 def category_centres(model: Model) -> Floats:
     """An indicator's covariance with the scores, over its mean, is the mean score of its rows."""
-    if (step := model._steps.categories) is None:
+    if not model._steps.codes_categories:
         return np.zeros((0, model.n_components))
-    how, last = model._training, slice(-step.n_indicators, None)
+    how, last = model._training, slice(-model._steps.n_indicators, None)
     covariances = (model.components[:, last] * model.scale[last]).T * model.explained_variance
     return ratio(covariances * (1 - how.ddof / how.weight), model.mean[last, None])
 
@@ -65,13 +65,14 @@ def categories(model: Model | Rotation) -> pd.DataFrame:
     >>> pcakit.stats.categories(model).shape
     (3, 2)
     """
-    if (step := (plain := unturned(model))._steps.categories) is None:
+    plain = unturned(model)
+    if not plain._steps.codes_categories:
         raise InputError(
             "This model has no categories. Fit with ",
             option("categorical"),
             ", or for labels that took no part use supplementary.",
         )
-    pairs = [(name, level) for name, levels in step.by_name.items() for level in levels]
+    pairs = [(name, level) for name, levels in plain._steps.levels.items() for level in levels]
     index, centres = pd.MultiIndex.from_tuples(pairs, names=["variable", "category"]), category_centres(plain)
     if isinstance(model, Rotation):
         return pd.DataFrame(centres @ model._turn.matrix + model._turn.offset, index, model._names)

@@ -10,7 +10,7 @@ from pcakit._base import check_fits_in_memory
 from pcakit._formats.writers.output import Rows
 from pcakit._model import Model, as_rows, gathered
 from pcakit._model.projection import Projection
-from pcakit._prepare import Fill
+from pcakit._prepare import adjust
 from pcakit._sources import is_lazy
 from pcakit._wrappers.indicators import uncoded
 from pcakit.stats._common import check_model
@@ -28,15 +28,15 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     data = data.compute() if is_lazy(data) else data  # the result is the whole table anyway
     table, layout = as_rows(data)[0], model._layout
     check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
-    if not model._steps.fill.estimates_gaps:
-        model = replace(model, _steps=model._steps.changed(Fill, missing="mean", warns_of_means=False))
+    if not model._steps.estimates_gaps:
+        model = replace(model, _steps=adjust.with_missing(model._steps, "mean"))
     projection, runs = Projection(model, table, as_fitted=True, imputes=True), []
     for part in projection.parts(labels=True):
         read = part.to_array().astype(float)
         filled = projection.steps_for(part).undo(projection.each_row(part, lambda z: z), read)
         values = read if layout.keep is None else read[:, layout.keep]
         runs.append(Rows(np.where(np.isnan(values), filled, values), part.row_names, part.labels))
-    n_numbers = len(model.mean) - (categories.n_indicators if (categories := model._steps.categories) else 0)
+    n_numbers = len(model.mean) - model._steps.n_indicators
     result: pd.DataFrame = gathered(runs, model.feature_names, True, False).iloc[:, :n_numbers].copy()
     adapted = layout.adapted(table)
     if isinstance(data, pd.DataFrame) and uncoded(adapted).names == table.names:  # unless it was pivoted or turned

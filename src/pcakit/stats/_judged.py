@@ -7,6 +7,7 @@ import numpy as np
 from pcakit._base import InputError, counted, option, option_name
 from pcakit._findings import Finding, note
 from pcakit._model import Model, gavish_donoho
+from pcakit._prepare import adjust
 
 
 def _for_count(model: Model, count: int) -> Model:
@@ -31,7 +32,7 @@ def _of_bulk(model: Model) -> Model | None:
     bulk = Model(**{field.name: getattr(found, field.name) for field in fields(found)})
     # The model may have been finished, or given a budget, after its sample was taken.
     training = replace(bulk._training, memory=model._training.memory, n_gaps=model._training.n_gaps)
-    steps = bulk._steps.having(replace(model._steps.fill, values=bulk._steps.fill.values))
+    steps = adjust.with_gap_rule_of(bulk._steps, model._steps)
     bulk = replace(bulk, _layout=model._layout, _training=training, _steps=steps)
     count = min(model.n_components, int(np.count_nonzero(bulk.explained_variance)), _rank(bulk) - 1)
     return bulk.truncate(count) if count else None

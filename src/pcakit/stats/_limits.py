@@ -46,7 +46,7 @@ def _widening(model: Model, n: float, training: bool) -> float:
 def _unestimated(model: Model) -> float:
     """An estimated cell lies on the components, and so had no residual to give."""
     k, d = model.components.shape
-    return max(0.1, 1 - gap_share(model) * d / (d - k)) if model._steps.fill.missing == "iterative" else 1.0
+    return max(0.1, 1 - gap_share(model) * d / (d - k)) if model._steps.missing == "iterative" else 1.0
 
 
 def _scaling_bias(model: Model, n: float) -> float:

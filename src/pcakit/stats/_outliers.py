@@ -17,7 +17,6 @@ from pcakit._model.projection import Projection
 from pcakit._model.rows import index_of
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import refuse_clashes
-from pcakit._prepare import Select
 from pcakit._sources import Part, Table
 from pcakit.stats._common import unturned
 from pcakit.stats._defects import Defects
@@ -36,13 +35,13 @@ _LEAST_NEW_SHARE = 0.9
 def _caveats(model: Model, has_sample: bool) -> list[Finding]:
     """Ways of fitting that the limits cannot allow for."""
     steps, layout, causes = model._steps, model._layout, []
-    if not steps.fill.estimates_gaps and gap_share(model) > 0.02 and not (has_sample and steps.fills_with_zeros):
+    if not steps.estimates_gaps and gap_share(model) > 0.02 and not (has_sample and steps.fills_with_zeros):
         causes.append(f"{gap_share(model):.0%} of the training cells were filled with means")
-    if steps.get(Select) and effective_rows(model) < 10 * layout.n_candidates:
+    if steps.n_selected is not None and effective_rows(model) < 10 * layout.n_candidates:
         causes.append("the most variable columns were chosen, some of them by chance")
-    if steps.categories and not has_sample:
+    if steps.codes_categories and not has_sample:
         causes.append("categories are far from Gaussian")
-    if not (steps.centre.is_on or has_sample):
+    if not (steps.is_centred or has_sample):
         causes.append("the data were not centred")
     if model._spectrum.rows is None and (model.n_samples or 0) >= _MANY_ROWS and "alleles" not in layout.traits:
         causes.append("the model holds no sample of its rows, so the limits assume Gaussian ones")
@@ -126,7 +125,7 @@ class Screen:
 
     def _follow(self, sample: Observed) -> None:
         """Takes the limits from the training rows, where they do not bear the theory out."""
-        if not (self.model._steps.centre.is_on and sample.t2.bears_out(self._t2.limit)):
+        if not (self.model._steps.is_centred and sample.t2.bears_out(self._t2.limit)):
             self._t2 = sample.t2
         if not sample.q.bears_out(self._q.limit):
             self._q = sample.q

@@ -15,9 +15,9 @@ from scipy import special
 from pcakit._base import Array, Floats, Positions
 from pcakit._base.silence import silenced
 from pcakit._model import Model
+from pcakit._prepare import adjust
 from pcakit._prepare.covariates import Covariate
 from pcakit._prepare.design import Basis
-from pcakit._prepare.regress_out import RegressOut
 from pcakit._sources import Table
 from pcakit.stats._common import ratio
 from pcakit.stats._f_test import chance_of
@@ -58,12 +58,11 @@ class Protection:
     @classmethod
     def of(cls, model: Model, table: Table, rows: Positions, weights: Any = None) -> "Protection | None":
         """None if the model protects nothing. The rows ascend."""
-        step = model._steps.get(RegressOut)
-        if step is None or not step.protected:
+        if not model._steps.protected:
             return None
         with silenced():
-            removed = step.for_new_rows(table, model._layout.find_in(table), None).removed
-        steps = model._steps.changed(RegressOut, protected=())
+            removed = adjust.removed_covariates(model._steps, table, model._layout.find_in(table))
+        steps = adjust.unprotected(model._steps)
         plain = refitted(model, table, max(model.n_components, _LEAST_SOUGHT), steps, weights)
         scores = np.zeros((len(rows), 0)) if plain is None else _scores_of(plain, table, rows)
         return cls(plain, scores, [covariate._replace(values=covariate.values[:][rows]) for covariate in removed])

@@ -6,15 +6,15 @@ from typing import Any
 from pcakit._base import InputError
 from pcakit._fit import Options, fit_table
 from pcakit._model import Model
-from pcakit._prepare import Fill, Pipeline
+from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import Table
 from pcakit._wrappers.indicators import uncoded
 
 
 def refitted(model: Model, table: Table, count: int, steps: Pipeline, weights: Any = None) -> Model | None:
     """With up to `count` components and these steps, or None if the rows are too few or lack a column."""
-    missing, how = steps.fill.missing, model._training
-    steps = steps.having(Fill.asked(missing if missing in (None, "drop", "pairwise") else "mean"))
+    missing, how = steps.missing, model._training
+    steps = adjust.to_refit(steps, missing if missing in (None, "drop", "pairwise") else "mean")
     weights = model._layout.weights if weights is None else weights
     options = Options.of(
         n_components=count,

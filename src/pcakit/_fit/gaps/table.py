@@ -9,7 +9,7 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS, Axis, Floats
 from pcakit._blocks import Block
 from pcakit._operator import ROUNDOFF, Gram, LowRank, PreparedMatrix, Reader
-from pcakit._prepare import Fill, Moments, Pipeline
+from pcakit._prepare import Moments, Pipeline, adjust
 from pcakit._prepare.marks import gap_marks
 
 #: The most variables whose pairs of gaps are counted. Beyond that the Gram kernel is as quick.
@@ -28,7 +28,7 @@ class GappyTable:
     @cached_property
     def filled(self) -> PreparedMatrix:
         """Z. It is centred even where the model is not, so that a filled cell is 0."""
-        spread, mean = self.moments.spread, self.steps.fill.values
+        spread, mean = self.moments.spread, self.steps.fill_values
         remainder = (spread.origin - mean) + spread.offset
         return PreparedMatrix(
             self.moments.reader, mean, self.moments.deviation, self.factor, self.steps.term(), remainder
@@ -36,7 +36,7 @@ class GappyTable:
 
     @cached_property
     def unfilled(self) -> Reader:
-        return self.moments.reader.through(self.steps.changed(Fill, acts=False).on_cells())
+        return self.moments.reader.through(adjust.leaving_gaps(self.steps).on_cells())
 
     @cached_property
     def variance(self) -> Floats:
@@ -46,7 +46,7 @@ class GappyTable:
     @cached_property
     def offset(self) -> Floats:
         """The mean that the model leaves in, in the same units."""
-        return (self.steps.fill.values - self.steps.centre.mean) * self.factor
+        return (self.steps.fill_values - self.steps.mean) * self.factor
 
     @cached_property
     def column_shares(self) -> Floats:
@@ -108,5 +108,5 @@ class GappyTable:
     def less(self, part: LowRank) -> PreparedMatrix:
         """Z less this part of the cells, and still 0 in the gaps."""
         term = part if self.filled.term is None else self.filled.term.plus(part)
-        cell_steps = *self.unfilled.steps, replace(self.steps.fill, added=term)
+        cell_steps = *self.unfilled.steps, adjust.filling_onto(self.steps, term)
         return replace(self.filled, reader=self.filled.reader.through(cell_steps), term=term)

@@ -1,39 +1,41 @@
 """`missing`: what becomes of gaps."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, Positions, listed
+from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, Positions, listed, stored
 from pcakit._blocks import CellBlock
 from pcakit._findings import advise
 from pcakit._operator import LowRank
 from pcakit._options.table import MISSING
-from pcakit._prepare.step import Moments, Step, learned
-
-
-class Estimates(NamedTuple):
-    """A value of its own for each gap."""
-
-    keys: Positions  # row · width + column of the source, ascending
-    width: int
-    values: Floats
-    columns: Positions | None  # where the columns of the blocks lie in the source, once some are left out
-
-    def at(self, rows: Positions, columns: Positions) -> Floats:
-        """NaN for a gap that has no value here."""
-        keys = rows * self.width + (columns if self.columns is None else self.columns[columns])
-        found = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return np.where(self.keys[found] == keys, self.values[found], np.nan)
+from pcakit._prepare.estimates import Estimates
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    HoldsMeans,
+    OnCells,
+)
+from pcakit._prepare.step import Stage, learned
+from pcakit._sources import Source, Table
 
 
 @dataclass(frozen=True, eq=False)
-class Fill(Step):
+class Fill(OnCells, HoldsMeans):
     """Under "drop", a row with a gap in any column loses its weight, and is filled only so that it spoils no sum."""
 
-    name, options = "fill", ("missing",)
-    saved = "missing", "values", "shrinkage", "warns_of_means", "scores_blank_rows"
+    name = "fill"
+    stage = Stage.FILL
+    options = ("missing",)
+    saved: ClassVar = {
+        "missing": stored.or_none(stored.is_text),
+        "values": stored.is_vector,
+        "shrinkage": stored.is_vector,
+        "warns_of_means": stored.is_flag,
+        "scores_blank_rows": stored.is_flag,
+    }
+    is_standard = True
+    takes_any_row = True
 
     #: With None, the fit rests on the observed cells alone, and a gap is filled so that it is 0 once prepared.
     missing: str | None = None
@@ -49,6 +51,15 @@ class Fill(Step):
     @classmethod
     def asked(cls, missing: Any = None) -> Self:
         return cls(missing, acts=missing == "drop")
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "missing": self.missing,
+            "fill_values": self.values,
+            "shrinkage": self.shrinkage,
+            "warns_of_means": self.warns_of_means,
+            "scores_blank_rows": self.scores_blank_rows,
+        }
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         spread, estimates = moments.spread, self.estimates
@@ -72,15 +83,19 @@ class Fill(Step):
     def for_columns(self, read: Array, variables: Array) -> Self:
         return replace(self, values=self.values[variables]) if len(self.values) else self
 
-    @property
-    def estimates_gaps(self) -> bool:
-        """Whether a new row's gaps are estimated from the rest of it."""
-        return self.missing in (None, "iterative", "pairwise")
+    def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
+        default = table.origin.field.default_missing
+        return replace(self, missing=default) if default and self.missing is None else self
 
-    @property
-    def skips_blank_rows(self) -> bool:
-        """Whether a row with no value takes no part, and scores NaN."""
-        return self.estimates_gaps and not self.scores_blank_rows
+    def with_means_of(self, moments: Moments) -> Self:
+        """By default a gap stays at the mean. Under any other rule it was filled once and for all."""
+        return self if moments.rank_of_observed is None else replace(self, values=moments.spread.mean)
+
+    def beside_term(self, term: LowRank) -> Self:
+        return replace(self, added=term) if self.missing is None else self
+
+    def as_saved(self) -> Self:
+        return super().as_saved() if self.acts else self
 
     @property
     def by_cell(self) -> bool:

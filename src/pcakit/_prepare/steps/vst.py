@@ -8,16 +8,18 @@ which is like a square root below the count c, and tends to log₂ q above it.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import ROWS, Array, Floats, Positions
+from pcakit._base import ROWS, Array, Floats, Positions, stored
 from pcakit._blocks import Block, CellBlock
 from pcakit._findings import note
 from pcakit._prepare.dispersions import Samples, dispersion_trend
-from pcakit._prepare.ratios import Ratios
-from pcakit._prepare.step import Preview
+from pcakit._prepare.roles import (
+    Preview,
+)
+from pcakit._prepare.steps.ratios import Ratios
 
 #: The trend is fitted to at most so many counts. Beyond that, genes are skipped, and beyond so many samples, those too.
 _TREND_CELLS, _TREND_SAMPLES = 1 << 22, 2000
@@ -26,7 +28,10 @@ _PER_BIT = np.log(2) / 2
 
 @dataclass(frozen=True, eq=False)
 class Stabilised(Ratios):
-    name, options, saved = "vst", ("normalize", "weight_kind"), ("reference", "knee")
+    name = "vst"
+    options = ("normalize", "weight_kind")
+    saved: ClassVar = {"reference": stored.is_vector, "knee": stored.is_positive}
+    holds_for_refits = True
 
     knee: float = 1.0  # c
     weight_kind: str | None = None
@@ -34,6 +39,9 @@ class Stabilised(Ratios):
     @classmethod
     def asked(cls, normalize: Any = None, weight_kind: Any = None) -> Self | None:
         return cls(weight_kind=weight_kind) if isinstance(normalize, str) and normalize == cls.name else None
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"compresses": True, "undetected": self.of_zero}
 
     def previewed(self, preview: Preview) -> Self:
         step = super().previewed(preview)
@@ -66,6 +74,9 @@ class Stabilised(Ratios):
         table = table[(table[:, 0] > 0) & (table[:, 1] > 0)]
         one_sample = found.weight_squares / found.weight if found.are_relative(self.weight_kind) else 1.0
         return Samples(table[:, 2:], table[:, 0], table[:, 1] / one_sample)
+
+    def without_logarithm(self) -> Ratios:
+        return Ratios(self.reference)
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         return replace(self, reference=super().for_columns(read, variables).reference)

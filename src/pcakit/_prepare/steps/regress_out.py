@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import iadd
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from pcakit._base import (
     option,
     option_name,
     some,
+    stored,
     warn,
 )
 from pcakit._base.message import Spelt
@@ -46,10 +47,15 @@ from pcakit._prepare.covariates import (
     read_columns,
 )
 from pcakit._prepare.design import Basis, design_rows, times_design
-from pcakit._prepare.fill import Fill
-from pcakit._prepare.observed_effects import observed_effects
-from pcakit._prepare.select import Select
-from pcakit._prepare.step import Moments, Step, learned
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    ReadsLabels,
+    SubtractsTerm,
+)
+from pcakit._prepare.step import Stage, learned
+from pcakit._prepare.steps.fill import Fill
+from pcakit._prepare.steps.regress_out_gaps import observed_effects
+from pcakit._prepare.steps.select import Select
 from pcakit._sources import ColumnFinder, Source, Table
 from pcakit._sources.base import RowValues
 from pcakit._sources.levels import on_case
@@ -68,10 +74,21 @@ _HELD_SHARE = 1 / 5
 
 
 @dataclass(frozen=True, eq=False)
-class RegressOut(Step):
-    name, options = "regress_out", ("regress_out", "protect")
-    saved = "names", "levels", "protected", "centre", "effects", "whitening", "rank"
-    is_affine, is_reversible, reads_labels = False, False, True
+class RegressOut(SubtractsTerm, ReadsLabels):
+    name = "regress_out"
+    stage = Stage.REGRESS
+    options = ("regress_out", "protect")
+    saved: ClassVar = {
+        "names": stored.are_texts,
+        "levels": stored.each(stored.or_none(stored.are_texts)),
+        "protected": stored.are_texts,
+        "centre": stored.is_vector,
+        "effects": stored.is_matrix,
+        "whitening": stored.is_matrix,
+        "rank": stored.is_count,
+    }
+    is_affine = False
+    is_reversible = False
 
     names: tuple[str, ...] = ()
     levels: tuple[list[str] | None, ...] = ()
@@ -89,6 +106,9 @@ class RegressOut(Step):
     @classmethod
     def asked(cls, regress_out: Any = None, protect: Any = None) -> Self | None:
         return None if regress_out is None else cls(given=(regress_out, protect))
+
+    def facts(self) -> dict[str, Any]:
+        return {"removes_covariates": True, "rank": self.rank, "protected": self.protected, "beside": self.beside}
 
     def _asked_for(self) -> dict[str, Any]:
         """A saved step can be fitted again."""
@@ -168,7 +188,8 @@ class RegressOut(Step):
         )
         cross = matrix.carry(COLUMNS, both, False) if rank else np.zeros((len(both), len(remainder)))
         if moments.rank_of_observed is None or not rank:
-            effects, lowered = _whole_effects(moments, gram, cross, rank)
+            effects, lowered, changes = _whole_effects(gram, cross, rank)
+            moments = moments._replace(scatter_changes=(*moments.scatter_changes, *changes))
             term = LowRank(removed.rows, effects)
         else:
             effects, moved, lowered = observed_effects(moments, both, weights, gram, cross, rank)
@@ -274,15 +295,21 @@ class RegressOut(Step):
         return None if fits and self.whitening.shape == (self.rank, width) else "effects that do not fit its covariates"
 
 
-def _whole_effects(moments: Moments, gram: Floats, cross: Floats, rank: int) -> tuple[Floats, Floats]:
-    """And by how much they lower each sum of squares. They are taken out of any scatter matrix too."""
+class _WholeEffects(NamedTuple):
+    effects: Floats
+    #: By how much they lower each variable's sum of squares.
+    lowered: Floats
+    #: The outer products that take them out of a scatter matrix.
+    scatter_changes: list[tuple[Floats, Floats]]
+
+
+def _whole_effects(gram: Floats, cross: Floats, rank: int) -> _WholeEffects:
+    """The least-squares effects on variables that have no gaps."""
     effects = np.asarray(np.linalg.solve(gram, cross)[:rank], float)
     # (X − U E)ᵀ W (X − U E) = XᵀW X − Eᵀ half − halfᵀ E, with half = UᵀW (X − U E / 2).
     half = cross[:rank] - gram[:rank, :rank] @ effects / 2
-    if moments.found.scatter is not None:
-        for left, right in zip([*effects, *half], [*half, *effects], strict=True):
-            moments.found.scatter.correct(-left, right)
-    return effects, 2 * (effects * half).sum(axis=0)
+    changes = [*zip(-effects, half, strict=True), *zip(-half, effects, strict=True)]
+    return _WholeEffects(effects, 2 * (effects * half).sum(axis=0), changes)
 
 
 def _with_gaps_on_term(matrix: PreparedMatrix, spread: Spread, term: LowRank) -> PreparedMatrix:

@@ -8,12 +8,16 @@ import numpy as np
 from pcakit._base import ROWS, Floats
 from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import Reader
-from pcakit._prepare.normalize import OverSum, count_empty, observed
+from pcakit._prepare.row_wise import OverSum, count_empty, observed
 
 
 @dataclass(frozen=True, eq=False)
 class UnitLength(OverSum):
-    name, saved = "l2", ()
+    name = "l2"
+    takes_any_row = True
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"needs_all_columns": self.name, "empty_row": "only zeros"}
 
     def check(self, raw: CellBlock, reader: Reader) -> None:
         reader.refuse_infinity(raw)

@@ -4,14 +4,19 @@ It comes before `select`, so that a variable which is absent from one group of r
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Floats, InputError, counted
+from pcakit._base import COLUMNS, ROWS, Floats, InputError, counted, stored
 from pcakit._blocks import Block, CellBlock
 from pcakit._findings import note
-from pcakit._prepare.step import Preview, Step
+from pcakit._prepare.roles import (
+    Preview,
+    Previews,
+    Recodes,
+)
+from pcakit._prepare.step import Stage
 
 _QUANTILE = 0.01
 
@@ -40,9 +45,12 @@ class _Lowest:
 
 
 @dataclass(frozen=True, eq=False)
-class Low(Step):
-    name, options, saved = "low", ("missing",), ("level",)
-    recodes = True
+class Low(Recodes, Previews):
+    name = "low"
+    stage = Stage.FILL_LOW
+    options = ("missing",)
+    saved: ClassVar = {"level": stored.is_number}
+    is_affine = True
 
     level: float | None = None  # once the data have been seen
 
@@ -50,13 +58,16 @@ class Low(Step):
     def asked(cls, missing: Any = None) -> Self | None:
         return cls() if missing == "low" else None
 
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"fills_low": True, "undetected": float(self.level or 0)}
+
     @property
     def previews(self) -> bool:
         return self.level is None
 
     def previewed(self, preview: Preview) -> Self:
         """With the 1% quantile of the observed values, as the earlier steps leave them."""
-        found, reader = preview.raw, preview.through(step for step in preview.steps if step.acts)
+        found, reader = preview.raw, preview.through(preview.acting)
         weight = _QUANTILE * float(found.spread.weight.sum()) * (1 - 1e-9)  # which rounding must not lift past a value
         lowest = reader.fold(reader.source.axes[0], lambda: _Lowest(weight), _Lowest.add_block, _Lowest.merge)
         if not len(lowest.values):

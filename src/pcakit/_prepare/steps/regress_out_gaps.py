@@ -9,10 +9,10 @@ from pcakit._base import COLUMNS, ROWS, Floats, Positions
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator import Reader
 from pcakit._operator.piece import OnDemand
-from pcakit._prepare.fill import Fill
 from pcakit._prepare.marks import gap_marks
-from pcakit._prepare.select import Select
-from pcakit._prepare.step import Moments
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.steps.fill import Fill
+from pcakit._prepare.steps.select import Select
 from pcakit._sources.base import RowValues
 from pcakit._sources.row_values import weights_or_ones
 

@@ -1,17 +1,27 @@
 """`center`: each variable less its mean."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import Array, Floats
-from pcakit._prepare.step import Moments, Step, learned
+from pcakit._base import Array, Floats, stored
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    HoldsMeans,
+    OnRows,
+)
+from pcakit._prepare.step import Stage, learned
 
 
 @dataclass(frozen=True, eq=False)
-class Centre(Step):
-    name, options, saved = "center", ("center",), ("is_on", "mean")
+class Centre(OnRows, HoldsMeans):
+    name = "center"
+    stage = Stage.CENTRE
+    options = ("center",)
+    saved: ClassVar = {"is_on": stored.is_flag, "mean": stored.is_vector}
+    is_standard = True
+    takes_any_row = True
 
     is_on: bool = True
     mean: Floats = learned()  # zeros if it is off
@@ -20,8 +30,15 @@ class Centre(Step):
     def asked(cls, center: Any = True) -> Self:
         return cls(center)
 
+    def facts(self) -> dict[str, Any]:
+        return {"is_centred": self.is_on, "mean": self.mean}
+
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        return type(self)(self.is_on, moments.spread.mean if self.is_on else np.zeros(len(moments.columns))), moments
+        return self.with_means_of(moments), moments
+
+    def with_means_of(self, moments: Moments) -> Self:
+        mean = moments.spread.mean if self.is_on else np.zeros(len(moments.columns))
+        return type(self)(self.is_on, mean)
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         return type(self)(self.is_on, self.mean[variables]) if len(self.mean) else self
@@ -34,6 +51,9 @@ class Centre(Step):
 
     def describe(self) -> str:
         return "centred" if self.is_on else "not centred"
+
+    def as_saved(self) -> Self:
+        return self
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
         return None if self.mean.shape == (n_variables,) else "means that do not fit its variables"

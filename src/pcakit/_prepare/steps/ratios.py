@@ -3,25 +3,35 @@
 S. Anders and W. Huber, "Differential expression analysis for sequence count data", Genome Biology 11, 2010.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import iadd
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, option_value
+from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, option_value, stored
 from pcakit._blocks import Block, CellBlock, DenseBlock
 from pcakit._findings import note
-from pcakit._prepare.normalize import RowWise, count_empty
-from pcakit._prepare.step import Preview, learned
+from pcakit._prepare.roles import (
+    Preview,
+    Previews,
+)
+from pcakit._prepare.row_wise import RowWise, count_empty
+from pcakit._prepare.step import learned
 
 
 @dataclass(frozen=True, eq=False)
-class Ratios(RowWise):
-    name, needs_whole_rows = "ratios", True
-    saved: ClassVar[tuple[str, ...]] = ("reference",)
+class Ratios(RowWise, Previews):
+    name = "ratios"
+    saved: ClassVar[Mapping[str, stored.Rule]] = {"reference": stored.is_vector}
+    needs_whole_rows = True
+    holds_for_refits = False
 
     reference: Floats = learned()  # each column's geometric mean, or 0 for one that is not used
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"is_for_counts": True}
 
     @property
     def previews(self) -> bool:

@@ -7,13 +7,19 @@ Beside standardised numbers that gives factor analysis of mixed data (J. Pagès,
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, Positions, counted, listed, option, option_name, option_value
+from pcakit._base import Floats, InputError, counted, listed, option, option_name, option_value, stored
 from pcakit._findings import Finding, advise, note
-from pcakit._prepare.step import Moments, Step, learned
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    AddsColumns,
+    Coded,
+    ReadsLabels,
+)
+from pcakit._prepare.step import Stage, learned
 from pcakit._sources import ColumnFinder, Columns, Table, choose_variables
 from pcakit._sources.levels import (
     MISSING_LEVEL,
@@ -25,7 +31,7 @@ from pcakit._sources.levels import (
     missing_categories,
     on_case,
 )
-from pcakit._wrappers.indicators import uncoded
+from pcakit._wrappers.indicators import IndicatorTable, uncoded
 
 #: A category is rare with fewer rows than this, or less than this part of an even share.
 _FEW_ROWS, _RARE = 5, 0.1
@@ -34,11 +40,13 @@ _FEW_LEVELS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Categories(Step):
+class Categories(AddsColumns, ReadsLabels):
     """The indicators are the last variables."""
 
-    name, options, saved = "categories", ("categorical",), ("names", "levels", "shares")
-    reads_labels = True
+    name = "categories"
+    stage = Stage.CODE
+    options = ("categorical",)
+    saved: ClassVar = {"names": stored.are_texts, "levels": stored.each(stored.are_texts), "shares": stored.is_vector}
 
     names: Sequence[str] = ()
     levels: Sequence[Sequence[str]] = ()
@@ -57,12 +65,12 @@ class Categories(Step):
     def n_indicators(self) -> int:
         return sum(map(len, self.levels))
 
+    def facts(self) -> dict[str, Any]:
+        return {"codes_categories": True, "levels": self.by_name, "n_indicators": self.n_indicators}
+
     def coded(
         self, table: Table, columns: Columns | None, exclude: Columns | None, side: Sequence[int], missing: str | None
-    ) -> tuple[Self, Table, Positions]:
-        """With its levels; the table with their indicators; and the variables in that."""
-        from pcakit._wrappers.indicators import IndicatorTable
-
+    ) -> Coded:
         finder, table = ColumnFinder(uncoded(table)), uncoded(table)
         given = None if columns is None else finder.many(columns, "columns")
         left_out = [*side, *([] if exclude is None else finder.many(exclude, "exclude"))]
@@ -86,7 +94,7 @@ class Categories(Step):
         if taken := sorted(set((coded.names or ())[table.n_columns :]) & set(finder.positions)):
             raise InputError(f"A category's column would be called {taken[0]!r}, as another column is. Rename that.")
         wanted = None if given is None else [*map(table.name, given), *(coded.names or ())[table.n_columns :]]
-        return step, coded, choose_variables(coded, wanted, None, [*left_out, *chosen])
+        return Coded(step, coded, choose_variables(coded, wanted, None, [*left_out, *chosen]))
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         """The root mean square stands for √share, so that a logarithm of the 0s and 1s changes nothing."""
@@ -114,9 +122,6 @@ class Categories(Step):
                 )
             )
         return notes
-
-    def as_saved(self) -> Self:
-        return replace(self, wanted=None)
 
     def describe(self) -> str:
         return f"{counted(len(self.names), 'variable')} coded as {self.n_indicators:,} categories"

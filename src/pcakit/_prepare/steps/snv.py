@@ -4,21 +4,26 @@ R. J. Barnes, M. S. Dhanoa and S. J. Lister, Applied Spectroscopy 43(5), 1989.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Floats
 from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import ROUNDOFF, Reader
-from pcakit._prepare.normalize import RowWise, count_empty, observed
-from pcakit._prepare.step import Moments
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.row_wise import RowWise, count_empty, observed
 
 
 @dataclass(frozen=True, eq=False)
 class NormalVariate(RowWise):
-    name, saved = "snv", ()
-    row_shape, needs_whole_rows = (2,), True
+    name = "snv"
+    takes_any_row = True
+    row_shape = (2,)
+    needs_whole_rows = True
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"ties_sum": True, "needs_all_columns": self.name, "empty_row": "all values equal"}
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), 1e-14))

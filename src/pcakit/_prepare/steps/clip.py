@@ -5,21 +5,29 @@ It acts on the cells, with the bounds in their own units.
 
 from dataclasses import dataclass, replace
 from operator import iadd
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Floats
+from pcakit._base import COLUMNS, ROWS, Array, Floats, stored
 from pcakit._blocks import Beyond, Block, CellBlock
 from pcakit._findings import note
 from pcakit._operator import LowRank, Reader
-from pcakit._prepare.step import Moments, Step, learned
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    Bounds,
+)
+from pcakit._prepare.step import Stage, learned
 
 
 @dataclass(frozen=True, eq=False)
-class Clip(Step):
-    name, options, saved = "clip", ("clip",), ("limit", "low", "high")
-    is_affine, is_reversible, by_cell = False, False, True
+class Clip(Bounds):
+    name = "clip"
+    stage = Stage.CLIP
+    options = ("clip",)
+    saved: ClassVar = {"limit": stored.is_positive, "low": stored.is_vector, "high": stored.is_vector}
+    is_affine = False
+    is_reversible = False
 
     limit: float
     low: Floats = learned()
@@ -30,8 +38,11 @@ class Clip(Step):
     def asked(cls, clip: Any = None) -> Self | None:
         return None if clip is None else cls(clip)
 
-    def about(self, mean: Floats, divisors: Floats, removed: LowRank | None) -> Self:
-        return type(self)(self.limit, mean - self.limit * divisors, mean + self.limit * divisors, removed)
+    def facts(self) -> dict[str, Any]:
+        return {"bounds": (self.low, self.high)}
+
+    def about(self, mean: Floats, divisors: Floats, term: LowRank | None) -> Self:
+        return type(self)(self.limit, mean - self.limit * divisors, mean + self.limit * divisors, term)
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         """Few cells change, so the moments are corrected for those."""
@@ -71,6 +82,9 @@ class Clip(Step):
 
     def check(self, raw: CellBlock, reader: Reader) -> None:
         reader.refuse_infinity(raw)
+
+    def beside_term(self, term: LowRank) -> Self:
+        return replace(self, removed=term)
 
     def _clipped(self, block: CellBlock) -> tuple[CellBlock, Beyond]:
         columns, removed = block.span(COLUMNS), self.removed

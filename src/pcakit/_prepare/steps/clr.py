@@ -5,19 +5,26 @@ apart, and so stays sparse.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Floats, InputError, option, option_value
+from pcakit._base import COLUMNS, ROWS, Floats, InputError, option, option_value, stored
 from pcakit._blocks import Block, CellBlock, DenseBlock
-from pcakit._prepare.normalize import RowWise, observed
-from pcakit._prepare.step import Moments, Preview
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    Preview,
+    Previews,
+)
+from pcakit._prepare.row_wise import RowWise, observed
 
 
 @dataclass(frozen=True, eq=False)
-class CentredLog(RowWise):
-    name, options, saved, row_shape = "clr", ("normalize", "pseudocount"), ("pseudocount", "smallest"), (2,)
+class CentredLog(RowWise, Previews):
+    name = "clr"
+    options = ("normalize", "pseudocount")
+    saved: ClassVar = {"pseudocount": stored.is_size, "smallest": stored.is_size}
+    row_shape = (2,)
 
     pseudocount: float | None = None  # until the data have been seen, unless it was given
     #: With a pseudocount of 0, the smallest value of the training rows, which a new row's zeros are taken for.
@@ -28,6 +35,9 @@ class CentredLog(RowWise):
     @classmethod
     def asked(cls, normalize: Any = None, pseudocount: Any = None) -> Self | None:
         return cls(pseudocount) if isinstance(normalize, str) and normalize == cls.name else None
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"is_for_counts": True, "ties_sum": True, "centres_logarithms": True}
 
     @property
     def previews(self) -> bool:
@@ -62,6 +72,9 @@ class CentredLog(RowWise):
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), 1e-14))
+
+    def without_logarithm(self) -> None:
+        return None
 
     def _logs(self, block: CellBlock) -> CellBlock:
         if self.pseudocount == 1:

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import Array, Floats, InputError, Positions, counted
+from pcakit._base import Array, Floats, InputError, Positions, counted, stored
 from pcakit._blocks import CellBlock
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Reader
-from pcakit._prepare.step import Moments, Step, learned
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    OnCells,
+    OnRows,
+)
+from pcakit._prepare.step import Stage, learned
 from pcakit._sources import Source, Table
 from pcakit._sources.given_values import by_name, vector
 
@@ -27,8 +32,14 @@ _ROUNDINGS = {ROUNDOFF: 8, SINGLE_ROUNDOFF: 2}
 
 
 @dataclass(frozen=True, eq=False)
-class Scale(Step):
-    name, options, saved = "scale", ("scale",), ("rule", "divisors")
+class Scale(OnRows, OnCells):
+    name = "scale"
+    stage = Stage.SCALE
+    options = ("scale",)
+    saved: ClassVar = {"rule": stored.is_text, "divisors": stored.is_vector}
+    is_standard = True
+    takes_any_row = True
+    by_cell = False
 
     rule: str | None = None  # None leaves it to the kind of data
     divisors: Floats = learned()
@@ -44,6 +55,9 @@ class Scale(Step):
         if len(bad := np.flatnonzero(~((divisors > 0) & (divisors < np.inf)))):
             raise InputError(f"scale[{bad[0]}] is {divisors[bad[0]]:g}. Each column's scale must be above zero.")
         return cls("given", given=scale if hasattr(scale, "reindex") else divisors)
+
+    def facts(self) -> dict[str, Any]:
+        return {"scale_rule": self.rule, "divisors": self.divisors, "given_divisors": self.given}
 
     def without(self, columns: Positions, labels: Sequence[int]) -> Self:
         """A vector that also covers the numeric columns that were found to be labels loses their entries."""
@@ -108,6 +122,9 @@ class Scale(Step):
 
     def describe(self) -> str:
         return _WORDS[self.rule or "none"]
+
+    def as_saved(self) -> Self:
+        return self
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
         sound = self.rule in _WORDS and self.divisors.shape == (n_variables,) and (self.divisors > 0).all()

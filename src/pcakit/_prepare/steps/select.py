@@ -1,12 +1,12 @@
 """`top_variable`, `rank_by` and `batch`: only the columns that vary most."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pcakit._base import (
-    ROWS,
     Array,
     Floats,
     InputError,
@@ -14,56 +14,46 @@ from pcakit._base import (
     listed,
     option_name,
     option_value,
+    stored,
 )
 from pcakit._blocks import CellBlock, Spread
 from pcakit._findings import advise, note, warning
 from pcakit._operator import Survey, survey
 from pcakit._options.table import RANKINGS
 from pcakit._prepare import ranking
-from pcakit._prepare.clr import CentredLog
 from pcakit._prepare.covariates import are_names, combinations, find_columns, given_values, read_columns
-from pcakit._prepare.log import Log
-from pcakit._prepare.normalize import RowWise
-from pcakit._prepare.ratios import Ratios
-from pcakit._prepare.step import Moments, Preview, Step
-from pcakit._prepare.vst import Stabilised
+from pcakit._prepare.logged import look_logged
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    OnCells,
+    Preview,
+    Previews,
+    ReadsLabels,
+    Recodes,
+    Selects,
+)
+from pcakit._prepare.step import Stage
 from pcakit._sources import Source, Table
 from pcakit._sources.row_values import ByRow
 
-#: Counts that are not whole, and all below this, have probably been logged.
-LOGGED_BELOW = 20
-
-
-def logged_share(source: Source) -> float:
-    """Of a few rows, those whose values are small and not whole."""
-    if source.is_remote or not source.n_rows:
-        return 0.0
-    counts = []
-    for block in source.sample(int(np.clip(1e6 / source.n_columns, 8, 50))).cellwise():
-        own = block.on_host()
-        values = np.nan_to_num(own.values, posinf=-1)
-        kinds = values != 0, values % 1 > 0, (values < 0) | (values >= LOGGED_BELOW)
-        counts.append([own.totals(kind.astype(float), ROWS) for kind in kinds])
-    stored, broken, unlike = np.hstack(counts)
-    return float(np.sum((broken > 0.9 * stored) & (unlike == 0)) / max(1, np.count_nonzero(stored)))
-
-
-def look_logged(source: Source) -> bool:
-    return logged_share(source) > 0.9
-
 
 @dataclass(frozen=True, eq=False)
-class _Unlogged(Step):
-    name, recodes = "", True
-
+class _Unlogged(OnCells):
     def apply(self, block: CellBlock, sums: None) -> CellBlock:
         return block.mapped("expm1")
 
 
 @dataclass(frozen=True, eq=False)
-class Select(Step):
-    name, options = "select", ("top_variable", "rank_by", "batch", "weight_kind")
-    saved = "count", "keep", "rank_by"
+class Select(Selects, Previews, ReadsLabels):
+    name = "select"
+    stage = Stage.SELECT
+    options = ("top_variable", "rank_by", "batch", "weight_kind")
+    saved: ClassVar = {
+        "count": stored.is_count,
+        "keep": stored.or_none(stored.are_positions),
+        "rank_by": stored.is_text,
+    }
+    by_cell = False
 
     count: int
     #: The choice, ascending, once it is made. None again in a model that reads no other columns.
@@ -83,8 +73,16 @@ class Select(Step):
             return None
         return cls(top_variable, None, rank_by or "variance", batch, weight_kind=weight_kind)
 
+    def facts(self) -> dict[str, Any]:
+        return {
+            "n_selected": self.count,
+            "keep": self.keep,
+            "selects_early": self.is_early,
+            "selects_in_preview": self.previews,
+        }
+
     @property
-    def reads_labels(self) -> bool:  # type: ignore[override]
+    def reads_labels(self) -> bool:
         return self.batch is not None
 
     def has_values_beside(self, table: Table) -> bool:
@@ -158,11 +156,12 @@ class Select(Step):
             )
         return 1.0
 
-    def _steps_to_rank_after(self, preview: Preview) -> list[Step]:
+    def _steps_to_rank_after(self, preview: Preview) -> Sequence[OnCells]:
         """Dispersion is of normalised counts before any logarithm, and "vst" of the counts themselves."""
         if self.rank_by == "variance":
-            return [step for step in preview.steps if step.acts]
-        is_prepared_here = any(isinstance(step, RowWise | Log) for step in preview.steps)
+            return preview.acting
+        recoding = [step for step in preview.steps if isinstance(step, Recodes)]
+        is_prepared_here = not all(step.is_affine for step in recoding)
         if not is_prepared_here and look_logged(preview.reader.source):
             if self.rank_by == "dispersion":
                 preview.notes.append(
@@ -178,10 +177,9 @@ class Select(Step):
                     advise("Use", rank_by="dispersion"),
                 )
             )
-        rescale = [step for step in preview.steps if isinstance(step, RowWise) and not isinstance(step, CentredLog)]
         if self.rank_by == "vst":
             return []
-        return [Ratios(step.reference) if isinstance(step, Stabilised) else step for step in rescale]
+        return [rescaling for step in recoding if (rescaling := step.without_logarithm())]
 
     def _highest(self, variance: Floats) -> Positions:
         # Ties are common in counts, and rounding must not break them: they go to the earlier column.

@@ -8,17 +8,22 @@ import numpy as np
 from pcakit._base import Floats, option_name
 from pcakit._blocks import CellBlock
 from pcakit._operator import Reader
-from pcakit._prepare.step import Step
+from pcakit._prepare.roles import (
+    Recodes,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Log(Step):
-    name, options, saved = "log1p", ("log1p",), ()
-    is_affine, recodes = False, True
+class Log(Recodes):
+    name = "log1p"
+    options = ("log1p",)
 
     @classmethod
     def asked(cls, log1p: Any = False) -> Self | None:
         return cls() if log1p else None
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"takes_logarithm": True, "compresses": True, "is_for_counts": True}
 
     def check(self, raw: CellBlock, reader: Reader) -> None:
         if not raw.extremes[0] > -1:

@@ -1,86 +1,26 @@
 """`normalize` with a number or "median": each row of counts, rescaled to one total."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, option_value
+from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, option_value, stored
 from pcakit._blocks import Block, CellBlock, DenseBlock
-from pcakit._operator import Reader
-from pcakit._prepare.step import Moments, Preview, Step, learned
-
-#: A row's sum is never raised by more than one over this, however much of it is missing.
-_LEAST_PART = 1e-3
-
-
-def observed(block: CellBlock) -> Any:
-    """The stored cells, with 0 for the gaps."""
-    return (
-        block.xp.where(block.xp.isnan(block.values), 0.0, block.values) if np.isnan(block.extremes[0]) else block.values
-    )
-
-
-def count_empty(block: CellBlock, has_no_size: Array) -> int:
-    """The rows that cannot be normalised, but for the blank ones."""
-    if not has_no_size.any():
-        return 0
-    return int(np.count_nonzero(has_no_size & (block.gaps_by_row() < block.count(COLUMNS))))
+from pcakit._prepare.moments import Moments
+from pcakit._prepare.roles import (
+    Preview,
+    Previews,
+)
+from pcakit._prepare.row_wise import OverSum, count_empty, observed
+from pcakit._prepare.step import learned
 
 
 @dataclass(frozen=True, eq=False)
-class RowWise(Step):
-    """What the ways to normalise share."""
-
-    options: ClassVar[tuple[str, ...]] = ("normalize",)
-    is_affine, recodes, is_reversible, by_row = False, True, False, True
-
-    @classmethod
-    def asked(cls, normalize: Any = None) -> Self | None:
-        return cls() if isinstance(normalize, str) and normalize == cls.name else None
-
-    def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        return self, moments.with_squares(moments.spread.squares, 8 * moments.roundoff * np.abs(moments.spread.mean))
-
-    def check(self, raw: CellBlock, reader: Reader) -> None:
-        reader.refuse_negative(raw, "normalize")
-
-
-@dataclass(frozen=True, eq=False)
-class OverSum(RowWise):
-    """A row is divided by a function of a sum over it, which gaps would make too small."""
-
-    row_shape = (2,)
-
-    #: If it allows for gaps: each column's part in a usual row's sum.
-    parts: Floats | None = field(default=None, kw_only=True)
-
-    def allowing_for_gaps(self, n_columns: int, means: Floats | None = None) -> Self:
-        """A step that is not yet fitted is given the means of the stored cells. Here the columns count alike."""
-        return replace(self, parts=np.full(n_columns, 1 / n_columns))
-
-    def terms(self, raw: CellBlock) -> Any:
-        """Of the sum, with 0 for the gaps."""
-        raise NotImplementedError
-
-    def row_sums(self, raw: CellBlock) -> Floats:
-        """The sum over the observed cells, and the part of the whole that the gaps stand for."""
-        sums = np.zeros((2, raw.count(ROWS)))
-        sums[0] = raw.totals(self.terms(raw), ROWS)
-        if self.parts is not None and np.isnan(raw.extremes[0]):
-            marks = raw.xp.astype(raw.xp.isnan(raw.values), raw.xp.float64)
-            sums[1] = raw.totals(marks * raw.expand(self.parts[raw.span(COLUMNS)], COLUMNS), ROWS)
-        return sums
-
-    @staticmethod
-    def whole(sums: Floats) -> Floats:
-        """The sum as it would be without gaps."""
-        return np.asarray(sums[0] / np.maximum(1 - sums[1], _LEAST_PART))
-
-
-@dataclass(frozen=True, eq=False)
-class Normalize(OverSum):
-    name, saved = "normalize", ("total", "shares")
+class Normalize(OverSum, Previews):
+    name = "normalize"
+    saved: ClassVar = {"total": stored.is_positive, "shares": stored.is_vector}
+    holds_for_refits = False
 
     total: float  # 0 until the median is known
     #: Each column's part in the training rows' totals, by which rows that lack some columns are normalised.
@@ -92,6 +32,9 @@ class Normalize(OverSum):
         if isinstance(normalize, str):
             return cls(0.0, is_fitted=False) if normalize == "median" else None
         return None if normalize is None else cls(normalize, is_fitted=False)
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"is_for_counts": True, "ties_sum": True, "column_shares": self.shares}
 
     def allowing_for_gaps(self, n_columns: int, means: Floats | None = None) -> Self:
         parts = self.shares if means is None else np.maximum(means, 0)
@@ -136,6 +79,9 @@ class Normalize(OverSum):
             return self
         # A model from before the shares were kept takes the columns as alike.
         return type(self)(self.total * float((self.shares[read].sum() if len(self.shares) else 0) or read.mean()))
+
+    def constants(self) -> list[Any]:
+        return [self.total]
 
     def terms(self, raw: CellBlock) -> Any:
         return observed(raw)
