@@ -58,7 +58,8 @@ Dense<In> dense(const Strided<In>& values, const Doubles& shift, bool by_line) {
     const Index lines = values.shape(0), length = values.shape(1);
     const double* shifts = checked(shift, by_line ? lines : length);
     // The stride along an axis of one entry may be anything.
-    const Index line_stride = lines > 1 ? values.stride(0) : 1, place_stride = length > 1 ? values.stride(1) : 1;
+    const Index line_stride = lines > 1 ? values.stride(0) : 1;
+    const Index place_stride = length > 1 ? values.stride(1) : 1;
     return {values.data(), lines, length, line_stride, place_stride, shifts, by_line};
 }
 
@@ -86,8 +87,13 @@ Sparse<In, I> sparse(const Array1<const In>& values, const Array1<const I>& plac
 [[maybe_unused]] Product product(Index lines, Index length, const Array2<const double>& vectors,
                                  const Array2<double>& scores, const Doubles& scale, const Array2<double>& out) {
     const Index width = scores.shape(1);
-    return {width, vectors.is_valid() ? checked(vectors, width, length) : nullptr, checked(scores, lines, width),
-            checked(scale, lines), out.is_valid() ? checked(out, width, length) : nullptr};
+    Product p = {};
+    p.width = width;
+    if (vectors.is_valid()) p.vectors = checked(vectors, width, length);
+    p.scores = checked(scores, lines, width);
+    p.scale = checked(scale, lines);
+    if (out.is_valid()) p.out = checked(out, width, length);
+    return p;
 }
 
 GramSums gram_sums(Index lines, Index length, const Doubles& scale, const Doubles& coefficients,
@@ -125,7 +131,8 @@ void bind_dense(nb::module_& module) {
             const auto p = product(m.lines, m.length, vectors, scores, scale, out);
             if (!m.lines || !m.length || !p.width) return;
             nb::gil_scoped_release unlocked;
-            single ? dense_multiply<In>(m, p) : dense_multiply<double>(m, p);
+            if (single) dense_multiply<In>(m, p);
+            else dense_multiply<double>(m, p);
         },
         exact("values"), exact("shift"), exact("by_line"), exact("single"), exact("vectors").none(), exact("scores"),
         exact("scale"), exact("out").none());
@@ -173,7 +180,8 @@ void bind_sparse(nb::module_& module) {
             const auto m = sparse(values, places, starts, length);
             const auto p = product(m.lines, length, vectors, scores, scale, out);
             nb::gil_scoped_release unlocked;
-            single ? sparse_multiply<In>(m, p) : sparse_multiply<double>(m, p);
+            if (single) sparse_multiply<In>(m, p);
+            else sparse_multiply<double>(m, p);
         },
         exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("single"), exact("vectors").none(),
         exact("scores"), exact("scale"), exact("out").none());
@@ -184,7 +192,8 @@ void bind_sparse(nb::module_& module) {
             const auto m = sparse(values, places, starts, length);
             const auto to = gram_sums(m.lines, length, scale, coefficients, gram, sums, squares);
             nb::gil_scoped_release unlocked;
-            single ? SparseGram<float, In, I>(m, to).run() : SparseGram<double, In, I>(m, to).run();
+            if (single) SparseGram<float, In, I>(m, to).run();
+            else SparseGram<double, In, I>(m, to).run();
         },
         exact("values"), exact("places"), exact("starts"), nb::arg("length"), exact("single"), exact("scale"),
         exact("coefficients"), exact("gram"), exact("sums"), exact("squares"));
@@ -305,7 +314,8 @@ void bind_places(nb::module_& module) {
 #if defined(PCAKIT_AMX)
             if (single) return amx_packed_multiply(m, level, has_gaps, p);
 #endif
-            single ? packed_multiply<float>(m, level, has_gaps, p) : packed_multiply<double>(m, level, has_gaps, p);
+            if (single) packed_multiply<float>(m, level, has_gaps, p);
+            else packed_multiply<double>(m, level, has_gaps, p);
         },
         exact("packed"), exact("rows"), nb::arg("length"), exact("levels"), exact("has_gaps"), exact("single"),
         exact("vectors").none(), exact("scores"), exact("scale"), exact("out").none());
@@ -317,17 +327,19 @@ void bind_places(nb::module_& module) {
 #if defined(__x86_64__)
     // By hand, since __builtin_cpu_supports needs a library that clang-cl does not link.
     const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
+    constexpr unsigned avx_state = 0x6, avx512_state = 0xe6, amx_tile_and_int8 = 3 << 24, avx_vnni = 1 << 4;
     unsigned eax, ebx, ecx, edx, saved;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !has(ecx, bit_OSXSAVE | bit_AVX | bit_FMA)) return names;
     asm volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));  // the registers that the system saves
-    if (!has(saved, 0x6) || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !has(ebx, bit_AVX2)) return names;
-    if (has(saved, 0xe6) && has(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW)) {
+    if (!has(saved, avx_state)) return names;
+    if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !has(ebx, bit_AVX2)) return names;
+    if (has(saved, avx512_state) && has(ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL | bit_AVX512BW)) {
         const bool vnni = has(ecx, bit_AVX512VNNI);
-        if (vnni && has(edx, 3 << 24)) names.append("amx");
+        if (vnni && has(edx, amx_tile_and_int8)) names.append("amx");
         if (vnni) names.append("avx512vnni");
         names.append("avx512");
     }
-    if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && has(eax, 1 << 4)) names.append("avxvnni");
+    if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && has(eax, avx_vnni)) names.append("avxvnni");
     names.append("avx2");
 #elif defined(__aarch64__) && defined(__APPLE__)
     names.append("dotprod");  // every Apple processor in a Mac has it

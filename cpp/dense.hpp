@@ -65,7 +65,9 @@ class DenseProduct {
     template <class Visit>
     void each_entry(Visit visit) const {
         for (Index c = 0; c < p_.width; ++c) {
-            const Index flat = c * m_.length, tiled = (c / C * steps_ * C + c % C) * W, whole = m_.length / W;
+            const Index flat = c * m_.length;
+            const Index tiled = (c / C * steps_ * C + c % C) * W;
+            const Index whole = m_.length / W;
             for (Index step = 0; step < whole; ++step)
                 for (int w = 0; w < W; ++w) visit(flat + step * W + w, tiled + step * C * W + w);
             for (Index j = whole * W; j < m_.length; ++j) visit(flat + j, tiled + whole * C * W + j - start(whole));
@@ -76,7 +78,8 @@ class DenseProduct {
         Group g{first, first < 0 ? 0 : std::clamp<Index>(m_.lines - first, 0, R), {}, {}};
         for (int r = 0; r < R && g.count; ++r) {
             const Index i = std::min(first + r, m_.lines - 1);
-            g.lines[r] = m_.line(i), g.shifts[r] = ByLine ? T(m_.shift[i]) : 0;
+            g.lines[r] = m_.line(i);
+            g.shifts[r] = ByLine ? T(m_.shift[i]) : 0;
         }
         return g;
     }
@@ -98,11 +101,13 @@ class DenseProduct {
         const In* fetched[R];
         for (int r = 0; r < R; ++r) fetched[r] = next.lines[r] + (r % sweeps_ == s ? ahead : 0);
 
-        const T *const shifts = shift_.data(), *const weights = &weights_[s * C * R], *const vectors = vectors_.data();
+        const T* const shifts = shift_.data();
+        const T* const weights = &weights_[s * C * R];
+        const T* const vectors = vectors_.data();
         T* const out = out_.data();
         const Index final = m_.length - W;
         Vector<T> sums[R][C] = {}, x[R];
-        for (Index step = from, at = (s * steps_ + from) * C * W; step < to; ++step, at += C * W) {
+        for (Index step = from, tiled = (s * steps_ + from) * C * W; step < to; ++step, tiled += C * W) {
             const Index j = std::min(step * W, final);
             const auto centre = [&](const Group& g) __attribute__((always_inline)) {
                 PCAKIT_UNROLL for (int r = 0; r < R; ++r) {
@@ -114,7 +119,7 @@ class DenseProduct {
             if constexpr (Forward) {
                 centre(next);
                 PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
-                    const Vector<T> v = load<T>(vectors + at + c * W);
+                    const Vector<T> v = load<T>(vectors + tiled + c * W);
                     PCAKIT_UNROLL for (int r = 0; r < R; ++r) sums[r][c] += x[r] * v;
                 }
             }
@@ -123,7 +128,7 @@ class DenseProduct {
                 PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
                     Vector<T> sum = x[0] * weights[c * R];
                     PCAKIT_UNROLL for (int r = 1; r < R; ++r) sum += x[r] * weights[c * R + r];
-                    store(out + at + c * W, load<T>(out + at + c * W) + sum);
+                    store(out + tiled + c * W, load<T>(out + tiled + c * W) + sum);
                 }
             }
         }
@@ -151,7 +156,8 @@ void dense_moments(const Dense<In>& m, double* __restrict sums, double* __restri
     for (; !m.by_line && i + 4 <= m.lines; i += 4) {  // four at a time, for fewer stores and more streams from memory
         const In* x[4] = {m.line(i), m.line(i + 1), m.line(i + 2), m.line(i + 3)};
         for (Index j = 0; j < m.length; ++j) {
-            const double shift = m.shift[j], a = x[0][j] - shift, b = x[1][j] - shift;
+            const double shift = m.shift[j];
+            const double a = x[0][j] - shift, b = x[1][j] - shift;
             const double c = x[2][j] - shift, d = x[3][j] - shift;
             sums[j] += (a + b) + (c + d);
             squares[j] += (a * a + b * b) + (c * c + d * d);

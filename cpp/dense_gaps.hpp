@@ -17,7 +17,7 @@ class RunShifts {
         else for (Index i = 0; i < lines; ++i) std::copy_n(m.shift, m.length, &shifts_[i * m.length]);
     }
 
-    /// Of N cells from the j-th, in the run that starts at line i.
+    /// The shifts of N cells from the j-th, in the run that starts at line i.
     template <int N>
     PCAKIT_INLINE Vector<T, N> at(Index i, Index j) const {
         return by_line_ ? Vector<T, N>{} + shifts_[i] : load<T, N>(&shifts_[j]);
@@ -47,11 +47,11 @@ PCAKIT_INLINE V where_gap(V cells, V if_gap, V otherwise) {
 }
 
 template <class T, class V>
-PCAKIT_INLINE void add_to(T* totals, V more) {
-    store(totals, load<T, sizeof(V) / sizeof(T)>(totals) + more);
+PCAKIT_INLINE void add_to(T* totals, V terms) {
+    store(totals, load<T, sizeof(V) / sizeof(T)>(totals) + terms);
 }
 
-/// As `dense_moments`, over the observed cells. It also counts the gaps. Needs place_stride == 1.
+/// Adds the sums and squares of M's observed cells, and counts its gaps. Needs place_stride == 1.
 template <class In>
 void dense_observed_moments(const Dense<In>& m, double* sums, double* squares, double* gaps) {
     const RunShifts<double> run(m);
@@ -67,16 +67,19 @@ void dense_observed_moments(const Dense<In>& m, double* sums, double* squares, d
         const In* x = m.line(i);
         each_vector<double>(std::min(run.lines, m.lines - i) * m.length, [&](auto n, Index j) {
             constexpr int N = decltype(n)::value;
-            const Vector<double, N> cells = load<double, N>(x + j), zero = {};
+            const Vector<double, N> cells = load<double, N>(x + j);
+            const Vector<double, N> zero = {};
             const Vector<double, N> y = where_gap(cells, zero, cells - run.template at<N>(i, j));
             const Index total = m.by_line ? 0 : j;
             add_to(&run_sums[total], y);
             add_to(&run_squares[total], y * y);
             add_to(&run_gaps[total], where_gap(cells, zero + 1, zero));
         });
-        for (Index lane = 0; m.by_line && lane < size; ++lane) hand_over(lane, i);
+        if (m.by_line)
+            for (Index lane = 0; lane < size; ++lane) hand_over(lane, i);
     }
-    for (Index j = 0; !m.by_line && j < size; ++j) hand_over(j, j % m.length);
+    if (!m.by_line)
+        for (Index j = 0; j < size; ++j) hand_over(j, j % m.length);
 }
 
 /// Copies the values to `out`, with the shift in each gap. If `adds`, that is on top of what `out` held there.

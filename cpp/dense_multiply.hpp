@@ -8,11 +8,16 @@ namespace pcakit {
 /// Needs a place_stride or a line_stride of 1.
 template <class T, class In>
 void dense_multiply(const Dense<In>& m, const Product& p) {
-    const bool along = m.place_stride == 1, is_short = m.length < lanes<T>;
+    const bool along = m.place_stride == 1;
+    const bool is_short = m.length < lanes<T>;
     // Short lines have so many sums to gather that a few vectors are enough.
     const bool wide = p.width > 8 || (p.vectors && m.length < 32 * p.width) || is_short;
-    if (along && !is_short && (!wide || (p.vectors && p.out)))
-        return m.by_line ? DenseProduct<T, In, true>(m, p).run() : DenseProduct<T, In, false>(m, p).run();
+    const bool has_both_halves = p.vectors && p.out;
+    if (along && !is_short && (!wide || has_both_halves)) {
+        if (m.by_line) DenseProduct<T, In, true>(m, p).run();
+        else DenseProduct<T, In, false>(m, p).run();
+        return;
+    }
 
     // Where memory holds M', its backward product is M's forward one and the reverse.
     const Index width = p.width, lines = m.lines, length = m.length;
@@ -20,7 +25,8 @@ void dense_multiply(const Dense<In>& m, const Product& p) {
     const Buffer<double> ones(n_ones);
     std::fill_n(ones.data(), n_ones, 1);
     if (p.vectors && wide) {
-        along ? WideProduct<T, In, true>(m, p).run() : WideProduct<T, In, false>(m, p).run();
+        if (along) WideProduct<T, In, true>(m, p).run();
+        else WideProduct<T, In, false>(m, p).run();
     } else if (p.vectors) {
         const Buffer<double> vectors(length * width), product(width * lines);
         for (Index j = 0; j < length; ++j)
@@ -35,7 +41,8 @@ void dense_multiply(const Dense<In>& m, const Product& p) {
         for (Index i = 0; i < lines; ++i)
             for (Index c = 0; c < width; ++c) weights[c * lines + i] = p.scores[i * width + c] * p.scale[i];
         const Product turned = {width, weights.data(), product.data(), ones.data(), nullptr};
-        along ? WideProduct<T, In, false>(m.turned(), turned).run() : dense_multiply<T>(m.turned(), turned);
+        if (along) WideProduct<T, In, false>(m.turned(), turned).run();
+        else dense_multiply<T>(m.turned(), turned);
         for (Index from = 0; from < length; from += 64)
             for (Index c = 0; c < width; ++c)
                 for (Index j = from; j < std::min(from + 64, length); ++j) p.out[c * length + j] += product[j * width + c];

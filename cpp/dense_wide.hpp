@@ -10,9 +10,9 @@ namespace pcakit {
 template <class T, class In, bool Along>
 class WideProduct {
     static constexpr int W = lanes<T>, H = lanes<double>;
-    static constexpr int R = std::min(W, registers / 4), most = 3;  // a register tile is R lines by `most` vectors
-    static constexpr Index longest = 256;                           // run that is summed in T
-    /// Of a tile. Lines that run across memory come in longer pieces if more are taken.
+    static constexpr int R = std::min(W, registers / 4), C = 3;  // a register tile is R lines by C vectors
+    static constexpr Index longest = 256;                        // run that is summed in T
+    /// The lines of a tile. Lines that run across memory come in longer pieces if more are taken.
     static constexpr Index height = (Along ? 256 : 768) / sizeof(T);
     static constexpr Index stride = Along ? longest + W : (longest + 1) * W;  // between its lines, or its panels
 
@@ -56,7 +56,7 @@ class WideProduct {
     template <class Visit>
     void each_panel(Visit visit) const {
         Index v = 0;
-        for (; v + most <= n_vectors_ && v + most + 1 != n_vectors_; v += most) visit(std::integral_constant<int, most>{}, v);
+        for (; v + C <= n_vectors_ && v + C + 1 != n_vectors_; v += C) visit(std::integral_constant<int, C>{}, v);
         for (; v + 2 <= n_vectors_; v += 2) visit(std::integral_constant<int, 2>{}, v);
         if (v < n_vectors_) visit(std::integral_constant<int, 1>{}, v);
     }
@@ -65,15 +65,18 @@ class WideProduct {
         each_panel([&](auto n, Index v) {
             T* panel = &vectors_[v * W * span_];
             for (Index c = v * W; c < std::min((v + n()) * W, p_.width); ++c) {
-                const double* own = p_.vectors + c * m_.length + from;
-                for (Index j = 0; j < depth; ++j) panel[j * n() * W + c - v * W] = T(own[j]);
+                const double* entries = p_.vectors + c * m_.length + from;
+                for (Index j = 0; j < depth; ++j) panel[j * n() * W + c - v * W] = T(entries[j]);
             }
         });
     }
 
     /// Lines along memory stay as they are. The others go into panels of W lines.
     void centre(Index first, Index count, Index from, Index depth) {
-        if (!Along) std::swap(first, from), std::swap(count, depth);
+        if (!Along) {
+            std::swap(first, from);
+            std::swap(count, depth);
+        }
         const T* const shift = shift_.data();
         const Index next_line = Along ? stride : W, next_step = Along ? W : stride;
         const auto fill = [&](auto shift_at) __attribute__((always_inline)) {
@@ -89,21 +92,30 @@ class WideProduct {
         else fill([=](Index, Index j) { return load<T>(shift + from + j); });
     }
 
-    /// That tile is to arrive while this one is multiplied.
+    /// Arranges for the tile at this line and place to arrive while the present one is multiplied.
     void fetch(Index first, Index from) {
-        Index count = std::min(height, m_.lines - first), depth = std::min(span_, m_.length - from);
-        if (count <= 0) return void(ahead_ = {});
-        if (!Along) std::swap(first, from), std::swap(count, depth);
-        const Index size = sizeof(In), steps = height / R * span_ * ((n_vectors_ + most - 1) / most);
+        Index count = std::min(height, m_.lines - first);
+        Index depth = std::min(span_, m_.length - from);
+        if (count <= 0) {
+            ahead_ = {};
+            return;
+        }
+        if (!Along) {
+            std::swap(first, from);
+            std::swap(count, depth);
+        }
+        const Index size = sizeof(In);
+        const Index steps = height / R * span_ * ((n_vectors_ + C - 1) / C);
         ahead_ = {reinterpret_cast<const char*>(stored_.line(first) + from), count, stored_.line_stride * size, depth * size + 63};
         pace_ = std::clamp<Index>(2 * steps / (count * (ahead_.bytes / 64 + 1)), 4, 16);
     }
 
-    /// The tile's lines from i, which are M's from `line`, with N vectors from v.
+    /// Multiplies the tile's lines from i, which are M's from `line`, by N vectors from v.
     template <int N>
     void multiply(Index i, Index v, Index depth, Index line, Index count, bool is_last) {
         const Index width = p_.width;
-        const T *left = &tile_[Along ? i * stride : i / W * stride + i % W], *right = &vectors_[v * W * span_];
+        const T* left = &tile_[Along ? i * stride : i / W * stride + i % W];
+        const T* right = &vectors_[v * W * span_];
         double* scores = p_.scores + line * width + v * W;
         const Index columns = std::min<Index>(N * W, width - v * W);
         for (Index r = 0; r < count; ++r)
@@ -119,14 +131,15 @@ class WideProduct {
         }
     }
 
-    /// Apart, so that the sums have every register.
+    /// A function apart, so that the sums have every register.
     template <int N>
     __attribute__((noinline)) void sum_products(const T* left, const T* right, Index depth, T (&totals)[R][N * W]) {
         Vector<T> sums[R][N] = {};
         Prefetcher ahead = ahead_;
         for (Index j = 0; j < depth;) {
             const Index stop = ahead.runs > 0 ? std::min(j + pace_, depth) : depth;
-            ahead.next(), ahead.next();
+            ahead.next();
+            ahead.next();
             PCAKIT_ROLLED for (; j < stop; ++j, left += Along ? 1 : W, right += N * W) {
                 Vector<T> x[N];
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n) x[n] = in_register(load<T>(right + n * W));

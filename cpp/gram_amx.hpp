@@ -19,15 +19,16 @@ class AmxGramTiles {
     static constexpr double longest = HUGE_VAL;
 
     AmxGramTiles(Index length, double* gram)
-        : length_(length), bands_((length + band - 1) / band), gram_(gram), packed_(padded_length() / W * panel),
+        : length_(length), bands_(padded(length) / band), gram_(gram), packed_(padded(length) / W * panel),
           left_(depth / 64 * 2 * amx::tile), totals_(4 * amx::tile) {}
 
-    Index padded_length() const { return bands_ * band; }
+    static Index padded(Index length) { return round_up(length, band); }
     Lane* at(Index place) const { return &packed_[place / W * panel + place % W]; }
 
     template <class In, class Finish>
     void multiply(const Dense<In>& m, Index first, Finish finish) {
-        const Index count = std::min(depth, m.lines - first), steps = (count + 63) / 64;
+        const Index count = std::min(depth, m.lines - first);
+        const Index steps = (count + 63) / 64;
         const amx::Registers registers;
         const Index groups = (bands_ * band * steps * 64 * (1 + sliced) - 1) / cached_bytes + 1;
         const Index group = (bands_ + groups - 1) / groups * band;
@@ -42,7 +43,8 @@ class AmxGramTiles {
                 ahead_ = {next_row, band / W, panel * 4, steps * 64 / Lines * W * 4};
                 for (Index column = std::max(start, row); column < stop; column += band) {
                     const Block next = {row, column, std::min(band, length_ - row), std::min(band, length_ - column)};
-                    sum(next, std::exchange(last, next), steps, finish);
+                    sum(next, last, steps, finish);
+                    last = next;
                 }
             }
         }
@@ -50,8 +52,10 @@ class AmxGramTiles {
     }
 
   private:
-    static constexpr Index band = sliced ? W : 2 * W, panel = (depth / Lines + 1) * W;
-    static constexpr Index stride = sliced ? 2 * W : W, half = sliced ? W : panel;  // to the next row, and other half
+    static constexpr Index band = sliced ? W : 2 * W;
+    static constexpr Index panel = (depth / Lines + 1) * W;
+    static constexpr Index stride = sliced ? 2 * W : W;  // to the next row
+    static constexpr Index half = sliced ? W : panel;    // to the other half
     static constexpr Index cached_bytes = 800'000;  // of the bands that every row meets in turn
 
     struct Block {
@@ -78,14 +82,16 @@ class AmxGramTiles {
         Prefetcher ahead = ahead_;
         amx::clear<0, 1, 2, 3>();
         for (Index s = 0; s < steps; ++s, left += 2 * amx::tile, right += amx::side * stride) {
-            amx::read<4>(left), amx::read<6, true>(right, stride);
+            amx::read<4>(left);
+            amx::read<6, true>(right, stride);
             amx::add_product<0, 4, sliced, 6, sliced>();
             amx::read<7, true>(right + half, stride);
             amx::add_product<1, 4, sliced, 7, false>();
             amx::read<5>(left + amx::tile);
             amx::add_product<2, 5, false, 6, sliced>();
             amx::add_product<3, 5, false, 7, false>();
-            ahead.next(), ahead.next();
+            ahead.next();
+            ahead.next();
             for (Index r = s * share; r < (s + 1) * share; ++r) {
                 if (r < last.rows) add_row(last, r, finish);
                 for (Index c = 0; r < next.rows && c <= band; c += H) __builtin_prefetch(entries + r * length_ + c, 1, 2);
@@ -93,8 +99,10 @@ class AmxGramTiles {
         }
         ahead_ = ahead;
         Lane* totals = totals_.data();
-        amx::write<0>(totals), amx::write<1>(totals + amx::tile);
-        amx::write<2>(totals + 2 * amx::tile), amx::write<3>(totals + 3 * amx::tile);
+        amx::write<0>(totals);
+        amx::write<1>(totals + amx::tile);
+        amx::write<2>(totals + 2 * amx::tile);
+        amx::write<3>(totals + 3 * amx::tile);
     }
 
     template <class Finish>

@@ -9,42 +9,11 @@
 namespace pcakit {
 
 /// With Y = diag(scale) M, adds Y'Y to the upper triangle of `gram`, Y' coefficients to `sums`,
-/// and the diagonal of Y'Y, free of a narrow lane's rounding, to `squares`. Entries below the diagonal are scratch.
+/// and the diagonal of Y'Y, free of the lanes' rounding, to `squares`. Entries below the diagonal are scratch.
 struct GramSums {
     const double *scale, *coefficients;  // lines
     double *gram, *sums, *squares;       // length x length, length, length
 };
-
-/// Whether these are unweighted rows about whole numbers, which can be packed as integers if their cells are whole too.
-inline bool has_plain_rows(const Dense<float>& m, const GramSums& to) {
-    const auto is_one = [](double x) { return x == 1; };
-    const auto is_small_whole = [](double x) { return x == std::rint(x) && std::abs(x) < 1e4; };
-    return !m.by_line && m.place_stride == 1 && m.length >= lanes<Lane> &&
-           std::all_of(m.shift, m.shift + m.length, is_small_whole) && std::all_of(to.scale, to.scale + m.lines, is_one) &&
-           std::all_of(to.coefficients, to.coefficients + m.lines, is_one);
-}
-
-/// Up to `count` values, and then zeros.
-PCAKIT_INLINE Vector<float> load_first(const float* from, Index count) {
-    if (count >= lanes<float>) return load<float>(from);
-    Vector<float> x = {};
-    std::memcpy(&x, from, count * sizeof(float));
-    return x;
-}
-
-/// x less its whole part has no bits but a sign if it is 0, and some if it is NaN. Those are added to `strays`.
-PCAKIT_INLINE Vector<std::uint32_t> whole_part(Vector<float> x, Vector<std::uint32_t>& strays) {
-    const Vector<Lane> whole = __builtin_convertvector(x, Vector<Lane>);
-    strays |= Vector<std::uint32_t>(x - __builtin_convertvector(whole, Vector<float>)) << 1;
-    return Vector<std::uint32_t>(whole);
-}
-
-/// SplitMix64, which makes unrelated bits of neighbouring seeds.
-inline std::uint64_t scrambled(std::uint64_t seed) {
-    std::uint64_t z = (seed + 1) * 0x9e3779b97f4a7c15;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    return (z ^ z >> 27) * 0x94d049bb133111eb;
-}
 
 #if defined(PCAKIT_VNNI)
 constexpr bool vnni = true;
@@ -53,10 +22,10 @@ constexpr int byte_bias = 128;  // VNNI takes one of two bytes as signed, so it 
 /// sum += the products within each lane. Of bytes, x has signed ones and y unsigned ones.
 template <int Lines>
 PCAKIT_INLINE void add_dots(Vector<Lane>& sum, Vector<Lane> x, Vector<Lane> y) {
-    Vector<Lane> own = sum;  // GCC's intrinsic would copy every sum at every step
-    if constexpr (Lines == 2) asm(PCAKIT_VNNI "vpdpwssd %1, %2, %0" : "+v"(own) : "v"(x), "v"(y));
-    else asm(PCAKIT_VNNI "vpdpbusd %1, %2, %0" : "+v"(own) : "v"(x), "v"(y));
-    sum = own;
+    Vector<Lane> running_sum = sum;  // GCC's intrinsic would copy every sum at every step
+    if constexpr (Lines == 2) asm(PCAKIT_VNNI "vpdpwssd %1, %2, %0" : "+v"(running_sum) : "v"(x), "v"(y));
+    else asm(PCAKIT_VNNI "vpdpbusd %1, %2, %0" : "+v"(running_sum) : "v"(x), "v"(y));
+    sum = running_sum;
 }
 #elif defined(PCAKIT_DOTPROD)
 constexpr bool vnni = false;
@@ -106,13 +75,15 @@ class VectorGramTiles {
     static constexpr int W = lanes<T>;
     static constexpr Index depth = 256 * Lines;  // the longest run summed in T
     static constexpr int bias = byte_bias;       // of two bytes, the second counts as so much less
-    /// Of a place's 16-bit numbers. By Cauchy-Schwarz no sum passes 2^31 if no length passes 46340. Rounding adds under 23.
+    /// The greatest length of a place's 16-bit numbers, as a vector. By Cauchy-Schwarz no sum passes 2^31 if no length
+    /// passes 46340. Rounding adds under 23.
     static constexpr double longest = 46300;
 
     VectorGramTiles(Index length, double* gram)
-        : length_(length), panels_((length + W - 1) / W), gram_(gram), packed_(panels_ * panel) {}
+        : length_(length), panels_(padded(length) / W), gram_(gram), packed_(panels_ * panel) {}
 
-    Index padded_length() const { return panels_ * W; }
+    /// A line's length with the spare places of its last panel.
+    static Index padded(Index length) { return round_up(length, W); }
     /// Where the first lane of this place lies. Its next ones follow every W.
     T* at(Index place) const { return &packed_[place / W * panel + place % W]; }
 
@@ -120,12 +91,9 @@ class VectorGramTiles {
     /// finish(i, j, totals) gives the entries of row i from column j on, from the sums of their lanes' products.
     template <class In, class Finish>
     void multiply(const Dense<In>& m, Index first, Finish finish) {
-        const Index count = std::min(depth, m.lines - first), next = std::min(depth, m.lines - first - count);
-        const char* start = reinterpret_cast<const char*>(m.line(next ? first + count : 0));
-        const Index size = sizeof(In), steps = (count + Lines - 1) / Lines;
-        if (next && m.place_stride == 1) ahead_ = {start, next, m.line_stride * size, m.length * size};
-        else if (next && m.line_stride == 1) ahead_ = {start, m.length, m.place_stride * size, next * size};
-        else ahead_ = {};
+        const Index count = std::min(depth, m.lines - first);
+        const Index steps = (count + Lines - 1) / Lines;
+        ahead_ = prefetcher(m, first + count);
         for (Index end = panels_; end > 0; end -= C)
             for (Index row = 0; row < std::min(end * W, length_); row += R) {
                 const Index start = std::max(end - C, row / W);
@@ -137,14 +105,29 @@ class VectorGramTiles {
 
   private:
     // A register tile is R rows by C vectors. Without VNNI, an integer product needs a register of its own.
-    static constexpr int R = std::min(W, registers / 4), C = Lines > 1 && !vnni && registers == 16 ? 2 : 3;
+    static constexpr int R = std::min(W, registers / 4);
+    static constexpr int C = Lines > 1 && !vnni && registers == 16 ? 2 : 3;
     static constexpr Index panel = (256 + 1) * W;  // the spare line keeps panels in different cache sets
 
+    /// Walks over the strip that begins at `first`, if there is one and it is contiguous along either axis.
+    template <class In>
+    static Prefetcher prefetcher(const Dense<In>& m, Index first) {
+        const Index count = std::min(depth, m.lines - first);
+        if (!count) return {};
+        const char* start = reinterpret_cast<const char*>(m.line(first));
+        const Index size = sizeof(In);
+        if (m.place_stride == 1) return {start, count, m.line_stride * size, m.length * size};
+        if (m.line_stride == 1) return {start, m.length, m.place_stride * size, count * size};
+        return {};
+    }
+
+    /// Adds the entries of R rows and N panels of columns to the matrix.
     template <int N, class Finish>
     void tile(Index steps, Index row, Index first_panel, Finish finish) {
         const Index length = length_, column = first_panel * W;
         const T *left = at(row), *right = at(column);
-        const Index rows = std::min<Index>(R, length - row), columns = std::min<Index>(N * W, length - column);
+        const Index rows = std::min<Index>(R, length - row);
+        const Index columns = std::min<Index>(N * W, length - column);
         double* gram = gram_ + row * length + column;
         for (Index r = 0; r < rows; ++r)
             for (Index c = 0; c < columns; c += 8) __builtin_prefetch(gram + r * length + c, 1, 2);
@@ -164,11 +147,16 @@ class VectorGramTiles {
         Index i = 0;
         if constexpr (Lines == 1) {
             while (i + 4 <= steps && ahead.runs > 0) {
-                ahead.next(), ahead.next();
+                ahead.next();
+                ahead.next();
                 PCAKIT_ROLLED for (const Index stop = i + 4; i < stop; ++i) step(i);
             }
         } else {
-            for (; i + 2 <= steps && ahead.runs > 0; i += 2) ahead.next(), step(i), step(i + 1);
+            for (; i + 2 <= steps && ahead.runs > 0; i += 2) {
+                ahead.next();
+                step(i);
+                step(i + 1);
+            }
         }
         for (; i < steps; ++i) step(i);
         ahead_ = ahead;

@@ -22,7 +22,10 @@ struct Packed {
     PCAKIT_INLINE Word word(const std::uint8_t* line, Index w) const {
         Word calls = 0;
         const Index left = length - 32 * w;
-        if (left >= 32) return std::memcpy(&calls, line + 8 * w, 8), calls;
+        if (left >= 32) {
+            std::memcpy(&calls, line + 8 * w, 8);
+            return calls;
+        }
         if (left <= 0) return 0;
         std::memcpy(&calls, line + 8 * w, (left + 3) / 4);
         return calls & ((Word(1) << 2 * left) - 1);
@@ -50,7 +53,9 @@ inline void packed_counts(const Packed& m, const std::uint8_t* mask, std::int64_
             for (int step = 0; step < 63 && w < m.words(); ++step, w += lanes<Word>) {
                 const Vector<Word> calls = mask ? m.words_from(line, w) & m.words_from(mask, w) : m.words_from(line, w);
                 const Vector<Word> low = calls & low_bits, high = calls >> 1 & low_bits;
-                sums[0] += by_byte(low & ~high), sums[1] += by_byte(high & ~low), sums[2] += by_byte(low & high);
+                sums[0] += by_byte(low & ~high);
+                sums[1] += by_byte(high & ~low);
+                sums[2] += by_byte(low & high);
             }
             for (int code = 0; code < 3; ++code) {
                 const Vector<Word> pairs = (sums[code] & 0x00ff00ff00ff00ff) + (sums[code] >> 8 & 0x00ff00ff00ff00ff);
@@ -58,7 +63,10 @@ inline void packed_counts(const Packed& m, const std::uint8_t* mask, std::int64_
             }
         }
         counts[0] = m.length;
-        for (int code = 0; code < 3; ++code) counts[0] -= counts[code + 1] = sum_lanes<Word>(totals[code]);
+        for (int code = 0; code < 3; ++code) {
+            counts[code + 1] = sum_lanes<Word>(totals[code]);
+            counts[0] -= counts[code + 1];
+        }
     }
 }
 
@@ -67,9 +75,9 @@ inline void packed_unpack(const Packed& m, const double* levels, Index first, In
     for (Index i = 0; i < m.lines; ++i, levels += 4, out += count) {
         const float level[4] = {float(levels[0]), float(levels[1]), float(levels[2]), float(levels[3])};
         const std::uint8_t *line = m.line(i), *ahead = m.line(std::min(i + 8, m.lines - 1));
-        for (Index at = first / 4; at <= (first + (count - 1) * step) / 4; at += 64) __builtin_prefetch(ahead + at);
-        for (std::size_t j = 0, at = first; j < std::size_t(count); ++j, at += step)
-            out[j] = level[line[at / 4] >> 2 * (at % 4) & 3];
+        for (Index byte = first / 4; byte <= (first + (count - 1) * step) / 4; byte += 64) __builtin_prefetch(ahead + byte);
+        for (std::size_t j = 0, place = first; j < std::size_t(count); ++j, place += step)
+            out[j] = level[line[place / 4] >> 2 * (place % 4) & 3];
     }
 }
 
@@ -110,14 +118,16 @@ class PackedProduct {
     /// term(u, code) is what the u-th call of a word adds if it has that code.
     template <class Term>
     PCAKIT_INLINE void fill_tables(Term term) {
-        has_gaps_ ? fill_tables<16>(term) : fill_tables<9>(term);
+        if (has_gaps_) fill_tables<16>(term);
+        else fill_tables<9>(term);
     }
 
     template <int n_pairs, class Term>
     PCAKIT_INLINE void fill_tables(Term term) {
         static constexpr int pairs[16] = {0, 2, 3, 8, 10, 11, 12, 14, 15, 1, 4, 5, 6, 7, 9, 13};  // gaps last
         for (int t = 0; t < 8; ++t) {
-            Row low[16], high[16], *table = &tables_[t * table_rows];
+            Row low[16], high[16];
+            Row* table = &tables_[t * table_rows];
             PCAKIT_UNROLL for (int a = 0; a < n_pairs; ++a) {
                 low[a] = term(4 * t, pairs[a] & 3) + term(4 * t + 1, pairs[a] >> 2);
                 high[a] = term(4 * t + 2, pairs[a] & 3) + term(4 * t + 3, pairs[a] >> 2);
@@ -138,8 +148,10 @@ class PackedProduct {
 
     /// A line is a + b * copies + c * gap, so the tables need only the copies.
     void forward() {
-        const Index n_words = m_.words(), most = std::min(chunk, m_.lines), stride = round_up(most, 8) + 8;
-        const Buffer<Row> vectors(32 * n_words), sums(most);
+        const Index n_words = m_.words();
+        const Index max_lines = std::min(chunk, m_.lines);
+        const Index stride = round_up(max_lines, 8) + 8;
+        const Buffer<Row> vectors(32 * n_words), sums(max_lines);
         const Buffer<Word> words(std::min(tile, n_words) * stride);
         double totals[B] = {};
         for (Index c = 0; c < count_; ++c)
@@ -153,8 +165,8 @@ class PackedProduct {
                 const Index stop = std::min(start + tile, n_words);
                 gather(from, count, start, stop, words.data(), stride);
                 for (Index w = start; w < stop; ++w) {
-                    const Row* own = &vectors[32 * w];
-                    fill_tables([own](int u, int code) { return own[u] * T(code == 0 ? 2 : code == 2); });
+                    const Row* entries = &vectors[32 * w];
+                    fill_tables([entries](int u, int code) { return entries[u] * T(code == 0 ? 2 : code == 2); });
                     look_up(&words[(w - start) * stride], count, sums.data());
                 }
                 for (Index i = 0; i < count; ++i) {
@@ -187,9 +199,9 @@ class PackedProduct {
                 __builtin_prefetch(ahead[w % 8] + w / 8 * 64, 0, 2);
                 Vector<Word, 8> calls;
                 PCAKIT_UNROLL for (int r = 0; r < 8; ++r) {
-                    Word own;
-                    std::memcpy(&own, lines[r] + 8 * w, 8);
-                    calls[r] = own;
+                    Word word;
+                    std::memcpy(&word, lines[r] + 8 * w, 8);
+                    calls[r] = word;
                 }
                 store(words + (w - start) * stride + i, calls);
             }
@@ -211,9 +223,9 @@ class PackedProduct {
 
     /// Takes 32 lines at a time, and turns their calls over into a word for each place.
     void backward() {
-        const Index most = 32 * round_up(std::min(tile, m_.words()), L);
-        const Buffer<Row> sums(most);
-        const Buffer<Word> words(most);
+        const Index max_places = 32 * round_up(std::min(tile, m_.words()), L);
+        const Buffer<Row> sums(max_places);
+        const Buffer<Word> words(max_places);
         for (Index start = 0; start < m_.words(); start += tile) {
             const Index stop = std::min(start + tile, m_.words());
             for (Index from = 0; from < m_.lines; from += 32) {
@@ -225,7 +237,8 @@ class PackedProduct {
                     for (Index c = 0; c < count_ && i == from + u; ++c)
                         weight.set(c, p_.scores[i * p_.width + first_ + c] * p_.scale[i]);
                     for (int code = 0; code < 4; ++code) terms[u][code] = weight * T(levels_[4 * i + code]);
-                    lines[u] = m_.line(i), ahead[u] = m_.line(std::min(i + 32, m_.lines - 1));
+                    lines[u] = m_.line(i);
+                    ahead[u] = m_.line(std::min(i + 32, m_.lines - 1));
                 }
                 for (Index w = start; w < stop; w += L) {
                     for (int u = 0; u < 32 && w % 8 == 0; ++u) __builtin_prefetch(ahead[u] + 8 * w, 0, 2);
@@ -239,14 +252,16 @@ class PackedProduct {
                 const Row& sum = sums[w / L * 32 * L + j % 32 * L + w % L];
                 for (Index c = 0; c < count_; ++c) p_.out[(first_ + c) * m_.length + j] += sum.get(c);
             }
-            std::fill_n(sums.data(), most, Row{});
+            std::fill_n(sums.data(), max_places, Row{});
         }
     }
 
     /// Transposes a 32 x 32 matrix of calls in each lane, by swapping ever smaller corners.
     PCAKIT_INLINE void turn(const std::uint8_t* const* lines, Index w, Word* words) const {
-        if (32 * (w + L) <= m_.length) turn([=](int u) { return load<Word>(reinterpret_cast<const Word*>(lines[u] + 8 * w)); }, words);
-        else turn([&](int u) { return m_.words_from(lines[u], w); }, words);
+        const auto read_whole = [=](int u) { return load<Word>(reinterpret_cast<const Word*>(lines[u] + 8 * w)); };
+        const auto read_end = [&](int u) { return m_.words_from(lines[u], w); };
+        if (32 * (w + L) <= m_.length) turn(read_whole, words);
+        else turn(read_end, words);
     }
 
     /// The first two stages and the last three each stay within a few lines, which fit in the registers.
@@ -255,26 +270,29 @@ class PackedProduct {
         for (int first = 0; first < 8; ++first) {
             Vector<Word> x[4];
             PCAKIT_UNROLL for (int u = 0; u < 4; ++u) x[u] = read(first + 8 * u);
-            swap_corners<4, 16>(x, 0x00000000ffffffff), swap_corners<4, 8>(x, 0x0000ffff0000ffff);
+            swap_corners<4, 16>(x, 0x00000000ffffffff);
+            swap_corners<4, 8>(x, 0x0000ffff0000ffff);
             PCAKIT_UNROLL for (int u = 0; u < 4; ++u) store(words + (first + 8 * u) * L, x[u]);
         }
         for (int first = 0; first < 32; first += 8) {
             Vector<Word> x[8];
             PCAKIT_UNROLL for (int u = 0; u < 8; ++u) x[u] = load<Word>(words + (first + u) * L);
-            swap_corners<8, 4>(x, 0x00ff00ff00ff00ff), swap_corners<8, 2>(x, 0x0f0f0f0f0f0f0f0f);
+            swap_corners<8, 4>(x, 0x00ff00ff00ff00ff);
+            swap_corners<8, 2>(x, 0x0f0f0f0f0f0f0f0f);
             swap_corners<8, 1>(x, 0x3333333333333333);
             PCAKIT_UNROLL for (int u = 0; u < 8; ++u) store(words + (first + u) * L, x[u]);
         }
     }
 
-    /// Of `Side` calls a side. Four words are every eighth line, and eight are neighbours.
+    /// Swaps corners of `Side` calls a side. Four words are every eighth line, and eight are neighbours.
     template <int Count, int Side>
     static PCAKIT_INLINE void swap_corners(Vector<Word> (&x)[Count], Word mask) {
         constexpr int apart = Count == 4 ? Side / 8 : Side;
         PCAKIT_UNROLL for (int pair = 0; pair < Count / 2; ++pair) {
             const int u = pair / apart * 2 * apart + pair % apart;
             const Vector<Word> differ = (x[u] >> 2 * Side ^ x[u + apart]) & mask;
-            x[u] ^= differ << 2 * Side, x[u + apart] ^= differ;
+            x[u] ^= differ << 2 * Side;
+            x[u + apart] ^= differ;
         }
     }
 

@@ -43,13 +43,18 @@ class AmxPackedProduct {
 
     /// Walks over the same places of some lines, asking for one cache line at each call.
     struct Ahead {
-        Index line = 0, stop = 0, first = 0, last = 0, at = first;  // the last three are bytes
+        Index line = 0, stop = 0;
+        Index first = 0, last = 0, byte = first;  // within a line
 
         PCAKIT_INLINE void next(const Packed& m) {
             if (line >= stop) return;
-            __builtin_prefetch(m.line(line) + std::min(at, last), 0, 2);
-            if (at < last) at += 64;
-            else at = first, ++line;
+            __builtin_prefetch(m.line(line) + std::min(byte, last), 0, 2);
+            if (byte < last) {
+                byte += 64;
+            } else {
+                byte = first;
+                ++line;
+            }
         }
     };
 
@@ -64,10 +69,14 @@ class AmxPackedProduct {
 
     /// Sizes are in the order of their bits, and NaN is the largest.
     static PCAKIT_INLINE Wide larger(Wide peak, Wide x) {
-        Vector<std::int64_t> own[2], size[2];
-        store(own, peak), store(size, x);
-        for (int h = 0; h < 2; ++h) size[h] &= INT64_MAX, own[h] = size[h] > own[h] ? size[h] : own[h];
-        return load<double, W>(reinterpret_cast<const double*>(own));
+        Vector<std::int64_t> largest[2], size[2];
+        store(largest, peak);
+        store(size, x);
+        for (int h = 0; h < 2; ++h) {
+            size[h] &= INT64_MAX;
+            largest[h] = size[h] > largest[h] ? size[h] : largest[h];
+        }
+        return load<double, W>(reinterpret_cast<const double*>(largest));
     }
 
     static PCAKIT_INLINE Wide load_first(const double* from, Index count) {
@@ -108,18 +117,26 @@ class AmxPackedProduct {
                 store(calls + step % 4 * amx::tile + r * W, _mm512_shuffle_epi8(by_code, row(step, r) & two_bits));
         };
         for (Index step = 0; step < std::min<Index>(2, steps); ++step) decode(step);
-        if (is_first) amx::clear<0, 1, 2>();
-        else amx::read<0, true>(totals), amx::read<1, true>(totals + amx::tile), amx::read<2, true>(totals + 2 * amx::tile);
+        if (is_first) {
+            amx::clear<0, 1, 2>();
+        } else {
+            amx::read<0, true>(totals);
+            amx::read<1, true>(totals + amx::tile);
+            amx::read<2, true>(totals + 2 * amx::tile);
+        }
         Ahead ahead = ahead_;
         for (Index step = 0; step < steps; ++step, from += digits) {
             // A register cannot be loaded until its last product is done, so the calls take two in turn.
-            const Lane* own = calls + step % 4 * amx::tile;
-            step % 2 ? add_step<CallsLeft, 7>(own, from) : add_step<CallsLeft, 3>(own, from);
+            const Lane* decoded = calls + step % 4 * amx::tile;
+            if (step % 2) add_step<CallsLeft, 7>(decoded, from);
+            else add_step<CallsLeft, 3>(decoded, from);
             if (step + 2 < steps) decode(step + 2);
             for (int n = 0; n < 5 + CallsLeft; ++n) ahead.next(m_);
         }
         ahead_ = ahead;
-        amx::write<0>(totals), amx::write<1>(totals + amx::tile), amx::write<2>(totals + 2 * amx::tile);
+        amx::write<0>(totals);
+        amx::write<1>(totals + amx::tile);
+        amx::write<2>(totals + 2 * amx::tile);
     }
 
     template <bool CallsLeft, int Calls, int D = 0>
@@ -136,15 +153,16 @@ class AmxPackedProduct {
 
     /// Step 4b + u takes the u-th call of each byte of run b.
     void forward() {
-        const Index padded = round_up(m_.length, run_places), steps = padded / 64;
+        const Index padded = round_up(m_.length, run_places);
+        const Index steps = padded / 64;
         const double* vectors = p_.vectors + first_ * m_.length;
         Wide peak = {}, sums = {};
         for (Index c = 0; c < count_; ++c) {
-            Wide own = {};
+            Wide largest = {};
             for (Index j = 0; j < m_.length; j += W)
-                own = larger(own, load_first(vectors + c * m_.length + j, m_.length - j));
-            for (int w = 0; w < W; ++w) own = larger(own, Wide{} + own[w]);
-            peak[c] = own[0];
+                largest = larger(largest, load_first(vectors + c * m_.length + j, m_.length - j));
+            for (int w = 0; w < W; ++w) largest = larger(largest, Wide{} + largest[w]);
+            peak[c] = largest[0];
         }
         const Rounding rounding(peak);
         const Buffer<Lane> split_vectors(steps * digits);
@@ -227,9 +245,11 @@ class AmxPackedProduct {
                 PCAKIT_UNROLL for (int t = 0; t < 4; ++t) x[t] = run_at(lines[t], j);
                 const __m512i a = _mm512_unpacklo_epi8(x[0], x[1]), b = _mm512_unpacklo_epi8(x[2], x[3]);
                 const __m512i c = _mm512_unpackhi_epi8(x[0], x[1]), d = _mm512_unpackhi_epi8(x[2], x[3]);
-                Lane* own = to + (j - start) / 64 * piece + quad * W;
-                store(own, _mm512_unpacklo_epi16(a, b)), store(own + piece, _mm512_unpackhi_epi16(a, b));
-                store(own + 2 * piece, _mm512_unpacklo_epi16(c, d)), store(own + 3 * piece, _mm512_unpackhi_epi16(c, d));
+                Lane* quads = to + (j - start) / 64 * piece + quad * W;
+                store(quads, _mm512_unpacklo_epi16(a, b));
+                store(quads + piece, _mm512_unpackhi_epi16(a, b));
+                store(quads + 2 * piece, _mm512_unpacklo_epi16(c, d));
+                store(quads + 3 * piece, _mm512_unpackhi_epi16(c, d));
             }
         }
     }
@@ -243,7 +263,8 @@ class AmxPackedProduct {
             units[plane] = split_weights(plane, &split_lines[plane * steps * digits], constant);
 
         for (Index start = 0; start < m_.length; start += chunk) {
-            const Index stop = std::min(start + chunk, m_.length), groups = round_up(stop - start, run_places) / W;
+            const Index stop = std::min(start + chunk, m_.length);
+            const Index groups = round_up(stop - start, run_places) / W;
             for (Index step = 0; step < steps; step += span) {
                 const Index count = std::min(span, steps - step);
                 interleave(64 * step, count, start, stop, quads.data());
@@ -251,8 +272,10 @@ class AmxPackedProduct {
                 else fetch(0, stop < m_.length ? 64 * span : 0, stop, chunk);
                 for (Index plane = 0; plane < planes_; ++plane)
                     for (Index g = 0; g < groups; ++g) {
-                        const auto row = [own = &quads[g / 4 * piece], u = unsigned(g % 4)](Index s, int r) {
-                            return __m512i(load<std::uint32_t>(own + s * amx::tile + r * W) >> 2 * u);
+                        const Lane* calls = &quads[g / 4 * piece];
+                        const unsigned u = unsigned(g % 4);
+                        const auto row = [calls, u](Index s, int r) {
+                            return __m512i(load<std::uint32_t>(calls + s * amx::tile + r * W) >> 2 * u);
                         };
                         multiply<false>(plane, count, row, &split_lines[(plane * steps + step) * digits],
                                         totals_at(plane, g), step == 0);
@@ -264,9 +287,10 @@ class AmxPackedProduct {
                     for (Index plane = 0; plane < planes_; ++plane)
                         sum += units[plane][c] * joined(totals_at(plane, g) + c * W);
                     const Index first = start + g / W * run_places + g % W / 4 * W + g % 4;
-                    for (int w = 0; w < W; ++w)
-                        if (const Index j = first + w / 4 * 64 + w % 4 * 4; j < stop)
-                            p_.out[(first_ + c) * m_.length + j] += sum[w];
+                    for (int w = 0; w < W; ++w) {
+                        const Index j = first + w / 4 * 64 + w % 4 * 4;
+                        if (j < stop) p_.out[(first_ + c) * m_.length + j] += sum[w];
+                    }
                 }
         }
     }

@@ -40,7 +40,7 @@ class BitCount {
         return (pairs[0] + pairs[1]) * 0x0001000100010001 >> 48;
     }
 #endif
-    static constexpr Index most_words = 31 * width;  // a byte gains at most 8 a step, and holds 255
+    static constexpr Index max_words = 31 * width;  // a byte gains at most 8 a step, and holds 255
 
   private:
     Bits bytes_ = {};
@@ -61,13 +61,17 @@ class Pruner {
     /// Line i's window begins at line firsts[i]. Those ascend.
     void run(const std::int64_t* firsts, double limit, std::uint8_t* kept) {
         std::vector<Planes> window;  // the latest first, since it is the likeliest to be linked
-        Planes own;
+        Planes candidate;
         for (Index i = 0; i < m_.lines; ++i) {
-            while (!window.empty() && window.back().line < firsts[i]) own = std::move(window.back()), window.pop_back();
-            take(i, own);
-            const auto is_linked = [&](const Planes& other) { return exceeds(own, other, limit); };
-            kept[i] = own.n_called * own.squares > own.sum * own.sum && std::none_of(window.begin(), window.end(), is_linked);
-            if (kept[i]) window.insert(window.begin(), std::move(own));
+            while (!window.empty() && window.back().line < firsts[i]) {
+                candidate = std::move(window.back());  // for its memory
+                window.pop_back();
+            }
+            take(i, candidate);
+            const auto is_linked = [&](const Planes& other) { return exceeds(candidate, other, limit); };
+            const bool varies = candidate.n_called * candidate.squares > candidate.sum * candidate.sum;
+            kept[i] = varies && std::none_of(window.begin(), window.end(), is_linked);
+            if (kept[i]) window.insert(window.begin(), std::move(candidate));
         }
     }
 
@@ -80,31 +84,42 @@ class Pruner {
         std::array<Index, N> totals = {};
         for (Index w = 0; w < words_;) {
             BitCount bits[N];
-            for (const Index stop = std::min(w + BitCount::most_words, words_); w < stop; w += W) step(w, bits);
+            for (const Index stop = std::min(w + BitCount::max_words, words_); w < stop; w += W) step(w, bits);
             for (int n = 0; n < N; ++n) totals[n] += bits[n].total();
         }
         return totals;
     }
 
     void take(Index i, Planes& to) const {
-        to.called.resize(words_), to.nonzero.resize(words_), to.positive.resize(words_);
+        to.called.resize(words_);
+        to.nonzero.resize(words_);
+        to.positive.resize(words_);
         const std::uint8_t* line = m_.line(i);
         for (Index w = 0; w < words_; ++w) {
             const Word first = m_.word(line, 2 * w), second = m_.word(line, 2 * w + 1);
-            const Word low = plane(first, second), high = plane(first >> 1, second >> 1), mask = mask_[w];
-            to.called[w] = (high | ~low) & mask, to.nonzero[w] = ~(high ^ low) & mask, to.positive[w] = high & low & mask;
+            const Word low = plane(first, second), high = plane(first >> 1, second >> 1);
+            const Word mask = mask_[w];
+            to.called[w] = (high | ~low) & mask;
+            to.nonzero[w] = ~(high ^ low) & mask;
+            to.positive[w] = high & low & mask;
         }
         const auto [called, nonzero, positive] = count<3>([&](Index w, auto& bits) {
-            bits[0].add(at(to.called, w)), bits[1].add(at(to.nonzero, w)), bits[2].add(at(to.positive, w));
+            bits[0].add(at(to.called, w));
+            bits[1].add(at(to.nonzero, w));
+            bits[2].add(at(to.positive, w));
         });
-        to.line = i, to.n_called = called, to.sum = 2 * positive - nonzero, to.squares = nonzero;
+        to.line = i;
+        to.n_called = called;
+        to.sum = 2 * positive - nonzero;
+        to.squares = nonzero;
     }
 
-    /// Over the samples that are called in both.
+    /// Whether r^2 is above the limit, over the samples that are called in both.
     bool exceeds(const Planes& a, const Planes& b, double limit) const {
         const auto [both, opposite] = count<2>([&](Index w, auto& bits) {
             const auto nonzero = at(a.nonzero, w) & at(b.nonzero, w);
-            bits[0].add(nonzero), bits[1].add(nonzero & (at(a.positive, w) ^ at(b.positive, w)));
+            bits[0].add(nonzero);
+            bits[1].add(nonzero & (at(a.positive, w) ^ at(b.positive, w)));
         });
         const auto [sum_a, squares_a] = where_called(a, b);
         const auto [sum_b, squares_b] = where_called(b, a);
@@ -120,7 +135,8 @@ class Pruner {
         if (b.n_called == n_places_) return {a.sum, a.squares};
         const auto [nonzero, positive] = count<2>([&](Index w, auto& bits) {
             const auto called = at(b.called, w);
-            bits[0].add(at(a.nonzero, w) & called), bits[1].add(at(a.positive, w) & called);
+            bits[0].add(at(a.nonzero, w) & called);
+            bits[1].add(at(a.positive, w) & called);
         });
         return {2 * positive - nonzero, nonzero};
     }

@@ -35,11 +35,14 @@ inline void packed_place_sums(const Packed& m, const double* levels, double* sum
     double pairs[16][2];
     for (Index i = 0; i < m.lines; ++i, levels += 4) {
         const std::uint8_t* line = m.line(i);
-        for (int codes = 0; codes < 16; ++codes) pairs[codes][0] = levels[codes & 3], pairs[codes][1] = levels[codes >> 2];
-        for (Index at = 0; at < whole; ++at) {
-            const int codes = line[at];
-            store(sums + 4 * at, load<double, 2>(sums + 4 * at) + load<double, 2>(pairs[codes & 15]));
-            store(sums + 4 * at + 2, load<double, 2>(sums + 4 * at + 2) + load<double, 2>(pairs[codes >> 4]));
+        for (int codes = 0; codes < 16; ++codes) {
+            pairs[codes][0] = levels[codes & 3];
+            pairs[codes][1] = levels[codes >> 2];
+        }
+        for (Index byte = 0; byte < whole; ++byte) {
+            const int codes = line[byte];
+            store(sums + 4 * byte, load<double, 2>(sums + 4 * byte) + load<double, 2>(pairs[codes & 15]));
+            store(sums + 4 * byte + 2, load<double, 2>(sums + 4 * byte + 2) + load<double, 2>(pairs[codes >> 4]));
         }
         for (Index j = 4 * whole; j < m.length; ++j) sums[j] += levels[line[whole] >> 2 * (j % 4) & 3];
     }

@@ -75,7 +75,7 @@ PCAKIT_INLINE void store(T* to, V values) {
     std::memcpy(to, &values, sizeof values);
 }
 
-/// Or GCC may load it again for every use.
+/// Keeps a vector in a register, or GCC may load it again for every use.
 template <class V>
 PCAKIT_INLINE V in_register(V values) {
 #if defined(__x86_64__)
@@ -100,7 +100,8 @@ PCAKIT_INLINE T sum_lanes(Vector<T, N> values) {
 template <class T>
 PCAKIT_INLINE void transpose(const T* from, Index stride, T* to) {
     constexpr int side = 16;
-    const Vector<Lane> first = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, second = first + 8;
+    const Vector<Lane> first = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    const Vector<Lane> second = first + 8;
     __m512i x[2][side];
     PCAKIT_UNROLL for (int r = 0; r < side; ++r) x[0][r] = _mm512_loadu_si512(from + r * stride);
     PCAKIT_UNROLL for (int round = 0; round < 4; ++round)
@@ -130,8 +131,8 @@ class Buffer {
 
   private:
     static std::size_t bytes(Index size) {
-        const Index most = std::numeric_limits<Index>::max() / Index(sizeof(T));
-        if (size < 0 || size > most) throw std::bad_alloc();  // the product would wrap round to a small number
+        const Index max_size = std::numeric_limits<Index>::max() / Index(sizeof(T));
+        if (size < 0 || size > max_size) throw std::bad_alloc();  // the product would wrap round to a small number
         return size * sizeof(T);
     }
 
@@ -142,21 +143,26 @@ class Buffer {
 /// Walks over evenly spaced runs of bytes, asking for one cache line at each call.
 struct Prefetcher {
     const char* run = nullptr;
-    Index runs = 0, stride = 0, bytes = 0, at = 0;
+    Index runs = 0, stride = 0, bytes = 0;
+    Index offset = 0;  // within the run
 
     PCAKIT_INLINE void next() {
         if (runs <= 0) return;
-        __builtin_prefetch(run + at, 0, 2);
-        if ((at += 64) >= bytes && --runs > 0) at = 0, run += stride;
+        __builtin_prefetch(run + offset, 0, 2);
+        offset += 64;
+        if (offset >= bytes && --runs > 0) {
+            offset = 0;
+            run += stride;
+        }
     }
 };
 
 /// The values at these offsets, widened.
 template <class In>
-PCAKIT_INLINE Vector<double> load_at(const In* x, const Index* at) {
+PCAKIT_INLINE Vector<double> load_at(const In* x, const Index* offsets) {
     constexpr int count = sizeof(Vector<double>) / sizeof(double);
     Vector<In, count> y;
-    PCAKIT_UNROLL for (int h = 0; h < count; ++h) y[h] = x[at[h]];
+    PCAKIT_UNROLL for (int h = 0; h < count; ++h) y[h] = x[offsets[h]];
     return load<double>(reinterpret_cast<const In*>(&y));
 }
 

@@ -33,24 +33,26 @@ struct Sparse {
     }
 };
 
-/// B times the next eight places. The loops are bound by their loads, so narrow places come two to a load.
+/// B times the next eight places. The loops are bound by their loads, so 32-bit places come two to a load.
 template <int B, class I>
 PCAKIT_INLINE std::array<Index, 8> offsets(const I* places, bool check, Index length) {
-    std::array<Index, 8> at;
+    std::array<Index, 8> scaled;
     PCAKIT_UNROLL for (int u = 0; u < 8; u += 2) {
         if constexpr (sizeof(I) == 4 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
             std::uint64_t pair;
             std::memcpy(&pair, places + u, sizeof pair);
-            at[u] = Index(std::uint32_t(pair)), at[u + 1] = Index(pair >> 32);
+            scaled[u] = Index(std::uint32_t(pair));
+            scaled[u + 1] = Index(pair >> 32);
         } else {
-            at[u] = places[u], at[u + 1] = places[u + 1];
+            scaled[u] = places[u];
+            scaled[u + 1] = places[u + 1];
         }
     }
-    PCAKIT_UNROLL for (Index& place : at) {
+    PCAKIT_UNROLL for (Index& place : scaled) {
         if (check) check_place(place, length);
         place *= B;
     }
-    return at;
+    return scaled;
 }
 
 /// The product for `count` <= B vectors from `first`. Each entry meets all B in one or two instructions.
@@ -71,10 +73,15 @@ class SparseProduct {
         for (Index from = 0, to = 0, flushed = 0; from < m_.lines; from = to) {
             while (to < m_.lines && to - from < run_lines && m_.starts[to] - m_.starts[from] < run_entries) ++to;
             if (p_.vectors) forward(from, to);
-            count_ == B ? weigh(from, to, std::integral_constant<Index, B>{}) : weigh(from, to, count_);
-            if (p_.out) backward(from, to);
-            if (p_.out && (to == m_.lines || (sizeof(T) == 4 && m_.starts[to] - m_.starts[flushed] > 256 * m_.length)))
-                flush(), flushed = to;
+            if (count_ == B) weigh(from, to, std::integral_constant<Index, B>{});
+            else weigh(from, to, count_);
+            if (!p_.out) continue;
+            backward(from, to);
+            const bool has_long_sums = sizeof(T) == 4 && m_.starts[to] - m_.starts[flushed] > 256 * m_.length;
+            if (to == m_.lines || has_long_sums) {
+                flush();
+                flushed = to;
+            }
         }
     }
 
@@ -90,19 +97,20 @@ class SparseProduct {
         for (; e + 8 <= to; e += 8) {
             if (is_first_half) __builtin_prefetch(values + e + ahead, 0, 2);
             if (is_first_half) __builtin_prefetch(places + e + ahead, 0, 2);
-            const auto at = offsets<B>(places + e, is_first_half, length);
-            PCAKIT_UNROLL for (int u = 0; u < 8; ++u) visit(u, at[u], T(values[e + u]));
+            const auto rows = offsets<B>(places + e, is_first_half, length);
+            PCAKIT_UNROLL for (int u = 0; u < 8; ++u) visit(u, rows[u], T(values[e + u]));
         }
         if (e + 8 > entries) {
             for (; e < to; ++e) visit(0, m_.checked_place(e) * B, T(values[e]));
             return;
         }
-        const Vector<T, 8> lane = {0, 1, 2, 3, 4, 5, 6, 7}, rest = lane < T(to - e) ? load<T, 8>(values + e) : 0;
-        const auto at = offsets<B>(places + e, is_first_half, length);
-        PCAKIT_UNROLL for (int u = 0; u < 7; ++u) visit(u, at[u], rest[u]);
+        const Vector<T, 8> lane = {0, 1, 2, 3, 4, 5, 6, 7};
+        const Vector<T, 8> rest = lane < T(to - e) ? load<T, 8>(values + e) : 0;
+        const auto rows = offsets<B>(places + e, is_first_half, length);
+        PCAKIT_UNROLL for (int u = 0; u < 7; ++u) visit(u, rows[u], rest[u]);
     }
 
-    /// Into doubles, before the sums in T grow long.
+    /// Moves the backward sums into doubles, before the sums in T grow long.
     void flush() {
         for (Index from = 0; from < m_.length; from += 64)
             for (Index c = 0; c < count_; ++c)
@@ -114,9 +122,9 @@ class SparseProduct {
         const T* const vectors = vectors_.data();
         for (Index i = from; i < to; ++i) {
             Vector<T, W> sums[chains][N] = {};  // independent sums hide the latency of the adds
-            each_entry(i, true, [&](int u, Index at, T value) __attribute__((always_inline)) {
+            each_entry(i, true, [&](int u, Index offset, T value) __attribute__((always_inline)) {
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n)
-                    sums[u % chains][n] += load<T, W>(vectors + at + n * W) * value;
+                    sums[u % chains][n] += load<T, W>(vectors + offset + n * W) * value;
             });
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) {
                 PCAKIT_UNROLL for (int u = 1; u < chains; ++u) sums[0][n] += sums[u][n];
@@ -143,9 +151,9 @@ class SparseProduct {
         for (Index i = from; i < to; ++i) {
             Vector<T, W> weights[N];
             PCAKIT_UNROLL for (int n = 0; n < N; ++n) weights[n] = load<T, W>(&sums_[(i - from) * B + n * W]);
-            each_entry(i, !p_.vectors, [&](int, Index at, T value) __attribute__((always_inline)) {
+            each_entry(i, !p_.vectors, [&](int, Index offset, T value) __attribute__((always_inline)) {
                 PCAKIT_UNROLL for (int n = 0; n < N; ++n)
-                    store(out + at + n * W, load<T, W>(out + at + n * W) + weights[n] * value);
+                    store(out + offset + n * W, load<T, W>(out + offset + n * W) + weights[n] * value);
             });
         }
     }
@@ -181,8 +189,8 @@ void sparse_moments(const Sparse<In, I> m, bool by_line, Tally* tallies) {
         }
         return;
     }
-    const Buffer<Tally> own(m.length);  // none of which straddles two cache lines
-    Tally* const table = own.data();
+    const Buffer<Tally> aligned(m.length);  // none of which straddles two cache lines
+    Tally* const table = aligned.data();
     for (Index e = m.starts[0], end = m.starts[m.lines]; e < end; ++e) {
         Tally& tally = table[m.checked_place(e)];
         if (__builtin_expect(tally.count == 0, 0)) tally.origin = values[e];
@@ -198,13 +206,17 @@ void sparse_moments(const Sparse<In, I> m, bool by_line, Tally* tallies) {
 template <class In, class I>
 void sparse_take(const Sparse<In, I> m, const I* renumbered, In* values, I* places, std::int64_t* starts) {
     const In* const from_values = m.values;
-    Index n_taken = starts[0] = 0;
-    for (Index i = 0; i < m.lines; starts[++i] = n_taken)
+    Index n_taken = 0;
+    starts[0] = 0;
+    for (Index i = 0; i < m.lines; ++i) {
         for (Index e = m.starts[i], end = m.starts[i + 1]; e < end; ++e) {
             const I place = renumbered[m.checked_place(e)];
-            values[n_taken] = from_values[e], places[n_taken] = place;
+            values[n_taken] = from_values[e];
+            places[n_taken] = place;
             n_taken += place >= 0;  // a branch would be mispredicted
         }
+        starts[i + 1] = n_taken;
+    }
 }
 
 /// Lists the entries that lie outside their place's bounds, and returns their count.
@@ -213,8 +225,9 @@ Index sparse_beyond(const Sparse<In, I> m, const double* bounds, std::int64_t* e
     const In* const values = m.values;
     Index count = 0;
     for (Index e = m.starts[0], end = m.starts[m.lines]; e < end; ++e) {
-        const double value = values[e], *own = bounds + 2 * m.checked_place(e);
-        if (__builtin_expect((value < own[0]) | (value > own[1]), 0)) entries[count++] = e;
+        const double value = values[e];
+        const double* range = bounds + 2 * m.checked_place(e);
+        if (__builtin_expect((value < range[0]) | (value > range[1]), 0)) entries[count++] = e;
     }
     return count;
 }

@@ -30,13 +30,14 @@ class SparseGram {
         double pairs = 0;
         for (Index i = 0; i < m_.lines; ++i) pairs += size(i) * (size(i) + 1.0) / 2;
         // A scattered pair costs about as much as three vectors of a tile.
-        3 * pairs < tile_cost ? by_pairs() : by_tiles();
+        if (3 * pairs < tile_cost) by_pairs();
+        else by_tiles();
     }
 
   private:
     Index size(Index i) const { return m_.starts[i + 1] - m_.starts[i]; }
 
-    /// Also checks them, and adds the sums and the squares. Returns the cost of the tiles, in vectors.
+    /// Ranks and checks the places, and adds the sums and the squares. Returns the cost of the tiles, in vectors.
     double rank_places() {
         std::vector<Index> counts(m_.length);
         std::vector<double> sums(m_.length), squares(m_.length);
@@ -49,7 +50,9 @@ class SparseGram {
                 squares[place] += y * y;
             }
             // In short runs, since the errors of a repeated value line up.
-            for (Index j = 0; (i % 256 == 255 || i + 1 == m_.lines) && j < m_.length; ++j) {
+            const bool ends_run = i % 256 == 255 || i + 1 == m_.lines;
+            if (!ends_run) continue;
+            for (Index j = 0; j < m_.length; ++j) {
                 to_.sums[j] += std::exchange(sums[j], 0);
                 to_.squares[j] += std::exchange(squares[j], 0);
             }
@@ -121,7 +124,8 @@ class SparseGram {
     void flush(T* totals, Index n_tiles) const {
         for (Index j = 0; j < m_.length; ++j)
             for (Index k = j; k < m_.length; ++k) {
-                const Index low = std::min(rank_[j], rank_[k]), high = std::max(rank_[j], rank_[k]), t = low / width;
+                const Index low = std::min(rank_[j], rank_[k]), high = std::max(rank_[j], rank_[k]);
+                const Index t = low / width;
                 to_.gram[j * m_.length + k] += totals[offset(t) + (high - t * width) * width + low % width];
             }
         std::fill_n(totals, offset(n_tiles), T(0));
