@@ -26,13 +26,14 @@ def assert_twins(kernels, name, arguments, single=False):
     """Run both on copies of the float64 arguments, and compare whatever they wrote."""
     results = []
     for implementation in (kernels, twins):
-        own = [a.copy() if i and getattr(a, "dtype", None) == np.float64 else a for i, a in enumerate(arguments)]
-        getattr(implementation, name)(*own)
-        results.append([a for a in own[1:] if isinstance(a, np.ndarray)])
-    for ours, theirs in zip(*results, strict=True):
-        if name.endswith("gram") and ours.ndim == 2:
-            ours, theirs = np.triu(ours), np.triu(theirs)
-        assert_allclose(ours, theirs, rtol=0, atol=(2e-5 if single else 1e-12) * np.abs(theirs).max(initial=0))
+        first, *others = arguments
+        copies = [a.copy() if getattr(a, "dtype", None) == np.float64 else a for a in others]
+        getattr(implementation, name)(first, *copies)
+        results.append([a for a in copies if isinstance(a, np.ndarray)])
+    for compiled, twin in zip(*results, strict=True):
+        if name.endswith("gram") and compiled.ndim == 2:
+            compiled, twin = np.triu(compiled), np.triu(twin)
+        assert_allclose(compiled, twin, rtol=0, atol=(2e-5 if single else 1e-12) * np.abs(twin).max(initial=0))
 
 
 def products(rng, lines, length):
@@ -47,17 +48,20 @@ def products(rng, lines, length):
 @pytest.mark.parametrize("has_gaps", [False, True])
 @pytest.mark.sampled
 def test_packed(kernels, shape, has_gaps):
-    rng, (lines, length) = np.random.default_rng(0), shape
-    codes = rng.choice([0, 2, 3, 1][: 3 + has_gaps], (lines + 2, -(-length // 4) * 4))
-    codes[0], codes[:, length:] = 3, 1  # the most that a count can gain, and padding that must be ignored
+    rng = np.random.default_rng(0)
+    lines, length = shape
+    codes = rng.choice([0, 2, 3, 1] if has_gaps else [0, 2, 3], (lines + 2, -(-length // 4) * 4))
+    codes[0] = 3  # the most that a count can gain
+    codes[:, length:] = 1  # padding that must be ignored
     packed = (codes.reshape(lines + 2, -1, 4) @ 4 ** np.arange(4)).astype(np.uint8)
     rows = np.r_[0, rng.permutation(lines + 2)[1:lines]]
     levels = np.array([2, 0, 1, 0]) * rng.normal(size=(lines, 1)) + rng.normal(size=(lines, 1))
     levels[:, 1] = rng.normal(size=lines)
     for implementation in (kernels, twins):
-        found, out = np.empty((lines, 4), np.int64), np.empty((lines, len(range(length // 2, length, 3))), "f4")
-        implementation.packed_counts(packed, rows, length, found)
-        assert found.tolist() == [np.bincount(line, minlength=4).tolist() for line in codes[rows, :length]]
+        tallies = np.empty((lines, 4), np.int64)
+        out = np.empty((lines, len(range(length // 2, length, 3))), "f4")
+        implementation.packed_counts(packed, rows, length, tallies)
+        assert tallies.tolist() == [np.bincount(line, minlength=4).tolist() for line in codes[rows, :length]]
         implementation.packed_unpack(packed, rows, length, levels, length // 2, 3, out)
         assert_allclose(out, np.take_along_axis(levels, codes[rows, length // 2 : length : 3], 1), rtol=1e-7)
     for single in (False, True):
@@ -69,22 +73,28 @@ def test_packed(kernels, shape, has_gaps):
 @pytest.mark.parametrize("shape", [(1, 1), (40, 67), (150, 300), (12, 16_500)], ids=str)
 @pytest.mark.parametrize("missing", [0, 0.2])
 def test_packed_by_sample_and_pruned(kernels, shape, missing):
-    rng, (lines, length) = np.random.default_rng(0), shape
+    rng = np.random.default_rng(0)
+    lines, length = shape
     codes = rng.choice([0, 2, 3], shape)
     for line in range(1, lines):
         codes[line] = np.where(rng.random(length) < rng.random(), codes[rng.integers(line)], codes[line])
-    codes[rng.random(shape) < missing * (np.arange(lines) % 3 > 0)[:, None]], codes[lines // 2] = 1, 3
-    block, first = (packed_codes(codes), np.arange(lines), length), length // 3
+    codes[rng.random(shape) < missing * (np.arange(lines) % 3 > 0)[:, None]] = 1
+    codes[lines // 2] = 3
+    block = packed_codes(codes), np.arange(lines), length
+    first = length // 3
     assert_twins(kernels, "packed_place_sums", (*block, rng.normal(size=(lines, 4)), rng.random(length)))
-    vectors, grams = rng.normal(size=(lines, 16)), np.zeros((min(70, length - first), 11, 16))
+    vectors = rng.normal(size=(lines, 16))
+    grams = np.zeros((min(70, length - first), 11, 16))
     kernels.packed_gap_grams(*block, vectors, first, grams)
     exact = np.einsum("lp,li,lj->pij", codes[:, first : first + 70] == 1, vectors[:, :11], vectors)
     assert_allclose(np.tril(grams), np.tril(exact), atol=1e-12)
     for in_use in (np.ones(length, bool), rng.random(length) < 0.7):
-        mask, found = packed_codes(3 * in_use), np.empty((lines, 4), np.int64)
-        kernels.packed_counts(*block, found, mask)
-        assert found.tolist() == [np.bincount(line * in_use, minlength=4).tolist() for line in codes]
-        firsts, kept = np.maximum(np.arange(lines) - 20, 0), np.zeros((2, lines), np.uint8)
+        mask = packed_codes(3 * in_use)
+        tallies = np.empty((lines, 4), np.int64)
+        kernels.packed_counts(*block, tallies, mask)
+        assert tallies.tolist() == [np.bincount(line * in_use, minlength=4).tolist() for line in codes]
+        firsts = np.maximum(np.arange(lines) - 20, 0)
+        kept = np.zeros((2, lines), np.uint8)
         kernels.packed_prune(*block, mask, firsts, 0.2, kept[0])
         twins.packed_prune(*block, mask, firsts, 0.2, kept[1])
         assert (kept[0] == kept[1]).all()
@@ -93,7 +103,8 @@ def test_packed_by_sample_and_pruned(kernels, shape, missing):
 
 def packed_product(kernels, codes, levels, vectors, weights):
     """In single precision, there and back."""
-    (lines, length), scores, out = codes.shape, np.zeros(weights.shape), np.zeros(vectors.shape)
+    lines, length = codes.shape
+    scores, out = np.zeros(weights.shape), np.zeros(vectors.shape)
     packed = (codes.reshape(lines, -1, 4) @ 4 ** np.arange(4)).astype(np.uint8)
     block = packed, np.arange(lines), length, levels, bool((codes == 1).any()), True
     kernels.packed_multiply(*block, vectors, scores, np.ones(lines), None)
@@ -104,7 +115,8 @@ def packed_product(kernels, codes, levels, vectors, weights):
 @each_build
 def test_packed_vectors_keep_their_own_precision(kernels):
     """Whatever their sizes, with variants that are nearly fixed, and past a block in both directions."""
-    rng, (lines, length) = np.random.default_rng(0), (2200, 2340)
+    rng = np.random.default_rng(0)
+    lines, length = (2200, 2340)
     copies = rng.binomial(2, rng.choice([0.002, 0.3, 0.998], (lines, 1)), (lines, length))
     mean = copies.mean(axis=1, keepdims=True)
     levels = (np.array([2, 0, 1, 0]) - mean) * [1, 0, 1, 1] / (0.01 + copies.std(axis=1, keepdims=True))
@@ -114,8 +126,8 @@ def test_packed_vectors_keep_their_own_precision(kernels):
     scores, out = packed_product(kernels, codes, levels, vectors, weights)
     matrix = np.take_along_axis(levels, codes, 1)
     allowed = 2e-6 if kernels is COMPILED.get("amx") else 2e-5  # its sums are exact, and the others' are float32
-    for found, exact in ((scores.T, vectors @ matrix.T), (out, weights.T @ matrix)):
-        assert (np.linalg.norm(found - exact, axis=1) <= allowed * np.linalg.norm(exact, axis=1)).all()
+    for product, exact in ((scores.T, vectors @ matrix.T), (out, weights.T @ matrix)):
+        assert (np.linalg.norm(product - exact, axis=1) <= allowed * np.linalg.norm(exact, axis=1)).all()
 
 
 @each_build
@@ -153,7 +165,9 @@ def test_whole_numbers_have_an_exact_gram_matrix(kernels, order, top, stray):
     """Whether or not they fit the 16-bit route, and also if it must be left part of the way."""
     values = np.random.default_rng(0).integers(-top, top, (1301, 37)).astype(float, order=order)
     values[900, 36] = stray + 3
-    gram, sums, squares, ones = np.zeros((37, 37)), np.zeros(37), np.zeros(37), np.ones(1301)
+    gram = np.zeros((37, 37))
+    sums, squares = np.zeros((2, 37))
+    ones = np.ones(1301)
     kernels.dense_gram(values, np.full(37, 3.0), False, False, ones, ones, gram, sums, squares)
     assert_allclose(np.triu(gram), np.triu((values - 3).T @ (values - 3)), rtol=1e-15)
     assert_allclose([sums, squares], [(values - 3).sum(axis=0), np.diag(gram)], rtol=1e-15)
@@ -188,7 +202,8 @@ def test_dense(kernels, dtype, single, shape, by_line):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("shape", SHAPES[:-1], ids=str)
 def test_dense_with_gaps(kernels, dtype, shape):
-    rng, (lines, length) = np.random.default_rng(0), shape
+    rng = np.random.default_rng(0)
+    lines, length = shape
     padded = rng.normal(3, 1, (lines, length + 3)).astype(dtype)
     padded[rng.random(padded.shape) < 0.3] = np.nan
     view = padded[::-1, 1:-2]
@@ -197,10 +212,10 @@ def test_dense_with_gaps(kernels, dtype, shape):
         for layout in (view, view.copy(), np.asfortranarray(view)):
             assert_twins(kernels, "dense_observed_moments", (layout, shift, by_line, *rng.random((3, len(shift)))))
         for layout, adds in [(view, False), (view, True), (view.copy(), False), (view.copy(), True)]:
-            ours, theirs = np.tile(rng.random(shape).astype(dtype), (2, 1, 1))
-            kernels.dense_fill(layout, shift, by_line, adds, ours)
-            twins.dense_fill(layout, shift, by_line, adds, theirs)
-            assert_array_equal(ours, theirs)
+            compiled, twin = np.tile(rng.random(shape).astype(dtype), (2, 1, 1))
+            kernels.dense_fill(layout, shift, by_line, adds, compiled)
+            twins.dense_fill(layout, shift, by_line, adds, twin)
+            assert_array_equal(compiled, twin)
 
 
 @each_build
@@ -220,15 +235,17 @@ def test_sparse(kernels, dtype, single, shape, index):
         sums = (*rng.random((2, lines)), rng.random((length, length)), *rng.random((2, length)))
         assert_twins(kernels, "sparse_gram", (*block, single, *sums), single)
     renumbered = np.where(np.arange(length) % 3, -1, np.arange(length) // 3).astype(index)
-    bounds, found = np.sort(rng.random((length, 2))), []
-    for own in (kernels, twins):
-        taken, entries = [np.empty_like(part) for part in block[:3]], np.empty(matrix.nnz, np.int64)
-        own.sparse_take(*block, renumbered, *taken)
-        count = own.sparse_beyond(*block, bounds, entries)
-        found.append(
-            [part.tolist() for part in (*(own[: taken[2][-1]] for own in taken[:2]), taken[2], entries[:count])]
-        )
-    assert found[0] == found[1]
+    bounds = np.sort(rng.random((length, 2)))
+
+    def taken_and_beyond(implementation):
+        to_values, to_places, to_starts = (np.empty_like(part) for part in block[:3])
+        implementation.sparse_take(*block, renumbered, to_values, to_places, to_starts)
+        n_taken = to_starts[-1]
+        entries = np.empty(matrix.nnz, np.int64)
+        count = implementation.sparse_beyond(*block, bounds, entries)
+        return [part.tolist() for part in (to_values[:n_taken], to_places[:n_taken], to_starts, entries[:count])]
+
+    assert taken_and_beyond(kernels) == taken_and_beyond(twins)
     for by_line, n_variables in ((False, length), (True, lines)):
         assert_twins(kernels, "sparse_moments", (*block, by_line, np.zeros((n_variables, 4))))
 
@@ -260,8 +277,10 @@ def test_bindings_refuse_wrong_sizes_and_hidden_copies(kernels):
 
 def sparse_calls(places, starts, length, width=3):
     """Each sparse kernel's arguments, all of the right shapes."""
-    values, lines = np.ones(len(places)), max(0, len(starts) - 1)
-    block, ones = (values, places, starts, length), np.ones(lines)
+    values = np.ones(len(places))
+    lines = max(0, len(starts) - 1)
+    block = values, places, starts, length
+    ones = np.ones(lines)
     vectors, scores = np.ones((width, length)), np.zeros((lines, width))
     taken = np.empty_like(values), np.empty_like(places), np.empty_like(starts)
     return [
@@ -297,7 +316,9 @@ def test_sparse_kernels_refuse_bad_starts(kernels, starts):
 
 
 def dense_and_packed_calls(lines, length, width=3):
-    ones, levels, mask = np.ones(lines), np.ones((lines, 4)), np.full(-(-length // 4), 255, np.uint8)
+    ones = np.ones(lines)
+    levels = np.ones((lines, 4))
+    mask = np.full(-(-length // 4), 255, np.uint8)
     dense = np.ones((lines, length)), np.zeros(length), False
     packed = np.zeros((lines, len(mask)), np.uint8), np.arange(lines), length
     product = np.ones((width, length)), np.zeros((lines, width)), ones, np.zeros((width, length))
@@ -317,15 +338,15 @@ def dense_and_packed_calls(lines, length, width=3):
     ]
 
 
-def wrong_shapes(name, at, right):
-    if name.startswith("sparse") and at == 2:  # the starts, of which fewer may be sound
+def wrong_shapes(name, position, right):
+    if name.startswith("sparse") and position == 2:  # the starts, of which fewer may be sound
         return [np.arange(len(right) + 1)]
     if right.ndim == 1:
         return [right[:-1], np.tile(right, 2)]
-    if right.ndim == 3 or (name, at) == ("packed_unpack", 6):  # which may cover fewer places
+    if right.ndim == 3 or (name, position) == ("packed_unpack", 6):  # which may cover fewer places
         return [np.concatenate([right, right]), np.concatenate([right, right], axis=1)]
     wrongs = [right[:, :-1]]
-    if (name, at) not in [("dense_moments", 0), ("dense_observed_moments", 0)]:  # nothing else counts its lines
+    if (name, position) not in [("dense_moments", 0), ("dense_observed_moments", 0)]:  # nothing else counts its lines
         wrongs.append(right[:-1])
     if right.shape != right.T.shape:
         wrongs.append(right.T)  # of the right size
@@ -340,12 +361,14 @@ def test_every_kernel_refuses_every_wrong_shape(kernels):
     }
     for name, arguments in calls:
         getattr(kernels, name)(*arguments)
-        for at, right in enumerate(arguments):
+        for position, right in enumerate(arguments):
             if not isinstance(right, np.ndarray):
                 continue
-            for wrong in wrong_shapes(name, at, right):
+            for wrong in wrong_shapes(name, position, right):
                 with pytest.raises(ValueError, match=r"match|range|one line|ascend|multiple"):
-                    getattr(kernels, name)(*arguments[:at], np.ascontiguousarray(wrong), *arguments[at + 1 :])
+                    getattr(kernels, name)(
+                        *arguments[:position], np.ascontiguousarray(wrong), *arguments[position + 1 :]
+                    )
 
 
 @each_build
@@ -385,8 +408,10 @@ def test_whole_fit_on_each_set_of_kernels(monkeypatch, as_if_large, name, solver
 
 
 def gram_of(kernels, values, shift, *rounding):
-    (lines, length), ones = values.shape, np.ones(len(values))
-    gram, (sums, squares) = np.zeros((length, length)), np.zeros((2, length))
+    lines, length = values.shape
+    ones = np.ones(lines)
+    gram = np.zeros((length, length))
+    sums, squares = np.zeros((2, length))
     kernels.dense_gram(values, shift, len(shift) == lines, bool(rounding), ones, ones, gram, sums, squares, *rounding)
     return np.triu(gram), sums, squares
 
@@ -398,7 +423,9 @@ def gram_of(kernels, values, shift, *rounding):
 def test_bytes_have_an_exact_gram_matrix(kernels, shape, lowest, stray):
     rng = np.random.default_rng(0)
     values = rng.integers(lowest, lowest + 256, shape).astype("f4")
-    values[:, 1], values[:, 2], values[-1, -1] = lowest + 255, lowest, stray
+    values[:, 1] = lowest + 255
+    values[:, 2] = lowest
+    values[-1, -1] = stray
     shift = rng.integers(-300, 300, shape[1]).astype(float)
     gram, sums, squares = gram_of(kernels, values, shift)
     assert_allclose(gram, np.triu((values - shift).T @ (values - shift)), rtol=1e-14)
@@ -408,16 +435,19 @@ def test_bytes_have_an_exact_gram_matrix(kernels, shape, lowest, stray):
 @pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("by_line", [False, True])
-@pytest.mark.parametrize("kind", ["normal", "spikes", "one row", "one column"])
-def test_rounding_has_the_errors_of_independent_noise(kernels, order, by_line, kind):
+@pytest.mark.parametrize("pattern", ["normal", "spikes", "one row", "one column"])
+def test_rounding_has_the_errors_of_independent_noise(kernels, order, by_line, pattern):
     """Equal rows would repeat their errors, and equal columns have the largest sums that a lane can hold."""
-    rng, shape = np.random.default_rng(0), (1555, 53)
-    drawn = rng.normal(size={"one row": (1, 53), "one column": (1555, 1)}.get(kind, shape))
-    drawn = drawn * np.where(rng.random(shape) < 0.002, 1000, 1) if kind == "spikes" else drawn
-    if kind == "one row":  # under a larger one, since a strip's largest cell may be held exactly
+    rng = np.random.default_rng(0)
+    shape = 1555, 53
+    drawn = rng.normal(size={"one row": (1, 53), "one column": (1555, 1)}.get(pattern, shape))
+    if pattern == "spikes":
+        drawn = drawn * np.where(rng.random(shape) < 0.002, 1000, 1)
+    if pattern == "one row":  # under a larger one, since a strip's largest cell may be held exactly
         drawn = drawn * np.where(np.arange(1555)[:, None] % 512, 1, rng.uniform(1, 2, 53))
     values = np.array(np.broadcast_to(drawn, shape) * 10.0 ** rng.integers(-6, 6, 53), "f4", order=order)
-    units, shift = np.zeros(53), np.full(shape[not by_line], 1e-9)
+    units = np.zeros(53)
+    shift = np.full(shape[0] if by_line else shape[1], 1e-9)
     gram, sums, squares = gram_of(kernels, values, shift, units, 7)
     y = values - 1e-9 * np.ones(shape)
     assert_allclose(squares, (y * y).sum(axis=0), rtol=1e-12)
@@ -436,7 +466,9 @@ def test_rounding_has_the_errors_of_independent_noise(kernels, order, by_line, k
 def test_equal_strips_of_float64_have_unrelated_float32_errors(kernels, order):
     def error(n_strips):
         values = np.array(np.tile(strip, (n_strips, 1)), order=order)
-        ones, gram, (sums, squares, quartics) = np.ones(len(values)), np.zeros((37, 37)), np.zeros((3, 37))
+        ones = np.ones(len(values))
+        gram = np.zeros((37, 37))
+        sums, squares, quartics = np.zeros((3, 37))
         kernels.dense_gram(values, np.zeros(37), False, False, ones, ones, gram, sums, squares, quartics, 7)
         exact = values.T @ values
         assert_allclose([sums, squares], [values.sum(axis=0), np.diag(exact)], rtol=1e-12)

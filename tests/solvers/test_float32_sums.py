@@ -1,7 +1,5 @@
 """Float64 data that are tried in float32, wide data in two passes, and the eigensolvers' routes keep the promises."""
 
-from importlib import import_module
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,7 +8,7 @@ import pcakit
 from pcakit._base import Workers
 from pcakit._fit import rounding
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Gram, PreparedMatrix
-from pcakit._solvers import Count, Goal, eigen
+from pcakit._solvers import Count, Goal, costs, eigen
 from pcakit._solvers.rounding import float32_promises_enough, sample_size
 from tests.helpers import assert_promises, counts, prepared, with_spectrum
 from tests.samples.hard_to_round import HARD, PLAIN, N
@@ -33,10 +31,16 @@ def in_float32(monkeypatch, tune):
 @pytest.fixture
 def copies(monkeypatch, tune):
     """Holds an entry for each float32 copy."""
-    made, as_float32 = [], PreparedMatrix.as_float32
+    made = []
+    as_float32 = PreparedMatrix.as_float32
+
+    def recording(matrix):
+        made.append(matrix)
+        return as_float32(matrix)
+
     tune(small_cells=0)
-    monkeypatch.setattr(PreparedMatrix, "as_float32", lambda self: made.append(self) or as_float32(self))
-    monkeypatch.setattr(import_module("pcakit._solvers.plan"), "_BANDWIDTH", 1e8)  # so that the copy pays
+    monkeypatch.setattr(PreparedMatrix, "as_float32", recording)
+    monkeypatch.setattr(costs, "_BANDWIDTH", 1e8)  # so that the copy pays
     return made
 
 
@@ -55,7 +59,8 @@ def test_float32_sums_of_float64(in_float32, name, solver, k):
     ids=lambda options: "-".join(options),
 )
 def test_float32_sums_take_one_pass_and_bound_their_error(in_float32, options):
-    model = pcakit.fit(x := PLAIN + 0.02, 2, **options)
+    x = PLAIN + 0.02
+    model = pcakit.fit(x, 2, **options)
     true = true_residuals(model, prepared(x, **options)[1])
     assert model.accuracy.n_passes == 1
     assert ((true > 1e-11) & (true <= model.accuracy.residuals)).all()
@@ -108,8 +113,10 @@ def test_wide_data_take_two_passes(as_if_large, tune, dtype, options):
     assert_promises(model, x, **options)
     assert model.accuracy.n_passes == 2
     tune(small_cells=10**9)
+    as_small = pcakit.fit(x, 3, **options)
     assert_allclose(
-        *(one._spectrum.rows.squares * one.total_variance for one in (model, pcakit.fit(x, 3, **options))),
+        model._spectrum.rows.squares * model.total_variance,
+        as_small._spectrum.rows.squares * as_small.total_variance,
         rtol=1e-3,
         atol=1e-3,
     )
@@ -132,16 +139,21 @@ SPECTRA = {
 @pytest.mark.parametrize("single", [False, True])
 def test_every_eigensolver_finds_the_leading_pairs(tune, name, k, single):
     tune(lanczos_order=100)
-    values, axes = (
-        SPECTRA[name] / SPECTRA[name].sum(),
-        np.linalg.qr(np.random.default_rng(0).normal(size=(300, 300)))[0],
+    values = SPECTRA[name] / SPECTRA[name].sum()
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(300, 300)))[0]
+    matrix = axes * values @ axes.T
+    tol = 1e-4 if single else 1e-6
+    gram = Gram(
+        (matrix + matrix.T) / 2,
+        magnitude=matrix.diagonal(),
+        rounding=SINGLE_ROUNDOFF if single else ROUNDOFF,
+        single=single,
     )
-    matrix, tol = axes * values @ axes.T, 1e-4 if single else 1e-6
-    gram = Gram((matrix + matrix.T) / 2, matrix.diagonal(), SINGLE_ROUNDOFF if single else ROUNDOFF, single)
+    goal = Goal(Count(k), tol=tol, floor=1e-8, max_passes=100, seed=0, aim=tol)
     with Workers(2, limit_blas=True) as workers:
-        found = eigen.leading(gram, Goal(Count(k), tol, 1e-8, 100, 0, tol), workers)
-    true = np.linalg.norm(found.vectors @ matrix - found.values[:, None] * found.vectors, axis=1)
-    assert_allclose(found.values, values[:k], rtol=tol / 3, atol=1e-15)
-    assert_allclose(found.vectors @ found.vectors.T, np.eye(k), atol=1e-12)
-    assert (true <= np.minimum(found.residuals, tol / 3 * found.values + 1e-15)).all()
-    assert found.tail.variance.sum() == pytest.approx(values[k:].sum(), rel=1e-3, abs=1e-13)
+        solution = eigen.leading(gram, goal, workers)
+    true = np.linalg.norm(solution.vectors @ matrix - solution.values[:, None] * solution.vectors, axis=1)
+    assert_allclose(solution.values, values[:k], rtol=tol / 3, atol=1e-15)
+    assert_allclose(solution.vectors @ solution.vectors.T, np.eye(k), atol=1e-12)
+    assert (true <= np.minimum(solution.residuals, tol / 3 * solution.values + 1e-15)).all()
+    assert solution.tail.variance.sum() == pytest.approx(values[k:].sum(), rel=1e-3, abs=1e-13)

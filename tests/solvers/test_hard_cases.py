@@ -29,21 +29,22 @@ def test_a_large_offset(as_if_large, solver, container, dtype, offset):
 
 
 @each_solver
-@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("sparse_array", [sp.csr_array, sp.csc_array])
 @pytest.mark.parametrize(("dtype", "offset"), [("f4", 1e4), ("f8", 1e9)])
-def test_sparse_with_one_full_column(as_if_large, solver, kind, dtype, offset):
+def test_sparse_with_one_full_column(as_if_large, solver, sparse_array, dtype, offset):
     x = (counts(300, 30) * (np.random.default_rng(0).random((300, 30)) < 0.05)).astype(dtype)
     x[:, 7] = three_columns(300)[:, 0] + offset
-    assert_promises(pcakit.fit(kind(x), 5, solver=solver), x)
+    assert_promises(pcakit.fit(sparse_array(x), 5, solver=solver), x)
 
 
 @each_solver
-@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array])
-def test_sparse_with_a_nearly_full_column(as_if_large, solver, kind):
-    x, weights = counts(200, 6) * 1.0, np.ones(200)
+@pytest.mark.parametrize("sparse_array", [sp.csr_array, sp.csc_array])
+def test_sparse_with_a_nearly_full_column(as_if_large, solver, sparse_array):
+    x = counts(200, 6) * 1.0
+    weights = np.ones(200)
     x[:, [1, 4]] += 1e9
     x[[0, 50, 199], 1] = x[[50, 51], 4] = weights[[0, 50, 51, 199]] = 0
-    assert_promises(pcakit.fit(kind(x), weights=weights, solver=solver), x, weights=weights)
+    assert_promises(pcakit.fit(sparse_array(x), weights=weights, solver=solver), x, weights=weights)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -182,7 +183,8 @@ def test_an_unreachable_tolerance_warns():
 )
 @pytest.mark.filterwarnings("ignore:.*(may swamp|square and symmetric)")
 def test_promises_hold(as_if_large, n, d, decay, offset, dtype, solver, container, scale, threads, data):
-    rank, k = data.draw(st.integers(1, min(n - 1, d))), data.draw(st.integers(1, min(n, d)))
+    rank = data.draw(st.integers(1, min(n - 1, d)))
+    k = data.draw(st.integers(1, min(n, d)))
     x = (with_spectrum(n, d, decay ** np.arange(rank), seed=n) + offset).astype(dtype)
     options = {"solver": solver, "scale": scale, "threads": threads}
     model = pcakit.fit(CONTAINERS[container](x), k, **options)
@@ -199,7 +201,8 @@ def test_promises_hold(as_if_large, n, d, decay, offset, dtype, solver, containe
 @pytest.mark.parametrize("container", ["c", "csr", "csc"])
 @pytest.mark.parametrize(("first", "weight"), [(1, 1e-6), (1, 1e-12), (0, 1e-30)])
 def test_a_light_row_far_from_the_rest(container, first, weight):
-    x, weights = three_columns() + np.array([1e9, 0, 0]), np.r_[weight, np.ones(999)]
+    x = three_columns() + np.array([1e9, 0, 0])
+    weights = np.r_[weight, np.ones(999)]
     x[0, 0] = first
     assert_promises(pcakit.fit(CONTAINERS[container](x), 1, weights=weights), x, weights=weights)
 

@@ -16,7 +16,19 @@ from tests.helpers import assert_promises, with_spectrum
 
 def problem(n, d, k, density=None, memory=8e9, max_passes=2000):
     nbytes = 8 * n * d * (density or 1)
-    return Problem(n, d, Count(k), nbytes, density, (0,) if density else (0, 1), 0, False, 4, memory, max_passes)
+    return Problem(
+        n_rows=n,
+        n_columns=d,
+        wanted=Count(k),
+        nbytes=nbytes,
+        density=density,
+        axes=(0,) if density else (0, 1),
+        read_seconds=0,
+        single=False,
+        threads=4,
+        memory=memory,
+        max_passes=max_passes,
+    )
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,15 @@ def rounded(monkeypatch, tune):
     tune(small_cells=0, rounded_length=0, rounded_work=0, viewed_cells=100_000)
     monkeypatch.setattr(_kernels, "name", "avx2")
     monkeypatch.setattr(rounding, "promises_enough", lambda *_: True)
-    cells, gram = [], _kernels.active.dense_gram
-    monkeypatch.setattr(
-        _kernels.active, "dense_gram", lambda *given: cells.append(given[0].size * (len(given) > 9)) or gram(*given)
-    )
+    cells = []
+    dense_gram = _kernels.active.dense_gram
+
+    def counting(values, *arguments):
+        has_coarseness = len(arguments) > 8
+        cells.append(values.size if has_coarseness else 0)
+        dense_gram(values, *arguments)
+
+    monkeypatch.setattr(_kernels.active, "dense_gram", counting)
     return cells
 
 
@@ -70,7 +75,8 @@ def test_dead_columns_cost_no_pass_unless_they_are_scaled_up(rounded, monkeypatc
     tune(float32_length=0)
     monkeypatch.setattr(rounding, "float32_promises_enough", lambda *_: True)
     x = (PLAIN * np.r_[1e-33, 1e-9, 1e-20, np.ones(D - 3)]).astype(dtype)
-    assert_promises(model := pcakit.fit(x, 2, scale=scale), x, scale=scale)
+    model = pcakit.fit(x, 2, scale=scale)
+    assert_promises(model, x, scale=scale)
     assert (sum(rounded), model.accuracy.n_passes) == (x.size, 1 + scale)
     assert_allclose(model.transform(x), prepared(x, scale)[0] @ model.components.T, atol=1e-5)
 

@@ -1,7 +1,7 @@
 """What every kind of block offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -29,10 +29,18 @@ class Spread(NamedTuple):
 
     @classmethod
     def from_sums(cls, weight: Floats | float, origin: Floats, sums: Floats, squares: Floats) -> Self:
-        """Of columns with no gaps, from their sums about `origin`."""
-        none = np.zeros(len(sums))
-        offset = sums / (np.where(weight > 0, weight, 1) if isinstance(weight, np.ndarray) else weight or 1)
-        return cls(none + weight, origin, offset, np.maximum(squares - sums * offset, 0), none)
+        """The moments of columns with no gaps, from their sums about `origin`."""
+        zeros = np.zeros(len(sums))
+        # A column of no weight has sums of 0, which any divisor leaves so.
+        divisor = np.where(weight > 0, weight, 1) if isinstance(weight, np.ndarray) else (weight or 1)
+        offset = sums / divisor
+        about_mean = np.maximum(squares - sums * offset, 0)
+        return cls(weight=zeros + weight, origin=origin, offset=offset, squares=about_mean, gaps=zeros)
+
+    @classmethod
+    def side_by_side(cls, parts: Iterable["Spread"]) -> Self:
+        """The moments of several runs of columns, joined in order."""
+        return cls._make(np.concatenate(field_parts) for field_parts in zip(*parts, strict=True))
 
     @property
     def mean(self) -> Floats:
@@ -46,7 +54,8 @@ class Spread(NamedTuple):
         step = (other.origin - origin) + (other.offset - self.offset)
         between = (step * np.sqrt(self.weight * share)) ** 2
         squares = self.squares + other.squares + between
-        return Spread(weight, origin, self.offset + step * share, squares, self.gaps + other.gaps)
+        offset = self.offset + step * share
+        return Spread(weight=weight, origin=origin, offset=offset, squares=squares, gaps=self.gaps + other.gaps)
 
 
 class Beyond(NamedTuple):
@@ -61,7 +70,7 @@ class BlockSize(NamedTuple):
     """What a pass asks of its blocks."""
 
     most: float = np.inf  # stored cells
-    least: float = 0  # which comes first, as far as memory allows
+    least: float = 0  # stored cells; this outranks `most`, as far as memory allows
     width: int = 0  # numbers worked out for each line, which should stay in cache
 
 
@@ -103,7 +112,7 @@ class Block(ABC):
         return slice(self.start, self.start + self.shape[0])
 
     def count(self, axis: Axis) -> int:
-        return self.shape[axis != self.axis]
+        return self.shape[0 if axis == self.axis else 1]
 
     def span(self, axis: Axis) -> slice:
         """The rows or columns of the whole data that the block covers."""
@@ -119,7 +128,8 @@ class Block(ABC):
 
     def weight_sums(self) -> tuple[int, float, float]:
         """The count of rows with any weight, Σw and Σw²."""
-        if (weights := self.weights) is None:
+        weights = self.weights
+        if weights is None:
             n_rows = self.count(ROWS)
             return n_rows, float(n_rows), float(n_rows)
         return int(np.count_nonzero(weights)), float(weights.sum()), float(weights @ weights)
@@ -128,10 +138,11 @@ class Block(ABC):
         """Runs of the block's own lines, each with a dense copy."""
         step = max(least_lines, STRIP_CELLS // self.shape[1])
         for first in range(0, self.shape[0], step):
-            yield slice(first, first + step), self.toarray(slice(first, first + step))
+            lines = slice(first, first + step)
+            yield lines, self.toarray(lines)
 
     def take_rows(self, rows: Positions) -> Self:
-        """Only these of the block's own rows, which ascend."""
+        """The block with only these of its own rows, which ascend."""
         taken = replace(self, axis=other(self.axis)).take_columns(rows)
         return replace(taken, axis=self.axis, weights=None if self.weights is None else self.weights[rows])
 
@@ -144,32 +155,33 @@ class Block(ABC):
         return np.asarray(sum(scale[lines] ** 2 @ strip**2 for lines, strip in self.strips()))
 
     def blank_rows(self) -> Positions:
-        """Of the block's own rows, those that have a weight and nothing but gaps."""
+        """The positions in the block of the rows that have a weight and nothing but gaps."""
         return np.flatnonzero((self.gaps_by_row() == self.count(COLUMNS)) & (self.row_weights() > 0))
 
     def gap_pairs(self) -> Floats:
-        """For a block of rows whose weights are 0 or 1: how many of those that count lack both of two columns."""
-        is_counted, counts = self.row_weights() > 0, np.zeros((self.shape[1],) * 2)
+        """For each two columns, how many counted rows lack both. The lines must be rows, with weights of 0 or 1."""
+        is_counted = self.row_weights() > 0
+        counts = np.zeros((self.shape[1], self.shape[1]))
         for lines, strip in self.strips():
             marks = np.isnan(strip[is_counted[lines]]).astype(float)
             counts += marks.T @ marks
         return counts
 
     def only(self, columns: Positions) -> Self:
-        """With these columns of the whole data, which ascend, as if there were no others."""
+        """The block with these columns of the whole data, which ascend, as if there were no others."""
         if self.axis == ROWS:
             return self.take_columns(columns)
         first, last = np.searchsorted(columns, [self.lines.start, self.lines.stop])
         return replace(self.take_columns(columns[first:last] - self.start), start=int(first))
 
     def provisional_mean(self) -> Floats:
-        """Near enough to the mean that sums about it do not cancel, and exact for a constant column."""
+        """A point so near the mean that sums about it do not cancel. It is exact for a constant column."""
         return self.spread().mean
 
     @staticmethod
     def gram_needs(length: int, is_copied: bool) -> tuple[float, BlockSize]:
         """The bytes that `add_gram` takes on each thread, and blocks whose sums are short enough for Ctrl-C."""
-        return 8 * length**2, BlockSize(max(4e9 / length, 64.0 * length))
+        return 8 * length**2, BlockSize(most=max(4e9 / length, 64.0 * length))
 
     @abstractmethod
     def cellwise(self) -> Iterator["CellBlock"]:
@@ -177,14 +189,14 @@ class Block(ABC):
 
     @abstractmethod
     def filled(self, fill: Floats) -> Self:
-        """With a number for each of its columns in the gaps."""
+        """The block with its gaps filled, by one number for each of its columns."""
 
     @abstractmethod
     def gaps_by_row(self) -> Floats: ...
 
     @abstractmethod
     def take_columns(self, columns: Positions) -> Self:
-        """Only these of the block's own columns, which ascend."""
+        """The block with only these of its own columns, which ascend."""
 
     @abstractmethod
     def toarray(self, lines: slice = slice(None)) -> Floats:
@@ -217,7 +229,8 @@ class Block(ABC):
         self, vectors: Floats, terms: Floats, offsets: Floats, scale: Floats, single: bool
     ) -> tuple[Floats, Floats]:
         """With T = diag(scale²) (M vectorsᵀ + termsᵀ offsets): TᵀM and terms T."""
-        scores, product = np.dot(terms.T, offsets), np.zeros(vectors.shape)
+        scores = np.dot(terms.T, offsets)
+        product = np.zeros(vectors.shape)
         self.multiply(vectors, scores, scale, product, single)
         return product, (scale * terms) @ scores
 
@@ -231,7 +244,7 @@ class Block(ABC):
     def add_rounded_gram(
         self, gram: Floats, scale: Floats, coefficients: Floats, single: bool, coarseness: Floats
     ) -> tuple[Floats, Floats]:
-        """The same, where Y may be rounded at random to half the bits. The kernel says what `coarseness` records."""
+        """`add_gram`, where Y may be rounded at random to half the bits. The kernel says what `coarseness` records."""
         return self.add_gram(gram, scale, coefficients, single)
 
 
@@ -249,12 +262,12 @@ class CellBlock(Block):
 
     @cached_property
     def extremes(self) -> tuple[float, float]:
-        """Of 0 and the stored cells. Both are NaN if there is a gap."""
+        """The least and the greatest of 0 and the stored cells. Both are NaN if there is a gap."""
         if 0 in self.values.shape:
             return 0.0, 0.0
-        return float(np.minimum(float(self.xp.min(self.values)), 0)), float(
-            np.maximum(float(self.xp.max(self.values)), 0)
-        )
+        least = float(self.xp.min(self.values))
+        greatest = float(self.xp.max(self.values))
+        return float(np.minimum(least, 0)), float(np.maximum(greatest, 0))
 
     def on_host(self) -> "CellBlock":
         return self
@@ -263,19 +276,22 @@ class CellBlock(Block):
         return np.asarray(cells)
 
     def filled(self, fill: Floats) -> Self:
-        if not self.xp.any(gap := self.xp.isnan(self.values)):
+        gap = self.xp.isnan(self.values)
+        if not self.xp.any(gap):
             return self
         return replace(self, values=self.xp.where(gap, self.expand(fill, COLUMNS), self.values))
 
     def filled_closely(self, fill: Floats, term: tuple[Floats, Floats] | None) -> Self:
-        """With term[0]ᵀ term[1] added to the fills, which may be rounded as the stored cells are."""
-        block, gap = self.filled(fill), self.xp.isnan(self.values)
+        """The block with fill + term[0]ᵀ term[1] in its gaps, which may be rounded as the stored cells are."""
+        block = self.filled(fill)
+        gap = self.xp.isnan(self.values)
         if term is None or block is self:
             return block
-        added = sum(
-            self.expand(rows, ROWS) * self.expand(columns, COLUMNS) for rows, columns in zip(*term, strict=True)
-        )
-        return replace(block, values=self.xp.where(gap, block.values + added, block.values))
+        return replace(block, values=self.xp.where(gap, block.values + self._expand_term(term), block.values))
+
+    def _expand_term(self, term: tuple[Floats, Floats]) -> Any:
+        """The cells of term[0]ᵀ term[1], lined up with `values`."""
+        return sum(self.expand(rows, ROWS) * self.expand(columns, COLUMNS) for rows, columns in zip(*term, strict=True))
 
     def gaps_by_row(self) -> Floats:
         gap = self.xp.isnan(self.values)
@@ -283,15 +299,18 @@ class CellBlock(Block):
 
     def mapped(self, function: str) -> Self:
         """Each stored cell through the array API's function of this name, in float64. It must take 0 to 0."""
-        xp, each = self.xp, getattr(self.xp, function)
-        values = each(self.values, dtype=float) if xp is np else each(xp.astype(self.values, xp.float64))
-        return replace(self, values=values)
+        xp = self.xp
+        apply = getattr(xp, function)
+        if xp is np:
+            return replace(self, values=apply(self.values, dtype=float))
+        return replace(self, values=apply(xp.astype(self.values, xp.float64)))
 
     def cells(self, mask: Array) -> tuple[Positions, Positions]:
         """The rows and columns, in the whole data, of the stored cells that `mask` picks."""
 
         def positions(axis: Axis) -> Positions:
-            return np.asarray(np.broadcast_to(self.expand(np.r_[self.span(axis)], axis), mask.shape)[mask])
+            of_cells = self.expand(np.r_[self.span(axis)], axis)
+            return np.asarray(np.broadcast_to(of_cells, mask.shape)[mask])
 
         return positions(ROWS), positions(COLUMNS)
 
@@ -305,18 +324,24 @@ class CellBlock(Block):
 
     @abstractmethod
     def less_by_row(self, offsets: Floats) -> Self:
-        """With a number subtracted from every cell of each row."""
+        """The block with a number subtracted from every cell of each row."""
 
     @abstractmethod
     def row_medians(self, cells: Array) -> Floats:
-        """For a block of rows, and `cells` shaped like `values`. NaN is skipped, and is the median of nothing."""
+        """The median of each row of `cells`, which is shaped like `values`. The lines must be rows.
+
+        NaN is skipped, and is the median of nothing.
+        """
 
     @abstractmethod
     def clipped(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> tuple["CellBlock", Beyond]:
-        """With cells moved so that, less term[0]ᵀ term[1], they lie within their columns' bounds; and those cells."""
+        """The block with its outlying cells moved to their columns' bounds, and those cells as they were.
+
+        The bounds apply to the cells less term[0]ᵀ term[1], and so do the values that are returned.
+        """
 
     def above(self, high: Floats) -> Beyond:
-        """For bounds of 0 or more."""
+        """The cells above their column's bound, which must be 0 or more."""
         return self.clipped(np.full(len(high), -np.inf), high, None)[1]
 
     @abstractmethod

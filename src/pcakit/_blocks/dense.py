@@ -36,8 +36,11 @@ class DenseBlock(CellBlock):
         return np.asarray(self.values[lines] - (shift if self.axis == ROWS else shift[lines, None]))
 
     def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
-        lengths, shift, is_plain = np.empty(self.shape[0]), self._shift(), (factor == 1).all()
-        step = max(1 if self.values.strides[1] == self.values.itemsize else 64, STRIP_CELLS // 2 // self.shape[1])
+        lengths = np.empty(self.shape[0])
+        shift = self._shift()
+        is_plain = (factor == 1).all()
+        least_lines = 1 if self.values.strides[1] == self.values.itemsize else 64
+        step = max(least_lines, STRIP_CELLS // 2 // self.shape[1])
         for first in range(0, self.shape[0], step):
             lines = slice(first, first + step)
             strip = self.values[lines] - (shift if self.axis == ROWS else shift[lines, None])
@@ -52,19 +55,23 @@ class DenseBlock(CellBlock):
         if self.xp is not np or not isinstance(self.values, np.ndarray):
             return super().filled_closely(fill, term)
         # The copy lies in memory as the cells do.
-        cells, axis = self._contiguous(), self.axis
+        cells = self._contiguous()
+        axis = self.axis
         if cells.strides[1] != cells.itemsize:
-            cells, axis = cells.T, other(axis)
+            cells = cells.T
+            axis = other(axis)
         if term is None:
             filled = np.empty(cells.shape, cells.dtype)
         else:
             of_lines, of_places = term if axis == ROWS else term[::-1]
             filled = np.dot(of_lines.T, of_places).astype(cells.dtype, copy=False)
-        _kernels.active.dense_fill(cells, np.ascontiguousarray(fill), axis == COLUMNS, term is not None, filled)
+        by_line = axis == COLUMNS
+        adds = term is not None
+        _kernels.active.dense_fill(cells, np.ascontiguousarray(fill), by_line, adds, filled)
         return replace(self, values=filled if axis == self.axis else filled.T)
 
     def blank_rows(self) -> Positions:
-        """Most rows are ruled out by their first few cells."""
+        # Most rows are ruled out by their first few cells.
         table = self.on_host()._table()
         rows = np.flatnonzero(np.isnan(table[:, 0]))
         for column in range(1, min(8, table.shape[1])):
@@ -73,16 +80,18 @@ class DenseBlock(CellBlock):
         return rows if self.weights is None else rows[self.weights[rows] > 0]
 
     def gap_pairs(self) -> Floats:
-        """With a bit for each cell, one instruction counts 64 rows."""
-        marks, n_columns = self._marks_by_column(), self.count(COLUMNS)
+        # With a bit for each cell, one instruction counts 64 rows.
+        marks = self._marks_by_column()
+        n_columns = self.count(COLUMNS)
         if self.weights is not None:
             marks &= self.weights > 0
         packed = np.packbits(marks, axis=1)
         bits = np.zeros((n_columns, -(-packed.shape[1] // 8)), np.uint64)
         bits.view(np.uint8)[:, : packed.shape[1]] = packed
         counts = np.empty((n_columns, n_columns))
-        for at in range(n_columns):
-            counts[at, at:] = counts[at:, at] = np.bitwise_count(bits[at] & bits[at:]).sum(axis=1)
+        for column in range(n_columns):
+            shared = np.bitwise_count(bits[column] & bits[column:]).sum(axis=1)
+            counts[column, column:] = counts[column:, column] = shared
         return counts
 
     def gaps_by_column(self) -> Iterator[Positions]:
@@ -92,63 +101,64 @@ class DenseBlock(CellBlock):
         return replace(self, values=self.values - self.expand(offsets, ROWS))
 
     def row_medians(self, cells: Array) -> Floats:
-        ordered, counts = np.sort(cells, axis=1), np.count_nonzero(~np.isnan(cells), axis=1)
+        ordered = np.sort(cells, axis=1)
+        counts = np.count_nonzero(~np.isnan(cells), axis=1)
         rows = np.arange(len(cells))
         return np.asarray((ordered[rows, (counts - 1) // 2] + ordered[rows, counts // 2]) / 2)
 
     def clipped(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> tuple["DenseBlock", Beyond]:
         block = self.on_host()
-        left = block._table() if term is None else block._table() - term[0].T @ term[1]
-        rows, columns = np.nonzero((left < low) | (left > high))
-        found = Beyond(rows, columns, left[rows, columns].astype(float))
+        cells = block._table()
+        if term is not None:
+            cells = cells - term[0].T @ term[1]
+        rows, columns = np.nonzero((cells < low) | (cells > high))
+        beyond = Beyond(rows, columns, cells[rows, columns].astype(float))
         if not len(rows):
-            return block, found
+            return block, beyond
         block = replace(block, values=block.values.astype(float))
-        inside = np.clip(found.values, low[columns], high[columns])
-        block._table()[rows, columns] = (
-            inside if term is None else block._table()[rows, columns] - found.values + inside
-        )
-        return block, found
+        table = block._table()
+        inside = np.clip(beyond.values, low[columns], high[columns])
+        if term is None:
+            table[rows, columns] = inside
+        else:
+            table[rows, columns] = table[rows, columns] - beyond.values + inside
+        return block, beyond
 
     def provisional_mean(self) -> Floats:
-        n_rows, weights = self.count(ROWS), self.weights
+        n_rows = self.count(ROWS)
         n_sampled = min(32, max(8, n_rows // 32))
-        if weights is None:
+        if self.weights is None:
             sample = self._some_rows(slice(0, n_rows, -(-n_rows // n_sampled)))
             mean = sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
             # About a whole number, small integers have exact sums, which the Gram kernel makes four times as fast.
-            return np.asarray(
-                np.rint(mean) if sample[0, -1].is_integer() and (sample == np.rint(sample)).all() else mean
-            )
+            is_whole = sample[0, -1].is_integer() and (sample == np.rint(sample)).all()
+            return np.asarray(np.rint(mean) if is_whole else mean)
         # The heaviest rows hold their part of the weight, which bounds how far they can be from the mean.
-        heaviest = np.argsort(-weights, kind="stable")[:n_sampled]
-        sample, weights = self._some_rows(heaviest), weights[heaviest]
+        heaviest = np.argsort(-self.weights, kind="stable")[:n_sampled]
+        sample = self._some_rows(heaviest)
+        weights = self.weights[heaviest]
         return np.asarray(sample[0] + weights @ (sample - sample[0]) / (weights.sum() or 1))
 
     def spread(self) -> Spread:
         n_rows, n_columns = self.count(ROWS), self.count(COLUMNS)
-        if self.weights is None:
-            origin, sums, squares = self.provisional_mean(), np.zeros(n_columns), np.zeros(n_columns)
-            if not np.isnan(origin).any():
-                _kernels.active.dense_moments(self._contiguous(), origin, self.axis == COLUMNS, sums, squares)
-                if np.isfinite(squares).all():
-                    return Spread.from_sums(n_rows, origin, sums, squares)
-            return _spread_with_gaps(self._contiguous() if self.axis == ROWS else self._contiguous().T)
-        if np.isnan(self._table()[:: -(-n_rows // 32)]).any() and np.isin(self.weights, (0, 1)).all():
-            counted, others = (self._table()[self.weights == weight] for weight in (1, 0))
-            if len(counted):
-                spread = _spread_with_gaps(counted)
-                return spread._replace(gaps=spread.gaps + np.isnan(others).sum(axis=0))
-        table, weights, step = self._table(), self.row_weights(), max(8, STRIP_CELLS // n_columns)
-        strips = (slice(first, first + step) for first in range(0, n_rows, step))
-        return reduce(Spread.merged, (_spread_with_gaps_or_weights(table[rows], weights[rows]) for rows in strips))
+        if self.weights is not None:
+            return _weighted_spread(self._table(), self.weights)
+        origin = self.provisional_mean()
+        if not np.isnan(origin).any():
+            sums, squares = np.zeros(n_columns), np.zeros(n_columns)
+            _kernels.active.dense_moments(self._contiguous(), origin, self.axis == COLUMNS, sums, squares)
+            if np.isfinite(squares).all():
+                return Spread.from_sums(n_rows, origin, sums, squares)
+        cells = self._contiguous()
+        return _spread_with_gaps(cells if self.axis == ROWS else cells.T)
 
     @staticmethod
     def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:
         return mean.astype(np.float32).astype(float) if single else mean
 
     def shifted(self, shift: Floats) -> Self:
-        vars(block := object.__new__(type(self))).update(vars(self), shift=shift)  # five times as fast as `replace`
+        block = object.__new__(type(self))
+        vars(block).update(vars(self), shift=shift)  # five times as fast as `replace`
         return block
 
     def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
@@ -166,9 +176,13 @@ class DenseBlock(CellBlock):
     def add_rounded_gram(
         self, gram: Floats, scale: Floats, coefficients: Floats, single: bool, coarseness: Floats
     ) -> tuple[Floats, Floats]:
-        totals, block = np.zeros((2, len(gram))), (self.values, self._shift(), self.axis == COLUMNS, single)
-        _kernels.active.dense_gram(*block, scale, coefficients, gram, totals[0], totals[1], coarseness, self.start)
-        return totals[0], totals[1]
+        sums, squares = np.zeros(len(gram)), np.zeros(len(gram))
+        by_line = self.axis == COLUMNS
+        seed = self.start
+        _kernels.active.dense_gram(
+            self.values, self._shift(), by_line, single, scale, coefficients, gram, sums, squares, coarseness, seed
+        )
+        return sums, squares
 
     def on_host(self) -> "DenseBlock":
         return self
@@ -176,7 +190,8 @@ class DenseBlock(CellBlock):
     def _marks_by_column(self) -> Array:
         """A contiguous row for each column, which is True at its gaps."""
         table = self.on_host()._table()
-        marks, step = np.empty(table.shape[::-1], bool), max(64, STRIP_CELLS // table.shape[1])
+        marks = np.empty(table.shape[::-1], bool)
+        step = max(64, STRIP_CELLS // table.shape[1])
         for first in range(0, len(table), step):  # a strip is transposed while it is in cache
             marks[:, first : first + step] = np.isnan(table[first : first + step]).T
         return marks
@@ -185,24 +200,40 @@ class DenseBlock(CellBlock):
         return self._table()[rows].astype(float, copy=False)
 
     def _table(self) -> Array:
+        """A view of the values as rows × columns."""
         return self.values if self.axis == ROWS else self.values.T
 
     def _shift(self) -> Floats:
         return np.zeros(self.count(COLUMNS)) if self.shift is None else self.shift
 
     def _contiguous(self) -> Array:
-        """Along either axis."""
+        """The values, copied unless they are contiguous along one axis or the other."""
         return self.values if self.values.itemsize in self.values.strides else self.values.copy()
 
 
+def _weighted_spread(table: Array, weights: Floats) -> Spread:
+    n_rows, n_columns = table.shape
+    sample = table[:: -(-n_rows // 32)]
+    if np.isnan(sample).any() and np.isin(weights, (0, 1)).all():
+        counted = table[weights == 1]
+        uncounted = table[weights == 0]
+        if len(counted):
+            spread = _spread_with_gaps(counted)
+            return spread._replace(gaps=spread.gaps + np.isnan(uncounted).sum(axis=0))
+    step = max(8, STRIP_CELLS // n_columns)
+    strips = (slice(first, first + step) for first in range(0, n_rows, step))
+    return reduce(Spread.merged, (_spread_with_gaps_or_weights(table[rows], weights[rows]) for rows in strips))
+
+
 def _spread_with_gaps(table: Array) -> Spread:
-    """About an observed value of each column, so that a constant column gives exactly 0."""
+    """Unweighted moments about an observed value of each column, so that a constant column gives exactly 0."""
     n_rows, n_columns = table.shape
     origin = np.fmax.reduce(table[:: -(-n_rows // 8)]).astype(float)
-    if (unseen := np.isnan(origin)).any():
+    unseen = np.isnan(origin)
+    if unseen.any():
         origin[unseen] = np.nan_to_num(np.fmax.reduce(table[:, unseen]), posinf=np.inf, neginf=-np.inf)
     sums, squares, gaps = np.zeros((3, n_columns))
-    _kernels.active.dense_observed_moments(table, origin, False, sums, squares, gaps)
+    _kernels.active.dense_observed_moments(table, origin, by_line=False, sums=sums, squares=squares, gaps=gaps)
     return Spread.from_sums(n_rows - gaps, origin, sums, squares)._replace(gaps=gaps)
 
 
@@ -210,9 +241,10 @@ def _spread_with_gaps_or_weights(table: Array, weights: Floats) -> Spread:
     gap = np.isnan(table)
     cell_weights = np.where(gap, 0, weights[:, None])
     weight = cell_weights.sum(axis=0)
-    origin = np.where(weight > 0, table[cell_weights.argmax(axis=0), np.arange(len(weight))], 0).astype(float)
+    heaviest = table[cell_weights.argmax(axis=0), np.arange(len(weight))]
+    origin = np.where(weight > 0, heaviest, 0).astype(float)
     moved = np.where(gap, 0, table - origin)
     offset = np.einsum("ij,ij->j", cell_weights, moved) / np.where(weight > 0, weight, 1)
     moved -= offset
     squares = np.einsum("ij,ij,ij->j", cell_weights, moved, moved)
-    return Spread(weight, origin, offset, squares, gap.sum(axis=0, dtype=float))
+    return Spread(weight=weight, origin=origin, offset=offset, squares=squares, gaps=gap.sum(axis=0, dtype=float))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -17,9 +18,11 @@ GAP = 1
 
 
 def packed_codes(codes: Array) -> Array:
-    """Four to a byte along the last axis, with zeros after the last."""
-    padded = np.zeros((*codes.shape[:-1], codes.shape[-1] + -codes.shape[-1] % 4), np.uint8)
-    padded[..., : codes.shape[-1]] = codes
+    """The codes packed four to a byte along the last axis, with zeros after the last."""
+    length = codes.shape[-1]
+    padding = -length % 4
+    padded = np.zeros((*codes.shape[:-1], length + padding), np.uint8)
+    padded[..., :length] = codes
     # The product brings the four bytes' low bits together in its top byte.
     return np.asarray(padded.view("<u4") * np.uint32(0x01041040) >> 24).astype(np.uint8)
 
@@ -41,9 +44,11 @@ class PackedBlock(Block):
         return len(self.rows), self.length if self.places is None else len(self.places)
 
     def unpacked(self, lines: slice = slice(None), places: slice = slice(None)) -> Array:
+        """The levels at these lines and places, as float32."""
         if self.places is not None:
             return self._unpacked_in_use(lines, self.places[places])
-        rows, chosen = self.rows[lines], range(self.length)[places]
+        rows = self.rows[lines]
+        chosen = range(self.length)[places]
         out = np.empty((len(rows), len(chosen)), np.float32)
         _kernels.active.packed_unpack(
             self.values, rows, self.length, self.levels[lines], chosen.start, chosen.step, out
@@ -60,9 +65,11 @@ class PackedBlock(Block):
     def cellwise(self, least_lines: int = 1) -> Iterator[DenseBlock]:
         step = max(least_lines, tuning.UNPACKED_CELLS // self.length)
         for first in range(0, len(self.rows), step):
-            yield DenseBlock(self._exact(slice(first, first + step)), COLUMNS, self.start + first, self.weights)
+            values = self._exact(slice(first, first + step))
+            yield DenseBlock(values, axis=COLUMNS, start=self.start + first, weights=self.weights)
 
     def _exact(self, lines: slice) -> Array:
+        """These lines unpacked, in float32 if that holds their levels exactly and else in float64."""
         levels = self.levels[lines]
         if np.array_equal(levels, levels.astype(np.float32), equal_nan=True):
             return self.unpacked(lines)
@@ -82,17 +89,20 @@ class PackedBlock(Block):
         gaps = np.zeros((1, self.shape[1]))
         lines = np.flatnonzero(np.isnan(self.levels[:, GAP]) & (self.counts[:, GAP] > 0))
         marked = replace(self.take_columns(lines), levels=np.tile(np.eye(4)[GAP], (len(lines), 1)))
-        marked.multiply(None, np.ones((len(lines), 1)), np.ones(len(lines)), gaps, False)
+        marked.multiply(None, np.ones((len(lines), 1)), np.ones(len(lines)), gaps, single=False)
         return np.asarray(gaps[0])
 
     def spread(self) -> Spread:
         if self.weights is not None:
-            return Spread(*map(np.concatenate, zip(*(piece.spread() for piece in self.cellwise()), strict=True)))
+            return Spread.side_by_side(piece.spread() for piece in self.cellwise())
         gap = np.isnan(self.levels)
         counts = np.where(gap, 0.0, self.counts)
         origin = np.take_along_axis(self.levels, counts.argmax(axis=1)[:, None], axis=1)
         moved = np.where(gap, 0, self.levels - origin)
-        weight, sums, squares = (terms @ np.ones(4) for terms in (counts, counts * moved, counts * moved**2))
+        ones = np.ones(4)
+        weight = counts @ ones
+        sums = (counts * moved) @ ones
+        squares = (counts * moved**2) @ ones
         return Spread.from_sums(weight, origin[:, 0], sums, squares)._replace(gaps=self.shape[1] - weight)
 
     explicit_shift = staticmethod(DenseBlock.explicit_shift)
@@ -106,23 +116,28 @@ class PackedBlock(Block):
         levels[~has_gaps, GAP] = 0  # or a NaN that no call has would spoil the sums
         # The counts leave out the unused places, whose gaps share bytes with calls that are in use.
         may_have_gaps = bool(has_gaps.any()) or self.places is not None
-        block = self.values, self.rows, self.length, levels, may_have_gaps, single
+        kernel = partial(
+            _kernels.active.packed_multiply, self.values, self.rows, self.length, levels, may_have_gaps, single
+        )
         if self.places is None:
-            return _kernels.active.packed_multiply(*block, vectors, scores, scale, out)
+            kernel(vectors, scores, scale, out)
+            return
         # The places that are not in use meet zeros, and their own results are dropped.
-        padded, product = (None if own is None else np.zeros((len(own), self.length)) for own in (vectors, out))
-        if padded is not None:
+        padded = None
+        if vectors is not None:
+            padded = np.zeros((len(vectors), self.length))
             padded[:, self.places] = vectors
-        _kernels.active.packed_multiply(*block, padded, scores, scale, product)
-        if out is not None and product is not None:
+        if out is None:
+            kernel(padded, scores, scale, None)
+        else:
+            product = np.zeros((len(out), self.length))
+            kernel(padded, scores, scale, product)
             out += product[:, self.places]
-        return None
 
     def squares_by_place(self, scale: Floats) -> Floats:
         sums = np.zeros(self.length)
-        _kernels.active.packed_place_sums(
-            self.values, self.rows, self.length, (self.levels * scale[:, None]) ** 2, sums
-        )
+        squared_levels = (self.levels * scale[:, None]) ** 2
+        _kernels.active.packed_place_sums(self.values, self.rows, self.length, squared_levels, sums)
         return sums if self.places is None else sums[self.places]
 
     def gap_grams(self, vectors: Floats, size: int, places: slice) -> Floats:
@@ -131,17 +146,20 @@ class PackedBlock(Block):
         v is the first `size` entries of the line's row of `vectors`, which are padded to a multiple of 8.
         """
         stored = np.arange(places.start, places.stop) if self.places is None else self.places[places]
-        found = []
-        for run in np.split(stored, np.flatnonzero(np.diff((stored - stored[0]) // (2 * len(stored)))) + 1):
+        # The kernel works on unused places too, so no run may span more than twice as many as are asked for.
+        run_of_place = (stored - stored[0]) // (2 * len(stored))
+        grams = []
+        for run in np.split(stored, np.flatnonzero(np.diff(run_of_place)) + 1):
             lower = np.zeros((np.ptp(run) + 1, size, vectors.shape[1]))  # with the unused places between
             _kernels.active.packed_gap_grams(self.values, self.rows, self.length, vectors, int(run[0]), lower)
-            found.append(lower[run - run[0], :, :size])
-        return np.tril(np.concatenate(found))
+            grams.append(lower[run - run[0], :, :size])
+        return np.tril(np.concatenate(grams))
 
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
-        totals, block = np.zeros((2, self.shape[1])), self
-        if single:  # they are about to be rounded anyway
+        totals = np.zeros((2, self.shape[1]))
+        block = self
+        if single:  # the levels are about to be rounded anyway
             block = replace(self, levels=self.levels.astype(np.float32).astype(float))
-        for piece in replace(block, start=0).cellwise(256):
+        for piece in replace(block, start=0).cellwise(least_lines=256):
             totals += piece.add_gram(gram, scale[piece.lines], coefficients[piece.lines], single)
         return totals[0], totals[1]

@@ -3,13 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._blocks.base import STRIP_CELLS, Beyond, BlockSize, CellBlock, Spread
+
+
+class _Entries(NamedTuple):
+    """Some stored cells, each with its column and the weight of its row."""
+
+    values: Array
+    columns: Array
+    weights: Floats
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,9 @@ class SparseBlock(CellBlock):
         renumbered[columns] = np.arange(len(columns))
         values, places, starts = map(np.empty_like, (self.values, self.places, self.starts))
         _kernels.active.sparse_take(*self._arrays(), renumbered, values, places, starts)
-        values, places = values[: starts[-1]].copy(), places[: starts[-1]].copy()
+        n_taken = starts[-1]
+        values = values[:n_taken].copy()
+        places = places[:n_taken].copy()
         return replace(self, values=values, places=places, starts=starts, length=len(columns))
 
     def take_rows(self, rows: Positions) -> Self:
@@ -65,7 +75,9 @@ class SparseBlock(CellBlock):
         return replace(self, offsets=offsets)
 
     def without_offsets(self) -> tuple[Self, Floats | None]:
-        return self if self.offsets is None else replace(self, offsets=None), self.offsets
+        if self.offsets is None:
+            return self, None
+        return replace(self, offsets=None), self.offsets
 
     def filled(self, fill: Floats) -> Self:
         block = super().filled(fill)
@@ -74,62 +86,89 @@ class SparseBlock(CellBlock):
         return replace(block, values=block.values + np.isnan(self.values) * self.expand(self.offsets, ROWS))
 
     def row_medians(self, cells: Array) -> Floats:
-        rows = (own[~np.isnan(own)] for own in np.split(cells, self.starts[1:-1]))
-        return np.array([np.median(own) if len(own) else np.nan for own in rows])[: self.shape[0]]
+        rows = (row[~np.isnan(row)] for row in np.split(cells, self.starts[1:-1]))
+        return np.array([np.median(row) if len(row) else np.nan for row in rows])[: self.shape[0]]
 
     def above(self, high: Floats) -> Beyond:
         return self._beyond(np.full(len(high), -np.inf), high, None)[1]
 
     def _beyond(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> tuple[Positions, Beyond]:
-        """Of the stored cells, and their entries."""
-        left = self.values
+        """The entries that, less term[0]ᵀ term[1], lie outside their column's bounds; and the same as cells."""
+        values = self.values
         if term is not None:
-            left = left - sum(
-                self.expand(rows, ROWS) * self.expand(own, COLUMNS) for rows, own in zip(*term, strict=True)
-            )
+            values = values - self._expand_term(term)
         if self.axis == ROWS:
-            entries, bounds = np.empty(len(left), np.int64), np.column_stack([low, high])
-            entries = entries[: _kernels.active.sparse_beyond(left, *self._arrays()[1:], bounds, entries)]
+            entries = np.empty(len(values), np.int64)
+            bounds = np.column_stack([low, high])
+            count = _kernels.active.sparse_beyond(values, self.places, self.starts, self.length, bounds, entries)
+            entries = entries[:count]
         else:
-            entries = np.flatnonzero((left < self.expand(low, COLUMNS)) | (left > self.expand(high, COLUMNS)))
-        cells = np.searchsorted(self.starts, entries, side="right") - 1, self.places[entries].astype(np.intp)
-        return entries, Beyond(cells[self.axis == COLUMNS], cells[self.axis == ROWS], left[entries].astype(float))
+            entries = np.flatnonzero((values < self.expand(low, COLUMNS)) | (values > self.expand(high, COLUMNS)))
+        lines = np.searchsorted(self.starts, entries, side="right") - 1
+        places = self.places[entries].astype(np.intp)
+        rows, columns = (lines, places) if self.axis == ROWS else (places, lines)
+        return entries, Beyond(rows, columns, values[entries].astype(float))
 
     def clipped(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> tuple[Self, Beyond]:
-        """It stays sparse: a cell that is not stored seldom lies outside, and only then comes to be stored."""
+        # It stays sparse: a cell that is not stored seldom lies outside, and only then comes to be stored.
         if self.offsets is not None:
-            own = self.offsets[None], np.ones((1, len(low)))
-            term = own if term is None else (np.vstack([term[0], own[0]]), np.vstack([term[1], own[1]]))
-        reach = np.zeros(len(low)) if term is None else np.abs(term[0]).max(axis=1, initial=0) @ np.abs(term[1])
-        block, (columns,) = self, np.nonzero((low > -reach) | (high < reach))
-        for some in (
-            np.array_split(columns, 1 + len(columns) * self.count(ROWS) // (8 * STRIP_CELLS)) if len(columns) else ()
-        ):
-            zeros = np.zeros((self.count(ROWS), len(some))) if term is None else -term[0].T @ term[1][:, some]
-            if (outside := (zeros < low[some]) | (zeros > high[some])).any():
-                rows, at = np.nonzero(outside & self.take_columns(some)._empty_cells(np.ones(len(zeros), bool)))
-                block = block._storing(rows, some[at], np.zeros(len(rows)))
-        entries, found = block._beyond(low, high, term)
+            of_rows = self.offsets[None]
+            of_columns = np.ones((1, len(low)))
+            if term is not None:
+                of_rows = np.vstack([term[0], of_rows])
+                of_columns = np.vstack([term[1], of_columns])
+            term = of_rows, of_columns
+        block = self._storing_zeros_beyond(low, high, term)
+        entries, beyond = block._beyond(low, high, term)
         if not len(entries):
-            return block, found
-        values, inside = block.values.astype(float), np.clip(found.values, low[found.columns], high[found.columns])
-        values[entries] = inside if term is None else values[entries] - found.values + inside
-        return replace(block, values=values), found
+            return block, beyond
+        values = block.values.astype(float)
+        inside = np.clip(beyond.values, low[beyond.columns], high[beyond.columns])
+        if term is None:
+            values[entries] = inside
+        else:
+            values[entries] = values[entries] - beyond.values + inside
+        return replace(block, values=values), beyond
+
+    def _storing_zeros_beyond(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> Self:
+        """The block with a 0 stored in each empty cell that, less term[0]ᵀ term[1], is outside its column's bounds."""
+        reach = np.zeros(len(low))  # the most that the term can be, in each column
+        if term is not None:
+            reach = np.abs(term[0]).max(axis=1, initial=0) @ np.abs(term[1])
+        at_risk = np.flatnonzero((low > -reach) | (high < reach))
+        if not len(at_risk):
+            return self
+        n_rows = self.count(ROWS)
+        n_runs = 1 + len(at_risk) * n_rows // (8 * STRIP_CELLS)
+        block = self
+        for columns in np.array_split(at_risk, n_runs):
+            if_empty = np.zeros((n_rows, len(columns))) if term is None else -term[0].T @ term[1][:, columns]
+            is_outside = (if_empty < low[columns]) | (if_empty > high[columns])
+            if is_outside.any():
+                is_empty = self.take_columns(columns)._empty_cells(np.ones(n_rows, bool))
+                rows, among_columns = np.nonzero(is_outside & is_empty)
+                block = block._storing(rows, columns[among_columns], np.zeros(len(rows)))
+        return block
 
     def _storing(self, rows: Positions, columns: Positions, values: Floats) -> Self:
-        """With these cells too, which it does not store yet."""
+        """The block with these cells too, which it does not store yet."""
         lines, places = (rows, columns) if self.axis == ROWS else (columns, rows)
         order = np.argsort(lines, kind="stable")
-        at, starts = self.starts[lines[order]], self.starts + np.searchsorted(lines[order], np.arange(len(self.starts)))
-        values, places = np.insert(self.values, at, values[order]), np.insert(self.places, at, places[order])
-        return replace(self, values=values, places=places, starts=starts)
+        insert_at = self.starts[lines[order]]
+        return replace(
+            self,
+            values=np.insert(self.values, insert_at, values[order]),
+            places=np.insert(self.places, insert_at, places[order]),
+            starts=self.starts + np.searchsorted(lines[order], np.arange(len(self.starts))),
+        )
 
     def toarray(self, lines: slice = slice(None)) -> Floats:
         first, last, _ = lines.indices(self.shape[0])
         starts = self.starts[first : last + 1]
         entries = slice(starts[0], starts[-1])
         dense = np.zeros((last - first, self.length))
-        dense[np.repeat(np.arange(last - first), np.diff(starts)), self.places[entries]] = self.values[entries]
+        line_of_entries = np.repeat(np.arange(last - first), np.diff(starts))
+        dense[line_of_entries, self.places[entries]] = self.values[entries]
         if self.offsets is not None:
             dense -= self.offsets[first:last, None] if self.axis == ROWS else self.offsets
         return dense
@@ -139,44 +178,57 @@ class SparseBlock(CellBlock):
         return np.asarray(self.totals(scaled * (scaled - 2 * offset[self.places]), self.axis) + offset @ offset)
 
     def spread(self) -> Spread:
-        """Of the stored entries about one of their own, so that nothing cancels, merged with that of the zeros."""
+        """The moments of the stored entries, about one of them so that nothing cancels, merged with the zeros'."""
         if self.offsets is not None:
             return self._spread_less(self.offsets)
-        tallies = np.zeros((self.count(COLUMNS), 4))
-        none = np.zeros(len(tallies))
+        n_columns = self.count(COLUMNS)
         if self.weights is None:
+            tallies = np.zeros((n_columns, 4))
             _kernels.active.sparse_moments(*self._arrays(), self.axis == COLUMNS, tallies)
-        if self.weights is None and np.isfinite(tallies).all():
-            origin, count, sums, squares = tallies.T
-            stored, zeros_weight = Spread.from_sums(count, origin, sums, squares), self.count(ROWS) - count
-        else:
-            stored = reduce(Spread.merged, (_spread_of_entries(*piece, len(none)) for piece in self._pieces()))
-            zeros_weight = self._weight_of_zeros()
-        return stored.merged(Spread(zeros_weight, none, none, none, none))
+            if np.isfinite(tallies).all():
+                origin, count, sums, squares = tallies.T
+                stored = Spread.from_sums(count, origin, sums, squares)
+                return stored.merged(_spread_of_zeros(self.count(ROWS) - count))
+        stored = reduce(Spread.merged, (_spread_of_entries(piece, n_columns) for piece in self._pieces()))
+        return stored.merged(_spread_of_zeros(self._weight_of_zeros()))
 
     def _spread_less(self, offsets: Floats) -> Spread:
-        stored, weights, gap = replace(self, offsets=None).spread(), self.row_weights(), np.isnan(self.values)
-        mean = weights @ offsets / (weights.sum() or 1)
-        moved, squared = weights * (offsets - mean), weights * (offsets - mean) ** 2
-        sums, squares = (own.sum() - self.totals(gap * self.expand(own, ROWS), COLUMNS) for own in (moved, squared))
-        cross = self.totals(np.where(gap, 0, self.values) * self.expand(moved, ROWS), COLUMNS) - stored.mean * sums
-        own = Spread.from_sums(stored.weight, stored.origin, sums, squares)
-        squares = np.maximum(stored.squares + own.squares - 2 * cross, 0)
-        return stored._replace(offset=stored.offset - mean - own.offset, squares=squares)
+        """The moments of the cells less a number for each row, by var(x − o) = var x + var o − 2 cov(x, o)."""
+        stored = replace(self, offsets=None).spread()
+        weights = self.row_weights()
+        gap = np.isnan(self.values)
 
-    def _pieces(self) -> Iterator[tuple[Array, Array, Floats]]:
-        """The entries a few at a time: their values, columns and weights."""
-        step, weights = max(STRIP_CELLS, self.count(COLUMNS)), self.row_weights()
+        def over_observed_rows(terms: Floats) -> Floats:
+            return np.asarray(terms.sum() - self.totals(gap * self.expand(terms, ROWS), COLUMNS))
+
+        mean = weights @ offsets / (weights.sum() or 1)
+        moved = weights * (offsets - mean)
+        sums = over_observed_rows(moved)
+        squares = over_observed_rows(weights * (offsets - mean) ** 2)
+        cross = self.totals(np.where(gap, 0, self.values) * self.expand(moved, ROWS), COLUMNS) - stored.mean * sums
+        of_offsets = Spread.from_sums(stored.weight, stored.origin, sums, squares)
+        return stored._replace(
+            offset=stored.offset - mean - of_offsets.offset,
+            squares=np.maximum(stored.squares + of_offsets.squares - 2 * cross, 0),
+        )
+
+    def _pieces(self) -> Iterator[_Entries]:
+        """The stored entries, a few at a time."""
+        step = max(STRIP_CELLS, self.count(COLUMNS))
+        weights = self.row_weights()
         for first in range(0, max(1, len(self.values)), step):
             entries = slice(first, first + step)
             places = self.places[entries]
             lines = np.searchsorted(self.starts, np.arange(first, first + len(places)), side="right") - 1
             rows, columns = (lines, places) if self.axis == ROWS else (places, lines)
-            yield self.values[entries], columns, weights[rows]
+            yield _Entries(self.values[entries], columns, weights[rows])
 
     def _weight_of_zeros(self) -> Floats:
-        weights, n_columns = self.row_weights(), self.count(COLUMNS)
-        absent = weights.sum() - sum(np.bincount(columns, own, n_columns) for _, columns, own in self._pieces())
+        """For each column, the weight of the rows in which it stores nothing."""
+        weights = self.row_weights()
+        n_columns = self.count(COLUMNS)
+        present = sum(np.bincount(piece.columns, piece.weights, n_columns) for piece in self._pieces())
+        absent = weights.sum() - present
         # For a nearly full column that difference is mostly rounding, so add up the absent rows themselves.
         nearly_full = np.flatnonzero(absent < 1e-3 * weights.sum())
         step = max(1, 32 * STRIP_CELLS // len(weights))
@@ -187,17 +239,20 @@ class SparseBlock(CellBlock):
         return np.asarray(absent, float)
 
     def _empty_cells(self, in_row: Array) -> Array:
-        """The rows that this mask picks × the columns."""
-        empty, picked = np.ones((np.count_nonzero(in_row), self.count(COLUMNS)), bool), self.expand(in_row, ROWS)
-        rows, columns = self.expand(np.cumsum(in_row) - 1, ROWS), self.expand(np.arange(empty.shape[1]), COLUMNS)
+        """Which cells are not stored, as an array of the rows that this mask picks × the columns."""
+        empty = np.ones((np.count_nonzero(in_row), self.count(COLUMNS)), bool)
+        picked = self.expand(in_row, ROWS)
+        rows = self.expand(np.cumsum(in_row) - 1, ROWS)
+        columns = self.expand(np.arange(empty.shape[1]), COLUMNS)
         empty[rows[picked], columns[picked]] = False
         return empty
 
     @staticmethod
     def gram_needs(length: int, is_copied: bool) -> tuple[float, BlockSize]:
         # The kernel has a matrix of its own to add up at the end of each block, so its blocks must be large.
-        most = max(4 * length**2, CellBlock.gram_needs(length, is_copied)[1].most)
-        return 12 * length**2, BlockSize(most, min(length**2, 4e6) if is_copied else 4 * length**2)
+        _, usual = CellBlock.gram_needs(length, is_copied)
+        least = min(length**2, 4e6) if is_copied else 4 * length**2
+        return 12 * length**2, BlockSize(most=max(4 * length**2, usual.most), least=least)
 
     @staticmethod
     def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:
@@ -209,17 +264,19 @@ class SparseBlock(CellBlock):
         columns = np.flatnonzero(shift)
         if not len(columns):
             return self
-        part, moves = self.take_columns(columns), self.expand(shift, COLUMNS)
+        part = self.take_columns(columns)
+        moves = self.expand(shift, COLUMNS)
         if len(part.values) == len(columns) * self.count(ROWS):
             return replace(self, values=self.values - moves)
         # A row that lacks most of these cells stays sparse. It lies far from the mean, so it has no digits to lose.
         is_full = 2 * part.totals(np.ones(len(part.values)), ROWS) >= len(columns)
         # In the others, the cells that were not stored become −shift.
-        rows, at = np.nonzero(part._empty_cells(is_full))
-        moved = replace(
-            self, values=self.values - moves * self.expand(is_full, ROWS), unshifted=(~is_full).astype(float)
-        )
-        return moved._storing(np.flatnonzero(is_full)[rows], columns[at], -shift[columns[at]])
+        among_full, among_columns = np.nonzero(part._empty_cells(is_full))
+        new_rows = np.flatnonzero(is_full)[among_full]
+        new_columns = columns[among_columns]
+        values = self.values - moves * self.expand(is_full, ROWS)
+        moved = replace(self, values=values, unshifted=(~is_full).astype(float))
+        return moved._storing(new_rows, new_columns, -shift[new_columns])
 
     def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
         _kernels.active.sparse_multiply(*self._arrays(), single, vectors, scores, scale, out)
@@ -230,17 +287,30 @@ class SparseBlock(CellBlock):
         return sums, squares
 
     def _arrays(self) -> tuple[Array, Array, Array, int]:
+        """The first four arguments of a sparse kernel."""
         return self.values, self.places, self.starts, self.length
 
 
-def _spread_of_entries(values: Array, columns: Array, weights: Floats, n_columns: int) -> Spread:
-    """With gaps or weights. Each column's origin is its heaviest entry."""
+def _spread_of_zeros(weight: Floats) -> Spread:
+    zeros = np.zeros(len(weight))
+    return Spread(weight=weight, origin=zeros, offset=zeros, squares=zeros, gaps=zeros)
+
+
+def _spread_of_entries(entries: _Entries, n_columns: int) -> Spread:
+    """The moments of entries that may have gaps or weights. Each column's origin is its heaviest entry."""
+    values, columns, weights = entries
     gap = np.isnan(values)
-    weights, heaviest, origin = np.where(gap, 0, weights), np.zeros(n_columns), np.zeros(n_columns)
+    weights = np.where(gap, 0, weights)
+    heaviest = np.zeros(n_columns)
     np.maximum.at(heaviest, columns, weights)
     chosen = (weights > 0) & (weights == heaviest[columns])
+    origin = np.zeros(n_columns)
     origin[columns[chosen]] = values[chosen]
     moved = np.where(gap, 0, values - origin[columns])
-    terms = weights, weights * moved, weights * moved * moved, gap
-    weight, sums, squares, gaps = (np.bincount(columns, term, n_columns).astype(float) for term in terms)
-    return Spread.from_sums(weight, origin, sums, squares)._replace(gaps=gaps)
+
+    def by_column(terms: Array) -> Floats:
+        return np.bincount(columns, terms, n_columns).astype(float)
+
+    sums = by_column(weights * moved)
+    squares = by_column(weights * moved * moved)
+    return Spread.from_sums(by_column(weights), origin, sums, squares)._replace(gaps=by_column(gap))

@@ -12,6 +12,10 @@ from pcakit._base import Array, Floats
 
 #: Lines centred at a time, which bounds both the copy and the length of a float32 sum.
 _DEPTH = 256
+#: In units, the greatest length of a place in a rounded strip, and its greatest value. Sums then fit in 32 bits.
+_LONGEST, _LARGEST = 46300, 32760
+#: For each of the four codes: whether it is called, its value x as −1, 0 or 1, and x².
+_CALL_POWERS = np.array([[1.0, 0, 1, 1], [-1, 0, 0, 1], [1, 0, 0, 1]])
 
 
 def _centred(values: Array, shift: Floats, by_line: bool, lines: slice) -> Floats:
@@ -75,18 +79,21 @@ def dense_gram(
     for lines in _strips(len(values)):
         scaled = _centred(values, shift, by_line, lines) * scale[lines, None]
         sums += coefficients[lines] @ scaled
-        squares += (own := np.einsum("ij,ij->j", scaled, scaled))
-        work, dither = scaled.astype(np.float32) if single else scaled, 1.0
+        strip_squares = np.einsum("ij,ij->j", scaled, scaled)
+        squares += strip_squares
+        work = scaled.astype(np.float32) if single else scaled
+        dither = 1.0
         if coarseness is not None and single:
-            unit = np.maximum(np.sqrt(own) / 46300, np.abs(scaled).max(axis=0) / 32760)
+            unit = np.maximum(np.sqrt(strip_squares) / _LONGEST, np.abs(scaled).max(axis=0) / _LARGEST)
             chance = np.random.default_rng([seed, lines.start]).random(scaled.shape)
             work = np.floor(scaled / np.where(unit > 0, unit, 1) + chance) * unit
             np.maximum(coarseness, unit, out=coarseness)
         elif coarseness is not None and values.dtype == np.float64:
             dither += np.random.default_rng(seed + lines.start).random()
             work = (scaled * dither).astype(np.float32)
-            coarseness += own**2
-        gram += work.T @ work if dither == 1 else (work.T @ work).astype(float) / dither**2
+            coarseness += strip_squares**2
+        product = work.T @ work
+        gram += product if dither == 1 else product.astype(float) / dither**2
 
 
 def dense_moments(values: Array, shift: Floats, by_line: bool, sums: Floats, squares: Floats) -> None:
@@ -101,7 +108,7 @@ def dense_moments(values: Array, shift: Floats, by_line: bool, sums: Floats, squ
 def dense_observed_moments(
     values: Array, shift: Floats, by_line: bool, sums: Floats, squares: Floats, gaps: Floats
 ) -> None:
-    """The same over the values that are not NaN. The count of the others is added to `gaps`."""
+    """Add the sums of values − shift and of their squares where they are not NaN, and the count of NaN to `gaps`."""
     for lines in _strips(len(values)):
         is_gap = np.isnan(values[lines])
         centred = np.where(is_gap, 0, _centred(values, shift, by_line, lines))
@@ -121,10 +128,11 @@ def dense_fill(values: Array, fill: Floats, by_line: bool, adds: bool, out: Arra
 
 
 def _check_lines(values: Array, places: Array, starts: Array, length: int) -> None:
-    """SciPy's loops trust their indices, and NumPy counts negative ones from the end."""
+    """Refuse bad indices, since SciPy's loops trust them and NumPy counts negative ones from the end."""
     if len(places) != len(values):
         raise ValueError("an array's size does not match the block")
-    if not len(starts) or starts[0] < 0 or starts[-1] > len(values) or (starts[1:] < starts[:-1]).any():
+    are_within = len(starts) > 0 and starts[0] >= 0 and starts[-1] <= len(values)
+    if not are_within or (starts[1:] < starts[:-1]).any():
         raise ValueError("line starts must ascend within the entries")
     if len(places) and (places.min() < 0 or places.max() >= length):
         raise ValueError("a place is out of range")
@@ -188,8 +196,9 @@ def sparse_moments(values: Array, places: Array, starts: Array, length: int, by_
     seen, first = np.unique(variable, return_index=True)
     tallies[seen, 0] = values[first]
     moved = values - tallies[variable, 0]
-    for column, terms in enumerate((None, moved, moved * moved), 1):
-        tallies[:, column] = np.bincount(variable, terms, len(tallies))
+    tallies[:, 1] = np.bincount(variable, minlength=len(tallies))
+    tallies[:, 2] = np.bincount(variable, moved, len(tallies))
+    tallies[:, 3] = np.bincount(variable, moved * moved, len(tallies))
 
 
 def sparse_take(
@@ -205,16 +214,17 @@ def sparse_take(
     """Copy the entries whose place has a new number of 0 or more. What follows them in the outputs is scratch."""
     _check_lines(values, places, starts, length)
     entries = np.flatnonzero(renumbered[places] >= 0)
-    to_values[: len(entries)], to_places[: len(entries)] = values[entries], renumbered[places[entries]]
+    to_values[: len(entries)] = values[entries]
+    to_places[: len(entries)] = renumbered[places[entries]]
     to_starts[:] = np.searchsorted(entries, starts)
 
 
 def sparse_beyond(values: Array, places: Array, starts: Array, length: int, bounds: Floats, entries: Array) -> int:
     """List the entries below bounds[place, 0] or above bounds[place, 1], and return their count."""
     _check_lines(values, places, starts, length)
-    found = np.flatnonzero((values < bounds[places, 0]) | (values > bounds[places, 1]))
-    entries[: len(found)] = found
-    return len(found)
+    outside = np.flatnonzero((values < bounds[places, 0]) | (values > bounds[places, 1]))
+    entries[: len(outside)] = outside
+    return len(outside)
 
 
 def sparse_inspect(places: Array, starts: Array, length: int) -> tuple[int, bool]:
@@ -227,12 +237,19 @@ def sparse_inspect(places: Array, starts: Array, length: int) -> tuple[int, bool
 
 
 def codes_at(packed: Array, rows: Array, places: Array) -> Array:
-    return np.asarray(packed[np.ix_(rows, places // 4)] >> (2 * (places % 4)).astype(np.uint8) & 3)
+    """The 2-bit codes at these rows and places."""
+    shifts = (2 * (places % 4)).astype(np.uint8)
+    return np.asarray((packed[np.ix_(rows, places // 4)] >> shifts) & 3)
+
+
+def _codes_of_mask(mask: Array, length: int) -> Array:
+    codes: Array = codes_at(mask[None], np.zeros(1, np.intp), np.arange(length))[0]
+    return codes
 
 
 def _masked_codes(packed: Array, rows: Array, length: int, mask: Array | None) -> Array:
     codes = codes_at(packed, rows, np.arange(length))
-    return codes if mask is None else codes & codes_at(mask[None], np.zeros(1, np.intp), np.arange(length))
+    return codes if mask is None else codes & _codes_of_mask(mask, length)
 
 
 def packed_counts(packed: Array, rows: Array, length: int, counts: Array, mask: Array | None = None) -> None:
@@ -252,29 +269,37 @@ def packed_prune(
 
     r² is over the places of `mask` that are called in both.
     """
-    places = np.flatnonzero(codes_at(mask[None], np.zeros(1, np.intp), np.arange(length))[0])
-    window, lines = np.zeros((0, 3, len(places))), np.zeros(0, np.intp)
+    places = np.flatnonzero(_codes_of_mask(mask, length))
+    window = np.zeros((0, 3, len(places)))  # the powers of each kept line's calls
+    lines = np.zeros(0, np.intp)
     for i, first in enumerate(firsts):
-        window, lines = window[lines >= first], lines[lines >= first]
-        own = np.array([[1.0, 0, 1, 1], [-1, 0, 0, 1], [1, 0, 0, 1]])[:, codes_at(packed, rows[i : i + 1], places)[0]]
-        sums, (n, total, squares) = window @ own.T, own.sum(axis=1)
-        covariance = sums[:, 0, 0] * sums[:, 1, 1] - sums[:, 1, 0] * sums[:, 0, 1]
-        mine, theirs = (sums[:, 0, 0] * side[:, 2] - side[:, 1] ** 2 for side in (sums[:, 0], sums[:, :, 0]))
-        kept[i] = n * squares > total**2 and not (covariance**2 > limit * mine * theirs).any()
+        window = window[lines >= first]
+        lines = lines[lines >= first]
+        powers = _CALL_POWERS[:, codes_at(packed, rows[i : i + 1], places)[0]]
+        n, total, squares = powers.sum(axis=1)
+        sums = window @ powers.T  # [w, a, b] is Σ xᵃ yᵇ, for x of kept line w and y of this line
+        n_shared = sums[:, 0, 0]
+        covariance = n_shared * sums[:, 1, 1] - sums[:, 1, 0] * sums[:, 0, 1]
+        line_variance = n_shared * sums[:, 0, 2] - sums[:, 0, 1] ** 2
+        kept_variance = n_shared * sums[:, 2, 0] - sums[:, 1, 0] ** 2
+        kept[i] = n * squares > total**2 and not (covariance**2 > limit * line_variance * kept_variance).any()
         if kept[i]:
-            window, lines = np.concatenate([window, own[None]]), np.append(lines, i)
+            window = np.concatenate([window, powers[None]])
+            lines = np.append(lines, i)
 
 
 def packed_gap_grams(packed: Array, rows: Array, length: int, vectors: Floats, first: int, grams: Floats) -> None:
     """To the lower triangle of grams[j], add v vᵀ for the vector of each line with a gap at place first + j."""
-    for gram, gaps in zip(grams, (codes_at(packed, rows, first + np.arange(len(grams))) == 1).T, strict=True):
+    is_gap = codes_at(packed, rows, first + np.arange(len(grams))) == 1
+    for gram, gaps in zip(grams, is_gap.T, strict=True):
         gram += (vectors[gaps].T @ vectors[gaps])[: len(gram)]
 
 
 def packed_place_sums(packed: Array, rows: Array, length: int, levels: Floats, sums: Floats) -> None:
     """Add the level of every call to the sum of its place. The levels may be any."""
     for lines in _strips(len(rows)):
-        sums += np.take_along_axis(levels[lines], codes_at(packed, rows[lines], np.arange(length)), axis=1).sum(axis=0)
+        codes = codes_at(packed, rows[lines], np.arange(length))
+        sums += np.take_along_axis(levels[lines], codes, axis=1).sum(axis=0)
 
 
 def packed_unpack(packed: Array, rows: Array, length: int, levels: Floats, first: int, step: int, out: Array) -> None:

@@ -16,18 +16,26 @@ from pcakit._solvers.tail import Tail
 
 def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> Solution:
     """Eigenpairs of an explicit matrix, with errors that include those of its sums."""
-    found = leading(gram, goal, workers)
-    values, vectors, tail, top = found.values, found.vectors, found.tail, float(found.values[0])
-    residuals = found.residuals.copy()
+    pairs = leading(gram, goal, workers)
+    values, vectors = pairs.values, pairs.vectors
+    top = float(values[0])
+    residuals = pairs.residuals.copy()
     if gram.noise is not None:
         residuals += noise_residuals(gram, values, vectors)
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
     scattered = np.sqrt(gram.rounding**2 * gram.magnitude.sum() * (np.square(vectors) @ gram.magnitude))
     residuals += scattered
     following = np.sqrt(values * (gram.rounding**2 * top))
-    errors = residuals + gram.rounding * top, residuals + scattered + following
     is_kept = solver == "covariance" and len(gram.matrix) <= tuning.KEPT_ORDER and gram.noise is None
-    return Solution(solver, values, vectors, *errors, tail, matrix=gram.matrix if is_kept else None)
+    return Solution(
+        solver,
+        values,
+        vectors,
+        residuals=residuals + gram.rounding * top,
+        value_errors=residuals + scattered + following,
+        tail=pairs.tail,
+        matrix=gram.matrix if is_kept else None,
+    )
 
 
 def covariance(operator: Operator, goal: Goal, single: bool, rounded: bool) -> Solution:
@@ -39,37 +47,48 @@ def gram(operator: Operator, goal: Goal, single: bool, rounded: bool) -> Solutio
 
 
 def from_row_gram(operator: Operator, summed: Gram, goal: Goal) -> Solution:
-    """One pass carries the vectors across. Another measures them, unless their bounds are already good enough."""
-    found = solve_gram_matrix("gram", summed, goal, operator.resources.workers)
-    values, vectors, single, is_noisy = found.values, found.vectors, summed.single, summed.noise is not None
+    """The eigenpairs of AᵀA, from AAᵀ.
+
+    One pass carries the vectors across. Another measures them, unless their bounds are already good enough.
+    """
+    solution = solve_gram_matrix("gram", summed, goal, operator.resources.workers)
+    values, vectors = solution.values, solution.vectors
+    single = summed.single
+    is_noisy = summed.noise is not None
     # Aᵀ / √λ magnifies a residual by at most √(λ₁/λ), and the noise, which is spread over all directions, by less.
     growth = np.sqrt(values[0] / (values + 1e-300))
-    bounds = found.residuals * growth
+    bounds = solution.residuals * growth
     if is_noisy:
-        bounds += noise_residuals(summed, values, vectors, True) - noise_residuals(summed, values, vectors) * growth
-    found = replace(
-        found,
-        residuals=bounds,
-        of_rows=RowSizes(vectors.T * np.sqrt(np.maximum(values, 0)), summed.matrix.diagonal().copy()),
-    )
+        when_carried = noise_residuals(summed, values, vectors, carried=True)
+        bounds += when_carried - noise_residuals(summed, values, vectors) * growth
+    of_rows = RowSizes(along=vectors.T * np.sqrt(np.maximum(values, 0)), whole=summed.matrix.diagonal().copy())
+    solution = replace(solution, residuals=bounds, of_rows=of_rows)
     del summed
-    is_met = goal.is_met(found)
+    is_met = goal.is_met(solution)
     if is_noisy and not is_met:
-        return found
-    found = from_row_side(operator, found, single)
+        return solution
+    solution = from_row_side(operator, solution, single)
     is_dear = operator.work(len(values)) > tuning.CHEAP_AUDIT
-    return found if is_met and (is_noisy or is_dear) else audited(operator, found, goal)
+    if is_met and (is_noisy or is_dear):
+        return solution
+    return audited(operator, solution, goal)
 
 
 def svd(operator: Operator, goal: Goal) -> Solution:
-    """Never squares the data, so a variance of 1e-10 λ₁ keeps 11 digits."""
+    """Solves by QR and an SVD. That never squares the data, so a variance of 1e-10 λ₁ keeps 11 digits."""
     side = COLUMNS if operator.size(COLUMNS) <= operator.size(ROWS) else ROWS
     triangle = operator.triangle(side)
     with operator.resources.workers.lapack(len(triangle)):
         _, singular, vectors = np.linalg.svd(triangle, full_matrices=False)
     k = goal.count.among(singular**2) or len(singular)
-    values, vectors, tail = singular[:k] ** 2, vectors[:k].copy(), Tail.of(singular[k:] ** 2)
+    values = singular[:k] ** 2
+    vectors = vectors[:k].copy()
+    tail = Tail.of(singular[k:] ** 2)
     value_errors = 20 * ROUNDOFF * np.sqrt(len(triangle) * values * values[0])
     residuals = np.full(len(values), np.sqrt(len(triangle)) * NOISE * values[0])
-    found = Solution("svd", values, vectors, residuals, value_errors, tail, resolved=True)
-    return audited(operator, found if side == COLUMNS else from_row_side(operator, found, False), goal)
+    solution = Solution(
+        "svd", values, vectors, residuals=residuals, value_errors=value_errors, tail=tail, resolved=True
+    )
+    if side == ROWS:
+        solution = from_row_side(operator, solution, single=False)
+    return audited(operator, solution, goal)

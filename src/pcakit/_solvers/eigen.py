@@ -22,34 +22,52 @@ def suits_lanczos(size: int, k: int, single: bool) -> bool:
 
 
 def leading(gram: Gram, goal: Goal, workers: Workers) -> Solution:
-    """Its residuals are measured on the matrix, and leave out the errors of its sums."""
+    """The leading eigenpairs, with residuals that are measured on the matrix and leave out the errors of its sums."""
     return _by_lanczos(gram, goal, workers) or _in_float32(gram, goal, workers) or _in_float64(gram, goal, workers)
 
 
 def _measured(values: Floats, vectors: Floats, product: Floats, tail: Tail) -> Solution:
     residuals = row_norms(product - values[:, None] * vectors) + NOISE * values[0]
-    return Solution("", values, vectors, residuals, residuals, tail)
+    return Solution("", values, vectors, residuals=residuals, value_errors=residuals, tail=tail)
 
 
 def _by_lanczos(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
-    """To well within the tolerance. None once LAPACK would be as quick."""
-    size, (k, share) = len(gram.matrix), goal.count
+    """The eigenpairs, to well within the tolerance. None once LAPACK would be as quick."""
+    size = len(gram.matrix)
+    k, share = goal.count
     if share is not None or not suits_lanczos(size, k, gram.single):
         return None
-    matrix = Symmetric(lambda vectors: gram.times(vectors, workers), size, max(ROUNDOFF, gram.rounding / 4), np.inf)
-    settings = KrylovSettings(COLUMNS, 8, 4e-4 + 5e-10 * size**2, size // 2, size // 16, quits_if_flat=size < 2000)
+    matrix = Symmetric(
+        apply=lambda vectors: gram.times(vectors, workers),
+        size=size,
+        roundoff=max(ROUNDOFF, gram.rounding / 4),
+        memory=np.inf,
+    )
+    settings = KrylovSettings(
+        side=COLUMNS,
+        width=8,
+        step_seconds=4e-4 + 5e-10 * size**2,
+        max_basis=size // 2,
+        max_steps=size // 16,
+        quits_if_flat=size < 2000,
+    )
     aim = goal.aim / (30 if gram.single else 1000)
-    found, _ = lanczos_pairs(matrix, replace(goal, aim=aim), settings, max(1, settings.max_steps))
+    solution, _ = lanczos_pairs(matrix, replace(goal, aim=aim), settings, max(1, settings.max_steps))
     # It resolves a variance only to about ε λ₁, where LAPACK does better on a graded matrix.
-    if found.cut_short or 100 * NOISE * found.values[0] > goal.tol * found.values[-1]:
+    if solution.cut_short or 100 * NOISE * solution.values[0] > goal.tol * solution.values[-1]:
         return None
-    return _measured(found.values, found.vectors, gram.times(found.vectors, workers), found.tail)
+    return _measured(solution.values, solution.vectors, gram.times(solution.vectors, workers), solution.tail)
 
 
 def _in_float32(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
-    """Most of its residuals lies along the larger components, and Rayleigh–Ritz in float64 takes that out."""
-    size, (k, share) = len(gram.matrix), goal.count
-    if not gram.single or size < tuning.LANCZOS_ORDER or k > size / 4 or share is not None:
+    """The eigenpairs by LAPACK in float32, or None where that does not pay or falls short.
+
+    Most of each residual lies along the larger components, and Rayleigh–Ritz in float64 takes that out.
+    """
+    size = len(gram.matrix)
+    k, share = goal.count
+    wants_few = share is None and k <= size / 4
+    if not gram.single or size < tuning.LANCZOS_ORDER or not wants_few:
         return None
     spectrum, vectors = _by_tridiagonal(gram.matrix, goal.count, np.float32, workers)
     if spectrum[k:].sum() < BLURRED_SHARE:
@@ -61,16 +79,16 @@ def _in_float32(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
         values, rotation = np.linalg.eigh(product @ vectors.T)
     with workers.lapack(k, size):
         rotation = rotation.T[::-1].copy()
-        found = _measured(np.maximum(values[::-1], 0), rotation @ vectors, rotation @ product, Tail.of(spectrum[k:]))
-    return found if (found.residuals <= goal.tol / 3 * found.values).all() else None
+        solution = _measured(np.maximum(values[::-1], 0), rotation @ vectors, rotation @ product, Tail.of(spectrum[k:]))
+    return solution if (solution.residuals <= goal.tol / 3 * solution.values).all() else None
 
 
 def _in_float64(gram: Gram, goal: Goal, workers: Workers) -> Solution:
     size = len(gram.matrix)
     if size <= 200 or (size < 600 and goal.count.most > size / 6):  # not worth importing SciPy for
-        spectrum, every = np.linalg.eigh(gram.matrix)
+        spectrum, all_vectors = np.linalg.eigh(gram.matrix)
         spectrum = np.maximum(spectrum[::-1], 0)
-        vectors = every.T[::-1][: goal.count.among(spectrum)].copy()
+        vectors = all_vectors.T[::-1][: goal.count.among(spectrum)].copy()
     else:
         spectrum, vectors = _by_tridiagonal(gram.matrix, goal.count, np.float64, workers)
     k = len(vectors)
@@ -84,10 +102,11 @@ def _by_tridiagonal(matrix: Floats, count: Count, dtype: Any, workers: Workers) 
     size = len(matrix)
     store = np.zeros(size * size + 1, dtype)
     store[:-1] = matrix.ravel()
-    reduce, reflect = (getattr(lapack, ("s" if dtype == np.float32 else "d") + name) for name in ("sytrd", "ormqr"))
+    tridiagonalise = lapack.ssytrd if dtype == np.float32 else lapack.dsytrd
+    reflect = lapack.sormqr if dtype == np.float32 else lapack.dormqr
     with workers.lapack(size):
         square = store[:-1].reshape(size, size).T
-        _, diagonal, beside, factors, _ = reduce(square, lower=True, lwork=64 * size, overwrite_a=True)
+        _, diagonal, beside, factors, _ = tridiagonalise(square, lower=True, lwork=64 * size, overwrite_a=True)
         spectrum, inner = _tridiagonal_pairs(diagonal.astype(float), beside.astype(float), count)
     # The reflectors act on all but the first coordinate. One place on, the same memory holds them as QR would.
     reflectors = store[1 : 1 + size * (size - 1)].reshape(size - 1, size).T
@@ -95,16 +114,18 @@ def _by_tridiagonal(matrix: Floats, count: Count, dtype: Any, workers: Workers) 
     vectors[:, :-1] = np.where(np.abs(inner) > np.finfo(dtype).eps ** 2, inner, 0).T  # subnormal numbers are slow
     reflectors[-1] = 0
     with workers.lapack(size, len(vectors)):
-        moved = reflect("L", "N", reflectors, factors, vectors[:, 1:].T, 64 * len(vectors) + 65 * 64)[0]
+        workspace = 64 * len(vectors) + 65 * 64
+        moved = reflect("L", "N", reflectors, factors, vectors[:, 1:].T, workspace)[0]
     vectors[:, 1:] = moved.T
     return spectrum, vectors[:, :-1].copy()
 
 
 def _tridiagonal_pairs(diagonal: Floats, beside: Floats, count: Count) -> tuple[Floats, Array]:
-    """Always in float64: in float32 LAPACK would neglect couplings of 1e-6 λ₁."""
+    """A tridiagonal matrix's eigenpairs, in float64 since in float32 LAPACK would neglect couplings of 1e-6 λ₁."""
     from scipy.linalg import eigh_tridiagonal, lapack
 
-    size, k = len(diagonal), count.most
+    size = len(diagonal)
+    k = count.most
     if count.share is None and k <= FEW_VECTORS * size:
         values, failed = lapack.dsterf(diagonal, beside)
         vectors, unsettled = lapack.dstein(diagonal, beside, values[-k:], np.ones(size, "i"), np.full(size, size, "i"))

@@ -14,9 +14,12 @@ from pcakit._solvers.operator import Operator
 NOISE = 8 * ROUNDOFF
 #: Over λ₁, the variance below which even an SVD's answer is rounding.
 UNRESOLVED = 1e-22
+#: The Gaussian mixtures of the vectors that are measured, where measuring them all is dear.
 _PROBES = 4
-#: Over the tolerance: bounds that are worth measuring, and measured errors that a power step may mend.
-_NEAR_MISS, _POWER_GAIN = 100, 20
+#: Over the tolerance, the largest bound that is worth measuring.
+_NEAR_MISS = 100
+#: Over the tolerance, the largest measured error that a power step may mend.
+_POWER_GAIN = 20
 
 
 def passes_left(operator: Operator, goal: Goal) -> int:
@@ -66,26 +69,33 @@ def _ritz_errors(values: Floats, residuals: Floats, gaps: Floats, top: float) ->
     return residuals**2 / np.maximum(gaps, residuals) + NOISE * np.sqrt(values * top)
 
 
+def _largest_left_out(solution: Solution) -> float:
+    """The first eigenvalue of the tail, or 0 if there is none."""
+    return float(solution.tail.values[:1].sum())
+
+
 def refined(operator: Operator, solution: Solution) -> Solution:
+    """The best components within the solution's span, from one more product in float64."""
     return _rayleigh_ritz(operator, solution)[0]
 
 
 def polished(operator: Operator, solution: Solution, goal: Goal) -> Solution | None:
-    """A near miss of narrow arithmetic, mended in a pass or two. None if that fails.
+    """A near miss of float32 arithmetic, mended in a pass or two. None if that fails.
 
     Rounding's errors are spread over all directions, most of which have so little variance that a power step
     removes them.
     """
-    values, gap = solution.values, solution.values[-1] - solution.tail.values[:1].sum()
+    values = solution.values
+    gap = values[-1] - _largest_left_out(solution)
     # No step could find a direction that rounding has swapped for the first one left out.
     may_be_swapped = not solution.value_errors[-1] <= max(goal.tol * values[-1], gap / 2)
     is_near = goal.errors(solution).max() <= _NEAR_MISS * goal.tol
     if may_be_swapped or not is_near or passes_left(operator, goal) < 2 * operator.passes(COLUMNS):
         return None
-    found, product = _rayleigh_ritz(operator, solution)
-    if not goal.is_met(found) and goal.errors(found).max() <= _POWER_GAIN * goal.tol:
-        found = refined(operator, replace(found, vectors=orthonormal(product)))
-    return found if goal.is_met(found) else None
+    mended, product = _rayleigh_ritz(operator, solution)
+    if not goal.is_met(mended) and goal.errors(mended).max() <= _POWER_GAIN * goal.tol:
+        mended = refined(operator, replace(mended, vectors=orthonormal(product)))
+    return mended if goal.is_met(mended) else None
 
 
 def _rayleigh_ritz(operator: Operator, solution: Solution) -> tuple[Solution, Floats]:
@@ -104,32 +114,44 @@ def _rayleigh_ritz(operator: Operator, solution: Solution) -> tuple[Solution, Fl
         root = np.zeros_like(projected)
         root[:rank, pivots - 1] = np.triu(factor[:rank])
         _, singular, rotation = np.linalg.svd(root)
-    values, vectors, product = singular**2, rotation @ vectors, rotation @ product
+    values = singular**2
+    vectors = rotation @ vectors
+    product = rotation @ product
     residuals = row_norms(product - values[:, None] * vectors) + NOISE * values[0]
-    value_errors = _ritz_errors(values, residuals, values - solution.tail.values[:1].sum(), values[0])
-    return Solution(solution.solver, values, vectors, residuals, value_errors, solution.tail, resolved=True), product
+    value_errors = _ritz_errors(values, residuals, values - _largest_left_out(solution), values[0])
+    best = Solution(
+        solution.solver,
+        values,
+        vectors,
+        residuals=residuals,
+        value_errors=value_errors,
+        tail=solution.tail,
+        resolved=True,
+    )
+    return best, product
 
 
 def with_refined_end(operator: Operator, solution: Solution, goal: Goal) -> Solution | None:
-    """`refined` on only the smallest components, where the others are sound and most of them."""
-    values, fails = solution.values, ~(goal.errors(solution) <= goal.tol)
+    """The solution with only its smallest components refined, if most are sound already. None if that falls short."""
+    values = solution.values
+    fails = ~(goal.errors(solution) <= goal.tol)
     # Those kept as they are must lie well above the ones that fail, or their gap would spoil the bound.
     first = int(np.argmax(values <= 4 * values[fails.argmax()]))
     if first <= len(values) / 2 or not (solution.residuals <= goal.tol * goal.yardstick(values)).all():
         return None
     end = refined(operator, replace(solution, vectors=solution.vectors[first:]))
     residuals = end.residuals + NOISE * values[0]
-    gaps = np.minimum(values[first - 1] - end.values, end.values - solution.tail.values[:1].sum())
+    gaps = np.minimum(values[first - 1] - end.values, end.values - _largest_left_out(solution))
     errors = _ritz_errors(end.values, residuals, gaps, values[0])
     # The span was already that of the smallest variances, so the bounds from before hold too.
     errors = np.minimum(errors, solution.value_errors[first:].max())
     joined = Solution(
         solution.solver,
-        np.r_[values[:first], end.values],
-        np.vstack([solution.vectors[:first], end.vectors]),
-        np.r_[solution.residuals[:first], residuals],
-        np.r_[solution.value_errors[:first], errors],
-        solution.tail,
+        values=np.r_[values[:first], end.values],
+        vectors=np.vstack([solution.vectors[:first], end.vectors]),
+        residuals=np.r_[solution.residuals[:first], residuals],
+        value_errors=np.r_[solution.value_errors[:first], errors],
+        tail=solution.tail,
         resolved=True,
     )
     return joined if goal.is_met(joined) and (np.diff(joined.values) <= 0).all() else None

@@ -20,7 +20,7 @@ class Count(NamedTuple):
 
     @classmethod
     def of_share(cls, share: float, most: int, *, exceed: bool = False, is_float32: bool = False) -> "Count":
-        """A share that is met to rounding counts as reached, and not as exceeded."""
+        """The count that reaches or exceeds a share. One that is met to rounding is reached, and not exceeded."""
         rounding = 5e-7 if is_float32 else 1e-13
         return cls(most, share + rounding if exceed else share - rounding)
 
@@ -42,6 +42,8 @@ class RowSizes(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
+    """The leading eigenpairs of AᵀA, with the evidence of their accuracy."""
+
     solver: str
     values: Floats  # descending
     vectors: Floats  # a row for each value
@@ -60,8 +62,14 @@ class Solution:
 
     @classmethod
     def of_nothing(cls, n_columns: int) -> "Solution":
-        """For data with no variance at all."""
-        return cls("covariance", np.zeros(0), np.zeros((0, n_columns)), np.zeros(0), np.zeros(0))
+        """The solution for data with no variance at all."""
+        return cls(
+            "covariance",
+            values=np.zeros(0),
+            vectors=np.zeros((0, n_columns)),
+            residuals=np.zeros(0),
+            value_errors=np.zeros(0),
+        )
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,7 @@ class Goal:
     aim: float
 
     def yardstick(self, values: Floats) -> Floats:
+        """What each residual is measured against: max(λ, floor · λ₁)."""
         return np.maximum(values, float(self.floor * values[0]))
 
     def errors(self, solution: Solution) -> Floats:

@@ -48,11 +48,19 @@ class _Ritz(NamedTuple):
     coupling: Floats  # its residual is that row times the next block
 
 
+class _Outcome(NamedTuple):
+    ritz: _Ritz
+    k: int  # how many of the Ritz pairs are the answer
+    steps_left: int  # or −1 if there were too few
+
+
 class _Lanczos:
     """With Q the basis, N the next block and S the operator: Q S = H Q + C N, where C is zero but for its end."""
 
     def __init__(self, matrix: Symmetric, width: int, rng: "np.random.Generator") -> None:
-        self._apply, self._space, self._rng = matrix.apply, matrix.size, rng
+        self._apply = matrix.apply
+        self._space = matrix.size
+        self._rng = rng
         self._store = np.empty((0, self._space))
         self._projection = np.zeros((0, 0))  # H, of which the lower triangle is kept
         self._coupled_from = 0  # the first basis vector that the next block is coupled to
@@ -67,7 +75,9 @@ class _Lanczos:
         return self._store[: self.size]
 
     def step(self, capacity: int) -> None:
-        first, self.size = self.size, self.size + len(self.next)
+        """Add the next block to the basis, and find the one after it from its product."""
+        first = self.size
+        self.size += len(self.next)
         if self.size > len(self._store):
             store = np.empty((max(capacity, self.size), self._space))
             store[:first] = self._store[:first]
@@ -109,18 +119,22 @@ class _Lanczos:
         return _Ritz(np.maximum(values[::-1], 0), rotation, coupling)
 
     def quadrature(self, ritz: _Ritz) -> Quadrature:
-        """A restart loses the start block, so the last look before one serves."""
-        ritz = self._unrestarted or ritz
+        """The spectrum as this run has seen it."""
+        if self._unrestarted is not None:  # a restart loses the start block, so the last look before one serves
+            ritz = self._unrestarted
         start_weights = np.square(ritz.rotation[:, : self._width]).sum(axis=1)
         return Quadrature(ritz.values, row_norms(ritz.coupling), start_weights)
 
     def restart(self, ritz: _Ritz, keep: int) -> None:
-        self._unrestarted = self._unrestarted or ritz
+        """Shrink the basis to this many leading Ritz vectors."""
+        if self._unrestarted is None:
+            self._unrestarted = ritz
         for first in range(0, self._space, 8192):  # in strips, so the basis is not held twice
             strip = slice(first, first + 8192)
             self._store[:keep, strip] = ritz.rotation[:keep] @ self.basis[:, strip]
         self._projection[:keep, :keep] = np.diag(ritz.values[:keep])
-        self.size, self._coupled_from = keep, 0
+        self.size = keep
+        self._coupled_from = 0
 
 
 def _shortfall(ritz: _Ritz, k: int, goal: Goal, roundoff: float, side: Axis) -> float:
@@ -134,7 +148,7 @@ def _shortfall(ritz: _Ritz, k: int, goal: Goal, roundoff: float, side: Axis) -> 
 
 
 def _may_hide_copies(values: Floats, width: int, tol: float) -> bool:
-    """A block of b vectors finds at most b copies of an eigenvalue, so a run of nearly b is suspect."""
+    """Whether nearly `width` values are tied. A block of that many vectors can find no more copies of one."""
     run = max(2, width - 1)
     if width >= len(values):
         return False
@@ -144,24 +158,42 @@ def _may_hide_copies(values: Floats, width: int, tol: float) -> bool:
     return bool((matters & (first - last <= 4 * tol * first)).any())
 
 
-def _iterate(
-    lanczos: _Lanczos, matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps: int
-) -> tuple[_Ritz, int, int]:
-    """Step until the goal is met. Returns the Ritz pairs, their count, and the steps left (−1 if too few)."""
-    width, space = len(lanczos.next), matrix.size
+def _outgrown(k: int, memory: float) -> InputError:
+    return InputError(
+        f"That takes more than {k:,} components, whose basis outgrows the memory budget of {in_bytes(memory)}. Raise ",
+        option("memory"),
+        ", or keep fewer components.",
+    )
+
+
+def _steps_to_next_look(basis_size: int, shortfall: float, n_steps: int, step_seconds: float) -> int:
+    """How long to put off the next test of convergence.
+
+    A step gains at most about a digit, so a costly look can wait until it might succeed.
+    """
+    look_seconds = 2e-10 * basis_size**3 + 5e-8 * basis_size**2
+    look_steps = look_seconds / step_seconds
+    digits_short = np.log10(max(1, shortfall))
+    wait = max(min(digits_short, 40 * look_steps), min(look_steps, n_steps / 2))
+    return max(1, int(wait))
+
+
+def _iterate(lanczos: _Lanczos, matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps: int) -> _Outcome:
+    """Step until the goal is met, or the steps run out."""
+    width = len(lanczos.next)
+    space = matrix.size
     k = goal.count.most if goal.count.share is None else 1
-    look_at, n_steps = k, 0
+    look_at = k  # the size of the basis at the next test of convergence
+    n_steps = 0
     while True:
-        capacity = min(space, max(min(3 * k + 16 * width, settings.max_basis), k + k // 2 + 4 * width))
+        roomy = min(3 * k + 16 * width, settings.max_basis)
+        needed = k + k // 2 + 4 * width
+        capacity = min(space, max(roomy, needed))
         if 8 * space * min(capacity, lanczos.size + width) > matrix.memory:
-            raise InputError(
-                f"That takes more than {k:,} components, whose basis outgrows the memory budget of "
-                f"{in_bytes(matrix.memory)}. Raise ",
-                option("memory"),
-                ", or keep fewer components.",
-            )
+            raise _outgrown(k, matrix.memory)
         lanczos.step(capacity)
-        steps, n_steps = steps - 1, n_steps + 1
+        steps -= 1
+        n_steps += 1
         full = lanczos.size + len(lanczos.next) > capacity
         if not (full or steps <= 0 or lanczos.size >= min(look_at, space)):
             continue
@@ -170,24 +202,21 @@ def _iterate(
         k = count or lanczos.size
         shortfall = np.inf if count is None else _shortfall(ritz, k, goal, matrix.roundoff, settings.side)
         if (shortfall <= 1 and n_steps >= _LEAST_STEPS) or not len(lanczos.next):
-            return ritz, k, max(steps, 0)
+            return _Outcome(ritz, k, steps_left=max(steps, 0))
         may_quit = settings.quits_if_flat and _LEAST_STEPS <= n_steps < 3 * _LEAST_STEPS and shortfall > 100
         if steps <= 0 or (may_quit and lanczos.quadrature(ritz).is_flat_at(k, matrix.aspect)):
-            return ritz, k, -1
+            return _Outcome(ritz, k, steps_left=-1)
         if full and k + 2 * width <= lanczos.size:
             lanczos.restart(ritz, k + (lanczos.size - k - width) // 3)
-        # A step gains at most about a digit, so a costly look can wait until it might succeed.
-        look_cost = 2e-10 * lanczos.size**3 + 5e-8 * lanczos.size**2
-        look_steps = look_cost / settings.step_seconds
-        wait = max(min(np.log10(max(1, shortfall)), 40 * look_steps), min(look_steps, n_steps / 2))
-        look_at = lanczos.size + width * max(1, int(wait))
+        look_at = lanczos.size + width * _steps_to_next_look(lanczos.size, shortfall, n_steps, settings.step_seconds)
 
 
 def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps: int) -> tuple[Solution, Floats]:
     """The solution, and its residual vectors as the iteration believes them to be."""
     rng = np.random.default_rng(goal.seed)
     # With few passes to spend, each must bring more vectors.
-    width = max(settings.width, -(-2 * goal.count.most // steps) if goal.count.share is None else 1)
+    least_width = -(-2 * goal.count.most // steps) if goal.count.share is None else 1
+    width = max(settings.width, least_width)
     while True:
         lanczos = _Lanczos(matrix, min(width, matrix.size), rng)
         ritz, k, steps = _iterate(lanczos, matrix, goal, settings, steps)
@@ -196,29 +225,39 @@ def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps
         if not doubtful or steps <= 0 or steps * width < k:
             break
         width = min(4 * width, k + 1)
-    found = Solution(
+    solution = Solution(
         "krylov",
-        values,
-        ritz.rotation[:k] @ lanczos.basis,
-        row_norms(ritz.coupling[:k]),
-        np.full(k, np.inf),
-        lanczos.quadrature(ritz).tail(1.0, k),
+        values=values,
+        vectors=ritz.rotation[:k] @ lanczos.basis,
+        residuals=row_norms(ritz.coupling[:k]),
+        value_errors=np.full(k, np.inf),
+        tail=lanczos.quadrature(ritz).tail(trace=1.0, skip=k),
         cut_short=steps < 0 or doubtful,
     )
-    return found, ritz.coupling[:k] @ lanczos.next
+    return solution, ritz.coupling[:k] @ lanczos.next
 
 
 def krylov(operator: Operator, goal: Goal, settings: KrylovSettings, single: bool, rounded: bool = False) -> Solution:
-    """If `rounded`, it iterates on a float32 copy. The audit is always of the data themselves."""
-    side, roundoff = settings.side, SINGLE_ROUNDOFF if single or rounded else ROUNDOFF
-    apply = partial((operator.as_float32() if rounded else operator).apply, side, single=single or rounded)
-    after = (side == ROWS) + operator.passes(COLUMNS)  # to carry across and to audit
-    steps = max(1, min(settings.max_steps, (passes_left(operator, goal) - after) // operator.passes(side)))
-    size, other_size = operator.size(side), operator.size(other(side))
-    matrix = Symmetric(apply, size, roundoff, operator.resources.memory, size / other_size)
-    found, expected = lanczos_pairs(matrix, goal, settings, steps)
-    if found.cut_short and settings.has_fallback:
-        return found
+    """Solves by block Lanczos, on a float32 copy if `rounded`. The audit is always of the data themselves."""
+    side = settings.side
+    in_float32 = single or rounded
+    iterated = operator.as_float32() if rounded else operator
+    reserved = operator.passes(COLUMNS)  # to audit
     if side == ROWS:
-        return audited(operator, from_row_side(operator, found, single), goal)
-    return audited(operator, found, goal, expected)
+        reserved += 1  # to carry across
+    affordable = (passes_left(operator, goal) - reserved) // operator.passes(side)
+    steps = max(1, min(settings.max_steps, affordable))
+    size = operator.size(side)
+    matrix = Symmetric(
+        apply=partial(iterated.apply, side, single=in_float32),
+        size=size,
+        roundoff=SINGLE_ROUNDOFF if in_float32 else ROUNDOFF,
+        memory=operator.resources.memory,
+        aspect=size / operator.size(other(side)),
+    )
+    solution, expected = lanczos_pairs(matrix, goal, settings, steps)
+    if solution.cut_short and settings.has_fallback:
+        return solution
+    if side == ROWS:
+        return audited(operator, from_row_side(operator, solution, single), goal)
+    return audited(operator, solution, goal, expected)

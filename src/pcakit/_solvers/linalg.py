@@ -10,7 +10,7 @@ def row_norms(rows: Floats) -> Floats:
 
 
 def lead_signs(rows: Floats) -> Floats:
-    """Of each row's first entry within 1e-3 of its largest in size, so that rounding cannot decide a tie."""
+    """The sign of each row's first entry within 1e-3 of its largest in size, so that rounding cannot decide a tie."""
     sizes = np.abs(rows)
     leads = ((1 - 1e-3) * sizes.max(axis=1) <= sizes.T).argmax(axis=0)
     return np.asarray(np.sign(rows[np.arange(len(rows)), leads]))
@@ -30,6 +30,6 @@ def orthonormal(rows: Floats) -> Floats:
             inverse = np.linalg.inv(factor)
             growth = np.abs(inverse).max()
             if growth < 1e5:
-                result: Floats = (inverse / norms) @ rows
-                return result if growth < 2 else orthonormal(result)
+                nearly_orthonormal: Floats = (inverse / norms) @ rows
+                return nearly_orthonormal if growth < 2 else orthonormal(nearly_orthonormal)
     return np.ascontiguousarray(np.linalg.qr(rows.T)[0].T)

@@ -19,7 +19,7 @@ class Operator(Protocol):
     def size(self, side: Axis) -> int: ...
 
     def passes(self, side: Axis) -> int:
-        """That `apply` takes."""
+        """The passes over the data that `apply` takes."""
 
     def work(self, width: int) -> float:
         """The multiplications that `carry` takes for this many vectors."""
@@ -34,7 +34,7 @@ class Operator(Protocol):
         """AᵀA or AAᵀ, in float64 after all if float32 cannot hold it. With `rounded`, of cells at half the bits."""
 
     def as_float32(self) -> "Operator":
-        """The same on a centred float32 copy of the cells, which takes a pass to make."""
+        """This operator on a centred float32 copy of the cells, which takes a pass to make."""
 
     def triangle(self, side: Axis) -> Floats:
         """R with RᵀR = AᵀA or AAᵀ, found without squaring A."""

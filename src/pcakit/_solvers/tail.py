@@ -6,6 +6,7 @@ import numpy as np
 
 from pcakit._base import Floats
 
+#: So many of the largest eigenvalues have a node each, and the others share so many nodes.
 _KEPT_SINGLY, _GROUPS = 32, 32
 #: A tail with less of the variance than this is blurred by float32.
 BLURRED_SHARE = 1e-3
@@ -19,9 +20,10 @@ class Tail(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, counts: Floats | float = 1.0) -> "Tail":
-        """The small ones are merged in groups, which keeps Σλ and Σλ²."""
+        """The tail of these eigenvalues. The small ones are merged in groups, which keeps Σλ and Σλ²."""
         variance = values * counts
-        values, variance = values[variance > 0], variance[variance > 0]
+        is_kept = variance > 0
+        values, variance = values[is_kept], variance[is_kept]
         if len(values) <= _KEPT_SINGLY + _GROUPS:
             return cls(values, variance)
         starts = np.r_[:_KEPT_SINGLY, np.linspace(_KEPT_SINGLY, len(values), _GROUPS, endpoint=False).astype(int)]
@@ -48,10 +50,13 @@ class Quadrature(NamedTuple):
         return int(np.logical_and.accumulate(self.residuals <= 0.5 * gaps).sum())
 
     def tail(self, trace: float, skip: int) -> Tail:
-        """Less the `skip` largest eigenvalues. The counts are scaled so that the trace comes out right."""
-        values, n_settled = self.values, self._n_settled()
-        counts, rest = np.ones(len(values)), slice(n_settled, None)
-        if (seen := values[rest] @ self.start_weights[rest]) > 0:
+        """The spectrum less its `skip` largest eigenvalues, with counts scaled so that the trace comes out right."""
+        values = self.values
+        n_settled = self._n_settled()
+        rest = slice(n_settled, None)
+        counts = np.ones(len(values))
+        seen = values[rest] @ self.start_weights[rest]
+        if seen > 0:
             counts[rest] = self.start_weights[rest] * max(0, trace - values[:n_settled].sum()) / seen
         return Tail.of(values, np.clip(np.cumsum(counts) - skip, 0, counts))
 
