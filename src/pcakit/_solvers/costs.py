@@ -1,5 +1,6 @@
 """The time and memory that each solver would take, from the sizes of a problem and rough rates of a machine."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -132,10 +133,10 @@ def _gram_seconds(p: Problem, size: int) -> float:
 def _eigen_seconds(p: Problem, size: int, whole_spectrum: bool) -> float:
     """The time to find the leading eigenpairs of a matrix of this order."""
     k = p.likely_count
-    by_lapack: float = size**3 * (0.8e-10 + (0.5e-10 if whole_spectrum else 0) + 0.5e-10 * k / size) + 3e-8 * size**2
+    by_lapack = size**3 * (0.8e-10 + (0.5e-10 if whole_spectrum else 0) + 0.5e-10 * k / size) + 3e-8 * size**2
     speed = 2 if p.single and k <= size / 4 else 1
     useful_threads = min(p.threads, 4, max(1, size // 1200))
-    by_lapack /= speed * useful_threads**0.6
+    by_lapack /= speed * math.pow(useful_threads, 0.6)
     if p.wanted.share is None and suits_lanczos(size, k, p.single):
         by_lanczos = 0.015 + 6e-10 * size**2 * (20 + k / 3) / min(p.threads, 4)
         return min(by_lapack, by_lanczos)
