@@ -9,6 +9,7 @@ import numpy as np
 import pcakit
 from benchmarks.workloads import cells
 from pcakit import stats
+from pcakit._model import result_of
 from pcakit._model.shrinkage import gains
 
 METHODS = ["parallel", "gavish-donoho", "mle", "cv", "kaiser"]
@@ -199,7 +200,9 @@ def shrinkage() -> None:
             new = np.where(rng.random((300, d)) < missing, np.nan, calls[n:])
             scores = model.transform(calls[:n]), model.transform(calls[n:]), model.transform(new, unbiased=True)
             old, *others = (own[:, :2].reshape(-1, 3, 2).mean(axis=0) for own in scores)
-            found.append([np.mean(1 / gains(model)[:2]), *(np.vdot(own, old) / np.vdot(old, old) for own in others)])
+            found.append(
+                [np.mean(1 / gains(result_of(model))[:2]), *(np.vdot(own, old) / np.vdot(old, old) for own in others)]
+            )
         slopes = " | ".join(f"{own:.2f}" for own in np.mean(found, axis=0))
         print(f"| {n:,} × {d:,} | {fst} | {missing:.0%} | {slopes} |", flush=True)
 

@@ -13,7 +13,7 @@ from pcakit._fit.opening import open_job
 from pcakit._fit.solving import fit_job
 from pcakit._formats import is_anndata
 from pcakit._formats.cells.table import from_anndata
-from pcakit._model import Model
+from pcakit._model import Model, score_runs
 from pcakit._options.clashes import ANNOTATE, MASKED, refuse_clashes
 from pcakit._prepare import adjust
 from pcakit._sources import Table, choose_variables, nearest
@@ -78,26 +78,26 @@ def annotate(
         mask_var = str(mask_var) if isinstance(mask_var, str) else mask
     job = open_job(table, options)
     model, _ = fit_job(job)
-    give(model._findings)
+    give(model.findings)
     with using_threads(options.threads):
-        (run,) = model._scores(table, False, beside=job.options.steps.beside)
-    layout, components = model._layout, np.zeros((adata.n_vars, model.n_components))
+        (run,) = score_runs(model, table, beside=job.options.steps.beside)
+    layout, components = model.layout, np.zeros((adata.n_vars, model.n_components))
     components[layout.variable_positions()] = model.components.T
     keys = ("X_pca", "PCs", "pca") if key_added is None else (key_added,) * 3
     adata.obsm[keys[0]], adata.varm[keys[1]] = run.numbers, components
     selected = {"use_highly_variable": masked and str(mask_var) == _MASK, "mask_var": mask_var if masked else None}
     params = {"zero_center": options.steps.is_centred} | selected | ({} if layer is None else {"layer": layer})
     adata.uns[keys[2]] = {
-        "params": params | {"steps": model._steps.describe()},
+        "params": params | {"steps": model.steps.describe()},
         "variance": model.explained_variance.copy(),
         "variance_ratio": model.explained_variance_ratio,
     }
-    if key_added is None and (model._steps.not_affine or model._steps.scale_rule != "none"):
+    if key_added is None and (model.steps.not_affine or model.steps.scale_rule != "none"):
         warn(
-            f"The cells were prepared ({model._steps.describe()}), and X was not, so X times varm['PCs'] is not their "
+            f"The cells were prepared ({model.steps.describe()}), and X was not, so X times varm['PCs'] is not their "
             "scores, and sc.tl.ingest would misplace a query. Map one with the returned model: model.transform(query)."
         )
-    return model
+    return Model(model)
 
 
 def _mask(adata: Any, given: Any) -> Array:

@@ -17,6 +17,7 @@ from pcakit import plot, stats
 from pcakit._base import ROWS
 from pcakit._fit.gaps.definite import made_definite
 from pcakit._formats import open_table
+from pcakit._model import result_of
 from tests.helpers import CONTAINERS, FAULTS, REFERENCE, SOLVERS, WINE, command, counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
@@ -185,7 +186,7 @@ def test_shares_add_up_though_the_estimate_has_negative_eigenvalues(small, count
         assert model.accuracy.converged
         assert model.total_variance == pytest.approx(np.nanvar(x, axis=0, ddof=1).sum())
         assert (np.diff(model.explained_variance) <= 0).all()
-        left = model._spectrum.tail_variance.sum()
+        left = result_of(model).spectrum.tail_variance.sum()
         assert model.explained_variance.sum() + left == pytest.approx(model.total_variance, rel=1e-9)
         assert_allclose(model.components @ model.components.T, np.eye(model.n_components), atol=1e-10)
 
@@ -333,7 +334,7 @@ def test_each_effect_is_the_least_squares_fit_of_the_observed_rows(memory, count
     for j, column in enumerate(x.T):
         roots = np.sqrt(weights * ~np.isnan(column))
         effects = np.linalg.lstsq(design * roots[:, None], np.nan_to_num(column) * roots)[0][:count]
-        assert_allclose(model._steps[1].effects[:, j], effects, atol=1e-9)
+        assert_allclose(result_of(model).steps[1].effects[:, j], effects, atol=1e-9)
         left = np.nan_to_num(column) - design[:, :count] @ effects
         assert model.mean[j] == pytest.approx(np.average(left, weights=roots**2))
 
@@ -346,7 +347,7 @@ def test_many_levels_give_the_same_effects_in_every_holder(as_if_large, holder):
     held = (CONTAINERS | HOLDERS)[holder](x)
     model = pcakit.fit(held, 2, regress_out=pd.DataFrame({"batch": [f"b{level:02}" for level in batch]}))
     means = pd.DataFrame(x).groupby(batch).mean().to_numpy()
-    assert_allclose(model._steps[1].effects, means - means.mean(axis=0), atol=1e-9)
+    assert_allclose(result_of(model).steps[1].effects, means - means.mean(axis=0), atol=1e-9)
 
 
 def test_a_variable_that_a_batch_lacks_and_one_that_the_batches_explain():

@@ -12,6 +12,7 @@ from pandas.testing import assert_frame_equal
 import pcakit
 from pcakit import PCA, stats
 from pcakit._base.message import advice_in
+from pcakit._model import result_of
 from pcakit._report.study import _above_noise
 from pcakit.stats._resampling import dealt, resampled
 from tests.helpers import RELEASES, command
@@ -185,7 +186,7 @@ def test_categories(first, second, n):
 @both_ways
 def test_the_reports_count_and_the_note_on_close_components(first, second, n):
     ours, theirs = (fitted(way, 5, columns=ITEMS, scale=True) for way in (first, second))
-    assert _above_noise(ours) == _above_noise(theirs)
+    assert _above_noise(result_of(ours)) == _above_noise(result_of(theirs))
     close = [[note for note in model.notes if note.code == "close-components"] for model in (ours, theirs)]
     assert close[0] == close[1]
     assert all(f"with {n:,.0f} rows" in note for note in close[0])
@@ -221,7 +222,7 @@ def test_a_saved_model_does_not_single_out_a_row_for_its_count():
     rng = np.random.default_rng(0)
     wide, counts = rng.standard_normal((30, 80)) * np.r_[9, 5, np.ones(78)], rng.integers(50, 500, 30)
     model = pcakit.fit(np.r_[wide, rng.standard_normal((570, 80))], 2, weights=np.r_[counts, np.ones(570)])
-    assert len(model._spectrum.rows.shares) == 600  # and not each as often as it counts
+    assert len(result_of(model).spectrum.rows.shares) == 600  # and not each as often as it counts
 
 
 @pytest.mark.parametrize("missing", ["mean", "drop", "pairwise", "iterative"])

@@ -14,6 +14,7 @@ import pcakit
 from benchmarks.cohorts import write_linked
 from benchmarks.workloads import genotypes, write_trio
 from pcakit._base.message import advice_in
+from pcakit._model import result_of
 from pcakit._model.projection import Projection
 from pcakit._model.result import Members
 from tests.helpers import aligned, command
@@ -54,7 +55,7 @@ def test_a_samples_scores_are_its_own(tmp_path):
 @pytest.mark.parametrize("options", [{"center": False}, {"regress_out": "sex"}, {"top_variable": 300}], ids=str)
 def test_own_calls_with_other_steps(options):
     model = pcakit.fit(table := pcakit.scan(BED, autosomes=True), 3, **options)
-    projection, exact = Projection(model, table), []
+    projection, exact = Projection(result_of(model), table), []
 
     def solve(_, z):
         exact.extend(np.linalg.lstsq(model.components.T[~np.isnan(row)], row[~np.isnan(row)])[0] for row in z)
@@ -159,7 +160,7 @@ def test_new_samples_land_where_they_belong(panel, k):
     assert_allclose(pd.read_csv(folder / "new.eigenvec", sep="\t").iloc[:, 2:], on_scale, rtol=1e-4)
 
     # A model from before the hashes cannot tell, and says so.
-    replace(model, _members=Members()).save(folder / "earlier")
+    pcakit.Model(replace(result_of(model), members=Members())).save(folder / "earlier")
     said = command("transform", folder / "earlier", folder / "0.bed", "--plink-out", folder / "new").stderr
     assert float(re.search(r"about (\S+) on PC1", said)[1]) == pytest.approx(shrunk, abs=0.03)
     assert "rows with --unbiased" in said

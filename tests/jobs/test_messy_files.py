@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit._base.message import advice_in
 from pcakit._cli.display import for_terminal
+from pcakit._model import result_of
 from pcakit._options.spelling import as_arguments, for_shell
 from pcakit._options.table import SCAN, owned_by
 from tests.helpers import FAULTS, REFERENCE, WINE, command, counts, with_spectrum
@@ -98,7 +99,7 @@ def test_open_evidence_stops(arguments, advice):
 
 def test_names_and_means():
     turned = pcakit.scan(FAULTS / "group_row.csv", transpose=True)
-    assert pcakit.fit(turned)._layout.labels == ("Label",)
+    assert result_of(pcakit.fit(turned)).layout.labels == ("Label",)
     assert pcakit.fit(FAULTS / "short_header_repeated_class.csv").feature_names == ("width", "height", "mass", "shine")
     assert pcakit.fit(FAULTS / "nominal_last.arff").feature_names == ("length", "width", "depth", "mass")
     assert pcakit.fit(FAULTS / "thousands_as_text.xlsx").mean[1] == 2168

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._base.message import advice_in
+from pcakit._model import result_of
 from tests.helpers import CONTAINERS, assert_promises, command
 from tests.samples.proteins import GROUPS, RUNS, intensities, maxquant
 
@@ -175,7 +176,7 @@ def test_a_low_fill(as_if_large, kind, top_variable):
     data = da.from_array(x, (25, -1)) if kind == "dask" else CONTAINERS[kind](x)
     model = pcakit.fit(data, 3, missing="low", weights=weights, top_variable=top_variable)
     assert_promises(model, z := filled_low(x, weights), weights=weights, top_variable=top_variable)
-    z = z[:, model._layout.variable_positions()]
+    z = z[:, result_of(model).layout.variable_positions()]
     assert_allclose(model.transform(x), (z - model.mean) @ model.components.T, atol=1e-8)
     assert_allclose(model.transform(x[0]), model.transform(x)[0], atol=1e-8)
     assert_allclose(pcakit.stats.impute(model, x), z, atol=1e-8)

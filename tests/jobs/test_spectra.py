@@ -6,6 +6,7 @@ from scipy.ndimage import gaussian_filter1d
 
 import pcakit
 from pcakit import stats
+from pcakit._model import result_of
 from pcakit._report.findings import on_count, on_labels
 from pcakit._report.study import Study
 from pcakit._sources import as_table
@@ -79,7 +80,7 @@ def test_cv_keeps_components_that_lie_within_one_band():
 
 
 def findings(table):
-    study = Study.of(pcakit.fit(table), as_table(table), None, 0.05)
+    study = Study.of(result_of(pcakit.fit(table)), as_table(table), None, 0.05)
     return study, " ".join(on_count(study) + on_labels(study))
 
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
 from benchmarks.workloads import write_trio
+from pcakit._model import result_of
 from tests.helpers import command
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
@@ -109,7 +110,7 @@ def test_the_file_holds_nothing_for_each_sample_but_the_hash_of_its_id(model, ca
     model.save(tmp_path / "m.pca")
     assert b"person" not in (tmp_path / "m.pca").read_bytes()
     other = pcakit.fit(named(tmp_path / "a", calls[N:], NAMES[:N]), 2)
-    assert not np.isin(other._members.ids, model._members.ids).any()
+    assert not np.isin(result_of(other).members.ids, result_of(model).members.ids).any()
     assert [key for key, array in np.load(tmp_path / "m.pca").items() if N in array.shape] == ["members.ids"]
 
 
@@ -122,7 +123,7 @@ def test_every_sample_of_a_small_fit_is_known(calls, tmp_path, n, k):
 def test_other_models_keep_the_plain_projection(calls):
     model = pcakit.fit(calls[:N], 2, scale="binomial")
     assert are_fitted(model, calls).all()
-    assert not model._members
+    assert not result_of(model).members
 
 
 def test_damaged_probes_are_refused(model, tmp_path):

@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
+from pcakit._model import result_of
 from tests.helpers import MODELS, REFERENCE, RELEASES, WINE, command, counts
 from tests.samples.model_files import altered
 
@@ -24,15 +25,16 @@ EVERY_STEP = {"normalize": 1000, "log1p": True, "top_variable": 6, "regress_out"
 
 
 def assert_same_model(loaded, model):
+    loaded, model = result_of(loaded), result_of(model)
     for part, original in [
         (loaded, model),
-        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "_training", "_layout", "_spectrum")),
-        *zip(loaded._steps, model._steps, strict=True),
+        *((getattr(loaded, p), getattr(model, p)) for p in ("accuracy", "training", "layout", "spectrum")),
+        *zip(loaded.steps, model.steps, strict=True),
     ]:
         for name, value in vars(original).items():
             if name == "levels":
                 assert part.levels == value
-            elif not hasattr(value, "__dataclass_fields__") and name not in ("feature_names", "_steps"):
+            elif not hasattr(value, "__dataclass_fields__") and name not in ("feature_names", "steps"):
                 assert_array_equal(getattr(part, name), value, err_msg=name)
                 assert type(getattr(part, name)) is type(value), name
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
 from pcakit import stats
+from pcakit._model import result_of
 from tests.helpers import RELEASES
 
 RELEASED = RELEASES / "1a94ab1"
@@ -78,7 +79,7 @@ def test_partial_fit_goes_on_from_a_pickle(shape, gaps):
     assert_allclose(pca.explained_variance_, whole.explained_variance_, rtol=1e-9)
     assert_allclose(pca.components_, whole.components_, atol=1e-8)
     assert_allclose(pca.mean_, whole.mean_, rtol=1e-15)
-    assert pca.model_._spectrum.rows is None
+    assert result_of(pca.model_).spectrum.rows is None
 
 
 def test_a_pickle_keeps_the_limits_of_wide_batches():
@@ -103,7 +104,7 @@ def sizes_of(model, x):
 @pytest.mark.parametrize("shape", [(600, 12), (62, 200), (502, 300)], ids=str)
 def test_a_model_holds_no_rows_scores(kind, shape):
     model = pcakit.fit(x := rows_of(kind, *shape), 5)
-    assert model._spectrum.rows.n_rows == len(x)
+    assert result_of(model).spectrum.rows.n_rows == len(x)
     assert count_found(sizes_of(model, x), numbers_in(model)) == 0
 
 
@@ -119,7 +120,7 @@ def test_the_knots_are_no_nearer_to_members_than_to_other_rows():
     model = pcakit.fit(x[:1000], 20)
     logs, hits = sizes_of(model, x)[:, -20:], np.zeros(len(x))  # of Q
     for k in range(1, 21):
-        knots = model.truncate(k)._row_summary.quantiles.training.q.logs
+        knots = result_of(model.truncate(k)).row_summary.quantiles.training.q.logs
         hits[np.abs(logs[:, k - 1, None] - knots).argmin(axis=0)] += 1
     assert hits[:1000].sum() / hits.sum() == pytest.approx(0.5, abs=0.1)
 
@@ -145,7 +146,7 @@ def test_a_saved_model_has_the_same_limits_and_drift_with_any_count(tmp_path, ki
 def test_limits_between_the_stored_counts_are_those_of_a_fit(shape):
     x = np.random.default_rng(0).standard_normal(shape) * np.geomspace(3, 1, shape[1])
     model = pcakit.fit(x, 120)
-    for k in sorted(set(range(120)) - set(model._spectrum.rows.counts))[1::12]:
+    for k in sorted(set(range(120)) - set(result_of(model).spectrum.rows.counts))[1::12]:
         cut = model.truncate(k)
         fresh, stored, refit = (
             stats.outliers(one, x[:3] * 2) for one in (cut, pickle.loads(pickle.dumps(cut)), pcakit.fit(x, k))
@@ -161,7 +162,7 @@ def test_the_marks_of_a_robust_fit_change_wholly_with_any_other_row():
     other[100, 0] += 1e-3
     first, second = (pcakit.fit(rows, 2, robust=True) for rows in (x, other))
     assert_array_equal(first.set_aside, second.set_aside)
-    assert not np.intersect1d(first._training.marks, second._training.marks).size
+    assert not np.intersect1d(result_of(first).training.marks, result_of(second).training.marks).size
 
 
 @pytest.mark.filterwarnings("ignore::pcakit.DataWarning")

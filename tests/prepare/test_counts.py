@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit._base.message import advice_in
 from pcakit._compat import migrated
+from pcakit._model import result_of
 from pcakit._model.absence import Absence
 from tests.helpers import CONTAINERS, REFERENCE, SOLVERS, aligned, assert_promises, command, counts
 
@@ -51,7 +52,7 @@ def scores_of(model, data, **how):
 
 
 def genes_of(model):
-    return model._layout.variable_positions().tolist()
+    return result_of(model).layout.variable_positions().tolist()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -137,7 +138,7 @@ def test_ways_to_normalise(held, kind, rule):
 
 
 def test_the_median_is_scanpys():
-    assert pcakit.fit(CELLS, 1, normalize="median")._steps[0].total == pytest.approx(ANSWERS["median"])
+    assert result_of(pcakit.fit(CELLS, 1, normalize="median")).steps[0].total == pytest.approx(ANSWERS["median"])
 
 
 @pytest.mark.parametrize("options", [{"normalize": "clr"}, {"scale": True, "clip": 10}], ids=str)
@@ -157,7 +158,7 @@ def test_min_observed(held, kind):
     kept = np.delete(x, [2, 5], axis=1)
     model = pcakit.fit(data := held(kind, x), 2, min_observed=0.5, missing="mean", normalize=10)
     assert_promises(model, kept, normalize=10)
-    assert model._layout.labels == ("V3",) * (kind == "file")
+    assert result_of(model).layout.labels == ("V3",) * (kind == "file")
     assert_allclose(
         scores_of(model, data), pcakit.fit(kept, 2, missing="mean", normalize=10).transform(kept), atol=1e-9
     )
@@ -174,7 +175,7 @@ def test_a_blank_variable_advises_min_observed():
 def test_presets_say_what_they_stand_for_and_given_options_win(tmp_path):
     model = pcakit.fit(BULK, 3, preset="bulk-rna", top_variable=50)
     assert model.notes[0] == "preset='bulk-rna' stands for normalize='vst', top_variable=50 here."
-    assert_promises(model, pcakit.fit(BULK, 1, normalize="vst")._steps.recoded(BULK * 1.0), top_variable=50)
+    assert_promises(model, result_of(pcakit.fit(BULK, 1, normalize="vst")).steps.recoded(BULK * 1.0), top_variable=50)
     off = {"log1p": False, "scale": False, "normalize": None, "top_variable": None}
     assert_promises(pcakit.fit(BULK, 3, preset="single-cell", **off), BULK)
     np.save(tmp_path / "a.npy", BULK)
@@ -325,7 +326,7 @@ def bulk_experiment(n=8, d=3000, seed=0):
 def test_the_stabilising_transform_is_pydeseq2s_also_for_new_rows(held, kind):
     expected = np.array(json.loads((REFERENCE / "vst.json").read_text())["values"])
     model = pcakit.fit(held(kind, BULK[:9]), 3, normalize="vst")
-    z = model._steps.recoded(BULK * 1.0)
+    z = result_of(model).steps.recoded(BULK * 1.0)
     assert_allclose(z[:, :40], expected, atol=0.01)
     assert_promises(model, z[:9])
     assert_allclose(scores_of(model, held(kind, BULK[9:])), (z[9:] - model.mean) @ model.components.T, atol=1e-7)
@@ -348,24 +349,24 @@ def test_the_stabilising_transform_with_weights_gaps_and_few_genes():
     assert_allclose(pcakit.fit(BULK, 2, normalize="vst", weights=np.full(12, 0.1)).mean, whole.mean)
     x = bulk_experiment()[0]
     gappy = np.where(np.random.default_rng(0).random(x.shape) < 0.03, np.nan, x)
-    knees = [pcakit.fit(rows, 2, normalize="vst", missing="mean")._steps[0].knee for rows in (x, gappy)]
+    knees = [result_of(pcakit.fit(rows, 2, normalize="vst", missing="mean")).steps[0].knee for rows in (x, gappy)]
     assert knees[1] == pytest.approx(knees[0], 0.1)
-    assert whole._steps[0].knee == pytest.approx(5.97, 0.02)  # pydeseq2 too finds no falling trend here
+    assert result_of(whole).steps[0].knee == pytest.approx(5.97, 0.02)  # pydeseq2 too finds no falling trend here
     assert "one constant" in " ".join(pcakit.fit(BULK[:, :5], 2, normalize="vst").notes)
 
 
 def test_a_trend_from_some_of_the_genes_and_samples(monkeypatch):
     x = bulk_experiment(60, 2000)[0]
-    knee = pcakit.fit(x, 1, normalize="vst")._steps[0].knee
+    knee = result_of(pcakit.fit(x, 1, normalize="vst")).steps[0].knee
     monkeypatch.setattr("pcakit._prepare.steps.vst._TREND_CELLS", 30_000)
     monkeypatch.setattr("pcakit._prepare.steps.vst._TREND_SAMPLES", 41)
-    assert knee != pcakit.fit(x, 1, normalize="vst")._steps[0].knee == pytest.approx(knee, 0.15)
+    assert knee != result_of(pcakit.fit(x, 1, normalize="vst")).steps[0].knee == pytest.approx(knee, 0.15)
 
 
 def test_the_stabilising_transform_is_undone_to_normalised_counts():
     model, normalised = pcakit.fit(BULK, normalize="vst"), BULK / np.array(ANSWERS["ratios"])[:, None]
     assert_allclose(model.inverse_transform(model.transform(BULK)), normalised, rtol=1e-6, atol=1e-6)
-    step, rows, change = model._steps[0], np.linspace(-2, 9, 12)[:, None], np.linspace(-4, 4, 9)
+    step, rows, change = result_of(model).steps[0], np.linspace(-2, 9, 12)[:, None], np.linspace(-4, 4, 9)
     assert_allclose(step.undo_change(rows, change), step.undo(rows, None) - step.undo(rows - change, None), atol=1e-9)
 
 

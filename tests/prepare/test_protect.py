@@ -8,6 +8,7 @@ from scipy.stats import f as f_distribution
 
 import pcakit
 from pcakit import stats
+from pcakit._model import result_of
 from pcakit._report.findings import on_count, on_labels
 from pcakit._report.study import Study
 from pcakit._sources import as_table
@@ -32,7 +33,7 @@ def fitted(table, k=2, **options):
 
 
 def findings(table):
-    study = Study.of(fitted(table, None), as_table(table), None, 0.05)
+    study = Study.of(result_of(fitted(table, None)), as_table(table), None, 0.05)
     return " ".join(on_count(study) + on_labels(study))
 
 

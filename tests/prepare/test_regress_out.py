@@ -20,6 +20,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from benchmarks.workloads import genotypes, write_trio
 from pcakit import stats
+from pcakit._model import result_of
 from tests.helpers import CONTAINERS, REFERENCE, SOLVERS, assert_promises, command, counts, prepared
 
 N, D = 72, 30
@@ -83,7 +84,7 @@ def check(model, data, x, removed=REMOVED, kept=None, **options):
     assert model.accuracy.converged
     assert_allclose(model.explained_variance, expected.explained_variance, rtol=tol)
     scores = prepared(rows, **later)[0] @ model.components.T
-    if "alleles" in model._layout.traits:  # genotypes are scored on their own calls
+    if "alleles" in result_of(model).layout.traits:  # genotypes are scored on their own calls
         pairs = zip(prepared(rows, **later)[0], ~np.isnan(x), strict=True)
         scores = np.array([np.linalg.lstsq(model.components.T[own], row[own])[0] for row, own in pairs])
     if options.get("missing") == "drop":

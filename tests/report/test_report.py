@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._findings import note
+from pcakit._model import result_of
 from pcakit._report.findings import on_count, on_labels, on_rows
 from pcakit._report.page import as_page
 from pcakit._report.study import Study
@@ -104,7 +105,7 @@ def test_noise_seldom_has_findings():
     said = []
     for rng in map(np.random.default_rng, range(60)):
         table = pd.DataFrame(rng.standard_normal((60, 6))).assign(batch=rng.choice(list("abcdefgh"), 60))
-        study = Study.of(pcakit.fit(table, 6, scale=True), as_table(table), None, 0.05)
+        study = Study.of(result_of(pcakit.fit(table, 6, scale=True)), as_table(table), None, 0.05)
         said.append(" ".join(on_count(study) + on_labels(study) + on_rows(study)))
     # Each bound is the 99.5% point of the binomial count at the stated rate: 5%, 1% and 5%.
     assert sum("No component stands out" not in text for text in said) <= 8
@@ -141,7 +142,7 @@ def test_it_never_overwrites_its_input(tmp_path):
 
 
 def studied(table, model=None, color=None):
-    return Study.of(model or pcakit.fit(table), as_table(table), color, 0.05)
+    return Study.of(result_of(model or pcakit.fit(table)), as_table(table), color, 0.05)
 
 
 def noise(n, *deviations):
@@ -217,10 +218,13 @@ def test_blank_cells_make_no_row_too_far_out():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(10_000, 2)) @ rng.normal(size=(2, 12)) * 5 + rng.normal(size=(10_000, 12))
     x[rng.random(x.shape) < 0.02] = np.nan
-    assert Study.of(pcakit.fit(x, missing="mean"), as_table(x), None, 0.05).cloud.oddest()[1] <= 1
+    assert Study.of(result_of(pcakit.fit(x, missing="mean")), as_table(x), None, 0.05).cloud.oddest()[1] <= 1
 
 
 def test_a_small_budget_holds_a_smaller_sample():
     x = np.random.default_rng(0).standard_normal((80_000, 3)) * [3, 2, 1]
-    sizes = [len(Study.of(pcakit.fit(x, 2, memory=memory), as_table(x), None, 0.05).cloud) for memory in (2e7, 1e9)]
+    sizes = [
+        len(Study.of(result_of(pcakit.fit(x, 2, memory=memory)), as_table(x), None, 0.05).cloud)
+        for memory in (2e7, 1e9)
+    ]
     assert sizes == [50_000, 80_000]

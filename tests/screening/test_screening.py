@@ -19,6 +19,7 @@ from pandas.testing import assert_frame_equal
 import pcakit
 from pcakit import stats
 from pcakit._base.message import advice_in
+from pcakit._model import result_of
 from pcakit._options.table import SCAN, owned_by
 from tests.helpers import REFERENCE, WINE, command, counts
 
@@ -133,7 +134,7 @@ def test_a_label_is_not_analysed(name):
         model = pcakit.fit(table, scale=False)
     assert len(caught) == 1
     assert_same(model, MEASURED)
-    assert model._layout.labels == (name,)
+    assert result_of(model).layout.labels == (name,)
     assert_same(pcakit.fit(table, as_is=True), table)
     assert_same(pcakit.fit(table, columns=list(table)), table)
 
@@ -176,7 +177,7 @@ def test_the_summary_has_one_line_for_it_and_the_scores_have_the_label(tmp_path)
 
 def test_a_headless_files_classes_and_an_id_with_a_letter(tmp_path):
     MEASURED.assign(last=THREE % 2).to_csv(tmp_path / "t.csv", index=False, header=False)
-    assert pcakit.fit(tmp_path / "t.csv")._layout.labels == ("V5",)
+    assert result_of(pcakit.fit(tmp_path / "t.csv")).layout.labels == ("V5",)
     MEASURED.assign(id=[*range(N - 1), "17b"]).to_csv(tmp_path / "t.csv", index=False)
     assert_same(pcakit.fit(tmp_path / "t.csv"), MEASURED)
 
@@ -492,7 +493,7 @@ def test_a_long_table_stops_and_is_pivoted(hold):
     assert way == {"pivot": ("area", "food", "kg")}
     model = pickle.loads(pickle.dumps(following(data, way)))
     assert_same(model, AMOUNTS[list(model.feature_names)])
-    assert "coast" in model._layout.labels
+    assert "coast" in result_of(model).layout.labels
     assert_allclose(model.transform(data).sort_index(), model.transform(AMOUNTS), atol=1e-9)
 
 
@@ -503,7 +504,11 @@ def test_a_long_table_with_two_keys_for_its_rows():
         pcakit.scan(long, pivot=("area", "food", "kg"))
     assert advice_in(caught.value) == [way] == [{"pivot": ("area", "year", "food", "kg")}]
     model = pcakit.fit(pcakit.scan(long, pivot=(["area", "year"], "food", "kg")))
-    assert (model.n_samples, model._training.n_gaps, model._layout.labels) == (24, 1, ("area", "year"))
+    assert (model.n_samples, result_of(model).training.n_gaps, result_of(model).layout.labels) == (
+        24,
+        1,
+        ("area", "year"),
+    )
 
 
 def test_a_long_table_that_is_sorted_by_its_variables(tune):
@@ -569,7 +574,7 @@ def test_answers_in_words_stop_and_are_coded_in_their_order(scale, hold):
     assert_same(model, RATINGS)
     for new in data, answers, answers.iloc[:1].map(lambda cell: f" {cell.upper()}" if isinstance(cell, str) else cell):
         assert_allclose(model.transform(new).iloc[0], model.transform(RATINGS).iloc[0])
-    assert following(data, as_categories)._steps.codes_categories
+    assert result_of(following(data, as_categories)).steps.codes_categories
     assert following(data, numbers_alone).feature_names == ("age",)
 
 
@@ -578,7 +583,7 @@ def test_no_answer_and_an_unknown_one():
     answers.iloc[3, :3] = "Don't know"
     assert advice_in(stopped(answers))[0] == {"ratings": SCALES[0], "na": ["Don't know"]}
     (way,) = advice_in(stopped(pcakit.scan(answers, ratings=SCALES[0])))
-    assert following(answers, way | {"ratings": SCALES[0]})._training.n_gaps == 3
+    assert result_of(following(answers, way | {"ratings": SCALES[0]})).training.n_gaps == 3
     with pytest.raises(pcakit.InputError, match="which no column holds"):
         pcakit.scan(answers, ratings="Low,High")
 

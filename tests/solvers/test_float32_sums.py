@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit._base import Workers
 from pcakit._fit import rounding
+from pcakit._model import result_of
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Gram, PreparedMatrix
 from pcakit._solvers import Count, Goal, costs, eigen
 from pcakit._solvers.rounding import float32_promises_enough, sample_size
@@ -69,7 +70,7 @@ def test_float32_sums_take_one_pass_and_bound_their_error(in_float32, options):
 
 def test_a_tail_that_float32_would_blur_keeps_its_digits(in_float32):
     x = with_spectrum(N, 64, np.r_[2, 1, np.full(62, 1e-10)])
-    assert_allclose(pcakit.fit(x, 2)._spectrum.tail_variance.sum(), 62e-10, rtol=1e-4)
+    assert_allclose(result_of(pcakit.fit(x, 2)).spectrum.tail_variance.sum(), 62e-10, rtol=1e-4)
     assert not float32_promises_enough(x[: sample_size(2)], 10**6, 2, 1e-6)
     assert float32_promises_enough(PLAIN[: sample_size(2)], 10**6, 2, 1e-6)
 
@@ -115,8 +116,8 @@ def test_wide_data_take_two_passes(as_if_large, tune, dtype, options):
     tune(small_cells=10**9)
     as_small = pcakit.fit(x, 3, **options)
     assert_allclose(
-        model._spectrum.rows.squares * model.total_variance,
-        as_small._spectrum.rows.squares * as_small.total_variance,
+        result_of(model).spectrum.rows.squares * model.total_variance,
+        result_of(as_small).spectrum.rows.squares * as_small.total_variance,
         rtol=1e-3,
         atol=1e-3,
     )

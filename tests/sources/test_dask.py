@@ -23,6 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
 from pcakit import stats
+from pcakit._model import result_of
 from tests.helpers import OPTIONS, SOLVERS, WINE, assert_promises, command, counts, gappy, with_spectrum
 
 
@@ -80,7 +81,7 @@ def test_every_chunking_and_solver(tune, kind, shape):
     data = COLLECTIONS[kind](x := counts(*shape).astype(float))
     for solver in SOLVERS:
         assert_promises(model := pcakit.fit(data, 3, solver=solver, scale=True), x, scale=True)
-    ours, local = model._spectrum.rows, pcakit.fit(x, 3, scale=True)._spectrum.rows
+    ours, local = result_of(model).spectrum.rows, result_of(pcakit.fit(x, 3, scale=True)).spectrum.rows
     assert (ours is None) == (local is None) == (shape == (90, 12))
     if local:
         assert_allclose(ours.squares * model.total_variance, local.squares * model.total_variance, atol=1e-8)

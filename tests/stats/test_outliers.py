@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from benchmarks.simulations import Planted, false_alarms
 from pcakit import stats
+from pcakit._model import result_of
 from pcakit._model.held_out import Eigenvalues
 from pcakit._report.study import Study
 from pcakit._sources import as_table
@@ -84,7 +85,7 @@ def test_training_rows_are_not_flagged_for_components_of_noise():
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_the_discarded_spectrum(solver):
     values = np.r_[100, 60, 30, 10 / np.arange(1, 800) ** 0.7]
-    tail = pcakit.fit(with_spectrum(1000, 900, values), 2, solver=solver)._spectrum
+    tail = result_of(pcakit.fit(with_spectrum(1000, 900, values), 2, solver=solver)).spectrum
     assert_allclose(tail.tail_variance.sum(), values[2:].sum(), rtol=1e-6)
     assert_allclose(tail.tail_variance @ tail.tail_values, (values[2:] ** 2).sum(), rtol=0.05)
 
@@ -152,7 +153,7 @@ def test_the_plot_and_the_report_judge_rows_as_the_table_does():
     model = pcakit.fit(x, 3)
     for rows, training in ((x, True), (new, False)):
         limit = stats.outliers(model, rows, training=training).t2_limit.iloc[0]
-        assert Study.of(model, as_table(rows), None, 0.05).cloud.tests[0, 2] == pytest.approx(limit)
+        assert Study.of(result_of(model), as_table(rows), None, 0.05).cloud.tests[0, 2] == pytest.approx(limit)
         ax = pcakit.plot.outliers(model, rows, training=training, ax=Figure().add_subplot())
         assert any(line.get_xdata()[0] == pytest.approx(limit) for line in ax.lines)
     with pytest.warns(pcakit.DataWarning, match="training=True"):

@@ -29,7 +29,8 @@ from pcakit._findings import advising_for
 from pcakit._formats.paths import expand
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows
-from pcakit._model import Model, Rotation, describe, load, load_unturned
+from pcakit._model import Result, Turned, describe, load_scorer, load_unturned, score_runs
+from pcakit._model.rebuilding import rebuilt_runs
 from pcakit._model.shrinkage import on_shrinkage
 from pcakit._options.clashes import FITTED, JUDGED, TURNED_MODEL, refuse_clashes
 from pcakit._sources import Table
@@ -72,10 +73,10 @@ def transform(
             raise InputError("--plink-out needs the start of a file's name, such as new.")
         if not (out or outliers or plink_out) or out == outliers == "-":
             raise InputError("Name a file for the scores with -o, for the outliers with --outliers, or one for each.")
-    loaded = as_asked(load(model), wanted, rotate, kaiser)
-    fitted, turn = (loaded._model, loaded._turn) if isinstance(loaded, Rotation) else (loaded, None)
+    loaded = as_asked(load_scorer(model), wanted, rotate, kaiser)
+    fitted, turn = (loaded.result, loaded.turn) if isinstance(loaded, Turned) else (loaded, None)
     refuse_clashes({"plink_out": plink_out, TURNED_MODEL: bool(turn)})
-    fitted = fitted._within(budget) if budget else fitted
+    fitted = fitted.within(budget) if budget else fitted
     with (
         advising_for({"outliers": outliers, "unbiased": unbiased, "partial": partial, **reading}),
         Outputs([model, *inputs([*files, *filter(None, [reference])], reading)]) as outputs,
@@ -83,19 +84,19 @@ def transform(
     ):
         output = out and table_output(outputs, out, vector_column)
         outliers_output = outliers and table_output(outputs, outliers)
-        table, lines = fitted._layout.adapted(scan(files, **reading)), []
+        table, lines = fitted.layout.adapted(scan(files, **reading)), []
         counts: dict[str, int] = {}
-        for_plink = plink_out and PlinkOutput(outputs, plink_out, table, fitted._steps, fitted._training.weighted, fam)
+        for_plink = plink_out and PlinkOutput(outputs, plink_out, table, fitted.steps, fitted.training.weighted, fam)
         if for_plink:
             n_rows = for_plink.write_scores(fitted, unbiased, as_fitted=False)
             lines = _summary(table, fitted, n_rows, n_rows)
         if output:
             output.check_room(table)
             output.holds_scores_of(fitted, is_turned=bool(turn))
-            scoring = Rotation(fitted, turn) if turn else fitted
-            runs = scoring._scores(table, whiten, True, unbiased=unbiased, partial=partial)
+            scoring = Turned(fitted, turn) if turn else fitted
+            runs = score_runs(scoring, table, whiten=whiten, with_labels=True, unbiased=unbiased, partial=partial)
             runs = runs if turn else _watched(runs, fitted, whiten)
-            n_rows, n_scored = write_rows(output, runs, scoring._names, table.n_rows, wants_progress(progress, table))
+            n_rows, n_scored = write_rows(output, runs, scoring.names, table.n_rows, wants_progress(progress, table))
             lines = _summary(table, fitted, n_rows, n_scored)[: 1 if turn else 2]  # the rest is of the unrotated model
         if outliers_output:
             clean = scan(reference, **reading) if reference else None
@@ -105,12 +106,12 @@ def transform(
     shrunk += for_plink.notes if for_plink else []
     notes = list(dict.fromkeys([*(message_of(own.message) for own in warned), *table.findings(), *shrunk]))
     if as_json:
-        shape = {"n_samples": n_rows, "n_features": len(fitted.mean), "n_components": len(loaded._names)}
+        shape = {"n_samples": n_rows, "n_features": len(fitted.mean), "n_components": len(loaded.names)}
         lines = [json.dumps(shape | counts | {"format": table.description, "notes": notes})]
     _report(notes, lines, "-" in (out, outliers))
 
 
-def _watched(runs: Iterator[Rows], model: Model, whiten: bool) -> Iterator[Rows]:
+def _watched(runs: Iterator[Rows], model: Result, whiten: bool) -> Iterator[Rows]:
     """Warns if the first rows lie so far out that their units are probably not those of the fit."""
     for at, run in enumerate(runs):
         if at == 0 and (variance := model.explained_variance.sum()):
@@ -127,17 +128,17 @@ def _watched(runs: Iterator[Rows], model: Model, whiten: bool) -> Iterator[Rows]
 def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whiten: bool) -> None:
     fitted = load_unturned(model)
     with Outputs([model, *expand([scores])]) as outputs:
-        as_images = "image_shape" in fitted._layout.traits and out != "-" and not os.path.splitext(out)[1]
+        as_images = "image_shape" in fitted.layout.traits and out != "-" and not os.path.splitext(out)[1]
         output, table = None if as_images else table_output(outputs, out), scan(scores)
         present = sum(bool(re.fullmatch(r"PC\d+", name)) for name in table.names or ())
         present = present or max(map(len, table.groups.values()), default=len(table.numeric()))
         fitted = fitted.truncate(max(1, present))
-        runs = fitted._rebuilt(table, whiten, with_labels=True)
+        runs = rebuilt_runs(fitted, table, whiten, with_labels=True)
         if as_images:
             from pcakit._formats.writers.images import write_images
 
-            images = (run._replace(numbers=fitted._layout.as_images(run.numbers)) for run in runs)
-            n_rows = n_scored = write_images(out, images, fitted._layout.traits["image_bits"])
+            images = (run._replace(numbers=fitted.layout.as_images(run.numbers)) for run in runs)
+            n_rows = n_scored = write_images(out, images, fitted.layout.traits["image_bits"])
         else:
             n_rows, n_scored = write_rows(
                 output, runs, list(fitted.feature_names), table.n_rows, wants_progress(None, table)
@@ -145,7 +146,7 @@ def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whit
     _report(table.notes, _summary(table, fitted, n_rows, n_scored), out == "-")
 
 
-def _summary(table: Table, model: Model, n_rows: int, n_scored: int) -> list[str]:
+def _summary(table: Table, model: Result, n_rows: int, n_scored: int) -> list[str]:
     return [f"{display.heading(table, n_rows)}, {describe.variables(model)}", display.compression(model, n_scored)]
 
 

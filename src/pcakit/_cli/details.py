@@ -10,7 +10,7 @@ import pandas as pd
 from pcakit import stats
 from pcakit._base import InputError, counted
 from pcakit._cli.display import for_terminal
-from pcakit._model import Model, Rotation
+from pcakit._model import Model, Result, Turned, as_public
 from pcakit.stats._adequacy import MOST_VARIABLES, Adequacy
 from pcakit.stats._choose_k import Choice, choose_from
 from pcakit.stats._common import ratio, with_all_components
@@ -25,10 +25,10 @@ _EVIDENCE = {
 _SOURCE_OF_N = {None: "", "counts": " (the weights are counts)", "relative": " (the weights are relative)"}
 
 
-def _weight_kind(model: Model) -> str | None:
-    if not model._training.weighted:
+def _weight_kind(model: Result) -> str | None:
+    if not model.training.weighted:
         return None
-    return "relative" if model._training.is_relative else "counts"
+    return "relative" if model.training.is_relative else "counts"
 
 
 def check_size(n_variables: int) -> None:
@@ -54,29 +54,29 @@ class Details:
 
     @classmethod
     def of(
-        cls, model: Model, rotation: Rotation | None, choice: Choice | None, fit_all: Callable[[], Model], seed: int
+        cls, model: Result, rotation: Turned | None, choice: Choice | None, fit_all: Callable[[], Result], seed: int
     ) -> "Details":
         whole = with_all_components(model) or fit_all()
         try:
-            adequacy: Adequacy | str = stats.adequacy(whole)
+            adequacy: Adequacy | str = stats.adequacy(Model(whole))
         except InputError as error:
             adequacy = for_terminal(error)
         count = max(model.n_components, int(np.count_nonzero(whole.explained_variance)))
         if choice is None or (choice.method != "cv" and len(choice.evidence) < count):
             choice = choose_from(whole, choice.method if choice else "parallel" if whole.n_samples else "kaiser", seed)
-        eigenvalues = whole.summary().drop(columns="std").iloc[:count]
+        eigenvalues = Model(whole).summary().drop(columns="std").iloc[:count]
         eigenvalues[choice.evidence.columns[-1]] = choice.evidence.iloc[:, -1].reindex(range(1, count + 1)).to_numpy()
-        shared = ratio(np.square(model._loadings()).sum(axis=1), model._training.variance)
+        shared = ratio(np.square(model.loading_matrix()).sum(axis=1), model.training.variance)
         correlations = rotation.correlations if rotation else None
         is_oblique = correlations is not None and not np.allclose(correlations, np.eye(len(correlations)), 0, 1e-9)
         return cls(
             adequacy,
             choice,
             eigenvalues,
-            (rotation or model).loadings,
-            pd.Series(shared, model.loadings.index),
+            as_public(rotation or model).loadings,
+            pd.Series(shared, model.layout.variable_index("variable")),
             correlations if is_oblique else None,
-            stats.categories(rotation or model) if model._steps.codes_categories else None,
+            stats.categories(as_public(rotation or model)) if model.steps.codes_categories else None,
             _weight_kind(model),
         )
 

@@ -11,7 +11,7 @@ from pcakit._base.url import without_secrets
 from pcakit._base.wording import encodable
 from pcakit._findings import Level
 from pcakit._fit import Options
-from pcakit._model import Model, describe
+from pcakit._model import Result, describe
 from pcakit._options.spelling import on_command
 from pcakit._sources import Table
 
@@ -50,13 +50,13 @@ def _row_names(table: Table) -> str | None:
     return "the file's header" if table.origin.is_transposed and table.labelled else None
 
 
-def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
-    how, coded = model._training, model._steps.levels
+def reading_of_fit(table: Table, model: Result, options: Options) -> list[str]:
+    how, coded = model.training, model.steps.levels
     facts = {
         "variables": some(model.feature_names[: len(model.mean) - sum(map(len, coded.values()))], _NAMES_SHOWN),
         "categories": some([f"{name} ({len(levels):,})" for name, levels in coded.items()], _NAMES_SHOWN),
         "row names": _row_names(table),
-        "labels": some(model._layout.labels, _NAMES_SHOWN) or "none",
+        "labels": some(model.layout.labels, _NAMES_SHOWN) or "none",
         "weights": options.weights,
         "left out": ", ".join(f"{count} ({name})" for name, count in table.origin.left_out.items()),
     }
@@ -65,7 +65,7 @@ def reading_of_fit(table: Table, model: Model, options: Options) -> list[str]:
     return [first, *(f"  {name:<11}{fact}" for name, fact in facts.items() if fact), *decisions]
 
 
-def compression(model: Model, n_rows: int) -> str:
+def compression(model: Result, n_rows: int) -> str:
     k, d = model.components.shape
     kept = n_rows * k + (k + 2) * d  # the scores; the components, mean and scale
     lost = max(0.0, 1 - model.explained_variance_ratio.sum()) if model.total_variance else 0
@@ -77,15 +77,15 @@ def compression(model: Model, n_rows: int) -> str:
     )
 
 
-def _leading(entries: Any, model: Model) -> str:
+def _leading(entries: Any, model: Result) -> str:
     order = np.argsort(-np.abs(entries), kind="stable")[:_LEADING_VARIABLES]
     shown = [j for j in order if abs(entries[j]) >= 0.005 * np.linalg.norm(entries)]
     return "  ".join(f"{entries[j]:+.2f} {model.feature_names[j]}" for j in shown)
 
 
-def result(model: Model, rotation: Any) -> list[str]:
+def result(model: Result, rotation: Any) -> list[str]:
     shares = model.explained_variance_ratio
-    lines = [f"  prepared   {model._steps.describe()}", "", *describe.variance_table(model)]
+    lines = [f"  prepared   {model.steps.describe()}", "", *describe.variance_table(model)]
     shown = min(_EXPLAINED_COMPONENTS, int(np.count_nonzero(shares)))
     part = f", of the first {shown} components" if shown < model.n_components else ""
     if rotation is None:
@@ -99,18 +99,18 @@ def result(model: Model, rotation: Any) -> list[str]:
     return [*lines, "", f"Accuracy: {describe.accuracy(model)}"]
 
 
-def as_json(model: Model, table: Table | None, rotation: Any) -> dict[str, Any]:
+def as_json(model: Result, table: Table | None, rotation: Any) -> dict[str, Any]:
     more = {"rotated_variance": rotation.variance.tolist()} if rotation else {}
     if rotation and rotation.reproduced is not None:
         more["reproduced"] = rotation.reproduced
-    more |= {"set_aside": model.set_aside.tolist()} if model._training.robust else {}
+    more |= {"set_aside": model.training.set_aside.tolist()} if model.training.robust else {}
     return {
         "n_samples": model.n_samples,
         "n_features": len(model.mean),
         "n_components": model.n_components,
-        "n_gaps": model._training.n_gaps,
+        "n_gaps": model.training.n_gaps,
         "feature_names": model.feature_names,
-        "labels": model._layout.labels,
+        "labels": model.layout.labels,
         "row_names": table and _row_names(table),
         "format": table and table.description,
         "explained_variance": model.explained_variance.tolist(),

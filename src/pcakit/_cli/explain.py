@@ -14,7 +14,7 @@ from pcakit._explain.explanation import work
 from pcakit._explain.text import as_lines
 from pcakit._fit import Options, from_covariance
 from pcakit._formats.scan import scan
-from pcakit._model import Model, load_unturned
+from pcakit._model import Result, load_unturned, plain_result_of
 from pcakit._options.clashes import FITTED, refuse_clashes
 from pcakit._sources import Table
 
@@ -39,9 +39,9 @@ def explain(
         row = None if point is None else _numbers("--point", point)
         if matrix or is_model:
             refuse_clashes({**options.given, **reading, FITTED: True})
-    source: Table | Model
+    source: Table | Result
     if file is None:
-        source = from_covariance(matrix, len(matrix))
+        source = plain_result_of(from_covariance(matrix, len(matrix)))
     elif is_model:
         source = load_unturned(file)
     else:

@@ -44,7 +44,7 @@ from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
 from pcakit._fit.training import as_read
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
-from pcakit._model import Model, Rotation, load
+from pcakit._model import Model, Result, Scorer, Turned, load, score_runs, turned_of
 from pcakit._model.file import write_model
 from pcakit._model.shrinkage import gains
 from pcakit._options.clashes import FITTED, PREDICTION, RECALL, Situation, refuse_clashes
@@ -117,9 +117,9 @@ class _Asked:
 
 
 class _Found(NamedTuple):
-    model: Model
+    model: Result
     choice: "Choice | None"
-    fit_all: Callable[[], Model]
+    fit_all: Callable[[], Result]
 
 
 def fit(reading: dict[str, Any], n_components: str | None = None, **given: Any) -> None:
@@ -198,19 +198,19 @@ def _fit_rows(
 
     found, training = _fitted(table, options, asked.method)
     model, is_new = found.model, asked.unbiased and _held_out(table, training)
-    turned = pcakit.stats.align(model, earlier) if earlier else None
-    rotation, n_rows = _rotated(model, asked), model._training.n_rows
+    turned = turned_of(pcakit.stats.align(Model(model), earlier)) if earlier else None
+    rotation, n_rows = _rotated(model, asked), model.training.n_rows
     details = _details(asked, found, rotation, options)
 
     # Scoring the rows would only say again what the fit has said of them. `run` restores the filters.
     warnings.simplefilter("ignore", DataWarning)
     if scores:
         scores.holds_scores_of(model, is_turned=bool(turned or rotation))
-        runs = (turned or rotation or model)._scores(table, False, True, unbiased=is_new)
-        n_rows = write_rows(scores, runs, (turned or rotation or model)._names, n_rows, options.progress).n_scored
+        runs = score_runs(turned or rotation or model, table, with_labels=True, unbiased=is_new)
+        n_rows = write_rows(scores, runs, (turned or rotation or model).names, n_rows, options.progress).n_scored
     write(model, turned or rotation)
     if supplementary:
-        supplementary.write([_supplementary(model, training)], model._names)
+        supplementary.write([_supplementary(model, training)], model.names)
     flagged = [write_outliers(outliers, model, training, asked.alpha, True)[-1]] if outliers else []
     if for_plink:
         for_plink.write_scores(model, is_new, as_fitted=True)
@@ -238,13 +238,13 @@ def _fit_rows(
     ]
 
 
-def _rotated(model: Model, asked: _Asked) -> Rotation | None:
+def _rotated(model: Result, asked: _Asked) -> Turned | None:
     if not asked.rotate:
         return None
-    return pcakit.stats.rotate(model, asked.rotate, normalize=asked.kaiser is not False)  # type: ignore[arg-type]
+    return turned_of(pcakit.stats.rotate(Model(model), asked.rotate, normalize=asked.kaiser is not False))  # type: ignore[arg-type]
 
 
-def _details(asked: _Asked, found: _Found, rotation: Rotation | None, options: Options) -> Any:
+def _details(asked: _Asked, found: _Found, rotation: Turned | None, options: Options) -> Any:
     """As entries of the JSON object, or as lines."""
     if not asked.details:
         return {} if asked.as_json else []
@@ -255,19 +255,19 @@ def _details(asked: _Asked, found: _Found, rotation: Rotation | None, options: O
     return {"details": details.as_json()} if asked.as_json else details.lines()
 
 
-def _of_model(asked: _Asked, outputs: Outputs) -> Callable[[Model, Rotation | None], None]:
+def _of_model(asked: _Asked, outputs: Outputs) -> Callable[[Result, Turned | None], None]:
     """Claims the files that need no rows. The function that it returns writes them."""
     loadings, file = (
         asked.loadings and table_output(outputs, asked.loadings),
         asked.model and outputs.claim(asked.model),
     )
 
-    def write(model: Model, rotation: Rotation | None) -> None:
+    def write(model: Result, rotation: Turned | None) -> None:
         if loadings:
-            loadings.write([_loadings(model, rotation)], (rotation or model)._names)
+            loadings.write([_loadings(model, rotation)], (rotation or model).names)
         if asked.model and file:
             with writing(asked.model):
-                write_model(file, model, rotation._turn if rotation and asked.align_to else None)
+                write_model(file, model, rotation.turn if rotation and asked.align_to else None)
 
     return write
 
@@ -287,11 +287,11 @@ def _as_keywords(flags: dict[str, Any], asked: _Asked) -> dict[str, Any]:
     return given
 
 
-def _supplementary(model: Model, table: Table) -> Rows:
+def _supplementary(model: Result, table: Table) -> Rows:
     """A row for each statistic of each label or category."""
     import polars as pl
 
-    found, keys, numbers = pcakit.stats.supplementary(model, table), [], []
+    found, keys, numbers = pcakit.stats.supplementary(Model(model), table), [], []
     statistics = {"correlation": found.correlations, "eta2": found.eta2, "p_value": found.p_values}
     of_categories = {"centre": found.centres, "v_test": found.v_tests, "p_value": found.category_p_values}
     for statistic, frame in [*statistics.items(), *of_categories.items()]:
@@ -328,7 +328,7 @@ def _pictures(outputs: Outputs, asked: _Asked) -> Callable[..., list[str]]:
     kind = figure_format(plot) if plot else ""
     plot_file, report_file = (path and outputs.claim(path) for path in (plot, report))
 
-    def write(model: Model | Rotation, table: Table, said: list[Finding]) -> list[str]:
+    def write(model: Scorer, table: Table, said: list[Finding]) -> list[str]:
         study = Study.of(model, table, asked.color, asked.alpha if report else None)
         with writing(str(report)):
             if report_file:
@@ -350,7 +350,7 @@ def _wanted_recall(k: str | None) -> float | None:
 def _fitted(table: Table, options: Options, method: str | None) -> tuple[_Found, Table]:
     """And the table as the fit saw it."""
 
-    def fit_all() -> Model:
+    def fit_all() -> Result:
         from pcakit.stats._adequacy import fit_all
 
         return fit_all(Refitter(table, options))
@@ -369,15 +369,15 @@ def _fitted(table: Table, options: Options, method: str | None) -> tuple[_Found,
     return _Found(_with_choice(fits.fit(max(1, chosen.k)), chosen), chosen, fit_all), uncoded(fits.table)
 
 
-def _with_choice(model: Model, chosen: "Choice") -> Model:
+def _with_choice(model: Result, chosen: "Choice") -> Result:
     none = "found no component above noise; the first is shown"
     outcome = f"chose {counted(chosen.k, 'component')}" if chosen.k else none
-    return model._with_findings(note("count", f"The {chosen.method} method {outcome}."))
+    return model.with_findings(note("count", f"The {chosen.method} method {outcome}."))
 
 
-def _loadings(model: Model, rotation: Rotation | None) -> Rows:
+def _loadings(model: Result, rotation: Turned | None) -> Rows:
     import polars as pl
 
-    values = rotation.loadings.to_numpy() if rotation else model._loadings()
-    sites = [pl.Series(name, own) for name, own in model._layout.variants().items()]
+    values = rotation.loadings.to_numpy() if rotation else model.loading_matrix()
+    sites = [pl.Series(name, own) for name, own in model.layout.variants().items()]
     return Rows(values, pl.Series("variable", model.feature_names), sites)

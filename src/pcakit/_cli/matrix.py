@@ -12,12 +12,12 @@ from pcakit._cli.running import split_names
 from pcakit._findings import note
 from pcakit._fit import from_covariance
 from pcakit._formats.published import read_matrix
-from pcakit._model import Model
+from pcakit._model import Result, plain_result_of
 from pcakit._sources import as_table, choose_variables, distinct
 
 
 class Matrix(NamedTuple):
-    fit: Callable[[Any], Model]  # for a count
+    fit: Callable[[Any], Result]  # for a count
     n_variables: int
     heading: list[str]
     description: str
@@ -49,9 +49,9 @@ def opened(
         )
     how: Any = {"mean": None if found.mean is None else found.mean[kept], "scale": scale, "n_samples": n_samples}
 
-    def fit(count: Any) -> Model:
+    def fit(count: Any) -> Result:
         model = from_covariance(found.matrix[np.ix_(kept, kept)], count, feature_names=found.names and names, **how)
-        return model._with_findings(*notes)
+        return plain_result_of(model).with_findings(*notes)
 
     description = f"{kind} matrix, {found.shape}"
     size = counted(len(kept), "variable") + (f", of {counted(n_samples, 'row')}" if n_samples else "")

@@ -10,7 +10,7 @@ from pcakit._findings import Finding, note
 from pcakit._formats.genotypes.families import ids_in, sample_ids
 from pcakit._formats.writers import plink
 from pcakit._formats.writers.output import Outputs, writing
-from pcakit._model import Model
+from pcakit._model import Result, score_runs
 from pcakit._model.gaps import call_rate
 from pcakit._prepare import Pipeline
 from pcakit._sources import Table
@@ -50,9 +50,9 @@ class PlinkOutput:
             return self._outputs.claim(self._prefix.with_path(lambda path: path + ending))
         return self._outputs.claim(self._prefix + ending)
 
-    def write_scores(self, model: Model, unbiased: bool | Array | None, as_fitted: bool) -> int:
+    def write_scores(self, model: Result, unbiased: bool | Array | None, as_fitted: bool) -> int:
         """Over the training rows each component is a unit vector. Returns the number of rows."""
-        (run,) = model._scores(self._table, True, unbiased=unbiased, as_fitted=as_fitted)
+        (run,) = score_runs(model, self._table, whiten=True, unbiased=unbiased, as_fitted=as_fitted)
         # Filling shrinks the fitted samples by their call rate. Those scored on their own calls are brought in line.
         is_on_own_calls = unbiased if as_fitted else True
         factors = np.where(np.asarray(is_on_own_calls, bool), call_rate(model), 1) / _divisor(model) ** 0.5
@@ -60,7 +60,7 @@ class PlinkOutput:
             plink.write_eigenvec(self._eigenvec, self._families, self._samples, run.numbers * factors[..., None])
         return len(run.numbers)
 
-    def write_fit(self, model: Model, eigenval: IO[bytes], kept: IO[bytes] | None) -> None:
+    def write_fit(self, model: Result, eigenval: IO[bytes], kept: IO[bytes] | None) -> None:
         with writing(self._prefix):
             # PLINK decomposes Z Zᵀ over the number of variants, monomorphic ones included.
             plink.write_eigenval(eigenval, model.explained_variance * _divisor(model) / len(model.mean))
@@ -68,5 +68,5 @@ class PlinkOutput:
                 kept.write("".join(f"{name}\n" for name in model.feature_names).encode())
 
 
-def _divisor(model: Model) -> float:
-    return model._training.weight - model._training.ddof
+def _divisor(model: Result) -> float:
+    return model.training.weight - model.training.ddof

@@ -13,7 +13,7 @@ from pcakit._cli.running import check_rotation, inputs, parsed_count, usage
 from pcakit._cli.turning import as_asked
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, writing
-from pcakit._model import load
+from pcakit._model import as_public, load_scorer
 from pcakit._options.clashes import FITTED, refuse_clashes
 from pcakit._sources import Table
 from pcakit.plot._saving import figure_format, new_figures, save
@@ -93,7 +93,7 @@ def plot(
         if rotate is not None:
             check_rotation(rotate)
         refuse_clashes({"kaiser": kaiser, "rotate": rotate, FITTED: True})
-    shown = as_asked(load(model), count, rotate, kaiser)
+    shown = as_public(as_asked(load_scorer(model), count, rotate, kaiser))
     behind = [options["reference"]] if "reference" in options else []
     with Outputs([model, *inputs([*files, *behind], reading)] if files else [model]) as outputs, new_figures(inches):
         file = outputs.claim(out)

@@ -21,7 +21,7 @@ from pcakit._formats.genotypes.plink import companions
 from pcakit._formats.parquet_parts import parquet_files
 from pcakit._formats.paths import expand
 from pcakit._formats.writers.output import Outputs, Rows
-from pcakit._model import Model
+from pcakit._model import Result
 from pcakit._options.clashes import refuse_clashes
 from pcakit._options.table import OPTIONS, SCAN, checked
 from pcakit._sources import Table
@@ -135,7 +135,7 @@ def wants_progress(asked: bool | None, table: Table) -> bool:
 
 
 def write_outliers(
-    output: Any, model: Model, table: Table, alpha: float, training: bool, reference: Table | None = None
+    output: Any, model: Result, table: Table, alpha: float, training: bool, reference: Table | None = None
 ) -> tuple[int, int, str]:
     """Returns the counts of rows and of outliers, and what to print."""
     from pcakit.stats._outliers import NUMBERS, Screen

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from pcakit._model import Model, Rotation
+from pcakit._model import Model, Scorer, Turned, scorer_of
 
 
-def as_asked(model: Model | Rotation, k: int | float | None, method: Any, kaiser: bool | None) -> Model | Rotation:
+def as_asked(model: Scorer, k: int | float | None, method: Any, kaiser: bool | None) -> Scorer:
     if k is not None:
-        model = model._truncated(k) if isinstance(model, Rotation) else model.truncate(k)
+        model = model.truncate(k)
     if method is None:
         return model
     from pcakit.stats._rotate import rotate, rotate_aligned
 
-    if isinstance(model, Rotation):
+    if isinstance(model, Turned):
         return rotate_aligned(model, method, kaiser is not False)
-    return rotate(model, method, normalize=kaiser is not False)
+    return scorer_of(rotate(Model(model), method, normalize=kaiser is not False))

@@ -30,7 +30,7 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     for part in filter(np.any, (rough, (model.mean - rough).astype(dtype))):
         rows = ops.OnnxSub(rows, part, op_version=version)
     if pca.missing == "mean":
-        gaps, fill = ops.OnnxIsNaN(rows, op_version=version), model._steps.fill_values - model.mean
+        gaps, fill = ops.OnnxIsNaN(rows, op_version=version), model.steps.fill_values - model.mean
         rows = ops.OnnxWhere(gaps, fill.astype(dtype), rows, op_version=version)
     matrix = model.as_affine(pca.whiten)[0].astype(dtype)
     ops.OnnxMatMul(rows, matrix, op_version=version, output_names=operator.outputs[:1]).add_to(scope, container)

@@ -22,9 +22,9 @@ from pcakit._estimator.running import RunningFit, weighting_of_earlier_release
 from pcakit._findings import give
 from pcakit._fit import Options, fit_table
 from pcakit._fit.weighting import LARGE_COUNTS, has_enough_weight
-from pcakit._model import Model, Projection
+from pcakit._model import Model, Projection, Result, each_row, plain_result_of, transform
 from pcakit._model.minka import most_evident_count
-from pcakit._model.result import leading
+from pcakit._model.rebuilding import inverse_transform
 from pcakit._options.clashes import PARTIAL_FIT
 from pcakit._sources import MemoryTable, Part, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
@@ -45,11 +45,11 @@ _FITTED = (
 )
 
 
-def _reported(model: Model) -> Model:
+def _reported(model: Result) -> Result:
     """Gives its findings, but for the one about tests and `weight_kind`, of which the estimator has neither."""
-    if model._has_finding(LARGE_COUNTS):
-        model = replace(model, _findings=tuple(found for found in model._findings if found.code != LARGE_COUNTS))
-    give(model._findings)
+    if model.has_finding(LARGE_COUNTS):
+        model = replace(model, findings=tuple(found for found in model.findings if found.code != LARGE_COUNTS))
+    give(model.findings)
     return model
 
 
@@ -162,10 +162,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
         def squares_outside(outside: Callable[[Floats], Floats]) -> float:
             weights = 1 if options.weights is None else options.weights
-            if is_lazy(X) and options.weights is None and not model._training.n_gaps:  # summed on the workers
+            if is_lazy(X) and options.weights is None and not model.training.n_gaps:  # summed on the workers
                 source = table.select(np.arange(table.n_columns), None).stored()
                 return float(Projection(model, table).total(Part(source, 0, None, []), lambda _, z: outside(z).sum()))
-            return float(np.nansum(model._each_row(table, outside) * weights))
+            return float(np.nansum(each_row(model, table, outside) * weights))
 
         self._adopt(model, kept_dtype(X), squares_outside)
         if is_device_array(X) and get_config()["array_api_dispatch"]:
@@ -218,7 +218,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         like = ArrayTable(np.zeros((0, self.n_features_in_), self._running_dtype))
         like.names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         model = _reported(running.model(like, Options.of(**options)))
-        centred = model._steps.is_centred
+        centred = model.steps.is_centred
         self._adopt(model, self._running_dtype, lambda outside: outside(running.factor(centred) / model.scale).sum())
         self._unsolved = None
 
@@ -243,7 +243,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     @property
     def var_(self) -> Array:
-        how = self.model_._training
+        how = plain_result_of(self.model_).training
         return np.asarray(how.deviation**2 * (1 - how.ddof / how.weight))
 
     def onnx_shape_calculator(self) -> Callable[..., None]:
@@ -267,17 +267,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._check_fitted()
         table = self._table(X, reset=False)
         if is_bare(X) or is_lazy(X) or is_device_array(X):
-            return current_model(self).transform(X, whiten=self.whiten)
+            return transform(current_model(self), X, whiten=self.whiten)
         table.labelled = False  # `set_output` decides on the container
-        return current_model(self).transform(table, whiten=self.whiten)
+        return transform(current_model(self), table, whiten=self.whiten)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows rebuilt from scores of shape (n_samples, n_components)."""
         self._check_fitted()
         if is_lazy(X) or is_device_array(X):
-            return current_model(self).inverse_transform(X, whiten=self.whiten)
+            return inverse_transform(current_model(self), X, whiten=self.whiten)
         scores = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=self.missing in ("error", "mean"))
-        return current_model(self).inverse_transform(scores, whiten=self.whiten)
+        return inverse_transform(current_model(self), scores, whiten=self.whiten)
 
     def get_covariance(self) -> Any:
         """The covariance of the probabilistic PCA model, in the data's units."""
@@ -290,7 +290,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def score_samples(self, X: Any) -> Any:
         """The log-likelihood of each row under the probabilistic PCA model."""
         gaussian, table = self._gaussian(), self._table(X, reset=False)
-        densities = current_model(self)._each_row(table, gaussian.log_density)
+        densities = each_row(current_model(self), table, gaussian.log_density)
         return self._like_attributes(densities, kept_dtype(X))
 
     def _like_attributes(self, values: Floats, least: Any = np.float32) -> Any:
@@ -340,18 +340,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         assert isinstance(table, MemoryTable)
         return table
 
-    def _adopt(self, model: Model, dtype: Any, total_of: Callable[[Callable[[Floats], Floats]], float]) -> None:
+    def _adopt(self, model: Result, dtype: Any, total_of: Callable[[Callable[[Floats], Floats]], float]) -> None:
         """Set the fitted attributes. `total_of(f)` is the weighted sum of a quadratic f over the prepared rows."""
         d = self.n_features_in_
-        how = model._training
+        how = model.training
         if self.n_components == "mle":
             spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
-            model = leading(model, most_evident_count(spectrum, how.n_observations))
+            model = model.leading(most_evident_count(spectrum, how.n_observations))
         elif self.n_components == 0:
-            model = leading(model, 0)
+            model = model.leading(0)
 
         variance = model.explained_variance
-        self.model_ = model
+        self.model_ = Model(model)
         self.n_samples_, self.n_components_ = model.n_samples, model.n_components
         self.components_ = model.components.astype(dtype)
         self.explained_variance_ = variance.astype(dtype)

@@ -11,7 +11,7 @@ from pcakit._blocks import Block, Spread
 from pcakit._fit import Options
 from pcakit._fit.job import Job
 from pcakit._fit.solving import fit_once
-from pcakit._model import Model
+from pcakit._model import Result
 from pcakit._operator import Reader, Resources, Survey
 from pcakit._operator.matrix import triangle_of
 from pcakit._sources import Table
@@ -99,7 +99,7 @@ class RunningFit:
             return np.asarray(rows + ones[:, None] * self.origin)
         return np.asarray(rows - ones[:, None] * (ones @ rows / (ones @ ones)))
 
-    def model(self, like: Table, options: Options) -> Model:
+    def model(self, like: Table, options: Options) -> Result:
         """The batch fit of all rows so far. `like` lends its column names and its dtype."""
         columns = np.arange(len(self.origin))
         source = ArrayTable(self.factor(options.steps.is_centred)).source(columns)
@@ -107,7 +107,7 @@ class RunningFit:
         job = Job(like, columns, source, replace(options, steps=steps), like.dtype(columns))
         model = fit_once(job, self.survey)[0]
         # A factor can have as many rows as the data, and pass for them.
-        return model if self.has_sample else replace(model, _spectrum=replace(model._spectrum, rows=None))
+        return model if self.has_sample else replace(model, spectrum=replace(model.spectrum, rows=None))
 
 
 def weighting_of_earlier_release(state: dict[str, Any]) -> dict[str, Any]:

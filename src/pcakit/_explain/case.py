@@ -10,7 +10,7 @@ from pcakit._explain.notation import ROUNDING, snapped
 from pcakit._fit import Options, fit_table
 from pcakit._fit.finish import DEFAULT_COMPONENTS
 from pcakit._formats.writers.tables import called, named_rows
-from pcakit._model import Model
+from pcakit._model import Result
 from pcakit._model.estimates import GapEstimates
 from pcakit._sources import Table
 
@@ -31,7 +31,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Case:
-    model: Model
+    model: Result
     k: int
     #: S, among the variables shown. A truncated model does not determine it.
     covariance: Floats | None
@@ -50,15 +50,15 @@ class Case:
     @property
     def n(self) -> float:
         """The rows, or their total weight. 0 for a covariance matrix."""
-        return self.model._training.weight
+        return self.model.training.weight
 
     @property
     def divisor(self) -> float:
-        return self.n - self.model._training.ddof
+        return self.n - self.model.training.ddof
 
     @property
     def mean(self) -> Floats:
-        return snapped(self.model.mean, self.model._training.deviation)
+        return snapped(self.model.mean, self.model.training.deviation)
 
     @property
     def is_scaled(self) -> bool:
@@ -67,17 +67,17 @@ class Case:
     @property
     def is_centred(self) -> bool:
         """Gaps are filled with the means even where those are not subtracted."""
-        steps = self.model._steps
-        return steps.is_centred or not snapped(steps.fill_values, self.model._training.deviation).any()
+        steps = self.model.steps
+        return steps.is_centred or not snapped(steps.fill_values, self.model.training.deviation).any()
 
     @property
     def is_estimated(self) -> bool:
         """Whether S is an estimate from the observed values, and so no product of the rows."""
-        return self.model._training.unobserved_share > 0
+        return self.model.training.unobserved_share > 0
 
     def filled(self, rows: Floats) -> Floats:
         """As they are for their scores."""
-        steps, gaps = self.model._steps, np.isnan(rows)
+        steps, gaps = self.model.steps, np.isnan(rows)
         if steps.missing is not None or not gaps.any():
             return np.where(gaps, steps.fill_values, rows)
         z = np.atleast_2d(steps.forward(rows))
@@ -85,12 +85,12 @@ class Case:
         return np.where(gaps, steps.undo(z).reshape(rows.shape), rows)
 
     def prepared(self, rows: Floats) -> Floats:
-        return snapped(self.model._steps.forward(self.filled(rows)), self.model._training.deviation / self.model.scale)
+        return snapped(self.model.steps.forward(self.filled(rows)), self.model.training.deviation / self.model.scale)
 
 
-def of_model(model: Model, wanted: int | float | None) -> Case:
+def of_model(model: Result, wanted: int | float | None) -> Case:
     k, values = _kept(model, wanted), model.explained_variance
-    how, d = model._training, len(model.mean)
+    how, d = model.training, len(model.mean)
     root = np.sqrt(values)[:, None] * model.components
     # Each variable is tested, since a narrow one can be lost without a trace in the total.
     slack = 1e3 * ROUNDING if model.n_components < d and values[-1] > 0 else 1e-4
@@ -111,7 +111,7 @@ def of_table(table: Table, options: Options) -> Case:
     if isinstance(wanted, float) and model.explained_variance_ratio.sum() < wanted:
         model = fit_table(table, options)
     case = Case(model, _kept(model, wanted), None, None)
-    n, d, columns = int(case.n), case.d, model._layout.positions
+    n, d, columns = int(case.n), case.d, model.layout.positions
     affordable = n * d * min(n, d) <= tuning.EXPLAIN_SVD_WORK and d * min(n, d) <= _SVD_CELLS
     read = slice(None if affordable else SHOWN_VARIABLES)
 
@@ -120,8 +120,8 @@ def of_table(table: Table, options: Options) -> Case:
     stride, seen = -(-n // _CLOUD_POINTS), 0
     for strip in _strips(table, columns):
         strip = strip[~np.isnan(strip).all(axis=1)]
-        z = model._steps.forward(case.filled(strip))[:, read]
-        z[:, model._training.variance[read] == 0] = 0
+        z = model.steps.forward(case.filled(strip))[:, read]
+        z[:, model.training.variance[read] == 0] = 0
         cloud.append(z[-seen % stride :: stride, :SHOWN_VARIABLES].copy())
         seen += len(z)
         triangle = triangle if case.is_estimated else np.vstack([triangle, z])
@@ -137,7 +137,7 @@ def of_table(table: Table, options: Options) -> Case:
 
 def _as_estimated(case: Case) -> Case:
     """With S as the fit estimated it, if the model holds that."""
-    if not len(covariance := case.model._spectrum.covariance):
+    if not len(covariance := case.model.spectrum.covariance):
         return case
     values, vectors = np.linalg.eigh(covariance)
     root = (vectors * np.sqrt(np.maximum(values, 0))).T
@@ -156,7 +156,7 @@ def five_points(covariance: Floats) -> Floats:
     return np.asarray(white @ np.array([[a, b], [0, c]]))
 
 
-def _kept(model: Model, wanted: int | float | None) -> int:
+def _kept(model: Result, wanted: int | float | None) -> int:
     if model.total_variance == 0:
         raise InputError("No variable varies, so there are no components to explain. Give rows that differ.")
     d = len(model.mean)

@@ -14,7 +14,7 @@ from pcakit._model import component_names
 
 def svd(case: Case) -> Iterator[Block]:
     model = case.model
-    ddof = model._training.ddof if model.n_samples else 1
+    ddof = model.training.ddof if model.n_samples else 1
     divisor = number(case.divisor) if case.sample else f"(n − {number(ddof)})" if ddof else "n"
     yield Prose(
         "The singular value decomposition of the centred data Z never forms S. Yet the columns of its V are the "

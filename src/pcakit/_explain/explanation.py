@@ -19,7 +19,7 @@ from pcakit._findings import Finding, give
 from pcakit._fit import Options
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
-from pcakit._model import Model
+from pcakit._model import Model, Result, plain_result_of
 from pcakit._options.clashes import FITTED, refuse_clashes
 from pcakit._options.table import OPTIONS
 from pcakit._sources import Columns, Table
@@ -88,7 +88,7 @@ def explain(
     )
     if isinstance(data_or_model, Model):
         refuse_preparation(options)
-        return Explanation(work(data_or_model, options, point, report, ()))
+        return Explanation(work(plain_result_of(data_or_model), options, point, report, ()))
     table = open_table(data_or_model)
     document = work(table, options, point, report, table.origin.files)
     give(document.notes)
@@ -100,13 +100,13 @@ def refuse_preparation(options: Options) -> None:
 
 
 def work(
-    source: Table | Model, options: Options, point: Any, report: str | os.PathLike[str] | None, inputs: Iterable[str]
+    source: Table | Result, options: Options, point: Any, report: str | os.PathLike[str] | None, inputs: Iterable[str]
 ) -> Document:
     """The steps, with the page written if one is asked for."""
     with Outputs(inputs) as outputs:
         page = None if report is None else outputs.claim(report)
-        case = of_model(source, options.n_components) if isinstance(source, Model) else of_table(source, options)
-        document = as_document(case, point, () if isinstance(source, Model) else source.origin.files)
+        case = of_model(source, options.n_components) if isinstance(source, Result) else of_table(source, options)
+        document = as_document(case, point, () if isinstance(source, Result) else source.origin.files)
         if page and report:
             with writing(os.fspath(report)):
                 page.write(as_page(document, case))

@@ -11,10 +11,10 @@ from pcakit._explain.notation import column, number, products
 
 
 def means(case: Case) -> Iterator[Block]:
-    how, shown = case.model._training, range(len(case.names))
+    how, shown = case.model.training, range(len(case.names))
     if case.model.n_samples is None and not case.mean.any():
         return
-    if changes := ", ".join(step.describe() for step in case.model._steps if not step.is_affine):
+    if changes := ", ".join(step.describe() for step in case.model.steps if not step.is_affine):
         yield Prose(f"The model first changes the values: {changes}. All that follows is about the changed values.")
     if not case.is_centred:
         yield Prose(
@@ -42,7 +42,7 @@ def centring(case: Case) -> Iterator[Block]:
         already = "Here the means are already 0, so nothing moves."
         yield Prose(f"Subtract m from every row. {moved if case.mean.any() else already}{gaps}")
     if case.is_scaled:
-        deviation = model._training.deviation
+        deviation = model.training.deviation
         unit = np.allclose(model.scale, np.where(deviation > 0, deviation, 1), atol=0)
         why = "standard deviation, so that its units no longer matter" if unit else "scale"
         yield Prose(f"{'Then divide' if case.sample else 'Divide'} each variable by its {why}.")
@@ -74,14 +74,14 @@ def covariance(case: Case) -> Iterator[Block]:
             yield Prose(
                 f"{why} the covariance matrix S. It knows only the diagonal, the variances. For every step, {remedy}."
             )
-        variances = case.model._training.variance[:SHOWN_VARIABLES]
+        variances = case.model.training.variance[:SHOWN_VARIABLES]
         yield grid("", ["variance"], case.names, ([number(v)] for v in variances), (1, d))
         return
     layout = "Its diagonal holds each variable's variance" + ", and the rest the covariance of each pair" * (d > 1)
     if case.is_estimated:
         yield Prose(f"{layout}.")
     elif case.sample:
-        ddof = case.model._training.ddof
+        ddof = case.model.training.ddof
         rule = f"n − {number(ddof)}" if ddof else "n"
         yield Prose(f"Multiply the columns of Z in pairs, add up, and divide by {rule} = {number(case.divisor)}.")
         z, lines = case.prepared(case.sample.head), [f"S = ZᵀZ / {number(case.divisor)}"]

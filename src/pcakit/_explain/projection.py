@@ -34,16 +34,16 @@ def scores(case: Case) -> Iterator[Block]:
 
 
 def _given(case: Case, point: Any) -> Floats:
-    model, steps = case.model, case.model._steps.recoding
-    x = vector("point", by_name("point", point, model._layout.names and model.feature_names))
+    model, steps = case.model, case.model.steps.recoding
+    x = vector("point", by_name("point", point, model.layout.names and model.feature_names))
     if len(x) != case.d or not np.isfinite(x).all():
         raise InputError(
             f"The point must be {counted(case.d, 'finite number')}, one for each of {listed(model.feature_names)}, "
             f"and is {coordinates(x)}."
         )
-    if steps.normalises and model._layout.keep is not None:
+    if steps.normalises and model.layout.keep is not None:
         raise InputError("This model needs a row's total over columns that it did not keep. Leave out the point.")
-    if model._steps.bounds:
+    if model.steps.bounds:
         raise InputError(
             "The worked example has no step for clipping. Leave out the point, or refit without ", option("clip"), "."
         )
@@ -59,7 +59,7 @@ def _chosen(case: Case, point: Any) -> tuple[Floats, str]:
         return case.filled(case.sample.head[0]), own if re.fullmatch(
             r"(row|line) \d+", own := case.sample.names[0]
         ) else f"row {own}"
-    deviation, x = case.model._training.deviation, case.mean
+    deviation, x = case.model.training.deviation, case.mean
     j = int((deviation > 0).argmax())
     x[j] += float(f"{deviation[j]:.1g}")
     return x, f"an example: the centre, moved along {case.model.feature_names[j]}"
@@ -79,7 +79,7 @@ def reconstruction(case: Case, point: Any) -> Iterator[Block]:
     lines += [f"{indexed('t', i)} = {products(z, w[:, i])} = {number(t[i])}" for i in range(min(k, 3))]
     walk = " + ".join([f"{indexed('t', i)} {indexed('v', i)}" for i in range(min(k, 3))] + ["…"] * (k > 3))
     yield Formula([*lines, f"x̂ = m + {f'scale × ({walk})' if case.is_scaled else walk}"])
-    spreads = model._training.deviation[shown]
+    spreads = model.training.deviation[shown]
     columns = [list(map(number, x[shown], spreads)), list(map(number, rebuilt[shown], spreads))]
     header = ["x", "rebuilt x̂", "x − x̂"]
     yield grid("", case.names, header, [*columns, list(map(number, lost[shown]))], (case.d, 3))
@@ -88,7 +88,7 @@ def reconstruction(case: Case, point: Any) -> Iterator[Block]:
         yield Prose("With every component kept, nothing is lost: the scores are the same point on turned axes.")
         return
     # Added up, since the total less what is kept would lose a small remainder to rounding.
-    left = float(model.explained_variance[k:].sum() + model._spectrum.tail_variance.sum())
+    left = float(model.explained_variance[k:].sum() + model.spectrum.tail_variance.sum())
     share = percent(max(left / model.total_variance, 2 * ROUNDING if left else 0))
     rival = "direction loses" if k == 1 else f"{k} directions lose"
     units = "In scaled units, what" if case.is_scaled else "What"

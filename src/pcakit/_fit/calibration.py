@@ -11,9 +11,9 @@ from pcakit._blocks import Block
 from pcakit._blocks.device import placed
 from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import n_observations
+from pcakit._model import Result
 from pcakit._model.gaps import FEW_COMPONENTS, Completion, expected_gaps, noise_of
 from pcakit._model.gross_rows import LEAST_ROWS
-from pcakit._model.result import Result
 from pcakit._model.sample import MOST_VARIABLES, Sample
 from pcakit._model.spectrum import gavish_donoho
 from pcakit._operator import PreparedMatrix, Reader
@@ -141,12 +141,12 @@ def _as_filled(
 def _as_if_whole(matrix: PreparedMatrix, model: Result, keeps_variables: bool) -> Measure:
     """Rows that keep their gaps are completed as they are for outliers, and what is left is raised to full size."""
     count, shift = model.n_components, matrix.shift(False)
-    if not (model._spectrum.count_given and len(model._spectrum.tail_values)):
+    if not (model.spectrum.count_given and len(model.spectrum.tail_values)):
         rank = int(np.count_nonzero(model.explained_variance))
         count = max(1, min(gavish_donoho(model)[0], rank - 1, FEW_COMPONENTS))
-    spectrum = model._spectrum.after(model.explained_variance, count)
+    spectrum = model.spectrum.after(model.explained_variance, count)
     leading = model.components[:count], model.explained_variance[:count]
-    complete = Completion(replace(model, components=leading[0], explained_variance=leading[1], _spectrum=spectrum))
+    complete = Completion(replace(model, components=leading[0], explained_variance=leading[1], spectrum=spectrum))
 
     def of_strip(z: Floats) -> Floats:
         with_gaps = [z.copy()] if keeps_variables else []

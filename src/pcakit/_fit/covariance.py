@@ -11,7 +11,7 @@ from pcakit._base import Floats, InputError, Workers, counted, option_value, tun
 from pcakit._findings import Finding, give, note
 from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, make_goal, wanted_count
 from pcakit._fit.options import Options
-from pcakit._model import Layout, Model, Spectrum, Training
+from pcakit._model import Layout, Model, Result, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
 from pcakit._operator import Gram
 from pcakit._prepare import adjust
@@ -97,7 +97,7 @@ def from_covariance(
     layout = Layout(d, np.arange(d), names)
     if feature_names is not None and not all(isinstance(name, str) for name in feature_names):
         layout = replace(layout, traits={"typed_names": list(map(as_stored, feature_names))})
-    return Model(*contents, steps, training, layout, spectrum)
+    return Model(Result(*contents, steps, training, layout, spectrum))
 
 
 def solved(matrix: Floats, goal: Goal, workers: Workers, roundoff: float = 2.0**-52) -> Solution:

@@ -15,7 +15,7 @@ from pcakit._fit.opening import open_job
 from pcakit._fit.options import Options
 from pcakit._fit.solving import fit_job
 from pcakit._formats import open_table
-from pcakit._model import Model
+from pcakit._model import Model, Result
 from pcakit._options.clashes import Situation
 from pcakit._options.presets import READING, stands_for, taking_presets
 from pcakit._options.table import FIT, owned_by
@@ -179,15 +179,15 @@ def fit(
     with using_budget(options.memory), advising_for(options.given):
         table = open_table(data)
     model = fit_table(table, options)
-    give(model._findings)
-    return model
+    give(model.findings)
+    return Model(model)
 
 
-def fit_table(table: Table, options: Options) -> Model:
+def fit_table(table: Table, options: Options) -> Result:
     return fit_whole(table, options)[0]
 
 
-def fit_whole(table: Table, options: Options) -> tuple[Model, Job]:
+def fit_whole(table: Table, options: Options) -> tuple[Result, Job]:
     """And the job of the last fit. A preset's first fits only look for regions, and are quick and loose."""
     job = open_job(table, options)
     preset = options["preset"]
@@ -196,7 +196,7 @@ def fit_whole(table: Table, options: Options) -> tuple[Model, Job]:
     from pcakit._fit.ownership import Owner, merged, owning_regions
     from pcakit._formats.genotypes.for_fit import preset_filters
 
-    def owners_in(job: Job) -> tuple[list[Owner], Model | None]:
+    def owners_in(job: Job) -> tuple[list[Owner], Result | None]:
         if not job.is_small:
             rough, _ = fit_job(replace(job, options=replace(job.options, tol=_ROUGH_TOL)))
             if found := owning_regions(rough):
@@ -211,7 +211,7 @@ def fit_whole(table: Table, options: Options) -> tuple[Model, Job]:
         owners, model = owners + found, None
         job = open_job(table, options, merged(owners))
     model = model or fit_job(job)[0]
-    return model._with_findings(_on_filters(preset, preset_filters(table, preset), merged(owners))), job
+    return model.with_findings(_on_filters(preset, preset_filters(table, preset), merged(owners))), job
 
 
 def _on_filters(preset: str, filters: dict[str, Any], regions: list[str]) -> Finding:

@@ -26,27 +26,27 @@ from pcakit._fit.gap_findings import on_blank_rows
 from pcakit._fit.gaps.blank_rows import find_blank_rows, without_rows
 from pcakit._fit.job import Job
 from pcakit._fit.options import Options
-from pcakit._model import Model, gavish_donoho
+from pcakit._model import Result, gavish_donoho
 from pcakit._operator import Reader, Resources
 from pcakit._prepare import Estimates, Pipeline, adjust, estimate_gaps, find_gaps
 from pcakit._sources import NO_COLUMNS
 
-Fitted = tuple[Model, Pipeline]
+Fitted = tuple[Result, Pipeline]
 
 
-def _shrinkage(model: Model, rank: int) -> Floats:
+def _shrinkage(model: Result, rank: int) -> Floats:
     """(λ − σ²) / λ, where σ² is the residual variance over its degrees of freedom, and at most the next eigenvalue."""
-    spectrum, how = model._spectrum.after(model.explained_variance, rank), model._training
-    n, d = how.n_observations - 1 - model._steps.rank, int(np.count_nonzero(how.variance))
+    spectrum, how = model.spectrum.after(model.explained_variance, rank), model.training
+    n, d = how.n_observations - 1 - model.steps.rank, int(np.count_nonzero(how.variance))
     noise = spectrum.tail_variance.sum() * max(n, d) / max(1, (n - rank) * (d - rank))
     noise = min(noise, spectrum.tail_values[:1].sum())
     variance = model.explained_variance[:rank]
     return np.where(variance > noise, 1 - noise / np.where(variance > 0, variance, 1), 0)
 
 
-def _rank(first: Model, options: Options) -> int:
+def _rank(first: Result, options: Options) -> int:
     """Of the components that estimate the gaps."""
-    most = min((first.n_samples or 0) - 2 - first._steps.rank, int(np.count_nonzero(first._training.variance)) - 1)
+    most = min((first.n_samples or 0) - 2 - first.steps.rank, int(np.count_nonzero(first.training.variance)) - 1)
     rank = first.n_components
     if not options.count_given:
         rank = min(rank, most, max(1, gavish_donoho(first)[0]))
@@ -75,7 +75,7 @@ def _settled(
     unit = first.scale[gaps[1]] * np.sqrt(first.total_variance / len(first.mean) or 1)
     for rounds in range(1, tuning.MAX_FILL_ROUNDS + 1):
         steps = adjust.with_shrinkage(steps, _shrinkage(model, rank))
-        fills = estimate_gaps(reader, steps, gaps, model.components, model._training.deviation)
+        fills = estimate_gaps(reader, steps, gaps, model.components, model.training.deviation)
         change, previous = np.sqrt(np.mean(np.square((fills.values - previous) / unit))), fills.values
         converged = bool(change <= max(first.accuracy.tol, 1e-12))
         spent = n_passes + reader.resources.n_passes
@@ -107,7 +107,7 @@ def fit_iteratively(job: Job, fit_once: Callable[[Job], Fitted]) -> Fitted:
     half = options.max_passes and max(1, options.max_passes // 2)  # at least one refit follows
     model, steps = fit(adjust.to_refit(options.steps, "mean"), max_passes=half)
     blank = NO_COLUMNS
-    if model._training.n_gaps >= source.n_columns:
+    if model.training.n_gaps >= source.n_columns:
         with replace(job, source=source).reading() as raw:
             blank = find_blank_rows(raw)
     if len(blank):
@@ -117,7 +117,7 @@ def fit_iteratively(job: Job, fit_once: Callable[[Job], Fitted]) -> Fitted:
     asked, rank, n_gaps, notes = (
         adjust.with_selection_of(options.steps, steps),
         _rank(model, options),
-        model._training.n_gaps,
+        model.training.n_gaps,
         [],
     )
     with Workers(options.threads, limit_blas=False) as workers:
@@ -130,11 +130,11 @@ def fit_iteratively(job: Job, fit_once: Callable[[Job], Fitted]) -> Fitted:
         notes.append(note("blank-rows", on_blank_rows(table, blank)))
     return replace(
         model,
-        _findings=(*notes, *model._findings),
+        findings=(*notes, *model.findings),
         accuracy=replace(model.accuracy, n_passes=model.accuracy.n_passes + resources.n_passes),
-        _steps=adjust.with_shrinkage(adjust.with_missing(model._steps, "iterative"), _shrinkage(model, rank)),
-        _training=replace(model._training, n_gaps=n_gaps),
-        _spectrum=replace(model._spectrum, count_given=options.count_given),
+        steps=adjust.with_shrinkage(adjust.with_missing(model.steps, "iterative"), _shrinkage(model, rank)),
+        training=replace(model.training, n_gaps=n_gaps),
+        spectrum=replace(model.spectrum, count_given=options.count_given),
     ), steps
 
 

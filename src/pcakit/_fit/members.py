@@ -8,8 +8,9 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS
 from pcakit._fit.solved import Solved
 from pcakit._formats.genotypes.families import sample_ids
+from pcakit._model import Result
 from pcakit._model.members import hashed, products_with_probes
-from pcakit._model.result import Members, Result
+from pcakit._model.result import Members
 
 #: Far fewer probes than samples cannot be solved for a sample's calls.
 _MOST_PROBES, _SAMPLES_TO_A_PROBE = 16, 8
@@ -23,7 +24,7 @@ def members_of(fit: Solved, model: Result) -> Members:
     weights = np.ones(source.n_rows) if source.weights is None else source.weights
     took_part = weights > 0
     # The salt differs between models, and yet a fit repeats bit for bit. The signs' seed is not kept.
-    salt = hashlib.sha256(np.round(model._steps.fill_values, 6).tobytes()).hexdigest()[:32]
+    salt = hashlib.sha256(np.round(model.steps.fill_values, 6).tobytes()).hexdigest()[:32]
     first_calls = np.nan_to_num(source.load(ROWS, slice(0, min(4, source.n_rows))).toarray(), nan=3).astype(np.uint8)
     rng = np.random.default_rng(int.from_bytes(hashlib.sha256(first_calls.tobytes()).digest(), "little"))
     n_probes = int(np.clip(np.count_nonzero(took_part) // _SAMPLES_TO_A_PROBE, 1, _MOST_PROBES))
@@ -37,7 +38,7 @@ def members_of(fit: Solved, model: Result) -> Members:
         ids=np.sort(ids[took_part]),
         probes=np.rint(probes / (unit or 1)).astype(np.int8),
         unit=unit,
-        usual_square=float(model._spectrum.tail_variance.sum()),
+        usual_square=float(model.spectrum.tail_variance.sum()),
         least_square=_LEAST_SQUARE,
     )
     if n_probes == _MOST_PROBES:

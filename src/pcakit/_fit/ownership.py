@@ -14,7 +14,7 @@ from pcakit._formats.genotypes.contents import spread
 from pcakit._formats.genotypes.families import sample_ids
 from pcakit._formats.genotypes.genome import Genome, Region
 from pcakit._formats.genotypes.kinship import surplus_relatives
-from pcakit._model import Model
+from pcakit._model import Result
 from pcakit._operator import PreparedMatrix
 
 #: A region owns a component from this share of it, if its variants weigh so many times the average.
@@ -34,13 +34,13 @@ class Owner(NamedTuple):
     n_variants: int
 
 
-def owning_regions(model: Model) -> list[Owner]:
+def owning_regions(model: Result) -> list[Owner]:
     """Each is a run of variants whose squared entries add up furthest beyond `_HEAVY` times their average."""
-    variants, found = model._layout.variants(), []
+    variants, found = model.layout.variants(), []
     if not variants:
         return []
     genome = Genome(variants["chromosome"], variants["position"])
-    order = genome.in_order(np.flatnonzero(model._training.variance > 0))
+    order = genome.in_order(np.flatnonzero(model.training.variance > 0))
     order = order[genome.places[order] > 0]
     d, barriers = len(order), np.cumsum(np.diff(genome.chromosomes[order], prepend=-1) != 0)
     for component in np.flatnonzero(model.explained_variance).tolist() if d else ():
@@ -71,7 +71,7 @@ def merged(owners: Sequence[Owner]) -> list[str]:
     return list(map(str, regions))
 
 
-def on_regions(model: Model, job: Job) -> list[Finding]:
+def on_regions(model: Result, job: Job) -> list[Finding]:
     if not (owners := owning_regions(model)):
         return []
     found = some([f"{own.region} holds {own.share:.0%} of PC{own.component + 1}" for own in owners], 4)

@@ -14,7 +14,7 @@ from pcakit._base import ROWS, Array, Floats, InputError, Positions, blas, count
 from pcakit._base.memory import using_budget
 from pcakit._blocks import Block
 from pcakit._findings import Finding, advise, note
-from pcakit._model import Model, Projection, Rotation
+from pcakit._model import Projection, Result, Scorer, Turned, transform
 from pcakit._options.clashes import RECALL, refuse_clashes
 from pcakit._prepare import adjust
 from pcakit._sources import SliceableSource, Table
@@ -75,12 +75,12 @@ def _spaced_rows(source: SliceableSource, most: int) -> Iterator[tuple[Block, Po
         yield block, np.arange(run.start, run.stop, stride), count / source.n_rows
 
 
-def sample_rows(model: Model, table: Table) -> SlottedSample:
+def sample_rows(model: Result, table: Table) -> SlottedSample:
     """Of the columns that the model reads."""
-    refuse_clashes({"categorical": model._steps.codes_categories, RECALL: True})
-    if model._steps.rank or "alleles" in model._layout.traits:
+    refuse_clashes({"categorical": model.steps.codes_categories, RECALL: True})
+    if model.steps.rank or "alleles" in model.layout.traits:
         raise InputError("recall is for plain vectors, and not for genotypes or after regress_out. Leave it out.")
-    width = len(model._layout.positions)
+    width = len(model.layout.positions)
     sample = SlottedSample(int(np.clip(_CELLS / width, 200, _ROWS)), width)
     for part in Projection(model, table).parts():
         for block, positions, share in _spaced_rows(part.source, 2 * sample.size) if part.source.n_rows else ():
@@ -163,16 +163,16 @@ class _Search:
         return np.asarray(found.mean(axis=1) / self._count)
 
 
-def _prepared(given: Model | Rotation, slots: ByRow, taken: Positions) -> tuple[ByRow, ByRow]:
+def _prepared(given: Scorer, slots: ByRow, taken: Positions) -> tuple[ByRow, ByRow]:
     """The rows in these slots, recoded and filled; and their scores."""
-    model = given._model if isinstance(given, Rotation) else given
-    quiet = replace(model, _steps=adjust.with_missing(model._steps, "mean"))
-    scoring = replace(given, _model=quiet) if isinstance(given, Rotation) else quiet
+    model = given.result if isinstance(given, Turned) else given
+    quiet = replace(model, steps=adjust.with_missing(model.steps, "mean"))
+    scoring = replace(given, result=quiet) if isinstance(given, Turned) else quiet
     rows, scores = empty_rows((len(taken), len(model.mean)), float, room_for()), Collector(room_for())
     for run in runs_of(len(taken), run_length(32 * slots.shape[1], np.inf)):
-        scores.add(scoring.transform(raw := slots[taken[run]]))
-        recoded = model._steps.recoded(raw)[:, model._steps.keep_or_all]
-        np.copyto(recoded, model._steps.fill_values, where=np.isnan(recoded))
+        scores.add(transform(scoring, raw := slots[taken[run]]))
+        recoded = model.steps.recoded(raw)[:, model.steps.keep_or_all]
+        np.copyto(recoded, model.steps.fill_values, where=np.isnan(recoded))
         rows[run] = recoded
     return rows, scores.whole()
 
@@ -180,14 +180,12 @@ def _prepared(given: Model | Rotation, slots: ByRow, taken: Positions) -> tuple[
 class Trial:
     """A search by a model's scores, among the `chosen` rows of a sample."""
 
-    def __init__(
-        self, given: Model | Rotation, sample: SlottedSample, chosen: Positions, neighbours: int, metric: str
-    ) -> None:
+    def __init__(self, given: Scorer, sample: SlottedSample, chosen: Positions, neighbours: int, metric: str) -> None:
         if len(chosen) <= neighbours + 1:
             raise InputError(
                 f"{counted(len(chosen), 'row')} are too few to rank {neighbours} neighbours. Ask for fewer."
             )
-        self._model = given._model if isinstance(given, Rotation) else given
+        self._model = given.result if isinstance(given, Turned) else given
         self._rows, scores = _prepared(given, sample.slots, sample.taken[chosen])
         self.n_rows, self.n_sought = len(chosen), min(len(chosen), _QUERIES) * neighbours
         with self._threads():
@@ -207,9 +205,9 @@ class Trial:
             return self._search.recall(collected((rows[run] / model.scale @ basis for run in _bands(rows)), room_for()))
 
 
-def on_centring(model: Model, trials: Sequence[Trial], found: float) -> list[Finding]:
+def on_centring(model: Result, trials: Sequence[Trial], found: float) -> list[Finding]:
     """For a search by cosine, in which the model found this share."""
-    if not model._steps.is_centred or (k := model.n_components) <= 1:
+    if not model.steps.is_centred or (k := model.n_components) <= 1:
         return []
     better = np.mean([trial.without_centring(k) for trial in trials])
     if better <= found + _WORTHWHILE:
@@ -220,12 +218,10 @@ def on_centring(model: Model, trials: Sequence[Trial], found: float) -> list[Fin
     ]
 
 
-def measure_recall(
-    given: Model | Rotation, table: Table, neighbours: int, metric: str
-) -> tuple[Floats, int, list[Finding]]:
+def measure_recall(given: Scorer, table: Table, neighbours: int, metric: str) -> tuple[Floats, int, list[Finding]]:
     """The recall for each count, the rows searched, and any advice."""
-    model = given._model if isinstance(given, Rotation) else given
-    with using_budget(model._training.memory):
+    model = given.result if isinstance(given, Turned) else given
+    with using_budget(model.training.memory):
         sample = sample_rows(model, table)
         trial = Trial(given, sample, sample.distinct, neighbours, metric)
         notes = on_centring(model, [trial], trial.recalls[-1]) if metric == "cosine" else []

@@ -14,7 +14,7 @@ from pcakit._base.message import Spelt
 from pcakit._findings import advise, note
 from pcakit._fit.recall import SlottedSample, Trial, on_centring, sample_rows
 from pcakit._fit.refit import Refitter
-from pcakit._model import Model
+from pcakit._model import Result
 
 _NEIGHBOURS, _MOST_FOLDS, _LEAST_ROWS, _FIRST_COUNT = 10, 5, 20, 256
 #: A fold's rows for each neighbour sought. Among fewer, the nearest would be too easy to tell from the rest.
@@ -30,7 +30,7 @@ def _folds(sample: SlottedSample, n_rows: int, seed: int) -> Positions:
     return of_distinct[np.searchsorted(sample.distinct, sample.last_copies)]
 
 
-def _trials(fits: Refitter, whole: Model, sample: SlottedSample) -> Iterator[Trial]:
+def _trials(fits: Refitter, whole: Result, sample: SlottedSample) -> Iterator[Trial]:
     """Each fold searches itself, by a fit of all the other rows."""
     distinct, n_rows = sample.distinct, fits.source.n_rows
     if len(distinct) < _LEAST_ROWS:
@@ -61,7 +61,7 @@ def _pooled(trials: list[Trial]) -> tuple[Floats, Floats]:
     return found, found - np.sqrt(np.maximum(found * (1 - found), 0) / sum(n_sought))
 
 
-def _out_of_reach(model: Model, found: Floats, assured: Floats) -> InputError:
+def _out_of_reach(model: Result, found: Floats, assured: Floats) -> InputError:
     said = Message(
         f"On rows that were held out of the fit, even {counted(len(found), 'component')} find only {found.max():.1%} "
         "of the nearest neighbours."
@@ -73,14 +73,14 @@ def _out_of_reach(model: Model, found: Floats, assured: Floats) -> InputError:
         said += ", or " + less + "." if lower > 0 else "."
     elif lower > 0:
         said += " To go on, " + less + "."
-    is_centred, is_scaled = model._steps.is_centred, model._steps.scale_rule != "none"
+    is_centred, is_scaled = model.steps.is_centred, model.steps.scale_rule != "none"
     if is_centred or is_scaled:
         remedy = {"center": False} | ({"scale": False} if is_scaled else {})
         said += advise("Cosines are kept better with", **remedy)
     return InputError(said)
 
 
-def fit_for_recall(fits: Refitter, wanted: float) -> Model:
+def fit_for_recall(fits: Refitter, wanted: float) -> Result:
     """A fit of all the rows, with the fewest components that find this share of new rows' neighbours by cosine."""
     count, sample = _FIRST_COUNT, None
     with using_budget(fits.options.memory):
@@ -100,4 +100,4 @@ def fit_for_recall(fits: Refitter, wanted: float) -> Model:
             f"With {counted(k, 'component')}, new rows find about {found[k - 1]:.1%} of their {_NEIGHBOURS} nearest "
             f"neighbours by cosine, in an index of {len(sample.distinct):,}."
         )
-        return model._with_findings(note("count", said), *on_centring(model, trials, found[k - 1]))
+        return model.with_findings(note("count", said), *on_centring(model, trials, found[k - 1]))

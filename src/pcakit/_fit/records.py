@@ -12,7 +12,7 @@ from pcakit._fit.job import Job
 from pcakit._fit.members import members_of
 from pcakit._fit.solved import Solved
 from pcakit._fit.weighting import are_relative, weight_squares
-from pcakit._model import Layout, Model, Spectrum, Training
+from pcakit._model import Layout, Result, Spectrum, Training
 from pcakit._model.patterns import spectrum_with
 from pcakit._model.result import NO_MATRIX
 from pcakit._model.set_aside import Hashed, marks_of
@@ -76,7 +76,7 @@ def _with_marks(training: Training, job: Job, layout: Layout) -> Training:
     return replace(training, marks=marks_of(tables, job.set_aside))
 
 
-def as_model(fit: Solved) -> Model:
+def as_model(fit: Solved) -> Result:
     job, result, total, n_rows = fit.job, fit.result, fit.total, fit.moments.found.n_counted
     tail = result.tail.values * total, result.tail.variance * total
     covariance = NO_MATRIX if fit.unit_matrix is None else fit.unit_matrix * total
@@ -84,7 +84,7 @@ def as_model(fit: Solved) -> Model:
     layout, steps = _layout_of(job, fit.steps.as_saved())
     contents = result.components, result.shares * total, total, n_rows, (), result.accuracy
     training = _with_marks(fit.training, job, layout) if len(job.set_aside) else fit.training
-    model = Model(*contents, steps, training, layout, spectrum)
+    model = Result(*contents, steps, training, layout, spectrum)
     sample = sampled_rows(fit, model)
     said = () if job.is_rough else notes.on_fit(fit, sample)
     if sample is not None:
@@ -92,12 +92,12 @@ def as_model(fit: Solved) -> Model:
         seeks_faults = not (training.robust or steps.codes_categories or job.table.origin.field.holds_calls)
         spectrum = spectrum_with(model, sample, seeks_faults)
     if said or sample:
-        model = replace(model, _findings=said, _spectrum=spectrum)
+        model = replace(model, findings=said, spectrum=spectrum)
     if job.table.origin.field.holds_calls and job.table.origin.absent is None:
         from pcakit._fit.ownership import on_regions, on_samples
 
         more = [*on_regions(model, job), *on_samples(job, result, fit.matrix, fit.single)]
         if not job.is_rough:
-            model = replace(model, _members=members_of(fit, model))
-        model = replace(model, _findings=(*said, *(usable(finding, job.options.given) for finding in more)))
+            model = replace(model, members=members_of(fit, model))
+        model = replace(model, findings=(*said, *(usable(finding, job.options.given) for finding in more)))
     return model

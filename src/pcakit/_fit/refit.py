@@ -12,7 +12,7 @@ from pcakit._fit.opening import open_job
 from pcakit._fit.options import Options
 from pcakit._fit.solving import fit_job
 from pcakit._fit.weighting import as_relative
-from pcakit._model import Model
+from pcakit._model import Result
 from pcakit._options.presets import READING
 from pcakit._prepare import adjust
 from pcakit._sources import Table
@@ -47,7 +47,7 @@ class Refitter:
             return repeats * weights
         return repeats
 
-    def fit(self, n_components: int | float | None, repeats: Floats | None = None) -> Model:
+    def fit(self, n_components: int | float | None, repeats: Floats | None = None) -> Result:
         """Up to this many components. After the first fit, `repeats` can take the place of the rows' own."""
         source, options = self.source, replace(self.options, n_components=n_components, up_to_count=True)
         if repeats is not None:
@@ -60,20 +60,20 @@ class Refitter:
         self.options = replace(
             self.options, steps=adjust.with_choices_of(self.options.steps, self._steps), progress=False
         )
-        if model._training.is_relative:
+        if model.training.is_relative:
             self.options = as_relative(self.options)
         if self._warns:
             self._give(model)
         return model
 
-    def projected(self, model: Model, directions: Floats) -> Floats:
+    def projected(self, model: Result, directions: Floats) -> Floats:
         """Every row of the source, as prepared by the last fit, which gave this model. Gaps take the mean."""
         steps = adjust.filling_gaps(self._steps)
         with replace(self._job, source=self.source.with_weights(None)).reading() as reader:
-            matrix = steps.matrix(reader, model._training.deviation)
+            matrix = steps.matrix(reader, model.training.deviation)
             return np.asarray(matrix.carry(ROWS, directions, False, np.float64).T)
 
-    def _give(self, model: Model) -> None:
-        shortfalls = [] if self._fell_short else [found for found in model._findings if found.code == INACCURATE]
-        give(model._findings if self._is_first else shortfalls)
+    def _give(self, model: Result) -> None:
+        shortfalls = [] if self._fell_short else [found for found in model.findings if found.code == INACCURATE]
+        give(model.findings if self._is_first else shortfalls)
         self._is_first, self._fell_short = False, self._fell_short or bool(shortfalls)

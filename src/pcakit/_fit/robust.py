@@ -13,7 +13,7 @@ from pcakit._fit.calibration import stride_for
 from pcakit._fit.job import Job
 from pcakit._fit.robust_start import Plane, start
 from pcakit._fit.row_names import named_rows
-from pcakit._model import Model
+from pcakit._model import Result
 from pcakit._operator import PreparedMatrix, Reader
 from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import SliceableSource
@@ -28,7 +28,7 @@ from pcakit._sources.row_values import (
     weights_or_ones,
 )
 
-FitOnce = Callable[[Job], tuple[Model, Pipeline]]
+FitOnce = Callable[[Job], tuple[Result, Pipeline]]
 
 #: Rows are judged on two more components than are wanted, within these bounds.
 _LEAST_COUNT, _MOST_COUNT = 10, 50
@@ -123,7 +123,7 @@ def _kept(job: Job, n_rows: int, fit_once: FitOnce) -> ByRow:
         return kept
     for _ in range(_MOST_FITS):
         model, steps = fit_once(replace(job, source=_only(source, kept)))
-        k, factor = np.count_nonzero(model.explained_variance), (model._training.variance > 0) / model.scale
+        k, factor = np.count_nonzero(model.explained_variance), (model.training.variance > 0) / model.scale
         if not k:
             break
         fitted = model.components[:k], model.explained_variance[:k], model.total_variance, n_kept

@@ -20,7 +20,7 @@ from pcakit._fit.rounding import with_rounding
 from pcakit._fit.solved import Solved
 from pcakit._fit.surveying import surveyed
 from pcakit._fit.weighting import check_enough_weight, lost_weight
-from pcakit._model import Model, Training
+from pcakit._model import Result, Training
 from pcakit._operator import PreparedMatrix, Survey, fits_float32
 from pcakit._prepare import Moments, Pipeline, learning
 from pcakit._solvers import Solution, plan, solve
@@ -28,13 +28,13 @@ from pcakit._solvers import Solution, plan, solve
 _log = logging.getLogger("pcakit")
 
 
-def fit_job(job: Job) -> tuple[Model, Pipeline]:
+def fit_job(job: Job) -> tuple[Result, Pipeline]:
     """The model, and its steps as they act on the job's source."""
     with using_budget(job.options.memory), advising_for(job.options.given):
         return fit_iteratively(job, fit_once) if job.options.steps.missing == "iterative" else fit_once(job)
 
 
-def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan) -> tuple[Model, Pipeline]:
+def fit_once(job: Job, of_factor: Survey | None = None, planner: Planner = plan) -> tuple[Result, Pipeline]:
     """With the survey `of_factor`, the source is not the rows but any R whose RᵀR is their scatter matrix."""
     options, is_float32 = job.options, job.is_float32
     with job.reading() as reader:

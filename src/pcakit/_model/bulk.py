@@ -41,9 +41,9 @@ def without_faults(model: Result, sample: Sample) -> tuple[Result, Sample] | Non
         bulk, clean = _refitted(model, clean, clean.variables)
     if not (bulk.explained_variance > 0).any():
         return None
-    training = replace(bulk._training, fault_share=float(is_gross.mean()))
+    training = replace(bulk.training, fault_share=float(is_gross.mean()))
     accuracy = replace(model.accuracy, residuals=model.accuracy.residuals[: bulk.n_components])
-    return replace(bulk, _training=training, accuracy=accuracy), clean
+    return replace(bulk, training=training, accuracy=accuracy), clean
 
 
 def _n_effective(weights: Floats) -> float:
@@ -52,7 +52,7 @@ def _n_effective(weights: Floats) -> float:
 
 def _gross(model: Result, sample: Sample) -> Array:
     if sample.variables is not None:
-        return gross_rows(sample.variables[:, model._training.variance > 0], np.zeros(len(sample.q)))
+        return gross_rows(sample.variables[:, model.training.variance > 0], np.zeros(len(sample.q)))
     k = min(int(np.count_nonzero(model.explained_variance)), _MOST_SEARCHED)
     rest = sample.q + np.square(sample.scores[:, k:]).sum(axis=1)
     is_gross = gross_rows(sample.scores[:, :k], rest * (rest > 1e-9 * model.total_variance))
@@ -67,7 +67,7 @@ def _gross(model: Result, sample: Sample) -> Array:
 
 def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
     """A plain fit of the clean rows of the sample, with their own mean and scales."""
-    how, steps = model._training, model._steps
+    how, steps = model.training, model.steps
     weights = clean.shares * how.weight
     weight_squares = float(weights @ weights if how.is_relative else weights.sum() * _UNEVENNESS)
     ddof = weight_squares / weights.sum()
@@ -105,9 +105,9 @@ def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
         explained_variance=values[:k].copy(),
         total_variance=float(covariance.trace()),
         n_samples=len(z),
-        _steps=steps,
-        _training=training,
-        _spectrum=Spectrum(values[k:].copy(), values[k:].copy(), model._spectrum.count_given, NO_MATRIX),
+        steps=steps,
+        training=training,
+        spectrum=Spectrum(values[k:].copy(), values[k:].copy(), model.spectrum.count_given, NO_MATRIX),
     )
     with_gaps, sizes = np.where(gaps, np.nan, z), np.ones(len(z))
     if gaps.any() and k < len(values):
@@ -120,7 +120,7 @@ def _refitted(model: Result, clean: Sample, z: Floats) -> tuple[Result, Sample]:
 def _along_components(model: Result, clean: Sample, share: float) -> tuple[Result, Sample]:
     """Long rows are known only by their scores. So the components stay, with the clean rows' means and variances,
     which need not descend."""
-    how, spectrum, steps = model._training, model._spectrum, model._steps
+    how, spectrum, steps = model.training, model.spectrum, model.steps
     average = clean.shares / clean.shares.sum()
     shift = average @ clean.scores if steps.is_centred else np.zeros(model.n_components)
     scores = clean.scores - shift
@@ -134,9 +134,9 @@ def _along_components(model: Result, clean: Sample, share: float) -> tuple[Resul
         explained_variance=variances,
         total_variance=float(variances.sum() + factor * left),
         n_samples=math.ceil((model.n_samples or 0) * share),
-        _steps=adjust.with_mean(steps, model.mean + shift @ model.components * model.scale),
-        _training=replace(how, weight=how.weight * share, weight_squares=how.weight_squares * share),
-        _spectrum=Spectrum(spectrum.tail_values * factor, spectrum.tail_variance * factor, spectrum.count_given),
+        steps=adjust.with_mean(steps, model.mean + shift @ model.components * model.scale),
+        training=replace(how, weight=how.weight * share, weight_squares=how.weight_squares * share),
+        spectrum=Spectrum(spectrum.tail_values * factor, spectrum.tail_variance * factor, spectrum.count_given),
     )
     # Leaving a clean row out moves the mean and the components that such rows made, but not those that faults made.
     n_own = np.count_nonzero(variances > _LEAST_OWN_SHARE * model.explained_variance)

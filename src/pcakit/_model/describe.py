@@ -12,18 +12,18 @@ _SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd
 
 
 def variables(model: Result) -> str:
-    if not model._steps.codes_categories:
+    if not model.steps.codes_categories:
         return counted(len(model.mean), "variable")
-    count, n_categories = len(model._steps.levels), model._steps.n_indicators
+    count, n_categories = len(model.steps.levels), model.steps.n_indicators
     whole = counted(len(model.mean) - n_categories + count, "variable")
     return f"{whole} ({count:,} categorical, with {n_categories:,} categories)"
 
 
 def missing(model: Result, count: int) -> str:
     """Of rows with so many missing numbers. A missing label that became a category is not among those."""
-    if model._steps.missing == "low" and not count:  # they were filled before they could be counted
+    if model.steps.missing == "low" and not count:  # they were filled before they could be counted
         return "any missing values filled low"
-    levels = model._steps.levels.values()
+    levels = model.steps.levels.values()
     none = "no missing numbers" if any(MISSING_LEVEL in own for own in levels) else "no missing values"
     return counted(count, "missing value") if count else none
 
@@ -71,7 +71,7 @@ def variance_table(model: Result) -> list[str]:
 def _closing(model: Result) -> list[str]:
     more = [f"… and {model.n_components - _SHOWN:,} more in summary()"] * (model.n_components > _SHOWN)
     verdict = [] if model.accuracy.converged else [f"Accuracy: {accuracy(model)}"]
-    labels = [f"Labels: {printable(some(model._layout.labels, _SHOWN))}"] if model._layout.labels else []
+    labels = [f"Labels: {printable(some(model.layout.labels, _SHOWN))}"] if model.layout.labels else []
     return [*more, *labels, *verdict, *(f"Note: {printable(note)}" for note in model.notes)]
 
 

@@ -31,13 +31,13 @@ _NEGLIGIBLE = 1e-20
 def _widened(variances: Floats, model: Result) -> Floats:
     """Each times its ratio to the model's median variance, from 1 to `WIDENING`."""
     values, counts = nodes(model)
-    median = np.interp(np.count_nonzero(model._training.variance) / 2, counts.cumsum() - counts / 2, values, right=0)
+    median = np.interp(np.count_nonzero(model.training.variance) / 2, counts.cumsum() - counts / 2, values, right=0)
     return variances * (np.clip(variances, median, WIDENING * median) / median if median else WIDENING)
 
 
 def _noise(model: Result) -> Floats:
     """ψ. It is infinite for a variable so small that its entries in the components are only rounding."""
-    how, variances = model._training, model.explained_variance
+    how, variances = model.training, model.explained_variance
     left = np.abs(how.variance - variances @ model.components**2)
     # A correlation is known to about 1/√n, so no variable is predicted much better than that.
     doubt = max(_LEAST_NOISE, max(effective_rows(model), 1) ** -0.5 / 2)
@@ -49,9 +49,9 @@ def _noise(model: Result) -> Floats:
 class GapEstimates:
     def __init__(self, model: Result, for_scores: bool = True) -> None:
         components, variances, noise = model.components, model.explained_variance, _noise(model)
-        self._deviation = model._training.deviation
+        self._deviation = model.training.deviation
         #: A filled cell, once prepared.
-        self._origin = (model._steps.fill_values - model.mean) / model.scale
+        self._origin = (model.steps.fill_values - model.mean) / model.scale
         if self._origin.any():  # the mean is in the components, and is no variation
             along = components @ self._origin
             values, axes = np.linalg.eigh(np.diag(variances) - np.outer(along, along))

@@ -15,7 +15,7 @@ _PLAIN_READING = {"decimal", "encoding", "totals", "keep_totals"}
 
 def _values(model: Result, data: Any) -> tuple[Array, Any] | None:
     """Of the columns that the model reads; and the rows' names."""
-    layout = model._layout
+    layout = model.layout
     if type(data) is np.ndarray and data.ndim in (1, 2) and data.shape[-1] == len(layout.positions):
         return np.atleast_2d(data.take(layout.positions, -1) if layout.width == data.shape[-1] else data), None
     if layout.names is None:
@@ -34,7 +34,7 @@ def _values(model: Result, data: Any) -> tuple[Array, Any] | None:
 
 def prepared_rows(model: Result, data: Any) -> tuple[Floats, Any] | None:
     """And their names. None unless the rows are few, and nothing in them or in the model needs a closer look."""
-    layout, steps = model._layout, model._steps
+    layout, steps = model.layout, model.steps
     is_plain = steps.takes_any_row and layout.reading.keys() <= _PLAIN_READING
     if not is_plain or "alleles" in layout.traits or (found := _values(model, data)) is None:
         return None

@@ -15,7 +15,7 @@ from pcakit._base.message import Spelt
 from pcakit._compat import migrated
 from pcakit._findings import Finding, Level
 from pcakit._model.columns import Layout
-from pcakit._model.result import Accuracy, Members, Result, Spectrum, StoredPatterns, Training, Turn, leading
+from pcakit._model.result import Accuracy, Members, Result, Spectrum, StoredPatterns, Training, Turn
 from pcakit._model.row_summary import StoredRows
 from pcakit._model.spectrum import sample_of
 from pcakit._model.summary_file import flattened, flattened_dependence, stored_dependence, stored_rows
@@ -26,10 +26,8 @@ from pcakit._prepare.pipeline import Pipeline
 
 FORMAT_VERSION = 4
 _OWN = "components", "explained_variance", "total_variance", "n_samples"
-_PARTS = {"accuracy": Accuracy, "_training": Training, "_layout": Layout, "_spectrum": Spectrum}
-_KEYS = {
-    part: {field.name: f"{part.lstrip('_')}.{field.name}" for field in fields(kind)} for part, kind in _PARTS.items()
-}
+_PARTS = {"accuracy": Accuracy, "training": Training, "layout": Layout, "spectrum": Spectrum}
+_KEYS = {part: {field.name: f"{part}.{field.name}" for field in fields(kind)} for part, kind in _PARTS.items()}
 #: A model of the bulk has its own values of the keys that start so, and shares the others.
 _BULK = "bulk."
 _OF_BULK = (
@@ -45,18 +43,18 @@ _DAMAGE = (
 
 
 def _flattened(model: Result) -> dict[str, Any]:
-    flat = {name: getattr(model, name) for name in _OWN} | {"steps": [step.name for step in model._steps]}
-    flat["notes"] = model._findings
-    flat["findings"] = [[finding.code, finding.level, on_command(finding)] for finding in model._findings]
-    flat |= {f"steps.{step.name}.{name}": getattr(step, name) for step in model._steps for name in step.saved}
+    flat = {name: getattr(model, name) for name in _OWN} | {"steps": [step.name for step in model.steps]}
+    flat["notes"] = model.findings
+    flat["findings"] = [[finding.code, finding.level, on_command(finding)] for finding in model.findings]
+    flat |= {f"steps.{step.name}.{name}": getattr(step, name) for step in model.steps for name in step.saved}
     flat |= {key: getattr(getattr(model, part), name) for part in _PARTS for name, key in _KEYS[part].items()}
-    if model._members:
-        flat |= {key: getattr(model._members, name) for name, key in _MEMBER_KEYS.items()}
+    if model.members:
+        flat |= {key: getattr(model.members, name) for name, key in _MEMBER_KEYS.items()}
     del flat["layout.keep"], flat["layout.coding"]  # which are the steps'
     del flat["spectrum.rows"], flat["spectrum.patterns"]
-    if rows := model._spectrum.rows:
+    if rows := model.spectrum.rows:
         flat |= flattened(rows.stored(model.n_components))
-    if patterns := model._spectrum.patterns:
+    if patterns := model.spectrum.patterns:
         flat |= flattened_dependence(patterns.dependence, model.n_components)
     return flat
 
@@ -64,8 +62,8 @@ def _flattened(model: Result) -> dict[str, Any]:
 def write_model(file: IO[bytes], model: Result, turn: Turn | None = None) -> None:
     flat = _flattened(model)
     flat |= {f"rotation.{name}": value for name, value in turn._asdict().items()} if turn else {}
-    if (patterns := model._spectrum.patterns) and (bulk := patterns.bulk):
-        bulk = leading(bulk, min(model.n_components, bulk.n_components))
+    if (patterns := model.spectrum.patterns) and (bulk := patterns.bulk):
+        bulk = bulk.leading(min(model.n_components, bulk.n_components))
         flat |= {_BULK + key: value for key, value in _flattened(bulk).items() if key.startswith(_OF_BULK)}
     if flat["training.memory"] == DEFAULT_MEMORY:  # which is this machine's
         flat["training.memory"] = None
@@ -84,7 +82,7 @@ def read_file(file: str | IO[bytes], called: str) -> tuple[Result, Turn | None]:
         refuse(fault_of_model(model := _assembled(flat)))
         dependence = stored_dependence(flat, model.n_components)
         patterns = dependence and StoredPatterns(dependence, bulk)
-        return replace(model, _spectrum=replace(model._spectrum, rows=_rows(flat, model), patterns=patterns))
+        return replace(model, spectrum=replace(model.spectrum, rows=_rows(flat, model), patterns=patterns))
 
     try:
         flat = migrated(_contents(file, called))
@@ -148,12 +146,12 @@ def _assembled(flat: dict[str, Any]) -> Result:
     flat |= {"training.memory": min(flat["training.memory"] or np.inf, DEFAULT_MEMORY)}
     parts: Any = {part: kind(*(flat[key] for key in _KEYS[part].values())) for part, kind in _PARTS.items()}
     if "members.ids" in flat:
-        parts["_members"] = Members(*(flat[key] for key in _MEMBER_KEYS.values()))
+        parts["members"] = Members(*(flat[key] for key in _MEMBER_KEYS.values()))
     findings = tuple(
         Finding(code, Level(level), Spelt(text, flags))
         for text, (code, level, flags) in zip(flat["notes"], flat["findings"], strict=True)
     )
-    return Result(*(flat[name] for name in _OWN), _findings=findings, _steps=steps, **parts)  # type: ignore[misc]
+    return Result(*(flat[name] for name in _OWN), findings=findings, steps=steps, **parts)  # type: ignore[misc]
 
 
 def _rows(flat: dict[str, Any], model: Result) -> StoredRows | None:

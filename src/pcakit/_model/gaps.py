@@ -21,20 +21,20 @@ FEW_COMPONENTS = 10
 
 def gap_share(model: Result) -> float:
     """Of the cells of the rows that were fitted."""
-    how, is_dropped = model._training, model._steps.missing == "drop"
-    return 0.0 if is_dropped else how.n_gaps / max(1, how.n_rows * len(model._layout.positions))
+    how, is_dropped = model.training, model.steps.missing == "drop"
+    return 0.0 if is_dropped else how.n_gaps / max(1, how.n_rows * len(model.layout.positions))
 
 
 def call_rate(model: Result) -> float:
     """The share of the training cells that were not filled with the mean. Filling shrinks scores by it."""
-    return 1.0 if model._steps.estimates_gaps else 1 - gap_share(model)
+    return 1.0 if model.steps.estimates_gaps else 1 - gap_share(model)
 
 
 def pairwise_shrinkage(model: Result) -> Floats:
     """1 − σ²/λ, which gives a gap its expected value. No variance is trusted below the error of a covariance."""
     variances, d = model.explained_variance, len(model.mean)
-    noise = noise_of(variances, model._spectrum.tail_variance.sum(), d, 1)
-    noise = max(noise, float(np.median(model._training.variance)) / np.sqrt(effective_rows(model)), 1e-300)
+    noise = noise_of(variances, model.spectrum.tail_variance.sum(), d, 1)
+    noise = max(noise, float(np.median(model.training.variance)) / np.sqrt(effective_rows(model)), 1e-300)
     return np.asarray(1 - noise / np.maximum(variances, noise))
 
 
@@ -83,17 +83,17 @@ class Completion:
     def __init__(self, model: Result) -> None:
         self._model, squares = model, model.components**2
         self._noise = noise_of(
-            model.explained_variance, model._spectrum.tail_variance.sum(), len(model.mean), call_rate(model)
+            model.explained_variance, model.spectrum.tail_variance.sum(), len(model.mean), call_rate(model)
         )
-        residual = np.maximum(model._training.variance - model.explained_variance @ squares, 0)
+        residual = np.maximum(model.training.variance - model.explained_variance @ squares, 0)
         # Without a cell, a sum of squared residuals falls by e² / (1 − h).
         self._parts = residual / np.maximum(1 - squares.sum(axis=0), 1e-3) / (residual.sum() or 1)
-        if sampled := model._row_summary:
+        if sampled := model.row_summary:
             self.usual_q = sampled.median_q * model.total_variance
         else:
             self.usual_q = self._noise * (len(model.mean) - model.n_components)
         # The limits are those of rows with the training rows' gaps, unless they rest on estimates for whole rows.
-        missing = model._steps.missing
+        missing = model.steps.missing
         is_whole = missing in (None, "iterative") or (missing == "pairwise" and not sampled)
         if missing is None:
             self._noise /= WIDENING

@@ -55,7 +55,7 @@ def on_own_cells(
     of_rows, of_columns = np.ones((1, source.n_rows)), (steps.fill_values - steps.mean)[None]
     if term := steps.term():
         of_rows, of_columns = np.vstack([of_rows, -term.rows]), np.vstack([of_columns, term.columns])
-    variance, k = model._training.variance, model.n_components
+    variance, k = model.training.variance, model.n_components
     vectors = np.vstack([model.components, of_columns / model.scale, np.sqrt(variance / (variance.sum() or 1))]).T
     of_absent, scores, distances = vectors[absent].T @ vectors[absent], filled.astype(float), squares.copy()
     if steps.keep is not None:

@@ -52,6 +52,6 @@ def are_members(members: Members, table: Table, products: Floats) -> Array:
 
 def fault_of_members(model: Result) -> str | None:
     """Of those that a file held."""
-    probes = model._members.probes
-    fits = not model._members or (len(probes) > 0 and probes.shape[1] == len(model.mean))
+    probes = model.members.probes
+    fits = not model.members or (len(probes) > 0 and probes.shape[1] == len(model.mean))
     return None if fits else "probes of its samples that do not fit its variants"

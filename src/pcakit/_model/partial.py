@@ -27,24 +27,24 @@ from pcakit._sources import Table, Traits
 
 def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple[Result, Floats]:
     """A model that prepares only the columns that the table has, and the directions that then give the scores."""
-    layout = model._layout
+    layout = model.layout
     if layout.names is None or table.names is None or (read := layout.present_in(table)).all():
         return model, directions
-    if model._steps.needs_all_columns:
+    if model.steps.needs_all_columns:
         raise InputError(
-            option_value(normalize=model._steps.needs_all_columns),
+            option_value(normalize=model.steps.needs_all_columns),
             " needs all of a row, so ",
             option_value(partial=True),
             " cannot. Refit on the shared columns.",
         )
-    variables = read[model._steps.keep_or_all]
+    variables = read[model.steps.keep_or_all]
     absence = _absence(model, read)
-    filtered, remaining = (of_read[model._steps.keep_or_all] for of_read in absence)
+    filtered, remaining = (of_read[model.steps.keep_or_all] for of_read in absence)
     weights = np.where(variables, 1, filtered)
     _check_enough_known(model, variables, weights)
     _warn_of_absent(model, read, absence.filtered)
 
-    steps = adjust.for_present_columns(model._steps, read, absence.filtered, absence.remaining)
+    steps = adjust.for_present_columns(model.steps, read, absence.filtered, absence.remaining)
     solution = _solution(model, weights)
     of_present, of_absent = solution[:, variables], solution[:, ~variables]
     if steps.centres_logarithms:
@@ -53,22 +53,22 @@ def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple
         of_present = of_present - np.outer(of_zeros, model.scale[variables])
     if filtered.any():
         steps = _with_filtered(steps, model, variables, remaining, solution, of_present)
-    how, names = model._training, tuple(name for name, is_there in zip(layout.names, read, strict=True) if is_there)
+    how, names = model.training, tuple(name for name, is_there in zip(layout.names, read, strict=True) if is_there)
     traits = Traits(measures=layout.traits["measures"]) if "measures" in layout.traits else Traits()
     layout = replace(layout, positions=layout.positions[read], names=names, keep=steps.keep, traits=traits, reading={})
     part = replace(
         model,
         components=model.components[:, variables],
-        _steps=steps,
-        _training=replace(how, deviation=how.deviation[variables], variance=how.variance[variables]),
-        _layout=layout,
+        steps=steps,
+        training=replace(how, deviation=how.deviation[variables], variance=how.variance[variables]),
+        layout=layout,
     )
     return part, directions @ model.components.T @ of_present
 
 
 def _absence(model: Result, read: Array) -> Absence:
     """For each column read. Only counts are filtered for being rare; and only the training rows say which are."""
-    steps, absence = model._steps, Absence.by_chance(len(read))
+    steps, absence = model.steps, Absence.by_chance(len(read))
     if not steps.is_for_counts:
         return absence
     if steps.column_shares is not None and len(steps.column_shares):
@@ -93,8 +93,8 @@ def _check_enough_known(model: Result, variables: Array, weights: Floats) -> Non
 
 
 def _warn_of_absent(model: Result, read: Array, filtered: Floats) -> None:
-    variables = read[model._steps.keep_or_all]
-    lacking = [model._layout.name(column) for column in np.flatnonzero(~read).tolist()]
+    variables = read[model.steps.keep_or_all]
+    lacking = [model.layout.name(column) for column in np.flatnonzero(~read).tolist()]
     said = (
         f"Scored from the {variables.sum():,} of the model's {counted(len(variables), 'variable')} that are in these "
         f"data. They lack {listed(lacking, 3)}."
@@ -107,7 +107,7 @@ def _warn_of_absent(model: Result, read: Array, filtered: Floats) -> None:
 def _solution(model: Result, weights: Floats) -> Floats:
     """The matrix that takes z to t."""
     components = model.components
-    if model._steps.centres_logarithms:  # the row's mean over fewer columns is off by a constant, which is fitted too
+    if model.steps.centres_logarithms:  # the row's mean over fewer columns is off by a constant, which is fitted too
         level = 1 / model.scale
         components = components - np.outer(components @ (weights * level), level) / (weights @ level**2)
     weighted = components * weights
@@ -121,7 +121,7 @@ def _with_filtered(
 
     The present ones take that on, as the least change to their means and effects that moves the scores as much.
     """
-    whole, back = model._steps, np.linalg.pinv(of_present).T * model.scale[variables]
+    whole, back = model.steps, np.linalg.pinv(of_present).T * model.scale[variables]
 
     def moved(subtracted: Floats) -> Floats:
         """What to subtract from the present variables, in place of this from all of them."""

@@ -34,14 +34,14 @@ class SampledPatterns:
         if found is None:
             return None
         bulk, clean = found
-        return replace(bulk, _spectrum=spectrum_with(bulk, clean, seeks_faults=False))
+        return replace(bulk, spectrum=spectrum_with(bulk, clean, seeks_faults=False))
 
 
 def spectrum_with(model: Result, sample: Sample, seeks_faults: bool) -> Spectrum:
     """The model's own, with the summaries and the patterns of this sample."""
     if not (len(sample.q) and model.total_variance):
-        return model._spectrum
+        return model.spectrum
     patterns, rows = SampledPatterns(model, sample, seeks_faults), None
     if sample.sets_limits:
         rows = sample_of(model, sample.squares, sample.shares, lambda: patterns.dependence.n_alike)
-    return replace(model._spectrum, rows=rows, patterns=patterns)
+    return replace(model.spectrum, rows=rows, patterns=patterns)

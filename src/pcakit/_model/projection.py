@@ -57,18 +57,18 @@ class Projection:
         as_fitted: bool = False,
         imputes: bool = False,
     ) -> None:
-        self._model, self._layout, self._memory = model, model._layout, model._training.memory
-        self._table = table = model._layout.adapted(table)
-        self._columns = model._layout.find_in(table)
+        self._model, self._layout, self._memory = model, model.layout, model.training.memory
+        self._table = table = model.layout.adapted(table)
+        self._columns = model.layout.find_in(table)
         with using_budget(self._memory):
-            self._steps = steps = model._steps.for_new_rows(table, self._columns, beside)
+            self._steps = steps = model.steps.for_new_rows(table, self._columns, beside)
         if learning.must_allow_for_gaps(steps):
             self._steps = learning.allowing_for_gaps(steps, len(self._columns))
         table.check_numeric(self._columns)
         self._n_gaps = self._n_rows_with_gaps = self._n_barely_observed = self._n_blank = 0
         self._gaps_by_row: Floats = np.zeros(0)  # of the part that was read last
         self._absent = NO_COLUMNS if table.origin.absent is None else table.origin.absent
-        self._seeks_members = bool(model._members) and (unbiased is None or unbiased is True)
+        self._seeks_members = bool(model.members) and (unbiased is None or unbiased is True)
         unbiased = self._seeks_members if unbiased is None else unbiased
         #: Of the part that was scored last, the rows whose shrinkage was undone.
         self.is_new: Array = np.zeros(0, bool)
@@ -117,7 +117,7 @@ class Projection:
     def _takes_counts(self) -> bool:
         steps, model = self._steps, self._model
         is_like_cells = steps.takes_logarithm and steps.column_shares is not None and steps.keep is not None
-        return is_like_cells and not model._has_finding("logged")
+        return is_like_cells and not model.has_finding("logged")
 
     def _check_percentages(self, part: Part) -> None:
         """Numbers that are not text have no spelling to settle their unit, and are taken as they are."""
@@ -165,7 +165,7 @@ class Projection:
         self._n_blank += len(blank)
         if missing in ("iterative", "pairwise") and found and len((cells := find_gaps(reader, steps))[0]):
             steps = adjust.with_shrinkage(steps, pairwise_shrinkage(model)) if missing == "pairwise" else steps
-            estimates = estimate_gaps(reader, steps, cells, model.components, model._training.deviation)
+            estimates = estimate_gaps(reader, steps, cells, model.components, model.training.deviation)
         filling = adjust.filling_gaps(steps, estimates)
         if missing == "drop":
             return filling, np.flatnonzero(gaps)
@@ -176,7 +176,7 @@ class Projection:
         return GapEstimates(self._model, for_scores=not self._imputes)
 
     def scores(self, part: Part, directions: Floats) -> Array:
-        model, steps, deviation = self._model, self.steps_for(part), self._model._training.deviation
+        model, steps, deviation = self._model, self.steps_for(part), self._model.training.deviation
         dtype: Any = (
             np.float32
             if counts_as_float32(part.source.dtype) and not self._table.origin.field.holds_calls
@@ -229,7 +229,7 @@ class Projection:
         squares = matrix.row_squares() if self.is_new.any() else np.zeros(len(filled))
         scores, distances = filled.astype(float), squares - np.square(filled, dtype=float).sum(axis=1)
         if self._seeks_members:
-            members, n_columns = self._model._members, part.source.n_columns
+            members, n_columns = self._model.members, part.source.n_columns
             observed = np.maximum(1 - self._gaps_by_row / n_columns, LEAST_OBSERVED)
             residuals = squares - np.square(scores).sum(axis=1) / observed  # filling shrank the scores by that share
             products = products_with_probes(members, matrix, residuals, observed)
@@ -258,7 +258,7 @@ class Projection:
 
     def scores_on_device(self, directions: Floats) -> Any:
         """Of an array on a card, without leaving it. None if any cell needs a closer look."""
-        model, deviation = self._model, self._model._training.deviation
+        model, deviation = self._model, self._model.training.deviation
         (part,) = self._table.parts(self._columns)
         device, is_single = part.source.device, counts_as_float32(part.source.dtype)
         if device.is_host or not device.has_float64 or self._layout.keep is not None or self._has_new_rows:
@@ -346,9 +346,7 @@ class Projection:
             warn(
                 f"The result is NaN for {counted(count, 'row')} with under {LEAST_OBSERVED:.0%} of the values observed."
             )
-        if (
-            self._n_gaps and steps.missing is None and not self._model._has_finding("gaps")
-        ):  # or else the fit has warned
+        if self._n_gaps and steps.missing is None and not self._model.has_finding("gaps"):  # or else the fit has warned
             blank = f" The result is NaN for {counted(self._n_blank, 'row')} with no value." if self._n_blank else ""
             warn(f"Estimated {counted(self._n_gaps, 'missing value')} in {rows} from the rest of the row.{blank}")
         elif self._n_gaps and steps.warns_of_means and (self.uses_own_cells or self._leaves_gaps):

@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from pcakit._base import DEFAULT_MEMORY, Array, Floats, Positions
+from pcakit._base import DEFAULT_MEMORY, Array, Floats, InputError, Positions, count_or_share, counted, memory_budget
 from pcakit._findings import Finding
 from pcakit._model.columns import Layout
 from pcakit._model.dependence import Dependence
 from pcakit._model.held_out import longer_tail
 from pcakit._model.remarks import remarks
 from pcakit._model.row_summary import RowSummaries, RowSummary
+from pcakit._model.rows import component_names
 from pcakit._prepare import Pipeline
+from pcakit._solvers import Count
 from pcakit._sources import NO_COLUMNS
-
-AnyResult = TypeVar("AnyResult", bound="Result")
 
 NO_MATRIX, NO_MARKS = np.zeros((0, 0)), np.zeros((0, 0), np.uint64)
 
@@ -147,19 +147,19 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """The contents of a `Model`, which documents them."""
+    """What a fit found, as the inner code sees it. A `Model` wraps one, and documents its public attributes."""
 
     components: Floats
     explained_variance: Floats
     total_variance: float
     n_samples: int | None
-    _findings: tuple[Finding, ...]
+    findings: tuple[Finding, ...]
     accuracy: Accuracy
-    _steps: Pipeline
-    _training: Training
-    _layout: Layout
-    _spectrum: Spectrum
-    _members: Members = NO_MEMBERS
+    steps: Pipeline
+    training: Training
+    layout: Layout
+    spectrum: Spectrum
+    members: Members = NO_MEMBERS
 
     def __post_init__(self) -> None:
         for array in (self.components, self.explained_variance, self.mean, self.scale, self.accuracy.residuals):
@@ -168,27 +168,27 @@ class Result:
     @cached_property
     def notes(self) -> tuple[Finding, ...]:
         """What you should know about this fit."""
-        training = self._training
+        training = self.training
         said = remarks(
-            self._findings,
+            self.findings,
             self.explained_variance_ratio,
             n_rows=training.n_observations,
             n_variables=len(self.mean),
-            count_given=self._spectrum.count_given,
-            is_estimate=training.unobserved_share > 0 or (self._steps.missing == "pairwise" and training.n_gaps > 0),
+            count_given=self.spectrum.count_given,
+            is_estimate=training.unobserved_share > 0 or (self.steps.missing == "pairwise" and training.n_gaps > 0),
         )
-        return *self._findings, *said
+        return *self.findings, *said
 
     @cached_property
-    def _worked_out(self) -> dict[Any, Any]:
+    def worked_out(self) -> dict[Any, Any]:
         """For what the statistics work out once, such as the limits."""
         return {}
 
-    def _has_finding(self, code: str) -> bool:
-        return any(finding.code == code for finding in self._findings)
+    def has_finding(self, code: str) -> bool:
+        return any(finding.code == code for finding in self.findings)
 
-    def _with_findings(self, *first: Finding) -> Self:
-        return replace(self, _findings=(*first, *self._findings))
+    def with_findings(self, *first: Finding) -> Self:
+        return replace(self, findings=(*first, *self.findings))
 
     @property
     def n_components(self) -> int:
@@ -202,30 +202,76 @@ class Result:
     @property
     def mean(self) -> Floats:
         """What is subtracted from each variable: zeros if `center` was off."""
-        return self._steps.mean
+        return self.steps.mean
 
     @property
     def scale(self) -> Floats:
         """What each centred variable is divided by: ones if there was no scaling."""
-        return self._steps.divisors
+        return self.steps.divisors
 
     @property
-    def _row_summary(self) -> RowSummary | None:
-        rows = self._spectrum.rows
+    def row_summary(self) -> RowSummary | None:
+        rows = self.spectrum.rows
         return None if rows is None else rows.summary(self.n_components)
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         """The variables' names. Unnamed columns are V1, V2, …"""
-        return tuple(map(self._layout.variable_name, range(len(self.mean))))
+        return tuple(map(self.layout.variable_name, range(len(self.mean))))
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the scores: PC1, PC2, …"""
+        return component_names(self.n_components)
+
+    def loading_matrix(self) -> Floats:
+        """Variables × components: each component times the root of its variance."""
+        return self.components.T * np.sqrt(self.explained_variance) + 0.0  # which turns −0 into 0
+
+    def directions(self, whiten: bool) -> Floats:
+        """The vectors whose products with a prepared row are its scores. A null component's is 0 if whitened."""
+        if not whitens(whiten):
+            return self.components
+        deviation = np.sqrt(self.explained_variance)
+        return self.components / np.where(deviation > 0, deviation, np.inf)[:, None]
+
+    def as_affine(self, whiten: bool = False, prepared: bool = False) -> tuple[Floats, Floats]:
+        """W and b, such that the scores of x are x W + b."""
+        return self.steps.affine(self.directions(whiten), prepared)
+
+    def within(self, memory: str | float) -> Self:
+        """The result with another memory budget for new rows."""
+        return replace(self, training=replace(self.training, memory=memory_budget(memory)))
+
+    def leading(self, count: int) -> Self:
+        """The result with only its first `count` components."""
+        return replace(
+            self,
+            components=self.components[:count].copy(),
+            explained_variance=self.explained_variance[:count].copy(),
+            accuracy=replace(self.accuracy, residuals=self.accuracy.residuals[:count].copy()),
+            spectrum=self.spectrum.after(self.explained_variance, count),
+        )
+
+    def truncate(self, k: int | float) -> Self:
+        """The result with only its first `k` components, or the fewest that keep the share `k`."""
+        wanted = count_or_share(k) or self.n_components
+        if isinstance(wanted, float):
+            by_share = Count.of_share(wanted, self.n_components + 1, is_float32=self.training.is_float32)
+            count = by_share.among(self.explained_variance_ratio)
+        else:
+            count = wanted
+        if count is None or count > self.n_components:
+            raise InputError(
+                f"The model has {counted(self.n_components, 'component')}, with "
+                f"{self.explained_variance_ratio.sum():.2%} of the variance, so it cannot give {k}. Fit more."
+            )
+        return self.leading(count)
 
 
-def leading(model: AnyResult, count: int) -> AnyResult:
-    """With only so many of its components."""
-    return replace(
-        model,
-        components=model.components[:count].copy(),
-        explained_variance=model.explained_variance[:count].copy(),
-        accuracy=replace(model.accuracy, residuals=model.accuracy.residuals[:count].copy()),
-        _spectrum=model._spectrum.after(model.explained_variance, count),
-    )
+def whitens(whiten: Any) -> bool:
+    if isinstance(whiten, str):
+        raise InputError(
+            f"whiten must be True or False, not {whiten!r}. For ZCA, multiply the whitened scores by model.components."
+        )
+    return bool(whiten)

@@ -1,25 +1,17 @@
-"""`Rotation`: a model whose scores go on through an affine map."""
+"""`Rotation`, the public face of a `Turned`; and the ways between either public face and what it holds."""
 
-import functools
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from pcakit._base import Floats, InputError, counted, flag
-from pcakit._base.devices import like_input
-from pcakit._base.url import located
+from pcakit._base import Floats
 from pcakit._base.wording import encodable
-from pcakit._formats.remote import Copies
-from pcakit._formats.writers.output import Outputs, Rows, writing
-from pcakit._model.file import read_file, write_model
-from pcakit._model.public import Model, whitens
-from pcakit._model.result import Turn
-from pcakit._model.rows import as_rows, as_vectors, check_vector_column, gathered, lazily
-from pcakit._sources import Table, is_lazy
+from pcakit._model import scoring
+from pcakit._model.public import Model, plain_result_of
+from pcakit._model.result import Result, Turn
+from pcakit._model.storing import load_scorer, save
+from pcakit._model.turned import Scorer, Turned, unturned
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,39 +38,28 @@ class Rotation:
     _turn: Turn
 
     @cached_property
-    def _names(self) -> list[str]:
-        return [f"{self._turn.prefix}{number + 1}" for number in range(len(self._turn.offset))]
+    def _turned(self) -> Turned:
+        return Turned(plain_result_of(self._model), self._turn)
 
-    @cached_property
-    def _from_whitened(self) -> Floats:
-        """To scores of unit variance."""
-        matrix = np.sqrt(self._model.explained_variance)[:, None] * self._turn.matrix
-        return np.asarray(matrix / np.where((sizes := np.linalg.norm(matrix, axis=0)) > 0, sizes, 1))
-
-    def _frame(self, values: Any, index: Any) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(values, index, self._names)
-
-    @cached_property
+    @property
     def matrix(self) -> "pd.DataFrame":
-        return self._frame(np.linalg.pinv(self._from_whitened).T, self._model.loadings.columns)
+        return self._turned.matrix
 
-    @cached_property
+    @property
     def loadings(self) -> "pd.DataFrame":
-        return self._frame(self._model._loadings() @ self.matrix.to_numpy(), self._model.loadings.index)
+        return self._turned.loadings
 
-    @cached_property
+    @property
     def correlations(self) -> "pd.DataFrame":
-        return self._frame(self._from_whitened.T @ self._from_whitened, self._names)
+        return self._turned.correlations
 
-    @cached_property
+    @property
     def variance(self) -> "pd.Series[float]":
-        return (self.loadings * (self.loadings @ self.correlations)).sum().rename("variance")
+        return self._turned.variance
 
     @property
     def reproduced(self) -> float | None:
-        return self._turn.reproduced
+        return self._turned.reproduced
 
     def transform(
         self,
@@ -92,85 +73,56 @@ class Rotation:
         unbiased: bool | None = None,
         partial: bool = False,
     ) -> Any:
-        """As `Model.transform`. Rotated scores have unit variance anyway; aligned ones are the other model's."""
-        model = self._model
-        unbiased = None if unbiased is None else flag("unbiased", unbiased)
-        how: dict[str, Any] = {"whiten": whiten, "unbiased": unbiased, "partial": partial}
-        if memory is not None:
-            within = replace(self, _model=model._within(memory))
-            return within.transform(data, out=out, covariates=covariates, vector_column=vector_column, **how)
-        if check_vector_column(vector_column) and out is None:
-            return as_vectors(self.transform(data, covariates=covariates, **how), str(vector_column))
-        if covariates is not None and not model._steps.removes_covariates:
-            raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
-        table, is_row = as_rows(data)
-        if out is None and is_lazy(data) and covariates is None:
-            columns = table.numeric() if partial or model._layout.coding else model._layout.find_in(table)
-            return lazily(table, columns, functools.partial(self.transform, **how), self._names)
-        runs = self._scores(table, with_labels=out is not None, beside=covariates, **how)
-        if out is None:
-            return like_input(gathered(runs, self._names, table.labelled, is_row), data)
-        from pcakit._formats.writers.tables import TableOutput
+        """The scores of rows, with the options of `Model.transform`.
 
-        with Outputs(table.origin.files) as outputs:
-            output = TableOutput(outputs, out, vector_column)
-            output.holds_scores_of(model, is_turned=True)
-            output.write(runs, self._names)
-        return None
+        Rotated scores have unit variance anyway, and aligned ones are the other model's.
+        """
+        return scoring.transform(
+            self._turned,
+            data,
+            whiten=whiten,
+            out=out,
+            memory=memory,
+            covariates=covariates,
+            vector_column=vector_column,
+            unbiased=unbiased,
+            partial=partial,
+        )
 
     def as_affine(self, whiten: bool = False, *, prepared: bool = False) -> tuple[Floats, Floats]:
-        """As `Model.as_affine`."""
-        (matrix, offset), (turn, shift) = self._model.as_affine(prepared=prepared), self._map(whiten)
-        return matrix @ turn, offset @ turn + shift
+        """W and b such that the scores of x are x @ W + b, as `Model.as_affine` gives them."""
+        return self._turned.as_affine(whiten, prepared)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As `Model.save`. `pcakit.load` gives the rotation back."""
-        with Outputs() as outputs, writing(os.fspath(path)):
-            write_model(outputs.claim(path), self._model, self._turn)
+        """Write the rotation with its model, under exactly this name, for `pcakit.load`."""
+        save(path, self._turned.result, self._turn)
 
     def __repr__(self) -> str:
-        of_other = (
-            "" if self.reproduced is None else f" that reproduces {self.reproduced:.1%} of another model's scores"
-        )
-        return encodable(f"Rotation{of_other}, with the loadings\n{self.loadings!r}")
+        title = "Rotation"
+        if self.reproduced is not None:
+            title += f" that reproduces {self.reproduced:.1%} of another model's scores"
+        return encodable(f"{title}, with the loadings\n{self.loadings!r}")
 
-    def _truncated(self, k: int | float) -> "Rotation":
-        """With only the first k scores, or the fewest that keep this share of the variance."""
-        turn, count = self._turn, int(k)
-        shares = self.variance.to_numpy().cumsum() / (self._model.total_variance or 1)
-        if isinstance(k, float):
-            count = int(np.count_nonzero(shares < k)) + 1
-        if count > len(shares):
-            raise InputError(
-                f"The model gives {counted(len(shares), 'component')}, with {shares[-1]:.2%} of the variance, so it "
-                f"cannot give {k}. Ask for less."
-            )
-        first = Turn(turn.matrix[:, :count], turn.offset[:count], turn.deviations[:count], turn.prefix)
-        return replace(self, _turn=first)
 
-    def _map(self, whiten: bool) -> tuple[Floats, Floats]:
-        matrix, offset, deviations = self._turn.matrix, self._turn.offset, self._turn.deviations
-        divisors = np.where(deviations > 0, deviations, np.inf) if whitens(whiten) else 1
-        return matrix / divisors, offset / divisors
+def turned_of(rotation: Rotation) -> Turned:
+    return rotation._turned
 
-    def _scores(self, table: Table, whiten: bool, with_labels: bool = False, **how: Any) -> Iterator[Rows]:
-        turn, shift = self._map(whiten)
-        for rows in self._model._scores(table, False, with_labels, **how):
-            yield rows._replace(numbers=(rows.numbers @ turn + shift).astype(rows.numbers.dtype, copy=False))
+
+def scorer_of(model: Model | Rotation) -> Scorer:
+    """What a user's model or rotation holds."""
+    return turned_of(model) if isinstance(model, Rotation) else plain_result_of(model)
+
+
+def result_of(model: Model | Rotation) -> Result:
+    """What a user's model holds, without any rotation."""
+    return unturned(scorer_of(model))
+
+
+def as_public(scorer: Scorer) -> Model | Rotation:
+    """The model or the rotation that a user is given for this."""
+    return Rotation(Model(scorer.result), scorer.turn) if isinstance(scorer, Turned) else Model(scorer)
 
 
 def load(path: str | os.PathLike[str]) -> Model | Rotation:
     """Open what `save` or `pcakit fit --model` wrote, in this or any earlier release."""
-    name, file = located(path), (_kept := Copies()).local(path)
-    if not os.path.isfile(file):
-        raise InputError(f"There is no model file {name!r}. Check the path.")
-    result, turn = read_file(file, repr(name))
-    return Model(**vars(result)) if turn is None else Rotation(Model(**vars(result)), turn)
-
-
-def load_unturned(path: str) -> Model:
-    if isinstance(model := load(path), Rotation):
-        raise InputError(
-            f"{located(path)!r} holds a rotated or aligned model, which this command does not take. Use a plain one."
-        )
-    return model
+    return as_public(load_scorer(path))

@@ -102,11 +102,11 @@ def marks_of(tables: Sequence[Hashed], rows: Positions) -> Array:
 
 def rows_set_aside(model: Result, table: Table, weights: Floats | None = None) -> Positions:
     """Their positions in this table. There are none unless it holds just the rows that the fit was given."""
-    how = model._training
+    how = model.training
     if not len(how.set_aside):
         return NO_COLUMNS
-    table = model._layout.adapted(table)
-    columns = model._layout.find_in(table)
+    table = model.layout.adapted(table)
+    columns = model.layout.find_in(table)
     hashed = Hashed(lambda: table.parts(columns, NO_COLUMNS, how.memory), how.memory)
     key, n_rows, _ = hashed.totals()
     for words in (_enciphered(line, key) for line in how.marks):
@@ -119,7 +119,7 @@ def rows_set_aside(model: Result, table: Table, weights: Floats | None = None) -
 
 def _in_rounded_copy(model: Result, table: Table, weights: Floats) -> Positions:
     """No hash survives rounding. A guess at the rows holds if the others have the fit's variance on every component."""
-    how, projection = model._training, Projection(model, table, as_fitted=True)
+    how, projection = model.training, Projection(model, table, as_fitted=True)
 
     def measure(z: Floats) -> Floats:
         scores = z @ model.components.T
@@ -132,7 +132,7 @@ def _in_rounded_copy(model: Result, table: Table, weights: Floats) -> Positions:
         guesses = [how.set_aside]
     else:
         guesses = [how.set_aside - np.searchsorted(how.held_out, how.set_aside), _furthest(model, squares)]
-    tolerance = 0.05 if model._steps.estimates_gaps and how.n_gaps else 1e-3
+    tolerance = 0.05 if model.steps.estimates_gaps and how.n_gaps else 1e-3
     for rows in guesses:
         kept = np.where(np.isin(np.arange(len(squares)), rows), 0, weights)
         variances = kept @ squares[:, :-1] / (how.weight - how.ddof)
@@ -144,6 +144,6 @@ def _in_rounded_copy(model: Result, table: Table, weights: Floats) -> Positions:
 
 def _furthest(model: Result, squares: Floats) -> Positions:
     """As many as were set aside, from their squared scores and Q."""
-    variances = np.append(model.explained_variance, model._spectrum.tail_variance.sum())
+    variances = np.append(model.explained_variance, model.spectrum.tail_variance.sum())
     distances = squares @ (1 / np.where(variances > 0, variances, np.inf))
-    return np.sort(np.argsort(-distances)[: len(model._training.set_aside)])
+    return np.sort(np.argsort(-distances)[: len(model.training.set_aside)])

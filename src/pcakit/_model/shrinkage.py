@@ -46,9 +46,9 @@ def gains(model: Result) -> Floats:
 
 def on_shrinkage(model: Result) -> list[Finding]:
     """A note, if any component of a wide model is much affected."""
-    if model._members:  # it places new rows by itself
+    if model.members:  # it places new rows by itself
         return []
-    if effective_rows(model) >= 2 * len(model.mean) and "alleles" not in model._layout.traits:
+    if effective_rows(model) >= 2 * len(model.mean) and "alleles" not in model.layout.traits:
         return []
     shares = 1 / gains(model)
     if not len(shrunk := np.flatnonzero((shares < _NOTED) & (model.explained_variance > 0))):
@@ -71,7 +71,7 @@ def unshrunk(model: Result, scores: Floats, distances: Floats) -> Floats:
     if k and typical > 1e-6 * model.total_variance:
         rate, rest = call_rate(model), distances + np.square(scores[:, k:]).sum(axis=1)  # as if with the fit's gaps
         result[:, :k] = _augmented(rate * scores[:, :k], rate * rest, gain[:k], typical) / rate
-    return _for_relatives(model, result, gain) if model._members else result
+    return _for_relatives(model, result, gain) if model.members else result
 
 
 def _for_relatives(model: Result, scores: Floats, gain: Floats) -> Floats:

@@ -12,11 +12,11 @@ from pcakit._model.row_summary import SampledRows
 
 def effective_rows(model: Result) -> float:
     """The observations, less the degrees of freedom that the steps took. A covariance matrix counts as exact."""
-    return model._training.n_observations - model._steps.rank if model.n_samples else np.inf
+    return model.training.n_observations - model.steps.rank if model.n_samples else np.inf
 
 
 def eigenvalues_of(model: Result) -> Eigenvalues:
-    how, tail, total = model._training, model._spectrum, model.total_variance
+    how, tail, total = model.training, model.spectrum, model.total_variance
     n = min(effective_rows(model), 1e9)
     return Eigenvalues(
         kept=model.explained_variance / total,
@@ -29,7 +29,7 @@ def eigenvalues_of(model: Result) -> Eigenvalues:
 
 def independent_spectrum(model: Result) -> Eigenvalues:
     """With the number of independent rows that the training rows amount to."""
-    patterns = model._spectrum.patterns
+    patterns = model.spectrum.patterns
     return eigenvalues_of(model).of_alike_rows(patterns.dependence.n_alike if patterns else 1.0)
 
 
@@ -39,16 +39,16 @@ def sample_of(
     """From some training rows' squared scores and Q, and their shares of the weight."""
     if not (len(shares) and model.total_variance and effective_rows(model) > 1):
         return None
-    is_wide = effective_rows(model) + model._steps.rank < 2 * len(model.mean)
+    is_wide = effective_rows(model) + model.steps.rank < 2 * len(model.mean)
     return SampledRows(squares / model.total_variance, shares, eigenvalues_of(model), is_wide, n_alike)
 
 
 def free_variances(model: Result) -> Floats:
     """Of as many variables as vary freely. The indicators of m categories span m − 1 directions of one variance."""
-    variance = model._training.variance
-    if model._steps.codes_categories:
+    variance = model.training.variance
+    if model.steps.codes_categories:
         *_, numbers = runs = np.split(
-            variance[::-1], np.cumsum([len(levels) for levels in model._steps.levels.values()][::-1])
+            variance[::-1], np.cumsum([len(levels) for levels in model.steps.levels.values()][::-1])
         )
         sizes = np.maximum(1, [np.count_nonzero(own) - 1 for own in runs[:-1]])
         variance = np.r_[numbers, np.repeat([own.sum() for own in runs[:-1]] / sizes, sizes)]
@@ -57,7 +57,7 @@ def free_variances(model: Result) -> Floats:
 
 def nodes(model: Result) -> tuple[Floats, Floats]:
     """Descending eigenvalues, and how many each stands for: one if kept, and perhaps many in the tail."""
-    tail = model._spectrum
+    tail = model.spectrum
     counts = np.r_[np.ones(model.n_components), tail.tail_variance / tail.tail_values]
     return np.r_[model.explained_variance, tail.tail_values], counts
 
@@ -89,7 +89,7 @@ def _noise_of_gaps(model: Result) -> float:
 
     They grow with the whole variance, signal included, so the median eigenvalue does not show them.
     """
-    how = model._training
+    how = model.training
     if not how.unobserved_share:
         return 0.0
     observed = 1 - how.unobserved_share

@@ -121,7 +121,7 @@ def fault_of_values(flat: Mapping[str, Any]) -> str | None:
 
 def fault_of_model(model: Result) -> str | None:
     """Of the values together."""
-    layout, training, spectrum, steps = model._layout, model._training, model._spectrum, model._steps
+    layout, training, spectrum, steps = model.layout, model.training, model.spectrum, model.steps
     (k, d), n_read = model.components.shape, len(layout.positions)
     if np.abs(np.einsum("ij,ij->i", model.components, model.components) - 1).max(initial=0) > 1e-3:
         return "components that are not of unit length"
@@ -144,7 +144,7 @@ def fault_of_model(model: Result) -> str | None:
 
 
 def _fault_of_layout(model: Result) -> str | None:
-    layout = model._layout
+    layout = model.layout
     traits, n_read = layout.traits, len(layout.positions)
     lists = [
         *traits.get("alleles", ()),
@@ -162,7 +162,7 @@ def _fault_of_layout(model: Result) -> str | None:
 
 
 def _fault_of_rows(model: Result) -> str | None:
-    how = model._training
+    how = model.training
     n_aside = len(how.set_aside)
     if how.set_aside.min(initial=0) < 0 or how.marks.shape[1:] not in ((n_aside + 1,), (0,)):
         return "impossible rows set aside"

@@ -35,19 +35,19 @@ def write_overview(study: Study, file: IO[bytes], kind: str) -> list[str]:
     if study.of_images:
         pictures = Pictures(basis)
         pictures.draw(panel("Eigenimages"), [pictures.components(11)], 4)
-        plot.scree(basis.given, ax=panel("Variance"))
+        plot.scree(basis.public, ax=panel("Variance"))
         pictures.draw(panel("Rebuilt"), [pictures.rebuilt(study.table, 0, 7)], 4)
         return save(figure, file, kind)
     if not has_third:
-        plot.correlation_circle(basis.given, ax=panel("Variables")) if len(study.pair) == 2 else next(cells)
-    plot.scree(basis.given, ax=panel("Variance"))
+        plot.correlation_circle(basis.public, ax=panel("Variables")) if len(study.pair) == 2 else next(cells)
+    plot.scree(basis.public, ax=panel("Variance"))
     for pair in pairs if has_third else ():
-        plot.correlation_circle(basis.given, components=[own + 1 for own in pair], ax=panel("Variables"))
-    if study.model._layout.variants():
-        plot.genome(basis.given, ax=panel("Loadings"))
+        plot.correlation_circle(basis.public, components=[own + 1 for own in pair], ax=panel("Variables"))
+    if study.model.layout.variants():
+        plot.genome(basis.public, ax=panel("Loadings"))
     else:
-        count = min(len(basis.names), _MOST_LOADINGS if study.model._spectrum.count_given else 3)
-        plot.loadings(basis.given, components=range(1, count + 1), top=15, ax=panel("Loadings"))
+        count = min(len(basis.names), _MOST_LOADINGS if study.model.spectrum.count_given else 3)
+        plot.loadings(basis.public, components=range(1, count + 1), top=15, ax=panel("Loadings"))
     return save(figure, file, kind)
 
 

@@ -42,8 +42,8 @@ def on_data(study: Study) -> list[str]:
 
 
 def on_gaps(study: Study) -> list[Finding]:
-    cloud, steps = study.cloud, study.fitted._steps
-    if not cloud.n_gaps or (study.is_training and study.fitted._has_finding("gaps")):
+    cloud, steps = study.cloud, study.fitted.steps
+    if not cloud.n_gaps or (study.is_training and study.fitted.has_finding("gaps")):
         return []
     fate = "The rows with any are left out" if steps.missing == "drop" else "They were filled with the means of the fit"
     if steps.estimates_gaps:
@@ -54,12 +54,12 @@ def on_gaps(study: Study) -> list[Finding]:
 
 
 def _why_only_one(study: Study) -> str:
-    how = study.fitted._training
+    how = study.fitted.training
     if not study.is_training:
         return "these are not the rows that it was fitted to"
-    if how.weighted and study.fitted._layout.weights is None:
+    if how.weighted and study.fitted.layout.weights is None:
         return "it does not hold the weights that it was fitted with"
-    if study.fitted._steps.missing == "iterative":
+    if study.fitted.steps.missing == "iterative":
         return "a second would change the estimates of the missing values, and so the first"
     return "these rows could not be refitted with two"
 
@@ -82,7 +82,7 @@ def _on_smaller(study: Study) -> list[str]:
             said.append(f"{which} also {'goes' if is_one else 'go'} {link}.")
         else:
             said.append(f"Yet {which} {'matters, since it goes' if is_one else 'matter, since they go'} {link}.")
-    is_counted = study.count > study.n_above_noise or study.fitted._has_finding("count")
+    is_counted = study.count > study.n_above_noise or study.fitted.has_finding("count")
     if masked and not is_counted:
         said.append(Message("To count them, use ", Spelt("stats.choose_k(data, 'cv')", "-k cv"), "."))
     return said
@@ -127,7 +127,7 @@ def on_count(study: Study) -> list[str]:
         later = _joined([f"PC{own + 1}" for own in study.later])
         said.append(f"Further down, {later} {'stands' if len(study.later) == 1 else 'stand'} out from that noise.")
     said += smaller
-    variance = study.model._training.variance
+    variance = study.model.training.variance
     if (study.later or not count) and (study.model.scale == 1).all() and variance.max() > 2 * variance.min():
         said.append(
             "The variables are not scaled, so a wide one can lead by its units alone." + advise("Try", scale=True)
@@ -148,7 +148,7 @@ def on_component(basis: Basis, component: int) -> str:
     order = np.argsort(-np.abs(entries), kind="stable")[: 2 * _NAMED_VARIABLES]
     order = order[np.abs(entries[order]) >= 0.5 * np.abs(entries[order[0]])]
     sides = {verb: order[sign * entries[order] > 0][:_NAMED_VARIABLES] for verb, sign in (("rises", 1), ("falls", -1))}
-    name = model._layout.variable_name
+    name = model.layout.variable_name
     held = sum(float(entries[own] @ entries[own]) for own in sides.values())
     if len(order) == 1 and held > 0.9:
         return f"{title} is little more than {_joined([name(int(order[0]))])} itself."
@@ -208,7 +208,7 @@ def on_labels(study: Study) -> list[str]:
         said.append("Labels are tested within the removed covariates, and must also show without the protection.")
     if said and len(study.cloud.labels) == MOST_LABELS:
         said.append(f"Only the first {MOST_LABELS} labels were looked at.")
-    return said + ["Here each row counts once, whatever its weight."] * bool(said and study.fitted._training.weighted)
+    return said + ["Here each row counts once, whatever its weight."] * bool(said and study.fitted.training.weighted)
 
 
 def on_rows(study: Study) -> list[str]:
@@ -221,7 +221,7 @@ def on_rows(study: Study) -> list[str]:
         f"{100 * screen.alpha:g}% level, where chance alone would flag about {screen.alpha * n_rows:,.0f}. "
         + _on_judged(study.count, screen.model.n_components)
     ]
-    if share := screen.model._training.fault_share:
+    if share := screen.model.training.fault_share:
         said.append(
             f"About {share:.0%} of the training rows lie far beyond the others, and pull the components towards "
             "themselves. So all rows are judged by the others alone."
@@ -241,7 +241,7 @@ def on_rows(study: Study) -> list[str]:
         said.append(f"Too far out to be chance, even among this many rows: {names}{more}.")
     elif len(shown):
         said.append(f"None is further out than chance might give among this many rows. The furthest: {names}.")
-    if study.is_training and (n_aside := len(study.model.set_aside)):
+    if study.is_training and (n_aside := len(study.model.training.set_aside)):
         said.append(f"The {counted(n_aside, 'row')} that the robust fit set aside took no part in the components.")
     return said
 

@@ -15,7 +15,7 @@ from pcakit._findings import Finding, Level
 from pcakit._findings.finding import INACCURATE
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
-from pcakit._model import Model, Rotation, describe
+from pcakit._model import Model, Rotation, describe, scorer_of
 from pcakit._pages import modules, packed, render
 from pcakit._prepare import Stage
 from pcakit._report import findings
@@ -28,7 +28,6 @@ from pcakit.plot._cloud import Cloud
 from pcakit.plot._images import Pictures
 from pcakit.plot._rows import draw_outliers
 from pcakit.plot._variables import is_spectrum
-from pcakit.stats._common import unturned
 from pcakit.stats._describe import categories
 
 _LISTED_COMPONENTS, _LISTED_CATEGORIES, _BARS = 10, 60, 13
@@ -58,13 +57,13 @@ def report(
     alpha : float
         The share of clean rows that are flagged as outliers.
     """
-    unturned(model)
+    scorer = scorer_of(model)
     table = open_table(data)
     with Outputs(table.origin.files) as outputs:
         file = outputs.claim(path)
         given = repr(located(data)) if isinstance(data, str | os.PathLike) else "data"
         call = f"pcakit.report(model, {given}, {located(path)!r}, color={color!r}, alpha={alpha!r})"
-        page = as_page(Study.of(model, table, color, probability("alpha", alpha)), command=call)
+        page = as_page(Study.of(scorer, table, color, probability("alpha", alpha)), command=call)
         with writing(os.fspath(path)):
             file.write(page)
 
@@ -115,7 +114,7 @@ def as_page(
         n_variables=len(model.mean),
         on_names=findings.on_names(study),
         n_rows=cloud.n_rows - cloud.n_unscored,
-        scree=picture(lambda ax: plot.scree(study.basis.given, ax=ax), 3.6),
+        scree=picture(lambda ax: plot.scree(study.basis.public, ax=ax), 3.6),
         variances=[(name, cells) for name, *cells in describe.variance_rows(model)[:_LISTED_COMPONENTS]],
         loadings={} if study.of_images else _loadings(study.basis, leading),
         images=_images(study) if study.of_images else {},
@@ -151,16 +150,16 @@ def _with_names(study: Study) -> Cloud:
 
 def _loadings(basis: Basis, components: range) -> dict[str, str]:
     model = basis.model
-    if model._layout.variants() and len(components):
+    if model.layout.variants() and len(components):
         along = picture(
-            lambda ax: plot.genome(basis.given, components=[own + 1 for own in components], ax=ax),
+            lambda ax: plot.genome(basis.public, components=[own + 1 for own in components], ax=ax),
             1.2 + len(components),
             6,
         )
         return {"the leading components, along the genome": along}
 
     def draw(component: int, ax: Any) -> None:
-        plot.loadings(basis.given, components=component + 1, top=_BARS, ax=ax)
+        plot.loadings(basis.public, components=component + 1, top=_BARS, ax=ax)
 
     height = 3 if is_spectrum(model) else 1.1 + 0.2 * min(_BARS, len(model.mean))
     return {basis.title(own): picture(partial(draw, own), height) for own in components}
@@ -205,8 +204,8 @@ def _tables(study: Study) -> dict[str, dict[str, Any]]:
     basis, tables = study.basis, {}
     if basis.rotation and basis.is_oblique:
         tables["Correlations of the rotated components"] = _as_table(basis.rotation.correlations, basis.names)
-    if study.model._steps.codes_categories:
-        frame = categories(basis.given).iloc[:, : max(2, study.n_leading)]
+    if study.model.steps.codes_categories:
+        frame = categories(basis.public).iloc[:, : max(2, study.n_leading)]
         frame = frame.iloc[np.sort(np.argsort(-np.square(frame).sum(axis=1).to_numpy())[:_LISTED_CATEGORIES])]
         which = "The outermost categories" if len(frame) == _LISTED_CATEGORIES else "The categories"
         tables[f"{which}, at the mean score of their rows"] = _as_table(frame, map("=".join, frame.index))
@@ -214,23 +213,23 @@ def _tables(study: Study) -> dict[str, dict[str, Any]]:
 
 
 def _steps(study: Study) -> list[str]:
-    model, how = study.fitted, study.fitted._training
+    model, how = study.fitted, study.fitted.training
     steps = [f"left out {count} ({name})" for name, count in study.table.origin.left_out.items()]
     steps += [f"set aside {counted(len(how.set_aside), 'row')} far from the rest"] * how.robust
-    for step in model._steps:
+    for step in model.steps:
         is_filling = step.stage is Stage.FILL and how.n_gaps
         steps.append(
-            f"{describe.missing(model, how.n_gaps)}: {_FATES[model._steps.missing]}" if is_filling else step.describe()
+            f"{describe.missing(model, how.n_gaps)}: {_FATES[model.steps.missing]}" if is_filling else step.describe()
         )
     if rotation := study.basis.rotation:
         turned = "rotated, and free to correlate" if study.basis.is_oblique else "rotated"
-        steps.append(f"components {turned if rotation._turn.prefix == 'RC' else 'aligned with another model'}")
+        steps.append(f"components {turned if rotation.turn.prefix == 'RC' else 'aligned with another model'}")
     return list(filter(None, steps))
 
 
 def _facts(study: Study, files: str) -> dict[str, str]:
     model, table, cloud = study.fitted, study.table, study.cloud
-    how, layout = model._training, model._layout
+    how, layout = model.training, model.layout
     rows = f"{cloud.n_rows:,} read, {describe.missing(model, cloud.n_gaps)}"
     origin = (
         f"{counted(how.n_rows, 'row')}, {describe.missing(model, how.n_gaps)}"

@@ -8,13 +8,13 @@ import numpy as np
 
 from pcakit._base import Array, Floats, Positions, tuning
 from pcakit._formats.writers.tables import called
-from pcakit._model import Model, Rotation, effective_rows, free_variances, nodes
+from pcakit._model import Result, Scorer, effective_rows, free_variances, nodes, unturned
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._sources import ColumnFinder, Table
 from pcakit.plot._basis import Basis
 from pcakit.plot._cloud import Cloud, collect
 from pcakit.plot._coding import MOST_GROUPS, Coding
-from pcakit.stats._common import ratio, unturned
+from pcakit.stats._common import ratio
 from pcakit.stats._f_test import chance_of
 from pcakit.stats._outliers import Screen
 from pcakit.stats._parallel import thresholds
@@ -57,7 +57,7 @@ class Relation(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
-    fitted: Model
+    fitted: Result
     basis: Basis  # of the same or its rotation, with a second component if it had only one
     table: Table
     cloud: Cloud
@@ -69,11 +69,11 @@ class Study:
     color: str | None
 
     @classmethod
-    def of(cls, given: Model | Rotation, table: Table, color: str | None, alpha: float | None) -> "Study":
+    def of(cls, given: Scorer, table: Table, color: str | None, alpha: float | None) -> "Study":
         """Without `alpha`, no outliers are looked for."""
-        table = (fitted := unturned(given))._layout.adapted(table, without_totals=True)
-        labels = fitted._layout.labels_in(table, fitted._layout.find_in(table)).tolist()
-        labels = [column for column in labels if table.name(column) != fitted._layout.weights]
+        table = (fitted := unturned(given)).layout.adapted(table, without_totals=True)
+        labels = fitted.layout.labels_in(table, fitted.layout.find_in(table)).tolist()
+        labels = [column for column in labels if table.name(column) != fitted.layout.weights]
         asked = [] if color is None else [ColumnFinder(table).one(color, "color")]
         columns = list(dict.fromkeys(asked + labels))[: 1 if asked and alpha is None else MOST_LABELS]
         basis, above = (
@@ -91,7 +91,7 @@ class Study:
         return taken_as(training=False) if has_own_limit and not study.is_training else study
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Result:
         return self.basis.model
 
     @property
@@ -109,7 +109,7 @@ class Study:
 
     @property
     def of_images(self) -> bool:
-        return "image_shape" in self.model._layout.traits
+        return "image_shape" in self.model.layout.traits
 
     @property
     def pair(self) -> list[int]:
@@ -127,22 +127,22 @@ class Study:
     @cached_property
     def is_training(self) -> bool:
         """Whether these rows can be those of the fit, by their number and their scores' variances."""
-        how, cloud = self.model._training, self.cloud
+        how, cloud = self.model.training, self.cloud
         if cloud.n_rows != how.n_rows:
             return False
         if len(how.set_aside):
             return len(self._rows_set_aside) > 0
         is_sample = len(cloud) < cloud.n_rows - cloud.n_unscored
-        if self.model._steps.missing is None and how.n_gaps:  # whose scores only come near the variances
-            return cloud.n_gaps == how.n_gaps or self.model._steps.n_selected is not None  # which reads fewer columns
-        if how.weighted or is_sample or (self.model._steps.estimates_gaps and how.n_gaps):
+        if self.model.steps.missing is None and how.n_gaps:  # whose scores only come near the variances
+            return cloud.n_gaps == how.n_gaps or self.model.steps.n_selected is not None  # which reads fewer columns
+        if how.weighted or is_sample or (self.model.steps.estimates_gaps and how.n_gaps):
             return True
         values = self.model.explained_variance[: len(cloud.components)]
         if rotation := self.basis.rotation:
-            values = (self.model.explained_variance @ rotation._turn.matrix**2)[: len(cloud.components)]
+            values = (self.model.explained_variance @ rotation.turn.matrix**2)[: len(cloud.components)]
         origin = self.basis.scoring(cloud.components)[1]
         squares = ((cloud.plane(cloud.components) - origin) ** 2).sum(axis=0)
-        if "alleles" in self.model._layout.traits and how.n_gaps:  # whose scores are not those of the filled rows
+        if "alleles" in self.model.layout.traits and how.n_gaps:  # whose scores are not those of the filled rows
             return cloud.n_gaps == how.n_gaps
         return np.allclose(squares / (how.weight - how.ddof), values, rtol=1e-3, atol=1e-6 * values[0])
 
@@ -193,7 +193,7 @@ class Study:
         return sorted(found, key=lambda own: (own.coding.name != self.color, -own.clarity[:2].sum()))
 
     def took_part(self, relation: Relation) -> bool:
-        return relation.coding.name in self.model._steps.levels
+        return relation.coding.name in self.model.steps.levels
 
     @property
     def coloring(self) -> Coding | None:
@@ -230,7 +230,7 @@ def _relation(coding: Coding, scores: Floats, protection: Protection | None) -> 
     return Relation(coding, np.where(real, share, 0), detail, share, np.where(real & (gap >= _FAR), gap, 0))
 
 
-def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
+def _above_noise(model: Result) -> tuple[int, bool, list[int]]:
     """By parallel analysis, as in `stats.choose_k`."""
     variance, k = free_variances(model), model.n_components
     values = nodes(model)[0][: k + 1]
@@ -244,10 +244,10 @@ def _above_noise(model: Model) -> tuple[int, bool, list[int]]:
     return min(count, k), count <= k, [own for own in range(count + 1, len(values)) if clear[own]]
 
 
-def _masked(model: Model, count: int) -> range:
+def _masked(model: Result, count: int) -> range:
     """Parallel analysis of what the earlier components leave, as in Dobriban and Owen's deflated form."""
     shares, values, n = model.explained_variance_ratio, nodes(model)[0], min(effective_rows(model), 1e12)
-    if not count or shares[:count].sum() < _DOMINANT or model._steps.codes_categories:
+    if not count or shares[:count].sum() < _DOMINANT or model.steps.codes_categories:
         return range(0)
     most = min(
         MOST_COMPONENTS, model.n_components + 1, len(values), len(free_variances(model)) // _VARIABLES_A_COMPONENT
@@ -255,7 +255,7 @@ def _masked(model: Model, count: int) -> range:
     blur = max(1e-10, model.accuracy.residuals[:count].max())  # the fit's own error
     end = count
     while end < min(most, n - 2):
-        left = model._training.variance - np.square(model._loadings()[:, :end]).sum(axis=1)
+        left = model.training.variance - np.square(model.loading_matrix()[:, :end]).sum(axis=1)
         if left.sum() <= blur * model.total_variance:
             break
         # Each removal takes a row's and a variable's freedom, which crowds the noise into fewer directions.
@@ -267,28 +267,28 @@ def _masked(model: Model, count: int) -> range:
     return range(count, end)
 
 
-def _rank(model: Model) -> int:
+def _rank(model: Result) -> int:
     return int(np.count_nonzero(nodes(model)[0]))
 
 
-def _count(model: Model, n_above_noise: int) -> int:
+def _count(model: Result, n_above_noise: int) -> int:
     """As many as were asked for, unless that is all of them, and else as many as stand out from noise."""
-    return model.n_components if model._spectrum.count_given and model.n_components < _rank(model) else n_above_noise
+    return model.n_components if model.spectrum.count_given and model.n_components < _rank(model) else n_above_noise
 
 
-def _screen(model: Model, count: int, alpha: float, training: bool) -> Screen | None:
+def _screen(model: Result, count: int, alpha: float, training: bool) -> Screen | None:
     """Q needs some variance left over."""
     rank = _rank(model)
     return Screen.of(model.truncate(max(1, min(count, rank - 1))), alpha, training) if rank > 1 else None
 
 
-def _with_second_component(model: Model, table: Table) -> Model:
+def _with_second_component(model: Result, table: Table) -> Result:
     """Refitted with two components, if these are the training data."""
     if model.n_components > 1 or len(model.mean) < 2:
         return model
-    again = refitted(model, table, 2, model._steps)
+    again = refitted(model, table, 2, model.steps)
     if again is None or again.n_components < 2:
         return model
     same = np.allclose(again.explained_variance[0], model.explained_variance, rtol=2 * model.accuracy.tol, atol=0)
-    again = replace(again, _layout=replace(again._layout, traits=model._layout.traits))
+    again = replace(again, layout=replace(again.layout, traits=model.layout.traits))
     return again if same and again.accuracy.converged else model

@@ -52,7 +52,7 @@ class _Variables:
         order = np.argsort(-(leading / np.maximum(leading.max(axis=0), 1e-300)).max(axis=1), kind="stable")
         self.listed = np.sort(order[:MOST_LISTED])
         self.held = np.searchsorted(self.listed, order[:MOST_HELD])
-        self._to_deviations = ratio(model.scale, model._training.deviation)[self.listed]
+        self._to_deviations = ratio(model.scale, model.training.deviation)[self.listed]
         self._components, projection = model.components[: study.n_leading], Projection(model, study.table)
         with silenced():  # the first pass has said it all
             runs = [
@@ -75,16 +75,16 @@ class _Variables:
 
 def _of_variables(study: Study, found: _Variables, points: Positions, n_held: int) -> dict[str, Any]:
     model, listed, components = study.model, found.listed, list(study.shown.components)
-    steps, is_whole = model._steps, n_held >= len(model.mean)
+    steps, is_whole = model.steps, n_held >= len(model.mean)
     held = np.argsort(found.held[:n_held])
     n_numbers = len(model.mean) - steps.n_indicators
     centres: Any = (
-        categories(study.basis.given).to_numpy()[listed[listed >= n_numbers] - n_numbers]
+        categories(study.basis.public).to_numpy()[listed[listed >= n_numbers] - n_numbers]
         if steps.codes_categories
         else []
     )
     return {
-        "names": _texts(model._layout.variable_name(int(own)) for own in listed),
+        "names": _texts(model.layout.variable_name(int(own)) for own in listed),
         "nNumbers": int(np.searchsorted(listed, n_numbers)),
         "loadings": [_typed(own, "Float32") for own in study.basis.loadings[listed][:, components].T],
         "directions": [_typed(own, "Float32") for own in study.basis.scoring(components)[0][:, listed]],
@@ -93,7 +93,7 @@ def _of_variables(study: Study, found: _Variables, points: Positions, n_held: in
         "mean": _typed(model.mean[listed], "Float64"),
         "scale": _typed(model.scale[listed], "Float64"),
         "usual": _typed(steps.fill_values[listed], "Float64"),
-        "deviation": _typed(model._training.deviation[listed], "Float64"),
+        "deviation": _typed(model.training.deviation[listed], "Float64"),
         "prepared": ", ".join(own.describe() for own in steps if not own.is_affine),
         "isAdjusted": bool(steps.rank),
         "held": found.held[held].tolist(),

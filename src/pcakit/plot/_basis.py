@@ -8,8 +8,8 @@ from numbers import Integral
 import numpy as np
 
 from pcakit._base import Floats, InputError, counted, option
-from pcakit._model import Model, Rotation
-from pcakit.stats._common import ratio, unturned
+from pcakit._model import Model, Result, Rotation, Scorer, Turned, as_public, scorer_of, unturned
+from pcakit.stats._common import ratio
 
 Components = int | str | Iterable[int | str]
 
@@ -20,20 +20,29 @@ def percent(share: float) -> str:
 
 @dataclass(frozen=True)
 class Basis:
-    model: Model
-    rotation: Rotation | None
+    model: Result
+    rotation: Turned | None
 
     @classmethod
-    def of(cls, given: Model | Rotation) -> "Basis":
-        return cls(unturned(given), given if isinstance(given, Rotation) else None)
+    def of_model(cls, model: Model | Rotation) -> "Basis":
+        return cls.of(scorer_of(model))
+
+    @classmethod
+    def of(cls, given: Scorer) -> "Basis":
+        return cls(unturned(given), given if isinstance(given, Turned) else None)
 
     @property
-    def given(self) -> Model | Rotation:
+    def given(self) -> Scorer:
         return self.rotation or self.model
 
     @property
+    def public(self) -> Model | Rotation:
+        """The components as the public functions take them."""
+        return as_public(self.given)
+
+    @property
     def names(self) -> list[str]:
-        return self.given._names
+        return self.given.names
 
     @property
     def shares(self) -> Floats:
@@ -43,15 +52,17 @@ class Basis:
 
     @property
     def loadings(self) -> Floats:
-        return self.model._loadings() if self.rotation is None else self.rotation.loadings.to_numpy()
+        return self.model.loading_matrix() if self.rotation is None else self.rotation.loadings.to_numpy()
 
     @property
     def correlations(self) -> Floats:
         """Of the variables with the scores. After an oblique rotation that is the structure, not the pattern."""
         covariances = (
-            self.model._loadings() if self.rotation is None else self.model._loadings() @ self.rotation._from_whitened
+            self.model.loading_matrix()
+            if self.rotation is None
+            else self.model.loading_matrix() @ self.rotation.from_whitened
         )
-        return ratio(covariances, np.sqrt(self.model._training.variance)[:, None])
+        return ratio(covariances, np.sqrt(self.model.training.variance)[:, None])
 
     @property
     def is_oblique(self) -> bool:
@@ -61,7 +72,7 @@ class Basis:
         """Directions and offsets that take a prepared row to these scores."""
         if self.rotation is None:
             return self.model.components[own := list(components)], np.zeros(len(own))
-        matrix, offset = self.rotation._map(False)
+        matrix, offset = self.rotation.map_of_scores(False)
         return matrix[:, own := list(components)].T @ self.model.components, offset[own]
 
     def title(self, component: int) -> str:

@@ -145,9 +145,9 @@ def collect(
     basis: Basis, table: Table, components: Sequence[int], columns: Sequence[int] = (), screen: Screen | None = None
 ) -> Cloud:
     """`columns` come along as labels, and may also be variables."""
-    wanted, memory = np.unique(np.array(columns, np.intp)), (model := basis.model)._training.memory
+    wanted, memory = np.unique(np.array(columns, np.intp)), (model := basis.model).training.memory
     numeric = np.intersect1d(wanted, table.numeric())
-    words = np.setdiff1d(wanted, np.intersect1d(numeric, model._layout.find_in(table)))
+    words = np.setdiff1d(wanted, np.intersect1d(numeric, model.layout.find_in(table)))
     if len(words):
         check_polars_can("Rows cannot be drawn by their labels")
     row_bytes = 8 * (len(components) + 2) + 16 * (len(wanted) + 1) + (64 if screen else 0)

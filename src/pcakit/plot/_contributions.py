@@ -7,13 +7,12 @@ from matplotlib.axes import Axes
 
 from pcakit._base import Floats, InputError, counted, warn, whole_number
 from pcakit._formats.writers.tables import named_rows
-from pcakit._model import Model, Projection, Rotation, as_rows
+from pcakit._model import Model, Projection, Rotation, as_rows, result_of
 from pcakit._sources import Part, nearest
 from pcakit._sources.label_text import as_text
 from pcakit._sources.subset import SubsetSource
 from pcakit.plot._canvas import caption, legend, short
 from pcakit.plot._variables import axes_for_variables, draw_bars, draw_lines, is_spectrum, leading
-from pcakit.stats._common import unturned
 from pcakit.stats._contributions import parts_of
 from pcakit.stats._outliers import Screen
 
@@ -44,7 +43,7 @@ def contributions(model: Model | Rotation, data: Any, row: int | str, *, top: in
 
     `row` is a name, or a number from 0. Bars show the `top` variables, and lines the whole of a spectrum.
     """
-    screen, top = Screen.of(unturned(model), 0.05, False), whole_number("top", top, 1)
+    screen, top = Screen.of(result_of(model), 0.05, False), whole_number("top", top, 1)
     for note in screen.notes:
         warn(note)
 
@@ -52,21 +51,21 @@ def contributions(model: Model | Rotation, data: Any, row: int | str, *, top: in
         tests = screen.measure(z, leverage)[:, :4]  # which completes z
         return np.hstack([tests, *parts_of(screen.model, z)])
 
-    projection, model = Projection(screen.model, as_rows(data)[0]), screen.model
+    projection, judge = Projection(screen.model, as_rows(data)[0]), screen.model
     part, name = _found(projection, row)
     (measured,) = projection.each_row(part, measure, with_leverage=True, with_gaps=True)
     if not np.isfinite(measured[0]):
         raise InputError(f"{name} has no scores, for its missing values. Choose another row.")
-    (t2, q, *limits), as_lines = measured[:4], is_spectrum(model)
+    (t2, q, *limits), as_lines = measured[:4], is_spectrum(judge)
     values = measured[4:].reshape(2, -1).T / limits
     ax = axes_for_variables(ax, as_lines, min(top, len(values)) + 1)
     caption(
         ax,
         f"{short(name, 40)}: T² = {t2:.3g} (limit {limits[0]:.3g}) and Q = {q:.3g} (limit {limits[1]:.3g}), on "
-        f"{counted(model.n_components, 'component')}. A part of Q is negative where the value is lower than expected.",
+        f"{counted(judge.n_components, 'component')}. A part of Q is negative where the value is lower than expected.",
     )
     shown = None if as_lines else leading(ax, np.abs(values).max(axis=1), top)
-    handles = draw_lines(ax, model, values) if shown is None else draw_bars(ax, model, values, shown)
+    handles = draw_lines(ax, judge, values) if shown is None else draw_bars(ax, judge, values, shown)
     (ax.set_ylabel if as_lines else ax.set_xlabel)("Contribution, over the limit")
     legend(ax, list(zip(handles, ("T²", "Q"), strict=True)))
     return ax

@@ -19,9 +19,9 @@ def genome(model: Model | Rotation, *, components: Components | None = None, ax:
 
     Ancestry is spread over every chromosome. A region that holds a component is red.
     """
-    basis = Basis.of(model)
-    shown, model = basis.chosen((1, 2, 3, 4)[: len(basis.names)] if components is None else components), basis.model
-    if not (variants := model._layout.variants()):
+    basis = Basis.of_model(model)
+    shown, result = basis.chosen((1, 2, 3, 4)[: len(basis.names)] if components is None else components), basis.model
+    if not (variants := result.layout.variants()):
         raise InputError("This model holds no variants' positions. Fit it, or refit it, to a file of genotypes.")
     sites = Genome(variants["chromosome"], variants["position"])
     places, on = sites.places, sites.chromosomes
@@ -36,7 +36,7 @@ def genome(model: Model | Rotation, *, components: Components | None = None, ax:
     ax = axes_or_new(ax, (7.2, 1.2 + 1.1 * len(shown)))
     loadings, owners = (
         basis.loadings,
-        [own for own in owning_regions(model) if own.component in shown and not basis.rotation],
+        [own for own in owning_regions(result) if own.component in shown and not basis.rotation],
     )
     for band, component in enumerate(shown):
         y = 0.46 * loadings[:, component] / (np.abs(loadings[:, component]).max() or 1) - band

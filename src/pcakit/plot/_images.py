@@ -12,7 +12,7 @@ from PIL import Image
 from pcakit._base import ROWS, Array, Floats, InputError, counted, whole_number
 from pcakit._formats.writers.tables import named_rows
 from pcakit._model import Model, Projection, Rotation, as_rows
-from pcakit._model.result import leading
+from pcakit._model.rebuilding import inverse_transform
 from pcakit._sources import ArraySource, Part, Table
 from pcakit.plot._basis import Basis
 from pcakit.plot._canvas import PLAIN, axes_or_new, caption, font, is_small, short
@@ -24,19 +24,19 @@ _COLUMNS = 6
 
 class Pictures:
     def __init__(self, basis: Basis, shape: Sequence[int] | None = None) -> None:
-        self._basis, traits = basis, (model := basis.model)._layout.traits
+        self._basis, traits = basis, (model := basis.model).layout.traits
         if shape is None and "image_shape" not in traits:
             raise InputError(
                 "The model was not fitted to a folder of images. Give their height and width as image_shape=."
             )
         self._model, self.shape = model, list(traits["image_shape"] if shape is None else shape)
-        fits = model._layout.variable_positions().max() < math.prod(self.shape) <= model._layout.width
+        fits = model.layout.variable_positions().max() < math.prod(self.shape) <= model.layout.width
         if len(self.shape) < 2 or self.shape[2:] not in ([], [3]) or not fits:
             raise InputError(
                 f"image_shape must be (height, width) or (height, width, 3), with {len(model.mean):,} values in all, "
                 f"not {shape!r}."
             )
-        self._recoding, fill, spread = model._steps.recoding, model._steps.fill_values, 2 * model._training.deviation
+        self._recoding, fill, spread = model.steps.recoding, model.steps.fill_values, 2 * model.training.deviation
         # White is known for files. For arrays, the mean and two deviations show the range that is in use.
         low, self._mean, high = self._recoding.undo(np.array([fill - spread, fill, fill + spread]))
         self._black, self._white = 0 if self._mean.min() >= 0 else low.min(), high.max()
@@ -45,7 +45,7 @@ class Pictures:
 
     def _picture(self, row: Floats) -> Floats:
         levels = (row - self._black) / (self._white - self._black or 1)
-        return np.asarray(self._model._layout.as_images(levels[None], self.shape)[0].clip(0, 1))
+        return np.asarray(self._model.layout.as_images(levels[None], self.shape)[0].clip(0, 1))
 
     def small(self, z: Floats, side: int) -> Array:
         """Prepared rows as 8-bit images, no longer than this either way."""
@@ -55,7 +55,7 @@ class Pictures:
 
     def components(self, count: int) -> Tiles:
         model, basis = self._model, self._basis
-        images = model._layout.as_images(
+        images = model.layout.as_images(
             basis.loadings.T[:count] if basis.rotation else model.components[:count], self.shape
         )
         own = [(basis.title(i), 0.5 + image / 2 / np.abs(image).max()) for i, image in enumerate(images)]
@@ -71,8 +71,8 @@ class Pictures:
         (scores,) = projection.scores(Part(ArraySource(values, None, None), row, None, []), model.components)
         values = self._recoding.undo(self._recoding.recoded(values))  # as near as a rebuilt row can come
         counts = np.unique(np.geomspace(1, model.n_components, n_steps).round().astype(int)).tolist()
-        steps = [(counted(k, "component"), leading(model, k).inverse_transform(scores[:k])) for k in counts]
-        original = values[0] if model._layout.keep is None else values[0, model._layout.keep]
+        steps = [(counted(k, "component"), inverse_transform(model.leading(k), scores[:k])) for k in counts]
+        original = values[0] if model.layout.keep is None else values[0, model.layout.keep]
         steps.append((f"row {row}" if names is None else str(names[at]), original))
         return [(title, self._picture(own)) for title, own in steps]
 
@@ -112,7 +112,7 @@ def eigenimages(
 
     A model of a folder knows its images' shape. For an array, give it as (height, width) or (height, width, 3).
     """
-    pictures = Pictures(basis := Basis.of(model), image_shape)
+    pictures = Pictures(basis := Basis.of_model(model), image_shape)
     groups = [pictures.components(whole_number("top", top, 1))]
     if data is not None:
         groups.append(pictures.rebuilt(as_rows(data)[0], whole_number("row", row, 0), _COLUMNS - 1))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import Array, InputError, counted, listed, option_name, warn, whole_number
 from pcakit._base.devices import is_device_array
-from pcakit._model import Model, Rotation, as_rows
+from pcakit._model import Model, Rotation, as_rows, result_of
 from pcakit._sources import ColumnFinder, is_lazy, real_array
 from pcakit.plot._basis import Basis, Components
 from pcakit.plot._canvas import BLUE, INK, RED, as_plane, axes_or_new, caption, is_small, tick_logs
@@ -20,7 +20,6 @@ from pcakit.plot._coding import Coding, from_pandas
 from pcakit.plot._names import Names
 from pcakit.plot._points import MARKERS, MOST_POINTS, draw_density, draw_points, size_for
 from pcakit.plot._variables import draw_arrows, draw_categories
-from pcakit.stats._common import unturned
 from pcakit.stats._outliers import Screen
 
 #: Rows that are named unasked, rows that are named at most, and outliers that are named.
@@ -56,7 +55,7 @@ def _by_row(option: str, vector: Any, data: Any, cloud: Cloud) -> "pd.Series[Any
 
 
 def _collected(basis: Basis, data: Any, pair: Sequence[int], **given: Any) -> tuple[Cloud, list[Coding | None]]:
-    table = basis.model._layout.adapted(as_rows(data)[0], without_totals=True)
+    table = basis.model.layout.adapted(as_rows(data)[0], without_totals=True)
     if totals := table.origin.totals:
         data = totals.of(data) if isinstance(data, pd.DataFrame) else data
         given = {option: totals.of(value) for option, value in given.items()}
@@ -86,7 +85,7 @@ def _beside_reference(
     if vectors := [option for option, value in given.items() if not isinstance(value, str | None)]:
         raise InputError(option_name(vectors[0]), " must be a column's name when there is a reference.")
     behind, codings = _collected(basis, reference, pair, **given)
-    table = basis.model._layout.adapted(as_rows(data)[0], without_totals=True)
+    table = basis.model.layout.adapted(as_rows(data)[0], without_totals=True)
     shared = {option: name if name in ColumnFinder(table).positions else None for option, name in given.items()}
     cloud, others = _collected(basis, table, pair, **shared)
     joined = [coding and coding.followed_by(other, len(cloud)) for coding, other in zip(codings, others, strict=True)]
@@ -123,7 +122,7 @@ def draw_scores(
     _say_what_is_missing(ax, cloud)
     placed = Names(ax)
     placed.avoid(xy)
-    n_categories = basis.model._steps.n_indicators
+    n_categories = basis.model.steps.n_indicators
     if n_arrows and n_categories:
         draw_categories(ax, basis, pair, n_arrows, placed)
     if n_arrows and len(loadings := basis.loadings[: -n_categories or None, pair]):
@@ -170,7 +169,7 @@ def scores(
         Rows to draw behind those of `data`, such as the fitted ones. They settle the colours. `color` and `shape` then
         name columns of the reference, which `data` may lack.
     """
-    pair = (basis := Basis.of(model)).chosen(components, 2)
+    pair = (basis := Basis.of_model(model)).chosen(components, 2)
     if reference is not None:
         cloud, (by_color, by_shape) = _beside_reference(basis, data, reference, pair, color=color, shape=shape)
         return draw_scores(axes_or_new(ax), basis, cloud, pair, by_color, by_shape, ellipses, names, 0, cloud.are_new)
@@ -194,7 +193,7 @@ def biplot(
 
     A category that was analysed is a square, at the mean score of its rows.
     """
-    pair, top = (basis := Basis.of(model)).chosen(components, 2), whole_number("top", top, 1)
+    pair, top = (basis := Basis.of_model(model)).chosen(components, 2), whole_number("top", top, 1)
     cloud, (by_color, by_shape) = _collected(basis, data, pair, color=color, shape=shape)
     return draw_scores(axes_or_new(ax, (7.2, 5.6)), basis, cloud, pair, by_color, by_shape, ellipses, names, top)
 
@@ -237,9 +236,10 @@ def outliers(
     model: Model | Rotation, data: Any, alpha: float = 0.05, *, training: bool = False, ax: Axes | None = None
 ) -> Axes:
     """Each row's T² and Q, as in `pcakit.stats.outliers`, with their limits and the names of the strongest outliers."""
-    screen = Screen.of(model := unturned(model), alpha, training)
+    result = result_of(model)
+    screen = Screen.of(result, alpha, training)
     for note in screen.notes:
         warn(note)
-    cloud = collect(Basis.of(model), model._layout.adapted(as_rows(data)[0], without_totals=True), [0], screen=screen)
+    cloud = collect(Basis.of(result), result.layout.adapted(as_rows(data)[0], without_totals=True), [0], screen=screen)
     screen.warn_of_training_rows(cloud.tests[:, T2])
     return draw_outliers(axes_or_new(ax), cloud)

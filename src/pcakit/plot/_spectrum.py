@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pcakit import stats
 from pcakit._base import Floats, counted
-from pcakit._model import Model, Rotation, nodes
+from pcakit._model import Model, Result, Rotation, nodes, result_of
 from pcakit.plot._basis import percent
 from pcakit.plot._canvas import (
     BLUE,
@@ -25,7 +25,6 @@ from pcakit.plot._canvas import (
     tick_logs,
 )
 from pcakit.stats._choose_k import Choice
-from pcakit.stats._common import unturned
 
 _LEAST_BARS = 10
 _EVIDENCE = {"threshold": "Variance", "log_evidence": "Log evidence", "error": "Held-out error"}
@@ -40,7 +39,7 @@ def _count_axis(ax: Axes, title: str, first: int, last: int) -> None:
         ax.set_xticks([first, *(tick for tick in ticks if first + last / 20 < tick <= last)])
 
 
-def _following(model: Model) -> tuple[Floats, bool]:
+def _following(model: Result) -> tuple[Floats, bool]:
     """The shares of the first components that were left out, and whether an iterative solver only estimated them."""
     k, (values, counts) = model.n_components, nodes(model)
     places = np.arange(k, min(max(_LEAST_BARS, k + 3 * (k < 30)), int(counts.sum() + 0.5))) + 0.5
@@ -52,7 +51,7 @@ def scree(model: Model | Rotation, *, ax: Axes | None = None) -> Axes:
     """Each component's share of the total variance, and the cumulative share. The first few left out follow in grey."""
     ax, shares, (more, is_rough) = (
         axes_or_new(ax, (6.4, 4)),
-        (plain := unturned(model)).explained_variance_ratio,
+        (plain := result_of(model)).explained_variance_ratio,
         _following(plain),
     )
     k, every = len(shares), np.r_[shares, more]
@@ -79,7 +78,7 @@ def scree(model: Model | Rotation, *, ax: Axes | None = None) -> Axes:
     if 0 < shares.sum() < 0.9995:
         rough = " The grey bars are estimates." * bool(is_rough and len(more))
         caption(ax, f"The model keeps {counted(k, 'component')}. The rest hold {percent(1 - shares.sum())}.{rough}")
-    if plain is not model:
+    if isinstance(model, Rotation):
         caption(ax, "These are the components before rotation.")
     return ax
 

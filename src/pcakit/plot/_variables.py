@@ -10,7 +10,7 @@ from matplotlib.patches import Ellipse
 from matplotlib.ticker import Locator
 
 from pcakit._base import Floats, Positions, choice, whole_number
-from pcakit._model import Model, Rotation
+from pcakit._model import Model, Result, Rotation
 from pcakit.plot._basis import Basis, Components
 from pcakit.plot._canvas import (
     BLUE,
@@ -40,7 +40,7 @@ def leading(ax: Axes, sizes: Floats, top: int, what: str = "variables") -> Posit
     return np.argsort(-sizes, kind="stable")[:top]
 
 
-def draw_arrows(ax: Axes, model: Model, tips: Floats, top: int, placed: Names, color: str) -> None:
+def draw_arrows(ax: Axes, model: Result, tips: Floats, top: int, placed: Names, color: str) -> None:
     shown = leading(ax, np.hypot(*tips.T), top)
     width, head = (0.7, 6) if is_small(ax) else (1, 9)
     style = {
@@ -55,13 +55,13 @@ def draw_arrows(ax: Axes, model: Model, tips: Floats, top: int, placed: Names, c
     ax.update_datalim(tips[shown])
     for share in np.linspace(0.2, 1, 17):
         placed.avoid(share * tips[shown], are_rows=False)
-    names = [model._layout.variable_name(int(j)) for j in shown]
+    names = [model.layout.variable_name(int(j)) for j in shown]
     placed.add(names, tips[shown], color, [own.arrow_patch for own in arrows])
 
 
 def draw_categories(ax: Axes, basis: Basis, pair: Sequence[int], top: int, placed: Names) -> None:
     """Each at the mean score of its rows. The leading ones add the most to the two components."""
-    centres, names = categories(basis.given).to_numpy()[:, pair], basis.model.feature_names
+    centres, names = categories(basis.public).to_numpy()[:, pair], basis.model.feature_names
     sizes = np.nan_to_num(np.hypot(*basis.loadings[-len(centres) :, pair].T))
     shown = leading(ax, sizes, top, "categories")
     shown = shown[np.isfinite(centres[shown, 0])]
@@ -77,9 +77,9 @@ def correlation_circle(
     model: Model | Rotation, *, components: Components = (1, 2), top: int = 15, ax: Axes | None = None
 ) -> Axes:
     """The correlations of the `top` variables with two components. A tip near the circle is well shown by them."""
-    pair, top = (basis := Basis.of(model)).chosen(components, 2), whole_number("top", top, 1)
+    pair, top = (basis := Basis.of_model(model)).chosen(components, 2), whole_number("top", top, 1)
     ax = axes_or_new(ax, (6.4, 5.2), 1)
-    if not basis.model._steps.is_centred:
+    if not basis.model.steps.is_centred:
         caption(ax, "The model is not centred, so these are cosines, not correlations.")
     # No variable lies outside it. For components that correlate by r, it is an ellipse with the axes √(1 ± r).
     r = float(basis.rotation.correlations.to_numpy()[pair[0], pair[1]]) if basis.rotation else 0
@@ -91,9 +91,9 @@ def correlation_circle(
     return ax
 
 
-def _places(model: Model) -> Floats | None:
+def _places(model: Result) -> Floats | None:
     """The numbers in names such as 400, X400.5 or 400 nm, if they rise or fall steadily."""
-    if model._layout.names is None:
+    if model.layout.names is None:
         return None
     found = [re.fullmatch(rf"(\D*?){_NUMBER}(\D*)", name) for name in model.feature_names]
     if not all(found) or len({(match[1], match[3]) for match in found if match}) > 1:
@@ -102,14 +102,14 @@ def _places(model: Model) -> Floats | None:
     return places if abs(np.sign(np.diff(places)).sum()) == len(places) - 1 else None
 
 
-def is_spectrum(model: Model) -> bool:
+def is_spectrum(model: Result) -> bool:
     """Whether the variables have an order: PC1 is smooth along it, or their names are evenly spaced numbers."""
     first = model.components[0]
-    if len(first) < _LEAST_FOR_LINES or model._steps.codes_categories:
+    if len(first) < _LEAST_FOR_LINES or model.steps.codes_categories:
         return False
     if np.mean(np.diff(first) ** 2) < 0.2 * first.var():
         return True
-    places = _places(model) if model._layout.variable_name(0)[:1].isdecimal() else None
+    places = _places(model) if model.layout.variable_name(0)[:1].isdecimal() else None
     if places is None or (places[0] <= 1 and places[1] == places[0] + 1):  # those only count the columns
         return False
     return bool(np.abs(np.diff(places)).max() <= 3 * np.abs(np.diff(places)).min())
@@ -132,7 +132,7 @@ class _NamesThatFit(Locator):
         return self._places[kept]
 
 
-def draw_lines(ax: Axes, model: Model, values: Floats) -> list[Any]:
+def draw_lines(ax: Axes, model: Result, values: Floats) -> list[Any]:
     places = _places(model)
     x = np.arange(1.0, len(values) + 1) if places is None else places
     ax.axhline(0, color=GREY, linewidth=0.8)
@@ -140,7 +140,7 @@ def draw_lines(ax: Axes, model: Model, values: Floats) -> list[Any]:
     if places is not None and len(x) > _MOST_NAMED:  # a spectrum, which reads best with round numbers
         before, _, after = re.split(_NUMBER, model.feature_names[0], maxsplit=1)
         ax.set_xlabel(short(words if len(words := f"{before} {after}".strip(" _")) > 1 else "Variable"), **PLAIN)
-    elif model._layout.names is not None:
+    elif model.layout.names is not None:
         names = dict(zip(x.tolist(), shortened(model.feature_names, 16), strict=True))
         ax.xaxis.set_major_locator(_NamesThatFit(x, list(names.values())))
         ax.xaxis.set_major_formatter(lambda place, _: names.get(place, "").replace("$", r"\$"))
@@ -151,9 +151,9 @@ def draw_lines(ax: Axes, model: Model, values: Floats) -> list[Any]:
     ]
 
 
-def draw_bars(ax: Axes, model: Model, values: Floats, shown: Positions) -> list[Any]:
+def draw_bars(ax: Axes, model: Result, values: Floats, shown: Positions) -> list[Any]:
     height, rows = 0.8 / values.shape[1], np.arange(len(shown))
-    names = shortened((model._layout.variable_name(int(j)) for j in shown), 20 if is_small(ax) else 28)
+    names = shortened((model.layout.variable_name(int(j)) for j in shown), 20 if is_small(ax) else 28)
     ax.set_yticks(rows, names, fontsize=font(ax, 9) - 0.5 * is_small(ax), **PLAIN)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -183,19 +183,19 @@ def loadings(
 
     "bars" shows the `top` variables, and "lines" all of them in their order. "auto" takes lines for a spectrum.
     """
-    basis, top = Basis.of(model), whole_number("top", top, 1)
-    shown, model = basis.chosen((1, 2)[: len(basis.names)] if components is None else components), basis.model
-    as_lines = choice("kind", kind, ("auto", "bars", "lines")) == "lines" or (kind == "auto" and is_spectrum(model))
+    basis, top = Basis.of_model(model), whole_number("top", top, 1)
+    shown, result = basis.chosen((1, 2)[: len(basis.names)] if components is None else components), basis.model
+    as_lines = choice("kind", kind, ("auto", "bars", "lines")) == "lines" or (kind == "auto" and is_spectrum(result))
     values = basis.loadings[:, shown]
     ax = axes_for_variables(ax, as_lines, min(top, len(values)))
     if as_lines:
-        handles = draw_lines(ax, model, values)
+        handles = draw_lines(ax, result, values)
     else:
         # Each component gets its own leading variables, however little variance it has.
         sizes = np.abs(values) / np.maximum(np.abs(values).max(axis=0), 1e-300)
         rows = leading(ax, sizes.max(axis=1), top)
         owners = sizes[rows].argmax(axis=1) * (basis.rotation is not None)  # after a rotation each has its own
-        handles = draw_bars(ax, model, values, rows[np.lexsort((-values[rows, owners], owners))])
+        handles = draw_bars(ax, result, values, rows[np.lexsort((-values[rows, owners], owners))])
     title = "Loading" if len(shown) > 1 else f"Loading on {basis.title(shown[0])}"
     (ax.set_ylabel if as_lines else ax.set_xlabel)(title, usetex=False)
     if len(shown) > 1:

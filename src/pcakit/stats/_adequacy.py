@@ -10,9 +10,9 @@ from scipy import special
 from pcakit._base import InputError, listed, option, option_value
 from pcakit._findings import advise, advise_either
 from pcakit._fit import Refitter, options_of_fit
-from pcakit._model import Model, Rotation, effective_rows
+from pcakit._model import Model, Result, Rotation, effective_rows, result_of
 from pcakit._options.clashes import FITTED
-from pcakit.stats._common import refitter, unturned, with_all_components
+from pcakit.stats._common import refitter, with_all_components
 
 MOST_VARIABLES = 2000
 
@@ -38,7 +38,7 @@ class Adequacy:
     n: float | None
 
 
-def fit_all(fits: Refitter) -> Model:
+def fit_all(fits: Refitter) -> Result:
     """A model with every component."""
     if (d := fits.options.steps.n_variables(fits.source.n_columns)) > MOST_VARIABLES:
         raise InputError(f"That needs the whole matrix, so at most {MOST_VARIABLES:,} variables. There are {d:,}.")
@@ -71,14 +71,14 @@ def adequacy(data_or_model: Any, **fit_options: Any) -> Adequacy:
     """
     if not isinstance(data_or_model, Model | Rotation):
         # Standardised, a variable in small units loses no digits.
-        model: Model | None = fit_all(refitter(data_or_model, {"scale": True} | fit_options))
+        model: Result | None = fit_all(refitter(data_or_model, {"scale": True} | fit_options))
     else:
         options_of_fit(data_or_model, fit_options, {FITTED: True})
-        model = unturned(data_or_model)
-        model = model if len(model._spectrum.covariance) else with_all_components(model)
+        model = result_of(data_or_model)
+        model = model if len(model.spectrum.covariance) else with_all_components(model)
     if model is None:
         raise InputError("The KMO measure needs all the correlations, and this model has too few. Pass the data.")
-    if model._steps.codes_categories or not model._steps.is_centred:
+    if model.steps.codes_categories or not model.steps.is_centred:
         raise InputError(
             "The KMO measure is for correlations of numbers, so not for ",
             option("categorical"),
@@ -86,16 +86,18 @@ def adequacy(data_or_model: Any, **fit_options: Any) -> Adequacy:
             option_value(center=False),
             ".",
         )
-    if model._steps.missing == "pairwise" and model._training.n_gaps and model._steps.scale_rule != "unit":
+    if model.steps.missing == "pairwise" and model.training.n_gaps and model.steps.scale_rule != "unit":
         raise InputError(
             "The KMO measure needs pairwise correlations, which the covariances do not give.", advise("Use", scale=True)
         )
     return _of_model(model)
 
 
-def _of_model(model: Model) -> Adequacy:
-    covariance, varies = model._spectrum.covariance, model._training.variance > 0
-    covariance = (covariance if len(covariance) else model._loadings() @ model._loadings().T)[np.ix_(varies, varies)]
+def _of_model(model: Result) -> Adequacy:
+    covariance, varies = model.spectrum.covariance, model.training.variance > 0
+    covariance = (covariance if len(covariance) else model.loading_matrix() @ model.loading_matrix().T)[
+        np.ix_(varies, varies)
+    ]
     d, n, deviation = len(covariance), effective_rows(model), np.sqrt(covariance.diagonal())
     if d < 2:
         raise InputError("The KMO measure needs at least 2 variables that vary. Add more.")
@@ -103,8 +105,8 @@ def _of_model(model: Model) -> Adequacy:
         raise InputError(f"The KMO measure needs more rows than variables, and there are {n:,.0f} for {d:,}.")
     correlations = covariance / deviation / deviation[:, None]
     values, vectors = np.linalg.eigh(correlations)
-    if values[0] <= (1e-6 if model._training.is_float32 else 1e-11) * values[-1]:
-        if model._training.unobserved_share > 0:
+    if values[0] <= (1e-6 if model.training.is_float32 else 1e-11) * values[-1]:
+        if model.training.unobserved_share > 0:
             raise InputError(
                 "The correlations that were estimated around the missing values are singular, so they have no KMO "
                 "measure. Too few rows may be complete, or some variables determine one another.",
@@ -123,7 +125,7 @@ def _of_model(model: Model) -> Adequacy:
     msa = np.full(len(varies), np.nan)
     msa[varies] = np.where(plain > 0, plain / np.where(plain > 0, plain + partial, 1), 0.5)  # which is its limit
     kmo = float(plain.sum() / (plain + partial).sum()) if plain.any() else 0.5
-    by_variable = pd.Series(msa, model._layout.variable_index("variable"), name="msa")
+    by_variable = pd.Series(msa, model.layout.variable_index("variable"), name="msa")
     if model.n_samples is None:
         return Adequacy(kmo, by_variable, None, None)
     statistic, df = max(0.0, float(-(n - 1 - (2 * d + 5) / 6) * np.log(values).sum())), d * (d - 1) // 2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats, InputError, Positions
-from pcakit._model import Model, Projection
+from pcakit._model import Projection, Result
 from pcakit._model.dependence import groups_of_copies, row_keys, tie_by_chance
 from pcakit._model.gaps import Completion
 from pcakit._sources import Table
@@ -67,7 +67,7 @@ class Batch(NamedTuple):
     series: Series
 
 
-def measured(model: Model, table: Table, defects: Defects, called: str, fills: bool) -> Batch:
+def measured(model: Result, table: Table, defects: Defects, called: str, fills: bool) -> Batch:
     """With `fills`, gaps take the mean, as they did in the variances that the rows are to be compared with."""
     (k, d), complete, origin = model.components.shape, Completion(model), training_mean(model)
     deviations = np.sqrt(model.explained_variance)
@@ -95,7 +95,7 @@ def measured(model: Model, table: Table, defects: Defects, called: str, fills: b
 
     totals, *no_rows = of_strip(0, np.zeros((0, d)))
     series, keys = [no_rows[0]], [no_rows[1]]
-    projection = Projection(model, model._layout.adapted(table, without_totals=True))
+    projection = Projection(model, model.layout.adapted(table, without_totals=True))
     for part in projection.parts():
         for sums, of_series, of_keys in projection.strips(part, of_strip) if part.source.n_rows else ():
             totals += sums
@@ -114,7 +114,7 @@ def measured(model: Model, table: Table, defects: Defects, called: str, fills: b
     )
 
 
-def _summary(model: Model, sums: Floats, n: int) -> Summary:
+def _summary(model: Result, sums: Floats, n: int) -> Summary:
     k, d = model.components.shape
     mean, residual, sizes, squares, products = np.split(sums / n, np.cumsum([k, d, k + 2, k + 2]))
     residual, covariance = residual / np.sqrt(model.total_variance), products.reshape(k, k) - np.outer(mean, mean)

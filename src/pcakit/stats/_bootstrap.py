@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_share, probability, warn, whole_number
 from pcakit._fit.finish import check_count
-from pcakit._model import Model, component_names, effective_rows
+from pcakit._model import Result, component_names, effective_rows
 from pcakit._solvers import Count
 from pcakit.stats._block_bootstrap import Runs
 from pcakit.stats._common import by_component, refitter
@@ -38,11 +38,11 @@ class Bootstrap:
     variances: pd.DataFrame
     shares: pd.DataFrame
     loadings: pd.DataFrame
-    model: Model
+    model: Result
     n: float
 
 
-def _aligned(refitted: Model, model: Model) -> tuple[Floats, Floats]:
+def _aligned(refitted: Result, model: Result) -> tuple[Floats, Floats]:
     """The resample's variances and loadings, in the order and with the signs that best match the model's."""
     cosines = model.components @ refitted.components.T
     if cosines.shape[1] < len(cosines):
@@ -52,7 +52,7 @@ def _aligned(refitted: Model, model: Model) -> tuple[Floats, Floats]:
         )
     places, match = linear_sum_assignment(-np.abs(cosines))
     signs = np.where(cosines[places, match] < 0, -1, 1)
-    return refitted.explained_variance[match], refitted._loadings()[:, match] * signs
+    return refitted.explained_variance[match], refitted.loading_matrix()[:, match] * signs
 
 
 def bootstrap(
@@ -118,8 +118,8 @@ def bootstrap(
 
     tail = 100 * special.ndtr(-reach)
     lower, upper = np.percentile(loadings, [tail, 100 - tail], axis=0, method="median_unbiased")
-    index = model.loadings.index
-    bounds = {"estimate": model._loadings(), "lower": lower, "upper": upper}
+    index = model.layout.variable_index("variable")
+    bounds = {"estimate": model.loading_matrix(), "lower": lower, "upper": upper}
     return Bootstrap(
         interval(model.explained_variance, variances, np.log, np.exp),
         interval(

@@ -10,12 +10,20 @@ import pandas as pd
 from pcakit._base import Floats, InputError, choice, option
 from pcakit._fit import K_METHODS, Refitter, options_of_fit
 from pcakit._fit.finish import DEFAULT_COMPONENTS
-from pcakit._model import Model, Rotation, effective_rows, free_variances, gavish_donoho
+from pcakit._model import (
+    Model,
+    Result,
+    Rotation,
+    effective_rows,
+    free_variances,
+    gavish_donoho,
+    result_of,
+)
 from pcakit._model.minka import log_evidence
 from pcakit._model.spectrum import above_noise_of_gaps
 from pcakit._options.clashes import FITTED, PREDICTION, refuse_clashes
 from pcakit._prepare import Pipeline, adjust
-from pcakit.stats._common import free_dimensions, refitter, unturned, with_all_components
+from pcakit.stats._common import free_dimensions, refitter, with_all_components
 from pcakit.stats._cross_validation import Folds
 from pcakit.stats._parallel import thresholds
 
@@ -38,17 +46,17 @@ class Choice:
     n: float | None
 
 
-def _n_used(model: Model, method: str) -> float | None:
+def _n_used(model: Result, method: str) -> float | None:
     return None if method in ("kaiser", "cv") else float(effective_rows(model))
 
 
-def _evidence(model: Model, name: str, values: Floats, first: int = 1) -> pd.DataFrame:
+def _evidence(model: Result, name: str, values: Floats, first: int = 1) -> pd.DataFrame:
     index = pd.RangeIndex(first, first + len(values), name="k")
     variance = pd.Series(model.explained_variance, range(1, model.n_components + 1))
     return pd.DataFrame({"variance": variance.reindex(index), name: values}, index)
 
 
-def _by_threshold(model: Model, method: str, seed: int) -> tuple[int, pd.DataFrame]:
+def _by_threshold(model: Result, method: str, seed: int) -> tuple[int, pd.DataFrame]:
     variances, limits = free_variances(model), np.zeros(1)
     if model.total_variance and method == "parallel":
         limits = thresholds(variances, effective_rows(model), seed)
@@ -59,7 +67,7 @@ def _by_threshold(model: Model, method: str, seed: int) -> tuple[int, pd.DataFra
     return int(np.logical_and.accumulate(above).sum()), _evidence(model, "threshold", limits)
 
 
-def _by_evidence(model: Model) -> tuple[int, pd.DataFrame]:
+def _by_evidence(model: Result) -> tuple[int, pd.DataFrame]:
     n, d = effective_rows(model), free_dimensions(model)
     variances = model.explained_variance
     if model.n_components == model.n_samples:  # counts can make many observations of a few rows, which span no more
@@ -99,9 +107,9 @@ def choose_with(fits: Refitter, method: str) -> Choice:
         count *= 4
 
 
-def choose_from(model: Model, method: str, seed: int = 0) -> Choice:
+def choose_from(model: Result, method: str, seed: int = 0) -> Choice:
     """Without the data."""
-    _check_method(model._steps, method)
+    _check_method(model.steps, method)
     if method == "cv":
         raise InputError("'cv' needs the rows themselves. For a model or a matrix, use 'parallel'.")
     if model.n_samples is None and method != "kaiser":
@@ -143,4 +151,4 @@ def choose_k(
     choice("method", method, K_METHODS)
     if not isinstance(data, Model | Rotation):
         return choose_with(refitter(data, fit_options, {PREDICTION: method in ("mle", "cv")}), method)
-    return choose_from(unturned(data), method, options_of_fit(data, fit_options, {FITTED: True}).random_state)
+    return choose_from(result_of(data), method, options_of_fit(data, fit_options, {FITTED: True}).random_state)

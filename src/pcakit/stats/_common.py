@@ -11,24 +11,12 @@ from pcakit._base import Floats, InputError
 from pcakit._findings import advising_for
 from pcakit._fit import Refitter, options_of_fit
 from pcakit._formats import open_table
-from pcakit._model import Model, Rotation, Spectrum, component_names, free_variances
+from pcakit._model import Result, Spectrum, component_names, free_variances
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import Situation
 from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.base import check_one_for_each_row
 from pcakit._sources.given_values import check_aligned, vector
-
-
-def check_model(model: object) -> None:
-    if not isinstance(model, Model):
-        hint = " Pass its .model_ instead." if hasattr(model, "model_") else ""
-        raise TypeError(f"The first argument must be a pcakit.Model, not a {type(model).__name__}.{hint}")
-
-
-def unturned(model: Model | Rotation) -> Model:
-    """For statistics that a rotation does not change."""
-    check_model(own := model._model if isinstance(model, Rotation) else model)
-    return own
 
 
 def refitter(data: Any, fit_options: Mapping[str, Any], facts: Situation | None = None) -> Refitter:
@@ -37,39 +25,39 @@ def refitter(data: Any, fit_options: Mapping[str, Any], facts: Situation | None 
         return Refitter(open_table(data), options, warns=True)
 
 
-def free_dimensions(model: Model) -> int:
+def free_dimensions(model: Result) -> int:
     """The variables that vary, less one where normalising has tied their sum."""
-    tied = model._steps.ties_sum and len(model.mean) == len(model._layout.positions) and not model._training.n_gaps
+    tied = model.steps.ties_sum and len(model.mean) == len(model.layout.positions) and not model.training.n_gaps
     return len(free_variances(model)) - tied
 
 
-def with_all_components(model: Model) -> Model | None:
+def with_all_components(model: Result) -> Result | None:
     """If it has them, or holds the matrix that they come from."""
-    covariance, (k, d) = model._spectrum.covariance, model.components.shape
-    if k == d or not len(model._spectrum.tail_values):
+    covariance, (k, d) = model.spectrum.covariance, model.components.shape
+    if k == d or not len(model.spectrum.tail_values):
         return model
     if not len(covariance):
         return None
     values, vectors = np.linalg.eigh(covariance)
     values = np.where(values > 1e-14 * values[-1], values, 0)[::-1].copy()
     spectrum = Spectrum(np.zeros(0), np.zeros(0), True, covariance)
-    return replace(model, components=vectors.T[::-1].copy(), explained_variance=values, _spectrum=spectrum)
+    return replace(model, components=vectors.T[::-1].copy(), explained_variance=values, spectrum=spectrum)
 
 
-def row_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
+def row_weights(model: Result, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
     """Among the training rows of a robust fit, those that it set aside have none."""
     found = _given_weights(model, data, table, weights, n_rows).copy()
     found[rows_set_aside(model, table, found)] = 0
     return found
 
 
-def _given_weights(model: Model, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
+def _given_weights(model: Result, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
     check_aligned(weights, data)
     if totals := table.origin.totals:
         weights = totals.of(weights)
-    weights = model._layout.weights if weights is None else weights
+    weights = model.layout.weights if weights is None else weights
     if weights is None:
-        if model._training.weighted:
+        if model.training.weighted:
             raise InputError("The model was fitted with a vector of weights. Pass these rows' own as weights=.")
         return np.ones(n_rows)
     if isinstance(weights, str):

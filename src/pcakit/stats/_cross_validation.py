@@ -15,7 +15,7 @@ from scipy.linalg import solve_triangular
 from pcakit._base import Floats, InputError
 from pcakit._base.silence import silenced
 from pcakit._fit import Refitter
-from pcakit._model import Model, Projection
+from pcakit._model import Projection, Result
 from pcakit.stats._common import free_dimensions, ratio
 from pcakit.stats._resampling import dealt
 
@@ -73,9 +73,9 @@ def _band_errors(components: Floats) -> Measure:
 class Folds:
     """Fits that each lack a fifth of the rows, with up to as many components as the model of them all."""
 
-    def __init__(self, fits: Refitter, model: Model) -> None:
+    def __init__(self, fits: Refitter, model: Result) -> None:
         n_rows, d = fits.source.n_rows, len(model.mean)
-        if max(model.n_samples or 0, model._training.n_observations) < _FOLDS or free_dimensions(model) < 2:
+        if max(model.n_samples or 0, model.training.n_observations) < _FOLDS or free_dimensions(model) < 2:
             raise InputError(f"Cross-validation needs at least {_FOLDS} rows and 2 variables. Use another method.")
         rng = np.random.default_rng([fits.options.random_state, 4])
         self._fits, self._model, self._repeats = fits, model, fits.repeats()
@@ -87,14 +87,14 @@ class Folds:
         #: The mean squared error of a prepared cell with 0, 1, … components.
         self.errors = self._errors(_cell_errors)
 
-    def _total(self, model: Model, repeats: Floats, measure: Measure) -> Floats:
+    def _total(self, model: Result, repeats: Floats, measure: Measure) -> Floats:
         tested = self._fits.weights_of(repeats) * self._chosen
 
         def of_strip(first: int, prepared: Floats) -> Floats:
             weights = tested[first : first + len(prepared)]
             z = prepared[weights > 0]
             seen = ~np.isnan(z)
-            if model._steps.missing == "drop":
+            if model.steps.missing == "drop":
                 seen &= seen.all(axis=1, keepdims=True)
             return measure(np.nan_to_num(z), seen * weights[weights > 0, None])
 
@@ -103,7 +103,7 @@ class Folds:
             return np.asarray(sum(projection.total(part, of_strip) for part in projection.parts()))
 
     def _errors(self, kind: Callable[[Floats], Measure]) -> Floats:
-        def of_fold(model: Model, held_out: Floats) -> Floats:
+        def of_fold(model: Result, held_out: Floats) -> Floats:
             errors = kind(model.components[: self._count])
             return self._total(model, held_out, lambda z, w: np.r_[np.sum(w * z**2), errors(z, w), w.sum()])
 
@@ -113,7 +113,7 @@ class Folds:
     def _neighbours(self, k: int) -> tuple[float, float]:
         """The mean correlation of each variable with the next: in the data, and in what k components leave."""
         model, components = self._model, self._model.components[:k]
-        centre = (model._steps.fill_values - model.mean) / model.scale
+        centre = (model.steps.fill_values - model.mean) / model.scale
 
         def sums(z: Floats, weights: Floats) -> Floats:
             of_pairs = np.minimum(weights[:, :-1], weights[:, 1:])
@@ -131,7 +131,7 @@ class Folds:
     def choice(self) -> tuple[int, Floats]:
         """The count, and the errors that it rests on. If it is the model's own, more components are to be tried."""
         k, d = int(self.errors.argmin()), free_dimensions(self._model)
-        n = min(self._model.n_samples or 0, self._model._training.n_observations)
+        n = min(self._model.n_samples or 0, self._model.training.n_observations)
         most = min(n * (1 - 1 / _FOLDS), d)
         needs_more = k == self._model.n_components < min(n, d)
         if k < 2 or d < _LEAST_ORDERED or needs_more:

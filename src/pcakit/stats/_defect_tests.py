@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from pcakit._model import Model
+from pcakit._model import Result
 from pcakit.stats._batch import Counts
 from pcakit.stats._defects import Defects
 
@@ -17,18 +17,18 @@ _ROWS_OF_A_MATRIX = 10**6
 _MOSTLY = 0.75
 
 
-def counts_of_model(model: Model, defects: Defects) -> Counts:
+def counts_of_model(model: Result, defects: Defects) -> Counts:
     """The number of all the gaps bounds that of the blank rows, and in an earlier model that of each variable."""
-    how, d = model._training, len(model.mean)
+    how, d = model.training, len(model.mean)
     n_rows = how.n_rows if model.n_samples else _ROWS_OF_A_MATRIX
-    n_blank = how.n_gaps // len(model._layout.positions)
-    if model._steps.skips_blank_rows:
+    n_blank = how.n_gaps // len(model.layout.positions)
+    if model.steps.skips_blank_rows:
         n_blank = min(n_blank, n_rows - (model.n_samples or 0))
     n_missing = how.gaps_by_variable if len(how.gaps_by_variable) else np.full(d, float(how.n_gaps))
     return Counts(n_rows, n_blank, how.n_empty, np.zeros(len(defects.constants)), np.minimum(n_missing, n_rows))
 
 
-def tests_of_defects(model: Model, defects: Defects, new: Counts, old: Counts) -> list[Test]:
+def tests_of_defects(model: Result, defects: Defects, new: Counts, old: Counts) -> list[Test]:
     """Whether each defect that the batch has is commoner than it was."""
 
     def test(part: str, statistic: str, count: float, n_before: float) -> Test:
@@ -44,7 +44,7 @@ def tests_of_defects(model: Model, defects: Defects, new: Counts, old: Counts) -
         tests.append(test("rows", "empty", new.n_empty, old.n_empty))
     for at in np.flatnonzero(new.n_moved):
         tests.append(test(model.feature_names[defects.constants[at]], "moved", new.n_moved[at], old.n_moved[at]))
-    if "alleles" not in model._layout.traits:  # whose variants differ from chip to chip
+    if "alleles" not in model.layout.traits:  # whose variants differ from chip to chip
         for at in np.flatnonzero(new.n_missing > _MOSTLY * new.n_with_values):
             part, statistic, share, p_value = test(
                 model.feature_names[at], "missing", new.n_missing[at], old.n_missing[at]

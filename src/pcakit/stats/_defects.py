@@ -3,7 +3,7 @@
 import numpy as np
 
 from pcakit._base import Array, Floats, Positions
-from pcakit._model import Model
+from pcakit._model import Result
 
 #: The relative change of a constant that may be no more than its rounding to float32.
 _ROUNDING = 1e-6
@@ -13,19 +13,19 @@ _MOST_ALONE = 0.005
 _LEAST_EXPECTED = 20
 
 
-def training_mean(model: Model) -> Floats:
+def training_mean(model: Result) -> Floats:
     """Once prepared."""
-    return np.zeros(len(model.mean)) if model._steps.is_centred else model._steps.fill_values / model.scale
+    return np.zeros(len(model.mean)) if model.steps.is_centred else model.steps.fill_values / model.scale
 
 
-def _watched_constants(model: Model) -> Positions:
+def _watched_constants(model: Result) -> Positions:
     """In sparse counts, pixels and genotypes, a column is often constant only because its other values are rare.
 
     Such data also have columns in which just one row differs from the common value c. Their variance is n (mean − c)².
     """
-    how, steps = model._training, model._steps
+    how, steps = model.training, model.steps
     constant = np.flatnonzero(how.deviation == 0)
-    if not len(constant) or not model.n_samples or "alleles" in model._layout.traits:
+    if not len(constant) or not model.n_samples or "alleles" in model.layout.traits:
         return constant[:0]
     means, varies = steps.fill_values, how.deviation > 0
     variances = how.deviation[varies] ** 2 * (how.weight - how.ddof) / (how.weight - 1 or 1)
@@ -48,26 +48,26 @@ def _watched_constants(model: Model) -> Positions:
     return np.asarray(constant[~np.isin(means[constant], common)])
 
 
-def _empty_row(model: Model) -> Floats | None:
+def _empty_row(model: Result) -> Floats | None:
     """What becomes of a row that cannot be normalised, if no real row is like it."""
-    steps = model._steps
+    steps = model.steps
     if not steps.normalises or steps.centres_logarithms or steps.rank:
         return None
     squares = steps.fill_values**2
-    expected = np.sum(squares / np.maximum(squares + model._training.deviation**2, 1e-300))
+    expected = np.sum(squares / np.maximum(squares + model.training.deviation**2, 1e-300))
     return None if steps.keep is not None and expected < _LEAST_EXPECTED else -model.mean / model.scale
 
 
 class Defects:
     """For rows that are prepared by `model`, which may be the bulk of `fitted`."""
 
-    def __init__(self, model: Model, fitted: Model) -> None:
+    def __init__(self, model: Result, fitted: Result) -> None:
         self.constants = _watched_constants(fitted)
         self._levels = training_mean(model)[self.constants]
-        self._tolerances = _ROUNDING * np.abs(model._steps.fill_values / model.scale)[self.constants]
+        self._tolerances = _ROUNDING * np.abs(model.steps.fill_values / model.scale)[self.constants]
         self._empty = _empty_row(model)
         #: Of the training rows.
-        self.empty_share = model._training.n_empty / max(1, model._training.n_rows)
+        self.empty_share = model.training.n_empty / max(1, model.training.n_rows)
 
     def moved(self, z: Floats) -> Array:
         """For prepared rows, which may have gaps: whether each of `constants` has another value."""

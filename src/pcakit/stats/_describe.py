@@ -10,13 +10,24 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pcakit._base import Floats, InputError, option
-from pcakit._model import Model, Rotation, as_rows, gathered
-from pcakit.stats._common import by_component, check_model, ratio, row_weights, unturned
+from pcakit._model import (
+    Model,
+    Result,
+    Rotation,
+    Turned,
+    as_rows,
+    gathered,
+    measured_runs,
+    plain_result_of,
+    scorer_of,
+    unturned,
+)
+from pcakit.stats._common import by_component, ratio, row_weights
 
 
-def correlations(model: Model) -> Floats:
+def correlations(model: Result) -> Floats:
     """Of each variable with each component, or cosines if the model is not centred. NaN for a constant variable."""
-    return ratio(model._loadings(), np.sqrt(model._training.variance)[:, None])
+    return ratio(model.loading_matrix(), np.sqrt(model.training.variance)[:, None])
 
 
 def variables(model: Model) -> pd.DataFrame:
@@ -34,23 +45,23 @@ def variables(model: Model) -> pd.DataFrame:
     V1  80.0  20.0
     V2  20.0  80.0
     """
-    check_model(model)
-    cosines = correlations(model)
+    result = plain_result_of(model)
+    cosines = correlations(result)
     tables = {
-        "loadings": model._loadings(),
+        "loadings": result.loading_matrix(),
         "correlations": cosines,
         "cos2": cosines**2,
-        "contributions": 100 * model.components.T**2,
+        "contributions": 100 * result.components.T**2,
     }
-    index = model._layout.variable_index()
+    index = result.layout.variable_index()
     return pd.concat({name: by_component(values, index) for name, values in tables.items()}, axis=1)
 
 
-def category_centres(model: Model) -> Floats:
+def category_centres(model: Result) -> Floats:
     """An indicator's covariance with the scores, over its mean, is the mean score of its rows."""
-    if not model._steps.codes_categories:
+    if not model.steps.codes_categories:
         return np.zeros((0, model.n_components))
-    how, last = model._training, slice(-model._steps.n_indicators, None)
+    how, last = model.training, slice(-model.steps.n_indicators, None)
     covariances = (model.components[:, last] * model.scale[last]).T * model.explained_variance
     return ratio(covariances * (1 - how.ddof / how.weight), model.mean[last, None])
 
@@ -65,17 +76,18 @@ def categories(model: Model | Rotation) -> pd.DataFrame:
     >>> pcakit.stats.categories(model).shape
     (3, 2)
     """
-    plain = unturned(model)
-    if not plain._steps.codes_categories:
+    scorer = scorer_of(model)
+    plain = unturned(scorer)
+    if not plain.steps.codes_categories:
         raise InputError(
             "This model has no categories. Fit with ",
             option("categorical"),
             ", or for labels that took no part use supplementary.",
         )
-    pairs = [(name, level) for name, levels in plain._steps.levels.items() for level in levels]
+    pairs = [(name, level) for name, levels in plain.steps.levels.items() for level in levels]
     index, centres = pd.MultiIndex.from_tuples(pairs, names=["variable", "category"]), category_centres(plain)
-    if isinstance(model, Rotation):
-        return pd.DataFrame(centres @ model._turn.matrix + model._turn.offset, index, model._names)
+    if isinstance(scorer, Turned):
+        return pd.DataFrame(centres @ scorer.turn.matrix + scorer.turn.offset, index, scorer.names)
     return by_component(centres, index)
 
 
@@ -87,20 +99,22 @@ def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = N
     `weights` are the rows' own, needed only if the model was fitted with a vector of them.
     See Lebart, Morineau and Warwick (1984).
     """
-    check_model(model)
-    table = model._layout.adapted(as_rows(data)[0], without_totals=True)
+    fitted = plain_result_of(model)
+    table = fitted.layout.adapted(as_rows(data)[0], without_totals=True)
 
     def measure(z: Floats) -> Floats:
-        return np.column_stack([z @ model.components.T, np.linalg.norm(z, axis=1)])
+        return np.column_stack([z @ fitted.components.T, np.linalg.norm(z, axis=1)])
 
-    measured = gathered(model._measured(table, measure), list(map(str, range(model.n_components + 1))), True, False)
-    scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], model._training
-    share = ratio(row_weights(model, data, table, weights, len(scores)), np.array(how.weight - how.ddof))
+    measured = gathered(
+        measured_runs(fitted, table, measure), list(map(str, range(fitted.n_components + 1))), True, False
+    )
+    scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], fitted.training
+    share = ratio(row_weights(fitted, data, table, weights, len(scores)), np.array(how.weight - how.ddof))
     tables = {
         "scores": scores,
         "cos2": ratio(scores, distance[:, None]) ** 2,
-        "contributions": 100 * share[:, None] * ratio(scores, np.sqrt(model.explained_variance)) ** 2,
+        "contributions": 100 * share[:, None] * ratio(scores, np.sqrt(fitted.explained_variance)) ** 2,
     }
     result = pd.concat({name: by_component(values, None) for name, values in tables.items()}, axis=1)
-    result.insert(model.n_components, ("distance", ""), distance)
+    result.insert(fitted.n_components, ("distance", ""), distance)
     return result.set_axis(measured.index)

@@ -11,13 +11,12 @@ import pandas as pd
 from scipy import special
 
 from pcakit._base import Floats, InputError, counted, probability, warn
-from pcakit._model import Model, Rotation, as_rows, component_names, effective_rows, nodes
+from pcakit._model import Model, Result, Rotation, as_rows, component_names, effective_rows, nodes, result_of
 from pcakit._model.dependence import Dependence
 from pcakit._model.gaps import call_rate
 from pcakit._model.spectrum import independent_spectrum
 from pcakit._sources import Table
 from pcakit.stats._batch import Batch, Summary, measured
-from pcakit.stats._common import unturned
 from pcakit.stats._defect_tests import Test, counts_of_model, tests_of_defects
 from pcakit.stats._defects import Defects, training_mean
 from pcakit.stats._inflation import Inflation, inflation, over_rows
@@ -49,11 +48,11 @@ class Drift:
     n_rows: int
 
 
-def _of_model(model: Model) -> Summary:
+def _of_model(model: Result) -> Summary:
     """What new rows from the training population would give."""
     (k, d), n, (values, counts) = model.components.shape, min(effective_rows(model), 1e9), nodes(model)
-    origin, left = training_mean(model), model._spectrum.tail_variance.sum() / model.total_variance
-    how = model._training
+    origin, left = training_mean(model), model.spectrum.tail_variance.sum() / model.total_variance
+    how = model.training
     origin = origin * np.sqrt(
         how.weight / (how.weight - how.ddof) if model.n_samples else 1
     )  # as the variances hold it
@@ -64,7 +63,7 @@ def _of_model(model: Model) -> Summary:
     np.fill_diagonal(terms, 0)
     ratios, (t2, q) = np.abs(1 + terms.sum(axis=1) / n_independent) ** -2, usual_statistics(model)
     unevenness = np.r_[np.full(k, 2.0), 2 / k, 2 / _free_of_residual(model)]
-    rows, summary = model._spectrum.rows, model._row_summary
+    rows, summary = model.spectrum.rows, model.row_summary
     if rows and summary and rows.n_rows > _LEAST_ROWS:
         unevenness = np.r_[rows.unevenness[:k], summary.t2_unevenness, summary.q_unevenness]
     ratios = np.r_[ratios, t2 / k, q / left]
@@ -77,9 +76,9 @@ def _of_model(model: Model) -> Summary:
     return Summary(n, np.zeros(k), np.zeros(d), sizes, unevenness, k, doubt, lost_share / (1 - lost_share) / n, ratios)
 
 
-def _free_of_residual(model: Model) -> float:
+def _free_of_residual(model: Result) -> float:
     """(Σλ)² / Σλ² over the discarded components, without what sampling adds to the latter."""
-    spectrum, (k, d) = model._spectrum, model.components.shape
+    spectrum, (k, d) = model.spectrum, model.components.shape
     shares = spectrum.tail_variance / (left := spectrum.tail_variance.sum())
     return float(1 / max(shares @ spectrum.tail_values / left - 1 / effective_rows(model), 1 / max(1, d - k)))
 
@@ -118,7 +117,7 @@ def _seen_share(rows: Summary, times: Floats, copies: float) -> Floats:
     return np.asarray(np.maximum(rows.n_rows - lost, 0.1) / (rows.n_rows - 1))
 
 
-def _compared(model: Model, new: Summary, old: Summary, how: Inflation, is_reference: bool) -> list[Test]:
+def _compared(model: Result, new: Summary, old: Summary, how: Inflation, is_reference: bool) -> list[Test]:
     k = model.n_components
     free = np.r_[np.ones(k), old.n_free, min(_free_of_residual(model), how.n_free)]
     seen = _seen_share(new, how.of_means, how.new_copies)
@@ -145,10 +144,10 @@ def _check_enough(called: str, n_rows: int) -> None:
         )
 
 
-def _of_training(model: Model, fitted: Model) -> tuple[Summary, Defects]:
-    if "drift" not in model._worked_out:
-        model._worked_out["drift"] = _of_model(model), Defects(model, fitted)
-    found: tuple[Summary, Defects] = model._worked_out["drift"]
+def _of_training(model: Result, fitted: Result) -> tuple[Summary, Defects]:
+    if "drift" not in model.worked_out:
+        model.worked_out["drift"] = _of_model(model), Defects(model, fitted)
+    found: tuple[Summary, Defects] = model.worked_out["drift"]
     return found
 
 
@@ -160,29 +159,29 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
     normalised, a constant that moves and a variable with no value count as drift. A large batch shows even a trifling
     change, so read `table["change"]` too.
     """
-    alpha, fitted = probability("alpha", alpha), unturned(model)
-    model, notes = judged(fitted, by_bulk=reference is None)
-    share = model._training.fault_share
+    alpha, fitted = probability("alpha", alpha), result_of(model)
+    judge, notes = judged(fitted, by_bulk=reference is None)
+    share = judge.training.fault_share
     if share:
         notes.append(on_far_rows(share, is_refitted=True))
     for note in notes:
         warn(note)
-    table, patterns = as_rows(data)[0], model._spectrum.patterns
+    table, patterns = as_rows(data)[0], judge.spectrum.patterns
     if reference is not None:
-        return _from_reference(model, table, as_rows(reference)[0], alpha)
+        return _from_reference(judge, table, as_rows(reference)[0], alpha)
     dependence = patterns.dependence if patterns else None
-    found = _from_model(model, fitted, table, dependence, alpha)
+    found = _from_model(judge, fitted, table, dependence, alpha)
     if found.drifted and share:  # to have the training rows' share of faults is no drift either
         # The bulk's correlation times still hold, since a run of faults would pass for a slow swing.
         whole = judged(fitted, by_bulk=False)[0]
-        if whole.n_components > model.n_components:
-            whole = whole.truncate(model.n_components)
+        if whole.n_components > judge.n_components:
+            whole = whole.truncate(judge.n_components)
         again = _from_model(whole, fitted, table, dependence, alpha)
         return found if again.drifted else again
     return found
 
 
-def _from_reference(model: Model, table: Table, reference: Table, alpha: float) -> Drift:
+def _from_reference(model: Result, table: Table, reference: Table, alpha: float) -> Drift:
     defects = Defects(model, model)
     batch = measured(model, table, defects, "The batch", fills=False)
     _check_enough("The batch", batch.counts.n_rows)
@@ -195,7 +194,7 @@ def _from_reference(model: Model, table: Table, reference: Table, alpha: float) 
     return _verdict(batch, _of_moments(model, batch, clean.summary, dependence, True) + tests, alpha)
 
 
-def _from_model(model: Model, fitted: Model, table: Table, dependence: Dependence | None, alpha: float) -> Drift:
+def _from_model(model: Result, fitted: Result, table: Table, dependence: Dependence | None, alpha: float) -> Drift:
     old, defects = _of_training(model, fitted)
     batch = measured(model, table, defects, "The batch", fills=call_rate(model) < 0.999)
     _check_enough("The batch", batch.counts.n_rows)
@@ -213,7 +212,7 @@ def _from_model(model: Model, fitted: Model, table: Table, dependence: Dependenc
 
 
 def _of_moments(
-    model: Model, batch: Batch, old: Summary, dependence: Dependence | None, is_reference: bool
+    model: Result, batch: Batch, old: Summary, dependence: Dependence | None, is_reference: bool
 ) -> list[Test]:
     """The tests of the means and the spreads, unless too few rows have values."""
     if batch.summary is None or batch.summary.n_rows < _LEAST_ROWS:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from pcakit._base import Floats
-from pcakit._model import Model, effective_rows
+from pcakit._model import Result, effective_rows
 from pcakit._model.empirical import Observed
 from pcakit._model.gaps import gap_share
 from pcakit._model.held_out import Eigenvalues, affordable_rows
@@ -38,20 +38,20 @@ def _with_cumulants(mean: float, variance: float, third: float, spare: float) ->
     return Distribution(mean - scale, scale, dof, min(dof * spare, 1e9))
 
 
-def _widening(model: Model, n: float, training: bool) -> float:
+def _widening(model: Result, n: float, training: bool) -> float:
     """A term fitted to the training rows shrank their residuals by this ratio, and its error widens new ones alike."""
-    return 1 if training else (1 + model._steps.rank / max(n - 1, 1)) ** 2
+    return 1 if training else (1 + model.steps.rank / max(n - 1, 1)) ** 2
 
 
-def _unestimated(model: Model) -> float:
+def _unestimated(model: Result) -> float:
     """An estimated cell lies on the components, and so had no residual to give."""
     k, d = model.components.shape
-    return max(0.1, 1 - gap_share(model) * d / (d - k)) if model._steps.missing == "iterative" else 1.0
+    return max(0.1, 1 - gap_share(model) * d / (d - k)) if model.steps.missing == "iterative" else 1.0
 
 
-def _scaling_bias(model: Model, n: float) -> float:
+def _scaling_bias(model: Result, n: float) -> float:
     """By how much a new row's z² exceeds a training row's, because the scale was estimated from the latter."""
-    how = model._training
+    how = model.training
     scale, deviation = model.scale[how.deviation > 0], how.deviation[how.deviation > 0]
     if model.n_samples is not None and np.allclose(scale, deviation, rtol=1e-12, atol=0):
         return (n - 1) / max(n - 3, 1)
@@ -69,16 +69,16 @@ def _gaussian_moments(spectrum: Eigenvalues) -> NewRows:
     return NewRows.of(spectrum, *rows, spectrum.parts_of_t2(*rows, range(1, k + 1)))
 
 
-def of_training_t2(model: Model) -> Distribution:
+def of_training_t2(model: Result) -> Distribution:
     """χ² with a mean of k, as wide as the sampled rows show it to be and no narrower than for Gaussian ones."""
-    k, summary = model.n_components, model._row_summary
+    k, summary = model.n_components, model.row_summary
     variance = max(2 * k, summary.t2_variance if summary else 0)
     return Distribution(0, k, 2 * k**2 / variance, 1e9)
 
 
-def distributions(model: Model, training: bool) -> tuple[Distribution, Distribution]:
+def distributions(model: Result, training: bool) -> tuple[Distribution, Distribution]:
     """Of T², and of Q as a share of the total variance."""
-    spectrum, summary = eigenvalues_of(model) if training else independent_spectrum(model), model._row_summary
+    spectrum, summary = eigenvalues_of(model) if training else independent_spectrum(model), model.row_summary
     of_real_rows = summary.moments if summary else None
     new = of_real_rows or _gaussian_moments(spectrum)
     k, n, tail, energy = model.n_components, spectrum.n_rows, spectrum.tail_values, spectrum.tail_variance
@@ -100,16 +100,16 @@ def distributions(model: Model, training: bool) -> tuple[Distribution, Distribut
     return t2, _with_cumulants(mean * inflation, variance * inflation**2, third * inflation**3, spare)
 
 
-def _inflations(model: Model) -> tuple[float, float]:
+def _inflations(model: Result) -> tuple[float, float]:
     """By what factors the steps raise a new row's T² and Q above those of a held-out one."""
     n = min(effective_rows(model), 1e9)
     inflation = _scaling_bias(model, n) * _widening(model, n, False)
     return inflation, inflation / _unestimated(model)
 
 
-def observed(model: Model, training: bool) -> Observed | None:
+def observed(model: Result, training: bool) -> Observed | None:
     """T² and Q of the sampled rows, if there were enough: unless `training`, as they would be had they been new."""
-    summary = model._row_summary
+    summary = model.row_summary
     if summary is None or summary.quantiles is None:
         return None
     if training or summary.quantiles.repeats:
@@ -118,12 +118,12 @@ def observed(model: Model, training: bool) -> Observed | None:
     return new._replace(t2=new.t2.times(of_t2), q=new.q.times(of_q))
 
 
-def usual_statistics(model: Model) -> tuple[float, float]:
+def usual_statistics(model: Result) -> tuple[float, float]:
     """A new row's mean T², and its mean Q as a share of the total variance."""
-    summary = model._row_summary
+    summary = model.row_summary
     if summary is None or summary.quantiles is None:
         t2, q = distributions(model, False)
         return t2.scale / (1 - 2 / t2.spare), q.shift + q.scale
     # The training rows' own means are known exactly, so the sample has only to give the change from them.
-    left, (of_t2, of_q) = model._spectrum.tail_variance.sum() / model.total_variance, _inflations(model)
+    left, (of_t2, of_q) = model.spectrum.tail_variance.sum() / model.total_variance, _inflations(model)
     return model.n_components * summary.t2_gain * of_t2, left * summary.q_gain * of_q

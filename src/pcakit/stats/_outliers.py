@@ -9,7 +9,7 @@ import pandas as pd
 from pcakit._base import Array, Floats, InputError, flag, option, probability, warn
 from pcakit._findings import Finding, advise, note
 from pcakit._formats.writers.output import Rows
-from pcakit._model import Model, Rotation, as_rows, effective_rows
+from pcakit._model import Model, Result, Rotation, as_rows, effective_rows, result_of
 from pcakit._model.empirical import Empirical, Observed
 from pcakit._model.few_rows import prepared_rows
 from pcakit._model.gaps import Completion, gap_share
@@ -18,7 +18,6 @@ from pcakit._model.rows import index_of
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import refuse_clashes
 from pcakit._sources import Part, Table
-from pcakit.stats._common import unturned
 from pcakit.stats._defects import Defects
 from pcakit.stats._judged import judged, on_far_rows
 from pcakit.stats._limits import Distribution, distributions, observed, of_training_t2
@@ -32,9 +31,9 @@ _MOST_DRIVERS, _LEAST_REFERENCE, _MANY_ROWS = 3, 100, 500
 _LEAST_NEW_SHARE = 0.9
 
 
-def _caveats(model: Model, has_sample: bool) -> list[Finding]:
+def _caveats(model: Result, has_sample: bool) -> list[Finding]:
     """Ways of fitting that the limits cannot allow for."""
-    steps, layout, causes = model._steps, model._layout, []
+    steps, layout, causes = model.steps, model.layout, []
     if not steps.estimates_gaps and gap_share(model) > 0.02 and not (has_sample and steps.fills_with_zeros):
         causes.append(f"{gap_share(model):.0%} of the training cells were filled with means")
     if steps.n_selected is not None and effective_rows(model) < 10 * layout.n_candidates:
@@ -43,16 +42,16 @@ def _caveats(model: Model, has_sample: bool) -> list[Finding]:
         causes.append("categories are far from Gaussian")
     if not (steps.is_centred or has_sample):
         causes.append("the data were not centred")
-    if model._spectrum.rows is None and (model.n_samples or 0) >= _MANY_ROWS and "alleles" not in layout.traits:
+    if model.spectrum.rows is None and (model.n_samples or 0) >= _MANY_ROWS and "alleles" not in layout.traits:
         causes.append("the model holds no sample of its rows, so the limits assume Gaussian ones")
     said = f"The share of clean rows flagged may be far from alpha, because {' and '.join(causes)}."
     remedy = " For new rows, clean ones that were not fitted can set the limits, as " + option("reference") + "."
     return [note("limits", said, remedy)] if causes else []
 
 
-def _are_training(model: Model, t2: Floats) -> bool:
+def _are_training(model: Result, t2: Floats) -> bool:
     """Over the training rows, each component's squared scores add up to λ (n − ddof)."""
-    how = model._training
+    how = model.training
     return len(t2) == how.n_rows and abs(float(np.nansum(t2)) / model.n_components / (how.weight - how.ddof) - 1) < 0.01
 
 
@@ -63,30 +62,30 @@ class Screen:
     _q: Distribution | Empirical
 
     @classmethod
-    def of(cls, model: Model, alpha: float, training: bool, reference: Table | None = None) -> "Screen":
+    def of(cls, model: Result, alpha: float, training: bool, reference: Table | None = None) -> "Screen":
         """A model's own limits are worked out once."""
         training, alpha = flag("training", training), probability("alpha", alpha)
         if reference is not None:
             refuse_clashes({"training": training, "reference": reference})
             return cls(model, alpha, training, reference)
-        screen: Screen | None = model._worked_out.get(key := ("screen", training))
+        screen: Screen | None = model.worked_out.get(key := ("screen", training))
         if screen is None or screen.alpha != alpha:
-            screen = model._worked_out[key] = cls(model, alpha, training, None)
+            screen = model.worked_out[key] = cls(model, alpha, training, None)
         return screen
 
-    def __init__(self, fitted: Model, alpha: float, training: bool, reference: Table | None) -> None:
+    def __init__(self, fitted: Result, alpha: float, training: bool, reference: Table | None) -> None:
         model, self.notes = judged(fitted, by_bulk=reference is None)
         # A bulk that was fitted to a sample has seen few of the training rows, unless their neighbours are like them.
-        n_alike = patterns.dependence.n_alike if (patterns := model._spectrum.patterns) else 1
+        n_alike = patterns.dependence.n_alike if (patterns := model.spectrum.patterns) else 1
         self._training = training and 2 * n_alike * (model.n_samples or 0) >= (fitted.n_samples or 0)
         self.model, self.alpha, self._complete, self._n_tests = model, alpha, Completion(model), 2.0
         self._unit, self._usual_q = model.total_variance, self._complete.usual_q
         self.is_overfitted, self._caveats = False, list[Finding]()
         self._defects = Defects(model, fitted)
         # A model of genotypes knows which rows were fitted, and gives each kind its own limits.
-        self._tells_members = bool(model._members) and not training and reference is None
+        self._tells_members = bool(model.members) and not training and reference is None
         #: Of the training rows, those that did not count towards the limits.
-        self.far_share = model._training.fault_share
+        self.far_share = model.training.fault_share
         if reference is None:
             self._set_own_limits()
             self._caveats = _caveats(fitted, observed(model, self._training) is not None)
@@ -95,8 +94,8 @@ class Screen:
             clean = Observed.of(found[:, 0], found[:, 1] / self._unit, np.ones(len(found)))
             self._t2, self._q = clean.t2, clean.q
             self._count_tests(clean)
-        if model._training.fault_share or self.far_share > _NOTED_SHARE:
-            self.notes.append(on_far_rows(self.far_share, is_refitted=model._training.fault_share > 0))
+        if model.training.fault_share or self.far_share > _NOTED_SHARE:
+            self.notes.append(on_far_rows(self.far_share, is_refitted=model.training.fault_share > 0))
         self.notes += self._caveats
         self._limits = self._t2.limit(alpha), self._q.limit(alpha) * self._unit
 
@@ -125,7 +124,7 @@ class Screen:
 
     def _follow(self, sample: Observed) -> None:
         """Takes the limits from the training rows, where they do not bear the theory out."""
-        if not (self.model._steps.is_centred and sample.t2.bears_out(self._t2.limit)):
+        if not (self.model.steps.is_centred and sample.t2.bears_out(self._t2.limit)):
             self._t2 = sample.t2
         if not sample.q.bears_out(self._q.limit):
             self._q = sample.q
@@ -142,7 +141,7 @@ class Screen:
         """Fills z. Gives the scores, the residuals, T² and Q as of a usual row, and the way back from those."""
         model, sign, sizes = self.model, -1 if self._training else 1, self._complete(z)
         # A residual has the variance 1 + h, or 1 − h in the fit itself. The distributions are for the average h.
-        average = model._steps.rank / max(effective_rows(model), 2)
+        average = model.steps.rank / max(effective_rows(model), 2)
         spread = np.broadcast_to(np.maximum(1 + sign * leverage, 0.01) / max(1 + sign * average, 0.01), len(z))
         scores = z @ model.components.T
         lost = z - scores @ model.components
@@ -209,7 +208,7 @@ class Screen:
     def verdicts(self, table: Table, with_labels: bool = False) -> Iterator[tuple[Rows, dict[str, Any]]]:
         """Runs of NUMBERS, each with the columns that follow those."""
         projection = Projection(self.model, table)
-        set_aside = rows_set_aside(self.model, table) if self._training and self.model._training.robust else None
+        set_aside = rows_set_aside(self.model, table) if self._training and self.model.training.robust else None
         for part in projection.parts(with_labels):
             numbers = projection.each_row(part, self.measure, with_leverage=True, with_gaps=True)
             if self._tells_members and (is_member := self._are_members(table, part)).any():
@@ -250,15 +249,15 @@ def outliers(
         `p_value < alpha`. `drivers` names the variables that add most to a flagged row's statistic.
         `attrs["n_components"]` is the count used: if the model was fitted without one, it is chosen, with a warning.
     """
-    model = unturned(model)
-    screen = Screen.of(model, alpha, training, None if reference is None else as_rows(reference)[0])
+    fitted = result_of(model)
+    screen = Screen.of(fitted, alpha, training, None if reference is None else as_rows(reference)[0])
     for finding in screen.notes:
         warn(finding)
     if not training and (few := prepared_rows(screen.model, data)):
         measured = screen.measure(few[0], 0.0)
         runs, verdicts = (Rows(measured[:, : len(NUMBERS)], few[1], []),), (screen.verdict(measured),)
     else:
-        table = screen.model._layout.adapted(as_rows(data)[0], without_totals=training)
+        table = screen.model.layout.adapted(as_rows(data)[0], without_totals=training)
         runs, verdicts = zip(*screen.verdicts(table), strict=True)
     columns: dict[str, Any] = dict(zip(NUMBERS, np.concatenate([run.numbers for run in runs]).T, strict=True))
     for name in verdicts[0]:

@@ -14,7 +14,7 @@ from scipy import special
 
 from pcakit._base import Array, Floats, Positions
 from pcakit._base.silence import silenced
-from pcakit._model import Model
+from pcakit._model import Result, score_runs
 from pcakit._prepare import adjust
 from pcakit._prepare.covariates import Covariate
 from pcakit._prepare.design import Basis
@@ -36,10 +36,10 @@ class Chances(NamedTuple):
     v_tests: Floats  # for each category, the normal deviate that has its p-value
 
 
-def _scores_of(model: Model, table: Table, rows: Positions) -> Floats:
+def _scores_of(model: Result, table: Table, rows: Positions) -> Floats:
     found, first = [], 0
     with silenced():  # the model's own scores have said it all
-        for run in model._scores(table, False):
+        for run in score_runs(model, table):
             start, stop = np.searchsorted(rows, [first, first + len(run.numbers)])
             found.append(run.numbers[rows[start:stop] - first])
             first += len(run.numbers)
@@ -51,18 +51,18 @@ def _scores_of(model: Model, table: Table, rows: Positions) -> Floats:
 class Protection:
     """Of some rows of a table."""
 
-    unprotected: Model | None  # unless the rows cannot be fitted
+    unprotected: Result | None  # unless the rows cannot be fitted
     _scores: Floats  # by that
     _covariates: list[Covariate]
 
     @classmethod
-    def of(cls, model: Model, table: Table, rows: Positions, weights: Any = None) -> "Protection | None":
+    def of(cls, model: Result, table: Table, rows: Positions, weights: Any = None) -> "Protection | None":
         """None if the model protects nothing. The rows ascend."""
-        if not model._steps.protected:
+        if not model.steps.protected:
             return None
         with silenced():
-            removed = adjust.removed_covariates(model._steps, table, model._layout.find_in(table))
-        steps = adjust.unprotected(model._steps)
+            removed = adjust.removed_covariates(model.steps, table, model.layout.find_in(table))
+        steps = adjust.unprotected(model.steps)
         plain = refitted(model, table, max(model.n_components, _LEAST_SOUGHT), steps, weights)
         scores = np.zeros((len(rows), 0)) if plain is None else _scores_of(plain, table, rows)
         return cls(plain, scores, [covariate._replace(values=covariate.values[:][rows]) for covariate in removed])

@@ -6,8 +6,7 @@ import pandas as pd
 
 from pcakit._base import choice, warn, whole_number
 from pcakit._fit.recall import measure_recall
-from pcakit._model import Model, Rotation, as_rows
-from pcakit.stats._common import unturned
+from pcakit._model import Model, Rotation, as_rows, scorer_of
 
 
 def recall(
@@ -20,8 +19,8 @@ def recall(
     lean toward those that did. It warns if a fit with `center=False` would do better.
     """
     count, metric_name = whole_number("neighbours", neighbours, 1), choice("metric", metric, ("cosine", "euclidean"))
-    unturned(model)  # which refuses anything but a model or a rotation of one
-    found, n_rows, notes = measure_recall(model, as_rows(data)[0], count, metric_name)
+    scorer = scorer_of(model)
+    found, n_rows, notes = measure_recall(scorer, as_rows(data)[0], count, metric_name)
     for note in notes:
         warn(note)
     table = pd.DataFrame({"recall": found}, pd.RangeIndex(1, len(found) + 1, name="k"))

@@ -6,9 +6,8 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, Workers, choice, flag, option
 from pcakit._findings import advise
-from pcakit._model import Model, Rotation, Turn
+from pcakit._model import Model, Rotation, Turn, Turned, plain_result_of
 from pcakit._solvers.linalg import lead_signs
-from pcakit.stats._common import check_model
 from pcakit.stats._criteria import oblimin, varimax, with_unit_scores
 
 ROTATIONS = ("varimax", "promax", "oblimin")
@@ -30,25 +29,26 @@ def rotate(
     oblimin (Jennrich and Sampson, Psychometrika 31, 1966), with δ = 0. `normalize` gives every variable the same say,
     as Kaiser proposed. All the model's components are rotated: truncate it first.
     """
-    check_model(model)
+    result = plain_result_of(model)
     choice("method", method, ROTATIONS)
-    if not model.explained_variance.all():
+    if not result.explained_variance.all():
         raise InputError("Components with no variance cannot be rotated. Keep fewer, as with model.truncate(k).")
-    matrix = _from_whitened(model._loadings(), method, flag("normalize", normalize))
-    k = model.n_components
-    return Rotation(model, Turn(matrix / np.sqrt(model.explained_variance)[:, None], np.zeros(k), np.ones(k), "RC"))
+    matrix = _from_whitened(result.loading_matrix(), method, flag("normalize", normalize))
+    k = result.n_components
+    turn = Turn(matrix / np.sqrt(result.explained_variance)[:, None], np.zeros(k), np.ones(k), "RC")
+    return Rotation(model, turn)
 
 
-def rotate_aligned(aligned: Rotation, method: str, normalize: bool) -> Rotation:
+def rotate_aligned(aligned: Turned, method: str, normalize: bool) -> Turned:
     """As the other model would be rotated. The alignment holds its components, as far as the new ones span them."""
-    model, turn = aligned._model, aligned._turn
+    model, turn = aligned.result, aligned.turn
     if turn.prefix == "RC":
         raise InputError("This model is rotated already. Leave out ", option("rotate"), ".")
     if not turn.deviations.all():
         raise InputError("Components with no variance cannot be rotated. Keep fewer.")
     loadings = model.components.T @ turn.matrix * turn.deviations
     matrix = _from_whitened(loadings, method, normalize) / turn.deviations[:, None]
-    return Rotation(model, Turn(turn.matrix @ matrix, turn.offset @ matrix, np.ones(len(matrix)), "RC"))
+    return Turned(model, Turn(turn.matrix @ matrix, turn.offset @ matrix, np.ones(len(matrix)), "RC"))
 
 
 def _from_whitened(loadings: Floats, method: str, normalize: bool) -> Floats:

@@ -10,9 +10,9 @@ from scipy import special
 
 from pcakit._base import Floats, InputError, option
 from pcakit._formats import open_table
-from pcakit._model import Model
+from pcakit._model import Model, Result, plain_result_of, score_runs
 from pcakit._sources import Table
-from pcakit.stats._common import by_component, check_model, ratio, row_weights
+from pcakit.stats._common import by_component, ratio, row_weights
 from pcakit.stats._f_test import chance_of
 from pcakit.stats._protected import Protection
 
@@ -56,10 +56,10 @@ def _squares_of(weights: Floats, is_relative: bool) -> Floats:
     return weights**2 if is_relative else weights
 
 
-def _are_relative(model: Model, weights: Floats) -> bool:
+def _are_relative(model: Result, weights: Floats) -> bool:
     """As they were in the fit, or if it had none, by the default rule."""
-    if model._training.weighted:
-        return model._training.is_relative
+    if model.training.weighted:
+        return model.training.is_relative
     return bool((weights != np.rint(weights)).any())
 
 
@@ -110,14 +110,14 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
     """
     import polars as pl
 
-    check_model(model)
-    table, layout = model._layout.adapted(open_table(data), without_totals=True), model._layout
-    runs = list(model._scores(table, False, with_labels=True))
+    result = plain_result_of(model)
+    table, layout = result.layout.adapted(open_table(data), without_totals=True), result.layout
+    runs = list(score_runs(result, table, with_labels=True))
     scores = np.concatenate([run.numbers for run in runs]).astype(float)
-    row_weight = row_weights(model, data, table, weights, len(scores)) * np.isfinite(scores[:, 0])
-    scores = np.nan_to_num(scores) * (model.explained_variance > 0)
-    is_relative = _are_relative(model, row_weight)
-    protection = Protection.of(model, table, np.arange(len(scores)), None if weights is None else row_weight)
+    row_weight = row_weights(result, data, table, weights, len(scores)) * np.isfinite(scores[:, 0])
+    scores = np.nan_to_num(scores) * (result.explained_variance > 0)
+    is_relative = _are_relative(result, row_weight)
+    protection = Protection.of(result, table, np.arange(len(scores)), None if weights is None else row_weight)
     correlations, eta2, p_values, sizes = {}, {}, {}, {}
     centres: dict[Any, Floats] = {}
     v_tests: dict[Any, Floats] = {}
@@ -159,7 +159,7 @@ def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = 
         index = (
             pd.MultiIndex.from_tuples(rows, names=["column", "category"]) if paired else pd.Index(rows, name="column")
         )
-        return by_component(np.reshape(list(rows.values()), (len(rows), model.n_components)), index)
+        return by_component(np.reshape(list(rows.values()), (len(rows), result.n_components)), index)
 
     chances = {key: special.erfc(np.abs(v_test) / np.sqrt(2)) for key, v_test in v_tests.items()}
     tables = frame(correlations), frame(centres, True), frame(v_tests, True), frame(eta2)

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit._blocks import SparseBlock
 from pcakit._formats.cells.quality import MEASURES
+from pcakit._model import result_of
 from tests.helpers import REAL, SOLVERS, assert_matches_r, assert_promises, command, counts, needs_real_data, prepared
 from tests.samples.cells import CELLS, GENES, X, write_folder
 
@@ -220,7 +221,7 @@ def test_folders_and_a_file_together(tmp_path):
 def test_a_zarr_store(tmp_path, on_disk, layout):
     cells(layout).write_zarr(path := tmp_path / "a.zarr")
     assert_promises(model := pcakit.fit(path, 3, **STEPS), X, **STEPS)
-    assert (list(model.transform(path).index), model._layout.labels) == (CELLS, ("type", "depth", *MEASURES))
+    assert (list(model.transform(path).index), result_of(model).layout.labels) == (CELLS, ("type", "depth", *MEASURES))
     assert_promises(pcakit.fit(pcakit.scan(path, layer="roots"), 2), np.sqrt(X))
 
 
@@ -239,7 +240,9 @@ def test_repeated_symbols_are_named_as_in_scanpy_and_older_names_still_work(tmp_
         (("TBCE_E0", "CD4_E1", "TBCE_E2"), (folder, unique)),
         (("TBCE", "CD4", "TBCE_2"), (repeated,)),
     ):
-        older = replace(model, _layout=replace(model._layout, names=(*names, *GENES[3:39])))
+        older = pcakit.Model(
+            replace(result_of(model), layout=replace(result_of(model).layout, names=(*names, *GENES[3:39])))
+        )
         for data in sources:
             assert_allclose(older.transform(data), model.transform(X[:, :39]), atol=1e-9)
     assert_promises(pcakit.fit(folder, 1, columns=["TBCE_E2", "CD4_E1"]), X[:, [2, 1]])

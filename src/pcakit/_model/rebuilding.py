@@ -1,0 +1,82 @@
+"""Rows rebuilt from their scores, and how far they lie from the true ones."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pcakit._base import Floats, InputError, Positions
+from pcakit._base.devices import like_input
+from pcakit._formats.writers.output import Rows
+from pcakit._model.columns import Layout
+from pcakit._model.result import Result, whitens
+from pcakit._model.rows import as_rows, gathered, lazily
+from pcakit._model.scoring import each_row
+from pcakit._sources import NO_COLUMNS, Table, is_lazy
+
+#: Rows are far wider than their scores, so a file gets about this many cells at a time.
+_WRITTEN_CELLS = 1 << 21
+
+
+def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> Any:
+    """The rows that have these scores, in a container like theirs."""
+    table, is_row = as_rows(scores)
+    names: Any = result.layout.variable_index() if table.labelled else result.feature_names
+    if is_lazy(scores):
+        of_partition = functools.partial(inverse_transform, result, whiten=whiten)
+        return lazily(table, _score_columns(result, table), of_partition, names)
+    return like_input(gathered(rebuilt_runs(result, table, whiten), names, table.labelled, is_row), scores)
+
+
+def reconstruction_error(result: Result, data: Any) -> Any:
+    """The distance of each row from its rebuilt self, in the data's units."""
+    table, is_row = as_rows(data)
+
+    def distance(z: Floats) -> Floats:
+        # From the residual itself, since a difference of squared norms would cancel.
+        lost = result.steps.undo_change(z, z - z @ result.components.T @ result.components)
+        return np.asarray(np.linalg.norm(lost, axis=1))
+
+    errors = each_row(result, table, distance)
+    return float(errors[0]) if is_row else like_input(errors, data)
+
+
+def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
+    """The rows of a table of scores, a run at a time. With their labels they are for a file, and the runs are short."""
+    columns = _score_columns(result, table)
+    table.check_numeric(columns)
+    labels = _label_columns(table) if with_labels else NO_COLUMNS
+    directions = result.components
+    if whitens(whiten):
+        directions = directions * np.sqrt(result.explained_variance)[:, None]
+    for part in table.parts(columns, labels):
+        scores = part.to_array()
+        step = max(1, _WRITTEN_CELLS // len(result.mean) if with_labels else len(scores))
+        for first in range(0, max(1, len(scores)), step):
+            run = slice(first, first + step)
+            rows = result.steps.undo(scores[run] @ directions.astype(scores.dtype))
+            row_names = None if part.row_names is None else part.row_names[run]
+            yield Rows(rows, row_names, [label[run] for label in part.labels])
+
+
+def _score_columns(result: Result, table: Table) -> Positions:
+    """Where the scores lie: under their names, in one column of vectors, or else by position."""
+    k, names = result.n_components, table.names or ()
+    if "RC1" in names:
+        raise InputError("These are rotated scores. Rebuild rows from the unrotated ones, PC1, PC2, …")
+    if "PC1" in names:
+        return Layout(k, np.arange(k), tuple(result.names)).find_in(table)
+    vectors = [columns for columns in table.groups.values() if len(columns) == k]
+    if len(vectors) == 1:
+        return np.array(vectors[0])
+    return Layout(k, np.arange(k), None).find_in(table)
+
+
+def _label_columns(table: Table) -> Positions:
+    """The columns beside named scores, but for the one that names the rows."""
+    if "PC1" not in (table.names or ()):
+        return NO_COLUMNS
+    others = [column for column in range(table.n_columns) if not re.fullmatch(r"PC\d+", table.name(column))]
+    return np.array([column for column in others if column != table.id_column], np.intp)

@@ -1,0 +1,148 @@
+"""Scores of rows, from any holder of them and into one like it."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pcakit._base import Array, Floats, InputError, flag, tuning
+from pcakit._base.devices import is_device_array, like_input
+from pcakit._formats.writers.output import Outputs, Rows
+from pcakit._model.partial import on_present_columns
+from pcakit._model.projection import Projection
+from pcakit._model.result import Result
+from pcakit._model.rows import as_rows, as_vectors, check_vector_column, gathered, lazily
+from pcakit._model.turned import Scorer, Turned, unturned
+from pcakit._options.clashes import refuse_clashes
+from pcakit._sources import Table, counts_as_float32, is_lazy
+
+
+def transform(
+    scorer: Scorer,
+    data: Any,
+    *,
+    whiten: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    memory: str | float | None = None,
+    covariates: Any = None,
+    vector_column: str | None = None,
+    unbiased: bool | None = None,
+    partial: bool = False,
+) -> Any:
+    """The scores of these rows, with the options that `Model.transform` documents."""
+    if memory is not None:
+        scorer = scorer.within(memory)
+    result = unturned(scorer)
+    check_vector_column(vector_column)
+    if covariates is not None and not result.steps.removes_covariates:
+        raise InputError("covariates is for a model that was fitted with regress_out. Leave it out.")
+    if unbiased is not None:
+        unbiased = flag("unbiased", unbiased)
+
+    if out is None:
+        scores = _in_memory(scorer, data, whiten, covariates, unbiased, partial)
+        return scores if vector_column is None else as_vectors(scores, vector_column)
+
+    from pcakit._formats.writers.tables import TableOutput
+
+    table, _ = as_rows(data)
+    with Outputs(table.origin.files) as outputs:
+        output = TableOutput(outputs, out, vector_column)
+        output.holds_scores_of(result, is_turned=scorer is not result)
+        runs = score_runs(
+            scorer, table, whiten=whiten, with_labels=True, beside=covariates, unbiased=unbiased, partial=partial
+        )
+        output.write(runs, scorer.names)
+    return None
+
+
+def _in_memory(scorer: Scorer, data: Any, whiten: bool, covariates: Any, unbiased: bool | None, partial: bool) -> Any:
+    """The scores in a container like that of the data."""
+    result = unturned(scorer)
+    undoes_shrinkage = bool(result.members) if unbiased is None else unbiased
+    if scorer is result and not undoes_shrinkage:
+        scores = _scores_of_few(result, data, whiten)
+        if scores is not None:
+            return scores
+
+    table, is_row = as_rows(data)
+    layout = result.layout
+    if is_lazy(data) and covariates is None:
+        columns = table.numeric() if partial or layout.coding else layout.find_in(table)
+        of_partition = functools.partial(transform, scorer, whiten=whiten, unbiased=unbiased, partial=partial)
+        is_named = scorer is result and layout.names is not None and not result.steps.reads_labels
+        return lazily(table, columns, of_partition, scorer.names, is_named)
+    if scorer is result and is_device_array(data) and not (is_row or layout.coding):
+        scores = Projection(result, table, covariates, unbiased).scores_on_device(result.directions(whiten))
+        if scores is not None:
+            return scores
+    runs = score_runs(scorer, table, whiten=whiten, beside=covariates, unbiased=unbiased, partial=partial)
+    return like_input(gathered(runs, scorer.names, table.labelled, is_row), data)
+
+
+def _scores_of_few(result: Result, data: Any, whiten: bool) -> Array | None:
+    """The scores of a small, whole array of just the variables, or None for any other data.
+
+    For such an array the general route would be mostly overhead.
+    """
+    if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8:
+        return None
+    steps, layout, n_variables = result.steps, result.layout, result.components.shape[1]
+    if data.size > tuning.FEW_CELLS or data.ndim > 2 or data.shape[-1:] != (n_variables,):
+        return None
+    if steps.not_affine or layout.keep is not None or layout.coding or "na" in layout.reading:
+        return None
+    with np.errstate(all="ignore"):
+        ordered = data.take(layout.positions, -1) if layout.width == n_variables else data
+        scores: Array = steps.forward(ordered) @ result.directions(whiten).T
+        if counts_as_float32(data.dtype):
+            scores = scores.astype(np.float32)
+        return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
+
+
+def score_runs(
+    scorer: Scorer,
+    table: Table,
+    *,
+    whiten: bool = False,
+    with_labels: bool = False,
+    beside: Any = None,
+    unbiased: bool | Array | None = None,
+    as_fitted: bool = False,
+    partial: bool = False,
+) -> Iterator[Rows]:
+    """The table's scores, a run of rows at a time. `Projection` says what `unbiased` and `as_fitted` mean."""
+    result = unturned(scorer)
+    turn = scorer.map_of_scores(whiten) if isinstance(scorer, Turned) else None
+    directions = result.directions(whiten) if turn is None else result.components
+    if partial is not False and flag("partial", partial):
+        whole = result
+        table = whole.layout.adapted(table)
+        result, directions = on_present_columns(whole, table, directions)
+        refuse_clashes({"unbiased": bool(np.any(unbiased)), "partial": result is not whole})
+        if result is not whole:
+            unbiased = False
+
+    projection = Projection(result, table, beside, unbiased, as_fitted)
+    for part in projection.parts(with_labels):
+        scores = projection.scores(part, directions)
+        if turn is not None:
+            matrix, offset = turn
+            scores = (scores @ matrix + offset).astype(scores.dtype, copy=False)
+        yield Rows(scores, part.row_names, part.labels)
+
+
+def measured_runs(
+    result: Result, table: Table, measure: Callable[[Floats], Floats], as_fitted: bool = True
+) -> Iterator[Rows]:
+    """What `measure` gives for the table's prepared rows, a run at a time."""
+    projection = Projection(result, table, as_fitted=as_fitted)
+    for part in projection.parts():
+        yield Rows(projection.each_row(part, measure), part.row_names, part.labels)
+
+
+def each_row(result: Result, table: Table, measure: Callable[[Floats], Floats]) -> Floats:
+    """What `measure` gives for each of the table's prepared rows, which count as new ones."""
+    return np.concatenate([rows.numbers for rows in measured_runs(result, table, measure, as_fitted=False)])
