@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import Array, InputError, count_or_share, using_threads, warn
 from pcakit._findings import give
-from pcakit._fit import Options, options_of_fit
-from pcakit._fit.opening import open_job
-from pcakit._fit.solving import fit_job
+from pcakit._fit import fit_job, open_job
 from pcakit._formats import is_anndata
 from pcakit._formats.cells.table import from_anndata
+from pcakit._job import Options
+from pcakit._job.options import options_of_fit
 from pcakit._model import Model, score_runs
 from pcakit._options.clashes import ANNOTATE, MASKED, refuse_clashes
 from pcakit._prepare import adjust
@@ -77,7 +77,7 @@ def annotate(
         options = _masked(options, table, mask := _mask(adata, mask_var))
         mask_var = str(mask_var) if isinstance(mask_var, str) else mask
     job = open_job(table, options)
-    model, _ = fit_job(job)
+    model = fit_job(job).result
     give(model.findings)
     with using_threads(options.threads):
         (run,) = score_runs(model, table, beside=job.options.steps.beside)

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit._explain import case, notation
 from pcakit._explain.explanation import Explanation, as_document
-from pcakit._fit.options import Options
+from pcakit._job.options import Options
 from pcakit._sources import as_table
 from tests.helpers import WINE, command
 

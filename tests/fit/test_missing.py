@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import pcakit
 from pcakit import plot, stats
 from pcakit._base import ROWS
-from pcakit._fit.gaps.definite import made_definite
+from pcakit._fit.variants.gaps.definite import made_definite
 from pcakit._formats import open_table
 from pcakit._model import result_of
 from tests.helpers import CONTAINERS, FAULTS, REFERENCE, SOLVERS, WINE, command, counts

@@ -93,7 +93,7 @@ def test_rows_set_aside_add_nothing_to_the_statistics():
 
 @pytest.mark.parametrize("n_rows", [20, 21, 22, 23, 150])
 def test_the_quick_proof_that_no_row_is_far_is_never_wrong(n_rows):
-    from pcakit._fit.far_rows import _are_all_near, _reach
+    from pcakit._diagnosis.far_rows import _are_all_near, _reach
 
     lines = np.sort(np.random.default_rng(0).standard_t(3, (300, n_rows)), axis=1)
     apart = np.abs(lines - lines[:, n_rows // 2, None])

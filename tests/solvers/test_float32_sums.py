@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._base import Workers
-from pcakit._fit import rounding
+from pcakit._fit.stages import rounding
 from pcakit._model import result_of
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Gram, PreparedMatrix
 from pcakit._solvers import Count, Goal, costs, eigen

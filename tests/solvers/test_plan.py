@@ -1,14 +1,14 @@
 import re
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import pcakit
 from pcakit._base.types import COLUMNS
-from pcakit._fit.opening import open_job
-from pcakit._fit.options import Options
-from pcakit._fit.solving import fit_once
+from pcakit._fit import fit_table
+from pcakit._job.options import Options
 from pcakit._solvers import Count, Problem, plan
 from pcakit._sources import as_table
 from tests.helpers import assert_promises, with_spectrum
@@ -48,7 +48,8 @@ def test_choice(case, expected):
 
 
 def fit_with(planner, x, k):
-    return fit_once(open_job(as_table(x), Options(k)), planner=planner)[0]
+    with patch("pcakit._job.job.plan", planner):
+        return pcakit.Model(fit_table(as_table(x), Options(k)).result)
 
 
 def test_a_plan_says_why(caplog):

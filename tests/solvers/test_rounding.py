@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit import _kernels
-from pcakit._fit import rounding
+from pcakit._fit.stages import rounding
 from pcakit._solvers.rounding import promises_enough, sample_size
 from tests.helpers import assert_promises, prepared
 from tests.samples.hard_to_round import HARD, PLAIN, RNG, D, N

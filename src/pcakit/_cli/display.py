@@ -10,7 +10,7 @@ from pcakit._base import counted, printable, some
 from pcakit._base.url import without_secrets
 from pcakit._base.wording import encodable
 from pcakit._findings import Level
-from pcakit._fit import Options
+from pcakit._job import Options
 from pcakit._model import Result, describe
 from pcakit._options.spelling import on_command
 from pcakit._sources import Table

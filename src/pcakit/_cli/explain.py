@@ -12,8 +12,9 @@ from pcakit._cli import display
 from pcakit._cli.running import inputs, parsed_count, usage, with_split_names
 from pcakit._explain.explanation import work
 from pcakit._explain.text import as_lines
-from pcakit._fit import Options, from_covariance
+from pcakit._fit import from_covariance
 from pcakit._formats.scan import scan
+from pcakit._job import Options
 from pcakit._model import Result, load_unturned, plain_result_of
 from pcakit._options.clashes import FITTED, refuse_clashes
 from pcakit._sources import Table

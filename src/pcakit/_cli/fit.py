@@ -40,10 +40,11 @@ from pcakit._cli.running import (
     write_rows,
 )
 from pcakit._findings import Finding, Level, advising_for, note
-from pcakit._fit import K_METHODS, Options, Refitter, fit_whole
-from pcakit._fit.training import as_read
+from pcakit._fit import Refitter, fit_table
+from pcakit._fit.stages.reading import as_read
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows, writing
+from pcakit._job import K_METHODS, Options
 from pcakit._model import Model, Result, Scorer, Turned, load, score_runs, turned_of
 from pcakit._model.file import write_model
 from pcakit._model.shrinkage import gains
@@ -356,11 +357,11 @@ def _fitted(table: Table, options: Options, method: str | None) -> tuple[_Found,
         return fit_all(Refitter(table, options))
 
     if method is None:
-        model, job = fit_whole(table, options)
+        model, _, job = fit_table(table, options)
         return _Found(model, None, fit_all), uncoded(job.table)
     fits = Refitter(table, options)
     if wanted := _wanted_recall(method):
-        from pcakit._fit.recall_count import fit_for_recall
+        from pcakit.stats._recall_count import fit_for_recall
 
         return _Found(fit_for_recall(fits, wanted), None, fit_all), uncoded(fits.table)
     from pcakit.stats._choose_k import choose_with

@@ -16,11 +16,11 @@ from pcakit._base.message import message_of
 from pcakit._base.progress import progress_bar
 from pcakit._base.url import Url, located
 from pcakit._cli import display
-from pcakit._fit import K_METHODS
 from pcakit._formats.genotypes.plink import companions
 from pcakit._formats.parquet_parts import parquet_files
 from pcakit._formats.paths import expand
 from pcakit._formats.writers.output import Outputs, Rows
+from pcakit._job import K_METHODS
 from pcakit._model import Result
 from pcakit._options.clashes import refuse_clashes
 from pcakit._options.table import OPTIONS, SCAN, checked

@@ -7,7 +7,8 @@ import numpy as np
 
 from pcakit._base import Array, InputError
 from pcakit._estimator.inputs import on_host
-from pcakit._fit import Options, fit_table
+from pcakit._fit import fit_table
+from pcakit._job import Options
 from pcakit._model import Result, plain_result_of
 from pcakit._prepare import adjust
 from pcakit._sources.array import ArrayTable
@@ -45,5 +46,5 @@ def current_model(pca: Any) -> Result:
 
 def _blank_model(d: int, missing: str) -> Result:
     """For attributes that were set by hand. It knows no means to fill gaps with."""
-    model = fit_table(ArrayTable(np.zeros((2, d))), Options.of(n_components=1))
+    model = fit_table(ArrayTable(np.zeros((2, d))), Options.of(n_components=1)).result
     return replace(model, steps=adjust.with_missing(model.steps, "drop" if missing == "drop" else "error"))

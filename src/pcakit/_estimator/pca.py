@@ -20,8 +20,9 @@ from pcakit._estimator.parameters import as_keywords, count_keywords, requested_
 from pcakit._estimator.ppca import Gaussian
 from pcakit._estimator.running import RunningFit, weighting_of_earlier_release
 from pcakit._findings import give
-from pcakit._fit import Options, fit_table
-from pcakit._fit.weighting import LARGE_COUNTS, has_enough_weight
+from pcakit._fit import fit_table
+from pcakit._job import Options
+from pcakit._job.weighting import LARGE_COUNTS, has_enough_weight
 from pcakit._model import Model, Projection, Result, each_row, plain_result_of, transform
 from pcakit._model.minka import most_evident_count
 from pcakit._model.rebuilding import inverse_transform
@@ -151,7 +152,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """
         options, table = Options.of(**as_keywords(self, sample_weight)), self._table(X, reset=True)
         vars(options).update(count_keywords(self, table.n_rows, table.n_columns, sp.issparse(X)))
-        model = _reported(fit_table(table, options))
+        model = _reported(fit_table(table, options).result)
         requested_count(self, table.n_rows, table.n_columns, False)  # a Dask frame's rows are only now counted
         self._running = self._unsolved = None
         if self.batch_size is not None and self.missing not in _NEED_ALL_ROWS and not is_lazy(X):

@@ -8,9 +8,9 @@ import scipy.linalg
 
 from pcakit._base import ROWS, Floats, InputError, Workers
 from pcakit._blocks import Block, Spread
-from pcakit._fit import Options
-from pcakit._fit.job import Job
-from pcakit._fit.solving import fit_once
+from pcakit._fit import fit_once
+from pcakit._job import Options
+from pcakit._job.job import Job
 from pcakit._model import Result
 from pcakit._operator import Reader, Resources, Survey
 from pcakit._operator.matrix import triangle_of
@@ -104,8 +104,8 @@ class RunningFit:
         columns = np.arange(len(self.origin))
         source = ArrayTable(self.factor(options.steps.is_centred)).source(columns)
         steps = options.steps.for_fit(like, columns, source, options.memory)
-        job = Job(like, columns, source, replace(options, steps=steps), like.dtype(columns))
-        model = fit_once(job, self.survey)[0]
+        job = Job(like, columns, source, replace(options, steps=steps), like.dtype(columns), factor_of=self.survey)
+        model = fit_once(job).result
         # A factor can have as many rows as the data, and pass for them.
         return model if self.has_sample else replace(model, spectrum=replace(model.spectrum, rows=None))
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from pcakit._base import ROWS, Floats, InputError, Positions, option_value, tuning
 from pcakit._explain.notation import ROUNDING, snapped
-from pcakit._fit import Options, fit_table
-from pcakit._fit.finish import DEFAULT_COMPONENTS
+from pcakit._fit import fit_table
 from pcakit._formats.writers.tables import called, named_rows
+from pcakit._job import Options
+from pcakit._job.goal import DEFAULT_COMPONENTS
 from pcakit._model import Result
 from pcakit._model.estimates import GapEstimates
 from pcakit._sources import Table
@@ -107,9 +108,9 @@ def of_model(model: Result, wanted: int | float | None) -> Case:
 def of_table(table: Table, options: Options) -> Case:
     wanted = options.n_components
     count = max(DEFAULT_COMPONENTS, wanted if isinstance(wanted, int) else 0)
-    model = fit_table(table, replace(options, n_components=count, up_to_count=True))
+    model = fit_table(table, replace(options, n_components=count, up_to_count=True)).result
     if isinstance(wanted, float) and model.explained_variance_ratio.sum() < wanted:
-        model = fit_table(table, options)
+        model = fit_table(table, options).result
     case = Case(model, _kept(model, wanted), None, None)
     n, d, columns = int(case.n), case.d, model.layout.positions
     affordable = n * d * min(n, d) <= tuning.EXPLAIN_SVD_WORK and d * min(n, d) <= _SVD_CELLS

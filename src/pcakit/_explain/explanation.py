@@ -16,9 +16,9 @@ from pcakit._explain.document import Document, Step
 from pcakit._explain.page import as_fragment, as_page
 from pcakit._explain.text import as_lines
 from pcakit._findings import Finding, give
-from pcakit._fit import Options
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
+from pcakit._job import Options
 from pcakit._model import Model, Result, plain_result_of
 from pcakit._options.clashes import FITTED, refuse_clashes
 from pcakit._options.table import OPTIONS

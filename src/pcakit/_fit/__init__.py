@@ -1,6 +1,5 @@
-"""From options and data to a model: source → operator → solver → model."""
+"""From a table and options to a result. `fit.py` is the driver."""
 
 from pcakit._fit.covariance import from_covariance
-from pcakit._fit.fit import fit, fit_table, fit_whole, options_of_fit
-from pcakit._fit.options import K_METHODS, Options
+from pcakit._fit.fit import fit, fit_job, fit_once, fit_table, open_job
 from pcakit._fit.refit import Refitter

@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike
 
 from pcakit._base import Floats, InputError, Workers, counted, option_value, tuning, whole_number
 from pcakit._findings import Finding, give, note
-from pcakit._fit.finish import DEFAULT_COMPONENTS, check_count, finish, make_goal, wanted_count
-from pcakit._fit.options import Options
+from pcakit._fit.stages.answer import answer_of
+from pcakit._job.goal import DEFAULT_COMPONENTS, check_count, make_goal, wanted_count
+from pcakit._job.options import Options
 from pcakit._model import Layout, Model, Result, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
-from pcakit._operator import Gram
 from pcakit._prepare import adjust
-from pcakit._solvers import Goal, Solution
-from pcakit._solvers.direct import solve_gram_matrix
+from pcakit._solvers.explicit import solve_matrix, without_negative_part
 from pcakit._sources import counts_as_float32, real_array
 from pcakit._sources.given_values import by_name, vector
 from pcakit._sources.typed_names import as_stored
@@ -86,9 +85,9 @@ def from_covariance(
     steps = adjust.standardising(centre, options.steps.scale_rule or "none", divisors)
     training = Training(np.sqrt(variance) * divisors, variance, is_float32, 1, n, n, n)
     with Workers(options.threads, limit_blas=False) as workers:
-        solution = solved(matrix, goal, workers, roundoff)
-    result = finish(solution, goal, count, steps, training, 0.0, 0)
-    said = (*result.notes, *on_rounding)
+        solution = solve_matrix(matrix, goal, workers, roundoff)
+    result = answer_of(solution, goal, count, steps, training, 0.0, 0)
+    said = (*result.findings, *on_rounding)
     give(said)
     tail = result.tail.values * total, result.tail.variance * total
     kept = matrix if d <= tuning.KEPT_ORDER else NO_MATRIX
@@ -98,27 +97,6 @@ def from_covariance(
     if feature_names is not None and not all(isinstance(name, str) for name in feature_names):
         layout = replace(layout, traits={"typed_names": list(map(as_stored, feature_names))})
     return Model(Result(*contents, steps, training, layout, spectrum))
-
-
-def solved(matrix: Floats, goal: Goal, workers: Workers, roundoff: float = 2.0**-52) -> Solution:
-    """Of a matrix that is all there is, so that its own rounding decides which variances are zero."""
-    variance = matrix.diagonal()
-    if not (total := variance.sum()) > 0:
-        return Solution.of_nothing(len(matrix))
-    solution = solve_gram_matrix("covariance", Gram(matrix / total, variance / total, 0.0), goal, workers)
-    null = solution.values <= solution.value_errors + len(matrix) * roundoff * (solution.vectors**2 @ variance) / total
-    values = np.where(np.logical_and.accumulate(null[::-1])[::-1], 0, solution.values)
-    residuals = solution.residuals + (solution.values - values)
-    return replace(solution, values=values, residuals=residuals, value_errors=0 * values, resolved=True)
-
-
-def without_negative_part(matrix: Floats) -> tuple[Floats, Floats]:
-    """The nearest positive semidefinite matrix, and the eigenvalues that were raised to 0."""
-    values, vectors = np.linalg.eigh(matrix)
-    if not (is_negative := values < -1e-13 * values[-1]).any():
-        return matrix, values[:0]
-    root = vectors * np.sqrt(np.maximum(values, 0))
-    return root @ root.T, values[is_negative]
 
 
 def _scaling(options: Options, variance: Floats, names: Sequence[str] | None) -> tuple[Floats, Floats]:

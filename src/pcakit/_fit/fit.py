@@ -1,28 +1,38 @@
-"""`fit`: it checks the options, opens the job, solves it, and gives its findings."""
+"""`fit`, and the stages that it goes through.
+
+`open_job` chooses the rows and the variables, and `fit_once` finds their components. The stages are in `stages/`, and
+each returns what it was given if its option is not in use. The fits in `variants/` repeat the plain one, or solve
+another matrix in its place.
+"""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pcakit._base.memory import using_budget
-from pcakit._findings import Finding, advising_for, give, note
-from pcakit._fit.job import Job
-from pcakit._fit.opening import open_job
-from pcakit._fit.options import Options
-from pcakit._fit.solving import fit_job
+from pcakit._findings import advising_for, give
+from pcakit._fit.stages.finish import conclude, finish
+from pcakit._fit.stages.observed import leave_out_unobserved
+from pcakit._fit.stages.plan import Planned, plan
+from pcakit._fit.stages.prepare import prepare
+from pcakit._fit.stages.reading import mark_zeros_as_gaps, start_task
+from pcakit._fit.stages.rows import choose_rows
+from pcakit._fit.stages.solve import Solved, solve_constants, solve_prepared
+from pcakit._fit.stages.source import open_source
+from pcakit._fit.stages.variables import choose_variables, code_categories, find_labels
+from pcakit._fit.variants.gaps.solving import solve_around_gaps
+from pcakit._fit.variants.iterative import fit_iteratively
+from pcakit._fit.variants.pairwise import solve_pairwise
+from pcakit._fit.variants.robust import set_aside_far_rows
 from pcakit._formats import open_table
-from pcakit._model import Model, Result
-from pcakit._options.clashes import Situation
-from pcakit._options.presets import READING, stands_for, taking_presets
-from pcakit._options.table import FIT, owned_by
-from pcakit._sources import Columns, Table, nearest
+from pcakit._job import Fitted, Job, Options
+from pcakit._model import Model
+from pcakit._options.presets import taking_presets
+from pcakit._sources import Columns, Table
 from pcakit._sources.given_values import check_aligned
-
-_MOST_REFITS, _ROUGH_TOL = 5, 0.1
 
 
 @taking_presets
@@ -174,57 +184,75 @@ def fit(
     array([[ 0.707,  0.707],
            [ 0.707, -0.707]])
     """
-    options = Options.of(**{name: value for name, value in locals().items() if name != "data"})
+    keywords = dict(locals())  # every parameter, as `_options/table.py` lists them
+    del keywords["data"]
+    options = Options.of(**keywords)
     check_aligned(weights, data)
     with using_budget(options.memory), advising_for(options.given):
         table = open_table(data)
-    model = fit_table(table, options)
-    give(model.findings)
-    return Model(model)
+    result = fit_table(table, options).result
+    give(result.findings)
+    return Model(result)
 
 
-def fit_table(table: Table, options: Options) -> Result:
-    return fit_whole(table, options)[0]
+def fit_table(table: Table, options: Options) -> Fitted:
+    """Fits a table. The result holds the findings, and it is for the caller to give them as warnings."""
+    if refits_without_regions(table, options):
+        from pcakit._fit.variants.genotypes import fit_without_regions  # late, since it imports Polars
+
+        return fit_without_regions(table, options, open_job, fit_job)
+    return fit_job(open_job(table, options))
 
 
-def fit_whole(table: Table, options: Options) -> tuple[Result, Job]:
-    """And the job of the last fit. A preset's first fits only look for regions, and are quick and loose."""
-    job = open_job(table, options)
-    preset = options["preset"]
-    if preset not in READING or table.origin.training_rows is not None:
-        return fit_job(job)[0], job
-    from pcakit._fit.ownership import Owner, merged, owning_regions
-    from pcakit._formats.genotypes.for_fit import preset_filters
-
-    def owners_in(job: Job) -> tuple[list[Owner], Result | None]:
-        if not job.is_small:
-            rough, _ = fit_job(replace(job, options=replace(job.options, tol=_ROUGH_TOL)))
-            if found := owning_regions(rough):
-                return found, None
-        return owning_regions(model := fit_job(job)[0]), model
-
-    owners: list[Owner] = []
-    for _ in range(_MOST_REFITS):
-        found, model = owners_in(job)
-        if not found:
-            break
-        owners, model = owners + found, None
-        job = open_job(table, options, merged(owners))
-    model = model or fit_job(job)[0]
-    return model.with_findings(_on_filters(preset, preset_filters(table, preset), merged(owners))), job
+def refits_without_regions(table: Table, options: Options) -> bool:
+    """Whether the genotype preset is to look for regions that hold a component, as no earlier fit has done."""
+    return options["preset"] == "genotypes" and table.origin.training_rows is None
 
 
-def _on_filters(preset: str, filters: dict[str, Any], regions: list[str]) -> Finding:
-    if "autosomes" in filters:
-        filters["autosomes"] = {0: False, 22: True}.get(filters["autosomes"], filters["autosomes"])
-    refit = f" It refitted without {', '.join(regions)}, which held a component." if regions else ""
-    return note("preset", stands_for(preset, filters), ", and refits without any region that holds a component.", refit)
+def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job:
+    """Chooses the rows and the variables to fit, without any variants in these regions of the genome."""
+    task = start_task(table, options, regions)
+    with using_budget(options.memory), advising_for(task.options.given):
+        task = mark_zeros_as_gaps(task)  # preset="proteomics"
+        task = choose_rows(task)  # totals, hold_out, and the filters of genotypes
+        task = find_labels(task)
+        task = code_categories(task)  # categorical
+        task = choose_variables(task)  # columns, exclude
+        job = open_source(task)
+        job = leave_out_unobserved(job, task.weights)  # min_observed
+        return set_aside_far_rows(job, fit_once)  # robust
 
 
-def options_of_fit(data: Any, given: Mapping[str, Any], facts: Situation | None = None) -> Options:
-    """For a function that passes its keywords on, and that chooses the count itself."""
-    if unknown := [name for name in given if name not in owned_by(FIT) or name == "n_components"]:
-        hint = nearest(min(unknown), owned_by(FIT))
-        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here. {hint}")
-    check_aligned(given.get("weights"), data)
-    return Options.of(facts, **given)
+def fit_job(job: Job) -> Fitted:
+    """Fits an opened job: once, or in rounds that estimate its missing values."""
+    with using_budget(job.options.memory), advising_for(job.options.given):
+        if job.options.steps.missing == "iterative":
+            return fit_iteratively(job, fit_once)
+        return fit_once(job)
+
+
+def fit_once(job: Job) -> Fitted:
+    """Finds the components of the job's rows and variables."""
+    with job.reading() as reader:
+        prepared = prepare(job, reader)  # the first pass, from which the steps learn
+        planned = plan(prepared)  # how many components, and how accurately
+        solved = solve(planned)
+        outcome = conclude(solved)  # signs, null components, and the verdict on accuracy
+        result = finish(outcome)  # the sample of rows, and the findings
+        if job.table.origin.field.holds_calls:
+            from pcakit._fit.variants.genotypes import finish_genotypes  # late, since it imports Polars
+
+            result = finish_genotypes(result, outcome)
+    return Fitted(result, outcome.steps, job)
+
+
+def solve(planned: Planned) -> Solved:
+    """Finds the eigenpairs. Where values are missing, they may be those of an estimated matrix."""
+    prepared = planned.prepared
+    if planned.rank <= 0:
+        return solve_constants(planned)
+    if prepared.steps.missing == "pairwise" and prepared.training.n_gaps:
+        return solve_pairwise(planned)
+    if prepared.rests_on_observed_cells:  # the default for missing values
+        return solve_around_gaps(planned)
+    return solve_prepared(planned)

@@ -7,13 +7,10 @@ import numpy as np
 from pcakit._base import ROWS, Floats
 from pcakit._findings import give
 from pcakit._findings.finding import INACCURATE
-from pcakit._fit.fit import fit_whole
-from pcakit._fit.opening import open_job
-from pcakit._fit.options import Options
-from pcakit._fit.solving import fit_job
-from pcakit._fit.weighting import as_relative
+from pcakit._fit.fit import fit_job, fit_table, open_job, refits_without_regions
+from pcakit._job.options import Options
+from pcakit._job.weighting import as_relative
 from pcakit._model import Result
-from pcakit._options.presets import READING
 from pcakit._prepare import adjust
 from pcakit._sources import Table
 
@@ -26,9 +23,11 @@ class Refitter:
 
     def __init__(self, table: Table, options: Options, warns: bool = False) -> None:
         self._warns, self._is_first, self._fell_short = warns, True, False
-        # A preset's regions are found once, among the components that ancestry usually takes.
-        leading = replace(options, n_components=10, up_to_count=True)
-        self._job = fit_whole(table, leading)[1] if options["preset"] in READING else open_job(table, options)
+        if refits_without_regions(table, options):
+            # They are found once, among the components that ancestry usually takes.
+            self._job = fit_table(table, replace(options, n_components=10, up_to_count=True)).job
+        else:
+            self._job = open_job(table, options)
         self.table, self.source, self.options = self._job.table, self._job.source.stored(), self._job.options
 
     @property
@@ -56,7 +55,7 @@ class Refitter:
                 # The fit sees m copies of the weight w as one row, with (m w)² in place of their m w² in Σw².
                 squares = np.square(weights)
                 options.ddof *= float(np.sum(squares / np.maximum(repeats, 1)) / squares.sum())
-        model, self._steps = fit_job(replace(self._job, source=source, options=options))
+        model, self._steps, _ = fit_job(replace(self._job, source=source, options=options))
         self.options = replace(
             self.options, steps=adjust.with_choices_of(self.options.steps, self._steps), progress=False
         )

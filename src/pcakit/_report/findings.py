@@ -6,8 +6,8 @@ import numpy as np
 
 from pcakit._base import Message, Positions, counted
 from pcakit._base.message import Spelt
+from pcakit._diagnosis.regions import owning_regions
 from pcakit._findings import Finding, advise, note
-from pcakit._fit.ownership import owning_regions
 from pcakit._report.study import CLEAR, MOST_LABELS, SLIGHT, Relation, Study
 from pcakit.plot._basis import Basis, percent
 from pcakit.plot._canvas import short, shortened

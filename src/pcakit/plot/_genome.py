@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pcakit._base import InputError
-from pcakit._fit.ownership import owning_regions
+from pcakit._diagnosis.regions import owning_regions
 from pcakit._formats.genotypes.genome import Genome
 from pcakit._model import Model, Rotation
 from pcakit.plot._basis import Basis, Components

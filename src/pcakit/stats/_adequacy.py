@@ -9,7 +9,8 @@ from scipy import special
 
 from pcakit._base import InputError, listed, option, option_value
 from pcakit._findings import advise, advise_either
-from pcakit._fit import Refitter, options_of_fit
+from pcakit._fit import Refitter
+from pcakit._job.options import options_of_fit
 from pcakit._model import Model, Result, Rotation, effective_rows, result_of
 from pcakit._options.clashes import FITTED
 from pcakit.stats._common import refitter, with_all_components

@@ -9,7 +9,7 @@ from scipy import special
 from scipy.optimize import linear_sum_assignment
 
 from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_share, probability, warn, whole_number
-from pcakit._fit.finish import check_count
+from pcakit._job.goal import check_count
 from pcakit._model import Result, component_names, effective_rows
 from pcakit._solvers import Count
 from pcakit.stats._block_bootstrap import Runs

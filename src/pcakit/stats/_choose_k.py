@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pcakit._base import Floats, InputError, choice, option
-from pcakit._fit import K_METHODS, Refitter, options_of_fit
-from pcakit._fit.finish import DEFAULT_COMPONENTS
+from pcakit._fit import Refitter
+from pcakit._job import K_METHODS
+from pcakit._job.goal import DEFAULT_COMPONENTS
+from pcakit._job.options import options_of_fit
 from pcakit._model import (
     Model,
     Result,

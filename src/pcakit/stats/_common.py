@@ -9,8 +9,9 @@ import pandas as pd
 
 from pcakit._base import Floats, InputError
 from pcakit._findings import advising_for
-from pcakit._fit import Refitter, options_of_fit
+from pcakit._fit import Refitter
 from pcakit._formats import open_table
+from pcakit._job.options import options_of_fit
 from pcakit._model import Result, Spectrum, component_names, free_variances
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import Situation

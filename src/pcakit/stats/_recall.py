@@ -5,8 +5,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from pcakit._base import choice, warn, whole_number
-from pcakit._fit.recall import measure_recall
 from pcakit._model import Model, Rotation, as_rows, scorer_of
+from pcakit.stats._recall_trials import measure_recall
 
 
 def recall(

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from pcakit._base import InputError
-from pcakit._fit import Options, fit_table
+from pcakit._fit import fit_table
+from pcakit._job import Options
 from pcakit._model import Result
 from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import Table
@@ -27,6 +28,6 @@ def refitted(model: Result, table: Table, count: int, steps: Pipeline, weights: 
         robust=how.robust,
     )
     try:
-        return fit_table(table, replace(options, steps=steps, up_to_count=True))
+        return fit_table(table, replace(options, steps=steps, up_to_count=True)).result
     except InputError:
         return None

@@ -1,0 +1,109 @@
+"""The pass that measures the columns. For dense data it makes a direct solver's sums too."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pcakit._base import COLUMNS, ROWS, Axis
+from pcakit._fit.stages.rounding import with_rounding
+from pcakit._job.goal import check_count, make_goal, wanted_count
+from pcakit._job.job import Job
+from pcakit._operator import ROUNDOFF, PreparedMatrix, Reader, Sums, Survey, survey
+from pcakit._operator.gram import GramSum
+from pcakit._operator.moments import RowSums
+from pcakit._prepare import Moments, Pipeline
+from pcakit._solvers import Goal, Plan, Solution
+from pcakit._solvers.direct import from_row_gram, solve_gram_matrix
+
+
+class FirstSums:
+    """A direct solver's sums from the first pass. They are as large as its matrix, so solving uses them up in place."""
+
+    def __init__(self, scatter: GramSum | None = None, row_sums: RowSums | None = None) -> None:
+        self._scatter = scatter
+        self._row_sums = row_sums
+
+    def solve(self, moments: Moments, steps: Pipeline, matrix: PreparedMatrix, goal: Goal) -> Solution | None:
+        """The direct solver's answer, or None if there are no sums or they will not do."""
+        if self._row_sums is not None:
+            return self._solve_row_sums(moments.found, matrix, goal)
+        if self._scatter is None:
+            return None
+        scatter, self._scatter = self._scatter, None
+        for left, right in moments.scatter_changes:
+            scatter.correct(left, right)
+        gram = scatter.finish()
+        if gram is None:
+            return None
+        if not steps.is_centred:
+            gram.add_outer(math.sqrt(moments.found.weight) * steps.fill_values)
+        gram.rescale(matrix.factor)
+        if gram.magnitude.max() > 1e10:  # scaling has blown up a column that was too small for float32
+            return None
+        return solve_gram_matrix("covariance", gram, goal, matrix.resources.workers)
+
+    def _solve_row_sums(self, survey: Survey, matrix: PreparedMatrix, goal: Goal) -> Solution | None:
+        sums, self._row_sums = self._row_sums, None
+        assert sums is not None
+        # The columns were scaled before the steps had learnt. Those may have judged one constant, and so differ.
+        in_use = (matrix.factor > 0) | ((survey.spread.squares > 0) & (sums.factor > 0))
+        ratios = matrix.factor[in_use] / sums.factor[in_use]
+        if not np.ptp(ratios) <= 16 * ROUNDOFF * ratios.min() < np.inf:
+            return None
+        gram = sums.total.finish()
+        if gram is None:
+            return None
+        gram.rescale(sums.roots * ratios[0])
+        return from_row_gram(matrix, gram, goal)
+
+
+class FirstPass(NamedTuple):
+    survey: Survey
+    sums: FirstSums
+    #: The plan for which the sums were made.
+    plan: Plan | None
+
+
+def first_pass(job: Job, reader: Reader, single: bool) -> FirstPass:
+    source, options, steps = job.source, job.options, job.options.steps
+    reader = reader.through(steps.on_cells(all_columns=not steps.selects_early))
+    d = steps.n_variables(source.n_columns)
+    count = wanted_count(options, source.n_rows, d, job.is_float32)
+    check_count(count, None if source.is_stream else source.n_rows, d)
+    plan = job.choose_solver(reader, d, count, single, options.solver)
+
+    side = _side_to_sum(job, plan, d)
+    wanted_sums = None
+    if side is not None:
+        if not job.is_small:
+            plan = with_rounding(plan, job, reader, make_goal(options, count, job.is_float32, small=False))
+        wanted_sums = Sums(
+            side=side,
+            single=single,
+            rounded=plan.rounded,
+            centred=steps.is_centred,
+            standardised=steps.scale_rule == "unit",
+        )
+    if side != COLUMNS or source.n_rows < 4 * d:
+        source.expect_many_passes()
+
+    totals = survey(reader, steps.missing == "error", wanted_sums, d if steps.selects_early else 0)
+    sums = FirstSums(totals.scatter, totals.row_sums)
+    totals.scatter = totals.row_sums = None
+    return FirstPass(totals, sums, plan)
+
+
+def _side_to_sum(job: Job, plan: Plan, n_variables: int) -> Axis | None:
+    """The side whose Gram matrix the first pass can sum, before the steps have learnt."""
+    source, steps = job.source, job.options.steps
+    if n_variables != source.n_columns or steps.bounds or not source.block_kind.centres_on_load:
+        return None
+    if plan.solver == "covariance":
+        return COLUMNS
+    if plan.solver != "gram" or job.is_small:
+        return None
+    # A block of columns has its own moments, so it can be centred and scaled at once, but no more than that.
+    is_standard = steps.is_standard and steps.scale_rule in (None, "none", "unit")
+    has_columns_at_hand = COLUMNS in source.axes and not (source.is_stream or source.is_remote)
+    return ROWS if is_standard and has_columns_at_hand else None

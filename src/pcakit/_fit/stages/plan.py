@@ -1,0 +1,35 @@
+"""What the solver is to find, now that the sizes and the variances are known."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcakit._fit.stages.prepare import Prepared
+from pcakit._job.goal import check_count, make_goal, wanted_count
+from pcakit._operator import fits_float32
+from pcakit._solvers import Count, Goal
+
+
+class Planned(NamedTuple):
+    prepared: Prepared
+    #: The components that the user is to get. Those beyond the rank are null.
+    wanted: Count
+    #: A bound on the rank of the prepared matrix.
+    rank: int
+    goal: Goal
+    #: Whether the arithmetic starts in float32.
+    single: bool
+
+
+def plan(prepared: Prepared) -> Planned:
+    job, steps, matrix, survey = prepared.job, prepared.steps, prepared.matrix, prepared.moments.found
+    n_rows, n_variables = survey.n_counted, len(prepared.moments.columns)
+    wanted = wanted_count(job.options, n_rows, n_variables, job.is_float32, steps.rank)
+    check_count(wanted, n_rows, n_variables)
+
+    rank = min(n_rows - steps.is_centred - steps.rank, int(np.count_nonzero(prepared.training.variance)))
+    goal = make_goal(job.options, wanted._replace(most=min(wanted.most, rank)), job.is_float32, job.is_small)
+    single = prepared.suits_float32 and fits_float32(
+        steps.fill_values, matrix.deviation, matrix.factor, np.array([survey.weight])
+    )
+    return Planned(prepared=prepared, wanted=wanted, rank=rank, goal=goal, single=single)

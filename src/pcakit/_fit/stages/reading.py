@@ -1,0 +1,99 @@
+"""The first stage: the table is read as the options of `fit` need it, and those are checked against it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pcakit._base import InputError, option_value
+from pcakit._fit.stages.variables import choose_variables, find_labels
+from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS
+from pcakit._formats.request import Request
+from pcakit._job import Task
+from pcakit._job.options import Options
+from pcakit._options import clashes
+from pcakit._options.clashes import refuse_clashes
+from pcakit._screening.proteins import protein_columns
+from pcakit._sources import NO_COLUMNS, ArrayTable, ColumnFinder, Table
+from pcakit._wrappers.recoded import can_be_recoded
+
+
+def start_task(table: Table, options: Options, regions: Sequence[str]) -> Task:
+    """The task for this table. Its options then hold all that is in use, by which advice is filtered."""
+    table, options = as_read(table, options)
+    situation = _situation(table, options)
+    refuse_clashes(situation)
+    return Task(table, replace(options, given=situation), regions)
+
+
+def _situation(table: Table, options: Options) -> dict[Any, Any]:
+    """The options of `fit`, those of `scan` that opened the table, and the facts of what holds the data."""
+    origin, request = table.origin, table.origin.request
+    situation: dict[Any, Any] = {**options.given, clashes.GENOTYPES: False, clashes.OTHER_DATA: False}
+    situation[origin.field.fact] = True
+    if request is None:
+        if not origin.files or origin.holder is clashes.DASK:
+            situation[origin.holder] = True
+        return situation
+    if request.files is None:
+        situation[clashes.FRAME] = True
+    return {**request.options, **situation}
+
+
+def as_read(table: Table, options: Options) -> tuple[Table, Options]:
+    """A scanned table is opened again where an option of `fit` bears on its rows."""
+    request = table.origin.request
+    if request is None or not table.origin.field.is_free_form or table.origin.training_rows is not None:
+        return table, options
+    if options["as_is"] and not request.as_is:
+        request = replace(request, as_is=True)
+    if options.hold_out and not request.spared and any(finding.code == "totals" for finding in table.notes):
+        request = replace(request, spared=options.hold_out)
+    if request.is_turned_by_content and options.columns is not None and not _has_columns(table, options.columns):
+        request = request.having(transpose=False)  # the user has named the file's own
+    elif table.origin.is_transposed and options.exclude:
+        request, options = _without_file_columns(request, table, options)
+    return table if request is table.origin.request else request.open(), options
+
+
+def _has_columns(table: Table, columns: Any) -> bool:
+    try:
+        ColumnFinder(table).many(columns, "columns")
+    except InputError:
+        return False
+    return True
+
+
+def _without_file_columns(request: Request, table: Table, options: Options) -> tuple[Request, Options]:
+    """In a transposed table, `exclude` may name the file's own columns, which are rows or are left out already."""
+    known, exclude = ColumnFinder(table).positions, list[Any](options.exclude or ())
+    if not (others := [key for key in exclude if isinstance(key, str) and key not in known]):
+        return request, options
+    rows = {str(name) for part in table.parts(NO_COLUMNS) if part.row_names is not None for name in part.row_names}
+    removed, no_rows = [key for key in others if key in rows], {*request.annotation, *request.options.get("remove", ())}
+    if removed:
+        request = request.having(remove=(*request.options.get("remove", ()), *removed))
+    return request, replace(options, exclude=[key for key in exclude if key not in rows | no_rows or key in known])
+
+
+def mark_zeros_as_gaps(task: Task) -> Task:
+    """With preset="proteomics", the variables' zeros are gaps. MaxQuant's or DIA-NN's frame is read as its file is."""
+    table, options, request = task.table, task.options, task.table.origin.request
+    if options["preset"] != "proteomics" or table.origin.training_rows is not None:
+        return task
+    if request is not None and request.has_gaps_for_zeros:
+        return task
+
+    is_frame = table.origin.holder is clashes.FRAME
+    is_in_reach = request is not None or is_frame or isinstance(table, ArrayTable)
+    if not (is_in_reach and can_be_recoded(table)):
+        raise InputError(option_value(preset="proteomics"), CANNOT_MARK_ZEROS)
+    if request is None:
+        request = Request(None, table, {}, as_is=options["as_is"], seeks_totals=False)
+
+    may_turn = is_frame and not options["as_is"] and "transpose" not in request.options
+    if may_turn and protein_columns(table):
+        return task._replace(table=request.having(transpose=True).open())
+    variables = choose_variables(find_labels(task)).columns
+    assert variables is not None
+    names = [table.name(column) for column in variables.tolist()]
+    return task._replace(table=replace(request, zeros_are_gaps_in=names).open())

@@ -1,0 +1,171 @@
+"""The estimate as an explicit matrix, in which each pair has the share of its own lines."""
+
+from dataclasses import replace
+from operator import iadd
+from typing import NamedTuple
+
+import numpy as np
+
+from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, tuning
+from pcakit._blocks import Block
+from pcakit._fit.variants.gaps.definite import made_definite
+from pcakit._fit.variants.gaps.table import GappyTable
+from pcakit._operator import Gram, PreparedMatrix
+from pcakit._solvers.linalg import orthonormal
+
+#: A pair is taken at its word once it shares this many lines, or this part of all the lines.
+_TRUSTED_LINES, _TRUSTED_SHARE = 10, 0.25
+#: In the regression that infers a pair from other places, times their number over that of the lines.
+_RIDGE = 5
+
+
+class Estimate(NamedTuple):
+    gram: Gram
+    #: How many times as large an entry's squared error is as without gaps.
+    thinning: float
+    #: The pairs of variables, a row each, whose shared rows say nothing of their correlation.
+    unknown: Array
+
+
+class PairSums(NamedTuple):
+    """Entry (i, j) of each is over the rows that have both variables, and about those rows' own means."""
+
+    weight: Floats
+    squares: Floats  # of variable i
+    products: Floats
+
+
+def pair_sums(unfilled: PreparedMatrix) -> PairSums:
+    d, shift = len(unfilled.mean), unfilled.shift(False)
+
+    def add(sums: Floats, block: Block) -> None:
+        first = 0
+        for strip in unfilled.piece(replace(block, weights=None), shift, False).dense_strips(256):
+            present = (strip == strip).astype(float)
+            z = np.fmax(np.fmin(strip, 0), strip)  # 0 in the gaps
+            weighted_z, weighted = z, present
+            if block.weights is not None:
+                weights = block.weights[first : first + len(z), None]
+                weighted_z, weighted = z * weights, present * weights
+            sums[0] += present.T @ weighted
+            sums[1] += z.T @ weighted
+            sums[2] += (z * z).T @ weighted
+            sums[3] += z.T @ weighted_z
+            first += len(z)
+
+    weight, sums, squares, products = unfilled.reader.fold(ROWS, lambda: np.zeros((4, d, d)), add, iadd, 40 * d * d)
+    means = sums / np.where(weight > 0, weight, 1)
+    about_mean = squares - sums * means
+    return PairSums(weight, np.where(about_mean > 1e-12 * squares, about_mean, 0), products - sums * means.T)
+
+
+def from_correlations(table: GappyTable) -> Estimate:
+    """Each correlation is that of the rows that have both variables, with those rows' own means and deviations.
+
+    Its error falls with 1 − r², so in a short table it leaves the small components of collinear variables far more
+    exact than a covariance does.
+    """
+    sums = pair_sums(replace(table.filled, reader=table.unfilled))
+    roots = np.sqrt(sums.squares)
+    sizes = roots * roots.T
+    shares = np.where(sizes > 0, sums.weight / table.moments.found.weight, 0)
+    correlations = (sums.products + sums.products.T) / np.where(sizes > 0, 2 * sizes, np.inf)
+    np.fill_diagonal(correlations, 1)
+    deviation = np.sqrt(table.variance)
+    gram = Gram(correlations * deviation * deviation[:, None], table.variance, 0.0)
+    return _finished(table, COLUMNS, gram, shares)
+
+
+def from_shares(table: GappyTable, side: Axis, single: bool, rough_shares: bool) -> Estimate:
+    """ZᵀZ or ZZᵀ, with each entry over the share of the lines that have both its places. It takes two Gram sums.
+
+    `rough_shares` are summed in float32, which is exact unless the lines have weights.
+    """
+    marks = table.lacking(side, rough_shares)
+    shares = marks.matrix
+    lost = shares.diagonal().copy()
+    shares -= lost
+    shares += 1 - lost[:, None]
+    if shares.min() < (rounding := 1e-6 if marks.single else 1e-12):
+        shares[shares < rounding] = 0
+    gram = table.filled.gram(side, single)
+    divisors = shares if shares.all() else np.where(shares > 0, shares, np.inf)
+    gram.matrix /= divisors
+    gram.magnitude = gram.magnitude / divisors.min(axis=1)
+    del divisors
+    if side == COLUMNS:
+        np.fill_diagonal(gram.matrix, table.variance)
+    return _finished(table, side, gram, shares)
+
+
+def _finished(table: GappyTable, side: Axis, gram: Gram, shares: Floats) -> Estimate:
+    """With the pairs mended that share too few lines, and with the mean that the model leaves in."""
+    varies = gram.matrix.diagonal() > 0
+    if not varies.all():
+        shares[~varies] = shares[:, ~varies] = 1
+    np.fill_diagonal(shares, 1)
+    enough = min(_TRUSTED_LINES / table.n_lines(side), _TRUSTED_SHARE)
+    unknown = np.zeros((0, 2), np.intp)
+    if shares.min() < enough:
+        _infer_scarce_pairs(gram.matrix, np.minimum(shares / enough, 1), table.n_lines(side))
+        if side == COLUMNS:
+            unknown = np.argwhere(np.triu(shares == 0))
+    size, n_varying = len(shares), int(varies.sum())
+    # The sum counts 1 for each entry that is on the diagonal or of a constant.
+    of_pairs = np.reciprocal(np.maximum(shares, enough, out=shares), out=shares).sum() - size**2
+    thinning = 1 + of_pairs / max(1, n_varying * (n_varying - 1))
+    if side == ROWS:
+        _centre_rows(table, gram)
+    elif size <= tuning.MENDED_ORDER:
+        gram.matrix = made_definite(gram.matrix)
+    if table.offset.any():
+        left, right = offset_terms(table, side)
+        gram.matrix += left.T @ right
+        gram.magnitude = gram.magnitude + np.abs(left * right).sum(axis=0)
+    return Estimate(gram, float(thinning), unknown)
+
+
+def _infer_scarce_pairs(matrix: Floats, trust: Floats, n_lines: float) -> None:
+    """Moves each entry, as far as it is not trusted, to what it would be if the two were related only through others.
+
+    Those others K are places that are trusted with one another. The entry is then R_iK R_KK⁻¹ R_Kj.
+    """
+    deviation = np.sqrt(matrix.diagonal())
+    inverse = 1 / np.where(deviation > 0, deviation, np.inf)
+    correlations = np.clip(matrix * inverse * inverse[:, None], -1, 1) * trust
+    is_doubtful = trust < 1
+    scarce, links = np.flatnonzero(is_doubtful.any(axis=1)), np.flatnonzero(~is_doubtful.any(axis=1))
+    among = np.ix_(scarce, scarce)
+    found = correlations[among]
+    if len(links):
+        values, axes = np.linalg.eigh(correlations[np.ix_(links, links)])
+        # A negative eigenvalue shows how large the errors are, and none below that is believed.
+        ridge = _RIDGE * len(links) / n_lines + max(0, -2 * values[0])
+        through = correlations[np.ix_(scarce, links)] @ axes / np.sqrt(values + ridge)
+        found += (1 - trust[among]) * np.clip(through @ through.T, -1, 1)
+    matrix[among] = found * deviation[scarce] * deviation[scarce, None]
+
+
+def _centre_rows(table: GappyTable, gram: Gram) -> None:
+    """Each variable was centred over rows of its own, so ZZᵀ is centred once more. Its trace becomes the variance."""
+    unit, matrix = table.root_weights / np.linalg.norm(table.root_weights), gram.matrix
+    along = matrix @ unit
+    along -= unit * (along @ unit) / 2
+    matrix -= np.column_stack([unit, along]) @ np.vstack([along, unit])
+    trace = matrix.trace()
+    if term := table.filled.term:  # along the covariates, the same cause leaves a negative part that is no variance
+        basis = orthonormal(np.asarray(term.rows) * table.root_weights)
+        trace -= min(0, np.vdot(basis @ matrix, basis))
+    if trace > 0:
+        gram.rescale(np.full(len(matrix), np.sqrt(table.variance.sum() / trace)))
+
+
+def offset_terms(table: GappyTable, side: Axis) -> tuple[Floats, Floats]:
+    """leftᵀ right, which the mean m adds to the Gram matrix of a model that is not centred: that of Z + √w mᵀ."""
+    mean = table.offset[None]
+    if side == COLUMNS:
+        return mean, table.moments.found.weight * mean
+    roots, shares = table.root_weights, table.row_shares
+    along = table.filled.carry(ROWS, mean, False)[0] / np.where(shares > 0, shares, np.inf)
+    along += roots * (np.square(mean).sum() / 2 - (along @ roots) / (roots @ roots))
+    return np.vstack([roots, along]), np.vstack([along, roots])

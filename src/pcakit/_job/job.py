@@ -1,0 +1,125 @@
+"""A table on its way to a fit: a `Task` while its rows and variables are chosen, and then a `Job`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcakit import _kernels
+from pcakit._base import Floats, Positions, Workers, tuning
+from pcakit._base.memory import using_budget
+from pcakit._base.progress import progress_bar
+from pcakit._findings import Finding
+from pcakit._job.options import Options
+from pcakit._operator import ROUNDOFF, Reader, Resources, Survey
+from pcakit._solvers import Count, Plan, Problem, plan
+from pcakit._sources import NO_COLUMNS, Source, Table, counts_as_float32
+
+#: Cells, and rows or columns, up to which BLAS starts no threads, and limiting them would cost more than the fit.
+_TINY_CELLS, _TINY_SIDE = 100_000, 64
+#: A guess at how many cores a device is worth, for the planner.
+_DEVICE_CORES = 64
+
+
+class Task(NamedTuple):
+    """A table and the options for its fit, with what has been chosen so far."""
+
+    table: Table
+    options: Options
+    #: Regions of the genome that an earlier fit found, and that are to be left out.
+    regions: Sequence[str] = ()
+    #: The rows' weights: a vector, or the position of their column.
+    weights: Floats | int | None = None
+    #: The columns that are no variables, since they hold weights, covariates or labels.
+    side_columns: Sequence[int] = ()
+    #: Among those, the numeric columns that were found to be labels.
+    labels: Sequence[int] = ()
+    #: The variables, once they are chosen.
+    columns: Positions | None = None
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass
+class Job:
+    """A table opened for a fit, and what follows from its sizes alone."""
+
+    table: Table
+    columns: Positions
+    source: Source  # of those columns
+    options: Options
+    dtype: np.dtype[Any]  # in which the data are stored
+    #: Variables that were left out for their gaps, and so are no labels.
+    unobserved: Positions = field(default_factory=lambda: NO_COLUMNS)
+    findings: tuple[Finding, ...] = ()
+    #: The names of the numeric columns that were found to be labels.
+    labels: tuple[str, ...] = ()
+    #: The rows to which a robust fit gave the weight 0.
+    set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)
+    #: Whether the fit only serves another, and needs no notes and no sample of its rows.
+    is_rough: bool = False
+    #: The moments of the rows, if the source is not those but any R whose RᵀR is their scatter matrix.
+    factor_of: Survey | None = None
+
+    @property
+    def is_factor(self) -> bool:
+        return self.factor_of is not None
+
+    @property
+    def is_float32(self) -> bool:
+        return counts_as_float32(self.dtype)
+
+    @property
+    def roundoff(self) -> float:
+        return float(np.finfo(self.dtype).eps) / 2 if self.is_float32 else ROUNDOFF
+
+    @property
+    def is_small(self) -> bool:
+        return self.source.cells <= tuning.SMALL_CELLS
+
+    def suits_float32(self) -> bool:
+        source, options = self.source, self.options
+        if not counts_as_float32(source.dtype) or self.is_small or (options.tol or 1) < 1e-5:
+            return False
+        # The last variances of a nearly square table are too small for float32 sums, whatever the data.
+        shorter, longer = sorted((source.n_rows, source.n_columns))
+        return not (longer < 1.5 * shorter and (options.n_components or 0) > 0.8 * shorter)
+
+    def may_use_float32(self, reader: Reader) -> bool:
+        """Whether these are large, dense float64 data, which may be tried in float32."""
+        source = self.source
+        is_plain = source.block_kind.centres_on_load and reader.device.is_host and not source.is_remote
+        return source.dtype == np.float64 and is_plain and not self.is_small and (self.options.tol or 1) >= 1e-6
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        table, columns, source, options = self.table, self.columns, self.source, self.options
+        shorter, longer = sorted((source.n_rows, source.n_columns))
+        workers = Workers(options.threads, limit_blas=shorter > _TINY_SIDE or shorter * longer > _TINY_CELLS)
+        progress = progress_bar("Fitting") if options.progress else nullcontext()
+        with progress as bar, closing(source), workers, using_budget(options.memory):
+            resources = Resources(workers, options.memory, bar)
+            yield Reader(source, resources, lambda column: table.name(columns[column]), 0, options.device)
+
+    def choose_solver(self, reader: Reader, n_variables: int, count: Count, single: bool, solver: str) -> Plan:
+        """The plan for this many variables of what the reader yields. `solver` may be "auto"."""
+        source, options = reader.working, self.options
+        problem = Problem(
+            n_rows=source.n_rows,
+            n_columns=n_variables,
+            wanted=count,
+            nbytes=source.nbytes * n_variables / source.n_columns,
+            density=source.density if source.block_kind.skips_zeros else None,
+            axes=source.axes,
+            read_seconds=source.cells * reader.cost,
+            single=single,
+            threads=options.threads if reader.device.is_host else _DEVICE_CORES,
+            memory=options.memory,
+            max_passes=options.max_passes or 1 << 30,
+            on_disk=source.on_disk,
+            packed=reader.stays_packed,
+            kernels=_kernels.name,
+            may_use_float32=self.may_use_float32(reader) and not source.is_stream,
+        )
+        return plan(problem, solver)
