@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import iadd
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,23 +11,48 @@ from numpy.typing import DTypeLike
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, other, tuning
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator.gram import Gram, GramSum
-from pcakit._operator.piece import LowRank, OnDemand, Piece
+from pcakit._operator.low_rank import LowRank, OnDemand
+from pcakit._operator.piece import Piece
 from pcakit._operator.reader import Reader, Resources
 from pcakit._sources.array import ArraySource
 
 State = TypeVar("State")
 
+#: The multiplications for one block that are done soon enough for Ctrl-C.
+_MAX_BLOCK_WORK = 1e9
+
+
+class _UnscaledGram(NamedTuple):
+    """A running Gram sum, and the scale of each place, which is applied once the sum is finished."""
+
+    total: GramSum
+    place_scale: Floats
+
+    def add(self, piece: Piece) -> None:
+        piece.add_gram(self.total)
+        self.place_scale[:] = piece.place_scale
+
+    def merge(self, other: "_UnscaledGram") -> None:
+        self.total.merge(other.total)
+        # The scales are the same, unless one of the two has seen no block.
+        np.maximum(self.place_scale, other.place_scale, out=self.place_scale)
+
 
 @dataclass(frozen=True)
 class PreparedMatrix:
-    """The solvers' `Operator`: A = diag(√weights) (X − mean − term) diag(factor), where X is what the reader yields."""
+    """The matrix A = diag(√weights) (X − mean − term) diag(factor), where X is what the reader yields.
+
+    It is the solvers' `Operator`, and `_solvers/operator.py` says more of the methods that they use.
+    """
 
     reader: Reader
     mean: Floats
-    deviation: Floats  # against which a mean counts as large
+    #: The standard deviations, against which a mean counts as large.
+    deviation: Floats
     factor: Floats
     term: LowRank | None = None
-    remainder: Floats | float = 0.0  # what rounding took from `mean`
+    #: What rounding took from `mean`.
+    remainder: Floats | float = 0.0
 
     def __post_init__(self) -> None:
         if self.term is not None:
@@ -41,9 +66,11 @@ class PreparedMatrix:
         return self.reader.source.n_rows if side == ROWS else len(self.mean)
 
     def passes(self, side: Axis) -> int:
+        """How many passes `apply` takes on this side."""
         return 1 if other(side) in self.reader.source.axes else 2
 
     def work(self, width: int) -> float:
+        """How many multiplications `carry` takes for this many vectors."""
         return width * self.reader.working.cells
 
     def shift(self, single: bool) -> Floats:
@@ -51,20 +78,39 @@ class PreparedMatrix:
         return self.reader.source.block_kind.explicit_shift(self.mean, self.deviation, single)
 
     def piece(self, block: Block, shift: Floats, single: bool) -> Piece:
-        columns, root = block.span(COLUMNS), block.root_weights()
-        rest = ((self.mean - shift) + self.remainder)[None, columns]
+        """The piece of A that a cleaned block holds. `shift` comes off its cells, and all else makes one term."""
+        columns = block.span(COLUMNS)
+        root_weights = block.root_weights()
+        rest_of_mean = ((self.mean - shift) + self.remainder)[None, columns]
         block, offsets = block.without_offsets()
-        block, term = block.shifted(shift[columns]), LowRank(np.ones((1, len(root))), rest)
+        block = block.shifted(shift[columns])
+
+        term = LowRank(np.ones((1, len(root_weights))), rest_of_mean)
         if offsets is not None:
-            term = term.plus(LowRank(offsets[None], np.ones(rest.shape)))
+            term = term.plus(LowRank(offsets[None], np.ones(rest_of_mean.shape)))
         if block.unshifted is not None:
             term = term.plus(LowRank(block.unshifted[None], shift[None, columns]))
         if self.term is not None:
             term = term.plus(LowRank(self.term.rows[:, block.span(ROWS)], self.term.columns[:, columns]))
-        of_rows = np.asarray(term.rows)
+
+        row_terms = np.asarray(term.rows)
         if block.axis == ROWS:
-            return Piece(block, root, of_rows, self.factor, term.columns, single)
-        return Piece(block, self.factor[columns], term.columns, root, of_rows, single)
+            return Piece(
+                block,
+                line_scale=root_weights,
+                line_terms=row_terms,
+                place_scale=self.factor,
+                place_terms=term.columns,
+                single=single,
+            )
+        return Piece(
+            block,
+            line_scale=self.factor[columns],
+            line_terms=term.columns,
+            place_scale=root_weights,
+            place_terms=row_terms,
+            single=single,
+        )
 
     def fold(
         self,
@@ -76,43 +122,57 @@ class PreparedMatrix:
         state_bytes: float,
         size: BlockSize,
     ) -> State:
+        """Makes one pass over the pieces of A, as `Reader.fold` does over blocks."""
         shift = self.shift(single)
-        if self.reader.source.block_kind.skips_zeros and shift.any():
+        if self.reader.source.block_kind.skips_zeros and shift.any():  # shifting copies a sparse block
             size = BlockSize(min(size.most, tuning.COPIED_CELLS))
-        return self.reader.fold(
-            axis, start, lambda state, block: step(state, self.piece(block, shift, single)), merge, state_bytes, size
-        )
 
-    def _for_product(self, axis: Axis, width: int) -> BlockSize:
-        most = 1e9 / max(1, width)  # that are done soon enough for Ctrl-C
-        return BlockSize(most if width > 16 else np.inf, min(most, self.reader.roomy_cells(axis)), width)
+        def step_on_piece(state: State, block: Block) -> None:
+            step(state, self.piece(block, shift, single))
 
-    def _sum(self, axis: Axis, width: int, single: bool, step: Callable[[Floats, Piece], object]) -> Floats:
-        shape, size = (width, self.size(other(axis))), self._for_product(axis, width)
-        return self.fold(axis, single, lambda: np.zeros(shape), step, iadd, 32 * width * shape[1], size)
+        return self.reader.fold(axis, start, step_on_piece, merge, state_bytes, size)
+
+    def _size_for_product(self, axis: Axis, width: int) -> BlockSize:
+        """The blocks that suit a product with this many vectors."""
+        max_cells = _MAX_BLOCK_WORK / max(1, width)
+        min_cells = min(max_cells, self.reader.roomy_cells(axis))
+        return BlockSize(max_cells if width > 16 else np.inf, min_cells, width)
+
+    def _sum(self, axis: Axis, width: int, single: bool, add: Callable[[Floats, Piece], object]) -> Floats:
+        """Makes one pass, in which `add` adds each piece's share to `width` vectors that are as long as a line."""
+        length = self.size(other(axis))
+        size = self._size_for_product(axis, width)
+        return self.fold(axis, single, lambda: np.zeros((width, length)), add, iadd, 32 * width * length, size)
 
     def apply(self, side: Axis, vectors: Floats, single: bool) -> Floats:
+        """Each vector times AᵀA on the side of the columns, or AAᵀ on that of the rows."""
         if self.passes(side) == 2:
             return self.carry(side, self.carry(other(side), vectors, single), single)
         return self._sum(other(side), len(vectors), single, lambda out, piece: piece.there_and_back(vectors, out))
 
     def carry(self, to: Axis, vectors: Floats | OnDemand, single: bool, dtype: DTypeLike = np.float64) -> Array:
+        """Vectors of the other side, times Aᵀ to reach the side of the rows, or times A to reach the columns'."""
+        if to in self.reader.source.axes:
+            return self._carry_to_lines(to, np.asarray(vectors), single, dtype)
+
         def add(out: Floats, piece: Piece) -> None:
             piece.backward(vectors[:, piece.block.lines].T.copy(), out)
 
-        if to not in self.reader.source.axes:
-            return self._sum(other(to), len(vectors), single, add).astype(dtype, copy=False)
-        whole, result = np.asarray(vectors), np.empty((self.size(to), len(vectors)), dtype)
+        return self._sum(other(to), len(vectors), single, add).astype(dtype, copy=False)
+
+    def _carry_to_lines(self, axis: Axis, vectors: Floats, single: bool, dtype: DTypeLike) -> Array:
+        """The product of the vectors with every line. Threads write it in place, and a cluster's workers send it."""
+        result = np.empty((self.size(axis), len(vectors)), dtype)
         shared = None if self.reader.source.is_remote else result
 
         def fill(sent: list[tuple[slice, Floats]], piece: Piece) -> None:
             if shared is None:
-                sent.append((piece.block.lines, piece.forward(whole)))
+                sent.append((piece.block.lines, piece.forward(vectors)))
             else:
-                shared[piece.block.lines] = piece.forward(whole)
+                shared[piece.block.lines] = piece.forward(vectors)
 
-        sent: list[tuple[slice, Floats]]
-        sent = self.fold(to, single, list, fill, list.extend, 16 * whole.size, self._for_product(to, len(vectors)))
+        size = self._size_for_product(axis, len(vectors))
+        sent: list[tuple[slice, Floats]] = self.fold(axis, single, list, fill, list.extend, 16 * vectors.size, size)
         for lines, scores in sent:
             result[lines] = scores
         return result.T
@@ -120,35 +180,36 @@ class PreparedMatrix:
     def row_squares(self) -> Floats:
         """The squared length of each row, for rows that have no weights."""
         if ROWS in self.reader.source.axes:
-            shift = self.shift(False)
-            return np.concatenate(self.reader.gather(ROWS, lambda own: self.piece(own, shift, False).squared_lengths()))
-        return np.asarray(
-            self._sum(COLUMNS, 1, False, lambda out, piece: np.add(out, piece.squares_by_place(), out))[0]
-        )
+            shift = self.shift(single=False)
+            by_block = self.reader.gather(ROWS, lambda block: self.piece(block, shift, single=False).squared_lengths())
+            return np.concatenate(by_block)
+
+        def add(out: Floats, piece: Piece) -> None:
+            out += piece.squares_by_place()
+
+        return np.asarray(self._sum(COLUMNS, width=1, single=False, add=add)[0])
 
     def gram(self, side: Axis, single: bool, rounded: bool = False) -> Gram:
-        size = self.size(side)
+        """AᵀA or AAᵀ, in float64 after all if float32 cannot hold it. With `rounded`, of cells at half the bits."""
+        length = self.size(side)
 
-        def add(state: tuple[GramSum, Floats], piece: Piece) -> None:
-            piece.add_gram(state[0])
-            state[1][:] = piece.place_scale
+        def start() -> _UnscaledGram:
+            return _UnscaledGram(GramSum(length, single, rounded), np.zeros(length))
 
-        def merge(state: tuple[GramSum, Floats], more: tuple[GramSum, Floats]) -> None:
-            state[0].merge(more[0])
-            np.maximum(state[1], more[1], out=state[1])  # the same, unless one has seen no block
-
-        needs = self.reader.source.block_kind.gram_needs(size, self.reader.cost > 0)
-        total, scale = self.fold(
-            other(side), single, lambda: (GramSum(size, single, rounded), np.zeros(size)), add, merge, *needs
-        )
-        if (summed := total.finish()) is None:
-            return self.gram(side, False)
-        summed.rescale(scale)
-        return summed
+        is_copied = self.reader.cost > 0
+        state_bytes, size = self.reader.source.block_kind.gram_needs(length, is_copied)
+        unscaled = self.fold(other(side), single, start, _UnscaledGram.add, _UnscaledGram.merge, state_bytes, size)
+        gram = unscaled.total.finish()
+        if gram is None:
+            return self.gram(side, single=False)
+        gram.rescale(unscaled.place_scale)
+        return gram
 
     def as_float32(self) -> "PreparedMatrix":
+        """The same matrix on a centred float32 copy of the cells, which takes a pass to make."""
         axis = self.reader.source.axes[0]
-        lines, weights = np.empty((self.size(axis), self.size(other(axis))), np.float32), np.ones(self.size(ROWS))
+        lines = np.empty((self.size(axis), self.size(other(axis))), np.float32)
+        weights = np.ones(self.size(ROWS))
 
         def copy(_: None, block: Block) -> None:
             shift = self.mean if axis == ROWS else self.mean[block.lines, None]
@@ -157,29 +218,41 @@ class PreparedMatrix:
                 weights[block.span(ROWS)] = block.weights
 
         self.reader.fold(axis, lambda: None, copy, lambda *_: None)
-        source = ArraySource(lines if axis == ROWS else lines.T, None, None if (weights == 1).all() else weights)
+        rows = lines if axis == ROWS else lines.T
+        is_unweighted = (weights == 1).all()
+        source = ArraySource(rows, columns=None, weights=None if is_unweighted else weights)
         return replace(self, reader=Reader(source, self.resources, self.reader.name), mean=0 * self.mean)
 
     def triangle(self, side: Axis) -> Floats:
-        """From a QR factorisation that takes in a strip at a time (TSQR)."""
-        size = self.size(side)
+        """R with RᵀR = AᵀA or AAᵀ, from a QR factorisation that takes in a strip at a time (TSQR)."""
+        length = self.size(side)
 
-        def stack(held: list[Floats], strips: list[Floats]) -> None:
-            held[:] = [triangle_of(held + strips)] if held or strips else []
+        def merge(strips: list[Floats], others: list[Floats]) -> None:
+            if strips or others:
+                strips[:] = [triangle_of(strips + others)]
 
-        def add(held: list[Floats], piece: Piece) -> None:
-            for strip in piece.dense_strips(size):
-                held.append(strip)
-                if sum(map(len, held)) >= 3 * size:
-                    stack(held, [])
+        def add(strips: list[Floats], piece: Piece) -> None:
+            for strip in piece.dense_strips(length):
+                strips.append(strip)
+                if sum(map(len, strips)) >= 3 * length:
+                    strips[:] = [triangle_of(strips)]
 
-        blocks = BlockSize(Block.gram_needs(size, True)[1].most / 8)
-        held: list[Floats] = self.fold(other(side), False, list, add, stack, 72 * size**2, blocks)
-        stack(held, [])
-        return held[0]
+        _, gram_size = Block.gram_needs(length, is_copied=True)
+        strips: list[Floats] = self.fold(
+            other(side),
+            single=False,
+            start=list,
+            step=add,
+            merge=merge,
+            state_bytes=72 * length**2,
+            size=BlockSize(gram_size.most / 8),
+        )
+        merge(strips, [])
+        return strips[0]
 
 
 def triangle_of(strips: list[Floats]) -> Floats:
+    """The R of a QR factorisation of the strips, one above the other."""
     return np.asarray(np.linalg.qr(np.vstack(strips), mode="r"))
 
 
@@ -188,5 +261,11 @@ def fits_float32(*magnitudes: Floats) -> bool:
 
     Tiny ones may underflow where they are negligible beside the others of their kind.
     """
-    sizes = map(np.abs, magnitudes)
-    return all(own.max() < 1e12 and (own.max() > 1e-6 or not own[own < 1e-12].any()) for own in sizes)
+    for numbers in magnitudes:
+        sizes = np.abs(numbers)
+        largest = sizes.max()
+        if not largest < 1e12:
+            return False
+        if largest <= 1e-6 and sizes[sizes < 1e-12].any():
+            return False
+    return True

@@ -11,6 +11,9 @@ from pcakit._operator.gram import GramSum
 from pcakit._operator.piece import Piece
 from pcakit._operator.reader import Reader
 
+#: The bytes that a survey takes for each column, with its temporaries.
+SURVEY_COLUMN_BYTES = 160
+
 
 class RowSums(NamedTuple):
     """The Gram matrix of the weighted rows. A block of columns has its own moments, so it can be prepared at once."""
@@ -18,17 +21,33 @@ class RowSums(NamedTuple):
     total: GramSum
     centred: bool
     standardised: bool
-    #: The factor that each column was given, and the root of each row's weight, which is still to be applied.
+    #: The factor that each column was given.
     factor: Floats
+    #: The root of each row's weight, which is still to be applied.
     roots: Floats
 
     def add(self, block: Block, spread: Spread) -> None:
-        factor, roots = self.factor[block.lines], block.root_weights()
-        factor[:] = np.where(spread.squares > 0, spread.squares**-0.5, 0) if self.standardised else 1
-        shift, rest = spread.mean, (spread.origin - spread.mean) + spread.offset
+        """Adds a block of columns, whose moments are `spread`."""
+        factor = self.factor[block.lines]
+        if self.standardised:
+            factor[:] = np.where(spread.squares > 0, spread.squares**-0.5, 0)
+        else:
+            factor[:] = 1
+        shift = spread.mean
+        remainder = (spread.origin - shift) + spread.offset  # what rounding took from the mean
         if not self.centred:
-            shift, rest = 0 * shift, 0 * rest
-        Piece(block.shifted(shift), factor, rest[None], roots, np.ones((1, len(roots))), False).add_gram(self.total)
+            shift = 0 * shift
+            remainder = 0 * remainder
+        roots = block.root_weights()
+        piece = Piece(
+            block.shifted(shift),
+            line_scale=factor,
+            line_terms=remainder[None],
+            place_scale=roots,
+            place_terms=np.ones((1, len(roots))),
+            single=False,
+        )
+        piece.add_gram(self.total)
         self.roots[:] = roots
 
     def merge(self, other: "RowSums") -> None:
@@ -38,9 +57,9 @@ class RowSums(NamedTuple):
 
 
 class Survey:
-    """Running totals over blocks."""
+    """The running totals of the first pass. Pickles of `partial_fit` hold its attributes by name."""
 
-    #: Of the columns before they were normalised, if they were.
+    #: The total of each column before the rows were normalised, if they were.
     column_totals: Floats | None = None
     #: Whether any weight is not a whole number.
     has_fractions = False
@@ -51,24 +70,27 @@ class Survey:
         self.spread = Spread(*np.zeros((5, n_columns)))
         #: Σ w (x − mean)(x − mean)ᵀ. It is given up at the first gap, whose fill is not yet known.
         self.scatter = scatter
-        self.row_sums = row_sums  # likewise
+        #: The Gram matrix of the rows, which is also given up at the first gap.
+        self.row_sums = row_sums
         self.n_rows = 0
         self.n_counted = 0  # rows with any weight
-        self.n_empty_rows = 0
-        self.weight = 0.0
-        self.weight_squares = 0.0
+        self.n_empty_rows = 0  # rows with nothing to normalise
+        self.weight = 0.0  # Σ w
+        self.weight_squares = 0.0  # Σ w²
 
     @property
     def effective_rows(self) -> float:
+        """Kish's effective number of rows."""
         return self.weight**2 / self.weight_squares
 
     def are_relative(self, weight_kind: str | None) -> bool:
-        """Unless their kind is given, whole weights are counts."""
+        """Whether the weights are relative, and not counts. Unless their kind is given, whole weights are counts."""
         return self.has_fractions if weight_kind is None else weight_kind == "relative"
 
     def add(self, block: Block, reader: Reader, refuse_gaps: bool) -> None:
+        """Takes in a block. The reader refuses any infinite cell, and any gap if it is to."""
         n_counted, weight, weight_squares = block.weight_sums()
-        if block.axis == ROWS or block.start == 0:
+        if block.axis == ROWS or block.start == 0:  # every block of columns has the same rows
             self.n_rows += block.count(ROWS)
             self.n_counted += n_counted
             self.n_empty_rows += block.n_empty_rows
@@ -77,40 +99,44 @@ class Survey:
             if block.weights is not None and not self.has_fractions:
                 self.has_fractions = bool((block.weights != np.rint(block.weights)).any())
         if block.column_totals is not None:
-            self.column_totals = np.zeros(len(self.spread.weight)) if self.column_totals is None else self.column_totals
+            if self.column_totals is None:
+                self.column_totals = np.zeros(len(self.spread.weight))
             self.column_totals[block.span(COLUMNS)] += block.column_totals
-        if (spread := self._add_scatter(block, weight)) is None:
-            spread = block.spread()
-            if not np.isfinite(spread.squares).all():
-                reader.refuse_infinity(block)
-            if refuse_gaps and spread.gaps.any():
-                reader.refuse_gaps(block)
-            if not self.may_have_blank_rows and spread.gaps.all():
-                self.may_have_blank_rows = len(block.blank_rows()) > 0
-        if self.row_sums is not None and spread.gaps.any():
-            self.row_sums = None
-        elif self.row_sums is not None:
-            self.row_sums.add(block, spread)
+
+        spread = self._add_scatter(block, weight)
+        if spread is None:
+            spread = self._checked_spread(block, reader, refuse_gaps)
+        if self.row_sums is not None:
+            if spread.gaps.any():
+                self.row_sums = None
+            else:
+                self.row_sums.add(block, spread)
+
         if block.axis == ROWS:
             self._absorb(spread)
         else:
-            for mine, theirs in zip(self.spread, spread, strict=True):
-                mine[block.span(COLUMNS)] = theirs
+            for of_all_columns, of_block in zip(self.spread, spread, strict=True):
+                of_all_columns[block.span(COLUMNS)] = of_block
 
     def leave_out(self, n_blank: int) -> None:
-        """Rows that had a weight of 1 and nothing but gaps."""
+        """Stops counting so many rows, each of which had a weight of 1 and nothing but gaps."""
         self.n_counted -= n_blank
         self.weight -= n_blank
         self.weight_squares -= n_blank
 
     def _add_scatter(self, block: Block, weight: float) -> Spread | None:
+        """Adds the block to the scatter matrix, and returns its moments, which come free with that.
+
+        It returns None if there is no scatter matrix, or if a cell that is not finite makes it give that up.
+        """
         if self.scatter is None:
             return None
-        origin, root = block.provisional_mean(), block.root_weights()
+        origin = block.provisional_mean()
         if math.isnan(origin.sum()):
             self.scatter = None
             return None
-        sums, squares = self.scatter.add(block.shifted(origin), root, root)
+        roots = block.root_weights()
+        sums, squares = self.scatter.add(block.shifted(origin), roots, roots)
         if not squares.max() < np.inf:
             self.scatter = None
             return None
@@ -118,15 +144,28 @@ class Survey:
         self.scatter.correct(-sums, spread.offset)  # from about the origin to about the block's own mean
         return spread
 
-    def _absorb(self, other: Spread) -> None:
-        mine = self.spread
-        if not np.count_nonzero(mine.weight):
-            self.spread = Spread(*other[:4], mine.gaps + other.gaps)
+    def _checked_spread(self, block: Block, reader: Reader, refuse_gaps: bool) -> Spread:
+        """The moments of a block that may hold gaps or infinite cells. It also notes whether a row may be blank."""
+        spread = block.spread()
+        if not np.isfinite(spread.squares).all():
+            reader.refuse_infinity(block)
+        if refuse_gaps and spread.gaps.any():
+            reader.refuse_gaps(block)
+        if not self.may_have_blank_rows and spread.gaps.all():
+            self.may_have_blank_rows = len(block.blank_rows()) > 0
+        return spread
+
+    def _absorb(self, added: Spread) -> None:
+        """Merges in the moments of more rows, and takes the scatter matrix about the joint mean."""
+        so_far = self.spread
+        if not np.count_nonzero(so_far.weight):
+            self.spread = added._replace(gaps=so_far.gaps + added.gaps)
             return
         if self.scatter is not None:
-            step = (other.origin - mine.origin) + (other.offset - mine.offset)
-            self.scatter.correct(step * (mine.weight * (other.weight / (mine.weight + other.weight))), step)
-        self.spread = mine.merged(other)
+            between_means = (added.origin - so_far.origin) + (added.offset - so_far.offset)
+            reduced_weight = so_far.weight * (added.weight / (so_far.weight + added.weight))
+            self.scatter.correct(between_means * reduced_weight, between_means)
+        self.spread = so_far.merged(added)
 
     def merge(self, other: Self) -> None:
         if self.scatter is not None and other.scatter is not None:
@@ -139,7 +178,8 @@ class Survey:
             self.row_sums = None
         self._absorb(other.spread)
         if other.column_totals is not None:
-            self.column_totals = other.column_totals + (0 if self.column_totals is None else self.column_totals)
+            so_far = 0 if self.column_totals is None else self.column_totals
+            self.column_totals = other.column_totals + so_far
         self.n_rows += other.n_rows
         self.n_counted += other.n_counted
         self.n_empty_rows += other.n_empty_rows
@@ -150,7 +190,7 @@ class Survey:
 
 
 class Sums(NamedTuple):
-    """The Gram matrix that the first pass is to make as well."""
+    """A request that the first pass sum a Gram matrix as well."""
 
     side: Axis
     single: bool
@@ -160,36 +200,46 @@ class Sums(NamedTuple):
 
 
 def survey(reader: Reader, refuse_gaps: bool, sums: Sums | None = None, n_columns: int = 0) -> Survey:
-    """`n_columns` is for a reader that selects."""
-    source, d, kind = reader.working, n_columns or reader.source.n_columns, reader.source.block_kind
-    length = source.size(sums.side) if sums else 0
-    if sums:
-        axis, (state_bytes, size) = other(sums.side), kind.gram_needs(length, False)
+    """Makes the first pass. If the reader selects columns, `n_columns` says how many it leaves."""
+    source = reader.working
+    block_kind = reader.source.block_kind
+    if not n_columns:
+        n_columns = reader.source.n_columns
+    if sums is None:
+        axis = source.axes[0]
+        length = 0
+        gram_bytes = 0.0
+        size = BlockSize(least=reader.roomy_cells(axis) if block_kind.centres_on_load else 0)
     else:
-        axis, state_bytes = source.axes[0], 0
-        size = BlockSize(least=reader.roomy_cells(axis) if kind.centres_on_load else 0)
+        axis = other(sums.side)
+        length = source.size(sums.side)
+        gram_bytes, gram_size = block_kind.gram_needs(length, is_copied=False)
+        size = BlockSize(gram_size.most, gram_size.least, width=1 if axis == ROWS else 0)
 
     def start() -> Survey:
         if sums is None:
-            return Survey(d)
+            return Survey(n_columns)
         total = GramSum(length, sums.single, sums.rounded)
         if sums.side == COLUMNS:
-            return Survey(d, total)
-        return Survey(d, None, RowSums(total, sums.centred, sums.standardised, np.zeros(d), np.zeros(length)))
+            return Survey(n_columns, scatter=total)
+        row_sums = RowSums(
+            total,
+            centred=sums.centred,
+            standardised=sums.standardised,
+            factor=np.zeros(n_columns),
+            roots=np.zeros(length),
+        )
+        return Survey(n_columns, row_sums=row_sums)
 
-    found = reader.fold(
-        axis,
-        start,
-        lambda state, block: state.add(block, reader, refuse_gaps),
-        Survey.merge,
-        state_bytes + 160 * d,
-        BlockSize(size.most, size.least, int(sums is not None and axis == ROWS)),
-    )
-    found.n_empty_rows += reader.n_empty_rows
-    if not found.spread.squares.max() < np.inf:
-        too_large = np.flatnonzero(~np.isfinite(found.spread.squares))
+    def add(totals: Survey, block: Block) -> None:
+        totals.add(block, reader, refuse_gaps)
+
+    totals = reader.fold(axis, start, add, Survey.merge, gram_bytes + SURVEY_COLUMN_BYTES * n_columns, size)
+    totals.n_empty_rows += reader.n_empty_rows
+    if not totals.spread.squares.max() < np.inf:
+        too_large = np.flatnonzero(~np.isfinite(totals.spread.squares))
         raise InputError(
             f"The squares of column {reader.name(int(too_large[0]))!r} overflow float64. "
             "Divide it by a power of ten; values up to about 1e150 are fine."
         )
-    return found
+    return totals

@@ -24,6 +24,7 @@ from pcakit._sources import Table
 
 
 def _changed(steps: Pipeline, step_class: type[Step], **fields: Any) -> Pipeline:
+    """The pipeline with these fields replaced in its step of this class, if it has one."""
     return steps.each(step_class, lambda step: replace(step, **fields))
 
 
@@ -57,13 +58,14 @@ def with_missing(steps: Pipeline, missing: str | None) -> Pipeline:
 
 
 def with_shrinkage(steps: Pipeline, shrinkage: Floats) -> Pipeline:
-    """Fitted steps that trust each component so far in estimating a gap."""
+    """Fitted steps that shrink each component by this factor when they estimate a gap."""
     return _changed(steps, Fill, shrinkage=shrinkage)
 
 
 def with_gap_rule_of(steps: Pipeline, other: Pipeline) -> Pipeline:
-    """Fitted steps that treat gaps as the other ones do, with their own means."""
-    return steps.having(*(replace(fill, values=steps.fill_values) for fill in other.in_role(Fill)))
+    """Fitted steps that treat gaps as the other pipeline does, but keep their own means."""
+    fills = [replace(fill, values=steps.fill_values) for fill in other.in_role(Fill)]
+    return steps.having(*fills)
 
 
 def to_refit(steps: Pipeline, missing: str | None) -> Pipeline:
@@ -81,7 +83,7 @@ def to_refit_with_estimates(steps: Pipeline, estimates: Estimates) -> Pipeline:
 
 def standardising(mean: Floats, scale_rule: str, divisors: Floats) -> Pipeline:
     """Fitted steps that only subtract this mean and divide by these divisors."""
-    return Pipeline([Fill(None, mean), Centre(is_on=True, mean=mean), Scale(scale_rule, divisors)])
+    return Pipeline([Fill(missing=None, values=mean), Centre(is_on=True, mean=mean), Scale(scale_rule, divisors)])
 
 
 def with_mean(steps: Pipeline, mean: Floats) -> Pipeline:
@@ -97,7 +99,7 @@ def with_fill_values(steps: Pipeline, values: Floats) -> Pipeline:
 
 
 def without_labels(steps: Pipeline, variables: Positions, labels: Sequence[int]) -> Pipeline:
-    """Unfitted steps, once these numeric columns have been found to be labels."""
+    """Unfitted steps for just the `variables`, once the other numeric columns have been found to be `labels`."""
     return steps.each(Scale, lambda scale: scale.without(variables, labels))
 
 
@@ -121,7 +123,8 @@ def with_selection_of(steps: Pipeline, fitted: Pipeline) -> Pipeline:
 
 def with_choices_of(steps: Pipeline, fitted: Pipeline) -> Pipeline:
     """Unfitted steps for much the same rows as a fit had, with the variables and the constants that it settled."""
-    return steps.having(*(step for step in fitted.in_role(Previews) if step.holds_for_refits))
+    settled = [step for step in fitted.in_role(Previews) if step.holds_for_refits]
+    return steps.having(*settled)
 
 
 def for_judging_rows(steps: Pipeline) -> Pipeline:
@@ -140,7 +143,7 @@ def unprotected(steps: Pipeline) -> Pipeline:
 
 def removed_covariates(steps: Pipeline, table: Table, columns: Positions) -> list[Covariate]:
     """This table's values of the covariates whose effect the fitted steps remove."""
-    for_table = steps.for_new_rows(table, columns, None)
+    for_table = steps.for_new_rows(table, columns, beside=None)
     return [covariate for step in for_table.in_role(RegressOut) for covariate in step.removed]
 
 

@@ -20,6 +20,7 @@ def _step_classes() -> Iterator[type[Step]]:
                 yield member
 
 
+#: The classes of the steps, in the order in which they act.
 STEPS = tuple(sorted(_step_classes(), key=place_of))
 
 
@@ -27,7 +28,8 @@ def asked_steps(**options: Any) -> Pipeline:
     """The unfitted steps that these checked options ask for."""
     asked = []
     for step_class in STEPS:
-        step = step_class.asked(**{name: options[name] for name in step_class.options if name in options})
+        step_options = {name: options[name] for name in step_class.options if name in options}
+        step = step_class.asked(**step_options)
         if step is not None:
             asked.append(step)
     return Pipeline(asked)

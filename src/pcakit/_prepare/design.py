@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pcakit._base import Floats, counted, listed
 from pcakit._findings import Finding, note
-from pcakit._operator.piece import OnDemand
-from pcakit._prepare.covariates import Covariate
+from pcakit._operator.low_rank import OnDemand
+from pcakit._prepare.covariates import Covariate, n_design_columns
 from pcakit._sources.base import RowValues
 from pcakit._sources.row_values import each_run, run_length, runs_of, weights_or_ones
 
@@ -16,53 +17,80 @@ from pcakit._sources.row_values import each_run, run_length, runs_of, weights_or
 _COLLINEAR = 1e-7
 
 
+def _with_columns(covariates: Sequence[Covariate]) -> Iterator[tuple[Covariate, slice]]:
+    """Each covariate with the columns of C that it takes."""
+    first = 0
+    for covariate in covariates:
+        last = first + n_design_columns(covariate.levels)
+        yield covariate, slice(first, last)
+        first = last
+
+
 def design_rows(covariates: Sequence[Covariate], centre: Floats, rows: slice) -> Floats:
     """Cᵀ for these rows, centred. It has a row of 0 and 1 for every level: collinear, which costs nothing here."""
-    n_rows, first = len(range(rows.start, rows.stop, rows.step or 1)), 0
+    n_rows = len(range(rows.start, rows.stop, rows.step or 1))
     design = np.zeros((len(centre), n_rows))
-    for covariate in covariates:
+    for covariate, columns in _with_columns(covariates):
+        values = covariate.values[rows]
         if covariate.levels is None:
-            design[first] = covariate.values[rows]
+            design[columns.start] = values
         else:
-            design[first + covariate.values[rows].astype(np.intp), np.arange(n_rows)] = 1
-        first += len(covariate.levels or [0])
+            design[columns.start + values.astype(np.intp), np.arange(n_rows)] = 1
     design -= centre[:, None]
     return design
 
 
 def times_design(covariates: Sequence[Covariate], centre: Floats, matrix: Floats, rows: slice) -> Floats:
     """matrix Cᵀ for these rows, with C centred. A level only picks a column of the matrix, so C is never formed."""
-    firsts = np.cumsum([0, *(len(covariate.levels or [0]) for covariate in covariates)]).tolist()
-    numeric = {first: one for first, one in zip(firsts, covariates, strict=False) if one.levels is None}
-    at = list(numeric)
-    product = matrix[:, at] @ design_rows(list(numeric.values()), centre[at], rows)
-    for first, last, covariate in zip(firsts, firsts[1:], covariates, strict=False):
+    numeric = [covariate for covariate in covariates if covariate.levels is None]
+    numeric_columns = [columns.start for covariate, columns in _with_columns(covariates) if covariate.levels is None]
+    product = matrix[:, numeric_columns] @ design_rows(numeric, centre[numeric_columns], rows)
+    for covariate, columns in _with_columns(covariates):
         if covariate.levels is not None:
-            of_levels = matrix[:, first:last]
-            of_levels = of_levels - (of_levels @ centre[first:last])[:, None]
-            product += of_levels.take(covariate.values[rows].astype(np.intp), axis=1)
+            of_levels = matrix[:, columns]
+            centred = of_levels - (of_levels @ centre[columns])[:, None]
+            product += centred.take(covariate.values[rows].astype(np.intp), axis=1)
     return product
 
 
-def _summary(covariate: Covariate, weights: RowValues | None) -> Floats:
-    """Three rows, for its columns of C: the mean; a bound on |√w (C − mean)|; and the count of rows in a level."""
-    values, runs = covariate.values, list(runs_of(len(covariate.values), run_length(64)))
+class _Summary(NamedTuple):
+    """What one covariate's columns of C are like."""
 
-    def pairs() -> Iterator[tuple[Floats, Floats]]:
-        return ((values[rows], weights_or_ones(weights, rows)) for rows in runs)
+    means: Floats
+    #: A bound on |√w (C − mean)|.
+    bounds: Floats
+    #: How many rows with any weight a level has. It is 0 for numbers.
+    counts: Floats
 
-    if covariate.levels is not None:
-        sums, counts = np.zeros((2, len(covariate.levels)))
-        for codes, weight in pairs():
-            sums += np.bincount(codes.astype(np.intp), weight, len(sums))
-            counts += np.bincount(codes.astype(np.intp), weight > 0, len(sums))
-        return np.array([sums / sums.sum(), np.full(len(sums), np.sqrt(sums.sum())), counts])
-    # About the heaviest row's value, so that a constant gives exactly 0.
-    _, origin = max((weight.max(), x[weight.argmax()]) for x, weight in pairs())
-    moment, total = np.sum([((x - origin) @ weight, weight.sum()) for x, weight in pairs()], axis=0)
+
+def _weighted_runs(values: RowValues, weights: RowValues | None) -> Iterator[tuple[Floats, Floats]]:
+    for rows in runs_of(len(values), run_length(64)):
+        yield values[rows], weights_or_ones(weights, rows)
+
+
+def _summary_of_levels(codes: RowValues, n_levels: int, weights: RowValues | None) -> _Summary:
+    sums = np.zeros(n_levels)
+    counts = np.zeros(n_levels)
+    for run, run_weights in _weighted_runs(codes, weights):
+        positions = run.astype(np.intp)
+        sums += np.bincount(positions, run_weights, n_levels)
+        counts += np.bincount(positions, run_weights > 0, n_levels)
+    return _Summary(means=sums / sums.sum(), bounds=np.full(n_levels, np.sqrt(sums.sum())), counts=counts)
+
+
+def _summary_of_numbers(values: RowValues, weights: RowValues | None) -> _Summary:
+    # The mean is taken about the heaviest row's value, so that a constant gives exactly 0.
+    _, origin = max((w.max(), x[w.argmax()]) for x, w in _weighted_runs(values, weights))
+    moment, total = np.sum([((x - origin) @ w, w.sum()) for x, w in _weighted_runs(values, weights)], axis=0)
     mean = origin + moment / total
-    largest = max((np.abs(x - mean) * np.sqrt(weight)).max() for x, weight in pairs())
-    return np.array([[mean], [largest], [0]])
+    largest = max((np.abs(x - mean) * np.sqrt(w)).max() for x, w in _weighted_runs(values, weights))
+    return _Summary(means=np.array([mean]), bounds=np.array([largest]), counts=np.zeros(1))
+
+
+def _summary(covariate: Covariate, weights: RowValues | None) -> _Summary:
+    if covariate.levels is None:
+        return _summary_of_numbers(covariate.values, weights)
+    return _summary_of_levels(covariate.values, len(covariate.levels), weights)
 
 
 class Basis:
@@ -70,27 +98,38 @@ class Basis:
 
     def __init__(self, covariates: Sequence[Covariate], weights: RowValues | None, n_rows: int, room: float) -> None:
         self.covariates = covariates
-        self._owners = np.array([name for name, _, levels, _ in covariates for _ in levels or [""]], np.object_)
-        summaries = [_summary(covariate, weights) for covariate in covariates]
-        self.centre, largest, self._counts = np.hstack([np.zeros((3, 0)), *summaries])
-        total = n_rows if weights is None else sum(run.sum() for run in each_run(weights))
-        triangle = self._triangle(weights, n_rows, np.where(largest > 0, largest, 1))  # so that no square overflows
+        #: The name of the covariate behind each column of C.
+        self._owners = np.array(
+            [covariate.name for covariate in covariates for _ in range(n_design_columns(covariate.levels))], np.object_
+        )
+        summaries = [np.array(_summary(covariate, weights)) for covariate in covariates]
+        self.centre, bounds, self._counts = np.hstack([np.zeros((3, 0)), *summaries])
+        total_weight = n_rows if weights is None else sum(run.sum() for run in each_run(weights))
+
+        units = np.where(bounds > 0, bounds, 1)  # in which no square overflows
+        triangle = self._triangle(weights, n_rows, units)
         lengths = np.linalg.norm(triangle, axis=0)
-        self._deviation = largest / np.sqrt(total) * lengths
+        self._deviation = bounds / np.sqrt(total_weight) * lengths
         varies = self._deviation > 1e-12 * np.abs(self.centre)
+
+        # Dividing by infinity takes a constant column out.
         _, sizes, directions = np.linalg.svd(triangle / np.where(varies, lengths, np.inf), full_matrices=False)
-        spans = sizes > _COLLINEAR * sizes.max(initial=0)
-        self.turn = directions[spans] / sizes[spans, None] / np.where(varies, self._deviation, np.inf) / np.sqrt(total)
+        is_spanned = sizes > _COLLINEAR * sizes.max(initial=0)
+        whitening = directions[is_spanned] / sizes[is_spanned, None]
+        self.turn = whitening / np.where(varies, self._deviation, np.inf) / np.sqrt(total_weight)
         of_rows = partial(times_design, covariates, self.centre, self.turn)
+        #: Uᵀ, which is held only if it takes no more than `room` bytes.
         self.rows = OnDemand((len(self.turn), n_rows), of_rows).held_within(room)
 
     def _triangle(self, weights: RowValues | None, n_rows: int, units: Floats) -> Floats:
-        """R of √W C / units, from a QR factorisation that takes in a run of rows at a time."""
-        triangle, width = np.zeros((0, len(units))), len(units)
+        """The R of √W C / units, from a QR factorisation that takes in a run of rows at a time."""
+        width = len(units)
+        triangle = np.zeros((0, width))
         if not width:
             return triangle
         # R is factorised again with each run, so a run is several times as long where the budget allows.
-        length = max(width, run_length(32 * width), min(8 * width, run_length(32 * width, np.inf)))
+        row_bytes = 32 * width
+        length = max(width, run_length(row_bytes), min(8 * width, run_length(row_bytes, np.inf)))
         for rows in runs_of(n_rows, length):
             run = design_rows(self.covariates, self.centre, rows)
             run *= np.sqrt(weights_or_ones(weights, rows))
@@ -99,38 +138,41 @@ class Basis:
         return triangle
 
     def behind(self, direction: Floats) -> str:
-        """The covariates that make up most of this mixture of the basis."""
-        parts = np.abs(direction @ self.turn) * self._deviation
-        return listed(list(dict.fromkeys(self._owners[parts >= 0.1 * parts.max()])))
+        """The names of the covariates that make up most of this mixture of the basis, for a message."""
+        contributions = np.abs(direction @ self.turn) * self._deviation
+        names = self._owners[contributions >= 0.1 * contributions.max()]
+        return listed(list(dict.fromkeys(names)))
 
     def notes(self) -> list[Finding]:
-        notes, expected = [], 0
-        for name, _, levels, _ in self.covariates:
-            seen = self._counts[self._owners == name] > 0
-            expected += 1 if levels is None else max(1, int(seen.sum()) - 1)
-            if levels is not None and not seen.all():
-                unused = listed([level for level, is_seen in zip(levels, seen, strict=True) if not is_seen])
-                notes.append(
-                    note(
-                        "unused-level",
-                        f"No row that took part has {unused} for {name!r}, so such rows count as average.",
-                    )
-                )
-            elif levels is not None and (alone := self._counts[self._owners == name] == 1).any():
-                notes.append(
-                    note(
-                        "lone-level",
-                        f"Only one row has {listed(np.array(levels)[alone].tolist())} for {name!r}, so nothing is left "
-                        "of that row. Check the spelling.",
-                    )
-                )
-        if len(self.rows) < expected:
-            notes.append(
-                note(
-                    "collinear-covariates",
-                    f"The covariates are collinear or constant: they vary in {counted(len(self.rows), 'direction')}, "
-                    f"not {expected:,}. New rows are adjusted rightly only if their covariates are tied in the same "
-                    "way.",
-                )
+        """Notes on levels that have one row or none, and on covariates that are collinear."""
+        notes = []
+        expected_rank = 0
+        for covariate in self.covariates:
+            if covariate.levels is None:
+                expected_rank += 1
+                continue
+            counts = self._counts[self._owners == covariate.name]
+            expected_rank += max(1, int(np.count_nonzero(counts)) - 1)
+            notes += _on_thin_levels(covariate.name, covariate.levels, counts)
+        rank = len(self.rows)
+        if rank < expected_rank:
+            message = (
+                f"The covariates are collinear or constant: they vary in {counted(rank, 'direction')}, not "
+                f"{expected_rank:,}. New rows are adjusted rightly only if their covariates are tied in the same way."
             )
+            notes.append(note("collinear-covariates", message))
         return notes
+
+
+def _on_thin_levels(name: str, levels: list[str], counts: Floats) -> list[Finding]:
+    """A note on a factor's levels that no row has, or failing that on those that only one row has."""
+    if not counts.all():
+        unused = listed([level for level, count in zip(levels, counts, strict=True) if not count])
+        message = f"No row that took part has {unused} for {name!r}, so such rows count as average."
+        return [note("unused-level", message)]
+    is_lone = counts == 1
+    if is_lone.any():
+        lone = listed(np.array(levels)[is_lone].tolist())
+        message = f"Only one row has {lone} for {name!r}, so nothing is left of that row. Check the spelling."
+        return [note("lone-level", message)]
+    return []

@@ -11,9 +11,9 @@ _NOTHING = np.zeros(0)
 
 
 class Facts:
-    """Each step gives values for some of these in its `facts`, and a later step's value holds over an earlier one's.
+    """The attributes by which code outside `_prepare` knows a pipeline, so that it never looks for a particular step.
 
-    Code outside `_prepare` reads them from a pipeline, and so never looks for a particular step.
+    Each step gives values for some of them in its `facts`, and a later step's value holds over an earlier one's.
     """
 
     # Categories
@@ -29,7 +29,7 @@ class Facts:
     compresses: bool = False
     #: Whether some step is meant for counts, in which a filter may have left out the rare columns.
     is_for_counts: bool = False
-    #: If rows are brought to one total, each column's part in the training rows' totals. It may be empty.
+    #: If rows are brought to one total, each column's share of the training rows' totals. It may be empty.
     column_shares: Floats | None = None
     #: Whether every row has the same sum afterwards, which takes a dimension from the data.
     ties_sum: bool = False
@@ -41,6 +41,7 @@ class Facts:
     empty_row: str = "a total of 0"
     #: What becomes of a value that was not detected.
     undetected: float = 0.0
+    #: Whether gaps are taken as values below detection.
     fills_low: bool = False
 
     # Selecting
@@ -54,6 +55,7 @@ class Facts:
     selects_in_preview: bool = False
 
     # Gaps
+    #: The rule for gaps, as the option `missing` names it.
     missing: str | None = None
     #: The means of the observed values.
     fill_values: Floats = _NOTHING
@@ -65,7 +67,7 @@ class Facts:
 
     # Covariates
     removes_covariates: bool = False
-    #: The degrees of freedom that they took from the training rows.
+    #: The degrees of freedom that the covariates took from the training rows.
     rank: int = 0
     #: The covariates whose effect is kept.
     protected: Sequence[str] = ()
@@ -78,6 +80,7 @@ class Facts:
     mean: Floats = _NOTHING
     #: "none", "unit", "pareto", "binomial" or "given". Before a fit, None leaves it to the kind of data.
     scale_rule: str | None = None
+    #: What each variable is divided by: ones if they are not scaled.
     divisors: Floats = _NOTHING
     #: Before a fit, the user's own divisors.
     given_divisors: Any = None

@@ -1,4 +1,4 @@
-"""A value of its own for each gap, as regularised iterative PCA gives them."""
+"""Finding the gaps, and estimating each of them as regularised iterative PCA does."""
 
 import numpy as np
 
@@ -9,21 +9,24 @@ from pcakit._prepare import adjust
 from pcakit._prepare.estimates import Estimates
 from pcakit._prepare.pipeline import Pipeline
 
-#: Numbers in the k × k systems that are built at a time.
+#: So many numbers of the k × k systems are built at a time.
 _SYSTEM_CELLS = 1 << 21
 
 
 def find_gaps(reader: Reader, steps: Pipeline) -> tuple[Positions, Positions]:
     """The rows, ascending, and the variables of the gaps that the steps would fill."""
 
-    def add(found: list[Positions], block: Block) -> None:
-        found.extend(
-            np.stack(own.cells(np.isnan(own.values))) for piece in block.cellwise() for own in [piece.on_host()]
-        )
+    def add(pairs: list[Positions], block: Block) -> None:
+        for cells in block.cellwise():
+            on_host = cells.on_host()
+            pairs.append(np.stack(on_host.cells(np.isnan(on_host.values))))
 
-    reader = reader.through(adjust.leaving_gaps(steps).on_cells())
-    found: list[Positions] = reader.fold(reader.source.axes[0], lambda: [np.zeros((2, 0), np.intp)], add, list.extend)
-    rows, variables = np.hstack(found)
+    def start() -> list[Positions]:
+        return [np.zeros((2, 0), np.intp)]
+
+    unfilled = reader.through(adjust.leaving_gaps(steps).on_cells())
+    pairs: list[Positions] = unfilled.fold(unfilled.source.axes[0], start, add, list.extend)
+    rows, variables = np.hstack(pairs)
     order = np.lexsort((variables, rows))
     return rows[order], variables[order]
 
@@ -31,17 +34,22 @@ def find_gaps(reader: Reader, steps: Pipeline) -> tuple[Positions, Positions]:
 def estimate_gaps(
     reader: Reader, steps: Pipeline, gaps: tuple[Positions, Positions], components: Floats, deviation: Floats
 ) -> Estimates:
-    """From the observed cells of their rows, and as many components as the steps have a shrinkage for."""
-    (rows, variables), shrinkage = gaps, steps.shrinkage[: len(components)]
-    keep, width, components = steps.keep, reader.source.n_columns, components[: len(shrinkage)]
-    centre = steps.mean[variables]  # where z is 0
-    if term := steps.term():
+    """Estimates of the gaps from their rows' observed cells, by as many components as have a shrinkage in the steps."""
+    rows, variables = gaps
+    shrinkage = steps.shrinkage[: len(components)]
+    components = components[: len(shrinkage)]
+
+    centre = steps.mean[variables]  # the value of each gap at which its standardised z is 0
+    term = steps.term()
+    if term is not None:
         centre += term.at(rows, variables)
-    at_centre = Estimates(rows * width + (variables if keep is None else keep[variables]), width, centre, keep)
-    centred = adjust.filling_with_centre(steps, at_centre if term else None)
-    z = _completed(
-        rows, variables, centred.matrix(reader, deviation).carry(ROWS, components, False).T, components, shrinkage
-    )
+    width = reader.source.n_columns
+    columns = variables if steps.keep is None else steps.keep[variables]
+    at_centre = Estimates(keys=rows * width + columns, width=width, values=centre, columns=steps.keep)
+
+    centred = adjust.filling_with_centre(steps, None if term is None else at_centre)
+    scores = centred.matrix(reader, deviation).carry(ROWS, components, single=False).T
+    z = _completed(rows, variables, scores, components, shrinkage)
     return at_centre._replace(values=centre + z * steps.divisors[variables])
 
 
@@ -52,14 +60,20 @@ def _completed(rows: Positions, columns: Positions, scores: Floats, components: 
     and Φ the shrinkage, z = Mᵀ Φ (scores + M z), which is a k × k system for each row.
     """
     root = np.sqrt(np.minimum(shrinkage, 1 - 1e-10))
-    shrunk, k = components.T * root, len(root)
+    k = len(root)
+    shrunk = components.T * root
     values = np.empty(len(rows))
-    row_starts = np.flatnonzero(np.diff(rows, prepend=-1))
-    cuts = row_starts[np.flatnonzero(np.diff(row_starts // max(1, _SYSTEM_CELLS // k**2), prepend=-1))]
-    for first, last in zip(cuts, [*cuts[1:], len(rows)], strict=True):
-        entries = shrunk[columns[first:last]]
-        own_rows, starts, owner = np.unique(rows[first:last], return_index=True, return_inverse=True)
+    for run in _runs_of_whole_rows(rows, max(1, _SYSTEM_CELLS // k**2)):
+        entries = shrunk[columns[run]]
+        distinct_rows, starts, row_of_gap = np.unique(rows[run], return_index=True, return_inverse=True)
         systems = np.eye(k) - np.add.reduceat(entries[:, :, None] * entries[:, None, :], starts)
-        solved = np.linalg.solve(systems, (scores[own_rows] * root)[:, :, None])[:, :, 0]
-        values[first:last] = np.einsum("ij,ij->i", entries, solved[owner])
+        solutions = np.linalg.solve(systems, (scores[distinct_rows] * root)[:, :, None])[:, :, 0]
+        values[run] = np.einsum("ij,ij->i", entries, solutions[row_of_gap])
     return values
+
+
+def _runs_of_whole_rows(rows: Positions, length: int) -> list[slice]:
+    """Runs of about so many gaps, whose ascending `rows` are given, that keep each row's gaps together."""
+    row_starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    cuts = row_starts[np.flatnonzero(np.diff(row_starts // length, prepend=-1))]
+    return [slice(first, last) for first, last in zip(cuts, [*cuts[1:], len(rows)], strict=True)]

@@ -9,15 +9,16 @@ from pcakit._prepare.roles import Bounds, HoldsMeans, OnCells, Preview, Previews
 from pcakit._prepare.row_wise import OverSum
 from pcakit._prepare.step import Step
 
-#: The share of the source's bytes that a reader may keep as prepared blocks, with all columns and with a selection.
-_CACHED_SHARE, _CACHED_SHARE_OF_SELECTION = 0.1, 0.5
+#: The share of the source's bytes that a reader may keep as cleaned blocks, with all columns and with a selection.
+_CACHED_SHARE = 0.1
+_CACHED_SHARE_OF_SELECTION = 0.5
 #: The roles of the steps after which the variables may have other means.
 _MOVE_MEANS = Bounds, SubtractsTerm
 
 
 def must_allow_for_gaps(steps: Pipeline) -> bool:
     """Whether a step sums over rows, and is still to be told to allow for their gaps, as by default it does."""
-    return steps.missing is None and any(step.parts is None for step in steps.in_role(OverSum))
+    return steps.missing is None and any(step.usual_shares is None for step in steps.in_role(OverSum))
 
 
 def allowing_for_gaps(steps: Pipeline, n_columns: int, means: Floats | None = None) -> Pipeline:
@@ -29,9 +30,9 @@ def previewed(steps: Pipeline, reader: Reader) -> tuple[Pipeline, list[Finding]]
     """The steps with what they must know before the first pass, and their notes."""
     # The standard steps act before a fit only to drop the rows that have gaps.
     dropping = tuple(step for step in steps.in_role(OnCells) if step.is_standard and step.by_row)
-    preview = Preview(reader.through(dropping), (), refuses_gaps=steps.missing == "error")
+    preview = Preview(reader.through(dropping), steps=(), refuses_gaps=steps.missing == "error")
 
-    # Such a selection surveys the stored cells anyway, and hides most of their gaps from the first pass.
+    # A selection in a preview surveys the stored cells anyway, and hides most of their gaps from the first pass.
     n_columns = reader.source.n_columns
     if must_allow_for_gaps(steps) and steps.selects_in_preview and steps.n_variables(n_columns) < n_columns:
         raw = preview.raw.spread
@@ -52,7 +53,7 @@ def previewed(steps: Pipeline, reader: Reader) -> tuple[Pipeline, list[Finding]]
 
 
 def learned(asked: Pipeline, moments: Moments) -> tuple[Pipeline, Moments]:
-    """The steps fitted in turn, and the moments of what they leave. The reader of those goes through them all."""
+    """The steps fitted in turn, and the moments of what they leave, whose reader goes through all the steps."""
     fitted: list[Step] = []
     moments = moments._replace(reader=moments.reader.through(()))
     for unfitted in asked:
@@ -65,7 +66,7 @@ def learned(asked: Pipeline, moments: Moments) -> tuple[Pipeline, Moments]:
         fitted.append(step)
 
         changes_cells = isinstance(step, OnCells) and step.acts
-        if isinstance(step, _MOVE_MEANS):
+        if isinstance(step, _MOVE_MEANS):  # so the earlier steps that hold means must follow
             followed = [other.with_means_of(moments) if isinstance(other, HoldsMeans) else other for other in fitted]
             changes_cells = changes_cells or followed != fitted
             fitted = followed
@@ -75,5 +76,6 @@ def learned(asked: Pipeline, moments: Moments) -> tuple[Pipeline, Moments]:
 
 
 def _reader_through(steps: Pipeline, reader: Reader) -> Reader:
+    """A reader through these steps that keeps some of its cleaned blocks for later passes."""
     cached_share = _CACHED_SHARE if steps.keep is None else _CACHED_SHARE_OF_SELECTION
     return reader.through(steps.on_cells(), cached_share)

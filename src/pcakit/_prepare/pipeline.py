@@ -26,11 +26,12 @@ class Pipeline(tuple[Step, ...], Facts):
     """At most one step of each class. It knows them only by their roles, and has their `Facts` as attributes."""
 
     def __init__(self, _: Iterable[Step] = ()) -> None:
-        facts = vars(self)
+        attributes = vars(self)  # `tuple.__new__` has already taken the steps
         for step in self:
-            facts.update(step.facts())
+            attributes.update(step.facts())
 
     def in_role(self, role: type[Role]) -> list[Role]:
+        """The steps that have this role, or are of this class."""
         return [step for step in self if isinstance(step, role)]
 
     def each(self, role: type[Role], change: Callable[[Role], Step]) -> Self:
@@ -68,7 +69,7 @@ class Pipeline(tuple[Step, ...], Facts):
         """Whether a step needs every column of a row, even those that are not selected."""
         return any(step.by_row for step in self.in_role(OnCells))
 
-    # The steps for other data
+    # The steps for other data. Each of these calls the method of the same name on every step that has it.
 
     def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
         return self.each(Step, lambda step: step.for_fit(table, columns, source, memory))
@@ -101,16 +102,18 @@ class Pipeline(tuple[Step, ...], Facts):
         acting = [step for step in self if isinstance(step, OnCells) and step.acts]
         if not acting:
             return ()
-        if term := self.term():
+        term = self.term()
+        if term is not None:
             acting = [step.beside_term(term) for step in acting]
         # The other steps treat each cell alone, so a selection can come first.
         selecting = [] if all_columns else [step for step in acting if isinstance(step, Selects)]
-        return (*selecting, *(step for step in acting if not isinstance(step, Selects)))
+        others = [step for step in acting if not isinstance(step, Selects)]
+        return (*selecting, *others)
 
     def matrix(self, reader: Reader, deviation: Floats) -> PreparedMatrix:
         """The prepared rows of the reader's source."""
         reader = reader.through(self.on_cells())
-        return PreparedMatrix(reader, self.mean, deviation, 1 / self.divisors, self.term())
+        return PreparedMatrix(reader, mean=self.mean, deviation=deviation, factor=1 / self.divisors, term=self.term())
 
     # Preparing dense rows, and undoing that
 
@@ -121,9 +124,10 @@ class Pipeline(tuple[Step, ...], Facts):
 
     def recoded(self, rows: Floats) -> Floats:
         """Dense rows of all the columns read, through the steps that give cells other values."""
-        block: CellBlock = DenseBlock(rows, ROWS, 0, None)
+        block: CellBlock = DenseBlock(rows, axis=ROWS, start=0, weights=None)
         for step in self.in_role(Recodes):
-            block = step.apply(block, step.row_sums(block) if step.by_row else None)
+            sums = step.row_sums(block) if step.by_row else None
+            block = step.apply(block, sums)
         return block.values
 
     def forward(self, rows: Floats) -> Floats:
@@ -140,7 +144,7 @@ class Pipeline(tuple[Step, ...], Facts):
         return rows
 
     def undo_change(self, rows: Floats, change: Floats) -> Floats:
-        """undo(rows) − undo(rows − change), without the cancellation."""
+        """The difference undo(rows) − undo(rows − change), without the cancellation."""
         for step in reversed(self):
             change = step.undo_change(rows, change)
             rows = step.undo(rows, None)
@@ -176,9 +180,12 @@ class Pipeline(tuple[Step, ...], Facts):
         return " or ".join([step.options[0] for step in self if not step.is_affine])
 
     def recodes_like(self, other: "Pipeline") -> bool:
-        """Whether both give every cell the same value."""
-        ours, theirs = ([(step.name, step.constants()) for step in steps.in_role(Recodes)] for steps in (self, other))
-        return ours == theirs
+        """Whether the two pipelines recode every cell to the same value."""
+        return self._recoding_constants() == other._recoding_constants()
+
+    def _recoding_constants(self) -> list[tuple[str, list[Any]]]:
+        return [(step.name, step.constants()) for step in self.in_role(Recodes)]
 
     def describe(self) -> str:
-        return ", ".join(filter(None, (step.describe() for step in self)))
+        descriptions = [step.describe() for step in self]
+        return ", ".join(filter(None, descriptions))

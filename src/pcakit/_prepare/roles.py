@@ -40,13 +40,14 @@ class OnCells(Step):
         return False
 
     def check(self, raw: CellBlock, reader: Reader) -> None:
-        """Has the reader refuse any cell that will not do."""
+        """Has the reader refuse any cell that will not do. The block is as it is stored, before any step."""
 
     def row_sums(self, raw: CellBlock) -> Floats:
         """What `apply` must know of each whole row, with the rows along the last axis."""
         raise NotImplementedError
 
     def apply(self, block: CellBlock, sums: Any) -> CellBlock:
+        """The block with its cells changed. `sums` are its `row_sums` if the step is `by_row`, and otherwise None."""
         return block
 
     def beside_term(self, term: LowRank) -> Self:
@@ -61,7 +62,7 @@ class Recodes(OnCells):
     is_affine = False
 
     def facts(self) -> dict[str, Any]:
-        return {"ties_sum": False}  # whatever an earlier step did
+        return {"ties_sum": False}  # if an earlier step gave every row one sum, other values undo that
 
     def constants(self) -> list[Any]:
         """The learnt values that decide what it does to a row. Two models recode alike if theirs are equal."""
@@ -76,6 +77,7 @@ class OnRows(Step):
     """Acts on dense rows. In a fit, the operator does the same without forming them."""
 
     def forward(self, rows: Floats) -> Floats:
+        """The rows after this step. The argument is left as it was."""
         raise NotImplementedError
 
 
@@ -83,7 +85,7 @@ class SubtractsTerm(OnRows):
     """Subtracts a matrix of low rank that differs between rows. It is never formed, so sparse data stay sparse."""
 
     def term(self) -> LowRank | None:
-        """The matrix, for the rows at hand."""
+        """The matrix that is subtracted from the rows at hand, if any."""
         raise NotImplementedError
 
     def leverage(self) -> Floats | float:
@@ -104,6 +106,7 @@ class ReadsLabels(Step):
 
     @property
     def reads_labels(self) -> bool:
+        """Whether the step, with the options that it was given, needs any such thing."""
         return True
 
     def side_columns(self, table: Table) -> list[int]:
@@ -116,6 +119,8 @@ class ReadsLabels(Step):
 
 
 class Coded(NamedTuple):
+    """A step with what it found in a table, the table with its columns added, and the variables in that."""
+
     step: Step
     table: Table
     variables: Positions
@@ -127,7 +132,7 @@ class AddsColumns(Step):
     def coded(
         self, table: Table, columns: Columns | None, exclude: Columns | None, side: Sequence[int], missing: str | None
     ) -> Coded:
-        """The step with what it found in the table, the wider table, and the variables in that."""
+        """Adds the columns. `columns` and `exclude` are the user's options, and `side` is what other steps read."""
         raise NotImplementedError
 
 
@@ -153,9 +158,9 @@ class HoldsMeans(Step):
 
 @dataclass
 class Preview:
-    """The data before their moments are taken."""
+    """The data as a step sees them before their moments are taken."""
 
-    #: Of the cells as they are stored, less any rows that are dropped.
+    #: Reads the cells as they are stored, less any rows that are dropped.
     reader: Reader
     #: The steps before the one that is looking.
     steps: tuple[Step, ...]
@@ -173,6 +178,7 @@ class Preview:
         return [step for step in self.steps if isinstance(step, OnCells) and step.acts]
 
     def through(self, steps: Iterable[OnCells]) -> Reader:
+        """A reader of the cells as these steps leave them."""
         return self.reader.through((*steps, *self.reader.steps))
 
 
@@ -184,7 +190,7 @@ class Previews(Step):
 
     @property
     def previews(self) -> bool:
-        """Whether it is still to be `previewed`."""
+        """Whether the step has yet to see the data."""
         raise NotImplementedError
 
     def previewed(self, preview: Preview) -> Self:

@@ -6,30 +6,35 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Floats
-from pcakit._blocks import CellBlock
+from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import Reader
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    Recodes,
-)
+from pcakit._prepare.roles import Recodes
 from pcakit._prepare.step import Stage
 
 #: A row's sum is never raised by more than one over this, however much of it is missing.
-_LEAST_PART = 1e-3
+_MIN_OBSERVED_SHARE = 1e-3
+#: Among values of about 1, a deviation up to this is only the rounding of their normalisation.
+UNIT_NOISE = 1e-14
+
+
+def _has_gaps(block: CellBlock) -> bool:
+    return bool(np.isnan(block.extremes[0]))
 
 
 def observed(block: CellBlock) -> Any:
     """The stored cells, with 0 for the gaps."""
-    return (
-        block.xp.where(block.xp.isnan(block.values), 0.0, block.values) if np.isnan(block.extremes[0]) else block.values
-    )
+    if not _has_gaps(block):
+        return block.values
+    return block.xp.where(block.xp.isnan(block.values), 0.0, block.values)
 
 
 def count_empty(block: CellBlock, has_no_size: Array) -> int:
-    """The rows that cannot be normalised, but for the blank ones."""
+    """How many rows have no size to be normalised by, apart from those that are nothing but gaps."""
     if not has_no_size.any():
         return 0
-    return int(np.count_nonzero(has_no_size & (block.gaps_by_row() < block.count(COLUMNS))))
+    has_values = block.gaps_by_row() < block.count(COLUMNS)
+    return int(np.count_nonzero(has_no_size & has_values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +48,20 @@ class RowWise(Recodes):
 
     @classmethod
     def asked(cls, normalize: Any = None) -> Self | None:
-        return cls() if isinstance(normalize, str) and normalize == cls.name else None
+        return cls() if cls.is_named_by(normalize) else None
+
+    @classmethod
+    def is_named_by(cls, normalize: Any) -> bool:
+        """Whether this value of the option `normalize` is the step's name."""
+        return isinstance(normalize, str) and normalize == cls.name
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"normalises": True}
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        return self, moments.with_squares(moments.spread.squares, 8 * moments.roundoff * np.abs(moments.spread.mean))
+        """Makes constant each variable that varies only by the rounding of the normalisation."""
+        noise = 8 * moments.roundoff * np.abs(moments.spread.mean)
+        return self, moments.with_squares(moments.spread.squares, noise)
 
     def without_logarithm(self) -> Recodes | None:
         return self
@@ -57,38 +69,47 @@ class RowWise(Recodes):
     def check(self, raw: CellBlock, reader: Reader) -> None:
         reader.refuse_negative(raw, "normalize")
 
+    def dense_row_sums(self, rows: Floats) -> Floats:
+        """The `row_sums` of an array of whole rows."""
+        return self.row_sums(DenseBlock(rows, axis=ROWS, start=0, weights=None))
+
 
 @dataclass(frozen=True, eq=False)
 class OverSum(RowWise):
-    """A row is divided by a function of a sum over it, which gaps would make too small."""
+    """Divides each row by a function of a sum over it. Gaps would make that sum too small, so it can allow for them."""
 
     row_shape = (2,)
 
-    #: If it allows for gaps: each column's part in a usual row's sum.
-    parts: Floats | None = field(default=None, kw_only=True)
+    #: Each column's share of a usual row's sum, if the step allows for gaps.
+    usual_shares: Floats | None = field(default=None, kw_only=True)
 
     def allowing_for_gaps(self, n_columns: int, means: Floats | None = None) -> Self:
-        """A step that is not yet fitted is given the means of the stored cells. Here the columns count alike."""
-        return replace(self, parts=np.full(n_columns, 1 / n_columns))
+        """The step with sums that make up for a row's gaps. By default the columns count alike.
+
+        A step that is not yet fitted is given the `means` of the stored cells.
+        """
+        return replace(self, usual_shares=np.full(n_columns, 1 / n_columns))
 
     def with_totals(self, totals: Floats) -> Self:
         """The step once it is told each column's total over the training rows."""
         return self
 
     def terms(self, raw: CellBlock) -> Any:
-        """Of the sum, with 0 for the gaps."""
+        """What each stored cell adds to its row's sum, with 0 for the gaps."""
         raise NotImplementedError
 
     def row_sums(self, raw: CellBlock) -> Floats:
-        """The sum over the observed cells, and the part of the whole that the gaps stand for."""
+        """Each row's sum over its observed cells, and the share of the whole that its gaps stand for."""
         sums = np.zeros((2, raw.count(ROWS)))
         sums[0] = raw.totals(self.terms(raw), ROWS)
-        if self.parts is not None and np.isnan(raw.extremes[0]):
+        if self.usual_shares is not None and _has_gaps(raw):
             marks = raw.xp.astype(raw.xp.isnan(raw.values), raw.xp.float64)
-            sums[1] = raw.totals(marks * raw.expand(self.parts[raw.span(COLUMNS)], COLUMNS), ROWS)
+            shares = raw.expand(self.usual_shares[raw.span(COLUMNS)], COLUMNS)
+            sums[1] = raw.totals(marks * shares, ROWS)
         return sums
 
     @staticmethod
     def whole(sums: Floats) -> Floats:
-        """The sum as it would be without gaps."""
-        return np.asarray(sums[0] / np.maximum(1 - sums[1], _LEAST_PART))
+        """Each row's sum as it would be without gaps, from its `row_sums`."""
+        observed_sum, missing_share = sums
+        return np.asarray(observed_sum / np.maximum(1 - missing_share, _MIN_OBSERVED_SHARE))

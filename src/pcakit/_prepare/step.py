@@ -16,7 +16,7 @@ _NOTHING = np.zeros(0)
 
 
 class Stage(IntEnum):
-    """The order in which steps act. Those of one stage go by name."""
+    """The order in which steps act. Steps of the same stage act in the order of their names."""
 
     CODE = auto()
     NORMALISE = auto()
@@ -31,16 +31,22 @@ class Stage(IntEnum):
 
 
 def learned() -> Any:
-    """A field that is empty until the fit."""
+    """Declares a field whose array is empty until the step is fitted."""
     return field(default_factory=lambda: _NOTHING)
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One preparation of the data. It is immutable, and each method's default does nothing."""
+    """One preparation of the data. It is immutable, and each method's default does nothing.
 
-    #: What a model file calls it.
+    A step is made by `asked`, shown the table by `for_fit` and fitted by `learn`. The *rows at hand* are those that
+    it is being applied to: the training rows in a fit, and new ones in `transform`. To write a step, copy
+    `steps/log.py` if it changes cells, or `steps/centre.py` if it learns from the moments.
+    """
+
+    #: What a model file calls the step.
     name: ClassVar[str]
+    #: When the step acts, among the others.
     stage: ClassVar[Stage]
     #: The options of `fit` that `asked` takes.
     options: ClassVar[tuple[str, ...]]
@@ -61,7 +67,7 @@ class Step:
         raise NotImplementedError
 
     def facts(self) -> dict[str, Any]:
-        """What the step tells other code: values for attributes of `Facts`."""
+        """What the step tells other code, as values for attributes of `Facts`."""
         return {}
 
     def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
@@ -84,7 +90,7 @@ class Step:
         return rows
 
     def undo_change(self, rows: Floats, change: Floats) -> Floats:
-        """undo(rows) − undo(rows − change), without the cancellation."""
+        """The difference undo(rows) − undo(rows − change), without the cancellation."""
         return change
 
     def describe(self) -> str:
@@ -96,5 +102,8 @@ class Step:
         return type(self)(**{name: getattr(self, name) for name in self.saved})
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
-        """What is impossible about a loaded step, beyond single values that break their rules."""
+        """What is impossible about a loaded step, beyond single values that break their rules, or None if it is sound.
+
+        The model reads `n_read` columns, and analyses `n_variables` of them.
+        """
         return None

@@ -14,11 +14,7 @@ import numpy as np
 from pcakit._base import Floats, InputError, counted, listed, option, option_name, option_value, stored
 from pcakit._findings import Finding, advise, note
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    AddsColumns,
-    Coded,
-    ReadsLabels,
-)
+from pcakit._prepare.roles import AddsColumns, Coded, ReadsLabels
 from pcakit._prepare.step import Stage, learned
 from pcakit._sources import ColumnFinder, Columns, Table, choose_variables
 from pcakit._sources.levels import (
@@ -33,25 +29,30 @@ from pcakit._sources.levels import (
 )
 from pcakit._wrappers.indicators import IndicatorTable, uncoded
 
-#: A category is rare with fewer rows than this, or less than this part of an even share.
-_FEW_ROWS, _RARE = 5, 0.1
+#: A category is rare if it has fewer rows than this.
+_FEW_ROWS = 5
+#: A category is also rare if it has less than this fraction of an even share of the rows.
+_RARE = 0.1
 #: Up to so many levels, a column may have nearly one for each row.
 _FEW_LEVELS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Categories(AddsColumns, ReadsLabels):
-    """The indicators are the last variables."""
+    """Adds an indicator for each category of some columns. The indicators are the last variables."""
 
     name = "categories"
     stage = Stage.CODE
     options = ("categorical",)
     saved: ClassVar = {"names": stored.are_texts, "levels": stored.each(stored.are_texts), "shares": stored.is_vector}
 
+    #: The names of the coded columns, and the categories of each.
     names: Sequence[str] = ()
     levels: Sequence[Sequence[str]] = ()
-    shares: Floats = learned()  # of the training rows, in each category
-    wanted: Any = None  # columns, or True
+    #: The share of the training rows in each category.
+    shares: Floats = learned()
+    #: The value of the option: columns, or True for all those of text.
+    wanted: Any = None
 
     @classmethod
     def asked(cls, categorical: Any = None) -> Self | None:
@@ -59,6 +60,7 @@ class Categories(AddsColumns, ReadsLabels):
 
     @property
     def by_name(self) -> dict[str, Sequence[str]]:
+        """The categories of each coded column, by its name."""
         return dict(zip(self.names, self.levels, strict=True))
 
     @property
@@ -71,69 +73,102 @@ class Categories(AddsColumns, ReadsLabels):
     def coded(
         self, table: Table, columns: Columns | None, exclude: Columns | None, side: Sequence[int], missing: str | None
     ) -> Coded:
-        finder, table = ColumnFinder(uncoded(table)), uncoded(table)
-        given = None if columns is None else finder.many(columns, "columns")
-        left_out = [*side, *([] if exclude is None else finder.many(exclude, "exclude"))]
+        table = uncoded(table)
+        finder = ColumnFinder(table)
+        included = None if columns is None else finder.many(columns, "columns")
+        left_out = list(side)
+        if exclude is not None:
+            left_out += finder.many(exclude, "exclude")
         if self.wanted is True:
-            no_text = {*table.numeric().tolist(), *table.empty().tolist(), *left_out, table.id_column}
-            chosen = [at for at in (range(table.n_columns) if given is None else given) if at not in no_text]
+            to_code = _text_columns(table, included, left_out)
         else:
-            chosen = finder.many(self.wanted or self.names, "categorical")
-        if not chosen:
-            raise InputError(
-                option_value(categorical=True),
-                " found no column of text to analyse. If the categories are coded as numbers, name their columns.",
-            )
-        if both := [table.name(at) for at in chosen if at in left_out]:
-            raise InputError(
-                option_name("categorical"), f": {listed(both)} is also excluded, or used by another option. Choose one."
-            )
-        levels = _levels_in(table, chosen, missing not in ("drop", "error"))
-        step = replace(self, names=tuple(map(table.name, chosen)), levels=levels)
+            to_code = finder.many(self.wanted or self.names, "categorical")
+        _check_choice(table, to_code, left_out)
+
+        counts_missing = missing not in ("drop", "error")
+        step = replace(self, names=tuple(map(table.name, to_code)), levels=_levels_in(table, to_code, counts_missing))
         coded = IndicatorTable(table, step.by_name, missing)
-        if taken := sorted(set((coded.names or ())[table.n_columns :]) & set(finder.positions)):
+        indicators = (coded.names or ())[table.n_columns :]
+        taken = sorted(set(indicators) & set(finder.positions))
+        if taken:
             raise InputError(f"A category's column would be called {taken[0]!r}, as another column is. Rename that.")
-        wanted = None if given is None else [*map(table.name, given), *(coded.names or ())[table.n_columns :]]
-        return Coded(step, coded, choose_variables(coded, wanted, None, [*left_out, *chosen]))
+        names = None if included is None else [*map(table.name, included), *indicators]
+        variables = choose_variables(coded, names, None, [*left_out, *to_code])
+        return Coded(step, coded, variables)
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        """The root mean square stands for √share, so that a logarithm of the 0s and 1s changes nothing."""
-        spread, weight, last = moments.spread, moments.found.weight, slice(-self.n_indicators, None)
-        squares = spread.mean[last] ** 2 + spread.squares[last] / weight
-        shares = spread.mean[last] ** 2 / np.where(squares > 0, squares, 1)
-        divisors = np.where(squares > 0, np.sqrt(squares * weight / moments.divisor), 1)
+        """Finds the categories' shares, and hands their divisors on to `Scale`.
+
+        The root mean square stands for √share, so that a logarithm of the 0s and 1s changes nothing.
+        """
+        indicators = slice(-self.n_indicators, None)
+        weight = moments.found.weight
+        squared_mean = moments.spread.mean[indicators] ** 2
+        mean_square = squared_mean + moments.spread.squares[indicators] / weight
+        shares = squared_mean / np.where(mean_square > 0, mean_square, 1)
+        divisors = np.where(mean_square > 0, np.sqrt(mean_square * weight / moments.divisor), 1)
         notes = (*moments.notes, *self._notes(shares, moments.found.n_counted))
         return replace(self, shares=shares), moments._replace(last_divisors=divisors, notes=notes)
 
     def _notes(self, shares: Floats, n_rows: int) -> list[Finding]:
-        names = [own for each in indicator_names(self.by_name).values() for own in each]
-        sizes, notes = [len(own) for own in self.levels for _ in own], list[Finding]()
-        notes += [finding for name, levels in self.by_name.items() for finding in on_case(name, levels)]
-        if gappy := [name for name, own in self.by_name.items() if MISSING_LEVEL in own]:
-            said = f"Missing values, such as blanks and a file's NA, are a category of their own in {listed(gappy)}."
-            notes.append(note("missing-category", said, advise("To leave those rows out, use", missing="drop")))
-        is_rare = (shares > 0) & ((shares * n_rows < _FEW_ROWS - 0.5) | (shares * sizes < _RARE))
-        if rare := [names[at] for at in np.flatnonzero(is_rare)]:
-            notes.append(
-                note(
-                    "rare-category",
-                    f"Rare, and analysed like the other categories: {listed(rare)}. A rare category lies far out, and "
-                    "can take a component for itself. If one does, merge it with another.",
-                )
+        notes: list[Finding] = []
+        for name, levels in self.by_name.items():
+            notes += on_case(name, levels)
+        gappy = [name for name, levels in self.by_name.items() if MISSING_LEVEL in levels]
+        if gappy:
+            message = f"Missing values, such as blanks and a file's NA, are a category of their own in {listed(gappy)}."
+            notes.append(note("missing-category", message, advise("To leave those rows out, use", missing="drop")))
+        rare = self._rare(shares, n_rows)
+        if rare:
+            message = (
+                f"Rare, and analysed like the other categories: {listed(rare)}. A rare category lies far out, and "
+                "can take a component for itself. If one does, merge it with another."
             )
+            notes.append(note("rare-category", message))
         return notes
+
+    def _rare(self, shares: Floats, n_rows: int) -> list[str]:
+        """The names of the indicators whose categories occur, but are rare."""
+        names = [name for of_column in indicator_names(self.by_name).values() for name in of_column]
+        n_siblings = [len(levels) for levels in self.levels for _ in levels]
+        has_few_rows = shares * n_rows < _FEW_ROWS - 0.5
+        has_small_share = shares * n_siblings < _RARE
+        return [names[position] for position in np.flatnonzero((shares > 0) & (has_few_rows | has_small_share))]
 
     def describe(self) -> str:
         return f"{counted(len(self.names), 'variable')} coded as {self.n_indicators:,} categories"
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
-        is_text = all(isinstance(own, str) for each in (self.names, *self.levels) for own in each)
-        are_distinct = all(0 < len(set(own)) == len(own) for own in (self.names, *self.levels))
+        word_lists = self.names, *self.levels
+        is_text = all(isinstance(word, str) for words in word_lists for word in words)
+        are_distinct = all(0 < len(set(words)) == len(words) for words in word_lists)
         fits = len(self.names) == len(self.levels) and len(self.shares) == self.n_indicators <= n_variables
         return None if is_text and are_distinct and fits else "categories that do not fit its variables"
 
 
+def _text_columns(table: Table, included: Sequence[int] | None, left_out: Sequence[int]) -> list[int]:
+    """The columns of text that may be analysed, among those `included` or else among all."""
+    unsuitable = {*table.numeric().tolist(), *table.empty().tolist(), *left_out, table.id_column}
+    candidates = range(table.n_columns) if included is None else included
+    return [column for column in candidates if column not in unsuitable]
+
+
+def _check_choice(table: Table, to_code: Sequence[int], left_out: Sequence[int]) -> None:
+    """Refuses a choice of no column, or of one that is also left out."""
+    if not to_code:
+        raise InputError(
+            option_value(categorical=True),
+            " found no column of text to analyse. If the categories are coded as numbers, name their columns.",
+        )
+    clashing = [table.name(column) for column in to_code if column in left_out]
+    if clashing:
+        raise InputError(
+            option_name("categorical"), f": {listed(clashing)} is also excluded, or used by another option. Choose one."
+        )
+
+
 def _levels_in(table: Table, columns: list[int], counts_missing: bool) -> tuple[tuple[str, ...], ...]:
+    """The categories of each of these columns. With `counts_missing`, its missing values are one more."""
     tallies = [Counter[str | None]() for _ in columns]
     for _, run in label_runs(table, np.array(columns)):
         for column, tally, labels in zip(columns, tallies, run, strict=True):
@@ -141,14 +176,26 @@ def _levels_in(table: Table, columns: list[int], counts_missing: bool) -> tuple[
             for level, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
                 tally[level] += count
             check_levels_fit(table.name(column), len(tally))
-    found = []
-    for name, tally in zip(map(table.name, columns), tallies, strict=True):
-        n_missing, levels = tally.pop(None, 0), [own for own in tally if own is not None]
-        if not levels:
-            raise InputError(f"The column {name!r} is empty. Leave it out of ", option("categorical"), ".")
-        if len(levels) > max(_FEW_LEVELS, tally.total() / 2) or len(levels) == tally.total() > 2:
-            said = f"{name!r} has {len(levels):,} different values in {tally.total():,} rows, as a column of ids or of "
-            said += "measurements would, so it cannot be analysed as categories. Name the others."
-            raise InputError(said, advise("Or with " + option_value(categorical=True) + " use", exclude=name))
-        found.append(tuple(dict.fromkeys(in_order(levels) + [MISSING_LEVEL] * bool(n_missing and counts_missing))))
-    return tuple(found)
+    return tuple(
+        _levels_of(table.name(column), tally, counts_missing) for column, tally in zip(columns, tallies, strict=True)
+    )
+
+
+def _levels_of(name: str, tally: Counter[str | None], counts_missing: bool) -> tuple[str, ...]:
+    """One column's categories in order, from the count of each. The tally has its missing values under None."""
+    levels = [level for level in tally if level is not None]
+    if not levels:
+        raise InputError(f"The column {name!r} is empty. Leave it out of ", option("categorical"), ".")
+    n_missing = tally[None]
+    n_observed = tally.total() - n_missing
+    are_all_different = len(levels) == n_observed > 2
+    if are_all_different or len(levels) > max(_FEW_LEVELS, n_observed / 2):
+        raise InputError(
+            f"{name!r} has {len(levels):,} different values in {n_observed:,} rows, as a column of ids or of "
+            "measurements would, so it cannot be analysed as categories. Name the others.",
+            advise("Or with " + option_value(categorical=True) + " use", exclude=name),
+        )
+    ordered = in_order(levels)
+    if counts_missing and n_missing and MISSING_LEVEL not in ordered:
+        ordered.append(MISSING_LEVEL)
+    return tuple(ordered)

@@ -7,15 +7,14 @@ import numpy as np
 
 from pcakit._base import Array, Floats, stored
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    HoldsMeans,
-    OnRows,
-)
+from pcakit._prepare.roles import HoldsMeans, OnRows
 from pcakit._prepare.step import Stage, learned
 
 
 @dataclass(frozen=True, eq=False)
 class Centre(OnRows, HoldsMeans):
+    """Learns the variables' means, and subtracts them. With `center=False` it is still there, and subtracts zeros."""
+
     name = "center"
     stage = Stage.CENTRE
     options = ("center",)
@@ -23,17 +22,20 @@ class Centre(OnRows, HoldsMeans):
     is_standard = True
     takes_any_row = True
 
+    #: The value of `center`.
     is_on: bool = True
-    mean: Floats = learned()  # zeros if it is off
+    #: What is subtracted from each variable.
+    mean: Floats = learned()
 
     @classmethod
-    def asked(cls, center: Any = True) -> Self:
-        return cls(center)
+    def asked(cls, center: bool = True) -> Self:
+        return cls(is_on=center)
 
     def facts(self) -> dict[str, Any]:
         return {"is_centred": self.is_on, "mean": self.mean}
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
+        # The sums of squares are about the mean already, so the moments pass on as they are.
         return self.with_means_of(moments), moments
 
     def with_means_of(self, moments: Moments) -> Self:
@@ -41,7 +43,8 @@ class Centre(OnRows, HoldsMeans):
         return type(self)(self.is_on, mean)
 
     def for_columns(self, read: Array, variables: Array) -> Self:
-        return type(self)(self.is_on, self.mean[variables]) if len(self.mean) else self
+        is_fitted = len(self.mean) > 0
+        return type(self)(self.is_on, self.mean[variables]) if is_fitted else self
 
     def forward(self, rows: Floats) -> Floats:
         return rows - self.mean
@@ -53,7 +56,9 @@ class Centre(OnRows, HoldsMeans):
         return "centred" if self.is_on else "not centred"
 
     def as_saved(self) -> Self:
-        return self
+        return self  # every field is saved, so a small fit is spared the copy
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
-        return None if self.mean.shape == (n_variables,) else "means that do not fit its variables"
+        if self.mean.shape != (n_variables,):
+            return "means that do not fit its variables"
+        return None

@@ -9,19 +9,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Floats, stored
+from pcakit._base import COLUMNS, Array, Floats, Positions, stored
 from pcakit._blocks import Beyond, Block, CellBlock
 from pcakit._findings import note
 from pcakit._operator import LowRank, Reader
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    Bounds,
-)
+from pcakit._prepare.roles import Bounds
 from pcakit._prepare.step import Stage, learned
+from pcakit._sources import Source, Table
 
 
 @dataclass(frozen=True, eq=False)
 class Clip(Bounds):
+    """Moves each cell that lies more than `limit` scaled units from its variable's mean to that distance."""
+
     name = "clip"
     stage = Stage.CLIP
     options = ("clip",)
@@ -30,48 +31,60 @@ class Clip(Bounds):
     is_reversible = False
 
     limit: float
+    #: Each variable's bounds, before centring and scaling.
     low: Floats = learned()
     high: Floats = learned()
-    removed: LowRank | None = None  # what earlier steps take from the rows at hand, which the bounds come after
+    #: What earlier steps take from the rows at hand. The bounds apply to what is left.
+    removed: LowRank | None = None
 
     @classmethod
-    def asked(cls, clip: Any = None) -> Self | None:
+    def asked(cls, clip: float | None = None) -> Self | None:
         return None if clip is None else cls(clip)
 
     def facts(self) -> dict[str, Any]:
         return {"bounds": (self.low, self.high)}
 
     def about(self, mean: Floats, divisors: Floats, term: LowRank | None) -> Self:
-        return type(self)(self.limit, mean - self.limit * divisors, mean + self.limit * divisors, term)
+        reach = self.limit * divisors
+        return type(self)(self.limit, low=mean - reach, high=mean + reach, removed=term)
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        """Few cells change, so the moments are corrected for those."""
-        spread, mean, d = moments.spread, moments.spread.mean, len(self.low)
+        """Corrects the moments for the cells that are clipped, which are few."""
+        spread = moments.spread
+        added_sums, added_squares, counts = self._changes(moments.reader, spread.mean)
+        weight = moments.found.weight if moments.rank_of_observed is None else spread.weight
+        moved = added_sums / weight
+        squares = np.maximum(spread.squares + added_squares - added_sums * moved, 0)
+        is_above_rounding = squares > 1e-13 * spread.squares
+        spread = spread._replace(offset=spread.offset + moved, squares=squares * is_above_rounding)
+
+        notes = moments.notes
+        share = counts.sum() / len(self.low) / moments.found.n_counted
+        if share:
+            notes += (note("clipped", f"Clipped {100 * share:.2g}% of the scaled values to ±{self.limit:g}."),)
+        return replace(self, removed=None), moments._replace(spread=spread, notes=notes)
+
+    def _changes(self, reader: Reader, mean: Floats) -> Floats:
+        """What clipping adds to each variable's Σ w (x − mean) and Σ w (x − mean)², and how many cells it changes.
+
+        They are the three rows of an array, from one pass.
+        """
+        n_variables = len(self.low)
 
         def add(sums: Floats, block: Block) -> None:
-            for piece in block.cellwise():
-                rows, columns, values = self._clipped(piece)[1]
-                columns, weights = columns + piece.span(COLUMNS).start, piece.row_weights()[rows]
-                before, after = (
-                    values - mean[columns],
-                    np.clip(values, self.low[columns], self.high[columns]) - mean[columns],
-                )
+            for cells in block.cellwise():
+                _, beyond = self._clipped(cells)
+                columns = beyond.columns + cells.span(COLUMNS).start
+                weights = cells.row_weights()[beyond.rows]
+                before = beyond.values - mean[columns]
+                after = np.clip(beyond.values, self.low[columns], self.high[columns]) - mean[columns]
                 terms = weights * (after - before), weights * (after**2 - before**2), weights > 0
-                sums += [np.bincount(columns, term, d) for term in terms]
+                sums += [np.bincount(columns, term, n_variables) for term in terms]
 
-        reader = moments.reader
-        sums, squares, counts = reader.fold(reader.source.axes[0], lambda: np.zeros((3, d)), add, iadd)
-        moved = sums / (moments.found.weight if moments.rank_of_observed is None else spread.weight)
-        squares = np.maximum(spread.squares + squares - sums * moved, 0)
-        spread = spread._replace(offset=spread.offset + moved, squares=squares * (squares > 1e-13 * spread.squares))
-        share = counts.sum() / d / moments.found.n_counted
-        notes = (
-            [note("clipped", f"Clipped {100 * share:.2g}% of the scaled values to ±{self.limit:g}.")] if share else []
-        )
-        return replace(self, removed=None), moments._replace(spread=spread, notes=(*moments.notes, *notes))
+        return reader.fold(reader.source.axes[0], lambda: np.zeros((3, n_variables)), add, iadd)
 
-    def for_fit(self, *_: Any) -> Self:
-        return type(self)(self.limit)
+    def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
+        return type(self)(self.limit)  # without the bounds of any earlier fit
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         return type(self)(self.limit, self.low[variables], self.high[variables]) if self.acts else self
@@ -87,12 +100,14 @@ class Clip(Bounds):
         return replace(self, removed=term)
 
     def _clipped(self, block: CellBlock) -> tuple[CellBlock, Beyond]:
-        columns, removed = block.span(COLUMNS), self.removed
-        term = None if removed is None else (removed.rows[:, block.span(ROWS)], removed.columns[:, columns])
+        """The block within the bounds, and the cells that lay beyond them."""
+        columns = block.span(COLUMNS)
+        term = None if self.removed is None else self.removed.factors_in(block)
         return block.clipped(self.low[columns], self.high[columns], term)
 
     def apply(self, block: CellBlock, sums: None) -> CellBlock:
-        return self._clipped(block)[0]
+        clipped, _ = self._clipped(block)
+        return clipped
 
     def describe(self) -> str:
         return f"clipped at ±{self.limit:g}"

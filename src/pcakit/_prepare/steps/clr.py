@@ -5,36 +5,62 @@ apart, and so stays sparse.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from functools import reduce
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Floats, InputError, option, option_value, stored
-from pcakit._blocks import Block, CellBlock, DenseBlock
+from pcakit._blocks import Block, CellBlock
+from pcakit._operator import Reader
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    Preview,
-    Previews,
-)
-from pcakit._prepare.row_wise import RowWise, observed
+from pcakit._prepare.roles import Preview, Previews
+from pcakit._prepare.row_wise import UNIT_NOISE, RowWise, observed
+
+
+class _Tally(NamedTuple):
+    """What the values are like, in the rows that have any weight."""
+
+    smallest: float  # above 0, or infinity if none is
+    n_zeros: int
+    n_fractions: int
+    n_ones: int
+    n_below_one: int  # and above 0
+
+    def plus(self, other: "_Tally") -> "_Tally":
+        return _Tally(
+            smallest=min(self.smallest, other.smallest),
+            n_zeros=self.n_zeros + other.n_zeros,
+            n_fractions=self.n_fractions + other.n_fractions,
+            n_ones=self.n_ones + other.n_ones,
+            n_below_one=self.n_below_one + other.n_below_one,
+        )
+
+    @property
+    def are_counts(self) -> bool:
+        """Whether the values look like counts. Estimated ones have fractions, but more ones than values below 1."""
+        return not self.n_fractions or (self.n_zeros > 0 and self.n_ones > self.n_below_one)
 
 
 @dataclass(frozen=True, eq=False)
 class CentredLog(RowWise, Previews):
+    """Takes the centred log-ratios of each row."""
+
     name = "clr"
     options = ("normalize", "pseudocount")
     saved: ClassVar = {"pseudocount": stored.is_size, "smallest": stored.is_size}
     row_shape = (2,)
 
-    pseudocount: float | None = None  # until the data have been seen, unless it was given
+    #: What is added before the logarithm. Unless it was given, it is None until the data have been seen.
+    pseudocount: float | None = None
     #: With a pseudocount of 0, the smallest value of the training rows, which a new row's zeros are taken for.
     smallest: float = 0.0
-    #: Columns that the rows at hand lack, and that count as zeros in their means.
+    #: How many columns the rows at hand lack that count as zeros in their means.
     n_absent_zeros: float = 0.0
 
     @classmethod
     def asked(cls, normalize: Any = None, pseudocount: Any = None) -> Self | None:
-        return cls(pseudocount) if isinstance(normalize, str) and normalize == cls.name else None
+        return cls(pseudocount) if cls.is_named_by(normalize) else None
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"is_for_counts": True, "ties_sum": True, "centres_logarithms": True}
@@ -44,39 +70,41 @@ class CentredLog(RowWise, Previews):
         return not (self.pseudocount or self.smallest)
 
     def previewed(self, preview: Preview) -> Self:
-        """Counts get 1. Other values get their smallest if any is 0, and otherwise need none."""
-        reader = preview.reader
-
-        def of_block(block: Block) -> Floats:
-            found = []
-            for piece in block.cellwise():
-                self.check(piece, reader)
-                found.append(_tally(piece.on_host()))
-            return np.array(found)
-
-        tallies = np.vstack(reader.gather(reader.source.axes[0], of_block))
-        smallest = float(tallies[:, 0].min())
-        n_zeros, n_fractions, n_ones, n_below_one = tallies[:, 1:].sum(axis=0)
-        if self.pseudocount == 0 and (n_zeros or smallest == np.inf):
+        """The step with a pseudocount. Counts get 1. Other values get their smallest if any is 0, and else none."""
+        tally = self._tally(preview.reader)
+        if self.pseudocount == 0 and (tally.n_zeros or tally.smallest == np.inf):
             raise InputError(
                 option_value(pseudocount=0),
                 " needs values above 0, and some are 0. Leave out ",
                 option("pseudocount"),
                 ", or raise it.",
             )
-        # Estimated counts have fractions, but more ones than values between 0 and 1.
-        are_counts = not n_fractions or (n_zeros and n_ones > n_below_one)
-        if self.pseudocount is None and are_counts:
-            return type(self)(1.0)
-        return type(self)(smallest) if n_zeros else type(self)(0.0, smallest)
+        if self.pseudocount is None and tally.are_counts:
+            return type(self)(pseudocount=1.0)
+        if tally.n_zeros:
+            return type(self)(pseudocount=tally.smallest)
+        return type(self)(pseudocount=0.0, smallest=tally.smallest)
+
+    def _tally(self, reader: Reader) -> _Tally:
+        """The tally of all the values, from a pass that also checks every cell."""
+
+        def of_block(block: Block) -> _Tally:
+            tallies = []
+            for cells in block.cellwise():
+                self.check(cells, reader)
+                tallies.append(_tally_of_block(cells.on_host()))
+            return reduce(_Tally.plus, tallies)
+
+        return reduce(_Tally.plus, reader.gather(reader.source.axes[0], of_block))
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), 1e-14))
+        return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), UNIT_NOISE))
 
     def without_logarithm(self) -> None:
         return None
 
     def _logs(self, block: CellBlock) -> CellBlock:
+        """The logarithms, in the unit that takes a zero to 0: the pseudocount, or else the smallest value."""
         if self.pseudocount == 1:
             return block.mapped("log1p")
         xp = block.xp
@@ -86,11 +114,15 @@ class CentredLog(RowWise, Previews):
         return replace(block, values=xp.log(xp.where(values == 0, 1.0, values)))
 
     def row_sums(self, raw: CellBlock) -> Floats:
+        """Each row's sum of logarithms, and its number of observed cells."""
         logs = self._logs(replace(raw, values=observed(raw)))
-        return np.array([logs.totals(logs.values, ROWS), raw.count(COLUMNS) - raw.gaps_by_row()])
+        n_observed = raw.count(COLUMNS) - raw.gaps_by_row()
+        return np.array([logs.totals(logs.values, ROWS), n_observed])
 
     def _means(self, sums: Floats) -> Floats:
-        return np.asarray(sums[0] / np.maximum(sums[1] + self.n_absent_zeros, 1))
+        """Each row's mean logarithm, from its `row_sums`."""
+        log_sums, n_observed = sums
+        return np.asarray(log_sums / np.maximum(n_observed + self.n_absent_zeros, 1))
 
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:
         return self._logs(block).less_by_row(self._means(sums))
@@ -98,8 +130,10 @@ class CentredLog(RowWise, Previews):
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:
             return rows
-        logs = rows + self._means(self.row_sums(DenseBlock(read, ROWS, 0, None)))[:, None]
-        return np.asarray(self.pseudocount * np.expm1(logs) if self.pseudocount else self.smallest * np.exp(logs))
+        logs = rows + self._means(self.dense_row_sums(read))[:, None]
+        if self.pseudocount:
+            return np.asarray(self.pseudocount * np.expm1(logs))
+        return np.asarray(self.smallest * np.exp(logs))
 
     def describe(self) -> str:
         logarithm = f"ln({self.pseudocount:.3g} + x)" if self.pseudocount else "ln x"
@@ -109,11 +143,15 @@ class CentredLog(RowWise, Previews):
         return "centred logarithms without a unit" if self.previews else None
 
 
-def _tally(block: CellBlock) -> list[float]:
-    """In the rows that count: the smallest value above 0, and how many are 0, not whole, 1, and between 0 and 1."""
+def _tally_of_block(block: CellBlock) -> _Tally:
     is_counted = block.row_weights() > 0
     values = block.values[np.broadcast_to(block.expand(is_counted, ROWS), block.values.shape)]
     positive = values[values > 0]
-    n_zeros = is_counted.sum() * block.count(COLUMNS) - len(positive) - np.isnan(values).sum()
-    kinds = positive != np.rint(positive), positive == 1, positive < 1
-    return [float(positive.min(initial=np.inf)), float(n_zeros), *(float(kind.sum()) for kind in kinds)]
+    n_cells = is_counted.sum() * block.count(COLUMNS)  # with the zeros that a sparse block does not store
+    return _Tally(
+        smallest=float(positive.min(initial=np.inf)),
+        n_zeros=int(n_cells - len(positive) - np.isnan(values).sum()),
+        n_fractions=int((positive != np.rint(positive)).sum()),
+        n_ones=int((positive == 1).sum()),
+        n_below_one=int((positive < 1).sum()),
+    )

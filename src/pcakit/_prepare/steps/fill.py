@@ -12,17 +12,17 @@ from pcakit._operator import LowRank
 from pcakit._options.table import MISSING
 from pcakit._prepare.estimates import Estimates
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    HoldsMeans,
-    OnCells,
-)
+from pcakit._prepare.roles import HoldsMeans, OnCells
 from pcakit._prepare.step import Stage, learned
 from pcakit._sources import Source, Table
 
 
 @dataclass(frozen=True, eq=False)
 class Fill(OnCells, HoldsMeans):
-    """Under "drop", a row with a gap in any column loses its weight, and is filled only so that it spoils no sum."""
+    """Fills each gap with its variable's mean, or with an estimate of its own.
+
+    Under "drop", a row with a gap in any column loses its weight, and is filled only so that it spoils no sum.
+    """
 
     name = "fill"
     stage = Stage.FILL
@@ -39,17 +39,24 @@ class Fill(OnCells, HoldsMeans):
 
     #: With None, the fit rests on the observed cells alone, and a gap is filled so that it is 0 once prepared.
     missing: str | None = None
-    values: Floats = learned()  # the observed means
-    shrinkage: Floats = learned()  # for "iterative", how far each component is trusted in estimating a gap
-    #: As models before format 4 did: by default they filled with means, and none gave a blank row NaN.
+    #: The means of the observed values.
+    values: Floats = learned()
+    #: For "iterative", how far each component is trusted in estimating a gap.
+    shrinkage: Floats = learned()
+    #: These two keep the ways of models before format 4: by default they filled with means, and none gave a blank
+    #: row NaN.
     warns_of_means: bool = False
     scores_blank_rows: bool = False
-    acts: bool = False  # unless the rows at hand have gaps, no block need be searched for them
+
+    #: Unless the rows at hand have gaps, no block need be searched for them.
+    acts: bool = False
+    #: Values for the gaps of the rows at hand, which come before the means.
     estimates: Estimates | None = None
-    added: LowRank | None = None  # what later steps take from the rows at hand
+    #: What later steps take from the rows at hand, which is added to each fill.
+    added: LowRank | None = None
 
     @classmethod
-    def asked(cls, missing: Any = None) -> Self:
+    def asked(cls, missing: str | None = None) -> Self:
         return cls(missing, acts=missing == "drop")
 
     def facts(self) -> dict[str, Any]:
@@ -62,23 +69,24 @@ class Fill(OnCells, HoldsMeans):
         }
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        spread, estimates = moments.spread, self.estimates
-        if np.count_nonzero(blank := spread.weight == 0):
-            names = [moments.reader.name(int(column)) for column in moments.columns[blank]]
-            raise InputError(
-                f"Every value is missing in {listed(names)}.",
-                advise("To leave that out, use", exclude=names) if len(names) <= 5 else "",
-                advise("To leave out all that are mostly missing, use", min_observed=0.5),
-            )
-        acts = bool(estimates or np.count_nonzero((moments.found.spread if self.by_row else spread).gaps))
-        estimates = estimates and estimates._replace(columns=moments.columns)
-        if self.missing == "pairwise" and acts:  # each variance is that of the observed values
-            moments.refuse(spread.weight <= moments.ddof, "Too few values are observed in {}. Leave that out.")
-            squares = spread.squares * moments.divisor / (spread.weight - moments.ddof)
-            moments = moments._replace(spread=spread._replace(squares=squares))
-        if self.missing is None and acts and moments.is_gappy.any():
+        spread = moments.spread
+        is_blank = spread.weight == 0
+        if np.count_nonzero(is_blank):
+            raise _blank_variables_error(moments, is_blank)
+
+        estimates = self.estimates
+        if estimates is not None:
+            estimates = estimates._replace(columns=moments.columns)
+        # A row is dropped for a gap in any column, even in one that is not selected.
+        gaps = moments.found.spread.gaps if self.by_row else spread.gaps
+        acts = estimates is not None or bool(np.count_nonzero(gaps))
+
+        if acts and self.missing == "pairwise":
+            moments = _with_observed_variances(moments)
+        elif acts and self.missing is None and moments.is_gappy.any():
             moments = moments._replace(rank_of_observed=0)
-        return type(self)(self.missing, spread.mean, self.shrinkage, acts=acts, estimates=estimates), moments
+        fitted = type(self)(self.missing, values=spread.mean, shrinkage=self.shrinkage, acts=acts, estimates=estimates)
+        return fitted, moments
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         return replace(self, values=self.values[variables]) if len(self.values) else self
@@ -88,7 +96,7 @@ class Fill(OnCells, HoldsMeans):
         return replace(self, missing=default) if default and self.missing is None else self
 
     def with_means_of(self, moments: Moments) -> Self:
-        """By default a gap stays at the mean. Under any other rule it was filled once and for all."""
+        """Follows the means under the default rule, which keeps a gap at the mean. Other rules fill it for good."""
         return self if moments.rank_of_observed is None else replace(self, values=moments.spread.mean)
 
     def beside_term(self, term: LowRank) -> Self:
@@ -111,22 +119,47 @@ class Fill(OnCells, HoldsMeans):
     def apply(self, block: CellBlock, sums: Floats | None) -> CellBlock:
         if sums is not None and sums.any():
             block = replace(block, weights=np.where(sums > 0, 0, block.row_weights()))
-        if self.estimates is not None and (gap := np.isnan((block := block.on_host()).values)).any():
-            values = block.values.astype(float)
-            (rows, columns), offsets = block.cells(gap), block.without_offsets()[1]
-            values[gap] = self.estimates.at(rows, columns)
-            if offsets is not None:  # which are still to be subtracted
-                values[gap] += offsets[rows - block.span(ROWS).start]
-            block = replace(block, values=values)
-        if not len(self.values):
+        if self.estimates is not None:
+            block = _with_estimates(block.on_host(), self.estimates)
+        if not len(self.values):  # before the fit, it only drops rows
             return block
-        span, added = block.span(COLUMNS), self.added
+        means = self.values[block.span(COLUMNS)]
         if self.missing is not None:
-            return block.filled(self.values[span])
-        term = None if added is None else (added.rows[:, block.span(ROWS)], added.columns[:, span])
-        return block.filled_closely(self.values[span], term)
+            return block.filled(means)
+        return block.filled_closely(means, None if self.added is None else self.added.factors_in(block))
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
         shrinks = self.shrinkage.ndim == 1 and ((self.shrinkage >= 0) & (self.shrinkage <= 1)).all()
-        sound = self.missing in (None, *MISSING) and self.values.shape == (n_variables,) and shrinks
-        return None if sound else "an impossible rule for missing values"
+        is_sound = self.missing in (None, *MISSING) and self.values.shape == (n_variables,) and shrinks
+        return None if is_sound else "an impossible rule for missing values"
+
+
+def _blank_variables_error(moments: Moments, is_blank: Array) -> InputError:
+    names = [moments.reader.name(int(column)) for column in moments.columns[is_blank]]
+    return InputError(
+        f"Every value is missing in {listed(names)}.",
+        advise("To leave that out, use", exclude=names) if len(names) <= 5 else "",
+        advise("To leave out all that are mostly missing, use", min_observed=0.5),
+    )
+
+
+def _with_observed_variances(moments: Moments) -> Moments:
+    """The moments with sums of squares that give each variable the variance of its observed values."""
+    spread = moments.spread
+    moments.refuse(spread.weight <= moments.ddof, "Too few values are observed in {}. Leave that out.")
+    squares = spread.squares * moments.divisor / (spread.weight - moments.ddof)
+    return moments._replace(spread=spread._replace(squares=squares))
+
+
+def _with_estimates(block: CellBlock, estimates: Estimates) -> CellBlock:
+    """The block with its gaps at their estimates. A gap that has none stays NaN."""
+    is_gap = np.isnan(block.values)
+    if not is_gap.any():
+        return block
+    values = block.values.astype(float)
+    rows, columns = block.cells(is_gap)
+    values[is_gap] = estimates.at(rows, columns)
+    _, offsets = block.without_offsets()
+    if offsets is not None:  # which are still to be subtracted
+        values[is_gap] += offsets[rows - block.span(ROWS).start]
+    return replace(block, values=values)

@@ -11,29 +11,30 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS, Floats, InputError, counted, stored
 from pcakit._blocks import Block, CellBlock
 from pcakit._findings import note
-from pcakit._prepare.roles import (
-    Preview,
-    Previews,
-    Recodes,
-)
+from pcakit._prepare.roles import Preview, Previews, Recodes
 from pcakit._prepare.step import Stage
 
+#: A gap is filled with this quantile of the observed values.
 _QUANTILE = 0.01
 
 
 class _Lowest:
-    """The lowest distinct values so far, up to the first at which their weights add up to `weight`."""
+    """The lowest distinct values so far, up to the first at which their weights add up to `wanted_weight`."""
 
-    def __init__(self, weight: float) -> None:
-        self.weight, self.values, self.weights = weight, np.zeros(0), np.zeros(0)
+    def __init__(self, wanted_weight: float) -> None:
+        self.wanted_weight = wanted_weight
+        self.values = np.zeros(0)  # ascending
+        self.weights = np.zeros(0)
 
     def add(self, values: Floats, weights: Floats) -> None:
-        bound = self.values[-1] if self.weights.sum() >= self.weight > 0 else np.inf
+        has_enough = self.weights.sum() >= self.wanted_weight > 0
+        bound = self.values[-1] if has_enough else np.inf
         is_low = (values <= bound) & (weights > 0)
-        values, places = np.unique(np.r_[self.values, values[is_low]], return_inverse=True)
-        weights = np.bincount(places, np.r_[self.weights, weights[is_low]]).astype(float)
-        count = np.searchsorted(np.cumsum(weights), self.weight) + 1
-        self.values, self.weights = values[:count], weights[:count]
+        distinct, positions = np.unique(np.r_[self.values, values[is_low]], return_inverse=True)
+        totals = np.bincount(positions, np.r_[self.weights, weights[is_low]]).astype(float)
+        n_kept = np.searchsorted(np.cumsum(totals), self.wanted_weight) + 1
+        self.values = distinct[:n_kept]
+        self.weights = totals[:n_kept]
 
     def add_block(self, block: Block) -> None:
         for lines, strip in block.strips():
@@ -46,16 +47,19 @@ class _Lowest:
 
 @dataclass(frozen=True, eq=False)
 class Low(Recodes, Previews):
+    """Fills every gap with the same low level."""
+
     name = "low"
     stage = Stage.FILL_LOW
     options = ("missing",)
     saved: ClassVar = {"level": stored.is_number}
     is_affine = True
 
-    level: float | None = None  # once the data have been seen
+    #: What a gap is filled with, once the data have been seen.
+    level: float | None = None
 
     @classmethod
-    def asked(cls, missing: Any = None) -> Self | None:
+    def asked(cls, missing: str | None = None) -> Self | None:
         return cls() if missing == "low" else None
 
     def facts(self) -> dict[str, Any]:
@@ -66,20 +70,23 @@ class Low(Recodes, Previews):
         return self.level is None
 
     def previewed(self, preview: Preview) -> Self:
-        """With the 1% quantile of the observed values, as the earlier steps leave them."""
-        found, reader = preview.raw, preview.through(preview.acting)
-        weight = _QUANTILE * float(found.spread.weight.sum()) * (1 - 1e-9)  # which rounding must not lift past a value
-        lowest = reader.fold(reader.source.axes[0], lambda: _Lowest(weight), _Lowest.add_block, _Lowest.merge)
+        """The step with the 1% quantile of the observed values, as the earlier steps leave them."""
+        raw = preview.raw
+        reader = preview.through(preview.acting)
+        # It is a little less, so that rounding cannot lift it past a value.
+        weight_below = _QUANTILE * float(raw.spread.weight.sum()) * (1 - 1e-9)
+        lowest = reader.fold(reader.source.axes[0], lambda: _Lowest(weight_below), _Lowest.add_block, _Lowest.merge)
         if not len(lowest.values):
             raise InputError("Every value is missing. Check how the data were read.")
         level = float(lowest.values[-1])
-        if n_gaps := int(found.spread.gaps.sum()):
-            share = n_gaps / found.n_rows / reader.source.n_columns
-            said = (
+        n_gaps = int(raw.spread.gaps.sum())
+        if n_gaps:
+            share = n_gaps / raw.n_rows / reader.source.n_columns
+            message = (
                 f"Took {counted(n_gaps, 'missing value')} ({share:.1%} of the cells) as below detection, and filled in "
                 f"{level:.4g}, the {_QUANTILE:.0%} quantile of the prepared values."
             )
-            preview.notes.append(note("gaps", said))
+            preview.notes.append(note("gaps", message))
         return type(self)(level)
 
     def apply(self, block: CellBlock, sums: None) -> CellBlock:

@@ -6,24 +6,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, option_value, stored
-from pcakit._blocks import Block, CellBlock, DenseBlock
+from pcakit._blocks import Block, CellBlock
+from pcakit._operator import Reader
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    Preview,
-    Previews,
-)
+from pcakit._prepare.roles import Preview, Previews
 from pcakit._prepare.row_wise import OverSum, count_empty, observed
 from pcakit._prepare.step import learned
 
 
 @dataclass(frozen=True, eq=False)
 class Normalize(OverSum, Previews):
+    """Multiplies each row so that it adds up to `total`."""
+
     name = "normalize"
     saved: ClassVar = {"total": stored.is_positive, "shares": stored.is_vector}
     holds_for_refits = False
 
-    total: float  # 0 until the median is known
-    #: Each column's part in the training rows' totals, by which rows that lack some columns are normalised.
+    #: The total of every row. If it is to be the median, it is 0 until that is known.
+    total: float
+    #: Each column's share of the training rows' totals, by which rows that lack some columns are normalised.
     shares: Floats = learned()
     is_fitted: bool = True
 
@@ -37,48 +38,58 @@ class Normalize(OverSum, Previews):
         return super().facts() | {"is_for_counts": True, "ties_sum": True, "column_shares": self.shares}
 
     def allowing_for_gaps(self, n_columns: int, means: Floats | None = None) -> Self:
-        parts = self.shares if means is None else np.maximum(means, 0)
-        return replace(self, parts=parts / parts.sum()) if parts.any() else super().allowing_for_gaps(n_columns)
+        sizes = self.shares if means is None else np.maximum(means, 0)
+        if not sizes.any():
+            return super().allowing_for_gaps(n_columns)
+        return replace(self, usual_shares=sizes / sizes.sum())
 
     @property
     def previews(self) -> bool:
         return self.total == 0
 
     def previewed(self, preview: Preview) -> Self:
-        """With the median total of the rows that are not empty. A weight counts as that many rows."""
-
-        def of_block(block: Block) -> Floats:
-            pieces = [self.row_sums(piece) for piece in block.cellwise()]
-            return np.vstack([np.hstack(pieces) if block.axis == ROWS else sum(pieces), block.row_weights()])
-
-        axis = preview.reader.source.axes[0]
-        found = preview.reader.gather(axis, of_block)
-        sums = np.hstack(found) if axis == ROWS else np.sum(found, axis=0)
-        totals, weights = self.whole(sums), sums[2] if axis == ROWS else found[0][2]
-        order = np.flatnonzero((totals > 0) & (weights > 0))
-        if not len(order := order[np.argsort(totals[order])]):
+        """The step with the median total of the rows that are not empty. A weight counts as that many rows."""
+        totals, weights = self._totals_and_weights(preview.reader)
+        counted = np.flatnonzero((totals > 0) & (weights > 0))
+        if not len(counted):
             raise InputError(
                 option_value(normalize="median"), " needs counts, and no row has a total above 0. Check the data."
             )
-        below = np.cumsum(weights[order])
-        # Where the rows split exactly in two, both middle ones count, however the weights' sums were rounded.
-        halves = below[-1] / 2 * np.array([1 - 1e-10, 1 + 1e-10])
-        middle = np.searchsorted(below, halves)
-        return replace(self, total=float(totals[order[middle]].mean()))
+        return replace(self, total=_weighted_median(totals[counted], weights[counted]))
+
+    def _totals_and_weights(self, reader: Reader) -> tuple[Floats, Floats]:
+        """The total and the weight of every row, from one pass."""
+
+        def of_block(block: Block) -> tuple[Floats, Floats]:
+            sums = [self.row_sums(cells) for cells in block.cellwise()]
+            joined = np.hstack(sums) if block.axis == ROWS else sum(sums)
+            return np.asarray(joined), block.row_weights()
+
+        axis = reader.source.axes[0]
+        sums, weights = zip(*reader.gather(axis, of_block), strict=True)
+        if axis == ROWS:
+            return self.whole(np.hstack(sums)), np.hstack(weights)
+        return self.whole(np.sum(sums, axis=0)), weights[0]  # every block of columns has the same rows
 
     def with_totals(self, totals: Floats) -> Self:
-        shares = totals / (totals.sum() or 1) if self.parts is None else self.parts
-        return type(self)(self.total, shares, parts=self.parts)
+        shares = self.usual_shares
+        if shares is None:
+            shares = totals / (totals.sum() or 1)
+        return type(self)(self.total, shares, usual_shares=self.usual_shares)
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         totals = moments.found.column_totals
-        return self if totals is None else self.with_totals(totals), super().learn(moments)[1]
+        fitted = self if totals is None else self.with_totals(totals)
+        _, moments = super().learn(moments)
+        return fitted, moments
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         if not self.is_fitted:
             return self
-        # A model from before the shares were kept takes the columns as alike.
-        return type(self)(self.total * float((self.shares[read].sum() if len(self.shares) else 0) or read.mean()))
+        share = self.shares[read].sum() if len(self.shares) else 0
+        if not share:  # a model from before the shares were kept takes the columns as alike
+            share = read.mean()
+        return type(self)(self.total * float(share))
 
     def constants(self) -> list[Any]:
         return [self.total]
@@ -87,17 +98,20 @@ class Normalize(OverSum, Previews):
         return observed(raw)
 
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:
-        sums = self.whole(sums)
-        values, totals = block.values * block.expand(self.total / np.where(sums > 0, sums, 1), ROWS), None
-        if not self.is_fitted:
-            cells = observed(block) if block.weights is None else observed(block) * block.expand(block.weights, ROWS)
-            totals = block.totals(cells, COLUMNS)
-        return replace(block, values=values, n_empty_rows=count_empty(block, sums == 0), column_totals=totals)
+        row_totals = self.whole(sums)
+        factors = self.total / np.where(row_totals > 0, row_totals, 1)
+        return replace(
+            block,
+            values=block.values * block.expand(factors, ROWS),
+            n_empty_rows=count_empty(block, row_totals == 0),
+            column_totals=None if self.is_fitted else _column_totals(block),
+        )
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:
             return rows
-        return rows * (self.whole(self.row_sums(DenseBlock(read, ROWS, 0, None)))[:, None] / self.total)
+        row_totals = self.whole(self.dense_row_sums(read))
+        return rows * (row_totals[:, None] / self.total)
 
     def describe(self) -> str:
         return f"rows normalised to {self.total:g}"
@@ -105,3 +119,20 @@ class Normalize(OverSum, Previews):
     def fault(self, n_read: int, n_variables: int) -> str | None:
         is_sound = 0 < self.total < np.inf and self.shares.shape in ((0,), (n_read,)) and (self.shares >= 0).all()
         return None if is_sound else f"rows normalised to {self.total}, or impossible shares of that"
+
+
+def _column_totals(block: CellBlock) -> Floats:
+    """The weighted total of each column's observed cells."""
+    cells = observed(block)
+    if block.weights is not None:
+        cells = cells * block.expand(block.weights, ROWS)
+    return block.totals(cells, COLUMNS)
+
+
+def _weighted_median(values: Floats, weights: Floats) -> float:
+    order = np.argsort(values)
+    cumulative = np.cumsum(weights[order])
+    # Where the rows split exactly in two, both middle ones count, however the weights' sums were rounded.
+    halves = cumulative[-1] / 2 * np.array([1 - 1e-10, 1 + 1e-10])
+    middle = order[np.searchsorted(cumulative, halves)]
+    return float(values[middle].mean())

@@ -6,45 +6,40 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import (
-    Array,
-    Floats,
-    InputError,
-    Positions,
-    listed,
-    option_name,
-    option_value,
-    stored,
-)
+from pcakit._base import Array, Floats, InputError, Positions, listed, option_name, option_value, stored
 from pcakit._blocks import CellBlock, Spread
 from pcakit._findings import advise, note, warning
-from pcakit._operator import Survey, survey
+from pcakit._operator import Reader, Survey, survey
 from pcakit._options.table import RANKINGS
 from pcakit._prepare import ranking
-from pcakit._prepare.covariates import are_names, combinations, find_columns, given_values, read_columns
+from pcakit._prepare.covariates import are_names, combinations, find_columns, read_columns
+from pcakit._prepare.covariates_beside import read_beside
 from pcakit._prepare.logged import look_logged
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.roles import (
-    OnCells,
-    Preview,
-    Previews,
-    ReadsLabels,
-    Recodes,
-    Selects,
-)
+from pcakit._prepare.roles import OnCells, Preview, Previews, ReadsLabels, Recodes, Selects
 from pcakit._prepare.step import Stage
 from pcakit._sources import Source, Table
 from pcakit._sources.row_values import ByRow
 
+#: The bytes that ranking takes for each column in each batch.
+_BATCH_COLUMN_BYTES = 200
+
 
 @dataclass(frozen=True, eq=False)
 class _Unlogged(OnCells):
+    """Takes exp(x) − 1, to rank values that were logged before they came here."""
+
     def apply(self, block: CellBlock, sums: None) -> CellBlock:
         return block.mapped("expm1")
 
 
 @dataclass(frozen=True, eq=False)
 class Select(Selects, Previews, ReadsLabels):
+    """Keeps the `count` columns that rank highest.
+
+    Plain variances come from the first pass. Any other ranking, and one within batches, needs a preview.
+    """
+
     name = "select"
     stage = Stage.SELECT
     options = ("top_variable", "rank_by", "batch", "weight_kind")
@@ -56,11 +51,13 @@ class Select(Selects, Previews, ReadsLabels):
     by_cell = False
 
     count: int
-    #: The choice, ascending, once it is made. None again in a model that reads no other columns.
+    #: The chosen columns, ascending, once they are known. It is None again in a model that reads no other columns.
     keep: Positions | None = None
     rank_by: str = "variance"
-    batch: Any = None  # as it was given
-    batches: ByRow | None = None  # of each row
+    #: The value of the option `batch`.
+    batch: Any = None
+    #: The batch of each row, numbered from 0.
+    batches: ByRow | None = None
     #: Whether every column has been checked already, so that the first pass need see only the chosen ones.
     is_early: bool = False
     weight_kind: str | None = None
@@ -71,7 +68,7 @@ class Select(Selects, Previews, ReadsLabels):
     ) -> Self | None:
         if top_variable is None:
             return None
-        return cls(top_variable, None, rank_by or "variance", batch, weight_kind=weight_kind)
+        return cls(count=top_variable, rank_by=rank_by or "variance", batch=batch, weight_kind=weight_kind)
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -89,27 +86,27 @@ class Select(Selects, Previews, ReadsLabels):
         return self.batch is not None and not are_names(self.batch, table)
 
     def side_columns(self, table: Table) -> list[int]:
-        return (
-            []
-            if self.batch is None or self.has_values_beside(table)
-            else list(find_columns("batch", self.batch, table))
-        )
+        if self.batch is None or self.has_values_beside(table):
+            return []
+        return list(find_columns("batch", self.batch, table))
 
     def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
         if self.batch is None:
             return self
         if self.has_values_beside(table):
-            found = given_values("batch", self.batch, table)
+            labels = read_beside("batch", self.batch, table)
         else:
-            found = read_columns(table, dict.fromkeys(self.side_columns(table), True))
-        batches, n_batches = combinations(found)
-        if n_batches > len(batches) / 2 or 200 * n_batches * len(columns) > memory:
+            labels = read_columns(table, dict.fromkeys(self.side_columns(table), True))
+        batches, n_batches = combinations(labels)
+        if n_batches > len(batches) / 2 or _BATCH_COLUMN_BYTES * n_batches * len(columns) > memory:
             raise InputError(
                 option_name("batch"),
-                f": {listed([own.name for own in found])} makes {n_batches:,} batches of {len(batches):,} rows, "
+                f": {listed([label.name for label in labels])} makes {n_batches:,} batches of {len(batches):,} rows, "
                 "which is too many. Name a label with few levels, such as the sample.",
             )
-        return replace(self, batches=batches[:] if source.is_remote else batches)
+        if source.is_remote:
+            batches = batches[:]  # in memory, since a cluster's workers cannot read our temporary file
+        return replace(self, batches=batches)
 
     @property
     def previews(self) -> bool:
@@ -119,87 +116,101 @@ class Select(Selects, Previews, ReadsLabels):
         if self.count >= preview.reader.source.n_columns:
             return self
         reader = preview.through(self._steps_to_rank_after(preview))
-        whole = preview.raw.spread  # which also checks every cell
+        raw = preview.raw  # whose pass also checks every cell
         if self.batches is not None:
             spreads = ranking.spreads_by_batch(reader, self.batches)
+        elif reader.steps == preview.reader.steps:
+            spreads = [raw.spread]
         else:
-            spreads = [whole if reader.steps == preview.reader.steps else survey(reader, False).spread]
-        unit = self._weight_of_one_row(preview.raw)
+            spreads = [survey(reader, refuse_gaps=False).spread]
+        keep = self._chosen(reader, spreads, self._weight_of_one_row(raw))
+        if len(spreads) > 1:
+            preview.notes.append(note("batches", f"Ranked the columns within each of {len(spreads):,} batches."))
+        return type(self)(count=self.count, keep=keep, rank_by=self.rank_by, is_early=not preview.reader.steps)
+
+    def _chosen(self, reader: Reader, spreads: list[Spread], unit: float) -> Positions:
+        """The columns to keep, ascending, by the moments of each batch. One row has the weight `unit`."""
         spreads = [spread._replace(weight=spread.weight / unit, squares=spread.squares / unit) for spread in spreads]
         if self.rank_by == "variance":
-            keep = self._highest(ranking.by_variance(spreads))
-        elif any((own.mean < 0).any() for own in spreads):
+            return self._highest(ranking.by_variance(spreads))
+        if any((spread.mean < 0).any() for spread in spreads):
             raise InputError(
                 option_value(rank_by=self.rank_by),
                 " is for counts, and some are negative.",
                 advise("Use", rank_by="variance"),
             )
-        elif self.rank_by == "vst":
-            keep = np.sort(ranking.by_vst(reader, spreads, self.batches, self.count, unit)[: self.count])
+        if self.rank_by == "vst":
+            order = ranking.by_vst(reader, spreads, self.batches, self.count, unit)
         else:
-            keep = np.sort(ranking.by_dispersion(spreads, self.count)[: self.count])
-        if len(spreads) > 1:
-            preview.notes.append(note("batches", f"Ranked the columns within each of {len(spreads):,} batches."))
-        return type(self)(self.count, keep, self.rank_by, is_early=not preview.reader.steps)
+            order = ranking.by_dispersion(spreads, self.count)
+        return np.sort(order[: self.count])
 
-    def _weight_of_one_row(self, found: Survey) -> float:
-        """The rankings count rows. In units of Σw² / Σw, relative weights add up to their effective number."""
-        if not found.n_counted:
+    def _weight_of_one_row(self, raw: Survey) -> float:
+        """The weight that the rankings, which count rows, are to take as one row.
+
+        In units of Σw² / Σw, relative weights add up to their effective number.
+        """
+        if not raw.n_counted:
             return 1.0
-        if found.are_relative(self.weight_kind):
-            return found.weight_squares / found.weight
-        if (mean := found.weight / found.n_counted) < 0.5:
+        if raw.are_relative(self.weight_kind):
+            return raw.weight_squares / raw.weight
+        mean_weight = raw.weight / raw.n_counted
+        if mean_weight < 0.5:
             raise InputError(
-                f"As counts the weights average {mean:.2g}, which is too few rows to rank by {self.rank_by!r} or "
-                "within batches.",
+                f"As counts the weights average {mean_weight:.2g}, which is too few rows to rank by {self.rank_by!r} "
+                "or within batches.",
                 advise("If they are shares, use", weight_kind="relative"),
             )
         return 1.0
 
     def _steps_to_rank_after(self, preview: Preview) -> Sequence[OnCells]:
-        """Dispersion is of normalised counts before any logarithm, and "vst" of the counts themselves."""
+        """The steps that the cells go through before they are ranked. It adds a note if they look logged.
+
+        Dispersion is of normalised counts before any logarithm, and "vst" of the counts themselves.
+        """
         if self.rank_by == "variance":
             return preview.acting
         recoding = [step for step in preview.steps if isinstance(step, Recodes)]
         is_prepared_here = not all(step.is_affine for step in recoding)
         if not is_prepared_here and look_logged(preview.reader.source):
             if self.rank_by == "dispersion":
-                preview.notes.append(
-                    note(
-                        "logged", "The values look logged, so their dispersion was judged on exp(x) − 1, as in scanpy."
-                    )
-                )
+                message = "The values look logged, so their dispersion was judged on exp(x) − 1, as in scanpy."
+                preview.notes.append(note("logged", message))
                 return [_Unlogged()]
-            preview.notes.append(
-                warning(
-                    "logged",
-                    "The values look logged, but 'vst' is for raw counts.",
-                    advise("Use", rank_by="dispersion"),
-                )
-            )
+            message = "The values look logged, but 'vst' is for raw counts."
+            preview.notes.append(warning("logged", message, advise("Use", rank_by="dispersion")))
         if self.rank_by == "vst":
             return []
         return [rescaling for step in recoding if (rescaling := step.without_logarithm())]
 
     def _highest(self, variance: Floats) -> Positions:
+        """The `count` columns of the highest variance, ascending."""
         # Ties are common in counts, and rounding must not break them: they go to the earlier column.
         cutoff = np.partition(variance, -self.count)[-self.count]
-        tied = np.abs(variance - cutoff) <= 1e-10 * cutoff
-        return np.sort(np.argsort(-np.where(tied, cutoff, variance), kind="stable")[: self.count])
+        is_tied = np.abs(variance - cutoff) <= 1e-10 * cutoff
+        order = np.argsort(-np.where(is_tied, cutoff, variance), kind="stable")
+        return np.sort(order[: self.count])
 
     def learn(self, moments: Moments) -> tuple[Self | None, Moments]:
-        keep, spread, ddof = self.keep, moments.spread, moments.ddof
-        if self.is_early or self.count >= len(moments.columns):
-            return self if self.is_early else None, moments
+        if self.is_early:  # the moments are of the chosen columns already
+            return self, moments
+        if self.count >= len(moments.columns):
+            return None, moments
+        spread = moments.spread
+        keep = self.keep
         if keep is None:
-            keep = self._highest(spread.squares / np.where(spread.weight > ddof, spread.weight - ddof, np.inf))
-        kept = moments._replace(spread=Spread(*(part[keep] for part in spread)), columns=moments.columns[keep])
+            freedom = np.where(spread.weight > moments.ddof, spread.weight - moments.ddof, np.inf)
+            keep = self._highest(spread.squares / freedom)
+        kept_spread = Spread._make(vector[keep] for vector in spread)
+        kept = moments._replace(spread=kept_spread, columns=moments.columns[keep])
         return type(self)(self.count, keep, self.rank_by), kept
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         if self.keep is None:
             return self
-        keep = (np.cumsum(read) - 1)[self.keep[read[self.keep]]]
+        still_read = self.keep[read[self.keep]]
+        new_positions = np.cumsum(read) - 1
+        keep = new_positions[still_read]
         return replace(self, count=len(keep), keep=keep)
 
     @property
@@ -210,7 +221,10 @@ class Select(Selects, Previews, ReadsLabels):
         return block if self.keep is None else block.only(self.keep)
 
     def describe(self) -> str:
-        return f"the {self.count:,} most variable columns" + f" by {self.rank_by}" * (self.rank_by != "variance")
+        description = f"the {self.count:,} most variable columns"
+        if self.rank_by != "variance":
+            description += f" by {self.rank_by}"
+        return description
 
     def fault(self, n_read: int, n_variables: int) -> str | None:
         ascends = self.keep is None or np.array_equal(np.arange(n_read)[self.keep], np.unique(self.keep))

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import ROWS, Floats
-from pcakit._blocks import CellBlock, DenseBlock
+from pcakit._blocks import CellBlock
 from pcakit._operator import Reader
 from pcakit._prepare.row_wise import OverSum, count_empty, observed
 
 
 @dataclass(frozen=True, eq=False)
 class UnitLength(OverSum):
+    """Divides each row by the root of its sum of squares."""
+
     name = "l2"
     takes_any_row = True
 
@@ -28,14 +30,16 @@ class UnitLength(OverSum):
         return values
 
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:
-        sums = self.whole(sums)
-        values = block.values * block.expand(np.where(sums > 0, sums, 1) ** -0.5, ROWS)
-        return replace(block, values=values, n_empty_rows=count_empty(block, sums == 0))
+        squares = self.whole(sums)
+        factors = np.where(squares > 0, squares, 1) ** -0.5
+        values = block.values * block.expand(factors, ROWS)
+        return replace(block, values=values, n_empty_rows=count_empty(block, squares == 0))
 
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         if read is None:
             return rows
-        return np.asarray(rows * np.sqrt(self.whole(self.row_sums(DenseBlock(read, ROWS, 0, None))))[:, None])
+        lengths = np.sqrt(self.whole(self.dense_row_sums(read)))
+        return np.asarray(rows * lengths[:, None])
 
     def describe(self) -> str:
         return "rows at unit length"
