@@ -1,1 +1,1 @@
-"""Tables with named columns: delimited text, spreadsheets, Parquet and Arrow."""
+"""Tables with named columns: delimited text, spreadsheets, Parquet, Arrow, JSON and statistics packages' files."""

@@ -10,13 +10,18 @@ def size_of(file: BinaryIO) -> int:
 
 
 def bytes_at(file: BinaryIO, start: int, size: int) -> bytes:
-    """Exactly so many."""
-    if not 0 <= start <= start + size <= size_of(file):
+    """Reads exactly `size` bytes from `start` on, or raises ValueError if the file does not hold them."""
+    if start < 0 or size < 0 or start + size > size_of(file):
         raise ValueError("it ends too soon")
     file.seek(start)
     return file.read(size)
 
 
 def fields_at(file: BinaryIO, start: int, layout: str) -> tuple[int, ...]:
-    """Whole numbers, in a `layout` of `struct`."""
+    """Reads the whole numbers at `start`, whose `layout` is a format of `struct`."""
     return struct.unpack(layout, bytes_at(file, start, struct.calcsize(layout)))
+
+
+def rounded_up(size: int, multiple: int) -> int:
+    """The least multiple of `multiple` that is at least `size`."""
+    return size + -size % multiple

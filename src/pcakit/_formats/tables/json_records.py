@@ -16,13 +16,18 @@ from pcakit._formats.tables.arrow import ArrowTable
 from pcakit._formats.tables.json_fields import Record, write_arrow
 from pcakit._formats.unpacking import unpacked_start, unpacked_whole
 
-#: The bytes that Python's objects take for each byte of JSON, and how much of it makes a batch.
-_GROWTH, _BATCH_CHARACTERS, _BATCH_RECORDS = 10, 2_000_000, 20_000
+#: The bytes that Python's objects take for each byte of JSON.
+_GROWTH = 10
+#: A batch has so many characters of JSON Lines, or so many records of one document.
+_BATCH_CHARACTERS = 2_000_000
+_BATCH_RECORDS = 20_000
+#: The start of JSON Lines: one record, and another on the next line.
 _TWO_LINES = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 _AS_RECORDS = 'Save it as a list of records, as with to_json(orient="records") in pandas.'
 
 
-def _parsed(text: str | bytes, name: str, first_line: int = 1) -> Any:
+def _parse(text: str | bytes, name: str, first_line: int = 1) -> Any:
+    """Parses JSON that starts on `first_line` of the file `name`."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -30,24 +35,27 @@ def _parsed(text: str | bytes, name: str, first_line: int = 1) -> Any:
         raise InputError(f"{name!r} is cut short, or is not JSON at {place} ({error.msg}). Mend it.") from None
 
 
-def _lines(path: Path, name: str, encoding: str) -> Iterator[list[Record]]:
+def _batches_of_lines(path: Path, name: str, encoding: str) -> Iterator[list[Record]]:
+    """Yields the records of a file of JSON Lines in batches, of which the last may be empty."""
     batch: list[Record] = []
-    size = number = 0
+    n_characters = 0
+    line_number = 0
     with xopen(path, "rt", encoding=encoding, threads=0) as file:
         while line := file.readline(tuning.LINE_BYTES):
-            number += 1
+            line_number += 1
             if len(line) == tuning.LINE_BYTES:
                 raise InputError(f"{name!r} has a line of more than {in_bytes(len(line))}. Check that it is a table.")
             if line.isspace():
                 continue
-            record = _parsed(line.rstrip(), name, number)
+            record = _parse(line.rstrip(), name, line_number)
             if not isinstance(record, dict):
-                raise InputError(f'{name!r}, line {number}, is no record. Write each row as {{"name": value, …}}.')
+                raise InputError(f'{name!r}, line {line_number}, is no record. Write each row as {{"name": value, …}}.')
             batch.append(record)
-            size += len(line)
-            if size >= _BATCH_CHARACTERS:
+            n_characters += len(line)
+            if n_characters >= _BATCH_CHARACTERS:
                 yield batch
-                batch, size = [], 0
+                batch = []
+                n_characters = 0
     yield batch
 
 
@@ -55,36 +63,49 @@ def _is_records(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
-def _is_flat(values: Any) -> bool:
-    return not any(isinstance(value, list | dict) for value in values)
+def _is_flat_list(value: Any) -> bool:
+    return isinstance(value, list) and not any(isinstance(item, list | dict) for item in value)
 
 
-def _of_columns(document: dict[str, Any]) -> list[Record] | None:
-    """The rows of an object of columns. Each is a list, or is keyed by row number, as pandas writes by default."""
-    columns, keys = list(document.values()), []
-    if all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
-        keys = list(columns[0])
+def _are_row_numbers(keys: list[str], n_columns: int) -> bool:
+    """Whether these keys count from 0, or are whole numbers that outnumber the columns."""
+    if keys == [str(number) for number in range(len(keys))]:
+        return True
+    return all(key.isdecimal() for key in keys) and len(keys) > n_columns
+
+
+def _records_of_columns(document: dict[str, Any]) -> list[Record] | None:
+    """The rows of an object of columns, or None if it is no such object.
+
+    Each column is a list, or is keyed by row number, as pandas writes by default.
+    """
+    columns = list(document.values())
+    first = columns[0]
+    if all(isinstance(column, dict) and column.keys() == first.keys() for column in columns):
+        keys = list(first)
+        if not _are_row_numbers(keys, len(columns)):  # an object of rows has the same form
+            return None
         columns = [[column[key] for key in keys] for column in columns]
-    if not all(isinstance(column, list) and len(column) == len(columns[0]) and _is_flat(column) for column in columns):
-        return None
-    # An object of rows has the same form, so the keys must look like row numbers.
-    counts_up = keys == list(map(str, range(len(keys))))
-    if not (counts_up or (all(key.isdecimal() for key in keys) and len(keys) > len(document))):
+    if not all(_is_flat_list(column) and len(column) == len(columns[0]) for column in columns):
         return None
     return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _records_in(document: Any, name: str, sheet: str | int | None) -> list[Record]:
-    fields = document if isinstance(document, dict) else {}
-    if sizes := {key: len(value) for key, value in fields.items() if value and _is_records(value)}:
-        return list(fields[choose(sizes, name, sheet)])
+    """Finds the table in a document: a list of records under some key or by itself, columns, or a single record."""
+    members = document if isinstance(document, dict) else {}
+    table_sizes = {key: len(value) for key, value in members.items() if value and _is_records(value)}
+    if table_sizes:
+        return list(members[choose(table_sizes, name, sheet)])
     _refuse_sheet(name, sheet)
     if _is_records(document):
         return list(document)
-    if fields and (records := _of_columns(fields)) is not None:
-        return records
-    if any(isinstance(value, int | float) for value in fields.values()):
-        return [fields]
+    if members:
+        records = _records_of_columns(members)
+        if records is not None:
+            return records
+        if any(isinstance(value, int | float) for value in members.values()):
+            return [members]
     raise InputError(f"{name!r} is JSON, and holds no records. {_AS_RECORDS}")
 
 
@@ -93,17 +114,26 @@ def _refuse_sheet(name: str, sheet: str | int | None) -> None:
         raise InputError(option("sheet"), f" does not apply to {name!r}, which holds one table. Leave it out.")
 
 
+def _is_json_lines(start: str, name: str) -> bool:
+    """Whether a file has a record on each line, by its name or by the `start` of its text."""
+    is_named_so = re.search(r"(?i)\.(jsonl|ndjson)(\.\w+)?$", name)
+    if is_named_so and not start.lstrip().startswith("["):
+        return True
+    return bool(_TWO_LINES.match(start))
+
+
 def _batches(path: Path, name: str, sheet: str | int | None) -> Iterator[list[Record]]:
+    """Yields a file's records in batches. JSON Lines are streamed, and any other JSON is parsed whole."""
     try:
         start = unpacked_start(path, 1 << 20)
         encoding = json.detect_encoding(start)
-        text = start.decode(encoding, "ignore")
-        is_named_so = re.search(r"(?i)\.(jsonl|ndjson)(\.\w+)?$", name) and not text.lstrip().startswith("[")
-        if is_named_so or _TWO_LINES.match(text):
+        if _is_json_lines(start.decode(encoding, "ignore"), name):
             _refuse_sheet(name, sheet)
-            yield from _lines(path, name, encoding)
+            yield from _batches_of_lines(path, name, encoding)
             return
-        records = _records_in(_parsed(unpacked_whole(path, name, _GROWTH), name), name, sheet)
+        document = _parse(unpacked_whole(path, name, _GROWTH), name)
+        records = _records_in(document, name, sheet)
+        del document  # which may hold much more than the records
     except UnicodeDecodeError:
         raise InputError(f"{name!r} has bytes that are not Unicode, which JSON must be. Save it as UTF-8.") from None
     for first in range(0, len(records), _BATCH_RECORDS):
@@ -111,7 +141,7 @@ def _batches(path: Path, name: str, sheet: str | int | None) -> Iterator[list[Re
 
 
 class RecordTable(ArrowTable):
-    """The file is parsed once, into a temporary Arrow file, since its last record may still bring a new field."""
+    """A JSON file. It is parsed once, into a temporary Arrow file, since its last record may bring a new field."""
 
     def __init__(self, path: Path, name: str, sheet: str | int | None = None, na: Sequence[str] = ()) -> None:
         self._copies = Copies()
@@ -121,4 +151,5 @@ class RecordTable(ArrowTable):
         if not n_rows:
             raise NoRowsError(f"{name!r} has no records. Check that it was saved whole.")
         super().__init__(copy, name)
-        self.n_rows, self.description = n_rows, "JSON"
+        self.n_rows = n_rows
+        self.description = "JSON"
