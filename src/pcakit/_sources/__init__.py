@@ -14,26 +14,29 @@ from pcakit._sources.table import MemoryTable, Part, Table, Traits, default_name
 
 
 def is_lazy(data: Any) -> bool:
+    """Whether the data are a Dask collection."""
     return type(data).__module__.startswith(("dask.", "dask_expr.")) and hasattr(data, "_meta")
 
 
 def is_batch(item: Any) -> bool:
+    """Whether an item of a sequence is itself rows × columns, rather than one row."""
     return len(getattr(item, "shape", ())) == 2
 
 
 def _comes_in_batches(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and is_batch(data[0])
-    if hasattr(type(data), "collect_batches"):
+    if hasattr(type(data), "collect_batches"):  # a lazy Polars frame
         return True
     if any(hasattr(type(data), name) for name in ("shape", "columns", "__array__", "keys")):
         return False
-    is_collection = isinstance(data, str | bytes | Set | range)
-    return hasattr(type(data), "to_batches") or (isinstance(data, Iterable) and not is_collection)
+    if hasattr(type(data), "to_batches"):
+        return True
+    return isinstance(data, Iterable) and not isinstance(data, str | bytes | Set | range)
 
 
 def as_scipy(data: Any) -> Any:
-    """PyData's sparse arrays as SciPy's. Anything else stays as it is."""
+    """Converts a sparse array of PyData's to SciPy's CSR. Anything else stays as it is."""
     if not type(data).__module__.startswith("sparse.") or data.ndim != 2:
         return data
     if data.fill_value != 0:
@@ -42,7 +45,7 @@ def as_scipy(data: Any) -> Any:
 
 
 def as_table(data: Any) -> Table:
-    """Wrap any supported container, importing only the library that it already belongs to."""
+    """Wraps any supported container as a table, importing only the library that it already belongs to."""
     if isinstance(data, Table):
         return data
     if is_lazy(data):
@@ -58,23 +61,30 @@ def as_table(data: Any) -> Table:
 
         return batch_table(data, as_table)
     data = as_scipy(data)
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse is not None and sparse.issparse(data):
+    scipy_sparse = sys.modules.get("scipy.sparse")
+    if scipy_sparse is not None and scipy_sparse.issparse(data):
         from pcakit._sources.sparse import SparseTable
 
         return SparseTable(data)
     if hasattr(type(data), "columns"):
-        from pcakit._sources.frame import FrameTable
-
-        if fields := (frame := FrameTable.wrap(data)).maybe_vectors():
-            from pcakit._sources.vector_frame import VectorFrame, vectors_of
-
-            if vectors := vectors_of(frame, fields):
-                return VectorFrame(frame, vectors)
-        return frame
+        return _table_of_frame(data)
     if hasattr(type(data), "chunks"):
         from pcakit._sources.chunked import ChunkedTable, is_chunked
 
         if is_chunked(data):
             return ChunkedTable(data)
     return ArrayTable(data)
+
+
+def _table_of_frame(data: Any) -> Table:
+    """Wraps a data frame, and spreads out any columns of vectors. Arrow is imported only if there may be some."""
+    from pcakit._sources.frame import FrameTable
+
+    table = FrameTable.wrap(data)
+    candidates = table.possible_vector_columns()
+    if not candidates:
+        return table
+    from pcakit._sources.vector_frame import VectorFrame, vectors_of
+
+    vectors = vectors_of(table, candidates)
+    return VectorFrame(table, vectors) if vectors else table

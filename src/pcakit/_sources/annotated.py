@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class AnnotatedTable(MemoryTable):
-    """Its columns are the variables, and after them the labels."""
+    """A table whose columns are a matrix's variables, and after them the labels. A subclass must call `annotate`."""
 
     labelled = True
     names: Sequence[str]
@@ -22,15 +22,20 @@ class AnnotatedTable(MemoryTable):
     categories: Sequence[int] = ()
 
     def annotate(self, variables: Sequence[str], index: "pl.Series", labels: Sequence["pl.Series"]) -> None:
+        """Gives the table its variables' names, its rows' names and its labels, and with those its size."""
         self.names, self.notes = distinct([*variables, *(series.name for series in labels)])
-        self.index, self._labels, self._n_variables = index, labels, len(variables)
-        self.n_rows, self.n_columns = len(index), len(self.names)
+        self.index = index
+        self._labels = labels
+        self._n_variables = len(variables)
+        self.n_rows = len(index)
+        self.n_columns = len(self.names)
 
     def numeric(self) -> Positions:
         return np.arange(self._n_variables)
 
     def check_numeric(self, columns: Positions) -> None:
-        if len(labels := columns[columns >= self._n_variables]):
+        labels = columns[columns >= self._n_variables]
+        if len(labels):
             raise InputError(f"{self.name(labels[0])!r} is a label. Only the data's own columns can be used.")
 
     def check_weights_column(self, column: int) -> None:
@@ -38,15 +43,20 @@ class AnnotatedTable(MemoryTable):
             raise InputError(option_name("weights"), f": {self.name(column)!r} does not hold numbers.")
 
     def weights_in(self, column: int, first_row: int = 0) -> Floats:
-        return check_weights(self.label(column, slice(0, self.n_rows)).cast(float).to_numpy().copy(), first_row)
+        series = self.label(column, slice(0, self.n_rows))
+        return check_weights(series.cast(float).to_numpy().copy(), first_row)
 
     def numbers_in(self, columns: Positions) -> dict[int, Floats]:
-        others = np.setdiff1d(columns[columns >= self._n_variables], self.categories).tolist()
-        labels = {column: self.label(column, slice(None)) for column in others}
-        numbers = {column: own.cast(float).to_numpy() for column, own in labels.items() if own.dtype.is_numeric()}
-        return super().numbers_in(columns) | numbers
+        labels = columns[columns >= self._n_variables]
+        numbers_in_labels = {}
+        for column in np.setdiff1d(labels, self.categories).tolist():
+            series = self.label(column, slice(None))
+            if series.dtype.is_numeric():
+                numbers_in_labels[column] = series.cast(float).to_numpy()
+        return super().numbers_in(columns) | numbers_in_labels
 
     def label(self, column: int, rows: slice) -> "pl.Series":
         if column < self._n_variables:
             return super().label(column, rows)
-        return self._labels[column - self._n_variables][rows].alias(self.name(column))
+        series = self._labels[column - self._n_variables]
+        return series[rows].alias(self.name(column))

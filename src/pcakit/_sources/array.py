@@ -7,7 +7,7 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions
 from pcakit._base.devices import Device, is_device_array
 from pcakit._blocks import DenseBlock
-from pcakit._sources.base import SliceableSource, as_floats, is_small_float
+from pcakit._sources.base import COPYING_COST, SliceableSource, as_floats, is_small_float
 from pcakit._sources.table import MatrixTable
 
 
@@ -33,13 +33,14 @@ def check_two_dimensions(shape: tuple[int, ...]) -> None:
 
 
 def real_array(data: Any, what: str = "The data") -> Array:
-    """`data` as an array of real numbers, with no copy if it is one already."""
+    """`data` as an array of real numbers, with no copy if it is one already. An error calls the data `what`."""
     if is_device_array(data):
         data = Device.of(data).get(data)
     try:
-        if isinstance(data, list | tuple) and any(hasattr(row, "mask") and isinstance(row, np.ndarray) for row in data):
+        if isinstance(data, list | tuple) and _has_masked_rows(data):
             data = np.ma.stack(data)
-        array = data if isinstance(data, np.ndarray) and not isinstance(data, np.matrix) else np.asarray(data)
+        is_array = isinstance(data, np.ndarray) and not isinstance(data, np.matrix)
+        array: Array = data if is_array else np.asarray(data)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"{what} are not a table: give every row the same length. ({error})") from None
     if array.dtype.kind in "OUS":
@@ -48,7 +49,12 @@ def real_array(data: Any, what: str = "The data") -> Array:
     return array
 
 
+def _has_masked_rows(rows: list[Any] | tuple[Any, ...]) -> bool:
+    return any(hasattr(row, "mask") and isinstance(row, np.ndarray) for row in rows)
+
+
 def _numbers_in(objects: Array, what: str) -> Floats:
+    """Converts an array of objects to floats, with NaN for None. An error names the first cell that is no number."""
     if objects.ndim == 0:
         raise InputError(f"{what} must be numbers in an array, a list or a frame, not {type(objects.item())}.")
     numbers = np.empty(objects.shape)
@@ -58,16 +64,18 @@ def _numbers_in(objects: Array, what: str) -> Floats:
                 raise TypeError
             numbers[cell] = np.nan if value is None else float(value)
         except (TypeError, ValueError, OverflowError):
-            place = ", ".join(f"{word} {at}" for word, at in zip(("row", "column"), cell, strict=False))
-            kind = "the text " if isinstance(value, str | bytes) else ""
+            location = ", ".join(f"{word} {position}" for word, position in zip(("row", "column"), cell, strict=False))
+            shown = f"the text {value!r}" if isinstance(value, str | bytes) else repr(value)
             raise InputError(
-                f"{what} hold {kind}{value!r} at {place} (counting from 0), which is not a real number. "
+                f"{what} hold {shown} at {location} (counting from 0), which is not a real number. "
                 "Convert it, or pass a data frame, where text columns become labels."
             ) from None
     return numbers
 
 
 class ArrayTable(MatrixTable):
+    """A dense array in memory. Its columns have no names, and all are numbers."""
+
     def __init__(self, data: Any) -> None:
         self.array = real_array(data)
         check_two_dimensions(self.array.shape)
@@ -77,28 +85,39 @@ class ArrayTable(MatrixTable):
         return ArrayTable(self.array.T)
 
     def select(self, columns: Positions, weights: Floats | None) -> "ArraySource":
-        if len(columns) and columns.tobytes() == np.arange(columns[0], columns[-1] + 1).tobytes():
-            return ArraySource(self.array[:, columns[0] : columns[-1] + 1], None, weights)
+        if len(columns):
+            first, end = columns[0], columns[-1] + 1
+            if columns.tobytes() == np.arange(first, end).tobytes():  # neighbours, so a view will do
+                return ArraySource(self.array[:, first:end], None, weights)
         return ArraySource(self.array, columns, weights)
 
 
 class ArraySource(SliceableSource):
+    """Some columns of an array, or all of them if `columns` is None. A masked cell is a gap."""
+
     def __init__(self, array: Array, columns: Positions | None, weights: Floats | None) -> None:
-        self._array, self._columns, self.weights = array, columns, weights
-        self.n_rows, self.n_columns = len(array), array.shape[1] if columns is None else len(columns)
+        self._array = array
+        self._columns = columns
+        self._is_masked = hasattr(array, "mask")
+        self.weights = weights
+        self.n_rows = len(array)
+        self.n_columns = array.shape[1] if columns is None else len(columns)
         self.dtype = np.dtype(np.float32) if is_small_float(array.dtype) else array.dtype
-        by_rows = abs(array.strides[1]) <= abs(array.strides[0])
-        self.axes = (ROWS, COLUMNS) if by_rows else (COLUMNS, ROWS)
-        self._masked = hasattr(array, "mask")
-        is_view = array.dtype in (np.float32, np.float64) and array.itemsize in array.strides
-        self.load_cost = 0.0 if is_view and columns is None and not self._masked else 1e-9
+        lies_by_rows = abs(array.strides[1]) <= abs(array.strides[0])
+        self.axes = (ROWS, COLUMNS) if lies_by_rows else (COLUMNS, ROWS)
+        suits_kernels = array.dtype in (np.float32, np.float64) and array.itemsize in array.strides
+        gives_views = suits_kernels and columns is None and not self._is_masked
+        self.load_cost = 0.0 if gives_views else COPYING_COST
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
         if axis == ROWS:
-            part = self._array[lines] if self._columns is None else self._array[lines].take(self._columns, 1)
+            cells = self._array[lines]
+            if self._columns is not None:
+                cells = cells.take(self._columns, axis=1)
         else:
-            part = self._array[:, lines if self._columns is None else self._columns[lines]].T
-        values = as_floats(np.asarray(part))
-        if self._masked:
-            values = np.where(np.ma.getmaskarray(part), np.nan, values)
-        return DenseBlock(values, axis, lines.start, self.weights_of(axis, lines))
+            columns = lines if self._columns is None else self._columns[lines]
+            cells = self._array[:, columns].T
+        values = as_floats(np.asarray(cells))
+        if self._is_masked:
+            values = np.where(np.ma.getmaskarray(cells), np.nan, values)
+        return DenseBlock(values=values, axis=axis, start=lines.start, weights=self.weights_of(axis, lines))

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -17,6 +18,10 @@ State = TypeVar("State")
 #: Loads one block. It is called on a worker thread.
 Loader = Callable[[], Block]
 NO_COLUMNS = np.arange(0)
+#: The `load_cost` of a source that copies or converts its cells in memory.
+COPYING_COST = 1e-9
+#: The fewest lines that a block has, unless it is the last.
+_MIN_BLOCK_LINES = 8
 
 
 class RowValues(Protocol):
@@ -27,84 +32,90 @@ class RowValues(Protocol):
 
 
 def is_small_float(dtype: np.dtype[Any]) -> bool:
-    """bfloat16 and the others from `ml_dtypes`, all of which float32 holds exactly."""
+    """Whether the type is bfloat16 or another float from `ml_dtypes`, all of which float32 holds exactly."""
     return dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name
 
 
 def counts_as_float32(dtype: np.dtype[Any]) -> bool:
-    """float32 or float16, which have a looser tolerance and give float32 scores."""
+    """Whether the type is float32 or float16, which have a looser tolerance and give float32 scores."""
     return dtype.kind == "f" and dtype.itemsize <= 4
 
 
 def as_floats(values: Array) -> Array:
     """The values as the kernels take them: float32 where that holds them exactly, else float64."""
-    kind, size = values.dtype.kind, values.dtype.itemsize
-    dtype = np.dtype(np.float32 if size <= 2 or (kind == "f" and size == 4) else np.float64)
-    return values if values.dtype == dtype and values.flags.aligned else values.astype(dtype)
+    size = values.dtype.itemsize
+    fits_float32 = size <= 2 or (values.dtype.kind == "f" and size == 4)
+    dtype = np.dtype(np.float32 if fits_float32 else np.float64)
+    if values.dtype == dtype and values.flags.aligned:
+        return values
+    return values.astype(dtype)
 
 
-def moved(load: Loader, first: int) -> Block:
-    """A block of a part that begins at this line of the whole."""
+def load_shifted(load: Loader, first_line: int) -> Block:
+    """Loads a block of a part that begins at `first_line`, and numbers its lines as in the whole data."""
     block = load()
-    return replace(block, start=first + block.start)
+    return replace(block, start=first_line + block.start)
 
 
 def check_weights(weights: Floats, first_row: int = 0) -> Floats:
-    bad = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))
-    if len(bad):
+    """Returns the weights, unless one is invalid or their scale is extreme. An error counts rows from `first_row`."""
+    is_valid = (weights >= 0) & (weights < np.inf)
+    bad_rows = np.flatnonzero(~is_valid)
+    if len(bad_rows):
         raise InputError(
-            f"The weight of row {first_row + bad[0]} (counting from 0) is {weights[bad[0]]:g}. "
+            f"The weight of row {first_row + bad_rows[0]} (counting from 0) is {weights[bad_rows[0]]:g}. "
             "Weights cannot be negative, missing or infinite; use 0 to leave a row out."
         )
-    if len(weights) and (top := weights.max()) > 0 and not 1e-100 < top < 1e100:
-        raise InputError(f"The largest weight is {top:g}. Rescale the weights to between 1e-100 and 1e100.")
+    largest = weights.max() if len(weights) else 0
+    if largest > 0 and not 1e-100 < largest < 1e100:
+        raise InputError(f"The largest weight is {largest:g}. Rescale the weights to between 1e-100 and 1e100.")
     return weights
 
 
 def check_one_for_each_row(weights: Floats | int | None, n_rows: int) -> None:
-    """A position stands for a column of them."""
+    """Refuses a vector of weights of the wrong length. The position of a column of weights needs no check."""
     if isinstance(weights, np.ndarray) and len(weights) != n_rows:
         raise InputError(f"There are {len(weights):,} weights for {n_rows:,} rows. Give one a row.")
 
 
 class Source(ABC):
-    """The chosen columns of a table as numbers, with the rows' weights."""
+    """The chosen columns of a table as numbers, with the rows' weights.
 
+    A subclass sets `n_rows`, `n_columns` and `dtype`. Most subclass `SliceableSource`, and then define only `load`.
+    """
+
+    #: The number of rows. See `is_stream`.
     n_rows: int
+    #: The number of chosen columns.
     n_columns: int
+    #: The type of the stored numbers, which settles the fit's precision. Blocks hold them as float32 or float64.
     dtype: np.dtype[Any]
     #: The axes along which blocks are cheap, the cheapest first.
     axes: tuple[Axis, ...] = (ROWS,)
+    #: The kind of storage that its blocks have.
     block_kind: type[Block] = DenseBlock
-    #: Stored cells over all cells.
+    #: The share of all the cells that are stored.
     density: float = 1.0
-    #: Seconds that loading a stored cell takes, for the planner. Zero where blocks are views.
+    #: The seconds that loading a stored cell takes, for the planner. It is zero where blocks are views.
     load_cost: float = 0.0
+    #: Whether each pass reads the numbers from outside memory.
     on_disk: bool = False
     #: Whether `n_rows` is only a guess before the first pass.
     is_stream: bool = False
     #: Whether blocks are worked on elsewhere. A step of `fold` can then change nothing but its state.
     is_remote: bool = False
+    #: Where the numbers live: in the host's memory, or on a card.
     device: Device = HOST
 
     @property
     def cells(self) -> float:
+        """The number of stored cells."""
         return self.n_rows * self.n_columns * self.density
 
     @property
     def nbytes(self) -> float:
+        """The bytes that the stored cells take."""
         return self.cells * self.dtype.itemsize
-
-    def size(self, axis: Axis) -> int:
-        return self.n_rows if axis == ROWS else self.n_columns
-
-    @abstractmethod
-    def batches(self, axis: Axis, cells: int) -> Iterator[Sequence[Loader]]:
-        """Blocks of about `cells` stored cells, in order, grouped into runs that can be loaded at once."""
-
-    @abstractmethod
-    def sample(self, n_rows: int) -> Block:
-        """At most this many rows, for hints only."""
 
     @property
     def is_local(self) -> bool:
@@ -116,16 +127,28 @@ class Source(ABC):
         """Whether a few scattered rows cost much less than a pass."""
         return not self.is_remote and (not self.on_disk or ROWS in self.axes)
 
-    def expect_many_passes(self) -> None:
-        """A hint that the numbers are worth keeping once they have been parsed."""
-        return
+    def size(self, axis: Axis) -> int:
+        """The number of rows or of columns, as `axis` says."""
+        return self.n_rows if axis == ROWS else self.n_columns
+
+    @abstractmethod
+    def batches(self, axis: Axis, cells: int) -> Iterator[Sequence[Loader]]:
+        """Yields loaders for blocks of about `cells` stored cells, in order, in batches that can be loaded at once."""
+
+    @abstractmethod
+    def sample(self, n_rows: int) -> Block:
+        """A block of at most `n_rows` scattered rows, for hints only."""
 
     @abstractmethod
     def stored(self) -> "SliceableSource":
-        """The same numbers where any part of them can be loaded at any time."""
+        """A source of the same numbers that can load any run of them at any time. Making it may cost a pass."""
+
+    def expect_many_passes(self) -> None:
+        """Hints that the numbers are worth keeping once they have been parsed."""
+        return
 
     def close(self) -> None:
-        """Release any temporary file."""
+        """Releases any temporary file."""
         return
 
     def fold(
@@ -138,71 +161,84 @@ class Source(ABC):
         step: Callable[[State, Loader], None],
         merge: Callable[[State, State], object],
     ) -> State:
-        """One pass: each of up to `lanes` threads steps a state of its own through its share of the blocks."""
+        """Makes one pass over blocks of about `cells` cells, and returns the state that sums them all up.
+
+        Each of up to `lanes` threads makes a state with `start`, and updates it with `step` for its share of the
+        blocks. Then `merge` adds each state into the one before it.
+        """
         states = [start()]
         for batch in self.batches(axis, cells):
-            states += [start() for _ in range(min(lanes, len(batch)) - len(states))]
+            n_states = min(lanes, len(batch))
+            states += [start() for _ in range(len(states), n_states)]
             workers.deal(batch, states, step)
         while len(states) > 1:
-            merge(states[-2], states.pop())
+            last = states.pop()
+            merge(states[-1], last)
         return states[0]
 
 
 class SliceableSource(Source):
     """A source that can load any run of lines at any time."""
 
-    #: Perhaps in a file, so they are read a run of rows at a time.
+    #: The rows' weights, or None. They may be in a file, so they are read a run of rows at a time.
     stored_weights: RowValues | None
 
     @property
     def weights(self) -> Floats | None:
-        """All of them, in memory."""
+        """All the rows' weights in memory, or None if the rows have none."""
         return None if self.stored_weights is None else self.stored_weights[:]
 
     @weights.setter
     def weights(self, weights: Floats | None) -> None:
         self.stored_weights = weights
 
-    @abstractmethod
-    def load(self, axis: Axis, lines: slice) -> Block: ...
-
-    def stored(self) -> "SliceableSource":
-        return self
+    def weights_of(self, axis: Axis, lines: slice) -> Floats | None:
+        """The weights of the rows that a block of these lines covers. A block of columns covers them all."""
+        if self.stored_weights is not None and axis == ROWS:
+            return self.stored_weights[lines]
+        return self.weights
 
     def with_weights(self, weights: RowValues | None) -> "SliceableSource":
+        """A source of the same numbers with other weights. The numbers are not copied."""
         source = copy.copy(self)
         source.stored_weights = weights
         return source
 
+    @abstractmethod
+    def load(self, axis: Axis, lines: slice) -> Block:
+        """The block of these whole rows or whole columns, with its weights. In a sample, the slice has a step."""
+
     def cuts(self, axis: Axis, cells: int) -> list[int]:
-        """Where blocks begin, and the last one ends."""
+        """The lines at which blocks of about `cells` stored cells begin, and then the end of the last one."""
         n_lines = self.size(axis)
-        step = max(8, -(-cells // max(1, self.size(other(axis)))))
-        return [*range(0, n_lines, step), n_lines]
+        line_length = max(1, self.size(other(axis)))
+        lines_per_block = max(_MIN_BLOCK_LINES, -(-cells // line_length))
+        return [*range(0, n_lines, lines_per_block), n_lines]
 
     def batches(self, axis: Axis, cells: int) -> Iterator[Sequence[Loader]]:
-        cuts = self.cuts(axis, cells)
-        yield [partial(self.load, axis, slice(*cuts[i : i + 2])) for i in range(len(cuts) - 1)]
+        yield [partial(self.load, axis, slice(first, end)) for first, end in pairwise(self.cuts(axis, cells))]
 
     def sample(self, n_rows: int) -> Block:
-        return self.load(ROWS, slice(0, self.n_rows, -(-self.n_rows // n_rows)))
+        stride = -(-self.n_rows // n_rows)
+        return self.load(ROWS, slice(0, self.n_rows, stride))
+
+    def stored(self) -> "SliceableSource":
+        return self
 
     def each_gap_gram(self, vectors: Floats, use: Callable[[slice, Floats], None]) -> None:
         """Gives `use` runs of rows, and for each row Σ v vᵀ over its gaps, where v is the column's row of `vectors`."""
-        step, of_rows = self._gap_grams(vectors)
-        runs = [slice(first, min(first + step, self.n_rows)) for first in range(0, self.n_rows, step)]
+        run_length, grams_of = self._plan_gap_grams(vectors)
+        runs = [slice(first, min(first + run_length, self.n_rows)) for first in range(0, self.n_rows, run_length)]
         threads = default_threads() if self.is_local else 1
         with Workers(threads, limit_blas=False) as workers:
-            workers.deal(runs, [None] * threads, lambda _, rows: use(rows, of_rows(rows)))
+            workers.deal(runs, [None] * threads, lambda _, rows: use(rows, grams_of(rows)))
 
-    def _gap_grams(self, vectors: Floats) -> tuple[int, Callable[[slice], Floats]]:
-        """The rows to a run, and the function that works one out."""
+    def _plan_gap_grams(self, vectors: Floats) -> tuple[int, Callable[[slice], Floats]]:
+        """The rows that `each_gap_gram` takes at a time, and a function that gives the matrices of such a run."""
 
-        def of_rows(rows: slice) -> Floats:
-            gaps = [gap for _, strip in self.load(ROWS, rows).strips() for gap in np.isnan(strip)]
-            return np.array([vectors[gap].T @ vectors[gap] for gap in gaps])
+        def grams_of(rows: slice) -> Floats:
+            gaps_by_row = [is_gap for _, strip in self.load(ROWS, rows).strips() for is_gap in np.isnan(strip)]
+            return np.array([vectors[is_gap].T @ vectors[is_gap] for is_gap in gaps_by_row])
 
-        return max(1, tuning.VIEWED_CELLS // max(self.n_columns, vectors.shape[1] ** 2)), of_rows
-
-    def weights_of(self, axis: Axis, lines: slice) -> Floats | None:
-        return self.stored_weights[lines] if self.stored_weights is not None and axis == ROWS else self.weights
+        cells_per_row = max(self.n_columns, vectors.shape[1] ** 2)
+        return max(1, tuning.VIEWED_CELLS // cells_per_row), grams_of

@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,47 +19,72 @@ from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
 from pcakit._sources.table import Table, Traits
 
+#: A row's name and labels are reckoned to take so many bytes.
+_ANNOTATION_BYTES = 16
 
-def _types(batch: Any) -> Any:
+
+def _types_of(batch: Any) -> Any:
+    """The type of an array, or the types of a frame's columns, as a value that can go in a set."""
     if hasattr(batch, "dtype"):
         return batch.dtype
     return tuple(batch.dtypes if hasattr(batch, "dtypes") else batch.schema.types)
 
 
 class Spool:
-    """Batches that may come only once, or differently each time. Many go to a nameless temporary file."""
+    """Keeps batches that may come only once, or differently each time. Many go to a nameless temporary file."""
 
     def __init__(self, batches: Iterable[Any]) -> None:
         self._holder = OpenFile(tempfile.SpooledTemporaryFile(tuning.SPOOLED_BYTES, prefix="pcakit-"))  # noqa: SIM115
-        self._starts, self.n_rows, file = list[int](), 0, self._holder.file
+        self._offsets: list[int] = []
+        self.n_rows = 0
         self.types: set[Any] = set()
+        file = self._holder.file
         for batch in batches:
-            self.types.add(_types(batch))
+            self.types.add(_types_of(batch))
             with writing_temporary():
-                self._starts.append(file.tell())
-                pickle.dump(batch, file, 5)
+                self._offsets.append(file.tell())
+                pickle.dump(batch, file, protocol=5)
                 file.flush()
             self.n_rows += batch.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        for start in self._starts:
-            self._holder.file.seek(start)
+        for offset in self._offsets:
+            self._holder.file.seek(offset)
             yield pickle.load(self._holder.file)
 
 
 class BatchTable(StreamTable):
+    """A stream of the batches that each call of `batches` gives. The first one with rows settles the columns.
+
+    `wrap` makes a table of one batch, and `is_uniform` says whether all of them have the first one's types.
+    """
+
     is_numbered = True
     origin = Origin(holder=BATCHES)
 
     def __init__(
-        self, batches: Callable[[], Iterable[Any]], n_rows: int, wrap: Callable[[Any], Table], is_uniform: bool = True
+        self,
+        batches: Callable[[], Iterable[Any]],
+        n_rows: int,
+        wrap: Callable[[Any], Table],
+        *,
+        is_uniform: bool = True,
     ) -> None:
-        if (first := next((own for own in batches() if own.shape[0]), None)) is None:
+        first_batch = next((batch for batch in batches() if batch.shape[0]), None)
+        if first_batch is None:
             raise InputError("The batches hold no rows. If they come from an iterator, it may have been used up.")
-        self._batches, self._wrap, self._first, self.n_rows = batches, wrap, wrap(first), n_rows
-        self._is_uniform = is_uniform  # whether all the batches have the first one's types
-        shared = "n_columns", "names", "notes", "groups", "labelled", "numbers_as_text", "id_column"
-        vars(self).update({name: getattr(self._first, name) for name in shared})
+        self._batches = batches
+        self._wrap = wrap
+        self._is_uniform = is_uniform
+        self._first = wrap(first_batch)
+        self.n_rows = n_rows
+        self.n_columns = self._first.n_columns
+        self.names = self._first.names
+        self.notes = self._first.notes
+        self.groups = self._first.groups
+        self.labelled = self._first.labelled
+        self.numbers_as_text = self._first.numbers_as_text
+        self.id_column = self._first.id_column
 
     def traits(self, columns: Positions) -> Traits:
         return self._first.traits(columns)
@@ -71,105 +96,144 @@ class BatchTable(StreamTable):
         self._first.check_numeric(columns)
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
-        dtype = self._first.dtype(columns)
-        return np.dtype(np.float32 if counts_as_float32(dtype) and self._is_uniform else float)
+        is_float32 = counts_as_float32(self._first.dtype(columns)) and self._is_uniform
+        return np.dtype(np.float32 if is_float32 else float)
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
-        run, held = list[Chunk](), 0
-        for chunk in self._each(variables, labels):
-            run.append(chunk)
-            if (held := held + chunk.numbers.nbytes + 16 * len(chunk.numbers)) >= size / 4:
-                yield _joined(run)
-                run, held = [], 0
-        if run:
-            yield _joined(run)
+        """Yields the batches, with small ones joined until they hold a quarter of `size`."""
+        held: list[Chunk] = []
+        held_bytes = 0
+        for chunk in self._chunks_of_batches(variables, labels):
+            held.append(chunk)
+            held_bytes += chunk.numbers.nbytes + _ANNOTATION_BYTES * len(chunk.numbers)
+            if held_bytes >= size / 4:
+                yield _joined_chunks(held)
+                held = []
+                held_bytes = 0
+        if held:
+            yield _joined_chunks(held)
 
-    def _each(self, variables: Positions, labels: Positions) -> Iterator[Chunk]:
+    def _chunks_of_batches(self, variables: Positions, labels: Positions) -> Iterator[Chunk]:
+        """Yields each batch that has rows, however few, with the rows' names as its counter."""
         import polars as pl
 
-        for number, batch in zip(count(1), self._batches()):
+        for number, batch in enumerate(self._batches(), 1):
             if not batch.shape[0]:
                 continue
-            if (table := self._wrap(batch)).n_columns != self.n_columns or table.names != self.names:
-                found, wanted = (
-                    counted(own.n_columns, "column") + (f" ({listed(own.names, 3)})" if own.names else "")
-                    for own in (table, self)
-                )
-                raise InputError(
-                    f"Batch {number} has {found}, and the first {wanted}. Give all the same, in one order."
-                )
-            if len(late := np.setdiff1d(table.numeric(), self.numeric())):
-                raise InputError(
-                    f"{self.name(late[0])!r} holds numbers in batch {number}, but not in the first. Give it a numeric "
-                    "type in every batch."
-                )
+            table = self._wrap(batch)
+            self._check_like_first(table, number)
             table.check_numeric(variables)
             for part in table.parts(variables, labels):
-                names = part.row_names
-                if names is not None and not isinstance(names, pl.Series):
-                    names = pl.Series(str(names.name or ""), names.tolist(), strict=False)
-                yield Chunk(part.to_array(), part.labels, names)
+                row_names = part.row_names
+                if row_names is not None and not isinstance(row_names, pl.Series):  # a pandas index
+                    title = str(row_names.name) if row_names.name else ""
+                    row_names = pl.Series(title, row_names.tolist(), strict=False)
+                yield Chunk(part.to_array(), part.labels, row_names)
+
+    def _check_like_first(self, batch: Table, number: int) -> None:
+        """Refuses a batch that has other columns than the first one, or numbers where that has labels."""
+        if batch.n_columns != self.n_columns or batch.names != self.names:
+            raise InputError(
+                f"Batch {number} has {_describe_columns(batch)}, and the first {_describe_columns(self)}. "
+                "Give all the same, in one order."
+            )
+        newly_numeric = np.setdiff1d(batch.numeric(), self.numeric())
+        if len(newly_numeric):
+            raise InputError(
+                f"{self.name(newly_numeric[0])!r} holds numbers in batch {number}, but not in the first. "
+                "Give it a numeric type in every batch."
+            )
 
 
-def _joined(run: list[Chunk]) -> Chunk:
+def _describe_columns(table: Table) -> str:
+    """The number of a table's columns in words, with the first few names."""
+    description = counted(table.n_columns, "column")
+    if table.names:
+        description += f" ({listed(table.names, 3)})"
+    return description
+
+
+def _joined_chunks(chunks: list[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    labels = [_joined_series(pieces) for pieces in zip(*(chunk.labels for chunk in chunks), strict=True)]
+    counter = None
+    if chunks[0].counter is not None:
+        counter = _joined_series([chunk.counter for chunk in chunks])
+    return Chunk(np.concatenate([chunk.numbers for chunk in chunks]), labels, counter)
+
+
+def _joined_series(pieces: Sequence[Any]) -> Any:
+    """Joins Polars series under the first one's name, in a type that holds them all."""
     import polars as pl
 
-    def series(pieces: Sequence[Any]) -> Any:
-        if len({piece.dtype for piece in pieces}) == 1:
-            return pl.concat(pieces)
+    if len({piece.dtype for piece in pieces}) == 1:
+        joined = pl.concat(pieces)
+    else:
         check_polars_can("Batches whose labels differ in type cannot be joined")
-        return pl.concat((piece.to_frame("a") for piece in pieces), how="vertical_relaxed").to_series()
-
-    if len(run) == 1:
-        return run[0]
-    labels = [series(own).alias(own[0].name) for own in zip(*(chunk.labels for chunk in run), strict=True)]
-    first = run[0].counter
-    names = None if first is None else series([chunk.counter for chunk in run]).alias(first.name)
-    return Chunk(np.concatenate([chunk.numbers for chunk in run]), labels, names)
+        joined = pl.concat((piece.to_frame("a") for piece in pieces), how="vertical_relaxed").to_series()
+    return joined.alias(pieces[0].name)
 
 
 def _as_batch(item: Any) -> Any:
-    """One row stands for a batch of one."""
+    """An item of the user's iterable as a 2-D array or a frame. One row stands for a batch of one."""
     if hasattr(item, "to_frame") and hasattr(item, "index"):  # a row of a pandas frame, with its names
         return item.to_frame().T.infer_objects()
-    item = Device.of(item).get(item) if is_device_array(item) else item
+    if is_device_array(item):
+        item = Device.of(item).get(item)
     if len(getattr(item, "shape", ())) == 2:
         return item
-    is_pair = isinstance(item, dict) or (
-        isinstance(item, list | tuple) and any(hasattr(own, "shape") and own.shape for own in item)
+    if not _holds_several_arrays(item):
+        rows = np.asarray(item)
+        if rows.ndim in (1, 2):
+            return np.atleast_2d(rows)
+    raise InputError(
+        f"A batch must be a 2-D array or a frame, and this {type(item).__name__} is not. Pick out the numbers, as "
+        "in (x for x, y in loader)."
     )
-    if is_pair or (rows := np.asarray(item)).ndim not in (1, 2):
-        raise InputError(
-            f"A batch must be a 2-D array or a frame, and this {type(item).__name__} is not. Pick out the numbers, as "
-            "in (x for x, y in loader)."
-        )
-    return np.atleast_2d(rows)
+
+
+def _holds_several_arrays(item: Any) -> bool:
+    """Whether the item is a dict, or a sequence of arrays, as a data loader's (x, y) is."""
+    if isinstance(item, list | tuple):
+        return any(hasattr(entry, "shape") and entry.shape for entry in item)
+    return isinstance(item, dict)
+
+
+def _stacked_sparse(batches: list[Any]) -> Any:
+    """The batches as one CSR matrix in memory."""
+    import scipy.sparse as sp
+
+    from pcakit._sources.sparse import SparseTable
+
+    if len({batch.shape[1] for batch in batches}) > 1:
+        raise InputError("The batches have different numbers of columns. Give all the same.")
+    # SciPy joins and converts without looking at the indices, so each batch is checked as a table first.
+    checked = [SparseTable(batch).matrix if sp.issparse(batch) else batch for batch in batches]
+    return sp.vstack(list(map(sp.csr_array, checked)), format="csr")
 
 
 def batch_table(data: Any, wrap: Callable[[Any], Table]) -> Table:
+    """A table of all the rows of data that come in batches. `wrap` makes a table of one batch."""
     if hasattr(data, "collect_batches"):
         import polars as pl
 
         check_polars_can("A lazy Polars frame cannot be read")
-        return BatchTable(data.collect_batches, data.select(pl.len()).collect().item(), wrap)
-    if hasattr(data, "count_rows") and hasattr(data, "scanner"):
+        n_rows = data.select(pl.len()).collect().item()
+        return BatchTable(data.collect_batches, n_rows, wrap)
+    if hasattr(data, "count_rows") and hasattr(data, "scanner"):  # a PyArrow dataset
         return BatchTable(lambda: data.to_batches(batch_readahead=2, fragment_readahead=1), data.count_rows(), wrap)
-    batches = map(_as_batch, data.to_batches() if hasattr(data, "to_batches") else data)
+    items = data.to_batches() if hasattr(data, "to_batches") else data
+    batches = map(_as_batch, items)
     first = next(batches, np.zeros((0, 0)))
     if hasattr(first, "nnz"):
-        import scipy.sparse as sp
-
-        from pcakit._sources.sparse import SparseTable
-
-        held = [first, *batches]
-        if len({own.shape[1] for own in held}) > 1:
-            raise InputError("The batches have different numbers of columns. Give all the same.")
-        # SciPy joins and converts without looking at the indices, so each batch is checked as a table first.
-        checked = [SparseTable(batch).matrix if sp.issparse(batch) else batch for batch in held]
-        return wrap(sp.vstack(list(map(sp.csr_array, checked)), format="csr"))
+        return wrap(_stacked_sparse([first, *batches]))
     if isinstance(data, list | tuple):
-        if len(held := [first, *batches]) == 1:
+        held = [first, *batches]
+        if len(held) == 1:
             return wrap(first)
-        return BatchTable(lambda: held, sum(own.shape[0] for own in held), wrap, len(set(map(_types, held))) == 1)
+        n_rows = sum(batch.shape[0] for batch in held)
+        types = {_types_of(batch) for batch in held}
+        return BatchTable(lambda: held, n_rows, wrap, is_uniform=len(types) == 1)
     spool = Spool(chain([first], batches))
-    return BatchTable(lambda: spool, spool.n_rows, wrap, len(spool.types) == 1)
+    return BatchTable(lambda: spool, spool.n_rows, wrap, is_uniform=len(spool.types) == 1)

@@ -13,80 +13,110 @@ from pcakit._options import checks
 from pcakit._sources.table import Table
 
 Columns = str | int | Iterable[str | int]
+#: Only so many of a table's names are compared with a misspelt one.
+_MAX_COMPARED_NAMES = 50_000
 
 
 def closest(name: str, names: Sequence[str]) -> str | None:
-    """Of `names`, one that differs only as by a slip of the pen."""
-    folded = {candidate.casefold(): candidate for candidate in names[:50_000]}
-    close = difflib.get_close_matches(name.casefold(), folded, n=1)
-    return folded[close[0]] if close else None
+    """The one among `names` that `name` may be a misspelling of, if there is any."""
+    by_folded = {candidate.casefold(): candidate for candidate in names[:_MAX_COMPARED_NAMES]}
+    matches = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
 
 
 def nearest(name: str, names: Sequence[str]) -> str:
     """A sentence that offers the closest of `names`, or else lists them."""
-    close = closest(name, names)
-    return f"Did you mean {close!r}?" if close is not None else f"The choices are {listed(names, 12)}."
+    suggestion = closest(name, names)
+    if suggestion is None:
+        return f"The choices are {listed(names, 12)}."
+    return f"Did you mean {suggestion!r}?"
 
 
 class ColumnFinder:
+    """Finds the columns of a table that a user means. Each `option` is the one that an error will name."""
+
     def __init__(self, table: Table) -> None:
         self._table = table
 
     @cached_property
     def positions(self) -> dict[str, int]:
+        """The position of each column, by its name."""
         return {self._table.name(position): position for position in range(self._table.n_columns)}
 
     def knowing(self, names: Iterable[object]) -> dict[str, int]:
-        """`positions`, with any of these that is another name for a column."""
-        if unknown := [name for name in names if isinstance(name, str) and name not in self.positions]:
+        """Adds to `positions` any of these names that is an alias of a column, and returns `positions`."""
+        unknown = [name for name in names if isinstance(name, str) and name not in self.positions]
+        if unknown:
             aliases = self._table.origin.field.aliases()
             self.positions.update({name: aliases[name] for name in unknown if name in aliases})
         return self.positions
 
     def one(self, key: Any, option: str) -> int:
-        n_columns = self._table.n_columns
+        """The position of the column that a name or a number stands for. A negative number counts from the end."""
         if isinstance(key, str):
             if key not in self.knowing([key]):
-                raise InputError(
-                    option_name(option),
-                    f": there is no column {key!r}. {nearest(key, [*self._table.groups, *self.positions])}",
-                )
+                suggestion = nearest(key, [*self._table.groups, *self.positions])
+                raise InputError(option_name(option), f": there is no column {key!r}. {suggestion}")
             return self.positions[key]
-        key = checks.column(option, key)
-        if self._table.names is not None and self.positions.get(str(key), key) != key:
+        position = checks.column(option, key)
+        if self._table.names is not None and self.positions.get(str(position), position) != position:
             raise InputError(
                 option_name(option),
-                f": a number is a 0-based position, but there is also a column named {key}. "
-                f"Give the column's name as text, as in '{key}'.",
+                f": a number is a 0-based position, but there is also a column named {position}. "
+                f"Give the column's name as text, as in '{position}'.",
             )
-        if not -n_columns <= key < n_columns:
-            raise InputError(option_name(option), f": there is no column at position {key}; use 0 to {n_columns - 1}.")
-        return int(key) % n_columns
+        n_columns = self._table.n_columns
+        if not -n_columns <= position < n_columns:
+            raise InputError(
+                option_name(option), f": there is no column at position {position}; use 0 to {n_columns - 1}."
+            )
+        return int(position) % n_columns
 
     def many(self, keys: Columns, option: str) -> list[int]:
-        found: list[int] = []
-        for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
-            is_range = isinstance(key, str) and ":" in key and key not in self.positions
-            if isinstance(key, str) and key in self._table.groups and key not in self.positions:
-                found += self._table.groups[key]
-                continue
-            found += self._range(str(key), option) if is_range else [self.one(key, option)]
-        return list(dict.fromkeys(found))
+        """The positions that names, numbers, ranges such as "a:d" and columns of vectors stand for, each once."""
+        if isinstance(keys, str) or not isinstance(keys, Iterable):
+            keys = [keys]
+        columns: list[int] = []
+        for key in keys:
+            if not isinstance(key, str) or key in self.positions:
+                columns.append(self.one(key, option))
+            elif key in self._table.groups:
+                columns += self._table.groups[key]
+            elif ":" in key:
+                columns += self._range(str(key), option)
+            else:  # an alias, or a mistake
+                columns.append(self.one(key, option))
+        return list(dict.fromkeys(columns))
 
     def matching(self, keys: Iterable[Any], option: str) -> list[int]:
-        """As `many`, with patterns such as "LFQ *" too, and with commas between names as on the command."""
-        found: list[int] = []
+        """The positions that keys stand for, which may also be patterns such as "LFQ *", or lists with commas."""
+        columns: list[int] = []
         for key in keys:
-            is_list = isinstance(key, str) and "," in key and key not in self.positions and ":" not in key
-            for part in [name.strip() for name in key.split(",")] if is_list else [key]:
-                is_pattern = isinstance(part, str) and part not in self.positions
-                matches = [at for name, at in self.positions.items() if fnmatchcase(name, part)] if is_pattern else []
-                found += matches or self.many(part, option)
-        return found
+            for item in self._split_at_commas(key):
+                if matches := self._matches_of_pattern(item):
+                    columns += matches
+                else:
+                    columns += self.many(item, option)
+        return columns
+
+    def _split_at_commas(self, key: Any) -> list[Any]:
+        """The names in a list as the command takes it. A column's whole name, or a range, is left in one piece."""
+        if not isinstance(key, str) or "," not in key:
+            return [key]
+        if key in self.positions or ":" in key:
+            return [key]
+        return [name.strip() for name in key.split(",")]
+
+    def _matches_of_pattern(self, key: Any) -> list[int]:
+        """The columns whose names fit a pattern. A number, or a column's exact name, is no pattern."""
+        if not isinstance(key, str) or key in self.positions:
+            return []
+        return [position for name, position in self.positions.items() if fnmatchcase(name, key)]
 
     def _range(self, text: str, option: str) -> range:
+        """The columns of "first:last", both included. Either name may be left out."""
         # Names may hold colons themselves, so prefer a split that leaves a known name on the left.
-        splits = [(text[:at], text[at + 1 :]) for at, letter in enumerate(text) if letter == ":"]
+        splits = [(text[:colon], text[colon + 1 :]) for colon, letter in enumerate(text) if letter == ":"]
         left, right = next((split for split in splits if split[0] in self.positions), splits[0])
         first = self.one(left, option) if left else 0
         last = self.one(right, option) if right else self._table.n_columns - 1
@@ -100,12 +130,14 @@ class ColumnFinder:
 def choose_variables(
     table: Table, columns: Columns | None, exclude: Columns | None, side_columns: Sequence[int] = ()
 ) -> Positions:
+    """The columns to analyse: `columns` or else all the numeric ones, less `exclude` and those with another role."""
     finder = ColumnFinder(table)
     chosen = table.numeric() if columns is None else np.array(finder.many(columns, "columns"), np.intp)
     left_out = [] if exclude is None else finder.many(exclude, "exclude")
+    left_out += [column for column in side_columns if column is not None]
     # An index in a frame is an ordinary column to whoever asks for it.
-    row_names = table.id_column if columns is None or table.origin.files else None
-    left_out += [column for column in (*side_columns, row_names) if column is not None]
+    if table.id_column is not None and (columns is None or table.origin.files):
+        left_out.append(table.id_column)
     if left_out:
         chosen = chosen[~np.isin(chosen, left_out)]
     if not len(chosen):

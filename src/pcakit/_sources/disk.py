@@ -21,6 +21,10 @@ from pcakit._sources.base import SliceableSource, as_floats
 from pcakit._sources.encoding import Encoding
 
 _SEEKING = threading.Lock()
+#: Reading one line of a file alone costs as much as reading this many lines in a strip, or this many cells.
+_LINES_PER_READ, _CELLS_PER_READ = 16, 30_000
+#: The `load_cost` of cells that are read from a file as they are, and of those that must be decoded or unpacked.
+READING_COST, DECODING_COST = 3e-10, 3e-9
 
 
 def _close(file: IO[bytes]) -> None:
@@ -32,30 +36,38 @@ class OpenFile:
     """Closes a file when the last array or table that reads it has gone. One with a `name` is the user's."""
 
     def __init__(self, file: IO[bytes], name: str | None = None) -> None:
-        self.file, self.stamp = file, None if name is None else Stamp(file.fileno(), name)
+        self.file = file
+        #: Notices if a user's file changes. A temporary file has none.
+        self.stamp = None if name is None else Stamp(file.fileno(), name)
         self.close = weakref.finalize(self, _close, file)
 
     def read_into(self, array: Array, start: int) -> None:
-        """A user's file is not mapped, since a map of one that is then shortened ends the process."""
-        rest = array.reshape(-1).view(np.uint8).data
-        while len(rest) and (count := self._read(rest, start)):
-            rest, start = rest[count:], start + count
+        """Fills `array` with the file's bytes from `start` on, as far as the file goes."""
+        unfilled = array.reshape(-1).view(np.uint8).data
+        while len(unfilled):
+            n_read = self._read(unfilled, start)
+            if not n_read:
+                break
+            unfilled = unfilled[n_read:]
+            start += n_read
 
-    def _read(self, into: memoryview, start: int) -> int:
+    def _read(self, buffer: memoryview, start: int) -> int:
+        """Reads once into `buffer`, from any thread, and returns the number of bytes that came."""
         if hasattr(os, "preadv"):
-            return os.preadv(self.file.fileno(), [into], start)
+            return os.preadv(self.file.fileno(), [buffer], start)
         with _SEEKING:  # Windows has one position in a file for all threads
             self.file.seek(start)
-            return int(self.file.readinto(into))  # type: ignore[attr-defined]
+            return int(self.file.readinto(buffer))  # type: ignore[attr-defined]
 
 
 def temporary_file() -> OpenFile:
-    """It has no name, so it goes even if the process is killed."""
+    """Opens a temporary file that has no name, so that it goes even if the process is killed."""
     return OpenFile(tempfile.TemporaryFile(prefix="pcakit-"))
 
 
 @contextlib.contextmanager
 def writing_temporary() -> Iterator[None]:
+    """Turns a lack of room, while a temporary file is written, into an error that says what to do."""
     try:
         yield
     except OSError as error:
@@ -69,19 +81,22 @@ def writing_temporary() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class DiskArray:
-    """Lines stored one after another: the rows if `axis` is ROWS, else the columns."""
+    """An array in a file, whose lines lie one after another: the rows if `axis` is ROWS, else the columns."""
 
     holder: OpenFile
-    offset: int
+    offset: int  # of the first line in the file, in bytes
     dtype: np.dtype[Any]
     n_lines: int
-    length: int
+    length: int  # of a line, in cells
     axis: Axis = ROWS
     #: How the file stores the cells. `dtype` is theirs once they are decoded.
     encoding: Encoding | None = None
 
     def decoded(self, encoding: Encoding | None) -> "DiskArray":
-        return self if encoding is None else replace(self, dtype=encoding.decoded, encoding=encoding)
+        """The same array, with its cells decoded as they are read."""
+        if encoding is None:
+            return self
+        return replace(self, dtype=encoding.decoded, encoding=encoding)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -92,41 +107,58 @@ class DiskArray:
         return replace(self, axis=COLUMNS if self.axis == ROWS else ROWS)
 
     def mapped(self, first: int, last: int) -> Array:
-        """These lines, which leave resident memory with the array."""
+        """The lines from `first` up to `last`, which is left out. They leave resident memory with the array."""
         if self.encoding is not None:
             stored = replace(self, dtype=self.encoding.stored, encoding=None)
             return self.encoding.decode(stored.mapped(first, last))
-        start, count = self.offset + first * self.length * self.dtype.itemsize, (last - first) * self.length
-        if count == 0:
-            return np.zeros((last - first, self.length), self.dtype)
+        shape = (last - first, self.length)
+        n_cells = (last - first) * self.length
+        if n_cells == 0:
+            return np.zeros(shape, self.dtype)
+        start = self.offset + first * self.length * self.dtype.itemsize
         if self.holder.stamp is not None:
+            # A user's file is read instead, since a map of one that is then shortened ends the process.
             with self.holder.stamp.held():
-                self.holder.read_into(lines := np.empty((last - first, self.length), self.dtype), start)
+                lines = np.empty(shape, self.dtype)
+                self.holder.read_into(lines, start)
             return lines
         slack = start % mmap.ALLOCATIONGRANULARITY
-        size = slack + count * self.dtype.itemsize
+        size = slack + n_cells * self.dtype.itemsize
         pages = mmap.mmap(self.holder.file.fileno(), size, access=mmap.ACCESS_READ, offset=start - slack)
-        return np.frombuffer(pages, self.dtype, count, slack).reshape(-1, self.length)
+        return np.frombuffer(pages, self.dtype, count=n_cells, offset=slack).reshape(-1, self.length)
 
     def gathered(self, lines: Positions, places: slice | Positions) -> Array:
-        width = len(range(self.length)[places] if isinstance(places, slice) else places)
-        result = np.empty((len(lines), width), self.dtype)
-        step = max(1, tuning.MAPPED_BYTES // (self.length * self.dtype.itemsize))
-        if self.holder.stamp is not None and len(lines) * max(16, 30_000 // (1 + self.length)) < self.n_lines:
-            step = 1  # so few that the others are not worth reading
-        for strip in np.unique(lines // step).tolist():
-            within = np.flatnonzero(lines // step == strip)
-            first = int(lines[within].min())
-            view, picked = self.mapped(first, int(lines[within].max()) + 1), lines[within] - first
-            result[within] = view[picked, places] if isinstance(places, slice) else view[np.ix_(picked, places)]
-        return result
+        """A copy of these places of these lines, which are read a strip at a time."""
+        n_places = len(range(self.length)[places] if isinstance(places, slice) else places)
+        cells = np.empty((len(lines), n_places), self.dtype)
+        strip_of_line = lines // self._lines_per_strip(len(lines))
+        for strip in np.unique(strip_of_line).tolist():
+            positions = np.flatnonzero(strip_of_line == strip)
+            wanted = lines[positions]
+            first = int(wanted.min())
+            view = self.mapped(first, int(wanted.max()) + 1)
+            if isinstance(places, slice):
+                cells[positions] = view[wanted - first, places]
+            else:
+                cells[positions] = view[np.ix_(wanted - first, places)]
+        return cells
+
+    def _lines_per_strip(self, n_wanted: int) -> int:
+        """The lines to read at a time. It is one if so few are wanted that the others are not worth reading."""
+        n_lines = max(1, tuning.MAPPED_BYTES // (self.length * self.dtype.itemsize))
+        lines_per_read = max(_LINES_PER_READ, _CELLS_PER_READ // (1 + self.length))
+        if self.holder.stamp is not None and n_wanted * lines_per_read < self.n_lines:
+            return 1
+        return n_lines
 
 
 class DiskVector:
-    """A `DiskArray` of one column, as far as a compressed matrix needs its vectors."""
+    """A `DiskArray` of one column as a vector, with as much of NumPy's interface as a compressed matrix needs."""
 
     def __init__(self, array: DiskArray) -> None:
-        self._array, self.dtype, self.itemsize = array, array.dtype, array.dtype.itemsize
+        self._array = array
+        self.dtype = array.dtype
+        self.itemsize = array.dtype.itemsize
 
     def __len__(self) -> int:
         return self._array.n_lines
@@ -136,49 +168,60 @@ class DiskVector:
 
 
 class DiskSource(SliceableSource):
+    """Some columns of a `DiskArray`."""
+
     on_disk = True
-    load_cost = 3e-10
+    load_cost = READING_COST
 
     def __init__(self, array: DiskArray, columns: Positions, weights: Floats | None) -> None:
-        self._array, self._columns, self.weights = array, columns, weights
-        self._whole = np.array_equal(columns, np.arange(array.shape[1]))
-        self.n_rows, self.n_columns = array.shape[0], len(columns)
-        self.dtype, self.axes = array.dtype, (array.axis,)
+        self._array = array
+        self._columns = columns
+        self._takes_all_columns = np.array_equal(columns, np.arange(array.shape[1]))
+        self.weights = weights
+        self.n_rows = array.shape[0]
+        self.n_columns = len(columns)
+        self.dtype = array.dtype
+        self.axes = (array.axis,)
         if array.encoding is not None:
-            self.load_cost = 3e-9
+            self.load_cost = DECODING_COST
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
-        # A block across the lines maps the whole file, so take fewer of them.
-        return super().cuts(axis, cells if axis == self._array.axis else 4 * cells)
+        if axis != self._array.axis:  # a block across the lines maps the whole file, so take fewer of them
+            cells *= 4
+        return super().cuts(axis, cells)
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
-        array = self._array
-        if axis == array.axis and self._whole and not lines.step:
-            values = array.mapped(lines.start, lines.stop)
+        if axis == self._array.axis and self._takes_all_columns and not lines.step:
+            values = self._array.mapped(lines.start, lines.stop)
         else:
-            rows = lines if axis == ROWS else slice(None)
-            columns = self._columns if axis == ROWS else self._columns[lines]
-            if array.axis == ROWS:
-                values = array.gathered(np.arange(*rows.indices(self.n_rows)), columns)
-            else:
-                values = array.gathered(columns, rows)
-            values = values if axis == array.axis else values.T
-        return DenseBlock(as_floats(values), axis, lines.start, self.weights_of(axis, lines))
+            values = self._gathered(axis, lines)
+        return DenseBlock(values=as_floats(values), axis=axis, start=lines.start, weights=self.weights_of(axis, lines))
+
+    def _gathered(self, axis: Axis, lines: slice) -> Array:
+        """A copy of these rows or columns of the source, with a row for each."""
+        rows = lines if axis == ROWS else slice(None)
+        columns = self._columns if axis == ROWS else self._columns[lines]
+        if self._array.axis == ROWS:
+            values = self._array.gathered(np.arange(*rows.indices(self.n_rows)), columns)
+        else:
+            values = self._array.gathered(columns, rows)
+        return values if axis == self._array.axis else values.T
 
 
 def source_of(array: Array | DiskArray, columns: Positions, weights: Floats | None) -> SliceableSource:
-    return (
-        DiskSource(array, columns, weights)
-        if isinstance(array, DiskArray)
-        else ArrayTable(array).select(columns, weights)
-    )
+    """A source of these columns of an array, whether that is in memory or in a file."""
+    if isinstance(array, DiskArray):
+        return DiskSource(array, columns, weights)
+    return ArrayTable(array).select(columns, weights)
 
 
 class Spill:
-    """Collects rows: in memory while they are few, and in a temporary file beyond `room` bytes."""
+    """Collects rows of `length` cells: in memory while they are few, and in a temporary file beyond `room` bytes."""
 
     def __init__(self, length: int, dtype: np.dtype[Any], room: float) -> None:
-        self._length, self._dtype, self._room = length, dtype, room
+        self._length = length
+        self._dtype = dtype
+        self._room = room
         self._held: list[Array] = []
         self._holder: OpenFile | None = None
         self._n_rows = 0
@@ -187,19 +230,28 @@ class Spill:
         self._held.append(rows.astype(self._dtype, copy=False))
         self._n_rows += len(rows)
         if self._n_rows * self._length * self._dtype.itemsize > self._room:
-            with writing_temporary():
-                self._holder = self._holder or temporary_file()
-                for held in self._held:
-                    self._holder.file.write(np.ascontiguousarray(held).data)
-                self._holder.file.flush()
-            self._held = []
+            self._write_held()
+
+    def _write_held(self) -> None:
+        with writing_temporary():
+            if self._holder is None:
+                self._holder = temporary_file()
+            for rows in self._held:
+                self._holder.file.write(np.ascontiguousarray(rows).data)
+            self._holder.file.flush()
+        self._held = []
 
     def mapped(self) -> Array:
-        """As one array, whose pages may lie in the file."""
+        """All the rows as one NumPy array, whose pages may lie in the file."""
         stored = self.array()
         return stored.mapped(0, self._n_rows) if isinstance(stored, DiskArray) else stored
 
     def array(self) -> Array | DiskArray:
-        if self._holder is None:
-            return np.concatenate(self._held) if self._held else np.zeros((0, self._length), self._dtype)
-        return DiskArray(self._holder, 0, self._dtype, self._n_rows, self._length)
+        """All the rows: as a NumPy array if they stayed in memory, and otherwise as a `DiskArray`."""
+        if self._holder is not None:
+            return DiskArray(
+                holder=self._holder, offset=0, dtype=self._dtype, n_lines=self._n_rows, length=self._length
+            )
+        if not self._held:
+            return np.zeros((0, self._length), self._dtype)
+        return np.concatenate(self._held)

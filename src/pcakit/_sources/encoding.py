@@ -7,6 +7,7 @@ import base64
 import math
 import re
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,16 +23,21 @@ _BASE64_DOUBLE = re.compile(r"[A-Za-z0-9+/]{11}=")
 
 @dataclass(frozen=True)
 class Encoding:
+    """How an array's stored cells stand for numbers and gaps."""
+
+    #: The type of the cells in the file.
     stored: np.dtype[Any]
     #: The type that the stored bits are meant as, which differs under `_Unsigned`.
     meant: np.dtype[Any]
-    #: Scalars of the type `meant`.
+    #: The cells that stand for gaps, as scalars of the type `meant`.
     gap_codes: tuple[Any, ...]
     scale: float
     offset: float
+    #: The type of the numbers that `decode` gives.
     decoded: np.dtype[Any]
 
     def decode(self, stored: Array) -> Array:
+        """The numbers that stored cells stand for, with NaN for gaps."""
         cells = stored.astype(self.stored, copy=False).view(self.meant)
         values = cells.astype(self.decoded)
         for code in self.gap_codes:  # before scaling, since a code such as 1e37 could overflow
@@ -44,7 +50,7 @@ class Encoding:
 
 
 def encoding_of(array: Any) -> Encoding | None:
-    """Of an h5py dataset or a Zarr array. None if its cells are the numbers themselves."""
+    """The encoding of an h5py dataset or a Zarr array. None if its cells are the numbers themselves."""
     stored = np.dtype(array.dtype)
     if stored.kind not in "iuf":
         return None
@@ -52,8 +58,10 @@ def encoding_of(array: Any) -> Encoding | None:
     declared = [*_numbers(_fill_value(array)), *_numbers(array.attrs.get("missing_value"))]
     cells = (_as_cell(number, stored, meant) for number in declared)
     gap_codes = tuple(dict.fromkeys(cell for cell in cells if cell is not None))
-    scale, offset = _packing(array, "scale_factor"), _packing(array, "add_offset")
-    if meant == stored and not gap_codes and scale is None and offset is None:
+    scale = _number_attribute(array, "scale_factor")
+    offset = _number_attribute(array, "add_offset")
+    is_packed = scale is not None or offset is not None
+    if meant == stored and not gap_codes and not is_packed:
         return None
     return Encoding(
         stored=stored,
@@ -66,7 +74,7 @@ def encoding_of(array: Any) -> Encoding | None:
 
 
 def text_of(attribute: Any) -> str:
-    """HDF5 holds text as bytes, as a string, or as an array of either."""
+    """An attribute's text. HDF5 holds text as bytes, as a string, or as an array of either."""
     if attribute is None:
         return ""
     words = np.asarray(attribute, object).ravel()
@@ -74,7 +82,10 @@ def text_of(attribute: Any) -> str:
 
 
 def has_fill_value_as_gap(array: Any) -> bool:
-    """In Zarr format 2, CF writers keep `_FillValue` as the array's fill_value. To others that is only a default."""
+    """Whether a Zarr array's fill_value marks gaps.
+
+    In Zarr format 2, CF writers keep `_FillValue` as the array's fill_value. To others that is only a default.
+    """
     zarr_format = array.metadata.zarr_format if hasattr(array, "metadata") else 2
     if not hasattr(array, "fill_value") or zarr_format != 2:
         return False
@@ -88,26 +99,28 @@ def _fill_value(array: Any) -> Any:
 
 
 def _numbers(attribute: Any) -> list[Any]:
-    """Its entries that are numbers, or that spell one."""
-    found = []
+    """The entries of an attribute that are numbers, or that spell one."""
+    numbers = []
     for entry in np.ravel(attribute):
         if isinstance(entry, np.integer | np.floating):
-            found.append(entry)
-        elif _BASE64_DOUBLE.fullmatch(text := text_of(entry)):  # as xarray writes a float in Zarr format 3
-            found.extend(np.array(struct.unpack("<d", base64.b64decode(text))))
+            numbers.append(entry)
+            continue
+        text = text_of(entry)
+        if _BASE64_DOUBLE.fullmatch(text):  # as xarray writes a float in Zarr format 3
+            (number,) = struct.unpack("<d", base64.b64decode(text))
+            numbers.append(np.float64(number))
         else:
-            try:
-                found.append(np.float64(text))
-            except ValueError:
-                continue
-    return found
+            with suppress(ValueError):
+                numbers.append(np.float64(text))
+    return numbers
 
 
 def _meant_type(stored: np.dtype[Any], unsigned: str) -> np.dtype[Any]:
-    kind = {"true": "u", "false": "i"}.get(unsigned.lower())
-    if kind is None or stored.kind == "f":
+    """The stored type, made signed or unsigned as the text of the attribute `_Unsigned` says."""
+    type_code = {"true": "u", "false": "i"}.get(unsigned.lower())
+    if type_code is None or stored.kind == "f":
         return stored
-    return np.dtype(f"{stored.byteorder}{kind}{stored.itemsize}")
+    return np.dtype(f"{stored.byteorder}{type_code}{stored.itemsize}")
 
 
 def _as_cell(code: Any, stored: np.dtype[Any], meant: np.dtype[Any]) -> Any:
@@ -125,8 +138,10 @@ def _as_cell(code: Any, stored: np.dtype[Any], meant: np.dtype[Any]) -> Any:
     return None
 
 
-def _packing(array: Any, key: str) -> Any:
-    if (attribute := array.attrs.get(key)) is None:
+def _number_attribute(array: Any, key: str) -> Any:
+    """The one finite number that an attribute holds, in its stored type. None if the array lacks the attribute."""
+    attribute = array.attrs.get(key)
+    if attribute is None:
         return None
     numbers = _numbers(attribute)
     if len(numbers) != 1 or not np.isfinite(numbers[0]):
@@ -138,7 +153,7 @@ def _packing(array: Any, key: str) -> Any:
 
 
 def _decoded_type(meant: np.dtype[Any], scale: Any, offset: Any) -> np.dtype[Any]:
-    """CF unpacks to the attributes' type. As in xarray, an offset with no scale gives float64."""
+    """The type to decode to, which CF takes from the attributes. As in xarray, an offset alone gives float64."""
     if scale is None and offset is None:
         is_float32 = counts_as_float32(meant)  # integers keep float64's tolerance, as they do with no gaps
     else:

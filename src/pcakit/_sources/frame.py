@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
@@ -23,227 +23,308 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-#: Values of a text column that are tried as numbers.
-_TRIED = 200
+#: So many of a column's first values are looked at, to tell whether it holds numbers.
+_N_TRIED = 200
+#: What pandas calls a column of objects that are all numbers.
+_INFERRED_NUMBERS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"
+#: The floats that are smaller than float64, by Narwhals' names for them.
+_SMALL_FLOATS = {"Float16": np.float16, "Float32": np.float32}
 
 
-def _is_number(text: object) -> bool:
+def _is_number(value: object) -> bool:
+    """Whether the value is one finite number, or text that spells one."""
     try:
-        return not hasattr(text, "__array__") and math.isfinite(float(text))  # type: ignore[arg-type]
+        return not hasattr(value, "__array__") and math.isfinite(float(value))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return False
 
 
 def mostly_numbers(values: Sequence[object]) -> bool:
+    """Whether over half of the values are finite numbers, or spell them."""
     return 2 * sum(map(_is_number, values)) > len(values)
 
 
+class _NamedFrame(NamedTuple):
+    """A user's frame with distinct names of text, and what else it held. The user's object is not changed."""
+
+    native: Any
+    row_names: "pd.Index[Any] | None" = None
+    notes: Sequence[Finding] = ()
+    typed_names: Sequence[Any] = ()
+    index_columns: Sequence[int] = ()
+
+
+def _named_pandas(frame: "pd.DataFrame") -> _NamedFrame:
+    # Inferring types copies the whole frame, and is of no use where the only objects are text.
+    object_columns = [column for column, dtype in enumerate(frame.dtypes) if dtype == np.dtype(object)]
+    objects_are_text = all(_begins_with_text(frame.iloc[:, column]) for column in object_columns)
+    copy: Any = frame.copy(deep=False) if objects_are_text else frame.infer_objects()
+    user_names = copy.columns.tolist()
+    copy.columns, notes = distinct([str(name) for name in user_names])
+    keeps_types = not notes and not all(isinstance(name, str) for name in user_names)
+    return _NamedFrame(copy, row_names=copy.index, notes=notes, typed_names=user_names if keeps_types else ())
+
+
+def _named_arrow(data: Any) -> _NamedFrame:
+    from pcakit._sources.list_columns import pandas_index
+
+    table = sys.modules["pyarrow"].table(data)  # which takes a record batch too
+    index_columns, counter = pandas_index(table.schema)
+    names, notes = distinct(table.column_names)
+    index = None
+    if counter is not None:
+        title, values = counter
+        is_default = title == "row" and values == range(len(table))
+        if len(values) == len(table) and not is_default:
+            import pandas as pd
+
+            index = pd.RangeIndex.from_range(values, title)
+    return _NamedFrame(table.rename_columns(names), row_names=index, notes=notes, index_columns=index_columns)
+
+
 class FrameTable(MemoryTable):
-    labelled = slices_labels = True
+    """A data frame in memory. Make one with `wrap`."""
+
+    labelled = True
+    slices_labels = True
     origin = Origin(holder=FRAME)
-    #: The columns' own names in pandas, if any is not text.
-    _typed_names: Sequence[Any] = ()
     names: Sequence[str]
-    _kinds: dict[int, Any]  # of the labels
-    _of_index: Sequence[int] = ()  # the columns in which Arrow holds a pandas index
+    #: The columns' names as pandas had them, if any is not text.
+    _typed_names: Sequence[Any] = ()
+    #: Narwhals' type of each column that is a label.
+    _label_types: dict[int, Any]
+    #: The columns in which Arrow holds a pandas index.
+    _index_columns: Sequence[int] = ()
 
     def __init__(self, frame: nw.DataFrame[Any], index: "pd.Index[Any] | None" = None) -> None:
-        self.frame, self.index = frame, index
+        self.frame = frame
+        self.index = index
         self.names = frame.columns
         self.n_rows, self.n_columns = frame.shape
         self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
         self._pandas_dtypes = None if self._pandas is None else list(self._pandas.dtypes)
-        self._dtypes = self._numpy_dtypes()
+        self._float_types = self._find_float_types()
 
     @classmethod
     def wrap(cls, data: Any) -> Self:
-        """With any lists as labels."""
-        index, of_index, typed_names = None, None, list[Any]()
-        notes: list[Finding] = []
+        """A table of a pandas, Polars or Arrow frame. Any column of lists is a label."""
         if nw.dependencies.is_pandas_dataframe(data):
-            # Shallow copies: the user's frame keeps its names and types.
-            # Inferring types copies the whole frame, and is of no use where the only objects are text.
-            objects = [at for at, dtype in enumerate(data.dtypes) if dtype == np.dtype(object)]
-            is_typed = all(_begins_with_text(data.iloc[:, at]) for at in objects)
-            data = data.copy(deep=False) if is_typed else data.infer_objects()
-            given = data.columns.tolist()
-            data.columns, notes = distinct([str(name) for name in given])
-            typed_names = [] if notes or all(isinstance(name, str) for name in given) else given
-            index = data.index
+            named = _named_pandas(data)
         elif type(data).__module__ == "pyarrow.lib":
-            from pcakit._sources.list_columns import pandas_index
-
-            data = sys.modules["pyarrow"].table(data)  # a record batch too
-            (of_index, counter), (names, notes) = pandas_index(data.schema), distinct(data.column_names)
-            if counter and len(counter[1]) == len(data) and counter != ("row", range(len(data))):
-                import pandas as pd
-
-                index = pd.RangeIndex.from_range(counter[1], counter[0])
-            data = data.rename_columns(names)
+            named = _named_arrow(data)
+        else:
+            named = _NamedFrame(data)
         try:
-            table = cls(nw.from_native(data, eager_only=True), index)
+            table = cls(nw.from_native(named.native, eager_only=True), named.row_names)
         except TypeError:
             raise InputError(
-                f"A {type(data).__name__} is not a frame in memory. Collect it into a pandas, Polars or Arrow table."
+                f"A {type(named.native).__name__} is not a frame in memory. "
+                "Collect it into a pandas, Polars or Arrow table."
             ) from None
-        table._typed_names = typed_names
-        table._of_index = of_index or [at for at, name in enumerate(table.names) if is_index_name(name)]
-        table.id_column = next(iter(table._of_index), None)
-        table._kinds = {at: table.frame[table.names[at]].dtype for at, own in enumerate(table._dtypes) if own is None}
-        text = (at for at, kind in table._kinds.items() if kind in (nw.String, nw.Object) and at != table.id_column)
-        table.notes, table.numbers_as_text = notes, [at for at in text if mostly_numbers(table._first(at))]
+        table.notes = list(named.notes)
+        table._typed_names = named.typed_names
+        table._find_index(named.index_columns)
+        table._inspect_labels()
         return table
 
-    def traits(self, columns: Positions) -> Traits:
-        return (
-            {"typed_names": [as_stored(self._typed_names[at]) for at in columns.tolist()]} if self._typed_names else {}
-        )
+    def _find_index(self, declared: Sequence[int]) -> None:
+        """Takes the declared columns as a stored pandas index, or else those named as one. The first names the rows."""
+        self._index_columns = declared
+        if not declared:
+            self._index_columns = [column for column, name in enumerate(self.names) if is_index_name(name)]
+        self.id_column = self._index_columns[0] if self._index_columns else None
 
-    def part(self, columns: Positions, n_rows: int | None) -> "FrameTable":
-        """These columns of its first rows. Any column of row names is among them."""
-        native = self.frame[:n_rows, [self.names[at] for at in columns]].to_native()
-        if self._typed_names:
-            native = native.set_axis([self._typed_names[at] for at in columns], axis=1)
-        table = FrameTable.wrap(native)
-        table.id_column = None if self.id_column is None else columns.tolist().index(self.id_column)
-        return table
+    def _inspect_labels(self) -> None:
+        """Records the labels' types, and which of them are text that looks like numbers."""
+        labels = [column for column, float_type in enumerate(self._float_types) if float_type is None]
+        self._label_types = {column: self._series(column).dtype for column in labels}
+        numbers_as_text = []
+        for column, dtype in self._label_types.items():
+            if dtype in (nw.String, nw.Object) and column != self.id_column:
+                first_values = self._series(column).head(_N_TRIED).drop_nulls().to_list()
+                if mostly_numbers(first_values):
+                    numbers_as_text.append(column)
+        self.numbers_as_text = numbers_as_text
 
-    def head(self, columns: Positions, labels: Positions, n_rows: int) -> Head:
-        """Without Polars, which a pandas frame would wait for."""
-        rows = slice(0, min(n_rows, self.n_rows))
-        self.check_numeric(columns)
-        numbers = np.zeros((rows.stop, 0))
-        if len(columns):
-            numbers = self.to_numpy(rows if n_rows < self.n_rows else slice(None), columns, np.dtype(float))
-        names = None if self.index is None else self.index[rows]
-        if self.id_column is not None:
-            names = self.frame[self.names[self.id_column]][rows]
-        return Head(numbers, names, [self.frame[self.names[at]][rows] for at in labels], n_rows >= self.n_rows)
+    def _series(self, column: int) -> nw.Series[Any]:
+        series: nw.Series[Any] = self.frame[self.names[column]]
+        return series
 
-    def _first(self, column: int) -> list[Any]:
-        return list(self.frame[self.names[column]].head(_TRIED).drop_nulls().to_list())
-
-    def maybe_vectors(self) -> list[int]:
-        return [at for at, kind in self._kinds.items() if kind in (nw.List, nw.Array, nw.Object, nw.Unknown)]
-
-    def _numpy_dtypes(self) -> list[np.dtype[Any] | None]:
+    def _find_float_types(self) -> list[np.dtype[Any] | None]:
         """The float type that holds each column, or None for a label."""
         if self._pandas_dtypes is not None:
             dtypes = [getattr(dtype, "subtype", dtype) for dtype in self._pandas_dtypes]  # sparse columns
             if all(isinstance(dtype, np.dtype) and dtype.kind in "biufO" for dtype in dtypes):
                 return [
-                    None if dtype.kind == "O" and not self._holds_numbers(position, None) else _as_float(dtype)
-                    for position, dtype in enumerate(dtypes)
+                    _as_float(dtype) if dtype.kind != "O" or self._holds_numbers(column, dtype=None) else None
+                    for column, dtype in enumerate(dtypes)
                 ]
-        narrow = {"Float16": np.float16, "Float32": np.float32}
         return [
-            np.dtype(narrow.get(str(dtype), float)) if self._holds_numbers(position, dtype) else None
-            for position, dtype in enumerate(self.frame.schema.values())
+            np.dtype(_SMALL_FLOATS.get(str(dtype), float)) if self._holds_numbers(column, dtype) else None
+            for column, dtype in enumerate(self.frame.schema.values())
         ]
 
-    def _holds_numbers(self, position: int, dtype: Any) -> bool:
+    def _holds_numbers(self, column: int, dtype: Any) -> bool:
+        """Whether a column holds numbers. `dtype` is Narwhals' type for it, which a pandas column can do without."""
         if self._pandas is None or self._pandas_dtypes is None:
             return bool(dtype.is_numeric() or dtype == nw.Boolean)
-        if (native := self._pandas_dtypes[position]) != np.dtype(object):
-            return bool(native.kind in "biufc" or (dtype is not None and dtype.is_numeric()))
+        pandas_dtype = self._pandas_dtypes[column]
+        if pandas_dtype != np.dtype(object):
+            return bool(pandas_dtype.kind in "biufc" or (dtype is not None and dtype.is_numeric()))
         import pandas as pd
 
-        column, numeric = (
-            self._pandas.iloc[:, position],
-            ("integer", "floating", "mixed-integer-float", "decimal", "boolean"),
-        )
-        return not _begins_with_text(column) and pd.api.types.infer_dtype(column.dropna()) in numeric
+        objects = self._pandas.iloc[:, column]
+        return not _begins_with_text(objects) and pd.api.types.infer_dtype(objects.dropna()) in _INFERRED_NUMBERS
+
+    def possible_vector_columns(self) -> list[int]:
+        """The labels whose type allows a vector in each row."""
+        vector_types = (nw.List, nw.Array, nw.Object, nw.Unknown)
+        return [column for column, dtype in self._label_types.items() if dtype in vector_types]
+
+    def traits(self, columns: Positions) -> Traits:
+        if not self._typed_names:
+            return {}
+        return {"typed_names": [as_stored(self._typed_names[column]) for column in columns.tolist()]}
 
     def numeric(self) -> Positions:
-        return np.flatnonzero([dtype is not None and at not in self._of_index for at, dtype in enumerate(self._dtypes)])
+        is_variable = [
+            float_type is not None and column not in self._index_columns
+            for column, float_type in enumerate(self._float_types)
+        ]
+        return np.flatnonzero(is_variable)
 
     def check_numeric(self, columns: Positions) -> None:
-        native = self._pandas_dtypes
-        for position in columns:
-            name = self.names[position]
-            if native is not None and native[position].kind == "c":
+        for column in columns:
+            name = self.names[column]
+            if self._pandas_dtypes is not None and self._pandas_dtypes[column].kind == "c":
                 raise InputError(f"Column {name!r} holds complex numbers. Take its absolute value, or exclude it.")
-            if self._dtypes[position] is None:
-                column = self.frame[name]
-                examples = [value for value in column.head(_TRIED).drop_nulls() if not _is_number(value)]
+            if self._float_types[column] is None:
+                series = self.frame[name]
+                examples = [value for value in series.head(_N_TRIED).drop_nulls() if not _is_number(value)]
                 such_as = f", such as {examples[0]!r}" if examples else ""
                 raise InputError(
-                    f"Column {name!r} holds {column.dtype} values{such_as}, not numbers. Convert it, or leave it out."
+                    f"Column {name!r} holds {series.dtype} values{such_as}, not numbers. Convert it, or leave it out."
                 )
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
-        return np.result_type(np.float16, *{self._dtypes[position] for position in columns})
+        return np.result_type(np.float16, *{self._float_types[column] for column in columns})
+
+    def part(self, columns: Positions, n_rows: int | None) -> "FrameTable":
+        """A table of these columns of the first `n_rows` rows. They must include any column of row names."""
+        native = self.frame[:n_rows, [self.names[column] for column in columns]].to_native()
+        if self._typed_names:
+            native = native.set_axis([self._typed_names[column] for column in columns], axis=1)
+        table = FrameTable.wrap(native)
+        table.id_column = None if self.id_column is None else columns.tolist().index(self.id_column)
+        return table
+
+    def head(self, columns: Positions, labels: Positions, n_rows: int) -> Head:
+        """Reads the first rows with the labels as Narwhals' series, so that a pandas frame need not import Polars."""
+        rows = slice(0, min(n_rows, self.n_rows))
+        is_whole = n_rows >= self.n_rows
+        self.check_numeric(columns)
+        if len(columns):
+            numbers = self.to_numpy(slice(None) if is_whole else rows, columns, np.dtype(float))
+        else:
+            numbers = np.zeros((rows.stop, 0))
+        row_names = None if self.index is None else self.index[rows]
+        if self.id_column is not None:
+            row_names = self._series(self.id_column)[rows]
+        series = [self._series(column)[rows] for column in labels]
+        return Head(numbers=numbers, row_names=row_names, labels=series, is_whole=is_whole)
 
     def label(self, column: int, rows: slice) -> "pl.Series":
-        series: nw.Series[Any] = self.frame[self.names[column]][rows]
+        series = self._series(column)[rows]
         if self._pandas is not None and _is_mixed(series.to_native()):
             series = nw.from_native(series.to_native().astype("string"), series_only=True)
-        return series.to_polars().alias("row" if is_index_name(series.name) else series.name)
+        name = "row" if is_index_name(series.name) else series.name
+        return series.to_polars().alias(name)
 
     def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
         dtype = self.dtype(columns)
         if self.n_rows * len(columns) <= tuning.WHOLE_FRAME_CELLS:
-            if (numbers := self.numbers_at_hand(columns)) is not None:
-                return ArraySource(numbers.astype(dtype, copy=False), None, weights)
-            return ArraySource(self.to_numpy(slice(None), columns, dtype), None, weights)
+            numbers = self.numbers_at_hand(columns)
+            if numbers is None:
+                return ArraySource(self.to_numpy(slice(None), columns, dtype), columns=None, weights=weights)
+            return ArraySource(numbers.astype(dtype, copy=False), columns=None, weights=weights)
         if self._is_one_array():
             return ArrayTable(self.frame.to_native().to_numpy()).select(columns, weights)
-        return FrameSource(self, columns, dtype, weights)
+        return FrameSource(table=self, columns=columns, dtype=dtype, weights=weights)
 
     def _is_one_array(self) -> bool:
-        """Whether pandas holds every column in a single array, which `to_numpy` then returns uncopied."""
+        """Whether pandas holds every column in a single array, which its `to_numpy` then returns uncopied."""
         if self._pandas is None or len(self.numeric()) < self.n_columns:
             return False
-        head = self._pandas.iloc[:1]
-        return bool(np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy()))
+        first_row = self._pandas.iloc[:1]
+        return bool(np.may_share_memory(first_row.to_numpy(), first_row.iloc[:, 0].to_numpy()))
 
     def to_numpy(self, rows: slice, columns: Positions, dtype: np.dtype[Any]) -> Array:
         """A copy of these cells, with NaN for nulls."""
         if self._pandas is not None:
-            part = self._pandas if rows == slice(None) else self._pandas.iloc[rows]
-            part = part.take(columns, axis=1)
-            return np.asarray(part.to_numpy(dtype=dtype, na_value=np.nan))
+            cells = self._pandas if rows == slice(None) else self._pandas.iloc[rows]
+            cells = cells.take(columns, axis=1)
+            return np.asarray(cells.to_numpy(dtype=dtype, na_value=np.nan))
         if not len(columns):  # an Arrow table without columns has no rows
             return np.empty((len(range(self.n_rows)[rows]), 0), dtype)
-        picked = np.arange(*rows.indices(self.n_rows)) if rows.step else rows  # Arrow's slices have no step
-        frame = self.frame[picked, [self.names[position] for position in columns]]
-        target = nw.Float64 if dtype == np.float64 else nw.Float32
-        is_arrow = frame.implementation.is_pyarrow()  # which refuses to round a long integer, as NumPy will
-        if cast := [
-            name for name, kind in frame.schema.items() if kind != target and not (is_arrow and kind.is_integer())
-        ]:
-            if frame.implementation.is_polars():
-                check_polars_can("A Polars frame cannot be converted")
-            frame = frame.with_columns(frame[name].cast(target) for name in cast)
-        table = np.empty(frame.shape, dtype, order="F")
-        for position, column in enumerate(frame.iter_columns()):
-            table[:, position] = column.to_numpy()
-        return table
+        picked_rows = np.arange(*rows.indices(self.n_rows)) if rows.step else rows  # Arrow's slices have no step
+        frame = _cast_to_floats(self.frame[picked_rows, [self.names[column] for column in columns]], dtype)
+        numbers = np.empty(frame.shape, dtype, order="F")
+        for position, series in enumerate(frame.iter_columns()):
+            numbers[:, position] = series.to_numpy()
+        return numbers
+
+
+def _cast_to_floats(frame: nw.DataFrame[Any], dtype: np.dtype[Any]) -> nw.DataFrame[Any]:
+    """Casts the columns of a Polars or Arrow frame to float64 or float32, as `dtype` needs.
+
+    Arrow's integers stay as they are, since Arrow refuses to round a long one, and NumPy will.
+    """
+    target = nw.Float64 if dtype == np.float64 else nw.Float32
+    is_arrow = frame.implementation.is_pyarrow()
+    names = []
+    for name, stored_type in frame.schema.items():
+        if stored_type != target and not (is_arrow and stored_type.is_integer()):
+            names.append(name)
+    if not names:
+        return frame
+    if frame.implementation.is_polars():
+        check_polars_can("A Polars frame cannot be converted")
+    return frame.with_columns(frame[name].cast(target) for name in names)
 
 
 def _as_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type itself if it is float16 or float32, and otherwise float64."""
     return dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.dtype(float)
 
 
 def _begins_with_text(column: "pd.Series[Any]") -> bool:
-    """Whether there is any among its first values."""
-    return any(isinstance(value, str) for value in column.iloc[:_TRIED])
+    """Whether there is any text among a pandas column's first values."""
+    return any(isinstance(value, str) for value in column.iloc[:_N_TRIED])
 
 
 def _is_mixed(column: Any) -> bool:
     """Whether a pandas column may hold values of several types, which only text can hold together."""
+    if column.dtype == object:
+        return True
     categories = getattr(column.dtype, "categories", None)
-    return bool(column.dtype == object or (categories is not None and categories.inferred_type.startswith("mixed")))
+    return categories is not None and bool(categories.inferred_type.startswith("mixed"))
 
 
 class FrameSource(SliceableSource):
+    """Some columns of a large frame, which its table's `to_numpy` copies out a block at a time."""
+
     load_cost = 2e-9
+    #: A block of rows costs a call for each column, so only a frame this narrow is read that way by choice.
+    _MAX_COLUMNS_BY_ROWS = 200
 
     def __init__(self, table: Any, columns: Positions, dtype: np.dtype[Any], weights: Floats | None) -> None:
-        self._table, self._columns, self.dtype, self.weights = table, columns, dtype, weights
-        self.n_rows, self.n_columns = table.n_rows, len(columns)
-        # A block of rows costs a call for each column, so only a narrow frame is read that way by choice.
-        self.axes = (ROWS, COLUMNS) if self.n_columns <= 200 else (COLUMNS,)
+        self._table = table
+        self._columns = columns
+        self.dtype = dtype
+        self.weights = weights
+        self.n_rows = table.n_rows
+        self.n_columns = len(columns)
+        self.axes = (ROWS, COLUMNS) if self.n_columns <= self._MAX_COLUMNS_BY_ROWS else (COLUMNS,)
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         return super().cuts(axis, max(cells, tuning.FRAME_BLOCK_CELLS))
@@ -254,4 +335,4 @@ class FrameSource(SliceableSource):
             values = self._table.to_numpy(lines, self._columns, dtype)
         else:
             values = self._table.to_numpy(slice(None), self._columns[lines], dtype).T
-        return DenseBlock(values, axis, lines.start, self.weights_of(axis, lines))
+        return DenseBlock(values=values, axis=axis, start=lines.start, weights=self.weights_of(axis, lines))

@@ -11,6 +11,7 @@ from pcakit._sources.array import real_array
 
 
 def vector(name: str, value: Any) -> Floats:
+    """A copy of an option's value as a vector of float64. An error calls it `name`."""
     array = np.array(real_array(value, f"The values of {name}"), float)
     if array.ndim != 1:
         raise InputError(f"{name} must be a vector, and has shape {array.shape}.")
@@ -18,18 +19,21 @@ def vector(name: str, value: Any) -> Floats:
 
 
 def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
-    """A pandas series put in the order of `names`. Anything else is taken by position."""
+    """Puts a pandas series in the order of `names`. Anything else stays as it is, to be taken by position."""
     if names is None or not hasattr(value, "reindex") or np.ndim(value) != 1:
         return value
     entries = {str(label): entry for label, entry in value.items()}
     absent = [name for name in names if name not in entries]
-    if absent and list(value.index) != list(range(len(value))):
+    if not absent:
+        return [entries[name] for name in names]
+    has_default_index = list(value.index) == list(range(len(value)))
+    if not has_default_index:
         raise InputError(f"{option} has no entry named {listed(absent)}. Pass an array to go by position.")
-    return value if absent else [entries[name] for name in names]
+    return value
 
 
 def check_aligned(weights: Any, data: Any) -> None:
-    """Weights are taken by position, so a pandas series must have the rows' own index."""
+    """Refuses a pandas series of weights whose index is not the data's, since weights are taken by position."""
     if not hasattr(weights, "reindex"):
         return
     if hasattr(data, "reindex") and not weights.index.equals(data.index):

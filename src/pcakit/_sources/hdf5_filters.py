@@ -11,32 +11,39 @@ from pcakit._base.wording import printable
 
 
 def load_plugins() -> None:
+    """Makes the filters of hdf5plugin available, if it is installed."""
     with suppress(ImportError):
         import_module("hdf5plugin")  # which registers its filters
 
 
 @contextmanager
 def naming_absent_filters(node: Any, name: str | None = None) -> Iterator[None]:
-    """Around the reading of a dataset, or of a group's datasets. HDF5's own error reads as if the file were damaged."""
+    """Names the missing filter, if reading a dataset or a group's datasets fails for want of one.
+
+    HDF5's own error reads as if the file were damaged.
+    """
     try:
         yield
     except OSError:
-        if (absent := _absent_filter(node)) is None:
+        absent = _absent_filter(node)
+        if absent is None:
             raise
         if find_spec("hdf5plugin") is None:
             remedy = "For Blosc, Zstd, LZ4 and other common filters, run: pip install hdf5plugin"
         else:
             remedy = "Set HDF5_PLUGIN_PATH to a folder that holds its plugin, or save the file again with gzip."
-        name = name or node.file.filename
+        if not name:
+            name = node.file.filename
         raise InputError(f"{name!r} is compressed with {absent}, which is not installed. {remedy}") from None
 
 
 def _absent_filter(node: Any) -> str | None:
+    """Describes the first filter that a dataset or a group needs and HDF5 lacks. None if there is none."""
     import h5py
 
     if isinstance(node, h5py.Group):
-        found: str | None = node.visititems(lambda _, member: _absent_filter_of_dataset(member))
-        return found
+        absent: str | None = node.visititems(lambda _, member: _absent_filter_of_dataset(member))
+        return absent
     return _absent_filter_of_dataset(node)
 
 

@@ -9,68 +9,101 @@ from pcakit._base import COLUMNS, ROWS, Axis, Positions, tuning
 from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._sources.base import SliceableSource, counts_as_float32
 from pcakit._sources.joined import as_csr
-from pcakit._sources.levels import (
-    GAP_CODE,
-    UNSEEN_CODE,
-)
+from pcakit._sources.levels import GAP_CODE, UNSEEN_CODE
 from pcakit._sources.row_values import ByRow
+from pcakit._sources.sparse import block_of_csr
 
+#: Below this share of stored cells, the blocks are sparse.
 _MOST_DENSITY = 0.1
+#: The `load_cost` of building a dense block from the codes, and a sparse one.
+_DENSE_COST, _SPARSE_COST = 2e-9, 2e-8
+#: A block of columns is cut from all the rows, so a pass takes only about this many of them.
+_MAX_COLUMN_BLOCKS = 16
 
 
 class IndicatorSource(SliceableSource):
-    """`places` takes a column of the table, such as a variable's first indicator plus a code, to one of the source."""
+    """A source of numbers, if there are any, with indicators that are made from the rows' `codes` as they are loaded.
+
+    A categorical variable's entry in `first_indicators`, plus a row's code, is the table's column that has the row's 1.
+    `positions` takes a column of the table to one of this source, or to -1 if it was not chosen. The columns of
+    `numbers` lie at `number_positions`.
+    """
 
     def __init__(
-        self, numbers: SliceableSource | None, of_numbers: Positions, codes: ByRow, firsts: Positions, places: Positions
+        self,
+        *,
+        numbers: SliceableSource | None,
+        number_positions: Positions,
+        codes: ByRow,
+        first_indicators: Positions,
+        positions: Positions,
     ) -> None:
-        self._numbers, self._of_numbers, self._codes, self._firsts, self._places = (
-            numbers,
-            of_numbers,
-            codes,
-            firsts,
-            places,
-        )
-        self.n_rows, self.n_columns, self.weights = len(codes), int(places.max()) + 1, None
-        self.dtype = numbers.dtype if numbers and counts_as_float32(numbers.dtype) else np.dtype(float)
-        self.on_disk, self.load_cost = bool(numbers and numbers.on_disk), 2e-9
-        density = (len(firsts) + (numbers.density * numbers.n_columns if numbers else 0)) / self.n_columns
-        if density < _MOST_DENSITY or (numbers and numbers.block_kind.skips_zeros):
-            self.block_kind, self.density, self.load_cost = SparseBlock, density, 2e-8
+        self._numbers = numbers
+        self._number_positions = number_positions
+        self._codes = codes
+        self._first_indicators = first_indicators
+        self._positions = positions
+        self.n_rows = len(codes)
+        self.n_columns = int(positions.max()) + 1
+        self.weights = None
+        self.dtype = np.dtype(float)
+        self.load_cost = _DENSE_COST
+        stored_per_row: float = len(first_indicators)
+        has_sparse_numbers = False
+        if numbers is not None:
+            if counts_as_float32(numbers.dtype):
+                self.dtype = numbers.dtype
+            self.on_disk = numbers.on_disk
+            stored_per_row += numbers.density * numbers.n_columns
+            has_sparse_numbers = numbers.block_kind.skips_zeros
+        density = stored_per_row / self.n_columns
+        if density < _MOST_DENSITY or has_sparse_numbers:
+            self.block_kind = SparseBlock
+            self.density = density
+            self.load_cost = _SPARSE_COST
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
-        """A block of columns is cut from all the rows, so there are few of them."""
-        return super().cuts(axis, int(max(cells, self.cells / 16 * (axis == COLUMNS)) / self.density))
+        stored_cells = max(cells, self.cells / _MAX_COLUMN_BLOCKS) if axis == COLUMNS else cells
+        return super().cuts(axis, int(stored_cells / self.density))
 
     def load(self, axis: Axis, lines: slice) -> Block:
-        if axis == ROWS:
-            cells = self._rows(lines)
-        else:
-            step = max(1, int(tuning.VIEWED_CELLS / (self.n_columns * self.density)))
-            runs = (slice(first, min(first + step, self.n_rows)) for first in range(0, self.n_rows, step))
-            strips = [self._rows(run)[:, lines].copy() for run in runs]
-            cells = np.vstack(strips).T if self.block_kind is DenseBlock else sp.vstack(strips).T.tocsr()
-        where = axis, lines.start, self.weights_of(axis, lines)
+        cells = self._rows(lines) if axis == ROWS else self._columns(lines)
+        weights = self.weights_of(axis, lines)
         if self.block_kind is DenseBlock:
-            return DenseBlock(cells, *where)
-        return SparseBlock(cells.data, *where, cells.indices, cells.indptr.astype(np.int64), cells.shape[1])
+            return DenseBlock(values=cells, axis=axis, start=lines.start, weights=weights)
+        return block_of_csr(cells, axis, lines.start, weights)
 
-    def _rows(self, lines: slice) -> Any:
-        """A missing value stands in its variable's first indicator alone, which is enough to drop the row."""
-        codes, numbers = self._codes[lines], self._numbers.load(ROWS, lines) if self._numbers else None
-        places = self._places[self._firsts + np.maximum(codes, 0)]
-        is_stored, shape = (codes != UNSEEN_CODE) & (places >= 0), (len(codes), self.n_columns)
-        rows, places, ones = (
-            is_stored.nonzero()[0],
-            places[is_stored],
-            np.where(codes[is_stored] == GAP_CODE, np.nan, 1),
-        )
+    def _columns(self, columns: slice) -> Any:
+        """These columns as a dense or CSR matrix, with a row for each. They are cut from a run of rows at a time."""
+        height = max(1, int(tuning.VIEWED_CELLS / (self.n_columns * self.density)))
+        runs = (slice(first, min(first + height, self.n_rows)) for first in range(0, self.n_rows, height))
+        strips = [self._rows(run)[:, columns].copy() for run in runs]
+        if self.block_kind is DenseBlock:
+            return np.vstack(strips).T
+        return sp.vstack(strips).T.tocsr()
+
+    def _rows(self, rows: slice) -> Any:
+        """These rows as a dense or CSR matrix.
+
+        A missing value stands in its variable's first indicator alone, which is enough to drop the row.
+        """
+        codes = self._codes[rows]
+        numbers = None if self._numbers is None else self._numbers.load(ROWS, rows)
+        shape = (len(codes), self.n_columns)
+        columns = self._positions[self._first_indicators + np.maximum(codes, 0)]
+        is_stored = (codes != UNSEEN_CODE) & (columns >= 0)
+        entry_rows = is_stored.nonzero()[0]
+        columns = columns[is_stored]
+        entries = np.where(codes[is_stored] == GAP_CODE, np.nan, 1)
         if self.block_kind is DenseBlock:
             dense = np.zeros(shape)
-            dense[:, self._of_numbers], dense[rows, places] = numbers.toarray() if numbers else 0, ones
+            if numbers is not None:
+                dense[:, self._number_positions] = numbers.toarray()
+            dense[entry_rows, columns] = entries
             return dense
-        cells = sp.csr_array((ones, (rows, places)), shape)
+        indicators = sp.csr_array((entries, (entry_rows, columns)), shape)
         if numbers is None:
-            return cells
-        own = as_csr(numbers) if numbers.skips_zeros else sp.csr_array(numbers.toarray())
-        return cells + sp.csr_array((own.data, self._of_numbers[own.indices], own.indptr), shape)
+            return indicators
+        compressed = as_csr(numbers) if numbers.skips_zeros else sp.csr_array(numbers.toarray())
+        number_columns = self._number_positions[compressed.indices]
+        return indicators + sp.csr_array((compressed.data, number_columns, compressed.indptr), shape)

@@ -10,46 +10,64 @@ import scipy.sparse as sp
 from pcakit._base import COLUMNS, ROWS, Axis, Floats
 from pcakit._blocks import Block, DenseBlock, SparseBlock
 from pcakit._sources.base import SliceableSource, counts_as_float32
+from pcakit._sources.sparse import block_of_csr, cells_across_lines
 
 
 def as_csr(block: Block) -> Any:
+    """A sparse or a dense block as SciPy's CSR."""
     if isinstance(block, SparseBlock):
         return sp.csr_array((block.values, block.places, block.starts), block.shape)
     return sp.csr_array(block.values)
 
 
 class JoinedSource(SliceableSource):
-    """It is sparse if any member is."""
+    """The rows of several sources with the same columns. It is sparse if any member is."""
 
     def __init__(self, members: Sequence[SliceableSource], weights: Floats | None) -> None:
-        self._members, self.weights = members, weights
-        self._firsts = np.cumsum([0, *(own.n_rows for own in members)]).tolist()
-        self.n_rows, self.n_columns = self._firsts[-1], members[0].n_columns
-        self.dtype = np.dtype(np.float32 if all(counts_as_float32(own.dtype) for own in members) else float)
-        self.block_kind = SparseBlock if any(own.block_kind.skips_zeros for own in members) else DenseBlock
-        self.density = sum(own.cells for own in members) / max(1, self.n_rows * self.n_columns)
-        self.load_cost, self.on_disk = max(own.load_cost for own in members), any(own.on_disk for own in members)
+        self._members = members
+        row_counts = [member.n_rows for member in members]
+        *self._first_rows, self.n_rows = np.cumsum([0, *row_counts]).tolist()
+        self.n_columns = members[0].n_columns
+        self.weights = weights
+        is_float32 = all(counts_as_float32(member.dtype) for member in members)
+        self.dtype = np.dtype(np.float32 if is_float32 else float)
+        is_sparse = any(member.block_kind.skips_zeros for member in members)
+        self.block_kind = SparseBlock if is_sparse else DenseBlock
+        self.density = sum(member.cells for member in members) / max(1, self.n_rows * self.n_columns)
+        self.load_cost = max(member.load_cost for member in members)
+        self.on_disk = any(member.on_disk for member in members)
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         if axis == COLUMNS:
-            return super().cuts(axis, int(max(cells, self.cells / 64) / max(self.density, 1e-12)))
-        pairs = zip(self._firsts, self._members, strict=False)
-        return sorted({first + cut for first, own in pairs for cut in own.cuts(axis, cells)})
+            return super().cuts(axis, cells_across_lines(self, cells))
+        cuts: set[int] = set()
+        for first_row, member in zip(self._first_rows, self._members, strict=True):
+            cuts.update(first_row + cut for cut in member.cuts(axis, cells))
+        return sorted(cuts)
 
     def load(self, axis: Axis, lines: slice) -> Block:
-        blocks, step = [], lines.step or 1
-        for first, own in zip(self._firsts, self._members, strict=False):
-            start, stop = max(lines.start - first, (lines.start - first) % step), min(lines.stop - first, own.n_rows)
-            if axis == COLUMNS or start < stop:
-                blocks.append(own.load(axis, lines if axis == COLUMNS else slice(start, stop, lines.step)))
-        blocks, weights = blocks or [self._members[0].load(axis, slice(0, 0))], self.weights_of(axis, lines)
+        blocks = self._row_blocks(lines) if axis == ROWS else [member.load(axis, lines) for member in self._members]
+        weights = self.weights_of(axis, lines)
         if len(blocks) == 1 and isinstance(blocks[0], self.block_kind):
             return replace(blocks[0], start=lines.start, weights=weights)
         if self.block_kind is DenseBlock:
-            return DenseBlock(
-                np.concatenate([own.values for own in blocks], int(axis == COLUMNS)), axis, lines.start, weights
-            )
-        whole: Any = (sp.vstack if axis == ROWS else sp.hstack)(list(map(as_csr, blocks)), format="csr")
-        return SparseBlock(
-            whole.data, axis, lines.start, weights, whole.indices, whole.indptr.astype(np.int64), whole.shape[1]
-        )
+            values = np.concatenate([block.values for block in blocks], axis=0 if axis == ROWS else 1)
+            return DenseBlock(values=values, axis=axis, start=lines.start, weights=weights)
+        stack = sp.vstack if axis == ROWS else sp.hstack
+        matrix = stack([as_csr(block) for block in blocks], format="csr")
+        return block_of_csr(matrix, axis, lines.start, weights)
+
+    def _row_blocks(self, rows: slice) -> list[Block]:
+        """A block from each member that has any of these rows, or else one empty block."""
+        stride = 1 if rows.step is None else rows.step
+        blocks = []
+        for first_row, member in zip(self._first_rows, self._members, strict=True):
+            start = rows.start - first_row
+            if start < 0:  # the rows began in an earlier member, and keep their stride
+                start %= stride
+            stop = min(rows.stop - first_row, member.n_rows)
+            if start < stop:
+                blocks.append(member.load(ROWS, slice(start, stop, rows.step)))
+        if not blocks:
+            return [self._members[0].load(ROWS, slice(0, 0))]
+        return blocks

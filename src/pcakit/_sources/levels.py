@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,8 +21,11 @@ if TYPE_CHECKING:
 
 #: As labels, these are missing values. "None" and "-" are not: they often name a control group.
 MISSING_LABELS = "NA", "N/A", "#N/A", "<NA>", "NaN", "nan"
-#: In place of a code: a level that has no column; and a missing one, where that is to be a missing value.
-UNSEEN_CODE, GAP_CODE = -1, -2
+#: The code of a level that has no column.
+UNSEEN_CODE = -1
+#: The code of a missing label, where that is to be a missing value.
+GAP_CODE = -2
+#: What a missing label is called, where it is a level like any other.
 MISSING_LEVEL = "(missing)"
 #: A whole number or a date, with zeros after it.
 _PADDED = re.compile(r"(-?\d+)\.0+|(\d{4}-\d\d-\d\d)[ T]00:00:00[.0]*")
@@ -31,59 +35,75 @@ _LABEL_BYTES, _LEVEL_BYTES = 100, 200
 
 
 class Levels(NamedTuple):
-    #: Of each value as it is stored, in order of appearance. None is a missing one, and several may be the same.
+    """A column of labels as its distinct stored values, and which of them each row has."""
+
+    #: The spelling of each stored value, in order of appearance. None is a missing one, and several may be the same.
     spellings: list[str | None]
-    codes: Array  # of each row, a position in `spellings`
+    #: For each row, a position in `spellings`.
+    codes: Array
 
 
 def composed(text: str) -> str:
-    """In Unicode's form NFC, so that é is one level whether it was stored as one character or as two."""
+    """The text in Unicode's form NFC, so that é is one level whether it was one character or two."""
     return unicodedata.normalize("NFC", text)
 
 
 def folded(text: str) -> str:
-    """As two answers are compared: whatever their case and their spaces."""
+    """The text in one case and with single spaces, which is the form in which two answers are compared."""
     return " ".join(composed(text).casefold().split())
 
 
 def on_case(name: str, levels: Sequence[str]) -> list[Finding]:
-    """They may be meant, as the genotypes Aa and AA are, so they stay apart."""
+    """Warns of levels that differ only in case. They stay apart, since they may be meant, as Aa and AA are."""
     by_case: dict[str, list[str]] = {}
     for level in levels:
         by_case.setdefault(level.casefold(), []).append(level)
-    if not (alike := [level for group in by_case.values() if len(group) > 1 for level in group]):
+    alike = []
+    for group in by_case.values():
+        if len(group) > 1:
+            alike += group
+    if not alike:
         return []
-    said = f"In {name!r} these differ only in case, and were taken as different levels: {listed(alike, 6)}."
-    return [warning("case-of-levels", said, " If they are the same, spell them alike.")]
+    message = f"In {name!r} these differ only in case, and were taken as different levels: {listed(alike, 6)}."
+    return [warning("case-of-levels", message, " If they are the same, spell them alike.")]
 
 
 def as_levels(labels: "pl.Series", missing: Iterable[str]) -> Levels:
-    """A level is the same whether it is stored as 1, 1.0 or "1", and as True or "TRUE".
+    """Codes a column of labels. An empty label is missing, and so is any that is spelt as in `missing`.
 
+    A level is the same whether it is stored as 1, 1.0 or "1", and as True or "TRUE".
     Arrow finds the distinct values, since it needs no threads and so works after a fork.
     """
     import polars as pl
 
-    if labels.dtype.is_nested() or labels.dtype in (pl.Binary, pl.Duration, pl.Object):
+    from pcakit._sources.label_text import lacks_text_cast
+
+    if lacks_text_cast(labels):
         raise InputError(f"The column {labels.name!r} holds {labels.dtype}. Give numbers or labels.")
     gaps = {"", *missing}
     if labels.dtype.is_float():
         gaps.add("NaN")
 
-    def spelled(stored: str | None) -> str | None:
-        text = composed(stored or "").strip()
-        if padded := _PADDED.fullmatch(text):
-            text = padded[1] or padded[2]
-        text = _BOOLEANS.get(text, text)
-        return None if text in gaps else text
-
     coded = labels.cast(pl.String).to_arrow().dictionary_encode(null_encoding="encode")
-    return Levels(list(map(spelled, coded.dictionary.to_pylist())), pl.Series(coded.indices).to_numpy())
+    spellings = [_spelling_of(stored, gaps) for stored in coded.dictionary.to_pylist()]
+    return Levels(spellings, pl.Series(coded.indices).to_numpy())
+
+
+def _spelling_of(stored: str | None, gaps: set[str]) -> str | None:
+    """The one spelling of a stored label, or None if it is a missing value."""
+    if stored is None:
+        return None
+    text = composed(stored).strip()
+    if padded := _PADDED.fullmatch(text):
+        whole_number, date = padded.groups()
+        text = date if whole_number is None else whole_number
+    text = _BOOLEANS.get(text, text)
+    return None if text in gaps else text
 
 
 def label_runs(table: Table, columns: Positions) -> Iterator[tuple[int, list["pl.Series"]]]:
-    """These columns as labels, in runs of rows that the budget holds, each with its first row."""
-    length = run_length(_LABEL_BYTES * len(columns), np.inf)
+    """Yields these columns as labels, in runs of rows that the budget holds, each with its first row."""
+    length = run_length(_LABEL_BYTES * len(columns), most_bytes=np.inf)
     if isinstance(table, MemoryTable) and table.slices_labels:
         for rows in runs_of(table.n_rows, length):
             yield rows.start, [table.label(column, rows) for column in columns.tolist()]
@@ -94,8 +114,9 @@ def label_runs(table: Table, columns: Positions) -> Iterator[tuple[int, list["pl
 
 
 def check_levels_fit(name: str, n_levels: int) -> None:
-    """While they are counted, so that a column of ids is refused before it is all in memory."""
-    if (size := _LEVEL_BYTES * n_levels) > current_budget():
+    """Refuses more levels than the budget holds. Called as they are counted, it stops a column of ids early."""
+    size = _LEVEL_BYTES * n_levels
+    if size > current_budget():
         raise InputError(
             f"{name!r} has at least {n_levels:,} different values, which need over {in_bytes(size)} as levels. The "
             f"memory budget is {in_bytes(current_budget())}. If they are ids, leave the column out; or raise ",
@@ -105,24 +126,36 @@ def check_levels_fit(name: str, n_levels: int) -> None:
 
 
 def missing_categories(table: Table) -> set[str]:
-    """In memory NA may be North America, since there a missing value is no text."""
-    return {*table.origin.na, *(MISSING_LABELS if table.origin.files else ())}
+    """The spellings of a missing category in this table.
+
+    The usual ones count only in files. In memory NA may be North America, since there a missing value is no text.
+    """
+    spellings = set(table.origin.na)
+    if table.origin.files:
+        spellings.update(MISSING_LABELS)
+    return spellings
 
 
 def by_value(levels: Iterable[str]) -> dict[float, str]:
-    """Those that are numbers, unless two are one number. A sheet holds the code 01 as 1."""
-    values: dict[float, list[str]] = {}
+    """The levels that spell numbers, by their values, since a sheet holds the code 01 as 1.
+
+    A value that two levels spell is left out.
+    """
+    spellings_of: dict[float, list[str]] = {}
     for level in levels:
         with suppress(ValueError):
-            values.setdefault(float(level), []).append(level)
-    return {value: own[0] for value, own in values.items() if len(own) == 1}
+            spellings_of.setdefault(float(level), []).append(level)
+    return {value: spellings[0] for value, spellings in spellings_of.items() if len(spellings) == 1}
 
 
 def in_order(levels: Iterable[str]) -> list[str]:
-    return sorted(levels, key=lambda own: (natural_order(own), own))
+    """The levels in natural order, so that a2 comes before a10."""
+    return sorted(levels, key=lambda level: (natural_order(level), level))
 
 
 def indicator_names(levels: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """For each variable, those of its categories' columns."""
-    names = iter(distinct([f"{name}={level}" for name, own in levels.items() for level in own])[0])
-    return {name: [next(names) for _ in own] for name, own in levels.items()}
+    """For each categorical variable, the names of its indicators, such as "diet=vegan". No two are the same."""
+    plain_names = [f"{variable}={level}" for variable, categories in levels.items() for level in categories]
+    distinct_names, _ = distinct(plain_names)
+    remaining = iter(distinct_names)
+    return {variable: list(islice(remaining, len(categories))) for variable, categories in levels.items()}

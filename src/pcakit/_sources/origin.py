@@ -28,6 +28,7 @@ class Field:
 
     #: What names the rows, if the format does.
     row_names: str | None = None
+    #: Whether the user may choose a column to name the rows.
     takes_id_column: bool = True
     #: Whether a row's name need only be unique within its family, which the label FID gives.
     has_families: bool = False
@@ -53,11 +54,12 @@ class Totals(NamedTuple):
     """The rows that were left out because they sum up others."""
 
     names: list[str]
-    is_kept: Array  # of each row of the whole table
+    is_kept: Array  # for each row of the whole table
 
     def of(self, values: Any) -> Any:
         """Takes the totals' entries out of values that were given for every row. Other values stay as they are."""
-        if not hasattr(values, "__len__") or isinstance(values, str) or len(values) != len(self.is_kept):
+        is_sequence = hasattr(values, "__len__") and not isinstance(values, str)
+        if not is_sequence or len(values) != len(self.is_kept):
             return values
         rows = np.flatnonzero(self.is_kept)
         if isinstance(values, list | tuple):
@@ -68,6 +70,7 @@ class Totals(NamedTuple):
 class Grid(NamedTuple):
     """A text file or a sheet behind a table, in the types of `_formats/tables`."""
 
+    #: The `Reading` that says how the file is laid out.
     reading: Any
     first_rows: Sequence[Any]
     #: The rows of words by their lines, in a file that is to be transposed.
@@ -76,11 +79,14 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Origin:
+    """Where a table came from, and what has been decided about it since."""
+
     #: What holds the data, unless they are in files.
     holder: clashes.Fact = clashes.ARRAY
     is_sparse: bool = False
     #: The files as the user gave them, with any sample sheet.
     files: Sequence[str] = ()
+    #: The text files and sheets behind the table.
     grids: Sequence[Grid] = ()
     #: The `Request` that opened the table, if it was scanned.
     request: Any = None
@@ -93,13 +99,16 @@ class Origin:
 
     #: What was decided about the table after its reader was done.
     findings: Sequence[Finding] = ()
+    #: The rows that were left out as totals.
     totals: Totals | None = None
     #: How much each filter left out, by its option.
     left_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
     #: Once a fit has chosen its rows, where they lie in the table that the user gave.
     training_rows: Positions | None = None
-    #: Once the table is lined up with a model: the model's columns that read as gaps, and what to warn of.
+    #: Once the table is lined up with a model: the model's columns that the table lacks, which read as gaps.
     absent: Positions | None = None
+    #: What `transform` is to warn of.
     cautions: Sequence[Finding] = ()
 
+    #: What the data's field of study settles.
     field: Field = Field()

@@ -6,27 +6,39 @@ from pcakit._base import Array, Floats
 
 
 class Reservoir:
-    """Each row draws a key, and those with the smallest keys stay, in their order."""
+    """Keeps `size` of the rows that it is given. Each draws a random key, and those with the smallest keys stay."""
 
     def __init__(self, size: int) -> None:
-        self.size, self._rng, self._highest = size, np.random.default_rng(0), np.inf
+        self.size = size
+        self._rng = np.random.default_rng(0)
+        self._key_limit = np.inf  # a row stays only if its key is below this
         self._keys: list[Floats] = []
         self._rows: list[Array] = []
 
     def add(self, rows: Array, share: float = 1.0) -> None:
-        """The rows may themselves be this share of a larger run."""
+        """Offers rows to the sample. They may themselves be a sample, which is this `share` of a larger run."""
         keys = self._rng.random(len(rows)) * share
         if len(keys) > self.size:
-            self._highest = min(self._highest, np.partition(keys, self.size)[self.size])
-        self._keys.append(keys[stays := keys < self._highest])
+            self._key_limit = min(self._key_limit, np.partition(keys, self.size)[self.size])
+        stays = keys < self._key_limit
+        self._keys.append(keys[stays])
         self._rows.append(rows[stays])
         if sum(map(len, self._keys)) > 2 * self.size:
-            self.rows()
+            self._thin()
 
     def rows(self) -> Array:
-        keys, rows = np.concatenate(self._keys), np.concatenate(self._rows)
+        """The sampled rows, in the order in which they came."""
+        self._thin()
+        return self._rows[0]
+
+    def _thin(self) -> None:
+        """Joins the held rows into one array, and drops all but `size` of them."""
+        keys = np.concatenate(self._keys)
+        rows = np.concatenate(self._rows)
         if len(keys) > self.size:
-            self._highest = np.partition(keys, self.size)[self.size]
-            keys, rows = keys[keys < self._highest], rows[keys < self._highest]
-        self._keys, self._rows = [keys], [rows]
-        return rows
+            self._key_limit = np.partition(keys, self.size)[self.size]
+            stays = keys < self._key_limit
+            keys = keys[stays]
+            rows = rows[stays]
+        self._keys = [keys]
+        self._rows = [rows]

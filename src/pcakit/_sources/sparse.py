@@ -6,21 +6,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from pcakit import _kernels
 from pcakit._base import COLUMNS, DEFAULT_MEMORY, ROWS, Array, Axis, Floats, InputError, Positions, other, tuning
 from pcakit._blocks import SparseBlock
 from pcakit._findings import note
 from pcakit._sources.array import check_real
-from pcakit._sources.base import SliceableSource, as_floats
+from pcakit._sources.base import COPYING_COST, SliceableSource, as_floats
+from pcakit._sources.compressed import as_places, check_structure, checked_as_csr, cuts_by_entries, sliced
 from pcakit._sources.disk import DiskArray, DiskVector, Spill
 from pcakit._sources.origin import Origin
 from pcakit._sources.table import MatrixTable
 
-_REBUILD = "Rebuild the matrix from its (values, (rows, columns))."
+#: The `load_cost` of a source whose blocks SciPy must slice out.
+_SLICING_COST = 1e-8
+#: The bytes that a copy of some columns may take, beyond half the size of the whole matrix.
+_SPARE_BYTES = 30e6
+#: A slice across the lines scans every entry, so a pass takes only about this many of them.
+_MAX_BLOCKS_ACROSS = 64
 
 
 class Compressed(NamedTuple):
-    """As SciPy's CSR and CSC, but its data and indices may be on disk, and be read only by slices."""
+    """A matrix like SciPy's CSR or CSC, whose data and indices may be on disk, and be read only by slices."""
 
     data: Any
     indices: Any
@@ -34,79 +39,9 @@ class Compressed(NamedTuple):
         return self.data.dtype
 
 
-def _as_places(indices: Array) -> Array:
-    return np.ascontiguousarray(indices, indices.dtype if indices.dtype == np.int32 else np.int64)
-
-
-def _cuts(starts: Array, entries: int) -> list[int]:
-    """Runs of lines with about `entries` entries each. A line counts as one more, so empty ones add up."""
-    n_lines = len(starts) - 1
-    cuts = [0]
-    while cuts[-1] < n_lines:
-        first = cuts[-1]
-        limit = starts.dtype.type(min(int(starts[first]) + entries, int(starts[-1])))
-        last = int(np.searchsorted(starts, limit, side="right")) - 1
-        cuts.append(min(max(last, first + 1), first + max(1, entries // 16), n_lines))
-    return cuts
-
-
-def _check_starts(matrix: Any, n_lines: int, line: str) -> None:
-    starts, stored = matrix.indptr, min(len(matrix.indices), len(matrix.data))
-    if starts.dtype.kind not in "iu" or matrix.indices.dtype.kind not in "iu":
-        raise InputError(f"The sparse matrix's indices and indptr must be integers. {_REBUILD}")
-    if len(starts) != n_lines + 1 or starts[0] != 0 or starts[-1] > stored:
-        raise InputError(
-            f"The sparse matrix's indptr must have {n_lines + 1:,} entries that run from 0 to at most "
-            f"{stored:,}, the length of its indices and data. {_REBUILD}"
-        )
-    falls = np.flatnonzero(starts[1:] < starts[:-1])
-    if len(falls):
-        raise InputError(f"The sparse matrix's indptr decreases at {line} {falls[0]}. {_REBUILD}")
-
-
-def _as_csr(matrix: Any) -> Any:
-    """SciPy's conversions trust the indices, and would write out of bounds, so each layout is checked first."""
-    if matrix.format == "bsr":
-        _check_starts(matrix, matrix.shape[0] // matrix.blocksize[0], "row of blocks")
-    try:
-        if matrix.format == "coo":  # its constructor checks the indices
-            matrix = sp.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
-        elif matrix.format == "dia":
-            matrix = sp.dia_array((matrix.data, matrix.offsets), shape=matrix.shape)
-        elif matrix.format == "bsr":  # a new object, since the check may change the one that it is given
-            matrix = sp.bsr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
-            matrix.check_format()
-        elif matrix.format == "lil":
-            lengths = list(map(len, matrix.rows))
-            if len(lengths) != matrix.shape[0] or lengths != list(map(len, matrix.data)):
-                raise ValueError("every row must have as many indices as values")
-        return matrix.tocsr()
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"The sparse matrix's indices are malformed: {error}. {_REBUILD}") from None
-
-
-def _check_structure(matrix: Any) -> bool:
-    """Refuse bad indices by name, before SciPy slices by them. Returns whether any cell is stored twice."""
-    line, place = ("row", "column") if matrix.format == "csr" else ("column", "row")
-    n_lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
-    _check_starts(matrix, n_lines, line)
-    starts = matrix.indptr
-    cuts, repeats = _cuts(starts, tuning.SPARSE_STRIP), False
-    for first, last in pairwise(cuts):
-        places = _as_places(matrix.indices[starts[first] : starts[last]])
-        within = (starts[first : last + 1] - starts[first]).astype(np.int64)
-        entry, repeated = _kernels.active.sparse_inspect(places, within, length)
-        if entry >= 0:
-            at = first + np.searchsorted(within, entry, side="right") - 1
-            raise InputError(
-                f"The sparse matrix's {line} {at} has the {place} index {places[entry]}, "
-                f"outside 0 to {length - 1}. {_REBUILD}"
-            )
-        repeats |= repeated
-    return repeats
-
-
 class SparseTable(MatrixTable):
+    """A sparse matrix whose indices have been checked. Any layout but CSR and CSC is copied to CSR."""
+
     origin = Origin(is_sparse=True)
 
     def __init__(self, matrix: Any) -> None:
@@ -114,137 +49,159 @@ class SparseTable(MatrixTable):
             raise InputError(f"The sparse data have shape {matrix.shape}. Reshape them to rows × columns.")
         check_real(matrix.dtype)
         if matrix.format not in ("csr", "csc"):
-            self.notes = [
-                note("copied", f"The {matrix.format.upper()} matrix was copied to CSR. Pass CSR or CSC to save that.")
-            ]
-            matrix = _as_csr(matrix)
+            message = f"The {matrix.format.upper()} matrix was copied to CSR. Pass CSR or CSC to save that."
+            self.notes = [note("copied", message)]
+            matrix = checked_as_csr(matrix)
         self.matrix = matrix
         self.n_rows, self.n_columns = matrix.shape
-        self.repeats = _check_structure(matrix)
+        self._has_repeats = check_structure(matrix)
 
     def transposed(self) -> "SparseTable":
         return SparseTable(self.matrix.T)
 
     def select(self, columns: Positions, weights: Floats | None) -> "SparseSource":
-        whole = np.array_equal(columns, np.arange(self.n_columns))
-        return SparseSource(self.matrix, None if whole else columns, weights, self.repeats)
+        takes_all = np.array_equal(columns, np.arange(self.n_columns))
+        return SparseSource(self.matrix, None if takes_all else columns, weights, has_repeats=self._has_repeats)
 
     def for_fit(self, columns: Positions, weights: Floats | None, memory: float = DEFAULT_MEMORY) -> "SparseSource":
-        """A small part of the columns is picked out once, rather than in every pass."""
+        """Copies a small share of the columns out once, if there is room, rather than picking them in every pass."""
         source = self.select(columns, weights)
         if len(columns) > self.n_columns / 2:
             return source
-        return source.picked(min(memory / 4, source.nbytes * self.n_columns / len(columns) / 2 + 30e6)) or source
+        matrix_bytes = source.nbytes * self.n_columns / len(columns)
+        copy = source.copied_within(min(memory / 4, matrix_bytes / 2 + _SPARE_BYTES))
+        return source if copy is None else copy
+
+
+def cells_across_lines(source: SliceableSource, cells: int) -> int:
+    """The cells, zeros included, of a sparse block that is cut across the stored lines. `cells` would be stored."""
+    stored_cells = max(cells, source.cells / _MAX_BLOCKS_ACROSS)
+    return int(stored_cells / max(source.density, 1e-12))
+
+
+def block_of_csr(matrix: Any, axis: Axis, start: int, weights: Floats | None) -> SparseBlock:
+    """The block whose lines are the rows of a CSR matrix."""
+    return SparseBlock(
+        values=matrix.data,
+        axis=axis,
+        start=start,
+        weights=weights,
+        places=matrix.indices,
+        starts=matrix.indptr.astype(np.int64),
+        length=matrix.shape[1],
+    )
 
 
 class SparseSource(SliceableSource):
+    """Some columns of a compressed matrix, or all of them if `columns` is None. A cell stored twice is summed."""
+
     block_kind = SparseBlock
 
-    def __init__(self, matrix: Any, columns: Positions | None, weights: Floats | None, repeats: bool) -> None:
-        self._matrix, self._columns, self.weights, self._repeats = matrix, columns, weights, repeats
-        self.n_rows, self.n_columns = matrix.shape[0], matrix.shape[1] if columns is None else len(columns)
+    def __init__(self, matrix: Any, columns: Positions | None, weights: Floats | None, *, has_repeats: bool) -> None:
+        self._matrix = matrix
+        self._columns = columns
+        self._has_repeats = has_repeats
+        self.weights = weights
+        self.n_rows = matrix.shape[0]
+        self.n_columns = matrix.shape[1] if columns is None else len(columns)
         self.dtype = matrix.dtype
         self.axes = (ROWS,) if matrix.format == "csr" else (COLUMNS,)
         self.density = int(matrix.indptr[-1]) / max(1, matrix.shape[0] * matrix.shape[1])
-        if repeats or columns is not None:
-            self.load_cost = 1e-8
+        if has_repeats or columns is not None:
+            self.load_cost = _SLICING_COST
         elif matrix.dtype not in (np.float32, np.float64):
-            self.load_cost = 1e-9
+            self.load_cost = COPYING_COST
 
     @property
     def nbytes(self) -> float:
         return self.cells * (self.dtype.itemsize + int(self._matrix.indices.itemsize))
 
     def cuts(self, axis: Axis, cells: int) -> list[int]:
-        if axis == self.axes[0] and (axis == ROWS or self._columns is None):
-            return _cuts(self._matrix.indptr, cells)
-        # A slice across the lines scans every entry, so take few of them.
-        return super().cuts(axis, int(max(cells, self.cells / 64) / max(self.density, 1e-12)))
+        takes_every_line = axis == ROWS or self._columns is None
+        if axis == self.axes[0] and takes_every_line:
+            return cuts_by_entries(self._matrix.indptr, cells)
+        return super().cuts(axis, cells_across_lines(self, cells))
 
     def load(self, axis: Axis, lines: slice) -> SparseBlock:
-        matrix, weights = self._matrix, self.weights_of(axis, lines)
-        length = self.size(other(axis))
-        if axis != self.axes[0] or self._columns is not None or self._repeats or lines.step:
+        weights = self.weights_of(axis, lines)
+        lies_ready = axis == self.axes[0] and self._columns is None and not self._has_repeats
+        if lies_ready and not lines.step:
+            matrix = self._matrix
+            starts = matrix.indptr[lines.start : lines.stop + 1]
+        else:
             matrix = self._copy_of(axis, lines)
             starts = matrix.indptr
-        else:
-            starts = matrix.indptr[lines.start : lines.stop + 1]
         entries = slice(starts[0], starts[-1])
-        values, places = (
-            np.ascontiguousarray(as_floats(matrix.data[entries])),
-            _as_places(matrix.indices[entries]),
+        return SparseBlock(
+            values=np.ascontiguousarray(as_floats(matrix.data[entries])),
+            axis=axis,
+            start=lines.start,
+            weights=weights,
+            places=as_places(matrix.indices[entries]),
+            starts=(starts - starts[0]).astype(np.int64),
+            length=self.size(other(axis)),
         )
-        return SparseBlock(values, axis, lines.start, weights, places, (starts - starts[0]).astype(np.int64), length)
 
-    def picked(self, room: float) -> "SparseSource | None":
-        """The same in a matrix of its own, if that takes no more than `room` bytes."""
-        axis, parts = self.axes[0], []
-        for first, last in pairwise(self.cuts(axis, tuning.SPARSE_STRIP)):
-            parts.append(self._copy_of(axis, slice(first, last)))
-            if (room := room - parts[-1].data.nbytes - parts[-1].indices.nbytes) < 0:
+    def copied_within(self, room: float) -> "SparseSource | None":
+        """A source over a copy of just the chosen columns. None if the copy takes more than `room` bytes."""
+        axis = self.axes[0]
+        strips = []
+        for first, end in pairwise(self.cuts(axis, tuning.SPARSE_STRIP)):
+            strip = self._copy_of(axis, slice(first, end))
+            room = room - strip.data.nbytes - strip.indices.nbytes
+            if room < 0:
                 return None
-        matrix = sp.vstack(parts, format="csr")
-        source = SparseSource(matrix if axis == ROWS else matrix.T, None, self.weights, False)
+            strips.append(strip)
+        by_line = sp.vstack(strips, format="csr")
+        matrix = by_line if axis == ROWS else by_line.T
+        source = SparseSource(matrix, None, self.weights, has_repeats=False)
         source.dtype = self.dtype
         return source
 
     def _copy_of(self, axis: Axis, lines: slice) -> Any:
-        """These lines, compressed by line, with repeated cells summed."""
-        rows, columns = (lines, slice(None)) if axis == ROWS else (slice(None), lines)
-        picked = rows, columns if self._columns is None else self._columns[columns]
-        own_lines, places = picked if self.axes[0] == ROWS else picked[::-1]
-        part = _sliced(self._matrix, own_lines, places)
-        part = part if axis == self.axes[0] else part.T.tocsr()
-        if self._repeats:
-            part = part.astype(float, copy=True)
-            part.sum_duplicates()
-        return part
-
-
-def _sliced(matrix: Any, lines: slice | Positions, places: slice | Positions) -> Any:
-    """As CSR, with a row for each line. The matrix is read a strip at a time, since it may be on disk."""
-    n_lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
-    wanted = np.arange(*lines.indices(n_lines)) if isinstance(lines, slice) else np.sort(lines)
-    parts: list[Any] = []
-    at = 0
-    while at < len(wanted) or not parts:
-        first = wanted[at] if len(wanted) else 0
-        end = np.searchsorted(
-            matrix.indptr, min(int(matrix.indptr[first]) + tuning.SPARSE_STRIP, matrix.indptr[-1]), side="right"
-        )
-        within = wanted[at : max(at + 1, np.searchsorted(wanted, end - 1))] - first
-        starts = matrix.indptr[first : first + within.max(initial=-1) + 2]
-        data, indices = (own[starts[0] : starts[-1]] for own in (matrix.data, matrix.indices))
-        strip: Any = sp.csr_array((len(starts) - 1, length))
-        # SciPy cannot index float16, so the slice is taken of the same bits as integers.
-        strip.data = data.view(np.int16) if data.dtype == np.float16 else data
-        strip.indices = _as_places(indices)
-        strip.indptr = (starts - starts[0]).astype(strip.indices.dtype)
-        part = (strip if len(within) == strip.shape[0] else strip[within])[:, places]
-        part.data = as_floats(part.data.view(data.dtype))
-        parts.append(part)
-        at += len(within)
-    whole: Any = parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
-    return whole if isinstance(lines, slice) else whole[np.searchsorted(wanted, lines)]
+        """A copy of these lines as CSR, with a row for each line and with repeated cells summed."""
+        rows = lines if axis == ROWS else slice(None)
+        columns: slice | Positions = slice(None) if axis == ROWS else lines
+        if self._columns is not None:
+            columns = self._columns[columns]
+        if self.axes[0] == ROWS:
+            copy = sliced(self._matrix, lines=rows, places=columns)
+        else:
+            copy = sliced(self._matrix, lines=columns, places=rows)
+        if axis != self.axes[0]:
+            copy = copy.T.tocsr()
+        if self._has_repeats:
+            copy = copy.astype(float, copy=True)
+            copy.sum_duplicates()
+        return copy
 
 
 class SparseRows:
     """Collects blocks of rows into one matrix: in memory up to `room` bytes, and in temporary files beyond that."""
 
     def __init__(self, dtype: np.dtype[Any], room: float) -> None:
-        share, self._lengths = dtype.itemsize / (dtype.itemsize + 4), [np.zeros(1, np.int64)]
-        self._values, self._places = Spill(1, dtype, share * room), Spill(1, np.dtype(np.int32), (1 - share) * room)
-        self._width = 0
+        place_type = np.dtype(np.int32)
+        values_share = dtype.itemsize / (dtype.itemsize + place_type.itemsize)
+        self._values = Spill(1, dtype, values_share * room)
+        self._places = Spill(1, place_type, (1 - values_share) * room)
+        self._entry_counts = [np.zeros(1, np.int64)]  # of each row, after a zero, so that they sum up to the starts
+        self._n_columns = 0
 
     def add(self, block: SparseBlock) -> None:
         self._values.add(block.values[:, None])
         self._places.add(block.places[:, None])
-        self._lengths.append(np.diff(block.starts))
-        self._width = block.length
+        self._entry_counts.append(np.diff(block.starts))
+        self._n_columns = block.length
 
     def source(self, weights: Floats | None) -> SparseSource:
-        stored, starts = (self._values.array(), self._places.array()), np.cumsum(np.concatenate(self._lengths))
-        values, places = (DiskVector(own) if isinstance(own, DiskArray) else own[:, 0] for own in stored)
-        return SparseSource(
-            Compressed(values, places, starts, "csr", (len(starts) - 1, self._width)), None, weights, False
-        )
+        """All the collected rows as a source."""
+        values = _as_vector(self._values.array())
+        places = _as_vector(self._places.array())
+        starts = np.cumsum(np.concatenate(self._entry_counts))
+        shape = (len(starts) - 1, self._n_columns)
+        matrix = Compressed(data=values, indices=places, indptr=starts, format="csr", shape=shape)
+        return SparseSource(matrix, None, weights, has_repeats=False)
+
+
+def _as_vector(column: Array | DiskArray) -> Array | DiskVector:
+    return DiskVector(column) if isinstance(column, DiskArray) else column[:, 0]

@@ -25,44 +25,53 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+#: A chunk is a 32nd of the memory and a cell takes 8 bytes, so this much for each cell asks for just one chunk.
+_MEMORY_PER_HEAD_CELL = 270.0
+
+
 def default_name(position: int) -> str:
+    """The name of a column that has none: V1, V2 and so on."""
     return f"V{position + 1}"
 
 
 def is_index_name(name: str) -> bool:
-    """Arrow and Dask store a nameless pandas index under these."""
+    """Whether this is a name under which Arrow or Dask stores a nameless pandas index."""
     return name.startswith(("__index_level_", "__null_dask_index__"))
 
 
 def distinct(names: Sequence[str]) -> tuple[list[str], list[Finding]]:
     """The names with repeats numbered (a, a_2, …), and a note if there were any."""
-    taken, result = set(names), []
+    taken = set(names)
     if len(taken) == len(names):
         return list(names), []
-    counts: dict[str, int] = {}
+    new_names = []
+    last_numbers: dict[str, int] = {}
     for name in names:
-        fresh, count = name, counts.get(name, 1)
-        while name in counts and fresh in taken:
-            count += 1
-            fresh = f"{name}_{count}"
-        counts[name] = count
-        taken.add(fresh)
-        result.append(fresh)
-    renamed = [fresh for fresh, name in zip(result, names, strict=True) if fresh != name]
-    return result, [note("repeated-names", f"Repeated column names were numbered: {listed(renamed)}.")]
+        new_name = name
+        number = last_numbers.get(name, 1)
+        while name in last_numbers and new_name in taken:
+            number += 1
+            new_name = f"{name}_{number}"
+        last_numbers[name] = number
+        taken.add(new_name)
+        new_names.append(new_name)
+    renamed = [new_name for new_name, name in zip(new_names, names, strict=True) if new_name != name]
+    return new_names, [note("repeated-names", f"Repeated column names were numbered: {listed(renamed)}.")]
 
 
 class Part(NamedTuple):
     """A run of a table's rows that fits in memory."""
 
     source: SliceableSource
-    first_row: int
+    first_row: int  # in the whole table
     row_names: Any  # a Polars series, a pandas index, or None
     labels: list["pl.Series"]
 
     def to_array(self) -> Array:
+        """The part's numbers as a dense array of float32 or float64."""
         dtype = np.float32 if counts_as_float32(self.source.dtype) else np.float64
-        return self.source.load(ROWS, slice(0, self.source.n_rows)).toarray().astype(dtype, copy=False)
+        block = self.source.load(ROWS, slice(0, self.source.n_rows))
+        return block.toarray().astype(dtype, copy=False)
 
 
 class Head(NamedTuple):
@@ -71,13 +80,13 @@ class Head(NamedTuple):
     numbers: Floats
     row_names: Any
     labels: list[Any]  # series of Polars or of Narwhals
-    is_whole: bool
+    is_whole: bool  # whether the table has no more rows
 
 
 class Traits(TypedDict, total=False):
     """What a model keeps of its data's format, so that new data are read the same way."""
 
-    alleles: list[list[str]]  # the counted one of each variant, and the other one
+    alleles: list[list[str]]  # the counted allele of each variant, and the other one
     sites: tuple[list[str], list[int]]  # the chromosome of each variant, and its position
     renamed: dict[str, list[str]]  # the id and the site of each variant that is not named by its id
     uncalled: list[int]
@@ -87,198 +96,248 @@ class Traits(TypedDict, total=False):
     measures: list[str]  # the cells' labels that were worked out from their counts
     image_shape: list[int]  # height, width and, for colour, 3
     image_bits: int
-    typed_names: list[Any]  # those of the columns read, where a frame's were not all text
+    typed_names: list[Any]  # the names of the columns read, where a frame's were not all text
 
 
 class Table(ABC):
-    """Rows and columns as the user holds them. Only some columns may be numbers."""
+    """Rows and columns as the user holds them. Only some columns may be numbers.
 
-    n_rows: int  # for a stream, a guess
+    A subclass sets `n_rows` and `n_columns`, and defines `dtype`, `source` and `parts`. All else has a default. Most
+    formats get those three from `MemoryTable` or `StreamTable`. Rows and columns are always given by position, from 0.
+    """
+
+    #: The number of rows. For a stream it is a guess.
+    n_rows: int
+    #: The number of columns, labels included.
     n_columns: int
-    #: None where the columns have no names of their own.
+    #: The columns' names, or None if they have none.
     names: Sequence[str] | None = None
-    #: The column that names the rows.
+    #: The column that names the rows, if any does.
     id_column: int | None = None
     #: The rows' names where they are at hand and are no column: a Polars series or a pandas index.
     index: Any = None
-    #: Whether scores come back as a frame.
+    #: Whether scores come back as a frame, rather than as an array.
     labelled: bool = False
-    #: The columns of each list column, by the list column's name.
+    #: The columns that each column of vectors was spread into, by its name.
     groups: Mapping[str, range] = {}
-    #: Labels that look like numbers.
+    #: The labels whose text looks like numbers.
     numbers_as_text: Sequence[int] = ()
-    #: How the table was read, in a few words; and what its reader or wrapper has to say of that.
+    #: How the table was read, in a few words.
     description: str = ""
+    #: What the table's reader or wrapper has to tell the user about reading it.
     notes: Sequence[Finding] = ()
+    #: Where the table came from, and what its field of study settles.
     origin: Origin = Origin()
-    #: What `Glimpse` has read of it.
+    #: What screening's `Glimpse` has read of the table, kept so that it is read only once.
     glimpsed: Any = None
 
     def __repr__(self) -> str:
         return f"<pcakit table: {', '.join(self.origin.files)} ({self.description})>"
 
-    def name(self, position: int) -> str:
-        return default_name(position) if self.names is None else self.names[position]
+    # Reading the cells
 
-    def labels_beside(self, columns: Positions) -> tuple[str, ...]:
-        """The names of the other columns, less the one that names the rows."""
-        others = np.delete(np.arange(self.n_columns), columns).tolist() if len(columns) < self.n_columns else []
-        return tuple(self.name(column) for column in others if column != self.id_column)
+    @abstractmethod
+    def dtype(self, columns: Positions) -> np.dtype[Any]:
+        """The type in which the numbers of these columns are given together."""
 
-    def amend_origin(self, **changes: Any) -> None:
-        """Records more about a table that is still being made. Any other table must be `copied` first."""
-        self.origin = replace(self.origin, **changes)
+    @abstractmethod
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
+        """The numbers of these columns for a fit, weighted by a vector or by the column at a position."""
 
-    def findings(self) -> list[Finding]:
-        """All that a user should know about how the data were taken in."""
-        return [*self.origin.findings, *self.notes]
+    @abstractmethod
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        """Yields all the rows in order, in at least one part, with `columns` as numbers and `labels` as they are."""
 
-    def copied(self) -> Self:
-        """To change in its place, since a table may be the user's own."""
-        table = copy.copy(self)
-        table.glimpsed = None
-        vars(table)["_original"] = self  # whose temporary files last only as long as it does
-        return table
-
-    def reports(self, known: Sequence[str]) -> list[Finding]:
-        """What `transform` warns of once it has read the table, where the model has these notes already."""
-        return list(self.origin.cautions)
-
-    def places(self, rows: Positions) -> list[str] | None:
-        """Where a reader finds these rows, which ascend, such as "line 15". None unless it is text or a sheet."""
-        return None
-
-    def without_row(self, row: int, n_rows: int) -> str:
-        """How to read the table without this row, as a sentence, if an option can."""
-        return ""
-
-    def expect_rereading(self) -> None:
-        """A hint that the rows, with their labels, will be read again after the fit."""
-        return
-
-    def empty(self) -> Positions:
-        """The columns that hold nothing."""
-        return NO_COLUMNS
-
-    def traits(self, columns: Positions) -> Traits:
-        return {}
-
-    def like(self, traits: Traits, names: Sequence[str] | None) -> "Table":
-        """As a model with these traits, which reads these columns, needs it."""
-        return self
-
-    def numeric(self) -> Positions:
-        return np.arange(self.n_columns)
-
-    def check_numeric(self, columns: Positions) -> None:
-        """Raise an error that says why, if it is already known that one of these does not hold real numbers."""
-        return
-
-    def check_weights_column(self, column: int) -> None:
-        self.check_numeric(np.array([column]))
+    def head(self, columns: Positions, labels: Positions, n_rows: int) -> Head:
+        """Reads up to `n_rows` first rows, with `columns` as numbers and `labels` as they are."""
+        memory = memory_for_head(n_rows, self.n_columns)
+        return head_of(self.parts(columns, labels, memory), len(columns), n_rows)
 
     def weights_in(self, column: int) -> Floats:
-        return check_weights(np.concatenate([part.to_array()[:, 0] for part in self.parts(np.array([column]))]))
+        """Reads a whole column as the rows' weights, and checks them."""
+        runs = [part.to_array()[:, 0] for part in self.parts(np.array([column]))]
+        return check_weights(np.concatenate(runs))
 
     def numbers_in(self, columns: Positions) -> dict[int, Floats]:
-        """Those of these columns that hold numbers, labels included, from one pass."""
+        """The values of each of these columns that holds numbers, even if it is a label, from one pass."""
         numeric = np.intersect1d(columns, self.numeric())
-        runs = [part.to_array().astype(float) for part in self.parts(numeric)] if len(numeric) else [np.zeros((0, 0))]
+        if not len(numeric):
+            return {}
+        runs = [part.to_array().astype(float) for part in self.parts(numeric)]
         return dict(zip(numeric.tolist(), np.concatenate(runs).T, strict=True))
 
     def numbers_at_hand(self, columns: Positions) -> Floats | None:
         """All the rows of these columns, if the table is so small that screening has read them."""
         return None if self.glimpsed is None else self.glimpsed.whole(columns)
 
-    def _first_parts(self, columns: Positions, labels: Positions, memory: float) -> Iterator[Part]:
-        """As `parts`, for a reader who will stop early."""
-        return self.parts(columns, labels, memory)
+    def expect_rereading(self) -> None:
+        """Hints that the rows, with their labels, will be read again after the fit."""
+        return
 
-    def head(self, columns: Positions, labels: Positions, n_rows: int) -> Head:
-        """Up to this many rows, with `columns` as numbers and `labels` as they are."""
-        numbers, names, series, n_seen = [], [], [], 0
-        # A chunk is a 32nd of the memory, so this asks for one of about these rows.
-        for part in self._first_parts(columns, labels, min(current_budget(), 270.0 * n_rows * self.n_columns)):
-            rows, n_seen = slice(0, min(part.source.n_rows, n_rows - n_seen)), n_seen + part.source.n_rows
-            numbers.append(part.source.load(ROWS, rows).toarray() if len(columns) else np.zeros((rows.stop, 0)))
-            names.append(None if part.row_names is None else part.row_names[rows])
-            series.append([label[rows] for label in part.labels])
-            if n_seen > n_rows:
-                break
-        if len(numbers) == 1:
-            return Head(numbers[0].astype(float), names[0], series[0], n_seen <= n_rows)
-        row_names = names[0] if names[0] is None else _joined(names)
-        return Head(
-            np.vstack(numbers, dtype=float), row_names, list(map(_joined, zip(*series, strict=True))), n_seen <= n_rows
-        )
+    # What the columns are
 
-    @abstractmethod
-    def dtype(self, columns: Positions) -> np.dtype[Any]: ...
+    def name(self, position: int) -> str:
+        """The name of the column at this position, or its default name if the table has none."""
+        return default_name(position) if self.names is None else self.names[position]
 
-    @abstractmethod
-    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
-        """These columns, weighted by a vector or by the column at a position."""
+    def numeric(self) -> Positions:
+        """The columns that hold numbers, and so are the variables unless the user chooses others."""
+        return np.arange(self.n_columns)
 
-    @abstractmethod
-    def parts(
-        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
-    ) -> Iterator[Part]:
-        """At least one run of rows, with `columns` as numbers and `labels` as they are."""
+    def empty(self) -> Positions:
+        """The columns that are known to hold nothing."""
+        return NO_COLUMNS
+
+    def labels_beside(self, columns: Positions) -> tuple[str, ...]:
+        """The names of all the columns but these, less the one that names the rows."""
+        if len(columns) >= self.n_columns:
+            return ()
+        others = np.delete(np.arange(self.n_columns), columns).tolist()
+        return tuple(self.name(column) for column in others if column != self.id_column)
+
+    def check_numeric(self, columns: Positions) -> None:
+        """Raises an error that says why, if one of these columns is already known not to hold real numbers."""
+        return
+
+    def check_weights_column(self, column: int) -> None:
+        """Raises an error if this column cannot serve as the rows' weights."""
+        self.check_numeric(np.array([column]))
+
+    # Reading new data as a model's were read
+
+    def traits(self, columns: Positions) -> Traits:
+        """What a model that is fitted to these columns must remember of the format."""
+        return {}
+
+    def like(self, traits: Traits, names: Sequence[str] | None) -> "Table":
+        """The table adapted to a model that has these traits and reads the columns with these names."""
+        return self
+
+    # What to tell the user
+
+    def findings(self) -> list[Finding]:
+        """All that a user should know about how the data were taken in."""
+        return [*self.origin.findings, *self.notes]
+
+    def reports(self, known: Sequence[str]) -> list[Finding]:
+        """What `transform` warns of once it has read the table. `known` are the notes that the model has already."""
+        return list(self.origin.cautions)
+
+    def places(self, rows: Positions) -> list[str] | None:
+        """Where the user finds these rows, which ascend, such as "line 15". None unless it is text or a sheet."""
+        return None
+
+    def without_row(self, row: int, n_rows: int) -> str:
+        """A sentence that advises how to read the table without this row. It is empty if no option can."""
+        return ""
+
+    # Changing a table
+
+    def copied(self) -> Self:
+        """A shallow copy that may be changed, which the table itself may not, since the user may hold it."""
+        table = copy.copy(self)
+        table.glimpsed = None
+        vars(table)["_original"] = self  # whose temporary files last only as long as it does
+        return table
+
+    def amend_origin(self, **changes: Any) -> None:
+        """Records more about a table that is still being made. Any other table must be `copied` first."""
+        self.origin = replace(self.origin, **changes)
+
+
+def memory_for_head(n_rows: int, n_columns: int) -> float:
+    """The `memory` with which a table's first part has about this many rows."""
+    return min(current_budget(), _MEMORY_PER_HEAD_CELL * n_rows * n_columns)
+
+
+def head_of(parts: Iterator[Part], n_variables: int, n_rows: int) -> Head:
+    """Gathers up to `n_rows` first rows from a table's parts, and reads no more parts than that takes."""
+    number_runs = []
+    name_runs = []
+    label_runs = []
+    n_seen = 0
+    for part in parts:
+        rows = slice(0, min(part.source.n_rows, n_rows - n_seen))
+        n_seen += part.source.n_rows
+        number_runs.append(part.source.load(ROWS, rows).toarray() if n_variables else np.zeros((rows.stop, 0)))
+        name_runs.append(None if part.row_names is None else part.row_names[rows])
+        label_runs.append([label[rows] for label in part.labels])
+        if n_seen > n_rows:
+            break
+    is_whole = n_seen <= n_rows
+    if len(number_runs) == 1:
+        numbers = number_runs[0].astype(float)
+        return Head(numbers=numbers, row_names=name_runs[0], labels=label_runs[0], is_whole=is_whole)
+    row_names = None if name_runs[0] is None else _joined(name_runs)
+    numbers = np.vstack(number_runs, dtype=float)
+    labels = [_joined(runs) for runs in zip(*label_runs, strict=True)]
+    return Head(numbers=numbers, row_names=row_names, labels=labels, is_whole=is_whole)
 
 
 def _joined(runs: Sequence[Any]) -> Any:
-    """Of a pandas index, or of a Polars series."""
-    if not hasattr(runs[0], "alias"):
+    """Joins the runs of a pandas index or of a Polars series. Series that differ in type become text."""
+    if not hasattr(runs[0], "alias"):  # pandas
         return runs[0].append(list(runs[1:]))
     import polars as pl
 
-    return pl.concat(runs if len({run.dtype for run in runs}) == 1 else [run.cast(pl.String) for run in runs])
+    if len({run.dtype for run in runs}) > 1:
+        runs = [run.cast(pl.String) for run in runs]
+    return pl.concat(runs)
 
 
 class MemoryTable(Table):
-    """A table whose every row is at hand."""
+    """A table whose every row is at hand. A subclass defines `select`, and `label` if any column is not numbers."""
 
     #: Whether `label` costs only as much as the rows that it is asked for.
     slices_labels = False
 
     @abstractmethod
-    def select(self, columns: Positions, weights: Floats | None) -> SliceableSource: ...
-
-    def dtype(self, columns: Positions) -> np.dtype[Any]:
-        return self.select(columns, None).dtype
-
-    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
-        if isinstance(weights, int):
-            weights = self.weights_in(weights)
-        check_one_for_each_row(weights, self.n_rows)
-        return self.for_fit(columns, weights, memory)
-
-    def weights_in(self, column: int, first_row: int = 0) -> Floats:
-        return check_weights(self._column(column, slice(0, self.n_rows)), first_row)
+    def select(self, columns: Positions, weights: Floats | None) -> SliceableSource:
+        """The numbers of these columns as a source, with these weights for its rows."""
 
     def for_fit(self, columns: Positions, weights: Floats | None, memory: float = DEFAULT_MEMORY) -> SliceableSource:
-        """As `select`, for many passes."""
+        """The numbers of these columns as a source for many passes, which may be worth a copy within `memory`."""
         return self.select(columns, weights)
 
-    def parts(
-        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
-    ) -> Iterator[Part]:
-        yield Part(self.select(columns, None), 0, *self.annotations(labels, slice(0, self.n_rows)))
+    def label(self, column: int, rows: slice) -> "pl.Series":
+        """These rows of one column as a named Polars series, with null for a gap."""
+        import polars as pl
+
+        return pl.Series(self.name(column), self._column(column, rows), nan_to_null=True)
 
     def annotations(self, labels: Positions, rows: slice) -> tuple[Any, list["pl.Series"]]:
-        """These rows' names and labels."""
+        """The names of these rows, or None if they have none; and their values in each of the columns `labels`."""
         row_names = None if self.index is None else self.index[rows]
         if self.id_column is not None:
             row_names = self.label(self.id_column, rows)
         return row_names, [self.label(int(column), rows) for column in labels]
 
-    def label(self, column: int, rows: slice) -> "pl.Series":
-        import polars as pl
+    def dtype(self, columns: Positions) -> np.dtype[Any]:
+        return self.select(columns, None).dtype
 
-        return pl.Series(self.name(column), self._column(column, rows), nan_to_null=True)
+    def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
+        row_weights = self.weights_in(weights) if isinstance(weights, int) else weights
+        check_one_for_each_row(row_weights, self.n_rows)
+        return self.for_fit(columns, row_weights, memory)
+
+    def parts(
+        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
+    ) -> Iterator[Part]:
+        """Yields the whole table as one part."""
+        source = self.select(columns, None)
+        row_names, series = self.annotations(labels, slice(0, self.n_rows))
+        yield Part(source=source, first_row=0, row_names=row_names, labels=series)
+
+    def weights_in(self, column: int, first_row: int = 0) -> Floats:
+        """Reads a whole column as the rows' weights, and checks them. An error counts the rows from `first_row`."""
+        return check_weights(self._column(column, slice(0, self.n_rows)), first_row)
 
     def _column(self, column: int, rows: slice) -> Floats:
-        return self.select(np.array([column]), None).load(ROWS, rows).toarray()[:, 0]
+        """These rows of one column, as a vector of numbers."""
+        source = self.select(np.array([column]), None)
+        return source.load(ROWS, rows).toarray()[:, 0]
 
 
 class MatrixTable(MemoryTable):

@@ -11,13 +11,14 @@ from pcakit._sources import Table, Traits
 
 
 class WrappedTable(Table):
-    """The rows and columns of `inner`, until a subclass says otherwise. Columns that it adds come last."""
+    """A table with the rows and columns of `inner`, until a subclass says otherwise. Columns that it adds come last."""
 
     inner: Table
     #: What the wrapper has to say, after what the inner table says.
     added_notes: Sequence[Finding] = ()
 
     def wrap(self, inner: Table) -> None:
+        """Takes `inner` as the table within, and starts from its size, names and origin."""
         self.inner = inner
         self.origin = inner.origin
         self.description = inner.description

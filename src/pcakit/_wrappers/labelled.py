@@ -10,62 +10,43 @@ from pcakit._findings import Finding, note
 from pcakit._sources import NO_COLUMNS, ColumnFinder, Part, Source, Table, Traits, distinct
 from pcakit._wrappers.base import WrappedTable
 
+#: The columns by which a sheet of genotyped samples names a sample's family, and the sample within it.
+_FAMILY_KEYS = "FID", "#FID", "IID"
+
 
 class LabelledTable(WrappedTable):
     """A table, and after its columns those of a sample sheet, found by row name."""
 
     def __init__(self, table: Table, sheet: Table, sheet_file: str, aliases: Mapping[str, str]) -> None:
         """`aliases` are other names by which the sheet may call the rows."""
-        sheet = sheet.copied()
-        sheet.id_column = None
-        self._file, self._sheet_table = sheet_file, sheet
-        frame = pl.concat(pl.DataFrame(part.labels) for part in sheet.parts(NO_COLUMNS, np.arange(sheet.n_columns)))
-        row_names = [part.row_names for part in table.parts(NO_COLUMNS)]
-        if row_names[0] is None:
-            raise InputError(
-                f"The data have no row names to find in {sheet_file!r}. Use a format with names, or set ",
-                option("id_column"),
-                ".",
-            )
-        wanted = pl.concat(row_names).cast(pl.String)
-        paired = (
-            [name for name in frame.columns if name in ("FID", "#FID", "IID")]
-            if table.origin.field.has_families
-            else []
-        )
-        if len(paired) == 2 and "IID" in paired:  # a sample's id need only be unique in its family
-            has_families = "FID" in (table.names or ())[len(table.numeric()) :]
-            (part,) = table.parts(NO_COLUMNS, np.array([len(table.numeric())] * has_families, np.intp))
-            family = min(paired)
-            by_pair = frame[family].cast(pl.String) + " " + frame["IID"].cast(pl.String)
-            frame = frame.drop(family)
-            if has_families and not wanted.is_unique().all():
-                wanted, frame = part.labels[0] + " " + wanted, frame.with_columns(by_pair.alias("IID"))
-        candidates = [column.cast(pl.String) for column in frame]
-        if aliases:
-            candidates = [column.replace(aliases) for column in candidates]
-        keys = max(candidates, key=lambda column: wanted.is_in(column.implode()).sum())
-        absent = wanted.filter(~wanted.is_in(keys.implode()).fill_null(False)).to_list()
-        if len(absent) == len(wanted):
+        self._sheet_file = sheet_file
+        self._sheet_table = sheet.copied()
+        self._sheet_table.id_column = None
+        frame = _as_frame(self._sheet_table)
+        row_names = _row_names_of(table, sheet_file)
+        if table.origin.field.has_families:
+            row_names, frame = _with_families(table, row_names, frame)
+        keys = _best_key_column(frame, row_names, aliases)
+        absent = row_names.filter(~row_names.is_in(keys.implode()).fill_null(value=False)).to_list()
+        if len(absent) == len(row_names):
             raise InputError(
                 f"No column of {sheet_file!r} holds the data's row names, such as {listed(absent, 3)}. Add one."
             )
-        if len(twice := keys.filter(keys.is_duplicated() & keys.is_in(wanted.implode())).unique().sort()):
-            raise InputError(f"{sheet_file!r} has more than one row for {listed(twice.to_list())}. Keep one for each.")
+        repeated = keys.filter(keys.is_duplicated() & keys.is_in(row_names.implode())).unique().sort().to_list()
+        if repeated:
+            raise InputError(f"{sheet_file!r} has more than one row for {listed(repeated)}. Keep one for each.")
+        #: The sheet's columns that become labels.
         self._sheet = frame.drop(keys.name)
-        row_of = {key: row for row, key in enumerate(keys)}
-        self._rows = pl.Series([row_of.get(name) for name in wanted], dtype=pl.Int64)
-        self.added_notes = self._beside(table)
+        sheet_row_of = {key: row for row, key in enumerate(keys)}
+        #: For each of the table's rows, its row in the sheet, or null.
+        self._sheet_rows = pl.Series([sheet_row_of.get(name) for name in row_names], dtype=pl.Int64)
+        notes = self._place_beside(table)
         if absent:
-            self.added_notes = [
-                *self.added_notes,
-                note(
-                    "unlabelled-rows",
-                    f"{sheet_file!r} has no labels for {counted(len(absent), 'row')}: {listed(absent)}.",
-                ),
-            ]
+            message = f"{sheet_file!r} has no labels for {counted(len(absent), 'row')}: {listed(absent)}."
+            notes.append(note("unlabelled-rows", message))
+        self.added_notes = notes
 
-    def _beside(self, table: Table) -> list[Finding]:
+    def _place_beside(self, table: Table) -> list[Finding]:
         """Puts the sheet's columns after those of this table. Returns any note on names that both have."""
         self.wrap(table)
         self.amend_origin(joins_sheet=True)
@@ -77,9 +58,9 @@ class LabelledTable(WrappedTable):
     def around(self, inner: Table, rows: Positions | None = None) -> "LabelledTable":
         """The same sheet beside a table that was made from the inner one, and has these of its rows or all."""
         table = self.copied()
-        table._beside(inner)
+        table._place_beside(inner)
         if rows is not None:
-            table._rows = self._rows.gather(rows)
+            table._sheet_rows = self._sheet_rows.gather(rows)
         return table
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
@@ -91,28 +72,40 @@ class LabelledTable(WrappedTable):
         return self.inner.without_row(row, n_rows)
 
     def check_numeric(self, columns: Positions) -> None:
-        self._refuse_joined(columns)
+        self._refuse_sheet_columns(columns)
         self.inner.check_numeric(columns)
 
     def check_weights_column(self, column: int) -> None:
-        self._refuse_joined(np.array([column]))
+        self._refuse_sheet_columns(np.array([column]))
         self.inner.check_weights_column(column)
+
+    def _refuse_sheet_columns(self, columns: Positions) -> None:
+        joined = self._joined_columns(columns)
+        if len(joined):
+            raise InputError(
+                f"{self.name(joined[0])!r} is a label from {self._sheet_file!r}. "
+                "Only the data's own columns can be used."
+            )
+
+    def _joined_columns(self, columns: Positions) -> Positions:
+        """The columns among these that come from the sheet."""
+        return columns[columns >= self.inner.n_columns]
 
     def weights_in(self, column: int) -> Floats:
         return self.inner.weights_in(column)
 
     def numbers_in(self, columns: Positions) -> dict[int, Floats]:
-        n_own, in_sheet = self.inner.n_columns, ColumnFinder(self._sheet_table).positions
-        joined = {in_sheet[self._sheet.columns[at - n_own]]: at for at in columns.tolist() if at >= n_own}
-        found = self._sheet_table.numbers_in(np.array(list(joined), np.intp))
-        by_row = {joined[at]: pl.Series(own).gather(self._rows).to_numpy() for at, own in found.items()}
-        return self.inner.numbers_in(columns[columns < n_own]) | by_row
-
-    def _refuse_joined(self, columns: Positions) -> None:
-        if len(joined := columns[columns >= self.inner.n_columns]):
-            raise InputError(
-                f"{self.name(joined[0])!r} is a label from {self._file!r}. Only the data's own columns can be used."
-            )
+        sheet_positions = ColumnFinder(self._sheet_table).positions
+        column_of = {}  # by its position in the sheet's table
+        for column in self._joined_columns(columns).tolist():
+            name = self._sheet.columns[column - self.inner.n_columns]
+            column_of[sheet_positions[name]] = column
+        sheet_numbers = self._sheet_table.numbers_in(np.array(list(column_of), np.intp))
+        joined_numbers = {
+            column_of[position]: pl.Series(values).gather(self._sheet_rows).to_numpy()
+            for position, values in sheet_numbers.items()
+        }
+        return self.inner.numbers_in(self._inner_columns(columns)) | joined_numbers
 
     def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
         return self.inner.source(columns, weights, memory)
@@ -120,11 +113,59 @@ class LabelledTable(WrappedTable):
     def parts(
         self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
     ) -> Iterator[Part]:
-        n_own = self.inner.n_columns
-        for part in self.inner.parts(columns, labels[labels < n_own], memory):
-            rows = self._rows.slice(part.first_row, part.source.n_rows)
-            joined = [
-                self._sheet.to_series(int(at) - n_own).gather(rows).alias(self.name(at))
-                for at in labels[labels >= n_own]
-            ]
+        """Yields the inner table's parts. Labels from the sheet come last, in whatever order they are asked for."""
+        for part in self.inner.parts(columns, self._inner_columns(labels), memory):
+            sheet_rows = self._sheet_rows.slice(part.first_row, part.source.n_rows)
+            joined = [self._sheet_label(column, sheet_rows) for column in self._joined_columns(labels).tolist()]
             yield part._replace(labels=part.labels + joined)
+
+    def _sheet_label(self, column: int, sheet_rows: pl.Series) -> pl.Series:
+        series = self._sheet.to_series(column - self.inner.n_columns)
+        return series.gather(sheet_rows).alias(self.name(column))
+
+
+def _as_frame(sheet: Table) -> pl.DataFrame:
+    """All of a table as a Polars frame."""
+    parts = sheet.parts(NO_COLUMNS, np.arange(sheet.n_columns))
+    return pl.concat(pl.DataFrame(part.labels) for part in parts)
+
+
+def _row_names_of(table: Table, sheet_file: str) -> pl.Series:
+    """All the rows' names as text. A table without any is refused."""
+    runs = [part.row_names for part in table.parts(NO_COLUMNS)]
+    if runs[0] is None:
+        raise InputError(
+            f"The data have no row names to find in {sheet_file!r}. Use a format with names, or set ",
+            option("id_column"),
+            ".",
+        )
+    row_names: pl.Series = pl.concat(runs)
+    return row_names.cast(pl.String)
+
+
+def _with_families(table: Table, row_names: pl.Series, sheet: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+    """The rows' names and the sheet, made ready to match where a sample's id need only be unique in its family.
+
+    If the sheet has a column of families beside IID, it loses that column. If the table's ids repeat, both sides then
+    name a sample by its family and its id.
+    """
+    key_names = [name for name in sheet.columns if name in _FAMILY_KEYS]
+    if len(key_names) != 2 or "IID" not in key_names:
+        return row_names, sheet
+    (family_key,) = set(key_names) - {"IID"}
+    first_label = len(table.numeric())  # which is the family, if the table has one
+    has_families = table.names is not None and "FID" in table.names[first_label:]
+    (part,) = table.parts(NO_COLUMNS, np.array([first_label], np.intp) if has_families else NO_COLUMNS)
+    full_ids = sheet[family_key].cast(pl.String) + " " + sheet["IID"].cast(pl.String)
+    sheet = sheet.drop(family_key)
+    if has_families and not row_names.is_unique().all():
+        return part.labels[0] + " " + row_names, sheet.with_columns(full_ids.alias("IID"))
+    return row_names, sheet
+
+
+def _best_key_column(sheet: pl.DataFrame, row_names: pl.Series, aliases: Mapping[str, str]) -> pl.Series:
+    """The column of the sheet that holds the most of the rows' names, as text and with aliases replaced."""
+    candidates = [series.cast(pl.String) for series in sheet]
+    if aliases:
+        candidates = [series.replace(aliases) for series in candidates]
+    return max(candidates, key=lambda series: row_names.is_in(series.implode()).sum())

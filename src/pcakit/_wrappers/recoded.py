@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pcakit._base import DEFAULT_MEMORY, ROWS, Floats, InputError, Positions, listed, option, option_name, tuning
+from pcakit._base import ROWS, Floats, InputError, Positions, listed, option, option_name, tuning
 from pcakit._findings import advise
-from pcakit._sources import NO_COLUMNS, ArraySource, Part, Table, counts_as_float32
+from pcakit._sources import NO_COLUMNS, ArraySource, Part, Table, Traits, counts_as_float32
 from pcakit._sources.levels import MISSING_LABELS, as_levels, folded
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.row_values import runs_of
-from pcakit._sources.stream import StreamTable, chunk_bytes
+from pcakit._sources.stream import CHUNKS_IN_MEMORY, StreamTable, rows_per_chunk
 from pcakit._wrappers.base import WrappedTable
 
 if TYPE_CHECKING:
@@ -22,12 +22,17 @@ _SEARCHED_COLUMNS = 1000
 
 
 class RecodedTable(WrappedTable, StreamTable):
-    """`gaps` are the codes of each column, and `rated` the columns of answers."""
+    """A table whose `rated` columns hold 1, 2, … for the answers in `ratings`, and whose codes for gaps are NaN.
+
+    `gaps` gives those codes by column.
+    """
 
     def __init__(self, whole: Table, gaps: Mapping[int, Floats], ratings: Sequence[str], rated: Sequence[int]) -> None:
         self.wrap(whole)
         self.numbers_as_text = [column for column in whole.numbers_as_text if column not in rated]
-        self._gaps, self._ratings, self._rated = gaps, ratings, np.array(rated, np.intp)
+        self._gap_codes = gaps
+        self._ratings = ratings
+        self._rated = np.array(rated, np.intp)
 
     def numeric(self) -> Positions:
         return np.union1d(self.inner.numeric(), self._rated)
@@ -35,63 +40,74 @@ class RecodedTable(WrappedTable, StreamTable):
     def _inner_columns(self, columns: Positions) -> Positions:
         return columns[~np.isin(columns, self._rated)]
 
-    def traits(self, columns: Positions) -> Any:
+    def traits(self, columns: Positions) -> Traits:
         return self.inner.traits(columns)
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
-        is_single = len(self._inner_columns(columns)) == len(columns) and counts_as_float32(self.inner.dtype(columns))
-        return np.dtype(np.float32 if is_single else float)
+        has_ratings = np.isin(columns, self._rated).any()
+        is_float32 = not has_ratings and counts_as_float32(self.inner.dtype(columns))
+        return np.dtype(np.float32 if is_float32 else float)
 
     def check_weights_column(self, column: int) -> None:
         if column not in self._rated:
             self.inner.check_weights_column(column)
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
-        for part in self.parts(variables, labels, 32 * size):
+        for part in self.parts(variables, labels, CHUNKS_IN_MEMORY * size):
             yield Chunk(part.to_array(), part.labels)
 
-    def parts(
-        self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
-    ) -> Iterator[Part]:
-        is_rated, dtype = np.isin(columns, self._rated), self.dtype(columns)
-        rated = columns[is_rated].tolist()
+    def _read_parts(self, columns: Positions, labels: Positions, memory: float, *, reads_ahead: bool) -> Iterator[Part]:
+        """Yields the inner table's parts, recoded a chunk at a time. Any reading ahead is left to that table."""
+        is_rated = np.isin(columns, self._rated)
+        dtype = self.dtype(columns)
         # In ascending order, since a sample sheet's columns come after the table's own whatever is asked.
-        read = sorted({*rated, *labels.tolist()})
-        length = max(1, chunk_bytes(memory) // (8 * max(1, len(columns))))
-        for part in self.inner.parts(columns[~is_rated], np.array(read, np.intp), memory):
+        read_labels = sorted({*columns[is_rated].tolist(), *labels.tolist()})
+        length = rows_per_chunk(len(columns), memory)
+        for part in self.inner.parts(columns[~is_rated], np.array(read_labels, np.intp), memory):
             for rows in runs_of(part.source.n_rows, length):
-                series = {column: label[rows] for column, label in zip(read, part.labels, strict=True)}
+                series = {column: label[rows] for column, label in zip(read_labels, part.labels, strict=True)}
                 numbers = np.empty((rows.stop - rows.start, len(columns)), dtype)
                 if not is_rated.all():
                     numbers[:, ~is_rated] = part.source.load(ROWS, rows).toarray()
-                for place, column in zip(np.flatnonzero(is_rated), rated, strict=True):
-                    numbers[:, place] = self._codes_of(series[column], column)
-                self._mark_gaps(numbers, columns)
-                names = None if part.row_names is None else part.row_names[rows]
-                beside = [series[column] for column in labels.tolist()]
-                yield Part(ArraySource(numbers, None, None), part.first_row + rows.start, names, beside)
+                for position in np.flatnonzero(is_rated):
+                    column = int(columns[position])
+                    numbers[:, position] = self._ratings_in(series[column], column)
+                self._blank_gap_codes(numbers, columns)
+                yield Part(
+                    source=ArraySource(numbers, columns=None, weights=None),
+                    first_row=part.first_row + rows.start,
+                    row_names=None if part.row_names is None else part.row_names[rows],
+                    labels=[series[column] for column in labels.tolist()],
+                )
 
-    def _first_parts(self, columns: Positions, labels: Positions, memory: float) -> Iterator[Part]:
-        return self.parts(columns, labels, memory)
+    def _blank_gap_codes(self, numbers: Floats, columns: Positions) -> None:
+        """Overwrites with NaN each cell of `numbers` that is one of its column's codes for a gap."""
+        for position, column in enumerate(columns.tolist()):
+            if column in self._gap_codes and column not in self._rated:
+                cells = numbers[:, position]
+                is_gap = np.isin(cells, self._gap_codes[column].astype(cells.dtype))
+                cells[is_gap] = np.nan
 
-    def _mark_gaps(self, numbers: Floats, columns: Positions) -> None:
-        for place, column in enumerate(columns.tolist()):
-            if column in self._gaps and column not in self._rated:
-                cells = numbers[:, place]
-                cells[np.isin(cells, self._gaps[column].astype(cells.dtype))] = np.nan
-
-    def _codes_of(self, answers: "pl.Series", column: int) -> Floats:
-        spellings, stored = as_levels(answers, ())
-        code_of: dict[str, float] = dict.fromkeys(map(folded, ("", *MISSING_LABELS, *self.origin.na)), np.nan)
-        code_of |= {folded(answer): code for code, answer in enumerate(self._ratings, 1)}
-        if unknown := [text for text in spellings if text is not None and folded(text) not in code_of]:
+    def _ratings_in(self, answers: "pl.Series", column: int) -> Floats:
+        """Each answer's number among the ratings, from 1, or NaN for no answer. Any other answer is refused."""
+        spellings, spelling_of_row = as_levels(answers, missing=())
+        number_of: dict[str, float] = dict.fromkeys(_non_answers(self), np.nan)
+        number_of |= {folded(answer): number for number, answer in enumerate(self._ratings, 1)}
+        texts = ["" if spelling is None else spelling for spelling in spellings]
+        unknown = [text for text in texts if folded(text) not in number_of]
+        if unknown:
             raise InputError(
                 f"Column {self.name(column)!r} has the answer {unknown[0]!r}, which is not among the ",
                 option_name("ratings"),
                 f" ({listed(self._ratings, 12)}). Add it in its place.",
                 advise("If it is no answer, use", na=unknown[0]),
             )
-        return np.array([code_of[folded(text or "")] for text in spellings], float)[stored]
+        return np.array([number_of[folded(text)] for text in texts], float)[spelling_of_row]
+
+
+def _non_answers(table: Table) -> set[str]:
+    """The folded spellings that mean no answer in this table."""
+    return {folded(text) for text in ("", *MISSING_LABELS, *table.origin.na)}
 
 
 def can_be_recoded(table: Table) -> bool:
@@ -100,20 +116,23 @@ def can_be_recoded(table: Table) -> bool:
 
 
 def rated_columns(table: Table, ratings: Sequence[str], needed: Sequence[str] | None) -> list[int]:
-    """Those whose first rows are mostly among the ratings; and for a model, any of its variables that holds words."""
+    """The columns whose first answers are mostly among the ratings, and any that a model `needed` and holds words."""
     numeric = table.numeric()
-    candidates = np.setdiff1d(np.arange(table.n_columns), numeric)
-    if isinstance(table, StreamTable) and table.is_text and table.n_columns <= _SEARCHED_COLUMNS:
-        # Words may stand among numbers, as "1 - Never", 2, 3, … do.
-        candidates = np.arange(table.n_columns)
-    known, no_answers = set(map(folded, ratings)), set(map(folded, ("", *MISSING_LABELS, *table.origin.na)))
-    words = {answer for answer in known if not answer.isdecimal()}
+    candidates = np.arange(table.n_columns)
+    # In text, words may stand among numbers, as "1 - Never", 2, 3, … do.
+    searches_numbers = isinstance(table, StreamTable) and table.is_text and table.n_columns <= _SEARCHED_COLUMNS
+    if not searches_numbers:
+        candidates = np.setdiff1d(candidates, numeric)
+    known = set(map(folded, ratings))
+    known_words = {answer for answer in known if not answer.isdecimal()}
+    ignored = _non_answers(table) - known
     head = table.head(NO_COLUMNS, candidates, tuning.GLIMPSED_ROWS)
     rated = []
     for column, series in zip(candidates.tolist(), head.labels, strict=True):
-        levels = {folded(answer) for answer in series.to_list() if isinstance(answer, str)} - (no_answers - known)
-        is_needed = column not in numeric and table.name(column) in (needed or ())
-        if is_needed or (levels & words and len(levels & known) > len(levels) / 2):
+        answers = {folded(answer) for answer in series.to_list() if isinstance(answer, str)} - ignored
+        is_needed = needed is not None and column not in numeric and table.name(column) in needed
+        is_mostly_rated = not answers.isdisjoint(known_words) and len(answers & known) > len(answers) / 2
+        if is_needed or is_mostly_rated:
             rated.append(column)
     if not rated and needed is None:
         raise InputError(option("ratings"), f" names {listed(ratings)}, which no column holds. Check their spelling.")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,19 @@ from pcakit._findings import Finding, about_columns
 from pcakit._sources import NO_COLUMNS, Table, counts_as_float32
 from pcakit._sources.label_text import as_text
 from pcakit._sources.parsed import Chunk
-from pcakit._sources.stream import ColumnarTable, StreamTable
+from pcakit._sources.stream import CHUNKS_IN_MEMORY, ColumnarTable, StreamTable
+
+
+class Member(NamedTuple):
+    """One of the tables in a stack."""
+
+    table: Table
+    file: str
+    positions: Positions  # of the stack's columns, in this table
 
 
 def _numbered(table: Table) -> Table:
-    """The table with its counter as the rows' names, even if that only counts from 0."""
+    """A copy of the table with its counter as the rows' names, even if that only counts from 0."""
     assert isinstance(table, ColumnarTable)
     numbered = table.copied()
     numbered.is_numbered = True
@@ -24,7 +32,10 @@ def _numbered(table: Table) -> Table:
 
 
 class StackedTable(StreamTable):
-    """`positions` says where its columns lie in each file. It ends after `most` rows, and `codes` are gaps."""
+    """The rows of `tables`, which were read from `files`. `positions` says where the stack's columns lie in each.
+
+    It ends after `most` rows, and a number that is among `codes` is a gap.
+    """
 
     def __init__(
         self,
@@ -34,19 +45,20 @@ class StackedTable(StreamTable):
         most: int | None = None,
         codes: Any = (),
     ) -> None:
-        self.members, self._most = list(zip(tables, files, positions, strict=True)), most
-        self._codes = codes
-        first, at = tables[0], {int(column): at for at, column in enumerate(positions[0])}
-        is_whole, self.n_columns, self.labelled = len(at) == first.n_columns, len(at), first.labelled
-        self.names = first.names if is_whole else list(map(first.name, at))
-        self.numbers_as_text = [at[column] for column in first.numbers_as_text if column in at]
-        self.groups = {
-            name: range(at[own[0]], at[own[-1]] + 1) for name, own in first.groups.items() if at.keys() >= set(own)
-        }
-        self.n_rows = min(sum(table.n_rows for table in tables), most or 1 << 62)
-        self.description = f"{len(tables)} files; " * (len(tables) > 1) + first.description
-        if (key := at.get(-1 if first.id_column is None else first.id_column)) is not None:
-            self.id_column = key if all(table.id_column in (None, own[key]) for table, _, own in self.members) else None
+        self.members = [
+            Member(table, file, columns) for table, file, columns in zip(tables, files, positions, strict=True)
+        ]
+        self._max_rows = most
+        self._gap_codes = codes
+        self._take_columns_of_first()
+        self.n_rows = sum(table.n_rows for table in tables)
+        if most:
+            self.n_rows = min(self.n_rows, most)
+        first = tables[0]
+        self.labelled = first.labelled
+        self.description = first.description
+        if len(tables) > 1:
+            self.description = f"{len(tables)} files; " + first.description
         self.origin = first.origin
         self.amend_origin(
             grids=[grid for table in tables for grid in table.origin.grids],
@@ -57,75 +69,106 @@ class StackedTable(StreamTable):
         are_all_columnar = all(isinstance(table, ColumnarTable) for table in tables)
         self.is_numbered = are_all_columnar and any(stream.is_numbered for stream in streams)
         if self.is_numbered:
-            self.members = [(_numbered(table), file, columns) for table, file, columns in self.members]
+            self.members = [member._replace(table=_numbered(member.table)) for member in self.members]
+
+    def _take_columns_of_first(self) -> None:
+        """Gives the stack's columns the names and the roles that they have in the first table."""
+        first, _, positions = self.members[0]
+        in_stack = {int(column): position for position, column in enumerate(positions)}
+        self.n_columns = len(in_stack)
+        self.names = first.names if self.n_columns == first.n_columns else list(map(first.name, in_stack))
+        self.numbers_as_text = [in_stack[column] for column in first.numbers_as_text if column in in_stack]
+        self.groups = {
+            name: range(in_stack[columns[0]], in_stack[columns[-1]] + 1)
+            for name, columns in first.groups.items()
+            if in_stack.keys() >= set(columns)
+        }
+        if first.id_column is not None and first.id_column in in_stack:
+            id_column = in_stack[first.id_column]
+            if all(member.table.id_column in (None, member.positions[id_column]) for member in self.members):
+                self.id_column = id_column
 
     @property
     def notes(self) -> Sequence[Finding]:  # type: ignore[override]
-        notes = dict.fromkeys(note for table, _, _ in self.members for note in table.notes)
-        is_whole = self.n_columns == self.members[0][0].n_columns
-        return list(notes) if is_whole else about_columns(notes, set(self.names or ()))
+        """The members' notes, each once, less any about columns that the stack leaves out."""
+        notes = dict.fromkeys(note for member in self.members for note in member.table.notes)
+        if self.n_columns == self.members[0].table.n_columns:
+            return list(notes)
+        assert self.names is not None
+        return about_columns(notes, set(self.names))
 
     def reports(self, known: Sequence[str]) -> list[Finding]:
-        return list(dict.fromkeys(note for table, _, _ in self.members for note in table.reports(known)))
+        return list(dict.fromkeys(finding for member in self.members for finding in member.table.reports(known)))
 
     def places(self, rows: Positions) -> list[str] | None:
-        found, first, files = list[str](), 0, [file for _, file, _ in self.members]
-        shortened = os.path.basename if len(set(map(os.path.basename, files))) == len(files) else str
+        base_names = {os.path.basename(member.file) for member in self.members}
+        has_distinct_base_names = len(base_names) == len(self.members)
+        places: list[str] = []
+        first_row = 0
         for table, file, _ in self.members:
             if not table.origin.grids:
                 return None
             if len(self.members) == 1:
                 return table.places(rows)
-            n_rows = sum(part.source.n_rows for part in table.parts(NO_COLUMNS))
-            own = rows[len(found) : np.searchsorted(rows, first + n_rows)] - first
-            found += [f"{place} of {shortened(file)}" for place in table.places(own) or ()]
-            first += n_rows
-        return found
+            end_row = first_row + sum(part.source.n_rows for part in table.parts(NO_COLUMNS))
+            rows_in_file = rows[len(places) : np.searchsorted(rows, end_row)] - first_row
+            places_in_file = table.places(rows_in_file)
+            if places_in_file is not None:
+                file_name = os.path.basename(file) if has_distinct_base_names else str(file)
+                places += [f"{place} of {file_name}" for place in places_in_file]
+            first_row = end_row
+        return places
 
     def without_row(self, row: int, n_rows: int) -> str:
-        return self.members[0][0].without_row(row, n_rows) if len(self.members) == 1 else ""
+        return self.members[0].table.without_row(row, n_rows) if len(self.members) == 1 else ""
 
     def numeric(self) -> Positions:
         # Numbers in any file make a variable, so words in another are an error rather than a label.
-        return np.flatnonzero(np.any([np.isin(own, table.numeric()) for table, _, own in self.members], axis=0))
+        is_numeric = [np.isin(member.positions, member.table.numeric()) for member in self.members]
+        return np.flatnonzero(np.any(is_numeric, axis=0))
 
     def empty(self) -> Positions:
-        return np.flatnonzero(np.all([np.isin(own, table.empty()) for table, _, own in self.members], axis=0))
+        is_empty = [np.isin(member.positions, member.table.empty()) for member in self.members]
+        return np.flatnonzero(np.all(is_empty, axis=0))
 
     def check_numeric(self, columns: Positions) -> None:
-        for table, _, own in self.members:
-            table.check_numeric(own[columns])
+        for member in self.members:
+            member.table.check_numeric(member.positions[columns])
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
-        kinds = [table.dtype(own[columns]) for table, _, own in self.members]
-        return np.dtype(np.float32 if all(map(counts_as_float32, kinds)) else float)
+        dtypes = [member.table.dtype(member.positions[columns]) for member in self.members]
+        return np.dtype(np.float32 if all(map(counts_as_float32, dtypes)) else float)
 
     def label_type(self, column: int) -> Any:
-        kinds = {
-            table.label_type(own[column]) if isinstance(table, StreamTable) else None for table, _, own in self.members
+        """The type that every member declares for a column, or None if they do not agree on one."""
+        types = {
+            table.label_type(positions[column]) if isinstance(table, StreamTable) else None
+            for table, _, positions in self.members
         }
-        return kinds.pop() if len(kinds) == 1 else None
+        return types.pop() if len(types) == 1 else None
 
     def chunks(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
-        left = self._most or np.inf
+        n_rows_left = self._max_rows if self._max_rows else np.inf
         # One file may hold as numbers a label that another holds as text.
-        are_alike = [len(self.members) == 1 or self.label_type(column) is not None for column in labels]
-        with closing(self._of_members(variables, labels, size)) as chunks:
+        needs_text = [len(self.members) > 1 and self.label_type(column) is None for column in labels]
+        with closing(self._chunks_of_members(variables, labels, size)) as chunks:
             for numbers, series, counter in chunks:
-                rows, left = slice(int(min(left, len(numbers)))), left - len(numbers)
+                rows = slice(int(min(n_rows_left, len(numbers))))
+                n_rows_left -= len(numbers)
                 series = [
-                    own[rows] if alike else as_text(own[rows]) for own, alike in zip(series, are_alike, strict=True)
+                    as_text(label[rows]) if is_text else label[rows]
+                    for label, is_text in zip(series, needs_text, strict=True)
                 ]
-                if len(self._codes):
-                    numbers = np.where(np.isin(numbers, self._codes.astype(numbers.dtype)), np.nan, numbers)
+                if len(self._gap_codes):
+                    numbers = np.where(np.isin(numbers, self._gap_codes.astype(numbers.dtype)), np.nan, numbers)
                 yield Chunk(numbers[rows], series, None if counter is None else counter[rows])
-                if left <= 0:
+                if n_rows_left <= 0:
                     break
 
-    def _of_members(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
-        for table, _, own in self.members:
+    def _chunks_of_members(self, variables: Positions, labels: Positions, size: int) -> Generator[Chunk, None, None]:
+        for table, _, positions in self.members:
             if isinstance(table, StreamTable):
-                yield from table.chunks(own[variables], own[labels], size)
+                yield from table.chunks(positions[variables], positions[labels], size)
             else:
-                for part in table.parts(own[variables], own[labels], 32 * size):
+                for part in table.parts(positions[variables], positions[labels], CHUNKS_IN_MEMORY * size):
                     yield Chunk(part.to_array().astype(self.dtype(variables), copy=False), part.labels)

@@ -13,6 +13,8 @@ from pcakit._wrappers.base import WrappedTable
 
 
 class SubsetTable(WrappedTable):
+    """The rows of `whole` for which `is_kept` is true. `findings` tell the user which were left out."""
+
     def __init__(self, whole: Table, is_kept: Array, findings: Sequence[Finding]) -> None:
         self.wrap(whole)
         self.added_notes = findings
@@ -23,24 +25,27 @@ class SubsetTable(WrappedTable):
 
     @property
     def notes(self) -> Sequence[Finding]:  # type: ignore[override]
-        """Without a reader's doubt about a last row that has gone since."""
-        is_settled = not len(self.rows) or self.rows[-1] < self.n_whole - 1
-        doubts = [finding for finding in self.inner.notes if finding.code == "perhaps-total" and is_settled]
-        return [finding for finding in super().notes if finding not in doubts]
+        """All the notes, less a reader's doubt about a last row that has since been left out."""
+        notes = super().notes
+        keeps_last_row = len(self.rows) > 0 and self.rows[-1] == self.n_whole - 1
+        if keeps_last_row:
+            return notes
+        doubts = [finding for finding in self.inner.notes if finding.code == "perhaps-total"]
+        return [finding for finding in notes if finding not in doubts]
 
     def reports(self, known: Sequence[str]) -> list[Finding]:
-        """A file's totals are always named, since they get no scores."""
-        of_totals = [finding for finding in self.added_notes if finding.code == "totals"]
-        return [
-            *super().reports(known),
-            *(finding for finding in of_totals if self.origin.files or finding not in known),
-        ]
+        """Adds the totals that were left out. A file's totals are always named, since they get no scores."""
+        on_totals = [finding for finding in self.added_notes if finding.code == "totals"]
+        if not self.origin.files:
+            on_totals = [finding for finding in on_totals if finding not in known]
+        return [*super().reports(known), *on_totals]
 
     def places(self, rows: Positions) -> list[str] | None:
         return self.inner.places(self.rows[rows])
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
-        if (whole := self.inner.like(traits, names)) is self.inner:
+        whole = self.inner.like(traits, names)
+        if whole is self.inner:
             return self
         table = self.copied()
         table.wrap(whole)
@@ -56,22 +61,30 @@ class SubsetTable(WrappedTable):
 
     def source(self, columns: Positions, weights: Floats | int | None = None, memory: float = DEFAULT_MEMORY) -> Source:
         check_one_for_each_row(weights, self.n_rows)
-        column = weights if isinstance(weights, int) else None
-        source = SubsetSource(self.inner.source(columns, column, memory).stored(), self.rows)
+        # A column of weights has an entry for each row of the whole, and a vector only for those that are kept.
+        weight_column = weights if isinstance(weights, int) else None
+        whole = self.inner.source(columns, weight_column, memory).stored()
+        source = SubsetSource(whole, self.rows)
         return source.with_weights(weights) if isinstance(weights, np.ndarray) else source
 
     def parts(
         self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
     ) -> Iterator[Part]:
-        for source, first, names, series in self.inner.parts(columns, labels, memory):
-            start, stop = np.searchsorted(self.rows, [first, first + source.n_rows]).tolist()
-            if len(rows := self.rows[start:stop] - first):
-                row_names = None if names is None else names[rows]
-                yield Part(SubsetSource(source, rows), start, row_names, [label[rows] for label in series])
+        for part in self.inner.parts(columns, labels, memory):
+            start, stop = np.searchsorted(self.rows, [part.first_row, part.first_row + part.source.n_rows]).tolist()
+            rows = self.rows[start:stop] - part.first_row
+            if len(rows):
+                yield Part(
+                    source=SubsetSource(part.source, rows),
+                    first_row=start,
+                    row_names=None if part.row_names is None else part.row_names[rows],
+                    labels=[label[rows] for label in part.labels],
+                )
 
 
 def has_row_names(table: Table) -> bool:
-    """In words, by which `remove` can find a total."""
+    """Whether the table's rows are named in words, by which `remove` can find a total."""
     while isinstance(table, SubsetTable):
         table = table.inner
-    return table.id_column is not None or type(table.index).__name__ == "Index"
+    has_plain_pandas_index = type(table.index).__name__ == "Index"
+    return table.id_column is not None or has_plain_pandas_index

@@ -15,28 +15,35 @@ from pcakit._sources.stream import StoredTable
 
 
 class TurnedTable(AnnotatedTable, StoredTable):
-    """The file's rows of words are its labels."""
+    """The transposed `numbers` of the table `upright`. The file's rows of words are its labels."""
 
+    #: What reading the upright table gave to warn of, and the findings among those that are never left unsaid.
     reported: Sequence[Finding] = ()
     skipped_rows: Sequence[Finding] = ()
 
     def __init__(self, numbers: Array | DiskArray, upright: Table) -> None:
         super().__init__(numbers)
         self.origin = replace(upright.origin, holder=ARRAY, is_transposed=True)
-        self.description = ", ".join(filter(None, [upright.description, "transposed"]))
+        self.description = f"{upright.description}, transposed" if upright.description else "transposed"
 
     def reports(self, known: Sequence[str]) -> list[Finding]:
         return [finding for finding in self.reported if finding in self.skipped_rows or finding not in known]
 
     def without_row(self, row: int, n_rows: int) -> str:
+        """Advises options for the file's columns, since this row is one of them."""
         if self.index is None:
             return ""
-        remedy = advise("If it names the variables, use", id_column=self.index[row])
-        others = as_take(self.index.to_list(), [at for at in range(n_rows) if at != row])
-        return remedy + (advise("To leave it out, use", take=others) if len(others) else "")
+        advice = advise("If it names the variables, use", id_column=self.index[row])
+        other_rows = [other for other in range(n_rows) if other != row]
+        if other_rows:
+            advice += advise("To leave it out, use", take=as_take(self.index.to_list(), other_rows))
+        return advice
 
 
 def as_take(names: Sequence[str], columns: Sequence[int]) -> list[str]:
-    """As ranges of neighbours."""
-    runs = np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1) if len(columns) else []
+    """The value of the option `take` that picks these columns, with neighbours as ranges such as "a:d"."""
+    if not len(columns):
+        return []
+    breaks = np.flatnonzero(np.diff(columns) > 1) + 1
+    runs = np.split(columns, breaks)
     return [names[run[0]] if len(run) == 1 else f"{names[run[0]]}:{names[run[-1]]}" for run in runs]
