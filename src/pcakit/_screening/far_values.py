@@ -7,19 +7,32 @@ import numpy as np
 
 from pcakit._base import Array, Floats, Positions
 
-#: Distinct values that are kept of each end of a column.
+#: How many distinct values are kept of each end of a column, and how many of those may be codes.
 _KEPT = 16
-_MOST_CODES = 4
-#: What nobody measures, and what people also use as codes.
-_SURE = re.compile(
+_MAX_CODES = 4
+#: How sure it is that a value is a code.
+_UNLIKELY = 0
+_LIKELY = 1
+_USUAL = 2
+#: The usual codes, which nobody measures.
+_USUAL_CODE = re.compile(
     r"-9{2,}(\.(9+|25))?|-9\.9{2,}|-?9{2,}[789](\.9+)?|-?3276[78]|65535|"
     r"-?(1e\+(20|3\d)|9\.9+e\+[1-3]\d|9\.96921e\+36|3\.40282\de\+38|1\.70141\d?e\+38)"
 )
-_LIKELY = re.compile(r"-\d+|-?9[789](\.9+)?|-?9\.9+(e\+\d+)?|7{2,}|8{2,}")
+#: Values that may be measured, and that people also use as codes.
+_LIKELY_CODE = re.compile(r"-\d+|-?9[789](\.9+)?|-?9\.9+(e\+\d+)?|7{2,}|8{2,}")
+#: The highest of the usual negative codes, which is looked for even where no gap shows.
+_HIGHEST_NEGATIVE_CODE = -99
+
+#: Ratings and their codes are whole numbers from −9 to 9.
+_MAX_DIGIT = 9
+_DIGITS = np.arange(-_MAX_DIGIT, _MAX_DIGIT + 1)
 _RATING_CODES = (-9, -8, -7, -3, -2, -1, 8, 9)
 #: The lowest and the highest rating, with the commonest scales first.
 _SCALES = (1, 5), (1, 4), (1, 7), (1, 6), (1, 3), (0, 4), (0, 3), (0, 5), (0, 2), (1, 2), (0, 1)
-_LEAST_RATED_ROWS = 10
+#: The rows that it takes to look for a scale at all, and to trust one beside columns that go beyond it.
+_MIN_RATED_ROWS = 10
+_MANY_RATED_ROWS = 30
 
 
 class Tally(NamedTuple):
@@ -30,11 +43,13 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, cells: Floats) -> "Tally":
-        return cls(*np.unique(cells[np.isfinite(cells)], return_counts=True))._ends()
+        values, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
+        return cls(values, counts)._ends()
 
     def merged(self, other: "Tally") -> "Tally":
-        values, places = np.unique(np.append(self.values, other.values), return_inverse=True)
-        return Tally(values, np.bincount(places, np.append(self.counts, other.counts), len(values)))._ends()
+        values, indices = np.unique(np.append(self.values, other.values), return_inverse=True)
+        counts = np.bincount(indices, weights=np.append(self.counts, other.counts), minlength=len(values))
+        return Tally(values, counts)._ends()
 
     def _ends(self) -> "Tally":
         middle = slice(_KEPT, max(_KEPT, len(self.values) - _KEPT))
@@ -42,6 +57,8 @@ class Tally(NamedTuple):
 
 
 class Far(NamedTuple):
+    """The values at one end of a column that lie far from the rest."""
+
     values: tuple[float, ...]
     n_cells: int
     #: 2 for a usual code, 1 for a likely one, and 0 for any other value that repeats far from the rest.
@@ -49,128 +66,196 @@ class Far(NamedTuple):
 
 
 def written(value: float) -> int | float:
-    """As it stood in the file, also if that held float32."""
-    is_single = abs(value) < 3e38 and float(np.float32(value)) == value
-    value = float(str(np.float32(value))) if is_single else value
+    """A value as it stood in the file, also if that held float32."""
+    is_float32 = abs(value) < 3e38 and float(np.float32(value)) == value
+    if is_float32:
+        value = float(str(np.float32(value)))
     return int(value) if value.is_integer() and abs(value) < 1e15 else value
 
 
 def _sureness(value: float) -> int:
+    """How sure it is, from its digits alone, that a value is a code."""
     text = f"{value:.7g}"
-    return 2 if _SURE.fullmatch(text) else 1 if _LIKELY.fullmatch(text) else 0
+    if _USUAL_CODE.fullmatch(text):
+        return _USUAL
+    return _LIKELY if _LIKELY_CODE.fullmatch(text) else _UNLIKELY
 
 
 def far_ends(tally: Tally) -> list[Far]:
-    """At either end. A usual code at the other end is no part of the rest."""
+    """The far values at the low end of a column and at its high end, where it has any."""
     values, counts = tally
     if len(values) < 3:
         return []
-    has_low, has_high = _sureness(values[0]) == 2, _sureness(values[-1]) == 2
-    low = _far_top(-values[: len(values) - has_high][::-1], counts[: len(values) - has_high][::-1], -1)
-    return list(filter(None, [low, _far_top(values[has_low:], counts[has_low:], 1)]))
+    # A usual code at the other end is no part of the rest.
+    start = 1 if _sureness(values[0]) == _USUAL else 0
+    stop = -1 if _sureness(values[-1]) == _USUAL else None
+    low = _far_top(-values[:stop][::-1], counts[:stop][::-1], sign=-1)
+    high = _far_top(values[start:], counts[start:], sign=1)
+    return [far for far in (low, high) if far is not None]
 
 
 def _far_top(values: Floats, counts: Array, sign: int) -> Far | None:
-    """Of ascending values, which are those of the column times `sign`."""
+    """The far values at the top of ascending ones, which are those of the column times `sign`."""
     if len(values) < 3:
         return None
-    n_codes = 1
-    while n_codes < min(_MOST_CODES, len(values) - 2) and all(_sureness(sign * v) for v in values[-n_codes - 1 :]):
-        n_codes += 1
-    n_codes = 1 + int(np.diff(values)[::-1][:n_codes].argmax())
-    codes, rest = sign * values[-n_codes:], values[:-n_codes]
-    count, sureness = int(counts[-n_codes:].sum()), max(map(_sureness, codes))
-    gap = (values[-n_codes] - rest[-1]) / (rest[-1] - rest[0])  # in units of the others' range
+    n_codes = _count_top_candidates(values, sign)
+    codes = sign * values[-n_codes:]
+    rest = values[:-n_codes]
+    n_cells = int(counts[-n_codes:].sum())
+    distance = (values[-n_codes] - rest[-1]) / (rest[-1] - rest[0])  # in units of the others' range
+
+    sureness = max(map(_sureness, codes))
     is_negative = bool(codes.max() < 0)
     if (sign < 0) != is_negative:  # 99 as the least value, say
-        sureness = 0
-    if sureness == 2 and is_negative:
-        is_alone_below_zero = rest[-1] <= 0 and count >= 2
-        is_far = gap >= 2 or is_alone_below_zero or (gap >= 0.5 and count >= 5)
-    elif sureness == 2:
-        is_far = gap >= 2
-    elif sureness == 1 and re.search("9|88|77", f"{codes[-1]:g}"):
-        is_far = gap >= 2 if count >= 2 else gap >= 5 and counts[:-n_codes].sum() >= 10
+        sureness = _UNLIKELY
+    has_digits_of_code = sureness == _LIKELY and bool(re.search("9|88|77", f"{codes[-1]:g}"))
+
+    if sureness == _USUAL and is_negative:
+        is_alone_below_zero = rest[-1] <= 0 and n_cells >= 2
+        is_far = distance >= 2 or is_alone_below_zero or (distance >= 0.5 and n_cells >= 5)
+    elif sureness == _USUAL or (has_digits_of_code and n_cells >= 2):
+        is_far = distance >= 2
+    elif has_digits_of_code:
+        is_far = distance >= 5 and counts[:-n_codes].sum() >= 10
     else:
-        is_far = gap >= 3 and count >= 3 and len(rest) >= 5 and codes[-1] % 1 == 0
-    return Far(tuple(sorted(codes.tolist())), count, sureness) if is_far else None
+        is_repeated_whole_number = n_cells >= 3 and codes[-1] % 1 == 0
+        is_far = distance >= 3 and len(rest) >= 5 and is_repeated_whole_number
+    return Far(tuple(sorted(codes.tolist())), n_cells, sureness) if is_far else None
+
+
+def _count_top_candidates(values: Floats, sign: int) -> int:
+    """How many of the top values lie above the widest step among those that look like codes. It is at least 1."""
+    max_codes = min(_MAX_CODES, len(values) - 2)
+    n_like_codes = 1
+    while n_like_codes < max_codes and all(_sureness(sign * value) for value in values[-n_like_codes - 1 :]):
+        n_like_codes += 1
+    steps_from_top = np.diff(values)[::-1]
+    return 1 + int(steps_from_top[:n_like_codes].argmax())
 
 
 def with_wide_gap(ordered: Floats) -> tuple[Array, Array]:
-    """Of sorted columns, with any NaN last: those whose end may be a code, and those with some other far end."""
+    """For each sorted column, with any NaN last: whether an end may be a code, and whether it has another far end."""
     steps = np.fmax(ordered[1:] - ordered[:-1], 0)
-    low, high = ordered[0], np.fmax.reduce(ordered)
-    has_gap = (steps.max(axis=0) >= 0.3 * (high - low)) & (np.count_nonzero(steps, axis=0) >= 2)
-    if not has_gap.any() and not np.count_nonzero(low <= -99):
-        return has_gap, has_gap
-    is_wide = has_gap & (steps.max(axis=0) >= 2 / 3 * (high - low))
-    repeats = ((ordered == low).sum(axis=0) > 1) & (ordered[1 + steps.argmax(axis=0), range(len(low))] < high)
-    repeats |= (ordered == high).sum(axis=0) > 1
-    ends = {value: _sureness(value) for value in {*low[has_gap | (low <= -99)].tolist(), *high[has_gap].tolist()}}
-    codes = [value for value, sureness in ends.items() if sureness]
-    is_code = (np.isin(low, codes) & (low < 0)) | (np.isin(high, codes) & (high > 0))
-    return is_code | (is_wide & repeats & (np.count_nonzero(steps, axis=0) >= 5)), is_wide & ~is_code
+    low = ordered[0]
+    high = np.fmax.reduce(ordered)
+    extent = high - low
+    widest_step = steps.max(axis=0)
+    n_steps = np.count_nonzero(steps, axis=0)
+    has_jump = (widest_step >= 0.3 * extent) & (n_steps >= 2)
+    is_very_low = low <= _HIGHEST_NEGATIVE_CODE
+    if not has_jump.any() and not np.count_nonzero(is_very_low):
+        return has_jump, has_jump
+
+    has_wide_jump = has_jump & (widest_step >= 2 / 3 * extent)
+    after_jump = ordered[1 + steps.argmax(axis=0), range(len(low))]
+    low_repeats = ((ordered == low).sum(axis=0) > 1) & (after_jump < high)
+    high_repeats = (ordered == high).sum(axis=0) > 1
+    has_repeated_far_end = has_wide_jump & (low_repeats | high_repeats) & (n_steps >= 5)
+
+    ends = {*low[has_jump | is_very_low].tolist(), *high[has_jump].tolist()}
+    codes = [value for value in ends if _sureness(value)]
+    ends_in_code = (np.isin(low, codes) & (low < 0)) | (np.isin(high, codes) & (high > 0))
+    return ends_in_code | has_repeated_far_end, has_wide_jump & ~ends_in_code
 
 
 def among_ratings(cells: Floats) -> tuple[list[float], Positions]:
-    """Codes past a gap in a scale that several columns share; and the columns that have that scale."""
-    high, low = np.fmax.reduce(cells), np.fmin.reduce(cells)
-    columns = np.flatnonzero((high <= 9) & (low >= -9))
-    if (
-        len(cells) < _LEAST_RATED_ROWS
-        or not len(columns)
-        or not np.isin([high[columns], low[columns]], _RATING_CODES).any()
-    ):
-        return [], columns[:0]
-    columns = columns[(np.nan_to_num(cells[:, columns]) % 1 == 0).all(axis=0)]
-    values = np.arange(-9, 10)
-    counts = np.array([(cells[:, columns] == value).sum(axis=0) for value in values]).T
+    """The codes that lie past a gap in a scale that several columns share, and the columns that have that scale."""
+    high = np.fmax.reduce(cells)
+    low = np.fmin.reduce(cells)
+    columns = np.flatnonzero((high <= _MAX_DIGIT) & (low >= -_MAX_DIGIT))
+    no_columns = columns[:0]
+    if len(cells) < _MIN_RATED_ROWS or not len(columns):
+        return [], no_columns
+    if not np.isin([high[columns], low[columns]], _RATING_CODES).any():
+        return [], no_columns
+
+    is_whole = (np.nan_to_num(cells[:, columns]) % 1 == 0).all(axis=0)
+    columns = columns[is_whole]
+    counts = np.array([(cells[:, columns] == digit).sum(axis=0) for digit in _DIGITS]).T  # columns × digits
     for bottom, top in _SCALES:
-        is_rating = (values >= bottom) & (values <= top)
-        is_code = np.isin(values, _RATING_CODES) & ((values > top + 1 + (values == 8)) | (values < 0))
-        is_code &= (values > 0) | (bottom == 1) | (values < -3)  # −1 may lie on a scale through 0
-        is_item = ~counts[:, ~is_rating & ~is_code].any(axis=1)
-        is_item &= np.count_nonzero(counts[:, is_rating], axis=1) >= max(2, top - bottom - 1)
-        if not (pooled := counts[is_item].sum(axis=0))[is_code].any():
+        scale = _Scale(bottom, top)
+        is_item = scale.fits(counts)
+        item_counts = counts[is_item]
+        pooled = item_counts.sum(axis=0)
+        if not pooled[scale.is_code].any():
             continue
-        if bottom == 1 and _mirrors(pooled[values < 0][::-1], pooled[values > 0], top):
-            return [], columns[:0]
+        if bottom == 1 and _is_mirrored(pooled, top):
+            return [], no_columns
+        codes = _DIGITS[scale.is_code & (pooled > 0)]
+        items = columns[is_item]
+        if scale.has_codes(codes, items, item_counts, cells, high):
+            return codes.astype(float).tolist(), items
+    return [], no_columns
+
+
+class _Scale:
+    """A scale of ratings from `bottom` to `top`. The counts that it takes are those of each of `_DIGITS`, by column."""
+
+    def __init__(self, bottom: int, top: int) -> None:
+        self._bottom = bottom
+        self._top = top
+        digits = _DIGITS
+        self._is_rating = (digits >= bottom) & (digits <= top)
+        is_far_above = digits > top + np.where(digits == 8, 2, 1)  # 9 lies past one unused value, and 8 past two
+        is_below = digits < (0 if bottom == 1 else -3)  # −1 may lie on a scale through 0
+        #: Which of the digits would be codes beside this scale.
+        self.is_code = np.isin(digits, _RATING_CODES) & (is_far_above | is_below)
+
+    def fits(self, counts: Array) -> Array:
+        """For each column, whether it holds most of the ratings, and nothing but ratings and codes."""
+        has_others = counts[:, ~self._is_rating & ~self.is_code].any(axis=1)
+        n_ratings = np.count_nonzero(counts[:, self._is_rating], axis=1)
+        return np.asarray(~has_others & (n_ratings >= max(2, self._top - self._bottom - 1)))
+
+    def has_codes(self, codes: Array, items: Positions, counts: Array, cells: Floats, high: Floats) -> bool:
+        """Whether these values in the columns `items` are really codes, given all the cells and each column's top."""
         # A value that several columns go beyond is a step of an uneven scale, such as one of plant cover.
-        has_code = np.isin(cells, values[is_code & (pooled > 0)]).any(axis=0)
-        is_mostly_on_scale = np.isin(cells, values[is_rating]).mean(axis=0) > 0.5
-        if np.count_nonzero(has_code & is_mostly_on_scale & (high > 9)) >= 3:
-            continue
-        # Counts have such a gap in one column by chance, and in the others they run on.
-        n_rivals = int(np.count_nonzero(np.delete(is_mostly_on_scale & (high > top), columns[is_item])))
-        runs = np.split(counts[is_item], np.flatnonzero(np.diff(columns[is_item]) > 1) + 1)
-        is_battery = (bottom == 1 or 2 * n_rivals < is_item.sum()) and any(
-            _is_battery(run[:, is_rating], int(run[:, is_code].sum()), len(cells)) for run in runs
-        )
-        is_alone = not n_rivals or (bottom == 1 and len(cells) >= 30)
-        if is_battery or (is_alone and _is_scale(counts[is_item][:, is_rating], int(pooled[is_code].sum()), n_rivals)):
-            return values[is_code & (pooled > 0)].astype(float).tolist(), columns[is_item]
-    return [], columns[:0]
+        has_code = np.isin(cells, codes).any(axis=0)
+        is_mostly_on_scale = np.isin(cells, _DIGITS[self._is_rating]).mean(axis=0) > 0.5
+        if np.count_nonzero(has_code & is_mostly_on_scale & (high > _MAX_DIGIT)) >= 3:
+            return False
+
+        # Counts have such a gap in one column by chance, and in the others, its rivals, they run on.
+        runs_on = is_mostly_on_scale & (high > self._top)
+        n_rivals = int(np.count_nonzero(np.delete(runs_on, items)))
+        starts_at_one = self._bottom == 1
+        has_many_rows = len(cells) >= _MANY_RATED_ROWS
+        if has_many_rows and (starts_at_one or 2 * n_rivals < len(items)):
+            neighbours = np.split(counts, np.flatnonzero(np.diff(items) > 1) + 1)
+            if any(map(self._is_battery, neighbours)):
+                return True
+        is_alone = not n_rivals or (starts_at_one and has_many_rows)
+        return is_alone and self._is_scale(counts, n_rivals)
+
+    def _is_battery(self, counts: Array) -> bool:
+        """Whether neighbouring columns are a battery of questions, which says enough whatever the rest is like."""
+        ratings = counts[:, self._is_rating]
+        n_codes = int(counts[:, self.is_code].sum())
+        return len(ratings) >= 3 and 3 <= n_codes <= ratings.sum() and _ends_abruptly(ratings, 0.02)
+
+    def _is_scale(self, counts: Array, n_rivals: int) -> bool:
+        """Whether columns anywhere in a table share this scale. One or two of them need stronger evidence."""
+        ratings = counts[:, self._is_rating]
+        n_items, n_ratings = ratings.shape
+        n_codes = int(counts[:, self.is_code].sum())
+        if n_codes > ratings.sum():
+            return False
+        if n_items >= 3:
+            outweighs_rivals = not n_rivals or (n_items > 2 * n_rivals and n_codes > 1)
+            return outweighs_rivals and _ends_abruptly(ratings, 0.02)
+        if n_rivals:
+            return False
+        return n_ratings in (4, 5) and n_codes >= 3 and _ends_abruptly(ratings, 0.08)
 
 
-def _mirrors(negative: Array, positive: Array, top: int) -> bool:
-    """From the counts of −1, −2, … and of 1, 2, …: whether they are the halves of a scale that lacks 0."""
+def _is_mirrored(pooled: Array, top: int) -> bool:
+    """Whether the counts of −1, −2, … and of 1, 2, … are those of the two halves of a scale that lacks 0."""
+    negative = pooled[_DIGITS < 0][::-1]
+    positive = pooled[_DIGITS > 0]
     return bool(negative[:top].all() and not negative[top:].any() and negative.sum() >= positive.sum() / 4)
 
 
-def _ends_abruptly(counts: Array, least_share: float) -> bool:
-    """From the counts of each rating in some columns. A scale ends while its top is common, where counts dwindle."""
+def _ends_abruptly(counts: Array, min_share: float) -> bool:
+    """Whether some columns use every rating, and the top one often. A scale ends so, where counts would dwindle."""
     pooled = counts.sum(axis=0)
-    return bool(pooled.all() and pooled[-1] >= max(5, least_share * pooled.sum()))
-
-
-def _is_battery(counts: Array, n_codes: int, n_rows: int) -> bool:
-    """Of neighbouring columns, which say enough whatever the rest of the table is like."""
-    return len(counts) >= 3 and n_rows >= 30 and 3 <= n_codes <= counts.sum() and _ends_abruptly(counts, 0.02)
-
-
-def _is_scale(counts: Array, n_codes: int, n_rivals: int) -> bool:
-    if n_codes > counts.sum():
-        return False
-    if len(counts) >= 3:
-        return len(counts) > 2 * n_rivals and (n_codes > 1 or not n_rivals) and _ends_abruptly(counts, 0.02)
-    return counts.shape[1] in (4, 5) and n_codes >= 3 and not n_rivals and _ends_abruptly(counts, 0.08)
+    return bool(pooled.all() and pooled[-1] >= max(5, min_share * pooled.sum()))

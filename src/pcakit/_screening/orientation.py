@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats
-from pcakit._screening.glimpse import Glimpse
+from pcakit._screening.glimpse import Glimpse, is_index_a_count
 from pcakit._screening.proteins import protein_columns
 from pcakit._sources import Table
 
@@ -14,22 +14,34 @@ from pcakit._sources import Table
 FEATURE_COUNTS = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
 #: A column that only the files of Cluster and TreeView have.
 GENE_WEIGHT = "GWEIGHT"
+#: The headings of a first column that names the variables: the axis of spectra, taxa, genes or proteins.
 AXIS_HEADING = re.compile(r"(?i)(wave[ _]?(length|number)s?|raman[ _]shift|m/z|ppm|2[ -]?theta|nm|cm-1)([ _/(\[].*)?")
 TAXON_HEADING = re.compile(r"(?i)#? ?(otu|asv|feature)[ _.]?id|otus?|asvs?")
-TAXON = re.compile(r"(?i)z?(otu|asv)_?\d+")
 GENE_HEADING = re.compile(
     r"(?i)#?(gene|probe(set)?|transcript|target(?=_id)|ensembl(_gene)?|entrez(_?gene)?|ensgene|otu|asv)s?"
     r"[ _.]?(ids?|names?|symbol)?"
 )
 _PROTEIN_HEADING = re.compile(r"(?i)(pg\.)?(proteins?|uniprot)[ _.]?(ids?|groups?|accessions?)?")
+#: The name of a taxon; and the id of a gene or a probe, or a symbol with which lists of genes tend to start.
+TAXON = re.compile(r"(?i)z?(otu|asv)_?\d+")
 _GENE = re.compile(
     r"ENS[A-Z]*[GT]\d{6,}.*|\w*\d\w*_at|ILMN_\d+|FBgn\d+|AT\dG\d{5}.*|WBGene\d+|Y[A-P][LR]\d{3}[WC].*|cg\d{8}|"
     r"(?i:(otu|asv)_?\d+|A1BG|TSPAN6|DDX11L1|Xkr4|GAPDH|ACTB)"
 )
-_LEAST_VARIABLES = 20
+#: How many of a list's names are searched for a gene's, and how many of a table's headings for a format's.
+_SEARCHED_NAMES = 20
+_SEARCHED_HEADINGS = len(FEATURE_COUNTS)
+#: The fewest rows of a table that is turned for its content alone.
+_MIN_VARIABLES = 20
+#: So many of the last columns are compared, and this share of them must be within this factor of the usual size.
+_COMPARED_COLUMNS = 50
+_MIN_ALIKE_SHARE = 0.75
+_SIZE_FACTOR = 8
 
 
 class Turn(NamedTuple):
+    """The reason to transpose a table."""
+
     #: What the table was taken for.
     kind: str
     #: Whether its format says so. Otherwise its names and numbers do.
@@ -37,56 +49,70 @@ class Turn(NamedTuple):
 
 
 def has_gene_names(names: list[str]) -> bool:
-    return any(map(_GENE.fullmatch, names[:20]))
+    return any(map(_GENE.fullmatch, names[:_SEARCHED_NAMES]))
 
 
 def reason_to_turn(table: Table, file: str = "") -> Turn | None:
-    names = list(table.names[:6]) if table.names is not None and table.origin.field.is_free_form else []
-    if not names:
+    """The reason to believe that a table's observations are its columns, if there is one."""
+    if table.names is None or not table.origin.field.is_free_form:
         return None
-    if names == FEATURE_COUNTS:
-        return Turn("featureCounts' table", True)
-    if names[0] == "ID_REF":
-        return Turn("a GEO matrix", True)
-    is_gct = [name.lower() for name in names[:2]] == ["name", "description"] and _may_be_gct(table)
+    headings = list(table.names[:_SEARCHED_HEADINGS])
+    if not headings:
+        return None
+    format_name = _turned_format(table, headings, file)
+    if format_name:
+        return Turn(format_name, is_by_format=True)
+    proteins = protein_columns(table)
+    if proteins:
+        return Turn(proteins.kind, is_by_format=False)
+    if table.n_rows < max(_MIN_VARIABLES, table.n_columns + 1):
+        return None
+    glimpse = Glimpse(table)
+    content = _turned_content(glimpse, headings[0])
+    if content and _are_columns_alike(glimpse):
+        return Turn(content, is_by_format=False)
+    return None
+
+
+def _turned_format(table: Table, headings: list[str], file: str) -> str | None:
+    """The name of the table's format, if that always has a column for each observation."""
+    if headings == FEATURE_COUNTS:
+        return "featureCounts' table"
+    if headings[0] == "ID_REF":
+        return "a GEO matrix"
+    is_gct = [name.lower() for name in headings[:2]] == ["name", "description"] and _has_header_of_gct(table)
     if is_gct or re.search(r"(?i)\.gct(\.\w+)?$", file):
-        return Turn("a GCT file", True)
-    if re.fullmatch(r"(?i)#? ?OTU ID", names[0]):
-        return Turn("QIIME's feature table", True)
-    if GENE_WEIGHT in names:
-        return Turn("a PCL or CDT file", True)
-    if proteins := protein_columns(table):
-        return Turn(proteins.kind, False)
-    if table.n_rows < max(_LEAST_VARIABLES, table.n_columns + 1):
-        return None
-    return _by_content(Glimpse(table), names)
+        return "a GCT file"
+    if re.fullmatch(r"(?i)#? ?OTU ID", headings[0]):
+        return "QIIME's feature table"
+    if GENE_WEIGHT in headings:
+        return "a PCL or CDT file"
+    return None
 
 
-def _may_be_gct(table: Table) -> bool:
-    """Its header is on the third line, below its version and its size."""
+def _has_header_of_gct(table: Table) -> bool:
+    """Whether the header is on the third line, where a GCT file has it below its version and its size."""
     return any(grid.reading.header_line == 3 for grid in table.origin.grids)
 
 
-def _by_content(glimpse: Glimpse, names: list[str]) -> Turn | None:
+def _turned_content(glimpse: Glimpse, first_heading: str) -> str | None:
+    """What the table holds, if its rows are named as genes, proteins or the bands of spectra are."""
     index_name = str(getattr(glimpse.table.index, "name", ""))
-    if any(map(GENE_HEADING.fullmatch, (names[0], index_name))):
-        kind = "a table of genes"
-    elif _PROTEIN_HEADING.fullmatch(index_name) or (_PROTEIN_HEADING.fullmatch(names[0]) and 0 not in glimpse.numeric):
-        kind = "a table of proteins"
-    elif AXIS_HEADING.fullmatch(names[0]) and 0 in glimpse.numeric and _is_in_order(glimpse.observed(0)):
-        kind = "a table of spectra"
-    elif (glimpse.label_columns or index_name != "None" or not _is_counted(glimpse.table)) and _has_genes(glimpse):
-        kind = "a table of genes"
-    else:
-        return None
-    return Turn(kind, False) if _are_alike(glimpse) else None
+    if GENE_HEADING.fullmatch(first_heading) or GENE_HEADING.fullmatch(index_name):
+        return "a table of genes"
+    if _PROTEIN_HEADING.fullmatch(index_name):
+        return "a table of proteins"
+    if _PROTEIN_HEADING.fullmatch(first_heading) and 0 not in glimpse.numeric:
+        return "a table of proteins"
+    if AXIS_HEADING.fullmatch(first_heading) and 0 in glimpse.numeric and _is_in_order(glimpse.observed(0)):
+        return "a table of spectra"
+    may_have_row_names = bool(glimpse.label_columns) or index_name != "None" or not is_index_a_count(glimpse.table)
+    if may_have_row_names and _are_rows_genes(glimpse):
+        return "a table of genes"
+    return None
 
 
-def _is_counted(table: Table) -> bool:
-    return type(table.index).__name__ in ("RangeIndex", "NoneType")
-
-
-def _has_genes(glimpse: Glimpse) -> bool:
+def _are_rows_genes(glimpse: Glimpse) -> bool:
     names = glimpse.row_names()
     if names is None and glimpse.label_columns[:1] == [0] and glimpse.is_text(0):
         names = glimpse.text(0)
@@ -94,17 +120,23 @@ def _has_genes(glimpse: Glimpse) -> bool:
 
 
 def _is_in_order(values: Floats) -> bool:
-    return len(values) > 2 and bool((np.diff(values) > 0).all() or (np.diff(values) < 0).all())
-
-
-def _are_alike(glimpse: Glimpse) -> bool:
-    """Whether most columns measure one thing, as samples do, and unlike a gene's length, fold change and p-value."""
-    columns = glimpse.numeric[glimpse.numeric > 0][-50:]
-    numbers = glimpse.numbers(columns)
-    if len(columns) < 3 or len(numbers) < _LEAST_VARIABLES / 2:
+    """Whether three or more values rise throughout, or fall throughout."""
+    if len(values) <= 2:
         return False
-    is_seen = np.isfinite(numbers)
-    sizes = np.abs(np.where(is_seen, numbers, 0)).sum(axis=0) / np.maximum(1, is_seen.sum(axis=0))
-    is_signed, middle = (numbers < 0).any(axis=0), np.median(sizes)
-    is_usual = (sizes <= 8 * middle) & (8 * sizes >= middle) & (is_signed == (is_signed.mean() > 0.5))
-    return bool(is_usual.mean() >= 0.75)
+    steps = np.diff(values)
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _are_columns_alike(glimpse: Glimpse) -> bool:
+    """Whether most columns measure one thing, as samples do, and unlike a gene's length, fold change and p-value."""
+    columns = glimpse.numeric[glimpse.numeric > 0][-_COMPARED_COLUMNS:]
+    numbers = glimpse.numbers(columns)
+    if len(columns) < 3 or len(numbers) < _MIN_VARIABLES / 2:
+        return False
+    is_observed = np.isfinite(numbers)
+    sizes = np.abs(np.where(is_observed, numbers, 0)).sum(axis=0) / np.maximum(1, is_observed.sum(axis=0))
+    usual_size = np.median(sizes)
+    has_usual_size = (sizes <= _SIZE_FACTOR * usual_size) & (_SIZE_FACTOR * sizes >= usual_size)
+    is_signed = (numbers < 0).any(axis=0)
+    has_usual_signs = is_signed == (is_signed.mean() > 0.5)
+    return bool((has_usual_size & has_usual_signs).mean() >= _MIN_ALIKE_SHARE)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from pcakit._sources import Table
 
-MAXQUANT, DIA_NN = "MaxQuant's protein groups", "DIA-NN's protein groups"
+MAXQUANT = "MaxQuant's protein groups"
+DIA_NN = "DIA-NN's protein groups"
 #: What DIA-NN's columns hold. Their headings are only the runs' files.
 OF_DIA_NN = "DIA-NN's quantities"
 
@@ -18,8 +19,10 @@ _MEASURES = {
     "Intensity": re.compile(r"(?i)intensity[ ._](.+)"),
     "iBAQ": re.compile(r"(?i)ibaq[ ._](?!peptides$)(.+)"),
 }
-_MAXQUANT_IDS, _DIA_NN_ID = ("protein ids", "majority protein ids"), "protein group"
-#: Looking these up costs a wide table of another kind next to nothing.
+#: The plain headings of the column that names the groups.
+_MAXQUANT_IDS = "protein ids", "majority protein ids"
+_DIA_NN_ID = "protein group"
+#: How those are written. Looking them up costs a wide table of another kind next to nothing.
 _ID_SPELLINGS = frozenset(
     spelling.replace(" ", blank)
     for heading in ("Protein IDs", "Majority protein IDs", "Protein Group")
@@ -29,68 +32,94 @@ _ID_SPELLINGS = frozenset(
 _DIA_NN_ANNOTATION = re.compile(
     r"protein (group|ids|names)|genes|first protein description|n (\w+ )?(sequences|peptides)"
 )
-#: DIA-NN's other reports have a row for each precursor.
+#: Headings of DIA-NN's other reports, which have a row for each precursor.
 _OF_PRECURSORS = {"precursor id", "stripped sequence", "run"}
 _FILE_ENDINGS = re.compile(r"(?i)(\.(d|raw|mzml|mzxml|wiff2?|dia|gz))+$")
 
 
 class Runs(NamedTuple):
+    """The columns that hold one measure, with the name of each one's run."""
+
     measure: str
     names: dict[int, str]  # by column
 
 
 class ProteinColumns(NamedTuple):
+    """What the columns of a table of protein groups hold."""
+
+    #: What the table was taken for.
     kind: str
     #: None where a frame's index names the groups.
     id_column: int | None
+    #: The most usable measure comes first.
     measures: list[Runs]
 
 
 def plain_heading(name: str) -> str:
+    """A heading in lower case, with one space for any blanks, dots and underscores."""
     return re.sub(r"[ ._]+", " ", name).strip().lower()
 
 
 def protein_columns(table: Table) -> ProteinColumns | None:
+    """The columns of MaxQuant's or DIA-NN's protein groups, or None for any other table."""
     if table.names is None or not table.origin.field.is_free_form:
         return None
     index_name = plain_heading(str(getattr(table.index, "name", "")))
-    ids: dict[str, int | None] = {index_name: None}
-    ids |= {plain_heading(name): table.names.index(name) for name in _ID_SPELLINGS.intersection(table.names)}
-    if _DIA_NN_ID in ids:
-        plain = list(map(plain_heading, table.names))
-        if _OF_PRECURSORS & set(plain) or not {"genes", "protein names"} & set(plain):
+    id_columns: dict[str, int | None] = {index_name: None}
+    for heading in _ID_SPELLINGS.intersection(table.names):
+        id_columns[plain_heading(heading)] = table.names.index(heading)
+
+    if _DIA_NN_ID in id_columns:
+        columns = _runs_of_dia_nn(table.names, table.numeric().tolist())
+        if not columns:
             return None
-        numeric = [at for at in table.numeric().tolist() if not _DIA_NN_ANNOTATION.fullmatch(plain[at])]
-        of_files = [at for at in numeric if _FILE_ENDINGS.search(file_name(table.names[at]))]
-        if 2 * len(of_files) > len(numeric):  # the others were added afterwards
-            numeric = of_files
-        runs = Runs(OF_DIA_NN, short_names(table.names, numeric))
-        return ProteinColumns(DIA_NN, ids[_DIA_NN_ID], [runs]) if numeric else None
+        runs = Runs(OF_DIA_NN, short_names(table.names, columns))
+        return ProteinColumns(DIA_NN, id_columns[_DIA_NN_ID], [runs])
     for heading in _MAXQUANT_IDS:
-        if heading in ids and (measures := _measures_of_maxquant(table.names)):
-            return ProteinColumns(MAXQUANT, ids[heading], measures)
+        if heading in id_columns:
+            measures = _measures_of_maxquant(table.names)
+            return ProteinColumns(MAXQUANT, id_columns[heading], measures) if measures else None
     return None
+
+
+def _runs_of_dia_nn(headings: Sequence[str], numeric: list[int]) -> list[int]:
+    """The numeric columns that hold DIA-NN's runs. There are none unless the table is its matrix of protein groups."""
+    plain = [plain_heading(heading) for heading in headings]
+    if not _OF_PRECURSORS.isdisjoint(plain) or {"genes", "protein names"}.isdisjoint(plain):
+        return []
+    candidates = [column for column in numeric if not _DIA_NN_ANNOTATION.fullmatch(plain[column])]
+    named_as_files = [column for column in candidates if _FILE_ENDINGS.search(file_name(headings[column]))]
+    if 2 * len(named_as_files) > len(candidates):  # the others were added afterwards
+        return named_as_files
+    return candidates
 
 
 def _measures_of_maxquant(headings: Sequence[str]) -> list[Runs]:
     measures = []
     for measure, pattern in _MEASURES.items():
-        names = {at: found[1] for at, heading in enumerate(headings) if (found := pattern.fullmatch(heading))}
+        names = {column: match[1] for column, heading in enumerate(headings) if (match := pattern.fullmatch(heading))}
         if names:
             measures.append(Runs(measure, _without_sums(measure, names)))
     return measures
 
 
 def _without_sums(measure: str, names: dict[int, str]) -> dict[int, str]:
-    """With labels, MaxQuant also sums each channel over the experiments, and each experiment over the channels."""
+    """The runs of a measure, without the columns that add others up.
+
+    With labels, MaxQuant also sums each channel over the experiments, and each experiment over the channels.
+    """
     if measure.startswith("Reporter"):
         channel = r"\d+"
     elif {"L", "H"} <= set(names.values()):  # SILAC
         channel = "[LMH]"
     else:
         return names
-    of_experiments = {at: name for at, name in names.items() if re.fullmatch(channel + r"[ ._].+", name)}
-    return of_experiments or {at: name for at, name in names.items() if re.fullmatch(channel, name)} or names
+    channel_of_experiment = channel + r"[ ._].+"
+    for pattern in channel_of_experiment, channel:
+        runs = {column: name for column, name in names.items() if re.fullmatch(pattern, name)}
+        if runs:
+            return runs
+    return names
 
 
 def file_name(heading: str) -> str:
@@ -99,12 +128,15 @@ def file_name(heading: str) -> str:
 
 
 def short_names(headings: Sequence[str], columns: Sequence[int]) -> dict[int, str]:
-    """Without the measure, the folder and the file's ending, unless they would then repeat."""
+    """These columns' headings without the measure, the folder and the file's ending, unless they would then repeat."""
+    names = {column: _short_name(headings[column]) for column in columns}
+    if len(set(names.values())) == len(names):
+        return names
+    return {column: headings[column] for column in columns}
 
-    def shortened(heading: str) -> str:
-        matches = (pattern.fullmatch(heading) for pattern in _MEASURES.values())
-        found = next(filter(None, matches), None)
-        return found[1] if found else _FILE_ENDINGS.sub("", file_name(heading))
 
-    names = {at: shortened(headings[at]) for at in columns}
-    return names if len(set(names.values())) == len(names) else {at: headings[at] for at in columns}
+def _short_name(heading: str) -> str:
+    for pattern in _MEASURES.values():
+        if match := pattern.fullmatch(heading):
+            return match[1]
+    return _FILE_ENDINGS.sub("", file_name(heading))

@@ -10,36 +10,59 @@ from pcakit._base import Floats, Positions
 from pcakit._screening.glimpse import Glimpse
 from pcakit._screening.vocabulary import words_of
 
-CORRELATION, COVARIANCE, DISTANCES = "correlation", "covariance", "distances"
-_CORNER, _MOST_KEYS = 50, 10
+CORRELATION = "correlation"
+COVARIANCE = "covariance"
+DISTANCES = "distances"
+#: How many rows and columns of a square matrix are compared, and how closely they must mirror one another.
+_CORNER = 50
+_TOLERANCE = 1e-3
+#: So many rows of means and deviations may follow the matrix.
+_MAX_EXTRA_ROWS = 3
+
+#: A long table has few numeric columns, and a few of its first keys tell its rows apart.
+_MAX_LONG_VARIABLES = 6
+_MIN_LONG_ROWS = 6
+_MAX_KEYS = 10
+_MAX_KEYS_TOGETHER = 4
+#: The last word of the name of a column of values, and the words that may stand before it.
 _VALUE_WORDS = {"value", "values", "val", "result", "valor", "valeur", "wert", "measurement", "reading"}
-_VARIABLE_WORDS = {
-    *("variable", "measure", "indicator", "parameter", "metric", "analyte", "series", "element", "item", "trait"),
-    *("feature", "attribute", "question", "compound", "metabolite", "gene", "taxon", "species", "sensor", "ticker"),
-    *("symbol", "pollutant", "name", "key", "var"),
+_BEFORE_VALUE = {"obs", "observation", "data", "numeric", "result", "measured"}
+#: Words in the name of a column that says what each value measures: surely, and perhaps.
+_SURE_VARIABLE_WORDS = {
+    *("variable", "measure", "indicator", "parameter", "metric", "analyte", "series", "element", "trait", "feature"),
+    *("attribute", "question", "compound", "metabolite", "gene", "taxon", "sensor", "ticker", "pollutant", "var"),
 }
+_VARIABLE_WORDS = _SURE_VARIABLE_WORDS | {"name", "key", "species", "item", "symbol"}
 
 
 def kind_of_square(corner: Floats) -> str | None:
-    """From the first rows and columns of a square table. One triangle may be blank."""
-    full = np.where(np.isnan(corner), corner.T, corner)
-    off_diagonal = ~np.eye(len(full), dtype=bool)
-    if len(full) < 3 or not np.allclose(full[off_diagonal], full.T[off_diagonal], rtol=1e-3, atol=0):
+    """What a symmetric table holds, from its first rows and columns, or None for another. One triangle may be blank."""
+    if len(corner) < 3:
         return None
-    if 2 * np.count_nonzero(full) <= full.size or len(np.unique(full[off_diagonal])) < 3:
+    full = np.where(np.isnan(corner), corner.T, corner)
+    is_off_diagonal = ~np.eye(len(full), dtype=bool)
+    off_diagonal = full[is_off_diagonal]
+    if not np.allclose(off_diagonal, full.T[is_off_diagonal], rtol=_TOLERANCE, atol=0):
+        return None
+    is_mostly_zero = 2 * np.count_nonzero(full) <= full.size
+    if is_mostly_zero or len(np.unique(off_diagonal)) < 3:
         return None
     diagonal = full.diagonal()
-    if np.abs(full[off_diagonal]).max() <= 1 and (np.isnan(diagonal) | (np.abs(diagonal - 1) < 1e-3)).all():
+    has_unit_diagonal = (np.isnan(diagonal) | (np.abs(diagonal - 1) < _TOLERANCE)).all()
+    if has_unit_diagonal and np.abs(off_diagonal).max() <= 1:
         return CORRELATION
     return COVARIANCE if (diagonal > 0).all() else DISTANCES
 
 
 def square_matrix(glimpse: Glimpse, columns: Positions) -> str | None:
-    """A few rows of means and deviations may follow the matrix."""
-    is_near = glimpse.table.n_rows <= 4 * len(columns) + 3  # a stream's rows are only guessed
-    if len(columns) < 3 or not is_near or (glimpse.is_whole and not 0 <= glimpse.n_rows - len(columns) <= 3):
+    """What these columns hold, if they are a symmetric matrix."""
+    n_columns = len(columns)
+    is_too_long = glimpse.table.n_rows > 4 * n_columns + _MAX_EXTRA_ROWS  # a stream's rows are only guessed
+    if n_columns < 3 or is_too_long:
         return None
-    size = min(_CORNER, len(columns), glimpse.n_rows)
+    if glimpse.is_whole and not 0 <= glimpse.n_rows - n_columns <= _MAX_EXTRA_ROWS:
+        return None
+    size = min(_CORNER, n_columns, glimpse.n_rows)
     return kind_of_square(glimpse.numbers(columns[:size])[:size])
 
 
@@ -52,60 +75,78 @@ class Long(NamedTuple):
 
 
 def long_table(glimpse: Glimpse, variables: Positions, keys: list[int]) -> Long | None:
-    """With one value on each row, and labels among `keys` that say of what and for whom."""
-    if len(variables) > 6 or len(keys) < 2 or glimpse.n_rows < 6:
+    """How to pivot a table that has one value on each row, and labels among `keys` that say of what and for whom."""
+    if len(variables) > _MAX_LONG_VARIABLES or len(keys) < 2 or glimpse.n_rows < _MIN_LONG_ROWS:
         return None
+    name_of = glimpse.table.name
     numbers = glimpse.numbers(variables)
     varying = variables[np.fmax.reduce(numbers) > np.fmin.reduce(numbers)].tolist()
-    if len(varying) != 1 and not any(_names_values(glimpse.table.name(column)) for column in varying):
+    # Beside such things as its error or its weight, the value must be named as one, and so must its variable.
+    is_value_alone = len(varying) == 1
+    values = varying if is_value_alone else [column for column in varying if _names_values(name_of(column))]
+    if len(values) != 1:
         return None
-    repeating = [column for column in keys if len(set(glimpse.text(column))) <= glimpse.n_rows / 2]
-    is_alone, keys = len(varying) == 1, [column for column in repeating if len(set(glimpse.text(column))) >= 2]
-    name = glimpse.table.name
-    if len(varying) != 1:
-        # Beside such things as its error or its weight, the value must be named as one, and so must its variable.
-        varying = [column for column in varying if _names_values(name(column))]
-        if len(varying) != 1 or not any(_names_variables(name(column), strictly=True) for column in keys):
-            return None
-    keys = _without_repeats(glimpse, keys)[:_MOST_KEYS]
-    for size in range(2, min(4, len(keys)) + 1):
-        for chosen in combinations(keys, size):
-            cells = set(zip(*map(glimpse.text, chosen), strict=True))
-            if len(cells) == glimpse.n_rows and (found := _as_long(glimpse, chosen, varying[0])):
-                return found
-    return Long((), None, varying[0]) if is_alone and len(repeating) >= 2 else None
+
+    n_levels = {column: len(set(glimpse.text(column))) for column in keys}
+    repeating = [column for column in keys if n_levels[column] <= glimpse.n_rows / 2]
+    grouping = [column for column in repeating if n_levels[column] >= 2]
+    if not is_value_alone and not any(_has_word(name_of(column), _SURE_VARIABLE_WORDS) for column in grouping):
+        return None
+    pivot = _smallest_pivot(glimpse, _without_repeats(glimpse, grouping)[:_MAX_KEYS], values[0])
+    if pivot is None and is_value_alone and len(repeating) >= 2:
+        return Long(rows=(), variable=None, value=values[0])
+    return pivot
 
 
 def _names_values(name: str) -> bool:
-    """As "Value" and "OBS_VALUE" do, and "p_value" does not."""
-    *before, last = words_of(name) or [""]
-    return last in _VALUE_WORDS and set(before) <= {"obs", "observation", "data", "numeric", "result", "measured"}
+    """Whether a name is that of a column of values, as "Value" and "OBS_VALUE" are, and "p_value" is not."""
+    words = words_of(name)
+    return bool(words) and words[-1] in _VALUE_WORDS and set(words[:-1]) <= _BEFORE_VALUE
 
 
-def _names_variables(name: str, strictly: bool = False) -> bool:
-    words = set(words_of(name)) - ({"name", "key", "species", "item", "symbol"} if strictly else set())
-    return bool(words & _VARIABLE_WORDS)
+def _has_word(name: str, words: set[str]) -> bool:
+    return not words.isdisjoint(words_of(name))
 
 
 def _without_repeats(glimpse: Glimpse, keys: list[int]) -> list[int]:
-    """A code beside its name groups the rows in the same way. Words come first."""
-    kept: dict[tuple[int, ...], int] = {}
-    for column in sorted(keys, key=lambda column: -len(re.findall(r"[a-z]", glimpse.text(column)[0]))):
+    """One of each set of keys that group the rows in the same way, as a code and its name do. Words are preferred."""
+
+    def n_letters(column: int) -> int:
+        return len(re.findall(r"[a-z]", glimpse.text(column)[0]))
+
+    key_by_grouping: dict[tuple[int, ...], int] = {}
+    for column in sorted(keys, key=n_letters, reverse=True):
         first_rows: dict[str, int] = {}
         grouping = tuple(first_rows.setdefault(text, row) for row, text in enumerate(glimpse.text(column)))
-        kept.setdefault(grouping, column)
-    return sorted(kept.values())
+        key_by_grouping.setdefault(grouping, column)
+    return sorted(key_by_grouping.values())
 
 
-def _as_long(glimpse: Glimpse, keys: tuple[int, ...], value: int) -> Long | None:
-    """The variables are in the column that is named so, or else in that of words with the fewest levels."""
+def _count_combinations(glimpse: Glimpse, columns: tuple[int, ...]) -> int:
+    """How many distinct rows these columns have."""
+    return len(set(zip(*map(glimpse.text, columns), strict=True)))
 
-    def unlikeliness(column: int) -> tuple[bool, bool, bool, int]:
-        texts, name = glimpse.text(column), glimpse.table.name(column)
+
+def _smallest_pivot(glimpse: Glimpse, keys: list[int], value: int) -> Long | None:
+    """The pivot on the fewest keys that tell all the rows apart, and that makes the table a good deal shorter."""
+    for n_keys in range(2, min(_MAX_KEYS_TOGETHER, len(keys)) + 1):
+        for chosen in combinations(keys, n_keys):
+            if _count_combinations(glimpse, chosen) != glimpse.n_rows:
+                continue
+            variable = _variable_among(glimpse, chosen)
+            rows = tuple(column for column in chosen if column != variable)
+            if glimpse.n_rows >= 1.5 * _count_combinations(glimpse, rows):
+                return Long(rows=rows, variable=variable, value=value)
+    return None
+
+
+def _variable_among(glimpse: Glimpse, keys: tuple[int, ...]) -> int:
+    """The key that names the variables: the one that is named so, or else that of words with the fewest levels."""
+
+    def likeliness(column: int) -> tuple[bool, bool, bool, int]:
+        name = glimpse.table.name(column)
+        texts = glimpse.text(column)
         is_worded = bool(re.search(r"[^\W\d]{2}", texts[0]))
-        return not _names_variables(name, strictly=True), not _names_variables(name), not is_worded, len(set(texts))
+        return _has_word(name, _SURE_VARIABLE_WORDS), _has_word(name, _VARIABLE_WORDS), is_worded, -len(set(texts))
 
-    variable = min(keys, key=unlikeliness)
-    rows = tuple(column for column in keys if column != variable)
-    n_wide_rows = len(set(zip(*map(glimpse.text, rows), strict=True)))
-    return Long(rows, variable, value) if glimpse.n_rows >= 1.5 * n_wide_rows else None
+    return max(keys, key=likeliness)

@@ -9,17 +9,17 @@ def _set_of(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-#: A whole name, with its words joined by spaces.
+#: The whole names of columns that number the rows, with their words joined by spaces.
 INDEX_NAMES = _set_of(
     "no nr num number n index idx ix row rows rownames rownum rowid obs observation case record instant entry line seq "
-    "sequence "
-    "sno srno slno rank rk order x lfd numero número numéro nummer 番号 序号 번호"
+    "sequence sno srno slno rank rk order x lfd numero número numéro nummer 番号 序号 번호"
 ) | {"s no", "sr no", "sl no", "row no", "row num", "row number", "row names", "lfd nr", "unnamed 0", "unnamed 0 1"}
+NUMBER_SIGNS = "#", "№"
 ID_WORDS = _set_of(
     "id ids uid uuid guid identifier ident zip zipcode postcode pincode serial barcode code codes fips isbn ssn seqn "
     "cod codigo código codice kod kode plz"
 )
-#: Within a word, as in "areacode", and in scripts that have no spaces.
+#: Endings that mark an id within a word, as in "areacode", and in scripts that have no spaces.
 ID_ENDINGS = "code", "コード", "番号", "代码", "编号", "코드"
 RANK_WORDS = _set_of("rank ranking rang classement rango 順位")
 NUMBER_WORDS = _set_of("no nr num number nbr n° nº")
@@ -31,20 +31,20 @@ ENTITIES = _set_of(
     "quadrat transect probe muestra amostra campione échantillon echantillon individu sujet "
     "judge juge assessor panelist panellist rater séance seance"
 )
-#: Their numbers are codes, however many there are.
+#: Words for classes, whose numbers are codes however many there are.
 CLASS_WORDS = _set_of(
     "class classe clase klasse label target category categoria cluster group grp groupe gruppe grupo gruppo type typ "
     "tipo cultivar variety segment genotype sex sexe sexo gender geschlecht region origin race ethnicity country "
     "state province district division channel season strain breed cohort digit"
 )
-#: Each could also head a count or a rating, so its codes must be few or in runs.
+#: Words for groups. Each could also head a count or a rating, so its codes must be few or in runs.
 GROUP_WORDS = _set_of(
     "species treatment trt condition outcome diagnosis status block rep replicate fold split arm site batch"
 )
 YEAR_WORDS = _set_of("year yr yyyy jahr année annee año ano anno jaar år rok год 年 年度")
 DATE_WORDS = _set_of("date datum fecha timestamp datetime dteday yyyymmdd yyyymm дата 日付 日期")
 TIME_WORDS = _set_of("time zeit tiempo temps tempo epoch")
-#: The least and the greatest value of each.
+#: The parts of a date or a time, with the least and the greatest value of each.
 CALENDAR = {
     **dict.fromkeys(["month", "mnth", "mo", "monat", "mois", "mes", "mês"], (0, 12)),
     **dict.fromkeys(["day", "dayofmonth", "jour", "dia", "día"], (0, 31)),
@@ -67,7 +67,7 @@ MEASUREMENTS = _set_of(
 )
 #: Words that end in "id" and name none.
 NOT_IDS = _set_of("acid lipid fluid liquid solid humid valid paid aid grid steroid thyroid hybrid rapid covid")
-#: Which a year of two digits follows.
+#: Words that a year of two digits may follow, as in "model year".
 BEFORE_YEAR = _set_of("model birth census fiscal survey study sample")
 #: What Qualtrics records of every response, beside its ResponseId.
 OF_RESPONSES = {"Status", "Progress", "Duration (in seconds)", "Finished", "LocationLatitude", "LocationLongitude"}
@@ -75,47 +75,54 @@ OF_RESPONSES = {"Status", "Progress", "Duration (in seconds)", "Finished", "Loca
 OF_GENES = _set_of("start end stop length width strand chr chrom chromosome position pos tss entrez entrezid")
 COORDINATES = _set_of("x y z")
 
-_TELLING = (
+#: A name without any of these words is not worth a closer look.
+_LABEL_WORDS = (
     INDEX_NAMES | ID_WORDS | NUMBER_WORDS | ENTITIES | CLASS_WORDS | GROUP_WORDS | YEAR_WORDS | DATE_WORDS | TIME_WORDS
 ) | {*CALENDAR, *RANK_WORDS, "unnamed", "key", "y"}
 _WORD = re.compile(r"[^\W\d_]+°?|\d+")
+#: Where a word of camelCase ends.
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 def words_of(name: str) -> list[str]:
-    """In lower case, from snake_case, camelCase or plain words."""
+    """The words of a name in lower case, from snake_case, camelCase or plain words."""
     return [word.lower() for word in _WORD.findall(_HUMP.sub(" ", name))]
 
 
 @lru_cache(1024)
-def _is_telling(stem: str) -> bool:
-    words = words_of(stem)
-    return stem.strip() in ("#", "№") or any(word in _TELLING or word.endswith(("id", *ID_ENDINGS)) for word in words)
+def _suggests_a_label(stem: str) -> bool:
+    if stem.strip() in NUMBER_SIGNS:
+        return True
+    return any(word in _LABEL_WORDS or word.endswith(("id", *ID_ENDINGS)) for word in words_of(stem))
 
 
 def may_name_a_label(names: Sequence[str]) -> set[int]:
-    """Their places. A wide table's names mostly differ only in their numbers, so each stem is looked at once."""
+    """The positions of the names that suggest a label."""
+    # A wide table's names mostly differ only in their numbers, so each stem is looked at once.
     stems = re.sub(r"\d+", "0", "\0".join(names)).split("\0")
-    telling = set(filter(_is_telling, set(stems)))
-    return {place for place, stem in enumerate(stems[: len(names)]) if stem in telling} if telling else set()
+    suggestive = set(filter(_suggests_a_label, set(stems)))
+    if not suggestive:
+        return set()
+    return {position for position, stem in enumerate(stems[: len(names)]) if stem in suggestive}
 
 
 _TOTAL = r"(?:grand |sub[- ]?)?total(?:s|e|es)?|sous-total|totaal|summe|zwischensumme|(?:ins)?gesamt|итого|всего"
 _MEAN = r"mean|average|avg|median|moyenne|media|média|promedio|mittelwert|durchschnitt"
 _IN_CJK = r"[合小総总]計|[合小总]计|平均|합계|소계"
 _ALONE = rf"\W*(?:{_TOTAL}|{_MEAN}|sum|計|{_IN_CJK})\W*"
-#: A row's name that says that it sums up others, and nothing else; and one that also says which, as "North - Total".
+#: A row's name that says that it sums up others, and nothing else.
 PLAIN_SUMMARY = re.compile(rf"(?i){_ALONE}")
+#: A row's name that says that it sums up others, and perhaps also which, as "North - Total" does.
 SUMMARY = re.compile(
     rf"(?i){_ALONE}|\W*(?:{_TOTAL}|{_MEAN})\W.{{0,40}}|"
     rf".{{0,40}}\W(?:{_TOTAL}|{_MEAN})\W*|.{{0,20}}(?:{_IN_CJK})"
 )
-#: One that may.
+#: A row's name that stands for a whole, such as "All" or "World", so that the row may sum up others.
 WHOLE = re.compile(
     r"(?i)\W*(?:(?:all|overall|both|whole|entire)(?: \w+){0,2}|world|global|national|nationwide|ensemble|σ|∑)\W*|"
     r"全国|全体|전국"
 )
-#: Those of both kinds that hardly ever name an observation, as "Media" and "All Saints" may.
+#: The names among SUMMARY and WHOLE that hardly ever name an observation, as "Media" and "All Saints" may.
 PLAIN_MEAN = re.compile(
     rf"(?i)(?!\W*media\W*$)(?:{_ALONE}|.{{0,40}}\W(?:total|average|avg|mean)\W*|\W*(?:total|average|avg|mean)\W.{{0,40}})|"
     r"\W*(?:all|overall|world|national|nationwide|ensemble)\W*|全国|全体|전국"
@@ -131,6 +138,7 @@ UNIONS = re.compile(
     r"(?:.*,)?(?:EU(?:15|25|27|28)|EA(?:1[2-9]|20))(?:_20\d\d)?|(?:.*,)?(?:EEA3\d(?:_20\d\d)?|EFTA)"
 )
 _CONTINENTS = r"africa|asia|europe|oceania|americas?"
+#: Continents and other groups of countries, which count as totals only in a list that has one of the UNIONS.
 REGIONS = re.compile(
     rf"(?i)(?:(?:sub-saharan|latin|north|northern|(?!south africa)south|southern|east|eastern|west|western|central|"
     rf"middle|south-?east(?:ern)?) )?(?:{_CONTINENTS})(?: (?:&|and|eastern|western|\().*)?|middle east.*|"
@@ -148,5 +156,6 @@ _STEMS = _set_of(
 
 
 def may_name_a_summary(names: str) -> bool:
+    """A quick test of whether any of the names in a text could match SUMMARY, WHOLE or UNIONS."""
     folded = names.lower()
     return any(stem in folded for stem in _STEMS)

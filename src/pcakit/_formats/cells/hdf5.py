@@ -18,7 +18,11 @@ from pcakit._sources.hdf5_filters import load_plugins, naming_absent_filters
 from pcakit._sources.sparse import Compressed, SparseTable
 from pcakit._sources.stream import StoredTable
 
-#: Everything but the numbers: HDF5 trusts the sizes in its headers and in its heaps of text.
+#: A matrix that claims over this many times the bytes that were written of it has a damaged shape.
+_MAX_CLAIMED_RATIO = 1e5
+
+#: A first reading, in another process, of everything but the numbers. HDF5 trusts the sizes in its headers and in its
+#: heaps of text, so a damaged file can crash it.
 _TRIAL = """
 import h5py
 try:
@@ -30,9 +34,9 @@ def read(_, node):
         node.attrs.get(key)
     if isinstance(node, h5py.Dataset) and node.size:
         node[()] if node.dtype.hasobject else node[(0,) * node.ndim]
-def tolerant(*found):
+def tolerant(key, node):
     try:
-        read(*found)
+        read(key, node)
     except (OSError, TypeError, ValueError, KeyError, RuntimeError):
         pass
 with h5py.File(path, "r") as file:
@@ -42,14 +46,15 @@ with h5py.File(path, "r") as file:
 
 
 @contextmanager
-def opened(path: str, name: str, kind: str = "AnnData or HDF5") -> Iterator[Any]:
+def opened(path: str, name: str, format_name: str = "AnnData or HDF5") -> Iterator[Any]:
+    """The open file, within which any failure to read becomes an `InputError` that names it."""
     try:
         import h5py
     except ImportError:
         raise needs_extra(repr(name), "bio") from None
     try_apart(_TRIAL, Path(path), name, "HDF5")
     load_plugins()
-    with Stamp(path, name).held(), damage(name, kind):
+    with Stamp(path, name).held(), damage(name, format_name):
         try:
             with h5py.File(path, "r") as file, naming_absent_filters(file, name):
                 yield file
@@ -59,40 +64,46 @@ def opened(path: str, name: str, kind: str = "AnnData or HDF5") -> Iterator[Any]
 
 def plain_table(file: Any, name: str, sheet: str | int | None) -> MemoryTable:
     """The file's one matrix of data, or that at the path `sheet`."""
-    found: dict[str, Any] = {}
-    file.visititems(found.__setitem__)
-    if any("pandas_type" in node.attrs for node in found.values()):
+    nodes: dict[str, Any] = {}
+    file.visititems(nodes.__setitem__)
+    if any("pandas_type" in node.attrs for node in nodes.values()):
         raise InputError(f"{name!r} was written by pandas. Open it with pandas.read_hdf, and pass the frame.")
-    datasets = {key: node for key, node in found.items() if hasattr(node, "shape")}
-    groups = [file, *(node for node in found.values() if hasattr(node, "keys"))]
+    datasets = {key: node for key, node in nodes.items() if hasattr(node, "shape")}
+    groups = [file, *(node for node in nodes.values() if hasattr(node, "keys"))]
     choice = choose_matrix(datasets, groups, name, sheet)
     table = dense_table(datasets[choice.key])
-    table.description, table.notes = f"HDF5 dataset {choice.key}", choice.notes
+    table.description = f"HDF5 dataset {choice.key}"
+    table.notes = choice.notes
     return table
 
 
 def _check_is_written(dataset: Any) -> None:
-    """A damaged shape would fill the disk with default values. Chunks count unpacked, since any ratio can be sound."""
+    """Refuses a matrix of which almost nothing is stored. A damaged shape would fill the disk with default values."""
     if dataset.chunks is None:
-        written = dataset.id.get_storage_size()
-    else:
-        written = dataset.id.get_num_chunks() * math.prod(dataset.chunks) * dataset.dtype.itemsize
-    if dataset.nbytes > tuning.HDF5_BYTES + 1e5 * written:
+        written_bytes = dataset.id.get_storage_size()
+    else:  # chunks count unpacked, since any ratio of compression can be sound
+        written_bytes = dataset.id.get_num_chunks() * math.prod(dataset.chunks) * dataset.dtype.itemsize
+    if dataset.nbytes > tuning.HDF5_BYTES + _MAX_CLAIMED_RATIO * written_bytes:
         raise InputError(
             f"{dataset.file.filename!r} holds almost none of its matrix of shape {dataset.shape}. Save it again."
         )
 
 
 def _rows(dataset: Any) -> Array | DiskArray:
-    """Mapped where it lies if it is in one piece. Otherwise it is unpacked once, since a fit reads it many times."""
+    """A dataset's rows, in memory if they are few, and mapped where they lie if they are in one piece.
+
+    Any others are unpacked once, since a fit reads them many times.
+    """
     array = ChunkedArray(dataset)
     if dataset.nbytes <= tuning.HDF5_BYTES:
         return array[:].reshape(array.shape[0], array.length)
     if array.is_hdf5 and not (dataset.is_virtual or dataset.external):
         _check_is_written(dataset)
-        if (offset := dataset.id.get_offset()) is not None and offset % dataset.dtype.itemsize == 0:
-            holder = OpenFile(open(dataset.file.filename, "rb"), dataset.file.filename)  # noqa: SIM115
-            return DiskArray(holder, offset, dataset.dtype, len(dataset), array.length).decoded(array.encoding)
+        offset = dataset.id.get_offset()
+        if offset is not None and offset % dataset.dtype.itemsize == 0:
+            file = OpenFile(open(dataset.file.filename, "rb"), dataset.file.filename)  # noqa: SIM115
+            mapped = DiskArray(file, offset, dtype=dataset.dtype, n_lines=len(dataset), length=array.length)
+            return mapped.decoded(array.encoding)
     return array.unpacked()
 
 
@@ -103,13 +114,24 @@ def dense_table(dataset: Any) -> MemoryTable:
 
 
 def turned(dataset: Any) -> Array | DiskArray:
-    """A matrix that is stored with a column for each observation."""
+    """The transpose of a matrix that is stored with a column for each observation."""
     check_real(dataset.dtype)
     check_two_dimensions(dataset.shape)
     return _rows(dataset).T
 
 
+def _vector(dataset: Any) -> Array | DiskVector:
+    column = _rows(dataset)
+    return DiskVector(column) if isinstance(column, DiskArray) else column[:, 0]
+
+
 def sparse_table(group: Any, layout: str, shape: tuple[int, int]) -> MemoryTable:
-    data, indices = (_rows(group[name]) for name in ("data", "indices"))
-    values, places = (DiskVector(own) if isinstance(own, DiskArray) else own[:, 0] for own in (data, indices))
-    return SparseTable(Compressed(values, places, group["indptr"][()], layout, shape))
+    """The compressed matrix in a group, whose `layout` is "csr" or "csc"."""
+    matrix = Compressed(
+        data=_vector(group["data"]),
+        indices=_vector(group["indices"]),
+        indptr=group["indptr"][()],
+        format=layout,
+        shape=shape,
+    )
+    return SparseTable(matrix)

@@ -10,6 +10,7 @@ from pcakit._wrappers.labelled import LabelledTable
 
 
 def _without_sheet(table: Table) -> GenotypeTable:
+    """The genotypes themselves, from under the wrapper that joins a sample sheet to them."""
     genotypes = table.inner if isinstance(table, LabelledTable) else table
     assert isinstance(genotypes, GenotypeTable)
     return genotypes
@@ -32,7 +33,8 @@ def with_preset_filters(table: Table, preset: str | None) -> Table:
     filtered.amend_origin(request=request)
     if request.sheet is None:
         return filtered
-    return LabelledTable(filtered, request.sheet.read_sheet(request.na), request.sheet.first, {})
+    sheet = request.sheet.read_sheet(request.na)
+    return LabelledTable(filtered, sheet, request.sheet.first, {})
 
 
 def for_training(table: Table, defaults: Mapping[str, Any], extra: Mapping[str, Any]) -> Table:

@@ -1,6 +1,5 @@
-"""Chromosomes under their several codes, and regions of them."""
+"""Chromosomes under their several codes, and the variants' positions on them."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -8,37 +7,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import Array, InputError, Positions, natural_order, option_name
-from pcakit._base.url import Url
+from pcakit._base import Array, Positions, natural_order
 from pcakit._findings import Finding, advise, note
-from pcakit._formats.name_lists import lines_of
 
 HUMAN_AUTOSOMES = 22
+#: PLINK numbers X, Y, XY and MT after the autosomes.
 _HUMAN_CODES = {"23": "X", "24": "Y", "25": "XY", "26": "MT"}
+_HUMAN_X = 23
+_HIGHEST_HUMAN_CODE = 26
+#: How far after the number of X those of X, Y and MT lie.
+_OFFSETS_OF_NON_AUTOSOMES = 0, 1, 3
 _OTHER_NAMES = {"M": "MT", "PAR1": "XY", "PAR2": "XY"}
-#: Also their unplaced pieces, such as chrX_random; and the human ones by their accessions in RefSeq.
+#: Sex chromosomes and organelles, their unplaced pieces such as chrX_random, and the human ones' accessions in RefSeq.
 _NOT_AUTOSOMAL = re.compile(
     r"(.*(CHR|CHROMOSOME|SUPER|LG)[_-]?)?[XYZW](_.*)?|MT(DNA)?|MITO.*|PT|PLTD|CHLORO.*|NC_0(0002[34]|12920)(\.\d+)?"
 )
 #: The share of the variants that lie on the chromosomes of a finished assembly.
-_PLACED = 0.9
+_PLACED_SHARE = 0.9
 
 
 @cache
-def bare(code: str) -> str:
-    """Without "chr" or leading zeros."""
+def bare_code(code: str) -> str:
+    """A chromosome's code in upper case, without "chr" or leading zeros."""
     code = code.upper().removeprefix("CHR")
-    return (code.lstrip("0") or "0") if code.isdecimal() else _OTHER_NAMES.get(code, code)
+    if code.isdecimal():
+        return code.lstrip("0") or "0"
+    return _OTHER_NAMES.get(code, code)
 
 
 @cache
-def human(code: str) -> str:
-    """With PLINK's numbers for X, Y, XY and MT spelt out."""
-    return _HUMAN_CODES.get(bare(code), bare(code))
+def human_code(code: str) -> str:
+    """A chromosome's bare code, with PLINK's numbers for the human X, Y, XY and MT spelt out."""
+    bare = bare_code(code)
+    return _HUMAN_CODES.get(bare, bare)
 
 
 def _number(code: str) -> int:
-    return int(bare(code)) if re.fullmatch(r"[0-9]{1,9}", bare(code)) else 0
+    """A chromosome's number, or 0 if its code is not one."""
+    bare = bare_code(code)
+    return int(bare) if re.fullmatch(r"[0-9]{1,9}", bare) else 0
+
+
+class Region(NamedTuple):
+    """A stretch of a chromosome, including both its ends."""
+
+    chromosome: str
+    start: float
+    end: float
+
+    def __str__(self) -> str:
+        return f"{self.chromosome}:{self.start:.0f}-{self.end:.0f}"
 
 
 class Genome:
@@ -50,122 +68,113 @@ class Genome:
     def __init__(
         self, chromosomes: Sequence[str], places: Sequence[int], n_autosomes: int = 0, x_number: int | None = None
     ) -> None:
-        codes = {code: at for at, code in enumerate(dict.fromkeys(chromosomes))}
-        self._spellings, self._x_number = list(codes), x_number
-        self._spelling = np.fromiter(map(codes.__getitem__, chromosomes), np.intp, len(chromosomes))
+        self._x_number = x_number
+        #: The distinct codes as the file spells them, and which of them each variant has.
+        self._codes = list(dict.fromkeys(chromosomes))
+        index_of_code = {code: index for index, code in enumerate(self._codes)}
+        self._code_indices = np.fromiter(map(index_of_code.__getitem__, chromosomes), np.intp, len(chromosomes))
+        #: Each variant's position along its chromosome.
         self.places = np.array(places, float)
-        self.numbers = sorted(set(map(_number, codes)) - {0})
+
+        #: The numbers of the chromosomes that have one, ascending.
+        self.numbers = sorted(set(map(_number, self._codes)) - {0})
         self._highest = max(self.numbers, default=0)
-        self.has_lettered_x = not {"X", "Z"}.isdisjoint(map(bare, codes))
-        has_more_autosomes = n_autosomes > HUMAN_AUTOSOMES or self._has_more_autosomes()
-        self._name = bare if has_more_autosomes else human
-        self.names = sorted(set(map(self._name, codes)), key=lambda own: (not own.isdecimal(), natural_order(own)))
-        position = {name: at for at, name in enumerate(self.names)}
-        #: Each variant's position among `names`, and along its chromosome.
-        self.chromosomes = np.array([position[self._name(code)] for code in codes])[self._spelling]
+        self.has_lettered_x = not {"X", "Z"}.isdisjoint(map(bare_code, self._codes))
+        self._has_human_codes = n_autosomes <= HUMAN_AUTOSOMES and not self._has_more_autosomes()
+
+        #: One name for each chromosome, with the numbered ones first.
+        self.names = sorted(
+            set(map(self._name, self._codes)), key=lambda name: (not name.isdecimal(), natural_order(name))
+        )
+        index_of_name = {name: index for index, name in enumerate(self.names)}
+        #: Each variant's chromosome, as its index in `names`.
+        self.chromosomes = self._by_variant([index_of_name[self._name(code)] for code in self._codes])
+
+    def _name(self, code: str) -> str:
+        return human_code(code) if self._has_human_codes else bare_code(code)
+
+    def _by_variant(self, by_code: Sequence[int]) -> Array:
+        """Gives each variant the value of its chromosome's code."""
+        return np.array(by_code)[self._code_indices]
 
     def _has_more_autosomes(self) -> bool:
-        if self._highest <= HUMAN_AUTOSOMES or self._x_number == HUMAN_AUTOSOMES + 1:
+        """Whether the numbers past 22 are autosomes, and not PLINK's codes for the human X, Y, XY and MT."""
+        if self._highest <= HUMAN_AUTOSOMES or self._x_number == _HUMAN_X:
             return False
-        if self._highest > 26 or (self.has_lettered_x and 23 in self.numbers):
+        if self._highest > _HIGHEST_HUMAN_CODE or (self.has_lettered_x and _HUMAN_X in self.numbers):
             return True
-        if not set(last := range(HUMAN_AUTOSOMES - 1, self._highest + 1)) <= set(self.numbers):
+        from_21_on = range(HUMAN_AUTOSOMES - 1, self._highest + 1)
+        if not set(from_21_on) <= set(self.numbers):
             return False
         # The human X is three times as long as chromosomes 21 and 22, and MT is tiny. Further autosomes are like them.
-        numbers = np.array(list(map(_number, self._spellings)))[self._spelling]
-        lengths = np.array([self.places[numbers == number].max() for number in last])
-        usual, others = lengths[:2].max(), lengths[2:]
+        numbers = self._by_variant([_number(code) for code in self._codes])
+        lengths = np.array([self.places[numbers == number].max() for number in from_21_on])
+        usual = lengths[:2].max()
+        others = lengths[2:]
         return bool(((others <= 2 * usual) & (others >= usual / 100)).all())
 
     def on(self, code: str) -> Array:
+        """For each variant, whether it is on this chromosome."""
         name = self._name(code)
-        return np.asarray(self.chromosomes == (self.names.index(name) if name in self.names else -1))
+        index = self.names.index(name) if name in self.names else -1
+        return np.asarray(self.chromosomes == index)
 
-    def within(self, regions: Iterable["Region"]) -> Array:
-        inside = np.zeros(len(self.places), bool)
+    def within(self, regions: Iterable[Region]) -> Array:
+        """For each variant, whether it is in any of these regions."""
+        is_inside = np.zeros(len(self.places), bool)
         for code, start, end in regions:
-            inside |= self.on(code) & (self.places >= start) & (self.places <= end)
-        return inside
+            is_inside |= self.on(code) & (self.places >= start) & (self.places <= end)
+        return is_inside
 
-    def on_autosomes(self, count: int) -> Array:
-        return np.array([1 <= _number(code) <= count for code in self._spellings])[self._spelling]
-
-    def in_order(self, variants: Positions) -> Positions:
-        return variants[np.lexsort((self.places[variants], self.chromosomes[variants]))]
-
-    def code(self, variant: int) -> str:
-        """As the file spells it."""
-        return self._spellings[int(self._spelling[variant])]
+    def on_autosomes(self, n_autosomes: int) -> Array:
+        """For each variant, whether it is on one of the chromosomes 1 to `n_autosomes`."""
+        return self._by_variant([1 <= _number(code) <= n_autosomes for code in self._codes])
 
     def on_sex_chromosomes(self) -> Array:
-        """With the organelles, which one parent hands down too. The pseudo-autosomal XY is not among them."""
+        """For each variant, whether it is on a sex chromosome or in an organelle, which one parent hands down too.
+
+        The pseudo-autosomal XY is not among them.
+        """
         names = set(self.names)
 
         def is_sexed(code: str) -> bool:
-            if self._x_number and _number(code) - self._x_number in (0, 1, 3):  # PLINK's X, Y and MT
+            if self._x_number and _number(code) - self._x_number in _OFFSETS_OF_NON_AUTOSOMES:
                 return True
             name = self._name(code)
-            is_tenth = name.endswith("X") and not names.isdisjoint([f"{name[:-1]}IX", f"{name}I"])
-            return bool(_NOT_AUTOSOMAL.fullmatch(name)) and not is_tenth
+            is_roman_ten = name.endswith("X") and not names.isdisjoint([f"{name[:-1]}IX", f"{name}I"])
+            return bool(_NOT_AUTOSOMAL.fullmatch(name)) and not is_roman_ten
 
-        return np.array(list(map(is_sexed, self._spellings)))[self._spelling]
+        return self._by_variant([is_sexed(code) for code in self._codes])
+
+    def in_order(self, variants: Positions) -> Positions:
+        """These variants, sorted by chromosome and then by position."""
+        return variants[np.lexsort((self.places[variants], self.chromosomes[variants]))]
+
+    def code(self, variant: int) -> str:
+        """A variant's chromosome, as the file spells it."""
+        return self._codes[int(self._code_indices[variant])]
 
     def codes(self, variants: Positions) -> list[str]:
-        """Of their chromosomes, as the file spells them."""
-        return [self._spellings[at] for at in np.unique(self._spelling[variants]).tolist()]
+        """The distinct chromosomes of these variants, as the file spells them."""
+        return [self._codes[index] for index in np.unique(self._code_indices[variants]).tolist()]
 
     @property
     def could_be_human(self) -> bool:
-        on_numbered = self.on_autosomes(HUMAN_AUTOSOMES)
-        return self._name is human and bool(np.mean(on_numbered | self.on_sex_chromosomes()) > _PLACED)
+        """Whether nearly all the variants are on chromosomes that humans have."""
+        if not self._has_human_codes:
+            return False
+        is_placed = self.on_autosomes(HUMAN_AUTOSOMES) | self.on_sex_chromosomes()
+        return bool(np.mean(is_placed) > _PLACED_SHARE)
 
     @property
     def is_human(self) -> bool:
-        """Or of a species whose chromosomes are numbered alike."""
+        """Whether this is a whole human genome, or that of a species whose chromosomes are numbered alike."""
         return self.could_be_human and set(range(1, HUMAN_AUTOSOMES + 1)) <= set(self.numbers)
 
-    def on_more_autosomes(self, count: int) -> list[Finding]:
-        if count != HUMAN_AUTOSOMES or self._highest <= 26:
+    def notes_on_more_autosomes(self, n_assumed: int) -> list[Finding]:
+        """A note if the human number of autosomes was assumed, and the chromosomes' numbers go beyond the human."""
+        if n_assumed != HUMAN_AUTOSOMES or self._highest <= _HIGHEST_HUMAN_CODE:
             return []
-        said = f"The chromosomes are numbered up to {self._highest}, but 22 autosomes were assumed, as for humans."
-        return [note("more-autosomes", said, advise("Give the species' own number, as in", autosomes=self._highest))]
-
-
-class Region(NamedTuple):
-    """Both ends are inside it."""
-
-    chromosome: str
-    start: float
-    end: float
-
-    def __str__(self) -> str:
-        return f"{self.chromosome}:{self.start:.0f}-{self.end:.0f}"
-
-
-def _region(text: str, where: str) -> Region:
-    """From "6:25000000-34000000" or "6"; or from a line of PLINK's, "6 25000000 34000000 MHC"."""
-    number = r"(\d{1,18}(?:\.0+)?|\d(?:\.\d+)?e\+?\d\d?)"
-    plain = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text) if re.search(r"[:\t;]", text) else text
-    found = re.fullmatch(rf"(\S+?)(?::{number}[-–]{number}|[\s,;]+{number}[\s,;]+{number}(?:[\s,;].*)?)", plain)
-    if found and (ends := [float(own) for own in found.groups()[1:] if own])[0] <= ends[1]:
-        return Region(found[1], *ends)
-    if re.fullmatch(r"(?i)(chr)?(\d+|X|Y|XY|MT?)", text):
-        return Region(text, 0, np.inf)
-    raise InputError(
-        option_name("exclude_regions"),
-        f": {where} Write CHROMOSOME:START-END, such as '6:25000000-34000000', or a file with a "
-        "chromosome, a start and an end on each line.",
-    )
-
-
-def regions_in(given: Iterable[str]) -> list[Region]:
-    regions = []
-    for own in given:
-        if not (os.path.isfile(own) or isinstance(own, Url)):
-            texts = re.split(r",(?!\d{3}\b(?!:))", own)
-            regions += [_region(text.strip(), f"{text!r} is neither a region nor a file.") for text in texts]
-            continue
-        lines = [line for line in lines_of("exclude_regions", own) if not line.startswith("#")]
-        has_header = bool(lines) and not re.search(r"\d", lines[0]) and len(lines[0]) > 5
-        regions += [_region(line, f"{line[:80]!r} in {own!r} is not a region.") for line in lines[has_header:]]
-    return regions
+        message = f"The chromosomes are numbered up to {self._highest}, but 22 autosomes were assumed, as for humans."
+        advice = advise("Give the species' own number, as in", autosomes=self._highest)
+        return [note("more-autosomes", message, advice)]

@@ -4,13 +4,14 @@ import os
 import re
 from typing import IO, Any
 
+#: How a VCF starts, with or without its first line, and how a BCF does.
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*##fileformat=VCF|BCF\x02|(#.*\n)*#CHROM\tPOS\tID\tREF\tALT\t")
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": "gz", b"BZh": "bz2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zst"}
 _HEAD_BYTES = 1 << 14
 
 
-def unpacked(path: str) -> IO[bytes]:
-    """Whatever its ending says."""
+def open_unpacked(path: str) -> IO[bytes]:
+    """Opens a file through the compression that its first bytes show, whatever its ending says."""
     with open(path, "rb") as file:
         start = file.read(5)
     for signature, compression in _COMPRESSIONS.items():
@@ -18,14 +19,15 @@ def unpacked(path: str) -> IO[bytes]:
             from xopen import xopen
 
             return xopen(path, "rb", threads=0, format=compression)
-    return open(path, "rb", 1 << 16)
+    return open(path, "rb", buffering=1 << 16)
 
 
 def holds_vcf(path: str) -> bool:
+    """Whether a file starts as a VCF or a BCF does, once it is unpacked."""
     if not os.path.isfile(path):
         return False
     try:
-        with unpacked(path) as file:
+        with open_unpacked(path) as file:
             return bool(_START.match(file.read(_HEAD_BYTES)))
     except Exception:  # damage, which the reader of its ending will name
         return False
