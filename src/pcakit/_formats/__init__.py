@@ -1,4 +1,8 @@
-"""Files to tables, and tables to files. `registry` lists the formats, and each kind of data has a folder."""
+"""Files to tables, and tables to files.
+
+`scan` makes a `Request`, which opens the data by the stages in `scanning/`. `registry` lists the formats and says how
+to add one. Each kind of data has a folder of readers, and `writers/` holds the way back.
+"""
 
 import os
 from typing import Any
@@ -10,6 +14,7 @@ from pcakit._sources.array import ArrayTable
 
 
 def names_files(data: Any) -> bool:
+    """Whether `data` is a path, or a list or tuple of them."""
     paths = data if isinstance(data, list | tuple) else [data]
     return len(paths) > 0 and all(isinstance(path, str | os.PathLike) for path in paths)
 
@@ -35,4 +40,6 @@ def open_table(data: Any) -> Table:
 
 def looks_like_percent(size: float, trained: float) -> bool:
     """Whether numbers of this median size lost their % sign, where the training fractions had that median."""
-    return trained > 0 and size > min(10 * trained, max(1, 3 * trained))
+    is_tenfold = size > 10 * trained
+    is_no_fraction = size > 1 and size > 3 * trained
+    return trained > 0 and (is_tenfold or is_no_fraction)

@@ -15,14 +15,13 @@ def choose(sizes: Mapping[str, int], name: str, sheet: str | int | None) -> str:
         return str(sheet)
     if str(sheet).isdecimal() and 1 <= int(str(sheet)) <= len(keys):
         return keys[int(str(sheet)) - 1]
-    found = f"{name!r} holds several tables:" if sheet is None else f"{name!r} has no table {sheet!r}. It holds"
-    raise InputError(
-        f"{found} {listed(keys, 10)}.", advise("Choose one, as in", sheet=max(keys, key=sizes.__getitem__))
-    )
+    problem = f"{name!r} holds several tables:" if sheet is None else f"{name!r} has no table {sheet!r}. It holds"
+    largest = max(keys, key=sizes.__getitem__)
+    raise InputError(f"{problem} {listed(keys, 10)}.", advise("Choose one, as in", sheet=largest))
 
 
 def note_choice(key: str, keys: Sequence[str], sheet: str | int | None) -> list[Finding]:
-    """Nothing is said if the user chose, or if the file holds nothing else."""
+    """A note of which table was read, unless the user chose it or the file holds nothing else."""
     others = [other for other in keys if other != key]
     if sheet is not None or not others:
         return []

@@ -10,8 +10,8 @@ from pcakit._base import InputError
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     try:
-        with os.scandir(folder) as found:
-            return list(found)
+        with os.scandir(folder) as entries:
+            return list(entries)
     except OSError as error:
         raise InputError(
             f"Cannot read the folder {folder!r}: {error.strerror}. Get access to it, or name the other files."
@@ -24,8 +24,9 @@ def _check_link(path: str) -> None:
 
 
 def walked(folder: str, is_hidden: Callable[[os.DirEntry[str]], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Links are followed, unless they lead back to a folder that they lie in."""
-    if (place := os.path.realpath(folder)) in above:
+    """Every file under a folder that is not hidden. Links are followed, unless they lead back to a folder `above`."""
+    real_folder = os.path.realpath(folder)
+    if real_folder in above:
         return
     for entry in _entries(folder):
         if is_hidden(entry) or entry.name == "lost+found":  # at the top of a disk, and only root's to read
@@ -33,15 +34,17 @@ def walked(folder: str, is_hidden: Callable[[os.DirEntry[str]], bool], above: tu
         if entry.is_symlink():
             _check_link(entry.path)
         if entry.is_dir():
-            yield from walked(entry.path, is_hidden, (*above, place))
+            yield from walked(entry.path, is_hidden, (*above, real_folder))
         else:
             yield entry.path
 
 
 def matching(pattern: str) -> list[str]:
-    for folders in filter(glob.has_magic, map(str, Path(pattern).parents)):
-        for folder in glob.glob(folders, recursive=True):
+    """The paths that a glob pattern names. A folder on the way that cannot be read is refused."""
+    folder_patterns = [str(parent) for parent in Path(pattern).parents if glob.has_magic(str(parent))]
+    for folder_pattern in folder_patterns:
+        for folder in glob.glob(folder_pattern, recursive=True):
             _check_link(folder)
             if os.path.isdir(folder):
-                _entries(folder)
+                _entries(folder)  # which raises if it cannot be listed
     return glob.glob(pattern, recursive=True)

@@ -17,14 +17,15 @@ _OF_COLUMNS = re.compile(rf"(.*[^<>=!])=({_NUMBER})")
 
 
 def gap_codes(na: Iterable[str]) -> Floats:
-    """Those that are numbers, which count however they are written."""
+    """The values of the codes that are numbers, which mark a gap however they are written."""
     return np.array([float(code.replace(",", ".")) for code in na if re.fullmatch(_NUMBER, code)])
 
 
 def of_whole_table(na: Iterable[str]) -> tuple[str, ...]:
+    """The codes that hold in every column."""
     return tuple(code for code in na if not _OF_COLUMNS.fullmatch(code))
 
 
 def of_columns(na: Iterable[str]) -> list[tuple[str, str]]:
-    """Each code, after its columns."""
-    return [(found[1], found[2]) for found in map(_OF_COLUMNS.fullmatch, na) if found]
+    """The codes that hold in some columns alone, each as a pair such as ("q1:q5", "9")."""
+    return [(match[1], match[2]) for match in map(_OF_COLUMNS.fullmatch, na) if match]

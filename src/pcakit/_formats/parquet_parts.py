@@ -10,13 +10,15 @@ from pcakit._base import InputError, natural_order
 from pcakit._base.url import Url
 from pcakit._formats import web
 from pcakit._formats.folders import walked
+from pcakit._formats.images import IMAGE_ENDINGS
 from pcakit._formats.stores import FOLDER_MARKER, entries, is_folder, reaching
 
-IMAGES = ".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".gif", ".tif", ".tiff", ".webp"
-_ENDING, _CODEC = r"\.(parquet|pq|parq)", r"\.(gz|gzip|snappy|zst|zstd|lz4|br|brotli)"
+_ENDING = r"\.(parquet|pq|parq)"
+_CODEC = r"\.(gz|gzip|snappy|zst|zstd|lz4|br|brotli)"
 _PARQUET = re.compile(rf"(?i){_ENDING}({_CODEC})?$")
-#: As Spark, Hive and Athena name their parts.
+#: The names that Spark, Hive and Athena give their parts.
 _NUMBERED = re.compile(rf"(part-\d|\d{{6,8}}_\d)[^.]*(\.c\d+)?({_CODEC})?$")
+#: The names of backups, unfinished copies and checksums.
 _LEFT_OVER = re.compile(
     rf"(?i)(\.(bak|old|orig|tmp|temp|part|inprogress|_copying_)|~|{_ENDING}(?!{_ENDING}|{_CODEC})\.[a-z]+)$"
 )
@@ -29,7 +31,7 @@ _LOGS = {
 
 
 def is_hidden(name: str) -> bool:
-    """Spark and Hive keep their own files behind a _ or a dot."""
+    """Whether a name is of the kind that Spark and Hive keep for their bookkeeping: behind a _ or a dot."""
     return name.startswith(("_", ".")) and "=" not in name
 
 
@@ -44,17 +46,21 @@ def starts_as_parquet(file: str) -> bool:
 
 
 def parts_among(files: Iterable[str]) -> list[str]:
-    """Of a folder's visible files. There are none if it is mostly images.
+    """The Parquet parts among a folder's visible files, in natural order. There are none if it is mostly images.
 
-    One that is named like a part counts whatever it holds, so that it is refused if it is damaged.
+    A file that is named like a part counts whatever it holds, so that it is refused if it is damaged.
     """
     files = [file for file in files if not _LEFT_OVER.search(file)]
-    others = [file for file in files if not file.lower().endswith(IMAGES)]
-    are_parts = [bool(_PARQUET.search(file)) or starts_as_parquet(file) for file in others]
-    if sum(are_parts) < max(1, len(files) - len(others)):
+    candidates = [file for file in files if not file.lower().endswith(IMAGE_ENDINGS)]
+    n_images = len(files) - len(candidates)
+    are_parquet = [bool(_PARQUET.search(file)) or starts_as_parquet(file) for file in candidates]
+    if sum(are_parquet) < max(1, n_images):
         return []
-    pairs = zip(others, are_parts, strict=True)
-    parts = [file for file, is_part in pairs if is_part or _NUMBERED.match(os.path.basename(file))]
+    parts = [
+        file
+        for file, is_parquet in zip(candidates, are_parquet, strict=True)
+        if is_parquet or _NUMBERED.match(os.path.basename(file))
+    ]
     return sorted(parts, key=natural_order)
 
 
@@ -67,18 +73,25 @@ def parquet_files(folder: str) -> list[str]:
 
 
 def _folders_above(path: str, is_file: bool) -> Iterator[str]:
-    """From the nearest. A signature is for one file, and a chain's folders may lie in an archive."""
+    """The folders that a path lies in, from the nearest, which for a folder is itself."""
     if not isinstance(path, Url):
         for place in {Path(os.path.abspath(path)), Path(path).resolve()}:
-            yield from map(str, place.parents if is_file else (place, *place.parents))
-    elif not (path.is_chained or web.is_signed(path)):
-        names = path.path_and_query[0].rstrip("/").split("/")
-        for count in range(len(names) - is_file, 2, -1):
-            yield Url("/".join(names[:count]))
+            if not is_file:
+                yield str(place)
+            yield from map(str, place.parents)
+        return
+    # A signature is for one file, and a chain's folders may lie in an archive.
+    if path.is_chained or web.is_signed(path):
+        return
+    names = path.path_and_query[0].rstrip("/").split("/")
+    if is_file:
+        names.pop()
+    for count in range(len(names), 2, -1):  # the first two are from "scheme://"
+        yield Url("/".join(names[:count]))
 
 
 def _can_be_listed(folder: str) -> bool:
-    """A web server without pages of links might answer every guess with a whole file."""
+    """False on a web server without pages of links, which might answer every guess with a whole file."""
     if not isinstance(folder, Url) or folder.protocols[0] not in web.PROTOCOLS:
         return True
     with suppress(InputError):
@@ -91,15 +104,15 @@ def _has_log(folder: str, log: str) -> bool:
     with suppress(InputError, OSError):  # that it is not there, or not ours to list
         if isinstance(folder, Url):
             names = [entry.name for entry in entries(folder.with_path(lambda path: f"{path}/{log}"))]
-        elif os.path.isdir(place := os.path.join(folder, log)):
+        elif os.path.isdir(os.path.join(folder, log)):
             if log != "metadata":  # the only common name among them
                 return True
-            names = os.listdir(place)
+            names = os.listdir(os.path.join(folder, log))
     return any(re.fullmatch(_LOGS[log], name) for name in names)
 
 
-class Unmanaged:
-    """Refuses what lies in a table that has a log. It looks into each folder once."""
+class LogGuard:
+    """Refuses what lies in a table that has a log, as Delta's do. It looks into each folder once."""
 
     def __init__(self) -> None:
         self._seen: set[str] = set()

@@ -14,24 +14,27 @@ from pcakit._base import InputError
 from pcakit._base.message import message_of
 from pcakit._base.url import Url, located
 from pcakit._formats import web
-from pcakit._formats.parquet_parts import Unmanaged, parquet_files, starts_as_parquet
+from pcakit._formats.parquet_parts import LogGuard, parquet_files, starts_as_parquet
 from pcakit._formats.registry import COMPANIONS
 from pcakit._formats.stores import files_under, is_folder, reaching
 
 
 def _safe(path: str) -> str:
-    """Within the folder that it is joined to, whatever a server calls it."""
+    """A relative path that stays within the folder that it is joined to, whatever a server calls the file."""
     return "/".join(re.sub(r'^\.+$|[\\:*?"<>|]', "_", part) for part in path.split("/") if part)
 
 
 def _mirrored(url: Url) -> str:
-    """With its folders, from which images and samples take their labels."""
-    path = next(link for link in url.split("::") if "://" in link).partition("://")[2]
-    return _safe(unquote(path) if url.protocols[0] in web.PROTOCOLS else path) or "data"
+    """The relative path for a URL's copy. It keeps the folders, from which images and samples take their labels."""
+    address = next(link for link in url.split("::") if "://" in link)
+    path = address.partition("://")[2]
+    if url.protocols[0] in web.PROTOCOLS:
+        path = unquote(path)
+    return _safe(path) or "data"
 
 
 def _download(url: Url, copy: Path) -> Path:
-    """Returns where it is. A store may unpack a .gz as it serves it, and then the copy loses that ending."""
+    """Copies a file and returns the copy's path. That loses the ending .gz if the store unpacked what it served."""
     copy.parent.mkdir(parents=True, exist_ok=True)
     with reaching(url) as (store, path):
         size = store.info(path).get("size") or 0
@@ -39,11 +42,14 @@ def _download(url: Url, copy: Path) -> Path:
             web.download(store, path, copy)
         else:
             store.get_file(path, str(copy))
-    if (received := copy.stat().st_size) < size:
+    received = copy.stat().st_size
+    if received < size:
         raise InputError(f"The download of {url!r} ended after {received:,} of its {size:,} bytes. Try again.")
     with copy.open("rb") as file:
         is_unpacked = copy.suffix.lower() == ".gz" and file.read(2) != b"\x1f\x8b"
-    return copy.replace(copy.with_suffix("")) if is_unpacked else copy
+    if is_unpacked:
+        return copy.replace(copy.with_suffix(""))
+    return copy
 
 
 def upload(file: str, url: Url) -> None:
@@ -61,8 +67,12 @@ def _companions(url: Url) -> list[dict[str, Url]]:
     def with_ending(other: str) -> Url:
         return url.with_path(lambda path: path.removesuffix(ending) + other)
 
-    kinds = [map(str.upper if ending.isupper() else str, kind) for kind in COMPANIONS.get(ending.lower(), ())]
-    return [{other: with_ending(other) for other in kind} for kind in kinds]
+    companions = []
+    for endings in COMPANIONS.get(ending.lower(), ()):
+        if ending.isupper():
+            endings = [other.upper() for other in endings]
+        companions.append({other: with_ending(other) for other in endings})
+    return companions
 
 
 class Copies:
@@ -70,50 +80,67 @@ class Copies:
 
     def __init__(self) -> None:
         self._folder: str | None = None
-        self._unmanaged = Unmanaged()
-        #: What each copy is of.
+        self._log_guard = LogGuard()
+        #: The URL or the pipe that each copy is of, by the copy's path.
         self.names: dict[str, str] = {}
 
     def place(self, name: str) -> Path:
+        """A path in the temporary folder that ends in `name`, and at which nothing is yet."""
         if self._folder is None:
             self._folder = tempfile.mkdtemp(prefix="pcakit-")
             weakref.finalize(self, _remove, self._folder, os.getpid())
         place = Path(self._folder, name)
-        place = Path(tempfile.mkdtemp(dir=self._folder), name) if place.exists() else place
+        if place.exists():
+            place = Path(tempfile.mkdtemp(dir=self._folder), name)
         place.parent.mkdir(parents=True, exist_ok=True)
         return place
 
     def all_local(self, files: Sequence[str]) -> list[str]:
-        """The files that go with PLINK's calls may be among these, each with a signature of its own."""
+        """A local path for each file, but for the URLs of those that go with PLINK's calls.
+
+        Those may be among the files, each with a signature of its own, and are copied beside the calls.
+        """
         urls = [file for file in files if isinstance(file, Url)]
-        companions = {other for url in urls for kind in _companions(url) for other in kind.values()}
+        companions: set[Url] = set()
+        for url in urls:
+            for choices in _companions(url):
+                companions.update(choices.values())
         signed = [url for url in urls if url in companions]
         return [self.local(file, signed) for file in files if file not in companions]
 
     def local(self, file: str | os.PathLike[str], signed: Sequence[Url] = ()) -> str:
         """A path as it is, or else a copy of the file or the folder, with the files that go with it."""
-        if not isinstance(url := located(file), Url):
+        url = located(file)
+        if not isinstance(url, Url):
             return url
         copy = self.place(_mirrored(url))
         if is_folder(url):
             copy.mkdir()
-            for inner, part in files_under(url).items():
-                _download(part, copy / _safe(inner))
+            for inner_path, inner_url in files_under(url).items():
+                _download(inner_url, copy / _safe(inner_path))
         else:
             copy = _download(url, copy)
             for choices in _companions(url):
-                self._bring_one(choices, copy, signed)
-        if parquet_files(str(copy)) if copy.is_dir() else starts_as_parquet(str(copy)):
-            self._unmanaged.check(url, is_file=copy.is_file())
+                self._download_companion(choices, copy, signed)
+        if _holds_parquet(copy):
+            self._log_guard.check(url, is_file=copy.is_file())
         self.names[str(copy)] = url
         return str(copy)
 
-    def _bring_one(self, choices: dict[str, Url], beside: Path, signed: Sequence[Url]) -> None:
-        named = {ending: url for ending, usual in choices.items() for url in signed if url == usual}
+    def _download_companion(self, choices: dict[str, Url], beside: Path, signed: Sequence[Url]) -> None:
+        """Copies the first of a companion's possible URLs that exists, or the one that the user gave `signed`."""
+        signed_choices = {}
+        for ending, usual_url in choices.items():
+            for url in signed:
+                if url == usual_url:
+                    signed_choices[ending] = url
+        if signed_choices:
+            choices = signed_choices
         failures = []
-        for ending, url in (named or choices).items():
+        for ending, url in choices.items():
             try:
-                self.names[str(_download(url, beside.with_suffix(ending)))] = url
+                copy = _download(url, beside.with_suffix(ending))
+                self.names[str(copy)] = url
                 return
             except InputError as error:
                 failures.append(error)
@@ -122,7 +149,7 @@ class Copies:
 
     @contextmanager
     def named(self) -> Iterator[None]:
-        """Errors within this call each copy by what it is of."""
+        """Rewords any `InputError` within, so that it names what each copy is of in place of the copy."""
 
         def renamed(text: str) -> str:
             for copy in sorted(self.names, key=len, reverse=True):
@@ -136,6 +163,12 @@ class Copies:
             raise
 
 
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # not as a forked child ends
+def _holds_parquet(path: Path) -> bool:
+    if path.is_dir():
+        return bool(parquet_files(str(path)))
+    return starts_as_parquet(str(path))
+
+
+def _remove(folder: str, owner_pid: int) -> None:
+    if os.getpid() == owner_pid:  # not as a forked child ends
         shutil.rmtree(folder, ignore_errors=True)

@@ -16,54 +16,80 @@ from pcakit._wrappers.subset import SubsetTable, has_row_names
 def with_rows(
     table: Table, lists: Mapping[str, Sequence[str]], drops_totals: bool, spared: Sequence[str] = ()
 ) -> Table:
-    """`lists` has the names that keep, remove or hold_out was given. A row that is `spared` is no total."""
-    found = summary_rows(table) if drops_totals and table.labelled and table.origin.field.is_free_form else None
-    if not (lists or found):
+    """The table with only the rows that the lists leave, and without rows of totals if it `drops_totals`.
+
+    `lists` has the names that keep, remove or hold_out was given. A row that is `spared` is no total.
+    """
+    summaries = None
+    if drops_totals and table.labelled and table.origin.field.is_free_form:
+        summaries = summary_rows(table)
+    if lists:
+        row_names = _row_names(table, asking_option=next(iter(lists)))
+        is_kept = np.ones(len(row_names), bool)
+    elif summaries is not None:
+        is_kept = np.ones(summaries.n_rows, bool)
+    else:
         return table
-    findings, left_out, names = list[Finding](), {}, _row_names(table, next(iter(lists))) if lists else []
-    is_kept = np.ones(len(names) if lists or not found else found.n_rows, bool)
-    for name, given in lists.items():
-        before = is_kept
-        is_kept, finding = row_list(name, given, names).applied(before, "row")
+
+    findings = []
+    left_out = dict(table.origin.left_out)
+    for name, entries in lists.items():
+        was_kept = is_kept
+        is_kept, finding = row_list(name, entries, row_names).applied(was_kept, "row")
         findings.append(finding)
-        left_out[name] = counted(int((before ^ is_kept).sum()), "row")
+        left_out[name] = counted(int((was_kept ^ is_kept).sum()), "row")
+
     totals = table.origin.totals
-    if found:
-        is_listed, named = is_kept.copy(), {*spared, *(name for run in lists.values() for name in run)}
-        findings += _without_summaries(table, found, is_kept, named)
-        if gone := np.flatnonzero(is_listed & ~is_kept).tolist():
-            names_of = found.totals | found.codes
-            totals = Totals(list(dict.fromkeys(names_of[row] for row in gone)), is_kept)
+    if summaries is not None:
+        # A row that an option names has been seen to.
+        named = set(spared).union(*lists.values())
+        was_kept = is_kept
+        is_kept, decisions = _without_summaries(summaries, was_kept, named)
+        findings += decisions
+        findings += _describe_doubtful(table, summaries, named)
+        dropped = np.flatnonzero(was_kept & ~is_kept).tolist()
+        if dropped:
+            names_by_row = summaries.totals | summaries.codes
+            totals = Totals(list(dict.fromkeys(names_by_row[row] for row in dropped)), is_kept)
+
     if lists or not is_kept.all():
         subset = SubsetTable(table, is_kept, findings)
-        subset.amend_origin(totals=totals, left_out={**table.origin.left_out, **left_out})
+        subset.amend_origin(totals=totals, left_out=left_out)
         return subset
     table = table.copied()
     table.amend_origin(findings=[*table.origin.findings, *findings])
     return table
 
 
-def _without_summaries(table: Table, found: SummaryRows, is_kept: Array, named: set[str]) -> list[Finding]:
-    """Takes them out of `is_kept`. A row that an option names has been seen to."""
+def _without_summaries(summaries: SummaryRows, was_kept: Array, named: set[str]) -> tuple[Array, list[Finding]]:
+    """A mask of rows without the totals and codes that are not `named`, and a finding for each of those two kinds."""
+    is_kept = was_kept.copy()
     findings = []
-    for rows, what in (found.totals, "of totals or means"), (found.codes, "of codes, above the dates"):
-        if names := {row: name for row, name in rows.items() if is_kept[row] and name not in named}:
-            is_kept[list(names)] = False
-            said = f"Left out {counted(len(names), 'row')} {what}: {listed(list(dict.fromkeys(names.values())))}."
-            findings.append(decision("totals", said, advise("To keep every row, use", totals=False)))
-    doubtful = [name for name in dict.fromkeys(found.doubtful) if name not in named]
-    if doubtful and not any(finding.code == "perhaps-total" for finding in table.notes):
-        said = f"Named like a summary of other rows, and analysed as an observation: {listed(doubtful)}."
-        remedy = advise("If it is one, use", remove=doubtful) if has_row_names(table) else " If it is one, take it out."
-        findings.append(warning("perhaps-total", said, remedy))
-    return findings
+    for rows, contents in (summaries.totals, "of totals or means"), (summaries.codes, "of codes, above the dates"):
+        dropped = {row: name for row, name in rows.items() if is_kept[row] and name not in named}
+        if dropped:
+            is_kept[list(dropped)] = False
+            names = list(dict.fromkeys(dropped.values()))
+            message = f"Left out {counted(len(dropped), 'row')} {contents}: {listed(names)}."
+            findings.append(decision("totals", message, advise("To keep every row, use", totals=False)))
+    return is_kept, findings
 
 
-def _row_names(table: Table, name: str) -> list[str]:
-    runs = [part.row_names for part in table.parts(NO_COLUMNS)]
-    if runs[0] is None:
+def _describe_doubtful(table: Table, summaries: SummaryRows, named: set[str]) -> list[Finding]:
+    """A warning of rows that are named like totals and were kept, unless the reader gave one."""
+    doubtful = [name for name in dict.fromkeys(summaries.doubtful) if name not in named]
+    if not doubtful or any(finding.code == "perhaps-total" for finding in table.notes):
+        return []
+    message = f"Named like a summary of other rows, and analysed as an observation: {listed(doubtful)}."
+    remedy = advise("If it is one, use", remove=doubtful) if has_row_names(table) else " If it is one, take it out."
+    return [warning("perhaps-total", message, remedy)]
+
+
+def _row_names(table: Table, asking_option: str) -> list[str]:
+    names_by_part = [part.row_names for part in table.parts(NO_COLUMNS)]
+    if names_by_part[0] is None:
         remedy = "Use a frame with an index, or weights of 0."
         if table.origin.files or table.labelled:
             remedy = "Name their column with " + option("id_column") + "."
-        raise InputError(option(name), " needs rows with names, and these have none. ", remedy)
-    return [str(row) for run in runs for row in run.to_list()]
+        raise InputError(option(asking_option), " needs rows with names, and these have none. ", remedy)
+    return [str(name) for names in names_by_part for name in names.to_list()]

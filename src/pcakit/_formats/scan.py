@@ -8,9 +8,9 @@ import numpy as np
 
 from pcakit._base import InputError
 from pcakit._findings import advising_for
-from pcakit._formats.opening import Files
 from pcakit._formats.paths import PathLike
 from pcakit._formats.request import Request
+from pcakit._formats.scanning.files import Files
 from pcakit._options.clashes import FRAME, Situation, refuse_clashes
 from pcakit._options.table import OPTIONS, checked
 from pcakit._sources import Columns, Table, as_table
@@ -122,17 +122,27 @@ def scan(
     >>> pcakit.fit(pcakit.scan("examples/wine.csv", na=-999), 2).n_samples
     178
     """
-    given = checked({name: value for name, value in locals().items() if name in OPTIONS and value is not None})
-    is_frame = hasattr(type(path_or_paths), "columns")
-    frame = as_table(path_or_paths) if is_frame else None
-    if frame is None and hasattr(path_or_paths, "shape") and np.ndim(path_or_paths) != 1:
+    options = checked({name: value for name, value in locals().items() if name in OPTIONS and value is not None})
+    if hasattr(type(path_or_paths), "columns"):
+        return _scan_frame(as_table(path_or_paths), options)
+    if hasattr(path_or_paths, "shape") and np.ndim(path_or_paths) != 1:
         raise InputError("scan takes files or a frame. Pass an array to fit itself, or make a frame of it.")
-    situation: Situation = given if frame is None else {**given, frame.origin.holder: True}
+    return _scan_files(path_or_paths, options)
+
+
+def _scan_frame(frame: Table, options: dict[str, Any]) -> Table:
+    situation: Situation = {**options, frame.origin.holder: True}
     refuse_clashes(situation)
+    if frame.origin.holder is not FRAME:  # such as Dask's
+        return frame
     with advising_for(situation):
-        if frame is not None:
-            return Request(None, frame, given).open() if frame.origin.holder is FRAME else frame
+        return Request(files=None, frame=frame, options=options).open()
+
+
+def _scan_files(path_or_paths: Any, options: dict[str, Any]) -> Table:
+    refuse_clashes(options)
+    with advising_for(options):
         paths = [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             raise InputError("scan takes files or one frame. Join several frames first, as with pandas.concat.")
-        return Request(Files.of(paths), None, given).open()
+        return Request(files=Files.of(paths), frame=None, options=options).open()

@@ -15,7 +15,10 @@ def unpacked_start(path: Path, size: int) -> bytes:
 
 
 def unpacked_whole(path: Path, name: str, growth: float) -> bytes:
-    """Refused as soon as the bytes so far would not fit, where each takes `growth` bytes once it is parsed."""
+    """All of a file's bytes, of which each takes `growth` bytes of memory once it is parsed.
+
+    The file is refused as soon as the bytes so far would not fit.
+    """
     check_fits_in_memory(growth * path.stat().st_size, f"Loading {name!r}")
     pieces: list[bytes] = []
     with xopen(path, "rb", threads=0) as file:

@@ -12,6 +12,8 @@ from pcakit._base.url import Url
 
 PROTOCOLS = "http", "https"
 _GZIP_ENDINGS = ".gz", ".bgz", ".tgz"
+#: The marks that may stand unescaped in a request's path and query.
+_SAFE_MARKS = "%/:?@!$&'()*+,;=[]"
 
 
 def is_web(store: Any) -> bool:
@@ -19,7 +21,11 @@ def is_web(store: Any) -> bool:
 
 
 def options(protocol: str, url: Url) -> dict[str, Any]:
-    """A transfer may take any time, as long as it does not stall. A signature holds only for its own spelling."""
+    """fsspec's options for a web address.
+
+    A transfer may take any time, as long as it does not stall. A signed address is sent as it is spelled, since the
+    signature holds only for that spelling.
+    """
     import fsspec
 
     fsspec.get_filesystem_class(protocol)  # which says what to install
@@ -31,27 +37,34 @@ def options(protocol: str, url: Url) -> dict[str, Any]:
 
 
 def is_signed(url: Url) -> bool:
+    """Whether the URL has a query, which is taken to be a signature."""
     return url.path_and_query[1].startswith("?")
 
 
 def escaped(address: str) -> str:
-    """Only what cannot stand in a request, such as a space."""
-    parts, safe = urlsplit(address), "%/:?@!$&'()*+,;=[]"
-    return urlunsplit(parts._replace(path=quote(parts.path, safe), query=quote(parts.query, safe), fragment=""))
+    """The address with only what cannot stand in a request escaped, such as a space."""
+    parts = urlsplit(address)
+    path = quote(parts.path, _SAFE_MARKS)
+    query = quote(parts.query, _SAFE_MARKS)
+    return urlunsplit(parts._replace(path=path, query=query, fragment=""))
 
 
-def _headers(store: Any, **more: str) -> dict[str, str]:
-    return {name.replace("_", "-"): value for name, value in more.items()} | dict(store.kwargs.get("headers", {}))
+def _headers(store: Any, defaults: dict[str, str]) -> dict[str, str]:
+    """These headers, and over them any that the user has configured."""
+    return defaults | dict(store.kwargs.get("headers", {}))
 
 
 def download(store: Any, address: str, copy: Path) -> None:
-    """A .gz that is served as gzip's Content-Encoding stays as it is. Any other is unpacked, which checks its end."""
+    """Saves a file from the web as `copy`.
+
+    A .gz that is served with gzip as its Content-Encoding stays packed. Any other is unpacked, which checks its end.
+    """
     encodings = []
 
     async def note_encoding(response: Any) -> None:
         encodings.append(response.headers.get("Content-Encoding", "").lower())
 
-    headers = _headers(store, Accept_Encoding="identity")
+    headers = _headers(store, {"Accept-Encoding": "identity"})
     store.get_file(address, str(copy), headers=headers, auto_decompress=False, raise_for_status=note_encoding)
     if encodings[-1] in ("br", "deflate", "zstd"):
         store.get_file(address, str(copy))
@@ -63,13 +76,17 @@ def download(store: Any, address: str, copy: Path) -> None:
 
 
 def upload(store: Any, file: str, address: str) -> None:
-    """Object stores take a signed PUT only with its length and no type that was not signed; Azure's, with its kind."""
+    """Sends a file by PUT.
+
+    Object stores take a signed PUT only with its length, and with no content type that was not signed. Azure's also
+    needs the kind of blob.
+    """
 
     async def check_stored(response: Any) -> None:
         if 300 <= response.status < 400:
             raise OSError(f"the server redirects it, with status {response.status}")
 
-    headers = _headers(store, Content_Length=str(os.path.getsize(file)), x_ms_blob_type="BlockBlob")
+    headers = _headers(store, {"Content-Length": str(os.path.getsize(file)), "x-ms-blob-type": "BlockBlob"})
     store.put_file(
         file,
         address,

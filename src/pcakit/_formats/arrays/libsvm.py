@@ -20,14 +20,16 @@ from pcakit._sources.sparse import SparseTable
 _LARGEST_INDEX = 5_000_000
 #: The bytes of memory for each byte of text.
 _GROWTH = 4
-_NAME = re.compile(r"V([0-9]{1,7})")
+_VARIABLE_NAME = re.compile(r"V([0-9]{1,7})")
+#: The targets of each row, which may have several.
 Targets = list[tuple[float, ...]]
 
 
 def _target_label(targets: Targets) -> pl.Series:
-    """Several targets in a row are joined, as in the file."""
+    """The targets as a label: numbers, or text with commas as in the file unless each row has just one."""
     if any(len(row) != 1 for row in targets):
-        return pl.Series("target", [",".join(f"{target:g}" for target in row) for row in targets])
+        texts = [",".join(f"{target:g}" for target in row) for row in targets]
+        return pl.Series("target", texts)
     label = pl.Series("target", [row[0] for row in targets], pl.Float64)
     is_whole = ((label == label.round()) & (label.abs() < 2**53)).all()
     return label.cast(pl.Int64) if is_whole else label
@@ -38,12 +40,19 @@ def _widened(by_index: Any, width: int) -> Any:
 
 
 class PairsTable(AnnotatedTable):
-    """Index i is the variable Vi, whether the file counts from 0 or from 1. `by_index` has a column for 0."""
+    """The table of a LIBSVM file. Index i is the variable Vi, whether the file counts from 0 or from 1.
+
+    `by_index` is the sparse matrix with a column for each index, from 0.
+    """
 
     description = "LIBSVM"
 
     def __init__(self, by_index: Any, targets: Targets, from_zero: bool = False) -> None:
-        self._by_index, self._targets = by_index, targets
+        self._hold(by_index, targets, from_zero)
+
+    def _hold(self, by_index: Any, targets: Targets, from_zero: bool) -> None:
+        self._by_index = by_index
+        self._targets = targets
         first = 0 if from_zero or (by_index.indices == 0).any() else 1
         self._variables = SparseTable(by_index[:, 1:] if first else by_index)
         label = _target_label(targets)
@@ -65,22 +74,23 @@ class PairsTable(AnnotatedTable):
     def parts(
         self, columns: Positions, labels: Positions = NO_COLUMNS, memory: float = DEFAULT_MEMORY
     ) -> Iterator[Part]:
-        """Each would fit in memory as a dense array, which the tables that wrap this one make of it."""
+        """Parts that would each fit in memory as a dense array, which the tables that wrap this one make of them."""
         step = max(1, int(memory / (16 * max(1, len(columns)))))
         for first in range(0, self.n_rows, step):
             rows = slice(first, first + step)
             variables = self._variables if step >= self.n_rows else SparseTable(self._variables.matrix[rows])
-            yield Part(variables.select(columns, None), first, *self.annotations(labels, rows))
+            row_names, label_values = self.annotations(labels, rows)
+            yield Part(variables.select(columns, None), first, row_names=row_names, labels=label_values)
 
     def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
-        """A file does not state its width. The model's variables that it never mentions are zero."""
+        """The table with zeros for a model's variables that it never mentions, as a file does not state its width."""
         absent = set(names or ()).difference(self.names)
-        indices = [int(found[1]) for found in map(_NAME.fullmatch, absent) if found]
+        indices = [int(match[1]) for match in map(_VARIABLE_NAME.fullmatch, absent) if match]
         if not indices:
             return self
         width = max(self._by_index.shape[1], max(indices) + 1)
         table = self.copied()
-        PairsTable.__init__(table, _widened(self._by_index, width), self._targets, from_zero=0 in indices)
+        table._hold(_widened(self._by_index, width), self._targets, from_zero=0 in indices)
         return table
 
 

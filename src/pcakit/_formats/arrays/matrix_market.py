@@ -4,44 +4,106 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from pcakit._base import InputError, check_fits_in_memory, tuning
 from pcakit._base.files import damage
-from pcakit._formats.arrays.matrices import sparse_table
+from pcakit._formats.arrays.matrices import BYTES_PER_SPARSE_LINE, sparse_table
 from pcakit._sources import Table
 from pcakit._sources.array import ArrayTable
 
 _VALUE = r"-?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:nan|inf|infinity))"
-_FORTRAN = bytes.maketrans(b"Dd", b"ee")
+#: Fortran writes an exponent with a D.
+_FROM_FORTRAN = bytes.maketrans(b"Dd", b"ee")
+_PIECE_BYTES = 1 << 20
+#: The memory that an entry of a sparse matrix takes while it is loaded.
+_BYTES_PER_ENTRY = 28
 
 
-def _checked(file: IO[bytes], name: str, line: int, n_indices: int, n_values: int) -> Iterator[bytes]:
-    """Runs of whole lines, each with its end."""
+class _Header(NamedTuple):
+    #: The banner and the line of sizes, as SciPy is to see them.
+    text: bytes
+    #: How many lines of the file it takes up, with comments.
+    n_lines: int
+    is_dense: bool
+    #: How many indices, and then how many values, each entry has.
+    n_indices: int
+    n_values: int
+
+
+def _read_header(file: IO[bytes], name: str) -> _Header:
+    """Reads the lines above the entries, and refuses a matrix that would not fit in memory."""
+    from scipy.io import mminfo
+
+    # R writes 100000 as 1e+05 even among integers.
+    banner = re.sub(rb"(?i)(unsigned-)?integer", b"real", file.readline(1000))
+    sizes = file.readline(tuning.LINE_BYTES)
+    n_lines = 2
+    while sizes and sizes.lstrip()[:1] in (b"", b"%"):  # a blank line or a comment
+        sizes = file.readline(tuning.LINE_BYTES)
+        n_lines += 1
+    if not re.fullmatch(rb"(\s*\d{1,18}\b){2,3}\s*", sizes) or not banner.endswith(b"\n"):
+        raise ValueError("its header does not give its sizes")
+    text = banner + sizes.strip() + b"\n"
+    n_rows, n_columns, n_entries, layout, field, symmetry = mminfo(io.BytesIO(text))
+    is_empty = n_rows == 0 or n_columns == 0
+    if is_empty or (symmetry != "general" and n_rows != n_columns):
+        raise ValueError(f"it is {n_rows:,} × {n_columns:,} and {symmetry}")
+    is_dense = layout == "array"
+    if is_dense:
+        n_bytes = 8 * n_rows * n_columns
+    else:
+        n_bytes = _BYTES_PER_ENTRY * n_entries + BYTES_PER_SPARSE_LINE * (n_rows + n_columns)
+    check_fits_in_memory(n_bytes, f"Loading {name!r}")
+    return _Header(
+        text=text,
+        n_lines=n_lines,
+        is_dense=is_dense,
+        n_indices=0 if is_dense else 2,
+        n_values={"pattern": 0, "complex": 2}.get(field, 1),
+    )
+
+
+def _checked_pieces(file: IO[bytes], name: str, header: _Header) -> Iterator[bytes]:
+    """The rest of the file in runs of whole lines, each with its end. A line that is no entry is refused."""
     import pyarrow as pa
     from pyarrow.compute import match_substring_regex
 
-    entry = "[ \t]+".join([r"\d+"] * n_indices + [_VALUE] * n_values)
-    one = rf"[ \t]*(?:{entry})?[ \t\r]*\n"
-    while piece := file.read(1 << 20) + file.readline(tuning.LINE_BYTES):
+    entry = "[ \t]+".join([r"\d+"] * header.n_indices + [_VALUE] * header.n_values)
+    line_pattern = rf"[ \t]*(?:{entry})?[ \t\r]*\n"
+    # A line of counts has only these bytes besides its digits, and needs no closer look.
+    separators = b" " * (header.n_indices + header.n_values - 1) + b"\n"
+    first_line = header.n_lines + 1
+    while piece := file.read(_PIECE_BYTES) + file.readline(tuning.LINE_BYTES):
         piece = piece.rstrip(b"\0\x1a").removesuffix(b"\n") + b"\n"
-        marks = piece.translate(None, b"0123456789")  # counts leave only their separators
-        if marks != (b" " * (n_indices + n_values - 1) + b"\n") * (n_lines := marks.count(b"\n")):
-            piece = piece.translate(_FORTRAN).replace(b" +", b" ")
-            if not match_substring_regex(pa.array([piece], pa.large_binary()), rf"\A(?:{one})*\z")[0].as_py():
-                lines = enumerate(piece.split(b"\n"), line)
-                at, text = next((at, own) for at, own in lines if not re.fullmatch(one.encode(), own + b"\n"))
-                raise InputError(
-                    f"{name!r}, line {at}, is no entry of the matrix: {text[:50].decode(errors='replace')!r}. "
-                    "Correct it, with a point as the decimal mark, or copy the file again."
-                )
+        non_digits = piece.translate(None, b"0123456789")
+        n_lines = non_digits.count(b"\n")
+        if non_digits != separators * n_lines:
+            piece = piece.translate(_FROM_FORTRAN).replace(b" +", b" ")
+            is_sound = match_substring_regex(pa.array([piece], pa.large_binary()), rf"\A(?:{line_pattern})*\z")
+            if not is_sound[0].as_py():
+                raise _refusal_of_bad_line(piece, first_line, line_pattern, name)
         yield piece
-        line += n_lines
+        first_line += n_lines
+
+
+def _refusal_of_bad_line(piece: bytes, first_line: int, line_pattern: str, name: str) -> InputError:
+    lines = enumerate(piece.split(b"\n"), first_line)
+    number, line = next(
+        (number, line) for number, line in lines if not re.fullmatch(line_pattern.encode(), line + b"\n")
+    )
+    return InputError(
+        f"{name!r}, line {number}, is no entry of the matrix: {line[:50].decode(errors='replace')!r}. "
+        "Correct it, with a point as the decimal mark, or copy the file again."
+    )
 
 
 class _Stream(io.RawIOBase):
+    """A head and then pieces, as a file. If getting a piece fails, it ends early and keeps the error."""
+
     def __init__(self, head: bytes, pieces: Iterator[bytes]) -> None:
-        self._rest, self._pieces = memoryview(head), pieces
+        self._rest = memoryview(head)
+        self._pieces = pieces
         self.error: BaseException | None = None
 
     def readable(self) -> bool:
@@ -49,42 +111,31 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            self._rest = self._rest or memoryview(next(self._pieces, b""))
+            if not self._rest:
+                self._rest = memoryview(next(self._pieces, b""))
         except BaseException as error:  # it must not cross the parser's threads
             self.error = error
         count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        buffer[:count] = self._rest[:count]
+        self._rest = self._rest[count:]
         return count
 
 
 def read_matrix_market(path: Path, name: str, transposed: bool = False) -> Table:
-    from scipy.io import mminfo, mmread
+    from scipy.io import mmread
     from xopen import xopen
 
     with damage(name, "Matrix Market"), xopen(path, "rb", threads=0) as file:
-        # R writes 100000 as 1e+05 even among integers.
-        banner, line = re.sub(rb"(?i)(unsigned-)?integer", b"real", file.readline(1000)), 2
-        while (sizes := file.readline(tuning.LINE_BYTES)).lstrip()[:1] in (b"", b"%") and sizes:
-            line += 1
-        if not re.fullmatch(rb"(\s*\d{1,18}\b){2,3}\s*", sizes) or not banner.endswith(b"\n"):
-            raise ValueError("its header does not give its sizes")
-        head = banner + sizes.strip() + b"\n"
-        n_rows, n_columns, entries, layout, field, symmetry = mminfo(io.BytesIO(head))
-        if not n_rows * n_columns or (symmetry != "general" and n_rows != n_columns):
-            raise ValueError(f"it is {n_rows:,} × {n_columns:,} and {symmetry}")
-        is_dense = layout == "array"
-        check_fits_in_memory(
-            8 * n_rows * n_columns if is_dense else 28 * entries + 100 * (n_rows + n_columns), f"Loading {name!r}"
-        )
-        n_values = {"pattern": 0, "complex": 2}.get(field, 1)
-        stream = _Stream(head, _checked(file, name, line + 1, 0 if is_dense else 2, n_values))
+        header = _read_header(file, name)
+        stream = _Stream(header.text, _checked_pieces(file, name, header))
         try:
-            matrix = mmread(io.BufferedReader(stream, 1 << 20), spmatrix=False)
+            matrix = mmread(io.BufferedReader(stream, _PIECE_BYTES), spmatrix=False)
         finally:
             if stream.error is not None:
                 raise stream.error
-    matrix = matrix.T if transposed else matrix
-    if not is_dense:
+    if transposed:
+        matrix = matrix.T
+    if not header.is_dense:
         return sparse_table(matrix, "Matrix Market")
     table = ArrayTable(matrix)
     table.description = "Matrix Market"

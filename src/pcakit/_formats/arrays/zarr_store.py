@@ -12,7 +12,7 @@ from pcakit._sources.chunked import ChunkedTable
 from pcakit._sources.encoding import encoding_of
 
 
-def _chosen(where: str, name: str, sheet: str | int | None) -> tuple[Any, list[Finding]]:
+def _chosen_array(where: str, name: str, sheet: str | int | None) -> tuple[Any, list[Finding]]:
     """The store's only matrix of data, or the one that `sheet` names, with notes on the choice."""
     try:
         import zarr
@@ -27,7 +27,8 @@ def _chosen(where: str, name: str, sheet: str | int | None) -> tuple[Any, list[F
             check_is_no_grid(store, name)
             return store, []
         # By its path, since it may lie in a subgroup, or on a server that lists no folders.
-        if sheet is not None and isinstance(named := store.get(str(sheet)), zarr.Array):
+        named = None if sheet is None else store.get(str(sheet))
+        if isinstance(named, zarr.Array):
             check_is_no_grid(named, name)
             return named, []
         arrays = dict(store.arrays())
@@ -39,15 +40,17 @@ def lazy_zarr(where: str, name: str, sheet: str | int | None) -> Any:
     """The decoded matrix at a path or an fsspec URL, as a Dask array. Each worker decodes the chunks that it reads."""
     import dask.array as da
 
-    array, _ = _chosen(where, name, sheet)
+    array, _ = _chosen_array(where, name, sheet)
     stored = vars(da)["from_zarr"](array)
-    if (encoding := encoding_of(array)) is None:
+    encoding = encoding_of(array)
+    if encoding is None:
         return stored
     return stored.map_blocks(encoding.decode, dtype=encoding.decoded)
 
 
 def read_zarr(path: Path, name: str, sheet: str | int | None = None) -> Table:
-    array, notes = _chosen(str(path), name, sheet)
+    array, notes = _chosen_array(str(path), name, sheet)
     table = ChunkedTable(array)
-    table.description, table.notes = "Zarr", [*notes, *table.notes]
+    table.description = "Zarr"
+    table.notes = [*notes, *table.notes]
     return table

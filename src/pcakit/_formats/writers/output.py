@@ -25,31 +25,39 @@ class Rows(NamedTuple):
 
 def _place(name: str) -> PurePath:
     """One spelling for each file: an absolute `Path`, or for a URL a relative pure one."""
-    if isinstance(name := located(name), Url):
+    name = located(name)
+    if isinstance(name, Url):
         return PurePosixPath(posixpath.normpath(name))
     return Path(name).expanduser().resolve()
 
 
 def _same_file(first: PurePath, second: PurePath) -> bool:
-    are_here = all(isinstance(own, Path) and own.exists() for own in (first, second))
-    return first == second or (are_here and os.path.samefile(first, second))
+    both_exist = all(isinstance(place, Path) and place.exists() for place in (first, second))
+    return first == second or (both_exist and os.path.samefile(first, second))
+
+
+def draft_beside(target: Path) -> Path:
+    """A new hidden path in the target's folder, from which a move to the target is atomic."""
+    return target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
 
 
 class Outputs:
-    """Each is written beside its target, and all are moved into place together if nothing has failed.
+    """A job's output files. Each is drafted beside its target, and all are moved into place if nothing has failed.
 
     Claiming a path creates its draft at once, so a bad one is found before any long work.
     """
 
     def __init__(self, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
         self._inputs = [_place("/dev/stdin" if path == "-" else os.fspath(path)) for path in inputs]
-        self._copies, self._urls = Copies(), dict[PurePath, Url]()
+        self._copies = Copies()
+        self._urls: dict[PurePath, Url] = {}
         self._drafts: dict[PurePath, IO[bytes]] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def claim(self, path: str | os.PathLike[str]) -> IO[bytes]:
+        """The open draft for an output. A path that is also an input or another output is refused."""
         name = located(path)
         target = _place(name)
         if any(_same_file(target, other) for other in self._inputs):
@@ -57,23 +65,29 @@ class Outputs:
         if any(_same_file(target, other) for other in self._drafts):
             raise InputError(f"{name!r} is named for two outputs. Give each its own file.")
         if isinstance(name, Url):
-            if name.is_chained or (name.endswith(".parquet") and any(map(target.is_relative_to, self._inputs))):
-                raise InputError(
-                    f"{name!r} is a chained URL, or lies among the inputs. Write to a plain URL elsewhere."
-                )
-            with reaching(name, "write"):
-                self._urls[target], self._drafts[target] = name, self._copies.place("draft").open("xb")
-            return self._drafts[target]
-        assert isinstance(target, Path)
+            self._start_remote_draft(name, target)
+        else:
+            assert isinstance(target, Path)
+            self._start_local_draft(name, target)
+        return self._drafts[target]
+
+    def _start_remote_draft(self, url: Url, target: PurePath) -> None:
+        would_join_inputs = url.endswith(".parquet") and any(map(target.is_relative_to, self._inputs))
+        if url.is_chained or would_join_inputs:
+            raise InputError(f"{url!r} is a chained URL, or lies among the inputs. Write to a plain URL elsewhere.")
+        with reaching(url, "write"):
+            self._drafts[target] = self._copies.place("draft").open("xb")
+            self._urls[target] = url
+
+    def _start_local_draft(self, name: str, target: Path) -> None:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise InputError(f"Cannot write {name!r}: it is a folder, a device or read-only. Choose another path.")
         with writing(name):
-            draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
+            draft = draft_beside(target)
             self._drafts[target] = draft.open("xb")
             if target.exists():
                 target.open("ab").close()  # Windows refuses, as it would the move, while Excel has the file open
                 shutil.copymode(target, draft)
-        return self._drafts[target]
 
     def __exit__(self, failure: object, *_: object) -> None:
         try:
@@ -102,10 +116,13 @@ class Outputs:
 
 @contextmanager
 def writing(name: str) -> Iterator[None]:
+    """Turns the system's failure to write within into an `InputError` that names the file."""
     try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        remedy = "Check the folder and the disk" + ", and that no program has it open" * (error.errno == errno.EACCES)
+        remedy = "Check the folder and the disk"
+        if error.errno == errno.EACCES:
+            remedy += ", and that no program has it open"
         raise InputError(f"Cannot write {name!r}: {error.strerror or error}. {remedy}.") from None
