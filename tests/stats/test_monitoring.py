@@ -13,7 +13,7 @@ import pcakit
 from benchmarks.simulations import Planted, coverage, dependent_rates, population
 from pcakit import stats
 from pcakit._model.dependence import autocovariances, correlation_times, is_serial
-from pcakit.stats import _outliers
+from pcakit.stats import _calibration
 from tests.helpers import FAULTS, SOLVERS, command
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
@@ -303,7 +303,7 @@ def test_one_row_is_judged_as_in_a_table_by_limits_worked_out_once(monkeypatch, 
     model = pcakit.fit(frame, 3, **options)
     frame.iloc[7, 2] += 9
     expected = stats.outliers(model, frame)
-    monkeypatch.setattr(_outliers, "distributions", None)
+    monkeypatch.setattr(_calibration, "distributions", None)
     row = frame.iloc[7]
     for rows in (frame[7:8], row, row.to_dict(), row.to_numpy(), frame.iloc[7:8, ::-1], row.tolist()):
         pd.testing.assert_frame_equal(stats.outliers(model, rows).set_axis([7]), expected[7:8], check_index_type=False)

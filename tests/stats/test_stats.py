@@ -13,7 +13,7 @@ import pcakit
 from benchmarks.simulations import METHODS, Planted, coverage
 from pcakit import stats
 from pcakit._model import result_of
-from pcakit.stats._bootstrap import _aligned
+from pcakit.stats._bootstrap import _matched
 from tests.helpers import REFERENCE, WINE, command, counts, with_spectrum
 
 DECATHLON = pd.read_csv(REFERENCE / "decathlon.csv", index_col=0)
@@ -137,7 +137,7 @@ def test_bootstrap_aligns_order_and_sign():
     x = with_spectrum(300, 5, [10, 9.5, 1, 0.5])
     model = result_of(pcakit.fit(x, 2))
     swapped = replace(model, components=model.components[::-1] * [[1], [-1]], explained_variance=np.array([11.0, 9]))
-    variances, loadings = _aligned(swapped, model)
+    variances, loadings = _matched(swapped, model)
     assert_allclose(variances, [9, 11])
     assert_allclose(loadings, model.components.T * np.sqrt([9, 11]))
 

@@ -1,6 +1,7 @@
-"""What an analyst asks next: how many components, what they mean, outliers, and confidence intervals.
+"""Statistics for a fitted model: how many components to keep, what they mean, outliers, drift and confidence intervals.
 
-Results are labelled pandas tables, and `data` is anything that `pcakit.fit` takes. docs/statistics.md has the methods.
+Results are labelled pandas tables, and `data` is anything that `pcakit.fit` takes. See docs/statistics.md for the
+methods.
 """
 
 from pcakit.stats._adequacy import adequacy

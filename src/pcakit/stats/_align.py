@@ -2,103 +2,162 @@
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, counted, listed, warn
-from pcakit._model import Model, Result, Rotation, Turn, Turned, effective_rows, plain_result_of, scorer_of, unturned
+from pcakit._base import Floats, InputError, Positions, counted, listed, warn
+from pcakit._model import (
+    Model,
+    Result,
+    Rotation,
+    Scorer,
+    Turn,
+    Turned,
+    effective_rows,
+    plain_result_of,
+    scorer_of,
+    unturned,
+)
 
-#: Of the variance of the other model's scores, the shares below which an alignment is refused, and gets a warning.
-_TOO_LITTLE, _POOR = 0.8, 0.95
-#: Rows for each variable from which a fit serves new rows about as well as its own.
-_PLENTY = 20
-
-
-def _mean_square(model: Result, weights: Floats) -> float:
-    """Of ‖z @ weights‖ over the prepared rows z of a fit. The discarded components count as of equal variance."""
-    k, d = model.components.shape
-    along = np.square(model.components @ weights).sum(axis=1)
-    beyond = max(0.0, np.square(weights).sum() - along.sum())
-    return float(model.explained_variance @ along + beyond * model.spectrum.tail_variance.sum() / max(d - k, 1))
-
-
-def _share_kept(model: Result, weights: Floats, error: float) -> float:
-    """Of the variance of z @ weights. Without centring, that is less than the mean square, by the mean's part."""
-    mean_square = _mean_square(model, weights)
-    centre = (model.steps.fill_values - model.mean) / model.scale @ weights
-    variance = mean_square - np.square(centre).sum()
-    return float(np.clip(1 - error / variance, 0, 1)) if variance > 1e-12 * mean_square else 1.0
-
-
-def _on_rows_of_fit(model: Result, weights: Floats) -> float:
-    """The share that is reproduced of the scores z @ weights, for the rows that the new model was fitted to."""
-    lost = weights - model.components.T @ (model.components @ weights)
-    return _share_kept(model, weights, _mean_square(model, lost))
-
-
-def _on_rows_of_other(old: Result, to_old: Floats, lost: Floats, new_mean: Floats) -> float:
-    """The same for the old model's rows x, which are new to the other, and whose error is (x − new_mean) @ lost."""
-    centre, shift = (old.steps.fill_values - old.mean) @ lost, (old.mean - new_mean) @ lost
-    error = _mean_square(old, lost * old.scale[:, None]) + float(shift @ (2 * centre + shift))
-    return _share_kept(old, to_old * old.scale[:, None], error)
-
-
-def _check_enough(model: Result, n_wanted: int, share: float) -> None:
-    k, n_rows, d = int(np.count_nonzero(model.explained_variance)), model.n_samples or np.inf, len(model.mean)
-    remedy = "Keep more components."
-    if n_rows <= d:  # which span only a part of what new rows do
-        remedy = (
-            f"Fit more than these {counted(int(n_rows), 'row')}, such as the old rows too, and keep more components."
-        )
-    reproduces = f"{share:.1%} of the variance of the other model's scores"
-    if k < n_wanted and share < 1 - 1e-9:
-        raise InputError(
-            f"{counted(k, 'component')} cannot stand in for the other model's {n_wanted:,}, and would reproduce about "
-            f"{reproduces}. {remedy}"
-        )
-    if share < _TOO_LITTLE:
-        raise InputError(f"With {counted(k, 'component')}, new rows would keep only about {reproduces}. {remedy}")
-    if share < _POOR:
-        warn(f"New rows keep only about {reproduces}, so a search of its index will miss neighbours. {remedy}")
+#: An alignment is refused if it reproduces less than this share of the variance of the old scores.
+_REFUSED_SHARE = 0.8
+#: It gets a warning if it reproduces less than this share.
+_WARNED_SHARE = 0.95
+#: A share from this one up is the whole, apart from rounding.
+_WHOLE_SHARE = 1 - 1e-9
+#: With this many rows for each variable, a fit serves new rows about as well as its training rows.
+_AMPLE_ROWS_PER_VARIABLE = 20
 
 
 def align(model: Model, other: Model | Rotation) -> Rotation:
-    """The affine map of this model's scores that best reproduces the other's, over data like this model's.
+    """Map this model's scores onto another model's, so that a refit can stand in for the model that it replaces.
 
-    So queries can go through a refitted model, and still meet an index that the other made. A row is rebuilt from its
-    scores and scored by the other model, which is the least-squares answer since the residual is uncorrelated with the
-    scores. The result has the other's number of components, and has `transform`, `as_affine` and `save`.
+    Queries can then go through the refitted model, and still search an index that the other one made. The map is the
+    affine one that best reproduces the other's scores, over data like this model's. It rebuilds a row from its scores,
+    and scores that with the other model. This is the least-squares answer, because the residual is uncorrelated with
+    the scores.
 
-    Its `reproduced` is the share of the variance of the other's scores that it gives for new rows. Below 95% there is a
-    warning. Below 80%, or with fewer components than the other has, the model is refused.
+    Returns
+    -------
+    Rotation
+        It has as many components as `other`, and the methods `transform`, `as_affine` and `save`. Its `reproduced` is
+        the share of the variance of the other's scores that it gives for new rows. Below 95% there is a warning.
+        Below 80%, or with fewer components than the other has, the model is refused.
     """
-    result = plain_result_of(model)
+    new = plain_result_of(model)
     target = scorer_of(other)
     old = unturned(target)
-    if odd := sorted(set(result.feature_names) ^ set(old.feature_names)):
-        is_unnamed = None in (result.layout.names, old.layout.names) and len(result.mean) == len(old.mean)
-        if not is_unnamed:
-            raise InputError(f"Only one of the models has {listed(odd, 3)}. Fit both to the same variables.")
-    if not result.steps.recodes_like(old.steps) and result.steps.recoding.describe() == old.steps.recoding.describe():
+    order = _positions_of_old_variables(new, old)
+    _check_same_preparation(new, old)
+    _check_same_alleles(new, old, order)
+
+    turn = _turn_of(target)
+    to_old = (old.components / old.scale).T @ turn.matrix  # takes x − old.mean to the target's scores
+    matrix = (new.components * new.scale)[:, order] @ to_old
+    offset = (new.mean[order] - old.mean) @ to_old
+
+    share = _share_on_training_rows(new, to_old[np.argsort(order)] * new.scale[:, None])
+    if effective_rows(new) < _AMPLE_ROWS_PER_VARIABLE * len(new.mean):
+        to_error = to_old - (new.components / new.scale)[:, order].T @ matrix
+        share = min(share, _share_on_old_rows(old, to_old, to_error, new.mean[order]))
+    _check_share(new, len(offset), share)
+    return Rotation(model, turn._replace(matrix=matrix, offset=offset + turn.offset, reproduced=share))
+
+
+def _positions_of_old_variables(new: Result, old: Result) -> Positions:
+    """Where each of the old fit's variables is in the new fit. Variables without names are matched in order."""
+    unshared = sorted(set(new.feature_names) ^ set(old.feature_names))
+    if not unshared:
+        position_of = {name: position for position, name in enumerate(new.feature_names)}
+        return np.array([position_of[name] for name in old.feature_names])
+    is_unnamed = None in (new.layout.names, old.layout.names)
+    if is_unnamed and len(new.mean) == len(old.mean):
+        return np.arange(len(old.mean))
+    raise InputError(f"Only one of the models has {listed(unshared, 3)}. Fit both to the same variables.")
+
+
+def _check_same_preparation(new: Result, old: Result) -> None:
+    """Refuse two fits whose prepared rows no affine map joins."""
+    recode_alike = new.steps.recodes_like(old.steps)
+    if not recode_alike and new.steps.recoding.describe() == old.steps.recoding.describe():
         raise InputError(
-            f"The models learnt different constants from their rows, for: {result.steps.recoding.describe()}. No "
+            f"The models learnt different constants from their rows, for: {new.steps.recoding.describe()}. No "
             "linear map joins them. Transform the old rows again with the new model instead."
         )
-    is_replayable = not any(own.steps.rank or own.steps.bounds for own in (result, old))
-    if not is_replayable or not result.steps.recodes_like(old.steps):
+    regresses_or_clips = any(steps.rank or steps.bounds for steps in (new.steps, old.steps))
+    if regresses_or_clips or not recode_alike:
         raise InputError(
             "To be aligned, models must normalise their rows alike, and neither may regress out or clip. These have: "
-            f"{result.steps.describe()}; and {old.steps.describe()}."
+            f"{new.steps.describe()}; and {old.steps.describe()}."
         )
-    place = {name: at for at, name in enumerate(result.feature_names)}
-    order = np.arange(len(old.mean)) if odd else np.array([place[name] for name in old.feature_names])
-    ours, theirs = (own.layout.variants().get("allele") for own in (result, old))
-    if ours and theirs and [ours[at] for at in order.tolist()] != list(theirs):
+
+
+def _check_same_alleles(new: Result, old: Result, order: Positions) -> None:
+    new_alleles = new.layout.variants().get("allele")
+    old_alleles = old.layout.variants().get("allele")
+    if not new_alleles or not old_alleles:
+        return
+    if [new_alleles[position] for position in order.tolist()] != list(old_alleles):
         raise InputError("The models count different alleles. Fit both to files that count the same ones.")
-    same = Turn(np.eye(old.n_components), np.zeros(old.n_components), np.sqrt(old.explained_variance), "PC")
-    turn = target.turn if isinstance(target, Turned) else same
-    to_old = (old.components / old.scale).T @ turn.matrix
-    matrix, offset = (result.components * result.scale)[:, order] @ to_old, (result.mean[order] - old.mean) @ to_old
-    share = _on_rows_of_fit(result, to_old[np.argsort(order)] * result.scale[:, None])
-    if effective_rows(result) < _PLENTY * len(result.mean):
-        lost = to_old - (result.components / result.scale)[:, order].T @ matrix
-        share = min(share, _on_rows_of_other(old, to_old, lost, result.mean[order]))
-    _check_enough(result, len(offset), share)
-    return Rotation(model, turn._replace(matrix=matrix, offset=offset + turn.offset, reproduced=share))
+
+
+def _turn_of(scorer: Scorer) -> Turn:
+    """The map from a fit's own scores to the scorer's, which is the identity unless it is rotated or aligned."""
+    if isinstance(scorer, Turned):
+        return scorer.turn
+    k = scorer.n_components
+    return Turn(matrix=np.eye(k), offset=np.zeros(k), deviations=np.sqrt(scorer.explained_variance), prefix="PC")
+
+
+def _mean_square(result: Result, weights: Floats) -> float:
+    """The mean of ‖z @ weights‖² over a fit's prepared rows z. Its discarded components count as of equal variance."""
+    k, d = result.components.shape
+    along = np.square(result.components @ weights).sum(axis=1)
+    beyond = max(0.0, np.square(weights).sum() - along.sum())
+    of_kept = result.explained_variance @ along
+    of_discarded = beyond * result.spectrum.tail_variance.sum() / max(d - k, 1)
+    return float(of_kept + of_discarded)
+
+
+def _share_reproduced(result: Result, weights: Floats, error: float) -> float:
+    """The share of the variance of z @ weights that a map with this mean squared error reproduces."""
+    mean_square = _mean_square(result, weights)
+    # Without centring, the variance is less than the mean square, by the mean's part.
+    mean = (result.steps.fill_values - result.mean) / result.scale @ weights
+    variance = mean_square - np.square(mean).sum()
+    if variance > 1e-12 * mean_square:
+        return float(np.clip(1 - error / variance, 0, 1))
+    return 1.0
+
+
+def _share_on_training_rows(new: Result, weights: Floats) -> float:
+    """The share of the variance of z @ weights that the new fit's components reproduce, over its training rows z."""
+    to_error = weights - new.components.T @ (new.components @ weights)
+    return _share_reproduced(new, weights, _mean_square(new, to_error))
+
+
+def _share_on_old_rows(old: Result, to_old: Floats, to_error: Floats, new_mean: Floats) -> float:
+    """The share of the old scores' variance that is reproduced over the old fit's rows, which the new fit has not seen.
+
+    The error of a row x is (x − new_mean) @ to_error.
+    """
+    centre = (old.steps.fill_values - old.mean) @ to_error
+    shift = (old.mean - new_mean) @ to_error
+    error = _mean_square(old, to_error * old.scale[:, None]) + float(shift @ (2 * centre + shift))
+    return _share_reproduced(old, to_old * old.scale[:, None], error)
+
+
+def _check_share(new: Result, n_wanted: int, share: float) -> None:
+    """Refuse, or warn of, an alignment that reproduces too small a share of the `n_wanted` old scores."""
+    k = int(np.count_nonzero(new.explained_variance))
+    remedy = "Keep more components."
+    if new.n_samples and new.n_samples <= len(new.mean):  # so few rows span only a part of what new rows do
+        rows = counted(int(new.n_samples), "row")
+        remedy = f"Fit more than these {rows}, such as the old rows too, and keep more components."
+    reproduced = f"{share:.1%} of the variance of the other model's scores"
+    if k < n_wanted and share < _WHOLE_SHARE:
+        raise InputError(
+            f"{counted(k, 'component')} cannot stand in for the other model's {n_wanted:,}, and would reproduce about "
+            f"{reproduced}. {remedy}"
+        )
+    if share < _REFUSED_SHARE:
+        raise InputError(f"With {counted(k, 'component')}, new rows would keep only about {reproduced}. {remedy}")
+    if share < _WARNED_SHARE:
+        warn(f"New rows keep only about {reproduced}, so a search of its index will miss neighbours. {remedy}")

@@ -1,4 +1,4 @@
-"""Resampling rows that are not independent: copies are drawn together, and a series in runs."""
+"""Resampling of rows that are not independent: copies are drawn together, and a series is drawn in runs."""
 
 from typing import NamedTuple
 
@@ -18,38 +18,54 @@ from pcakit._model.dependence import (
     tie_by_chance,
 )
 
-#: The first so many rows show whether they are a series, and its correlation time.
+#: The first so many rows show whether the rows are a series, and give its correlation time.
 _SERIES_ROWS = 20_000
-_LEAST_RUNS = 6
+#: Runs are kept short enough for a resample to have this many.
+_MIN_RUNS = 6
 
 
-class Runs(NamedTuple):
-    """The circular block bootstrap (Künsch, Annals of Statistics 17, 1989) of units, each a row with its copies."""
+class BlockBootstrap(NamedTuple):
+    """The circular block bootstrap (Künsch, Annals of Statistics 17, 1989).
 
-    rows: Positions  # that take part
-    units: Positions  # of each of those, numbered in their order
-    length: int
-    time: float  # the correlation time of a typical squared score
+    It draws runs of consecutive *units*. A unit is a row together with its copies.
+    """
+
+    rows: Positions  # the rows that take part
+    units: Positions  # the unit of each of those rows; units are numbered in their order
+    run_length: int
+    correlation_time: float  # of a typical squared score
 
     @classmethod
-    def of(cls, scores: Floats, variables: Floats, repeats: Floats) -> "Runs | None":
-        """None if the rows are independent. Counts say themselves how often a row was seen.
+    def of(cls, scores: Floats, variables: Floats, repeats: Floats) -> "BlockBootstrap | None":
+        """The way to resample rows with these scores, or None if they are independent.
 
-        `variables` are the first few, by which the table may be sorted, or which may be its slowest.
+        `variables` are the first few, since the table may be sorted by them, or they may be its slowest.
         """
-        if repeats.max() > 1 or (repeats != np.rint(repeats)).any():
+        has_counts = repeats.max() > 1 or (repeats != np.rint(repeats)).any()
+        if has_counts:  # which say for themselves how often a row was seen
             return None
         rows = np.flatnonzero(repeats)
-        scores, each = scores[rows], np.arange(len(rows))
-        units, firsts = (each, each) if tie_by_chance(variables[rows]) else _units(scores)
-        series = scores[firsts[:_SERIES_ROWS]]
-        coordinates = np.hstack([variables[rows[firsts[:_SERIES_ROWS]]], series])
+        scores = scores[rows]
+        if tie_by_chance(variables[rows]):
+            units = first_rows = np.arange(len(rows))
+        else:
+            units, first_rows = _units_of_copies(scores)
+        n_units = len(first_rows)
+
+        early = first_rows[:_SERIES_ROWS]
+        series = scores[early]
+        coordinates = np.hstack([variables[rows[early]], series])
         if not is_serial(coordinates) or has_regimes(coordinates):
-            return cls(rows, units, 1, 1.0) if len(firsts) < len(rows) else None
-        times = correlation_times(autocovariances(np.square(series - series.mean(axis=0))), len(series))
-        # The length that balances the bias of short runs against the noise of few (Hall, Horowitz and Jing, 1995).
-        length = min(1.2 * times.max() ** (2 / 3) * len(firsts) ** (1 / 3), len(firsts) / _LEAST_RUNS)
-        return cls(rows, units, round(length), float(times.mean()))
+            if n_units == len(rows):
+                return None
+            return cls(rows=rows, units=units, run_length=1, correlation_time=1.0)
+
+        squares = np.square(series - series.mean(axis=0))
+        times = correlation_times(autocovariances(squares), len(series))
+        # This length balances the bias of short runs against the noise of few (Hall, Horowitz and Jing, 1995).
+        best_length = 1.2 * times.max() ** (2 / 3) * n_units ** (1 / 3)
+        run_length = round(min(best_length, n_units / _MIN_RUNS))
+        return cls(rows=rows, units=units, run_length=run_length, correlation_time=float(times.mean()))
 
     @property
     def n_units(self) -> int:
@@ -57,31 +73,41 @@ class Runs(NamedTuple):
 
     @property
     def n_independent(self) -> float:
-        """Kish's number for the units, over the correlation time."""
+        """How many independent observations the rows amount to: Kish's number for the units, over the time."""
         sizes = np.bincount(self.units)
-        return float(sizes.sum() ** 2 / (sizes @ sizes) / self.time)
+        return float(sizes.sum() ** 2 / (sizes @ sizes) / self.correlation_time)
 
     @property
     def widening(self) -> float:
-        """Runs lose the correlation across their ends, and vary too little about the mean of the same rows."""
-        across_ends = min((self.time - 1 / self.time) / (2 * self.length), 0.5)
-        return float(((1 - across_ends) * (1 - self.length / self.n_units)) ** -0.5)
+        """The factor by which intervals must be widened, because resamples vary too little.
 
-    def drawn(self, n_rows: int, rng: np.random.Generator) -> Floats:
-        """How often each row comes up."""
-        n = self.n_units
-        starts = rng.integers(n, size=-(-n // self.length))
-        chosen = (starts[:, None] + np.arange(self.length)).ravel()[:n] % n
-        found = np.zeros(n_rows)
-        found[self.rows] = np.bincount(chosen, minlength=n)[self.units]
-        return found
+        Runs lose the correlation across their ends, and vary about the mean of the same rows.
+        """
+        time = self.correlation_time
+        lost_at_ends = min((time - 1 / time) / (2 * self.run_length), 0.5)
+        lost_to_mean = self.run_length / self.n_units
+        return float(((1 - lost_at_ends) * (1 - lost_to_mean)) ** -0.5)
+
+    def resampled(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """How often each of the table's rows comes up in one resample."""
+        n_units = self.n_units
+        n_runs = -(-n_units // self.run_length)
+        starts = rng.integers(n_units, size=n_runs)
+        runs = starts[:, None] + np.arange(self.run_length)
+        drawn_units = runs.ravel()[:n_units] % n_units
+        repeats = np.zeros(n_rows)
+        repeats[self.rows] = np.bincount(drawn_units, minlength=n_units)[self.units]
+        return repeats
 
 
-def _units(scores: Floats) -> tuple[Positions, Positions]:
+def _units_of_copies(scores: Floats) -> tuple[Positions, Positions]:
     """Each row's unit, and each unit's first row. A value that is common is so by chance, and its rows stay apart."""
-    groups, rows = groups_of_copies(row_keys(scores, np.zeros(len(scores)))), np.arange(len(scores))
-    _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
-    if len(rows) - len(sizes) < LEAST_REPEATED or not are_mostly_single(sizes):
+    rows = np.arange(len(scores))
+    groups = groups_of_copies(row_keys(scores, np.zeros(len(scores))))
+    _, first_of_group, sizes = np.unique(groups, return_index=True, return_counts=True)
+    n_repeated = len(rows) - len(sizes)
+    if n_repeated < LEAST_REPEATED or not are_mostly_single(sizes):
         return rows, rows
-    firsts, units = np.unique(np.where(sizes[groups] <= MOST_COPIES, firsts[groups], rows), return_inverse=True)
-    return units, firsts
+    first_of_unit = np.where(sizes[groups] <= MOST_COPIES, first_of_group[groups], rows)
+    first_rows, units = np.unique(first_of_unit, return_inverse=True)
+    return units, first_rows

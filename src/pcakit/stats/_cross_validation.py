@@ -1,4 +1,4 @@
-"""The error of predicting held-out cells.
+"""Cross-validation: the error of predicting held-out cells.
 
 The "eigenvector" method of R. Bro, K. Kjeldahl, A. K. Smilde and H. A. L. Kiers, "Cross-validation of component
 models", Analytical and Bioanalytical Chemistry 390, 2008.
@@ -16,41 +16,47 @@ from pcakit._base import Floats, InputError
 from pcakit._base.silence import silenced
 from pcakit._fit import Refitter
 from pcakit._model import Projection, Result
-from pcakit.stats._common import free_dimensions, ratio
+from pcakit.stats._common import ratio
+from pcakit.stats._dimensions import free_dimensions
 from pcakit.stats._resampling import dealt
 
-_FOLDS, _BANDS = 5, 5
-#: Cells × components that are predicted in each fold. Beyond that, a random share of its rows is used.
-_AFFORDABLE = 1e8
-#: Variables from which their order is looked at.
-_LEAST_ORDERED = 30
-#: Mean correlations of neighbouring variables: in the data, from which they are smooth; and in the residuals, from
-#: which they share their noise.
-_SMOOTH, _SHARED = 0.9, 0.3
+_N_FOLDS = 5
+_N_BANDS = 5
+#: A fold predicts up to so many cells × components. Beyond that, a random share of its rows is used.
+_MAX_PREDICTIONS = 1e8
+#: With fewer variables than this, their order is ignored.
+_MIN_ORDERED_VARIABLES = 30
+#: The data are smooth if neighbouring variables have a higher mean correlation than this.
+_SMOOTH_CORRELATION = 0.9
+#: Neighbouring variables share their noise if their residuals have a higher mean correlation than this.
+_SHARED_NOISE_CORRELATION = 0.3
 
-#: Of prepared rows with 0 in their gaps, and a weight for each cell: some sums.
+#: Takes prepared rows with 0 in their gaps, and a weight for each cell. Gives some weighted sums.
 Measure = Callable[[Floats, Floats], Floats]
 
 
 def _cell_errors(components: Floats) -> Measure:
-    """Sums of squared errors with 1, 2, … components, where each cell is predicted from the row's others."""
+    """Measures the squared errors with 1, 2, … components, when each cell is predicted from its row's others."""
     # Least squares from a row's other cells turns the residual r into r / (1 − leverage).
-    remaining = np.maximum(1 - np.cumsum(components**2, axis=0), 1e-12)
+    leverages = np.cumsum(components**2, axis=0)
+    divisors = np.maximum(1 - leverages, 1e-12)
 
     def errors(z: Floats, weights: Floats) -> Floats:
-        lost, totals = z.copy(), np.zeros(len(components))
+        residuals = z.copy()
+        totals = np.zeros(len(components))
         for j, component in enumerate(components):
-            lost -= (lost @ component)[:, None] * component
-            totals[j] = np.einsum("ij,ij,ij->j", weights, lost, lost) @ remaining[j] ** -2
+            residuals -= (residuals @ component)[:, None] * component
+            totals[j] = np.einsum("ij,ij,ij->j", weights, residuals, residuals) @ divisors[j] ** -2
         return totals
 
     return errors
 
 
 def _band_errors(components: Floats) -> Measure:
-    """The same, where each band is predicted from the others."""
+    """Measures the squared errors with 1, 2, … components, when each band of variables is predicted from the others."""
     k, d = components.shape
-    bands, bases = np.array_split(np.arange(d), _BANDS), []
+    bands = np.array_split(np.arange(d), _N_BANDS)
+    bases = []
     for band in bands:
         # Made orthonormal outside the band, in their order, the components each add one term to the prediction.
         outside = np.delete(components, band, axis=1)
@@ -61,100 +67,132 @@ def _band_errors(components: Floats) -> Measure:
         totals = np.zeros(k)
         for band, basis in zip(bands, bases, strict=True):
             scores = np.delete(z, band, axis=1) @ np.delete(basis, band, axis=1).T
-            lost, of_band = z[:, band], weights[:, band]
+            residuals = z[:, band]  # a copy
+            band_weights = weights[:, band]
             for j in range(k):
-                lost -= scores[:, j, None] * basis[j, band]
-                totals[j] += np.einsum("ij,ij,ij->", of_band, lost, lost)
+                residuals -= scores[:, j, None] * basis[j, band]
+                totals[j] += np.einsum("ij,ij,ij->", band_weights, residuals, residuals)
         return totals
 
     return errors
 
 
-class Folds:
-    """Fits that each lack a fifth of the rows, with up to as many components as the model of them all."""
+class CrossValidation:
+    """Five fits that each lack a fifth of the rows, with up to as many components as `whole`, the fit of them all."""
 
-    def __init__(self, fits: Refitter, model: Result) -> None:
-        n_rows, d = fits.source.n_rows, len(model.mean)
-        if max(model.n_samples or 0, model.training.n_observations) < _FOLDS or free_dimensions(model) < 2:
-            raise InputError(f"Cross-validation needs at least {_FOLDS} rows and 2 variables. Use another method.")
+    def __init__(self, fits: Refitter, whole: Result) -> None:
+        n_observations = max(whole.n_samples or 0, whole.training.n_observations)
+        if n_observations < _N_FOLDS or free_dimensions(whole) < 2:
+            raise InputError(f"Cross-validation needs at least {_N_FOLDS} rows and 2 variables. Use another method.")
+        self._fits = fits
+        self._whole = whole
+        self._repeats = fits.repeats()
+
         rng = np.random.default_rng([fits.options.random_state, 4])
-        self._fits, self._model, self._repeats = fits, model, fits.repeats()
-        self._folds = dealt(self._repeats, _FOLDS, rng)
-        self._chosen = rng.random(n_rows) < _AFFORDABLE * _FOLDS / (n_rows * d * model.n_components)
-        self._models = [fits.fit(model.n_components, self._repeats - held_out) for held_out in self._folds]
-        ranks = (int(np.count_nonzero(fitted.explained_variance)) for fitted in self._models)
-        self._count = min(free_dimensions(model) - 1, *ranks)
-        #: The mean squared error of a prepared cell with 0, 1, … components.
-        self.errors = self._errors(_cell_errors)
+        self._folds = dealt(self._repeats, _N_FOLDS, rng)
+        n_rows = fits.source.n_rows
+        tested_share = _MAX_PREDICTIONS * _N_FOLDS / (n_rows * len(whole.mean) * whole.n_components)
+        self._is_tested = rng.random(n_rows) < tested_share
 
-    def _total(self, model: Result, repeats: Floats, measure: Measure) -> Floats:
-        tested = self._fits.weights_of(repeats) * self._chosen
+        self._fold_fits = [fits.fit(whole.n_components, self._repeats - held_out) for held_out in self._folds]
+        lowest_rank = min(int(np.count_nonzero(fit.explained_variance)) for fit in self._fold_fits)
+        self._max_count = min(free_dimensions(whole) - 1, lowest_rank)
 
-        def of_strip(first: int, prepared: Floats) -> Floats:
-            weights = tested[first : first + len(prepared)]
-            z = prepared[weights > 0]
-            seen = ~np.isnan(z)
-            if model.steps.missing == "drop":
-                seen &= seen.all(axis=1, keepdims=True)
-            return measure(np.nan_to_num(z), seen * weights[weights > 0, None])
+    def choose(self) -> tuple[int, Floats]:
+        """The best count, and the errors that it rests on. If it is the whole fit's count, more are to be tried."""
+        whole = self._whole
+        errors = self._mean_errors(_cell_errors)
+        k = int(errors.argmin())
+        n = min(whole.n_samples or 0, whole.training.n_observations)
+        d = free_dimensions(whole)
+        needs_more_components = k == whole.n_components and k < min(n, d)
+        if k < 2 or d < _MIN_ORDERED_VARIABLES or needs_more_components:
+            return k, errors
 
-        projection = Projection(model, self._fits.table, self._fits.options.steps.beside)
+        max_rank = min(n * (1 - 1 / _N_FOLDS), d)  # of a fold's fit
+        # A component within one band cannot be predicted from the others, so the count is never before the elbow.
+        last_elbow = min(k, max(1, int(0.75 * max_rank)))
+        elbow = _count_of_steepest_fall(errors[: last_elbow + 1])
+
+        in_data, in_residuals = self._correlations_of_neighbours(k)
+        # Where the components have used up the smooth noise, the residuals no longer show it.
+        has_fitted_smooth_noise = in_data > _SMOOTH_CORRELATION and k > max_rank / 4
+        neighbours_share_noise = in_residuals > _SHARED_NOISE_CORRELATION or has_fitted_smooth_noise
+        others_share_noise = n < d and k > 2 * max_rank / 3
+        if not (neighbours_share_noise or others_share_noise):
+            return k, errors
+        if neighbours_share_noise:
+            errors = self._mean_errors(_band_errors)
+        return max(elbow, _penalised_count(errors[: k + 1], n, d)), errors
+
+    def _total(self, result: Result, repeats: Floats, measure: Measure) -> Floats:
+        """The sum of a measure over the tested rows, as this fit prepares them and with these repeats."""
+        all_weights = self._fits.weights_of(repeats) * self._is_tested
+
+        def of_strip(first_row: int, prepared: Floats) -> Floats:
+            weights = all_weights[first_row : first_row + len(prepared)]
+            takes_part = weights > 0
+            z = prepared[takes_part]
+            is_seen = ~np.isnan(z)
+            if result.steps.missing == "drop":
+                is_seen &= is_seen.all(axis=1, keepdims=True)
+            return measure(np.nan_to_num(z), is_seen * weights[takes_part, None])
+
+        projection = Projection(result, self._fits.table, self._fits.options.steps.beside)
         with silenced():  # the fit has said what it left out
             return np.asarray(sum(projection.total(part, of_strip) for part in projection.parts()))
 
-    def _errors(self, kind: Callable[[Floats], Measure]) -> Floats:
-        def of_fold(model: Result, held_out: Floats) -> Floats:
-            errors = kind(model.components[: self._count])
-            return self._total(model, held_out, lambda z, w: np.r_[np.sum(w * z**2), errors(z, w), w.sum()])
+    def _mean_errors(self, errors_for: Callable[[Floats], Measure]) -> Floats:
+        """The mean squared error of a held-out prepared cell, with 0, 1, … components."""
 
-        totals = np.sum(list(map(of_fold, self._models, self._folds)), axis=0)
+        def of_fold(result: Result, held_out: Floats) -> Floats:
+            errors = errors_for(result.components[: self._max_count])
+
+            def errors_and_weight(z: Floats, weights: Floats) -> Floats:
+                without_components = np.sum(weights * z**2)
+                return np.asarray(np.r_[without_components, errors(z, weights), weights.sum()])
+
+            return self._total(result, held_out, errors_and_weight)
+
+        totals = np.sum(list(map(of_fold, self._fold_fits, self._folds)), axis=0)
         return np.asarray(totals[:-1] / totals[-1])
 
-    def _neighbours(self, k: int) -> tuple[float, float]:
+    def _correlations_of_neighbours(self, k: int) -> tuple[float, float]:
         """The mean correlation of each variable with the next: in the data, and in what k components leave."""
-        model, components = self._model, self._model.components[:k]
-        centre = (model.steps.fill_values - model.mean) / model.scale
+        whole = self._whole
+        components = whole.components[:k]
+        centre = (whole.steps.fill_values - whole.mean) / whole.scale
 
         def sums(z: Floats, weights: Floats) -> Floats:
-            of_pairs = np.minimum(weights[:, :-1], weights[:, 1:])
+            pair_weights = np.minimum(weights[:, :-1], weights[:, 1:])
             terms = []
             for values in (z - centre, z - z @ components.T @ components):
                 left, right = values[:, :-1], values[:, 1:]
                 terms += [left * right, left**2, right**2]
-            return np.array([(of_pairs * term).sum(axis=0) for term in terms])
+            return np.array([(pair_weights * term).sum(axis=0) for term in terms])
 
-        products, lefts, rights = self._total(model, self._repeats, sums).reshape(2, 3, -1).swapaxes(0, 1)
-        correlations = np.ma.masked_invalid(ratio(products, np.sqrt(lefts) * np.sqrt(rights)))
-        of_data, of_residuals = correlations.mean(axis=1).filled(0)
-        return float(of_data), float(of_residuals)
-
-    def choice(self) -> tuple[int, Floats]:
-        """The count, and the errors that it rests on. If it is the model's own, more components are to be tried."""
-        k, d = int(self.errors.argmin()), free_dimensions(self._model)
-        n = min(self._model.n_samples or 0, self._model.training.n_observations)
-        most = min(n * (1 - 1 / _FOLDS), d)
-        needs_more = k == self._model.n_components < min(n, d)
-        if k < 2 or d < _LEAST_ORDERED or needs_more:
-            return k, self.errors
-        # A component within one band cannot be predicted from the others, so the count is never before the elbow.
-        leading = np.maximum(self.errors[: min(k, max(1, int(0.75 * most))) + 1], 1e-16 * self.errors[0])
-        steepest = int(np.argmin(np.diff(np.log(leading)))) + 1
-        of_data, of_residuals = self._neighbours(k)
-        # Where the components have used up the smooth noise, the residuals no longer show it.
-        if of_residuals > _SHARED or (of_data > _SMOOTH and k > most / 4):
-            errors = self._errors(_band_errors)
-        elif n < d and k > 2 * most / 3:  # the noise is shared, but not by neighbours
-            errors = self.errors
-        else:
-            return k, self.errors
-        return max(steepest, _worth_their_cost(errors[: k + 1], n, d)), errors
+        totals = self._total(whole, self._repeats, sums).reshape(2, 3, -1)  # data or residuals, term, pair
+        products, left_squares, right_squares = totals.swapaxes(0, 1)
+        correlations = ratio(products, np.sqrt(left_squares) * np.sqrt(right_squares))
+        in_data, in_residuals = np.ma.masked_invalid(correlations).mean(axis=1).filled(0)
+        return float(in_data), float(in_residuals)
 
 
-def _worth_their_cost(errors: Floats, n: float, d: int) -> int:
-    """Each component must lower the error by a share, which allows for noise that is correlated.
+def _log_errors(errors: Floats) -> Floats:
+    """The logarithms of the errors with 0, 1, … components, kept finite where a fit is exact."""
+    return np.asarray(np.log(np.maximum(errors, 1e-16 * errors[0])))
 
-    It is the penalty of IC_p2 in J. Bai and S. Ng, "Determining the number of factors in approximate factor models",
+
+def _count_of_steepest_fall(errors: Floats) -> int:
+    """The count whose last component lowers the error by the largest factor."""
+    return int(np.argmin(np.diff(_log_errors(errors)))) + 1
+
+
+def _penalised_count(errors: Floats, n: float, d: int) -> int:
+    """The best count if each component must lower the error by a share, which allows for noise that is correlated.
+
+    The penalty is that of IC_p2 in J. Bai and S. Ng, "Determining the number of factors in approximate factor models",
     Econometrica 70, 2002.
     """
     penalty = (1 / n + 1 / d) * np.log(min(n, d))
-    return int(np.argmin(np.log(np.maximum(errors, 1e-16 * errors[0])) + penalty * np.arange(len(errors))))
+    return int(np.argmin(_log_errors(errors) + penalty * np.arange(len(errors))))

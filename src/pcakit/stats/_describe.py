@@ -1,4 +1,4 @@
-"""What the components mean, for variables and for rows.
+"""What the components mean, for variables, categories and rows.
 
 L. Lebart, A. Morineau and K. Warwick, Multivariate Descriptive Statistical Analysis, 1984.
 """
@@ -22,20 +22,22 @@ from pcakit._model import (
     scorer_of,
     unturned,
 )
-from pcakit.stats._common import by_component, ratio, row_weights
-
-
-def correlations(model: Result) -> Floats:
-    """Of each variable with each component, or cosines if the model is not centred. NaN for a constant variable."""
-    return ratio(model.loading_matrix(), np.sqrt(model.training.variance)[:, None])
+from pcakit.stats._common import ratio
+from pcakit.stats._frames import by_component, by_heading_and_component
+from pcakit.stats._row_weights import row_weights
 
 
 def variables(model: Model) -> pd.DataFrame:
-    """A row for each variable, and under each of four headings a column for each component.
+    """Describe how each variable relates to each component (Lebart, Morineau and Warwick, 1984).
 
-    `loadings` are components × √variance. `correlations` are between the variable and the scores, and `cos2`
-    their squares: how much of the variable a component shows. `contributions` are percentages of a component.
-    Without centring, `correlations` are cosines about the origin. See Lebart, Morineau and Warwick (1984).
+    Returns
+    -------
+    DataFrame
+        A row for each variable, and under each of four headings a column for each component.
+        `loadings` are components × √variance.
+        `correlations` are between the variable and the scores. Without centring, they are cosines about the origin.
+        `cos2` are their squares, which say how much of the variable a component shows.
+        `contributions` are the variable's percentages of each component.
 
     Examples
     --------
@@ -46,28 +48,24 @@ def variables(model: Model) -> pd.DataFrame:
     V2  20.0  80.0
     """
     result = plain_result_of(model)
-    cosines = correlations(result)
+    loadings = result.loading_matrix()
+    correlations = ratio(loadings, np.sqrt(result.training.variance)[:, None])  # NaN for a constant variable
     tables = {
-        "loadings": result.loading_matrix(),
-        "correlations": cosines,
-        "cos2": cosines**2,
+        "loadings": loadings,
+        "correlations": correlations,
+        "cos2": correlations**2,
         "contributions": 100 * result.components.T**2,
     }
-    index = result.layout.variable_index()
-    return pd.concat({name: by_component(values, index) for name, values in tables.items()}, axis=1)
-
-
-def category_centres(model: Result) -> Floats:
-    """An indicator's covariance with the scores, over its mean, is the mean score of its rows."""
-    if not model.steps.codes_categories:
-        return np.zeros((0, model.n_components))
-    how, last = model.training, slice(-model.steps.n_indicators, None)
-    covariances = (model.components[:, last] * model.scale[last]).T * model.explained_variance
-    return ratio(covariances * (1 - how.ddof / how.weight), model.mean[last, None])
+    return by_heading_and_component(tables, result.layout.variable_index())
 
 
 def categories(model: Model | Rotation) -> pd.DataFrame:
-    """A row for each (variable, category) that `categorical` coded, with the mean score of its training rows.
+    """Locate the categories of a model that was fitted with `categorical`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each (variable, category), with the mean score of its training rows on each component.
 
     Examples
     --------
@@ -77,44 +75,65 @@ def categories(model: Model | Rotation) -> pd.DataFrame:
     (3, 2)
     """
     scorer = scorer_of(model)
-    plain = unturned(scorer)
-    if not plain.steps.codes_categories:
+    result = unturned(scorer)
+    if not result.steps.codes_categories:
         raise InputError(
             "This model has no categories. Fit with ",
             option("categorical"),
             ", or for labels that took no part use supplementary.",
         )
-    pairs = [(name, level) for name, levels in plain.steps.levels.items() for level in levels]
-    index, centres = pd.MultiIndex.from_tuples(pairs, names=["variable", "category"]), category_centres(plain)
+    pairs = [(name, level) for name, levels in result.steps.levels.items() for level in levels]
+    index = pd.MultiIndex.from_tuples(pairs, names=["variable", "category"])
+    centres = _category_centres(result)
     if isinstance(scorer, Turned):
         return pd.DataFrame(centres @ scorer.turn.matrix + scorer.turn.offset, index, scorer.names)
     return by_component(centres, index)
 
 
+def _category_centres(result: Result) -> Floats:
+    """The mean score of each category's rows, which is its indicator's covariance with the scores over its mean."""
+    training = result.training
+    indicators = slice(-result.steps.n_indicators, None)
+    covariances = (result.components[:, indicators] * result.scale[indicators]).T * result.explained_variance
+    return ratio(covariances * (1 - training.ddof / training.weight), result.mean[indicators, None])
+
+
 def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = None) -> pd.DataFrame:
-    """A row for each row of `data`, with `scores`, `cos2` and `contributions` by component, and `distance`.
+    """Describe how each row relates to each component (Lebart, Morineau and Warwick, 1984).
 
-    `distance` is from the centre, in all the prepared variables, and `cos2` the share of its square that a component
-    shows. `contributions` are percentages of a component's variance, and add up to 100 over the training rows.
-    `weights` are the rows' own, needed only if the model was fitted with a vector of them.
-    See Lebart, Morineau and Warwick (1984).
+    Pass the rows' `weights` only if the model was fitted with a vector of them.
+
+    Returns
+    -------
+    DataFrame
+        A row for each row of `data`. `scores`, `cos2` and `contributions` have a column for each component.
+        `distance` is the row's distance from the centre, in all the prepared variables.
+        `cos2` is the share of the squared distance that a component shows.
+        `contributions` are percentages of a component's variance, and add up to 100 over the training rows.
     """
-    fitted = plain_result_of(model)
-    table = fitted.layout.adapted(as_rows(data)[0], without_totals=True)
+    result = plain_result_of(model)
+    k = result.n_components
+    table, _ = as_rows(data)
+    table = result.layout.adapted(table, without_totals=True)
 
-    def measure(z: Floats) -> Floats:
-        return np.column_stack([z @ fitted.components.T, np.linalg.norm(z, axis=1)])
+    def scores_and_distance(z: Floats) -> Floats:
+        return np.column_stack([z @ result.components.T, np.linalg.norm(z, axis=1)])
 
-    measured = gathered(
-        measured_runs(fitted, table, measure), list(map(str, range(fitted.n_components + 1))), True, False
-    )
-    scores, distance, how = measured.to_numpy()[:, :-1], measured.to_numpy()[:, -1], fitted.training
-    share = ratio(row_weights(fitted, data, table, weights, len(scores)), np.array(how.weight - how.ddof))
+    runs = measured_runs(result, table, scores_and_distance)
+    placeholders = [str(column) for column in range(k + 1)]
+    measured = gathered(runs, placeholders, as_frame=True, is_row=False)
+    numbers = measured.to_numpy()
+    scores = numbers[:, :k]
+    distances = numbers[:, k]
+
+    divisor = np.array(result.training.weight - result.training.ddof)
+    row_shares = ratio(row_weights(result, data, table, weights, len(scores)), divisor)
+    whitened = ratio(scores, np.sqrt(result.explained_variance))
     tables = {
         "scores": scores,
-        "cos2": ratio(scores, distance[:, None]) ** 2,
-        "contributions": 100 * share[:, None] * ratio(scores, np.sqrt(fitted.explained_variance)) ** 2,
+        "cos2": ratio(scores, distances[:, None]) ** 2,
+        "contributions": 100 * row_shares[:, None] * whitened**2,
     }
-    result = pd.concat({name: by_component(values, None) for name, values in tables.items()}, axis=1)
-    result.insert(fitted.n_components, ("distance", ""), distance)
-    return result.set_axis(measured.index)
+    frame = by_heading_and_component(tables, index=None)
+    frame.insert(k, ("distance", ""), distances)
+    return frame.set_axis(measured.index)

@@ -9,5 +9,9 @@ from pcakit._base import Floats
 
 
 def chance_of(share: Floats, n_rows: Any, freedom: Any) -> Floats:
-    """Under the F test's assumptions, the share of a variance that chance explains has a beta distribution."""
-    return np.asarray(special.betaincc(freedom / 2, (n_rows - freedom - 1) / 2, np.clip(share, 0, 1)))
+    """The p-value of explaining this share of a variance with so many degrees of freedom.
+
+    Under the F test's assumptions, the share that chance explains has a beta distribution.
+    """
+    residual_freedom = n_rows - freedom - 1
+    return np.asarray(special.betaincc(freedom / 2, residual_freedom / 2, np.clip(share, 0, 1)))

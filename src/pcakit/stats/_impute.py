@@ -8,43 +8,67 @@ import pandas as pd
 
 from pcakit._base import check_fits_in_memory
 from pcakit._formats.writers.output import Rows
-from pcakit._model import Model, as_rows, gathered, plain_result_of
-from pcakit._model.projection import Projection
+from pcakit._model import Model, Projection, Result, as_rows, gathered, plain_result_of
 from pcakit._prepare import adjust
-from pcakit._sources import is_lazy
+from pcakit._sources import Table, is_lazy
 from pcakit._wrappers.indicators import uncoded
 
 
 def impute(model: Model, data: Any) -> pd.DataFrame:
-    """The model's variables in the data's own units, filled in, and the labels beside them.
+    """Fill the missing values of `data` by the model. Observed cells and categories stay as they are.
 
-    Observed cells are unchanged. By default, and with `missing="iterative"` (Josse and Husson, Journal de la Société
-    Française de Statistique 153, 2012) or `"pairwise"`, a missing value is estimated from the rest of its row, and a
-    row with no value stays blank. Any other model gives the column's mean.
-    Categories stay as they are. A pandas frame keeps all its columns, in their order.
+    By default a missing value is estimated from the rest of its row, and a row with no value stays blank. The same
+    holds for a model that was fitted with `missing="iterative"` (Josse and Husson, Journal de la Société Française de
+    Statistique 153, 2012) or `"pairwise"`. Any other model fills in the column's mean.
+
+    Returns
+    -------
+    DataFrame
+        The model's variables in the data's own units, with the labels beside them. A pandas frame keeps all its
+        columns, in their order.
     """
-    fitted = plain_result_of(model)
-    data = data.compute() if is_lazy(data) else data  # the result is the whole table anyway
-    table, layout = as_rows(data)[0], fitted.layout
-    check_fits_in_memory(24 * table.n_rows * len(layout.positions), "The filled table")
-    if not fitted.steps.estimates_gaps:
-        fitted = replace(fitted, steps=adjust.with_missing(fitted.steps, "mean"))
-    projection, runs = Projection(fitted, table, as_fitted=True, imputes=True), []
+    result = plain_result_of(model)
+    if is_lazy(data):
+        data = data.compute()  # the answer is the whole table anyway
+    table, _ = as_rows(data)
+    check_fits_in_memory(24 * table.n_rows * len(result.layout.positions), "The filled table")
+    if not result.steps.estimates_gaps:
+        result = replace(result, steps=adjust.with_missing(result.steps, "mean"))
+
+    runs = _filled_runs(result, table)
+    n_numeric = len(result.mean) - result.steps.n_indicators
+    with_indicators = gathered(runs, result.feature_names, as_frame=True, is_row=False)
+    filled: pd.DataFrame = with_indicators.iloc[:, :n_numeric].copy()
+
+    adapted = result.layout.adapted(table)
+    if isinstance(data, pd.DataFrame) and uncoded(adapted).names == table.names:  # so neither pivoted nor turned
+        return _with_filled_columns(data, filled, result, adapted)
+    for position, label in enumerate(runs[0].labels):
+        filled[label.name] = [value for run in runs for value in run.labels[position].to_list()]
+    return filled
+
+
+def _filled_runs(result: Result, table: Table) -> list[Rows]:
+    """The table's rows with their labels, and with the model's variables in the data's own units and filled in."""
+    projection = Projection(result, table, as_fitted=True, imputes=True)
+    keep = result.layout.keep
+    runs = []
     for part in projection.parts(labels=True):
-        read = part.to_array().astype(float)
-        filled = projection.steps_for(part).undo(projection.each_row(part, lambda z: z), read)
-        values = read if layout.keep is None else read[:, layout.keep]
-        runs.append(Rows(np.where(np.isnan(values), filled, values), part.row_names, part.labels))
-    n_numbers = len(fitted.mean) - fitted.steps.n_indicators
-    result: pd.DataFrame = gathered(runs, fitted.feature_names, True, False).iloc[:, :n_numbers].copy()
-    adapted = layout.adapted(table)
-    if isinstance(data, pd.DataFrame) and uncoded(adapted).names == table.names:  # unless it was pivoted or turned
-        whole, columns = data.copy(), layout.find_in(adapted)
-        is_recoded = adapted.origin.request is not None
-        for variable, column in enumerate(columns[fitted.steps.keep_or_all][:n_numbers]):
-            if is_recoded or whole.iloc[:, column].isna().any():
-                whole.isetitem(column, result.iloc[:, variable].to_numpy())
-        return whole
-    for at, label in enumerate(runs[0].labels):
-        result[label.name] = [value for run in runs for value in run.labels[at].to_list()]
-    return result
+        raw = part.to_array().astype(float)
+        steps = projection.steps_for(part)
+        prepared = projection.each_row(part, lambda z: z)
+        estimates = steps.undo(prepared, raw)
+        values = raw if keep is None else raw[:, keep]
+        runs.append(Rows(np.where(np.isnan(values), estimates, values), part.row_names, part.labels))
+    return runs
+
+
+def _with_filled_columns(frame: pd.DataFrame, filled: pd.DataFrame, result: Result, table: Table) -> pd.DataFrame:
+    """A copy of the user's frame, in which each variable that had gaps or was recoded is replaced by its filled one."""
+    copy = frame.copy()
+    columns = result.layout.find_in(table)[result.steps.keep_or_all]
+    is_recoded = table.origin.request is not None
+    for variable, column in enumerate(columns[: filled.shape[1]]):
+        if is_recoded or copy.iloc[:, column].isna().any():
+            copy.isetitem(column, filled.iloc[:, variable].to_numpy())
+    return copy

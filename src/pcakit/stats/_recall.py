@@ -5,24 +5,38 @@ from typing import Any, Literal
 import pandas as pd
 
 from pcakit._base import choice, warn, whole_number
-from pcakit._model import Model, Rotation, as_rows, scorer_of
-from pcakit.stats._recall_trials import measure_recall
+from pcakit._base.memory import using_budget
+from pcakit._model import Model, Rotation, as_rows, scorer_of, unturned
+from pcakit.stats._recall_sample import sample_rows
+from pcakit.stats._recall_trials import Trial, notes_on_centring
 
 
 def recall(
     model: Model | Rotation, data: Any, *, neighbours: int = 10, metric: Literal["cosine", "euclidean"] = "cosine"
 ) -> pd.DataFrame:
-    """For each number of components k, the share of a row's true nearest neighbours that its scores find.
+    """Measure how well a nearest-neighbour search works on the scores, for each number of components.
 
-    Up to 400 rows search a random sample of up to 5,000, whose size is `attrs["n_rows"]`. Among more rows the
-    neighbours lie closer, and recall is somewhat lower. Give rows that took no part in the fit, since the components
-    lean toward those that did. It warns if a fit with `center=False` would do better.
+    Up to 400 rows search a random sample of up to 5,000. Among more rows the neighbours lie closer, and recall is
+    somewhat lower. Pass rows that took no part in the fit, since the components lean toward those that did.
+    There is a warning if a fit with `center=False` would do better.
+
+    Returns
+    -------
+    DataFrame
+        A row for each number of components k. Its `recall` is the share of a row's true nearest neighbours that the
+        first k scores find. `attrs["n_rows"]` is the size of the sample that was searched.
     """
-    count, metric_name = whole_number("neighbours", neighbours, 1), choice("metric", metric, ("cosine", "euclidean"))
+    neighbours = whole_number("neighbours", neighbours, 1)
+    metric_name = choice("metric", metric, ("cosine", "euclidean"))
     scorer = scorer_of(model)
-    found, n_rows, notes = measure_recall(scorer, as_rows(data)[0], count, metric_name)
+    result = unturned(scorer)
+    table, _ = as_rows(data)
+    with using_budget(result.training.memory):
+        sample = sample_rows(result, table)
+        trial = Trial(scorer, sample, sample.distinct, neighbours, metric_name)
+        notes = notes_on_centring(result, [trial], trial.recalls[-1]) if metric_name == "cosine" else []
     for note in notes:
         warn(note)
-    table = pd.DataFrame({"recall": found}, pd.RangeIndex(1, len(found) + 1, name="k"))
-    table.attrs["n_rows"] = n_rows
-    return table
+    frame = pd.DataFrame({"recall": trial.recalls}, pd.RangeIndex(1, len(trial.recalls) + 1, name="k"))
+    frame.attrs["n_rows"] = trial.n_rows
+    return frame

@@ -1,6 +1,6 @@
-"""Varimax, promax and direct oblimin."""
+"""Rotations that make components easier to read: varimax, promax and direct oblimin."""
 
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -8,73 +8,110 @@ from pcakit._base import Floats, InputError, Workers, choice, flag, option
 from pcakit._findings import advise
 from pcakit._model import Model, Rotation, Turn, Turned, plain_result_of
 from pcakit._solvers.linalg import lead_signs
-from pcakit.stats._criteria import oblimin, varimax, with_unit_scores
+from pcakit.stats._rotation_criteria import oblimin, varimax, with_unit_scores
 
 ROTATIONS = ("varimax", "promax", "oblimin")
 _PROMAX_POWER = 4
+#: Rotated components that correlate more than this all but coincide.
+_MAX_CORRELATION = 0.99
 
 
-def _promax(loadings: Floats) -> Floats:
-    target = loadings * np.abs(loadings) ** (_PROMAX_POWER - 1)
-    return with_unit_scores(np.asarray(np.linalg.lstsq(loadings, target / np.abs(target).max(axis=0))[0]))
+class _Rotated(NamedTuple):
+    """What a matrix makes of some loadings."""
+
+    pattern: Floats  # the rotated loadings
+    correlations: Floats  # between the rotated components
+    variances: Floats  # that each of those explains
+
+    @classmethod
+    def of(cls, loadings: Floats, matrix: Floats) -> "_Rotated":
+        pattern = loadings @ matrix
+        correlations: Floats = np.asarray(np.linalg.inv(matrix.T @ matrix))
+        variances = (pattern * (pattern @ correlations)).sum(axis=0)
+        return cls(pattern, correlations, variances)
 
 
 def rotate(
     model: Model, method: Literal["varimax", "promax", "oblimin"] = "varimax", *, normalize: bool = True
 ) -> Rotation:
-    """Turn the model's components so that each variable loads on few of them.
+    """Rotate the model's components so that each variable loads on few of them.
 
-    Varimax keeps them uncorrelated (Kaiser, Psychometrika 23, 1958). Promax starts from it and lets them correlate
-    (Hendrickson and White, British Journal of Statistical Psychology 17, 1964), with the power 4. So does direct
-    oblimin (Jennrich and Sampson, Psychometrika 31, 1966), with δ = 0. `normalize` gives every variable the same say,
-    as Kaiser proposed. All the model's components are rotated: truncate it first.
+    All the model's components are rotated, so truncate it first to the number that you want.
+
+    Parameters
+    ----------
+    method
+        "varimax" keeps the components uncorrelated (Kaiser, Psychometrika 23, 1958).
+        "promax" starts from varimax and lets them correlate, with the power 4 (Hendrickson and White, British Journal
+        of Statistical Psychology 17, 1964).
+        "oblimin" is direct oblimin with δ = 0, which does so too (Jennrich and Sampson, Psychometrika 31, 1966).
+    normalize : bool
+        Whether to give every variable the same weight, as Kaiser proposed.
     """
     result = plain_result_of(model)
     choice("method", method, ROTATIONS)
     if not result.explained_variance.all():
         raise InputError("Components with no variance cannot be rotated. Keep fewer, as with model.truncate(k).")
-    matrix = _from_whitened(result.loading_matrix(), method, flag("normalize", normalize))
+    from_whitened = _whitened_to_rotated(result.loading_matrix(), method, flag("normalize", normalize))
+    matrix = from_whitened / np.sqrt(result.explained_variance)[:, None]
     k = result.n_components
-    turn = Turn(matrix / np.sqrt(result.explained_variance)[:, None], np.zeros(k), np.ones(k), "RC")
-    return Rotation(model, turn)
+    return Rotation(model, Turn(matrix=matrix, offset=np.zeros(k), deviations=np.ones(k), prefix="RC"))
 
 
 def rotate_aligned(aligned: Turned, method: str, normalize: bool) -> Turned:
-    """As the other model would be rotated. The alignment holds its components, as far as the new ones span them."""
-    model, turn = aligned.result, aligned.turn
+    """Rotate an aligned model as the model that it was aligned to would be rotated.
+
+    The alignment holds that model's components, as far as the new ones span them.
+    """
+    result = aligned.result
+    turn = aligned.turn
     if turn.prefix == "RC":
         raise InputError("This model is rotated already. Leave out ", option("rotate"), ".")
     if not turn.deviations.all():
         raise InputError("Components with no variance cannot be rotated. Keep fewer.")
-    loadings = model.components.T @ turn.matrix * turn.deviations
-    matrix = _from_whitened(loadings, method, normalize) / turn.deviations[:, None]
-    return Turned(model, Turn(turn.matrix @ matrix, turn.offset @ matrix, np.ones(len(matrix)), "RC"))
+    loadings = result.components.T @ turn.matrix * turn.deviations
+    matrix = _whitened_to_rotated(loadings, method, normalize) / turn.deviations[:, None]
+    both = Turn(matrix=turn.matrix @ matrix, offset=turn.offset @ matrix, deviations=np.ones(len(matrix)), prefix="RC")
+    return Turned(result, both)
 
 
-def _from_whitened(loadings: Floats, method: str, normalize: bool) -> Floats:
-    """The matrix that takes scores of unit variance to the rotated ones."""
-    unit = loadings / np.abs(loadings).max()
-    lengths = np.linalg.norm(unit, axis=1, keepdims=True)
-    varied = lengths[:, 0] > 1e-12
-    weighed = unit[varied] / lengths[varied] if normalize else unit[varied]
-    with Workers(1, limit_blas=weighed.size > 10_000):  # BLAS's threads would slow so many small products
-        matrix = varimax(weighed)
-        if method == "oblimin":
-            matrix = oblimin(weighed, [matrix, np.eye(len(matrix))])
-    if method == "promax":
-        matrix = matrix @ _promax(unit @ matrix)
+def _whitened_to_rotated(loadings: Floats, method: str, normalize: bool) -> Floats:
+    """The matrix that takes scores of unit variance to the rotated scores, which come by falling variance."""
+    matrix = _rotation_of_loadings(loadings, method, normalize)
+    unordered = _Rotated.of(loadings, matrix)
+    order = np.argsort(-unordered.variances, kind="stable")
+    matrix = (matrix * lead_signs(unordered.pattern.T))[:, order]
 
-    def described(matrix: Floats) -> tuple[Any, Any, Any]:
-        pattern, correlations = loadings @ matrix, np.linalg.inv(matrix.T @ matrix)
-        return pattern, correlations, (pattern * (pattern @ correlations)).sum(axis=0)
-
-    pattern, _, variance = described(matrix)
-    matrix = (matrix * lead_signs(pattern.T))[:, np.argsort(-variance, kind="stable")]
-    pattern, correlations, variance = described(matrix)
-    if variance.min() <= 0 or np.abs(np.triu(correlations, 1)).max() > 0.99:
+    rotated = _Rotated.of(loadings, matrix)
+    largest_correlation = np.abs(np.triu(rotated.correlations, 1)).max()
+    if rotated.variances.min() <= 0 or largest_correlation > _MAX_CORRELATION:
         raise InputError(
             f"{method.title()} has no useful answer here: its components all but coincide, as happens when one "
             "variable's units swamp the rest. Keep fewer components, or use varimax.",
             advise("Or fit with", scale=True),
         )
     return np.asarray(np.linalg.inv(matrix).T)
+
+
+def _rotation_of_loadings(loadings: Floats, method: str, normalize: bool) -> Floats:
+    """The matrix by which the method multiplies the loadings, with its columns in any order and of any sign."""
+    scaled = loadings / np.abs(loadings).max()
+    lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
+    has_loadings = lengths[:, 0] > 1e-12
+    weighted = scaled[has_loadings]
+    if normalize:
+        weighted = weighted / lengths[has_loadings]
+    with Workers(1, limit_blas=weighted.size > 10_000):  # BLAS's threads would slow so many small products
+        matrix = varimax(weighted)
+        if method == "oblimin":
+            matrix = oblimin(weighted, starts=[matrix, np.eye(len(matrix))])
+    if method == "promax":
+        matrix = matrix @ _promax(scaled @ matrix)
+    return matrix
+
+
+def _promax(loadings: Floats) -> Floats:
+    """The matrix that takes varimax loadings closest to their signed powers, in which the small ones all but vanish."""
+    target = loadings * np.abs(loadings) ** (_PROMAX_POWER - 1)
+    matrix = np.linalg.lstsq(loadings, target / np.abs(target).max(axis=0))[0]
+    return with_unit_scores(np.asarray(matrix))
