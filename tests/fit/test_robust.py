@@ -98,7 +98,7 @@ def test_the_quick_proof_that_no_row_is_far_is_never_wrong(n_rows):
     lines = np.sort(np.random.default_rng(0).standard_t(3, (300, n_rows)), axis=1)
     apart = np.abs(lines - lines[:, n_rows // 2, None])
     are_near = apart.max(axis=1) <= _reach(n_rows) * np.sort(apart, axis=1)[:, n_rows // 2]
-    proved = np.array([_are_all_near(own[None]) for own in lines])
+    proved = np.array([_are_all_near(line[None]) for line in lines])
     assert proved.any()
     assert not are_near.all()
     assert are_near[proved].all()

@@ -7,18 +7,22 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcakit._base import Floats, InputError, Workers, counted, option_value, tuning, whole_number
-from pcakit._findings import Finding, give, note
+from pcakit._base import Array, Floats, InputError, Workers, counted, option_value, tuning, whole_number
+from pcakit._findings import give
+from pcakit._fit.covariance_checks import checked_matrix, with_both_triangles
 from pcakit._fit.stages.answer import answer_of
 from pcakit._job.goal import DEFAULT_COMPONENTS, check_count, make_goal, wanted_count
 from pcakit._job.options import Options
 from pcakit._model import Layout, Model, Result, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
 from pcakit._prepare import adjust
-from pcakit._solvers.explicit import solve_matrix, without_negative_part
+from pcakit._solvers.explicit import solve_matrix
 from pcakit._sources import counts_as_float32, real_array
 from pcakit._sources.given_values import by_name, vector
 from pcakit._sources.typed_names import as_stored
+
+#: The power of its variance that each rule of scaling divides a variable by.
+_POWERS = {"none": 0, "unit": 1 / 2, "pareto": 1 / 4}
 
 
 def from_covariance(
@@ -61,102 +65,103 @@ def from_covariance(
     options = Options.of(n_components=n_components, scale=scale)
     if feature_names is None and hasattr(S, "columns"):
         feature_names = list(S.columns)
-    given = real_array(S.toarray() if hasattr(S, "toarray") else S, "The entries of S")
-    is_float32 = counts_as_float32(given.dtype)
-    roundoff = float(np.finfo(given.dtype if is_float32 else float).eps)
+    entries = real_array(S.toarray() if hasattr(S, "toarray") else S, "The entries of S")
+    is_float32 = counts_as_float32(entries.dtype)
+    roundoff = float(np.finfo(entries.dtype if is_float32 else float).eps)
     names = None if feature_names is None else tuple(map(str, feature_names))
-    if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.size:
-        raise InputError(f"S must be a square matrix, and has shape {given.shape}. For raw data, use fit.")
-    d = len(given)
-    if names is not None and not len(names) == len(set(names)) == d:
-        raise InputError(f"feature_names must be {counted(d, 'different name')}, one for each variable of S.")
-    centre = np.zeros(d) if mean is None else vector("mean", by_name("mean", mean, names))
-    if len(centre) != d or not np.isfinite(centre).all():
-        raise InputError(f"mean must be {counted(d, 'finite number')}, one for each variable of S.")
+    _check_shape(entries, names)
+    d = len(entries)
+    centre = _centre(mean, d, names)
     n = 0 if n_samples is None else whole_number("n_samples", n_samples, 2)
-    matrix, on_rounding = _checked(whole := _completed(np.array(given, float)), max(1e-10, 8 * roundoff), names)
-    divisors, factor = _scaling(options, whole.diagonal(), names)
-    matrix = matrix * factor * factor[:, None]
-    variance = matrix.diagonal().copy()
 
-    count = wanted_count(options, d + DEFAULT_COMPONENTS, d, is_float32)
-    check_count(count, None, d)
-    goal, total = make_goal(options, count, is_float32, small=True), float(variance.sum())
+    whole = with_both_triangles(np.array(entries, float))
+    unscaled, rounding_notes = checked_matrix(whole, slack=max(1e-10, 8 * roundoff), names=names)
+    divisors, factor = _scaling(options, whole.diagonal(), names)
+    matrix = unscaled * factor * factor[:, None]
+    variance = matrix.diagonal().copy()
+    total = float(variance.sum())
     steps = adjust.standardising(centre, options.steps.scale_rule or "none", divisors)
-    training = Training(np.sqrt(variance) * divisors, variance, is_float32, 1, n, n, n)
+    training = Training(
+        deviation=np.sqrt(variance) * divisors,
+        variance=variance,
+        is_float32=is_float32,
+        ddof=1,
+        weight=n,
+        weight_squares=n,
+        n_rows=n,
+    )
+
+    ample_rows = d + DEFAULT_COMPONENTS  # so that only the variables limit the count
+    count = wanted_count(options, ample_rows, d, is_float32)
+    check_count(count, None, d)
+    goal = make_goal(options, count, is_float32, small=True)
     with Workers(options.threads, limit_blas=False) as workers:
         solution = solve_matrix(matrix, goal, workers, roundoff)
-    result = answer_of(solution, goal, count, steps, training, 0.0, 0)
-    said = (*result.findings, *on_rounding)
-    give(said)
-    tail = result.tail.values * total, result.tail.variance * total
-    kept = matrix if d <= tuning.KEPT_ORDER else NO_MATRIX
-    spectrum = Spectrum(*tail, n_components is not None, kept)
-    contents = result.components, result.shares * total, total, n or None, said, result.accuracy
-    layout = Layout(d, np.arange(d), names)
-    if feature_names is not None and not all(isinstance(name, str) for name in feature_names):
-        layout = replace(layout, traits={"typed_names": list(map(as_stored, feature_names))})
-    return Model(Result(*contents, steps, training, layout, spectrum))
+    answer = answer_of(
+        solution=solution, goal=goal, wanted=count, steps=steps, training=training, data_roundoff=0.0, n_passes=0
+    )
+    findings = (*answer.findings, *rounding_notes)
+    give(findings)
+
+    spectrum = Spectrum(
+        tail_values=answer.tail.values * total,
+        tail_variance=answer.tail.variance * total,
+        count_given=n_components is not None,
+        covariance=matrix if d <= tuning.KEPT_ORDER else NO_MATRIX,
+    )
+    result = Result(
+        components=answer.components,
+        explained_variance=answer.shares * total,
+        total_variance=total,
+        n_samples=None if n_samples is None else n,
+        findings=findings,
+        accuracy=answer.accuracy,
+        steps=steps,
+        training=training,
+        layout=_layout(d, names, feature_names),
+        spectrum=spectrum,
+    )
+    return Model(result)
+
+
+def _check_shape(entries: Array, names: Sequence[str] | None) -> None:
+    if entries.ndim != 2 or entries.shape[0] != entries.shape[1] or not entries.size:
+        raise InputError(f"S must be a square matrix, and has shape {entries.shape}. For raw data, use fit.")
+    d = len(entries)
+    if names is not None and not len(names) == len(set(names)) == d:
+        raise InputError(f"feature_names must be {counted(d, 'different name')}, one for each variable of S.")
+
+
+def _centre(mean: ArrayLike | None, d: int, names: Sequence[str] | None) -> Floats:
+    if mean is None:
+        return np.zeros(d)
+    centre = vector("mean", by_name("mean", mean, names))
+    if len(centre) != d or not np.isfinite(centre).all():
+        raise InputError(f"mean must be {counted(d, 'finite number')}, one for each variable of S.")
+    return centre
 
 
 def _scaling(options: Options, variance: Floats, names: Sequence[str] | None) -> tuple[Floats, Floats]:
     """The divisors, and the factor that takes S to the scaled variables. A correlation matrix is of those already."""
-    rule, d = options.steps.scale_rule or "none", len(variance)
+    rule = options.steps.scale_rule or "none"
     if rule == "binomial":
         raise InputError(option_value(scale="binomial"), " needs allele counts. Give True, or the standard deviations.")
-    if rule == "given":
-        if len(divisors := vector("scale", by_name("scale", options["scale"], names))) != d:
-            raise InputError(f"scale has {len(divisors):,} entries for {counted(d, 'variable')}.")
-        return divisors, np.ones(d) if np.allclose(variance, 1, 0, 1e-6) else 1 / divisors
-    divisors = np.where(variance > 0, variance, 1) ** {"none": 0, "unit": 1 / 2, "pareto": 1 / 4}[rule]
-    return divisors, 1 / divisors
+    if rule != "given":
+        divisors = np.where(variance > 0, variance, 1) ** _POWERS[rule]
+        return divisors, 1 / divisors
+
+    d = len(variance)
+    divisors = vector("scale", by_name("scale", options["scale"], names))
+    if len(divisors) != d:
+        raise InputError(f"scale has {len(divisors):,} entries for {counted(d, 'variable')}.")
+    holds_correlations = np.allclose(variance, 1, rtol=0, atol=1e-6)
+    factor = np.ones(d) if holds_correlations else 1 / divisors
+    return divisors, factor
 
 
-def _completed(matrix: Floats) -> Floats:
-    """One triangle may be NaN."""
-    for own in (matrix, matrix.T):
-        if np.isnan(own[np.triu_indices(len(own), 1)]).all():
-            return np.where(np.isnan(own), own.T, own)
-    return matrix
-
-
-def _checked(matrix: Floats, slack: float, names: Sequence[str] | None) -> tuple[Floats, list[Finding]]:
-    """S made exactly symmetric. It is judged as a correlation matrix, so that units do not matter."""
-
-    def entry(i: Any, j: Any) -> str:
-        return f"S[{i}, {j}]" if names is None else f"S[{names[i]!r}, {names[j]!r}]"
-
-    if not np.isfinite(matrix).all():
-        i, j = np.argwhere(~np.isfinite(matrix))[0]
-        raise InputError(f"{entry(i, j)} is {matrix[i, j]}. Every entry must be finite, or one whole triangle missing.")
-    i = matrix.diagonal().argmin()
-    if matrix[i, i] < 0:
-        raise InputError(f"S is not positive semidefinite: the variance {entry(i, i)} is negative ({matrix[i, i]:g}).")
-    deviation = np.sqrt(matrix.diagonal())
-    deviation[deviation == 0] = deviation.max() or 1
-    unit = matrix / deviation / deviation[:, None]
-    i, j = np.unravel_index(np.abs(unit - unit.T).argmax(), unit.shape)
-    if abs(unit[i, j] - unit[j, i]) > slack:
-        raise InputError(
-            f"S is not symmetric: {entry(i, j)} is {matrix[i, j]:.12g} and {entry(j, i)} is {matrix[j, i]:.12g}. "
-            "Correct the entry, or give one triangle alone."
-        )
-    spectrum = np.linalg.eigvalsh(unit)
-    matrix = matrix / 2 + matrix.T / 2
-    if spectrum[0] < -slack * spectrum[-1]:
-        # Entries rounded to a step h move an eigenvalue by about 2 h √(d / 12), and never by more than h d / 2.
-        digits = next((own for own in range(7) if np.allclose(matrix, matrix.round(own), rtol=slack, atol=0)), 99)
-        (mended, negative), d = without_negative_part(matrix), len(matrix)
-        is_fine = digits > 0 or matrix.diagonal().min() >= 20  # small whole numbers are exact
-        if (
-            -negative.min(initial=0) <= 0.1**digits * min(d / 2, d**0.5)
-            and spectrum[0] > -0.05 * spectrum[-1]
-            and is_fine
-        ):
-            said = f"S is rounded to {counted(digits, 'decimal')}, which explains its eigenvalue of "
-            return mended, [note("rounded-matrix", said, f"{negative.min(initial=0):.2g}. That was taken as 0.")]
-        raise InputError(
-            f"S is not positive semidefinite: its correlation matrix has the negative eigenvalue {spectrum[0]:.3g}, "
-            "so no data have this covariance. Check the entries; rounding and pairwise deletion can cause this."
-        )
-    return matrix, []
+def _layout(d: int, names: tuple[str, ...] | None, typed_names: Sequence[Any] | None) -> Layout:
+    """The layout of d variables. Names that were not all text are also kept with their types."""
+    layout = Layout(d, np.arange(d), names)
+    if typed_names is None or all(isinstance(name, str) for name in typed_names):
+        return layout
+    return replace(layout, traits={"typed_names": list(map(as_stored, typed_names))})

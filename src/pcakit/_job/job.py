@@ -17,10 +17,12 @@ from pcakit._operator import ROUNDOFF, Reader, Resources, Survey
 from pcakit._solvers import Count, Plan, Problem, plan
 from pcakit._sources import NO_COLUMNS, Source, Table, counts_as_float32
 
-#: Cells, and rows or columns, up to which BLAS starts no threads, and limiting them would cost more than the fit.
-_TINY_CELLS, _TINY_SIDE = 100_000, 64
+#: Up to so many cells, with a shorter side up to this, BLAS starts no threads. Limiting them would outlast the fit.
+_TINY_CELLS = 100_000
+_TINY_SIDE = 64
 #: A guess at how many cores a device is worth, for the planner.
 _DEVICE_CORES = 64
+_UNLIMITED_PASSES = 1 << 30
 
 
 class Task(NamedTuple):
@@ -34,7 +36,7 @@ class Task(NamedTuple):
     weights: Floats | int | None = None
     #: The columns that are no variables, since they hold weights, covariates or labels.
     side_columns: Sequence[int] = ()
-    #: Among those, the numeric columns that were found to be labels.
+    #: The side columns of numbers that were found to be labels.
     labels: Sequence[int] = ()
     #: The variables, once they are chosen.
     columns: Positions | None = None
@@ -59,11 +61,12 @@ class Job:
     set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)
     #: Whether the fit only serves another, and needs no notes and no sample of its rows.
     is_rough: bool = False
-    #: The moments of the rows, if the source is not those but any R whose RᵀR is their scatter matrix.
+    #: The moments of the rows, if the source holds in their place a factor R whose RᵀR is their scatter matrix.
     factor_of: Survey | None = None
 
     @property
     def is_factor(self) -> bool:
+        """Whether the source holds a factor of the rows' scatter matrix, and not the rows themselves."""
         return self.factor_of is not None
 
     @property
@@ -72,6 +75,7 @@ class Job:
 
     @property
     def roundoff(self) -> float:
+        """The relative error with which a cell is stored."""
         return float(np.finfo(self.dtype).eps) / 2 if self.is_float32 else ROUNDOFF
 
     @property
@@ -79,31 +83,42 @@ class Job:
         return self.source.cells <= tuning.SMALL_CELLS
 
     def suits_float32(self) -> bool:
+        """Whether these are large float32 data, whose shape and tolerance allow arithmetic in float32."""
         source, options = self.source, self.options
         if not counts_as_float32(source.dtype) or self.is_small or (options.tol or 1) < 1e-5:
             return False
         # The last variances of a nearly square table are too small for float32 sums, whatever the data.
         shorter, longer = sorted((source.n_rows, source.n_columns))
-        return not (longer < 1.5 * shorter and (options.n_components or 0) > 0.8 * shorter)
+        is_nearly_square = longer < 1.5 * shorter
+        wants_last_variances = (options.n_components or 0) > 0.8 * shorter
+        return not (is_nearly_square and wants_last_variances)
 
     def may_use_float32(self, reader: Reader) -> bool:
         """Whether these are large, dense float64 data, which may be tried in float32."""
         source = self.source
-        is_plain = source.block_kind.centres_on_load and reader.device.is_host and not source.is_remote
-        return source.dtype == np.float64 and is_plain and not self.is_small and (self.options.tol or 1) >= 1e-6
+        is_dense_on_host = source.block_kind.centres_on_load and reader.device.is_host and not source.is_remote
+        if source.dtype != np.float64 or not is_dense_on_host or self.is_small:
+            return False
+        return (self.options.tol or 1) >= 1e-6
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:
-        table, columns, source, options = self.table, self.columns, self.source, self.options
+        """Opens a reader of the source, with the job's threads, memory budget and progress bar."""
+        source, options = self.source, self.options
+
+        def column_name(column: int) -> str:
+            return self.table.name(self.columns[column])
+
         shorter, longer = sorted((source.n_rows, source.n_columns))
-        workers = Workers(options.threads, limit_blas=shorter > _TINY_SIDE or shorter * longer > _TINY_CELLS)
+        is_tiny = shorter <= _TINY_SIDE and shorter * longer <= _TINY_CELLS
+        workers = Workers(options.threads, limit_blas=not is_tiny)
         progress = progress_bar("Fitting") if options.progress else nullcontext()
         with progress as bar, closing(source), workers, using_budget(options.memory):
             resources = Resources(workers, options.memory, bar)
-            yield Reader(source, resources, lambda column: table.name(columns[column]), 0, options.device)
+            yield Reader(source, resources, column_name, first_row=0, device=options.device)
 
     def choose_solver(self, reader: Reader, n_variables: int, count: Count, single: bool, solver: str) -> Plan:
-        """The plan for this many variables of what the reader yields. `solver` may be "auto"."""
+        """Plans the solution for `n_variables` of the columns that the reader yields. `solver` may be "auto"."""
         source, options = reader.working, self.options
         problem = Problem(
             n_rows=source.n_rows,
@@ -116,7 +131,7 @@ class Job:
             single=single,
             threads=options.threads if reader.device.is_host else _DEVICE_CORES,
             memory=options.memory,
-            max_passes=options.max_passes or 1 << 30,
+            max_passes=options.max_passes or _UNLIMITED_PASSES,
             on_disk=source.on_disk,
             packed=reader.stays_packed,
             kernels=_kernels.name,

@@ -15,16 +15,19 @@ from pcakit._sources.given_values import check_aligned, vector
 
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
 #: Building the steps anew would add a twentieth to a small fit.
-_remembered = lru_cache(32)(asked_steps)
-_OF_STEPS = {name for kind in STEPS for name in kind.options}
+_cached_steps = lru_cache(32)(asked_steps)
+_STEP_OPTIONS = {name for step_class in STEPS for name in step_class.options}
 
 
 @dataclass
 class Options:
-    """As `pcakit.fit` documents them. `options[name]` gives any, so only one that inner fits change needs a field."""
+    """The options of one fit, as `pcakit.fit` documents them.
+
+    `options[name]` gives any option, so only one that inner fits change needs a field.
+    """
 
     n_components: int | float | None = None
-    steps: Pipeline = field(default_factory=_remembered)
+    steps: Pipeline = field(default_factory=_cached_steps)
     columns: list[Any] | None = None
     exclude: list[Any] | None = None
     weights: Any = None
@@ -39,7 +42,7 @@ class Options:
     progress: bool = False
     hold_out: Any = None
     robust: bool = False
-    #: Those that differ from their defaults, and any facts about the caller, by which advice is filtered.
+    #: The options that differ from their defaults, and any facts about the caller. Advice is filtered by these.
     given: Situation = field(default_factory=dict)
     #: scikit-learn's rule, under which a share must be exceeded rather than reached.
     exceed_share: bool = False
@@ -52,39 +55,42 @@ class Options:
 
     @classmethod
     def of(cls, facts: Situation | None = None, /, **keywords: Any) -> "Options":
-        """From options of `fit`, and any of the fields above that are none."""
+        """Checks and gathers options of `fit`. Any other keyword sets the field of its name, unchecked."""
         keywords = with_preset(keywords)
-        inner = {name: keywords.pop(name) for name in keywords.keys() - OPTIONS.keys()}
-        given = checked({name: value for name, value in keywords.items() if value is not OPTIONS[name].default})
-        given = {name: value for name, value in given.items() if value is not None}
-        situation = {**given, **(facts or {})}
+        inner_fields = {name: keywords.pop(name) for name in keywords.keys() - OPTIONS.keys()}
+        changed = checked({name: value for name, value in keywords.items() if value is not OPTIONS[name].default})
+        in_use = {name: value for name, value in changed.items() if value is not None}
+        situation = {**in_use, **(facts or {})}
         refuse_clashes(situation)
-        values = {name: value for name, value in given.items() if name in _FIELDS}
-        if not isinstance(given.get("weights", ""), str):
-            values["weights"] = check_weights(vector("weights", given["weights"]))
-        return cls(steps=_steps_of(given), given=situation, **values, **inner)
+        option_fields = {name: value for name, value in in_use.items() if name in _FIELDS}
+        if "weights" in in_use and not isinstance(in_use["weights"], str):  # which would name a column
+            option_fields["weights"] = check_weights(vector("weights", in_use["weights"]))
+        return cls(steps=_steps_of(in_use), given=situation, **option_fields, **inner_fields)
 
     def __getitem__(self, name: str) -> Any:
         return self.given.get(name, OPTIONS[name].default)
 
     @property
     def count_given(self) -> bool:
+        """Whether the user chose how many components to keep."""
         return self.n_components is not None and not self.count_is_default
 
 
 _FIELDS = {entry.name for entry in fields(Options)}
 
 
-def _steps_of(given: Mapping[str, Any]) -> Pipeline:
-    preparing = {name: value for name, value in given.items() if name in _OF_STEPS}
-    is_simple = set(map(type, preparing.values())) <= {bool, str}
-    return _remembered(**preparing) if is_simple else asked_steps(**preparing)
+def _steps_of(in_use: Mapping[str, Any]) -> Pipeline:
+    step_options = {name: value for name, value in in_use.items() if name in _STEP_OPTIONS}
+    can_be_cached = set(map(type, step_options.values())) <= {bool, str}
+    return _cached_steps(**step_options) if can_be_cached else asked_steps(**step_options)
 
 
-def options_of_fit(data: Any, given: Mapping[str, Any], facts: Situation | None = None) -> Options:
-    """For a function that passes its keywords on, and that chooses the count itself."""
-    if unknown := [name for name in given if name not in owned_by(FIT) or name == "n_components"]:
-        hint = nearest(min(unknown), owned_by(FIT))
-        raise TypeError(f"{min(unknown)!r} is not an option of pcakit.fit that applies here. {hint}")
-    check_aligned(given.get("weights"), data)
-    return Options.of(facts, **given)
+def options_of_fit(data: Any, keywords: Mapping[str, Any], facts: Situation | None = None) -> Options:
+    """Checks the keywords that a function passes on to a fit. It chooses the count itself, so that is refused."""
+    unknown = [name for name in keywords if name not in owned_by(FIT) or name == "n_components"]
+    if unknown:
+        name = min(unknown)
+        hint = nearest(name, owned_by(FIT))
+        raise TypeError(f"{name!r} is not an option of pcakit.fit that applies here. {hint}")
+    check_aligned(keywords.get("weights"), data)
+    return Options.of(facts, **keywords)

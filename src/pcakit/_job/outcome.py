@@ -22,7 +22,7 @@ class Answer(NamedTuple):
     findings: list[Finding]
     #: The variances that were discarded.
     tail: Tail
-    #: What a solver on the rows' side knows of them without another pass.
+    #: The sizes of the rows, which a solver on their side knows without another pass.
     of_rows: RowSizes | None
     row_vectors: Floats | None
 
@@ -58,6 +58,8 @@ class Outcome(NamedTuple):
 
 
 class Fitted(NamedTuple):
+    """A fit's result, with what it takes to go over the same rows again."""
+
     result: Result
     #: The fitted steps as they act on the job's source. Those of the result are for new rows.
     steps: Pipeline

@@ -1,17 +1,8 @@
 """From a solution to a model's numbers: null components, signs, and the verdict on accuracy."""
 
-from typing import Any
-
 import numpy as np
 
-from pcakit._base import (
-    Floats,
-    Message,
-    cached_rows,
-    counted,
-    option_name,
-    option_value,
-)
+from pcakit._base import Array, Floats, Message, Positions, cached_rows, counted, option_name, option_value
 from pcakit._findings import warning
 from pcakit._findings.finding import INACCURATE
 from pcakit._job.outcome import Answer
@@ -21,7 +12,7 @@ from pcakit._solvers import Count, Goal, Solution
 from pcakit._solvers.evidence import NOISE, UNRESOLVED
 from pcakit._solvers.goal import PROMISED_SHARE
 from pcakit._solvers.linalg import lead_signs, orthonormal
-from pcakit._solvers.tail import NO_TAIL
+from pcakit._solvers.tail import NO_TAIL, Tail
 
 
 def answer_of(
@@ -35,72 +26,89 @@ def answer_of(
 ) -> Answer:
     """The components wanted, padded with null ones where the solution has fewer."""
     count = wanted.most if wanted.share is None else max(1, len(solution.values))
-    values, vectors = solution.values.copy(), solution.vectors
-    residuals, notes = np.zeros(0), []
+    values = solution.values.copy()
+    residuals = np.zeros(0)
+    findings = []
     if len(values):
         residuals = solution.residuals / goal.yardstick(values)
-        if values[-1] <= (ceiling := min(PROMISED_SHARE, goal.tol * goal.floor / 4) * values[0]):
-            null = _null_components(solution, ceiling, steps, training, data_roundoff)
-            residuals[null] += values[null] / goal.yardstick(values)[null]
-            values[null] = 0
+        null_ceiling = min(PROMISED_SHARE, goal.tol * goal.floor / 4) * values[0]
+        if values[-1] <= null_ceiling:
+            is_null = _null_components(solution, null_ceiling, steps, training, data_roundoff)
+            residuals[is_null] += values[is_null] / goal.yardstick(values)[is_null]
+            values[is_null] = 0
         if not goal.is_met(solution) or solution.cut_short:
-            notes.append(warning(INACCURATE, _shortfall(solution, goal, n_passes)))
-    constant = training.variance == 0
-    if constant.any() and vectors[:, constant].any():
-        vectors = orthonormal(np.where(constant & (values > 0)[:, None], 0, vectors))
-    if count > len(values):
-        vectors = _padded(vectors, count, np.flatnonzero(constant))
-        floor = max(residuals.max(), NOISE / goal.floor) if len(values) else 0
-        residuals = np.pad(residuals, (0, count - len(values)), constant_values=floor)
-        values = np.pad(values, (0, count - len(values)))
-    accuracy = Accuracy(residuals, goal.tol, not notes, solution.solver, n_passes)
-    # Beyond a null component, or below the rounding of the sums, the tail is only noise.
-    has_tail = (
-        values[-1] > 0
-        and len(solution.tail.values) > 0
-        and solution.tail.values[0] > (UNRESOLVED if solution.solver == "svd" else 4 * NOISE) * values[0]
-    )
-    tail, of_rows = solution.tail if has_tail else NO_TAIL, solution.of_rows if values[-1] > 0 else None
+            findings.append(warning(INACCURATE, _shortfall(solution, goal, n_passes)))
+
+    # A constant variable has no part in a component that has any variance.
+    vectors = solution.vectors
+    is_constant = training.variance == 0
+    if is_constant.any() and vectors[:, is_constant].any():
+        vectors = orthonormal(np.where(is_constant & (values > 0)[:, None], 0, vectors))
+
+    n_lacking = count - len(values)
+    if n_lacking > 0:
+        vectors = _padded(vectors, count, np.flatnonzero(is_constant))
+        null_residual = max(residuals.max(), NOISE / goal.floor) if len(values) else 0
+        residuals = np.pad(residuals, (0, n_lacking), constant_values=null_residual)
+        values = np.pad(values, (0, n_lacking))
+
     components, signs = _with_positive_lead(vectors)
-    of_rows = of_rows and of_rows._replace(along=of_rows.along * signs)
+    row_sizes = None
+    if values[-1] > 0 and solution.of_rows is not None:
+        row_sizes = solution.of_rows._replace(along=solution.of_rows.along * signs)
+    accuracy = Accuracy(
+        residuals=residuals, tol=goal.tol, converged=not findings, solver=solution.solver, n_passes=n_passes
+    )
     return Answer(
         components=components,
         shares=values,
         accuracy=accuracy,
-        findings=notes,
-        tail=tail,
-        of_rows=of_rows,
+        findings=findings,
+        tail=_tail(solution, values),
+        of_rows=row_sizes,
         row_vectors=solution.row_vectors,
     )
 
 
+def _tail(solution: Solution, values: Floats) -> Tail:
+    """The discarded variances. Beyond a null component, or below the rounding of the sums, they are only noise."""
+    tail = solution.tail
+    noise = (UNRESOLVED if solution.solver == "svd" else 4 * NOISE) * values[0]
+    is_real = values[-1] > 0 and len(tail.values) > 0 and tail.values[0] > noise
+    return tail if is_real else NO_TAIL
+
+
 def _null_components(
     solution: Solution, ceiling: float, steps: Pipeline, training: Training, data_roundoff: float
-) -> Any:
-    """Those whose variance is only the rounding of the stored data, or of the solver."""
+) -> Array:
+    """A mask of the components whose variance is only the rounding of the stored data, or of the solver."""
     values = solution.values
-    size = np.hypot(steps.fill_values, training.deviation) / steps.divisors
-    cell_error = np.where(training.variance > 0, 8 * data_roundoff * size, 0) / np.sqrt(training.variance.sum())
+    cell_size = np.hypot(steps.fill_values, training.deviation) / steps.divisors
+    cell_error = np.where(training.variance > 0, 8 * data_roundoff * cell_size, 0) / np.sqrt(training.variance.sum())
     noise = solution.vectors**2 @ cell_error**2
     noise += 100 * UNRESOLVED * values[0] if solution.resolved else solution.value_errors
     is_noise = values <= np.minimum(noise, ceiling)
     return np.logical_and.accumulate(is_noise[::-1])[::-1]  # so that the variances still descend
 
 
-def _padded(vectors: Floats, count: int, constant_columns: Any) -> Floats:
-    """More unit vectors, normal to the others: the axes of constant columns first."""
-    extra = np.random.default_rng(0).standard_normal((count - len(vectors), vectors.shape[1]))
+def _padded(vectors: Floats, count: int, constant_columns: Positions) -> Floats:
+    """The vectors, made up to `count` with unit vectors normal to them. The axes of constant columns come first."""
+    n_vectors, d = vectors.shape
+    extra = np.random.default_rng(0).standard_normal((count - n_vectors, d))
     axes = constant_columns[: len(extra)]
     extra[: len(axes)] = 0
     extra[np.arange(len(axes)), axes] = 1
-    return np.vstack([vectors, orthonormal(np.vstack([vectors, extra]))[len(vectors) :]])
+    basis = orthonormal(np.vstack([vectors, extra]))
+    return np.vstack([vectors, basis[n_vectors:]])
 
 
 def _with_positive_lead(vectors: Floats) -> tuple[Floats, Floats]:
-    """And the signs that they were multiplied by."""
-    signed, signs = np.empty(vectors.shape), np.empty(len(vectors))
+    """The vectors with their leading entries positive, and the signs that they were multiplied by."""
+    signed = np.empty(vectors.shape)
+    signs = np.empty(len(vectors))
     for strip in cached_rows(vectors):
-        rows, out = vectors[strip], signed[strip]
+        rows = vectors[strip]
+        out = signed[strip]
         signs[strip] = lead_signs(rows)
         np.multiply(rows, signs[strip, None], out=out)
         out += 0.0  # which turns −0 into 0
@@ -108,11 +116,13 @@ def _with_positive_lead(vectors: Floats) -> tuple[Floats, Floats]:
 
 
 def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:
+    """Says how far the solution is from its goal, and what to try."""
     errors = goal.errors(solution)
-    met = int((errors <= goal.tol).sum())
+    n_met = int((errors <= goal.tol).sum())
     passes = counted(n_passes, "pass")
-    tol, raise_passes = option_value(tol=goal.tol), "Raise " + option_name("max_passes")
-    if met == len(errors):
+    tol = option_value(tol=goal.tol)
+    raise_passes = "Raise " + option_name("max_passes")
+    if n_met == len(errors):
         return Message(
             f"The fit stopped after {passes}, before it could rule out more copies of a repeated variance or settle "
             "every component to ",
@@ -121,8 +131,9 @@ def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:
             raise_passes,
             ".",
         )
-    remedy = "Loosen " + option_name("tol") + ", or keep fewer components."
     if solution.cut_short or n_passes + 3 > goal.max_passes:
         remedy = raise_passes + " or loosen " + option_name("tol") + "."
+    else:
+        remedy = "Loosen " + option_name("tol") + ", or keep fewer components."
     worst = f"worst residual or error of a variance {errors.max():.1e}"
-    return Message(f"{met} of {counted(len(errors), 'component')} met ", tol, f" in {passes} ({worst}). ", remedy)
+    return Message(f"{n_met} of {counted(len(errors), 'component')} met ", tol, f" in {passes} ({worst}). ", remedy)

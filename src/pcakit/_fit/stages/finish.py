@@ -19,34 +19,6 @@ from pcakit._sources import NO_COLUMNS, Part
 from pcakit._wrappers.subset import SubsetTable
 
 
-def _layout_of(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
-    offered = np.append(job.columns, job.unobserved) if len(job.unobserved) else job.columns
-    table, columns, labels = job.table, job.columns, job.table.labels_beside(offered)
-    if steps.keep is not None and not steps.reads_whole_rows:  # new rows need only the kept columns
-        columns, steps = columns[steps.keep], adjust.for_selected_columns(steps)
-    traits = table.traits(columns)
-    if table.id_column is not None:
-        traits["id_column"] = table.name(table.id_column)
-    names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
-    weights = job.options.weights if isinstance(job.options.weights, str) else None
-    reading = {} if table.origin.request is None else table.origin.request.remembered()
-    if table.origin.totals:
-        reading["totals"] = True
-    return Layout(table.n_columns, columns, names, labels, steps.keep, weights, reading, traits, steps.coding), steps
-
-
-def _with_marks(training: Training, job: Job, layout: Layout) -> Training:
-    """The rows set aside are to be found among those that were fitted, and also with any that were held out."""
-    memory, table = job.options.memory, job.table
-    is_narrowed = len(layout.positions) < len(job.columns)
-    columns = np.flatnonzero(np.isin(job.columns, layout.positions)) if is_narrowed else None
-    tables = [Hashed(lambda: [Part(job.source.stored(), 0, None, [])], memory, columns)]
-    if isinstance(table, SubsetTable) and table.origin.training_rows is not None:
-        tables.append(Hashed(lambda: table.inner.parts(layout.positions, NO_COLUMNS, memory), memory))
-        training = replace(training, held_out=np.delete(np.arange(table.n_whole), table.rows))
-    return replace(training, marks=marks_of(tables, job.set_aside))
-
-
 def conclude(solved: Solved) -> Outcome:
     """The components that were asked for, with all else that the fit has found."""
     planned, prepared = solved.planned, solved.planned.prepared
@@ -82,7 +54,8 @@ def finish(outcome: Outcome) -> Result:
     sample = sampled_rows(outcome, result)
     findings = on_fit(outcome, sample)
     if sample is not None:
-        return replace(result, findings=findings, spectrum=spectrum_with(result, sample, _seeks_faults(outcome)))
+        spectrum = spectrum_with(result, sample, _seeks_faults(outcome))
+        return replace(result, findings=findings, spectrum=spectrum)
     return replace(result, findings=findings) if findings else result
 
 
@@ -93,8 +66,10 @@ def _seeks_faults(outcome: Outcome) -> bool:
 
 
 def _bare_result(outcome: Outcome) -> Result:
-    job, answer, total = outcome.job, outcome.answer, outcome.total_variance
-    layout, steps = _layout_of(job, outcome.steps.as_saved())
+    """The result without its sample of rows and its findings."""
+    job, answer = outcome.job, outcome.answer
+    total = outcome.total_variance
+    layout, steps = _layout_and_steps(job, outcome.steps.as_saved())
     training = outcome.training
     if len(job.set_aside):
         training = _with_marks(training, job, layout)
@@ -116,3 +91,52 @@ def _bare_result(outcome: Outcome) -> Result:
         layout=layout,
         spectrum=spectrum,
     )
+
+
+def _layout_and_steps(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
+    """Where the columns of new rows are found, and the steps as they act on just those columns."""
+    table, columns, weights = job.table, job.columns, job.options.weights
+    offered = np.append(columns, job.unobserved) if len(job.unobserved) else columns
+    labels = table.labels_beside(offered)
+    if steps.keep is not None and not steps.reads_whole_rows:  # new rows need only the kept columns
+        columns = columns[steps.keep]
+        steps = adjust.for_selected_columns(steps)
+    traits = table.traits(columns)
+    if table.id_column is not None:
+        traits["id_column"] = table.name(table.id_column)
+    names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
+    reading = {} if table.origin.request is None else table.origin.request.remembered()
+    if table.origin.totals:
+        reading["totals"] = True
+    layout = Layout(
+        width=table.n_columns,
+        positions=columns,
+        names=names,
+        labels=labels,
+        keep=steps.keep,
+        weights=weights if isinstance(weights, str) else None,
+        reading=reading,
+        traits=traits,
+        coding=steps.coding,
+    )
+    return layout, steps
+
+
+def _with_marks(training: Training, job: Job, layout: Layout) -> Training:
+    """The training record, with marks by which the rows that a robust fit set aside are found again.
+
+    They are to be found among the rows that were fitted, and also in the whole table if any were held out.
+    """
+    table, memory = job.table, job.options.memory
+    columns = None
+    if len(layout.positions) < len(job.columns):
+        columns = np.flatnonzero(np.isin(job.columns, layout.positions))
+
+    def fitted_parts() -> list[Part]:
+        return [Part(source=job.source.stored(), first_row=0, row_names=None, labels=[])]
+
+    tables = [Hashed(fitted_parts, memory, columns)]
+    if isinstance(table, SubsetTable) and table.origin.training_rows is not None:
+        tables.append(Hashed(lambda: table.inner.parts(layout.positions, NO_COLUMNS, memory), memory))
+        training = replace(training, held_out=np.delete(np.arange(table.n_whole), table.rows))
+    return replace(training, marks=marks_of(tables, job.set_aside))

@@ -16,6 +16,9 @@ from pcakit._prepare import Moments, Pipeline
 from pcakit._solvers import Goal, Plan, Solution
 from pcakit._solvers.direct import from_row_gram, solve_gram_matrix
 
+#: Beyond this magnitude of a sum, scaling has blown up a column that was too small for float32.
+_MAX_MAGNITUDE = 1e10
+
 
 class FirstSums:
     """A direct solver's sums from the first pass. They are as large as its matrix, so solving uses them up in place."""
@@ -39,7 +42,7 @@ class FirstSums:
         if not steps.is_centred:
             gram.add_outer(math.sqrt(moments.found.weight) * steps.fill_values)
         gram.rescale(matrix.factor)
-        if gram.magnitude.max() > 1e10:  # scaling has blown up a column that was too small for float32
+        if gram.magnitude.max() > _MAX_MAGNITUDE:
             return None
         return solve_gram_matrix("covariance", gram, goal, matrix.resources.workers)
 
@@ -49,7 +52,8 @@ class FirstSums:
         # The columns were scaled before the steps had learnt. Those may have judged one constant, and so differ.
         in_use = (matrix.factor > 0) | ((survey.spread.squares > 0) & (sums.factor > 0))
         ratios = matrix.factor[in_use] / sums.factor[in_use]
-        if not np.ptp(ratios) <= 16 * ROUNDOFF * ratios.min() < np.inf:
+        is_proportional = np.ptp(ratios) <= 16 * ROUNDOFF * ratios.min() < np.inf
+        if not is_proportional:
             return None
         gram = sums.total.finish()
         if gram is None:
@@ -59,6 +63,8 @@ class FirstSums:
 
 
 class FirstPass(NamedTuple):
+    """What the first pass has gathered."""
+
     survey: Survey
     sums: FirstSums
     #: The plan for which the sums were made.
@@ -66,6 +72,7 @@ class FirstPass(NamedTuple):
 
 
 def first_pass(job: Job, reader: Reader, single: bool) -> FirstPass:
+    """Surveys the columns, and makes a direct solver's sums on the way where it can."""
     source, options, steps = job.source, job.options, job.options.steps
     reader = reader.through(steps.on_cells(all_columns=not steps.selects_early))
     d = steps.n_variables(source.n_columns)
@@ -77,7 +84,8 @@ def first_pass(job: Job, reader: Reader, single: bool) -> FirstPass:
     wanted_sums = None
     if side is not None:
         if not job.is_small:
-            plan = with_rounding(plan, job, reader, make_goal(options, count, job.is_float32, small=False))
+            goal = make_goal(options, count, job.is_float32, small=False)
+            plan = with_rounding(plan, job, reader, goal)
         wanted_sums = Sums(
             side=side,
             single=single,
@@ -88,9 +96,10 @@ def first_pass(job: Job, reader: Reader, single: bool) -> FirstPass:
     if side != COLUMNS or source.n_rows < 4 * d:
         source.expect_many_passes()
 
-    totals = survey(reader, steps.missing == "error", wanted_sums, d if steps.selects_early else 0)
+    n_selected = d if steps.selects_early else 0
+    totals = survey(reader, refuse_gaps=steps.missing == "error", sums=wanted_sums, n_columns=n_selected)
     sums = FirstSums(totals.scatter, totals.row_sums)
-    totals.scatter = totals.row_sums = None
+    totals.scatter = totals.row_sums = None  # so that solving frees them
     return FirstPass(totals, sums, plan)
 
 

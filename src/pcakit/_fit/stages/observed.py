@@ -1,11 +1,11 @@
-"""`min_observed`: without the variables that have too many gaps. A model then never reads them."""
+"""`min_observed` leaves out the variables that have too many gaps. A model then never reads them."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, counted, listed, option, option_value
-from pcakit._findings import advise, note
+from pcakit._base import Array, Floats, InputError, counted, listed, option, option_value
+from pcakit._findings import Finding, advise, note
 from pcakit._job.job import Job
 from pcakit._operator import survey
 from pcakit._sources import SliceableSource
@@ -13,41 +13,60 @@ from pcakit._sources import SliceableSource
 
 def leave_out_unobserved(job: Job, weights: Floats | int | None) -> Job:
     """With `min_observed`, the job without the variables that have too many gaps. It takes one pass."""
-    if job.options["min_observed"] is None:
+    min_share = job.options["min_observed"]
+    if min_share is None:
         return job
-    table, options, least = job.table, job.options, job.options["min_observed"] or 0
     with job.reading() as reader:
-        found = survey(reader, False)
-    shares = found.spread.weight / (found.weight or 1)
-    if options.steps.codes_categories:
-        shares[-options.steps.n_indicators :] = 1
-    if not found.spread.gaps.any():
-        if table.origin.request and table.origin.request.has_gaps_for_zeros:
-            return job
-        said = note(
-            "no-gaps", option("min_observed"), " found no missing value.", advise("If 0 stands for one, use", na=0)
-        )
-        return replace(job, findings=(*job.findings, said))
-    if (kept := (shares >= least * (1 - 1e-12)) & (shares > 0)).all() or not found.weight:
+        totals = survey(reader, refuse_gaps=False)
+    if not totals.spread.gaps.any():
+        return _with_note_of_no_gaps(job)
+
+    steps = job.options.steps
+    shares = totals.spread.weight / (totals.weight or 1)
+    if steps.codes_categories:
+        shares[-steps.n_indicators :] = 1
+    is_kept = (shares >= min_share * (1 - 1e-12)) & (shares > 0)
+    if is_kept.all() or not totals.weight:
         return job
-    if not kept.any():
+    if not is_kept.any():
         raise InputError(
-            option_value(min_observed=least), f" leaves no variable: the fullest has {shares.max():.1%}. Lower it."
+            option_value(min_observed=min_share), f" leaves no variable: the fullest has {shares.max():.1%}. Lower it."
         )
-    names = list(map(table.name, job.columns[~kept].tolist()))
-    share = f"under {100 * least:g}%" if least else "none"
-    said = note(
-        "unobserved", f"Left out {counted(len(names), 'variable')} observed in {share} of the rows: {listed(names)}."
+    return _with_only(job, is_kept, weights)
+
+
+def _with_note_of_no_gaps(job: Job) -> Job:
+    request = job.table.origin.request
+    if request and request.has_gaps_for_zeros:
+        return job
+    finding = note(
+        "no-gaps", option("min_observed"), " found no missing value.", advise("If 0 stands for one, use", na=0)
     )
-    source = table.source(job.columns[kept], weights, options.memory)
-    source = source.stored() if isinstance(job.source, SliceableSource) and not job.source.is_stream else source
-    options = replace(options, steps=options.steps.for_columns(kept, np.zeros(0, bool)))
+    return replace(job, findings=(*job.findings, finding))
+
+
+def _with_only(job: Job, is_kept: Array, weights: Floats | int | None) -> Job:
+    """The job with a new source of just the kept variables, and a note that names the others."""
+    table, options = job.table, job.options
+    columns = job.columns[is_kept]
+    unobserved = job.columns[~is_kept]
+    finding = _on_unobserved(list(map(table.name, unobserved.tolist())), options["min_observed"])
+    source = table.source(columns, weights, options.memory)
+    if isinstance(job.source, SliceableSource) and not job.source.is_stream:
+        source = source.stored()
+    steps = options.steps.for_columns(is_kept, np.zeros(0, bool))
     return replace(
         job,
-        columns=job.columns[kept],
+        columns=columns,
         source=source,
-        options=options,
+        options=replace(options, steps=steps),
         dtype=source.dtype,
-        unobserved=job.columns[~kept],
-        findings=(*job.findings, said),
+        unobserved=unobserved,
+        findings=(*job.findings, finding),
     )
+
+
+def _on_unobserved(names: list[str], min_share: float) -> Finding:
+    share = f"under {100 * min_share:g}%" if min_share else "none"
+    message = f"Left out {counted(len(names), 'variable')} observed in {share} of the rows: {listed(names)}."
+    return note("unobserved", message)

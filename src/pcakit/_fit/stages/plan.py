@@ -11,6 +11,8 @@ from pcakit._solvers import Count, Goal
 
 
 class Planned(NamedTuple):
+    """A prepared fit, with its goal."""
+
     prepared: Prepared
     #: The components that the user is to get. Those beyond the rank are null.
     wanted: Count
@@ -22,13 +24,21 @@ class Planned(NamedTuple):
 
 
 def plan(prepared: Prepared) -> Planned:
-    job, steps, matrix, survey = prepared.job, prepared.steps, prepared.matrix, prepared.moments.found
-    n_rows, n_variables = survey.n_counted, len(prepared.moments.columns)
+    """Settles how many components the solver is to find, how accurately, and in which precision it starts."""
+    job, steps, matrix = prepared.job, prepared.steps, prepared.matrix
+    survey = prepared.moments.found
+    n_rows = survey.n_counted
+    n_variables = len(prepared.moments.columns)
     wanted = wanted_count(job.options, n_rows, n_variables, job.is_float32, steps.rank)
     check_count(wanted, n_rows, n_variables)
 
-    rank = min(n_rows - steps.is_centred - steps.rank, int(np.count_nonzero(prepared.training.variance)))
-    goal = make_goal(job.options, wanted._replace(most=min(wanted.most, rank)), job.is_float32, job.is_small)
+    n_free_rows = n_rows - steps.rank  # each covariate takes one, and so does the mean
+    if steps.is_centred:
+        n_free_rows -= 1
+    n_varying = int(np.count_nonzero(prepared.training.variance))
+    rank = min(n_free_rows, n_varying)
+    solvable = wanted._replace(most=min(wanted.most, rank))
+    goal = make_goal(job.options, solvable, job.is_float32, job.is_small)
     single = prepared.suits_float32 and fits_float32(
         steps.fill_values, matrix.deviation, matrix.factor, np.array([survey.weight])
     )

@@ -17,6 +17,8 @@ from pcakit._prepare import Moments, Pipeline, learning
 
 
 class Prepared(NamedTuple):
+    """A job whose steps have learnt from the data, and which is ready to be solved."""
+
     job: Job
     #: The fitted steps, and the moments of what they leave.
     steps: Pipeline
@@ -37,6 +39,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(asked: Job, unprepared: Reader) -> Prepared:
+    """Makes the first pass, lets the steps learn from it, and sets up the prepared matrix."""
     single = asked.suits_float32()
     job, reader, first, blank_rows = surveyed(asked, unprepared, single)
     options, survey = job.options, first.survey
@@ -75,7 +78,7 @@ def prepare(asked: Job, unprepared: Reader) -> Prepared:
 
 
 def _training(job: Job, steps: Pipeline, moments: Moments) -> Training:
-    """What the training rows were like."""
+    """The record of what the training rows were like."""
     survey, options, deviation = moments.found, job.options, moments.deviation
     variance: Floats = (deviation / steps.divisors) ** 2
     if not steps.is_centred:
@@ -108,7 +111,8 @@ def _matrix(job: Job, steps: Pipeline, moments: Moments, training: Training, tot
     factor[training.variance == 0] = 0
     remainder: Floats | float
     if job.is_factor or not steps.is_centred:
-        mean, remainder = 0 * steps.mean, 0.0
+        mean = 0 * steps.mean
+        remainder = 0.0
     else:
         mean = steps.mean
         remainder = (moments.spread.origin - mean) + moments.spread.offset

@@ -40,7 +40,7 @@ def _situation(table: Table, options: Options) -> dict[Any, Any]:
 
 
 def as_read(table: Table, options: Options) -> tuple[Table, Options]:
-    """A scanned table is opened again where an option of `fit` bears on its rows."""
+    """The table and the options to fit. A scanned table is opened again where an option of `fit` bears on its rows."""
     request = table.origin.request
     if request is None or not table.origin.field.is_free_form or table.origin.training_rows is not None:
         return table, options
@@ -49,10 +49,12 @@ def as_read(table: Table, options: Options) -> tuple[Table, Options]:
     if options.hold_out and not request.spared and any(finding.code == "totals" for finding in table.notes):
         request = replace(request, spared=options.hold_out)
     if request.is_turned_by_content and options.columns is not None and not _has_columns(table, options.columns):
-        request = request.having(transpose=False)  # the user has named the file's own
+        request = request.having(transpose=False)  # the user has named the file's columns, and not its rows
     elif table.origin.is_transposed and options.exclude:
         request, options = _without_file_columns(request, table, options)
-    return table if request is table.origin.request else request.open(), options
+    if request is not table.origin.request:
+        table = request.open()
+    return table, options
 
 
 def _has_columns(table: Table, columns: Any) -> bool:
@@ -64,15 +66,32 @@ def _has_columns(table: Table, columns: Any) -> bool:
 
 
 def _without_file_columns(request: Request, table: Table, options: Options) -> tuple[Request, Options]:
-    """In a transposed table, `exclude` may name the file's own columns, which are rows or are left out already."""
-    known, exclude = ColumnFinder(table).positions, list[Any](options.exclude or ())
-    if not (others := [key for key in exclude if isinstance(key, str) and key not in known]):
+    """The request and the options, with any of the file's columns that `exclude` names removed as rows.
+
+    In a transposed table the file's columns are rows, or else are left out already.
+    """
+    variables = ColumnFinder(table).positions
+    exclude: list[Any] = list(options.exclude or ())
+    unknown = [key for key in exclude if isinstance(key, str) and key not in variables]
+    if not unknown:
         return request, options
-    rows = {str(name) for part in table.parts(NO_COLUMNS) if part.row_names is not None for name in part.row_names}
-    removed, no_rows = [key for key in others if key in rows], {*request.annotation, *request.options.get("remove", ())}
-    if removed:
-        request = request.having(remove=(*request.options.get("remove", ()), *removed))
-    return request, replace(options, exclude=[key for key in exclude if key not in rows | no_rows or key in known])
+
+    row_names = _row_names(table)
+    already_removed = request.options.get("remove", ())
+    file_columns = {*row_names, *request.annotation, *already_removed}
+    to_remove = [key for key in unknown if key in row_names]
+    if to_remove:
+        request = request.having(remove=(*already_removed, *to_remove))
+    still_excluded = [key for key in exclude if key not in file_columns or key in variables]
+    return request, replace(options, exclude=still_excluded)
+
+
+def _row_names(table: Table) -> set[str]:
+    names: set[str] = set()
+    for part in table.parts(NO_COLUMNS):
+        if part.row_names is not None:
+            names.update(map(str, part.row_names))
+    return names
 
 
 def mark_zeros_as_gaps(task: Task) -> Task:
@@ -88,7 +107,7 @@ def mark_zeros_as_gaps(task: Task) -> Task:
     if not (is_in_reach and can_be_recoded(table)):
         raise InputError(option_value(preset="proteomics"), CANNOT_MARK_ZEROS)
     if request is None:
-        request = Request(None, table, {}, as_is=options["as_is"], seeks_totals=False)
+        request = Request(files=None, frame=table, options={}, as_is=options["as_is"], seeks_totals=False)
 
     may_turn = is_frame and not options["as_is"] and "transpose" not in request.options
     if may_turn and protein_columns(table):

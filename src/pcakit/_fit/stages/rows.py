@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import InputError, option
-from pcakit._diagnosis.labels import is_screened
+from pcakit._diagnosis.stops import is_screened
 from pcakit._formats.row_filters import with_rows
 from pcakit._job import Task
 from pcakit._job.options import Options
@@ -22,7 +22,8 @@ def choose_rows(task: Task) -> Task:
     if whole.origin.training_rows is not None:  # an earlier fit has chosen them
         return task
     if whole.origin.field.filters_rows:
-        task, n_whole = _filtered_genotypes(task), whole.n_rows
+        task = _filtered_genotypes(task)
+        n_whole = whole.n_rows
     else:
         task, n_whole = _without_totals_and_held_out(task)
 
@@ -37,7 +38,7 @@ def choose_rows(task: Task) -> Task:
 
 
 def _without_totals_and_held_out(task: Task) -> tuple[Task, int]:
-    """The task without those rows, and how many rows the table had with them."""
+    """The task without its totals and held-out rows, and how many rows the table had with them."""
     table, options = task.table, task.options
     drops_totals = (
         is_screened(table, options)
@@ -47,7 +48,8 @@ def _without_totals_and_held_out(task: Task) -> tuple[Task, int]:
     )
     if not (drops_totals or options.hold_out):
         return task, table.n_rows
-    chosen = with_rows(table, {"hold_out": options.hold_out} if options.hold_out else {}, drops_totals)
+    row_lists = {"hold_out": options.hold_out} if options.hold_out else {}
+    chosen = with_rows(table, row_lists, drops_totals)
     if not isinstance(chosen, SubsetTable):
         return task._replace(table=chosen), table.n_rows
     chosen.amend_origin(training_rows=chosen.rows)
@@ -70,17 +72,20 @@ def _filtered_genotypes(task: Task) -> Task:
 
 
 def _with_columns_of(filtered: Table, table: Table, options: Options) -> Options:
-    """`columns` and `exclude` mean those of the table that the user gave."""
+    """The options with `columns` and `exclude`, which refer to the user's table, as positions in the filtered one."""
     if filtered.n_columns == table.n_columns or (options.columns is None and options.exclude is None):
         return options
-    finder, left = ColumnFinder(table), ColumnFinder(filtered).positions
+    finder = ColumnFinder(table)
+    positions = ColumnFinder(filtered).positions
 
-    def moved(name: str) -> Any:
-        if (given := getattr(options, name)) is None:
+    def in_filtered(keys: list[Any] | None, name: str) -> list[Any] | None:
+        if keys is None:
             return None
-        return [left[variant] for variant in map(table.name, finder.many(given, name)) if variant in left]
+        variants = map(table.name, finder.many(keys, name))
+        return [positions[variant] for variant in variants if variant in positions]
 
-    if (columns := moved("columns")) == []:
+    columns = in_filtered(options.columns, "columns")
+    if columns == []:
         raise InputError(
             "The filters leave none of the variants that ",
             option("columns"),
@@ -88,4 +93,5 @@ def _with_columns_of(filtered: Table, table: Table, options: Options) -> Options
             option("extract"),
             ".",
         )
-    return replace(options, columns=columns, exclude=moved("exclude") or None)
+    exclude = in_filtered(options.exclude, "exclude")
+    return replace(options, columns=columns, exclude=exclude if exclude else None)

@@ -1,210 +1,207 @@
-"""The sizes of some training rows along and off the components, from which outliers get their limits."""
+"""The sizes of some training rows along and off the components, from which outliers get their limits.
+
+This file chooses whether and how to sample. `sample_measures.py` measures the rows.
+"""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pcakit._base import ROWS, Floats, tuning
 from pcakit._blocks import Block
 from pcakit._blocks.device import placed
+from pcakit._fit.stages.sample_measures import Measure, as_filled, as_if_whole, as_sample, mending_of
 from pcakit._job.outcome import Outcome
 from pcakit._job.weighting import n_observations
 from pcakit._model import Result
-from pcakit._model.gaps import FEW_COMPONENTS, Completion, expected_gaps, noise_of
 from pcakit._model.gross_rows import LEAST_ROWS
 from pcakit._model.sample import MOST_VARIABLES, Sample
-from pcakit._model.spectrum import gavish_donoho
-from pcakit._operator import PreparedMatrix, Reader
+from pcakit._operator import Reader
 from pcakit._prepare import adjust
 from pcakit._solvers.goal import RowSizes
-from pcakit._sources import ArraySource, SliceableSource
+from pcakit._sources import ArraySource, SliceableSource, Source
 
-#: Stored cells in one load of rows; and the bytes of all the threads' loads of genotypes.
-_CELLS, _UNPACKED_BYTES = 1 << 20, 64e6
-#: From the raw rows and the scores of the filled ones, what to add to those.
-Mending = Callable[[Block, Floats], Floats]
-#: From a cleaned block of rows, and the raw one if it is at hand: each row's weight, Q, scores and perhaps values.
-Measure = Callable[[Block, Block | None], Floats]
+#: Stored cells in one load of rows.
+_LOAD_CELLS = 1 << 20
+#: The bytes of all the threads' loads of genotypes.
+_UNPACKED_BYTES = 64e6
 #: Rows with gaps cost more, so a short table gives only as many as quantiles need.
-_ENOUGH_ROWS = 640
-#: They are also made dense. Beyond the least rows, they may have this many cells, or an eighth of those stored.
-_LEAST_ROWS, _DENSE_CELLS = 50, 5e5
+_ENOUGH_GAPPY_ROWS = 640
+#: Rows with gaps are made dense. Beyond the fewest rows, they may have so many cells, or an eighth of those stored.
+_MIN_GAPPY_ROWS = 50
+_DENSE_CELLS = 5e5
+
+
+class _Rows(NamedTuple):
+    """What the training rows are like, as far as that bears on sampling them."""
+
+    #: Whether there are fewer than two observations for each variable.
+    is_wide: bool
+    #: Whether a sample of the rows can be had without a pass.
+    is_at_hand: bool
+    #: Whether they are at hand, and enough to set the outlier limits.
+    is_long: bool
+    is_unweighted: bool
+
+
+def sampled_rows(outcome: Outcome, result: Result) -> Sample | None:
+    """A sample of the training rows, or None if it would cost too much or tell too little.
+
+    Wide data say too little about their own spectrum for outlier limits, so they are always sampled. Others are
+    sampled where that is cheap.
+    """
+    job, survey = outcome.job, outcome.moments.found
+    source = job.source
+    n = n_observations(survey, job.options)
+    is_wide = n < 2 * outcome.answer.components.shape[1]
+    is_unweighted = survey.n_rows == survey.weight == survey.weight_squares
+    has_reservoir = source.is_stream and not outcome.training.weighted and not is_wide
+    is_at_hand = (source.has_rows_at_hand or has_reservoir) and not outcome.matrix.reader.stays_packed
+    is_long = is_at_hand and max(n, survey.n_counted) >= tuning.SAMPLED_ROWS / 2
+
+    # Until it is reduced, a factor of unweighted rows is those rows, centred.
+    has_rows = not job.is_factor or (is_wide and source.n_rows == survey.n_rows and is_unweighted)
+    sets_limits = is_wide or is_long
+    is_wanted = sets_limits or (is_at_hand and survey.n_counted >= LEAST_ROWS)
+    if not (is_wanted and has_rows) or job.is_rough:
+        return None
+    rows = _Rows(is_wide=is_wide, is_at_hand=is_at_hand, is_long=is_long, is_unweighted=is_unweighted)
+    return _cheapest_sample(outcome, result, rows)._replace(sets_limits=sets_limits)
+
+
+def _cheapest_sample(outcome: Outcome, result: Result, rows: _Rows) -> Sample:
+    """The sample from what the solver knows, from a slice of an array, or else from blocks that are loaded for it."""
+    steps, training, answer = outcome.steps, outcome.training, outcome.answer
+    source, reader = outcome.job.source, outcome.matrix.reader
+    has_large_q = bool(answer.shares.sum() < 0.99)  # Q is a difference, so it needs float64 where it is small
+    has_gaps = training.n_gaps > 0 and outcome.total_variance > 0
+    was_filled = has_gaps and steps.fills_with_zeros and not outcome.job.is_factor
+    mends = was_filled and (rows.is_long or not rows.is_wide)
+    keeps_variables = _keeps_variables(outcome)
+
+    sizes_will_do = has_large_q and rows.is_unweighted and not (mends or keeps_variables)
+    if answer.of_rows is not None and sizes_will_do:
+        return _known_rows(answer.of_rows, outcome.total_variance * outcome.moments.divisor)
+
+    factor = np.where(training.variance > 0, 1 / steps.divisors, 0)
+    count = tuning.FEW_SAMPLED_ROWS if rows.is_wide and not rows.is_long else tuning.SAMPLED_ROWS
+    if outcome.around_gaps:
+        unfilled = reader.through(adjust.leaving_gaps(steps).on_cells())
+        count = _affordable_with_gaps(count, source, answer.components.shape[1])
+        measure = as_if_whole(replace(outcome.matrix, factor=factor), result, keeps_variables)
+        return _measured_rows(outcome, unfilled, measure, count)
+
+    is_plain_array = isinstance(source, ArraySource) and keeps_variables and not (reader.steps or steps.rank)
+    can_be_sliced = rows.is_at_hand and rows.is_unweighted and not rows.is_wide
+    if is_plain_array and can_be_sliced:
+        return _plain_rows(source.stored(), steps.mean, factor, answer.components)
+
+    mending = mending_of(outcome) if mends else None
+    measure = as_filled(
+        replace(outcome.matrix, factor=factor),
+        answer.components,
+        single=outcome.single and has_large_q and not keeps_variables,
+        mending=mending,
+        keeps_variables=keeps_variables,
+    )
+    return _measured_rows(outcome, reader, measure, count)
 
 
 def stride_for(n_rows: int, count: int) -> int:
-    """With no small factor, so that it does not fall in step with groups that take turns."""
+    """A stride that takes up to `count` of the rows.
+
+    A long one has no small factor, so that it does not fall in step with groups that take turns.
+    """
     stride = -(-n_rows // count)
-    while stride > 6 and math.gcd(stride, 210) > 1:
+    while stride > 6 and math.gcd(stride, 2 * 3 * 5 * 7) > 1:
         stride += 1
     return stride
 
 
 def _keeps_variables(outcome: Outcome) -> bool:
-    """Whether the rows are short and dense, and the budget has room for a few copies of the sample."""
-    reader, d = outcome.matrix.reader, outcome.answer.components.shape[1]
+    """Whether the sample keeps the rows themselves: they are short and dense, and the budget holds a few copies."""
+    reader = outcome.matrix.reader
+    d = outcome.answer.components.shape[1]
     is_dense = not reader.source.block_kind.skips_zeros and reader.device.is_host and reader.source.device.is_host
     return is_dense and d <= MOST_VARIABLES and 32 * tuning.SAMPLED_ROWS * d <= reader.resources.memory / 8
 
 
-def sampled_rows(outcome: Outcome, model: Result) -> Sample | None:
-    """Wide data say too little about their own spectrum for outlier limits. Others are sampled where that is cheap."""
-    steps, training, total, result, matrix = (
-        outcome.steps,
-        outcome.training,
-        outcome.total_variance,
-        outcome.answer,
-        outcome.matrix,
-    )
-    found, (k, d), source = outcome.moments.found, result.components.shape, outcome.job.source
-    n = n_observations(found, outcome.job.options)
-    is_wide, is_unweighted = n < 2 * d, found.n_rows == found.weight == found.weight_squares
-    has_reservoir = source.is_stream and not training.weighted and not is_wide
-    is_at_hand = (source.has_rows_at_hand or has_reservoir) and not matrix.reader.stays_packed
-    is_long = is_at_hand and max(n, found.n_counted) >= tuning.SAMPLED_ROWS / 2
-    # Until it is reduced, a factor of unweighted rows is those rows, centred.
-    has_rows = not outcome.job.is_factor or (is_wide and source.n_rows == found.n_rows and is_unweighted)
-    is_wanted = is_wide or is_long or (is_at_hand and found.n_counted >= LEAST_ROWS)
-    if not (is_wanted and has_rows) or outcome.job.is_rough:
-        return None
-    has_large_q = bool(result.shares.sum() < 0.99)  # Q is a difference, so it needs float64 where it is small
-    was_filled = bool(training.n_gaps and total) and steps.fills_with_zeros and not outcome.job.is_factor
-    mends, keeps_variables = was_filled and (is_long or not is_wide), _keeps_variables(outcome)
-    if result.of_rows is not None and has_large_q and is_unweighted and not (mends or keeps_variables):
-        return _known_rows(result.of_rows, total * outcome.moments.divisor)._replace(sets_limits=is_wide or is_long)
-    factor = np.where(training.variance > 0, 1 / steps.divisors, 0)
-    count = tuning.FEW_SAMPLED_ROWS if is_wide and not is_long else tuning.SAMPLED_ROWS
-    is_plain = isinstance(source, ArraySource) and keeps_variables and not (matrix.reader.steps or steps.rank)
-    if outcome.around_gaps:
-        unfilled = matrix.reader.through(adjust.leaving_gaps(steps).on_cells())
-        if not source.is_stream:
-            count = min(count, max(_ENOUGH_ROWS, source.n_rows // 16))
-            count = min(count, int(max(_DENSE_CELLS / d, source.cells / d / 8, _LEAST_ROWS)))
-        measure = _as_if_whole(replace(matrix, factor=factor), model, keeps_variables)
-        sample = _sampled(unfilled, measure, count, found.weight, k, d)
-    elif is_plain and is_at_hand and is_unweighted and not is_wide:
-        sample = _plain_rows(source.stored(), steps.mean, factor, result.components)
-    else:
-        single, mending = outcome.single and has_large_q, _mending(outcome) if mends else None
-        measure = _as_filled(replace(matrix, factor=factor), result.components, single, mending, keeps_variables)
-        sample = _sampled(matrix.reader, measure, count, found.weight, k, d)
-    return sample._replace(sets_limits=is_wide or is_long)
-
-
-def _mending(outcome: Outcome) -> Mending:
-    components, variances, training = (
-        outcome.answer.components,
-        outcome.answer.shares * outcome.total_variance,
-        outcome.training,
-    )
-    filled = training.n_gaps / (training.n_rows * outcome.job.source.n_columns) * (not outcome.steps.estimates_gaps)
-    noise = noise_of(
-        variances, float(outcome.answer.tail.variance.sum() * outcome.total_variance), components.shape[1], 1 - filled
-    )
-    variables = outcome.steps.keep_or_all
-    return lambda raw, scores: expected_gaps(
-        components, variances, noise, scores, np.isnan(raw.toarray())[:, variables]
-    )
+def _affordable_with_gaps(count: int, source: Source, d: int) -> int:
+    """How many rows with gaps to sample, in place of `count` whole ones of d variables."""
+    if source.is_stream:
+        return count
+    enough = max(_ENOUGH_GAPPY_ROWS, source.n_rows // 16)
+    affordable = int(max(_DENSE_CELLS / d, source.cells / d / 8, _MIN_GAPPY_ROWS))
+    return min(count, enough, affordable)
 
 
 def _known_rows(sizes: RowSizes, sum_of_squares: float) -> Sample:
-    """As `_sampled`, with no pass, for rows that have no weights."""
+    """A sample of unweighted rows from the sizes that the solver found, which takes no pass."""
     rows = slice(None, None, stride_for(len(sizes.whole), tuning.SAMPLED_ROWS))
     scores = sizes.along[rows] * math.sqrt(sum_of_squares)
     q = np.maximum(sizes.whole[rows] * sum_of_squares - np.vecdot(scores, scores), 0)
-    return Sample(scores, q, np.full(len(q), 1 / len(sizes.whole)))
+    return Sample(scores=scores, q=q, shares=np.full(len(q), 1 / len(sizes.whole)))
 
 
 def _plain_rows(source: SliceableSource, mean: Floats, factor: Floats, components: Floats) -> Sample:
-    """As `_sampled`, without its set-up, for dense rows that have no weights and are only centred and scaled."""
-    rows = source.load(ROWS, slice(0, source.n_rows, stride_for(source.n_rows, tuning.SAMPLED_ROWS))).values
-    z = rows - mean
+    """A sample of dense, unweighted rows that are only centred and scaled, which needs no reader to be set up."""
+    stride = stride_for(source.n_rows, tuning.SAMPLED_ROWS)
+    z = source.load(ROWS, slice(0, source.n_rows, stride)).values - mean
     z *= factor
     scores = z @ components.T
     q = np.maximum(np.vecdot(z, z) - np.vecdot(scores, scores), 0)
-    return Sample(scores, q, np.full(len(z), 1 / source.n_rows), z)
+    return Sample(scores=scores, q=q, shares=np.full(len(z), 1 / source.n_rows), variables=z)
 
 
-def _as_filled(
-    matrix: PreparedMatrix, components: Floats, single: bool, mending: Mending | None, keeps_variables: bool
-) -> Measure:
-    single = single and not keeps_variables
-    shift = matrix.shift(single)
+def _measured_rows(outcome: Outcome, reader: Reader, measure: Measure, count: int) -> Sample:
+    """A sample of up to `count` of the reader's rows, without those that have no weight."""
+    source = reader.source
+    k, d = outcome.answer.components.shape
+    stride = stride_for(source.n_rows, count)
 
-    def measure(block: Block, raw: Block | None) -> Floats:
-        piece = matrix.piece(replace(block, weights=None), shift, single)
-        if keeps_variables:
-            z = np.concatenate(list(piece.dense_strips()))
-            scores, lengths = z @ components.T, np.vecdot(z, z)
-        else:
-            scores, lengths = piece.forward(components), piece.squared_lengths()
-        if mending and raw:
-            added = mending(raw, scores)
-            scores, lengths = scores + added @ components.T, lengths + np.vecdot(added, added)
-            if keeps_variables:
-                z[added != 0] = np.nan
-        measured = [block.row_weights(), np.maximum(lengths - np.vecdot(scores, scores), 0), scores]
-        return np.column_stack([*measured, z] if keeps_variables else measured)
+    def measure_and_thin(block: Block) -> Floats:
+        return measure(block, None)[-block.start % stride :: stride].copy()
 
-    return measure
-
-
-def _as_if_whole(matrix: PreparedMatrix, model: Result, keeps_variables: bool) -> Measure:
-    """Rows that keep their gaps are completed as they are for outliers, and what is left is raised to full size."""
-    count, shift = model.n_components, matrix.shift(False)
-    if not (model.spectrum.count_given and len(model.spectrum.tail_values)):
-        rank = int(np.count_nonzero(model.explained_variance))
-        count = max(1, min(gavish_donoho(model)[0], rank - 1, FEW_COMPONENTS))
-    spectrum = model.spectrum.after(model.explained_variance, count)
-    leading = model.components[:count], model.explained_variance[:count]
-    complete = Completion(replace(model, components=leading[0], explained_variance=leading[1], spectrum=spectrum))
-
-    def of_strip(z: Floats) -> Floats:
-        with_gaps = [z.copy()] if keeps_variables else []
-        sizes = complete(z)
-        scores = z @ model.components.T
-        q = np.maximum(np.vecdot(z, z) - np.vecdot(scores, scores), 0) / sizes
-        scores[:, count:] /= np.sqrt(sizes)[:, None]
-        return np.column_stack([q, scores, *with_gaps])
-
-    def measure(block: Block, raw: Block | None) -> Floats:
-        strips = matrix.piece(replace(block, weights=None), shift, False).dense_strips()
-        return np.column_stack([block.row_weights(), np.concatenate(list(map(of_strip, strips)))])
-
-    return measure
-
-
-def _sampled(reader: Reader, measure: Measure, count: int, weight: float, k: int, d: int) -> Sample:
-    """Up to `count` rows with any weight, of `weight` in all. There are k components of d entries."""
-    stride, workers = stride_for(reader.source.n_rows, count), reader.resources.workers
-
-    def of_rows(block: Block, stride: int) -> Floats:
-        (raw,) = placed(block, reader.device).cellwise()
-        with reader.device.current():
-            return measure(reader.clean(replace(raw, stride=stride)), raw)
-
-    if reader.source.is_remote:  # rows cannot be fetched, so all are measured where they lie
-        found = reader.gather(ROWS, lambda block: measure(block, None)[-block.start % stride :: stride].copy())
-    elif reader.source.is_stream and not reader.source.has_rows_at_hand and count == tuning.SAMPLED_ROWS:
-        found = [of_rows(reader.source.sample(count), 1)]
+    if source.is_remote:  # rows cannot be fetched, so all are measured where they lie
+        measured = reader.gather(ROWS, measure_and_thin)
+    elif source.is_stream and not source.has_rows_at_hand and count == tuning.SAMPLED_ROWS:
+        measured = [_measure_loaded(reader, measure, source.sample(count), stride=1)]
     else:
-        source = reader.source.stored()
-        # Each load costs a copy of the components, so where rows are views every thread takes just one.
-        n_loads = max(source.cells, 1) / stride / _CELLS
-        n_loads = max(min(workers.threads, 8 * n_loads), n_loads if reader.cost or reader.stays_packed else 1)
-        span = stride * max(16, math.ceil(source.n_rows / stride / math.ceil(n_loads)))
-        found = [np.zeros(0)] * -(-source.n_rows // span)
+        measured = _measure_in_loads(reader, measure, stride, n_component_entries=k * d)
+    return as_sample(np.concatenate(measured), k, outcome.moments.found.weight)
 
-        def load(_: None, at: int) -> None:
-            rows = slice(at * span, min((at + 1) * span, source.n_rows), stride)
-            found[at] = of_rows(source.load(ROWS, rows), stride)
 
-        lanes = workers.threads if source.device.is_host and reader.device.is_host else 1
-        if reader.stays_packed:  # unpacked rows are sixteen times their stored size, so few loads are held at a time
-            load_bytes = 4 * source.n_columns * span // stride + 16 * k * d
-            lanes = int(np.clip(min(_UNPACKED_BYTES, reader.resources.memory / 4) // load_bytes, 1, lanes))
-        workers.deal(list(range(len(found))), [None] * lanes, load)
-    rows = np.concatenate(found)
-    weights, q, scores, variables = np.split(rows[rows[:, 0] > 0], [1, 2, 2 + k], axis=1)
-    return Sample(scores, q[:, 0], weights[:, 0] / weight, variables if variables.shape[1] else None)
+def _measure_loaded(reader: Reader, measure: Measure, block: Block, stride: int) -> Floats:
+    """Cleans and measures a block of rows that lie `stride` apart in the source."""
+    (raw,) = placed(block, reader.device).cellwise()
+    with reader.device.current():
+        return measure(reader.clean(replace(raw, stride=stride)), raw)
+
+
+def _measure_in_loads(reader: Reader, measure: Measure, stride: int, n_component_entries: int) -> list[Floats]:
+    """Measures one row in every `stride`, in loads that are dealt to the threads."""
+    source = reader.source.stored()
+    workers = reader.resources.workers
+    # Each load costs a copy of the components, so where rows are views every thread takes just one.
+    n_full_loads = max(source.cells, 1) / stride / _LOAD_CELLS
+    min_loads = n_full_loads if reader.cost or reader.stays_packed else 1
+    n_loads = math.ceil(max(min(workers.threads, 8 * n_full_loads), min_loads))
+    span = stride * max(16, math.ceil(source.n_rows / stride / n_loads))
+    starts = range(0, source.n_rows, span)
+
+    n_threads = workers.threads if source.device.is_host and reader.device.is_host else 1
+    if reader.stays_packed:  # unpacked rows are sixteen times their stored size, so few loads are held at a time
+        load_bytes = 4 * source.n_columns * span // stride + 16 * n_component_entries
+        room = min(_UNPACKED_BYTES, reader.resources.memory / 4)
+        n_threads = int(np.clip(room // load_bytes, 1, n_threads))
+
+    by_start: dict[int, Floats] = {}
+
+    def load(_: None, start: int) -> None:
+        rows = slice(start, min(start + span, source.n_rows), stride)
+        by_start[start] = _measure_loaded(reader, measure, source.load(ROWS, rows), stride)
+
+    workers.deal(list(starts), [None] * n_threads, load)
+    return [by_start[start] for start in starts]

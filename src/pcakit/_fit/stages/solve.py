@@ -17,6 +17,8 @@ _log = logging.getLogger("pcakit")
 
 
 class Solved(NamedTuple):
+    """A planned fit, with its eigenpairs."""
+
     planned: Planned
     solution: Solution
     #: The covariance matrix over its trace, if it is to be kept.
@@ -25,12 +27,13 @@ class Solved(NamedTuple):
 
 
 def solve_constants(planned: Planned) -> Solved:
-    """Data that do not vary have only null components."""
+    """The solution for data that do not vary, which have only null components."""
     solution = Solution.of_nothing(len(planned.prepared.moments.columns))
     return Solved(planned, solution, solution.matrix)
 
 
 def solve_prepared(planned: Planned) -> Solved:
+    """Solves the prepared matrix, starting from any sums of the first pass."""
     prepared = planned.prepared
     from_sums = prepared.first.sums.solve(prepared.moments, prepared.steps, prepared.matrix, planned.goal)
     plan = _solver_plan(planned, has_sums=from_sums is not None)
@@ -38,7 +41,8 @@ def solve_prepared(planned: Planned) -> Solved:
     if plan.solver != "covariance":
         prepared.job.source.expect_many_passes()
     solution = _solvers.solve(prepared.matrix, planned.goal, plan, from_sums)
-    return Solved(planned, solution, (from_sums or solution).matrix)
+    unit_matrix = solution.matrix if from_sums is None else from_sums.matrix
+    return Solved(planned, solution, unit_matrix)
 
 
 def _solver_plan(planned: Planned, has_sums: bool) -> Plan:

@@ -10,6 +10,7 @@ from pcakit._sources import Source
 
 
 def open_source(task: Task) -> Job:
+    """The job for a task whose rows and variables have been chosen."""
     table, options, columns = task.table, task.options, task.columns
     assert columns is not None, "the variables are chosen first"
     source = _source(task, columns)

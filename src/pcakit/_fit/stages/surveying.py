@@ -15,7 +15,9 @@ from pcakit._sources import NO_COLUMNS
 
 
 class Surveyed(NamedTuple):
-    #: With what the previews settled, and with the weight 0 for the blank rows.
+    """A job after the passes from which its steps will learn."""
+
+    #: The job with what the previews settled, and with the weight 0 for the blank rows.
     job: Job
     reader: Reader
     first: FirstPass
@@ -33,16 +35,16 @@ def surveyed(asked: Job, unprepared: Reader, single: bool) -> Surveyed:
         return Surveyed(job, reader, first)
 
     job.source.expect_many_passes()
-    blank = _blank_rows(job, reader, first.survey)
-    needs_parts = learning.must_allow_for_gaps(steps)
-    if not (len(blank) or needs_parts):
+    blank_rows = _blank_rows(job, reader, first.survey)
+    must_allow_for_gaps = learning.must_allow_for_gaps(steps)
+    if not (len(blank_rows) or must_allow_for_gaps):
         return Surveyed(job, _for_filling(job, reader, first.survey), first)
 
-    if len(blank):
-        asked = without_rows(asked, blank)
+    if len(blank_rows):
+        asked = without_rows(asked, blank_rows)
     # A reader keeps its sums over rows, which no longer hold.
-    unprepared = Reader(asked.source, reader.resources, reader.name, 0, job.options.device)
-    if needs_parts:
+    unprepared = Reader(asked.source, reader.resources, reader.name, first_row=0, device=job.options.device)
+    if must_allow_for_gaps:
         asked = _allowing_for_gaps(asked, unprepared)
     job, reader = _previewed(asked, unprepared, single)
     totals = first.survey
@@ -50,8 +52,9 @@ def surveyed(asked: Job, unprepared: Reader, single: bool) -> Surveyed:
     if steps.recoding or steps.selects_early or has_weights:
         first = first_pass(job, reader, single)
     else:  # the moments are of the observed cells, and stay as they are
-        totals.leave_out(len(blank))
-    return Surveyed(job, _for_filling(job, reader, first.survey), first, blank)
+        totals.leave_out(len(blank_rows))
+    reader = _for_filling(job, reader, first.survey)
+    return Surveyed(job=job, reader=reader, first=first, blank_rows=blank_rows)
 
 
 def _allowing_for_gaps(job: Job, unprepared: Reader) -> Job:
@@ -61,28 +64,34 @@ def _allowing_for_gaps(job: Job, unprepared: Reader) -> Job:
     return replace(job, options=replace(job.options, steps=steps))
 
 
-def _for_filling(job: Job, reader: Reader, found: Survey) -> Reader:
-    """Filled blocks are small copies. Cut by columns, a long table has many, and each needs every row's covariates."""
-    is_long = found.n_counted >= job.source.n_columns
+def _for_filling(job: Job, reader: Reader, totals: Survey) -> Reader:
+    """The reader with which to fill gaps. It reads a long table with covariates in blocks of rows.
+
+    Filled blocks are small copies. Cut by columns, a long table has many, and each needs every row's covariates.
+    """
+    is_long = totals.n_counted >= job.source.n_columns
     return reader.in_rows() if is_long and job.options.steps.removes_covariates else reader
 
 
 def _previewed(job: Job, reader: Reader, single: bool) -> tuple[Job, Reader]:
-    """After any passes that steps need before the first. Chosen genes are then prepared once, and held."""
+    """The job and its reader after any passes that steps need before the first."""
     if job.options.steps.previews:
         steps, notes = learning.previewed(job.options.steps, reader)
         job = replace(job, options=replace(job.options, steps=steps), findings=(*job.findings, *notes))
     steps = job.options.steps
-    return job, reader.through(steps.on_cells()).held(single) if steps.selects_early else reader
+    if steps.selects_early:  # the chosen genes are prepared once, and held
+        reader = reader.through(steps.on_cells()).held(single)
+    return job, reader
 
 
-def _blank_rows(job: Job, reader: Reader, found: Survey) -> Positions:
+def _blank_rows(job: Job, reader: Reader, totals: Survey) -> Positions:
+    """The rows that have no value. Finding them takes a pass, unless the survey rules them out."""
     steps = job.options.steps
-    if not (found.may_have_blank_rows and found.spread.gaps.all()):
+    if not (totals.may_have_blank_rows and totals.spread.gaps.all()):
         return NO_COLUMNS
-    if not found.spread.weight.any():  # then the steps say that every value is missing
+    if not totals.spread.weight.any():  # then the steps say that every value is missing
         return NO_COLUMNS
     blank = find_blank_rows(reader.through(steps.on_cells(all_columns=not steps.selects_early)))
-    if len(blank) and found.n_counted - len(blank) < 2:
+    if len(blank) and totals.n_counted - len(blank) < 2:
         raise InputError("PCA needs at least 2 rows, and all but one are wholly blank. Check how the data were read.")
     return blank

@@ -14,7 +14,7 @@ from pcakit._model import Result
 from pcakit._options.presets import stands_for
 from pcakit._sources import Table
 
-_MOST_REFITS = 5
+_MAX_REFITS = 5
 #: The tolerance of a fit that only looks for regions.
 _ROUGH_TOL = 0.1
 
@@ -27,14 +27,15 @@ def fit_without_regions(
 ) -> Fitted:
     """Fits again and again, each time without the regions found so far, until none holds a component."""
     owners: list[Owner] = []
-    for _ in range(_MOST_REFITS):
+    for _ in range(_MAX_REFITS):
         fitted, new_owners = _fit_and_search(open_job(table, options, merged(owners)), fit_job)
         if not new_owners:
             break
         owners += new_owners
     else:
         fitted = fit_job(open_job(table, options, merged(owners)))
-    finding = _on_preset(options["preset"], preset_filters(table, options["preset"]), merged(owners))
+    preset = options["preset"]
+    finding = _on_preset(preset, preset_filters(table, preset), merged(owners))
     return fitted._replace(result=fitted.result.with_findings(finding))
 
 
@@ -50,8 +51,10 @@ def _fit_and_search(job: Job, fit_job: Callable[[Job], Fitted]) -> tuple[Fitted,
 
 
 def _on_preset(preset: str, filters: dict[str, Any], regions: list[str]) -> Finding:
-    if "autosomes" in filters:  # as the option spells its two usual values
-        filters = filters | {"autosomes": {0: False, 22: True}.get(filters["autosomes"], filters["autosomes"])}
+    """A note of the filters that the preset stood for, and of the regions that it left out."""
+    n_autosomes = filters.get("autosomes")
+    if n_autosomes in (0, 22):  # which the option spells as False and True
+        filters = filters | {"autosomes": n_autosomes == 22}
     refit = f" It refitted without {', '.join(regions)}, which held a component." if regions else ""
     return note("preset", stands_for(preset, filters), ", and refits without any region that holds a component.", refit)
 
@@ -64,4 +67,5 @@ def finish_genotypes(result: Result, outcome: Outcome) -> Result:
     findings = [*on_regions(result, job), *on_samples(job, outcome.answer, outcome.matrix, outcome.single)]
     if not job.is_rough:
         result = replace(result, members=members_of(outcome, result))
-    return replace(result, findings=(*result.findings, *(usable(finding, job.options.given) for finding in findings)))
+    usable_findings = [usable(finding, job.options.given) for finding in findings]
+    return replace(result, findings=(*result.findings, *usable_findings))

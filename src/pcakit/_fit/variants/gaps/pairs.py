@@ -14,12 +14,15 @@ from pcakit._operator import Gram, PreparedMatrix
 from pcakit._solvers.linalg import orthonormal
 
 #: A pair is taken at its word once it shares this many lines, or this part of all the lines.
-_TRUSTED_LINES, _TRUSTED_SHARE = 10, 0.25
-#: In the regression that infers a pair from other places, times their number over that of the lines.
+_TRUSTED_LINES = 10
+_TRUSTED_SHARE = 0.25
+#: The ridge of the regression that infers a pair from other places, for as many such places as there are lines.
 _RIDGE = 5
 
 
 class Estimate(NamedTuple):
+    """The Gram matrix that the whole table would have given, and how well it is known."""
+
     gram: Gram
     #: How many times as large an entry's squared error is as without gaps.
     thinning: float
@@ -28,7 +31,7 @@ class Estimate(NamedTuple):
 
 
 class PairSums(NamedTuple):
-    """Entry (i, j) of each is over the rows that have both variables, and about those rows' own means."""
+    """Sums whose entry (i, j) is over the rows that have both variables, and about those rows' own means."""
 
     weight: Floats
     squares: Floats  # of variable i
@@ -36,31 +39,41 @@ class PairSums(NamedTuple):
 
 
 def pair_sums(unfilled: PreparedMatrix) -> PairSums:
-    d, shift = len(unfilled.mean), unfilled.shift(False)
+    """The sums of every pair of variables, in one pass over a matrix that still has its gaps."""
+    d = len(unfilled.mean)
+    shift = unfilled.shift(single=False)
 
     def add(sums: Floats, block: Block) -> None:
+        piece = unfilled.piece(replace(block, weights=None), shift, single=False)
         first = 0
-        for strip in unfilled.piece(replace(block, weights=None), shift, False).dense_strips(256):
+        for strip in piece.dense_strips(256):
             present = (strip == strip).astype(float)
             z = np.fmax(np.fmin(strip, 0), strip)  # 0 in the gaps
-            weighted_z, weighted = z, present
+            weighted_z = z
+            weighted = present
             if block.weights is not None:
                 weights = block.weights[first : first + len(z), None]
-                weighted_z, weighted = z * weights, present * weights
+                weighted_z = z * weights
+                weighted = present * weights
             sums[0] += present.T @ weighted
             sums[1] += z.T @ weighted
             sums[2] += (z * z).T @ weighted
             sums[3] += z.T @ weighted_z
             first += len(z)
 
-    weight, sums, squares, products = unfilled.reader.fold(ROWS, lambda: np.zeros((4, d, d)), add, iadd, 40 * d * d)
+    state_bytes = 40 * d * d
+    weight, sums, squares, products = unfilled.reader.fold(ROWS, lambda: np.zeros((4, d, d)), add, iadd, state_bytes)
     means = sums / np.where(weight > 0, weight, 1)
     about_mean = squares - sums * means
-    return PairSums(weight, np.where(about_mean > 1e-12 * squares, about_mean, 0), products - sums * means.T)
+    return PairSums(
+        weight=weight,
+        squares=np.where(about_mean > 1e-12 * squares, about_mean, 0),
+        products=products - sums * means.T,
+    )
 
 
 def from_correlations(table: GappyTable) -> Estimate:
-    """Each correlation is that of the rows that have both variables, with those rows' own means and deviations.
+    """An estimate in which each correlation is that of the rows that have both variables, by their own moments.
 
     Its error falls with 1 − r², so in a short table it leaves the small components of collinear variables far more
     exact than a covariance does.
@@ -81,25 +94,35 @@ def from_shares(table: GappyTable, side: Axis, single: bool, rough_shares: bool)
 
     `rough_shares` are summed in float32, which is exact unless the lines have weights.
     """
-    marks = table.lacking(side, rough_shares)
-    shares = marks.matrix
-    lost = shares.diagonal().copy()
-    shares -= lost
-    shares += 1 - lost[:, None]
-    if shares.min() < (rounding := 1e-6 if marks.single else 1e-12):
-        shares[shares < rounding] = 0
+    shares = _pair_shares(table, side, rough_shares)
     gram = table.filled.gram(side, single)
     divisors = shares if shares.all() else np.where(shares > 0, shares, np.inf)
     gram.matrix /= divisors
     gram.magnitude = gram.magnitude / divisors.min(axis=1)
-    del divisors
+    del divisors  # which may be as large as the matrix
     if side == COLUMNS:
         np.fill_diagonal(gram.matrix, table.variance)
     return _finished(table, side, gram, shares)
 
 
+def _pair_shares(table: GappyTable, side: Axis, single: bool) -> Floats:
+    """The share of the lines that have both places i and j: 1, less those that lack each, plus those that lack both."""
+    lacking_both = table.lacking(side, single)
+    shares = lacking_both.matrix
+    lacking_each = shares.diagonal().copy()
+    shares -= lacking_each
+    shares += 1 - lacking_each[:, None]
+    rounding = 1e-6 if lacking_both.single else 1e-12
+    if shares.min() < rounding:
+        shares[shares < rounding] = 0
+    return shares
+
+
 def _finished(table: GappyTable, side: Axis, gram: Gram, shares: Floats) -> Estimate:
-    """With the pairs mended that share too few lines, and with the mean that the model leaves in."""
+    """The estimate, with the pairs mended that share too few lines, and with the mean that the model leaves in.
+
+    `gram` and `shares` are too large to copy, and are used up in place.
+    """
     varies = gram.matrix.diagonal() > 0
     if not varies.all():
         shares[~varies] = shares[:, ~varies] = 1
@@ -110,10 +133,14 @@ def _finished(table: GappyTable, side: Axis, gram: Gram, shares: Floats) -> Esti
         _infer_scarce_pairs(gram.matrix, np.minimum(shares / enough, 1), table.n_lines(side))
         if side == COLUMNS:
             unknown = np.argwhere(np.triu(shares == 0))
-    size, n_varying = len(shares), int(varies.sum())
-    # The sum counts 1 for each entry that is on the diagonal or of a constant.
-    of_pairs = np.reciprocal(np.maximum(shares, enough, out=shares), out=shares).sum() - size**2
-    thinning = 1 + of_pairs / max(1, n_varying * (n_varying - 1))
+
+    # The thinning is the mean of 1 / share over the pairs that vary. Each other entry is 1, and adds no excess.
+    size = len(shares)
+    n_varying = int(varies.sum())
+    np.maximum(shares, enough, out=shares)
+    excess = np.reciprocal(shares, out=shares).sum() - size**2
+    thinning = 1 + excess / max(1, n_varying * (n_varying - 1))
+
     if side == ROWS:
         _centre_rows(table, gram)
     elif size <= tuning.MENDED_ORDER:
@@ -122,7 +149,7 @@ def _finished(table: GappyTable, side: Axis, gram: Gram, shares: Floats) -> Esti
         left, right = offset_terms(table, side)
         gram.matrix += left.T @ right
         gram.magnitude = gram.magnitude + np.abs(left * right).sum(axis=0)
-    return Estimate(gram, float(thinning), unknown)
+    return Estimate(gram=gram, thinning=float(thinning), unknown=unknown)
 
 
 def _infer_scarce_pairs(matrix: Floats, trust: Floats, n_lines: float) -> None:
@@ -133,27 +160,33 @@ def _infer_scarce_pairs(matrix: Floats, trust: Floats, n_lines: float) -> None:
     deviation = np.sqrt(matrix.diagonal())
     inverse = 1 / np.where(deviation > 0, deviation, np.inf)
     correlations = np.clip(matrix * inverse * inverse[:, None], -1, 1) * trust
-    is_doubtful = trust < 1
-    scarce, links = np.flatnonzero(is_doubtful.any(axis=1)), np.flatnonzero(~is_doubtful.any(axis=1))
+    is_scarce = (trust < 1).any(axis=1)
+    scarce = np.flatnonzero(is_scarce)
+    links = np.flatnonzero(~is_scarce)
     among = np.ix_(scarce, scarce)
-    found = correlations[among]
+    inferred = correlations[among]
     if len(links):
         values, axes = np.linalg.eigh(correlations[np.ix_(links, links)])
         # A negative eigenvalue shows how large the errors are, and none below that is believed.
         ridge = _RIDGE * len(links) / n_lines + max(0, -2 * values[0])
         through = correlations[np.ix_(scarce, links)] @ axes / np.sqrt(values + ridge)
-        found += (1 - trust[among]) * np.clip(through @ through.T, -1, 1)
-    matrix[among] = found * deviation[scarce] * deviation[scarce, None]
+        inferred += (1 - trust[among]) * np.clip(through @ through.T, -1, 1)
+    matrix[among] = inferred * deviation[scarce] * deviation[scarce, None]
 
 
 def _centre_rows(table: GappyTable, gram: Gram) -> None:
-    """Each variable was centred over rows of its own, so ZZᵀ is centred once more. Its trace becomes the variance."""
-    unit, matrix = table.root_weights / np.linalg.norm(table.root_weights), gram.matrix
+    """Centres ZZᵀ once more, in place, since each variable was centred over rows of its own.
+
+    Its trace then becomes the total variance.
+    """
+    matrix = gram.matrix
+    unit = table.root_weights / np.linalg.norm(table.root_weights)
     along = matrix @ unit
     along -= unit * (along @ unit) / 2
     matrix -= np.column_stack([unit, along]) @ np.vstack([along, unit])
     trace = matrix.trace()
-    if term := table.filled.term:  # along the covariates, the same cause leaves a negative part that is no variance
+    term = table.filled.term
+    if term:  # along the covariates, the same cause leaves a negative part that is no variance
         basis = orthonormal(np.asarray(term.rows) * table.root_weights)
         trace -= min(0, np.vdot(basis @ matrix, basis))
     if trace > 0:
@@ -161,11 +194,11 @@ def _centre_rows(table: GappyTable, gram: Gram) -> None:
 
 
 def offset_terms(table: GappyTable, side: Axis) -> tuple[Floats, Floats]:
-    """leftᵀ right, which the mean m adds to the Gram matrix of a model that is not centred: that of Z + √w mᵀ."""
+    """The factors of leftᵀ right, which the mean m of an uncentred model adds to give the Gram matrix of Z + √w mᵀ."""
     mean = table.offset[None]
     if side == COLUMNS:
         return mean, table.moments.found.weight * mean
     roots, shares = table.root_weights, table.row_shares
-    along = table.filled.carry(ROWS, mean, False)[0] / np.where(shares > 0, shares, np.inf)
+    along = table.filled.carry(ROWS, mean, single=False)[0] / np.where(shares > 0, shares, np.inf)
     along += roots * (np.square(mean).sum() / 2 - (along @ roots) / (roots @ roots))
     return np.vstack([roots, along]), np.vstack([along, roots])

@@ -18,6 +18,8 @@ _COUNTED_COLUMNS = 40
 
 @dataclass(frozen=True)
 class GappyTable:
+    """A prepared table that has gaps. Each of its forms is worked out when it is first needed."""
+
     steps: Pipeline
     moments: Moments
     #: What takes each centred variable to the solvers' units, in which the trace is 1.
@@ -27,30 +29,36 @@ class GappyTable:
 
     @cached_property
     def filled(self) -> PreparedMatrix:
-        """Z. It is centred even where the model is not, so that a filled cell is 0."""
-        spread, mean = self.moments.spread, self.steps.fill_values
-        remainder = (spread.origin - mean) + spread.offset
+        """The matrix Z. It is centred even where the model is not, so that a filled cell is 0."""
+        spread = self.moments.spread
+        mean = self.steps.fill_values
         return PreparedMatrix(
-            self.moments.reader, mean, self.moments.deviation, self.factor, self.steps.term(), remainder
+            reader=self.moments.reader,
+            mean=mean,
+            deviation=self.moments.deviation,
+            factor=self.factor,
+            term=self.steps.term(),
+            remainder=(spread.origin - mean) + spread.offset,
         )
 
     @cached_property
     def unfilled(self) -> Reader:
+        """A reader of the cells with their gaps left in."""
         return self.moments.reader.through(adjust.leaving_gaps(self.steps).on_cells())
 
     @cached_property
     def variance(self) -> Floats:
-        """Of each variable about its mean, in the solvers' units."""
+        """The variance of each variable about its mean, in the solvers' units."""
         return (self.moments.deviation * self.factor) ** 2 * self.moments.divisor
 
     @cached_property
     def offset(self) -> Floats:
-        """The mean that the model leaves in, in the same units."""
+        """The mean that the model leaves in, in the solvers' units."""
         return (self.steps.fill_values - self.steps.mean) * self.factor
 
     @cached_property
     def column_shares(self) -> Floats:
-        """Of the weight, what is observed in each variable."""
+        """The share of the weight that is observed in each variable."""
         return np.minimum(self.moments.spread.weight / self.moments.found.weight, 1)
 
     @cached_property
@@ -60,48 +68,57 @@ class GappyTable:
 
     @cached_property
     def _importance(self) -> Floats:
-        """Of each variable, for the shares of a row. They add up to 1."""
+        """Each variable's share of the variance, by which it counts in the observed share of a row."""
         return self.variance / (self.variance.sum() or 1)
 
     @cached_property
     def row_shares(self) -> Floats:
-        """Of the variance, what is observed in each row."""
-        lost = self.marks(ROWS).carry(ROWS, np.sqrt(self._importance)[None], False)[0]
+        """The share of the variance that is observed in each row."""
+        lost = self.marks(ROWS).carry(ROWS, np.sqrt(self._importance)[None], single=False)[0]
         return np.where(lost < 1 - 1e-12, 1 - lost, 0)  # exactly 0 for a blank row, however its sum was rounded
 
     def shares(self, side: Axis) -> Floats:
+        """The observed share of each place on this side."""
         return self.column_shares if side == COLUMNS else self.row_shares
 
     def marks(self, side: Axis) -> PreparedMatrix:
-        """Its Gram matrix on this side holds the share of the lines that lack both of two places."""
+        """A matrix of the gaps, whose Gram matrix on this side is the share of lines that lack both of two places."""
         if side == ROWS:
             return gap_marks(self.unfilled, np.sqrt(self._importance), keeps_weights=False)
         return gap_marks(self.unfilled, np.full(len(self.factor), self.moments.found.weight**-0.5))
 
     def lacking(self, side: Axis, single: bool) -> Gram:
-        """That Gram matrix. For a narrow dense table it is quicker to count the rows than to multiply them."""
-        found, reader, d = self.moments.found, self.unfilled, len(self.factor)
+        """The share of the lines that lack both of two places on this side, for every pair."""
+        survey = self.moments.found
+        reader = self.unfilled
+        d = len(self.factor)
         is_dense = reader.device.is_host and reader.working.block_kind.centres_on_load
-        rows_count_once = found.n_counted == found.weight == found.weight_squares
-        if side == ROWS or d > _COUNTED_COLUMNS or not (is_dense and rows_count_once):
+        rows_count_once = survey.n_counted == survey.weight == survey.weight_squares
+        is_narrow = side == COLUMNS and d <= _COUNTED_COLUMNS
+        if not (is_narrow and is_dense and rows_count_once):
             return self.marks(side).gram(side, single)
 
+        # For a narrow dense table it is quicker to count the rows than to multiply them.
         def add(counts: Floats, block: Block) -> None:
             counts += block.gap_pairs()
 
-        shares = reader.fold(ROWS, lambda: np.zeros((d, d)), add, iadd) / found.weight
+        shares = reader.fold(ROWS, lambda: np.zeros((d, d)), add, iadd) / survey.weight
         return Gram(shares, shares.diagonal().copy(), ROUNDOFF)
 
     def n_lines(self, side: Axis) -> float:
-        """That an entry of the Gram matrix on this side sums over. A variable counts by its variance."""
-        return self.n_rows if side == COLUMNS else float(1 / (np.square(self._importance).sum() or 1))
+        """How many lines an entry of the Gram matrix on this side sums over. A variable counts by its variance."""
+        if side == COLUMNS:
+            return self.n_rows
+        return float(1 / (np.square(self._importance).sum() or 1))
 
     def row_squares(self) -> Floats:
         """The diagonal of ZZᵀ."""
-        matrix, shift = self.filled, self.filled.shift(False)
+        matrix = self.filled
+        shift = matrix.shift(single=False)
 
         def of_block(block: Block) -> Floats:
-            return matrix.piece(replace(block, weights=None), shift, False).squared_lengths() * block.row_weights()
+            piece = matrix.piece(replace(block, weights=None), shift, single=False)
+            return piece.squared_lengths() * block.row_weights()
 
         return np.concatenate(matrix.reader.gather(ROWS, of_block))
 
