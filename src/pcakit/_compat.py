@@ -1,7 +1,10 @@
 """What earlier releases stored: model formats 1 to 3, and pickles that name private classes.
 
-This module answers to the names of the modules that those pickles import. They also name `_estimator.pca.PCA` and
-`_blocks.base.Spread`, which are still there, and `_options.Options`, which that package takes from here.
+This module answers to the names of the modules that those pickles import, so the capitalised names below must stay as
+they are. The pickles also name `_estimator.pca.PCA`, `_blocks.base.Spread`, `_model.result.Turn` and
+`_model.rotation.Rotation`, which are still there, and `_options.Options`, which that package takes from here.
+
+`import pcakit` loads this module, so NumPy is imported only where it is needed.
 """
 
 import io
@@ -10,11 +13,16 @@ import sys
 from functools import partial
 from typing import Any
 
-_MODULES = "_model.model", "_model.parts", "_model.layout", "_fit.running", "_operator.survey"
-sys.modules.update({f"pcakit.{name}": sys.modules[__name__] for name in _MODULES})
+_OLD_MODULES = "_model.model", "_model.parts", "_model.layout", "_fit.running", "_operator.survey"
+sys.modules.update({f"pcakit.{name}": sys.modules[__name__] for name in _OLD_MODULES})
 
-_TRAINING = "deviation variance ddof weight weight_squares n_rows n_gaps narrow weighted"
-_CODES = {
+
+# Model files
+
+#: The fields that format 3 moved from "preparation." to "training.".
+_MOVED_TO_TRAINING = "deviation variance ddof weight weight_squares n_rows n_gaps narrow weighted"
+#: The words by which a stored note is known, and its code.
+_CODES_BY_WORDS = {
     "may swamp the result": "swamped",
     "look logged": "logged",
     "missing value": "gaps",
@@ -25,24 +33,32 @@ _CODES = {
 
 def migrated(flat: dict[str, Any]) -> dict[str, Any]:
     """The keys and values of a model file, as the present format has them."""
-    import numpy as np
-
-    from pcakit._base.url import without_secrets
-
     if flat["format_version"] >= 4:
         return flat
-    flat = flat if flat["format_version"] == 3 else _from_format_2(flat)
+    if flat["format_version"] != 3:
+        flat = _from_format_2(flat)
+    return _from_format_3(flat)
+
+
+def _from_format_3(stored: dict[str, Any]) -> dict[str, Any]:
+    """The keys and values of format 3, as format 4 has them."""
+    from pcakit._base.url import without_secrets
+
+    flat = dict(stored)
     flat["training.is_float32"] = flat.pop("training.narrow")
-    flat["notes"] = list(map(without_secrets, flat["notes"]))
-    flat["findings"] = list(map(_finding_of, flat["notes"]))
+    flat["notes"] = [without_secrets(note) for note in flat["notes"]]
+    flat["findings"] = [_finding_of(note) for note in flat["notes"]]
     if flat["steps.fill.missing"] is None:  # the default was to fill with means, and to warn
-        flat |= {"steps.fill.missing": "mean", "steps.fill.warns_of_means": True}
+        flat["steps.fill.missing"] = "mean"
+        flat["steps.fill.warns_of_means"] = True
+    return _added_in_format_4(flat) | flat
+
+
+def _added_in_format_4(flat: dict[str, Any]) -> dict[str, Any]:
+    """The keys that format 3 lacked, with the values that make such a model behave as it did."""
+    import numpy as np
+
     added = {
-        "normalize": {"steps.normalize.shares": np.zeros(0)},
-        "clr": {"steps.clr.pseudocount": 1.0, "steps.clr.smallest": 0.0},
-        "select": {"steps.select.rank_by": "variance"},
-    }
-    always = {
         "training.set_aside": np.zeros(0, int),
         "training.marks": np.zeros((0, 0), np.uint64),
         "training.held_out": np.zeros(0, int),
@@ -56,53 +72,97 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
         "training.fault_share": 0.0,
         "spectrum.covariance": np.zeros((0, 0)),
     }
-    return always | {key: value for step in flat["steps"] for key, value in added.get(step, {}).items()} | flat  # type: ignore[attr-defined]
+    added_by_step: dict[str, dict[str, Any]] = {
+        "normalize": {"steps.normalize.shares": np.zeros(0)},
+        "clr": {"steps.clr.pseudocount": 1.0, "steps.clr.smallest": 0.0},
+        "select": {"steps.select.rank_by": "variance"},
+    }
+    for step in flat["steps"]:
+        added |= added_by_step.get(step, {})
+    return added
 
 
 def _finding_of(note: str) -> list[str]:
-    """Its code, level and text on the command. Up to format 3 a note was only its words."""
-    for words, code in _CODES.items():
+    """A note's code, level and text on the command. Up to format 3 a note was only its words."""
+    for words, code in _CODES_BY_WORDS.items():
         if words in note:
-            return [code, "warning" if code == "swamped" else "note", note]
+            level = "warning" if code == "swamped" else "note"
+            return [code, level, note]
     return ["stored", "note", note]
 
 
-def _from_format_2(flat: dict[str, Any]) -> dict[str, Any]:
-    import numpy as np
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """The keys and values of format 1 or 2, as format 3 has them. Those had one "preparation" in place of steps."""
+    prefix = "preparation."
+    preparation = {key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)}
+    flat = {key: value for key, value in stored.items() if not key.startswith(prefix)}
+    traits = flat.setdefault("layout.traits", {})
 
-    old = {key.removeprefix("preparation."): flat.pop(key) for key in list(flat) if key.startswith("preparation.")}
-    traits, fill, deviation = flat.setdefault("layout.traits", {}), old["fill"], old["deviation"]
-    # Neither the selection nor the scaling was recorded by name, so both are told by their effect.
+    # A selection was not recorded by name, so it is told by its effect.
     n_candidates = flat["layout.width"] - len(flat["layout.labels"]) - ("id_column" in traits)
     keep = flat.pop("layout.keep")
-    selected = keep is not None or len(flat["layout.positions"]) < n_candidates
+    has_selection = keep is not None or len(flat["layout.positions"]) < n_candidates
+    steps = _steps_of(preparation, keep, has_selection=has_selection)
+    flat["steps"] = list(steps)
+    for step, fields in steps.items():
+        flat |= {f"steps.{step}.{name}": value for name, value in fields.items()}
+
+    flat |= {f"training.{name}": preparation[name] for name in _MOVED_TO_TRAINING.split()}
+    flat["training.memory"] = None
+    gap_codes = flat.pop("layout.na")
+    flat["layout.reading"] = {"na": gap_codes} if gap_codes else {}
+    return flat
+
+
+def _steps_of(preparation: dict[str, Any], keep: Any, *, has_selection: bool) -> dict[str, dict[str, Any]]:
+    """The steps that do what a preparation of format 2 did, each with its fields."""
+    import numpy as np
+
+    fill_values, mean = preparation["fill"], preparation["mean"]
+    steps: dict[str, dict[str, Any]] = {}
+    if preparation["normalize"]:
+        steps["normalize"] = {"total": preparation["normalize"]}
+    if preparation["log1p"]:
+        steps["log1p"] = {}
+    if has_selection:
+        steps["select"] = {"count": len(fill_values), "keep": keep}
+    steps["fill"] = {"missing": preparation["missing"], "values": fill_values, "shrinkage": preparation["shrinkage"]}
+    steps["center"] = {"is_on": np.array_equal(mean, fill_values), "mean": mean}
+    steps["scale"] = {"rule": _scale_rule_of(preparation), "divisors": preparation["scale"]}
+    return steps
+
+
+def _scale_rule_of(preparation: dict[str, Any]) -> str:
+    """The rule that gives a preparation's divisors, since format 2 did not record it by name."""
+    import numpy as np
+
+    deviation, means = preparation["deviation"], preparation["fill"]
     with np.errstate(all="ignore"):
-        rules = {"none": 1, "unit": deviation, "pareto": np.sqrt(deviation), "binomial": np.sqrt(fill * (1 - fill / 2))}
-    matches = (rule for rule, own in rules.items() if (old["scale"] == np.where(own > 0, own, 1)).all())
-    steps: dict[str, Any] = {
-        "normalize": {"total": old["normalize"]} if old["normalize"] else None,
-        "log1p": {} if old["log1p"] else None,
-        "select": {"count": len(fill), "keep": keep} if selected else None,
-        "fill": {"missing": old["missing"], "values": fill, "shrinkage": old["shrinkage"]},
-        "center": {"is_on": np.array_equal(old["mean"], fill), "mean": old["mean"]},
-        "scale": {"rule": next(matches, "given"), "divisors": old["scale"]},
-    }
-    flat["steps"] = [name for name, record in steps.items() if record is not None]
-    flat |= {f"steps.{name}.{key}": value for name in flat["steps"] for key, value in steps[name].items()}
-    flat |= {f"training.{key}": old[key] for key in _TRAINING.split()} | {"training.memory": None}
-    na = flat.pop("layout.na")
-    return flat | {"layout.reading": {"na": na} if na else {}}
+        divisors_by_rule = {
+            "none": 1,
+            "unit": deviation,
+            "pareto": np.sqrt(deviation),
+            "binomial": np.sqrt(means * (1 - means / 2)),
+        }
+    for rule, divisors in divisors_by_rule.items():
+        if (preparation["scale"] == np.where(divisors > 0, divisors, 1)).all():
+            return rule
+    return "given"
 
 
-def _part(prefix: str, names: str, *values: Any) -> dict[str, Any]:
+# Pickled models. A pickle calls each of these with the fields of the old class, by position.
+
+
+def _keyed(prefix: str, names: str, *values: Any) -> dict[str, Any]:
+    """The values of a record's fields, by their keys in a file of format 2."""
     return {prefix + name: value for name, value in zip(names.split(), values, strict=True)}
 
 
-Accuracy = partial(_part, "accuracy.", "residuals tol converged solver n_passes")
-Layout = partial(_part, "layout.", "width positions names labels keep weights na traits")
-Spectrum = partial(_part, "spectrum.", "tail_values tail_variance row_squares row_shares count_given")
+Accuracy = partial(_keyed, "accuracy.", "residuals tol converged solver n_passes")
+Layout = partial(_keyed, "layout.", "width positions names labels keep weights na traits")
+Spectrum = partial(_keyed, "spectrum.", "tail_values tail_variance row_squares row_shares count_given")
 Preparation = partial(
-    _part,
+    _keyed,
     "preparation.",
     "mean scale fill deviation variance missing normalize log1p ddof weight weight_squares n_rows n_gaps narrow "
     "weighted shrinkage",
@@ -110,31 +170,38 @@ Preparation = partial(
 
 
 def Model(*values: Any) -> Any:
-    """By way of a file in format 2."""
+    """A present `Model` from the fields of an old one, by way of a file in format 2."""
     import numpy as np
 
-    flat = _part("", "components explained_variance total_variance n_samples notes", *values[:5])
-    flat |= {key: value for part in values[5:] for key, value in part.items()}
-    arrays: Any = {key: flat.pop(key) for key in list(flat) if isinstance(flat[key], np.ndarray)}
-    header = np.frombuffer(json.dumps(flat | {"format_version": 2}).encode(), np.uint8)
-    np.savez(file := io.BytesIO(), pcakit=header, **arrays)
+    bare_values, records = values[:5], values[5:]
+    flat = _keyed("", "components explained_variance total_variance n_samples notes", *bare_values)
+    for record in records:
+        flat |= record
+    arrays: dict[str, Any] = {key: value for key, value in flat.items() if isinstance(value, np.ndarray)}
+    header = {key: value for key, value in flat.items() if key not in arrays} | {"format_version": 2}
+
+    file = io.BytesIO()
+    np.savez(file, pcakit=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
     model = object.__new__(sys.modules["pcakit"].Model)
     model.__setstate__(file.getvalue())
     return model
 
 
+# Pickled estimators in the middle of `partial_fit`
+
+
 class RunningFit(dict[str, Any]):
-    """Its attributes are what a `PCA` now stores in its place."""
+    """An old running fit, as a dict of its attributes. That is what a `PCA` now stores in its place."""
 
     __setstate__ = dict.update
 
 
 class Survey(RunningFit):
-    pass
+    """The moments within an old running fit, likewise as a dict of their attributes."""
 
 
 class Options(dict[str, Any]):
-    """As the keywords of the solve that `partial_fit` put off."""
+    """Old options, as the keywords of the solve that `partial_fit` put off."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         names = "n_components weights missing solver tol random_state exceed_share up_to_count count_is_default"

@@ -65,7 +65,7 @@ def assert_behaves_as_recorded(thing, path):
     if is_first and path.stem in ("genotypes", "gaps", "gaps-mean", "pca"):
         # That release judged the filled cells too. What rests on no gap is unchanged: T² and Q, and T²'s limit.
         columns = slice(0 if path.stem == "genotypes" else 2, 3)
-        found["outliers"], expected["outliers"] = (np.array(own["outliers"])[:, columns] for own in (found, expected))
+        found["outliers"], expected["outliers"] = (np.array(each["outliers"])[:, columns] for each in (found, expected))
     if data is None and thing.whiten:  # those releases repeated scikit-learn's error in the likelihood
         rows = pin.batches()[1].fillna(pd.Series(thing.mean_, thing.feature_names_in_))
         covariance = copy.copy(thing).set_params(whiten=False).get_covariance()
@@ -114,6 +114,8 @@ def test_every_released_name_parameter_and_flag_is_still_there(path):
         if name.startswith("$"):
             released, now[name] = (list(map(as_option_of_table, flags)) for flags in (released, now[name]))
         assert set(released) <= set(now[name]), name
-        by_position = [own for own in released if not own.endswith("(keyword)") and not own.startswith("**")]
-        assert [own for own in now[name] if not own.endswith("(keyword)")][: len(by_position)] == by_position, name
-        assert all("=" in own for own in set(now[name]) - set(released)), f"{name} needs a new argument"
+        by_position = [entry for entry in released if not entry.endswith("(keyword)") and not entry.startswith("**")]
+        assert [entry for entry in now[name] if not entry.endswith("(keyword)")][: len(by_position)] == by_position, (
+            name
+        )
+        assert all("=" in entry for entry in set(now[name]) - set(released)), f"{name} needs a new argument"

@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", name)
-
-
 @dataclass(frozen=True, eq=False)
 class Layout:
     """Which columns of a table the model reads."""
@@ -39,16 +35,17 @@ class Layout:
     keep: Positions | None = None
     weights: str | None = None  # the name of the column that held them
     reading: dict[str, Any] = field(default_factory=dict)  # how the training file was read
-    traits: Traits = field(default_factory=lambda: Traits())
+    traits: Traits = field(default_factory=lambda: Traits())  # what else is known of the training table
     #: The steps' categories by their column, whose indicators are the last columns read; and their rule for gaps.
     coding: tuple[Mapping[str, Sequence[str]], str | None] | None = None
 
     @property
     def n_candidates(self) -> int:
-        """The columns that `top_variable` could choose among."""
+        """The number of columns that `top_variable` could choose among."""
         return self.width - len(self.labels) - ("id_column" in self.traits)
 
     def name(self, column: int) -> str:
+        """The name of one of the columns read."""
         return default_name(int(self.positions[column])) if self.names is None else self.names[column]
 
     def variable_name(self, variable: int) -> str:
@@ -57,19 +54,28 @@ class Layout:
     def variable_index(self, title: str | None = None) -> "pd.Index[Any]":
         """The variables' names for pandas, in the types that the training frame gave them."""
         names = self.traits.get("typed_names") or list(map(self.name, range(len(self.positions))))
-        return as_index(names if self.keep is None else [names[column] for column in self.keep], title)
+        return as_index(self._of_variables(names), title)
 
     def variable_positions(self) -> Positions:
-        """In the training table."""
+        """Where the variables lay in the training table."""
         return self.positions if self.keep is None else self.positions[self.keep]
 
     def variants(self) -> dict[str, list[Any]]:
         """Where each variable lies in the genome, and its alleles. Empty unless they are known."""
         if "sites" not in self.traits:
             return {}
-        columns: list[list[Any]] = [*self.traits["sites"], *self.traits["alleles"]]
-        columns = columns if self.keep is None else [[own[at] for at in self.keep] for own in columns]
-        return dict(zip(("chromosome", "position", "allele", "other_allele"), columns, strict=True))
+        chromosomes, positions = self.traits["sites"]
+        alleles, other_alleles = self.traits["alleles"]
+        return {
+            "chromosome": self._of_variables(chromosomes),
+            "position": self._of_variables(positions),
+            "allele": self._of_variables(alleles),
+            "other_allele": self._of_variables(other_alleles),
+        }
+
+    def _of_variables(self, by_column: list[Any]) -> list[Any]:
+        """The variables' entries in a list that has one for each column read."""
+        return by_column if self.keep is None else [by_column[column] for column in self.keep]
 
     def as_images(self, rows: Floats, shape: Sequence[int] | None = None) -> Floats:
         """Rows of variables in the shape of the training images, with 0 for any pixel that was left out."""
@@ -78,19 +84,15 @@ class Layout:
         images[:, self.variable_positions()] = rows
         return images.reshape(-1, *shape)
 
+    # Reading a table as the training table was read
+
     def adapted(self, table: Table, without_totals: bool = False) -> Table:
-        """Read as the training data were. Positions in a table hold only after this.
+        """The table, read as the training data were. Positions in a table hold only after this.
 
         A frame keeps its totals, so that its scores line up with it, unless it is to be described `without_totals`.
         """
-        table, names = uncoded(table), self.names
-        if self.coding and names:
-            names = (*names[: -(n_added := sum(map(len, self.coding[0].values())))], *self.coding[0])
-            if table.names is None and table.n_columns != self.width - n_added:
-                raise InputError(
-                    f"The data have {counted(table.n_columns, 'column')} without names, and the model needs the "
-                    f"{self.width - n_added:,} of the table that it was fitted to."
-                )
+        table = uncoded(table)
+        names = self._names_before_coding(table) if self.coding else self.names
         if table.origin.request is not None:
             table = table.origin.request.replayed(table, self._reading_for(table), names)
         elif self.reading and _can_replay(table):
@@ -99,88 +101,139 @@ class Layout:
             table = replayed_in_memory(table, self._reading_for(table), names, without_totals)
         elif self.reading.keys() & {"proteins", "zeros_are_gaps"}:
             raise InputError("This model", CANNOT_MARK_ZEROS)
-        if (name := self.traits.get("id_column")) and table.origin.files and table.id_column is None:
+
+        id_name = self.traits.get("id_column")
+        if id_name and table.origin.files and table.id_column is None:
             table = table.copied()
-            table.id_column = ColumnFinder(table).positions.get(name)
+            table.id_column = ColumnFinder(table).positions.get(id_name)
+
+        table = table.like(self.traits, names)
         if self.coding is None:
-            return table.like(self.traits, names)
-        return IndicatorTable(table.like(self.traits, names), *self.coding)
+            return table
+        levels, missing = self.coding
+        return IndicatorTable(table, levels, missing)
+
+    def _names_before_coding(self, table: Table) -> tuple[str, ...] | None:
+        """The names of the columns read, with each categorical column in place of its indicators.
+
+        It refuses a table without names whose width is not that of the training table before coding.
+        """
+        if not self.coding or not self.names:
+            return self.names
+        levels, _ = self.coding
+        n_indicators = sum(map(len, levels.values()))
+        width = self.width - n_indicators
+        if table.names is None and table.n_columns != width:
+            raise InputError(
+                f"The data have {counted(table.n_columns, 'column')} without names, and the model needs the "
+                f"{width:,} of the table that it was fitted to."
+            )
+        return *self.names[:-n_indicators], *levels
 
     def _reading_for(self, table: Table) -> dict[str, Any]:
-        """A table without names has the codes of single columns by their places."""
-        of_single = of_columns(self.reading.get("na", ()))
-        if table.names is not None or self.names is None or not of_single:
+        """How to read this table. If it has no names, the gap codes of single columns go to those in their places."""
+        column_codes = of_columns(self.reading.get("na", ()))
+        if table.names is not None or self.names is None or not column_codes:
             return self.reading
-        places = dict(zip(self.names, self.find_in(table).tolist(), strict=True))
-        moved = [f"{table.name(places[name])}={code}" for name, code in of_single if name in places]
-        return self.reading | {"na": (*of_whole_table(self.reading["na"]), *moved)}
+        positions = dict(zip(self.names, self.find_in(table).tolist(), strict=True))
+        moved_codes = [f"{table.name(positions[name])}={code}" for name, code in column_codes if name in positions]
+        return self.reading | {"na": (*of_whole_table(self.reading["na"]), *moved_codes)}
+
+    # Finding columns in a table
 
     def labels_in(self, table: Table, read: Positions) -> Positions:
-        """The columns that go beside the scores: all but numbers that were not labels in training."""
+        """The columns that go beside the scores: text, and those numbers that were labels in training."""
         is_label = np.ones(table.n_columns, bool)
-        trained = set(self.labels)
+        training_labels = set(self.labels)
         numeric = table.numeric()
-        is_label[numeric] = [table.name(column) in trained for column in numeric] if trained else False
+        if training_labels:
+            is_label[numeric] = [table.name(column) in training_labels for column in numeric]
+        else:
+            is_label[numeric] = False
         is_label[read] = False
         return np.flatnonzero(is_label & (np.arange(table.n_columns) != table.id_column))
 
-    def _known(self, table: Table, names: Sequence[str]) -> dict[str, int]:
-        known = ColumnFinder(table).knowing(names)
-        if not known.keys() >= set(names):  # a wavelength is the same as 1100 and as 1100.0
-            plain = {_plain(name): at for name, at in known.items()}
-            known = {
-                name: plain[_plain(name)] for name in names if _plain(name) in plain and len(plain) == len(known)
-            } | known
-        return known
-
     def present_in(self, table: Table) -> Array:
-        """Whether it has each of the columns read, by name."""
-        known = self._known(table, self.names or ())
-        return np.array([name in known for name in self.names or ()])
+        """Marks the columns read that the table has, by name."""
+        names = self.names or ()
+        positions = _positions_by_name(table, names)
+        return np.array([name in positions for name in names])
 
     def find_in(self, table: Table) -> Positions:
         """The positions in `table` of the columns read: by name if both sides have names, else by place."""
+        if table.names is None:
+            return self._find_by_place(table)
         n_read = len(self.positions)
-        if table.names is not None and self.names is not None and tuple(table.names[:n_read]) == self.names:
+        if self.names is not None and tuple(table.names[:n_read]) == self.names:
             return np.arange(n_read)
-        if table.names is not None:
-            names = [self.name(column) for column in range(n_read)]
-            known = self._known(table, names)
-            absent = [name for name in names if name not in known]
-            if not absent:
-                return np.array([known[name] for name in names])
-            if self.names is not None:
-                coded = indicator_names(self.coding[0] if self.coding else {})
-                owners = {own: name for name, each in coded.items() for own in each}
-                absent = list(dict.fromkeys(owners.get(name, name) for name in absent))
-                spare = sorted(set(known) - set(names))
-                hint = table.origin.field.remedy_for_absent
-                if closest(absent[0], spare):
-                    hint = nearest(absent[0], spare)
-                if len(absent) < n_read:
-                    hint += advise("For scores by least squares on the other columns, transform with", partial=True)
-                hint = (
-                    advise("If they are in rows, use", transpose=True)
-                    if len(absent) == n_read > 1 and table.origin.files and table.origin.field.is_free_form
-                    else hint
-                )
-                raise InputError(
-                    f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. ", hint
-                )
+
+        names = [self.name(column) for column in range(n_read)]
+        positions = _positions_by_name(table, names)
+        absent = [name for name in names if name not in positions]
+        if not absent:
+            return np.array([positions[name] for name in names])
+        if self.names is None:
+            return self._find_by_place(table)
+        raise self._error_of_absent(table, absent, spare=sorted(set(positions) - set(names)))
+
+    def _find_by_place(self, table: Table) -> Positions:
+        n_read = len(self.positions)
         if table.n_columns == self.width:
             return self.positions
         if table.n_columns == self.n_candidates > n_read and self.traits.get("measures"):
             return self.positions  # the matrix of a table of cells, without the labels that were worked out from it
-        if len(numeric := np.setdiff1d(table.numeric(), [table.id_column] * (table.id_column is not None))) == n_read:
+
+        id_columns = [] if table.id_column is None else [table.id_column]
+        numeric = np.setdiff1d(table.numeric(), id_columns)
+        if len(numeric) == n_read:
             return numeric
-        also = "" if n_read == self.width else f", or all {self.width:,} of the table that it was fitted to"
-        raise InputError(
-            f"The data have {counted(len(numeric), 'numeric column')}, and the model needs its {n_read:,}{also}."
-        )
+        message = f"The data have {counted(len(numeric), 'numeric column')}, and the model needs its {n_read:,}"
+        if n_read != self.width:
+            message += f", or all {self.width:,} of the table that it was fitted to"
+        raise InputError(f"{message}.")
+
+    def _error_of_absent(self, table: Table, absent: list[str], spare: list[str]) -> InputError:
+        """The error for a table that lacks these of the columns read, and has the `spare` ones besides."""
+        # A user knows a categorical column by its own name, and not by those of its indicators.
+        indicators_by_column = indicator_names(self.coding[0] if self.coding else {})
+        column_of = {name: column for column, names in indicators_by_column.items() for name in names}
+        absent = list(dict.fromkeys(column_of.get(name, name) for name in absent))
+
+        n_read, origin = len(self.positions), table.origin
+        hint: str
+        if len(absent) == n_read > 1 and origin.files and origin.field.is_free_form:
+            hint = advise("If they are in rows, use", transpose=True)
+        elif closest(absent[0], spare):
+            hint = nearest(absent[0], spare)
+        else:
+            hint = origin.field.remedy_for_absent
+        if len(absent) < n_read:
+            hint += advise("For scores by least squares on the other columns, transform with", partial=True)
+        return InputError(f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. ", hint)
+
+
+def _positions_by_name(table: Table, wanted: Sequence[str]) -> dict[str, int]:
+    """The table's columns by their names, and by any other spellings of those among the wanted names."""
+    positions = ColumnFinder(table).knowing(wanted)
+    if positions.keys() >= set(wanted):
+        return positions
+    by_plain_name = {_plain(name): position for name, position in positions.items()}
+    if len(by_plain_name) != len(positions):  # then some plain name could be either of two columns
+        return positions
+    respelt = {name: by_plain_name[_plain(name)] for name in wanted if _plain(name) in by_plain_name}
+    return respelt | positions
+
+
+def _plain(name: str) -> str:
+    """A name without the decimal zeros of a whole number. A wavelength is the same as 1100 and as 1100.0."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", name)
 
 
 def _can_replay(table: Table) -> bool:
-    """A Dask collection is scored a partition at a time, and each of those is."""
+    """Whether a table in memory can be read again as the training file was.
+
+    A Dask collection cannot, but it is scored a partition at a time, and each of those can.
+    """
     if not can_be_recoded(table) or table.origin.holder is DASK:
         return False
     return table.labelled or isinstance(table, ArrayTable)

@@ -1,94 +1,130 @@
 """A model in words, for a terminal, a notebook and the report."""
 
 from html import escape
+from typing import NamedTuple
 
 from pcakit._base import counted, printable, some
 from pcakit._base.wording import encodable
 from pcakit._model.result import Result
 from pcakit._sources.levels import MISSING_LEVEL
 
-_BAR_WIDTH, _SHOWN = 30, 10
-_SOLVERS = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd": "QR + SVD"}
+#: The characters in the longest bar.
+_BAR_WIDTH = 30
+#: The last character of a bar, by how many eighths of it are filled.
+_BAR_ENDS = " ▏▎▍▌▋▊▉"
+#: The most components, and the most labels, that a model shows of itself.
+_MAX_SHOWN = 10
+_SOLVER_NAMES = {"covariance": "covariance", "gram": "Gram", "krylov": "Krylov", "svd": "QR + SVD"}
 
 
-def variables(model: Result) -> str:
-    if not model.steps.codes_categories:
-        return counted(len(model.mean), "variable")
-    count, n_categories = len(model.steps.levels), model.steps.n_indicators
-    whole = counted(len(model.mean) - n_categories + count, "variable")
-    return f"{whole} ({count:,} categorical, with {n_categories:,} categories)"
+def variables(result: Result) -> str:
+    """The number of variables in words, with each categorical column counted once."""
+    steps = result.steps
+    if not steps.codes_categories:
+        return counted(len(result.mean), "variable")
+    n_categorical = len(steps.levels)
+    n_variables = len(result.mean) - steps.n_indicators + n_categorical
+    return f"{counted(n_variables, 'variable')} ({n_categorical:,} categorical, with {steps.n_indicators:,} categories)"
 
 
-def missing(model: Result, count: int) -> str:
-    """Of rows with so many missing numbers. A missing label that became a category is not among those."""
-    if model.steps.missing == "low" and not count:  # they were filled before they could be counted
+def missing(result: Result, n_gaps: int) -> str:
+    """So many missing numbers, in words. A missing label that became a category is not among those."""
+    if n_gaps:
+        return counted(n_gaps, "missing value")
+    if result.steps.missing == "low":  # they were filled before they could be counted
         return "any missing values filled low"
-    levels = model.steps.levels.values()
-    none = "no missing numbers" if any(MISSING_LEVEL in own for own in levels) else "no missing values"
-    return counted(count, "missing value") if count else none
+    if any(MISSING_LEVEL in levels for levels in result.steps.levels.values()):
+        return "no missing numbers"
+    return "no missing values"
 
 
-def headline(model: Result) -> str:
-    rows = "" if model.n_samples is None else f"{counted(model.n_samples, 'row')} × "
+def headline(result: Result) -> str:
+    """The model's sizes and its share of the variance, in one line."""
+    rows = "" if result.n_samples is None else f"{counted(result.n_samples, 'row')} × "
     return (
-        f"{counted(model.n_components, 'component')} of {rows}{variables(model)}, "
-        f"{model.explained_variance_ratio.sum():.1%} of the variance"
+        f"{counted(result.n_components, 'component')} of {rows}{variables(result)}, "
+        f"{result.explained_variance_ratio.sum():.1%} of the variance"
     )
 
 
-def accuracy(model: Result) -> str:
-    found = model.accuracy
-    verdict = "within" if found.converged else "NOT CONVERGED to"
+def accuracy(result: Result) -> str:
+    """How near the fit came to its tolerance, and by which solver."""
+    evidence = result.accuracy
+    verdict = "within" if evidence.converged else "NOT CONVERGED to"
     return (
-        f"worst residual {found.residuals.max(initial=0):.1e}, {verdict} the tolerance of {found.tol:g} "
-        f"({_SOLVERS[found.solver]} solver, {counted(found.n_passes, 'pass')})"
+        f"worst residual {evidence.residuals.max(initial=0):.1e}, {verdict} the tolerance of {evidence.tol:g} "
+        f"({_SOLVER_NAMES[evidence.solver]} solver, {counted(evidence.n_passes, 'pass')})"
     )
 
 
-def variance_rows(model: Result) -> list[tuple[str, str, str, str]]:
-    """Each component's name, variance, share and cumulative share."""
-    shares = model.explained_variance_ratio
+class VarianceRow(NamedTuple):
+    """One component's line in a table of variances, as text."""
+
+    name: str
+    variance: str
+    share: str
+    cumulative_share: str
+
+
+def variance_rows(result: Result) -> list[VarianceRow]:
+    shares = result.explained_variance_ratio
+    by_component = zip(result.names, result.explained_variance, shares, shares.cumsum(), strict=True)
     return [
-        (f"PC{i + 1}", f"{variance:#.5g}", f"{share:.1%}", f"{total:.1%}")
-        for i, (variance, share, total) in enumerate(
-            zip(model.explained_variance, shares, shares.cumsum(), strict=True)
-        )
+        VarianceRow(name=name, variance=f"{variance:#.5g}", share=f"{share:.1%}", cumulative_share=f"{total:.1%}")
+        for name, variance, share, total in by_component
     ]
 
 
-def _bar_lengths(model: Result) -> list[float]:
-    return [float(share / (model.explained_variance_ratio[0] or 1)) for share in model.explained_variance_ratio]
+def _bar_lengths(result: Result) -> list[float]:
+    """Each component's variance over that of the first."""
+    shares = result.explained_variance_ratio
+    return [float(share / (shares[0] or 1)) for share in shares]
 
 
-def variance_table(model: Result) -> list[str]:
+def _text_bar(length: float) -> str:
+    n_whole, n_eighths = divmod(round(8 * _BAR_WIDTH * length), 8)
+    return "█" * n_whole + _BAR_ENDS[n_eighths]
+
+
+def variance_table(result: Result) -> list[str]:
+    """The lines of a table for a terminal: a header, and each component with its bar."""
     lines = [f"{'':6}{'variance':>12}{'share':>8}{'total':>8}"]
-    for (name, variance, share, total), length in zip(variance_rows(model), _bar_lengths(model), strict=True):
-        whole, eighths = divmod(round(8 * _BAR_WIDTH * length), 8)
-        lines.append(f"{name:<6}{variance:>12}{share:>8}{total:>8}  {'█' * whole}{' ▏▎▍▌▋▊▉'[eighths]}".rstrip())
+    for row, length in zip(variance_rows(result), _bar_lengths(result), strict=True):
+        line = f"{row.name:<6}{row.variance:>12}{row.share:>8}{row.cumulative_share:>8}  {_text_bar(length)}"
+        lines.append(line.rstrip())
     return lines
 
 
-def _closing(model: Result) -> list[str]:
-    more = [f"… and {model.n_components - _SHOWN:,} more in summary()"] * (model.n_components > _SHOWN)
-    verdict = [] if model.accuracy.converged else [f"Accuracy: {accuracy(model)}"]
-    labels = [f"Labels: {printable(some(model.layout.labels, _SHOWN))}"] if model.layout.labels else []
-    return [*more, *labels, *verdict, *(f"Note: {printable(note)}" for note in model.notes)]
+def _closing_lines(result: Result) -> list[str]:
+    """What follows the table of variances."""
+    lines = []
+    if result.n_components > _MAX_SHOWN:
+        lines.append(f"… and {result.n_components - _MAX_SHOWN:,} more in summary()")
+    if result.layout.labels:
+        lines.append(f"Labels: {printable(some(result.layout.labels, _MAX_SHOWN))}")
+    if not result.accuracy.converged:
+        lines.append(f"Accuracy: {accuracy(result)}")
+    lines += [f"Note: {printable(note)}" for note in result.notes]
+    return lines
 
 
-def as_text(model: Result) -> str:
-    lines = [f"pcakit.Model: {headline(model)}", *variance_table(model)[: 1 + _SHOWN], *_closing(model)]
+def as_text(result: Result) -> str:
+    lines = [f"pcakit.Model: {headline(result)}", *variance_table(result)[: 1 + _MAX_SHOWN], *_closing_lines(result)]
     return encodable("\n".join(lines))
 
 
-def as_html(model: Result) -> str:
-    rows = "".join(
-        f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}"
-        f'<td><div style="width:{10 * length:.2f}em;height:0.8em;background:#0072b2"></div></td></tr>'
-        for (name, *cells), length in zip(variance_rows(model)[:_SHOWN], _bar_lengths(model), strict=False)
-    )
+def _html_row(row: VarianceRow, length: float) -> str:
+    bar = f'<div style="width:{10 * length:.2f}em;height:0.8em;background:#0072b2"></div>'
+    cells = "".join(f"<td>{cell}</td>" for cell in (row.variance, row.share, row.cumulative_share, bar))
+    return f"<tr><th>{row.name}</th>{cells}</tr>"
+
+
+def as_html(result: Result) -> str:
+    rows = "".join(map(_html_row, variance_rows(result)[:_MAX_SHOWN], _bar_lengths(result)))
+    closing = "".join(f"<p><code>{escape(line)}</code></p>" for line in _closing_lines(result))
     # The classes keep a notebook's MathJax away from a $ in a name.
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>pcakit.Model</b>: {headline(model)}</p><table><thead><tr>'
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>pcakit.Model</b>: {headline(result)}</p><table><thead><tr>'
         f"<th></th><th>variance</th><th>share</th><th>total</th><th></th></tr></thead><tbody>{rows}</tbody></table>"
-        f"{''.join(f'<p><code>{escape(line)}</code></p>' for line in _closing(model))}</div>"
+        f"{closing}</div>"
     )

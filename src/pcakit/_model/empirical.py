@@ -10,37 +10,54 @@ import numpy as np
 
 from pcakit._base import Array, Floats
 
-_LEAST_IN_TAIL, _N_KNOTS, _TIED = 10, 24, 1e-6
-#: The fewest rows behind a knot, and the decimals of its logarithm.
-_POOLED, _DECIMALS = 5, 4
+_N_KNOTS = 24
+#: The rows that lie beyond the last knot.
+_MIN_IN_TAIL = 10
+#: Logarithms that differ by no more than this are one level.
+_TIED = 1e-6
+#: The fewest rows behind a knot.
+_N_POOLED = 5
+#: The decimals that a knot's logarithm keeps.
+_DECIMALS = 4
 #: The share of the rows at which the two tests are compared with one.
 _COMPARED_SHARE = 0.07
-#: The shares of the rows at which theory and sample are compared, and the standard errors by which they may differ.
-_LEVELS, _TOLERATED = np.array([0.3, 0.1, 0.025]), 2.5
+#: The shares of the rows at which theory and sample are compared.
+_ALPHAS = np.array([0.3, 0.1, 0.025])
+#: The standard errors by which they may differ there.
+_TOLERATED_ERRORS = 2.5
+#: Each of those shares has a lower and an upper bound on its limit.
+N_BOUNDS = 2 * len(_ALPHAS)
 
 
-def _places(ordered_weights: Floats) -> Floats:
+def _chances_below(ordered_weights: Floats) -> Floats:
     """The chance that a new row lies below each of the ordered rows."""
     mean = ordered_weights.mean()
     return np.asarray((ordered_weights.cumsum() - ordered_weights / 2 + mean / 2) / (ordered_weights.sum() + mean))
 
 
-def _quantiles(values: Floats, weights: Floats, above: Floats) -> Floats:
-    """Those that a new row exceeds with these chances."""
+def _quantiles(values: Floats, weights: Floats, chances_above: Floats) -> Floats:
+    """The values that a new row exceeds with these chances."""
     order = np.argsort(values)
-    return np.asarray(np.interp(1 - above, _places(weights[order]), values[order]))
+    return np.asarray(np.interp(1 - chances_above, _chances_below(weights[order]), values[order]))
 
 
 def _logs(values: Floats) -> Floats:
-    return np.asarray(np.log(np.maximum(values, max(1e-6 * float(values.mean()), 1e-300))))
+    """The logarithms, with values near 0 raised to a millionth of the mean."""
+    floor = max(1e-6 * float(values.mean()), 1e-300)
+    return np.asarray(np.log(np.maximum(values, floor)))
 
 
 def has_few_levels(values: Floats) -> bool:
-    return bool(np.count_nonzero(np.diff(_logs(np.sort(values))) <= _TIED) > 0.3 * (len(values) - 1))
+    """Whether so many of the values are tied that they are better taken as levels than as a smooth curve."""
+    n_ties = np.count_nonzero(np.diff(_logs(np.sort(values))) <= _TIED)
+    return bool(n_ties > 0.3 * (len(values) - 1))
 
 
-def is_usual(values: Floats, weights: Floats) -> Array:
-    """Gross outliers must not set the limits. The fence is so far out that t with 3 degrees of freedom stays within."""
+def _are_usual(values: Floats, weights: Floats) -> Array:
+    """Marks the values that are not gross outliers, which must not set the limits.
+
+    The fence is so far out that t with 3 degrees of freedom stays within.
+    """
     middle, high = _quantiles(values, weights, np.array([0.5, 0.1]))
     if middle <= 0 or has_few_levels(values):
         return values < np.inf
@@ -48,72 +65,99 @@ def is_usual(values: Floats, weights: Floats) -> Array:
 
 
 def pooled_median(values: Floats) -> float:
-    """The mean of the middle few."""
-    n_outside = max(0, (len(values) - _POOLED) // 2)
-    return float(f"{np.sort(values)[n_outside : len(values) - n_outside].mean():.{_DECIMALS}e}")
+    """The rounded mean of the middle few values, which gives no single row away."""
+    n_outside = max(0, (len(values) - _N_POOLED) // 2)
+    middle = np.sort(values)[n_outside : len(values) - n_outside]
+    return float(f"{middle.mean():.{_DECIMALS}e}")
 
 
 def _running_means(logs: Floats) -> Floats:
     """For each of the ordered rows, the mean of the few around it."""
-    count = min(_POOLED, len(logs))
-    means = np.convolve(logs, np.full(count, 1 / count), "valid")
-    return means.take(np.arange(len(logs)) - count // 2, mode="clip")
+    window = min(_N_POOLED, len(logs))
+    means = np.convolve(logs, np.full(window, 1 / window), "valid")
+    return means.take(np.arange(len(logs)) - window // 2, mode="clip")
 
 
 def _bounds_of_limits(logs: Floats, weights: Floats) -> Floats:
-    """For each level in turn the least, and then for each the largest, limit that about that share of rows exceeds."""
-    errors = _TOLERATED * np.sqrt(_LEVELS * (1 - _LEVELS) * (weights @ weights)) / weights.sum()
+    """The least limit that about each share `_ALPHAS` of the ordered rows exceeds, and then the largest for each."""
+    errors = _TOLERATED_ERRORS * np.sqrt(_ALPHAS * (1 - _ALPHAS) * (weights @ weights)) / weights.sum()
     at_or_above = weights[::-1].cumsum() / weights.sum()
-    ranks = np.searchsorted(at_or_above, np.concatenate([_LEVELS + errors, _LEVELS - errors]))
+    ranks = np.searchsorted(at_or_above, np.concatenate([_ALPHAS + errors, _ALPHAS - errors]))
     return _running_means(logs)[::-1].take(ranks, mode="clip")
 
 
 def _knots_of_quantiles(logs: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    chances = 0.99 * (min(0.2, _LEAST_IN_TAIL / len(logs)) / 0.99) ** (np.arange(_N_KNOTS) / (_N_KNOTS - 1))
-    return np.interp(1 - chances, _places(weights), _running_means(logs)), chances
+    """The knots of ordered rows' smooth curve, and the chances of exceeding them, which fall geometrically."""
+    last_chance = min(0.2, _MIN_IN_TAIL / len(logs))
+    chances = 0.99 * (last_chance / 0.99) ** (np.arange(_N_KNOTS) / (_N_KNOTS - 1))
+    return np.interp(1 - chances, _chances_below(weights), _running_means(logs)), chances
 
 
 def _knots_of_levels(logs: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """A level's chance is that of all the rows at it or above. Levels that few rows share are pooled."""
-    firsts = np.flatnonzero(np.diff(logs, prepend=-np.inf) > _TIED)
-    sizes = np.diff(firsts, append=len(logs))
-    rare = logs[np.repeat(sizes < _POOLED, sizes)]
-    pooled = rare[len(rare) % (2 * _POOLED) :].reshape(-1, 2 * _POOLED).mean(axis=1)
-    levels = np.sort(np.r_[logs[firsts[sizes >= _POOLED]], pooled])
+    """A knot for each level of the ordered rows, and its chance, which is that of all the rows at it or above.
+
+    Levels that few rows share are pooled.
+    """
+    starts = np.flatnonzero(np.diff(logs, prepend=-np.inf) > _TIED)
+    sizes = np.diff(starts, append=len(logs))
+    common = logs[starts[sizes >= _N_POOLED]]
+    rare = logs[np.repeat(sizes < _N_POOLED, sizes)]
+    pool_size = 2 * _N_POOLED
+    pooled = rare[len(rare) % pool_size :].reshape(-1, pool_size).mean(axis=1)
+    levels = np.sort(np.r_[common, pooled])
+
     at_or_above = weights[::-1].cumsum()[::-1] / weights.sum()
-    return levels + 1e-3, np.minimum(at_or_above[np.searchsorted(logs, levels - _TIED)], 1)
+    chances = np.minimum(at_or_above[np.searchsorted(logs, levels - _TIED)], 1)
+    return levels + 1e-3, chances
 
 
 class Empirical(NamedTuple):
-    """Log-linear between its knots, and beyond them a power law with Hill's exponent."""
+    """A statistic's distribution: log-linear between its knots, and beyond them a power law with Hill's exponent."""
 
     logs: Floats  # of the statistic, ascending
     chances: Floats  # that a row exceeds each
     slope: float  # of the logarithm beyond the last knot, against −ln(chance)
     has_few_levels: bool
-    bounds: Floats  # the logarithms between which a theory's limits at `_LEVELS` agree with the rows
+    bounds: Floats  # the logarithms between which a theory's limits at `_ALPHAS` agree with the rows
 
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> "Empirical":
-        order, is_tied = np.argsort(values), has_few_levels(values)
+        order = np.argsort(values)
         logs = _logs(values[order])
+        ordered_weights = weights[order]
+        is_tied = has_few_levels(values)
+        if is_tied:
+            knots, chances = _knots_of_levels(logs, ordered_weights)
+            bounds = np.zeros(N_BOUNDS)
+        else:
+            knots, chances = _knots_of_quantiles(logs, ordered_weights)
+            bounds = _bounds_of_limits(logs, ordered_weights)
+
         top = logs[-max(20, len(values) // 20) :]
-        slope = max(float((top[1:] - top[0]).mean()), 0.2 if is_tied else 1e-3)
-        knots, chances = (_knots_of_levels if is_tied else _knots_of_quantiles)(logs, weights[order])
-        bounds = np.zeros(2 * len(_LEVELS)) if is_tied else _bounds_of_limits(logs, weights[order])
-        return cls(knots.round(_DECIMALS), chances, round(slope, _DECIMALS), is_tied, bounds.round(_DECIMALS))
+        min_slope = 0.2 if is_tied else 1e-3
+        slope = max(float((top[1:] - top[0]).mean()), min_slope)
+        return cls(
+            logs=knots.round(_DECIMALS),
+            chances=chances,
+            slope=round(slope, _DECIMALS),
+            has_few_levels=is_tied,
+            bounds=bounds.round(_DECIMALS),
+        )
 
     def times(self, factor: float) -> "Empirical":
+        """The distribution of the statistic times this factor."""
         return self._replace(logs=self.logs + np.log(factor), bounds=self.bounds + np.log(factor))
 
     def bears_out(self, limit: Callable[[float], float]) -> bool:
         """Whether a theory's limits are exceeded by about as many rows as it says."""
-        limits, (least, largest) = np.array(list(map(limit, _LEVELS))), np.exp(self.bounds).reshape(2, -1)
+        limits = np.array([limit(alpha) for alpha in _ALPHAS])
+        least, largest = np.exp(self.bounds).reshape(2, -1)
         return not self.has_few_levels and bool(((least <= limits) & (limits < largest)).all())
 
     def _line(self) -> tuple[Floats, Floats]:
-        """The logarithms, strictly ascending, and −ln(chance) at each."""
-        logs, surprises = self.logs + 1e-9 * np.arange(len(self.logs)), -np.log(self.chances)
+        """The knots' logarithms, strictly ascending, and −ln(chance) at each; with a point far beyond either end."""
+        logs = self.logs + 1e-9 * np.arange(len(self.logs))
+        surprises = -np.log(self.chances)
         return (
             np.concatenate([[logs[0] - 30], logs, [logs[-1] + 700 * self.slope]]),
             np.concatenate([[0], surprises, [surprises[-1] + 700]]),
@@ -124,34 +168,38 @@ class Empirical(NamedTuple):
         return np.asarray(np.exp(-np.interp(np.log(np.maximum(statistic, 1e-300)), logs, surprises)))
 
     def limit(self, alpha: float) -> float:
+        """The value that the share `alpha` of rows exceeds."""
         logs, surprises = self._line()
         return float(np.exp(np.interp(-np.log(alpha), surprises, logs)))
 
 
 class Observed(NamedTuple):
-    """T² and Q over some rows."""
+    """The distributions of T² and Q over some rows."""
 
     t2: Empirical
     q: Empirical
     #: The p-value that the smaller of a row's two is under, for `_COMPARED_SHARE` of the rows.
     joint_level: float
-    #: Of the rows, those that lay too far out to count.
+    #: The share of the rows that lay too far out to count.
     far_share: float
 
     @classmethod
     def of(cls, t2: Floats, q: Floats, weights: Floats, far_share: float = 0.0) -> "Observed":
-        of_t2, of_q = Empirical.of(t2, weights), Empirical.of(q, weights)
-        smaller = np.minimum(of_t2.p_value(t2), of_q.p_value(q))
-        (level,) = _quantiles(smaller, weights, np.array([1 - _COMPARED_SHARE]))
-        level = float(np.clip(level.round(3), 1e-3, 0.5))
-        return cls(of_t2, of_q, level, far_share)
+        t2_curve = Empirical.of(t2, weights)
+        q_curve = Empirical.of(q, weights)
+        smaller_p = np.minimum(t2_curve.p_value(t2), q_curve.p_value(q))
+        (quantile,) = _quantiles(smaller_p, weights, np.array([1 - _COMPARED_SHARE]))
+        joint_level = float(np.clip(quantile.round(3), 1e-3, 0.5))
+        return cls(t2=t2_curve, q=q_curve, joint_level=joint_level, far_share=far_share)
 
     @classmethod
     def of_usual(cls, t2: Floats, q: Floats, weights: Floats) -> "Observed":
-        usual = is_usual(t2, weights) & is_usual(q, weights)
-        if np.count_nonzero(usual) < 2 * _LEAST_IN_TAIL:  # a few rows hold nearly all the weight
-            usual[:] = True
-        return cls.of(t2[usual], q[usual], weights[usual], float(weights[~usual].sum() / weights.sum()))
+        """The distributions over the rows that are no gross outliers by either statistic."""
+        is_usual = _are_usual(t2, weights) & _are_usual(q, weights)
+        if np.count_nonzero(is_usual) < 2 * _MIN_IN_TAIL:  # a few rows hold nearly all the weight
+            is_usual[:] = True
+        far_share = float(weights[~is_usual].sum() / weights.sum())
+        return cls.of(t2[is_usual], q[is_usual], weights[is_usual], far_share)
 
     @property
     def n_tests(self) -> float:

@@ -4,6 +4,7 @@ The expectation is that of probabilistic PCA, whose precision matrix is proporti
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,102 +12,151 @@ from pcakit._base import Array, Floats, Positions
 from pcakit._model.result import Result
 from pcakit._model.spectrum import effective_rows
 
-_CELLS = 1 << 18
+#: About the most cells in a batch of the small systems that are solved.
+_BATCH_CELLS = 1 << 18
 #: By default, how many times its variance a clear component's prior has. Where the observed cells hold s times as much
 #: signal as noise, a score is then 3s / (3s + 1) of its true size, and its spread is at most 1.06 times the true one.
 WIDENING = 3
-#: Up to so many, completing a row costs little more than scoring it.
+#: Up to so many components, completing a row costs little more than scoring it.
 FEW_COMPONENTS = 10
+#: However many gaps a row has, it is expected to keep this share of a whole row's Q.
+_MIN_Q_SHARE = 0.05
 
 
-def gap_share(model: Result) -> float:
-    """Of the cells of the rows that were fitted."""
-    how, is_dropped = model.training, model.steps.missing == "drop"
-    return 0.0 if is_dropped else how.n_gaps / max(1, how.n_rows * len(model.layout.positions))
+def gap_share(result: Result) -> float:
+    """The share of the cells that were gaps, in the rows that were fitted."""
+    if result.steps.missing == "drop":
+        return 0.0
+    training = result.training
+    return training.n_gaps / max(1, training.n_rows * len(result.layout.positions))
 
 
-def call_rate(model: Result) -> float:
+def call_rate(result: Result) -> float:
     """The share of the training cells that were not filled with the mean. Filling shrinks scores by it."""
-    return 1.0 if model.steps.estimates_gaps else 1 - gap_share(model)
+    return 1.0 if result.steps.estimates_gaps else 1 - gap_share(result)
 
 
-def pairwise_shrinkage(model: Result) -> Floats:
-    """1 − σ²/λ, which gives a gap its expected value. No variance is trusted below the error of a covariance."""
-    variances, d = model.explained_variance, len(model.mean)
-    noise = noise_of(variances, model.spectrum.tail_variance.sum(), d, 1)
-    noise = max(noise, float(np.median(model.training.variance)) / np.sqrt(effective_rows(model)), 1e-300)
+def pairwise_shrinkage(result: Result) -> Floats:
+    """1 − σ²/λ for each component, which gives a gap its expected value under `missing="pairwise"`."""
+    variances = result.explained_variance
+    noise = noise_of(variances, result.spectrum.tail_variance.sum(), len(result.mean), observed=1)
+    # No variance is trusted below the error of a covariance.
+    covariance_error = float(np.median(result.training.variance)) / np.sqrt(effective_rows(result))
+    noise = max(noise, covariance_error, 1e-300)
     return np.asarray(1 - noise / np.maximum(variances, noise))
 
 
 def noise_of(variances: Floats, left: float, d: int, observed: float) -> float:
-    """The variance in a discarded direction. Filling with means added a share of every variable's own to that."""
+    """σ², the variance in a discarded direction, if the components of d variables have `left` so much out.
+
+    Only the share `observed` of the cells was seen. Filling the others with means added a share of every variable's
+    variance to the noise, which is taken off again.
+    """
     noise = left / (d - len(variances)) if len(variances) < d else variances[-1]
-    return float(max(noise - (1 - observed) * (left + variances.sum()) / d, 0.05 * noise, 1e-9 * variances[0]))
+    added_by_filling = (1 - observed) * (left + variances.sum()) / d
+    return float(max(noise - added_by_filling, 0.05 * noise, 1e-9 * variances[0]))
 
 
 def expected_gaps(components: Floats, variances: Floats, noise: float, scores: Floats, gaps: Array) -> Floats:
-    """Rows that are 0 but at the gaps. `scores` are those with 0 there."""
-    values, shares = np.zeros(gaps.shape), np.sqrt(1 - noise / np.maximum(variances, noise))
-    entries, scores = components.T * shares, scores * shares
-    if (k := len(components)) <= FEW_COMPONENTS and len(gaps) >= 6 * k and len(entries) * k * k <= 16 * _CELLS:
-        marks = gaps.astype(float)  # one product then gives every row's k × k matrix
-        lost = marks @ (entries[:, :, None] * entries[:, None, :]).reshape(-1, k * k)
-        marks *= np.linalg.solve(np.eye(k) - lost.reshape(-1, k, k), scores[:, :, None])[:, :, 0] @ entries.T
-        return marks
-    for rows, columns, found in gaps_by_count(entries, scores, *np.nonzero(gaps)):
-        values[rows[:, None], columns] = found
+    """Rows that hold the expected value in each of the marked gaps, and 0 elsewhere.
+
+    `scores` are those of the rows with 0 in the gaps.
+    """
+    k, d = components.shape
+    signal_shares = np.sqrt(1 - noise / np.maximum(variances, noise))
+    w_by_variable = components.T * signal_shares
+    products = scores * signal_shares
+    if k <= FEW_COMPONENTS and len(gaps) >= 6 * k and d * k * k <= 16 * _BATCH_CELLS:
+        return _all_at_once(w_by_variable, products, gaps)
+    values = np.zeros(gaps.shape)
+    rows, columns = np.nonzero(gaps)
+    for group in gaps_by_count(w_by_variable, products, rows, columns):
+        values[group.rows[:, None], group.columns] = group.values
     return values
 
 
-def gaps_by_count(
-    entries: Floats, scores: Floats, rows: Positions, columns: Positions
-) -> Iterator[tuple[Positions, Positions, Floats]]:
-    """Rows that have equally many gaps, with a matrix of those gaps' columns and one of their expected values.
+def _all_at_once(w_by_variable: Floats, products: Floats, gaps: Array) -> Floats:
+    """The expected values of many rows' gaps under few components, with 0 elsewhere.
 
-    `entries` is Wᵀ, and `scores` holds W z with 0 in the gaps. Those are at `rows`, which ascend, and `columns`.
+    One product with the gaps' marks gives every row's k × k matrix, which is Σ w wᵀ over its gaps.
     """
-    k, counts = entries.shape[1], np.bincount(rows, minlength=len(scores))
+    k = w_by_variable.shape[1]
+    values = gaps.astype(float)
+    outer_products = (w_by_variable[:, :, None] * w_by_variable[:, None, :]).reshape(-1, k * k)
+    lost = (values @ outer_products).reshape(-1, k, k)
+    solutions = np.linalg.solve(np.eye(k) - lost, products[:, :, None])[:, :, 0]
+    values *= solutions @ w_by_variable.T
+    return values
+
+
+class GapGroup(NamedTuple):
+    """Some rows that have equally many gaps. Both matrices have a line for each row, and an entry for each gap."""
+
+    rows: Positions
+    columns: Positions
+    values: Floats  # that the gaps are expected to have
+
+
+def gaps_by_count(w_by_variable: Floats, products: Floats, rows: Positions, columns: Positions) -> Iterator[GapGroup]:
+    """The expected values of the gaps at `rows`, which ascend, and `columns`, in groups that are solved together.
+
+    `w_by_variable` is Wᵀ, and `products` holds W z for each row z with 0 in its gaps.
+    """
+    k = w_by_variable.shape[1]
+    counts = np.bincount(rows, minlength=len(products))
     starts = np.cumsum(counts) - counts
-    for count in np.unique(counts[counts > 0]).tolist():
-        alike = np.flatnonzero(counts == count)
-        for some in np.array_split(alike, min(len(alike), 1 + len(alike) * count * k // _CELLS)):
-            at = columns[starts[some, None] + np.arange(count)]
-            w, t = entries[at], scores[some, :, None]
-            if count < k:
-                found = np.linalg.solve(np.eye(count) - w @ w.mT, w @ t)
+    for n_gaps in np.unique(counts[counts > 0]).tolist():
+        alike = np.flatnonzero(counts == n_gaps)
+        n_batches = min(len(alike), 1 + len(alike) * n_gaps * k // _BATCH_CELLS)
+        for batch in np.array_split(alike, n_batches):
+            gap_columns = columns[starts[batch, None] + np.arange(n_gaps)]
+            w = w_by_variable[gap_columns]
+            t = products[batch, :, None]
+            # The two forms are equal, so solve the smaller system.
+            if n_gaps < k:
+                values = np.linalg.solve(np.eye(n_gaps) - w @ w.mT, w @ t)
             else:
-                found = w @ np.linalg.solve(np.eye(k) - w.mT @ w, t)
-            yield some, at, found[:, :, 0]
+                values = w @ np.linalg.solve(np.eye(k) - w.mT @ w, t)
+            yield GapGroup(rows=batch, columns=gap_columns, values=values[:, :, 0])
 
 
 class Completion:
-    def __init__(self, model: Result) -> None:
-        self._model, squares = model, model.components**2
-        self._noise = noise_of(
-            model.explained_variance, model.spectrum.tail_variance.sum(), len(model.mean), call_rate(model)
-        )
-        residual = np.maximum(model.training.variance - model.explained_variance @ squares, 0)
-        # Without a cell, a sum of squared residuals falls by e² / (1 − h).
-        self._parts = residual / np.maximum(1 - squares.sum(axis=0), 1e-3) / (residual.sum() or 1)
-        if sampled := model.row_summary:
-            self.usual_q = sampled.median_q * model.total_variance
+    """Completes prepared rows so that they can be judged, and tells how much of their Q the gaps have taken."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        missing = result.steps.missing
+        d = len(result.mean)
+        noise = noise_of(result.explained_variance, result.spectrum.tail_variance.sum(), d, call_rate(result))
+        self._noise = noise / WIDENING if missing is None else noise
+
+        squares = result.components**2
+        residual = np.maximum(result.training.variance - result.explained_variance @ squares, 0)
+        #: Each variable's share of Q. Without a cell, a sum of squared residuals falls by e² / (1 − h).
+        self._q_shares = residual / np.maximum(1 - squares.sum(axis=0), 1e-3) / (residual.sum() or 1)
+
+        summary = result.row_summary
+        if summary is None:
+            self.usual_q = noise * (d - result.n_components)
         else:
-            self.usual_q = self._noise * (len(model.mean) - model.n_components)
+            self.usual_q = summary.median_q * result.total_variance
+
         # The limits are those of rows with the training rows' gaps, unless they rest on estimates for whole rows.
-        missing = model.steps.missing
-        is_whole = missing in (None, "iterative") or (missing == "pairwise" and not sampled)
-        if missing is None:
-            self._noise /= WIDENING
-        self._usual = 1.0 if is_whole else max(0.05, 1 - gap_share(model) * self._parts.sum())
+        if missing in (None, "iterative") or (missing == "pairwise" and summary is None):
+            self._training_share = 1.0
+        else:
+            self._training_share = max(_MIN_Q_SHARE, 1 - gap_share(result) * self._q_shares.sum())
 
     def __call__(self, z: Floats) -> Floats:
         """Fills the gaps in place. Returns the Q to expect of each row, over that of a training row."""
-        model, sizes = self._model, np.ones(len(z))
-        if len(rows := np.flatnonzero(np.isnan(z.sum(axis=1)))):
-            gaps = np.isnan(filled := z[rows])
-            filled = np.fmax(np.fmin(filled, 0), filled)  # 0 in the gaps
-            scores = filled @ model.components.T
-            filled += expected_gaps(model.components, model.explained_variance, self._noise, scores, gaps)
+        shares = np.ones(len(z))
+        rows = np.flatnonzero(np.isnan(z.sum(axis=1)))
+        if len(rows):
+            components, variances = self._result.components, self._result.explained_variance
+            with_gaps = z[rows]
+            gaps = np.isnan(with_gaps)
+            filled = np.fmax(np.fmin(with_gaps, 0), with_gaps)  # 0 in the gaps
+            filled += expected_gaps(components, variances, self._noise, filled @ components.T, gaps)
             z[rows] = filled
-            sizes[rows] = np.maximum(1 - gaps @ self._parts, 0.05)
-        return sizes / self._usual
+            shares[rows] = np.maximum(1 - gaps @ self._q_shares, _MIN_Q_SHARE)
+        return shares / self._training_share

@@ -18,126 +18,153 @@ from pcakit._base import Array, Floats, InputError, counted, listed, option_valu
 from pcakit._model.absence import Absence, absence_of
 from pcakit._model.least_squares import LEAST_OBSERVED
 from pcakit._model.result import Result
-from pcakit._prepare import (
-    Pipeline,
-    adjust,
-)
+from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import Table, Traits
 
 
-def on_present_columns(model: Result, table: Table, directions: Floats) -> tuple[Result, Floats]:
+def on_present_columns(result: Result, table: Table, directions: Floats) -> tuple[Result, Floats]:
     """A model that prepares only the columns that the table has, and the directions that then give the scores."""
-    layout = model.layout
-    if layout.names is None or table.names is None or (read := layout.present_in(table)).all():
-        return model, directions
-    if model.steps.needs_all_columns:
+    if result.layout.names is None or table.names is None:
+        return result, directions
+    has_column = result.layout.present_in(table)
+    if has_column.all():
+        return result, directions
+    if result.steps.needs_all_columns:
         raise InputError(
-            option_value(normalize=model.steps.needs_all_columns),
+            option_value(normalize=result.steps.needs_all_columns),
             " needs all of a row, so ",
             option_value(partial=True),
             " cannot. Refit on the shared columns.",
         )
-    variables = read[model.steps.keep_or_all]
-    absence = _absence(model, read)
-    filtered, remaining = (of_read[model.steps.keep_or_all] for of_read in absence)
-    weights = np.where(variables, 1, filtered)
-    _check_enough_known(model, variables, weights)
-    _warn_of_absent(model, read, absence.filtered)
 
-    steps = adjust.for_present_columns(model.steps, read, absence.filtered, absence.remaining)
-    solution = _solution(model, weights)
-    of_present, of_absent = solution[:, variables], solution[:, ~variables]
+    # The variables are the columns read, or a selection among them.
+    selected = result.steps.keep_or_all
+    has_variable = has_column[selected]
+    absence = _absence(result, has_column)
+    weights = np.where(has_variable, 1, absence.filtered[selected])
+    _check_enough_known(result, has_variable, weights)
+    _warn_of_absent(result, has_column, absence.filtered)
+
+    steps = adjust.for_present_columns(result.steps, has_column, absence.filtered, absence.remaining)
+    from_all = _to_scores(result, weights)
+    from_present = from_all[:, has_variable]
     if steps.centres_logarithms:
         # A zero is −m, for the row's mean m. The row sums to 0, so its other values sum to m for each zero.
-        of_zeros = of_absent @ (1 / model.scale[~variables]) / (float(absence.filtered.sum()) or np.inf)
-        of_present = of_present - np.outer(of_zeros, model.scale[variables])
-    if filtered.any():
-        steps = _with_filtered(steps, model, variables, remaining, solution, of_present)
-    how, names = model.training, tuple(name for name, is_there in zip(layout.names, read, strict=True) if is_there)
+        n_zeros = float(absence.filtered.sum())
+        from_zeros = from_all[:, ~has_variable] @ (1 / result.scale[~has_variable]) / (n_zeros or np.inf)
+        from_present = from_present - np.outer(from_zeros, result.scale[has_variable])
+    if absence.filtered[selected].any():
+        remaining = absence.remaining[selected]
+        steps = _with_filtered(steps, result, has_variable, remaining, from_all=from_all, from_present=from_present)
+    return _narrowed(result, steps, has_column), directions @ result.components.T @ from_present
+
+
+def _narrowed(result: Result, steps: Pipeline, has_column: Array) -> Result:
+    """The model with these steps, and with only the marked ones of the columns that it reads."""
+    layout, training = result.layout, result.training
+    has_variable = has_column[result.steps.keep_or_all]
     traits = Traits(measures=layout.traits["measures"]) if "measures" in layout.traits else Traits()
-    layout = replace(layout, positions=layout.positions[read], names=names, keep=steps.keep, traits=traits, reading={})
-    part = replace(
-        model,
-        components=model.components[:, variables],
+    names = tuple(layout.name(column) for column in np.flatnonzero(has_column).tolist())
+    return replace(
+        result,
+        components=result.components[:, has_variable],
         steps=steps,
-        training=replace(how, deviation=how.deviation[variables], variance=how.variance[variables]),
-        layout=layout,
+        training=replace(
+            training, deviation=training.deviation[has_variable], variance=training.variance[has_variable]
+        ),
+        layout=replace(
+            layout, positions=layout.positions[has_column], names=names, keep=steps.keep, traits=traits, reading={}
+        ),
     )
-    return part, directions @ model.components.T @ of_present
 
 
-def _absence(model: Result, read: Array) -> Absence:
-    """For each column read. Only counts are filtered for being rare; and only the training rows say which are."""
-    steps, absence = model.steps, Absence.by_chance(len(read))
+def _absence(result: Result, has_column: Array) -> Absence:
+    """What is likely to have become of each column read.
+
+    Only counts are filtered for being rare, and only the training rows say which are.
+    """
+    steps = result.steps
+    absence = Absence.by_chance(len(has_column))
     if not steps.is_for_counts:
         return absence
     if steps.column_shares is not None and len(steps.column_shares):
-        return absence_of(steps.column_shares, read)
+        return absence_of(steps.column_shares, has_column)
     if steps.centres_logarithms and steps.keep is not None:  # then the variables do not tell what a zero becomes
         return absence
-    kept = steps.keep_or_all
-    absence.filtered[kept], absence.remaining[kept] = absence_of(_abundance(steps), read[kept])
+    selected = steps.keep_or_all
+    of_variables = absence_of(_abundance(steps), has_column[selected])
+    absence.filtered[selected] = of_variables.filtered
+    absence.remaining[selected] = of_variables.remaining
     return absence
 
 
-def _check_enough_known(model: Result, variables: Array, weights: Floats) -> None:
-    """Zeros are known too, but by themselves they tell nothing of a row."""
-    present, components = model.components[:, variables], model.components
-    least_known = np.linalg.eigvalsh(components * weights @ components.T)[0]
-    if min(least_known, np.square(present).sum() / len(present)) < LEAST_OBSERVED or variables.sum() < len(present):
+def _check_enough_known(result: Result, has_variable: Array, weights: Floats) -> None:
+    """Refuses if the data tell too little of some component. Zeros are known too, but alone tell nothing of a row."""
+    components, k = result.components, result.n_components
+    least_known_share = np.linalg.eigvalsh(components * weights @ components.T)[0]
+    mean_present_share = np.square(components[:, has_variable]).sum() / k
+    n_present = has_variable.sum()
+    if min(least_known_share, mean_present_share) < LEAST_OBSERVED or n_present < k:
         raise InputError(
-            f"The data have {variables.sum():,} of the model's {counted(len(variables), 'variable')}, and lack "
-            f"nearly all that one of its components rests on. The model's are like {listed(model.feature_names[:3])}. "
+            f"The data have {n_present:,} of the model's {counted(len(has_variable), 'variable')}, and lack "
+            f"nearly all that one of its components rests on. The model's are like {listed(result.feature_names[:3])}. "
             "Check the names, keep fewer components, or refit on the shared columns."
         )
 
 
-def _warn_of_absent(model: Result, read: Array, filtered: Floats) -> None:
-    variables = read[model.steps.keep_or_all]
-    lacking = [model.layout.name(column) for column in np.flatnonzero(~read).tolist()]
-    said = (
-        f"Scored from the {variables.sum():,} of the model's {counted(len(variables), 'variable')} that are in these "
-        f"data. They lack {listed(lacking, 3)}."
+def _warn_of_absent(result: Result, has_column: Array, filtered: Floats) -> None:
+    has_variable = has_column[result.steps.keep_or_all]
+    lacking = [result.layout.name(column) for column in np.flatnonzero(~has_column).tolist()]
+    message = (
+        f"Scored from the {has_variable.sum():,} of the model's {counted(len(has_variable), 'variable')} that are in "
+        f"these data. They lack {listed(lacking, 3)}."
     )
-    if n_filtered := np.count_nonzero(filtered > 0.5):
-        said += f" Of those, {n_filtered:,} are rare ones that seem to have been filtered out, and count as about 0."
-    warn(said)
+    if n_rare := np.count_nonzero(filtered > 0.5):
+        message += f" Of those, {n_rare:,} are rare ones that seem to have been filtered out, and count as about 0."
+    warn(message)
 
 
-def _solution(model: Result, weights: Floats) -> Floats:
-    """The matrix that takes z to t."""
-    components = model.components
-    if model.steps.centres_logarithms:  # the row's mean over fewer columns is off by a constant, which is fitted too
-        level = 1 / model.scale
+def _to_scores(result: Result, weights: Floats) -> Floats:
+    """The matrix that takes a prepared row z to its scores t, with these weights w on the variables."""
+    components = result.components
+    if result.steps.centres_logarithms:  # the row's mean over fewer columns is off by a constant, which is fitted too
+        level = 1 / result.scale
         components = components - np.outer(components @ (weights * level), level) / (weights @ level**2)
     weighted = components * weights
     return np.asarray(np.linalg.lstsq(weighted @ components.T, weighted)[0])
 
 
 def _with_filtered(
-    steps: Pipeline, model: Result, variables: Array, remaining: Floats, solution: Floats, of_present: Floats
+    steps: Pipeline, result: Result, has_variable: Array, remaining: Floats, from_all: Floats, from_present: Floats
 ) -> Pipeline:
-    """The absent variables add a constant to the scores, and a term in any covariates.
+    """The steps for the present variables, changed to stand in for those that were filtered out.
 
-    The present ones take that on, as the least change to their means and effects that moves the scores as much.
+    Those add a constant to the scores, and a term in any covariates. The present ones take that on, as the least change
+    to their means and effects that moves the scores as much. `from_all` takes all the variables to the scores, and
+    `from_present` the present ones alone.
     """
-    whole, back = model.steps, np.linalg.pinv(of_present).T * model.scale[variables]
+    scores_to_present = np.linalg.pinv(from_present).T * result.scale[has_variable]
 
-    def moved(subtracted: Floats) -> Floats:
+    def moved_to_present(subtracted: Floats) -> Floats:
         """What to subtract from the present variables, in place of this from all of them."""
-        in_units = subtracted / model.scale
-        missed = in_units @ solution.T - in_units[..., variables] @ of_present.T
-        return np.asarray(subtracted[..., variables] + missed @ back)
+        prepared = subtracted / result.scale
+        missed_scores = prepared @ from_all.T - prepared[..., has_variable] @ from_present.T
+        return np.asarray(subtracted[..., has_variable] + missed_scores @ scores_to_present)
 
-    expected = whole.undetected + remaining * _abundance(whole)
-    if whole.bounds:
-        expected = np.clip(expected, *whole.bounds)
-    steps = adjust.with_mean(steps, moved(model.mean - np.where(variables, 0, expected)))
-    return adjust.with_effects(steps, whole, lambda effects: moved(effects * np.where(variables, 1, 1 - remaining)))
+    def moved_effects(effects: Floats) -> Floats:
+        return moved_to_present(effects * np.where(has_variable, 1, 1 - remaining))
+
+    fitted_steps = result.steps
+    if_filtered = fitted_steps.undetected + remaining * _abundance(fitted_steps)
+    if fitted_steps.bounds:
+        if_filtered = np.clip(if_filtered, *fitted_steps.bounds)
+    steps = adjust.with_mean(steps, moved_to_present(result.mean - np.where(has_variable, 0, if_filtered)))
+    return adjust.with_effects(steps, fitted_steps, moved_effects)
 
 
 def _abundance(steps: Pipeline) -> Floats:
     """How far each variable's training mean lies above what it has where it was not detected."""
     means = steps.mean if steps.is_centred else steps.fill_values
-    above = means - (means.min() if steps.centres_logarithms else steps.undetected)
+    undetected = means.min() if steps.centres_logarithms else steps.undetected
+    above = means - undetected
     return np.where(above > 1e-6 * above.max(), above, 0)

@@ -14,34 +14,43 @@ from pcakit._model.spectrum import sample_of
 
 @dataclass(frozen=True, eq=False)
 class SampledPatterns:
-    model: Result
+    """The `RowPatterns` of a fit that still has its sample."""
+
+    result: Result
     sample: Sample
     seeks_faults: bool
 
     @cached_property
     def dependence(self) -> Dependence:
-        model, (scores, q, _, variables, _) = self.model, self.sample
-        stride = max(1.0, (model.n_samples or 0) / len(scores))
-        if variables is None:
-            return Dependence.of(scores, q, None, scores[:, model.explained_variance > 0], stride)
-        fitted = scores @ model.components
-        variables = np.where(np.isnan(variables), fitted, variables)
-        return Dependence.of(scores, q, variables - fitted, variables, stride)
+        result, sample = self.result, self.sample
+        stride = max(1.0, (result.n_samples or 0) / len(sample.scores))
+        if sample.variables is None:
+            residuals = None
+            coordinates = sample.scores[:, result.explained_variance > 0]
+        else:
+            rebuilt = sample.scores @ result.components
+            coordinates = np.where(np.isnan(sample.variables), rebuilt, sample.variables)
+            residuals = coordinates - rebuilt
+        return Dependence.of(sample.scores, sample.q, residuals, coordinates, stride)
 
     @cached_property
     def bulk(self) -> Result | None:
-        found = without_faults(self.model, self.sample) if self.seeks_faults else None
-        if found is None:
+        """A model of the other rows, if some were gross faults."""
+        if not self.seeks_faults:
             return None
-        bulk, clean = found
+        bulk_and_sample = without_faults(self.result, self.sample)
+        if bulk_and_sample is None:
+            return None
+        bulk, clean = bulk_and_sample
         return replace(bulk, spectrum=spectrum_with(bulk, clean, seeks_faults=False))
 
 
-def spectrum_with(model: Result, sample: Sample, seeks_faults: bool) -> Spectrum:
-    """The model's own, with the summaries and the patterns of this sample."""
-    if not (len(sample.q) and model.total_variance):
-        return model.spectrum
-    patterns, rows = SampledPatterns(model, sample, seeks_faults), None
+def spectrum_with(result: Result, sample: Sample, seeks_faults: bool) -> Spectrum:
+    """The model's spectrum, with the summaries and the patterns of this sample."""
+    if not (len(sample.q) and result.total_variance):
+        return result.spectrum
+    patterns = SampledPatterns(result, sample, seeks_faults)
+    rows = None
     if sample.sets_limits:
-        rows = sample_of(model, sample.squares, sample.shares, lambda: patterns.dependence.n_alike)
-    return replace(model.spectrum, rows=rows, patterns=patterns)
+        rows = sample_of(result, sample.squares, sample.shares, n_alike=lambda: patterns.dependence.n_alike)
+    return replace(result.spectrum, rows=rows, patterns=patterns)

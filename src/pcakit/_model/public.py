@@ -106,9 +106,8 @@ class Model:
         """Components × √variance, as a table of variables by components."""
         import pandas as pd
 
-        return pd.DataFrame(
-            self._result.loading_matrix(), self._result.layout.variable_index("variable"), self._result.names
-        )
+        result = self._result
+        return pd.DataFrame(result.loading_matrix(), result.layout.variable_index("variable"), result.names)
 
     @property
     def variants(self) -> "pd.DataFrame":
@@ -131,7 +130,8 @@ class Model:
         """For each component: `variance`, `std`, `share` and `cumulative_share`."""
         import pandas as pd
 
-        variance, share = self.explained_variance, self.explained_variance_ratio
+        variance = self.explained_variance
+        share = self.explained_variance_ratio
         columns = {
             "variance": variance,
             "std": np.sqrt(variance),
@@ -237,10 +237,11 @@ class Model:
         """A pickle holds the model file, and so opens wherever that does."""
         file = io.BytesIO()
         write_model(file, self._result)
-        return vars(copyreg)["__newobj__"], (type(self),), file.getvalue()
+        new_object = vars(copyreg)["__newobj__"]  # which pickle writes as an opcode, and the type stubs do not list
+        return new_object, (type(self),), file.getvalue()
 
     def __setstate__(self, state: bytes) -> None:
-        result, _ = read_file(io.BytesIO(state), "The pickled model")
+        result, _ = read_file(io.BytesIO(state), called="The pickled model")
         object.__setattr__(self, "_result", result)
 
     def __repr__(self) -> str:

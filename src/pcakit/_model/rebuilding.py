@@ -27,7 +27,8 @@ def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> A
     if is_lazy(scores):
         of_partition = functools.partial(inverse_transform, result, whiten=whiten)
         return lazily(table, _score_columns(result, table), of_partition, names)
-    return like_input(gathered(rebuilt_runs(result, table, whiten), names, table.labelled, is_row), scores)
+    rows = gathered(rebuilt_runs(result, table, whiten), names, as_frame=table.labelled, is_row=is_row)
+    return like_input(rows, scores)
 
 
 def reconstruction_error(result: Result, data: Any) -> Any:
@@ -53,9 +54,10 @@ def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool =
         directions = directions * np.sqrt(result.explained_variance)[:, None]
     for part in table.parts(columns, labels):
         scores = part.to_array()
-        step = max(1, _WRITTEN_CELLS // len(result.mean) if with_labels else len(scores))
-        for first in range(0, max(1, len(scores)), step):
-            run = slice(first, first + step)
+        n_rows = max(1, len(scores))  # an empty part still gives one run
+        run_length = max(1, _WRITTEN_CELLS // len(result.mean)) if with_labels else n_rows
+        for first in range(0, n_rows, run_length):
+            run = slice(first, first + run_length)
             rows = result.steps.undo(scores[run] @ directions.astype(scores.dtype))
             row_names = None if part.row_names is None else part.row_names[run]
             yield Rows(rows, row_names, [label[run] for label in part.labels])
@@ -63,15 +65,16 @@ def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool =
 
 def _score_columns(result: Result, table: Table) -> Positions:
     """Where the scores lie: under their names, in one column of vectors, or else by position."""
-    k, names = result.n_components, table.names or ()
+    k = result.n_components
+    names = table.names or ()
     if "RC1" in names:
         raise InputError("These are rotated scores. Rebuild rows from the unrotated ones, PC1, PC2, …")
     if "PC1" in names:
-        return Layout(k, np.arange(k), tuple(result.names)).find_in(table)
-    vectors = [columns for columns in table.groups.values() if len(columns) == k]
-    if len(vectors) == 1:
-        return np.array(vectors[0])
-    return Layout(k, np.arange(k), None).find_in(table)
+        return Layout(width=k, positions=np.arange(k), names=tuple(result.names)).find_in(table)
+    vector_columns = [columns for columns in table.groups.values() if len(columns) == k]
+    if len(vector_columns) == 1:
+        return np.array(vector_columns[0])
+    return Layout(width=k, positions=np.arange(k), names=None).find_in(table)
 
 
 def _label_columns(table: Table) -> Positions:

@@ -1,4 +1,7 @@
-"""What a model holds."""
+"""What a model holds.
+
+The fields of these records give the keys of the model file their names, so they cannot be renamed.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +21,8 @@ from pcakit._prepare import Pipeline
 from pcakit._solvers import Count
 from pcakit._sources import NO_COLUMNS
 
-NO_MATRIX, NO_MARKS = np.zeros((0, 0)), np.zeros((0, 0), np.uint64)
+NO_MATRIX = np.zeros((0, 0))
+_NO_MARKS = np.zeros((0, 0), np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,16 +61,16 @@ class Training:
     ddof: float = 1.0  # what the divisor of a variance takes from Σw
     weight: float = 0.0  # Σw
     weight_squares: float = 0.0  # Σw² over the observations, so Σw for counts
-    n_rows: int = 0  # read, whether or not they took part
+    n_rows: int = 0  # the rows read, whether or not they took part
     n_gaps: int = 0
     weighted: bool = False
     memory: float = DEFAULT_MEMORY  # the budget, which holds for new rows too
     robust: bool = False
-    set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)  # by a robust fit
-    marks: Array = field(default_factory=lambda: NO_MARKS)  # by which those are found again
-    held_out: Positions = field(default_factory=lambda: NO_COLUMNS)  # only where rows were set aside too
+    set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)  # the rows that a robust fit left out
+    marks: Array = field(default_factory=lambda: _NO_MARKS)  # enciphered hashes, which find those rows again
+    held_out: Positions = field(default_factory=lambda: NO_COLUMNS)  # rows, noted only if some were set aside too
     is_relative: bool = False  # whether only the weights' ratios count, or each is a number of rows
-    #: Of the cells that took part, the share that was missing, if the fit rested on the others alone.
+    #: The share of the fitted cells that was missing, if the fit rested on the others alone.
     unobserved_share: float = 0.0
     #: The gaps of each variable, if there were any and they were counted.
     gaps_by_variable: Floats = field(default_factory=lambda: np.zeros(0))
@@ -77,7 +81,9 @@ class Training:
     @property
     def n_observations(self) -> float:
         """The n of a test: the sum of counts, or Kish's (Σw)² / Σw² of relative weights."""
-        return self.weight * (self.weight / self.weight_squares) if self.weight_squares else 0.0
+        if not self.weight_squares:
+            return 0.0
+        return self.weight * (self.weight / self.weight_squares)
 
 
 class RowPatterns(Protocol):
@@ -93,6 +99,8 @@ class RowPatterns(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class StoredPatterns:
+    """The `RowPatterns` of a model that was read from a file."""
+
     dependence: Dependence
     bulk: "Result | None"
 
@@ -103,15 +111,15 @@ class Spectrum:
 
     tail_values: Floats  # descending; each stands for tail_variance / tail_values eigenvalues
     tail_variance: Floats
-    count_given: bool
-    #: Of the prepared variables, if they are few and the fit formed it.
+    count_given: bool  # whether the user chose the number of components
+    #: The covariance matrix of the prepared variables, if they are few and the fit formed it.
     covariance: Floats = field(default_factory=lambda: NO_MATRIX)
-    #: Of up to a thousand training rows, if the fit measured any.
+    #: Summaries of up to a thousand training rows, if the fit measured any.
     rows: RowSummaries | None = None
     patterns: RowPatterns | None = None
 
     def after(self, variances: Floats, count: int) -> "Spectrum":
-        """Once only `count` of the components with these variances are kept."""
+        """The spectrum that is left once only `count` of the components with these variances are kept."""
         tail_values, tail_variance = longer_tail(variances[count:], self.tail_values, self.tail_variance)
         return replace(self, tail_values=tail_values, tail_variance=tail_variance, count_given=True)
 
@@ -125,8 +133,8 @@ class Members:
     #: Sums over all the samples, as bytes in this unit, by which the calls bear an id out.
     probes: Array = field(default_factory=lambda: np.zeros((0, 0), np.int8))
     unit: float = 0.0
-    usual_square: float = 0.0  # of a fitted sample's residual
-    least_square: float = 0.0  # that a fitted sample's products with the probes have on average
+    usual_square: float = 0.0  # the usual squared length of a fitted sample's residual
+    least_square: float = 0.0  # the least mean square of a fitted sample's products with the probes
 
     def __bool__(self) -> bool:
         return len(self.ids) > 0
@@ -136,12 +144,12 @@ NO_MEMBERS = Members()
 
 
 class Turn(NamedTuple):
-    """Takes a model's scores t to t @ matrix + offset."""
+    """A rotation or an alignment, which takes a model's scores t to t @ matrix + offset."""
 
     matrix: Floats
     offset: Floats
-    deviations: Floats  # by which those are whitened
-    prefix: str  # of their names
+    deviations: Floats  # by which the turned scores are whitened
+    prefix: str  # of their names, such as "RC"
     reproduced: float | None = None  # of an alignment: the share of the variance of the other model's scores
 
 
@@ -169,25 +177,27 @@ class Result:
     def notes(self) -> tuple[Finding, ...]:
         """What you should know about this fit."""
         training = self.training
-        said = remarks(
+        has_pairwise_gaps = self.steps.missing == "pairwise" and training.n_gaps > 0
+        from_variances = remarks(
             self.findings,
             self.explained_variance_ratio,
             n_rows=training.n_observations,
             n_variables=len(self.mean),
             count_given=self.spectrum.count_given,
-            is_estimate=training.unobserved_share > 0 or (self.steps.missing == "pairwise" and training.n_gaps > 0),
+            is_estimate=training.unobserved_share > 0 or has_pairwise_gaps,
         )
-        return *self.findings, *said
+        return *self.findings, *from_variances
 
     @cached_property
     def worked_out(self) -> dict[Any, Any]:
-        """For what the statistics work out once, such as the limits."""
+        """A cache for what the statistics work out once, such as the limits."""
         return {}
 
     def has_finding(self, code: str) -> bool:
         return any(finding.code == code for finding in self.findings)
 
     def with_findings(self, *first: Finding) -> Self:
+        """The result with these findings ahead of those that it has."""
         return replace(self, findings=(*first, *self.findings))
 
     @property
@@ -211,6 +221,7 @@ class Result:
 
     @property
     def row_summary(self) -> RowSummary | None:
+        """The summary of the sampled rows for this number of components, if there is one."""
         rows = self.spectrum.rows
         return None if rows is None else rows.summary(self.n_components)
 
@@ -270,6 +281,7 @@ class Result:
 
 
 def whitens(whiten: Any) -> bool:
+    """The user's `whiten` as a flag. It refuses the name of a method, which other libraries take."""
     if isinstance(whiten, str):
         raise InputError(
             f"whiten must be True or False, not {whiten!r}. For ZCA, multiply the whitened scores by model.components."

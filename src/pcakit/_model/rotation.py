@@ -105,6 +105,7 @@ class Rotation:
 
 
 def turned_of(rotation: Rotation) -> Turned:
+    """What a user's rotation holds."""
     return rotation._turned
 
 
@@ -119,8 +120,10 @@ def result_of(model: Model | Rotation) -> Result:
 
 
 def as_public(scorer: Scorer) -> Model | Rotation:
-    """The model or the rotation that a user is given for this."""
-    return Rotation(Model(scorer.result), scorer.turn) if isinstance(scorer, Turned) else Model(scorer)
+    """The `Model` that a user is given for a `Result`, or the `Rotation` for a `Turned`."""
+    if isinstance(scorer, Turned):
+        return Rotation(Model(scorer.result), scorer.turn)
+    return Model(scorer)
 
 
 def load(path: str | os.PathLike[str]) -> Model | Rotation:

@@ -16,66 +16,94 @@ def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 
 
-def _from_dicts(data: Any) -> tuple[Table, bool]:
-    """A dict is one row, unless it holds several columns, or one of vectors."""
-    import pandas as pd
-
-    is_row = isinstance(data, Mapping) and sorted(map(np.ndim, data.values()))[:2] in ([0], [1], [0, 0], [0, 1])
-    try:
-        frame = pd.DataFrame([dict(data)] if is_row else dict(data) if isinstance(data, Mapping) else list(data))
-    except (ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"These dicts do not make a table ({error}). Give a dict for each row.") from None
-    return open_table(frame.astype(dict.fromkeys(frame.columns[frame.isna().all()], float))), is_row
+# On the way in
 
 
 def as_rows(data: Any) -> tuple[Table, bool]:
     """The data as a table, and whether they were a single 1-D row."""
-    if isinstance(data, Mapping) or (isinstance(data, list | tuple) and data and isinstance(data[0], Mapping)):
+    if isinstance(data, Mapping):
         return _from_dicts(data)
-    if (
-        isinstance(data, list | tuple)
-        and data
-        and not names_files(data)
-        and not is_batch(data[0])
-        and np.ndim(data[0]) == 0
-    ):
-        data = real_array(data)
+    if isinstance(data, list | tuple) and data:
+        if isinstance(data[0], Mapping):
+            return _from_dicts(data)
+        is_list_of_numbers = not names_files(data) and not is_batch(data[0]) and np.ndim(data[0]) == 0
+        if is_list_of_numbers:
+            data = real_array(data)
+
     if is_lazy(data):
         return open_table(data), False
     if hasattr(data, "to_frame") and hasattr(data, "index"):  # a row of a pandas frame, with its names
         return open_table(data.to_frame().T), True
     if len(getattr(data, "shape", ())) == 1:
-        if is_device_array(data):
-            return open_table(data[None, :]), True
-        return open_table(data.reshape(1, -1) if hasattr(data, "nnz") else np.asanyarray(data)[None]), True
+        return open_table(_as_matrix(data)), True
     return open_table(data), False
+
+
+def _as_matrix(row: Any) -> Any:
+    """A 1-D array as a matrix of one row, in the same kind of storage."""
+    if is_device_array(row):
+        return row[None, :]
+    if hasattr(row, "nnz"):  # sparse
+        return row.reshape(1, -1)
+    return np.asanyarray(row)[None]
+
+
+def _from_dicts(data: Any) -> tuple[Table, bool]:
+    """A dict, or a list of them, as a table; and whether it was a single row."""
+    import pandas as pd
+
+    is_row = isinstance(data, Mapping) and _is_one_row(data)
+    try:
+        if is_row:
+            frame = pd.DataFrame([dict(data)])
+        elif isinstance(data, Mapping):
+            frame = pd.DataFrame(dict(data))
+        else:
+            frame = pd.DataFrame(list(data))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"These dicts do not make a table ({error}). Give a dict for each row.") from None
+    blank_columns = frame.columns[frame.isna().all()]
+    return open_table(frame.astype(dict.fromkeys(blank_columns, float))), is_row
+
+
+def _is_one_row(data: Mapping[Any, Any]) -> bool:
+    """Whether a dict is one row. It is, unless it holds several columns, or one of vectors."""
+    lowest_dimensions = sorted(map(np.ndim, data.values()))[:2]
+    return lowest_dimensions in ([0], [1], [0, 0], [0, 1])
+
+
+# On the way out
 
 
 def index_of(runs: Sequence[Rows]) -> Any:
     """The rows' names for pandas, if they have any."""
     import pandas as pd
 
-    index = runs[0].row_names
-    if index is None or isinstance(index, pd.Index):
-        return index
-    return pd.Index([name for run in runs for name in run.row_names.to_list()], name=index.name)
+    first_names = runs[0].row_names
+    if first_names is None or isinstance(first_names, pd.Index):
+        return first_names
+    return pd.Index([name for run in runs for name in run.row_names.to_list()], name=first_names.name)
 
 
 def gathered(runs: Iterable[Rows], names: Sequence[str], as_frame: bool, is_row: bool) -> Any:
+    """The runs' numbers in one piece: a 1-D array for a single row, else an array or a frame with these columns."""
     runs = list(runs)
     numbers = runs[0].numbers if len(runs) == 1 else np.concatenate([run.numbers for run in runs])
-    if is_row or not as_frame:
-        return numbers[0] if is_row else numbers
+    if is_row:
+        return numbers[0]
+    if not as_frame:
+        return numbers
+
     import pandas as pd
 
-    return pd.DataFrame(numbers, index_of(runs), names if isinstance(names, pd.Index) else list(names), copy=False)
+    columns = names if isinstance(names, pd.Index) else list(names)
+    return pd.DataFrame(numbers, index_of(runs), columns, copy=False)
 
 
-def check_vector_column(name: Any) -> bool:
-    """Whether there is one."""
+def check_vector_column(name: Any) -> None:
+    """Refuses a `vector_column` that is neither None nor a name."""
     if name is not None and not (isinstance(name, str) and name):
         raise InputError(f"vector_column must be a name for the column, not {name!r}.")
-    return name is not None
 
 
 def as_vectors(scores: Any, name: str) -> Any:
@@ -86,13 +114,17 @@ def as_vectors(scores: Any, name: str) -> Any:
         frame = scores if hasattr(scores, "columns") else scores.to_dask_dataframe()
         return frame.map_partitions(as_vectors, name, meta=as_vectors(frame._meta, name))
     index = scores.index if isinstance(scores, pd.DataFrame) else None
-    return pd.Series(list(np.atleast_2d(real_array(scores))), index, object, name).to_frame()
+    vectors = list(np.atleast_2d(real_array(scores)))
+    return pd.Series(vectors, index=index, dtype=object, name=name).to_frame()
 
 
 def lazily(
     table: Table, columns: Positions, function: Callable[[Any], Any], names: Sequence[str], by_name: bool = False
 ) -> Any:
-    """With `by_name`, the function finds these columns by their names, and needs no others."""
+    """A Dask collection of what `function` gives for each partition of the table, with a column for each name.
+
+    The function reads these `columns`. With `by_name` it finds them by their names, and needs no others.
+    """
     from pcakit._sources.dask import DaskTable, mapped_rows
 
     assert isinstance(table, DaskTable)

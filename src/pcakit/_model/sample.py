@@ -6,12 +6,12 @@ import numpy as np
 
 from pcakit._base import Array, Floats
 
-#: Up to so many, a sample keeps its rows whole.
+#: Up to so many variables, a sample keeps its rows whole.
 MOST_VARIABLES = 128
 
 
 class Sample(NamedTuple):
-    """Prepared rows, in their order."""
+    """Some prepared training rows, in their order, as a model measures them."""
 
     scores: Floats
     q: Floats
@@ -22,9 +22,15 @@ class Sample(NamedTuple):
 
     @property
     def squares(self) -> Floats:
-        """The squared scores, and then Q."""
+        """A line for each row, with its squared scores and then its Q."""
         return np.column_stack([self.scores**2, self.q])
 
     def only(self, rows: Array) -> "Sample":
-        variables = None if self.variables is None else self.variables[rows]
-        return Sample(self.scores[rows], self.q[rows], self.shares[rows], variables, self.sets_limits)
+        """The sample of just the marked rows."""
+        return Sample(
+            scores=self.scores[rows],
+            q=self.q[rows],
+            shares=self.shares[rows],
+            variables=None if self.variables is None else self.variables[rows],
+            sets_limits=self.sets_limits,
+        )

@@ -42,7 +42,7 @@ def transform(
         unbiased = flag("unbiased", unbiased)
 
     if out is None:
-        scores = _in_memory(scorer, data, whiten, covariates, unbiased, partial)
+        scores = _in_memory(scorer, data, whiten=whiten, covariates=covariates, unbiased=unbiased, partial=partial)
         return scores if vector_column is None else as_vectors(scores, vector_column)
 
     from pcakit._formats.writers.tables import TableOutput
@@ -58,11 +58,14 @@ def transform(
     return None
 
 
-def _in_memory(scorer: Scorer, data: Any, whiten: bool, covariates: Any, unbiased: bool | None, partial: bool) -> Any:
+def _in_memory(
+    scorer: Scorer, data: Any, *, whiten: bool, covariates: Any, unbiased: bool | None, partial: bool
+) -> Any:
     """The scores in a container like that of the data."""
     result = unturned(scorer)
+    is_turned = scorer is not result
     undoes_shrinkage = bool(result.members) if unbiased is None else unbiased
-    if scorer is result and not undoes_shrinkage:
+    if not is_turned and not undoes_shrinkage:
         scores = _scores_of_few(result, data, whiten)
         if scores is not None:
             return scores
@@ -72,14 +75,18 @@ def _in_memory(scorer: Scorer, data: Any, whiten: bool, covariates: Any, unbiase
     if is_lazy(data) and covariates is None:
         columns = table.numeric() if partial or layout.coding else layout.find_in(table)
         of_partition = functools.partial(transform, scorer, whiten=whiten, unbiased=unbiased, partial=partial)
-        is_named = scorer is result and layout.names is not None and not result.steps.reads_labels
-        return lazily(table, columns, of_partition, scorer.names, is_named)
-    if scorer is result and is_device_array(data) and not (is_row or layout.coding):
-        scores = Projection(result, table, covariates, unbiased).scores_on_device(result.directions(whiten))
+        by_name = not is_turned and layout.names is not None and not result.steps.reads_labels
+        return lazily(table, columns, of_partition, scorer.names, by_name=by_name)
+
+    may_stay_on_device = not (is_turned or is_row or layout.coding)
+    if may_stay_on_device and is_device_array(data):
+        projection = Projection(result, table, beside=covariates, unbiased=unbiased)
+        scores = projection.scores_on_device(result.directions(whiten))
         if scores is not None:
             return scores
+
     runs = score_runs(scorer, table, whiten=whiten, beside=covariates, unbiased=unbiased, partial=partial)
-    return like_input(gathered(runs, scorer.names, table.labelled, is_row), data)
+    return like_input(gathered(runs, scorer.names, as_frame=table.labelled, is_row=is_row), data)
 
 
 def _scores_of_few(result: Result, data: Any, whiten: bool) -> Array | None:
@@ -89,16 +96,20 @@ def _scores_of_few(result: Result, data: Any, whiten: bool) -> Array | None:
     """
     if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8:
         return None
-    steps, layout, n_variables = result.steps, result.layout, result.components.shape[1]
+    n_variables = result.components.shape[1]
     if data.size > tuning.FEW_CELLS or data.ndim > 2 or data.shape[-1:] != (n_variables,):
         return None
-    if steps.not_affine or layout.keep is not None or layout.coding or "na" in layout.reading:
+    steps, layout = result.steps, result.layout
+    reads_just_variables = layout.keep is None and not layout.coding
+    if steps.not_affine or not reads_just_variables or "na" in layout.reading:
         return None
+
     with np.errstate(all="ignore"):
         ordered = data.take(layout.positions, -1) if layout.width == n_variables else data
         scores: Array = steps.forward(ordered) @ result.directions(whiten).T
         if counts_as_float32(data.dtype):
             scores = scores.astype(np.float32)
+        # A gap or an infinity spoils these sums, and is left to the general route.
         return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
 
 
@@ -115,21 +126,22 @@ def score_runs(
 ) -> Iterator[Rows]:
     """The table's scores, a run of rows at a time. `Projection` says what `unbiased` and `as_fitted` mean."""
     result = unturned(scorer)
-    turn = scorer.map_of_scores(whiten) if isinstance(scorer, Turned) else None
-    directions = result.directions(whiten) if turn is None else result.components
+    score_map = scorer.map_of_scores(whiten) if isinstance(scorer, Turned) else None
+    directions = result.directions(whiten) if score_map is None else result.components
     if partial is not False and flag("partial", partial):
-        whole = result
-        table = whole.layout.adapted(table)
-        result, directions = on_present_columns(whole, table, directions)
-        refuse_clashes({"unbiased": bool(np.any(unbiased)), "partial": result is not whole})
-        if result is not whole:
+        table = result.layout.adapted(table)
+        narrowed, directions = on_present_columns(result, table, directions)
+        lacks_columns = narrowed is not result
+        refuse_clashes({"unbiased": bool(np.any(unbiased)), "partial": lacks_columns})
+        if lacks_columns:
+            result = narrowed
             unbiased = False
 
-    projection = Projection(result, table, beside, unbiased, as_fitted)
+    projection = Projection(result, table, beside=beside, unbiased=unbiased, as_fitted=as_fitted)
     for part in projection.parts(with_labels):
         scores = projection.scores(part, directions)
-        if turn is not None:
-            matrix, offset = turn
+        if score_map is not None:
+            matrix, offset = score_map
             scores = (scores @ matrix + offset).astype(scores.dtype, copy=False)
         yield Rows(scores, part.row_names, part.labels)
 

@@ -21,61 +21,84 @@ _CLEAR = 1.1
 _NOISE = 3
 #: The chances that an unrelated sample lies so far out, from which it starts to count as a relative, and counts fully.
 _CHANCES = 0.05, 0.002
-_CELLS = 1 << 21
+#: About the most cells in a batch of the small matrices that are factorised.
+_BATCH_CELLS = 1 << 21
 
 
-def gains(model: Result) -> Floats:
+def gains(result: Result) -> Floats:
     """By what factor the training scores exceed a new row's, on each component.
 
     It is λ m(λ), with m the Stieltjes transform of the rows' spectrum (Dey and Lee, Journal of Multivariate Analysis
     173, 2019), taken just off the real axis so that it also holds among the noise.
     """
-    (k, d), n = model.components.shape, effective_rows(model)
-    if not 2 < n < np.inf or (d < _FEW_VARIABLES and n >= 2 * d) or not model.total_variance:
+    k, d = result.components.shape
+    n = effective_rows(result)
+    is_narrow = d < _FEW_VARIABLES and n >= 2 * d
+    if is_narrow or not 2 < n < np.inf or not result.total_variance:
         return np.ones(k)
-    values, counts = nodes(model)
+
+    values, counts = nodes(result)
+    kept = values[:k, None]
+    edge = max(noise_edge(result), values[k:].max(initial=0))
     # How close neighbours above the noise move one another is of a lower order, and depends on the row.
-    edge, own = max(noise_edge(model), values[k:].max(initial=0)), values[:k, None]
-    others = np.minimum(values, np.maximum(edge, 0.7 * own))
-    terms = counts * others / (np.where(own > 0, own, 1) * complex(1, n ** (-2 / 3)) - others)
+    others = np.minimum(values, np.maximum(edge, 0.7 * kept))
+    off_axis = np.where(kept > 0, kept, 1) * complex(1, n ** (-2 / 3))
+    terms = counts * others / (off_axis - others)
     np.fill_diagonal(terms, 0)
+    gain = np.abs(1 + terms.sum(axis=1) / n)
+
     # New rows vary along any direction by at least the noise of a variable.
-    most = np.sqrt(own[:, 0] * d / (counts @ np.minimum(values, edge) or np.inf))
-    return np.asarray(np.clip(np.abs(1 + terms.sum(axis=1) / n), 1, np.maximum(1, most)))
+    total_noise = counts @ np.minimum(values, edge)
+    max_gain = np.sqrt(kept[:, 0] * d / (total_noise or np.inf))
+    return np.asarray(np.clip(gain, 1, np.maximum(1, max_gain)))
 
 
-def on_shrinkage(model: Result) -> list[Finding]:
-    """A note, if any component of a wide model is much affected."""
-    if model.members:  # it places new rows by itself
+def on_shrinkage(result: Result) -> list[Finding]:
+    """A note, if new rows' scores shrink much on any component of a wide model."""
+    if result.members:  # it places new rows by itself
         return []
-    if effective_rows(model) >= 2 * len(model.mean) and "alleles" not in model.layout.traits:
+    if effective_rows(result) >= 2 * len(result.mean) and "alleles" not in result.layout.traits:
         return []
-    shares = 1 / gains(model)
-    if not len(shrunk := np.flatnonzero((shares < _NOTED) & (model.explained_variance > 0))):
+    shares = 1 / gains(result)
+    shrunk = np.flatnonzero((shares < _NOTED) & (result.explained_variance > 0))
+    if not len(shrunk):
         return []
-    sizes = some([f"{shares[own]:.2f} on PC{own + 1}" for own in shrunk], 3)
-    said = "With so many variables for each row of the fit, new rows score only a part of what training rows like them"
-    advice = advise("To compare the two, transform the new rows with", unbiased=True)
-    return [note("shrinkage", f"{said} do: about {sizes}.", advice)]
+    sizes = some([f"{shares[component]:.2f} on PC{component + 1}" for component in shrunk], 3)
+    message = (
+        "With so many variables for each row of the fit, new rows score only a part of what training rows like them "
+        f"do: about {sizes}."
+    )
+    return [note("shrinkage", message, advise("To compare the two, transform the new rows with", unbiased=True))]
 
 
-def unshrunk(model: Result, scores: Floats, distances: Floats) -> Floats:
-    """From new rows' scores, and their squared distances from the components.
+def unshrunk(result: Result, scores: Floats, distances: Floats) -> Floats:
+    """New rows' scores with their shrinkage undone. `distances` are their squared distances from the components.
 
     Each component that is augmented costs the others about 1/n of their correction, so only the leading ones are. The
     rest take a typical row's gain.
     """
-    gain, n, variances = gains(model), effective_rows(model), model.explained_variance
-    k = min(int(np.sum(variances > _CLEAR * noise_edge(model))), max(2, int(n / 100))) if (gain > 1).any() else 0
-    result, typical = scores * gain, model.total_variance * (1 + 1 / n) - (variances / gain**2)[:k].sum()
-    if k and typical > 1e-6 * model.total_variance:
-        rate, rest = call_rate(model), distances + np.square(scores[:, k:]).sum(axis=1)  # as if with the fit's gaps
-        result[:, :k] = _augmented(rate * scores[:, :k], rate * rest, gain[:k], typical) / rate
-    return _for_relatives(model, result, gain) if model.members else result
+    gain = gains(result)
+    n = effective_rows(result)
+    variances = result.explained_variance
+    corrected = scores * gain
+
+    k = 0
+    if (gain > 1).any():
+        n_clear = int(np.sum(variances > _CLEAR * noise_edge(result)))
+        k = min(n_clear, max(2, int(n / 100)))
+    typical_distance = result.total_variance * (1 + 1 / n) - (variances / gain**2)[:k].sum()
+    if k and typical_distance > 1e-6 * result.total_variance:
+        from_leading = distances + np.square(scores[:, k:]).sum(axis=1)
+        rate = call_rate(result)  # which makes the rows as if they had the fit's gaps
+        corrected[:, :k] = _augmented(rate * scores[:, :k], rate * from_leading, gain[:k], typical_distance) / rate
+
+    if result.members:
+        return _for_relatives(result, corrected, gain)
+    return corrected
 
 
-def _for_relatives(model: Result, scores: Floats, gain: Floats) -> Floats:
-    """From scores that were corrected as those of unrelated samples.
+def _for_relatives(result: Result, scores: Floats, gain: Floats) -> Floats:
+    """Scores that were corrected as those of unrelated samples, with the overshoot taken back for any relatives.
 
     A sample that shares the part ρ of its noise with fitted ones has that part in the components already, and only the
     rest shrinks. So on a component of ancestry the correction left it 1 + ρ(g − 1) times too far out, with g the gain.
@@ -83,37 +106,53 @@ def _for_relatives(model: Result, scores: Floats, gain: Floats) -> Floats:
     """
     from scipy.special import chdtri
 
-    variances = model.explained_variance
-    is_noise = (variances > 0) & (gain > 1) & (variances / gain**2 < _NOISE * model.total_variance / len(model.mean))
-    if not (count := np.count_nonzero(is_noise)):
+    variances = result.explained_variance
+    noise_limit = _NOISE * result.total_variance / len(result.mean)
+    is_noise = (variances > 0) & (gain > 1) & (variances / gain**2 < noise_limit)
+    n_noise = np.count_nonzero(is_noise)
+    if not n_noise:
         return scores
-    excess = np.mean(np.square(call_rate(model) * scores[:, is_noise]) / variances[is_noise], axis=1)
-    doubtful, sure = chdtri(count, _CHANCES) / count
+
+    excess = np.mean(np.square(call_rate(result) * scores[:, is_noise]) / variances[is_noise], axis=1)
+    doubtful, sure = chdtri(n_noise, _CHANCES) / n_noise
     belief = np.clip((excess - doubtful) / (sure - doubtful), 0, 1)
-    shared = (belief * np.clip((excess - 1) / np.mean(gain[is_noise] ** 2 - 1), 0, 1))[:, None]  # ρ²
-    overshoot = np.where(is_noise, np.sqrt(1 + shared * (gain**2 - 1)), 1 + np.sqrt(shared) * (gain - 1))
-    return np.asarray(scores / overshoot)
+    if_related = np.clip((excess - 1) / np.mean(gain[is_noise] ** 2 - 1), 0, 1)
+    rho_squared = (belief * if_related)[:, None]
+    on_noise = np.sqrt(1 + rho_squared * (gain**2 - 1))
+    on_ancestry = 1 + np.sqrt(rho_squared) * (gain - 1)
+    return np.asarray(scores / np.where(is_noise, on_noise, on_ancestry))
 
 
-def _augmented(scores: Floats, distances: Floats, gain: Floats, typical: float) -> Floats:
-    """Online augmentation, decomposition and Procrustes (Zhang, Dey and Lee, Bioinformatics 36, 2020).
+def _augmented(scores: Floats, distances: Floats, gain: Floats, typical_distance: float) -> Floats:
+    """Scores corrected by online augmentation, decomposition and Procrustes.
 
     Each row joins the training rows in turn. Its scores in that larger fit are taken back by the similarity that best
-    returns the training rows to their places.
+    returns the training rows to their places (Zhang, Dey and Lee, Bioinformatics 36, 2020).
     """
     k = len(gain)
-    # A score grows by s / (s − distance), with s the training rows' sum of squares. The discarded components, which the
-    # model does not hold, add to that as a lower s would. And no row gains more than twice what a typical one does.
-    excess, result = np.maximum(gain - 1, 1e-8), scores.astype(float)
-    known = np.flatnonzero(np.isfinite(scores).all(axis=1))
-    for rows in np.array_split(known, 1 + len(known) * (k + 1) ** 2 // _CELLS):
-        own = np.maximum(distances[rows], 0)
-        roots = np.sqrt(np.maximum(typical * (1 + 1 / excess), own[:, None] * (1 + 0.5 / excess)))
+    excess = np.maximum(gain - 1, 1e-8)
+    corrected = scores.astype(float)
+    finite_rows = np.flatnonzero(np.isfinite(scores).all(axis=1))
+    for rows in np.array_split(finite_rows, 1 + len(finite_rows) * (k + 1) ** 2 // _BATCH_CELLS):
+        row_distances = np.maximum(distances[rows], 0)
+        # A score grows by s / (s − distance), with s the training rows' sum of squares. The discarded components, which
+        # the model does not hold, add to that as a lower s would. No row gains more than twice what a typical one does.
+        sums_of_squares = np.maximum(typical_distance * (1 + 1 / excess), row_distances[:, None] * (1 + 0.5 / excess))
+        roots = np.sqrt(sums_of_squares)
+
+        # Augment: k lines stand for the training rows, and the last is the new row.
         joined = np.zeros((len(rows), k + 1, k + 1))
-        joined[:, range(k), range(k)], joined[:, k, :k], joined[:, k, k] = roots, scores[rows], np.sqrt(own)
-        left, singular, _ = np.linalg.svd(joined)
-        placed = left[:, :, :k] * singular[:, None, :k]
-        turn, agreement, back = np.linalg.svd(placed[:, :k].mT * roots[:, None])
-        stretch = agreement.sum(axis=1) / np.square(placed[:, :k]).sum(axis=(1, 2))
-        result[rows] = stretch[:, None] * (placed[:, k:] @ turn @ back)[:, 0]
-    return result
+        joined[:, range(k), range(k)] = roots
+        joined[:, k, :k] = scores[rows]
+        joined[:, k, k] = np.sqrt(row_distances)
+
+        # Decompose.
+        left_vectors, singular_values, _ = np.linalg.svd(joined)
+        placed = left_vectors[:, :, :k] * singular_values[:, None, :k]
+        placed_training, placed_new = placed[:, :k], placed[:, k:]
+
+        # Procrustes.
+        turn, agreement, turn_back = np.linalg.svd(placed_training.mT * roots[:, None])
+        stretch = agreement.sum(axis=1) / np.square(placed_training).sum(axis=(1, 2))
+        corrected[rows] = stretch[:, None] * (placed_new @ turn @ turn_back)[:, 0]
+    return corrected

@@ -12,6 +12,7 @@ from pcakit._model.turned import Scorer, Turned
 
 
 def save(path: str | os.PathLike[str], result: Result, turn: Turn | None = None) -> None:
+    """Writes a model file, which appears whole or not at all."""
     with Outputs() as outputs, writing(os.fspath(path)):
         write_model(outputs.claim(path), result, turn)
 
@@ -23,7 +24,7 @@ def load_scorer(path: str | os.PathLike[str]) -> Scorer:
     file = copies.local(path)
     if not os.path.isfile(file):
         raise InputError(f"There is no model file {name!r}. Check the path.")
-    result, turn = read_file(file, repr(name))
+    result, turn = read_file(file, called=repr(name))
     return result if turn is None else Turned(result, turn)
 
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Turned:
+    """A rotated or aligned model, as the inner code sees it. `Rotation` documents its public attributes."""
+
     result: Result
     turn: Turn
 
@@ -31,6 +33,7 @@ class Turned:
         return np.asarray(matrix / np.where(sizes > 0, sizes, 1))
 
     def _frame(self, values: Any, index: Any) -> "pd.DataFrame":
+        """A frame with a column for each turned score."""
         import pandas as pd
 
         return pd.DataFrame(values, index, self.names)
@@ -57,7 +60,7 @@ class Turned:
         return self.turn.reproduced
 
     def map_of_scores(self, whiten: bool) -> tuple[Floats, Floats]:
-        """The matrix and the offset that take the result's plain scores to these."""
+        """The matrix and the offset that take the result's plain scores to the turned ones."""
         deviations = self.turn.deviations
         divisors = np.where(deviations > 0, deviations, np.inf) if whitens(whiten) else 1
         return self.turn.matrix / divisors, self.turn.offset / divisors
@@ -69,26 +72,27 @@ class Turned:
         return weights @ matrix, intercept @ matrix + offset
 
     def within(self, memory: str | float) -> Self:
-        """The same with another memory budget for new rows."""
+        """The turned model with another memory budget for new rows."""
         return replace(self, result=self.result.within(memory))
 
     def truncate(self, k: int | float) -> Self:
-        """The same with only the first `k` scores, or the fewest that keep the share `k` of the variance."""
-        shares = self.variance.to_numpy().cumsum() / (self.result.total_variance or 1)
-        count = int(np.count_nonzero(shares < k)) + 1 if isinstance(k, float) else int(k)
-        if count > len(shares):
+        """The turned model with only its first `k` scores, or the fewest that keep the share `k` of the variance."""
+        cumulative_shares = self.variance.to_numpy().cumsum() / (self.result.total_variance or 1)
+        n_scores = len(cumulative_shares)
+        count = int(np.count_nonzero(cumulative_shares < k)) + 1 if isinstance(k, float) else int(k)
+        if count > n_scores:
             raise InputError(
-                f"The model gives {counted(len(shares), 'component')}, with {shares[-1]:.2%} of the variance, so it "
-                f"cannot give {k}. Ask for less."
+                f"The model gives {counted(n_scores, 'component')}, with {cumulative_shares[-1]:.2%} of the variance, "
+                f"so it cannot give {k}. Ask for less."
             )
         turn = self.turn
-        first = Turn(
+        leading = Turn(
             matrix=turn.matrix[:, :count],
             offset=turn.offset[:count],
             deviations=turn.deviations[:count],
             prefix=turn.prefix,
         )
-        return replace(self, turn=first)
+        return replace(self, turn=leading)
 
 
 #: Whatever gives rows their scores.
@@ -96,4 +100,5 @@ Scorer = Result | Turned
 
 
 def unturned(scorer: Scorer) -> Result:
+    """The result beneath any rotation."""
     return scorer.result if isinstance(scorer, Turned) else scorer

@@ -1,4 +1,7 @@
-"""What a model file may hold. Every value is checked as the file is opened, so that none can fail later."""
+"""What a model file may hold. Every value is checked as the file is opened, so that none can fail later.
+
+A *fault* is a phrase that completes "it has …", or None if nothing is wrong.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,12 +12,14 @@ import numpy as np
 from pcakit._base import stored
 from pcakit._base.stored import Rule
 from pcakit._findings import Level
-from pcakit._model.members import fault_of_members
+from pcakit._model.columns import Layout
+from pcakit._model.file.keys import step_key
 from pcakit._model.result import Result, Turn
 from pcakit._prepare import STEPS
 from pcakit._solvers import SOLVERS
 from pcakit._sources.typed_names import is_stored
 
+#: The rule for each entry of `Layout.reading`.
 READING: dict[str, Rule] = {
     "na": stored.are_texts,
     "decimal": stored.by_name(lambda mark: mark in (".", ",")),
@@ -31,6 +36,7 @@ READING: dict[str, Rule] = {
     "zeros_are_gaps": stored.is_flag,
     "pivot": lambda names: stored.are_texts(names) and len(names) >= 3,
 }
+#: The rule for each entry of `Layout.traits`.
 _TRAITS: dict[str, Rule] = {
     "alleles": stored.pair(stored.are_texts, stored.are_texts),
     "sites": stored.pair(stored.are_texts, stored.each(stored.is_integer)),
@@ -44,7 +50,7 @@ _TRAITS: dict[str, Rule] = {
     "image_shape": lambda shape: stored.each(stored.is_count)(shape) and len(shape) in (2, 3),
     "image_bits": lambda bits: type(bits) is int and bits in (8, 16),
 }
-#: Any other key is a vector of floats.
+#: The rule for each key. Any key that is not here holds a vector of floats, or a matrix of knots.
 _RULES: dict[str, Rule] = {
     "format_version": stored.is_count,
     "components": stored.is_matrix,
@@ -101,15 +107,17 @@ _RULES: dict[str, Rule] = {
     "rotation.prefix": lambda prefix: prefix in ("PC", "RC"),
     "steps": stored.are_texts,
 }
-_RULES |= {f"steps.{kind.name}.{name}": rule for kind in STEPS for name, rule in kind.saved.items()}
+_RULES |= {step_key(step_class.name, name): rule for step_class in STEPS for name, rule in step_class.saved.items()}
+#: Only the keys that start so may hold negative floats.
 _SIGNED = "components", "steps.", "rotation.matrix", "rotation.offset", "spectrum.covariance", "rows."
 
 
 def fault_of_values(flat: Mapping[str, Any]) -> str | None:
-    """Of each value by itself."""
+    """The first fault that shows in a single value."""
     for key, value in flat.items():
         is_knots = key.startswith("rows.") and key.endswith((".logs", ".chances", ".bounds"))
-        if not _RULES.get(key, stored.is_matrix if is_knots else stored.is_vector)(value):
+        is_possible = _RULES.get(key, stored.is_matrix if is_knots else stored.is_vector)
+        if not is_possible(value):
             return f"an impossible value of {key}"
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
             if value.dtype != np.float64 or not np.isfinite(value).all():
@@ -119,63 +127,116 @@ def fault_of_values(flat: Mapping[str, Any]) -> str | None:
     return None
 
 
-def fault_of_model(model: Result) -> str | None:
-    """Of the values together."""
-    layout, training, spectrum, steps = model.layout, model.training, model.spectrum, model.steps
-    (k, d), n_read = model.components.shape, len(layout.positions)
-    if np.abs(np.einsum("ij,ij->i", model.components, model.components) - 1).max(initial=0) > 1e-3:
+def fault_of_model(result: Result) -> str | None:
+    """The first fault that shows only in several values together."""
+    checks = (
+        _fault_of_components,
+        _fault_of_steps,
+        _fault_of_variables,
+        _fault_of_variances,
+        _fault_of_layout,
+        _fault_of_rows,
+        _fault_of_members,
+    )
+    for check in checks:
+        if fault := check(result):
+            return fault
+    return None
+
+
+def _fault_of_components(result: Result) -> str | None:
+    squared_lengths = np.einsum("ij,ij->i", result.components, result.components)
+    if np.abs(squared_lengths - 1).max(initial=0) > 1e-3:
         return "components that are not of unit length"
-    if fault := next(filter(None, (step.fault(n_read, d) for step in steps)), None):
-        return fault
-    n_variables = n_read if layout.keep is None else len(layout.keep)
-    if not training.deviation.shape == training.variance.shape == (n_variables,) == (d,):
+    return None
+
+
+def _fault_of_steps(result: Result) -> str | None:
+    n_read = len(result.layout.positions)
+    n_variables = result.components.shape[1]
+    for step in result.steps:
+        if fault := step.fault(n_read, n_variables):
+            return fault
+    return None
+
+
+def _fault_of_variables(result: Result) -> str | None:
+    layout, training = result.layout, result.training
+    d = result.components.shape[1]
+    n_selected = len(layout.positions if layout.keep is None else layout.keep)
+    if not training.deviation.shape == training.variance.shape == (n_selected,) == (d,):
         return "parts that differ in their number of variables"
     if training.gaps_by_variable.shape not in ((0,), (d,)):
         return "counts of gaps that do not fit its variables"
-    if not model.explained_variance.shape == model.accuracy.residuals.shape == (k,):
+    return None
+
+
+def _fault_of_variances(result: Result) -> str | None:
+    k, d = result.components.shape
+    spectrum = result.spectrum
+    if not result.explained_variance.shape == result.accuracy.residuals.shape == (k,):
         return "parts that differ in their number of components"
-    if model.explained_variance.max(initial=0) > 2 * k * model.total_variance:
+    if result.explained_variance.max(initial=0) > 2 * k * result.total_variance:
         return "a variance far above the total"
     if spectrum.tail_values.shape != spectrum.tail_variance.shape or not spectrum.tail_values.all():
         return "impossible discarded variances"
     if spectrum.covariance.shape not in ((0, 0), (d, d)):
         return "a covariance matrix of another size"
-    return _fault_of_layout(model) or _fault_of_rows(model) or fault_of_members(model)
+    return None
 
 
-def _fault_of_layout(model: Result) -> str | None:
-    layout = model.layout
-    traits, n_read = layout.traits, len(layout.positions)
-    lists = [
-        *traits.get("alleles", ()),
-        *traits.get("sites", ()),
-        *filter(None, [layout.names, traits.get("typed_names")]),
-    ]
-    fits = (
-        0 <= layout.positions.min(initial=0) <= layout.positions.max(initial=0) < layout.width
-        and layout.names != ()
-        and all(len(entries) == n_read for entries in lists)
-        and all(variant < n_read for variant in traits.get("uncalled", ()))
-        and ("image_shape" not in traits or layout.positions.max() < math.prod(traits["image_shape"]) <= layout.width)
-    )
-    return None if fits else "columns that do not fit its table"
+def _fault_of_layout(result: Result) -> str | None:
+    return None if _fits_its_table(result.layout) else "columns that do not fit its table"
 
 
-def _fault_of_rows(model: Result) -> str | None:
-    how = model.training
-    n_aside = len(how.set_aside)
-    if how.set_aside.min(initial=0) < 0 or how.marks.shape[1:] not in ((n_aside + 1,), (0,)):
+def _fits_its_table(layout: Layout) -> bool:
+    positions, traits = layout.positions, layout.traits
+    n_read = len(positions)
+    if positions.min(initial=0) < 0 or positions.max(initial=0) >= layout.width:
+        return False
+    if layout.names == ():
+        return False
+
+    lists_by_column = [*traits.get("alleles", ()), *traits.get("sites", ())]
+    lists_by_column += [names for names in (layout.names, traits.get("typed_names")) if names]
+    if any(len(entries) != n_read for entries in lists_by_column):
+        return False
+    if any(variant >= n_read for variant in traits.get("uncalled", ())):
+        return False
+    if "image_shape" in traits:
+        return bool(positions.max() < math.prod(traits["image_shape"]) <= layout.width)
+    return True
+
+
+def _fault_of_rows(result: Result) -> str | None:
+    training = result.training
+    n_set_aside = len(training.set_aside)
+    if training.set_aside.min(initial=0) < 0 or training.marks.shape[1:] not in ((n_set_aside + 1,), (0,)):
         return "impossible rows set aside"
-    if model.n_samples is None:
+    if result.n_samples is None:
         return None
+
     # (Σw)² / Σw² lies between 1 and the number of rows, or for counts their sum.
-    most = how.weight if how.weighted and not how.is_relative else model.n_samples
-    has_weight = how.ddof < how.weight and how.weight_squares > 0
-    if not (has_weight and 1 - 1e-6 <= how.n_observations <= (1 + 1e-6) * most):
+    weights_are_counts = training.weighted and not training.is_relative
+    max_observations = training.weight if weights_are_counts else result.n_samples
+    has_weight = training.ddof < training.weight and training.weight_squares > 0
+    if not (has_weight and 1 - 1e-6 <= training.n_observations <= (1 + 1e-6) * max_observations):
         return "weights that its rows cannot have"
-    return None if model.n_samples <= how.n_rows else "more rows fitted than read"
+    if result.n_samples > training.n_rows:
+        return "more rows fitted than read"
+    return None
 
 
-def fault_of_turn(turn: Turn, k: int) -> str | None:
-    fits = turn.matrix.shape == (k, len(turn.offset)) == (k, len(turn.deviations)) and len(turn.offset)
-    return None if fits else "a rotation that does not fit"
+def _fault_of_members(result: Result) -> str | None:
+    probes = result.members.probes
+    if result.members and (len(probes) == 0 or probes.shape[1] != len(result.mean)):
+        return "probes of its samples that do not fit its variants"
+    return None
+
+
+def fault_of_turn(turn: Turn, n_components: int) -> str | None:
+    """The fault of a rotation that does not suit a model with so many components."""
+    n_scores = len(turn.offset)
+    if n_scores == 0 or turn.matrix.shape != (n_components, n_scores) or len(turn.deviations) != n_scores:
+        return "a rotation that does not fit"
+    return None
