@@ -1,20 +1,17 @@
-"""The flags that several commands share."""
+"""The flags that several commands share, and those that come from the table of options."""
 
 import inspect
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
 
 from pcakit._options.table import OPTIONS, OUTPUT, Option
 
 
-def option(panel: str | None, text: str, *names: str, metavar: str = " ") -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+def option(text: str, *spellings: str, metavar: str = " ", panel: str | None = None) -> Any:
+    """A flag with this help text, in this panel of the help. Without `spellings`, it is named for its parameter."""
+    return typer.Option(*spellings, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 Files = Annotated[
@@ -26,98 +23,62 @@ Files = Annotated[
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pcakit fit --model.")]
 Count = Annotated[
-    str | None, option(None, "Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE")
+    str | None, option("Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE")
 ]
-OUT = option(None, ".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")
+OUT = option(".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")
 VectorColumn = Annotated[
-    str | None, option(OUTPUT, "Write the scores as one list column of a .parquet.", metavar="NAME")
+    str | None, option("Write the scores as one list column of a .parquet.", metavar="NAME", panel=OUTPUT)
 ]
-Outliers = Annotated[str | None, option(OUTPUT, "Each row's T², Q and verdict.", metavar="FILE")]
-PlinkOut = Annotated[str | None, option(OUTPUT, "As plink2 --pca writes them.", metavar="PREFIX")]
-Fam = Annotated[str | None, option(OUTPUT, "A .fam or .psam, for the family ids that a VCF lacks.", metavar="FILE")]
-Reference = Annotated[str | None, option(OUTPUT, "Clean rows to judge by, in place of the fit's.", metavar="FILE")]
-Rotate = Annotated[str | None, option(OUTPUT, "varimax, promax or oblimin.", metavar="HOW")]
-Kaiser = Annotated[bool | None, option(OUTPUT, "Rotate with Kaiser's normalisation (the default).")]
-Alpha = Annotated[float, option(OUTPUT, "The share of clean rows flagged (default 0.05).", metavar="P")]
+Outliers = Annotated[str | None, option("Each row's T², Q and verdict.", metavar="FILE", panel=OUTPUT)]
+PlinkOut = Annotated[str | None, option("As plink2 --pca writes them.", metavar="PREFIX", panel=OUTPUT)]
+Fam = Annotated[
+    str | None, option("A .fam or .psam, for the family ids that a VCF lacks.", metavar="FILE", panel=OUTPUT)
+]
+Reference = Annotated[
+    str | None, option("Clean rows to judge by, in place of the fit's.", metavar="FILE", panel=OUTPUT)
+]
+Rotate = Annotated[str | None, option("varimax, promax or oblimin.", metavar="HOW", panel=OUTPUT)]
+Kaiser = Annotated[bool | None, option("Rotate with Kaiser's normalisation (the default).", panel=OUTPUT)]
+Alpha = Annotated[float, option("The share of clean rows flagged (default 0.05).", metavar="P", panel=OUTPUT)]
+
+#: The kinds of figure that `pcakit plot` draws.
 FIGURES = (
-    *("scree", "scores", "biplot", "correlation-circle", "loadings"),
-    *("outliers", "contributions", "choose-k", "genome", "eigenimages"),
+    "scree",
+    "scores",
+    "biplot",
+    "correlation-circle",
+    "loadings",
+    "outliers",
+    "contributions",
+    "choose-k",
+    "genome",
+    "eigenimages",
 )
-
-
-#: The command line without its secrets, for the report.
-typed = ContextVar[Sequence[str]]("typed", default=())
-
-
-def _shown(argument: str) -> str:
-    if "://" not in argument:
-        return argument
-    from pcakit._base.url import Url
-
-    return str(Url(argument))
-
-
-class Commands(TyperGroup):
-    """Usage errors quote the arguments, and those may be URLs."""
-
-    def make_context(self, info_name: str | None, args: list[str], *more: Any, **extra: Any) -> Any:
-        self._arguments = list(args)
-        with self._hiding_secrets():
-            return super().make_context(info_name, args, *more, **extra)
-
-    def invoke(self, ctx: Any) -> Any:
-        with self._hiding_secrets():
-            return super().invoke(ctx)
-
-    @contextmanager
-    def _hiding_secrets(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if hasattr(error, "format_message"):
-                said = error.format_message()
-                for url in (word for argument in self._arguments for word in _urls_in(argument)):
-                    said = said.replace(url, _shown(url)).replace(repr(url)[1:-1], _shown(url))
-                error.format_message = lambda: said
-            raise
-
-
-def _urls_in(argument: str) -> list[str]:
-    """It is quoted whole, as a flag or as a flag's value."""
-    return [word for word in (argument, *argument.split("=", 1), argument[2:]) if "://" in word]
-
-
-class Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Typer has no flag whose value may be left out."""
-        typed.set(["pcakit", self.name or "", *map(_shown, args)])
-        spelt = {"--autosomes": "--autosomes=22", "--no-autosomes": "--autosomes=0", "--categorical": "--categorical="}
-        pairs = zip(args, [*args[1:], ""], strict=False)
-        return super().parse_args(ctx, [own if _has_value(own, after) else spelt.get(own, own) for own, after in pairs])
-
-
-def _has_value(flag: str, following: str) -> bool:
-    if flag == "--categorical":
-        return (
-            bool(following) and not following.startswith("-") and not (os.path.isfile(following) and "." in following)
-        )
-    return flag == "--autosomes" and following.isdecimal()
-
-
-def _as_parameter(row: Option) -> inspect.Parameter:
-    """Its default is None, by which a preset tells that it was not given."""
-    flag, word = row.flag, row.name.replace("_", "-")
-    spellings = flag.spellings or (f"--{word}/--no-{word}" if flag.kind is bool else f"--{word}",)
-    annotation = Annotated[flag.kind, option(flag.panel, flag.help, *spellings, metavar=flag.metavar)]  # type: ignore[name-defined]
-    return inspect.Parameter(row.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command, in place of its `**options`, the flags that the table of options has for it."""
     *parameters, _ = inspect.signature(command).parameters.values()
+    declared = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
     rows = [row for row in OPTIONS.values() if command.__name__ in row.commands]
-    own = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
-    first = [_as_parameter(row) for row in rows if row.flag.panel is None]
-    last = [_as_parameter(row) for row in rows if row.flag.panel is not None]
-    vars(command)["__signature__"] = inspect.Signature([*first, *own, *last])
+    without_panel = [_as_parameter(row) for row in rows if row.flag.panel is None]
+    in_panels = [_as_parameter(row) for row in rows if row.flag.panel is not None]
+    command.__signature__ = inspect.Signature([*without_panel, *declared, *in_panels])  # type: ignore[attr-defined]
     return command
+
+
+def _as_parameter(row: Option) -> inspect.Parameter:
+    """The parameter for an option's flag. Its default is None, by which a preset tells that it was not given."""
+    flag = row.flag
+    declaration = option(flag.help, *_spellings(row), metavar=flag.metavar, panel=flag.panel)
+    annotation = Annotated[flag.kind, declaration]  # type: ignore[name-defined]
+    return inspect.Parameter(row.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _spellings(row: Option) -> tuple[str, ...]:
+    if row.flag.spellings:
+        return row.flag.spellings
+    word = row.name.replace("_", "-")
+    if row.flag.kind is bool:
+        return (f"--{word}/--no-{word}",)
+    return (f"--{word}",)

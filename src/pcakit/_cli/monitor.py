@@ -1,35 +1,32 @@
 """`pcakit monitor`: a batch against a model's training rows."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import pcakit
 from pcakit._base import counted, probability
 from pcakit._cli import display
-from pcakit._cli.running import usage
+from pcakit._cli.running import checking_usage
 from pcakit._formats.scan import scan
 from pcakit._model import load
 
-_SHOWN, _DRIFTED = 8, 3
-_PARTS = {"all": "along all the components", "residual": "off the components"}
+if TYPE_CHECKING:
+    from pcakit.stats._drift import Drift
+
+_CHANGES_SHOWN = 8
+_DRIFT_STATUS = 3
+
+#: The words for what is tested beside the single components.
+_OVERALL_DIRECTIONS = {"all": "along all the components", "residual": "off the components"}
+#: The sentence for each defect that some of the rows may have.
 _DEFECTS = {
     "blank": "{share} of the rows have no value at all",
     "empty": "{share} of the rows are empty, and cannot be normalised",
-    "moved": "{part!r} was constant, and has another value in {share} of the rows",
-    "missing": "{part!r} has no value in {share} of the rows",
+    "moved": "{subject!r} was constant, and has another value in {share} of the rows",
+    "missing": "{subject!r} has no value in {share} of the rows",
 }
-
-
-def _in_words(part: str, statistic: str, change: float) -> str:
-    if statistic in _DEFECTS:
-        return _DEFECTS[statistic].format(part=part, share=f"{100 * change:.3g}%")
-    where = _PARTS.get(part, f"along {part}")
-    if statistic == "spread":
-        return f"The spread {where} is {change:.2f} times what it was"
-    size = f"{change:.2f} of a typical row's distance" if part in _PARTS else f"{change:+.2f} standard deviations"
-    return f"The mean {where} moved by {size}"
 
 
 def monitor(
@@ -41,19 +38,55 @@ def monitor(
     as_json: bool,
     fail: bool,
 ) -> None:
-    with usage():
+    """Tests the batch for drift, and prints the verdict. With `fail`, drift gives status 3."""
+    with checking_usage():
         probability("alpha", alpha)
-    fitted, table = load(model), scan(files, **reading)
-    found = pcakit.stats.drift(fitted, table, reference=reference and scan(reference, **reading), alpha=alpha)
+
+    saved_model = load(model)
+    table = scan(files, **reading)
+    clean_rows = scan(reference, **reading) if reference else reference  # `drift` refuses an empty name
+    drift = pcakit.stats.drift(saved_model, table, reference=clean_rows, alpha=alpha)
+
     if as_json:
-        tests = found.table.reset_index().to_dict("records")
-        print(json.dumps({"drifted": found.drifted, "p_value": found.p_value, "n_rows": found.n_rows, "table": tests}))
+        print(_as_json(drift))
     else:
-        moved = found.table[found.table.p_value < alpha].sort_values("p_value", kind="stable").reset_index()
-        lines = [f"  {_in_words(*row[:3])} (p = {row[3]:.1g})" for row in moved.to_numpy()[:_SHOWN]]
-        lines += [f"  and {counted(len(moved) - _SHOWN, 'more change')}, which --json lists"] * (len(moved) > _SHOWN)
-        verdict = f"{'Drift' if found.drifted else 'No drift'} at alpha {alpha:g} (p = {found.p_value:.2g})"
-        display.show([display.heading(table, found.n_rows), verdict, *lines])
-    display.tell([*table.findings()])
-    if fail and found.drifted:
-        raise typer.Exit(_DRIFTED)
+        changes = _changes(drift, alpha)
+        display.show([display.heading(table, drift.n_rows), _verdict(drift, alpha), *changes])
+    display.tell(table.findings())
+    if fail and drift.drifted:
+        raise typer.Exit(_DRIFT_STATUS)
+
+
+def _as_json(drift: "Drift") -> str:
+    tests = drift.table.reset_index().to_dict("records")
+    return json.dumps({"drifted": drift.drifted, "p_value": drift.p_value, "n_rows": drift.n_rows, "table": tests})
+
+
+def _verdict(drift: "Drift", alpha: float) -> str:
+    verdict = "Drift" if drift.drifted else "No drift"
+    return f"{verdict} at alpha {alpha:g} (p = {drift.p_value:.2g})"
+
+
+def _changes(drift: "Drift", alpha: float) -> list[str]:
+    """A line for each significant change, the surest first."""
+    significant = drift.table[drift.table.p_value < alpha]
+    tests = significant.sort_values("p_value", kind="stable").reset_index().to_numpy()
+    lines = [
+        f"  {_in_words(subject, statistic, change)} (p = {p_value:.1g})"
+        for subject, statistic, change, p_value in tests[:_CHANGES_SHOWN]
+    ]
+    if len(tests) > _CHANGES_SHOWN:
+        lines.append(f"  and {counted(len(tests) - _CHANGES_SHOWN, 'more change')}, which --json lists")
+    return lines
+
+
+def _in_words(subject: str, statistic: str, change: float) -> str:
+    """One change as a sentence. Its subject is a component, a variable, "all" or "residual"."""
+    if statistic in _DEFECTS:
+        return _DEFECTS[statistic].format(subject=subject, share=f"{100 * change:.3g}%")
+    direction = _OVERALL_DIRECTIONS.get(subject, f"along {subject}")
+    if statistic == "spread":
+        return f"The spread {direction} is {change:.2f} times what it was"
+    if subject in _OVERALL_DIRECTIONS:
+        return f"The mean {direction} moved by {change:.2f} of a typical row's distance"
+    return f"The mean {direction} moved by {change:+.2f} standard deviations"

@@ -20,6 +20,7 @@ _CONNECTING_SECONDS = 10
 
 @contextmanager
 def connected(address: str, data: str) -> Iterator[None]:
+    """Runs its body on the cluster at this address, and words the cluster's failures. `data` is where the data lie."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -32,10 +33,7 @@ def connected(address: str, data: str) -> Iterator[None]:
         ) from None
     # What a worker meets in a store comes back as that store's exception.
     with client, failing_as(data) if isinstance(data, Url) else nullcontext():
-        if not (found := client.run(lambda: find_spec("pcakit") is not None)):  # a lambda travels without its module
-            display.say("note", "The cluster has no workers yet. The fit waits for them.")
-        if lacking := [worker for worker, own in found.items() if not own]:
-            raise InputError(f"The worker at {lacking[0]} has no pcakit. Install it on every worker.")
+        _check_workers(client)
         try:
             yield
         except KilledWorker:
@@ -44,14 +42,18 @@ def connected(address: str, data: str) -> Iterator[None]:
             ) from None
 
 
-def _is_zarr(place: str) -> bool:
-    if not isinstance(place, Url):
-        return is_zarr(place)
-    with reaching(place) as (store, path):
-        return not is_signed(place) and any(store.exists(f"{path.rstrip('/')}/{mark}") for mark in ZARR_MARKS)
+def _check_workers(client: Any) -> None:
+    """Refuses a cluster on which a worker cannot import pcakit."""
+    answers = client.run(lambda: find_spec("pcakit") is not None)  # a lambda travels without its module
+    if not answers:
+        display.say("note", "The cluster has no workers yet. The fit waits for them.")
+    for worker, has_pcakit in answers.items():
+        if not has_pcakit:
+            raise InputError(f"The worker at {worker} has no pcakit. Install it on every worker.")
 
 
-def opened(paths: list[str], reading: dict[str, Any]) -> Table:
+def open_table(paths: list[str], reading: dict[str, Any]) -> Table:
+    """One Zarr array, or some Parquet files, as a table that the workers read."""
     from pcakit._formats.arrays.zarr_store import lazy_zarr
     from pcakit._formats.parquet_on_dask import read_on_dask
     from pcakit._sources.dask import DaskTable
@@ -62,7 +64,8 @@ def opened(paths: list[str], reading: dict[str, Any]) -> Table:
         if len(files) > 1:
             raise InputError("--scheduler reads one Zarr array, or else Parquet files. Name one store.")
         table = DaskTable(lazy_zarr(revealed(places[0]), files[0], reading.get("sheet")))
-        table.index_names_rows, table.description = False, "Zarr, on Dask"
+        table.index_names_rows = False
+        table.description = "Zarr, on Dask"
     elif "sheet" in reading:
         raise InputError(option("sheet"), f" does not apply to {files[0]!r}, which is read as Parquet. Leave it out.")
     else:
@@ -72,3 +75,13 @@ def opened(paths: list[str], reading: dict[str, Any]) -> Table:
     if "id_column" in reading:
         table.id_column = ColumnFinder(table).one(reading["id_column"], "id_column")
     return table
+
+
+def _is_zarr(place: str) -> bool:
+    if not isinstance(place, Url):
+        return is_zarr(place)
+    with reaching(place) as (store, path):
+        if is_signed(place):
+            return False
+        folder = path.rstrip("/")
+        return any(store.exists(f"{folder}/{mark}") for mark in ZARR_MARKS)

@@ -1,0 +1,56 @@
+"""`pcakit reconstruct`: from scores back to rows, or to images."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pcakit._cli import display
+from pcakit._cli.tables import RowCounts, claim_table, wants_progress, write_rows
+from pcakit._formats.paths import expand
+from pcakit._formats.scan import scan
+from pcakit._formats.writers.output import Outputs, Rows
+from pcakit._model import Result, load_unturned
+from pcakit._model.rebuilding import rebuilt_runs
+from pcakit._sources import Table
+
+
+def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whiten: bool) -> None:
+    """Rebuilds rows from as many components as the file has scores, writes them, and prints a summary."""
+    result = load_unturned(model)
+    with Outputs([model, *expand([scores])]) as outputs:
+        output = None if _wants_images(result, out) else claim_table(outputs, out)
+        table = scan(scores)
+        result = result.truncate(max(1, _count_scores(table)))
+        runs = rebuilt_runs(result, table, whiten, with_labels=True)
+        if output is None:
+            counts = _write_images(out, runs, result)
+        else:
+            progress = wants_progress(flag=None, table=table)
+            counts = write_rows(output, runs, list(result.feature_names), expected_rows=table.n_rows, progress=progress)
+
+    lines = [display.heading_with_variables(table, result, counts.n_rows), display.compression(result, counts.n_scored)]
+    display.show(lines, stdout_is_taken=out == "-")
+    display.tell(table.notes)
+
+
+def _wants_images(result: Result, out: str) -> bool:
+    """Whether the model is of images, and the output is named as a folder is."""
+    is_folder = out != "-" and not os.path.splitext(out)[1]
+    return "image_shape" in result.layout.traits and is_folder
+
+
+def _count_scores(table: Table) -> int:
+    """How many scores a row has: the columns PC1, PC2, …, or else the longest list column, or else all the numbers."""
+    named = [name for name in table.names or () if re.fullmatch(r"PC\d+", name)]
+    if named:
+        return len(named)
+    return max(map(len, table.groups.values()), default=len(table.numeric()))
+
+
+def _write_images(folder: str, runs: Iterable[Rows], result: Result) -> RowCounts:
+    from pcakit._formats.writers.images import write_images
+
+    images = (run._replace(numbers=result.layout.as_images(run.numbers)) for run in runs)
+    n_images = write_images(folder, images, result.layout.traits["image_bits"])
+    return RowCounts(n_rows=n_images, n_scored=n_images)
