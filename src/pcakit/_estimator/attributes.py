@@ -1,4 +1,4 @@
-"""From an estimator's fitted attributes back to a model."""
+"""From an estimator's fitted attributes back to a result."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,37 +14,41 @@ from pcakit._prepare import adjust
 from pcakit._sources.array import ArrayTable
 
 
-def current_model(pca: Any) -> Result:
-    """`model_`, with any edits to the fitted attributes, such as a flipped sign, which scikit-learn honours.
+def current_result(pca: Any) -> Result:
+    """What `model_` holds, with any edits to the fitted attributes, such as a flipped sign, which scikit-learn honours.
 
-    They may also have been set with no fit at all.
+    A user may also have set the attributes with no fit at all, so any of them but `components_` may be absent.
     """
-    model = plain_result_of(pca.model_) if hasattr(pca, "model_") else None
-    if model is None or model.components.shape[1] != np.shape(pca.components_)[1]:
-        model = _blank_model(np.shape(pca.components_)[1], pca.missing)
-
-    def current(name: str, exact: Array) -> Array:
-        if (given := getattr(pca, name, None)) is None:
-            return exact
-        attribute = on_host(given)
-        return (
-            exact
-            if attribute.dtype.kind == "f" and np.array_equal(attribute, exact.astype(attribute.dtype))
-            else np.array(attribute, float)
-        )
-
+    result = plain_result_of(pca.model_) if hasattr(pca, "model_") else None
+    n_features = np.shape(pca.components_)[1]
+    if result is None or result.components.shape[1] != n_features:
+        result = _blank_result(n_features, pca.missing)
     if pca.whiten and not hasattr(pca, "explained_variance_"):
         raise InputError("whiten=True needs explained_variance_. Set that too.")
-    steps = adjust.with_mean(model.steps, current("mean_", model.mean))
+
+    steps = adjust.with_mean(result.steps, _current(pca, "mean_", result.mean))
     return replace(
-        model,
-        components=current("components_", model.components),
-        explained_variance=current("explained_variance_", model.explained_variance),
-        steps=adjust.with_divisors(steps, current("scale_", model.scale)),
+        result,
+        components=_current(pca, "components_", result.components),
+        explained_variance=_current(pca, "explained_variance_", result.explained_variance),
+        steps=adjust.with_divisors(steps, _current(pca, "scale_", result.scale)),
     )
 
 
-def _blank_model(d: int, missing: str) -> Result:
-    """For attributes that were set by hand. It knows no means to fill gaps with."""
-    model = fit_table(ArrayTable(np.zeros((2, d))), Options.of(n_components=1)).result
-    return replace(model, steps=adjust.with_missing(model.steps, "drop" if missing == "drop" else "error"))
+def _current(pca: Any, name: str, exact: Array) -> Array:
+    """A fitted attribute in float64: the `exact` values that it was rounded from, unless it has been edited."""
+    attribute = getattr(pca, name, None)
+    if attribute is None:
+        return exact
+    values = on_host(attribute)
+    if values.dtype.kind == "f" and np.array_equal(values, exact.astype(values.dtype)):
+        return exact
+    return np.array(values, float)
+
+
+def _blank_result(n_features: int, missing: str) -> Result:
+    """A result to hold attributes that were set by hand. It knows no means to fill gaps with."""
+    zeros = ArrayTable(np.zeros((2, n_features)))
+    result = fit_table(zeros, Options.of(n_components=1)).result
+    steps = adjust.with_missing(result.steps, "drop" if missing == "drop" else "error")
+    return replace(result, steps=steps)

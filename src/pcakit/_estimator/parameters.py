@@ -6,6 +6,7 @@ from typing import Any
 from pcakit._base import InputError, choice, flag, whole_number
 from pcakit._options.table import MISSING
 
+#: Our solver for each of scikit-learn's.
 _SOLVERS = {
     "auto": "auto",
     "full": "svd",
@@ -13,10 +14,15 @@ _SOLVERS = {
     "arpack": "krylov",
     "randomized": "krylov",
 }
+#: ARPACK takes a tolerance of any size, and ours is below 1, so a larger one is lowered to this.
+_MAX_TOL = 0.5
 
 
 def as_keywords(pca: Any, weights: Any) -> dict[str, Any]:
-    """For `Options.of`. The count is settled by `count_keywords`, which needs the data's shape."""
+    """Checks the estimator's parameters, and gives them as keywords for `Options.of`.
+
+    The count is settled by `count_keywords`, which needs the data's shape.
+    """
     flag("copy", pca.copy)
     flag("whiten", pca.whiten)
     if pca.batch_size is not None:
@@ -25,41 +31,53 @@ def as_keywords(pca: Any, weights: Any) -> dict[str, Any]:
         whole_number("iterated_power, unless 'auto',", pca.iterated_power, 0)
     whole_number("n_oversamples", pca.n_oversamples, 1)
     choice("power_iteration_normalizer", pca.power_iteration_normalizer, ("auto", "QR", "LU", "none"))
-    wanted = pca.n_components
-    is_zero = isinstance(wanted, Integral) and not isinstance(wanted, bool) and int(wanted) == 0
-    if isinstance(wanted, str):
-        choice("n_components", wanted, ("mle",), "a number, or ")
-    tol = min(float(pca.tol), 0.5) if isinstance(pca.tol, Real) else pca.tol  # ARPACK takes any size
-    return dict(  # noqa: C408
-        n_components=None if is_zero or isinstance(wanted, str) else wanted,
-        scale=pca.scale,
-        center=pca.center,
-        weights=weights,
-        missing=choice("missing", pca.missing, MISSING),
-        solver=_SOLVERS[choice("svd_solver", pca.svd_solver, tuple(_SOLVERS))],
-        tol=None if tol == 0 else tol,
-        random_state=pca.random_state,
-        exceed_share=True,
-        only_warns=True,
-    )
+
+    count = pca.n_components
+    if isinstance(count, str):
+        choice("n_components", count, ("mle",), "a number, or ")
+        count = None
+    elif isinstance(count, Integral) and not isinstance(count, bool) and int(count) == 0:
+        count = None
+
+    tol = pca.tol
+    if isinstance(tol, Real):
+        tol = min(float(tol), _MAX_TOL)
+
+    return {
+        "n_components": count,
+        "scale": pca.scale,
+        "center": pca.center,
+        "weights": weights,
+        "missing": choice("missing", pca.missing, MISSING),
+        "solver": _SOLVERS[choice("svd_solver", pca.svd_solver, tuple(_SOLVERS))],
+        "tol": None if tol == 0 else tol,
+        "random_state": pca.random_state,
+        "exceed_share": True,
+        "only_warns": True,
+    }
 
 
-def count_keywords(pca: Any, n_rows: int, n_columns: int, sparse: bool) -> dict[str, Any]:
-    is_open = pca.n_components in (None, 0, "mle")
-    count = requested_count(pca, n_rows, n_columns, sparse)
-    return {"n_components": count, "up_to_count": is_open, "count_is_default": is_open}
+def count_keywords(pca: Any, n_rows: int, n_columns: int, is_sparse: bool) -> dict[str, Any]:
+    """The options that say how many components to fit: all for "mle", and one to stand in for none."""
+    check_shape_for_mle(pca, n_rows, n_columns)
+    max_count = min(n_rows, n_columns)
+    if pca.n_components is None:
+        would_use_arpack = pca.svd_solver == "arpack" or (is_sparse and pca.svd_solver == "auto")
+        count = max(1, max_count - 1 if would_use_arpack else max_count)
+    elif pca.n_components == "mle":
+        count = max_count
+    elif pca.n_components == 0:
+        count = 1
+    else:
+        count = pca.n_components
+    is_stand_in = pca.n_components in (None, 0, "mle")
+    return {"n_components": count, "up_to_count": is_stand_in, "count_is_default": is_stand_in}
 
 
-def requested_count(pca: Any, n_rows: int, n_columns: int, sparse: bool) -> int | float:
-    """What to ask the engine for: everything for "mle", and one component to stand in for none."""
-    wanted, most = pca.n_components, min(n_rows, n_columns)
-    if wanted is None:
-        return max(1, most - (pca.svd_solver == "arpack" or (sparse and pca.svd_solver == "auto")))
-    if isinstance(wanted, str):
-        if n_rows < n_columns:
-            raise InputError(
-                "n_components='mle' is only supported if n_samples >= n_features, "
-                f"and here they are {n_rows:,} and {n_columns:,}. Give a count or a share instead."
-            )
-        return most
-    return wanted or 1
+def check_shape_for_mle(pca: Any, n_rows: int, n_columns: int) -> None:
+    """Refuses Minka's choice of the count for data with fewer rows than columns."""
+    if pca.n_components == "mle" and n_rows < n_columns:
+        raise InputError(
+            "n_components='mle' is only supported if n_samples >= n_features, "
+            f"and here they are {n_rows:,} and {n_columns:,}. Give a count or a share instead."
+        )

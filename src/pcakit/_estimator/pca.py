@@ -9,29 +9,31 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from pcakit._base import Array, Floats, warn
 from pcakit._base.devices import is_device_array, like_input
 from pcakit._estimator import onnx
-from pcakit._estimator.attributes import current_model
-from pcakit._estimator.inputs import is_bare, is_plain, kept_dtype, on_host
-from pcakit._estimator.parameters import as_keywords, count_keywords, requested_count
+from pcakit._estimator.attributes import current_result
+from pcakit._estimator.inputs import is_bare_array, kept_dtype, on_host, validated_table
+from pcakit._estimator.noise import SumOverRows, noise_variance, sum_over_table
+from pcakit._estimator.parameters import as_keywords, check_shape_for_mle, count_keywords
 from pcakit._estimator.ppca import Gaussian
-from pcakit._estimator.running import RunningFit, weighting_of_earlier_release
+from pcakit._estimator.running_fit import RunningFit, weighting_of_earlier_release
 from pcakit._findings import give
 from pcakit._fit import fit_table
 from pcakit._job import Options
 from pcakit._job.weighting import LARGE_COUNTS, has_enough_weight
-from pcakit._model import Model, Projection, Result, each_row, plain_result_of, transform
+from pcakit._model import Model, Result, each_row, plain_result_of, transform
 from pcakit._model.minka import most_evident_count
 from pcakit._model.rebuilding import inverse_transform
 from pcakit._options.clashes import PARTIAL_FIT
-from pcakit._sources import MemoryTable, Part, as_table, is_lazy
+from pcakit._sources import is_lazy
 from pcakit._sources.array import ArrayTable
-from pcakit._sources.chunked import is_chunked
 
-_NEED_ALL_ROWS = "iterative", "pairwise"
+#: The values of `missing` under which no running summary can be kept.
+_NEED_ALL_ROWS = ("iterative", "pairwise")
+#: The attributes that a solve sets.
 _FITTED = (
     "model_",
     "components_",
@@ -46,12 +48,16 @@ _FITTED = (
 )
 
 
-def _reported(model: Result) -> Result:
-    """Gives its findings, but for the one about tests and `weight_kind`, of which the estimator has neither."""
-    if model.has_finding(LARGE_COUNTS):
-        model = replace(model, findings=tuple(found for found in model.findings if found.code != LARGE_COUNTS))
-    give(model.findings)
-    return model
+def _reported(result: Result) -> Result:
+    """Gives a result's findings as warnings, and returns it.
+
+    The finding about tests and `weight_kind` is dropped first, since the estimator has neither.
+    """
+    if result.has_finding(LARGE_COUNTS):
+        findings = tuple(finding for finding in result.findings if finding.code != LARGE_COUNTS)
+        result = replace(result, findings=findings)
+    give(result.findings)
+    return result
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -109,10 +115,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     __metadata_request__fit: ClassVar = {"sample_weight": False}
     __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
 
-    _running: RunningFit | None
+    # Pickles store these three by name.
+    #: The summary of the rows so far, from which `partial_fit` goes on.
+    _running: RunningFit | None = None
+    #: The dtype that the fitted attributes get from those rows.
     _running_dtype: Any
     #: The options for a solve that `partial_fit` has put off.
-    _unsolved: dict[str, Any] | None
+    _unsolved: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -150,34 +159,37 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
         If every `sample_weight` is a whole number, each counts as that many rows. Otherwise only their ratios matter.
         """
-        options, table = Options.of(**as_keywords(self, sample_weight)), self._table(X, reset=True)
-        vars(options).update(count_keywords(self, table.n_rows, table.n_columns, sp.issparse(X)))
-        model = _reported(fit_table(table, options).result)
-        requested_count(self, table.n_rows, table.n_columns, False)  # a Dask frame's rows are only now counted
-        self._running = self._unsolved = None
+        options = Options.of(**as_keywords(self, sample_weight))
+        table = validated_table(self, X, reset=True)
+        count_options = count_keywords(self, table.n_rows, table.n_columns, is_sparse=sp.issparse(X))
+        vars(options).update(count_options)  # in place, since a small fit would feel `replace`
+        result = _reported(fit_table(table, options).result)
+        check_shape_for_mle(self, table.n_rows, table.n_columns)  # a Dask frame's rows are only now counted
+
+        dtype = kept_dtype(X)
+        self._running = None
+        self._unsolved = None
         if self.batch_size is not None and self.missing not in _NEED_ALL_ROWS and not is_lazy(X):
-            self._running = RunningFit.empty(table.n_columns).updated(
-                table, Options.of(**as_keywords(self, sample_weight))
-            )
-            self._running_dtype = kept_dtype(X)
+            batch_options = Options.of(**as_keywords(self, sample_weight))
+            self._running = RunningFit.empty(table.n_columns).updated(table, batch_options)
+            self._running_dtype = dtype
 
-        def squares_outside(outside: Callable[[Floats], Floats]) -> float:
-            weights = 1 if options.weights is None else options.weights
-            if is_lazy(X) and options.weights is None and not model.training.n_gaps:  # summed on the workers
-                source = table.select(np.arange(table.n_columns), None).stored()
-                return float(Projection(model, table).total(Part(source, 0, None, []), lambda _, z: outside(z).sum()))
-            return float(np.nansum(each_row(model, table, outside) * weights))
-
-        self._adopt(model, kept_dtype(X), squares_outside)
+        self._set_fitted(result, dtype, lambda quadratic: sum_over_table(quadratic, result, X, table, options.weights))
         if is_device_array(X) and get_config()["array_api_dispatch"]:
-            arrays = {name: own for name in _FITTED if isinstance(own := getattr(self, name), np.ndarray)}
-            self.__dict__.update({name: like_input(own, X) for name, own in arrays.items()})
+            self._move_fitted_to_device_of(X)
         return self
+
+    def _move_fitted_to_device_of(self, X: Any) -> None:
+        attributes = {name: getattr(self, name) for name in _FITTED}
+        moved = {name: like_input(value, X) for name, value in attributes.items() if isinstance(value, np.ndarray)}
+        self.__dict__.update(moved)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """`fit`, and then `transform`."""
         self.fit(X, y, sample_weight)
-        return self.model_.transform(X, whiten=self.whiten) if is_bare(X) else self._transform(X)
+        if is_bare_array(X):
+            return self.model_.transform(X, whiten=self.whiten)
+        return self._transform(X)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows. The result is that of `fit` on all rows given to `partial_fit` so far.
@@ -185,100 +197,132 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         The estimator counts as fitted once it has seen enough rows for `n_components`. The components are
         worked out when they are next needed, so many calls in a row cost little.
         """
-        keywords, running = as_keywords(self, sample_weight), getattr(self, "_running", None)
+        keywords = as_keywords(self, sample_weight)
         options = Options.of({PARTIAL_FIT: True}, **keywords)
-        after_fit = running is None and "model_" in vars(self)
-        table = self._table(X, reset=running is None and not after_fit)
-        if after_fit:
+        follows_fit = self._running is None and hasattr(self, "model_")
+        table = validated_table(self, X, reset=self._running is None and not follows_fit)
+        if follows_fit:
             warn("partial_fit starts afresh after fit, which keeps no summary of its rows.")
-        d, dtype = table.n_columns, kept_dtype(X)
-        self._running = (running or RunningFit.empty(d)).updated(table, options)
-        self._running_dtype = dtype if running is None else np.result_type(dtype, self._running_dtype).type
+
+        dtype = kept_dtype(X)
+        if self._running is None:
+            running = RunningFit.empty(table.n_columns).updated(table, options)
+        else:
+            running = self._running.updated(table, options)
+            dtype = np.result_type(dtype, self._running_dtype).type
+        self._running = running
+        self._running_dtype = dtype
         for name in _FITTED:
             self.__dict__.pop(name, None)
-        seen = self._running.survey
-        needed = d if self.n_components == "mle" else min(options.n_components or 2, d)
-        is_ready = seen.n_counted >= max(2, needed) and has_enough_weight(seen, options) and seen.spread.weight.all()
+
+        if not self._has_enough_rows(running, options):
+            self._unsolved = None
+            return self
         # The solve asks only whether any batch had weights.
-        is_weighted = options.weights is not None or self._running.is_weighted
-        keywords |= {"weights": np.ones(1) if is_weighted else None, "random_state": options.random_state}
-        self._unsolved = keywords | count_keywords(self, seen.n_counted, d, sp.issparse(X)) if is_ready else None
+        is_weighted = options.weights is not None or running.is_weighted
+        keywords["weights"] = np.ones(1) if is_weighted else None
+        keywords["random_state"] = options.random_state
+        count_options = count_keywords(self, running.survey.n_counted, table.n_columns, is_sparse=sp.issparse(X))
+        self._unsolved = keywords | count_options
         return self
+
+    def _has_enough_rows(self, running: RunningFit, options: Options) -> bool:
+        """Whether the rows so far allow `n_components`, with a value of every feature among them."""
+        survey = running.survey
+        n_features = len(running.origin)
+        n_needed = n_features if self.n_components == "mle" else min(options.n_components or 2, n_features)
+        if survey.n_counted < max(2, n_needed):
+            return False
+        return bool(has_enough_weight(survey, options) and survey.spread.weight.all())
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if name in _FITTED and self.__dict__.get("_unsolved") is not None:
+            """Runs the solve that `partial_fit` has put off, when a fitted attribute is first read."""
+            if name in _FITTED and self._unsolved is not None:
                 self._solve_running()
             return object.__getattribute__(self, name)
 
     def _solve_running(self) -> None:
-        running, options = self._running, self._unsolved
+        """Sets the fitted attributes from the running summary."""
+        running = self._running
         assert running is not None
-        assert options is not None
+        assert self._unsolved is not None
         like = ArrayTable(np.zeros((0, self.n_features_in_), self._running_dtype))
         like.names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-        model = _reported(running.model(like, Options.of(**options)))
-        centred = model.steps.is_centred
-        self._adopt(model, self._running_dtype, lambda outside: outside(running.factor(centred) / model.scale).sum())
+        result = _reported(running.solve(like, Options.of(**self._unsolved)))
+
+        def sum_over_factor(quadratic: Callable[[Floats], Floats]) -> float:
+            # A quadratic has the same sum over the factor's rows as over the data's.
+            return float(quadratic(running.factor(result.steps.is_centred) / result.scale).sum())
+
+        self._set_fitted(result, self._running_dtype, sum_over_factor)
         self._unsolved = None
 
     def __getstate__(self) -> dict[str, Any]:
-        if (running := vars(self).get("_running")) is None:
+        if self._running is None:
             return dict(super().__getstate__())
-        if self._unsolved and running.has_sample:  # which the pickle will lack
+        if self._unsolved and self._running.has_sample:  # which the pickle will lack
             self._solve_running()
-        return dict(super().__getstate__()) | {"_running": running.state()}
+        return dict(super().__getstate__()) | {"_running": self._running.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"center": True, "batch_size": None} | state)
-        if running := state.get("_running"):
-            self._running, self._unsolved = RunningFit.of(running), state["_unsolved"] and dict(state["_unsolved"])
-            if self._unsolved and (self._unsolved["weights"] is not None or self._running.is_weighted):
-                self._unsolved |= {"weights": np.ones(1)} | weighting_of_earlier_release(running)
+        later_parameters = {"center": True, "batch_size": None}  # which earlier releases did not have
+        super().__setstate__(later_parameters | state)
+        running_state = state.get("_running")
+        if not running_state:
+            return
+        self._running = RunningFit.from_state(running_state)
+        if state["_unsolved"]:
+            self._unsolved = dict(state["_unsolved"])
+            if self._unsolved["weights"] is not None or self._running.is_weighted:
+                self._unsolved["weights"] = np.ones(1)
+                self._unsolved |= weighting_of_earlier_release(running_state)
 
     @property
     def n_samples_seen_(self) -> int:
-        running = getattr(self, "_running", None)
-        return int(running.survey.n_counted if running else self.n_samples_ or 0)
+        if self._running is not None:
+            return int(self._running.survey.n_counted)
+        return int(self.n_samples_ or 0)
 
     @property
     def var_(self) -> Array:
-        how = plain_result_of(self.model_).training
-        return np.asarray(how.deviation**2 * (1 - how.ddof / how.weight))
+        training = plain_result_of(self.model_).training
+        return np.asarray(training.deviation**2 * (1 - training.ddof / training.weight))
 
     def onnx_shape_calculator(self) -> Callable[..., None]:
-        """For skl2onnx, which finds it by this name."""
+        """The function that declares the output's shape to skl2onnx, which looks for this name."""
         return onnx.set_shape
 
     def onnx_converter(self) -> Callable[..., None]:
-        """For skl2onnx, which finds it by this name."""
+        """The function that converts this estimator for skl2onnx, which looks for this name."""
         return onnx.convert
 
     def _check_fitted(self) -> None:
         waiting = "This %(name)s is not fitted yet: partial_fit has not seen enough rows for n_components."
-        check_is_fitted(self, msg=waiting if getattr(self, "_running", None) else None)
+        check_is_fitted(self, msg=None if self._running is None else waiting)
 
     def transform(self, X: Any) -> Any:
         """The scores of the rows of X, of shape (n_samples, n_components)."""
         return self._transform(X)
 
     def _transform(self, X: Any) -> Any:
-        """Without the wrapping of `set_output`."""
+        """The scores, before `set_output` wraps them in its container."""
         self._check_fitted()
-        table = self._table(X, reset=False)
-        if is_bare(X) or is_lazy(X) or is_device_array(X):
-            return transform(current_model(self), X, whiten=self.whiten)
+        table = validated_table(self, X, reset=False)
+        if is_bare_array(X) or is_lazy(X) or is_device_array(X):
+            return transform(current_result(self), X, whiten=self.whiten)
         table.labelled = False  # `set_output` decides on the container
-        return transform(current_model(self), table, whiten=self.whiten)
+        return transform(current_result(self), table, whiten=self.whiten)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows rebuilt from scores of shape (n_samples, n_components)."""
         self._check_fitted()
         if is_lazy(X) or is_device_array(X):
-            return inverse_transform(current_model(self), X, whiten=self.whiten)
-        scores = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=self.missing in ("error", "mean"))
-        return inverse_transform(current_model(self), scores, whiten=self.whiten)
+            return inverse_transform(current_result(self), X, whiten=self.whiten)
+        refuses_gaps = self.missing in ("error", "mean")
+        scores = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=refuses_gaps)
+        return inverse_transform(current_result(self), scores, whiten=self.whiten)
 
     def get_covariance(self) -> Any:
         """The covariance of the probabilistic PCA model, in the data's units."""
@@ -290,12 +334,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def score_samples(self, X: Any) -> Any:
         """The log-likelihood of each row under the probabilistic PCA model."""
-        gaussian, table = self._gaussian(), self._table(X, reset=False)
-        densities = each_row(current_model(self), table, gaussian.log_density)
-        return self._like_attributes(densities, kept_dtype(X))
+        gaussian = self._gaussian()
+        table = validated_table(self, X, reset=False)
+        densities = each_row(current_result(self), table, gaussian.log_density)
+        return self._like_attributes(densities, min_dtype=kept_dtype(X))
 
-    def _like_attributes(self, values: Floats, least: Any = np.float32) -> Any:
-        return like_input(values.astype(np.result_type(kept_dtype(self.components_), least)), self.components_)
+    def _like_attributes(self, values: Floats, min_dtype: Any = np.float32) -> Any:
+        """The values on the device of the fitted attributes, and in their dtype unless `min_dtype` has more digits."""
+        dtype = np.result_type(kept_dtype(self.components_), min_dtype)
+        return like_input(values.astype(dtype), self.components_)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows of X, leaving out those that missing="drop" drops."""
@@ -315,64 +362,32 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _table(self, X: Any, reset: bool) -> MemoryTable:
-        """X uncopied where the engine can read it as it is, and else as scikit-learn converts it."""
-        if is_bare(X) and reset:
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            return ArrayTable(X)
-        if is_lazy(X) or is_device_array(X) or is_chunked(X):
-            table = as_table(X)
-            assert isinstance(table, MemoryTable)
-            table.check_numeric(np.arange(table.n_columns))
-            # scikit-learn would compute or copy the data, so it checks an empty stand-in.
-            validate_data(
-                self, X._meta if table.names else np.empty((0, table.n_columns)), reset=reset, skip_check_array=True
-            )
-            return table
-        if is_plain(X):
-            table = as_table(X)
-            if len(table.numeric()) == table.n_columns:
-                validate_data(self, X, reset=reset, skip_check_array=True)
-                assert isinstance(table, MemoryTable)
-                return table
-        dtypes = [np.float64, np.float32]
-        table = as_table(validate_data(self, X, reset=reset, accept_sparse=True, dtype=dtypes, ensure_all_finite=False))
-        assert isinstance(table, MemoryTable)
-        return table
-
-    def _adopt(self, model: Result, dtype: Any, total_of: Callable[[Callable[[Floats], Floats]], float]) -> None:
-        """Set the fitted attributes. `total_of(f)` is the weighted sum of a quadratic f over the prepared rows."""
-        d = self.n_features_in_
-        how = model.training
+    def _set_fitted(self, result: Result, dtype: Any, sum_over_rows: SumOverRows) -> None:
+        """Sets the fitted attributes, in this dtype. Only a tiny noise variance needs `sum_over_rows`."""
+        training = result.training
         if self.n_components == "mle":
-            spectrum = np.pad(model.explained_variance, (0, d - model.n_components))
-            model = model.leading(most_evident_count(spectrum, how.n_observations))
+            spectrum = np.pad(result.explained_variance, (0, self.n_features_in_ - result.n_components))
+            result = result.leading(most_evident_count(spectrum, training.n_observations))
         elif self.n_components == 0:
-            model = model.leading(0)
+            result = result.leading(0)
 
-        variance = model.explained_variance
-        self.model_ = Model(model)
-        self.n_samples_, self.n_components_ = model.n_samples, model.n_components
-        self.components_ = model.components.astype(dtype)
-        self.explained_variance_ = variance.astype(dtype)
-        self.explained_variance_ratio_ = model.explained_variance_ratio.astype(dtype)
-        divisor = how.weight - how.ddof
+        self.model_ = Model(result)
+        self.n_samples_ = result.n_samples
+        self.n_components_ = result.n_components
+        self.components_ = result.components.astype(dtype)
+        self.explained_variance_ = result.explained_variance.astype(dtype)
+        self.explained_variance_ratio_ = result.explained_variance_ratio.astype(dtype)
         # With ddof=1, the divisor loses the weight of one observation, so in that unit it is n − 1.
-        self.singular_values_ = (np.sqrt(variance) * np.sqrt(divisor / how.ddof)).astype(dtype)
-        self.mean_, self.scale_ = model.mean.astype(dtype), model.scale.astype(dtype)
-        n_discarded = min(model.n_samples or 0, d) - model.n_components
-        left = max(0.0, model.total_variance - variance.sum())
-        if n_discarded and variance.all() and left < (1e-2 if how.is_float32 else 1e-7) * model.total_variance:
-            # That difference has lost its digits, so measure what lies outside the components.
-            def outside(z: Floats) -> Floats:
-                return np.asarray(np.square(z - z @ model.components.T @ model.components).sum(axis=1))
-
-            left = total_of(outside) / divisor
-        self.noise_variance_ = dtype(left / n_discarded) if n_discarded else 0.0
+        n_less_one = (training.weight - training.ddof) / training.ddof
+        self.singular_values_ = (np.sqrt(result.explained_variance) * np.sqrt(n_less_one)).astype(dtype)
+        self.mean_ = result.mean.astype(dtype)
+        self.scale_ = result.scale.astype(dtype)
+        self.noise_variance_ = noise_variance(result, self.n_features_in_, dtype, sum_over_rows)
 
     def _gaussian(self) -> Gaussian:
+        """The probabilistic PCA model that the fitted attributes stand for."""
         self._check_fitted()
-        model, noise = current_model(self), float(self.noise_variance_)
-        signal = np.maximum(model.explained_variance - noise, 0)
-        return Gaussian(model.components, signal, noise, model.scale)
+        result = current_result(self)
+        noise = float(self.noise_variance_)
+        signal = np.maximum(result.explained_variance - noise, 0)
+        return Gaussian(components=result.components, signal=signal, noise=noise, scale=result.scale)
