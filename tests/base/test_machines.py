@@ -43,7 +43,7 @@ LAYOUTS = {
 @pytest.mark.skipif(os.name == "nt", reason="A name has a colon")
 @pytest.mark.parametrize(("groups", "files", "memory", "cores"), LAYOUTS.values(), ids=LAYOUTS)
 def test_limits(tmp_path, groups, files, memory, cores):
-    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{own}": files[own] for own in files}}.items():
+    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{file}": files[file] for file in files}}.items():
         if text is not None:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text if isinstance(text, str) else int(text)}\n")
@@ -61,7 +61,7 @@ def test_printing_without_unicode(monkeypatch, encoding):
     model = pcakit.fit(table, 2, scale=True)
     monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
     print(model, pcakit.stats.rotate(model), pcakit.explain(model), flush=True)
-    assert all(own in stream.buffer.getvalue() for own in (b"178 rows x 3", b"####", b"\\U0001f600", b"lambda"))
+    assert all(text in stream.buffer.getvalue() for text in (b"178 rows x 3", b"####", b"\\U0001f600", b"lambda"))
 
 
 def test_reading_without_preadv(tmp_path, streamed, monkeypatch):
@@ -73,7 +73,7 @@ def test_reading_without_preadv(tmp_path, streamed, monkeypatch):
 
 def held(folder):
     process = psutil.Process()
-    return [own.path for own in (*process.open_files(), *process.memory_maps()) if Path(own.path).parent == folder]
+    return [file.path for file in (*process.open_files(), *process.memory_maps()) if Path(file.path).parent == folder]
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="psutil cannot list maps there")

@@ -139,7 +139,7 @@ def test_the_svd_is_left_out_when_it_is_dear(tune):
 @pytest.mark.parametrize("wrong", [{"explained_variance": np.array([6.5, 0.5])}, {"components": np.eye(2)}])
 def test_the_checks_catch_a_wrong_fit(wrong):
     right = case.of_table(as_table(ROWS), Options())
-    text = flat(Explanation(as_document(replace(right, model=replace(right.model, **wrong)), None, ())))
+    text = flat(Explanation(as_document(replace(right, result=replace(right.result, **wrong)), None, ())))
     assert "FAILED. It should hold that an SVD" in text
     assert "FAILED. It should hold that S v = λ v" in text
 
@@ -301,7 +301,9 @@ def test_the_line_can_be_dragged(tmp_path, open_page, width):
     page = open_page(tmp_path / "e.html", width)
     box, start = page.locator("#cloud .frame").bounding_box(), np.radians(float(page.input_value("#angle")))
     centre, reach = np.array([box["x"], box["y"]]) + box["width"] / 2, box["width"] / 3
-    path = [centre + reach * np.array([np.cos(own), -np.sin(own)]) for own in np.linspace(start, np.radians(120), 6)]
+    path = [
+        centre + reach * np.array([np.cos(angle), -np.sin(angle)]) for angle in np.linspace(start, np.radians(120), 6)
+    ]
     if width < 500:
         send = page.context.new_cdp_session(page).send
         for kind, (x, y) in zip(["touchStart", *["touchMove"] * 5], path, strict=True):
@@ -318,10 +320,10 @@ def test_larger_matrices_are_worked():
         return " ".join(str(pcakit.explain(pcakit.from_covariance(matrix))).split())
 
     three = steps([[2, 1, 0], [1, 2, 0], [0, 0, 5]])
-    assert all(own in three for own in ("det S = 2 × 10 − 1 × 5 + 0 × 0 = 15", "λ³ − 9λ² + 23λ − 15 = 0"))
+    assert all(line in three for line in ("det S = 2 × 10 − 1 × 5 + 0 × 0 = 15", "λ³ − 9λ² + 23λ − 15 = 0"))
     assert "row 1 of S − λI: −a + b = 0 row 3 of S − λI: 2c = 0" in three
     four = steps(np.eye(4) + 1)
-    assert all(own in four for own in ("det S = 2 × 1.5 × 1.333 × 1.25 = 5", "v₁ = (1, 1, 1, 1) / 2"))
+    assert all(line in four for line in ("det S = 2 × 1.5 × 1.333 × 1.25 = 5", "v₁ = (1, 1, 1, 1) / 2"))
     assert "step 1: u = " in steps(np.eye(9) + 1)
     rng = np.random.default_rng(0)
     for d in [3, 4, 5, 6, 7] * 6:

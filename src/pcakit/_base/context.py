@@ -10,6 +10,7 @@ Value = TypeVar("Value")
 
 @contextmanager
 def setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    """Gives a context variable this value within a `with` block."""
     token = variable.set(value)
     try:
         yield

@@ -10,75 +10,95 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import option_name, option_value
 from pcakit._base.errors import InputError
+from pcakit._base.message import option_name, option_value
 from pcakit._base.types import Array
+from pcakit._base.wording import counted
 
 #: These speak the array API too, but are read as NumPy reads them, or by a source of their own.
 _READ_OTHERWISE = ("numpy", "jax", "jaxlib", "dask", "sparse", "scipy")
 
 
 def _library(thing: object) -> str:
-    """Of the furthest base class, so that a subclass counts as its parent."""
-    modules = (kind.__module__.partition(".")[0] for kind in reversed(type(thing).__mro__))
-    return next((name for name in modules if name not in ("builtins", "abc", "typing")), "")
+    """The package that defines an object's furthest base class, so that a subclass counts as its parent."""
+    packages = (base.__module__.partition(".")[0] for base in reversed(type(thing).__mro__))
+    return next((name for name in packages if name not in ("builtins", "abc", "typing")), "")
 
 
 def is_device_array(data: Any) -> bool:
+    """Whether the data are an array that is reached through the array API, such as PyTorch's or CuPy's."""
     if isinstance(data, np.ndarray) or not hasattr(data, "device"):
         return False
     library = _library(data)
-    return library in ("torch", "cupy") or (hasattr(data, "__array_namespace__") and library not in _READ_OTHERWISE)
+    if library in ("torch", "cupy"):
+        return True
+    return hasattr(data, "__array_namespace__") and library not in _READ_OTHERWISE
 
 
 @dataclass(frozen=True)
 class Device:
+    """A processor or a graphics card, with the library through which it is used."""
+
+    #: The library's namespace in the array API.
     xp: Any
+    #: The library's object for the device.
     place: Any
 
     @classmethod
     def of(cls, array: Any) -> "Device":
+        """The device that an array is on."""
         from array_api_compat import array_namespace, device
 
         return cls(array_namespace(array), device(array))
 
     @classmethod
     def named(cls, name: Any) -> "Device":
-        """From "cpu", "cuda", "cuda:1", or a library's own object for a device."""
+        """The device that is meant by "cpu", "cuda", "cuda:1", or a library's own object for a device."""
         if isinstance(name, Device):
             return name
-        library = sys.modules.get(_library(name))
-        if _library(name) != "torch" and hasattr(library, "asarray") and not isinstance(name, str):
-            return cls(import_module("array_api_compat.cupy") if _library(name) == "cupy" else library, name)
+        library = _library(name)
+        xp = sys.modules.get(library)
+        if library != "torch" and hasattr(xp, "asarray") and not isinstance(name, str):
+            if library == "cupy":
+                xp = import_module("array_api_compat.cupy")
+            return cls(xp, name)
         if str(name) == "cpu":
             return HOST
-        if not (found := re.fullmatch(r"cuda(?::(\d+))?", str(name))):
+        card = re.fullmatch(r"cuda(?::(?P<number>\d+))?", str(name))
+        if not card:
             raise InputError(
                 option_name("device"), f" must be 'cpu', 'cuda' or a numbered card such as 'cuda:1', not {name!r}."
             )
-        return _card(str(name), int(found[1] or 0))
+        return _card(str(name), int(card["number"] or 0))
 
     @property
     def is_host(self) -> bool:
         return self.xp is np or getattr(self.place, "type", None) == "cpu"
 
     def current(self) -> AbstractContextManager[Any]:
-        """CuPy works on its current card, whichever one its arrays are on."""
-        return self.place if self is not HOST and _library(self.place) == "cupy" else nullcontext()
+        """Makes this the current card within a `with` block. CuPy works on that, whichever one its arrays are on."""
+        if self is not HOST and _library(self.place) == "cupy":
+            return self.place  # type: ignore[no-any-return]
+        return nullcontext()
 
     def put(self, host: Array) -> Any:
+        """A NumPy array, moved to this device."""
         # PyTorch takes neither a read-only array nor negative strides.
         with self.current():
             return self.xp.asarray(np.require(host, requirements=["C", "W"]), device=self.place)
 
     def get(self, array: Any) -> Array:
-        """A view, for a tensor in the host's memory."""
-        if _library(array) == "torch":
-            is_unknown = "bfloat" in str(array.dtype) or "float8" in str(array.dtype)  # to NumPy
-            return np.asarray((array.float() if is_unknown else array).numpy(force=True))
-        if _library(array) == "cupy":
+        """An array on this device, as a NumPy array. Of a tensor in the host's memory it is a view."""
+        library = _library(array)
+        if library == "torch":
+            numpy_lacks_dtype = "bfloat" in str(array.dtype) or "float8" in str(array.dtype)
+            if numpy_lacks_dtype:
+                array = array.float()
+            return np.asarray(array.numpy(force=True))
+        if library == "cupy":
             return np.asarray(array.get())
-        return np.asarray(array.to_device(self.xp.__array_namespace_info__().default_device()))
+        default_device = self.xp.__array_namespace_info__().default_device()
+        return np.asarray(array.to_device(default_device))
 
     @cached_property
     def has_float64(self) -> bool:
@@ -91,17 +111,19 @@ class Device:
 
     def has_whole_float32(self) -> bool:
         """Whether its float32 products keep all their bits just now. TF32 and autocasting would cut these short."""
-        xp, fine = self.xp, 1 + 2.0**-22
+        xp = self.xp
+        just_above_one = 1 + 2.0**-22
         with self.current():
-            ones = xp.eye(256, dtype=xp.float32, device=self.place)
-            product = (ones * fine) @ ones
-            return product.dtype == xp.float32 and float(xp.max(product)) == fine
+            identity = xp.eye(256, dtype=xp.float32, device=self.place)
+            product = (identity * just_above_one) @ identity
+            return product.dtype == xp.float32 and float(xp.max(product)) == just_above_one
 
 
 HOST = Device(np, "cpu")
 
 
 def _card(name: str, number: int) -> Device:
+    """A CUDA card, through PyTorch or else through CuPy."""
     counts = {}
     with suppress(ImportError):
         torch = import_module("torch")
@@ -113,17 +135,26 @@ def _card(name: str, number: int) -> Device:
         counts["CuPy"] = cupy.cuda.runtime.getDeviceCount() if cupy.is_available() else 0
         if number < counts["CuPy"]:
             return Device.named(cupy.cuda.Device(number))
-    seen = " and ".join(f"{library} sees {count or 'no'} GPU{'s' * (count > 1)}" for library, count in counts.items())
+    if counts:
+        reason = " and ".join(f"{library} sees {_gpus(count)}" for library, count in counts.items())
+    else:
+        reason = "neither PyTorch nor CuPy is installed"
     raise InputError(
         option_value(device=name),
-        f" is not available: {seen or 'neither PyTorch nor CuPy is installed'}. "
+        f" is not available: {reason}. "
         "Install a CUDA build of PyTorch or CuPy on a machine with that card, or leave device out.",
     )
 
 
-def like_input(result: Array, data: Any) -> Any:
-    """On the data's device, and of their kind."""
+def _gpus(count: int) -> str:
+    return counted(count, "GPU") if count else "no GPU"
+
+
+def like_input(values: Array, data: Any) -> Any:
+    """The values as an array of the data's library and on their device, if the data are on one."""
     if not is_device_array(data):
-        return result
+        return values
     device = Device.of(data)
-    return device.put(result if device.has_float64 else result.astype(np.float32, copy=False))
+    if not device.has_float64:
+        values = values.astype(np.float32, copy=False)
+    return device.put(values)

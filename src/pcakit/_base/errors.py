@@ -9,17 +9,23 @@ from pcakit._base.message import Message, message_of
 from pcakit._base.url import without_secrets
 
 
-def _discreet(message: str) -> str:
-    """A URL may reach a message as plain text, if it was given for an option that takes none."""
-    return message_of(message).reworded(without_secrets) if ":/" in str(message) else message
+def _without_url_secrets(message: str) -> str:
+    """The message without the login and query of any URL in it.
+
+    A URL may reach a message as plain text, if it was given for an option that takes none.
+    """
+    if ":/" not in str(message):
+        return message
+    return message_of(message).reworded(without_secrets)
 
 
 class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause and the remedy."""
 
-    def __init__(self, *said: str) -> None:
-        """The parts of one message."""
-        super().__init__(_discreet(said[0] if len(said) == 1 else Message(*said)))
+    def __init__(self, *parts: str) -> None:
+        """Joins the parts into one message."""
+        message = parts[0] if len(parts) == 1 else Message(*parts)
+        super().__init__(_without_url_secrets(message))
 
 
 class NoRowsError(InputError):
@@ -29,6 +35,7 @@ class NoRowsError(InputError):
 class StrayCellError(InputError):
     """A cell in a column of numbers is no number. The remedy depends on what the column is for."""
 
+    #: The message without its remedy.
     finding: str
     column: str
     line: int
@@ -37,7 +44,9 @@ class StrayCellError(InputError):
     @classmethod
     def of(cls, finding: str, column: str, line: int, remedy: str) -> "StrayCellError":
         error = cls(finding, remedy)
-        error.finding, error.column, error.line = finding, column, int(line)
+        error.finding = finding
+        error.column = column
+        error.line = int(line)
         return error
 
 
@@ -50,14 +59,16 @@ class AccuracyWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
-    """Warn at the caller's own line, however deep inside the package we are."""
+    """Warns at the caller's own line, however deep inside the package we are."""
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(_discreet(message), category, stacklevel=level)
+        level += 1
+        frame = frame.f_back
+    warnings.warn(_without_url_secrets(message), category, stacklevel=level)
 
 
-def needs_extra(what: str, extra: str) -> InputError:
-    return InputError(f'{what} needs the {extra} extra. In a clone of pcakit, run: pip install ".[{extra}]"')
+def needs_extra(feature: str, extra: str) -> InputError:
+    """The error to raise when a feature needs optional packages that are not installed."""
+    return InputError(f'{feature} needs the {extra} extra. In a clone of pcakit, run: pip install ".[{extra}]"')

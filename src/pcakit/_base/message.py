@@ -1,6 +1,6 @@
 """Sentences that hold the options they name as data, so that Python and the command can each spell them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 
@@ -9,11 +9,12 @@ class Mention(NamedTuple):
 
     in_python: str
     name: str
+    #: Its one value, or nothing if only the option is named.
     values: tuple[Any, ...] = ()
 
 
 class Spelt(NamedTuple):
-    """Words that differ between the faces."""
+    """Words that differ between Python and the command."""
 
     in_python: str
     on_command: str
@@ -22,9 +23,11 @@ class Spelt(NamedTuple):
 class Advice(NamedTuple):
     """A sentence that ends in options to pass. It is left out whole wherever they would be refused."""
 
+    #: The words before the options.
     lead: "Message"
     #: Each is a way forward by itself. A list is several values of one option.
     ways: tuple[dict[str, Any], ...]
+    #: Each way, as Python spells it.
     in_python: tuple[str, ...]
 
 
@@ -37,9 +40,14 @@ class Message(str):
     parts: tuple[Part, ...]
 
     def __new__(cls, *parts: Part) -> Self:
-        flat = tuple(piece for part in parts for piece in (part.parts if isinstance(part, Message) else [part]))
-        message = super().__new__(cls, joined(flat, _in_python))
-        message.parts = flat
+        flattened: list[Part] = []
+        for part in parts:
+            if isinstance(part, Message):
+                flattened += part.parts
+            else:
+                flattened.append(part)
+        message = super().__new__(cls, joined(flattened, _in_python))
+        message.parts = tuple(flattened)
         return message
 
     def __add__(self, other: str) -> "Message":
@@ -49,25 +57,31 @@ class Message(str):
         return Message(other, self)
 
     def with_parts(self, *parts: Part) -> Self:
+        """A message of the same class with other parts. A finding keeps its code and level."""
         return type(self)(*parts)
 
     def reworded(self, change: Callable[[str], str]) -> Self:
-        """With its plain text changed."""
+        """This message with `change` applied to its plain text, and the options that it names left alone."""
         return self.with_parts(*self._reworded_parts(change))
 
     def _reworded_parts(self, change: Callable[[str], str]) -> Iterator[Part]:
         for part in self.parts:
             if isinstance(part, Advice):
                 yield part._replace(lead=part.lead.reworded(change))
+            elif isinstance(part, str):
+                yield change(part)
             else:
-                yield change(part) if isinstance(part, str) else part
+                yield part
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)  # so that no stored pickle names this class
 
 
-def joined(parts: tuple[Part, ...], spell: Callable[[Part], str]) -> str:
-    """Advice brings its own space, so that none is left behind without it."""
+def joined(parts: Iterable[Part], spell: Callable[[Part], str]) -> str:
+    """The parts as one text, each as `spell` writes it.
+
+    The space before advice is added here, so that none is left behind when the advice is left out.
+    """
     text = ""
     for part in parts:
         if isinstance(part, Advice) and text:
@@ -83,30 +97,40 @@ def _in_python(part: Part) -> str:
 
 
 def option(name: str) -> Message:
-    """`memory=`, or `--memory`."""
+    """Names an option, as `memory=` in Python and `--memory` on the command."""
     return Message(Mention(f"{name}=", name))
 
 
 def option_name(name: str) -> Message:
-    """`memory`, or `--memory`: for the subject of a sentence."""
+    """Names an option as the subject of a sentence: `memory` in Python, and `--memory` on the command."""
     return Message(Mention(name, name))
 
 
 def option_value(**options: Any) -> Message:
-    """`missing='drop'`, or `--missing drop`: of options that are in use. To propose one, see `advise`."""
+    """Names options that are in use, as `missing='drop'` or `--missing drop`. To propose one, see `advise`."""
     parts: list[Part] = []
     for name, value in options.items():
         text = f"{value:g}" if type(value) is float else repr(value)
-        parts += [", "] if parts else []
-        parts.append(Mention(f"{name}={text}", name, (value,)))
+        if parts:
+            parts.append(", ")
+        parts.append(Mention(f"{name}={text}", name, values=(value,)))
     return Message(*parts)
 
 
-def message_of(said: str | BaseException) -> Message:
-    text = said.args[0] if isinstance(said, BaseException) and len(said.args) == 1 else said
-    return text if isinstance(text, Message) else Message(str(said))
+def message_of(text_or_error: str | BaseException) -> Message:
+    """The message that a text, an error or a warning holds, with its parts if it has any."""
+    content = text_or_error
+    if isinstance(content, BaseException) and len(content.args) == 1:
+        content = content.args[0]
+    if isinstance(content, Message):
+        return content
+    return Message(str(text_or_error))
 
 
-def advice_in(said: str | BaseException) -> list[dict[str, Any]]:
+def advice_in(text_or_error: str | BaseException) -> list[dict[str, Any]]:
     """The options that a finding, an error or a warning proposes. Each entry is a way forward by itself."""
-    return [way for part in message_of(said).parts if isinstance(part, Advice) for way in part.ways]
+    ways: list[dict[str, Any]] = []
+    for part in message_of(text_or_error).parts:
+        if isinstance(part, Advice):
+            ways += part.ways
+    return ways

@@ -12,12 +12,14 @@ def progress_bar(activity: str) -> Iterator[Callable[[int, float], None]]:
 
     console = Console(stderr=True)
     with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
-        task, current = bar.add_task(activity, total=1), [1]
+        task = bar.add_task(activity, total=1)
+        current_pass = 1
 
-        def advance(number: int, share: float) -> None:
-            if number != current[0]:
-                current[0] = number
-                bar.reset(task, description=f"{activity}, pass {number}")
+        def advance(pass_number: int, share: float) -> None:
+            nonlocal current_pass
+            if pass_number != current_pass:
+                current_pass = pass_number
+                bar.reset(task, description=f"{activity}, pass {pass_number}")
             bar.advance(task, share)
 
         yield advance

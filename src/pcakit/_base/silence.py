@@ -12,6 +12,7 @@ from typing import Any
 
 from pcakit._base.context import setting
 
+#: How the messages start that this thread ignores.
 _ignored_starts: ContextVar[tuple[str, ...]] = ContextVar("ignored_starts", default=())
 
 
@@ -24,7 +25,8 @@ class _IgnoredHere:
         return message.startswith(_ignored_starts.get())
 
 
-_FILTER = "ignore", _IgnoredHere(), Warning, None, 0
+#: An entry of `warnings.filters`: the action, message, category, module and line.
+_FILTER = ("ignore", _IgnoredHere(), Warning, None, 0)
 
 
 @contextmanager

@@ -18,21 +18,24 @@ State = TypeVar("State")
 Task = TypeVar("Task")
 
 
-_given = ContextVar("threads", default=0)
+#: The count that `using_threads` has set, or 0.
+_chosen_threads = ContextVar("threads", default=0)
 
 
 def using_threads(count: int) -> AbstractContextManager[None]:
-    """Sets the default, for work that takes no `threads` of its own."""
-    return setting(_given, count)
+    """Sets the number of threads within a `with` block, for work that takes no `threads` argument."""
+    return setting(_chosen_threads, count)
 
 
 def default_threads() -> int:
     """The cores that this process may use. joblib and batch systems lower that through OMP_NUM_THREADS."""
-    if count := _given.get():
+    if count := _chosen_threads.get():
         return count
     cores = machine.cores()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdecimal() and int(limit) > 0:
+        return min(cores, int(limit))
+    return cores
 
 
 #: A product gains from one thread for every so many rows of its matrices.
@@ -49,44 +52,49 @@ class Workers:
         self.threads = threads
         self._limit_blas = limit_blas
         self._pool: ThreadPoolExecutor | None = None
-        self._stop = False
+        self._is_closed = False
         # Overflow and NaN are looked for in the results, where they can be named.
-        self._quiet = np.errstate(all="ignore")
-        self._limit = blas.limited(1) if limit_blas else _NO_LIMIT
+        self._float_errors_ignored = np.errstate(all="ignore")
+        self._blas_limit = blas.limited(1) if limit_blas else _NO_LIMIT
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Threads cannot be pickled, so a copy in another process works on one thread."""
         return partial(Workers, limit_blas=False), (1,)
 
     def __enter__(self) -> Self:
-        self._limit.__enter__()
-        self._quiet.__enter__()
+        self._blas_limit.__enter__()
+        self._float_errors_ignored.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop = True
+        self._is_closed = True
         try:
             if self._pool is not None:
                 self._pool.shutdown()
         finally:
-            self._quiet.__exit__(None, None, None)
-            self._limit.__exit__(None, None, None)
+            self._float_errors_ignored.__exit__(None, None, None)
+            self._blas_limit.__exit__(None, None, None)
 
     def lapack(self, order: int, length: int | None = None) -> AbstractContextManager[None]:
-        """Lend the cores to LAPACK to factorise a matrix of this order, or for products of order² × length."""
-        useful = math.cbrt(order**2 * length) / _ROWS_TO_A_THREAD if length else order / _FACTORED_ROWS_TO_A_THREAD
-        threads = min(self.threads, int(useful))
+        """Lends the cores to LAPACK, to factorise a matrix of this order or for products of order² × length."""
+        if length:
+            useful_threads = math.cbrt(order**2 * length) / _ROWS_TO_A_THREAD
+        else:
+            useful_threads = order / _FACTORED_ROWS_TO_A_THREAD
+        threads = min(self.threads, int(useful_threads))
         return blas.limited(max(1, threads)) if self._limit_blas else _NO_LIMIT
 
     def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:
-        """Run `step(states[i], task)` for tasks i, i + n, i + 2n, …, each of the n states on its own thread."""
+        """Runs `step(states[i], task)` for tasks i, i + n, i + 2n, …, each of the n states on its own thread."""
         if len(tasks) == 1:
-            return step(states[0], tasks[0])
+            step(states[0], tasks[0])
+            return
         failures: dict[int, Exception] = {}
 
-        def run(lane: int) -> None:
+        def run_lane(lane: int) -> None:
             for index in range(lane, len(tasks), len(states)):
                 # Earlier tasks still run after a failure, so the error raised is always the first in the data.
-                if self._stop or (failures and index > min(list(failures))):
+                if self._is_closed or (failures and index > min(list(failures))):
                     return
                 try:
                     with np.errstate(all="ignore"):
@@ -94,16 +102,17 @@ class Workers:
                 except Exception as error:
                     failures[index] = error
 
-        others = [self._started().submit(run, lane) for lane in range(1, min(len(states), len(tasks)))]
-        run(0)
-        for other in others:
-            other.result()
+        n_lanes = min(len(states), len(tasks))
+        futures = [self._started_pool().submit(run_lane, lane) for lane in range(1, n_lanes)]
+        run_lane(0)
+        for future in futures:
+            future.result()
         if failures:
             raise failures[min(failures)]
-        return None
 
-    def _started(self) -> ThreadPoolExecutor:
+    def _started_pool(self) -> ThreadPoolExecutor:
+        """The threads other than the caller's, which are started when they are first needed."""
         if self._pool is None:
-            prepare = blas.limit_this_thread if self._limit_blas else None
-            self._pool = ThreadPoolExecutor(self.threads - 1, "pcakit", prepare)
+            initializer = blas.limit_this_thread if self._limit_blas else None
+            self._pool = ThreadPoolExecutor(self.threads - 1, thread_name_prefix="pcakit", initializer=initializer)
         return self._pool

@@ -16,4 +16,5 @@ COLUMNS: Axis = 1
 
 
 def other(axis: Axis) -> Axis:
+    """The axis at right angles to this one."""
     return COLUMNS if axis == ROWS else ROWS

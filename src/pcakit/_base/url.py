@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
+#: The schemes with which a URL starts, as in s3:// or simplecache::s3://.
 _START = re.compile(r"(?i)([a-z\d]+::)*[a-z][a-z\d+]+://")
 #: Between the links of a chain, as in zip://a.csv::s3://bucket/b.zip.
 _LINK = re.compile(r"(?i)(::(?=[a-z\d+]+(?:://|::)))")
@@ -21,34 +22,37 @@ _IN_TEXT = re.compile(rf"""(?i)(?<='){_SCHEME}.*?(?='(?!\w))|(?<="){_SCHEME}.*?(
 
 
 def _login_of(link: str) -> str:
-    """With its @. A password may hold any character, so after a colon the login runs to the last @ of all."""
+    """The login in one link of a chain, with its @, or "" if there is none."""
     rest = link.partition("://")[2]
     authority = re.split("[/?#]", rest)[0]
     if _CONTAINER.search(link.partition("?")[0]) or _HOST.fullmatch(authority):
         return ""
     login, _, host = authority.rpartition("@")
     if ":" in authority and not _HOST.fullmatch(host):
+        # A password may hold any character, so after a colon the login runs to the last @ of all.
         return rest[: rest.rfind("@") + 1]
     return login + "@" if login else ""
 
 
-def _parted(link: str) -> tuple[str, str]:
+def _shown_and_secret(link: str) -> tuple[str, str]:
     """What may be shown of one link of a chain, and the rest."""
     scheme, mark, rest = link.partition("://")
     login = _login_of(link)
     if "?" in login and "/" in login:  # the @ may lie in a query, which then goes on after it
         return scheme + mark + "…", rest
-    place, *hidden = (_WEB_QUERY if "http" in scheme.lower() else _QUERY).split(rest[len(login) :], maxsplit=1)
-    return scheme + mark + place, " ".join([login, *hidden])
+    query_start = _WEB_QUERY if "http" in scheme.lower() else _QUERY
+    host_and_path, *query = query_start.split(rest[len(login) :], maxsplit=1)
+    return scheme + mark + host_and_path, " ".join([login, *query])
 
 
 class Url(str):
-    """As text it has no login and no query, so no message, file or page can repeat them. Only `whole` has them."""
+    """A URL whose text lacks its login and query, so no message, file or page can repeat them. `whole` has them."""
 
     whole: str
 
     def __new__(cls, whole: str) -> Self:
-        url = super().__new__(cls, "".join(_parted(link)[0] for link in _LINK.split(whole)))
+        shown = "".join(_shown_and_secret(link)[0] for link in _LINK.split(whole))
+        url = super().__new__(cls, shown)
         url.whole = whole
         return url
 
@@ -57,29 +61,37 @@ class Url(str):
 
     @property
     def protocols(self) -> list[str]:
-        return [link.partition("://")[0].lower() for link in _LINK.split(self.whole)[::2]]
+        """The scheme of each link of the chain, such as zip and s3."""
+        links = _LINK.split(self.whole)[::2]  # without the :: between them
+        return [link.partition("://")[0].lower() for link in links]
 
     @property
     def path_and_query(self) -> tuple[str, str]:
-        """Of the first link that has a path: all up to the path's end, and all after it. Both are secret."""
+        """The whole URL, cut in two where the first path in it ends. Both halves may hold secrets."""
         start, _, rest = self.whole.partition("://")
-        is_web = "http" in start.lower()
-        path = _WEB_QUERY.split(rest)[0] if is_web else _QUERY.split(rest.partition("::")[0])[0]
+        if "http" in start.lower():
+            path = _WEB_QUERY.split(rest)[0]
+        else:
+            first_link = rest.partition("::")[0]
+            path = _QUERY.split(first_link)[0]
         return f"{start}://{path}", rest[len(path) :]
 
     @property
     def is_chained(self) -> bool:
+        """Whether it reaches one place through another, as zip://a.csv::s3://bucket/b.zip does."""
         return len(self.protocols) > 1 or self.path_and_query[1].startswith("::")
 
     def with_path(self, change: Callable[[str], str]) -> "Url":
-        """With the same login and query, such as a token that holds for a whole folder."""
+        """A URL with a changed path and the same login and query, such as a token that holds for a whole folder."""
         path, query = self.path_and_query
         return Url(change(path) + query)
 
     def hidden_in(self, text: str) -> str:
         """A library's message, which may quote any piece of the URL, without its secrets."""
-        hidden = " ".join(_parted(link)[1] for link in _LINK.split(self.whole))
-        pieces = {spelt(piece) for piece in re.split(r"[\s:/?#@&=]+", hidden) for spelt in (str, quote, unquote)}
+        secrets = " ".join(_shown_and_secret(link)[1] for link in _LINK.split(self.whole))
+        pieces: set[str] = set()
+        for piece in re.split(r"[\s:/?#@&=]+", secrets):
+            pieces.update([piece, quote(piece), unquote(piece)])
         text = without_secrets(text)
         for piece in sorted(filter(None, pieces), key=len, reverse=True):
             if piece not in self:
@@ -88,7 +100,7 @@ class Url(str):
 
 
 class SentUrl(Url):
-    """One that keeps its secrets in a pickle, on its way to a cluster's workers."""
+    """A URL that keeps its secrets in a pickle, on its way to a cluster's workers."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SentUrl, (self.whole,)
@@ -99,29 +111,37 @@ def located(path: str | os.PathLike[str]) -> str:
     text = os.fspath(path)
     if isinstance(text, Url) or not _START.match(text):
         return text
-    if not (local := re.match(r"(?i)(file|local)://(localhost(?=/))?", text)):
+    local_scheme = re.match(r"(?i)(file|local)://(localhost(?=/))?", text)
+    if not local_scheme:
         return Url(text)
     from urllib.request import url2pathname
 
-    rest = text[local.end() :]
+    rest = text[local_scheme.end() :]
     return rest if os.path.exists(rest) else url2pathname(rest)
 
 
 def concealed(text: str) -> str:
-    """For what may be a name or a place."""
-    return Url(text) if not isinstance(text, Url) and _START.match(text) else text
+    """A text that may be a name or a place: as a `Url` if it is one, and otherwise unchanged."""
+    if isinstance(text, Url) or not _START.match(text):
+        return text
+    return Url(text)
 
 
 def revealed(text: str) -> str:
+    """A `Url` with its secrets, or any other text unchanged."""
     return text.whole if isinstance(text, Url) else text
 
 
 def without_secrets(text: str) -> str:
-    """With each URL in it as a `Url` shows it."""
+    """The text with the login and the query taken out of each URL in it."""
+    if ":/" not in text:
+        return text
 
-    def shown(found: re.Match[str]) -> str:
-        url = found[0].rstrip("'\").,:;")
-        return str(Url(url)) + found[0][len(url) :]
+    def shown(match: re.Match[str]) -> str:
+        url = match[0].rstrip("'\").,:;")
+        punctuation = match[0][len(url) :]
+        return str(Url(url)) + punctuation
 
     # `pathlib` turns http:// into http:/.
-    return _IN_TEXT.sub(shown, re.sub(r"\b(https?|s?ftp):/(?!/)", r"\1://", text)) if ":/" in text else text
+    mended = re.sub(r"\b(https?|s?ftp):/(?!/)", r"\1://", text)
+    return _IN_TEXT.sub(shown, mended)

@@ -32,7 +32,8 @@ class Explanation:
     _document: Document
 
     def __repr__(self) -> str:
-        return encodable("\n".join(as_lines(self._document, plain=bool(limited_encoding()))))
+        lines = as_lines(self._document, plain=limited_encoding() is not None)
+        return encodable("\n".join(lines))
 
     def _repr_html_(self) -> str:
         return as_fragment(self._document)
@@ -87,26 +88,26 @@ def explain(
         n_components=n_components, scale=scale, columns=columns, exclude=exclude, as_is=as_is, ddof=ddof
     )
     if isinstance(data_or_model, Model):
-        refuse_preparation(options)
-        return Explanation(work(plain_result_of(data_or_model), options, point, report, ()))
+        refuse_clashes({**options.given, FITTED: True})
+        return Explanation(work(plain_result_of(data_or_model), options, point, report, inputs=()))
     table = open_table(data_or_model)
-    document = work(table, options, point, report, table.origin.files)
+    document = work(table, options, point, report, inputs=table.origin.files)
     give(document.notes)
     return Explanation(document)
 
 
-def refuse_preparation(options: Options) -> None:
-    refuse_clashes({**options.given, FITTED: True})
-
-
 def work(
-    source: Table | Result, options: Options, point: Any, report: str | os.PathLike[str] | None, inputs: Iterable[str]
+    subject: Table | Result, options: Options, point: Any, report: str | os.PathLike[str] | None, inputs: Iterable[str]
 ) -> Document:
-    """The steps, with the page written if one is asked for."""
+    """The steps for a table or a model, with the page written if one is asked for. It may replace none of `inputs`."""
     with Outputs(inputs) as outputs:
         page = None if report is None else outputs.claim(report)
-        case = of_model(source, options.n_components) if isinstance(source, Result) else of_table(source, options)
-        document = as_document(case, point, () if isinstance(source, Result) else source.origin.files)
+        if isinstance(subject, Result):
+            case = of_model(subject, options.n_components)
+            document = as_document(case, point, files=())
+        else:
+            case = of_table(subject, options)
+            document = as_document(case, point, files=subject.origin.files)
         if page and report:
             with writing(os.fspath(report)):
                 page.write(as_page(document, case))
@@ -114,34 +115,59 @@ def work(
 
 
 def as_document(case: Case, point: Any, files: Iterable[str]) -> Document:
-    parts = {
-        "The means": moments.means(case),
-        "The centred data" if case.sample else "The scales": moments.centring(case),
-        "The covariance matrix": moments.covariance(case),
-        "The eigenvalues": eigen.eigenvalues(case),
-        "The eigenvectors": eigen.eigenvectors(case),
-        "The variance explained": eigen.shares(case),
-        "The matrix W and the scores": projection.scores(case),
-        "Rebuilding a row": projection.reconstruction(case, point),
-        "The same from the SVD": contrasts.svd(case),
-        "Why the mean is subtracted": contrasts.without_centring(case),
+    """The steps in their order. One that has nothing to say about this case is left out."""
+    centring_title = "The centred data" if case.sample else "The scales"
+    blocks_by_title = {
+        "The means": list(moments.means(case)),
+        centring_title: list(moments.centring(case)),
+        "The covariance matrix": list(moments.covariance(case)),
+        "The eigenvalues": list(eigen.eigenvalues(case)),
+        "The eigenvectors": list(eigen.eigenvectors(case)),
+        "The variance explained": list(eigen.shares(case)),
+        "The matrix W and the scores": list(projection.scores(case)),
+        "Rebuilding a row": list(projection.reconstruction(case, point)),
+        "The same from the SVD": list(contrasts.svd(case)),
+        "Why the mean is subtracted": list(contrasts.without_centring(case)),
     }
-    steps = [Step(title, blocks) for title, part in parts.items() if (blocks := list(part))]
-    n, sample, variables = case.model.n_samples, case.sample, counted(case.d, "variable")
-    if n is None:
-        subject = f"A covariance matrix of {variables}"
-    else:
-        origin = ", ".join("standard input" if file == "-" else os.path.basename(file) for file in files)
-        subject = f"{'A model of ' * (not sample)}{counted(n, 'row')} of {variables}{f', from {origin}' * bool(origin)}"
-    cut = [counted(len(sample.head), "row")] if sample and len(sample.head) < case.n else []
-    cut += [counted(len(case.names), "variable")] * (len(case.names) < case.d)
-    abridged = f" Tables show the first {' and '.join(cut)}, but nothing is left out of the results." * bool(cut)
-    summary = f"{subject}.{abridged} Long numbers are rounded for display only."
-    return Document("PCA, step by step", summary, list(map(_for_explain, case.model.notes)), steps)
+    return Document(
+        title="PCA, step by step",
+        summary=_summary(case, files),
+        notes=[_for_explain(finding) for finding in case.result.notes],
+        steps=[Step(title, blocks) for title, blocks in blocks_by_title.items() if blocks],
+    )
+
+
+def _summary(case: Case, files: Iterable[str]) -> str:
+    """The opening paragraph: what is explained, and how much of it the tables show."""
+    sentences = [f"{_subject(case, files)}."]
+    abridged = []
+    if case.sample and len(case.sample.head) < case.n:
+        abridged.append(counted(len(case.sample.head), "row"))
+    if len(case.names) < case.d:
+        abridged.append(counted(len(case.names), "variable"))
+    if abridged:
+        sentences.append(f"Tables show the first {' and '.join(abridged)}, but nothing is left out of the results.")
+    sentences.append("Long numbers are rounded for display only.")
+    return " ".join(sentences)
+
+
+def _subject(case: Case, files: Iterable[str]) -> str:
+    """What is explained, such as "5 rows of 2 variables, from rows.csv"."""
+    variables = counted(case.d, "variable")
+    if case.result.n_samples is None:
+        return f"A covariance matrix of {variables}"
+    subject = f"{counted(case.result.n_samples, 'row')} of {variables}"
+    if not case.sample:
+        subject = f"A model of {subject}"
+    origin = ", ".join("standard input" if file == "-" else os.path.basename(file) for file in files)
+    if origin:
+        subject += f", from {origin}"
+    return subject
 
 
 def _for_explain(finding: Finding) -> Finding:
-    advised = [OPTIONS[name] for way in advice_in(finding) for name in way if name in OPTIONS]
-    if all("explain" in option.commands for option in advised):
-        return finding
-    return finding.with_parts(finding, " That is an option of fit, whose model can be explained too.")
+    """A finding of the fit, with a sentence added if it advises an option that `explain` does not take."""
+    for way in advice_in(finding):
+        if any(name in OPTIONS and "explain" not in OPTIONS[name].commands for name in way):
+            return finding.with_parts(finding, " That is an option of fit, whose model can be explained too.")
+    return finding

@@ -1,154 +1,285 @@
+// The turning line. One panel has the cloud of points with a line through it, on which each point casts a shadow. The
+// other has the variance of the shadows against the line's angle. The numbers come from `_turning_line` in page.py.
+
 const byId = (id) => document.getElementById(id);
-const { names, points, covariance: S, ends, greatest } = JSON.parse(byId("numbers").textContent);
-const [cloud, curve, slider] = ["cloud", "curve", "angle"].map(byId);
+
+// `ends` are the two components, at the curve's peak and trough. There are none if the curve is flat.
+const { names, points, covariance: S, ends, greatest: greatestVariance } = JSON.parse(byId("numbers").textContent);
+const cloudPanel = byId("cloud");
+const curvePanel = byId("curve");
+const slider = byId("angle");
+const playButton = byId("play");
+
 // Both panels have the same square plot area, so the cloud's axes have equal scales.
-const LEFT = 62, TOP = 36, SIDE = 272, RIGHT = LEFT + SIDE, BOTTOM = TOP + SIDE;
+const SIDE = 272;
+const LEFT = 62;
+const TOP = 36;
+const RIGHT = LEFT + SIDE;
+const BOTTOM = TOP + SIDE;
 const DEGREES_A_SECOND = 20;
+// A cloud of more points is drawn with smaller, fainter marks.
+const CROWDED_POINTS = 30;
 
-const unit = (degrees) => [Math.cos((degrees * Math.PI) / 180), Math.sin((degrees * Math.PI) / 180)];
-const variance = ([a, b]) => S[0][0] * a * a + 2 * S[0][1] * a * b + S[1][1] * b * b;
-const signed = (text) => text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "−");
+// The mathematics.
 
-function written(value, plainBelow = 1e6) {
-  const rounded = Number(value.toPrecision(4)), size = Math.abs(rounded);
-  return signed(size && (size < 1e-3 || size >= plainBelow) ? rounded.toExponential().replace("+", "") : `${rounded}`);
+function unitVector(degrees) {
+  const radians = (degrees * Math.PI) / 180;
+  return [Math.cos(radians), Math.sin(radians)];
 }
 
-function place(element, attributes) {
+// uᵀSu, for the unit vector u at this angle.
+function varianceAt(degrees) {
+  const [a, b] = unitVector(degrees);
+  return S[0][0] * a * a + 2 * S[0][1] * a * b + S[1][1] * b * b;
+}
+
+// Numbers as text.
+
+// A written number with a true minus sign, or with none if it is zero.
+function withMinusSign(text) {
+  return text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "−");
+}
+
+// A number to four figures, with an exponent if it is very small or is not below `plainBelow`.
+function written(value, plainBelow = 1e6) {
+  const rounded = Number(value.toPrecision(4));
+  const size = Math.abs(rounded);
+  const needsExponent = size > 0 && (size < 1e-3 || size >= plainBelow);
+  return withMinusSign(needsExponent ? rounded.toExponential().replace("+", "") : `${rounded}`);
+}
+
+// Drawing.
+
+function setAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+}
+
+// Adds an SVG element to `parent`, and returns it.
+function draw(parent, tag, className, attributes = {}, text = "") {
+  const element = document.createElementNS(parent.namespaceURI, tag);
+  parent.appendChild(element);
+  element.textContent = text;
+  setAttributes(element, { class: className, ...attributes });
   return element;
 }
 
-function draw(parent, tag, kind, attributes = {}, text = "") {
-  const element = parent.appendChild(document.createElementNS(parent.namespaceURI, tag));
-  element.textContent = text;
-  return place(element, { class: kind, ...attributes });
-}
-
+// About six round numbers from `low` to `high`.
 function ticks(low, high) {
   const power = 10 ** Math.floor(Math.log10((high - low) / 6));
   const step = power * [1, 2, 5, 10].find((multiple) => (high - low) / (power * multiple) <= 6.5);
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
+  const last = Math.floor(high / step);
+  return Array.from({ length: last - first + 1 }, (_, i) => (first + i) * step);
 }
 
-function axes(svg, x, y, xTicks, yTicks, titles, suffix = "") {
-  for (const at of xTicks) {
-    draw(svg, "line", "rule", { x1: x(at), x2: x(at), y1: TOP, y2: BOTTOM });
-    draw(svg, "text", "tick", { x: x(at), y: BOTTOM + 16 }, written(at, 1e5) + suffix);
+// Draws the title of an axis, cut short if it is longer than the axis.
+function drawTitle(panel, title, position) {
+  const label = draw(panel, "text", "", position, title);
+  const letters = [...title].slice(0, 80);
+  while (label.getComputedTextLength() > SIDE && letters.length > 0) {
+    letters.pop();
+    label.textContent = `${letters.join("")}…`;
   }
-  for (const at of yTicks) {
-    draw(svg, "line", "rule", { x1: LEFT, x2: RIGHT, y1: y(at), y2: y(at) });
-    draw(svg, "text", "tick end", { x: LEFT - 5, y: Math.min(y(at) + 4, BOTTOM + 1) }, written(at, 1e5));
-  }
-  draw(svg, "rect", "frame", { x: LEFT, y: TOP, width: SIDE, height: SIDE });
-  const spots = [{ x: LEFT + SIDE / 2, y: BOTTOM + 34 }, { transform: `translate(14 ${TOP + SIDE / 2}) rotate(-90)` }];
-  titles.forEach((title, i) => {
-    const label = draw(svg, "text", "", spots[i], title), letters = [...title].slice(0, 80);
-    while (label.getComputedTextLength() > SIDE && letters.pop()) label.textContent = `${letters.join("")}…`;
-  });
 }
+
+// Draws a panel's rules, ticks, frame and titles. An axis has `toPixel`, `ticks`, a `title`, and perhaps a `suffix`.
+function drawAxes(panel, xAxis, yAxis) {
+  for (const tick of xAxis.ticks) {
+    const x = xAxis.toPixel(tick);
+    draw(panel, "line", "rule", { x1: x, x2: x, y1: TOP, y2: BOTTOM });
+    draw(panel, "text", "tick", { x, y: BOTTOM + 16 }, written(tick, 1e5) + (xAxis.suffix ?? ""));
+  }
+  for (const tick of yAxis.ticks) {
+    const y = yAxis.toPixel(tick);
+    draw(panel, "line", "rule", { x1: LEFT, x2: RIGHT, y1: y, y2: y });
+    draw(panel, "text", "tick end", { x: LEFT - 5, y: Math.min(y + 4, BOTTOM + 1) }, written(tick, 1e5));
+  }
+  draw(panel, "rect", "frame", { x: LEFT, y: TOP, width: SIDE, height: SIDE });
+  drawTitle(panel, xAxis.title, { x: LEFT + SIDE / 2, y: BOTTOM + 34 });
+  drawTitle(panel, yAxis.title, { transform: `translate(14 ${TOP + SIDE / 2}) rotate(-90)` });
+}
+
+// The cloud.
 
 // A shadow is never further from the centre than its point, so this holds both at every angle.
-const reach = 1.12 * Math.max(Math.sqrt(greatest), ...points.map((point) => Math.hypot(...point)));
-const x = (value) => LEFT + (SIDE / 2) * (1 + value / reach);
-const y = (value) => TOP + (SIDE / 2) * (1 - value / reach);
-const crowded = points.length > 30, radius = crowded ? 2.2 : 4.5;
+const reach = 1.12 * Math.max(Math.sqrt(greatestVariance), ...points.map((point) => Math.hypot(...point)));
+const cloudX = (value) => LEFT + (SIDE / 2) * (1 + value / reach);
+const cloudY = (value) => TOP + (SIDE / 2) * (1 - value / reach);
 
-function across([a, b]) {
-  const far = reach / Math.max(Math.abs(a), Math.abs(b));
-  return { x1: x(-far * a), y1: y(-far * b), x2: x(far * a), y2: y(far * b) };
+// The ends of a line that runs through the centre at this angle, from one edge of the frame to the other.
+function lineAcross(degrees) {
+  const [a, b] = unitVector(degrees);
+  const toEdge = reach / Math.max(Math.abs(a), Math.abs(b));
+  return { x1: cloudX(-toEdge * a), y1: cloudY(-toEdge * b), x2: cloudX(toEdge * a), y2: cloudY(toEdge * b) };
 }
 
-axes(cloud, x, y, ticks(-reach, reach), ticks(-reach, reach), names);
-draw(cloud, "circle", "point", { cx: LEFT + 6, cy: 20, r: 4.5 });
-draw(cloud, "text", "start", { x: LEFT + 16, y: 24 }, "point");
-draw(cloud, "circle", "shadow", { cx: LEFT + 76, cy: 20, r: 4 });
-draw(cloud, "text", "start", { x: LEFT + 86, y: 24 }, "shadow");
-if (ends.length) {
-  draw(cloud, "line", "guide", { x1: LEFT + 152, x2: LEFT + 172, y1: 20, y2: 20 });
-  draw(cloud, "text", "start", { x: LEFT + 178, y: 24 }, "PC1");
-  draw(cloud, "line", "guide", across(unit(ends[0].angle)));
+function drawLegend() {
+  draw(cloudPanel, "circle", "point", { cx: LEFT + 6, cy: 20, r: 4.5 });
+  draw(cloudPanel, "text", "start", { x: LEFT + 16, y: 24 }, "point");
+  draw(cloudPanel, "circle", "shadow", { cx: LEFT + 76, cy: 20, r: 4 });
+  draw(cloudPanel, "text", "start", { x: LEFT + 86, y: 24 }, "shadow");
+  if (ends.length > 0) {
+    draw(cloudPanel, "line", "guide", { x1: LEFT + 152, x2: LEFT + 172, y1: 20, y2: 20 });
+    draw(cloudPanel, "text", "start", { x: LEFT + 178, y: 24 }, "PC1");
+  }
 }
-const marks = draw(cloud, "g", crowded ? "crowded" : "", { id: "marks" });
-const drops = points.map(([a, b]) => draw(marks, "line", "drop", { x1: x(a), y1: y(b) }));
-const line = draw(marks, "line", "line");
-points.forEach(([a, b]) => draw(marks, "circle", "point", { cx: x(a), cy: y(b), r: radius }));
-const shadows = points.map(() => draw(marks, "circle", "shadow", { r: radius - 0.5 }));
-const grip = draw(cloud, "line", "grip");
 
-const ceiling = 1.1 * greatest;
-const along = (degrees) => LEFT + (SIDE * degrees) / 180;
-const up = (value) => BOTTOM - (SIDE * value) / ceiling;
-const titles = ["angle of the line", "variance of the shadows, uᵀSu"];
-axes(curve, along, up, [0, 45, 90, 135, 180], ticks(0, ceiling), titles, "°");
-// Near the right edge both labels move in together, so that they stay apart.
-const shift = Math.max(0, ...ends.map((end) => along(end.angle) - (RIGHT - 34)));
-ends.forEach((end, i) => {
-  const at = along(end.angle), middle = at - shift;
-  draw(curve, "line", "guide", { x1: at, x2: at, y1: TOP, y2: up(variance(unit(end.angle))) });
-  draw(curve, "text", "strong", { x: middle, y: 13 }, `PC${i + 1}: ${end.variance}`);
-  draw(curve, "text", "tick", { x: middle, y: 28 }, `along ${end.along}`);
-  byId(`pc${i + 1}`).onclick = () => { pause(); turn(end.angle); };
-});
-const trace = Array.from({ length: 181 }, (_, degrees) => [along(degrees), up(variance(unit(degrees)))]);
-draw(curve, "polyline", "trace", { points: trace.join(" ") });
-const now = draw(curve, "circle", "now", { r: 6 });
-const knob = draw(curve, "circle", "grip", { r: 6 });
+// Draws the cloud's panel, and returns the elements that move as the line turns.
+function drawCloud() {
+  drawAxes(
+    cloudPanel,
+    { toPixel: cloudX, ticks: ticks(-reach, reach), title: names[0] },
+    { toPixel: cloudY, ticks: ticks(-reach, reach), title: names[1] },
+  );
+  drawLegend();
+  if (ends.length > 0) draw(cloudPanel, "line", "guide", lineAcross(ends[0].angle));
 
-function turn(degrees) {
-  const u = unit(degrees), spread = variance(u) > 1e-14 * greatest ? variance(u) : 0;
-  slider.value = degrees;
-  for (const own of [line, grip]) place(own, across(u));
-  points.forEach(([a, b], i) => {
-    const score = a * u[0] + b * u[1], cx = x(score * u[0]), cy = y(score * u[1]);
-    place(shadows[i], { cx, cy });
-    place(drops[i], { x2: cx, y2: cy });
+  const isCrowded = points.length > CROWDED_POINTS;
+  const radius = isCrowded ? 2.2 : 4.5;
+  const marks = draw(cloudPanel, "g", isCrowded ? "crowded" : "", { id: "marks" });
+  // A drop runs from a point to its shadow.
+  const drops = points.map(([a, b]) => draw(marks, "line", "drop", { x1: cloudX(a), y1: cloudY(b) }));
+  const line = draw(marks, "line", "line");
+  for (const [a, b] of points) draw(marks, "circle", "point", { cx: cloudX(a), cy: cloudY(b), r: radius });
+  const shadows = points.map(() => draw(marks, "circle", "shadow", { r: radius - 0.5 }));
+  // A grip is a thick, unseen copy of a mark, for a finger to take hold of.
+  const grip = draw(cloudPanel, "line", "grip");
+  return { drops, line, shadows, grip };
+}
+
+// The curve.
+
+const ceiling = 1.1 * greatestVariance;
+const curveX = (degrees) => LEFT + (SIDE * degrees) / 180;
+const curveY = (variance) => BOTTOM - (SIDE * variance) / ceiling;
+
+function drawComponentLabels() {
+  // Near the right edge both labels move in together, so that they stay apart.
+  const shift = Math.max(0, ...ends.map((end) => curveX(end.angle) - (RIGHT - 34)));
+  ends.forEach((end, i) => {
+    const x = curveX(end.angle);
+    draw(curvePanel, "line", "guide", { x1: x, x2: x, y1: TOP, y2: curveY(varianceAt(end.angle)) });
+    draw(curvePanel, "text", "strong", { x: x - shift, y: 13 }, `PC${i + 1}: ${end.variance}`);
+    draw(curvePanel, "text", "tick", { x: x - shift, y: 28 }, `along ${end.along}`);
   });
-  for (const own of [now, knob]) place(own, { cx: along(degrees), cy: up(spread) });
-  byId("degrees").textContent = `${degrees.toFixed(1)}°`;
-  byId("direction").textContent = `(${u.map((entry) => signed(entry.toFixed(3))).join(", ")})`;
-  byId("variance").textContent = written(spread);
 }
 
-let frame = 0;
+// Draws the curve's panel, and returns the elements that move as the line turns.
+function drawCurve() {
+  drawAxes(
+    curvePanel,
+    { toPixel: curveX, ticks: [0, 45, 90, 135, 180], title: "angle of the line", suffix: "°" },
+    { toPixel: curveY, ticks: ticks(0, ceiling), title: "variance of the shadows, uᵀSu" },
+  );
+  drawComponentLabels();
+  const trace = Array.from({ length: 181 }, (_, degrees) => [curveX(degrees), curveY(varianceAt(degrees))]);
+  draw(curvePanel, "polyline", "trace", { points: trace.join(" ") });
+  const marker = draw(curvePanel, "circle", "now", { r: 6 });
+  const grip = draw(curvePanel, "circle", "grip", { r: 6 });
+  return { marker, grip };
+}
+
+const cloud = drawCloud();
+const curve = drawCurve();
+
+// Turning.
+
+// Moves the line, the shadows, the marker on the curve, the slider and the readings to this angle.
+function turn(degrees) {
+  const u = unitVector(degrees);
+  const isAboveRounding = varianceAt(degrees) > 1e-14 * greatestVariance;
+  const variance = isAboveRounding ? varianceAt(degrees) : 0;
+  slider.value = degrees;
+  for (const element of [cloud.line, cloud.grip]) setAttributes(element, lineAcross(degrees));
+  points.forEach(([a, b], i) => {
+    const score = a * u[0] + b * u[1];
+    const x = cloudX(score * u[0]);
+    const y = cloudY(score * u[1]);
+    setAttributes(cloud.shadows[i], { cx: x, cy: y });
+    setAttributes(cloud.drops[i], { x2: x, y2: y });
+  });
+  for (const element of [curve.marker, curve.grip]) {
+    setAttributes(element, { cx: curveX(degrees), cy: curveY(variance) });
+  }
+  byId("degrees").textContent = `${degrees.toFixed(1)}°`;
+  byId("direction").textContent = `(${u.map((entry) => withMinusSign(entry.toFixed(3))).join(", ")})`;
+  byId("variance").textContent = written(variance);
+}
+
+// The request for the next frame of the animation, or 0 while it is paused.
+let frameRequest = 0;
 
 function pause() {
-  cancelAnimationFrame(frame);
-  frame = 0;
-  byId("play").textContent = "Play";
+  cancelAnimationFrame(frameRequest);
+  frameRequest = 0;
+  playButton.textContent = "Play";
 }
 
 function play() {
-  const from = slider.valueAsNumber, began = performance.now();
+  const startAngle = slider.valueAsNumber;
+  const startTime = performance.now();
   const advance = () => {
-    turn((from + (DEGREES_A_SECOND * (performance.now() - began)) / 1000) % 180);
-    frame = requestAnimationFrame(advance);
+    const milliseconds = performance.now() - startTime;
+    turn((startAngle + (DEGREES_A_SECOND * milliseconds) / 1000) % 180);
+    frameRequest = requestAnimationFrame(advance);
   };
-  byId("play").textContent = "Pause";
+  playButton.textContent = "Pause";
   advance();
 }
 
-byId("play").onclick = () => (frame ? pause() : play());
-slider.oninput = () => { pause(); turn(slider.valueAsNumber); };
-
-// The line follows the pointer. A finger must start on the line, so that elsewhere it can scroll the page.
-function drag(svg, handle, angleAt) {
-  const follow = (event) => {
-    pause();
-    turn(angleAt(new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse())));
-  };
-  handle.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
-  svg.onpointerdown = (event) => {
-    if (event.button || (event.pointerType === "touch" && event.target !== handle)) return;
-    svg.setPointerCapture(event.pointerId);
-    follow(event);
-  };
-  svg.onpointermove = (event) => svg.hasPointerCapture(event.pointerId) && follow(event);
+function pauseAt(degrees) {
+  pause();
+  turn(degrees);
 }
 
-drag(cloud, grip, (at) => ((Math.atan2(y(0) - at.y, at.x - x(0)) * 180) / Math.PI + 180) % 180);
-drag(curve, knob, (at) => Math.min(180, Math.max(0, (180 * (at.x - LEFT)) / SIDE)));
+// The controls.
+
+// Makes the line follow the pointer in a panel. `angleAt` gives the angle for a point in the panel's coordinates.
+// A finger must start on the grip, so that elsewhere it can scroll the page.
+function allowDragging(panel, grip, angleAt) {
+  const follow = (event) => {
+    const onScreen = new DOMPoint(event.clientX, event.clientY);
+    pauseAt(angleAt(onScreen.matrixTransform(panel.getScreenCTM().inverse())));
+  };
+  grip.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
+  panel.onpointerdown = (event) => {
+    const isScrolling = event.pointerType === "touch" && event.target !== grip;
+    if (event.button !== 0 || isScrolling) return;
+    panel.setPointerCapture(event.pointerId);
+    follow(event);
+  };
+  panel.onpointermove = (event) => {
+    if (panel.hasPointerCapture(event.pointerId)) follow(event);
+  };
+}
+
+function angleInCloud(point) {
+  const radians = Math.atan2(cloudY(0) - point.y, point.x - cloudX(0));
+  return ((radians * 180) / Math.PI + 180) % 180;
+}
+
+function angleOnCurve(point) {
+  const degrees = (180 * (point.x - LEFT)) / SIDE;
+  return Math.min(180, Math.max(0, degrees));
+}
+
+allowDragging(cloudPanel, cloud.grip, angleInCloud);
+allowDragging(curvePanel, curve.grip, angleOnCurve);
+slider.oninput = () => pauseAt(slider.valueAsNumber);
+playButton.onclick = () => {
+  if (frameRequest) pause();
+  else play();
+};
+ends.forEach((end, i) => {
+  byId(`pc${i + 1}`).onclick = () => pauseAt(end.angle);
+});
+
+// The line starts off the first component, so that there is something to find.
 turn(Math.round((ends[0]?.angle ?? 0) + 35) % 180);
+
 // After Back, a browser may have put the slider where it was.
-window.addEventListener("pageshow", () => setTimeout(() => frame || slider.oninput()));
+window.addEventListener("pageshow", () => {
+  setTimeout(() => {
+    if (!frameRequest) pauseAt(slider.valueAsNumber);
+  });
+});

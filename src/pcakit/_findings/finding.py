@@ -9,12 +9,15 @@ from pcakit._base.message import Message, Part
 
 
 class Level(StrEnum):
+    """How much a finding matters."""
+
     #: The evidence is open, and the answer depends on it.
     STOP = "stop"
     #: It may spoil the result.
     WARNING = "warning"
     #: The evidence is firm, and pcakit acted on it. The command's summary says so, and Python warns.
     DECISION = "decision"
+    #: It is worth knowing, and Python gives no warning for it.
     NOTE = "note"
 
 
@@ -23,12 +26,15 @@ INACCURATE = "inaccurate"
 
 
 class Finding(Message):
+    """A message to the user, with a code that says what it is about and a level that says how much it matters."""
+
     code: str
     level: Level
 
     def __new__(cls, code: str, level: Level, *parts: Part) -> Self:
         finding = super().__new__(cls, *parts)
-        finding.code, finding.level = code, level
+        finding.code = code
+        finding.level = level
         return finding
 
     def with_parts(self, *parts: Part) -> Self:
@@ -36,7 +42,7 @@ class Finding(Message):
 
 
 class Columns(str):
-    """Where a finding names the columns that it is about."""
+    """The part of a finding that lists the columns that it is about. It keeps all of their names."""
 
     names: Sequence[str]
 
@@ -47,16 +53,20 @@ class Columns(str):
 
 
 def about_columns(findings: Iterable[Finding], taken: Collection[str]) -> list[Finding]:
-    """With nothing said of the columns that are not taken."""
+    """The findings with only the taken columns named in them. One that is left with no column is dropped."""
     kept = []
     for finding in findings:
-        parts = [
-            Columns([name for name in part.names if name in taken]) if isinstance(part, Columns) else part
-            for part in finding.parts
-        ]
+        parts = [_among(part, taken) for part in finding.parts]
         if all(part.names for part in parts if isinstance(part, Columns)):
             kept.append(finding.with_parts(*parts))
     return kept
+
+
+def _among(part: Part, taken: Collection[str]) -> Part:
+    """A list of columns without those that are not taken, or any other part unchanged."""
+    if not isinstance(part, Columns):
+        return part
+    return Columns([name for name in part.names if name in taken])
 
 
 def note(code: str, *parts: Part) -> Finding:
@@ -72,12 +82,16 @@ def warning(code: str, *parts: Part) -> Finding:
 
 
 def stop(code: str, *parts: Part) -> InputError:
-    """To be raised."""
+    """An error, for the caller to raise, whose message is a finding that stops the fit."""
     return InputError(Finding(code, Level.STOP, *parts))
 
 
 def give(findings: Iterable[Finding]) -> None:
-    """As Python's warnings. Only the public functions do this, so that a fit within another says nothing."""
+    """Gives every finding but the notes as a Python warning.
+
+    Only the public functions do this, so that a fit within another says nothing.
+    """
     for finding in findings:
         if finding.level is not Level.NOTE:
-            warn(finding, AccuracyWarning if finding.code == INACCURATE else DataWarning)
+            category = AccuracyWarning if finding.code == INACCURATE else DataWarning
+            warn(finding, category)

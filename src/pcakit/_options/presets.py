@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from pcakit._base import Message, option_value
-from pcakit._options.clashes import GENOTYPES, Need, first_broken
+from pcakit._options.clashes import GENOTYPES, Clash, Need, Use, first_broken
 from pcakit._options.table import checked
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
-#: Of `fit`. An option comes after any that it needs.
+#: Each preset's options for `fit`. An option comes after any that it needs.
 FITTING: dict[str, dict[str, Any]] = {
     "single-cell": {
         "normalize": 10_000,
@@ -25,45 +25,65 @@ FITTING: dict[str, dict[str, Any]] = {
     "proteomics": {"log1p": True, "min_observed": 0.25, "missing": "low"},
     "genotypes": {},
 }
-#: That transform both normalises and takes a logarithm. Whoever replaces one half still wants the other.
+#: The variance-stabilising transform both normalises and takes a logarithm.
+#: Whoever replaces one half still wants the other.
 _IN_PLACE_OF_VST = {"normalize": "ratios", "log1p": True}
-#: Of `scan`.
+#: Each preset's options for `scan`.
 READING = {"genotypes": {"autosomes": 22, "mind": 0.1, "geno": 0.05, "maf": 0.01, "prune": 0.2, "prune_window": 200}}
 
 
 def standard_of(preset: str | None, given: Mapping[Any, Any]) -> dict[str, Any]:
+    """A preset's options for `fit`. Those of "bulk-rna" depend on whether the given options replace its transform."""
     standard = FITTING.get(preset or "", {})
-    if preset == "bulk-rna" and given.keys() & {"normalize", "log1p"} and given.get("normalize") != "vst":
-        return standard | _IN_PLACE_OF_VST
+    if preset == "bulk-rna":
+        replaces_vst = ("normalize" in given or "log1p" in given) and given.get("normalize") != "vst"
+        if replaces_vst:
+            return standard | _IN_PLACE_OF_VST
     return standard
 
 
 def with_preset(given: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The options that were given win, and any of the preset's that cannot go with them is left out."""
+    """The given options, with those of the preset that they name.
+
+    The options that were given win, and any of the preset's that cannot go with them is left out.
+    """
     if given.get("preset") is None:
         return dict(given)
-    standard = standard_of(checked({"preset": given["preset"]})["preset"], given)
+    preset = checked({"preset": given["preset"]})["preset"]
+    standard = standard_of(preset, given)
     options = standard | dict(given)
     while rule := first_broken(options | {GENOTYPES: False}):
-        others = [] if isinstance(rule, Need) else [getattr(rule.second, "name", None)]
-        needless = [name for name in (rule.first.name, *others) if name in standard and name not in given]
-        if not needless:
+        from_preset = [name for name in _options_at_fault(rule) if name in standard and name not in given]
+        if not from_preset:
             break  # the given options clash among themselves, and will be refused
-        del options[needless[0]]
+        del options[from_preset[0]]
     return options
 
 
-def taking_presets(fit: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Only a wrapper can tell an option that was given from one that has its default."""
+def _options_at_fault(rule: Clash | Need) -> list[str]:
+    """The options that break a rule. Leaving out any one of them mends it."""
+    if isinstance(rule, Clash) and isinstance(rule.second, Use):
+        return [rule.first.name, rule.second.name]
+    return [rule.first.name]
+
+
+def taking_presets(fit: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Makes a function fill in the options of its `preset`.
+
+    Only a wrapper can tell an option that was given from one that has its default.
+    """
 
     @functools.wraps(fit)
-    def fit_with_preset(*data: Arguments.args, **given: Arguments.kwargs) -> Result:
-        return fit(*data, **with_preset(given)) if "preset" in given else fit(*data, **given)
+    def fit_with_preset(*data: Arguments.args, **given: Arguments.kwargs) -> Returned:
+        if "preset" in given:
+            return fit(*data, **with_preset(given))
+        return fit(*data, **given)
 
     return fit_with_preset
 
 
 def stands_for(preset: str, options: Mapping[str, Any]) -> Message:
     """The start of a sentence, on those of a preset's options that are on once the given ones have had their say."""
-    plain = {name: value for name, value in options.items() if isinstance(value, bool | int | float | str)}
-    return Message(option_value(preset=preset), " stands for ", option_value(**plain) or "nothing")
+    scalars = {name: value for name, value in options.items() if isinstance(value, bool | int | float | str)}
+    meaning = option_value(**scalars) if scalars else "nothing"
+    return Message(option_value(preset=preset), " stands for ", meaning)
