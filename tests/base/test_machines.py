@@ -109,7 +109,7 @@ def test_no_file_is_held_once_a_call_returns(tmp_path, streamed, ending):
 def test_standard_input_is_closed_before_it_is_read(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(WINE.read_bytes())))
     table = pcakit.scan("-")
-    folder = table.request.files._spools["-"].path.parent
+    folder = table.origin.request.files._spools["-"].path.parent
     assert not held(folder)
     assert pcakit.fit(table, 2).n_samples == 178
     del table
