@@ -9,22 +9,21 @@ import jinja2
 
 
 def packed(text: str) -> str:
-    """Gzipped, in base64. No name in it can then end the element that holds it."""
+    """The text gzipped and in base64, so that no name in it can end the element that holds it."""
     return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
 
 
-def modules(package: str) -> dict[str, Any]:
+def import_map(package: str) -> dict[str, Any]:
     """An import map of the package's `scripts`, by which they can import one another inside one file."""
-    scripts = sorted((own for own in (files(package) / "scripts").iterdir() if own.name.endswith(".js")), key=str)
-    return {
-        "imports": {
-            own.name: f"data:text/javascript;base64,{base64.b64encode(own.read_bytes()).decode()}" for own in scripts
-        }
-    }
+    imports = {}
+    for script in sorted((files(package) / "scripts").iterdir(), key=str):
+        if script.name.endswith(".js"):
+            imports[script.name] = f"data:text/javascript;base64,{base64.b64encode(script.read_bytes()).decode()}"
+    return {"imports": imports}
 
 
 def render(package: str, template: str, **context: Any) -> bytes:
-    """A template from the folder of `package`, which may extend `page.html`. Every value is escaped."""
+    """Fills a template from the folder of `package`, which may extend `page.html`. Every value is escaped."""
     folders = [jinja2.PackageLoader(name, "") for name in (package, __name__)]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(folders),

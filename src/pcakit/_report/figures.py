@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable
+from functools import partial
 from typing import IO
 
 from matplotlib.axes import Axes
@@ -10,53 +11,126 @@ from matplotlib.axes import Axes
 from pcakit import plot
 from pcakit._base.silence import silenced
 from pcakit._report.study import Study
+from pcakit.plot._basis import Basis
+from pcakit.plot._cloud import Cloud
 from pcakit.plot._images import Pictures
-from pcakit.plot._rows import draw_scores
+from pcakit.plot._outliers import draw_outliers
 from pcakit.plot._saving import PaperFigure, save, write_figure
+from pcakit.plot._scores import draw_scores
+from pcakit.plot._variables import is_spectrum
 
-_MOST_LOADINGS = 4
+#: The most components whose loadings the overview shows: if the user gave a count, and if not.
+_MAX_LOADINGS, _USUAL_LOADINGS = 4, 3
+#: The variables in each of the report's pictures of loadings.
+_BARS = 13
+_IMAGES_ACROSS = 4
+#: The report's pictures are so many inches wide. That is small, so that their text can still be read on a phone.
+_PICTURE_WIDTH = 4.8
 
 
-def write_overview(study: Study, file: IO[bytes], kind: str) -> list[str]:
-    basis, has_third = study.basis, len(study.cloud.components) > 2 and not study.of_images
+def write_overview(study: Study, file: IO[bytes], file_format: str) -> list[str]:
+    """Writes one figure of four or six panels, and returns any notes for the user."""
+    basis = study.basis
+    has_third = len(study.cloud.components) > 2 and not study.is_of_images
+    n_columns = 3 if has_third else 2
     figure = PaperFigure((19, 10.5) if has_third else (13, 10), layout="constrained")
-    grid = figure.add_gridspec(2, 2 + has_third, wspace=0.03, hspace=0.03, height_ratios=(6, 5))
-    cells = iter(grid[at] for at in range(2 * (2 + has_third)))
+    grid = figure.add_gridspec(2, n_columns, wspace=0.03, hspace=0.03, height_ratios=(6, 5))
 
-    def panel(title: str) -> Axes:
-        ax = figure.add_subfigure(next(cells)).add_subplot()
+    def panel(row: int, column: int, title: str) -> Axes:
+        ax = figure.add_subfigure(grid[row, column]).add_subplot()
         ax.set_title(title, loc="left", fontweight="bold")
         ax.spines[["top", "right"]].set_visible(False)
         return ax
 
-    pairs = [[0, 1], [0, 2]] if has_third else [study.pair]
-    for pair in pairs:
-        draw_scores(panel("Rows"), basis, study.cloud, pair, study.coloring)
-    if study.of_images:
+    draw_scores(panel(0, 0, "Rows"), basis, study.cloud, study.pair, color=study.coloring)
+    if study.is_of_images:
         pictures = Pictures(basis)
-        pictures.draw(panel("Eigenimages"), [pictures.components(11)], 4)
-        plot.scree(basis.public, ax=panel("Variance"))
-        pictures.draw(panel("Rebuilt"), [pictures.rebuilt(study.table, 0, 7)], 4)
-        return save(figure, file, kind)
-    if not has_third:
-        plot.correlation_circle(basis.public, ax=panel("Variables")) if len(study.pair) == 2 else next(cells)
-    plot.scree(basis.public, ax=panel("Variance"))
-    for pair in pairs if has_third else ():
-        plot.correlation_circle(basis.public, components=[own + 1 for own in pair], ax=panel("Variables"))
-    if study.model.layout.variants():
-        plot.genome(basis.public, ax=panel("Loadings"))
+        pictures.draw(panel(0, 1, "Eigenimages"), [pictures.components(11)], _IMAGES_ACROSS)
+        plot.scree(basis.public, ax=panel(1, 0, "Variance"))
+        pictures.draw(panel(1, 1, "Rebuilt"), [pictures.rebuilt(study.table, row=0, n_steps=7)], _IMAGES_ACROSS)
+    elif has_third:
+        draw_scores(panel(0, 1, "Rows"), basis, study.cloud, [0, 2], color=study.coloring)
+        plot.scree(basis.public, ax=panel(0, 2, "Variance"))
+        plot.correlation_circle(basis.public, components=(1, 2), ax=panel(1, 0, "Variables"))
+        plot.correlation_circle(basis.public, components=(1, 3), ax=panel(1, 1, "Variables"))
+        _draw_leading_loadings(panel(1, 2, "Loadings"), basis)
     else:
-        count = min(len(basis.names), _MOST_LOADINGS if study.model.spectrum.count_given else 3)
-        plot.loadings(basis.public, components=range(1, count + 1), top=15, ax=panel("Loadings"))
-    return save(figure, file, kind)
+        if len(study.pair) == 2:
+            plot.correlation_circle(basis.public, ax=panel(0, 1, "Variables"))
+        plot.scree(basis.public, ax=panel(1, 0, "Variance"))
+        _draw_leading_loadings(panel(1, 1, "Loadings"), basis)
+    return save(figure, file, file_format)
 
 
-def picture(draw: Callable[[Axes], object], height: float, width: float = 4.8) -> str:
-    """An SVG as a data URL. It is small, so that its text can still be read on a phone."""
-    figure, file = PaperFigure((width, height), layout="constrained"), io.BytesIO()
+def _draw_leading_loadings(ax: Axes, basis: Basis) -> None:
+    if basis.result.layout.variants():
+        plot.genome(basis.public, ax=ax)
+    else:
+        count = min(len(basis.names), _MAX_LOADINGS if basis.result.spectrum.count_given else _USUAL_LOADINGS)
+        plot.loadings(basis.public, components=range(1, count + 1), top=15, ax=ax)
+
+
+def _picture(draw: Callable[[Axes], object], height: float, width: float = _PICTURE_WIDTH) -> str:
+    """What `draw` puts on new axes, as the data URL of an SVG."""
+    figure = PaperFigure((width, height), layout="constrained")
     ax = figure.add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     draw(ax)
+    file = io.BytesIO()
     with silenced():
         write_figure(figure, file, "svg")
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def scree_picture(study: Study) -> str:
+    return _picture(lambda ax: plot.scree(study.basis.public, ax=ax), height=3.6)
+
+
+def loading_pictures(study: Study) -> dict[str, str]:
+    """The pictures of the leading components' loadings, by what each shows. A model of images has none."""
+    if study.is_of_images:
+        return {}
+    basis = study.basis
+    count = study.n_leading
+    if study.result.layout.variants() and count:
+        along_genome = _picture(
+            lambda ax: plot.genome(basis.public, components=range(1, count + 1), ax=ax), height=1.2 + count, width=6
+        )
+        return {"the leading components, along the genome": along_genome}
+
+    def draw(component: int, ax: Axes) -> None:
+        plot.loadings(basis.public, components=component + 1, top=_BARS, ax=ax)
+
+    height = 3 if is_spectrum(study.result) else 1.1 + 0.2 * min(_BARS, len(study.result.mean))
+    return {basis.title(component): _picture(partial(draw, component), height) for component in range(count)}
+
+
+def image_pictures(study: Study) -> dict[str, str]:
+    """The pictures of a model of images, by their titles. Other models have none."""
+    if not study.is_of_images:
+        return {}
+    pictures = Pictures(study.basis)
+    tiles_by_title = {
+        "The mean image and the leading components": pictures.components(7),
+        "The first image, rebuilt from more and more components": pictures.rebuilt(study.table, row=0, n_steps=7),
+    }
+    urls = {}
+    for title, tiles in tiles_by_title.items():
+        draw = partial(pictures.draw, groups=[tiles], n_columns=_IMAGES_ACROSS)
+        urls[title] = _picture(draw, pictures.height([tiles], _IMAGES_ACROSS, _PICTURE_WIDTH))
+    return urls
+
+
+def outlier_picture(study: Study) -> str | None:
+    if study.cloud.screen is None:
+        return None
+    return _picture(lambda ax: draw_outliers(ax, _with_names_of_page(study)), height=4.2)
+
+
+def _with_names_of_page(study: Study) -> Cloud:
+    """All the points, with a name for each that the page holds. Those include the oddest, which the figure names."""
+    cloud = study.cloud
+    if cloud.has_names:
+        return cloud
+    name_of_row = dict(zip(study.shown.positions.tolist(), study.shown.rows["name"].to_list(), strict=True))
+    return cloud.with_names([name_of_row.get(row) for row in cloud.positions.tolist()])

@@ -1,7 +1,7 @@
 """The components that a figure shows: a model's own, or a rotation's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -9,18 +9,17 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, counted, option
 from pcakit._model import Model, Result, Rotation, Scorer, Turned, as_public, scorer_of, unturned
+from pcakit.plot._wording import percent
 from pcakit.stats._common import ratio
 
 Components = int | str | Iterable[int | str]
 
 
-def percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 or share == 0 else f"{100 * share:.2g}%"
-
-
 @dataclass(frozen=True)
 class Basis:
-    model: Result
+    """A result's components, after its rotation if there is one. Here they are counted from 0."""
+
+    result: Result
     rotation: Turned | None
 
     @classmethod
@@ -28,63 +27,80 @@ class Basis:
         return cls.of(scorer_of(model))
 
     @classmethod
-    def of(cls, given: Scorer) -> "Basis":
-        return cls(unturned(given), given if isinstance(given, Turned) else None)
+    def of(cls, scorer: Scorer) -> "Basis":
+        return cls(unturned(scorer), scorer if isinstance(scorer, Turned) else None)
 
     @property
-    def given(self) -> Scorer:
-        return self.rotation or self.model
+    def scorer(self) -> Scorer:
+        return self.result if self.rotation is None else self.rotation
 
     @property
     def public(self) -> Model | Rotation:
         """The components as the public functions take them."""
-        return as_public(self.given)
+        return as_public(self.scorer)
 
     @property
     def names(self) -> list[str]:
-        return self.given.names
+        return self.scorer.names
 
     @property
     def shares(self) -> Floats:
+        """Each component's share of the total variance."""
         if self.rotation is None:
-            return self.model.explained_variance_ratio
-        return np.asarray(self.rotation.variance.to_numpy() / self.model.total_variance)
+            return self.result.explained_variance_ratio
+        return np.asarray(self.rotation.variance.to_numpy() / self.result.total_variance)
 
     @property
     def loadings(self) -> Floats:
-        return self.model.loading_matrix() if self.rotation is None else self.rotation.loadings.to_numpy()
+        if self.rotation is None:
+            return self.result.loading_matrix()
+        return self.rotation.loadings.to_numpy()
 
     @property
     def correlations(self) -> Floats:
-        """Of the variables with the scores. After an oblique rotation that is the structure, not the pattern."""
-        covariances = (
-            self.model.loading_matrix()
-            if self.rotation is None
-            else self.model.loading_matrix() @ self.rotation.from_whitened
-        )
-        return ratio(covariances, np.sqrt(self.model.training.variance)[:, None])
+        """The variables' correlations with the scores. After an oblique rotation: the structure, not the pattern."""
+        covariances = self.result.loading_matrix()
+        if self.rotation is not None:
+            covariances = covariances @ self.rotation.from_whitened
+        return ratio(covariances, np.sqrt(self.result.training.variance)[:, None])
 
     @property
     def is_oblique(self) -> bool:
-        return self.rotation is not None and bool(np.abs(np.triu(self.rotation.correlations, 1)).max() > 1e-6)
+        if self.rotation is None:
+            return False
+        off_diagonal = np.triu(self.rotation.correlations, 1)
+        return bool(np.abs(off_diagonal).max() > 1e-6)
+
+    def correlation_of(self, pair: Sequence[int]) -> float:
+        """The correlation between the scores on two components."""
+        if self.rotation is None:
+            return 0
+        return float(self.rotation.correlations.to_numpy()[pair[0], pair[1]])
 
     def scoring(self, components: Iterable[int]) -> tuple[Floats, Floats]:
-        """Directions and offsets that take a prepared row to these scores."""
+        """The directions and offsets that take a prepared row to its scores on these components."""
+        chosen = list(components)
         if self.rotation is None:
-            return self.model.components[own := list(components)], np.zeros(len(own))
-        matrix, offset = self.rotation.map_of_scores(False)
-        return matrix[:, own := list(components)].T @ self.model.components, offset[own]
+            return self.result.components[chosen], np.zeros(len(chosen))
+        matrix, offset = self.rotation.map_of_scores(whiten=False)
+        return matrix[:, chosen].T @ self.result.components, offset[chosen]
 
     def title(self, component: int) -> str:
+        """A component's name with its share, such as "PC1 (36.2%)"."""
         return f"{self.names[component]} ({percent(self.shares[component])})"
 
     def chosen(self, components: Components, count: int | None = None) -> list[int]:
-        """0-based positions, from numbers such as 1 or names such as "PC1"."""
-        is_many, prefix = isinstance(components, Iterable) and not isinstance(components, str), self.names[0][:2]
-        given = list(components) if is_many else [components]  # type: ignore[arg-type]
-        numbers = [int(c[2:]) if isinstance(c, str) and re.fullmatch(rf"{prefix}\d+", c) else c for c in given]
-        positions = [int(c) - 1 for c in numbers if isinstance(c, Integral) and int(c) >= 1]
-        if not given or len(set(positions)) != (count or len(given)) or len(positions) != len(given):
+        """The 0-based positions of the components that a user gave as numbers, such as 1, or names, such as "PC1".
+
+        With a `count`, there must be exactly so many.
+        """
+        prefix = self.names[0][:2]
+        is_many = isinstance(components, Iterable) and not isinstance(components, str)
+        requested = list(components) if is_many else [components]  # type: ignore[arg-type]
+        numbers = [_as_number(component, prefix) for component in requested]
+        positions = [int(number) - 1 for number in numbers if isinstance(number, Integral) and int(number) >= 1]
+        n_expected = count or len(requested)
+        if not requested or len(positions) != len(requested) or len(set(positions)) != n_expected:
             raise InputError(
                 f"components must be {count or 'one or more'} different components, numbered from 1 as in (1, 2), "
                 f"not {components!r}."
@@ -95,3 +111,16 @@ class Basis:
                 f"{prefix}{max(positions) + 1}. Fit more, or choose others with " + option("components") + "."
             )
         return positions
+
+    def chosen_or_first(self, components: Components | None, max_count: int) -> list[int]:
+        """The positions of the components that a user gave, or by default of up to `max_count` leading ones."""
+        if components is None:
+            return list(range(min(max_count, len(self.names))))
+        return self.chosen(components)
+
+
+def _as_number(component: object, prefix: str) -> object:
+    """The number in a name such as "PC1". Anything else is returned as it is."""
+    if isinstance(component, str) and re.fullmatch(rf"{prefix}\d+", component):
+        return int(component[2:])
+    return component

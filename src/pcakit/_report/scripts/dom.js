@@ -1,7 +1,7 @@
 // Elements, and numbers and names as text.
 export const byId = (id) => document.getElementById(id);
 
-// Strings among the children become text, never markup.
+// Makes an element. Strings among the children become text, never markup.
 export function make(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -12,20 +12,33 @@ export function make(tag, attributes = {}, ...children) {
   return element;
 }
 
-export const button = (text, onclick, attributes = {}) => make("button", { type: "button", onclick, ...attributes }, text);
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-export const written = (value, digits = 4) => (Number.isNaN(value) ? "" : `${+value.toPrecision(digits)}`.replace(/^-/, "−"));
+export function button(text, onclick, attributes = {}) {
+  return make("button", { type: "button", onclick, ...attributes }, text);
+}
 
+export const grouped = (count) => count.toLocaleString("en");
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+// A number to so many significant digits, with a true minus sign. A gap is left blank.
+export function written(value, digits = 4) {
+  if (Number.isNaN(value)) return "";
+  return String(Number(value.toPrecision(digits))).replace(/^-/, "−");
+}
+
+// A number with its sign, and with two decimals unless it is tiny or large.
 export function signed(value) {
+  const sign = value < 0 ? "−" : "+";
   const size = Math.abs(value);
-  return (value < 0 ? "−" : "+") + (size >= 0.005 && size < 100 ? size.toFixed(2) : written(size, size < 1 ? 1 : 3));
+  if (size >= 0.005 && size < 100) return sign + size.toFixed(2);
+  return sign + written(size, size < 1 ? 1 : 3);
 }
 
-// Long names often differ only at the end, so the middle goes.
-export function short(text, most) {
+// A name cut to this length. Long names often differ only at the end, so the middle goes.
+export function short(text, maxLength) {
   const letters = [...text];
-  return letters.length <= most ? text : `${letters.slice(0, most - 9).join("")}…${letters.slice(-8).join("")}`;
+  if (letters.length <= maxLength) return text;
+  return `${letters.slice(0, maxLength - 9).join("")}…${letters.slice(-8).join("")}`;
 }
 
-// Plotly reads tags in its text, so names go in as entities.
-export const plain = (text) => text.replace(/[&<>$]/g, (letter) => `&#${letter.charCodeAt(0)};`);
+// A name made safe for Plotly, which reads tags in its text.
+export const escaped = (text) => text.replace(/[&<>$]/g, (letter) => `&#${letter.charCodeAt(0)};`);

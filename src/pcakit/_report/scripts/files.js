@@ -1,54 +1,84 @@
-// Tables as CSV, and figures as SVG and PNG.
-import { columns, everyRow, numbers, rounded, variables, view, words } from "data.js";
+// Downloads: tables as CSV, and figures as SVG and PNG.
+import { columns, float32Column, textColumn } from "columns.js";
+import { everyRow, everyVariable, variables, view } from "data.js";
 import { button, byId, make } from "dom.js";
 
-// 7 inches at 300 dots each.
+// The pixels across a PNG: 7 inches at 300 dots each.
 const PRINT_WIDTH = 2100;
+// The pixels across a saved Plotly figure at a scale of 1.
+const FIGURE_WIDTH = 700;
+const LIKE_FORMULA = /^'*\s*[=+@-]|^[\t\r]/;
+const SIGNED_NUMBER = /^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$/;
+// This tells Excel that a file is UTF-8.
+const BYTE_ORDER_MARK = "\ufeff";
 
 function download(name, href) {
   make("a", { download: name, href }).click();
 }
 
-// As in the command's own files, a quote goes before anything that a spreadsheet would run as a formula.
-function cell(value) {
+// A value as CSV. As in the command's own files, a quote goes before anything that a spreadsheet would run.
+function csvCell(value) {
   if (typeof value === "number") return Number.isNaN(value) ? "" : `${value}`;
-  const isRisky = /^'*\s*[=+@-]|^[\t\r]/.test(value) && !/^[+-]([0-9.,]+([eE][+-]?[0-9]+)?)?$/.test(value);
+  const isRisky = LIKE_FORMULA.test(value) && !SIGNED_NUMBER.test(value);
   const text = isRisky ? `'${value}` : value;
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-function saveTable(name, shown, rows) {
-  const heads = new Set();
-  for (let { name: head } of shown) {
-    while (heads.has(head)) head += "_2";
-    heads.add(head);
+const csvLine = (values) => `${values.map(csvCell).join(",")}\r\n`;
+
+function distinctNames(savedColumns) {
+  const names = new Set();
+  for (let { name } of savedColumns) {
+    while (names.has(name)) name += "_2";
+    names.add(name);
   }
-  const lines = [[...heads], ...rows.map((row) => shown.map((own) => own.value(row)))].map((line) => `${line.map(cell).join(",")}\r\n`);
-  // The byte order mark tells Excel that it is UTF-8.
-  download(name, URL.createObjectURL(new Blob(["\ufeff", ...lines], { type: "text/csv" })));
+  return [...names];
 }
 
-function ofPicture(image, format) {
+function saveTable(fileName, savedColumns, rows) {
+  const header = csvLine(distinctNames(savedColumns));
+  const lines = rows.map((row) => csvLine(savedColumns.map((column) => column.value(row))));
+  download(fileName, URL.createObjectURL(new Blob([BYTE_ORDER_MARK, header, ...lines], { type: "text/csv" })));
+}
+
+// The URL of one of the page's SVG pictures in this format.
+function pictureUrl(image, format) {
   if (format === "svg") return image.src;
-  const canvas = make("canvas", { width: PRINT_WIDTH, height: Math.round((PRINT_WIDTH * image.naturalHeight) / image.naturalWidth) });
+  const height = Math.round((PRINT_WIDTH * image.naturalHeight) / image.naturalWidth);
+  const canvas = make("canvas", { width: PRINT_WIDTH, height });
   canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
   return canvas.toDataURL();
 }
 
-// `asImage` gives a URL for a format, and for a scale from 700 pixels.
-function offer(figure, name, asImage) {
-  const save = (format) => async () => download(`${name}.${format}`, await asImage(format, format === "png" ? PRINT_WIDTH / 700 : 1));
-  const buttons = ["svg", "png"].map((format) => button(format.toUpperCase(), save(format), { "aria-label": `Save ${name} as ${format.toUpperCase()}` }));
+// Puts buttons under a figure that save it. `asImage` gives a URL for a format and a scale.
+function offerToSave(figure, name, asImage) {
+  function saveButton(format, scale) {
+    const save = async () => download(`${name}.${format}`, await asImage(format, scale));
+    return button(format.toUpperCase(), save, { "aria-label": `Save ${name} as ${format.toUpperCase()}` });
+  }
+  const buttons = [saveButton("svg", 1), saveButton("png", PRINT_WIDTH / FIGURE_WIDTH)];
   figure.append(make("div", { class: "controls small faint" }, "Save as", ...buttons));
 }
 
-export function start(table, scatter, loadings) {
-  const ofRows = [columns.name, ...columns.scores, ...columns.labels, columns.verdict, ...columns.tests, columns.missing];
-  const ofLoadings = view.components.map((name, at) => numbers(name, rounded(variables.loadings[at])));
+export function start(table, scoresAsImage, loadingsAsImage) {
+  const ofRows = [
+    columns.name,
+    ...columns.scores,
+    ...columns.labels,
+    columns.verdict,
+    ...columns.tests,
+    columns.missing,
+  ];
+  const ofVariables = [
+    textColumn("variable", (variable) => variables.names[variable]),
+    ...view.components.map((name, component) => float32Column(name, variables.loadings[component])),
+  ];
   byId("get-scores").onclick = () => saveTable("scores.csv", ofRows, everyRow);
   byId("get-selection").onclick = () => saveTable("selection.csv", ofRows, table.rows);
-  byId("get-loadings").onclick = () => saveTable("loadings.csv", [words("variable", (at) => variables.names[at]), ...ofLoadings], [...variables.names.keys()]);
-  offer(byId("main"), "scores", scatter);
-  offer(byId("leading"), "loadings", loadings);
-  for (const figure of document.querySelectorAll("figure[data-name]")) offer(figure, figure.dataset.name, (format) => ofPicture(figure.querySelector("img"), format));
+  byId("get-loadings").onclick = () => saveTable("loadings.csv", ofVariables, everyVariable);
+  offerToSave(byId("main"), "scores", scoresAsImage);
+  offerToSave(byId("leading"), "loadings", loadingsAsImage);
+  for (const figure of document.querySelectorAll("figure[data-name]")) {
+    offerToSave(figure, figure.dataset.name, (format) => pictureUrl(figure.querySelector("img"), format));
+  }
 }

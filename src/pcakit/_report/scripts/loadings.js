@@ -1,34 +1,63 @@
-// The leading loadings on the chosen components.
-import { variables, view } from "data.js";
-import { byId, plain, short } from "dom.js";
+// The leading loadings on the chosen components, as bars.
+import { everyVariable, variables, view } from "data.js";
+import { byId, escaped, short } from "dom.js";
 import { leading } from "names.js";
 import { FONT } from "scatter.js";
-import { components, follow } from "state.js";
+import { distinctComponents, follow } from "state.js";
 
-const N_BARS = 12, bars = byId("bars");
+const N_BARS = 12;
+const bars = byId("bars");
+// The width and the height while the page is printed.
 let fixedSize = {};
 
-function figure(longest) {
-  const shown = [...new Set(components())], first = variables.loadings[shown[0]];
-  const rows = leading(variables.names.map((_, at) => at), N_BARS).sort((a, b) => first[b] - first[a]), places = rows.map((_, at) => at);
-  const data = shown.map((at, order) => (
-    { type: "bar", orientation: "h", name: view.components[at], x: rows.map((row) => variables.loadings[at][row]), y: places, marker: { color: view.palette[order] } }));
-  const yaxis = { tickvals: places, ticktext: rows.map((row) => plain(short(variables.names[row], longest))), autorange: "reversed", automargin: true, showgrid: false, zeroline: false };
-  const legend = { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" };
-  return { data, layout: { yaxis, legend, xaxis: { automargin: true, gridcolor: "#eef1f4" }, showlegend: true, font: { ...FONT, size: 12 }, margin: { l: 5, r: 5, t: 25, b: 5 } } };
+function figure(longestName) {
+  const components = distinctComponents();
+  const onFirst = variables.loadings[components[0]];
+  const shown = leading(everyVariable, N_BARS).sort((a, b) => onFirst[b] - onFirst[a]);
+  const ticks = [...shown.keys()];
+  const data = components.map((component, order) => ({
+    type: "bar",
+    orientation: "h",
+    name: view.components[component],
+    x: shown.map((variable) => variables.loadings[component][variable]),
+    y: ticks,
+    marker: { color: view.palette[order] },
+  }));
+  const layout = {
+    xaxis: { automargin: true, gridcolor: "#eef1f4" },
+    yaxis: {
+      tickvals: ticks,
+      ticktext: shown.map((variable) => escaped(short(variables.names[variable], longestName))),
+      autorange: "reversed",
+      automargin: true,
+      showgrid: false,
+      zeroline: false,
+    },
+    showlegend: true,
+    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
+    font: { ...FONT, size: 12 },
+    margin: { l: 5, r: 5, t: 25, b: 5 },
+  };
+  return { data, layout };
 }
 
 function draw() {
   const { data, layout } = figure(26);
-  Plotly.react(bars, data, { ...layout, autosize: !fixedSize.width, ...fixedSize }, { staticPlot: true, responsive: true });
+  const config = { staticPlot: true, responsive: true };
+  Plotly.react(bars, data, { ...layout, autosize: !fixedSize.width, ...fixedSize }, config);
 }
 
-export const asImage = (format, scale) => Plotly.toImage(figure(45), { format, scale, width: 700, height: 460 });
+export function asImage(format, scale) {
+  return Plotly.toImage(figure(45), { format, scale, width: 700, height: 460 });
+}
 
+// Fixes the width and the height or, given neither, follows the page again.
 export function resize(size) {
   fixedSize = size;
   draw();
   if (!size.width) Plotly.Plots.resize(bars);
 }
 
-export const start = () => follow("x y z", draw);
+export function start() {
+  follow(["x", "y", "z"], draw);
+}

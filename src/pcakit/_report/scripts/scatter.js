@@ -1,163 +1,252 @@
 // The main plot: drawing it, and keeping the reader's view of it.
 import { everyRow, sure, view } from "data.js";
-import { byId, counted, plain, short } from "dom.js";
-import { annotations, rowMarks, tracesInDepth, variableMarks } from "names.js";
+import { byId, counted, escaped, short } from "dom.js";
+import { annotationsOf, rowMarks, tracesIn3D, variableMarks } from "names.js";
 import { picture } from "picture.js";
-import { axes, change, coloring, components, follow, isDeep, state } from "state.js";
-import { INK, MOST_AS_SVG, traces } from "traces.js";
+import { axes, change, components, coordinates, currentColoring, follow, is3D, onChange, state } from "state.js";
+import { INK, MAX_AS_SVG, pointTraces } from "traces.js";
 
 export const plot = byId("scores");
 export const FONT = { family: getComputedStyle(document.body).fontFamily, size: 13, color: INK };
+// What dragging does, for each choice in the menu.
 const HELP = {
   still: "Tap a point for its row. To zoom or select, choose that under Dragging.",
   zoom: "Click a point for its row. Drag to zoom in, and double-click to zoom out.",
   lasso: "Drag round some points to select them.",
   pan: "Drag to move the view.",
-  deep: "Drag to turn the cloud, and click a point for its row.",
 };
-const NAMED_IN_DEPTH = 12;
-let viewOf = null, fixedSize = {}, onVariables = { marks: [] }, layers = [];
+const HELP_3D = "Drag to turn the cloud, and click a point for its row.";
+const NAMED_IN_3D = 12;
+// A plot of fewer pixels across is laid out for a phone.
+const SMALL_WIDTH = 560;
+const ZOOM_STEP = 0.6;
+const SAVED_WIDTH = 700;
+// In a saved figure, up to this many points stay shapes.
+const MAX_SAVED_AS_SVG = 20000;
 
-export const area = () => plot.querySelector(".nsewdrag").getBoundingClientRect();
-export const ranges = () => [plot.layout.xaxis.range, plot.layout.yaxis.range];
-const toPixels = (within, size) => (place) => within.map(([low, high], at) => ((place[at] - low) / (high - low)) * size[at]);
-export const isInView = (place) => ranges().every(([low, high], at) => place[at] >= low && place[at] <= high);
+// The components that were last drawn, as text; or null, to start again from the whole view.
+let drawnComponents = null;
+// The layers of points that were last drawn as a picture.
+let drawnLayers = [];
+// The variables' marks that were last drawn, and the stretch of their arrows.
+let biplot = { marks: [] };
+// The width and the height while the page is printed.
+let fixedSize = {};
 
-// The zoom and the camera stay for as long as the components do.
-function layout(isNarrow) {
-  const [xaxis, yaxis, zaxis] = axes().map(({ title }) => ({
-    title: { text: title, standoff: 6 },
-    automargin: true,
-    gridcolor: "#eef1f4",
-    zerolinecolor: "#1d253030",
-    // Plotly draws its grid over a picture.
-    showgrid: isDeep() || everyRow.length <= MOST_AS_SVG,
-    ...(isDeep() ? { gridcolor: "#cfd6de", nticks: 5, tickfont: { size: 10 }, showspikes: false } : {}),
-  }));
-  const far = isNarrow ? 2.1 : 1.6, kept = viewOf === `${components()}` ? plot.layout : null;
-  const camera = kept?.scene?.camera ?? { eye: { x: far, y: -far, z: 0.6 * far } };
-  if (kept?.xaxis && !zaxis && !(kept.xaxis.autorange && kept.yaxis.autorange)) [xaxis.range, yaxis.range] = ranges().map((range) => [...range]);
-  return {
+// The element that covers the area between a plot's axes.
+const areaOf = (element) => element.querySelector(".nsewdrag");
+const rangesOf = (element) => [element.layout.xaxis.range, element.layout.yaxis.range];
+export const area = () => areaOf(plot).getBoundingClientRect();
+export const ranges = () => rangesOf(plot);
+export const isInView = (place) => ranges().every(([low, high], axis) => place[axis] >= low && place[axis] <= high);
+
+function axisLayout({ title }) {
+  const common = { title: { text: title, standoff: 6 }, automargin: true, zerolinecolor: "#1d253030" };
+  if (is3D()) {
+    return { ...common, showgrid: true, gridcolor: "#cfd6de", nticks: 5, tickfont: { size: 10 }, showspikes: false };
+  }
+  // Plotly would draw its grid over a picture of the points.
+  return { ...common, showgrid: everyRow.length <= MAX_AS_SVG, gridcolor: "#eef1f4" };
+}
+
+// Plotly's layout. The zoom and the camera stay for as long as the components do.
+function layout({ isSmall }) {
+  const [xaxis, yaxis, zaxis] = axes().map(axisLayout);
+  const previous = drawnComponents === String(components()) ? plot.layout : null;
+  const common = {
     margin: { l: 0, r: 4, t: 10, b: 0 },
-    font: { ...FONT, size: isNarrow ? 11 : 13 },
+    font: { ...FONT, size: isSmall ? 11 : 13 },
     showlegend: false,
     selections: [],
-    hovermode: zaxis ? "closest" : false,
     autosize: !fixedSize.width,
     ...fixedSize,
-    ...(zaxis
-      ? { scene: { xaxis, yaxis, zaxis, camera, aspectmode: "data", dragmode: "turntable" } }
-      : { xaxis, yaxis: { ...yaxis, scaleanchor: view.positions ? false : "x" }, dragmode: state.drag === "still" ? false : state.drag }),
   };
+  if (zaxis) {
+    const distance = isSmall ? 2.1 : 1.6;
+    const camera = previous?.scene?.camera ?? { eye: { x: distance, y: -distance, z: 0.6 * distance } };
+    const scene = { xaxis, yaxis, zaxis, camera, aspectmode: "data", dragmode: "turntable" };
+    return { ...common, hovermode: "closest", scene };
+  }
+  const isZoomed = previous?.xaxis && !(previous.xaxis.autorange && previous.yaxis.autorange);
+  if (isZoomed) [xaxis.range, yaxis.range] = ranges().map((range) => [...range]);
+  yaxis.scaleanchor = view.positions ? false : "x";
+  return { ...common, hovermode: false, xaxis, yaxis, dragmode: state.drag === "still" ? false : state.drag };
 }
 
 function caption(nHidden) {
-  const { marks, stretch } = onVariables;
-  return [
-    stretch && `Arrows are the leading loadings × ${stretch}.`,
-    marks.some((own) => own.isCategory) && "A square is the mean of a category's rows.",
-    sure.size && "An orange ring marks a row too far out to be chance.",
-    state.named && everyRow.length > (isDeep() ? NAMED_IN_DEPTH : rowMarks().length) && "The outermost rows in view are named.",
-    nHidden && `No room for ${counted(nHidden, "name")}.`,
-  ].filter(Boolean).join(" ");
+  const sentences = [];
+  if (biplot.stretch) sentences.push(`Arrows are the leading loadings × ${biplot.stretch}.`);
+  if (biplot.marks.some((mark) => mark.isCategory)) sentences.push("A square is the mean of a category's rows.");
+  if (sure.size) sentences.push("An orange ring marks a row too far out to be chance.");
+  if (state.named) {
+    const nNamed = is3D() ? NAMED_IN_3D : rowMarks().length;
+    if (nNamed < everyRow.length) sentences.push("The outermost rows in view are named.");
+  }
+  if (nHidden) sentences.push(`No room for ${counted(nHidden, "name")}.`);
+  return sentences.join(" ");
 }
 
-// What depends on the ranges, once Plotly has settled those.
-function finishing(element, ownLayers, density) {
-  const within = [element.layout.xaxis.range, element.layout.yaxis.range], box = element.querySelector(".nsewdrag");
-  const size = ["width", "height"].map((side) => +box.getAttribute(side)), rows = rowMarks(isInView), first = state.chosen === null ? 0 : 1;
-  const { found, nHidden } = annotations([...rows.slice(0, first), ...onVariables.marks, ...rows.slice(first)], toPixels(within, size), size);
-  return { nHidden, annotations: found, images: ownLayers.length ? [picture(ownLayers, within, size, density)] : [] };
+// The names and the picture of the points for a flat plot. They can be made only once Plotly has settled its ranges.
+function overlays(element, layers, pixelRatio) {
+  const limits = rangesOf(element);
+  const size = ["width", "height"].map((side) => Number(areaOf(element).getAttribute(side)));
+  const toPixels = (place) => limits.map(([low, high], axis) => ((place[axis] - low) / (high - low)) * size[axis]);
+  // Earlier names get the better spots: the chosen row's, then the variables', then the other rows'.
+  const ofRows = rowMarks(isInView);
+  const nChosen = state.chosen === null ? 0 : 1;
+  const marks = [...ofRows.slice(0, nChosen), ...biplot.marks, ...ofRows.slice(nChosen)];
+  const { annotations, nHidden } = annotationsOf(marks, toPixels, size);
+  const images = layers.length ? [picture(layers, limits, size, pixelRatio)] : [];
+  return { annotations, images, nHidden };
 }
 
-function finish() {
-  const { nHidden, ...more } = isDeep() ? {} : finishing(plot, layers, Math.min(2, devicePixelRatio));
+function drawOverlaysAndCaption() {
+  if (is3D()) {
+    byId("caption").textContent = caption(0);
+    return;
+  }
+  const { annotations, images, nHidden } = overlays(plot, drawnLayers, Math.min(2, devicePixelRatio));
   byId("caption").textContent = caption(nHidden);
-  if (!isDeep() && (more.annotations.length || more.images.length || plot.layout.annotations?.length)) Plotly.relayout(plot, more);
+  const hasOldNames = plot.layout.annotations?.length;
+  if (annotations.length || images.length || hasOldNames) Plotly.relayout(plot, { annotations, images });
 }
 
-function allTraces(isNarrow, mostAsSvg) {
-  const found = traces(isNarrow, mostAsSvg), tips = onVariables.marks.map(({ place }) => place);
-  if (isDeep()) found.data.push(...tracesInDepth([...onVariables.marks, ...rowMarks().slice(0, NAMED_IN_DEPTH)]));
-  // Unseen points make room for the arrows and their names.
-  else if (tips.length) found.data.push({ mode: "markers", x: tips.map(([x]) => 1.3 * x), y: tips.map(([, y]) => 1.1 * y), opacity: 0, showlegend: false });
-  return found;
+function allTraces(options) {
+  const { traces, layers } = pointTraces(options);
+  if (is3D()) {
+    traces.push(...tracesIn3D([...biplot.marks, ...rowMarks().slice(0, NAMED_IN_3D)]));
+  } else if (biplot.marks.length) {
+    // Unseen points make room for the arrows and their names.
+    const x = biplot.marks.map(({ place }) => 1.3 * place[0]);
+    const y = biplot.marks.map(({ place }) => 1.1 * place[1]);
+    traces.push({ mode: "markers", x, y, opacity: 0, showlegend: false });
+  }
+  return { traces, layers };
 }
 
 function draw() {
-  const isNarrow = (fixedSize.width ?? plot.clientWidth) < 560;
-  onVariables = variableMarks();
-  byId("frame").classList.toggle("still", state.drag === "still");
-  byId("help").textContent = HELP[isDeep() && state.drag !== "still" ? "deep" : state.drag];
-  const found = allTraces(isNarrow), config = { responsive: true, displayModeBar: false, scrollZoom: false, showTips: false };
-  const drawn = Plotly.react(plot, found.data, layout(isNarrow), config);
-  [viewOf, layers] = [`${components()}`, found.layers];
-  finish();
-  return drawn;
+  const isSmall = (fixedSize.width ?? plot.clientWidth) < SMALL_WIDTH;
+  const isStill = state.drag === "still";
+  biplot = variableMarks();
+  byId("frame").classList.toggle("still", isStill);
+  byId("help").textContent = is3D() && !isStill ? HELP_3D : HELP[state.drag];
+  const { traces, layers } = allTraces({ isSmall, maxAsSvg: MAX_AS_SVG });
+  const config = { responsive: true, displayModeBar: false, scrollZoom: false, showTips: false };
+  const drawing = Plotly.react(plot, traces, layout({ isSmall }), config);
+  drawnComponents = String(components());
+  drawnLayers = layers;
+  drawOverlaysAndCaption();
+  return drawing;
 }
 
+// Scales the view by a factor. A flat plot is centred on the chosen row, if there is one.
 function zoom(factor) {
-  if (isDeep()) {
-    const eye = Object.fromEntries(Object.entries(plot.layout.scene.camera.eye).map(([axis, own]) => [axis, own * factor]));
-    return Plotly.relayout(plot, { "scene.camera": { ...plot.layout.scene.camera, eye } });
+  if (is3D()) {
+    const { camera } = plot.layout.scene;
+    const eye = { x: camera.eye.x * factor, y: camera.eye.y * factor, z: camera.eye.z * factor };
+    return Plotly.relayout(plot, { "scene.camera": { ...camera, eye } });
   }
-  const [x, y] = ranges().map(([low, high], at) => {
-    const middle = state.chosen === null ? (low + high) / 2 : axes()[at].values[state.chosen], half = ((high - low) / 2) * factor;
+  const [xRange, yRange] = ranges().map(([low, high], axis) => {
+    const middle = state.chosen === null ? (low + high) / 2 : coordinates()[axis][state.chosen];
+    const half = ((high - low) / 2) * factor;
     return [middle - half, middle + half];
   });
-  return Plotly.relayout(plot, { "xaxis.range": x, "yaxis.range": y });
+  return Plotly.relayout(plot, { "xaxis.range": xRange, "yaxis.range": yRange });
 }
 
-// A figure apart, with Plotly's own legend below it, and as tall as that needs.
+// The caption as the title of a saved figure, with a new line after the sentence that fills one.
+function savedTitle(nHidden) {
+  return { text: caption(nHidden).replace(/(.{90,}?\.) /g, "$1<br>"), font: { size: 9 }, x: 0, xref: "paper" };
+}
+
+// The layout of a saved figure. It has Plotly's own legend below it, and is as tall as that needs.
+function savedLayout(legendTitle, groups) {
+  const longest = Math.max(0, ...groups.map((name) => name.length));
+  const entryWidth = Math.min(SAVED_WIDTH - 40, 45 + 7.5 * longest);
+  const entriesAcross = Math.max(1, Math.floor((SAVED_WIDTH - 90) / entryWidth));
+  const legendHeight = groups.length ? 45 + 20 * Math.ceil(groups.length / entriesAcross) : 0;
+  const title = savedTitle(0);
+  return {
+    ...layout({ isSmall: false }),
+    width: SAVED_WIDTH,
+    height: 520 + legendHeight,
+    margin: { l: 60, r: 20, t: title.text ? 45 : 15, b: 50 + legendHeight },
+    title,
+    showlegend: groups.length > 0,
+    legend: {
+      orientation: "h",
+      x: 0,
+      y: -0.12,
+      yanchor: "top",
+      maxheight: 1,
+      itemsizing: "constant",
+      entrywidth: entryWidth - 45,
+      title: { text: escaped(short(legendTitle, 60)), side: "top" },
+    },
+  };
+}
+
+// The URL of an image of the plot, which is drawn anew off the page.
 export async function asImage(format, scale) {
-  const by = coloring(), names = by?.legend?.groups.map((own) => short(own, 40)) ?? [], width = 700;
-  const entry = Math.min(width - 40, 45 + 7.5 * Math.max(0, ...names.map((own) => own.length)));
-  const below = names.length ? 45 + 20 * Math.ceil(names.length / Math.max(1, Math.floor((width - 90) / entry))) : 0;
-  const own = { ...layout(false), width, height: 520 + below, margin: { l: 60, r: 20, t: 15, b: 50 + below }, showlegend: Boolean(below) };
-  own.legend = { orientation: "h", x: 0, y: -0.12, yanchor: "top", maxheight: 1, itemsizing: "constant", entrywidth: entry - 45, title: { text: plain(short(by?.name ?? "", 60)), side: "top" } };
-  const titled = (nHidden) => ({ text: caption(nHidden).replace(/(.{90,}?\.) /g, "$1<br>"), font: { size: 9 }, x: 0, xref: "paper" });
-  own.title = titled(0);
-  if (own.title.text) own.margin.t = 45;
-  const { data, layers: ownLayers } = allTraces(false, 20000), apart = document.createElement("div");
-  data.filter((trace) => trace.showlegend).forEach((trace, at) => Object.assign(trace, { name: plain(names[at]) }, trace.x.length ? {} : { x: [null], y: [null] }));
-  await Plotly.newPlot(apart, data, own);
-  if (!isDeep()) {
-    const { annotations: names, images, nHidden } = finishing(apart, ownLayers, 3);
-    await Plotly.relayout(apart, { annotations: names, images, title: titled(nHidden) });
+  const coloring = currentColoring();
+  const groups = coloring?.legend?.groups.map((name) => short(name, 40)) ?? [];
+  const figureLayout = savedLayout(coloring?.name ?? "", groups);
+  const { traces, layers } = allTraces({ isSmall: false, maxAsSvg: MAX_SAVED_AS_SVG });
+  for (const [group, trace] of traces.filter(({ showlegend }) => showlegend).entries()) {
+    trace.name = escaped(groups[group]);
+    // Plotly would leave a trace with no points out of the legend.
+    if (!trace.x.length) Object.assign(trace, { x: [null], y: [null] });
   }
-  return Plotly.toImage(apart, { format, scale, width, height: own.height }).finally(() => Plotly.purge(apart));
+  const figure = document.createElement("div");
+  await Plotly.newPlot(figure, traces, figureLayout);
+  if (!is3D()) {
+    const { annotations, images, nHidden } = overlays(figure, layers, 3);
+    await Plotly.relayout(figure, { annotations, images, title: savedTitle(nHidden) });
+  }
+  const options = { format, scale, width: SAVED_WIDTH, height: figureLayout.height };
+  return Plotly.toImage(figure, options).finally(() => Plotly.purge(figure));
 }
 
+// Fixes the width and the height or, given neither, follows the page again.
 export function resize(size) {
   fixedSize = size;
   draw();
   if (!size.width) Plotly.Plots.resize(plot);
 }
 
+// Whether a point lies in a polygon, by the even-odd rule: a ray to the right crosses an odd number of its edges.
+function isInPolygon(pointX, pointY, { x, y }) {
+  let isInside = false;
+  for (let from = 0; from < x.length; from++) {
+    const to = (from + 1) % x.length;
+    const spansPoint = (y[from] > pointY) !== (y[to] > pointY);
+    if (!spansPoint) continue;
+    const crossingX = x[from] + ((x[to] - x[from]) * (pointY - y[from])) / (y[to] - y[from]);
+    if (pointX < crossingX) isInside = !isInside;
+  }
+  return isInside;
+}
+
+// Selects every row within the lasso. Plotly would know only of those that it drew itself.
+function selectInLasso(event) {
+  if (!event?.lassoPoints) return;
+  const [across, up] = coordinates();
+  const rows = everyRow.filter((row) => isInPolygon(across[row], up[row], event.lassoPoints));
+  if (rows.length) change({ selection: new Set(rows) });
+}
+
 export async function start() {
-  await follow("x y z color arrows named drag chosen selection found", draw);
+  await follow(["x", "y", "z", "color", "arrows", "named", "drag", "chosen", "selection", "matches"], draw);
   plot.on("plotly_relayout", (changed) => {
     if (Object.keys(changed).some((key) => /range|autosize/.test(key))) change({ view: true });
   });
-  follow("view", finish, false);
-  plot.on("plotly_selected", (event) => {
-    const rows = event?.lassoPoints ? inside(event.lassoPoints) : [];
-    if (rows.length) change({ selection: new Set(rows) });
-  });
-  byId("closer").onclick = () => zoom(0.6);
-  byId("further").onclick = () => zoom(1 / 0.6);
+  onChange(["view"], drawOverlaysAndCaption);
+  plot.on("plotly_selected", selectInLasso);
+  byId("closer").onclick = () => zoom(ZOOM_STEP);
+  byId("further").onclick = () => zoom(1 / ZOOM_STEP);
   byId("reset").onclick = () => {
-    viewOf = null;
+    drawnComponents = null;
     draw();
     change({ view: true });
   };
-}
-
-// By the even-odd rule, and of every row, drawn or not.
-function inside({ x, y }) {
-  const [across, up] = axes().map(({ values }) => values);
-  return everyRow.filter((row) => x.reduce((isIn, _, at) => {
-    const next = (at + 1) % x.length, crosses = y[at] > up[row] !== y[next] > up[row];
-    return isIn !== (crosses && across[row] < x[at] + ((x[next] - x[at]) * (up[row] - y[at])) / (y[next] - y[at]));
-  }, false));
 }
