@@ -1,0 +1,54 @@
+"""The message for a library that a light install lacks. Each is imported only where it is first needed."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+Parameters = ParamSpec("Parameters")
+Returned = TypeVar("Returned")
+
+#: By the name that is imported: the name that pip installs, and what pcakit uses the library for.
+LIBRARIES = {
+    "numpy": ("numpy", "every fit"),
+    "scipy": ("scipy", "every fit"),
+    "threadpoolctl": ("threadpoolctl", "every fit"),
+    "psutil": ("psutil", "every fit"),
+    "array_api_compat": ("array-api-compat", "tensors and GPUs"),
+    "charset_normalizer": ("charset-normalizer", "the encodings of text files"),
+    "fastexcel": ("fastexcel", "reading spreadsheets"),
+    "fsspec": ("fsspec", "URLs"),
+    "jinja2": ("jinja2", "HTML pages"),
+    "matplotlib": ("matplotlib", "figures"),
+    "narwhals": ("narwhals", "data frames"),
+    "pandas": ("pandas", "results that are tables"),
+    "PIL": ("pillow", "images"),
+    "plotly": ("plotly", "the report"),
+    "polars": ("polars", "text files, batches, labels and output files"),
+    "pyarrow": ("pyarrow", "Parquet, Arrow and JSON files, and the labels of pandas frames"),
+    "rich": ("rich", "progress bars"),
+    "sklearn": ("scikit-learn", "pcakit.PCA and LIBSVM files"),
+    "typer": ("typer", "its command"),
+    "xlsxwriter": ("xlsxwriter", "writing spreadsheets"),
+    "xopen": ("xopen", "reading files, which may be compressed"),
+}
+
+
+class AbsentLibraryError(ModuleNotFoundError):
+    """A library of the default install is not there. The message says what to install."""
+
+
+def naming_absent_libraries(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+    """Decorates a public function, so that the failed import of one of `LIBRARIES` says what to install."""
+
+    @functools.wraps(function)
+    def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
+        try:
+            return function(*arguments, **keywords)
+        except ModuleNotFoundError as error:
+            if error.name not in LIBRARIES:
+                raise
+            package, use = LIBRARIES[error.name]
+            message = f"pcakit needs {package} for {use}, and it is not installed. Run: pip install {package}"
+            raise AbsentLibraryError(message, name=error.name) from None
+
+    return call
