@@ -11,6 +11,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from pcakit import _compat  # noqa: F401  # before any old pickle looks for its classes
+from pcakit._libraries import importing_libraries as _importing_libraries
 
 if _TYPE_CHECKING:
     from pcakit import plot, stats
@@ -64,7 +65,9 @@ if not _TYPE_CHECKING:
             return _import_module(f"pcakit.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'pcakit' has no attribute {name!r}")
-        globals()[name] = value = getattr(_import_module(f"pcakit.{_HOMES[name]}"), name)
+        with _importing_libraries():
+            value = getattr(_import_module(f"pcakit.{_HOMES[name]}"), name)
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

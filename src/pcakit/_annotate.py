@@ -10,9 +10,10 @@ from pcakit._base import Array, InputError, count_or_share, using_threads, warn
 from pcakit._findings import give
 from pcakit._fit import fit_job, open_job
 from pcakit._formats import is_anndata
-from pcakit._formats.cells.table import from_anndata
+from pcakit._formats.cells.readers import from_anndata
 from pcakit._job import Options
 from pcakit._job.options import options_of_fit
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, score_runs
 from pcakit._options.clashes import ANNOTATE, MASKED, refuse_clashes
 from pcakit._prepare import adjust
@@ -26,6 +27,7 @@ class _Default(str):
 _DEFAULT_MASK = _Default("highly_variable")
 
 
+@naming_absent_libraries
 def annotate(
     adata: Any,
     n_components: int | float | None = 50,

@@ -329,3 +329,13 @@ def test_larger_matrices_are_worked():
     for d in [3, 4, 5, 6, 7] * 6:
         root = rng.integers(-2, 3, (rng.integers(1, d + 2), d)) * rng.choice([1, 1, 1e3], d)
         assert not re.search("FAILED|∞|missing(?! value)", steps(root.T @ root + np.eye(d) * rng.integers(2)))
+
+
+def test_a_truncated_model_with_gaps_is_worked_with_all_its_eigenvalues():
+    x = np.random.default_rng(0).normal(size=(40, 4))
+    x[::5, 1] = np.nan
+    with pytest.warns(pcakit.DataWarning, match="missing"):
+        truncated, whole = pcakit.fit(x, 1), pcakit.fit(x)
+    text = str(pcakit.explain(truncated))
+    assert "CHECK FAILED" not in text
+    assert text == str(pcakit.explain(whole, 1))

@@ -13,7 +13,7 @@ import pcakit
 from pcakit import PCA, stats
 from pcakit._base.message import advice_in
 from pcakit._model import result_of
-from pcakit._report.study import _above_noise
+from pcakit._report.study import count_above_noise
 from pcakit.stats._resampling import dealt, resampled
 from tests.helpers import RELEASES, command
 
@@ -186,7 +186,7 @@ def test_categories(first, second, n):
 @both_ways
 def test_the_reports_count_and_the_note_on_close_components(first, second, n):
     ours, theirs = (fitted(way, 5, columns=ITEMS, scale=True) for way in (first, second))
-    assert _above_noise(result_of(ours)) == _above_noise(result_of(theirs))
+    assert count_above_noise(result_of(ours)) == count_above_noise(result_of(theirs))
     close = [[note for note in model.notes if note.code == "close-components"] for model in (ours, theirs)]
     assert close[0] == close[1]
     assert all(f"with {n:,.0f} rows" in note for note in close[0])

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 import pcakit
 from pcakit import stats
 from pcakit._model import result_of
-from pcakit._report.findings import on_count, on_labels
+from pcakit._report.sentences import on_count, on_labels
 from pcakit._report.study import Study
 from pcakit._sources import as_table
 from tests.helpers import CONTAINERS, SOLVERS, WINE, assert_promises, counts, gappy

@@ -25,7 +25,7 @@ MODEL = pcakit.fit(MIXED, 3, categorical=True, scale=True)
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("holder", ["pandas", "polars", "file", "dask", "sparse"])
 def test_famd(solver, holder, streamed, monkeypatch):
-    monkeypatch.setattr("pcakit._sources.indicators._MOST_DENSITY", float(holder == "sparse"))
+    monkeypatch.setattr("pcakit._sources.indicators._MAX_SPARSE_DENSITY", float(holder == "sparse"))
     data = {"polars": pl.from_pandas(MIXED), "file": FILE, "dask": dd.from_pandas(MIXED, 2)}.get(holder, MIXED)
     model, theirs = pcakit.fit(data, 5, categorical=True, scale=True, ddof=0, solver=solver), R["famd"]
     assert_allclose(model.explained_variance, theirs["eigenvalues"], rtol=1e-6)

@@ -18,7 +18,7 @@ import pcakit
 from pcakit._base.message import advice_in
 from pcakit._compat import migrated
 from pcakit._model import result_of
-from pcakit._model.absence import Absence
+from pcakit._model.gaps.absence import Absence
 from tests.helpers import CONTAINERS, REFERENCE, SOLVERS, aligned, assert_promises, command, counts
 
 ANSWERS = json.loads((REFERENCE / "counts.json").read_text())
@@ -444,7 +444,7 @@ def test_absent_genes_cost_no_more_than_the_better_of_zeros_and_least_squares(mo
     scores = model.transform(query.drop(columns=absent), partial=True)
     assert_allclose(model.transform(query.drop(columns=absent)[:1], partial=True), scores[:1], atol=1e-9)
     of_zeros = error(model.transform(query.assign(**dict.fromkeys(absent, 0))))
-    monkeypatch.setattr("pcakit._model.partial.absence_of", lambda _, present: Absence.by_chance(len(present)))
+    monkeypatch.setattr("pcakit._model.gaps.partial.absence_of", lambda _, present: Absence.by_chance(len(present)))
     of_least_squares = error(model.transform(query.drop(columns=absent), partial=True))
     assert error(scores) < min(of_zeros, of_least_squares) + 0.01
 

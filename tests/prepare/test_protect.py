@@ -9,7 +9,7 @@ from scipy.stats import f as f_distribution
 import pcakit
 from pcakit import stats
 from pcakit._model import result_of
-from pcakit._report.findings import on_count, on_labels
+from pcakit._report.sentences import on_count, on_labels
 from pcakit._report.study import Study
 from pcakit._sources import as_table
 from tests.helpers import FAULTS, command

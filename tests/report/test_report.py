@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit._findings import note
 from pcakit._model import result_of
-from pcakit._report.findings import on_count, on_labels, on_rows
 from pcakit._report.page import as_page
+from pcakit._report.sentences import on_count, on_labels, on_rows
 from pcakit._report.study import Study
 from pcakit._sources import as_table
 from tests.helpers import WINE, command

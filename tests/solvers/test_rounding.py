@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit import _kernels
 from pcakit._fit.stages import rounding
-from pcakit._solvers.rounding import promises_enough, sample_size
+from pcakit._solvers.rounding import int16_promises_enough, sample_size
 from tests.helpers import assert_promises, prepared
 from tests.samples.hard_to_round import HARD, PLAIN, RNG, D, N
 
@@ -17,7 +17,7 @@ def rounded(monkeypatch, tune):
     """Tries 16 bits whatever the forecast. Holds the count of cells that were rounded."""
     tune(small_cells=0, rounded_length=0, rounded_work=0, viewed_cells=100_000)
     monkeypatch.setattr(_kernels, "name", "avx2")
-    monkeypatch.setattr(rounding, "promises_enough", lambda *_: True)
+    monkeypatch.setattr(rounding, "int16_promises_enough", lambda *_: True)
     cells = []
     dense_gram = _kernels.active.dense_gram
 
@@ -100,4 +100,4 @@ def test_a_fit_repeats_and_a_tighter_tol_is_not_rounded(rounded):
     ],
 )
 def test_the_forecast(name, k, n_lines, expected):
-    assert promises_enough(HARD[name][: sample_size(k)], n_lines, k, 1e-4) == expected
+    assert int16_promises_enough(HARD[name][: sample_size(k)], n_lines, k, 1e-4) == expected

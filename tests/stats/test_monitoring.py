@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from benchmarks.simulations import Planted, coverage, dependent_rates, population
 from pcakit import stats
-from pcakit._model.dependence import autocovariances, correlation_times, is_serial
+from pcakit._model.summaries.dependence import autocovariances, correlation_times, is_serial
 from pcakit.stats import _calibration
 from tests.helpers import FAULTS, SOLVERS, command
 
@@ -262,6 +262,14 @@ def test_zero_vectors_as_common_as_in_training_are_no_alarm():
     x, batch = vectors(1000, 0), vectors(300, 1)
     x[::10] = batch[::10] = 0
     assert stats.drift(pcakit.fit(x, 4, normalize="l2"), batch).table.p_value["rows", "empty"] > 0.5
+
+
+def test_a_row_of_zeros_is_only_empty_where_rows_are_normalised():
+    x, batch = vectors(1000, 0), vectors(300, 1)
+    batch[::10] = 0
+    by_default, dropping = (stats.drift(pcakit.fit(x, 4, missing=rule), batch).table for rule in (None, "drop"))
+    assert list(dropping.index) == list(by_default.index)
+    assert ("rows", "empty") not in dropping.index
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1000])

@@ -8,7 +8,7 @@ import pcakit
 from benchmarks.simulations import Planted, false_alarms
 from pcakit import stats
 from pcakit._model import result_of
-from pcakit._model.held_out import Eigenvalues
+from pcakit._model.summaries.held_out import Eigenvalues
 from pcakit._report.study import Study
 from pcakit._sources import as_table
 from tests.helpers import SOLVERS, with_spectrum

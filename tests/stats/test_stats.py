@@ -133,6 +133,11 @@ def test_bootstrap_intervals_cover():
     assert (np.abs(coverage(100, 6, [16, 5], repeats=60, n_resamples=60) - 0.95) < 0.05).all()
 
 
+def test_bootstrap_gives_its_fit_as_a_model():
+    x = with_spectrum(100, 4, [4, 2, 1])
+    assert_allclose(stats.bootstrap(x, 2, n_resamples=20).model.transform(x), pcakit.fit(x, 2).transform(x), atol=1e-9)
+
+
 def test_bootstrap_aligns_order_and_sign():
     x = with_spectrum(300, 5, [10, 9.5, 1, 0.5])
     model = result_of(pcakit.fit(x, 2))

@@ -69,8 +69,8 @@ class Beyond(NamedTuple):
 class BlockSize(NamedTuple):
     """What a pass asks of its blocks."""
 
-    most: float = np.inf  # stored cells
-    least: float = 0  # stored cells; this outranks `most`, as far as memory allows
+    max_cells: float = np.inf  # of those that are stored
+    min_cells: float = 0  # this outranks `max_cells`, as far as memory allows
     width: int = 0  # numbers worked out for each line, which should stay in cache
 
 
@@ -181,7 +181,7 @@ class Block(ABC):
     @staticmethod
     def gram_needs(length: int, is_copied: bool) -> tuple[float, BlockSize]:
         """The bytes that `add_gram` takes on each thread, and blocks whose sums are short enough for Ctrl-C."""
-        return 8 * length**2, BlockSize(most=max(4e9 / length, 64.0 * length))
+        return 8 * length**2, BlockSize(max_cells=max(4e9 / length, 64.0 * length))
 
     @abstractmethod
     def cellwise(self) -> Iterator["CellBlock"]:

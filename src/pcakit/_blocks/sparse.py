@@ -252,7 +252,7 @@ class SparseBlock(CellBlock):
         # The kernel has a matrix of its own to add up at the end of each block, so its blocks must be large.
         _, usual = CellBlock.gram_needs(length, is_copied)
         least = min(length**2, 4e6) if is_copied else 4 * length**2
-        return 12 * length**2, BlockSize(most=max(4 * length**2, usual.most), least=least)
+        return 12 * length**2, BlockSize(max_cells=max(4 * length**2, usual.max_cells), min_cells=least)
 
     @staticmethod
     def explicit_shift(mean: Floats, deviation: Floats, single: bool) -> Floats:

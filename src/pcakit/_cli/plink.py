@@ -7,11 +7,11 @@ import numpy as np
 from pcakit._base import Array, InputError
 from pcakit._base.url import Url, located
 from pcakit._findings import Finding, note
-from pcakit._formats.genotypes.families import ids_in, sample_ids
+from pcakit._formats.genotypes.families import ids_from_fam, sample_ids
 from pcakit._formats.writers import plink
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._model import Result, score_runs
-from pcakit._model.gaps import call_rate
+from pcakit._model.gaps.completion import call_rate
 from pcakit._prepare import Pipeline
 from pcakit._sources import Table
 
@@ -37,7 +37,7 @@ class PlinkOutput:
         if fam:
             if self._families is not None:
                 raise InputError("--fam is for data without family ids, and these have theirs. Leave it out.")
-            ids = ids_in(fam, self._samples)
+            ids = ids_from_fam(fam, self._samples)
             self._families = [family for family, _ in ids]
             self._samples = [sample for _, sample in ids]
 

@@ -9,7 +9,7 @@ from pcakit._findings import Finding, note, warning
 from pcakit._job.options import Options
 from pcakit._job.outcome import Outcome
 from pcakit._operator import Reader
-from pcakit._options.presets import standard_of, stands_for
+from pcakit._options.presets import options_of_preset, stands_for
 from pcakit._sources import ColumnFinder, Table
 
 
@@ -18,7 +18,7 @@ def on_options(outcome: Outcome) -> list[Finding]:
     options = outcome.job.options
     accuracy = outcome.answer.accuracy
     findings = []
-    standard = standard_of(options["preset"], options.given)
+    standard = options_of_preset(options["preset"], options.given)
     if standard:
         in_use = {name: options.given[name] for name in standard if options.given.get(name, False) is not False}
         findings.append(note("preset", stands_for(options["preset"], in_use), " here."))
@@ -52,7 +52,7 @@ def on_table(table: Table, dtype: np.dtype[Any], mean: Floats, options: Options)
     if options.columns is None:
         if table.numbers_as_text:
             findings += _on_numbers_as_text(table, options)
-        empty = table.empty()
+        empty = table.empty_columns()
         if len(empty):
             findings.append(note("empty", f"Empty, so not analysed: {listed(list(map(table.name, empty)))}."))
     if dtype.kind in "iu" and np.abs(mean).max() > 2**53:
@@ -63,7 +63,7 @@ def on_table(table: Table, dtype: np.dtype[Any], mean: Floats, options: Options)
 
 def _on_numbers_as_text(table: Table, options: Options) -> list[Finding]:
     named = options.steps.side_columns(table)
-    named += ColumnFinder(table).many(options.exclude or [], "exclude")
+    named += ColumnFinder(table).positions_of(options.exclude or [], "exclude")
     suspects = [table.name(column) for column in table.numbers_as_text if column not in named]
     if not suspects:
         return []

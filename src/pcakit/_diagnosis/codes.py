@@ -10,7 +10,7 @@ from pcakit._diagnosis.stops import as_it_stands, is_screened
 from pcakit._findings import Finding, advise, note, stop, warning
 from pcakit._job.job import Job
 from pcakit._options.clashes import ARRAY, BATCHES, DASK
-from pcakit._screening.far_values import Far, Tally, among_ratings, far_ends, with_wide_gap, written
+from pcakit._screening.far_values import Far, Tally, among_ratings, far_ends, suspect_ends, written
 from pcakit._sources import Table
 from pcakit._sources.row_values import run_length, runs_of
 from pcakit._wrappers.indicators import uncoded
@@ -87,7 +87,7 @@ def _far_codes(table: Table, ordered: Floats, columns: Positions, is_whole: bool
     ends: _Ends = {}
     n_rivals = 0
     if len(columns):
-        may_be_code, is_rival = with_wide_gap(ordered)
+        may_be_code, is_rival = suspect_ends(ordered)
         n_rivals = int(is_rival.sum())
         places = np.flatnonzero(may_be_code)[:_MAX_CANDIDATES]
         ends = {int(columns[place]): far_ends(Tally.of(ordered[:, place])) for place in places}

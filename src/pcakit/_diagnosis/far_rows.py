@@ -5,7 +5,7 @@ import numpy as np
 from pcakit._base import Array, Floats
 from pcakit._findings import Finding, advise, note
 from pcakit._job.outcome import Outcome
-from pcakit._model.sample import Sample
+from pcakit._model.sampling.sample import Sample
 
 #: Robust deviations beyond which a row is far; and how many more, over the number of rows, for their uncertainty.
 _FAR = 4
@@ -26,7 +26,7 @@ def on_far_rows(outcome: Outcome, sample: Sample | None) -> list[Finding]:
 
     It is judged on the near rows of a sample, whose share is known well even where the sample misses the far ones.
     """
-    steps, survey = outcome.steps, outcome.moments.found
+    steps, survey = outcome.steps, outcome.moments.survey
     is_sparse = outcome.matrix.reader.source.block_kind.skips_zeros
     is_plain = steps.is_centred and not (steps.codes_categories or steps.rank or is_sparse)
     k = np.count_nonzero(outcome.answer.shares[:_MAX_COMPONENTS] > _MIN_VARIANCE_SHARE)
@@ -56,7 +56,7 @@ def on_far_rows(outcome: Outcome, sample: Sample | None) -> list[Finding]:
 
 def _on_held_component(outcome: Outcome, scores: Floats, is_near: Array) -> list[Finding]:
     """A note on the first component whose near rows explain too little of it. Each has a line of `scores`."""
-    survey = outcome.moments.found
+    survey = outcome.moments.survey
     k, n_sampled = scores.shape
     variances = outcome.answer.shares[:k] * outcome.total_variance * outcome.moments.divisor / survey.weight
     held_shares = 1 - (scores * scores * is_near).sum(axis=1) / n_sampled / variances

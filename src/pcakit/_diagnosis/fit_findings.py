@@ -10,7 +10,7 @@ from pcakit._diagnosis.variances import Namer, on_constants, on_magnified, on_un
 from pcakit._findings import Finding, usable
 from pcakit._job.outcome import Outcome
 from pcakit._job.weighting import on_weights
-from pcakit._model.sample import Sample
+from pcakit._model.sampling.sample import Sample
 
 
 def on_fit(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
@@ -28,7 +28,7 @@ def on_fit(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
     if table.origin.field.is_free_form:
         findings += on_table(table, job.dtype, steps.fill_values, options)
     findings += job.findings
-    findings += on_weights(moments.found, options)
+    findings += on_weights(moments.survey, options)
     findings += on_gaps(outcome, name)
     findings += moments.notes
     findings += on_constants(outcome, name)

@@ -22,7 +22,7 @@ def on_gaps(outcome: Outcome, name: Namer) -> list[Finding]:
     """Findings on the rows that were left out or could not be normalised, and on what became of missing values."""
     steps, moments = outcome.steps, outcome.moments
     findings = _on_rows_left_out(outcome)
-    n_empty = moments.found.n_empty_rows
+    n_empty = moments.survey.n_empty_rows
     if n_empty:
         message = f"{counted(n_empty, 'row')} with {steps.empty_row} could not be normalised, and stayed at 0."
         findings.append(note("empty-rows", message))
@@ -71,7 +71,7 @@ def _remedy_for_gaps(outcome: Outcome, estimate: AroundGaps, n_gaps: int) -> lis
     """The parts of a message on what to try in place of the default, if anything would help."""
     if estimate.lacks_memory:
         return [" The gaps lie in blocks, which distorts the variances here. Raise ", option("memory"), "."]
-    survey = outcome.moments.found
+    survey = outcome.moments.survey
     shares = outcome.moments.spread.weight / survey.weight
     some_are_mostly_missing = shares.min() < _MOSTLY <= shares.max()
     if some_are_mostly_missing and (outcome.job.options["min_observed"] or 0) < _MOSTLY:
@@ -85,7 +85,7 @@ def _remedy_for_gaps(outcome: Outcome, estimate: AroundGaps, n_gaps: int) -> lis
 
 def _on_rows_left_out(outcome: Outcome) -> list[Finding]:
     """A note on the rows that were dropped for their gaps, or that have the weight 0."""
-    survey, options = outcome.moments.found, outcome.job.options
+    survey, options = outcome.moments.survey, outcome.job.options
     if options.weights is None and options.steps.missing != "drop":  # other causes have findings of their own
         return []
     n_left_out = survey.n_rows - survey.n_counted - len(outcome.job.set_aside) - len(outcome.blank_rows)
@@ -112,7 +112,7 @@ def _on_filling(outcome: Outcome, name: Namer) -> str:
 
     names = listed(list(map(name, columns.tolist())))
     message = f"Filled {counted(n_gaps, 'missing value')} with the column's mean, in {names}. "
-    n_rows = moments.found.n_rows
+    n_rows = moments.survey.n_rows
     share = n_gaps / n_rows / len(gaps)
     if share >= 0.2:
         message += f"That is {share:.1%} of the cells. "

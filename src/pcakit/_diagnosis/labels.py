@@ -32,12 +32,12 @@ def found_labels(table: Table, options: Options, side_columns: Sequence[int]) ->
     stop_for_orientation(table, options)
 
     categorical = options["categorical"]
-    named = [*side_columns, *finder.many(options.exclude or [], "exclude")]
+    named = [*side_columns, *finder.positions_of(options.exclude or [], "exclude")]
     if isinstance(categorical, list):
-        named += finder.many(categorical, "categorical")
+        named += finder.positions_of(categorical, "categorical")
     if options.columns is None:
         return _labels_beside(glimpse, named, codes_categories=bool(categorical))
-    chosen = np.setdiff1d(finder.many(options.columns, "columns"), named).astype(np.intp)
+    chosen = np.setdiff1d(finder.positions_of(options.columns, "columns"), named).astype(np.intp)
     if not categorical:
         stop_for_named_answers(glimpse, np.setdiff1d(chosen, glimpse.numeric).tolist())
     return [], []

@@ -91,7 +91,7 @@ def _share_of_usual_rows(outcome: Outcome, raw: CellBlock) -> float:
     rows -= outcome.matrix.mean
     rows *= outcome.matrix.factor
     squares = np.einsum("ij,ij->i", rows, rows)  # those of all the rows add up to 1
-    return float((squares.sum() - squares.max()) * outcome.moments.found.weight / max(1, len(squares) - 1))
+    return float((squares.sum() - squares.max()) * outcome.moments.survey.weight / max(1, len(squares) - 1))
 
 
 def _on_first_rows(job: Job) -> list[Finding]:
@@ -106,7 +106,7 @@ def _on_first_rows(job: Job) -> list[Finding]:
 
 def _missed_by_sample(outcome: Outcome, sample: Floats) -> Positions:
     """The columns of the source that vary far more than in the sample, though there they take several values."""
-    spread = outcome.moments.found.spread
+    spread = outcome.moments.survey.spread
     if len(spread.squares) != sample.shape[1] or outcome.steps.recoding or outcome.job.options.max_passes is not None:
         return NO_COLUMNS
     centred = np.nan_to_num(sample - spread.mean)
@@ -167,7 +167,7 @@ def _on_farthest_row(outcome: Outcome, looks_for_codes: bool) -> list[Finding]:
         if findings:
             return findings
 
-    n_rows = outcome.moments.found.weight
+    n_rows = outcome.moments.survey.weight
     share = min(1, square * n_rows / (n_rows - 1))  # of the variance, which would go with the row
     if n_rows < _MIN_ROWS or share * (n_rows - 2) < _FAR**2 * (1 - share):
         return []
@@ -182,7 +182,7 @@ def _on_farthest_row(outcome: Outcome, looks_for_codes: bool) -> list[Finding]:
     names = row_names(table, row, 1)
     subject = f"The row {names[0]!r}" if names else _unnamed_row(table, row)
     message = f"{subject} holds {share:.1%} of the variance, and may swamp the result."
-    remedy = table.without_row(row, outcome.matrix.reader.source.n_rows)
+    remedy = table.advice_to_drop_row(row, outcome.matrix.reader.source.n_rows)
     if names and not remedy and _can_remove_rows(job):
         remedy = advise("If it is not, use", remove=names)
     at_level = warning if share >= _NEARLY_ALL else note
@@ -191,7 +191,7 @@ def _on_farthest_row(outcome: Outcome, looks_for_codes: bool) -> list[Finding]:
 
 def _unnamed_row(table: Table, row: int) -> str:
     """A row as the subject of a sentence: by its line in the file, or else by its number."""
-    places = table.places(np.array([row]))
+    places = table.row_locations(np.array([row]))
     if places:
         return places[0].capitalize()
     training_rows = table.origin.training_rows

@@ -41,7 +41,7 @@ def named_rows(table: Table, rows: Positions, max_shown: int = 10) -> str:
     names = _names_of(table, shown)
     if names and all(name is not None for name in names):
         return ", ".join(repr(str(name)) for name in names) + and_others
-    places = table.places(shown)
+    places = table.row_locations(shown)
     if places:
         return ", ".join(places) + and_others
     training_rows = table.origin.training_rows

@@ -8,6 +8,7 @@ from sklearn.utils.validation import validate_data
 
 from pcakit._base import Array
 from pcakit._base.devices import Device, is_device_array
+from pcakit._libraries import naming_absent_libraries
 from pcakit._sources import MemoryTable, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.chunked import is_chunked
@@ -16,6 +17,7 @@ from pcakit._sources.chunked import is_chunked
 _REAL_KINDS = "biuf"
 
 
+@naming_absent_libraries
 def validated_table(pca: Any, X: Any, *, reset: bool) -> MemoryTable:
     """X as a table: uncopied where pcakit can read it as it is, and else as scikit-learn converts it.
 

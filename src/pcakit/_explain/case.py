@@ -13,7 +13,8 @@ from pcakit._formats.writers.tables import called, named_rows
 from pcakit._job import Options
 from pcakit._job.goal import DEFAULT_COMPONENTS
 from pcakit._model import Result
-from pcakit._model.estimates import GapEstimates
+from pcakit._model.gaps.estimates import GapEstimates
+from pcakit._model.spectrum import with_all_components
 from pcakit._sources import Table
 
 SHOWN_VARIABLES = 6
@@ -118,7 +119,9 @@ def of_model(result: Result, n_components: int | float | None) -> Case:
     case = Case(result, k=_n_kept(result, n_components))
     root = np.sqrt(result.explained_variance)[:, None] * result.components
     if _loses_variance(result, root):
-        return _with_estimated_covariance(case) if case.is_estimated else case
+        whole = with_all_components(result) if case.is_estimated else None
+        # The working of S needs all its eigenvalues, and not only those that were kept.
+        return case if whole is None else _with_estimated_covariance(replace(case, result=whole))
     covariance = _shown_covariance(root)
     is_constant = result.training.variance[:SHOWN_VARIABLES] == 0
     covariance[is_constant] = 0

@@ -19,6 +19,7 @@ from pcakit._findings import Finding, give
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
 from pcakit._job import Options
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, plain_result_of
 from pcakit._options.clashes import FITTED, refuse_clashes
 from pcakit._options.table import OPTIONS
@@ -39,6 +40,7 @@ class Explanation:
         return as_fragment(self._document)
 
 
+@naming_absent_libraries
 def explain(
     data_or_model: Any,
     n_components: int | float | None = None,

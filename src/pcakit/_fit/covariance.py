@@ -13,6 +13,7 @@ from pcakit._fit.covariance_checks import checked_matrix, with_both_triangles
 from pcakit._fit.stages.answer import answer_of
 from pcakit._job.goal import DEFAULT_COMPONENTS, check_count, make_goal, wanted_count
 from pcakit._job.options import Options
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Layout, Model, Result, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
 from pcakit._prepare import adjust
@@ -25,6 +26,7 @@ from pcakit._sources.typed_names import as_stored
 _POWERS = {"none": 0, "unit": 1 / 2, "pareto": 1 / 4}
 
 
+@naming_absent_libraries
 def from_covariance(
     S: ArrayLike,
     n_components: int | float | None = None,

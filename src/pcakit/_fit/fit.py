@@ -1,8 +1,13 @@
 """`fit`, and the stages that it goes through.
 
-`open_job` chooses the rows and the variables, and `fit_once` finds their components. The stages are in `stages/`, and
-each returns what it was given if its option is not in use. The fits in `variants/` repeat the plain one, or solve
-another matrix in its place.
+    fit                 checks the options, opens the data, and gives the findings as warnings
+      fit_table
+        open_job        chooses the rows and the variables
+        fit_job         fits them once, or in rounds
+          fit_once      prepare, plan, solve, finish
+
+The stages are in `stages/`. The fits in `variants/` repeat the plain one, or solve another matrix in its place. They
+are handed the functions that they repeat, so that they need not import this module.
 """
 
 import os
@@ -14,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from pcakit._base.memory import using_budget
 from pcakit._findings import advising_for, give
-from pcakit._fit.stages.finish import conclude, finish
+from pcakit._fit.stages.finish import finish, settle_components
 from pcakit._fit.stages.observed import leave_out_unobserved
 from pcakit._fit.stages.plan import Planned, plan
 from pcakit._fit.stages.prepare import prepare
@@ -29,12 +34,14 @@ from pcakit._fit.variants.pairwise import solve_pairwise
 from pcakit._fit.variants.robust import set_aside_far_rows
 from pcakit._formats import open_table
 from pcakit._job import Fitted, Job, Options
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model
 from pcakit._options.presets import taking_presets
 from pcakit._sources import Columns, Table
 from pcakit._sources.given_values import check_aligned
 
 
+@naming_absent_libraries
 @taking_presets
 def fit(
     data: Any,
@@ -205,22 +212,25 @@ def fit_table(table: Table, options: Options) -> Fitted:
 
 
 def refits_without_regions(table: Table, options: Options) -> bool:
-    """Whether the genotype preset is to look for regions that hold a component, as no earlier fit has done."""
-    return options["preset"] == "genotypes" and table.origin.training_rows is None
+    """Whether the genotype preset is to look for regions that hold a component. It does so only once."""
+    return options["preset"] == "genotypes" and not table.origin.comes_from_fit
 
 
 def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job:
-    """Chooses the rows and the variables to fit, without any variants in these regions of the genome."""
+    """Chooses the rows and the variables to fit, without any variants in these regions of the genome.
+
+    A comment names the options that a stage is for. Without those, it returns what it was given.
+    """
     task = start_task(table, options, regions)
     with using_budget(options.memory), advising_for(task.options.given):
         task = mark_zeros_as_gaps(task)  # preset="proteomics"
-        task = choose_rows(task)  # totals, hold_out, and the filters of genotypes
+        task = choose_rows(task)
         task = find_labels(task)
         task = code_categories(task)  # categorical
-        task = choose_variables(task)  # columns, exclude
+        task = choose_variables(task)
         job = open_source(task)
         job = leave_out_unobserved(job, task.weights)  # min_observed
-        return set_aside_far_rows(job, fit_once)  # robust
+        return set_aside_far_rows(job, fit_once)  # robust, which takes rough fits to find them
 
 
 def fit_job(job: Job) -> Fitted:
@@ -237,7 +247,7 @@ def fit_once(job: Job) -> Fitted:
         prepared = prepare(job, reader)  # the first pass, from which the steps learn
         planned = plan(prepared)  # how many components, and how accurately
         solved = solve(planned)
-        outcome = conclude(solved)  # signs, null components, and the verdict on accuracy
+        outcome = settle_components(solved)  # signs, null components, and the verdict on accuracy
         result = finish(outcome)  # the sample of rows, and the findings
         if job.table.origin.field.holds_calls:
             from pcakit._fit.variants.genotypes import finish_genotypes  # late, since it imports Polars

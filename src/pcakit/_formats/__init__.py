@@ -28,7 +28,7 @@ def open_table(data: Any) -> Table:
     if type(data) is np.ndarray:
         return ArrayTable(data)
     if is_anndata(data):
-        from pcakit._formats.cells.table import from_anndata
+        from pcakit._formats.cells.readers import from_anndata
 
         return from_anndata(data)
     if not names_files(data):

@@ -92,7 +92,7 @@ def _holds_matrix(folder: str) -> bool:
     return any(re.fullmatch(r"(?!\.).*matrix\.mtx(\.gz)?", name) for name in os.listdir(folder))
 
 
-def matrix_folder(folder: str) -> str | None:
+def cell_ranger_matrix(folder: str) -> str | None:
     """Where Cell Ranger's matrix is: in the folder itself, or as the filtered one in it or in its `outs` folder."""
     if os.path.isdir(folder) and _holds_matrix(folder):
         return folder
@@ -173,8 +173,8 @@ _WORD_VECTORS = Format("word vectors", "tables.word_vectors:WordVectors")
 #: The first format to claim a file reads it. Images claim any folder, and text any file, so a new row goes above them.
 FORMATS = (
     GENOTYPE_FORMAT,
-    Format("Cell Ranger's output", "cells.table:read_cell_ranger", claims_folder=matrix_folder),
-    Format("AnnData in Zarr", "cells.table:read_zarr", options=("layer",), claims_folder=_is_anndata_store),
+    Format("Cell Ranger's output", "cells.readers:read_cell_ranger", claims_folder=cell_ranger_matrix),
+    Format("AnnData in Zarr", "cells.readers:read_zarr", options=("layer",), claims_folder=_is_anndata_store),
     Format("Zarr", "arrays.zarr_store:read_zarr", options=("sheet",), claims_folder=is_zarr),
     Format("Parquet", "parquet_folder:read_folders", reads_together=True, claims_folder=parquet_files),
     Format(
@@ -187,7 +187,7 @@ FORMATS = (
     ),
     Format(
         "HDF5",
-        "cells.table:read_hdf5",
+        "cells.readers:read_hdf5",
         endings=(".h5ad", ".h5", ".hdf5", ".hdf", ".loom"),
         signature=b"\x89HDF",
         options=("layer", "sheet"),

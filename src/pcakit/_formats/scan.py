@@ -11,11 +11,13 @@ from pcakit._findings import advising_for
 from pcakit._formats.paths import PathLike
 from pcakit._formats.request import Request
 from pcakit._formats.scanning.files import Files
+from pcakit._libraries import naming_absent_libraries
 from pcakit._options.clashes import FRAME, Situation, refuse_clashes
 from pcakit._options.table import OPTIONS, checked
 from pcakit._sources import Columns, Table, as_table
 
 
+@naming_absent_libraries
 def scan(
     path_or_paths: Any,
     *,

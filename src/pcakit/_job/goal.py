@@ -28,10 +28,10 @@ def wanted_count(options: Options, n_rows: int, n_columns: int, is_float32: bool
 def check_count(count: Count, n_rows: int | None, n_columns: int) -> None:
     """Refuses more components than data of this size have. `n_rows` is None where it is not known."""
     limit = n_columns if n_rows is None else min(n_rows, n_columns)
-    if count.most > limit:
+    if count.max_count > limit:
         rows = "" if n_rows is None else f"{counted(n_rows, 'row')} and "
         raise InputError(
-            option_value(n_components=count.most),
+            option_value(n_components=count.max_count),
             f" is too large: with {rows}{counted(n_columns, 'variable')}, at most {limit:,} can be kept.",
         )
 

@@ -5,11 +5,11 @@ unwraps its argument once, with `result_of` or `scorer_of`, and wraps what it re
 """
 
 from pcakit._model.columns import Layout
+from pcakit._model.containers import as_rows, component_names, gathered, lazily
 from pcakit._model.projection import Projection
 from pcakit._model.public import Model, plain_result_of
 from pcakit._model.result import Accuracy, Result, Spectrum, Training, Turn
 from pcakit._model.rotation import Rotation, as_public, load, result_of, scorer_of, turned_of
-from pcakit._model.rows import as_rows, component_names, gathered, lazily
 from pcakit._model.scoring import each_row, measured_runs, score_runs, transform
 from pcakit._model.spectrum import effective_rows, free_variances, gavish_donoho, nodes
 from pcakit._model.storing import load_scorer, load_unturned

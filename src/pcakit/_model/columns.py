@@ -107,7 +107,7 @@ class Layout:
             table = table.copied()
             table.id_column = ColumnFinder(table).positions.get(id_name)
 
-        table = table.like(self.traits, names)
+        table = table.adapted_to(self.traits, names)
         if self.coding is None:
             return table
         levels, missing = self.coding
@@ -214,7 +214,7 @@ class Layout:
 
 def _positions_by_name(table: Table, wanted: Sequence[str]) -> dict[str, int]:
     """The table's columns by their names, and by any other spellings of those among the wanted names."""
-    positions = ColumnFinder(table).knowing(wanted)
+    positions = ColumnFinder(table).with_aliases(wanted)
     if positions.keys() >= set(wanted):
         return positions
     by_plain_name = {_plain(name): position for name, position in positions.items()}

@@ -10,6 +10,7 @@ import numpy as np
 
 from pcakit._base import Floats, Positions
 from pcakit._findings import Finding
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import describe, directions, rebuilding, scoring
 from pcakit._model.file import read_file, write_model
 from pcakit._model.result import Accuracy, Result
@@ -102,6 +103,7 @@ class Model:
         return self._result.feature_names
 
     @property
+    @naming_absent_libraries
     def loadings(self) -> "pd.DataFrame":
         """Components × √variance, as a table of variables by components."""
         import pandas as pd
@@ -110,6 +112,7 @@ class Model:
         return pd.DataFrame(result.loading_matrix(), result.layout.variable_index("variable"), result.names)
 
     @property
+    @naming_absent_libraries
     def variants(self) -> "pd.DataFrame":
         """For genotypes: `chromosome`, `position`, the counted `allele` and `other_allele`, indexed as `loadings`."""
         import pandas as pd
@@ -126,6 +129,7 @@ class Model:
         """The rows that `robust=True` left out of the fit, counted from 0."""
         return self._result.training.set_aside.copy()
 
+    @naming_absent_libraries
     def summary(self) -> "pd.DataFrame":
         """For each component: `variance`, `std`, `share` and `cumulative_share`."""
         import pandas as pd
@@ -229,6 +233,7 @@ class Model:
         """
         return self._result.as_affine(whiten, prepared)
 
+    @naming_absent_libraries
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, under exactly this name, for `pcakit.load`. The file holds no pickle and no data."""
         save(path, self._result)

@@ -10,9 +10,10 @@ import numpy as np
 from pcakit._base import Floats, InputError, Positions
 from pcakit._base.devices import like_input
 from pcakit._formats.writers.output import Rows
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model.columns import Layout
+from pcakit._model.containers import as_rows, gathered, lazily
 from pcakit._model.result import Result, whitens
-from pcakit._model.rows import as_rows, gathered, lazily
 from pcakit._model.scoring import each_row
 from pcakit._sources import NO_COLUMNS, Table, is_lazy
 
@@ -20,6 +21,7 @@ from pcakit._sources import NO_COLUMNS, Table, is_lazy
 _WRITTEN_CELLS = 1 << 21
 
 
+@naming_absent_libraries
 def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> Any:
     """The rows that have these scores, in a container like theirs."""
     table, is_row = as_rows(scores)
@@ -31,6 +33,7 @@ def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> A
     return like_input(rows, scores)
 
 
+@naming_absent_libraries
 def reconstruction_error(result: Result, data: Any) -> Any:
     """The distance of each row from its rebuilt self, in the data's units."""
     table, is_row = as_rows(data)

@@ -12,11 +12,11 @@ import numpy as np
 from pcakit._base import DEFAULT_MEMORY, Array, Floats, InputError, Positions, count_or_share, counted, memory_budget
 from pcakit._findings import Finding
 from pcakit._model.columns import Layout
-from pcakit._model.dependence import Dependence
-from pcakit._model.held_out import longer_tail
+from pcakit._model.containers import component_names
 from pcakit._model.remarks import remarks
-from pcakit._model.row_summary import RowSummaries, RowSummary
-from pcakit._model.rows import component_names
+from pcakit._model.summaries.dependence import Dependence
+from pcakit._model.summaries.held_out import longer_tail
+from pcakit._model.summaries.row_summary import RowSummaries, RowSummary
 from pcakit._prepare import Pipeline
 from pcakit._solvers import Count
 from pcakit._sources import NO_COLUMNS
@@ -189,7 +189,7 @@ class Result:
         return *self.findings, *from_variances
 
     @cached_property
-    def worked_out(self) -> dict[Any, Any]:
+    def cache(self) -> dict[Any, Any]:
         """A cache for what the statistics work out once, such as the limits."""
         return {}
 

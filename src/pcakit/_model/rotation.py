@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pcakit._base import Floats
 from pcakit._base.wording import encodable
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import scoring
 from pcakit._model.public import Model, plain_result_of
 from pcakit._model.result import Result, Turn
@@ -126,6 +127,7 @@ def as_public(scorer: Scorer) -> Model | Rotation:
     return Model(scorer)
 
 
+@naming_absent_libraries
 def load(path: str | os.PathLike[str]) -> Model | Rotation:
     """Open what `save` or `pcakit fit --model` wrote, in this or any earlier release."""
     return as_public(load_scorer(path))

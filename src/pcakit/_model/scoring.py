@@ -10,15 +10,17 @@ import numpy as np
 from pcakit._base import Array, Floats, InputError, flag, tuning
 from pcakit._base.devices import is_device_array, like_input
 from pcakit._formats.writers.output import Outputs, Rows
-from pcakit._model.partial import on_present_columns
+from pcakit._libraries import naming_absent_libraries
+from pcakit._model.containers import as_rows, as_vectors, check_vector_column, gathered, lazily
+from pcakit._model.gaps.partial import on_present_columns
 from pcakit._model.projection import Projection
 from pcakit._model.result import Result
-from pcakit._model.rows import as_rows, as_vectors, check_vector_column, gathered, lazily
 from pcakit._model.turned import Scorer, Turned, unturned
 from pcakit._options.clashes import refuse_clashes
 from pcakit._sources import Table, counts_as_float32, is_lazy
 
 
+@naming_absent_libraries
 def transform(
     scorer: Scorer,
     data: Any,

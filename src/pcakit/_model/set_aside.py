@@ -56,7 +56,7 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hashed:
+class HashedTable:
     """The hashes of a table's rows. Every question reads it again, so that nothing is held for each row."""
 
     parts: Callable[[], Iterable[Part]]
@@ -122,7 +122,7 @@ def _enciphered(words: Array, key: int) -> Array:
     return np.asarray(words ^ np.frombuffer(stream, "<u8"))
 
 
-def marks_of(tables: Sequence[Hashed], rows: Positions) -> Array:
+def marks_of(tables: Sequence[HashedTable], rows: Positions) -> Array:
     """A line for each table that is to be recognised: a 0, and the hashes of these rows of the first, enciphered."""
     first = tables[0].totals(rows)
     words = np.append(np.uint64(0), first.chosen_hashes)
@@ -137,7 +137,7 @@ def rows_set_aside(result: Result, table: Table, weights: Floats | None = None) 
         return NO_COLUMNS
     table = result.layout.adapted(table)
     columns = result.layout.find_in(table)
-    hashed = Hashed(lambda: table.parts(columns, NO_COLUMNS, training.memory), training.memory)
+    hashed = HashedTable(lambda: table.parts(columns, NO_COLUMNS, training.memory), training.memory)
     totals = hashed.totals()
     for line in training.marks:
         words = _enciphered(line, totals.key)

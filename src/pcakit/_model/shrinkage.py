@@ -7,7 +7,7 @@ import numpy as np
 
 from pcakit._base import Floats, some
 from pcakit._findings import Finding, advise, note
-from pcakit._model.gaps import call_rate
+from pcakit._model.gaps.completion import call_rate
 from pcakit._model.result import Result
 from pcakit._model.spectrum import effective_rows, nodes, noise_edge
 

@@ -1,16 +1,21 @@
 """What a model knows of all its eigenvalues, kept or not."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from pcakit._base import Floats
-from pcakit._model.held_out import Eigenvalues
-from pcakit._model.result import Result
-from pcakit._model.row_summary import SampledRows
+from pcakit._model.result import Result, Spectrum
+from pcakit._model.summaries.held_out import Eigenvalues
+from pcakit._model.summaries.row_summary import SampledRows
+from pcakit._solvers.linalg import lead_signs
 
 #: The points at which the Marchenko–Pastur density is summed.
 _N_ANGLES = 4000
+
+#: An eigenvalue below this share of the largest is rounding error.
+_NEGLIGIBLE_SHARE = 1e-14
 
 
 def effective_rows(result: Result) -> float:
@@ -143,3 +148,18 @@ def gavish_donoho(result: Result) -> tuple[int, float]:
     factor_if_noise_known = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + np.sqrt(ratio**2 + 14 * ratio + 1))
     threshold = float(factor_if_noise_known * scale + _noise_of_gaps(result))
     return int(np.count_nonzero(result.explained_variance > threshold)), threshold
+
+
+def with_all_components(result: Result) -> Result | None:
+    """The same fit with every component, or None if it has neither those nor the covariance matrix that gives them."""
+    k, d = result.components.shape
+    if k == d or not len(result.spectrum.tail_values):
+        return result
+    covariance = result.spectrum.covariance
+    if not len(covariance):
+        return None
+    values, vectors = np.linalg.eigh(covariance)
+    values = np.where(values > _NEGLIGIBLE_SHARE * values[-1], values, 0)
+    spectrum = Spectrum(tail_values=np.zeros(0), tail_variance=np.zeros(0), count_given=True, covariance=covariance)
+    components = vectors.T[::-1] * lead_signs(vectors.T[::-1])[:, None]
+    return replace(result, components=components, explained_variance=values[::-1].copy(), spectrum=spectrum)

@@ -125,7 +125,7 @@ class PreparedMatrix:
         """Makes one pass over the pieces of A, as `Reader.fold` does over blocks."""
         shift = self.shift(single)
         if self.reader.source.block_kind.skips_zeros and shift.any():  # shifting copies a sparse block
-            size = BlockSize(min(size.most, tuning.COPIED_CELLS))
+            size = BlockSize(min(size.max_cells, tuning.COPIED_CELLS))
 
         def step_on_piece(state: State, block: Block) -> None:
             step(state, self.piece(block, shift, single))
@@ -245,7 +245,7 @@ class PreparedMatrix:
             step=add,
             merge=merge,
             state_bytes=72 * length**2,
-            size=BlockSize(gram_size.most / 8),
+            size=BlockSize(gram_size.max_cells / 8),
         )
         merge(strips, [])
         return strips[0]

@@ -209,12 +209,12 @@ def survey(reader: Reader, refuse_gaps: bool, sums: Sums | None = None, n_column
         axis = source.axes[0]
         length = 0
         gram_bytes = 0.0
-        size = BlockSize(least=reader.roomy_cells(axis) if block_kind.centres_on_load else 0)
+        size = BlockSize(min_cells=reader.roomy_cells(axis) if block_kind.centres_on_load else 0)
     else:
         axis = other(sums.side)
         length = source.size(sums.side)
         gram_bytes, gram_size = block_kind.gram_needs(length, is_copied=False)
-        size = BlockSize(gram_size.most, gram_size.least, width=1 if axis == ROWS else 0)
+        size = BlockSize(gram_size.max_cells, gram_size.min_cells, width=1 if axis == ROWS else 0)
 
     def start() -> Survey:
         if sums is None:

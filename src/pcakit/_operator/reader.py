@@ -321,7 +321,7 @@ class Reader(Refusals):
         threads = self.resources.workers.threads
         blocks_per_thread = max(1, math.ceil(total / (threads * cells)))
         even = 1.01 * total / (threads * blocks_per_thread)
-        worth_sharing = 1 << 17 if self.cost else min(1 << 19, size.most / 64)
+        worth_sharing = 1 << 17 if self.cost else min(1 << 19, size.max_cells / 64)
         return math.ceil(max(even, min(cells, worth_sharing)))
 
     def _suitable_cells(self, axis: Axis, size: BlockSize) -> float:
@@ -335,9 +335,9 @@ class Reader(Refusals):
             cells = 4 * tuning.COPIED_CELLS
         # A copied cell needs about 40 bytes of temporaries.
         affordable = self.resources.memory / (160 * self.resources.workers.threads)
-        if (self.cost or size.most < np.inf) and not self.stays_packed:
-            cells = min(cells, size.most, affordable)
-        cells = max(cells, min(size.least, affordable))
+        if (self.cost or size.max_cells < np.inf) and not self.stays_packed:
+            cells = min(cells, size.max_cells, affordable)
+        cells = max(cells, min(size.min_cells, affordable))
         if size.width and not self.stays_packed:
             lines = _CACHED_RESULTS / max(2, size.width)
             cells = min(cells, max(lines * self._line_cells(axis), 512 * self.working.size(other(axis))))

@@ -32,7 +32,7 @@ _IN_PLACE_OF_VST = {"normalize": "ratios", "log1p": True}
 READING = {"genotypes": {"autosomes": 22, "mind": 0.1, "geno": 0.05, "maf": 0.01, "prune": 0.2, "prune_window": 200}}
 
 
-def standard_of(preset: str | None, given: Mapping[Any, Any]) -> dict[str, Any]:
+def options_of_preset(preset: str | None, given: Mapping[Any, Any]) -> dict[str, Any]:
     """A preset's options for `fit`. Those of "bulk-rna" depend on whether the given options replace its transform."""
     standard = FITTING.get(preset or "", {})
     if preset == "bulk-rna":
@@ -50,7 +50,7 @@ def with_preset(given: Mapping[Any, Any]) -> dict[Any, Any]:
     if given.get("preset") is None:
         return dict(given)
     preset = checked({"preset": given["preset"]})["preset"]
-    standard = standard_of(preset, given)
+    standard = options_of_preset(preset, given)
     options = standard | dict(given)
     while rule := first_broken(options | {GENOTYPES: False}):
         from_preset = [name for name in _options_at_fault(rule) if name in standard and name not in given]

@@ -65,7 +65,7 @@ def find_columns(option: str, keys: Any, table: Table) -> dict[int, bool]:
         factor = None
         if isinstance(key, str) and key not in finder.positions:
             factor = FACTOR.fullmatch(key)
-        for column in finder.many(factor[1] if factor else key, option):
+        for column in finder.positions_of(factor[1] if factor else key, option):
             are_factors[column] = factor is not None
     return are_factors
 

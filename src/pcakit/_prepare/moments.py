@@ -14,7 +14,7 @@ class Moments(NamedTuple):
     """What the first pass found, as the steps so far leave it."""
 
     #: The survey itself, of every column and before any step has learnt from it.
-    found: Survey
+    survey: Survey
     #: The moments of the variables.
     spread: Spread
     #: Where the variables lie in the source.
@@ -35,7 +35,7 @@ class Moments(NamedTuple):
     @property
     def divisor(self) -> float:
         """What a sum of squares is divided by to give a variance."""
-        return self.found.weight - self.ddof
+        return self.survey.weight - self.ddof
 
     @property
     def deviation(self) -> Floats:
@@ -48,13 +48,13 @@ class Moments(NamedTuple):
     @property
     def is_gappy(self) -> Array:
         """Whether each variable has a gap in a row that has any weight."""
-        return (self.spread.gaps > 0) & (self.spread.weight < self.found.weight * (1 - 1e-12))
+        return (self.spread.gaps > 0) & (self.spread.weight < self.survey.weight * (1 - 1e-12))
 
     def _gap_gains(self, rank: int) -> Floats:
         """The degrees of freedom of a whole column, over those of each variable's observed values."""
-        whole = self.found.weight
+        whole = self.survey.weight
         observed = self.spread.weight
-        lost = self.ddof + rank * whole / self.found.n_counted
+        lost = self.ddof + rank * whole / self.survey.n_counted
         min_share = 1 / (2 + rank)  # of the weight, where hardly any freedom is left
         gains = max(whole - lost, min_share * whole) / np.maximum(observed - lost, min_share * observed)
         return np.where(self.is_gappy, gains, 1)

@@ -16,10 +16,11 @@ from pcakit._findings import Finding, Level
 from pcakit._findings.finding import INACCURATE
 from pcakit._formats import open_table
 from pcakit._formats.writers.output import Outputs, writing
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation, describe, scorer_of
 from pcakit._pages import import_map, packed, render
 from pcakit._prepare import Stage
-from pcakit._report import figures, findings
+from pcakit._report import figures, sentences
 from pcakit._report.relations import Relation
 from pcakit._report.study import Study
 from pcakit._report.view import MAX_LISTED, view_of
@@ -40,6 +41,7 @@ _FATES = {
 }
 
 
+@naming_absent_libraries
 def report(
     model: Model | Rotation, data: Any, path: str | os.PathLike[str], *, color: str | None = None, alpha: float = 0.05
 ) -> None:
@@ -80,11 +82,11 @@ def as_page(
     if not fitted.accuracy.converged:
         warnings.append(f"The fit is not accurate: {describe.accuracy(fitted)}.")
     sections = {
-        "Which rows these are": findings.on_data(study),
-        "How many components matter": [spelled(paragraph) for paragraph in findings.on_count(study)],
+        "Which rows these are": sentences.on_data(study),
+        "How many components matter": [spelled(paragraph) for paragraph in sentences.on_count(study)],
         "What drives them": _on_components(study),
-        "Which groups separate": findings.on_labels(study),
-        "Which rows stand out": findings.on_rows(study),
+        "Which groups separate": sentences.on_labels(study),
+        "Which rows stand out": sentences.on_rows(study),
         "Notes on the data": [spelled(note) for note in notes if note not in urgent],
     }
     files = some([os.path.basename(os.path.normpath(file)) for file in study.table.origin.files if file != "-"], 3)
@@ -97,12 +99,12 @@ def as_page(
         title=f"PCA of {files}" if files else "Principal component analysis",
         headline=describe.headline(fitted),
         warnings=warnings,
-        findings={heading: sentences for heading, sentences in sections.items() if sentences},
+        findings={heading: paragraphs for heading, paragraphs in sections.items() if paragraphs},
         n_shown=len(view.cloud),
         n_held=view.n_held,
         n_listed=min(MAX_LISTED, n_variables),
         n_variables=n_variables,
-        on_names=findings.on_names(study),
+        on_names=sentences.on_names(study),
         n_rows=cloud.n_scored,
         scree=figures.scree_picture(study),
         variances=[(name, cells) for name, *cells in describe.variance_rows(study.result)[:_LISTED_COMPONENTS]],
@@ -137,7 +139,7 @@ def _notes(study: Study, more_notes: Sequence[Finding]) -> list[Finding]:
         *study.fitted.notes,
         *table.findings(),
         *table.origin.cautions,
-        *findings.on_gaps(study),
+        *sentences.on_gaps(study),
         *screen_notes,
         *more_notes,
     ]
@@ -147,7 +149,7 @@ def _notes(study: Study, more_notes: Sequence[Finding]) -> list[Finding]:
 def _on_components(study: Study) -> list[str]:
     if study.is_of_images:
         return ["Each component is a pattern of pixels. They are drawn as eigenimages below."]
-    return [findings.on_component(study.basis, component) for component in range(study.n_leading)]
+    return [sentences.on_component(study.basis, component) for component in range(study.n_leading)]
 
 
 class _HeatRow(NamedTuple):
@@ -238,7 +240,7 @@ def _facts(study: Study, files: str) -> dict[str, str]:
     if not study.is_training:
         fitted_to += " (other data)"
     weights = fitted.layout.weights or "given for each row"
-    names = [findings.quoted(printable(name)) for name in fitted.feature_names]
+    names = [sentences.quoted(printable(name)) for name in fitted.feature_names]
     facts = {
         "Source": f"{files} ({table.description})" if files else "",
         "Rows": rows,

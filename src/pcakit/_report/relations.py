@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats
+from pcakit._base.arithmetic import ratio
 from pcakit.plot._coding import Coding
-from pcakit.stats._common import ratio
-from pcakit.stats._f_test import chance_of
+from pcakit.stats._f_test import f_test_p_value
 from pcakit.stats._protected import Protection
 from pcakit.stats._supplementary import by_category, correlations_with
 
@@ -69,7 +69,7 @@ def relation_of(coding: Coding, scores: Floats, protection: Protection | None) -
 
     if protection is None:
         dof = 1 if coding.is_scale else coding.n_groups - 1
-        chances = chance_of(share, n_known, dof)
+        chances = f_test_p_value(share, n_known, dof)
     elif coding.is_scale:
         chances = protection.of_numbers(coding.values, scores, weights, float(n_known))
     else:

@@ -66,7 +66,7 @@ class Study:
         labels = [column for column in labels if table.name(column) != fitted.layout.weights]
         max_labels = MAX_LABELS
         if color is not None:
-            color_column = ColumnFinder(table).one(color, "color")
+            color_column = ColumnFinder(table).position_of(color, "color")
             color = table.name(color_column)
             labels = [color_column, *labels]
             if alpha is None:  # the overview shows no other label
@@ -74,7 +74,7 @@ class Study:
         labels = list(dict.fromkeys(labels))[:max_labels]
         basis = Basis.of(scorer if fitted.n_components > 1 else _with_second_component(fitted, table))
         components = range(min(len(basis.names), _MAX_COMPONENTS))
-        above_noise = _above_noise(fitted)
+        above_noise = count_above_noise(fitted)
 
         def taken_as(*, training: bool) -> Study:
             screen = None if alpha is None else _screen(fitted, _count(fitted, above_noise), alpha, training)
@@ -177,7 +177,7 @@ class Study:
         unprotected = self.protection.unprotected
         if not unprotected:
             return 0
-        without = _above_noise(unprotected)
+        without = count_above_noise(unprotected)
         return max(0, self.above_noise.n_leading - without.n_leading) if without.is_bounded else 0
 
     @cached_property
@@ -217,7 +217,7 @@ class Study:
         return next((coding for coding in codings if coding.name == self.color or coding.n_groups <= MAX_GROUPS), None)
 
 
-def _above_noise(result: Result) -> AboveNoise:
+def count_above_noise(result: Result) -> AboveNoise:
     """Tells components from noise by parallel analysis, as `stats.choose_k` does."""
     k = result.n_components
     column_variances = free_variances(result)

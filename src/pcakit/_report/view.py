@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from pcakit._base import Array, Floats, Positions, tuning
+from pcakit._base.arithmetic import ratio
 from pcakit._base.silence import silenced
 from pcakit._model import Projection
 from pcakit._pages import packed
@@ -21,7 +22,6 @@ from pcakit.plot._coding import MAX_GROUPS, Coding, date_texts
 from pcakit.plot._images import Pictures
 from pcakit.plot._variables import relative_sizes
 from pcakit.plot._wording import short
-from pcakit.stats._common import ratio
 from pcakit.stats._describe import categories
 
 #: The most variables that the page lists, with their loadings.

@@ -133,7 +133,7 @@ def _count_top_candidates(values: Floats, sign: int) -> int:
     return 1 + int(steps_from_top[:n_like_codes].argmax())
 
 
-def with_wide_gap(ordered: Floats) -> tuple[Array, Array]:
+def suspect_ends(ordered: Floats) -> tuple[Array, Array]:
     """For each sorted column, with any NaN last: whether an end may be a code, and whether it has another far end."""
     steps = np.fmax(ordered[1:] - ordered[:-1], 0)
     low = ordered[0]

@@ -39,7 +39,7 @@ _MIN_ALIKE_SHARE = 0.75
 _SIZE_FACTOR = 8
 
 
-class Turn(NamedTuple):
+class Orientation(NamedTuple):
     """The reason to transpose a table."""
 
     #: What the table was taken for.
@@ -52,7 +52,7 @@ def has_gene_names(names: list[str]) -> bool:
     return any(map(_GENE.fullmatch, names[:_SEARCHED_NAMES]))
 
 
-def reason_to_turn(table: Table, file: str = "") -> Turn | None:
+def reason_to_turn(table: Table, file: str = "") -> Orientation | None:
     """The reason to believe that a table's observations are its columns, if there is one."""
     if table.names is None or not table.origin.field.is_free_form:
         return None
@@ -61,16 +61,16 @@ def reason_to_turn(table: Table, file: str = "") -> Turn | None:
         return None
     format_name = _turned_format(table, headings, file)
     if format_name:
-        return Turn(format_name, is_by_format=True)
+        return Orientation(format_name, is_by_format=True)
     proteins = protein_columns(table)
     if proteins:
-        return Turn(proteins.kind, is_by_format=False)
+        return Orientation(proteins.kind, is_by_format=False)
     if table.n_rows < max(_MIN_VARIABLES, table.n_columns + 1):
         return None
     glimpse = Glimpse(table)
     content = _turned_content(glimpse, headings[0])
     if content and _are_columns_alike(glimpse):
-        return Turn(content, is_by_format=False)
+        return Orientation(content, is_by_format=False)
     return None
 
 

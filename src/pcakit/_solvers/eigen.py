@@ -85,7 +85,7 @@ def _in_float32(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
 
 def _in_float64(gram: Gram, goal: Goal, workers: Workers) -> Solution:
     size = len(gram.matrix)
-    if size <= 200 or (size < 600 and goal.count.most > size / 6):  # not worth importing SciPy for
+    if size <= 200 or (size < 600 and goal.count.max_count > size / 6):  # not worth importing SciPy for
         spectrum, all_vectors = np.linalg.eigh(gram.matrix)
         spectrum = np.maximum(spectrum[::-1], 0)
         vectors = all_vectors.T[::-1][: goal.count.among(spectrum)].copy()
@@ -125,7 +125,7 @@ def _tridiagonal_pairs(diagonal: Floats, beside: Floats, count: Count) -> tuple[
     from scipy.linalg import eigh_tridiagonal, lapack
 
     size = len(diagonal)
-    k = count.most
+    k = count.max_count
     if count.share is None and k <= FEW_VECTORS * size:
         values, failed = lapack.dsterf(diagonal, beside)
         vectors, unsettled = lapack.dstein(diagonal, beside, values[-k:], np.ones(size, "i"), np.full(size, size, "i"))

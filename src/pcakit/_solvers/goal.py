@@ -13,24 +13,24 @@ PROMISED_SHARE = 1e-10
 
 
 class Count(NamedTuple):
-    """How many components: `most`, or the fewest up to that which reach `share`."""
+    """How many components: `max_count`, or the fewest up to that which reach `share`."""
 
-    most: int
+    max_count: int
     share: float | None = None
 
     @classmethod
-    def of_share(cls, share: float, most: int, *, exceed: bool = False, is_float32: bool = False) -> "Count":
+    def of_share(cls, share: float, max_count: int, *, exceed: bool = False, is_float32: bool = False) -> "Count":
         """The count that reaches or exceeds a share. One that is met to rounding is reached, and not exceeded."""
         rounding = 5e-7 if is_float32 else 1e-13
-        return cls(most, share + rounding if exceed else share - rounding)
+        return cls(max_count, share + rounding if exceed else share - rounding)
 
     def among(self, values: Floats) -> int | None:
         """The count, judged by these leading eigenvalues, or None if more are needed."""
         if self.share is not None:
             reached = int(np.searchsorted(np.cumsum(values), self.share)) + 1
-            if reached <= min(len(values), self.most):
+            if reached <= min(len(values), self.max_count):
                 return reached
-        return self.most if len(values) >= self.most else None
+        return self.max_count if len(values) >= self.max_count else None
 
 
 class RowSizes(NamedTuple):

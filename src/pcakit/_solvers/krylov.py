@@ -182,7 +182,7 @@ def _iterate(lanczos: _Lanczos, matrix: Symmetric, goal: Goal, settings: KrylovS
     """Step until the goal is met, or the steps run out."""
     width = len(lanczos.next)
     space = matrix.size
-    k = goal.count.most if goal.count.share is None else 1
+    k = goal.count.max_count if goal.count.share is None else 1
     look_at = k  # the size of the basis at the next test of convergence
     n_steps = 0
     while True:
@@ -215,7 +215,7 @@ def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps
     """The solution, and its residual vectors as the iteration believes them to be."""
     rng = np.random.default_rng(goal.seed)
     # With few passes to spend, each must bring more vectors.
-    least_width = -(-2 * goal.count.most // steps) if goal.count.share is None else 1
+    least_width = -(-2 * goal.count.max_count // steps) if goal.count.share is None else 1
     width = max(settings.width, least_width)
     while True:
         lanczos = _Lanczos(matrix, min(width, matrix.size), rng)

@@ -85,7 +85,7 @@ def float32_promises_enough(sample: Floats, n_lines: int, k: int, tol: float) ->
     return bool(has_tail and rounding * (first + scattered) <= 0.7 * tol * last)
 
 
-def promises_enough(sample: Floats, n_lines: int, k: int, tol: float) -> bool:
+def int16_promises_enough(sample: Floats, n_lines: int, k: int, tol: float) -> bool:
     """Whether 16-bit sums of float32 cells should meet `tol`, by a few prepared lines. A mistake costs only time."""
     directions, first, last, _ = _forecast(sample, k)
     squares = np.square(sample)

@@ -25,16 +25,16 @@ class AnnotatedTable(MemoryTable):
         """Gives the table its variables' names, its rows' names and its labels, and with those its size."""
         self.names, self.notes = distinct([*variables, *(series.name for series in labels)])
         self.index = index
-        self._labels = labels
-        self._n_variables = len(variables)
+        self.label_series = labels
+        self.n_variables = len(variables)
         self.n_rows = len(index)
         self.n_columns = len(self.names)
 
     def numeric(self) -> Positions:
-        return np.arange(self._n_variables)
+        return np.arange(self.n_variables)
 
     def check_numeric(self, columns: Positions) -> None:
-        labels = columns[columns >= self._n_variables]
+        labels = columns[columns >= self.n_variables]
         if len(labels):
             raise InputError(f"{self.name(labels[0])!r} is a label. Only the data's own columns can be used.")
 
@@ -47,7 +47,7 @@ class AnnotatedTable(MemoryTable):
         return check_weights(series.cast(float).to_numpy().copy(), first_row)
 
     def numbers_in(self, columns: Positions) -> dict[int, Floats]:
-        labels = columns[columns >= self._n_variables]
+        labels = columns[columns >= self.n_variables]
         numbers_in_labels = {}
         for column in np.setdiff1d(labels, self.categories).tolist():
             series = self.label(column, slice(None))
@@ -56,7 +56,7 @@ class AnnotatedTable(MemoryTable):
         return super().numbers_in(columns) | numbers_in_labels
 
     def label(self, column: int, rows: slice) -> "pl.Series":
-        if column < self._n_variables:
+        if column < self.n_variables:
             return super().label(column, rows)
-        series = self._labels[column - self._n_variables]
+        series = self.label_series[column - self.n_variables]
         return series[rows].alias(self.name(column))

@@ -43,7 +43,7 @@ class ColumnFinder:
         """The position of each column, by its name."""
         return {self._table.name(position): position for position in range(self._table.n_columns)}
 
-    def knowing(self, names: Iterable[object]) -> dict[str, int]:
+    def with_aliases(self, names: Iterable[object]) -> dict[str, int]:
         """Adds to `positions` any of these names that is an alias of a column, and returns `positions`."""
         unknown = [name for name in names if isinstance(name, str) and name not in self.positions]
         if unknown:
@@ -51,10 +51,10 @@ class ColumnFinder:
             self.positions.update({name: aliases[name] for name in unknown if name in aliases})
         return self.positions
 
-    def one(self, key: Any, option: str) -> int:
+    def position_of(self, key: Any, option: str) -> int:
         """The position of the column that a name or a number stands for. A negative number counts from the end."""
         if isinstance(key, str):
-            if key not in self.knowing([key]):
+            if key not in self.with_aliases([key]):
                 suggestion = nearest(key, [*self._table.groups, *self.positions])
                 raise InputError(option_name(option), f": there is no column {key!r}. {suggestion}")
             return self.positions[key]
@@ -72,20 +72,20 @@ class ColumnFinder:
             )
         return int(position) % n_columns
 
-    def many(self, keys: Columns, option: str) -> list[int]:
+    def positions_of(self, keys: Columns, option: str) -> list[int]:
         """The positions that names, numbers, ranges such as "a:d" and columns of vectors stand for, each once."""
         if isinstance(keys, str) or not isinstance(keys, Iterable):
             keys = [keys]
         columns: list[int] = []
         for key in keys:
             if not isinstance(key, str) or key in self.positions:
-                columns.append(self.one(key, option))
+                columns.append(self.position_of(key, option))
             elif key in self._table.groups:
                 columns += self._table.groups[key]
             elif ":" in key:
                 columns += self._range(str(key), option)
             else:  # an alias, or a mistake
-                columns.append(self.one(key, option))
+                columns.append(self.position_of(key, option))
         return list(dict.fromkeys(columns))
 
     def matching(self, keys: Iterable[Any], option: str) -> list[int]:
@@ -96,7 +96,7 @@ class ColumnFinder:
                 if matches := self._matches_of_pattern(item):
                     columns += matches
                 else:
-                    columns += self.many(item, option)
+                    columns += self.positions_of(item, option)
         return columns
 
     def _split_at_commas(self, key: Any) -> list[Any]:
@@ -118,8 +118,8 @@ class ColumnFinder:
         # Names may hold colons themselves, so prefer a split that leaves a known name on the left.
         splits = [(text[:colon], text[colon + 1 :]) for colon, letter in enumerate(text) if letter == ":"]
         left, right = next((split for split in splits if split[0] in self.positions), splits[0])
-        first = self.one(left, option) if left else 0
-        last = self.one(right, option) if right else self._table.n_columns - 1
+        first = self.position_of(left, option) if left else 0
+        last = self.position_of(right, option) if right else self._table.n_columns - 1
         if first > last:
             raise InputError(
                 option_name(option), f": {left!r} comes after {right!r}. Write the range as '{right}:{left}'."
@@ -132,8 +132,8 @@ def choose_variables(
 ) -> Positions:
     """The columns to analyse: `columns` or else all the numeric ones, less `exclude` and those with another role."""
     finder = ColumnFinder(table)
-    chosen = table.numeric() if columns is None else np.array(finder.many(columns, "columns"), np.intp)
-    left_out = [] if exclude is None else finder.many(exclude, "exclude")
+    chosen = table.numeric() if columns is None else np.array(finder.positions_of(columns, "columns"), np.intp)
+    left_out = [] if exclude is None else finder.positions_of(exclude, "exclude")
     left_out += [column for column in side_columns if column is not None]
     # An index in a frame is an ordinary column to whoever asks for it.
     if table.id_column is not None and (columns is None or table.origin.files):

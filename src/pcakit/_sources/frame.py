@@ -101,8 +101,8 @@ class FrameTable(MemoryTable):
         self.index = index
         self.names = frame.columns
         self.n_rows, self.n_columns = frame.shape
-        self._pandas = frame.to_native() if frame.implementation.is_pandas() else None
-        self._pandas_dtypes = None if self._pandas is None else list(self._pandas.dtypes)
+        self.pandas_frame = frame.to_native() if frame.implementation.is_pandas() else None
+        self._pandas_dtypes = None if self.pandas_frame is None else list(self.pandas_frame.dtypes)
         self._float_types = self._find_float_types()
 
     @classmethod
@@ -166,14 +166,14 @@ class FrameTable(MemoryTable):
 
     def _holds_numbers(self, column: int, dtype: Any) -> bool:
         """Whether a column holds numbers. `dtype` is Narwhals' type for it, which a pandas column can do without."""
-        if self._pandas is None or self._pandas_dtypes is None:
+        if self.pandas_frame is None or self._pandas_dtypes is None:
             return bool(dtype.is_numeric() or dtype == nw.Boolean)
         pandas_dtype = self._pandas_dtypes[column]
         if pandas_dtype != np.dtype(object):
             return bool(pandas_dtype.kind in "biufc" or (dtype is not None and dtype.is_numeric()))
         import pandas as pd
 
-        objects = self._pandas.iloc[:, column]
+        objects = self.pandas_frame.iloc[:, column]
         return not _begins_with_text(objects) and pd.api.types.infer_dtype(objects.dropna()) in _INFERRED_NUMBERS
 
     def possible_vector_columns(self) -> list[int]:
@@ -235,7 +235,7 @@ class FrameTable(MemoryTable):
 
     def label(self, column: int, rows: slice) -> "pl.Series":
         series = self._series(column)[rows]
-        if self._pandas is not None and _is_mixed(series.to_native()):
+        if self.pandas_frame is not None and _is_mixed(series.to_native()):
             series = nw.from_native(series.to_native().astype("string"), series_only=True)
         name = "row" if is_index_name(series.name) else series.name
         return series.to_polars().alias(name)
@@ -253,15 +253,15 @@ class FrameTable(MemoryTable):
 
     def _is_one_array(self) -> bool:
         """Whether pandas holds every column in a single array, which its `to_numpy` then returns uncopied."""
-        if self._pandas is None or len(self.numeric()) < self.n_columns:
+        if self.pandas_frame is None or len(self.numeric()) < self.n_columns:
             return False
-        first_row = self._pandas.iloc[:1]
+        first_row = self.pandas_frame.iloc[:1]
         return bool(np.may_share_memory(first_row.to_numpy(), first_row.iloc[:, 0].to_numpy()))
 
     def to_numpy(self, rows: slice, columns: Positions, dtype: np.dtype[Any]) -> Array:
         """A copy of these cells, with NaN for nulls."""
-        if self._pandas is not None:
-            cells = self._pandas if rows == slice(None) else self._pandas.iloc[rows]
+        if self.pandas_frame is not None:
+            cells = self.pandas_frame if rows == slice(None) else self.pandas_frame.iloc[rows]
             cells = cells.take(columns, axis=1)
             return np.asarray(cells.to_numpy(dtype=dtype, na_value=np.nan))
         if not len(columns):  # an Arrow table without columns has no rows

@@ -14,7 +14,7 @@ from pcakit._sources.row_values import ByRow
 from pcakit._sources.sparse import block_of_csr
 
 #: Below this share of stored cells, the blocks are sparse.
-_MOST_DENSITY = 0.1
+_MAX_SPARSE_DENSITY = 0.1
 #: The `load_cost` of building a dense block from the codes, and a sparse one.
 _DENSE_COST, _SPARSE_COST = 2e-9, 2e-8
 #: A block of columns is cut from all the rows, so a pass takes only about this many of them.
@@ -57,7 +57,7 @@ class IndicatorSource(SliceableSource):
             stored_per_row += numbers.density * numbers.n_columns
             has_sparse_numbers = numbers.block_kind.skips_zeros
         density = stored_per_row / self.n_columns
-        if density < _MOST_DENSITY or has_sparse_numbers:
+        if density < _MAX_SPARSE_DENSITY or has_sparse_numbers:
             self.block_kind = SparseBlock
             self.density = density
             self.load_cost = _SPARSE_COST

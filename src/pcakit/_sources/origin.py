@@ -112,3 +112,8 @@ class Origin:
 
     #: What the data's field of study settles.
     field: Field = Field()
+
+    @property
+    def comes_from_fit(self) -> bool:
+        """Whether the table is what an earlier fit chose of the user's, and so needs no more choosing."""
+        return self.training_rows is not None

@@ -186,7 +186,7 @@ class Table(ABC):
         """The columns that hold numbers, and so are the variables unless the user chooses others."""
         return np.arange(self.n_columns)
 
-    def empty(self) -> Positions:
+    def empty_columns(self) -> Positions:
         """The columns that are known to hold nothing."""
         return NO_COLUMNS
 
@@ -211,7 +211,7 @@ class Table(ABC):
         """What a model that is fitted to these columns must remember of the format."""
         return {}
 
-    def like(self, traits: Traits, names: Sequence[str] | None) -> "Table":
+    def adapted_to(self, traits: Traits, names: Sequence[str] | None) -> "Table":
         """The table adapted to a model that has these traits and reads the columns with these names."""
         return self
 
@@ -221,15 +221,15 @@ class Table(ABC):
         """All that a user should know about how the data were taken in."""
         return [*self.origin.findings, *self.notes]
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
         """What `transform` warns of once it has read the table. `known` are the notes that the model has already."""
         return list(self.origin.cautions)
 
-    def places(self, rows: Positions) -> list[str] | None:
+    def row_locations(self, rows: Positions) -> list[str] | None:
         """Where the user finds these rows, which ascend, such as "line 15". None unless it is text or a sheet."""
         return None
 
-    def without_row(self, row: int, n_rows: int) -> str:
+    def advice_to_drop_row(self, row: int, n_rows: int) -> str:
         """A sentence that advises how to read the table without this row. It is empty if no option can."""
         return ""
 

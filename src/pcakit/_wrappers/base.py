@@ -37,17 +37,17 @@ class WrappedTable(Table):
     def traits(self, columns: Positions) -> Traits:
         return self.inner.traits(self._inner_columns(columns))
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
-        return self.inner.reports(known)
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
+        return self.inner.transform_warnings(known)
 
-    def places(self, rows: Positions) -> list[str] | None:
-        return self.inner.places(rows)
+    def row_locations(self, rows: Positions) -> list[str] | None:
+        return self.inner.row_locations(rows)
 
     def expect_rereading(self) -> None:
         self.inner.expect_rereading()
 
-    def empty(self) -> Positions:
-        return self.inner.empty()
+    def empty_columns(self) -> Positions:
+        return self.inner.empty_columns()
 
     def numeric(self) -> Positions:
         return self.inner.numeric()

@@ -76,8 +76,8 @@ class IndicatorTable(WrappedTable):
     def weights_in(self, column: int) -> Floats:
         return self.inner.weights_in(column)
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
-        findings = super().reports(known)
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
+        findings = super().transform_warnings(known)
         if not self._unseen:
             return findings
         message = f"The fit did not see {listed(list(self._unseen))}. Such a category adds nothing to its row's scores."

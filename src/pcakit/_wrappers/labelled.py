@@ -63,13 +63,13 @@ class LabelledTable(WrappedTable):
             table._sheet_rows = self._sheet_rows.gather(rows)
         return table
 
-    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
-        table = self.around(self.inner.like(traits, names))
+    def adapted_to(self, traits: Traits, names: Sequence[str] | None) -> Table:
+        table = self.around(self.inner.adapted_to(traits, names))
         table.id_column = self.id_column
         return table
 
-    def without_row(self, row: int, n_rows: int) -> str:
-        return self.inner.without_row(row, n_rows)
+    def advice_to_drop_row(self, row: int, n_rows: int) -> str:
+        return self.inner.advice_to_drop_row(row, n_rows)
 
     def check_numeric(self, columns: Positions) -> None:
         self._refuse_sheet_columns(columns)

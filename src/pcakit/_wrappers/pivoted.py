@@ -27,7 +27,7 @@ class PivotedTable(AnnotatedTable, StoredTable):
     #: What reading the long table gave to warn of.
     reported: Sequence[Finding] = ()
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
         return [finding for finding in self.reported if finding not in known]
 
 
@@ -81,7 +81,7 @@ class _LongTable:
         self._table = table
         self._names = names
         finder = ColumnFinder(table)
-        named_columns = [finder.one(name, "pivot") for name in names]
+        named_columns = [finder.position_of(name, "pivot") for name in names]
         *self.row_columns, self.variable_column, value_column = named_columns
         table.check_numeric(np.array([value_column]))
         self.other_columns = [column for column in range(table.n_columns) if column not in named_columns]
@@ -186,7 +186,7 @@ def pivoted(table: Table, names: Sequence[str], needed: Sequence[str] = ()) -> T
     wide.notes = [*table.notes, *wide.notes]
     if lost:
         wide.notes.append(note("pivot", f"Left out in pivoting, as they differ within a row: {listed(lost)}."))
-    wide.reported = table.reports(())
+    wide.reported = table.transform_warnings(())
     return wide
 
 

@@ -97,10 +97,12 @@ class StackedTable(StreamTable):
         assert self.names is not None
         return about_columns(notes, set(self.names))
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
-        return list(dict.fromkeys(finding for member in self.members for finding in member.table.reports(known)))
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
+        return list(
+            dict.fromkeys(finding for member in self.members for finding in member.table.transform_warnings(known))
+        )
 
-    def places(self, rows: Positions) -> list[str] | None:
+    def row_locations(self, rows: Positions) -> list[str] | None:
         base_names = {os.path.basename(member.file) for member in self.members}
         has_distinct_base_names = len(base_names) == len(self.members)
         places: list[str] = []
@@ -109,26 +111,26 @@ class StackedTable(StreamTable):
             if not table.origin.grids:
                 return None
             if len(self.members) == 1:
-                return table.places(rows)
+                return table.row_locations(rows)
             end_row = first_row + sum(part.source.n_rows for part in table.parts(NO_COLUMNS))
             rows_in_file = rows[len(places) : np.searchsorted(rows, end_row)] - first_row
-            places_in_file = table.places(rows_in_file)
+            places_in_file = table.row_locations(rows_in_file)
             if places_in_file is not None:
                 file_name = os.path.basename(file) if has_distinct_base_names else str(file)
                 places += [f"{place} of {file_name}" for place in places_in_file]
             first_row = end_row
         return places
 
-    def without_row(self, row: int, n_rows: int) -> str:
-        return self.members[0].table.without_row(row, n_rows) if len(self.members) == 1 else ""
+    def advice_to_drop_row(self, row: int, n_rows: int) -> str:
+        return self.members[0].table.advice_to_drop_row(row, n_rows) if len(self.members) == 1 else ""
 
     def numeric(self) -> Positions:
         # Numbers in any file make a variable, so words in another are an error rather than a label.
         is_numeric = [np.isin(member.positions, member.table.numeric()) for member in self.members]
         return np.flatnonzero(np.any(is_numeric, axis=0))
 
-    def empty(self) -> Positions:
-        is_empty = [np.isin(member.positions, member.table.empty()) for member in self.members]
+    def empty_columns(self) -> Positions:
+        is_empty = [np.isin(member.positions, member.table.empty_columns()) for member in self.members]
         return np.flatnonzero(np.all(is_empty, axis=0))
 
     def check_numeric(self, columns: Positions) -> None:

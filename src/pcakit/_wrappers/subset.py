@@ -33,18 +33,18 @@ class SubsetTable(WrappedTable):
         doubts = [finding for finding in self.inner.notes if finding.code == "perhaps-total"]
         return [finding for finding in notes if finding not in doubts]
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
         """Adds the totals that were left out. A file's totals are always named, since they get no scores."""
         on_totals = [finding for finding in self.added_notes if finding.code == "totals"]
         if not self.origin.files:
             on_totals = [finding for finding in on_totals if finding not in known]
-        return [*super().reports(known), *on_totals]
+        return [*super().transform_warnings(known), *on_totals]
 
-    def places(self, rows: Positions) -> list[str] | None:
-        return self.inner.places(self.rows[rows])
+    def row_locations(self, rows: Positions) -> list[str] | None:
+        return self.inner.row_locations(self.rows[rows])
 
-    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
-        whole = self.inner.like(traits, names)
+    def adapted_to(self, traits: Traits, names: Sequence[str] | None) -> Table:
+        whole = self.inner.adapted_to(traits, names)
         if whole is self.inner:
             return self
         table = self.copied()

@@ -14,7 +14,7 @@ from pcakit._sources.disk import DiskArray
 from pcakit._sources.stream import StoredTable
 
 
-class TurnedTable(AnnotatedTable, StoredTable):
+class TransposedTable(AnnotatedTable, StoredTable):
     """The transposed `numbers` of the table `upright`. The file's rows of words are its labels."""
 
     #: What reading the upright table gave to warn of, and the findings among those that are never left unsaid.
@@ -26,10 +26,10 @@ class TurnedTable(AnnotatedTable, StoredTable):
         self.origin = replace(upright.origin, holder=ARRAY, is_transposed=True)
         self.description = f"{upright.description}, transposed" if upright.description else "transposed"
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
         return [finding for finding in self.reported if finding in self.skipped_rows or finding not in known]
 
-    def without_row(self, row: int, n_rows: int) -> str:
+    def advice_to_drop_row(self, row: int, n_rows: int) -> str:
         """Advises options for the file's columns, since this row is one of them."""
         if self.index is None:
             return ""

@@ -4,14 +4,17 @@ Each function draws on `ax`, or on a new figure, and returns the axes. None show
 Components are numbered from 1, and `data` is anything that `Model.transform` takes.
 """
 
-from pcakit.plot._arrows import correlation_circle
-from pcakit.plot._contributions import contributions
-from pcakit.plot._genome import genome
-from pcakit.plot._images import eigenimages
-from pcakit.plot._outliers import outliers
-from pcakit.plot._scores import biplot, scores
-from pcakit.plot._variables import loadings
-from pcakit.plot._variances import choose_k, scree
+from pcakit._libraries import importing_libraries as _importing_libraries
+
+with _importing_libraries():
+    from pcakit.plot._arrows import correlation_circle
+    from pcakit.plot._contributions import contributions
+    from pcakit.plot._genome import genome
+    from pcakit.plot._images import eigenimages
+    from pcakit.plot._outliers import outliers
+    from pcakit.plot._scores import biplot, scores
+    from pcakit.plot._variables import loadings
+    from pcakit.plot._variances import choose_k, scree
 
 __all__ = [
     "biplot",

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 
 from pcakit._base import Floats, whole_number
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, Rotation
 from pcakit.plot._basis import Basis, Components
 from pcakit.plot._canvas import BLUE, GREY, INK, as_plane, axes_or_new, caption, is_small
@@ -52,6 +53,7 @@ def draw_categories(ax: Axes, basis: Basis, pair: Sequence[int], top: int, place
     caption(ax, "A square is the mean of a category's rows.")
 
 
+@naming_absent_libraries
 def correlation_circle(
     model: Model | Rotation, *, components: Components = (1, 2), top: int = 15, ax: Axes | None = None
 ) -> Axes:

@@ -8,9 +8,9 @@ from numbers import Integral
 import numpy as np
 
 from pcakit._base import Floats, InputError, counted, option
+from pcakit._base.arithmetic import ratio
 from pcakit._model import Model, Result, Rotation, Scorer, Turned, as_public, scorer_of, unturned
 from pcakit.plot._wording import percent
-from pcakit.stats._common import ratio
 
 Components = int | str | Iterable[int | str]
 

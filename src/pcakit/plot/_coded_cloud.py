@@ -33,7 +33,7 @@ def coded_cloud(basis: Basis, data: Any, pair: Sequence[int], *, color: Any, sha
         shape = totals.of(shape)
     finder = ColumnFinder(table)
     options = {"color": color, "shape": shape}
-    columns = [finder.one(value, option) for option, value in options.items() if isinstance(value, str)]
+    columns = [finder.position_of(value, option) for option, value in options.items() if isinstance(value, str)]
     cloud = collect(basis, table, pair, columns)
     by_color = None if color is None else Coding.of(_label("color", color, data, cloud))
     by_shape = None if shape is None else Coding.of(_label("shape", shape, data, cloud), always_groups=True)

@@ -73,7 +73,7 @@ def _clouds_of_parts(
     judging = Projection(screen.model if screen else basis.result, table)
 
     for part in projection.parts(label_columns):
-        earlier_gaps = projection._n_gaps
+        earlier_gaps = projection.n_gaps
         numbers = projection.scores(part, directions)
         numbers += offsets
         if screen:
@@ -99,7 +99,7 @@ def _clouds_of_parts(
             n_rows=n_rows,
             n_unscored=n_rows - len(scored),
             n_flagged=int((tests[:, P_VALUE] < screen.alpha).sum()) if screen else 0,
-            n_gaps=projection._n_gaps - earlier_gaps,
+            n_gaps=projection.n_gaps - earlier_gaps,
         )
         yield cloud.only(scored) if cloud.n_unscored else cloud
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from pcakit._base import Floats, InputError, counted, warn, whole_number
 from pcakit._formats.writers.tables import named_rows
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Projection, Rotation, as_rows, result_of
 from pcakit._sources import Part, nearest
 from pcakit._sources.label_text import as_text
@@ -15,7 +16,7 @@ from pcakit.plot._canvas import caption
 from pcakit.plot._legend import legend
 from pcakit.plot._variables import axes_for_variables, draw_bars, draw_lines, is_spectrum, pick_leading
 from pcakit.plot._wording import short
-from pcakit.stats._contributions import parts_of
+from pcakit.stats._contributions import parts_of_t2_and_q
 from pcakit.stats._outliers import Screen
 
 #: A row's measures begin with its T², its Q and the limit of each.
@@ -64,6 +65,7 @@ def _find_row(projection: Projection, row: int | str) -> tuple[Part, str]:
     raise InputError(f"There is no row {row!r}. They are counted from 0 to {n_rows - 1:,}.")
 
 
+@naming_absent_libraries
 def contributions(model: Model | Rotation, data: Any, row: int | str, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """Each variable's part in one row's T² and Q, as in `pcakit.stats.contributions`, over that statistic's limit.
 
@@ -77,7 +79,7 @@ def contributions(model: Model | Rotation, data: Any, row: int | str, *, top: in
 
     def measure(z: Floats, leverage: Floats | float) -> Floats:
         tests = screen.measure(z, leverage)[:, :_N_TESTS]  # which completes z
-        return np.hstack([tests, *parts_of(judge, z)])
+        return np.hstack([tests, *parts_of_t2_and_q(judge, z)])
 
     table, _ = as_rows(data)
     projection = Projection(judge, table)

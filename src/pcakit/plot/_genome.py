@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from pcakit._base import Array, Floats, InputError
 from pcakit._diagnosis.regions import Owner, owning_regions
 from pcakit._formats.genotypes.genome import Genome
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation
 from pcakit.plot._basis import Basis, Components
 from pcakit.plot._canvas import BLUE, LIGHT_BLUE, PLAIN, RED, axes_or_new, caption, font_size, is_small
@@ -21,6 +22,7 @@ _NAMES_APART = 0.035
 _HALF_BAND = 0.46
 
 
+@naming_absent_libraries
 def genome(model: Model | Rotation, *, components: Components | None = None, ax: Axes | None = None) -> Axes:
     """The loadings of a model of genotypes at their positions, in a band for each component: by default the first four.
 

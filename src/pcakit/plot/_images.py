@@ -11,6 +11,7 @@ from PIL import Image
 
 from pcakit._base import ROWS, Array, Floats, InputError, counted, whole_number
 from pcakit._formats.writers.tables import named_rows
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Projection, Result, Rotation, as_rows
 from pcakit._model.rebuilding import inverse_transform
 from pcakit._sources import ArraySource, Part, Table
@@ -133,6 +134,7 @@ def _write_title(ax: Axes, x: float, y: float, title: str) -> None:
     ax.text(x, y, short(title, 17), ha="center", va="bottom", fontsize=font_size(ax, 8), **PLAIN)
 
 
+@naming_absent_libraries
 def eigenimages(
     model: Model | Rotation,
     data: Any = None,

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from pcakit._base import counted, warn
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation, result_of
 from pcakit.plot._basis import Basis
 from pcakit.plot._canvas import BLUE, INK, RED, axes_or_new, caption, is_small, set_log_ticks
@@ -23,6 +24,7 @@ _NAMED_OUTLIERS = 8
 _MAX_LINEAR = 12
 
 
+@naming_absent_libraries
 def outliers(
     model: Model | Rotation, data: Any, alpha: float = 0.05, *, training: bool = False, ax: Axes | None = None
 ) -> Axes:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from pcakit._base import Array, Floats, whole_number
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation
 from pcakit.plot._arrows import draw_arrows, draw_categories
 from pcakit.plot._basis import Basis, Components
@@ -88,6 +89,7 @@ def _draw_variables(ax: Axes, basis: Basis, pair: Sequence[int], xy: Floats, top
     ax.margins(0.04 if is_small(ax) else 0.1)
 
 
+@naming_absent_libraries
 def scores(
     model: Model | Rotation,
     data: Any,
@@ -136,6 +138,7 @@ def scores(
     )
 
 
+@naming_absent_libraries
 def biplot(
     model: Model | Rotation,
     data: Any,

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import Locator
 
 from pcakit._base import Floats, Positions, choice, whole_number
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, Rotation
 from pcakit.plot._basis import Basis, Components
 from pcakit.plot._canvas import GREY, INK, PALETTE, PLAIN, axes_or_new, caption, font_size, is_small
@@ -24,6 +25,7 @@ _NUMBER = r"(\d+\.?\d*)"
 _LINE_STYLES = ("-", "--", ":")
 
 
+@naming_absent_libraries
 def loadings(
     model: Model | Rotation,
     *,

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pcakit import stats
 from pcakit._base import Floats, counted
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, Rotation, nodes, result_of
 from pcakit.plot._canvas import (
     BLUE,
@@ -59,6 +60,7 @@ def _shares_left_out(result: Result) -> tuple[Floats, bool]:
     return variances / (result.total_variance or 1), are_estimates
 
 
+@naming_absent_libraries
 def scree(model: Model | Rotation, *, ax: Axes | None = None) -> Axes:
     """Each component's share of the total variance, and the cumulative share. The first few left out follow in grey."""
     ax = axes_or_new(ax, (6.4, 4))
@@ -113,6 +115,7 @@ def _share_axis(ax: Axes, total: float, headroom: float) -> None:
     ax.grid(axis="y", color="#EEEEEE")
 
 
+@naming_absent_libraries
 def choose_k(
     data: Any,
     method: Literal["parallel", "gavish-donoho", "mle", "cv", "kaiser"] = "parallel",

@@ -4,18 +4,21 @@ Results are labelled pandas tables, and `data` is anything that `pcakit.fit` tak
 methods.
 """
 
-from pcakit.stats._adequacy import adequacy
-from pcakit.stats._align import align
-from pcakit.stats._bootstrap import bootstrap
-from pcakit.stats._choose_k import choose_k
-from pcakit.stats._contributions import contributions
-from pcakit.stats._describe import categories, observations, variables
-from pcakit.stats._drift import drift
-from pcakit.stats._impute import impute
-from pcakit.stats._outliers import outliers
-from pcakit.stats._recall import recall
-from pcakit.stats._rotate import rotate
-from pcakit.stats._supplementary import supplementary
+from pcakit._libraries import importing_libraries as _importing_libraries
+
+with _importing_libraries():
+    from pcakit.stats._adequacy import adequacy
+    from pcakit.stats._align import align
+    from pcakit.stats._bootstrap import bootstrap
+    from pcakit.stats._choose_k import choose_k
+    from pcakit.stats._contributions import contributions
+    from pcakit.stats._describe import categories, observations, variables
+    from pcakit.stats._drift import drift
+    from pcakit.stats._impute import impute
+    from pcakit.stats._outliers import outliers
+    from pcakit.stats._recall import recall
+    from pcakit.stats._rotate import rotate
+    from pcakit.stats._supplementary import supplementary
 
 __all__ = [
     "adequacy",

@@ -11,12 +11,13 @@ from pcakit._base import Array, Floats, InputError, listed, option, option_value
 from pcakit._findings import advise, advise_either
 from pcakit._fit import Refitter
 from pcakit._job.options import options_of_fit
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, Rotation, effective_rows, result_of
+from pcakit._model.spectrum import with_all_components
 from pcakit._options.clashes import FITTED
-from pcakit.stats._common import with_all_components
 from pcakit.stats._refit import open_refitter
 
-MOST_VARIABLES = 2000
+MAX_VARIABLES = 2000
 #: A correlation matrix is singular if its smallest eigenvalue is at most this share of its largest.
 _SINGULAR_IN_FLOAT32 = 1e-6
 _SINGULAR_IN_FLOAT64 = 1e-11
@@ -56,6 +57,7 @@ class Adequacy:
     n: float | None
 
 
+@naming_absent_libraries
 def adequacy(data_or_model: Any, **fit_options: Any) -> Adequacy:
     """Measure whether the variables are correlated enough for PCA to summarise them.
 
@@ -91,8 +93,8 @@ def fit_all(fits: Refitter) -> Result:
     """A fit of the data with every component."""
     steps = fits.options.steps
     d = steps.n_variables(fits.source.n_columns)
-    if d > MOST_VARIABLES:
-        raise InputError(f"That needs the whole matrix, so at most {MOST_VARIABLES:,} variables. There are {d:,}.")
+    if d > MAX_VARIABLES:
+        raise InputError(f"That needs the whole matrix, so at most {MAX_VARIABLES:,} variables. There are {d:,}.")
     count = fits.options.n_components if steps.missing == "iterative" else d
     whole = with_all_components(fits.fit(count))
     if whole is None:

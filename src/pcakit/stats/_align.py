@@ -3,6 +3,7 @@
 import numpy as np
 
 from pcakit._base import Floats, InputError, Positions, counted, listed, warn
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import (
     Model,
     Result,
@@ -26,6 +27,7 @@ _WHOLE_SHARE = 1 - 1e-9
 _AMPLE_ROWS_PER_VARIABLE = 20
 
 
+@naming_absent_libraries
 def align(model: Model, other: Model | Rotation) -> Rotation:
     """Map this model's scores onto another model's, so that a refit can stand in for the model that it replaces.
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions
 from pcakit._model import Projection, Result
-from pcakit._model.dependence import groups_of_copies, row_keys, tie_by_chance
-from pcakit._model.gaps import Completion
+from pcakit._model.gaps.completion import Completion
+from pcakit._model.summaries.dependence import groups_of_copies, row_keys, tie_by_chance
 from pcakit._sources import Table
 from pcakit.stats._defects import Defects, training_mean
 
@@ -140,7 +140,7 @@ class _StripMeasurer:
 
         early = slice(max(0, _SERIES_ROWS - first_row))
         series = np.column_stack([scores[early], q[early], z[early, :_LEADING], self._sketched(residuals[early])])
-        keys = row_keys(scores, q)[: max(0, _KEYED_ROWS - first_row)]
+        keys = row_keys(scores, q)[: max(0, _KEYED_ROWS - first_row)].copy()  # a view would keep them all
         return _Strip(counts=counts, sums=self._sums(scores, residuals, q), series=series, keys=keys)
 
     def _sums(self, scores: Floats, residuals: Floats, q: Floats) -> _Sums:

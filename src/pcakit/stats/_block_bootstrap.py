@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats, Positions
-from pcakit._model.dependence import (
-    LEAST_REPEATED,
-    MOST_COPIES,
+from pcakit._model.summaries.dependence import (
+    MAX_COPIES,
+    MIN_REPEATED,
     are_mostly_single,
     autocovariances,
     correlation_times,
@@ -106,8 +106,8 @@ def _units_of_copies(scores: Floats) -> tuple[Positions, Positions]:
     groups = groups_of_copies(row_keys(scores, np.zeros(len(scores))))
     _, first_of_group, sizes = np.unique(groups, return_index=True, return_counts=True)
     n_repeated = len(rows) - len(sizes)
-    if n_repeated < LEAST_REPEATED or not are_mostly_single(sizes):
+    if n_repeated < MIN_REPEATED or not are_mostly_single(sizes):
         return rows, rows
-    first_of_unit = np.where(sizes[groups] <= MOST_COPIES, first_of_group[groups], rows)
+    first_of_unit = np.where(sizes[groups] <= MAX_COPIES, first_of_group[groups], rows)
     first_rows, units = np.unique(first_of_unit, return_inverse=True)
     return units, first_rows

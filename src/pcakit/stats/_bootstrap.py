@@ -12,7 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from pcakit._base import Floats, InputError, check_fits_in_memory, count_or_share, probability, warn, whole_number
 from pcakit._fit import Refitter
 from pcakit._job.goal import check_count
-from pcakit._model import Result, component_names, effective_rows
+from pcakit._libraries import naming_absent_libraries
+from pcakit._model import Model, Result, component_names, effective_rows
 from pcakit._solvers import Count
 from pcakit.stats._block_bootstrap import BlockBootstrap
 from pcakit.stats._frames import by_heading_and_component
@@ -46,7 +47,7 @@ class Bootstrap:
     variances: pd.DataFrame
     shares: pd.DataFrame
     loadings: pd.DataFrame
-    model: Result
+    model: Model
     n: float
 
 
@@ -58,6 +59,7 @@ class _Draws(NamedTuple):
     loadings: Floats
 
 
+@naming_absent_libraries
 def bootstrap(
     data: Any, n_components: int | float, *, n_resamples: int = 200, level: float = 0.95, **fit_options: Any
 ) -> Bootstrap:
@@ -114,7 +116,7 @@ def bootstrap(
         variances=_normal_intervals(result.explained_variance, draws.variances, reach, np.log, np.exp),
         shares=_normal_intervals(result.explained_variance_ratio, draws.shares, reach, _logit, special.expit),
         loadings=_loading_intervals(result, draws.loadings, reach),
-        model=result,
+        model=Model(result),
         n=n,
     )
 

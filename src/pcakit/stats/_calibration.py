@@ -11,8 +11,8 @@ import numpy as np
 from pcakit._base import Floats, option
 from pcakit._findings import Finding, note
 from pcakit._model import Result, effective_rows
-from pcakit._model.empirical import Empirical, Observed
-from pcakit._model.gaps import gap_share
+from pcakit._model.gaps.completion import gap_share
+from pcakit._model.summaries.empirical import Empirical, Observed
 from pcakit.stats._limits import Distribution, distributions, observed_statistics, training_t2_distribution
 
 #: One limit serves both new rows and training rows if the former reach this share of the latter's mean T².

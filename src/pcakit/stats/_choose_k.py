@@ -12,12 +12,12 @@ from pcakit._fit import Refitter
 from pcakit._job import K_METHODS
 from pcakit._job.goal import DEFAULT_COMPONENTS
 from pcakit._job.options import options_of_fit
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, Rotation, effective_rows, free_variances, gavish_donoho, result_of
 from pcakit._model.minka import log_evidence
-from pcakit._model.spectrum import above_noise_of_gaps
+from pcakit._model.spectrum import above_noise_of_gaps, with_all_components
 from pcakit._options.clashes import FITTED, PREDICTION, refuse_clashes
 from pcakit._prepare import Pipeline, adjust
-from pcakit.stats._common import with_all_components
 from pcakit.stats._cross_validation import CrossValidation
 from pcakit.stats._dimensions import free_dimensions
 from pcakit.stats._parallel import thresholds
@@ -55,6 +55,7 @@ class Choice:
     n: float | None
 
 
+@naming_absent_libraries
 def choose_k(
     data: Any, method: Literal["parallel", "gavish-donoho", "mle", "cv", "kaiser"] = "parallel", **fit_options: Any
 ) -> Choice:
@@ -84,12 +85,12 @@ def choose_k(
     if isinstance(data, Model | Rotation):
         result = result_of(data)
         options = options_of_fit(data, fit_options, {FITTED: True})
-        return choose_from(result, method, options.random_state)
+        return choose_from_result(result, method, options.random_state)
     fits = open_refitter(data, fit_options, {PREDICTION: method in _PREDICTING_METHODS})
-    return choose_with(fits, method)
+    return choose_from_data(fits, method)
 
 
-def choose_with(fits: Refitter, method: str) -> Choice:
+def choose_from_data(fits: Refitter, method: str) -> Choice:
     """Choose a count from the data, fitting more and more components until some of them fail the method's test."""
     fits = copy.copy(fits)
     _check_method(fits.options.steps, method)
@@ -110,7 +111,7 @@ def choose_with(fits: Refitter, method: str) -> Choice:
         count *= 4
 
 
-def choose_from(result: Result, method: str, seed: int = 0) -> Choice:
+def choose_from_result(result: Result, method: str, seed: int = 0) -> Choice:
     """Choose a count from a finished fit, without its data."""
     _check_method(result.steps, method)
     if method == "cv":

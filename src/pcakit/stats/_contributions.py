@@ -7,11 +7,13 @@ import pandas as pd
 
 from pcakit._base import Floats, check_fits_in_memory, warn
 from pcakit._formats.writers.output import Rows
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Projection, Result, Rotation, as_rows, gathered, result_of
-from pcakit._model.gaps import Completion
+from pcakit._model.gaps.completion import Completion
 from pcakit.stats._judge import judge_of
 
 
+@naming_absent_libraries
 def contributions(model: Model | Rotation, data: Any) -> pd.DataFrame:
     """Split each row's T² and Q among the variables, to show which of them make it an outlier.
 
@@ -36,7 +38,7 @@ def contributions(model: Model | Rotation, data: Any) -> pd.DataFrame:
 
     def measure(z: Floats) -> Floats:
         complete(z)
-        return np.hstack(parts_of(judge, z))
+        return np.hstack(parts_of_t2_and_q(judge, z))
 
     projection = Projection(judge, table)
     runs = [Rows(projection.each_row(part, measure, with_gaps=True), part.row_names, []) for part in projection.parts()]
@@ -47,7 +49,7 @@ def contributions(model: Model | Rotation, data: Any) -> pd.DataFrame:
     return frame
 
 
-def parts_of(result: Result, z: Floats) -> tuple[Floats, Floats]:
+def parts_of_t2_and_q(result: Result, z: Floats) -> tuple[Floats, Floats]:
     """Each variable's part of T² and its signed part of Q, for prepared rows that have no gaps."""
     scores = z @ result.components.T
     residuals = z - scores @ result.components

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from pcakit._base import Floats, InputError
+from pcakit._base.arithmetic import ratio
 from pcakit._base.silence import silenced
 from pcakit._fit import Refitter
 from pcakit._model import Projection, Result
-from pcakit.stats._common import ratio
 from pcakit.stats._dimensions import free_dimensions
 from pcakit.stats._resampling import dealt
 

@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pcakit._base import Floats, InputError, option
+from pcakit._base.arithmetic import ratio
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import (
     Model,
     Result,
@@ -22,11 +24,11 @@ from pcakit._model import (
     scorer_of,
     unturned,
 )
-from pcakit.stats._common import ratio
 from pcakit.stats._frames import by_component, by_heading_and_component
 from pcakit.stats._row_weights import row_weights
 
 
+@naming_absent_libraries
 def variables(model: Model) -> pd.DataFrame:
     """Describe how each variable relates to each component (Lebart, Morineau and Warwick, 1984).
 
@@ -59,6 +61,7 @@ def variables(model: Model) -> pd.DataFrame:
     return by_heading_and_component(tables, result.layout.variable_index())
 
 
+@naming_absent_libraries
 def categories(model: Model | Rotation) -> pd.DataFrame:
     """Locate the categories of a model that was fitted with `categorical`.
 
@@ -98,6 +101,7 @@ def _category_centres(result: Result) -> Floats:
     return ratio(covariances * (1 - training.ddof / training.weight), result.mean[indicators, None])
 
 
+@naming_absent_libraries
 def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = None) -> pd.DataFrame:
     """Describe how each row relates to each component (Lebart, Morineau and Warwick, 1984).
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pcakit._base import InputError, counted, probability, warn
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, Rotation, as_rows, result_of
-from pcakit._model.dependence import Dependence
-from pcakit._model.gaps import call_rate
+from pcakit._model.gaps.completion import call_rate
+from pcakit._model.summaries.dependence import Dependence
 from pcakit._sources import Table
 from pcakit.stats._batch import Batch, Summary, measure_batch
 from pcakit.stats._defect_tests import compare_defects, training_counts
@@ -49,6 +50,7 @@ class Drift:
     n_rows: int
 
 
+@naming_absent_libraries
 def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: float = 0.05) -> Drift:
     """Test whether the rows of `data` come from the training population, or from that of the rows in `reference`.
 
@@ -123,9 +125,9 @@ def _drift_from_training(
 
 def _expectations(judge: Result, fitted: Result) -> tuple[Summary, Defects]:
     """The summary to expect of new rows, and the defects to watch for. They are worked out once for each judge."""
-    if "drift" not in judge.worked_out:
-        judge.worked_out["drift"] = expected_summary(judge), Defects(judge, fitted)
-    expectations: tuple[Summary, Defects] = judge.worked_out["drift"]
+    if "drift" not in judge.cache:
+        judge.cache["drift"] = expected_summary(judge), Defects(judge, fitted)
+    expectations: tuple[Summary, Defects] = judge.cache["drift"]
     return expectations
 
 

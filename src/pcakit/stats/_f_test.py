@@ -8,7 +8,7 @@ from scipy import special
 from pcakit._base import Floats
 
 
-def chance_of(share: Floats, n_rows: Any, freedom: Any) -> Floats:
+def f_test_p_value(share: Floats, n_rows: Any, freedom: Any) -> Floats:
     """The p-value of explaining this share of a variance with so many degrees of freedom.
 
     Under the F test's assumptions, the share that chance explains has a beta distribution.

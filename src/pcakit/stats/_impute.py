@@ -8,12 +8,14 @@ import pandas as pd
 
 from pcakit._base import check_fits_in_memory
 from pcakit._formats.writers.output import Rows
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Projection, Result, as_rows, gathered, plain_result_of
 from pcakit._prepare import adjust
 from pcakit._sources import Table, is_lazy
 from pcakit._wrappers.indicators import uncoded
 
 
+@naming_absent_libraries
 def impute(model: Model, data: Any) -> pd.DataFrame:
     """Fill the missing values of `data` by the model. Observed cells and categories stay as they are.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats
-from pcakit._model.dependence import MOST_COPIES, Dependence, Times, excess_of_copies, is_serial
+from pcakit._model.summaries.dependence import MAX_COPIES, Dependence, Times, excess_of_copies, is_serial
 from pcakit.stats._batch import Series
 
 #: A sample with this stride or more leaves out so many rows that it may miss a short correlation.
@@ -99,13 +99,13 @@ def estimate_inflation(training: Dependence | None, batch: Series, variances: Fl
 
 def _factors_for_copies(training: Dependence | None, batch: Series) -> tuple[float, float]:
     """The factors by which copies raise the variance of the batch's mean, and of the training rows' mean."""
-    max_copies: float = MOST_COPIES
+    max_copies: float = MAX_COPIES
     training_excess = 0.0
     if training:
-        max_copies = max(MOST_COPIES, 3 * len(batch.groups) * training.largest_share)
+        max_copies = max(MAX_COPIES, 3 * len(batch.groups) * training.largest_share)
         training_excess = training.excess
     of_batch = 1 + excess_of_copies(batch.groups, max_copies)
-    of_training = 1 + max(excess_of_copies(batch.groups, MOST_COPIES), training_excess)
+    of_training = 1 + max(excess_of_copies(batch.groups, MAX_COPIES), training_excess)
     return of_batch, of_training
 
 

@@ -16,9 +16,9 @@ def judge_of(fitted: Result, *, by_bulk: bool = True) -> tuple[Result, list[Find
     With `by_bulk`, it leaves out any training rows that were gross faults.
     """
     key = ("judge", by_bulk)
-    if key not in fitted.worked_out:
-        fitted.worked_out[key] = _choose_judge(fitted, by_bulk)
-    judge, notes = fitted.worked_out[key]
+    if key not in fitted.cache:
+        fitted.cache[key] = _choose_judge(fitted, by_bulk)
+    judge, notes = fitted.cache[key]
     return judge, list(notes)
 
 

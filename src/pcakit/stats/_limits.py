@@ -7,11 +7,11 @@ from scipy import special
 
 from pcakit._base import Floats
 from pcakit._model import Result, effective_rows
-from pcakit._model.empirical import Observed
-from pcakit._model.gaps import gap_share
-from pcakit._model.held_out import Eigenvalues, affordable_rows
-from pcakit._model.row_summary import NewRows
+from pcakit._model.gaps.completion import gap_share
 from pcakit._model.spectrum import eigenvalues_of, independent_spectrum
+from pcakit._model.summaries.empirical import Observed
+from pcakit._model.summaries.held_out import Eigenvalues, affordable_rows
+from pcakit._model.summaries.row_summary import NewRowMoments
 
 #: So many rows, or degrees of freedom, are as good as infinitely many.
 NEARLY_INFINITE = 1e9
@@ -94,7 +94,7 @@ def usual_statistics(result: Result) -> tuple[float, float]:
     return result.n_components * summary.t2_gain * t2_inflation, discarded_share * summary.q_gain * q_inflation
 
 
-def _gaussian_moments(spectrum: Eigenvalues) -> NewRows:
+def _gaussian_moments(spectrum: Eigenvalues) -> NewRowMoments:
     """The moments of new rows' T² and Q, from made-up Gaussian training rows with this spectrum."""
     k = len(spectrum.kept)
     n = spectrum.n_rows
@@ -106,11 +106,11 @@ def _gaussian_moments(spectrum: Eigenvalues) -> NewRows:
     q = np.full(count, spectrum.tail_variance.sum() * spectrum.to_unbiased * (1 - 1 / n))
     shares = np.full(count, 1 / n)
     parts_of_t2 = spectrum.parts_of_t2(squares, q, shares, range(1, k + 1))
-    return NewRows.of(spectrum, squares, q, shares, parts_of_t2)
+    return NewRowMoments.of(spectrum, squares, q, shares, parts_of_t2)
 
 
 def _q_distribution(
-    result: Result, spectrum: Eigenvalues, moments: NewRows, inflation: float, is_gaussian: bool
+    result: Result, spectrum: Eigenvalues, moments: NewRowMoments, inflation: float, is_gaussian: bool
 ) -> Distribution:
     """The distribution of Q times `inflation`. Moments of made-up Gaussian rows lack the residual's own spread."""
     k = result.n_components

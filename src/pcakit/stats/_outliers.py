@@ -9,10 +9,11 @@ import pandas as pd
 from pcakit._base import Array, Floats, InputError, Positions, flag, option, probability, warn
 from pcakit._findings import Finding, advise
 from pcakit._formats.writers.output import Rows
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Projection, Result, Rotation, as_rows, effective_rows, result_of
+from pcakit._model.containers import index_of
 from pcakit._model.few_rows import prepared_rows
-from pcakit._model.gaps import Completion
-from pcakit._model.rows import index_of
+from pcakit._model.gaps.completion import Completion
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import refuse_clashes
 from pcakit._sources import Part, Table
@@ -37,6 +38,7 @@ _MIN_REFERENCE_ROWS = 100
 Verdict = dict[str, Any]
 
 
+@naming_absent_libraries
 def outliers(
     model: Model | Rotation, data: Any, alpha: float = 0.05, *, training: bool = False, reference: Any = None
 ) -> pd.DataFrame:
@@ -126,10 +128,10 @@ class Screen:
             refuse_clashes({"training": training, "reference": reference})
             return cls(fitted, alpha, training, reference)
         key = ("screen", training)
-        screen: Screen | None = fitted.worked_out.get(key)
+        screen: Screen | None = fitted.cache.get(key)
         if screen is None or screen.alpha != alpha:
             screen = cls(fitted, alpha, training, reference=None)
-            fitted.worked_out[key] = screen
+            fitted.cache[key] = screen
         return screen
 
     def __init__(self, fitted: Result, alpha: float, training: bool, reference: Table | None) -> None:

@@ -13,14 +13,14 @@ import numpy as np
 from scipy import special
 
 from pcakit._base import Array, Floats, Positions
+from pcakit._base.arithmetic import ratio
 from pcakit._base.silence import silenced
 from pcakit._model import Result, score_runs
 from pcakit._prepare import adjust
 from pcakit._prepare.covariates import Covariate
 from pcakit._prepare.design import Basis
 from pcakit._sources import Table
-from pcakit.stats._common import ratio
-from pcakit.stats._f_test import chance_of
+from pcakit.stats._f_test import f_test_p_value
 from pcakit.stats._refit import refitted
 
 #: A label is sought in at least so many components of the fit without protection.
@@ -82,7 +82,7 @@ class Protection:
             return np.ones(k)
         products = (weights * label) @ adjusted.scores
         shares = ratio(np.square(products), label_squares * (weights @ adjusted.scores**2))
-        return self._joined(chance_of(shares, n - len(basis) + 1, freedom=1), adjusted.is_uneven)
+        return self._joined(f_test_p_value(shares, n - len(basis) + 1, freedom=1), adjusted.is_uneven)
 
     def of_categories(self, codes: Array, scores: Floats, weights: Floats, n: float) -> Chances:
         """The tests on each component of a categorical label with n observations. A code of −1 is a gap."""
@@ -107,12 +107,12 @@ class Protection:
         # All the categories together.
         between, n_confounded = _squares_between_categories(overlap, products)
         freedom = np.count_nonzero(sizes) - n_confounded
-        of_label = chance_of(ratio(between, squares), n_left, freedom) if freedom else np.ones(len(squares))
+        of_label = f_test_p_value(ratio(between, squares), n_left, freedom) if freedom else np.ones(len(squares))
 
         # Each category against all the others.
         remaining = 1 - np.square(overlap).sum(axis=1, keepdims=True)
         shares = ratio(np.square(products), np.where(remaining > _NEGLIGIBLE_SHARE, remaining, np.inf) * squares)
-        of_each = self._joined(chance_of(shares, n_left, freedom=1), adjusted.is_uneven)
+        of_each = self._joined(f_test_p_value(shares, n_left, freedom=1), adjusted.is_uneven)
         deviates = -special.ndtri(np.maximum(of_each, 1e-300) / 2)
         v_tests = np.sign(products[:, :k]) * deviates + 0.0  # which turns −0 into 0
         return Chances(self._joined(of_label, adjusted.is_uneven), np.where(sizes[:, None] > 0, v_tests, np.nan))

@@ -6,11 +6,13 @@ import pandas as pd
 
 from pcakit._base import choice, warn, whole_number
 from pcakit._base.memory import using_budget
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation, as_rows, scorer_of, unturned
-from pcakit.stats._recall_sample import sample_rows
-from pcakit.stats._recall_trials import Trial, notes_on_centring
+from pcakit._recall.sample import sample_rows
+from pcakit._recall.trials import Trial, notes_on_centring
 
 
+@naming_absent_libraries
 def recall(
     model: Model | Rotation, data: Any, *, neighbours: int = 10, metric: Literal["cosine", "euclidean"] = "cosine"
 ) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, Workers, choice, flag, option
 from pcakit._findings import advise
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation, Turn, Turned, plain_result_of
 from pcakit._solvers.linalg import lead_signs
 from pcakit.stats._rotation_criteria import oblimin, varimax, with_unit_scores
@@ -31,6 +32,7 @@ class _Rotated(NamedTuple):
         return cls(pattern, correlations, variances)
 
 
+@naming_absent_libraries
 def rotate(
     model: Model, method: Literal["varimax", "promax", "oblimin"] = "varimax", *, normalize: bool = True
 ) -> Rotation:

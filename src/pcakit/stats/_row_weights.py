@@ -31,7 +31,7 @@ def _requested_weights(result: Result, data: Any, table: Table, weights: Any, n_
             raise InputError("The model was fitted with a vector of weights. Pass these rows' own as weights=.")
         return np.ones(n_rows)
     if isinstance(weights, str):
-        column = ColumnFinder(table).one(weights, "weights")
+        column = ColumnFinder(table).position_of(weights, "weights")
         table.check_weights_column(column)
         weights = table.weights_in(column)
     checked = check_weights(vector("weights", weights))

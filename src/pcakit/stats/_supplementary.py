@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from pcakit._base import Array, Floats, InputError, option
+from pcakit._base.arithmetic import ratio
 from pcakit._formats import open_table
+from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, plain_result_of, score_runs
 from pcakit._sources import Table
-from pcakit.stats._common import ratio
-from pcakit.stats._f_test import chance_of
+from pcakit.stats._f_test import f_test_p_value
 from pcakit.stats._frames import by_component
 from pcakit.stats._protected import Protection
 from pcakit.stats._row_weights import row_weights
@@ -58,6 +59,7 @@ class CategoryStatistics(NamedTuple):
     eta2: Floats
 
 
+@naming_absent_libraries
 def supplementary(model: Model, data: Any, *, weights: str | ArrayLike | None = None) -> Supplementary:
     """Relate the labels and the excluded columns of `data` to the components.
 
@@ -127,7 +129,7 @@ class _Relations:
         if self._protection:
             p_values = self._protection.of_numbers(values, self._scores, self._weights, n)
         else:
-            p_values = chance_of(correlations**2, n, freedom=1)
+            p_values = f_test_p_value(correlations**2, n, freedom=1)
         self._correlations[name] = correlations
         self._p_values[name] = p_values
         self._sizes[name] = n
@@ -141,7 +143,7 @@ class _Relations:
             p_values, v_tests = self._protection.of_categories(codes, self._scores, self._weights, n)
         else:
             n_groups = int(np.count_nonzero(np.bincount(codes[has_value], self._weights[has_value])))
-            p_values = chance_of(eta2, n, freedom=n_groups - 1)
+            p_values = f_test_p_value(eta2, n, freedom=n_groups - 1)
         self._eta2[name] = eta2
         self._p_values[name] = p_values
         self._sizes[name] = n

@@ -73,7 +73,7 @@ def open_table(paths: list[str], reading: dict[str, Any]) -> Table:
         table.description = "Parquet, on Dask"
     table.amend_origin(files=files)
     if "id_column" in reading:
-        table.id_column = ColumnFinder(table).one(reading["id_column"], "id_column")
+        table.id_column = ColumnFinder(table).position_of(reading["id_column"], "id_column")
     return table
 
 

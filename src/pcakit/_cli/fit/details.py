@@ -8,13 +8,14 @@ import pandas as pd
 
 from pcakit import stats
 from pcakit._base import InputError, counted
+from pcakit._base.arithmetic import ratio
 from pcakit._cli.display import for_terminal
 from pcakit._cli.fit.arguments import FitFlags
 from pcakit._cli.fit.solution import Solution
 from pcakit._model import Model, Result, Turned, as_public
-from pcakit.stats._adequacy import MOST_VARIABLES, Adequacy
-from pcakit.stats._choose_k import Choice, choose_from
-from pcakit.stats._common import ratio, with_all_components
+from pcakit._model.spectrum import with_all_components
+from pcakit.stats._adequacy import MAX_VARIABLES, Adequacy
+from pcakit.stats._choose_k import Choice, choose_from_result
 
 #: What each method of choosing the count sets beside the eigenvalues.
 _EVIDENCE = {
@@ -32,9 +33,9 @@ _MAX_NAME_WIDTH = 40
 
 
 def check_size(n_variables: int) -> None:
-    if n_variables > MOST_VARIABLES:
+    if n_variables > MAX_VARIABLES:
         raise InputError(
-            f"--details is for up to {MOST_VARIABLES:,} variables, and there are {n_variables:,}. Use --loadings FILE."
+            f"--details is for up to {MAX_VARIABLES:,} variables, and there are {n_variables:,}. Use --loadings FILE."
         )
 
 
@@ -192,9 +193,9 @@ def _with_all_evidence(choice: Choice | None, whole: Result, n_eigenvalues: int,
     Cross-validation needs the rows, so its evidence stays as it is.
     """
     if choice is None:
-        return choose_from(whole, "parallel" if whole.n_samples else "kaiser", seed)
+        return choose_from_result(whole, "parallel" if whole.n_samples else "kaiser", seed)
     if choice.method != "cv" and len(choice.evidence) < n_eigenvalues:
-        return choose_from(whole, choice.method, seed)
+        return choose_from_result(whole, choice.method, seed)
     return choice
 
 

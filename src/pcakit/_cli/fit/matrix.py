@@ -20,7 +20,7 @@ from pcakit._formats.published import read_matrix
 from pcakit._formats.writers.output import Outputs
 from pcakit._model import Result, plain_result_of
 from pcakit._sources import as_table, choose_variables, distinct
-from pcakit.stats._choose_k import choose_from
+from pcakit.stats._choose_k import choose_from_result
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _solve(matrix: _Matrix, arguments: Arguments) -> Solution:
     method = arguments.flags.count_method
     if method is None:
         return Solution(matrix.fit(arguments.options.n_components), choice=None, fit_all=matrix.fit_all)
-    choice = choose_from(matrix.fit_all(), method, arguments.options.random_state)
+    choice = choose_from_result(matrix.fit_all(), method, arguments.options.random_state)
     return Solution(fit_as_chosen(matrix.fit, choice), choice, matrix.fit_all)
 
 

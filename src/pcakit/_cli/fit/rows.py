@@ -158,7 +158,7 @@ def _claim_plink_files(arguments: Arguments, outputs: Outputs, table: Table, opt
 def _get_ready(flags: FitFlags, files: _Files, table: Table, options: Options) -> None:
     """Refuses outputs that this table cannot give, and tells the table if it will be read again after the fit."""
     if flags.color is not None:
-        ColumnFinder(table).one(flags.color, "color")
+        ColumnFinder(table).position_of(flags.color, "color")
     if files.scores:
         files.scores.check_room(table)
     figures_read_all = flags.has_figures and not options.columns  # a figure needs few of the other columns

@@ -38,13 +38,13 @@ def solve_table(table: Table, options: Options, flags: FitFlags) -> tuple[Soluti
 
     refitter = Refitter(table, options)
     if flags.recall:
-        from pcakit.stats._recall_count import fit_for_recall
+        from pcakit._recall.count import fit_for_recall
 
         solution = Solution(fit_for_recall(refitter, flags.recall), choice=None, fit_all=fit_all)
     else:
-        from pcakit.stats._choose_k import choose_with
+        from pcakit.stats._choose_k import choose_from_data
 
-        choice = choose_with(refitter, flags.count_method)
+        choice = choose_from_data(refitter, flags.count_method)
         solution = Solution(fit_as_chosen(refitter.fit, choice), choice, fit_all)
     return solution, uncoded(refitter.table)
 

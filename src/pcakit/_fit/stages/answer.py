@@ -25,7 +25,7 @@ def answer_of(
     n_passes: int,
 ) -> Answer:
     """The components wanted, padded with null ones where the solution has fewer."""
-    count = wanted.most if wanted.share is None else max(1, len(solution.values))
+    count = wanted.max_count if wanted.share is None else max(1, len(solution.values))
     values = solution.values.copy()
     residuals = np.zeros(0)
     findings = []

@@ -11,15 +11,15 @@ from pcakit._fit.stages.solve import Solved
 from pcakit._job import Outcome
 from pcakit._job.job import Job
 from pcakit._model import Layout, Result, Spectrum, Training
-from pcakit._model.patterns import spectrum_with
 from pcakit._model.result import NO_MATRIX
-from pcakit._model.set_aside import Hashed, marks_of
+from pcakit._model.sampling.patterns import spectrum_with
+from pcakit._model.set_aside import HashedTable, marks_of
 from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import NO_COLUMNS, Part
 from pcakit._wrappers.subset import SubsetTable
 
 
-def conclude(solved: Solved) -> Outcome:
+def settle_components(solved: Solved) -> Outcome:
     """The components that were asked for, with all else that the fit has found."""
     planned, prepared = solved.planned, solved.planned.prepared
     answer = answer_of(
@@ -83,7 +83,7 @@ def _bare_result(outcome: Outcome) -> Result:
         components=answer.components,
         explained_variance=answer.shares * total,
         total_variance=total,
-        n_samples=outcome.moments.found.n_counted,
+        n_samples=outcome.moments.survey.n_counted,
         findings=(),
         accuracy=answer.accuracy,
         steps=steps,
@@ -135,8 +135,8 @@ def _with_marks(training: Training, job: Job, layout: Layout) -> Training:
     def fitted_parts() -> list[Part]:
         return [Part(source=job.source.stored(), first_row=0, row_names=None, labels=[])]
 
-    tables = [Hashed(fitted_parts, memory, columns)]
+    tables = [HashedTable(fitted_parts, memory, columns)]
     if isinstance(table, SubsetTable) and table.origin.training_rows is not None:
-        tables.append(Hashed(lambda: table.inner.parts(layout.positions, NO_COLUMNS, memory), memory))
+        tables.append(HashedTable(lambda: table.inner.parts(layout.positions, NO_COLUMNS, memory), memory))
         training = replace(training, held_out=np.delete(np.arange(table.n_whole), table.rows))
     return replace(training, marks=marks_of(tables, job.set_aside))

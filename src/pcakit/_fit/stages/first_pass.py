@@ -30,7 +30,7 @@ class FirstSums:
     def solve(self, moments: Moments, steps: Pipeline, matrix: PreparedMatrix, goal: Goal) -> Solution | None:
         """The direct solver's answer, or None if there are no sums or they will not do."""
         if self._row_sums is not None:
-            return self._solve_row_sums(moments.found, matrix, goal)
+            return self._solve_row_sums(moments.survey, matrix, goal)
         if self._scatter is None:
             return None
         scatter, self._scatter = self._scatter, None
@@ -40,7 +40,7 @@ class FirstSums:
         if gram is None:
             return None
         if not steps.is_centred:
-            gram.add_outer(math.sqrt(moments.found.weight) * steps.fill_values)
+            gram.add_outer(math.sqrt(moments.survey.weight) * steps.fill_values)
         gram.rescale(matrix.factor)
         if gram.magnitude.max() > _MAX_MAGNITUDE:
             return None

@@ -26,7 +26,7 @@ class Planned(NamedTuple):
 def plan(prepared: Prepared) -> Planned:
     """Settles how many components the solver is to find, how accurately, and in which precision it starts."""
     job, steps, matrix = prepared.job, prepared.steps, prepared.matrix
-    survey = prepared.moments.found
+    survey = prepared.moments.survey
     n_rows = survey.n_counted
     n_variables = len(prepared.moments.columns)
     wanted = wanted_count(job.options, n_rows, n_variables, job.is_float32, steps.rank)
@@ -37,7 +37,7 @@ def plan(prepared: Prepared) -> Planned:
         n_free_rows -= 1
     n_varying = int(np.count_nonzero(prepared.training.variance))
     rank = min(n_free_rows, n_varying)
-    solvable = wanted._replace(most=min(wanted.most, rank))
+    solvable = wanted._replace(max_count=min(wanted.max_count, rank))
     goal = make_goal(job.options, solvable, job.is_float32, job.is_small)
     single = prepared.suits_float32 and fits_float32(
         steps.fill_values, matrix.deviation, matrix.factor, np.array([survey.weight])

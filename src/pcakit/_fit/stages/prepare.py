@@ -49,7 +49,7 @@ def prepare(asked: Job, unprepared: Reader) -> Prepared:
     columns = options.steps.keep if options.steps.selects_early else np.arange(job.source.n_columns)
     assert columns is not None
     unprepared_moments = Moments(
-        found=survey,
+        survey=survey,
         spread=survey.spread,
         columns=columns,
         ddof=lost_weight(survey, options),
@@ -79,7 +79,7 @@ def prepare(asked: Job, unprepared: Reader) -> Prepared:
 
 def _training(job: Job, steps: Pipeline, moments: Moments) -> Training:
     """The record of what the training rows were like."""
-    survey, options, deviation = moments.found, job.options, moments.deviation
+    survey, options, deviation = moments.survey, job.options, moments.deviation
     variance: Floats = (deviation / steps.divisors) ** 2
     if not steps.is_centred:
         variance += survey.weight / moments.divisor * (moments.spread.mean / steps.divisors) ** 2

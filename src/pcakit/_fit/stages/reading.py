@@ -42,7 +42,7 @@ def _situation(table: Table, options: Options) -> dict[Any, Any]:
 def as_read(table: Table, options: Options) -> tuple[Table, Options]:
     """The table and the options to fit. A scanned table is opened again where an option of `fit` bears on its rows."""
     request = table.origin.request
-    if request is None or not table.origin.field.is_free_form or table.origin.training_rows is not None:
+    if request is None or not table.origin.field.is_free_form or table.origin.comes_from_fit:
         return table, options
     if options["as_is"] and not request.as_is:
         request = replace(request, as_is=True)
@@ -59,7 +59,7 @@ def as_read(table: Table, options: Options) -> tuple[Table, Options]:
 
 def _has_columns(table: Table, columns: Any) -> bool:
     try:
-        ColumnFinder(table).many(columns, "columns")
+        ColumnFinder(table).positions_of(columns, "columns")
     except InputError:
         return False
     return True
@@ -97,7 +97,7 @@ def _row_names(table: Table) -> set[str]:
 def mark_zeros_as_gaps(task: Task) -> Task:
     """With preset="proteomics", the variables' zeros are gaps. MaxQuant's or DIA-NN's frame is read as its file is."""
     table, options, request = task.table, task.options, task.table.origin.request
-    if options["preset"] != "proteomics" or table.origin.training_rows is not None:
+    if options["preset"] != "proteomics" or table.origin.comes_from_fit:
         return task
     if request is not None and request.has_gaps_for_zeros:
         return task

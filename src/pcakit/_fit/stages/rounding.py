@@ -8,7 +8,7 @@ from pcakit._job.job import Job
 from pcakit._operator import Reader
 from pcakit._prepare import Pipeline
 from pcakit._solvers import Goal, Plan
-from pcakit._solvers.rounding import float32_promises_enough, promises_enough, sample_size
+from pcakit._solvers.rounding import float32_promises_enough, int16_promises_enough, sample_size
 from pcakit._sources import SliceableSource
 
 #: A miss costs the passes of a second attempt, so the goal must allow so many.
@@ -30,7 +30,7 @@ def with_rounding(plan: Plan, job: Job, reader: Reader, goal: Goal) -> Plan:
         return plan
 
     axis = ROWS if plan.solver == "covariance" else COLUMNS
-    k = goal.count.most
+    k = goal.count.max_count
     n_lines = source.size(axis)
     n_sampled = sample_size(k)
     if not _is_worth_a_forecast(n_lines, source.size(other(axis)), n_sampled, plan.single):
@@ -43,7 +43,7 @@ def with_rounding(plan: Plan, job: Job, reader: Reader, goal: Goal) -> Plan:
         return plan
     prepared = _roughly_prepared(sample, job.options.steps)
     lines = prepared if axis == ROWS else prepared.T
-    forecast = promises_enough if plan.single else float32_promises_enough
+    forecast = int16_promises_enough if plan.single else float32_promises_enough
     return plan._replace(rounded=forecast(lines, n_lines, k, goal.tol))
 
 

@@ -19,7 +19,7 @@ from pcakit._wrappers.subset import SubsetTable
 def choose_rows(task: Task) -> Task:
     """The task with the table's training rows alone, and with the weights of those."""
     whole = task.table
-    if whole.origin.training_rows is not None:  # an earlier fit has chosen them
+    if whole.origin.comes_from_fit:
         return task
     if whole.origin.field.filters_rows:
         task = _filtered_genotypes(task)
@@ -81,7 +81,7 @@ def _with_columns_of(filtered: Table, table: Table, options: Options) -> Options
     def in_filtered(keys: list[Any] | None, name: str) -> list[Any] | None:
         if keys is None:
             return None
-        variants = map(table.name, finder.many(keys, name))
+        variants = map(table.name, finder.positions_of(keys, name))
         return [positions[variant] for variant in variants if variant in positions]
 
     columns = in_filtered(options.columns, "columns")

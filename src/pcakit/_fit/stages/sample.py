@@ -16,8 +16,8 @@ from pcakit._fit.stages.sample_measures import Measure, as_filled, as_if_whole, 
 from pcakit._job.outcome import Outcome
 from pcakit._job.weighting import n_observations
 from pcakit._model import Result
-from pcakit._model.gross_rows import LEAST_ROWS
-from pcakit._model.sample import MOST_VARIABLES, Sample
+from pcakit._model.sampling.gross_rows import MIN_ROWS
+from pcakit._model.sampling.sample import MAX_VARIABLES, Sample
 from pcakit._operator import Reader
 from pcakit._prepare import adjust
 from pcakit._solvers.goal import RowSizes
@@ -52,7 +52,7 @@ def sampled_rows(outcome: Outcome, result: Result) -> Sample | None:
     Wide data say too little about their own spectrum for outlier limits, so they are always sampled. Others are
     sampled where that is cheap.
     """
-    job, survey = outcome.job, outcome.moments.found
+    job, survey = outcome.job, outcome.moments.survey
     source = job.source
     n = n_observations(survey, job.options)
     is_wide = n < 2 * outcome.answer.components.shape[1]
@@ -64,7 +64,7 @@ def sampled_rows(outcome: Outcome, result: Result) -> Sample | None:
     # Until it is reduced, a factor of unweighted rows is those rows, centred.
     has_rows = not job.is_factor or (is_wide and source.n_rows == survey.n_rows and is_unweighted)
     sets_limits = is_wide or is_long
-    is_wanted = sets_limits or (is_at_hand and survey.n_counted >= LEAST_ROWS)
+    is_wanted = sets_limits or (is_at_hand and survey.n_counted >= MIN_ROWS)
     if not (is_wanted and has_rows) or job.is_rough:
         return None
     rows = _Rows(is_wide=is_wide, is_at_hand=is_at_hand, is_long=is_long, is_unweighted=is_unweighted)
@@ -125,7 +125,7 @@ def _keeps_variables(outcome: Outcome) -> bool:
     reader = outcome.matrix.reader
     d = outcome.answer.components.shape[1]
     is_dense = not reader.source.block_kind.skips_zeros and reader.device.is_host and reader.source.device.is_host
-    return is_dense and d <= MOST_VARIABLES and 32 * tuning.SAMPLED_ROWS * d <= reader.resources.memory / 8
+    return is_dense and d <= MAX_VARIABLES and 32 * tuning.SAMPLED_ROWS * d <= reader.resources.memory / 8
 
 
 def _affordable_with_gaps(count: int, source: Source, d: int) -> int:
@@ -170,7 +170,7 @@ def _measured_rows(outcome: Outcome, reader: Reader, measure: Measure, count: in
         measured = [_measure_loaded(reader, measure, source.sample(count), stride=1)]
     else:
         measured = _measure_in_loads(reader, measure, stride, n_component_entries=k * d)
-    return as_sample(np.concatenate(measured), k, outcome.moments.found.weight)
+    return as_sample(np.concatenate(measured), k, outcome.moments.survey.weight)
 
 
 def _measure_loaded(reader: Reader, measure: Measure, block: Block, stride: int) -> Floats:

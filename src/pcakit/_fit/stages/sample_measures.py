@@ -9,8 +9,8 @@ from pcakit._base import Floats
 from pcakit._blocks import Block
 from pcakit._job.outcome import Outcome
 from pcakit._model import Result
-from pcakit._model.gaps import FEW_COMPONENTS, Completion, expected_gaps, noise_of
-from pcakit._model.sample import Sample
+from pcakit._model.gaps.completion import FEW_COMPONENTS, Completion, expected_gaps, noise_of
+from pcakit._model.sampling.sample import Sample
 from pcakit._model.spectrum import gavish_donoho
 from pcakit._operator import PreparedMatrix
 

@@ -56,7 +56,7 @@ def _solver_plan(planned: Planned, has_sums: bool) -> Plan:
     plan = job.choose_solver(matrix.reader, n_variables, goal.count, planned.single, job.options.solver)
     if first_plan is not None and not first_plan.rounded:  # a rounding that has failed is not tried again
         plan = with_rounding(plan, job, matrix.reader, goal)
-    weight = np.array([prepared.moments.found.weight])
+    weight = np.array([prepared.moments.survey.weight])
     if plan.solver == "krylov" and not fits_float32(matrix.deviation, matrix.factor, weight):
         plan = plan._replace(rounded=False)
     return plan

@@ -16,7 +16,7 @@ def find_labels(task: Task) -> Task:
     side_columns = options.steps.side_columns(table)
     weights = options.weights
     if isinstance(weights, str):
-        weights = ColumnFinder(table).one(weights, "weights")
+        weights = ColumnFinder(table).position_of(weights, "weights")
         table.check_weights_column(weights)
         side_columns.append(weights)
     labels, findings = found_labels(table, options, side_columns)

@@ -76,7 +76,7 @@ def _on_scarcest_pair(prepared: Prepared, weight: Floats, both_vary: Array) -> F
     scarcest = np.unravel_index(np.where(both_vary, weight, np.inf).argmin(), weight.shape)
     names = [moments.reader.name(int(moments.columns[variable])) for variable in dict.fromkeys(scarcest)]
     pair = " and ".join(map(repr, names))
-    n_shared = weight[scarcest] / training.weight * moments.found.n_counted
+    n_shared = weight[scarcest] / training.weight * moments.survey.n_counted
     if weight[scarcest] <= training.ddof or (n_shared < 1.5 and not training.weighted):
         raise InputError(
             f"{pair} are observed together in {counted(round(n_shared), 'row')}, too few for a covariance. "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Array, Floats
-from pcakit._model.gaps import expected_gaps, noise_of
+from pcakit._model.gaps.completion import expected_gaps, noise_of
 from pcakit._sources.row_values import ByRow, ranked
 
 #: A row is kept within so many robust deviations of the median, on the cube root of each squared distance.

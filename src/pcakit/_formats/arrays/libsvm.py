@@ -82,7 +82,7 @@ class PairsTable(AnnotatedTable):
             row_names, label_values = self.annotations(labels, rows)
             yield Part(variables.select(columns, None), first, row_names=row_names, labels=label_values)
 
-    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
+    def adapted_to(self, traits: Traits, names: Sequence[str] | None) -> Table:
         """The table with zeros for a model's variables that it never mentions, as a file does not state its width."""
         absent = set(names or ()).difference(self.names)
         indices = [int(match[1]) for match in map(_VARIABLE_NAME.fullmatch, absent) if match]

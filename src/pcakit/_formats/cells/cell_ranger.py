@@ -16,7 +16,7 @@ from pcakit._base.files import damage
 from pcakit._findings import note
 from pcakit._formats.arrays.matrix_market import read_matrix_market
 from pcakit._formats.cells import hdf5
-from pcakit._formats.cells.cell_table import CellTable, only_layer
+from pcakit._formats.cells.table import CellTable, only_layer
 from pcakit._sources import MemoryTable
 
 #: The type of the features that are genes.

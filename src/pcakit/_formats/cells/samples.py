@@ -9,8 +9,8 @@ import polars as pl
 
 from pcakit._base import Floats, InputError, Positions, counted, listed
 from pcakit._findings import note
-from pcakit._formats.cells.cell_table import SAMPLE, MeasuredTable, sample_names
 from pcakit._formats.cells.quality import MEASURES
+from pcakit._formats.cells.table import SAMPLE, MeasuredTable, sample_names
 from pcakit._sources import ColumnFinder, Field, SliceableSource, Table, Traits
 from pcakit._sources.joined import JoinedSource
 from pcakit._sources.label_text import as_text
@@ -69,9 +69,9 @@ class SampleTable(MeasuredTable):
         traits: Traits = self._tables[0].traits(columns)
         return traits | {"samples": True, "measures": list(self.measures)}
 
-    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
+    def adapted_to(self, traits: Traits, names: Sequence[str] | None) -> Table:
         table = self.copied()
-        table._tables = [sample.like(traits, names) for sample in self._tables]
+        table._tables = [sample.adapted_to(traits, names) for sample in self._tables]
         table._offer_shared_measures()
         return table
 

@@ -26,7 +26,7 @@ def sample_ids(table: Table) -> tuple[list[str] | None, list[str]]:
     return families, part.row_names.to_list()
 
 
-def ids_in(path: str, samples: Sequence[str]) -> list[SampleId]:
+def ids_from_fam(path: str, samples: Sequence[str]) -> list[SampleId]:
     """The FID and the IID that a .fam or a .psam gives each of these samples."""
     name = located(path)
     copies = Copies()  # a download lasts as long as this does

@@ -146,7 +146,7 @@ class GenotypeTable(AnnotatedTable):
             "uncalled": np.flatnonzero(self._variants.counts[columns, GAP] == self.n_rows).tolist(),
         }
 
-    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
+    def adapted_to(self, traits: Traits, names: Sequence[str] | None) -> Table:
         """The same samples, with a model's variants for columns."""
         if "alleles" not in traits or names is None or self.origin.absent is not None:
             return self
@@ -154,7 +154,7 @@ class GenotypeTable(AnnotatedTable):
         table = self.copied()
         table._calls = self._cohort.calls.of_samples(self._choice.samples)
         table._variants = alignment.variants
-        table.annotate(names, self.index, self._labels)
+        table.annotate(names, self.index, self.label_series)
         table.amend_origin(absent=alignment.absent, cautions=alignment.cautions)
         table.notes = self._notes_on_scoring(alignment)
         return table

@@ -45,7 +45,7 @@ class ImageTable(AnnotatedTable):
         names = _relative_names(self._files, paths)
         folders = [str(name.parent) if name.parent.name else None for name in names]
         self.index = pl.Series("image", [os.fsencode(name).decode(errors="replace") for name in names])
-        self._labels = [pl.Series("folder", folders, pl.String)] if any(folders) else []
+        self.label_series = [pl.Series("folder", folders, pl.String)] if any(folders) else []
         has_color = any(header.is_color for header in headers)
         self._take_shape([height, width, 3] if has_color else [height, width])
         self.notes = _describe_reading(headers, skipped)
@@ -64,7 +64,7 @@ class ImageTable(AnnotatedTable):
             )
         channels = _CHANNELS if is_color else ("",)
         names = [f"y{y}x{x}{channel}" for y, x, channel in product(range(height), range(width), channels)]
-        self.annotate(names, self.index, self._labels)
+        self.annotate(names, self.index, self.label_series)
         self.description = f"{self._bits}-bit {_colour_or_grey(shape)} images, {_spelled(width, height)}"
 
     @cached_property
@@ -80,7 +80,7 @@ class ImageTable(AnnotatedTable):
     def traits(self, columns: Positions) -> Traits:
         return {"image_shape": self._shape, "image_bits": self._bits}
 
-    def like(self, traits: Traits, names: Sequence[str] | None) -> Table:
+    def adapted_to(self, traits: Traits, names: Sequence[str] | None) -> Table:
         """The images in grey or in colour, as a model's were. Another size or depth is refused."""
         shape = traits.get("image_shape", self._shape)
         if traits.get("image_bits", self._bits) != self._bits:

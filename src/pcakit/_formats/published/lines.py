@@ -10,7 +10,7 @@ import polars as pl
 
 from pcakit._base import Array
 from pcakit._formats.tables import spelling
-from pcakit._formats.tables.layout import Row
+from pcakit._formats.tables.rows import Row
 
 #: The number before a variable's name, as in "3. Anxiety".
 NUMBERING = re.compile(r"^\(?(\d+)[.)]?\s+(?=\S)")

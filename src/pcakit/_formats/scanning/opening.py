@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pcakit._screening.orientation import Turn
+from pcakit._screening.orientation import Orientation
 from pcakit._sources.origin import Grid
 
 
@@ -14,7 +14,7 @@ class Opening:
     #: Whether the data were read in order to be transposed.
     is_transposed: bool = False
     #: Why they were transposed, if the user did not ask for it.
-    turn: Turn | None = None
+    turn: Orientation | None = None
     #: The text files and sheets among the files.
     grids: Sequence[Grid] = ()
     #: The name of the column that the option `id_column` chose.

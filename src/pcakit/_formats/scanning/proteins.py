@@ -13,7 +13,7 @@ from pcakit._base import Array, Floats, InputError, counted, listed, option
 from pcakit._findings import Finding, decision, warning
 from pcakit._screening.proteins import ProteinColumns, Runs, file_name, plain_heading, short_names
 from pcakit._sources import Table
-from pcakit._wrappers.transposed import TurnedTable
+from pcakit._wrappers.transposed import TransposedTable
 
 
 class _Unwanted(NamedTuple):
@@ -88,7 +88,7 @@ def by_run(table: Table, columns: ProteinColumns, asked: Asked, file: str) -> Pr
         names = list(asked.groups)
         values, absent_groups = _values_of_model_groups(ids, values, asked.groups, file)
 
-    turned = TurnedTable(np.ascontiguousarray(values), table)
+    turned = TransposedTable(np.ascontiguousarray(values), table)
     turned.annotate(names, pl.Series("sample", run_names[has_values].tolist()), [])
     turned.notes = [_describe_reading(runs, n_left_out), *empty_runs, *turned.notes]
     turned.reported = turned.skipped_rows = [*empty_runs, *absent_groups]

@@ -52,7 +52,7 @@ def _read(settings: Settings, is_transposed: bool) -> tuple[Table, Opening]:
                 option("id_column"),
                 f" does not apply to {table.origin.field.name}, whose rows have names. Leave it out.",
             )
-        table.id_column = ColumnFinder(table).one(id_column, "id_column")
+        table.id_column = ColumnFinder(table).position_of(id_column, "id_column")
         opening = replace(opening, id_column=table.name(table.id_column))
     elif is_transposed and "id_column" in settings.trained:
         table.id_column = ColumnFinder(table).positions.get(settings.trained["id_column"], table.id_column)

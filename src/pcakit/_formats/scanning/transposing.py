@@ -17,7 +17,7 @@ from pcakit._screening.vocabulary import OF_GENES, words_of
 from pcakit._sources import NO_COLUMNS, Part, Table, default_name, distinct
 from pcakit._sources.disk import Spill
 from pcakit._sources.table import MatrixTable
-from pcakit._wrappers.transposed import TurnedTable, as_take
+from pcakit._wrappers.transposed import TransposedTable, as_take
 
 _KEY_HEADING = re.compile(r"(?i)(gene|probe|feature|entrez|otu|variable|wavelength)?[ _.]?(id)?(?<=.)|id_ref")
 #: The columns that the known formats always have, so that leaving them out needs no note.
@@ -52,13 +52,13 @@ def transposed(table: Table, file: str, left_out: Collection[str] = (), has_prea
     notes += _describe_unused([headings[column] for column in np.setdiff1d(others, key)])
     if table.names is not None:
         notes += _doubts(headings, observations.tolist(), has_variable_names)
-    reported = [*table.reports(()), *total_findings]
+    reported = [*table.transform_warnings(()), *total_findings]
     if has_preamble:
         notes = [finding for finding in notes if finding.code != "skipped"]
         reported = [finding for finding in reported if finding.code != "skipped"]
     turned.notes = notes
     turned.reported = reported
-    turned.skipped_rows = [*table.reports(table.notes), *total_findings]
+    turned.skipped_rows = [*table.transform_warnings(table.notes), *total_findings]
     return turned
 
 
@@ -136,7 +136,9 @@ def _without_total(table: Table, columns: Positions, headings: Sequence[str]) ->
     return columns[:-1], [decision("totals", message, advise("To keep it, use", totals=False))]
 
 
-def _turned(table: Table, observations: Positions, key: Positions, headings: Sequence[str]) -> tuple[TurnedTable, bool]:
+def _turned(
+    table: Table, observations: Positions, key: Positions, headings: Sequence[str]
+) -> tuple[TransposedTable, bool]:
     """A table with a row for each of these columns, and whether the file has names for its variables."""
     is_named_by_index = _is_named_by_index(table)
     spill = Spill(len(observations), table.dtype(observations), tuning.TRANSPOSED_BYTES)
@@ -148,7 +150,7 @@ def _turned(table: Table, observations: Positions, key: Positions, headings: Seq
         for series in part.labels:
             names += [name or "" for name in series.cast(pl.String)]
 
-    turned = TurnedTable(spill.array().T, table)
+    turned = TransposedTable(spill.array().T, table)
     samples = pl.Series("sample", [headings[column] for column in observations])
     key_heading = headings[key[0]] if len(key) else None
     labels = _labels_from_word_rows(table, samples.to_list(), key_heading)

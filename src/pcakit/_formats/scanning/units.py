@@ -10,8 +10,8 @@ from pcakit._findings import warning
 from pcakit._formats import looks_like_percent
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.grid import GridTable
-from pcakit._formats.tables.layout import Row, flattened
 from pcakit._formats.tables.reading import Reading
+from pcakit._formats.tables.rows import Row, flattened
 from pcakit._sources.origin import Grid
 
 #: The rows of a new file from which the size of a column's numbers is judged.

@@ -180,7 +180,7 @@ class ArrowTable(ColumnarTable):
     def numeric(self) -> Positions:
         return np.flatnonzero(np.isin(self._columns.fields, [*self._number_fields, *self._columns.vectors]))
 
-    def empty(self) -> Positions:
+    def empty_columns(self) -> Positions:
         return np.flatnonzero([pa.types.is_null(self._field_types[field]) for field in self._columns.fields])
 
     def label_type(self, column: int) -> Any:

@@ -9,8 +9,8 @@ from pcakit._findings import advise, note
 from pcakit._formats.tables.footer import SUMMARY
 from pcakit._formats.tables.formulas import Cell
 from pcakit._formats.tables.grid import GridTable
-from pcakit._formats.tables.layout import Row
 from pcakit._formats.tables.reading import Reading
+from pcakit._formats.tables.rows import Row
 from pcakit._formats.tables.sheets import load_sheet
 from pcakit._sources.parsed import Chunk
 

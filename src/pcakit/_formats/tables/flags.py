@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from pcakit._formats.tables.headings import CORNER
-from pcakit._formats.tables.layout import Row
+from pcakit._formats.tables.rows import Row
 
 #: A flagged cell. Its first group is the number, or its second the colon.
 _FLAGGED = r"^(?:(-?[0-9][0-9.,]*) +(?:[bcdefinprsuz]{1,4}(?:@[CN])?|@[CN])|(:) *[a-z]{0,4}(?:@[CN]|[a-z]))$"

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from pcakit._base import Array, Floats
-from pcakit._formats.tables.layout import MARGIN, Row, kinds_of, rough_values
+from pcakit._formats.tables.rows import MARGIN, Row, kinds_of, rough_values
 from pcakit._formats.tables.spelling import EMPTY, NUMBER, WORD
 
 _FOOTNOTE = re.compile(r"(?i)(sources?|(foot)?notes?|legend|copyright|generated|exported|created)\b|[*#†‡©`!]|.*[:=]$")

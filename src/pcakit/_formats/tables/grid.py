@@ -16,8 +16,8 @@ from pcakit._findings import Columns, Finding, advise, advise_either, decision, 
 from pcakit._formats.gap_codes import gap_codes, of_columns
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.footer import SUMMARY, count_footnotes, is_total, last_row_stands_out, total_name
-from pcakit._formats.tables.layout import Row, flattened, kinds_of
 from pcakit._formats.tables.reading import Reading
+from pcakit._formats.tables.rows import Row, flattened, kinds_of
 from pcakit._formats.tables.spelling import NUMBER, WORD
 from pcakit._sources import NO_COLUMNS
 from pcakit._sources.origin import Grid
@@ -79,7 +79,7 @@ class GridTable(StreamTable):
     def notes(self) -> Sequence[Finding]:  # type: ignore[override]
         return list(self.reading.notes)
 
-    def reports(self, known: Sequence[str]) -> list[Finding]:
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
         reported = [finding for finding, is_reported in self.reading.notes.items() if is_reported]
         news = [finding for finding in reported if finding not in known]
         return list(dict.fromkeys([*self.skipped_rows, *news, *self.origin.cautions]))
@@ -87,13 +87,13 @@ class GridTable(StreamTable):
     def numeric(self) -> Positions:
         return self.reading.variables
 
-    def empty(self) -> Positions:
+    def empty_columns(self) -> Positions:
         return self.reading.blank
 
-    def places(self, rows: Positions) -> list[str] | None:
+    def row_locations(self, rows: Positions) -> list[str] | None:
         return [f"{self.unit} {line}" for line in self.counters(rows)]
 
-    def without_row(self, row: int, n_rows: int) -> str:
+    def advice_to_drop_row(self, row: int, n_rows: int) -> str:
         if row == 0 and self.reading.header_line:
             n_above = self.reading.first_line - 1 - self._n_above_range
             return advise("If it is the header, use", skip_rows=n_above, header=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pcakit._base import Array
 from pcakit._formats.tables import headings
-from pcakit._formats.tables.layout import MARGIN, Row, kinds_of, rough_values
+from pcakit._formats.tables.rows import MARGIN, Row, kinds_of, rough_values
 from pcakit._formats.tables.spelling import EMPTY, NUMBER, WORD
 
 COMMENT = re.compile(r"[#!^](?!\d)|%[ %]")

@@ -11,7 +11,7 @@ import numpy as np
 
 from pcakit._base import Array, Floats, InputError
 from pcakit._findings import advise_either
-from pcakit._formats.tables.layout import MARGIN, Row, rough_values
+from pcakit._formats.tables.rows import MARGIN, Row, rough_values
 from pcakit._formats.tables.spelling import NUMBER, WORD
 
 #: The usual headings of a column of row names.

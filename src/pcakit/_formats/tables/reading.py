@@ -12,7 +12,7 @@ from pcakit._formats.tables import flags, spelling
 from pcakit._formats.tables.footer import count_footnotes
 from pcakit._formats.tables.header import find_start
 from pcakit._formats.tables.headings import is_axis
-from pcakit._formats.tables.layout import Row, flattened, kinds_of
+from pcakit._formats.tables.rows import Row, flattened, kinds_of
 from pcakit._formats.tables.spelling import EMPTY, GAPS, NUMBER, WORD
 from pcakit._sources import default_name, distinct
 

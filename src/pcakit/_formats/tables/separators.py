@@ -12,7 +12,7 @@ import polars as pl
 from pcakit._base import Array
 from pcakit._formats.tables import flags, spelling
 from pcakit._formats.tables.header import COMMENT
-from pcakit._formats.tables.layout import Row, non_blank
+from pcakit._formats.tables.rows import Row, non_blank
 
 #: A separator that no file has, so that each line is one cell.
 _ONE_COLUMN = "\x1f"

@@ -13,8 +13,8 @@ from pcakit._base import InputError, check_fits_in_memory, counted, listed, opti
 from pcakit._base.files import damage
 from pcakit._findings import advise, advise_either, note
 from pcakit._formats.tables.formulas import Cell, uncalculated
-from pcakit._formats.tables.layout import Row, non_blank
 from pcakit._formats.tables.reading import Reading
+from pcakit._formats.tables.rows import Row, non_blank
 from pcakit._formats.tables.spelling import AMBIGUOUS, decimal_mark
 from pcakit._formats.tables.workbook import CELL_BYTES, column_number, read_checked
 from pcakit._sources import nearest

@@ -13,8 +13,8 @@ from pcakit._base import Array, InputError, Positions, tuning
 from pcakit._findings import advise
 from pcakit._formats.tables import spelling
 from pcakit._formats.tables.grid import EXAMPLE_ROWS, GridTable
-from pcakit._formats.tables.layout import Row
 from pcakit._formats.tables.reading import Reading
+from pcakit._formats.tables.rows import Row
 from pcakit._formats.tables.separators import SEPARATORS, split_rows, unusual_separator
 from pcakit._formats.tables.text_file import END_OF_FILE, Piece, TextFile
 from pcakit._sources import NO_COLUMNS

@@ -89,7 +89,7 @@ class CodedTable(FrameTable):
 
         if blanked:
             self.frame = FrameTable.wrap(native.assign(**blanked)).frame
-            self._pandas = self.frame.to_native()
+            self.pandas_frame = self.frame.to_native()
         if meanings:
             names = Columns([name for name in blanked if name in variables])
             examples = some([f"{code:g} ({label!r})" for code, label in sorted(meanings)], 4)

@@ -53,7 +53,7 @@ def called(table: Table, rows: Positions) -> list[str]:
 
     A page's reader has no program at hand in which to look up a position.
     """
-    places = table.places(rows)
+    places = table.row_locations(rows)
     if places:
         return places
     return [f"row {row + 1}" for row in rows.tolist()]

@@ -27,8 +27,8 @@ from pcakit._model.file.keys import (
 from pcakit._model.file.summaries import stored_dependence, stored_rows
 from pcakit._model.file.validity import READING, fault_of_model, fault_of_turn, fault_of_values
 from pcakit._model.result import Members, Result, StoredPatterns, Turn
-from pcakit._model.row_summary import StoredRows
 from pcakit._model.spectrum import sample_of
+from pcakit._model.summaries.row_summary import StoredRows
 from pcakit._prepare import STEPS
 from pcakit._prepare.pipeline import Pipeline
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Floats
-from pcakit._model.dependence import Dependence, Times
-from pcakit._model.empirical import N_BOUNDS, Empirical, Observed
-from pcakit._model.row_summary import NewRows, Quantiles, RowSummary, StoredRows
+from pcakit._model.summaries.dependence import Dependence, Times
+from pcakit._model.summaries.empirical import N_BOUNDS, Empirical, Observed
+from pcakit._model.summaries.row_summary import NewRowMoments, Quantiles, RowSummary, StoredRows
 
 _PREFIX = "rows."
 #: The fields, at any depth of a summary, that hold another record; and its class.
 _NESTED: dict[str, Any] = {
-    "moments": NewRows,
+    "moments": NewRowMoments,
     "quantiles": Quantiles,
     "training": Observed,
     "new": Observed,
@@ -25,7 +25,7 @@ _NESTED: dict[str, Any] = {
     "q": Empirical,
 }
 #: The records that a summary may lack.
-_OPTIONAL = NewRows, Quantiles
+_OPTIONAL = NewRowMoments, Quantiles
 #: The fields with an entry for each knot of a curve.
 _KNOTS = "logs", "chances"
 #: The fields that may be negative, those that must be above 0, and those that may not pass 1.

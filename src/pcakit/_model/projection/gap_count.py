@@ -6,8 +6,8 @@ import numpy as np
 
 from pcakit._base import ROWS, Floats, Positions, counted, option_value, warn
 from pcakit._blocks import Block
-from pcakit._model.gaps import pairwise_shrinkage
-from pcakit._model.least_squares import LEAST_OBSERVED
+from pcakit._model.gaps.completion import pairwise_shrinkage
+from pcakit._model.gaps.least_squares import LEAST_OBSERVED
 from pcakit._model.projection.gap_rule import GapRule
 from pcakit._model.result import Result
 from pcakit._operator import Reader

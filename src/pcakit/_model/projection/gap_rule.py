@@ -9,8 +9,8 @@
 from functools import cached_property
 
 from pcakit._base import InputError, option_value
-from pcakit._model.estimates import GapEstimates
-from pcakit._model.least_squares import check_enough_present
+from pcakit._model.gaps.estimates import GapEstimates
+from pcakit._model.gaps.least_squares import check_enough_present
 from pcakit._model.projection.model_input import ModelInput
 
 

@@ -52,7 +52,7 @@ class Projection:
         self.is_new: Array = np.zeros(0, bool)
 
     @property
-    def _n_gaps(self) -> int:
+    def n_gaps(self) -> int:
         """The number of gaps in the parts so far."""
         return self._count.n_gaps
 
@@ -61,7 +61,7 @@ class Projection:
         yield from self._input.parts(labels)
         if self._warns_of_gaps:
             self._count.warn(self._rule)
-        for caution in self._input.table.reports(self._input.result.notes):
+        for caution in self._input.table.transform_warnings(self._input.result.notes):
             warn(caution)
 
     def steps_for(self, part: Part) -> Pipeline:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcakit._base import ROWS, Array, Floats
 from pcakit._blocks import Block
-from pcakit._model.least_squares import LEAST_OBSERVED, on_observed_cells
+from pcakit._model.gaps.least_squares import LEAST_OBSERVED, on_observed_cells
 from pcakit._model.members import are_members, products_with_probes
 from pcakit._model.projection.gap_count import GapCount, PartGaps
 from pcakit._model.projection.gap_rule import GapRule

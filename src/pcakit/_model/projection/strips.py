@@ -7,7 +7,7 @@ import numpy as np
 
 from pcakit._base import ROWS, Floats
 from pcakit._blocks import Block
-from pcakit._model.least_squares import complete
+from pcakit._model.gaps.least_squares import complete
 from pcakit._model.projection.gap_count import GapCount
 from pcakit._model.projection.gap_rule import GapRule
 from pcakit._model.projection.model_input import ModelInput

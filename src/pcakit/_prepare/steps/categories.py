@@ -75,14 +75,14 @@ class Categories(AddsColumns, ReadsLabels):
     ) -> Coded:
         table = uncoded(table)
         finder = ColumnFinder(table)
-        included = None if columns is None else finder.many(columns, "columns")
+        included = None if columns is None else finder.positions_of(columns, "columns")
         left_out = list(side)
         if exclude is not None:
-            left_out += finder.many(exclude, "exclude")
+            left_out += finder.positions_of(exclude, "exclude")
         if self.wanted is True:
             to_code = _text_columns(table, included, left_out)
         else:
-            to_code = finder.many(self.wanted or self.names, "categorical")
+            to_code = finder.positions_of(self.wanted or self.names, "categorical")
         _check_choice(table, to_code, left_out)
 
         counts_missing = missing not in ("drop", "error")
@@ -102,12 +102,12 @@ class Categories(AddsColumns, ReadsLabels):
         The root mean square stands for √share, so that a logarithm of the 0s and 1s changes nothing.
         """
         indicators = slice(-self.n_indicators, None)
-        weight = moments.found.weight
+        weight = moments.survey.weight
         squared_mean = moments.spread.mean[indicators] ** 2
         mean_square = squared_mean + moments.spread.squares[indicators] / weight
         shares = squared_mean / np.where(mean_square > 0, mean_square, 1)
         divisors = np.where(mean_square > 0, np.sqrt(mean_square * weight / moments.divisor), 1)
-        notes = (*moments.notes, *self._notes(shares, moments.found.n_counted))
+        notes = (*moments.notes, *self._notes(shares, moments.survey.n_counted))
         return replace(self, shares=shares), moments._replace(last_divisors=divisors, notes=notes)
 
     def _notes(self, shares: Floats, n_rows: int) -> list[Finding]:
@@ -148,7 +148,7 @@ class Categories(AddsColumns, ReadsLabels):
 
 def _text_columns(table: Table, included: Sequence[int] | None, left_out: Sequence[int]) -> list[int]:
     """The columns of text that may be analysed, among those `included` or else among all."""
-    unsuitable = {*table.numeric().tolist(), *table.empty().tolist(), *left_out, table.id_column}
+    unsuitable = {*table.numeric().tolist(), *table.empty_columns().tolist(), *left_out, table.id_column}
     candidates = range(table.n_columns) if included is None else included
     return [column for column in candidates if column not in unsuitable]
 

@@ -52,14 +52,14 @@ class Clip(Bounds):
         """Corrects the moments for the cells that are clipped, which are few."""
         spread = moments.spread
         added_sums, added_squares, counts = self._changes(moments.reader, spread.mean)
-        weight = moments.found.weight if moments.rank_of_observed is None else spread.weight
+        weight = moments.survey.weight if moments.rank_of_observed is None else spread.weight
         moved = added_sums / weight
         squares = np.maximum(spread.squares + added_squares - added_sums * moved, 0)
         is_above_rounding = squares > 1e-13 * spread.squares
         spread = spread._replace(offset=spread.offset + moved, squares=squares * is_above_rounding)
 
         notes = moments.notes
-        share = counts.sum() / len(self.low) / moments.found.n_counted
+        share = counts.sum() / len(self.low) / moments.survey.n_counted
         if share:
             notes += (note("clipped", f"Clipped {100 * share:.2g}% of the scaled values to ±{self.limit:g}."),)
         return replace(self, removed=None), moments._replace(spread=spread, notes=notes)

@@ -78,7 +78,7 @@ class Fill(OnCells, HoldsMeans):
         if estimates is not None:
             estimates = estimates._replace(columns=moments.columns)
         # A row is dropped for a gap in any column, even in one that is not selected.
-        gaps = moments.found.spread.gaps if self.by_row else spread.gaps
+        gaps = moments.survey.spread.gaps if self.by_row else spread.gaps
         acts = estimates is not None or bool(np.count_nonzero(gaps))
 
         if acts and self.missing == "pairwise":

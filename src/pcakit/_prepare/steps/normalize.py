@@ -78,7 +78,7 @@ class Normalize(OverSum, Previews):
         return type(self)(self.total, shares, usual_shares=self.usual_shares)
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
-        totals = moments.found.column_totals
+        totals = moments.survey.column_totals
         fitted = self if totals is None else self.with_totals(totals)
         _, moments = super().learn(moments)
         return fitted, moments

@@ -136,7 +136,7 @@ class RegressOut(SubtractsTerm, ReadsLabels):
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         weights = counted_weights(moments)
         n_rows = moments.reader.source.n_rows
-        n_counted = moments.found.n_counted
+        n_counted = moments.survey.n_counted
         room = _HELD_SHARE * moments.reader.resources.memory
         removed = Basis(self.removed, weights, n_rows, room)
         kept = Basis(self.kept, weights, n_rows, room)

@@ -27,7 +27,7 @@ def counted_weights(moments: Moments) -> RowValues | None:
     """The weight of each row, with 0 for those that an earlier step dropped. None stands for all ones."""
     reader = moments.reader
     source = reader.source.stored()
-    if count_weighted(source) == moments.found.n_counted:
+    if count_weighted(source) == moments.survey.n_counted:
         return source.stored_weights
     if source.axes[0] == ROWS:
         return reader.by_row(lambda block: block.row_weights(), ())

@@ -81,7 +81,7 @@ def from_correlations(table: GappyTable) -> Estimate:
     sums = pair_sums(replace(table.filled, reader=table.unfilled))
     roots = np.sqrt(sums.squares)
     sizes = roots * roots.T
-    shares = np.where(sizes > 0, sums.weight / table.moments.found.weight, 0)
+    shares = np.where(sizes > 0, sums.weight / table.moments.survey.weight, 0)
     correlations = (sums.products + sums.products.T) / np.where(sizes > 0, 2 * sizes, np.inf)
     np.fill_diagonal(correlations, 1)
     deviation = np.sqrt(table.variance)
@@ -197,7 +197,7 @@ def offset_terms(table: GappyTable, side: Axis) -> tuple[Floats, Floats]:
     """The factors of leftᵀ right, which the mean m of an uncentred model adds to give the Gram matrix of Z + √w mᵀ."""
     mean = table.offset[None]
     if side == COLUMNS:
-        return mean, table.moments.found.weight * mean
+        return mean, table.moments.survey.weight * mean
     roots, shares = table.root_weights, table.row_shares
     along = table.filled.carry(ROWS, mean, single=False)[0] / np.where(shares > 0, shares, np.inf)
     along += roots * (np.square(mean).sum() / 2 - (along @ roots) / (roots @ roots))

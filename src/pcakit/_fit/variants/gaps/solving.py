@@ -34,7 +34,7 @@ _MOSTLY_OBSERVED = 0.9
 def solve_around_gaps(planned: Planned) -> Solved:
     """Solves the matrix that the whole table would have given, as its observed cells estimate it."""
     prepared = planned.prepared
-    training, survey = prepared.training, prepared.moments.found
+    training, survey = prepared.training, prepared.moments.survey
     n_rows = survey.n_counted if training.is_relative else survey.weight
     table = GappyTable(steps=prepared.steps, moments=prepared.moments, factor=prepared.matrix.factor, n_rows=n_rows)
     estimate = _estimated(prepared.job, table, planned.goal, planned.single)

@@ -59,7 +59,7 @@ class GappyTable:
     @cached_property
     def column_shares(self) -> Floats:
         """The share of the weight that is observed in each variable."""
-        return np.minimum(self.moments.spread.weight / self.moments.found.weight, 1)
+        return np.minimum(self.moments.spread.weight / self.moments.survey.weight, 1)
 
     @cached_property
     def root_weights(self) -> Floats:
@@ -85,11 +85,11 @@ class GappyTable:
         """A matrix of the gaps, whose Gram matrix on this side is the share of lines that lack both of two places."""
         if side == ROWS:
             return gap_marks(self.unfilled, np.sqrt(self._importance), keeps_weights=False)
-        return gap_marks(self.unfilled, np.full(len(self.factor), self.moments.found.weight**-0.5))
+        return gap_marks(self.unfilled, np.full(len(self.factor), self.moments.survey.weight**-0.5))
 
     def lacking(self, side: Axis, single: bool) -> Gram:
         """The share of the lines that lack both of two places on this side, for every pair."""
-        survey = self.moments.found
+        survey = self.moments.survey
         reader = self.unfilled
         d = len(self.factor)
         is_dense = reader.device.is_host and reader.working.block_kind.centres_on_load

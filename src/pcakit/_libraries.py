@@ -1,7 +1,11 @@
-"""The message for a library that a light install lacks. Each is imported only where it is first needed."""
+"""The message for a library that a light install lacks. Each is imported only where it is first needed.
+
+This module imports no library, and no other part of pcakit.
+"""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 Parameters = ParamSpec("Parameters")
@@ -37,18 +41,32 @@ class AbsentLibraryError(ModuleNotFoundError):
     """A library of the default install is not there. The message says what to install."""
 
 
+def _explained(error: ModuleNotFoundError) -> ModuleNotFoundError:
+    """The error that says what to install, or the same one if it is not about one of `LIBRARIES`."""
+    if error.name not in LIBRARIES:
+        return error
+    package, use = LIBRARIES[error.name]
+    message = f"pcakit needs {package} for {use}, and it is not installed. Run: pip install {package}"
+    return AbsentLibraryError(message, name=error.name)
+
+
+@contextmanager
+def importing_libraries() -> Iterator[None]:
+    """Surrounds imports, so that one that fails for want of a library says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise _explained(error) from None
+
+
 def naming_absent_libraries(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-    """Decorates a public function, so that the failed import of one of `LIBRARIES` says what to install."""
+    """Does for a public function what `importing_libraries` does, at less cost for each call."""
 
     @functools.wraps(function)
     def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
         try:
             return function(*arguments, **keywords)
         except ModuleNotFoundError as error:
-            if error.name not in LIBRARIES:
-                raise
-            package, use = LIBRARIES[error.name]
-            message = f"pcakit needs {package} for {use}, and it is not installed. Run: pip install {package}"
-            raise AbsentLibraryError(message, name=error.name) from None
+            raise _explained(error) from None
 
     return call

@@ -70,7 +70,7 @@ def on_names(study: Study) -> str:
     """Says what the rows are called, if they have no names."""
     if study.cloud.has_names:
         return ""
-    if study.table.places(np.zeros(1, int)):
+    if study.table.row_locations(np.zeros(1, int)):
         return "The rows have no names, so each is called by its place in the file."
     return "The rows have no names, so they are counted from 1."
 

@@ -8,10 +8,10 @@ distance alone does not make a row a fault: there must also be a *void*, with fe
 import numpy as np
 
 from pcakit._base import Array, Floats
-from pcakit._model.gaps import expected_gaps
+from pcakit._model.gaps.completion import expected_gaps
 
 #: With fewer rows, no faults are sought.
-LEAST_ROWS = 20
+MIN_ROWS = 20
 _MIN_LONG_ROWS = 8
 
 #: The share of the rows in the core, whose mean and covariance give the distances.
@@ -52,7 +52,7 @@ _RIDGE = 0.003
 def gross_rows(coordinates: Floats, rest: Floats) -> Array:
     """Marks the rows that are gross faults. `rest` is each row's squared length outside the coordinates."""
     is_gross = np.zeros(len(coordinates), bool)
-    if len(coordinates) < LEAST_ROWS:
+    if len(coordinates) < MIN_ROWS:
         return is_gross
     z = _standardised(coordinates)
     if not z.size:

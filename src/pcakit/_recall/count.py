@@ -14,8 +14,8 @@ from pcakit._base.message import Spelt
 from pcakit._findings import advise, note
 from pcakit._fit.refit import Refitter
 from pcakit._model import Result
-from pcakit.stats._recall_sample import SlottedSample, sample_rows
-from pcakit.stats._recall_trials import Trial, notes_on_centring
+from pcakit._recall.sample import SlottedSample, sample_rows
+from pcakit._recall.trials import Trial, notes_on_centring
 
 _N_NEIGHBOURS = 10
 _MAX_FOLDS = 5

@@ -21,9 +21,9 @@ _SMOOTH = 0.8
 #: The correlation of neighbours that no mere listing of rows could give.
 _SMOOTHEST = 0.96
 #: A row that comes up more often than this is a common value, unless the training rows had such groups too.
-MOST_COPIES = 10
+MAX_COPIES = 10
 #: Fewer rows that repeat another may be ties of rounded values.
-LEAST_REPEATED = 4
+MIN_REPEATED = 4
 
 
 # Rows that follow one another in time
@@ -252,7 +252,7 @@ def excess_of_copies(groups: Positions, max_copies: float) -> float:
     n_runs = 1 + np.count_nonzero(np.diff(groups))
     are_held = n_runs < 1.2 * len(sizes)  # as when a logger is faster than its sensors
     n_repeats = len(groups) - len(sizes)
-    if n_repeats < LEAST_REPEATED or not (are_mostly_single(sizes) or are_held):
+    if n_repeats < MIN_REPEATED or not (are_mostly_single(sizes) or are_held):
         return 0.0
     sizes = sizes[sizes <= max_copies]
     return float(sizes @ (sizes - 1) / len(groups))
@@ -294,7 +294,7 @@ class Dependence(NamedTuple):
             n_rows=len(scores),
             stride=stride,
             times=times,
-            n_alike=max(n_alike, 1 + excess_of_copies(groups, MOST_COPIES) * stride),
+            n_alike=max(n_alike, 1 + excess_of_copies(groups, MAX_COPIES) * stride),
             excess=excess_of_copies(groups, np.inf) * stride,
             largest_share=largest_group / len(scores) if largest_group > 1 else 0.0,
         )

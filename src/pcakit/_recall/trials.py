@@ -10,9 +10,9 @@ from pcakit._base import Floats, InputError, Positions, blas, counted
 from pcakit._findings import Finding, advise, note
 from pcakit._model import Result, Scorer, Turned, transform, unturned
 from pcakit._prepare import adjust
+from pcakit._recall.sample import SlottedSample
+from pcakit._recall.search import NeighbourSearch, long_runs
 from pcakit._sources.row_values import ByRow, Collector, RowFile, collected, empty_rows, room_for, run_length, runs_of
-from pcakit.stats._recall_sample import SlottedSample
-from pcakit.stats._recall_search import NeighbourSearch, long_runs
 
 #: A fit without centring is advised if it would gain more recall than this.
 _WORTHWHILE_GAIN = 0.02

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from pcakit._base import Floats, tuning
-from pcakit._model.empirical import Empirical, Observed, has_few_levels, pooled_median
-from pcakit._model.held_out import Eigenvalues, affordable_rows
+from pcakit._model.summaries.empirical import Empirical, Observed, has_few_levels, pooled_median
+from pcakit._model.summaries.held_out import Eigenvalues, affordable_rows
 
 #: Up to so many components, each count has its own summary. Beyond that, most are interpolated between two counts.
 _ALL_UP_TO = 50
@@ -26,7 +26,7 @@ _MAX_GROWTH = 1.08
 _MAX_FALL = 1.2
 
 
-class NewRows(NamedTuple):
+class NewRowMoments(NamedTuple):
     """The moments from which the limits for new rows follow in theory."""
 
     t2_mean: float
@@ -36,7 +36,7 @@ class NewRows(NamedTuple):
     q_third: float  # cumulant
 
     @classmethod
-    def of(cls, spectrum: Eigenvalues, squares: Floats, q: Floats, shares: Floats, parts: Floats) -> "NewRows":
+    def of(cls, spectrum: Eigenvalues, squares: Floats, q: Floats, shares: Floats, parts: Floats) -> "NewRowMoments":
         """The moments of these rows once each is held out. `parts` say how their T² is shared among the components."""
         average = shares / shares.sum()
         new_t2, new_q = spectrum.held_out(squares, q, shares)
@@ -77,7 +77,7 @@ class RowSummary(NamedTuple):
     #: New rows' variance over their squared mean.
     t2_unevenness: float
     q_unevenness: float
-    moments: NewRows | None  # of wide data, which say too little about their own spectrum
+    moments: NewRowMoments | None  # of wide data, which say too little about their own spectrum
     quantiles: Quantiles | None  # if the sample is large enough
 
 
@@ -286,11 +286,11 @@ class SampledRows(RowSummaries):
         rows = self._rows_for_moments(self._max_components)
         return self.spectrum.leading(self._max_components).parts_of_t2(rows.squares, rows.q, rows.shares, self.counts)
 
-    def _moments(self, k: int) -> NewRows:
+    def _moments(self, k: int) -> NewRowMoments:
         """The moments of new rows under k components."""
         # The parts of T² came from other rows, so they carry over as gains on the mean squared scores.
         other_rows = self._rows_for_moments(self._max_components)
         gains = self._parts_of_t2[:k] / np.maximum(other_rows.shares @ other_rows.squares[:, :k], 1e-300)
         rows = self._rows_for_moments(k)
         parts = gains * np.maximum(rows.shares @ rows.squares, 1e-300)
-        return NewRows.of(self.spectrum.leading(k), rows.squares, rows.q, rows.shares, parts)
+        return NewRowMoments.of(self.spectrum.leading(k), rows.squares, rows.q, rows.shares, parts)

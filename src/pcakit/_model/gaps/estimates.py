@@ -14,7 +14,7 @@ import numpy as np
 
 from pcakit._base import ROWS, Floats, Positions
 from pcakit._blocks import Block
-from pcakit._model.gaps import WIDENING, GapGroup, gaps_by_count
+from pcakit._model.gaps.completion import WIDENING, GapGroup, gaps_by_count
 from pcakit._model.result import Result
 from pcakit._model.spectrum import effective_rows, nodes
 from pcakit._operator import Reader

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pcakit._model.bulk import without_faults
-from pcakit._model.dependence import Dependence
 from pcakit._model.result import Result, Spectrum
-from pcakit._model.sample import Sample
+from pcakit._model.sampling.bulk import without_faults
+from pcakit._model.sampling.sample import Sample
 from pcakit._model.spectrum import sample_of
+from pcakit._model.summaries.dependence import Dependence
 
 
 @dataclass(frozen=True, eq=False)

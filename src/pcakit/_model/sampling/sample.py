@@ -7,7 +7,7 @@ import numpy as np
 from pcakit._base import Array, Floats
 
 #: Up to so many variables, a sample keeps its rows whole.
-MOST_VARIABLES = 128
+MAX_VARIABLES = 128
 
 
 class Sample(NamedTuple):

@@ -15,8 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from pcakit._base import Array, Floats, InputError, counted, listed, option_value, warn
-from pcakit._model.absence import Absence, absence_of
-from pcakit._model.least_squares import LEAST_OBSERVED
+from pcakit._model.gaps.absence import Absence, absence_of
+from pcakit._model.gaps.least_squares import LEAST_OBSERVED
 from pcakit._model.result import Result
 from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import Table, Traits

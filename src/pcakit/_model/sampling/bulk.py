@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Array, Floats
-from pcakit._model.gaps import Completion
-from pcakit._model.gross_rows import gross_among_few, gross_rows
+from pcakit._model.gaps.completion import Completion
 from pcakit._model.result import NO_MATRIX, Result, Spectrum
-from pcakit._model.sample import MOST_VARIABLES, Sample
+from pcakit._model.sampling.gross_rows import gross_among_few, gross_rows
+from pcakit._model.sampling.sample import MAX_VARIABLES, Sample
 from pcakit._prepare import adjust
 
 #: Faults are sought on at most so many components.
@@ -75,7 +75,7 @@ def _are_gross(result: Result, sample: Sample) -> Array:
     is_above_rounding = rest > 1e-9 * result.total_variance
     is_gross = gross_rows(scores, rest * is_above_rounding)
     if not is_gross.any():
-        return gross_among_few(scores, rest) if len(result.mean) > MOST_VARIABLES else is_gross
+        return gross_among_few(scores, rest) if len(result.mean) > MAX_VARIABLES else is_gross
 
     # Among many variables, a topic or a cell type lies apart on a component too. But its rows are of a usual length.
     centre = sample.scores[~is_gross, :k].mean(axis=0)

@@ -1,0 +1,1 @@
+"""New rows that lack values or whole columns."""
