@@ -1,18 +1,20 @@
 """Settings that hold for one thread, within a `with` block."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
 
 
-@contextmanager
-def setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
-    """Gives a context variable this value within a `with` block."""
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class Setting(Generic[Value]):
+    """Gives a context variable this value within a `with` block. A small fit would feel `contextmanager`'s cost."""
+
+    def __init__(self, variable: ContextVar[Value], value: Value) -> None:
+        self._variable = variable
+        self._value = value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)

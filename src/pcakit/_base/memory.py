@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.context import setting
+from pcakit._base.context import Setting
 from pcakit._base.errors import InputError
 from pcakit._base.machine import memory_limit
 from pcakit._base.message import option_name
@@ -50,7 +50,7 @@ def using_budget(memory: float) -> AbstractContextManager[None]:
 
     It is for work that takes no `memory` argument, such as a pass over a file for its labels.
     """
-    return setting(_budget, memory)
+    return Setting(_budget, memory)
 
 
 def current_budget() -> float:

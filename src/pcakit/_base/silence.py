@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from pcakit._base.context import setting
+from pcakit._base.context import Setting
 
 #: How the messages start that this thread ignores.
 _ignored_starts: ContextVar[tuple[str, ...]] = ContextVar("ignored_starts", default=())
@@ -35,7 +35,7 @@ def silenced(starting_with: str = "") -> Iterator[None]:
     filters: Any = warnings.filters
     filters.insert(0, _FILTER)
     try:
-        with setting(_ignored_starts, (*_ignored_starts.get(), starting_with)):
+        with Setting(_ignored_starts, (*_ignored_starts.get(), starting_with)):
             yield
     finally:
         with suppress(ValueError):  # the filters were reset meanwhile

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from pcakit._base import blas, machine
-from pcakit._base.context import setting
+from pcakit._base.context import Setting
 
 State = TypeVar("State")
 Task = TypeVar("Task")
@@ -24,7 +24,7 @@ _chosen_threads = ContextVar("threads", default=0)
 
 def using_threads(count: int) -> AbstractContextManager[None]:
     """Sets the number of threads within a `with` block, for work that takes no `threads` argument."""
-    return setting(_chosen_threads, count)
+    return Setting(_chosen_threads, count)
 
 
 def default_threads() -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
+from pcakit._base.copying import copy_with
 from pcakit._blocks.base import STRIP_CELLS, Beyond, CellBlock, Spread
 
 
@@ -157,9 +158,7 @@ class DenseBlock(CellBlock):
         return mean.astype(np.float32).astype(float) if single else mean
 
     def shifted(self, shift: Floats) -> Self:
-        block = object.__new__(type(self))
-        vars(block).update(vars(self), shift=shift)  # five times as fast as `replace`
-        return block
+        return copy_with(self, shift=shift)
 
     def multiply(self, vectors: Floats | None, scores: Floats, scale: Floats, out: Floats | None, single: bool) -> None:
         _kernels.active.dense_multiply(

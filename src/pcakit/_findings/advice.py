@@ -1,7 +1,6 @@
 """Advice: options to pass, which are proposed only where they would be accepted."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from pcakit._base import InputError
@@ -69,11 +68,18 @@ def usable(message: AnyMessage, situation: Situation) -> AnyMessage:
     return message.with_parts(*parts)
 
 
-@contextmanager
-def advising_for(situation: Situation) -> Iterator[None]:
+class _AdvisingFor(AbstractContextManager[None]):
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, InputError):
+            error.args = (usable(message_of(error), self._situation),)
+
+
+def advising_for(situation: Situation) -> AbstractContextManager[None]:
     """Leaves only the advice that works in an error from within a `with` block. The situation may grow meanwhile."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (usable(message_of(error), situation),)
-        raise
+    return _AdvisingFor(situation)

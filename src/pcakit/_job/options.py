@@ -8,7 +8,7 @@ from typing import Any
 from pcakit._base import DEFAULT_MEMORY, default_threads
 from pcakit._options.clashes import Situation, refuse_clashes
 from pcakit._options.presets import with_preset
-from pcakit._options.table import FIT, OPTIONS, checked, owned_by
+from pcakit._options.table import FIT, OPTIONS, owned_by
 from pcakit._prepare import STEPS, Pipeline, asked_steps
 from pcakit._sources import check_weights, nearest
 from pcakit._sources.given_values import check_aligned, vector
@@ -56,10 +56,18 @@ class Options:
     @classmethod
     def of(cls, facts: Situation | None = None, /, **keywords: Any) -> "Options":
         """Checks and gathers options of `fit`. Any other keyword sets the field of its name, unchecked."""
-        keywords = with_preset(keywords)
-        inner_fields = {name: keywords.pop(name) for name in keywords.keys() - OPTIONS.keys()}
-        changed = checked({name: value for name, value in keywords.items() if value is not OPTIONS[name].default})
-        in_use = {name: value for name, value in changed.items() if value is not None}
+        if keywords.get("preset") is not None:
+            keywords = with_preset(keywords)
+        inner_fields = {}
+        in_use = {}
+        for name, value in keywords.items():
+            option = OPTIONS.get(name)
+            if option is None:
+                inner_fields[name] = value
+            elif value is not option.default:
+                standard = option.check(name, value)
+                if standard is not None:
+                    in_use[name] = standard
         situation = {**in_use, **(facts or {})}
         refuse_clashes(situation)
         option_fields = {name: value for name, value in in_use.items() if name in _FIELDS}

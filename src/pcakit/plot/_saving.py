@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from pcakit._base import InputError
-from pcakit._base.context import setting
+from pcakit._base.context import Setting
 from pcakit._base.url import located
 
 _FORMATS = ("png", "svg", "pdf")
@@ -33,7 +33,7 @@ class PaperFigure(Figure):
 
 def new_figures(size: tuple[float, float | None] | None) -> AbstractContextManager[None]:
     """A context in which new figures have this size, if one is given, and pyplot does not know of them."""
-    return setting(_command_size, size or (None, None))
+    return Setting(_command_size, size or (None, None))
 
 
 def new_figure(size: tuple[float, float], power: float) -> Figure:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pcakit._base.copying import copy_with
 from pcakit._diagnosis.fit_findings import on_fit
 from pcakit._fit.stages.answer import answer_of
 from pcakit._fit.stages.sample import sampled_rows
@@ -55,8 +56,8 @@ def finish(outcome: Outcome) -> Result:
     findings = on_fit(outcome, sample)
     if sample is not None:
         spectrum = spectrum_with(result, sample, _seeks_faults(outcome))
-        return replace(result, findings=findings, spectrum=spectrum)
-    return replace(result, findings=findings) if findings else result
+        return copy_with(result, findings=findings, spectrum=spectrum)
+    return copy_with(result, findings=findings) if findings else result
 
 
 def _seeks_faults(outcome: Outcome) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pcakit._base import InputError, option_value
+from pcakit._base.copying import copy_with
 from pcakit._fit.stages.variables import choose_variables, find_labels
 from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS
 from pcakit._formats.request import Request
@@ -22,7 +23,7 @@ def start_task(table: Table, options: Options, regions: Sequence[str]) -> Task:
     table, options = as_read(table, options)
     situation = _situation(table, options)
     refuse_clashes(situation)
-    return Task(table, replace(options, given=situation), regions)
+    return Task(table, copy_with(options, given=situation), regions)
 
 
 def _situation(table: Table, options: Options) -> dict[Any, Any]:

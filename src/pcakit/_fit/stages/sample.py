@@ -85,7 +85,7 @@ def _cheapest_sample(outcome: Outcome, result: Result, rows: _Rows) -> Sample:
     if answer.of_rows is not None and sizes_will_do:
         return _known_rows(answer.of_rows, outcome.total_variance * outcome.moments.divisor)
 
-    factor = np.where(training.variance > 0, 1 / steps.divisors, 0)
+    factor = (training.variance > 0) / steps.divisors
     count = tuning.FEW_SAMPLED_ROWS if rows.is_wide and not rows.is_long else tuning.SAMPLED_ROWS
     if outcome.around_gaps:
         unfilled = reader.through(adjust.leaving_gaps(steps).on_cells())

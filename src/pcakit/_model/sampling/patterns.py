@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pcakit._base.copying import copy_with
 from pcakit._model.result import Result, Spectrum
 from pcakit._model.sampling.bulk import without_faults
 from pcakit._model.sampling.sample import Sample
@@ -53,4 +54,4 @@ def spectrum_with(result: Result, sample: Sample, seeks_faults: bool) -> Spectru
     rows = None
     if sample.sets_limits:
         rows = sample_of(result, sample.squares, sample.shares, n_alike=lambda: patterns.dependence.n_alike)
-    return replace(result.spectrum, rows=rows, patterns=patterns)
+    return copy_with(result.spectrum, rows=rows, patterns=patterns)
