@@ -145,7 +145,7 @@ def _in_order_of_genes(adata: Any, mask: Any) -> Any:
 
 def _with_mask(options: Options, table: Table, mask: Array) -> Options:
     """The options with only these genes as variables."""
-    if options.steps.normalises:  # which needs every gene, so they are selected after it
+    if options.steps.recoding.reads_whole_rows:  # which needs every gene, so they are selected after it
         side_columns = options.steps.side_columns(table)
         candidates = choose_variables(table, None, options.exclude, side_columns)
         return replace(options, steps=adjust.selecting(options.steps, np.flatnonzero(mask[candidates])))

@@ -14,7 +14,8 @@ from functools import partial
 from typing import Any
 
 _OLD_MODULES = "_model.model", "_model.parts", "_model.layout", "_fit.running", "_operator.survey"
-sys.modules.update({f"pcakit.{name}": sys.modules[__name__] for name in _OLD_MODULES})
+for _old_name in _OLD_MODULES:  # so that a pickle which imports one of them gets this module
+    sys.modules[f"pcakit.{_old_name}"] = sys.modules[__name__]
 
 
 # Model files
@@ -35,7 +36,7 @@ def migrated(flat: dict[str, Any]) -> dict[str, Any]:
     """The keys and values of a model file, as the present format has them."""
     if flat["format_version"] >= 4:
         return flat
-    if flat["format_version"] != 3:
+    if flat["format_version"] < 3:  # format 1 is format 2 with fewer keys
         flat = _from_format_2(flat)
     return _from_format_3(flat)
 
@@ -83,7 +84,7 @@ def _added_in_format_4(flat: dict[str, Any]) -> dict[str, Any]:
 
 
 def _finding_of(note: str) -> list[str]:
-    """A note's code, level and text on the command. Up to format 3 a note was only its words."""
+    """A note's code, level, and text as the command prints it. Up to format 3 a note was only its words."""
     for words, code in _CODES_BY_WORDS.items():
         if words in note:
             level = "warning" if code == "swamped" else "note"
@@ -99,7 +100,8 @@ def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     traits = flat.setdefault("layout.traits", {})
 
     # A selection was not recorded by name, so it is told by its effect.
-    n_candidates = flat["layout.width"] - len(flat["layout.labels"]) - ("id_column" in traits)
+    n_id_columns = 1 if "id_column" in traits else 0
+    n_candidates = flat["layout.width"] - len(flat["layout.labels"]) - n_id_columns
     keep = flat.pop("layout.keep")
     has_selection = keep is not None or len(flat["layout.positions"]) < n_candidates
     steps = _steps_of(preparation, keep, has_selection=has_selection)
@@ -127,7 +129,8 @@ def _steps_of(preparation: dict[str, Any], keep: Any, *, has_selection: bool) ->
     if has_selection:
         steps["select"] = {"count": len(fill_values), "keep": keep}
     steps["fill"] = {"missing": preparation["missing"], "values": fill_values, "shrinkage": preparation["shrinkage"]}
-    steps["center"] = {"is_on": np.array_equal(mean, fill_values), "mean": mean}
+    is_centred = np.array_equal(mean, fill_values)  # which are the columns' means in any case
+    steps["center"] = {"is_on": is_centred, "mean": mean}
     steps["scale"] = {"rule": _scale_rule_of(preparation), "divisors": preparation["scale"]}
     return steps
 
@@ -173,8 +176,10 @@ def Model(*values: Any) -> Any:
     """A present `Model` from the fields of an old one, by way of a file in format 2."""
     import numpy as np
 
-    bare_values, records = values[:5], values[5:]
-    flat = _keyed("", "components explained_variance total_variance n_samples notes", *bare_values)
+    bare_names = "components explained_variance total_variance n_samples notes"
+    n_bare = len(bare_names.split())
+    flat = _keyed("", bare_names, *values[:n_bare])
+    records = values[n_bare:]
     for record in records:
         flat |= record
     arrays: dict[str, Any] = {key: value for key, value in flat.items() if isinstance(value, np.ndarray)}
@@ -196,8 +201,10 @@ class RunningFit(dict[str, Any]):
     __setstate__ = dict.update
 
 
-class Survey(RunningFit):
-    """The moments within an old running fit, likewise as a dict of their attributes."""
+class Survey(dict[str, Any]):
+    """The moments within an old running fit, as a dict of their attributes."""
+
+    __setstate__ = dict.update
 
 
 class Options(dict[str, Any]):

@@ -1,6 +1,6 @@
 """The message for a library that a light install lacks. Each is imported only where it is first needed.
 
-This module imports no library, and no other part of pcakit.
+This module imports no library, and no other package of pcakit.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""What every part needs, and none of it particular to PCA."""
+"""What every package needs, and none of it particular to PCA."""
 
 from pcakit._base.checks import choice, count_or_share, flag, number, probability, whole_number
 from pcakit._base.errors import AccuracyWarning, DataWarning, InputError, NoRowsError, needs_extra, warn

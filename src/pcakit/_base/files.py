@@ -11,11 +11,11 @@ _QUOTED_LENGTH = 200
 
 
 @contextmanager
-def damage(name: str, file_format: str) -> Iterator[None]:
+def reporting_damage(name: str, file_format: str) -> Iterator[None]:
     """Reports a library's failure to read a file as damage. What it raises for damaged bytes can be of any type."""
     try:
         yield
-    except (InputError, PermissionError, ImportError, Warning):
+    except (InputError, PermissionError, ImportError, Warning):  # a warning is raised if the user has asked for that
         raise
     except MemoryError:
         raise InputError(
@@ -57,7 +57,7 @@ class Stamp:
             ) from None
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def unchanged(self) -> Iterator[None]:
         """Checks the file before and after a `with` block. A change explains whatever else went wrong inside."""
         self.check()
         try:

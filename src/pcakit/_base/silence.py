@@ -12,7 +12,7 @@ from typing import Any
 
 from pcakit._base.context import Setting
 
-#: How the messages start that this thread ignores.
+#: This thread ignores any warning whose message starts with one of these.
 _ignored_starts: ContextVar[tuple[str, ...]] = ContextVar("ignored_starts", default=())
 
 

@@ -22,7 +22,7 @@ class PlinkOutput:
     def __init__(
         self, outputs: Outputs, prefix: str, table: Table, *, steps: Pipeline, is_weighted: bool, fam: str | None
     ) -> None:
-        if not table.origin.field.holds_calls:
+        if not table.origin.field.holds_genotypes:
             raise InputError("--plink-out needs genotypes as the input. For other data, write the scores as a table.")
         if is_weighted or not _prepares_as_plink_does(steps):
             raise InputError(

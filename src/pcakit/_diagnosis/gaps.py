@@ -107,7 +107,7 @@ def _on_filling(outcome: Outcome, name: Namer) -> str:
     gaps = moments.spread.gaps
     columns = np.flatnonzero(gaps)
     n_gaps = int(gaps.sum())
-    if job.table.origin.field.holds_calls:
+    if job.table.origin.field.holds_genotypes:
         return f"Filled {counted(n_gaps, 'missing call')} with the mean, in {counted(len(columns), 'variant')}."
 
     names = listed(list(map(name, columns.tolist())))

@@ -29,7 +29,7 @@ def on_constants(outcome: Outcome, name: Namer) -> list[Finding]:
     (constant,) = (outcome.training.deviation == 0).nonzero()
     if not len(constant):
         return []
-    if outcome.job.table.origin.field.holds_calls:
+    if outcome.job.table.origin.field.holds_genotypes:
         count = counted(len(constant), "variant")
         return [note("constant", f"Monomorphic, or otherwise the same in every sample, so left at 0: {count}.")]
     if not outcome.training.variance[constant].any():

@@ -1,3 +1,3 @@
-"""The scikit-learn face. No other part imports scikit-learn."""
+"""The scikit-learn face. No other package imports scikit-learn."""
 
 from pcakit._estimator.pca import PCA

@@ -63,7 +63,7 @@ def _checked_point(case: Case, point: Any) -> Floats:
             f"The point must be {counted(case.d, 'finite number')}, one for each of {listed(result.feature_names)}, "
             f"and is {coordinates(x)}."
         )
-    if recoding.normalises and result.layout.keep is not None:
+    if recoding.reads_whole_rows and result.layout.keep is not None:
         raise InputError("This model needs a row's total over columns that it did not keep. Leave out the point.")
     if result.steps.bounds:
         raise InputError(

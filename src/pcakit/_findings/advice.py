@@ -1,6 +1,7 @@
 """Advice: options to pass, which are proposed only where they would be accepted."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pcakit._base import InputError
@@ -68,18 +69,16 @@ def usable(message: AnyMessage, situation: Situation) -> AnyMessage:
     return message.with_parts(*parts)
 
 
-class _AdvisingFor(AbstractContextManager[None]):
-    def __init__(self, situation: Situation) -> None:
-        self._situation = situation
-
-    def __enter__(self) -> None:
-        return None
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, InputError):
-            error.args = (usable(message_of(error), self._situation),)
+def keep_usable_advice(error: InputError, situation: Situation) -> None:
+    """Takes the advice that would not work out of an error's message."""
+    error.args = (usable(message_of(error), situation),)
 
 
-def advising_for(situation: Situation) -> AbstractContextManager[None]:
+@contextmanager
+def advising_for(situation: Situation) -> Iterator[None]:
     """Leaves only the advice that works in an error from within a `with` block. The situation may grow meanwhile."""
-    return _AdvisingFor(situation)
+    try:
+        yield
+    except InputError as error:
+        keep_usable_advice(error, situation)
+        raise

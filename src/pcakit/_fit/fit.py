@@ -17,15 +17,14 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pcakit._base.memory import using_budget
-from pcakit._findings import advising_for, give
+from pcakit._findings import give
 from pcakit._fit.stages.finish import finish, settle_components
 from pcakit._fit.stages.observed import leave_out_unobserved
 from pcakit._fit.stages.plan import Planned, plan
 from pcakit._fit.stages.prepare import prepare
 from pcakit._fit.stages.reading import mark_zeros_as_gaps, start_task
 from pcakit._fit.stages.rows import choose_rows
-from pcakit._fit.stages.solve import Solved, solve_constants, solve_prepared
+from pcakit._fit.stages.solve import Solved, solve_prepared, solve_without_variance
 from pcakit._fit.stages.source import open_source
 from pcakit._fit.stages.variables import choose_variables, code_categories, find_labels
 from pcakit._fit.variants.gaps.solving import solve_around_gaps
@@ -33,16 +32,16 @@ from pcakit._fit.variants.iterative import fit_iteratively
 from pcakit._fit.variants.pairwise import solve_pairwise
 from pcakit._fit.variants.robust import set_aside_far_rows
 from pcakit._formats import open_table
-from pcakit._job import Fitted, Job, Options
+from pcakit._job import Fitted, InEffect, Job, Options
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model
 from pcakit._options.presets import taking_presets
 from pcakit._sources import Columns, Table
-from pcakit._sources.given_values import check_aligned
+from pcakit._sources.given_values import check_index_of_weights
 
 
 @naming_absent_libraries
-@taking_presets
+@taking_presets  # here, since only a wrapper can tell an option that was given from one left at its default
 def fit(
     data: Any,
     n_components: int | float | None = None,
@@ -194,8 +193,8 @@ def fit(
     keywords = dict(locals())  # every parameter, as `_options/table.py` lists them
     del keywords["data"]
     options = Options.of(**keywords)
-    check_aligned(weights, data)
-    with using_budget(options.memory), advising_for(options.given):
+    check_index_of_weights(weights, data)
+    with InEffect(options):
         table = open_table(data)
     result = fit_table(table, options).result
     give(result.findings)
@@ -204,65 +203,66 @@ def fit(
 
 def fit_table(table: Table, options: Options) -> Fitted:
     """Fits a table. The result holds the findings, and it is for the caller to give them as warnings."""
-    if refits_without_regions(table, options):
-        from pcakit._fit.variants.genotypes import fit_without_regions  # late, since it imports Polars
+    if not searches_for_regions(table, options):
+        return fit_job(open_job(table, options))
+    from pcakit._fit.variants.genotypes import fit_without_regions  # late, since it imports Polars
 
-        return fit_without_regions(table, options, open_job, fit_job)
-    return fit_job(open_job(table, options))
-
-
-def refits_without_regions(table: Table, options: Options) -> bool:
-    """Whether the genotype preset is to look for regions that hold a component. It does so only once."""
-    return options["preset"] == "genotypes" and not table.origin.comes_from_fit
+    return fit_without_regions(table, options, open_job, fit_job)
 
 
 def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job:
-    """Chooses the rows and the variables to fit, without any variants in these regions of the genome.
-
-    A comment names the options that a stage is for. Without those, it returns what it was given.
-    """
-    task = start_task(table, options, regions)
-    with using_budget(options.memory), advising_for(task.options.given):
-        task = mark_zeros_as_gaps(task)  # preset="proteomics"
+    """Chooses the rows and the variables to fit. Of genotypes, it leaves out these regions of the genome."""
+    task = start_task(table, options, regions)  # which adds what holds the data to the options in effect
+    with InEffect(task.options):
+        task = mark_zeros_as_gaps(task)  # only for preset="proteomics"
         task = choose_rows(task)
         task = find_labels(task)
-        task = code_categories(task)  # categorical
+        task = code_categories(task)  # only for `categorical`
         task = choose_variables(task)
         job = open_source(task)
-        job = leave_out_unobserved(job, task.weights)  # min_observed
-        return set_aside_far_rows(job, fit_once)  # robust, which takes rough fits to find them
+        job = leave_out_unobserved(job)  # only for `min_observed`
+        return set_aside_far_rows(job, fit_once)  # only for `robust`, which takes rough fits to find them
 
 
 def fit_job(job: Job) -> Fitted:
-    """Fits an opened job: once, or in rounds that estimate its missing values."""
-    with using_budget(job.options.memory), advising_for(job.options.given):
+    """Fits an opened job: once, or in rounds that estimate its missing values. Refits start here."""
+    with InEffect(job.options):
         if job.options.steps.missing == "iterative":
             return fit_iteratively(job, fit_once)
         return fit_once(job)
 
 
 def fit_once(job: Job) -> Fitted:
-    """Finds the components of the job's rows and variables."""
-    with job.reading() as reader:
+    """Finds the components of the job's rows and variables. Each stage's record holds all that the next one needs."""
+    with job.open_reader() as reader:
         prepared = prepare(job, reader)  # the first pass, from which the steps learn
         planned = plan(prepared)  # how many components, and how accurately
-        solved = solve(planned)
-        outcome = settle_components(solved)  # signs, null components, and the verdict on accuracy
-        result = finish(outcome)  # the sample of rows, and the findings
-        if job.table.origin.field.holds_calls:
+        solved = solve(planned)  # the eigenpairs
+        outcome = settle_components(solved)  # their signs, any null ones, and the verdict on accuracy
+        result = finish(outcome)  # what the model keeps, with its sample of rows and its findings
+        if job.table.origin.field.holds_genotypes:
             from pcakit._fit.variants.genotypes import finish_genotypes  # late, since it imports Polars
 
             result = finish_genotypes(result, outcome)
-    return Fitted(result, outcome.steps, job)
+    # The result's steps are for new rows. A refit needs them as they act on this job's source.
+    return Fitted(result=result, steps=outcome.steps, job=job)
 
 
 def solve(planned: Planned) -> Solved:
     """Finds the eigenpairs. Where values are missing, they may be those of an estimated matrix."""
     prepared = planned.prepared
-    if planned.rank <= 0:
-        return solve_constants(planned)
+    if planned.has_no_variance:
+        return solve_without_variance(planned)
     if prepared.steps.missing == "pairwise" and prepared.training.n_gaps:
         return solve_pairwise(planned)
-    if prepared.rests_on_observed_cells:  # the default for missing values
+    if prepared.has_unfilled_gaps:  # by default, covariances are then estimated from the observed cells
         return solve_around_gaps(planned)
     return solve_prepared(planned)
+
+
+def searches_for_regions(table: Table, options: Options) -> bool:
+    """Whether to refit without any region of the genome, such as the MHC, that has a component to itself.
+
+    The genotype preset does that. A table that comes from an earlier fit is without them already.
+    """
+    return options["preset"] == "genotypes" and not table.origin.comes_from_fit

@@ -7,7 +7,7 @@ import numpy as np
 from pcakit._base import ROWS, Floats
 from pcakit._findings import give
 from pcakit._findings.finding import INACCURATE
-from pcakit._fit.fit import fit_job, fit_table, open_job, refits_without_regions
+from pcakit._fit.fit import fit_job, fit_table, open_job, searches_for_regions
 from pcakit._job.options import Options
 from pcakit._job.weighting import as_relative
 from pcakit._model import Result
@@ -29,7 +29,7 @@ class Refitter:
         self._warns = warns
         self._is_first = True
         self._fell_short = False
-        if refits_without_regions(table, options):  # the regions are found once, for all the fits
+        if searches_for_regions(table, options):  # the regions are found once, for all the fits
             search_options = replace(options, n_components=_ANCESTRY_COMPONENTS, up_to_count=True)
             self._job = fit_table(table, search_options).job
         else:
@@ -82,7 +82,7 @@ class Refitter:
         """The scores of every row along these directions. `result` is that of the last fit, and gaps take the mean."""
         steps = adjust.filling_gaps(self._last_steps)
         unweighted = replace(self._job, source=self.source.with_weights(None))
-        with unweighted.reading() as reader:
+        with unweighted.open_reader() as reader:
             matrix = steps.matrix(reader, result.training.deviation)
             return np.asarray(matrix.carry(ROWS, directions, single=False, dtype=np.float64).T)
 

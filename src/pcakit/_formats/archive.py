@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pcakit._base import InputError, in_bytes, listed
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._base.message import Advice, Message, message_of
 from pcakit._findings import advise_either
 from pcakit._formats.choice import choose
@@ -109,7 +109,7 @@ def _read_member(copy: Path, name: str, options: dict[str, Any]) -> Any:
 
 def read_zip(path: Path, name: str, sheet: str | int | None = None, **options: Any) -> Table:
     copies = Copies()
-    with damage(name, "zip"), zipfile.ZipFile(path) as archive:
+    with reporting_damage(name, "zip"), zipfile.ZipFile(path) as archive:
         refuse_foreign_zip(archive.namelist(), name)
         member, inner_sheet = _choose(archive, name, sheet)
         # A member's own name could lead out of the folder.

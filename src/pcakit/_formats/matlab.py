@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from scipy.io import matlab
 
 from pcakit._base import InputError, check_fits_in_memory, listed
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._base.silence import silenced
 from pcakit._base.trial import try_apart
 from pcakit._formats.arrays.matrices import BYTES_PER_SPARSE_LINE, sparse_table
@@ -88,7 +88,7 @@ def _of_sparse(matrix: Any, name: str) -> Table:
 
 def _read_classic(path: Path, name: str, sheet: str | int | None) -> _Variable:
     try_apart("import scipy.io; scipy.io.loadmat(path, appendmat=False)", path, name, "MATLAB")
-    with damage(name, "MATLAB"), silenced():
+    with reporting_damage(name, "MATLAB"), silenced():
         arrays = dict(_arrays(matlab.loadmat(str(path), appendmat=False)))
         key = _choose({key: array.shape for key, array in arrays.items()}, name, sheet)
         array = arrays[key]
@@ -136,7 +136,7 @@ def _read_hdf5(path: Path, name: str, sheet: str | int | None) -> _Variable:
 
 
 def read_matlab(path: Path, name: str, sheet: str | int | None = None) -> Table:
-    with damage(name, "MATLAB"):
+    with reporting_damage(name, "MATLAB"):
         major_version, _ = matlab.matfile_version(str(path), appendmat=False)
     read = _read_hdf5 if major_version == _HDF5_VERSION else _read_classic
     table, key, all_keys = read(path, name, sheet)

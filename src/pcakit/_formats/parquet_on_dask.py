@@ -19,7 +19,7 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from pcakit._base import InputError, listed, tuning
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._base.url import SentUrl, Url
 from pcakit._formats.parquet_folder import describe_skipped, key_columns, local_parts
 from pcakit._formats.parquet_parts import LogGuard, is_hidden, parts_among, starts_as_parquet
@@ -61,13 +61,13 @@ def _remote_parts(folder: Url) -> tuple[dict[str, str], list[str]]:
 @contextmanager
 def _opened(file: str) -> Iterator[Any]:
     if not isinstance(file, Url):
-        with open(file, "rb") as opened, damage(file, "Parquet"):
+        with open(file, "rb") as opened, reporting_damage(file, "Parquet"):
             yield ParquetFile(opened, page_checksum_verification=True)
         return
     with reaching(file) as (store, path), store.open(path, "rb", block_size=1 << 16) as opened:
         opened.seek(max(0, opened.size - 8))
         opened.read()  # which fails here, and not as damage, if the store cannot give a part of a file
-        with damage(file, "Parquet"):
+        with reporting_damage(file, "Parquet"):
             reader = ParquetFile(opened, page_checksum_verification=True)
         yield reader
 

@@ -52,6 +52,8 @@ class Job:
     source: Source  # of those columns
     options: Options
     dtype: np.dtype[Any]  # in which the data are stored
+    #: The weights that the source was opened with: a vector, or the position of their column.
+    weights: Floats | int | None = None
     #: Variables that were left out for their gaps, and so are no labels.
     unobserved: Positions = field(default_factory=lambda: NO_COLUMNS)
     findings: tuple[Finding, ...] = ()
@@ -102,7 +104,7 @@ class Job:
         return (self.options.tol or 1) >= 1e-6
 
     @contextmanager
-    def reading(self) -> Iterator[Reader]:
+    def open_reader(self) -> Iterator[Reader]:
         """Opens a reader of the source, with the job's threads, memory budget and progress bar."""
         source, options = self.source, self.options
 

@@ -11,7 +11,7 @@ from pcakit._options.presets import with_preset
 from pcakit._options.table import FIT, OPTIONS, owned_by
 from pcakit._prepare import STEPS, Pipeline, asked_steps
 from pcakit._sources import check_weights, nearest
-from pcakit._sources.given_values import check_aligned, vector
+from pcakit._sources.given_values import check_index_of_weights, vector
 
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
 #: Building the steps anew would add a twentieth to a small fit.
@@ -100,5 +100,5 @@ def options_of_fit(data: Any, keywords: Mapping[str, Any], facts: Situation | No
         name = min(unknown)
         hint = nearest(name, owned_by(FIT))
         raise TypeError(f"{name!r} is not an option of pcakit.fit that applies here. {hint}")
-    check_aligned(keywords.get("weights"), data)
+    check_index_of_weights(keywords.get("weights"), data)
     return Options.of(facts, **keywords)

@@ -1,4 +1,4 @@
-"""`Model`, the public face of a fit. It documents and forwards, and other parts work on the `Result` that it holds."""
+"""`Model`, the public face of a fit. It documents and forwards, and inner code works on the `Result` that it holds."""
 
 import copyreg
 import io

@@ -5,4 +5,4 @@ from pcakit._prepare.estimates import Estimates
 from pcakit._prepare.gaps import estimate_gaps, find_gaps
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.pipeline import Pipeline
-from pcakit._prepare.step import Stage
+from pcakit._prepare.step import Phase

@@ -7,6 +7,7 @@ from typing import Any
 
 from pcakit._prepare import steps
 from pcakit._prepare.pipeline import Pipeline, place_of
+from pcakit._prepare.roles import OnRows, SubtractsTerm
 from pcakit._prepare.step import Step
 
 
@@ -21,7 +22,15 @@ def _step_classes() -> Iterator[type[Step]]:
 
 
 #: The classes of the steps, in the order in which they act.
-STEPS = tuple(sorted(_step_classes(), key=place_of))
+def check_roles(step_class: type[Step]) -> type[Step]:
+    """Refuses a step that `transform` would apply, and that a fit would pass over."""
+    is_known_to_operator = step_class.is_standard or issubclass(step_class, SubtractsTerm)
+    if issubclass(step_class, OnRows) and not is_known_to_operator:
+        raise TypeError(f"A fit cannot apply {step_class.__name__}.forward. Subclass Recodes or SubtractsTerm instead.")
+    return step_class
+
+
+STEPS = tuple(sorted(map(check_roles, _step_classes()), key=place_of))
 
 
 def asked_steps(**options: Any) -> Pipeline:

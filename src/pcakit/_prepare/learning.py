@@ -5,7 +5,7 @@ from pcakit._findings import Finding
 from pcakit._operator import Reader
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.pipeline import Pipeline
-from pcakit._prepare.roles import Bounds, HoldsMeans, OnCells, Preview, Previews, SubtractsTerm
+from pcakit._prepare.roles import Bounds, HoldsMeans, OnCells, Preview, Previews, Recodes, SubtractsTerm
 from pcakit._prepare.row_wise import OverSum
 from pcakit._prepare.step import Step
 
@@ -63,6 +63,7 @@ def learned(asked: Pipeline, moments: Moments) -> tuple[Pipeline, Moments]:
         step, moments = unfitted.learn(moments)
         if step is None:
             continue
+        _check_learning(unfitted, step)
         fitted.append(step)
 
         changes_cells = isinstance(step, OnCells) and step.acts
@@ -73,6 +74,14 @@ def learned(asked: Pipeline, moments: Moments) -> tuple[Pipeline, Moments]:
         if changes_cells:
             moments = moments._replace(reader=_reader_through(Pipeline(fitted), moments.reader))
     return Pipeline(fitted), moments
+
+
+def _check_learning(unfitted: Step, fitted: Step) -> None:
+    """Refuses a step that recodes otherwise than it did in the first pass, whose sums the solver may use."""
+    if fitted is unfitted or not (isinstance(unfitted, Recodes) and isinstance(fitted, Recodes)):
+        return
+    if fitted.constants() != unfitted.constants():
+        raise TypeError(f"{type(fitted).__name__} recodes cells, so it must learn in `previewed`, and not in `learn`.")
 
 
 def _reader_through(steps: Pipeline, reader: Reader) -> Reader:

@@ -19,7 +19,7 @@ Role = TypeVar("Role", bound=Step)
 
 def place_of(step: Step | type[Step]) -> tuple[int, str]:
     """The key that sorts steps into their order."""
-    return step.stage, step.name
+    return step.phase, step.name
 
 
 class Pipeline(tuple[Step, ...], Facts):
@@ -67,7 +67,7 @@ class Pipeline(tuple[Step, ...], Facts):
     @property
     def reads_whole_rows(self) -> bool:
         """Whether a step needs every column of a row, even those that are not selected."""
-        return any(step.by_row for step in self.in_role(OnCells))
+        return self._recodes_by_column or any(step.by_row for step in self.in_role(OnCells))
 
     # The steps for other data. Each of these calls the method of the same name on every step that has it.
 
@@ -105,10 +105,16 @@ class Pipeline(tuple[Step, ...], Facts):
         term = self.term()
         if term is not None:
             acting = [step.beside_term(term) for step in acting]
-        # The other steps treat each cell alone, so a selection can come first.
         selecting = [] if all_columns else [step for step in acting if isinstance(step, Selects)]
+        if selecting and self._recodes_by_column:
+            return tuple(acting)
+        # The earlier steps treat every column alike, so a selection can come first and spare them work.
         others = [step for step in acting if not isinstance(step, Selects)]
         return (*selecting, *others)
+
+    @property
+    def _recodes_by_column(self) -> bool:
+        return any(step.by_column for step in self.in_role(Recodes))
 
     def matrix(self, reader: Reader, deviation: Floats) -> PreparedMatrix:
         """The prepared rows of the reader's source."""

@@ -12,7 +12,7 @@ from pcakit._blocks import CellBlock
 from pcakit._findings import Finding
 from pcakit._operator import LowRank, Reader, Survey, survey
 from pcakit._prepare.moments import Moments
-from pcakit._prepare.step import Stage, Step
+from pcakit._prepare.step import Phase, Step
 from pcakit._sources import Columns, Table
 
 
@@ -56,10 +56,15 @@ class OnCells(Step):
 
 
 class Recodes(OnCells):
-    """Gives cells other values before any moment is taken. A zero must stay zero, so that sparse data stay sparse."""
+    """Gives cells other values before any moment is taken. A zero must stay zero, so that sparse data stay sparse.
 
-    stage = Stage.TRANSFORM
+    The first pass reads through it, so whatever it needs of the data it must learn in a preview, and not in `learn`.
+    """
+
+    phase = Phase.TRANSFORM
     is_affine = False
+    #: Whether `apply` has a value for each column. It then gets every column, even if only some are selected.
+    by_column: ClassVar[bool] = False
 
     def facts(self) -> dict[str, Any]:
         return {"ties_sum": False}  # if an earlier step gave every row one sum, other values undo that
@@ -74,7 +79,11 @@ class Recodes(OnCells):
 
 
 class OnRows(Step):
-    """Acts on dense rows. In a fit, the operator does the same without forming them."""
+    """Acts on dense rows.
+
+    A fit never forms those. Its operator subtracts the mean and any term, and divides by the divisors, so a new step
+    cannot have this role alone.
+    """
 
     def forward(self, rows: Floats) -> Floats:
         """The rows after this step. The argument is left as it was."""

@@ -10,7 +10,7 @@ from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import Reader
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import Recodes
-from pcakit._prepare.step import Stage
+from pcakit._prepare.step import Phase
 
 #: A row's sum is never raised by more than one over this, however much of it is missing.
 _MIN_OBSERVED_SHARE = 1e-3
@@ -41,7 +41,7 @@ def count_empty(block: CellBlock, has_no_size: Array) -> int:
 class RowWise(Recodes):
     """Normalises each row by something that it works out from the whole row."""
 
-    stage = Stage.NORMALISE
+    phase = Phase.NORMALISE
     options: ClassVar[tuple[str, ...]] = ("normalize",)
     is_reversible = False
     by_row = True

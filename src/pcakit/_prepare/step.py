@@ -15,7 +15,7 @@ from pcakit._sources import Source, Table
 _NOTHING = np.zeros(0)
 
 
-class Stage(IntEnum):
+class Phase(IntEnum):
     """The order in which steps act. Steps of the same stage act in the order of their names."""
 
     CODE = auto()
@@ -41,13 +41,13 @@ class Step:
 
     A step is made by `asked`, shown the table by `for_fit` and fitted by `learn`. The *rows at hand* are those that
     it is being applied to: the training rows in a fit, and new ones in `transform`. To write a step, copy
-    `steps/log.py` if it changes cells, or `steps/centre.py` if it learns from the moments.
+    `steps/log.py` if it changes cells, or `steps/low.py` if it must first see them.
     """
 
     #: What a model file calls the step.
     name: ClassVar[str]
     #: When the step acts, among the others.
-    stage: ClassVar[Stage]
+    phase: ClassVar[Phase]
     #: The options of `fit` that `asked` takes.
     options: ClassVar[tuple[str, ...]]
     #: The fields that a model file holds, each with a rule for its values. The others only serve the rows at hand.

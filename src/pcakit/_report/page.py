@@ -19,7 +19,7 @@ from pcakit._formats.writers.output import Outputs, writing
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation, describe, scorer_of
 from pcakit._pages import import_map, packed, render
-from pcakit._prepare import Stage
+from pcakit._prepare import Phase
 from pcakit._report import figures, sentences
 from pcakit._report.relations import Relation
 from pcakit._report.study import Study
@@ -210,7 +210,7 @@ def _steps(study: Study) -> list[str]:
     if training.robust:
         phrases.append(f"set aside {counted(len(training.set_aside), 'row')} far from the rest")
     for step in fitted.steps:
-        if step.stage is Stage.FILL and training.n_gaps:
+        if step.phase is Phase.FILL and training.n_gaps:
             phrases.append(f"{describe.missing(fitted, training.n_gaps)}: {_FATES[fitted.steps.missing]}")
         else:
             phrases.append(step.describe())

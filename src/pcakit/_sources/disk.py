@@ -118,7 +118,7 @@ class DiskArray:
         start = self.offset + first * self.length * self.dtype.itemsize
         if self.holder.stamp is not None:
             # A user's file is read instead, since a map of one that is then shortened ends the process.
-            with self.holder.stamp.held():
+            with self.holder.stamp.unchanged():
                 lines = np.empty(shape, self.dtype)
                 self.holder.read_into(lines, start)
             return lines

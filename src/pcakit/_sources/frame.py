@@ -74,6 +74,7 @@ def _named_arrow(data: Any) -> _NamedFrame:
     index = None
     if counter is not None:
         title, values = counter
+        # pandas stores a RangeIndex as a title and a range. A nameless one from 0 says nothing.
         is_default = title == "row" and values == range(len(table))
         if len(values) == len(table) and not is_default:
             import pandas as pd
@@ -153,16 +154,18 @@ class FrameTable(MemoryTable):
     def _find_float_types(self) -> list[np.dtype[Any] | None]:
         """The float type that holds each column, or None for a label."""
         if self._pandas_dtypes is not None:
-            dtypes = [getattr(dtype, "subtype", dtype) for dtype in self._pandas_dtypes]  # sparse columns
-            if all(isinstance(dtype, np.dtype) and dtype.kind in "biufO" for dtype in dtypes):
-                return [
-                    _as_float(dtype) if dtype.kind != "O" or self._holds_numbers(column, dtype=None) else None
-                    for column, dtype in enumerate(dtypes)
-                ]
-        return [
-            np.dtype(_SMALL_FLOATS.get(str(dtype), float)) if self._holds_numbers(column, dtype) else None
-            for column, dtype in enumerate(self.frame.schema.values())
-        ]
+            # Narwhals' schema is slow for a wide frame, so NumPy's types are used where they tell all.
+            numpy_types = [getattr(dtype, "subtype", dtype) for dtype in self._pandas_dtypes]  # of sparse columns too
+            if all(isinstance(dtype, np.dtype) and dtype.kind in "biufO" for dtype in numpy_types):
+                return [self._float_type_by_numpy(column, dtype) for column, dtype in enumerate(numpy_types)]
+        return [self._float_type_by_narwhals(column, dtype) for column, dtype in enumerate(self.frame.schema.values())]
+
+    def _float_type_by_numpy(self, column: int, dtype: np.dtype[Any]) -> np.dtype[Any] | None:
+        is_label = dtype.kind == "O" and not self._holds_numbers(column, dtype=None)
+        return None if is_label else _as_float(dtype)
+
+    def _float_type_by_narwhals(self, column: int, dtype: Any) -> np.dtype[Any] | None:
+        return np.dtype(_SMALL_FLOATS.get(str(dtype), float)) if self._holds_numbers(column, dtype) else None
 
     def _holds_numbers(self, column: int, dtype: Any) -> bool:
         """Whether a column holds numbers. `dtype` is Narwhals' type for it, which a pandas column can do without."""
@@ -207,9 +210,10 @@ class FrameTable(MemoryTable):
                 )
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
-        return np.result_type(np.float16, *{self._float_types[column] for column in columns})
+        least = np.float16  # the type of no columns at all
+        return np.result_type(least, *{self._float_types[column] for column in columns})
 
-    def part(self, columns: Positions, n_rows: int | None) -> "FrameTable":
+    def subtable(self, columns: Positions, n_rows: int | None) -> "FrameTable":
         """A table of these columns of the first `n_rows` rows. They must include any column of row names."""
         native = self.frame[:n_rows, [self.names[column] for column in columns]].to_native()
         if self._typed_names:
@@ -313,7 +317,7 @@ def _is_mixed(column: Any) -> bool:
 class FrameSource(SliceableSource):
     """Some columns of a large frame, which its table's `to_numpy` copies out a block at a time."""
 
-    load_cost = 2e-9
+    load_cost = 2e-9  # seconds for each cell
     #: A block of rows costs a call for each column, so only a frame this narrow is read that way by choice.
     _MAX_COLUMNS_BY_ROWS = 200
 

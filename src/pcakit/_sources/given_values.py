@@ -32,7 +32,7 @@ def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
     return value
 
 
-def check_aligned(weights: Any, data: Any) -> None:
+def check_index_of_weights(weights: Any, data: Any) -> None:
     """Refuses a pandas series of weights whose index is not the data's, since weights are taken by position."""
     if not hasattr(weights, "reindex"):
         return

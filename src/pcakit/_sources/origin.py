@@ -41,7 +41,7 @@ class Field:
     #: Whether the numbers are counts of single cells, raw or prepared.
     holds_cell_counts: bool = False
     #: Whether the numbers are calls of alleles. Nearly every row then has gaps, and scores are float64.
-    holds_calls: bool = False
+    holds_genotypes: bool = False
     #: How many variables the data themselves mark as the ones to analyse.
     n_marked: int = 0
     #: Gives the positions of columns by the other names that stored models know them by.

@@ -116,7 +116,7 @@ class Table(ABC):
     id_column: int | None = None
     #: The rows' names where they are at hand and are no column: a Polars series or a pandas index.
     index: Any = None
-    #: Whether scores come back as a frame, rather than as an array.
+    #: Whether it counts as a frame, and not as a bare array: it is then screened, and its scores are a frame.
     labelled: bool = False
     #: The columns that each column of vectors was spread into, by its name.
     groups: Mapping[str, range] = {}

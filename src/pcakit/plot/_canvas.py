@@ -36,12 +36,20 @@ _CAPTION = "pcakit-caption"
 _WITHIN_MARGINS = 0.775
 _SMALL_INCHES = 3.3
 
+#: On small axes a text loses so many points, down to the smallest size.
+_POINTS_LESS = 1.7
+_SMALLEST_POINTS = 6
+_ENOUGH_TICKS = 4
+_TOO_MANY_TICKS = 7
+#: The letters that an inch would hold at a size of one point.
+_LETTERS_AN_INCH = 120
+
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.8), power: float = 0.65) -> Axes:
     """The user's axes, or else those of a new figure of this size in inches.
 
-    If the command asks for another width, the height follows by this `power`: text shrinks less than a figure does,
-    and keeps its number of lines.
+    If the command asks for another width, the height is multiplied by (new width / old width) ** `power`.
+    That is below 1, since text shrinks less than a figure does, and keeps its number of lines.
     """
     if ax is None:
         ax = new_figure(size, power).add_subplot()
@@ -81,7 +89,7 @@ def is_small(ax: Axes) -> bool:
 
 def font_size(ax: Axes, points: float) -> float:
     """The size for a text that usually has so many points. On small axes it is less."""
-    return max(6, points - 1.7) if is_small(ax) else points
+    return max(_SMALLEST_POINTS, points - _POINTS_LESS) if is_small(ax) else points
 
 
 def as_plane(ax: Axes, basis: Basis, pair: Sequence[int]) -> None:
@@ -98,7 +106,7 @@ def as_plane(ax: Axes, basis: Basis, pair: Sequence[int]) -> None:
 
 
 def set_log_ticks(axis: Axis, low: float, high: float, linear: Sequence[float] = ()) -> None:
-    """Ticks a logarithmic axis with plain numbers from `low` to `high`, and at least three of them.
+    """Ticks a logarithmic axis with plain numbers from `low` to `high`: powers of ten, and more if those are few.
 
     `linear` has further ticks, for the linear stretch of a symlog axis.
     """
@@ -106,9 +114,9 @@ def set_log_ticks(axis: Axis, low: float, high: float, linear: Sequence[float] =
     for multiples in ([1], [1, 3], [1, 2, 5]):
         candidates = np.outer(powers, multiples).ravel().tolist()
         ticks = [tick for tick in candidates if low <= tick <= high]
-        if len(ticks) + len(linear) >= 4:
+        if len(ticks) + len(linear) >= _ENOUGH_TICKS:
             break
-    stride = 1 + len(ticks) // 7
+    stride = 1 + len(ticks) // _TOO_MANY_TICKS
     axis.set_major_locator(FixedLocator([*linear, *ticks[::stride]]))
     axis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(NullLocator())
@@ -126,7 +134,7 @@ def caption(ax: Axes, sentence: str) -> None:
     if small_print is None:
         small_print = _empty_caption(ax)
     inches = min(width_in_inches(ax), ax.bbox.width / ax.figure.dpi)
-    letters_per_line = max(30, int(120 / font_size(ax, 8) * inches))
+    letters_per_line = max(30, int(_LETTERS_AN_INCH / font_size(ax, 8) * inches))
     small_print.set_text(textwrap.fill(f"{small_print.get_text()} {sentence}".strip(), letters_per_line))
 
 

@@ -39,8 +39,10 @@ def outliers(
 
 
 def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
-    assert cloud.screen is not None
+    """Draws each row's Q against its T², with the limits."""
+    assert cloud.screen is not None, "the cloud must have been collected with its tests"
     xy = cloud.tests[:, [T2, Q]]
+    # A row with gaps or with far covariates has limits of its own, so the lines show the usual ones.
     t2_limit, q_limit = np.nanmedian(cloud.tests[:, [T2_LIMIT, Q_LIMIT]], axis=0)
     is_flagged = cloud.tests[:, P_VALUE] < cloud.screen.alpha
     style = point_style(ax, len(xy))

@@ -9,7 +9,7 @@ from pcakit._model import Result
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._sources import ColumnFinder, Table, check_weights
 from pcakit._sources.base import check_one_for_each_row
-from pcakit._sources.given_values import check_aligned, vector
+from pcakit._sources.given_values import check_index_of_weights, vector
 
 
 def row_weights(result: Result, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
@@ -21,7 +21,7 @@ def row_weights(result: Result, data: Any, table: Table, weights: Any, n_rows: i
 
 def _requested_weights(result: Result, data: Any, table: Table, weights: Any, n_rows: int) -> Floats:
     """The weights that the user passed, or else those in the column that weighted the fit, or else ones."""
-    check_aligned(weights, data)
+    check_index_of_weights(weights, data)
     if totals := table.origin.totals:
         weights = totals.of(weights)
     if weights is None:

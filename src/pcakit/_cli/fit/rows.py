@@ -140,7 +140,7 @@ def _scanned(arguments: Arguments) -> Table:
     if arguments.flags.scheduler:
         return cluster.open_table(arguments.flags.files, arguments.reading)
     table = scan(arguments.flags.files, **arguments.reading)
-    if table.origin.field.holds_calls:
+    if table.origin.field.holds_genotypes:
         from pcakit._formats.genotypes.for_fit import with_preset_filters
 
         return with_preset_filters(table, arguments.options["preset"])

@@ -62,7 +62,7 @@ def finish(outcome: Outcome) -> Result:
 
 def _seeks_faults(outcome: Outcome) -> bool:
     """Whether a small group of rows that lies apart is a fault. It may be a population, or a rare category."""
-    has_real_groups = outcome.steps.codes_categories or outcome.job.table.origin.field.holds_calls
+    has_real_groups = outcome.steps.codes_categories or outcome.job.table.origin.field.holds_genotypes
     return not (outcome.training.robust or has_real_groups)
 
 

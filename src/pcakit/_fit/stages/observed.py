@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import Array, Floats, InputError, counted, listed, option, option_value
+from pcakit._base import Array, InputError, counted, listed, option, option_value
 from pcakit._findings import Finding, advise, note
 from pcakit._job.job import Job
 from pcakit._operator import survey
 from pcakit._sources import SliceableSource
 
 
-def leave_out_unobserved(job: Job, weights: Floats | int | None) -> Job:
+def leave_out_unobserved(job: Job) -> Job:
     """With `min_observed`, the job without the variables that have too many gaps. It takes one pass."""
     min_share = job.options["min_observed"]
     if min_share is None:
         return job
-    with job.reading() as reader:
+    with job.open_reader() as reader:
         totals = survey(reader, refuse_gaps=False)
     if not totals.spread.gaps.any():
         return _with_note_of_no_gaps(job)
@@ -32,7 +32,7 @@ def leave_out_unobserved(job: Job, weights: Floats | int | None) -> Job:
         raise InputError(
             option_value(min_observed=min_share), f" leaves no variable: the fullest has {shares.max():.1%}. Lower it."
         )
-    return _with_only(job, is_kept, weights)
+    return _with_only(job, is_kept)
 
 
 def _with_note_of_no_gaps(job: Job) -> Job:
@@ -45,13 +45,13 @@ def _with_note_of_no_gaps(job: Job) -> Job:
     return replace(job, findings=(*job.findings, finding))
 
 
-def _with_only(job: Job, is_kept: Array, weights: Floats | int | None) -> Job:
+def _with_only(job: Job, is_kept: Array) -> Job:
     """The job with a new source of just the kept variables, and a note that names the others."""
     table, options = job.table, job.options
     columns = job.columns[is_kept]
     unobserved = job.columns[~is_kept]
     finding = _on_unobserved(list(map(table.name, unobserved.tolist())), options["min_observed"])
-    source = table.source(columns, weights, options.memory)
+    source = table.source(columns, job.weights, options.memory)
     if isinstance(job.source, SliceableSource) and not job.source.is_stream:
         source = source.stored()
     steps = options.steps.for_columns(is_kept, np.zeros(0, bool))

@@ -22,6 +22,10 @@ class Planned(NamedTuple):
     #: Whether the arithmetic starts in float32.
     single: bool
 
+    @property
+    def has_no_variance(self) -> bool:
+        return self.rank < 1
+
 
 def plan(prepared: Prepared) -> Planned:
     """Settles how many components the solver is to find, how accurately, and in which precision it starts."""

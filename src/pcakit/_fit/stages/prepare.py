@@ -33,7 +33,7 @@ class Prepared(NamedTuple):
     blank_rows: Positions
 
     @property
-    def rests_on_observed_cells(self) -> bool:
+    def has_unfilled_gaps(self) -> bool:
         """Whether there are gaps, and the moments are those of the other cells."""
         return self.moments.rank_of_observed is not None
 

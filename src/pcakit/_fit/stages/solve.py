@@ -26,7 +26,7 @@ class Solved(NamedTuple):
     around_gaps: AroundGaps | None = None
 
 
-def solve_constants(planned: Planned) -> Solved:
+def solve_without_variance(planned: Planned) -> Solved:
     """The solution for data that do not vary, which have only null components."""
     solution = Solution.of_nothing(len(planned.prepared.moments.columns))
     return Solved(planned, solution, solution.matrix)

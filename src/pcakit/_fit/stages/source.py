@@ -24,6 +24,7 @@ def open_source(task: Task) -> Job:
         source=source,
         options=options,
         dtype=source.dtype,
+        weights=task.weights,
         findings=task.findings,
         labels=tuple(map(table.name, task.labels)),
     )

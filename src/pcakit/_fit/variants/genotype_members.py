@@ -68,7 +68,7 @@ def _probes(outcome: Outcome, components: Floats, weights: Floats) -> Floats:
 def _products_of_samples(outcome: Outcome, components: Floats, members: Members) -> Floats:
     """The products of every sample of the source with the probes, a row each."""
     unweighted = replace(outcome.job, source=outcome.job.source.stored().with_weights(None))
-    with unweighted.reading() as reader:
+    with unweighted.open_reader() as reader:
         matrix = outcome.steps.matrix(reader, outcome.training.deviation)
         row_squares = matrix.row_squares()
         scores = matrix.carry(ROWS, components, single=False)

@@ -86,7 +86,7 @@ def _start(job: Job, fit_once: FitOnce) -> _Start:
     first = _fit_with_means(job, fit_once)
     blank_rows = NO_COLUMNS
     if first.result.training.n_gaps >= job.source.n_columns:
-        with job.reading() as reader:
+        with job.open_reader() as reader:
             blank_rows = find_blank_rows(reader)
     if not len(blank_rows):
         return _Start(first, job, blank_rows)

@@ -141,7 +141,7 @@ def _kept_at_start(job: Job, steps: Pipeline, rows: Positions, columns: Position
     else:
         divisors = None  # the start finds robust ones
 
-    with _unweighted(job).reading() as reader:
+    with _unweighted(job).open_reader() as reader:
         k = int(job.options.n_components or 1)
         is_near, plane = start(_dense_rows(reader.through(cell_steps), rows), k, divisors)
         if plane is None:
@@ -162,7 +162,7 @@ def _settled(job: Job, kept: _Kept, n_rows: int, fit_once: FitOnce) -> _Kept:
         k = len(plane.variances)
         if not k:
             break
-        with _unweighted(job).reading() as reader:
+        with _unweighted(job).open_reader() as reader:
             unfilled = reader.through(adjust.leaving_gaps(fitted.steps).on_cells())
             verdict = _judged(source, plane, _distances(unfilled, plane), kept.mask)
         kept = verdict.kept

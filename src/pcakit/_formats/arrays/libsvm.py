@@ -11,7 +11,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, NoRowsError, Positions
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._formats.unpacking import unpacked_whole
 from pcakit._sources import NO_COLUMNS, Part, SliceableSource, Table, Traits
 from pcakit._sources.annotated import AnnotatedTable
@@ -98,7 +98,7 @@ def read_libsvm(path: Path, name: str) -> Table:
     from sklearn.datasets import load_svmlight_file
 
     too_wide = InputError(f"{name!r} has an index over {_LARGEST_INDEX:,}. Number the features in use 1, 2, 3, …")
-    with damage(name, "LIBSVM"):
+    with reporting_damage(name, "LIBSVM"):
         file = io.BytesIO(unpacked_whole(path, name, _GROWTH).removeprefix(codecs.BOM_UTF8))
         try:
             by_index, targets = load_svmlight_file(file, zero_based=True, multilabel=True)

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, InputError, check_fits_in_memory, listed, tuning
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._findings import advise, note
 from pcakit._sources import Table
 from pcakit._sources.array import check_real, check_two_dimensions
@@ -37,7 +37,7 @@ def _read_header(file: IO[bytes]) -> _Header:
 
 def _npy_table(holder: OpenFile, name: str) -> Table:
     file = holder.file
-    with damage(name, ".npy"):
+    with reporting_damage(name, ".npy"):
         shape, fortran_order, dtype = _read_header(file)
         check_real(dtype)
         check_two_dimensions(shape)
@@ -72,7 +72,7 @@ def sparse_table(matrix: Any, description: str) -> Table:
 
 
 def read_npz(path: Path, name: str, sheet: str | int | None = None) -> Table:
-    with damage(name, ".npz"), zipfile.ZipFile(path) as archive:
+    with reporting_damage(name, ".npz"), zipfile.ZipFile(path) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         if "pcakit" in members:
             raise InputError(f"{name!r} is a saved model, not data. Open it with pcakit.load or pcakit transform.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from pcakit._base import InputError, check_fits_in_memory, tuning
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._formats.arrays.matrices import BYTES_PER_SPARSE_LINE, sparse_table
 from pcakit._sources import Table
 from pcakit._sources.array import ArrayTable
@@ -125,7 +125,7 @@ def read_matrix_market(path: Path, name: str, transposed: bool = False) -> Table
     from scipy.io import mmread
     from xopen import xopen
 
-    with damage(name, "Matrix Market"), xopen(path, "rb", threads=0) as file:
+    with reporting_damage(name, "Matrix Market"), xopen(path, "rb", threads=0) as file:
         header = _read_header(file, name)
         stream = _Stream(header.text, _checked_pieces(file, name, header))
         try:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pcakit._base import InputError, needs_extra, option
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._findings import Finding
 from pcakit._formats.arrays.variables import check_is_no_grid, choose_matrix
 from pcakit._sources import Table
@@ -19,7 +19,7 @@ def _chosen_array(where: str, name: str, sheet: str | int | None) -> tuple[Any, 
     except ImportError:
         raise needs_extra(repr(name), "bio") from None
 
-    with damage(name, "Zarr"):
+    with reporting_damage(name, "Zarr"):
         store: Any = zarr.open(where, mode="r")
         if isinstance(store, zarr.Array):
             if sheet is not None:

@@ -12,7 +12,7 @@ import polars as pl
 from xopen import xopen
 
 from pcakit._base import InputError, counted, listed
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._findings import note
 from pcakit._formats.arrays.matrix_market import read_matrix_market
 from pcakit._formats.cells import hdf5
@@ -130,6 +130,6 @@ def _read_features(path: str) -> list[tuple[str, str, str]]:
 
 def _tab_separated(path: str) -> list[list[str]]:
     """The fields of each line that is not blank."""
-    with damage(path, "text"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
+    with reporting_damage(path, "text"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
         rows = csv.reader(file, delimiter="\t")
         return [[field.strip() for field in row] for row in rows if "".join(row).strip()]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pcakit._base import Array, InputError, needs_extra, tuning
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._base.trial import try_apart
 from pcakit._formats.arrays.variables import choose_matrix
 from pcakit._sources import MemoryTable
@@ -54,7 +54,7 @@ def opened(path: str, name: str, format_name: str = "AnnData or HDF5") -> Iterat
         raise needs_extra(repr(name), "bio") from None
     try_apart(_TRIAL, Path(path), name, "HDF5")
     load_plugins()
-    with Stamp(path, name).held(), damage(name, format_name):
+    with Stamp(path, name).unchanged(), reporting_damage(name, format_name):
         try:
             with h5py.File(path, "r") as file, naming_absent_filters(file, name):
                 yield file

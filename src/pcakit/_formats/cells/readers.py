@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from pcakit._base import InputError, listed, needs_extra
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._base.silence import silenced
 from pcakit._formats.cells import cell_ranger, hdf5, loom, quality
 from pcakit._formats.cells.table import CellTable, LayerOpener, choose_layer, only_layer
@@ -69,10 +69,10 @@ def read_zarr(path: Path, name: str, layer: str | None = None) -> Table:
         raise needs_extra(repr(name), "bio") from None
 
     def open_layer(layer: str | None) -> MemoryTable:
-        with damage(name, "AnnData Zarr"):
+        with reporting_damage(name, "AnnData Zarr"):
             return _stored_matrix(choose_layer(layer, _zarr_matrices(store)))
 
-    with damage(name, "AnnData Zarr"), silenced():
+    with reporting_damage(name, "AnnData Zarr"), silenced():
         store: Any = zarr.open(str(path), mode="r")
         table = _annotated_table(open_layer, layer, read_elem(store["obs"]), read_elem(store["var"]))
         table.mark_counts(_layers_of_counts(_zarr_matrices(store)))
@@ -100,7 +100,7 @@ def _read_h5ad(file: Any, path: str, name: str, layer: str | None) -> Table:
     absolute_path = os.path.abspath(path)
 
     def open_layer(layer: str | None) -> MemoryTable:
-        with stamp.held(), hdf5.opened(absolute_path, name) as reopened:
+        with stamp.unchanged(), hdf5.opened(absolute_path, name) as reopened:
             return _stored_matrix(choose_layer(layer, _h5ad_matrices(reopened)))
 
     if hasattr(file["obs"], "dtype"):
@@ -117,7 +117,7 @@ def _read_loom(file: Any, path: str, name: str, layer: str | None) -> Table:
     absolute_path = os.path.abspath(path)
 
     def open_layer(layer: str | None) -> MemoryTable:
-        with stamp.held(), hdf5.opened(absolute_path, name, "loom") as reopened:
+        with stamp.unchanged(), hdf5.opened(absolute_path, name, "loom") as reopened:
             return StoredTable(hdf5.turned(choose_layer(layer, loom.matrices(reopened))))
 
     obs, var = loom.annotations(file)

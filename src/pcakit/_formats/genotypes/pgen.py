@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import InputError, counted, needs_extra
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._formats.genotypes.contents import MISSING, Bim, Contents, Packer, note_on_dosages
 from pcakit._formats.genotypes.plink import MAGIC, present_companions, read_fam
 from pcakit._formats.genotypes.plink_text import MISMATCH
@@ -32,10 +32,10 @@ def read_pgen(path: str) -> Contents:
     fam = read_fam(psam_file)
     n_samples = len(fam.ids)
     copies = Copies()  # a trimmed .pvar lasts as long as this does
-    with damage(pvar_file, "PLINK 2"):
+    with reporting_damage(pvar_file, "PLINK 2"):
         pvar = pgenlib.PvarReader(os.fsencode(_without_blank_end(pvar_file, copies)))
 
-    with closing(pvar), Stamp(path, path).held(), damage(path, "PLINK 2"):
+    with closing(pvar), Stamp(path, path).unchanged(), reporting_damage(path, "PLINK 2"):
         n_variants = pvar.get_variant_ct()
         _check_header(path, n_samples, n_variants)
         biallelic = [variant for variant in range(n_variants) if pvar.get_allele_ct(variant) <= 2]

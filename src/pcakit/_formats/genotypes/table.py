@@ -32,7 +32,7 @@ _GENOTYPES = Field(
     filters_rows=True,
     default_missing="mean",
     default_scale="binomial",
-    holds_calls=True,
+    holds_genotypes=True,
 )
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._formats.genotypes.bcf import read_bcf
 from pcakit._formats.genotypes.contents import Contents
 from pcakit._formats.genotypes.sniff import open_unpacked
@@ -16,7 +16,7 @@ _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000
 
 
 def read_vcf(path: str) -> Contents:
-    with Stamp(path, path).held(), damage(path, "VCF or BCF"):
+    with Stamp(path, path).unchanged(), reporting_damage(path, "VCF or BCF"):
         _check_end(path)
         with open_unpacked(path) as file:
             is_binary = file.read(3) == b"BCF"

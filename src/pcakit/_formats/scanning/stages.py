@@ -138,7 +138,7 @@ def _part_of_frame(table: Table, columns: Positions | None, n_rows: int | None) 
     if columns is None:
         columns = np.arange(table.n_columns)
     if isinstance(table, FrameTable):
-        return table.part(columns, n_rows)
+        return table.subtable(columns, n_rows)
     from pcakit._formats.stacking import part_of
 
     return part_of(table, "The frame", columns=columns, n_rows=n_rows, na=())

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from pcakit._base import Array, InputError, NoRowsError, Positions, check_fits_in_memory
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._base.fork import check_polars_runs
 from pcakit._base.silence import silenced
 from pcakit._sources import list_columns
@@ -143,7 +143,11 @@ class ArrowTable(ColumnarTable):
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         """Opens the file with whichever of PyArrow's readers suits it."""
-        with self._stamp.held(), damage(self._file, self.description), pa.OSFile(str(self._path)) as file:
+        with (
+            self._stamp.unchanged(),
+            reporting_damage(self._file, self.description),
+            pa.OSFile(str(self._path)) as file,
+        ):
             signature = file.read_at(6, 0)
             file.seek(0)
             if self._is_parquet:

@@ -9,7 +9,7 @@ from typing import Any
 from xopen import xopen
 
 from pcakit._base import InputError, NoRowsError, in_bytes, option, tuning
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._formats.choice import choose
 from pcakit._formats.remote import Copies
 from pcakit._formats.tables.arrow import ArrowTable
@@ -146,7 +146,7 @@ class RecordTable(ArrowTable):
     def __init__(self, path: Path, name: str, sheet: str | int | None = None, na: Sequence[str] = ()) -> None:
         self._copies = Copies()
         copy = self._copies.place("records.arrow")
-        with Stamp(path, name).held(), damage(name, "JSON"):
+        with Stamp(path, name).unchanged(), reporting_damage(name, "JSON"):
             n_rows = write_arrow(_batches(path, name, sheet), copy, name, na)
         if not n_rows:
             raise NoRowsError(f"{name!r} has no records. Check that it was saved whole.")

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pcakit._base import InputError, Positions, check_fits_in_memory, listed, needs_extra
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._base.silence import silenced
 from pcakit._base.trial import try_apart
 from pcakit._findings import advise, note
@@ -55,7 +55,7 @@ def _read(
     pyreadstat = _import_optional("pyreadstat", name)
     trial = f"import pyreadstat; pyreadstat.{function}(path, output_format='dict', row_limit={row_limit})"
     try_apart(trial, path, name, package, max_cells)
-    with damage(name, package), silenced():
+    with reporting_damage(name, package), silenced():
         frame, metadata = getattr(pyreadstat, function)(str(path), row_limit=row_limit)
         labels = metadata.variable_value_labels
         if catalogue is not None:
@@ -81,14 +81,14 @@ def _labels_in_catalogue(pyreadstat: Any, catalogue: Path, format_by_column: dic
 def read_spss(path: Path, name: str) -> Table:
     if name.lower().endswith(".por"):
         return _read(path, name, package="SPSS", function="read_por")
-    with damage(name, "SPSS"), path.open("rb") as file:
+    with reporting_damage(name, "SPSS"), path.open("rb") as file:
         check_spss_end(file)
         max_cells = max_spss_cells(file)
     return _read(path, name, package="SPSS", function="read_sav", max_cells=max_cells)
 
 
 def read_stata(path: Path, name: str) -> Table:
-    with damage(name, "Stata"), path.open("rb") as file:
+    with reporting_damage(name, "Stata"), path.open("rb") as file:
         check_stata_end(file)
     return _read(path, name, package="Stata", function="read_dta")
 
@@ -100,7 +100,7 @@ def read_sas(path: Path, name: str) -> Table:
     if not name.lower().endswith(".sas7bdat"):
         return _read_transport(path, name, catalogue)
     copies = Copies()
-    with damage(name, "SAS"), path.open("rb") as file:
+    with reporting_damage(name, "SAS"), path.open("rb") as file:
         max_cells = sas_pages.max_cells(file)
         readable = sas_pages.readable_path(path, file, name, copies)
     return _read(readable, name, package="SAS", function="read_sas7bdat", catalogue=catalogue, max_cells=max_cells)
@@ -108,7 +108,7 @@ def read_sas(path: Path, name: str) -> Table:
 
 def _read_transport(path: Path, name: str, catalogue: Path | None) -> Table:
     """Reads the first data set of a SAS transport file."""
-    with damage(name, "SAS"), path.open("rb") as file:
+    with reporting_damage(name, "SAS"), path.open("rb") as file:
         first, *others = sas_transport.data_sets(file)
     if not others:
         return _read(path, name, package="SAS", function="read_xport", catalogue=catalogue)
@@ -126,7 +126,7 @@ def read_arff(path: Path, name: str) -> Table:
 
     arff = _import_optional("arff", name)
     check_fits_in_memory(_ARFF_GROWTH * path.stat().st_size, f"Loading {name!r}")
-    with damage(name, "ARFF"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
+    with reporting_damage(name, "ARFF"), xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as file:
         lines = PlainLines(file)
         contents = arff.load(lines)
         attributes = contents["attributes"]

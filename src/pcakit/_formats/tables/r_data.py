@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pcakit._base import Array, InputError, NoRowsError, listed, needs_extra
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._base.silence import silenced
 from pcakit._findings import note
 from pcakit._formats.choice import choose, note_choice
@@ -199,7 +199,7 @@ def _table_of_matrix(matrix: Any, name: str) -> Table:
 
 def read_r(path: Path, name: str, sheet: str | int | None = None) -> Table:
     """Reads one data frame or matrix of an R file. `sheet` chooses among several."""
-    with damage(name, "R"), silenced():  # that it has no constructor for a class, such as a tibble's
+    with reporting_damage(name, "R"), silenced():  # that it has no constructor for a class, such as a tibble's
         objects = dict(_objects(_load(path, name)))
         sizes = {key: value.shape[0] * value.shape[1] for key, value in objects.items() if _is_table(value)}
         if not sizes:

@@ -10,7 +10,7 @@ import fastexcel
 import polars as pl
 
 from pcakit._base import InputError, check_fits_in_memory, counted, listed, option_name
-from pcakit._base.files import damage
+from pcakit._base.files import reporting_damage
 from pcakit._findings import advise, advise_either, note
 from pcakit._formats.tables.formulas import Cell, uncalculated
 from pcakit._formats.tables.reading import Reading
@@ -73,7 +73,7 @@ def load_sheet(path: Path, name: str, sheet: str | int | None, cell_range: str |
     """
     rows, columns = _bounds(cell_range)
     alternative = None
-    with damage(name, "spreadsheet"):
+    with reporting_damage(name, "spreadsheet"):
         content, strays = read_checked(path, name)
         book = fastexcel.read_excel(content)
         titles = book.sheet_names

@@ -121,7 +121,7 @@ class TextTable(GridTable):
         size = max(size, 4 * tuning.TAIL_BYTES)
         max_rows = self.reading.n_rows or np.inf
         n_above = 0
-        with closing(read_ahead(self._text_file.pieces(size))) as pieces, self._text_file.stamp.held():
+        with closing(read_ahead(self._text_file.pieces(size))) as pieces, self._text_file.stamp.unchanged():
             for piece in pieces:
                 n_left = max_rows - n_above
                 is_last = piece.is_last

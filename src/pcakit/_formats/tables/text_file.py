@@ -12,7 +12,7 @@ import numpy as np
 from xopen import xopen
 
 from pcakit._base import InputError, in_bytes, listed, tuning
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._findings import advise, note
 from pcakit._formats.foreign import refuse_binary
 from pcakit._formats.tables.encodings import decoding_error, encoding_of
@@ -119,7 +119,11 @@ class TextFile:
     @contextmanager
     def _open_at(self, line: int, *, as_bytes: bool) -> Iterator[IO[Any]]:
         """Opens the file at this line, counted from 1, as a stream of bytes or of decoded text."""
-        with self.stamp.held(), damage(self._name, "text"), xopen(self._path, "rb", threads=0) as unpacked:
+        with (
+            self.stamp.unchanged(),
+            reporting_damage(self._name, "text"),
+            xopen(self._path, "rb", threads=0) as unpacked,
+        ):
             stream: IO[Any] = unpacked if as_bytes else io.TextIOWrapper(unpacked, self._reading.encoding)
             try:
                 for _ in range(line - 1):

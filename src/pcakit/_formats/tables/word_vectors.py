@@ -13,7 +13,7 @@ from pyarrow import csv
 from xopen import xopen
 
 from pcakit._base import InputError, Positions
-from pcakit._base.files import Stamp, damage
+from pcakit._base.files import Stamp, reporting_damage
 from pcakit._sources.parsed import Chunk
 from pcakit._sources.stream import StreamTable
 
@@ -37,7 +37,7 @@ def start_of(path: Path, name: str) -> Start | None:
 
     Only word2vec's first line, with the count of words and a vector's length, marks a file of any name.
     """
-    with damage(name, "text"), xopen(path, "rb", threads=0) as file:
+    with reporting_damage(name, "text"), xopen(path, "rb", threads=0) as file:
         match = _START.match(file.readline(1 << 20) + file.readline(1 << 20))
     if not match:
         return None
@@ -94,7 +94,11 @@ class WordVectors(StreamTable):
         convert_options = csv.ConvertOptions(column_types=types)
 
         n_rows = 0
-        with self._stamp.held(), damage(self._file, "word vectors"), xopen(self._path, "rb", threads=0) as file:
+        with (
+            self._stamp.unchanged(),
+            reporting_damage(self._file, "word vectors"),
+            xopen(self._path, "rb", threads=0) as file,
+        ):
             for batch in csv.open_csv(file, read_options, parse_options, convert_options):
                 batch = _without_blank_lines(batch)
                 numbers = np.empty((len(batch), len(variables)), order="F")

@@ -29,6 +29,7 @@ def check_fits_sheet(n_rows: int, n_columns: int) -> None:
 
 
 def write_xlsx(file: IO[bytes], frames: Iterable[pl.DataFrame], names: Sequence[str]) -> None:
+    """Writes the frames as one sheet. `names` are those of the columns of numbers, and any others are labels."""
     import xlsxwriter
 
     gathered = _gathered(frames)  # first, so that too many rows are refused before the slow part
@@ -44,7 +45,7 @@ def write_xlsx(file: IO[bytes], frames: Iterable[pl.DataFrame], names: Sequence[
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+            raise error.args[0] from None  # the OSError that it wraps
         with draft.open("rb") as finished:
             shutil.copyfileobj(finished, file)
 

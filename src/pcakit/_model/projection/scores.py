@@ -53,14 +53,14 @@ class Scoring:
         """The products of the part's prepared rows with these directions."""
         steps = self._input.steps_for(part)
         is_new = self._unbiasing.asked_in(part)
-        holds_calls = self._input.table.origin.field.holds_calls
-        dtype = np.float32 if counts_as_float32(part.source.dtype) and not holds_calls else np.float64
+        holds_genotypes = self._input.table.origin.field.holds_genotypes
+        dtype = np.float32 if counts_as_float32(part.source.dtype) and not holds_genotypes else np.float64
 
         with self._input.reader(part, uses_blas=False) as reader:
             if self._rule.uses_least_squares or self._unbiasing.has_new_rows:
                 scores, is_new = self._corrected(part, reader, steps, is_new, dtype)
                 scores = np.asarray(scores @ (self._result.components @ directions.T), dtype)
-            elif holds_calls:  # which nearly always have gaps
+            elif holds_genotypes:  # which nearly always have gaps
                 scores = self._checking_first(reader, steps, directions, dtype)
             else:
                 scores = self._checking_after(reader, steps, directions, dtype)

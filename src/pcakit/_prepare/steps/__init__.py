@@ -1,1 +1,1 @@
-"""The steps, a file each. `_prepare/catalogue.py` finds every step here, and no other part imports one."""
+"""The steps, a file each. `_prepare/catalogue.py` finds every step here, and no other package imports one."""

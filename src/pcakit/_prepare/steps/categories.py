@@ -15,7 +15,7 @@ from pcakit._base import Floats, InputError, counted, listed, option, option_nam
 from pcakit._findings import Finding, advise, note
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import AddsColumns, Coded, ReadsLabels
-from pcakit._prepare.step import Stage, learned
+from pcakit._prepare.step import Phase, learned
 from pcakit._sources import ColumnFinder, Columns, Table, choose_variables
 from pcakit._sources.levels import (
     MISSING_LEVEL,
@@ -42,7 +42,7 @@ class Categories(AddsColumns, ReadsLabels):
     """Adds an indicator for each category of some columns. The indicators are the last variables."""
 
     name = "categories"
-    stage = Stage.CODE
+    phase = Phase.CODE
     options = ("categorical",)
     saved: ClassVar = {"names": stored.are_texts, "levels": stored.each(stored.are_texts), "shares": stored.is_vector}
 

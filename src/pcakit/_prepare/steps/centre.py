@@ -8,7 +8,7 @@ import numpy as np
 from pcakit._base import Array, Floats, stored
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import HoldsMeans, OnRows
-from pcakit._prepare.step import Stage, learned
+from pcakit._prepare.step import Phase, learned
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,7 @@ class Centre(OnRows, HoldsMeans):
     """Learns the variables' means, and subtracts them. With `center=False` it is still there, and subtracts zeros."""
 
     name = "center"
-    stage = Stage.CENTRE
+    phase = Phase.CENTRE
     options = ("center",)
     saved: ClassVar = {"is_on": stored.is_flag, "mean": stored.is_vector}
     is_standard = True

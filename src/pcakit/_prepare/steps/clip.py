@@ -15,7 +15,7 @@ from pcakit._findings import note
 from pcakit._operator import LowRank, Reader
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import Bounds
-from pcakit._prepare.step import Stage, learned
+from pcakit._prepare.step import Phase, learned
 from pcakit._sources import Source, Table
 
 
@@ -24,7 +24,7 @@ class Clip(Bounds):
     """Moves each cell that lies more than `limit` scaled units from its variable's mean to that distance."""
 
     name = "clip"
-    stage = Stage.CLIP
+    phase = Phase.CLIP
     options = ("clip",)
     saved: ClassVar = {"limit": stored.is_positive, "low": stored.is_vector, "high": stored.is_vector}
     is_affine = False

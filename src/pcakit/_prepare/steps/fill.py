@@ -13,7 +13,7 @@ from pcakit._options.table import MISSING
 from pcakit._prepare.estimates import Estimates
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import HoldsMeans, OnCells
-from pcakit._prepare.step import Stage, learned
+from pcakit._prepare.step import Phase, learned
 from pcakit._sources import Source, Table
 
 
@@ -25,7 +25,7 @@ class Fill(OnCells, HoldsMeans):
     """
 
     name = "fill"
-    stage = Stage.FILL
+    phase = Phase.FILL
     options = ("missing",)
     saved: ClassVar = {
         "missing": stored.or_none(stored.is_text),

@@ -12,7 +12,7 @@ from pcakit._base import COLUMNS, ROWS, Floats, InputError, counted, stored
 from pcakit._blocks import Block, CellBlock
 from pcakit._findings import note
 from pcakit._prepare.roles import Preview, Previews, Recodes
-from pcakit._prepare.step import Stage
+from pcakit._prepare.step import Phase
 
 #: A gap is filled with this quantile of the observed values.
 _QUANTILE = 0.01
@@ -50,7 +50,7 @@ class Low(Recodes, Previews):
     """Fills every gap with the same low level."""
 
     name = "low"
-    stage = Stage.FILL_LOW
+    phase = Phase.FILL_LOW
     options = ("missing",)
     saved: ClassVar = {"level": stored.is_number}
     is_affine = True

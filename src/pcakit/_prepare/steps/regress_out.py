@@ -42,7 +42,7 @@ from pcakit._prepare.covariates_of_new_rows import read_for_new_rows
 from pcakit._prepare.design import Basis, design_rows, times_design
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import ReadsLabels, SubtractsTerm
-from pcakit._prepare.step import Stage, learned
+from pcakit._prepare.step import Phase, learned
 from pcakit._prepare.steps.regress_out_effects import counted_weights, fit_effects, joint_basis
 from pcakit._sources import Source, Table
 
@@ -59,7 +59,7 @@ class RegressOut(SubtractsTerm, ReadsLabels):
     """Subtracts from each variable the part of it that the covariates explain."""
 
     name = "regress_out"
-    stage = Stage.REGRESS
+    phase = Phase.REGRESS
     options = ("regress_out", "protect")
     saved: ClassVar = {
         "names": stored.are_texts,

@@ -11,7 +11,7 @@ from pcakit._blocks import CellBlock
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Reader
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import OnCells, OnRows
-from pcakit._prepare.step import Stage, learned
+from pcakit._prepare.step import Phase, learned
 from pcakit._sources import Source, Table
 from pcakit._sources.given_values import by_name, vector
 
@@ -36,7 +36,7 @@ class Scale(OnRows, OnCells):
     """Divides each variable by a number that its rule gives. It sees blocks only to check allele counts."""
 
     name = "scale"
-    stage = Stage.SCALE
+    phase = Phase.SCALE
     options = ("scale",)
     saved: ClassVar = {"rule": stored.is_text, "divisors": stored.is_vector}
     is_standard = True

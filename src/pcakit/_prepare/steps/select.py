@@ -17,7 +17,7 @@ from pcakit._prepare.covariates_beside import read_beside
 from pcakit._prepare.logged import look_logged
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import OnCells, Preview, Previews, ReadsLabels, Recodes, Selects
-from pcakit._prepare.step import Stage
+from pcakit._prepare.step import Phase
 from pcakit._sources import Source, Table
 from pcakit._sources.row_values import ByRow
 
@@ -41,7 +41,7 @@ class Select(Selects, Previews, ReadsLabels):
     """
 
     name = "select"
-    stage = Stage.SELECT
+    phase = Phase.SELECT
     options = ("top_variable", "rank_by", "batch", "weight_kind")
     saved: ClassVar = {
         "count": stored.is_count,

@@ -14,10 +14,13 @@ from pcakit._operator import ROUNDOFF, Reader
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.row_wise import UNIT_NOISE, RowWise, count_empty, observed
 
+#: A row is flat if its deviation is below this share of its mean, as the rounding of the mean could explain it.
+_FLAT = 64 * ROUNDOFF
+
 
 @dataclass(frozen=True, eq=False)
 class NormalVariate(RowWise):
-    """Standardises each row by its own mean and deviation."""
+    """Standardises each row by its mean and deviation. `RowWise` asks for it by its name, as a value of `normalize`."""
 
     name = "snv"
     takes_any_row = True
@@ -28,6 +31,7 @@ class NormalVariate(RowWise):
         return super().facts() | {"ties_sum": True, "needs_all_columns": self.name, "empty_row": "all values equal"}
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
+        """It learns nothing, but a variable that now varies only by rounding counts as constant."""
         return self, moments.with_squares(moments.spread.squares, np.full(len(moments.columns), UNIT_NOISE))
 
     def check(self, raw: CellBlock, reader: Reader) -> None:
@@ -38,10 +42,12 @@ class NormalVariate(RowWise):
         n_observed = raw.count(COLUMNS) - raw.gaps_by_row()
         mean = raw.totals(observed(raw), ROWS) / np.maximum(n_observed, 1)
         centred = observed(replace(raw, values=raw.values - raw.expand(mean, ROWS)))
-        n_unstored = raw.count(COLUMNS) - raw.totals(raw.xp.ones_like(centred), ROWS) if raw.skips_zeros else 0
-        squares = raw.totals(centred * centred, ROWS) + n_unstored * mean**2
+        squares = raw.totals(centred * centred, ROWS)
+        if raw.skips_zeros:  # each zero that is not stored lies as far from the mean as the mean from 0
+            n_unstored = raw.count(COLUMNS) - raw.totals(raw.xp.ones_like(centred), ROWS)
+            squares = squares + n_unstored * mean**2
         deviation = np.sqrt(squares / np.maximum(n_observed - 1, 1))
-        varies = deviation > 64 * ROUNDOFF * np.abs(mean)
+        varies = deviation > _FLAT * np.abs(mean)
         return np.array([mean, np.where(varies, deviation, 0)])
 
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:

@@ -18,6 +18,8 @@ _TRUSTED_LINES = 10
 _TRUSTED_SHARE = 0.25
 #: The ridge of the regression that infers a pair from other places, for as many such places as there are lines.
 _RIDGE = 5
+#: The rows that are made dense at a time.
+_STRIP_ROWS = 256
 
 
 class Estimate(NamedTuple):
@@ -43,25 +45,26 @@ def pair_sums(unfilled: PreparedMatrix) -> PairSums:
     d = len(unfilled.mean)
     shift = unfilled.shift(single=False)
 
-    def add(sums: Floats, block: Block) -> None:
+    def add(state: Floats, block: Block) -> None:
+        weight, sums, squares, products = state
         piece = unfilled.piece(replace(block, weights=None), shift, single=False)
         first = 0
-        for strip in piece.dense_strips(256):
-            present = (strip == strip).astype(float)
-            z = np.fmax(np.fmin(strip, 0), strip)  # 0 in the gaps
+        for strip in piece.dense_strips(_STRIP_ROWS):
+            present = (~np.isnan(strip)).astype(float)
+            z = np.fmax(np.fmin(strip, 0), strip)  # 0 in the gaps, since these pass over NaN; and quicker than np.where
             weighted_z = z
             weighted = present
             if block.weights is not None:
                 weights = block.weights[first : first + len(z), None]
                 weighted_z = z * weights
                 weighted = present * weights
-            sums[0] += present.T @ weighted
-            sums[1] += z.T @ weighted
-            sums[2] += (z * z).T @ weighted
-            sums[3] += z.T @ weighted_z
+            weight += present.T @ weighted
+            sums += z.T @ weighted
+            squares += (z * z).T @ weighted
+            products += z.T @ weighted_z
             first += len(z)
 
-    state_bytes = 40 * d * d
+    state_bytes = 5 * 8 * d * d  # the four sums, and one product
     weight, sums, squares, products = unfilled.reader.fold(ROWS, lambda: np.zeros((4, d, d)), add, iadd, state_bytes)
     means = sums / np.where(weight > 0, weight, 1)
     about_mean = squares - sums * means
@@ -85,7 +88,7 @@ def from_correlations(table: GappyTable) -> Estimate:
     correlations = (sums.products + sums.products.T) / np.where(sizes > 0, 2 * sizes, np.inf)
     np.fill_diagonal(correlations, 1)
     deviation = np.sqrt(table.variance)
-    gram = Gram(correlations * deviation * deviation[:, None], table.variance, 0.0)
+    gram = Gram(correlations * deviation * deviation[:, None], table.variance, rounding=0.0)
     return _finished(table, COLUMNS, gram, shares)
 
 
@@ -134,22 +137,25 @@ def _finished(table: GappyTable, side: Axis, gram: Gram, shares: Floats) -> Esti
         if side == COLUMNS:
             unknown = np.argwhere(np.triu(shares == 0))
 
-    # The thinning is the mean of 1 / share over the pairs that vary. Each other entry is 1, and adds no excess.
-    size = len(shares)
-    n_varying = int(varies.sum())
-    np.maximum(shares, enough, out=shares)
-    excess = np.reciprocal(shares, out=shares).sum() - size**2
-    thinning = 1 + excess / max(1, n_varying * (n_varying - 1))
+    thinning = _thinning(shares, enough, n_varying=int(varies.sum()))
 
     if side == ROWS:
         _centre_rows(table, gram)
-    elif size <= tuning.MENDED_ORDER:
+    elif len(shares) <= tuning.MENDED_ORDER:
         gram.matrix = made_definite(gram.matrix)
     if table.offset.any():
         left, right = offset_terms(table, side)
         gram.matrix += left.T @ right
         gram.magnitude = gram.magnitude + np.abs(left * right).sum(axis=0)
-    return Estimate(gram=gram, thinning=float(thinning), unknown=unknown)
+    return Estimate(gram=gram, thinning=thinning, unknown=unknown)
+
+
+def _thinning(shares: Floats, enough: float, n_varying: int) -> float:
+    """The mean of 1 / share over the pairs that vary, with no share below `enough`. It overwrites `shares`."""
+    np.maximum(shares, enough, out=shares)
+    reciprocals = np.reciprocal(shares, out=shares)
+    excess = reciprocals.sum() - len(reciprocals) ** 2  # every other entry is 1, and adds nothing to this
+    return float(1 + excess / max(1, n_varying * (n_varying - 1)))
 
 
 def _infer_scarce_pairs(matrix: Floats, trust: Floats, n_lines: float) -> None:
@@ -181,9 +187,10 @@ def _centre_rows(table: GappyTable, gram: Gram) -> None:
     """
     matrix = gram.matrix
     unit = table.root_weights / np.linalg.norm(table.root_weights)
-    along = matrix @ unit
-    along -= unit * (along @ unit) / 2
-    matrix -= np.column_stack([unit, along]) @ np.vstack([along, unit])
+    # (I − u uᵀ) G (I − u uᵀ) = G − u hᵀ − h uᵀ, with h = G u − u (uᵀG u) / 2.
+    image = matrix @ unit
+    half = image - unit * (image @ unit) / 2
+    matrix -= np.column_stack([unit, half]) @ np.vstack([half, unit])
     trace = matrix.trace()
     term = table.filled.term
     if term:  # along the covariates, the same cause leaves a negative part that is no variance
@@ -199,6 +206,8 @@ def offset_terms(table: GappyTable, side: Axis) -> tuple[Floats, Floats]:
     if side == COLUMNS:
         return mean, table.moments.survey.weight * mean
     roots, shares = table.root_weights, table.row_shares
-    along = table.filled.carry(ROWS, mean, single=False)[0] / np.where(shares > 0, shares, np.inf)
-    along += roots * (np.square(mean).sum() / 2 - (along @ roots) / (roots @ roots))
-    return np.vstack([roots, along]), np.vstack([along, roots])
+    # With r = √w, the mean adds r hᵀ + h rᵀ, where h = Z m + r mᵀm / 2.
+    # Each row's Z m is estimated from its observed share, and is centred again, as the whole Z m would be.
+    product = table.filled.carry(ROWS, mean, single=False)[0] / np.where(shares > 0, shares, np.inf)
+    half = product + roots * (np.square(mean).sum() / 2 - (product @ roots) / (roots @ roots))
+    return np.vstack([roots, half]), np.vstack([half, roots])
