@@ -46,7 +46,6 @@ def _from_format_3(stored: dict[str, Any]) -> dict[str, Any]:
     from pcakit._base.url import without_secrets
 
     flat = dict(stored)
-    flat["training.is_float32"] = flat.pop("training.narrow")
     flat["notes"] = [without_secrets(note) for note in flat["notes"]]
     flat["findings"] = [_finding_of(note) for note in flat["notes"]]
     if flat["steps.fill.missing"] is None:  # the default was to fill with means, and to warn

@@ -23,11 +23,11 @@ LIBRARIES = {
     "fsspec": ("fsspec", "URLs"),
     "jinja2": ("jinja2", "HTML pages"),
     "matplotlib": ("matplotlib", "figures"),
-    "narwhals": ("narwhals", "data frames"),
-    "pandas": ("pandas", "results that are tables"),
+    "narwhals": ("narwhals", "data frames and dicts"),
+    "pandas": ("pandas", "results that are tables, and rows that are dicts"),
     "PIL": ("pillow", "images"),
     "plotly": ("plotly", "the report"),
-    "polars": ("polars", "text files, batches, labels and output files"),
+    "polars": ("polars", "text, names, labels, batches and output files"),
     "pyarrow": ("pyarrow", "Parquet, Arrow and JSON files, and the labels of pandas frames"),
     "rich": ("rich", "progress bars"),
     "sklearn": ("scikit-learn", "pcakit.PCA and LIBSVM files"),
@@ -46,7 +46,10 @@ def _explained(error: ModuleNotFoundError) -> ModuleNotFoundError:
     if error.name not in LIBRARIES:
         return error
     package, use = LIBRARIES[error.name]
-    message = f"pcakit needs {package} for {use}, and it is not installed. Run: pip install {package}"
+    message = (
+        f"pcakit needs {package} for {use}, and it is not installed. Run: pip install {package}. "
+        "Or for all its libraries at once, run in a clone of pcakit: pip install ."
+    )
     return AbsentLibraryError(message, name=error.name)
 
 

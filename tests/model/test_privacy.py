@@ -3,6 +3,8 @@
 import io
 import pickle
 
+import cloudpickle
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -185,3 +187,30 @@ def test_any_sample_can_be_summarised_and_read_back(shape, values, options, weig
             return
     model = pcakit.fit(x, **options)
     assert pickle.loads(pickle.dumps(model)).n_components == model.n_components
+
+
+def share_in(pickled, values):
+    return np.mean([value.tobytes() in pickled for value in np.ravel(values)])
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (2000, 6), (100, 400)], ids=str)
+def test_a_rotation_that_has_been_used_pickles_without_its_rows(shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    model = pcakit.fit(x, 3)
+    rotation = pcakit.stats.rotate(model)
+    before = pickle.dumps(rotation)
+    scores = rotation.transform(x)
+    assert len(rotation.loadings) == shape[1]
+    pickled = pickle.dumps(rotation)
+    assert len(pickled) == len(before)
+    assert share_in(pickled, model.transform(x[:20])) == share_in(pickled, x[:20] - model.mean) == 0
+    np.testing.assert_allclose(pickle.loads(pickled).transform(x), scores)
+
+
+@pytest.mark.parametrize("method", ["transform", "inverse_transform", "rotated"])
+def test_a_dask_graph_holds_no_training_rows(method):
+    x = np.random.default_rng(0).normal(size=(600, 6))
+    model = pcakit.fit(x, 6)
+    apply = pcakit.stats.rotate(model).transform if method == "rotated" else getattr(model, method)
+    graph = cloudpickle.dumps(dict(apply(da.zeros((4, 6))).dask))
+    assert share_in(graph, x[:20] - model.mean) == share_in(graph, model.transform(x)[:20]) == 0

@@ -412,7 +412,6 @@ def test_centred_logs_of_format_3_still_add_one():
         "steps": ["clr"],
         "steps.fill.missing": "mean",
         "training.weighted": False,
-        "training.narrow": False,
     }
     assert migrated(flat)["steps.clr.pseudocount"] == 1
 

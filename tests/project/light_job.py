@@ -39,4 +39,4 @@ try:
     model.summary()
 except ModuleNotFoundError as error:
     message = str(error)
-assert message.endswith("Run: pip install pandas")
+assert "Run: pip install pandas." in message

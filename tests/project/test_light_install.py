@@ -81,6 +81,6 @@ def test_an_absent_library_is_named(library, tmp_path):
     (tmp_path / "face.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     finished = run_without([library], JOBS[library], tmp_path)
     assert finished.returncode == 1
-    assert finished.stderr.strip().endswith(f"is not installed. Run: pip install {LIBRARIES[library][0]}")
-    assert finished.stderr.count("pip install") == 1
+    assert f"is not installed. Run: pip install {LIBRARIES[library][0]}. " in finished.stderr
+    assert finished.stderr.count("is not installed") == 1
     assert ("Traceback" in finished.stderr) == (not JOBS[library].startswith(COMMAND))

@@ -1,11 +1,14 @@
 """A wrapper passes the origin of its table on whole."""
 
+import copy
+import pickle
 from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import pcakit
 from pcakit._sources import Field, Origin, as_table
 from pcakit._wrappers.indicators import IndicatorTable
 from pcakit._wrappers.labelled import LabelledTable
@@ -39,3 +42,21 @@ def test_every_entry_is_passed_on(name):
     table.amend_origin(**marks)
     origin = wrap(table).origin
     assert all(getattr(origin, entry) is mark for entry, mark in marks.items())
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda table: pickle.loads(pickle.dumps(table))])
+def test_a_copy_of_a_scanned_frame_is_still_a_frame(copied):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=list("abc")).assign(h=np.nan)
+    with pytest.warns(pcakit.DataWarning, match="Empty, so not analysed: 'h'"):
+        assert pcakit.fit(copied(pcakit.scan(frame)), 2).feature_names == ("a", "b", "c")
+
+
+def test_several_files_in_the_form_of_gct_are_turned_as_one_is(tmp_path):
+    for part in "ab":
+        table = pd.DataFrame(np.random.default_rng(ord(part)).normal(size=(30, 8))).add_prefix("s")
+        table.insert(0, "Description", "none")
+        table.insert(0, "Name", [f"{part}{row}" for row in range(30)])
+        (tmp_path / f"{part}.txt").write_text("#1.2\n30\t8\n" + table.to_csv(sep="\t", index=False))
+    with pytest.warns(pcakit.DataWarning, match="GCT"):
+        model = pcakit.fit([tmp_path / "a.txt", tmp_path / "b.txt"], 2)
+    assert (model.n_samples, len(model.mean)) == (8, 60)

@@ -49,7 +49,7 @@ def _labels_beside(glimpse: Glimpse, named: list[int], codes_categories: bool) -
     numeric = glimpse.numeric
     if named:
         numeric = np.setdiff1d(numeric, named).astype(np.intp)
-    if table.origin.holder is DASK:
+    if table.origin.holder == DASK:
         glimpse.numbers(numeric)  # in one read of its first partition
 
     findings = []
@@ -78,7 +78,7 @@ def _labels_beside(glimpse: Glimpse, named: list[int], codes_categories: bool) -
 def _empty_columns(glimpse: Glimpse, numeric: Positions) -> list[int]:
     """The columns without any value, which a frame holds as numbers. There are none if that would be all of them."""
     table = glimpse.table
-    if table.origin.holder is not FRAME or len(numeric) < 2 or table.n_rows < 2:
+    if table.origin.holder != FRAME or len(numeric) < 2 or table.n_rows < 2:
         return []
     table.check_numeric(numeric)
     if glimpse.is_whole:

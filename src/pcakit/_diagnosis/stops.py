@@ -47,7 +47,7 @@ def as_it_stands(lead: str, table: Table, labels: Sequence[str]) -> Message:
 def stop_for_orientation(table: Table, options: Options) -> None:
     """Stops at a frame whose columns seem to be the observations. A file has been turned already."""
     origin = table.origin
-    if origin.files or origin.holder is not FRAME or origin.is_transposed:
+    if origin.files or origin.holder != FRAME or origin.is_transposed:
         return
     if "transpose" in options.given or "pivot" in options.given:
         return
@@ -144,7 +144,7 @@ def stop_for_long(glimpse: Glimpse, variables: Positions, keys: list[int], label
     """Stops at a table that has one value on each row, which some of the `keys` identify."""
     table = glimpse.table
     may_be_long = len(variables) == 1 and len(keys) >= 2
-    if may_be_long and not glimpse.is_whole and table.origin.holder is not DASK:
+    if may_be_long and not glimpse.is_whole and table.origin.holder != DASK:
         # In its first rows a long table may have only one value of the key by which it is sorted.
         is_affordable = _CELL_BYTES * table.n_rows * table.n_columns <= current_budget()
         if is_affordable and table.n_rows <= _MAX_LONG_ROWS:

@@ -129,7 +129,7 @@ class RunningFit:
         return np.asarray(rows - ones[:, None] * (ones @ rows / (ones @ ones)))
 
     def solve(self, like: Table, options: Options) -> Result:
-        """The batch fit of all rows so far. `adapted_to` lends its column names and its dtype."""
+        """The batch fit of all rows so far. `like` lends its column names and its dtype."""
         columns = np.arange(len(self.origin))
         source = ArrayTable(self.factor(options.steps.is_centred)).source(columns)
         steps = options.steps.for_fit(like, columns, source, options.memory)

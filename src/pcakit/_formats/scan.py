@@ -135,7 +135,7 @@ def scan(
 def _scan_frame(frame: Table, options: dict[str, Any]) -> Table:
     situation: Situation = {**options, frame.origin.holder: True}
     refuse_clashes(situation)
-    if frame.origin.holder is not FRAME:  # such as Dask's
+    if frame.origin.holder != FRAME:  # such as Dask's
         return frame
     with advising_for(situation):
         return Request(files=None, frame=frame, options=options).open()

@@ -234,6 +234,6 @@ def _can_replay(table: Table) -> bool:
 
     A Dask collection cannot, but it is scored a partition at a time, and each of those can.
     """
-    if not can_be_recoded(table) or table.origin.holder is DASK:
+    if not can_be_recoded(table) or table.origin.holder == DASK:
         return False
     return table.labelled or isinstance(table, ArrayTable)

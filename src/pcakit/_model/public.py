@@ -1,7 +1,6 @@
 """`Model`, the public face of a fit. It documents and forwards, and inner code works on the `Result` that it holds."""
 
 import copyreg
-import io
 import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,9 +11,8 @@ from pcakit._base import Floats, Positions
 from pcakit._findings import Finding
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model import describe, directions, rebuilding, scoring
-from pcakit._model.file import read_file, write_model
 from pcakit._model.result import Accuracy, Result
-from pcakit._model.storing import save
+from pcakit._model.storing import as_bytes, from_bytes, save
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -240,14 +238,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model file, and so opens wherever that does."""
-        file = io.BytesIO()
-        write_model(file, self._result)
-        new_object = vars(copyreg)["__newobj__"]  # which pickle writes as an opcode, and the type stubs do not list
-        return new_object, (type(self),), file.getvalue()
+        return vars(copyreg)["__newobj__"], (type(self),), as_bytes(self._result)
 
     def __setstate__(self, state: bytes) -> None:
-        result, _ = read_file(io.BytesIO(state), called="The pickled model")
-        object.__setattr__(self, "_result", result)
+        object.__setattr__(self, "_result", from_bytes(state))
 
     def __repr__(self) -> str:
         return describe.as_text(self._result)

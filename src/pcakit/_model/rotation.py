@@ -98,6 +98,10 @@ class Rotation:
         """Write the rotation with its model, under exactly this name, for `pcakit.load`."""
         save(path, self._turned.result, self._turn)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model and the turn, and nothing that was worked out from them."""
+        return {"_model": self._model, "_turn": self._turn}
+
     def __repr__(self) -> str:
         title = "Rotation"
         if self.reproduced is not None:

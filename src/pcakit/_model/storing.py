@@ -1,5 +1,7 @@
-"""Models to and from the places that users name."""
+"""Models to and from the places that users name, and to and from pickles."""
 
+import copyreg
+import io
 import os
 
 from pcakit._base import InputError
@@ -36,3 +38,21 @@ def load_unturned(path: str) -> Result:
             f"{located(path)!r} holds a rotated or aligned model, which this command does not take. Use a plain one."
         )
     return scorer
+
+
+def as_bytes(result: Result) -> bytes:
+    """The model file of this result."""
+    file = io.BytesIO()
+    write_model(file, result)
+    return file.getvalue()
+
+
+def from_bytes(contents: bytes) -> Result:
+    """The result in a pickled model file."""
+    result, _ = read_file(io.BytesIO(contents), "The pickled model")
+    return result
+
+
+# A fresh result holds a sample of the training rows, which must never leave the process, as in a Dask graph. So
+# whatever pickles one gets its file.
+copyreg.pickle(Result, lambda result: (from_bytes, (as_bytes(result),)))

@@ -75,7 +75,7 @@ class Glimpse:
         self._is_small = (
             table.n_rows <= tuning.WHOLE_GLIMPSE_ROWS
             and table.n_rows * table.n_columns <= max_small_cells
-            and table.origin.holder is not DASK
+            and table.origin.holder != DASK
         )
         max_cells = int(min(tuning.GLIMPSED_CELLS, budget / _CELL_BYTES))
         self._max_rows = min(tuning.GLIMPSED_ROWS, max(_MIN_ROWS, max_cells // table.n_columns))
@@ -162,7 +162,7 @@ class Glimpse:
         labels = NO_COLUMNS
         if is_first:
             # A file, and a small table, cost as much to read for a few columns as for all.
-            if self._is_small or (origin.files and origin.holder is not DASK):
+            if self._is_small or (origin.files and origin.holder != DASK):
                 columns = self.numeric
             labels = np.array(self.label_columns, np.intp)
 

@@ -32,7 +32,7 @@ def _situation(table: Table, options: Options) -> dict[Any, Any]:
     situation: dict[Any, Any] = {**options.given, clashes.GENOTYPES: False, clashes.OTHER_DATA: False}
     situation[origin.field.fact] = True
     if request is None:
-        if not origin.files or origin.holder is clashes.DASK:
+        if not origin.files or origin.holder == clashes.DASK:
             situation[origin.holder] = True
         return situation
     if request.files is None:
@@ -103,7 +103,7 @@ def mark_zeros_as_gaps(task: Task) -> Task:
     if request is not None and request.has_gaps_for_zeros:
         return task
 
-    is_frame = table.origin.holder is clashes.FRAME
+    is_frame = table.origin.holder == clashes.FRAME
     is_in_reach = request is not None or is_frame or isinstance(table, ArrayTable)
     if not (is_in_reach and can_be_recoded(table)):
         raise InputError(option_value(preset="proteomics"), CANNOT_MARK_ZEROS)

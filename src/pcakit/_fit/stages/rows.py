@@ -43,7 +43,7 @@ def _without_totals_and_held_out(task: Task) -> tuple[Task, int]:
     drops_totals = (
         is_screened(table, options)
         and table.origin.request is None  # a table that was scanned is without them already
-        and table.origin.holder is not DASK
+        and table.origin.holder != DASK
         and not options.steps.has_values_beside(table)  # which have an entry for every row
     )
     if not (drops_totals or options.hold_out):

@@ -69,7 +69,7 @@ _RULES: dict[str, Rule] = {
     "layout.weights": stored.or_none(stored.is_text),
     "layout.reading": stored.record(READING),
     "layout.traits": stored.record(_TRAITS),
-    "training.is_float32": stored.is_flag,
+    "training.narrow": stored.is_flag,
     "training.ddof": stored.is_size,
     "training.weight": stored.is_size,
     "training.weight_squares": stored.is_size,
