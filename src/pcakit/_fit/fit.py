@@ -8,6 +8,8 @@
 
 The stages are in `stages/`. The fits in `variants/` repeat the plain one, or solve another matrix in its place. They
 are handed the functions that they repeat, so that they need not import this module.
+
+Within `BudgetAndAdvice`, the option `memory` holds for all code, and an error gives only advice that the options allow.
 """
 
 import os
@@ -32,7 +34,7 @@ from pcakit._fit.variants.iterative import fit_iteratively
 from pcakit._fit.variants.pairwise import solve_pairwise
 from pcakit._fit.variants.robust import set_aside_far_rows
 from pcakit._formats import open_table
-from pcakit._job import Fitted, InEffect, Job, Options
+from pcakit._job import BudgetAndAdvice, Fitted, Job, Options
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model
 from pcakit._options.presets import taking_presets
@@ -194,7 +196,7 @@ def fit(
     del keywords["data"]
     options = Options.of(**keywords)
     check_index_of_weights(weights, data)
-    with InEffect(options):
+    with BudgetAndAdvice(options):
         table = open_table(data)
     result = fit_table(table, options).result
     give(result.findings)
@@ -210,10 +212,18 @@ def fit_table(table: Table, options: Options) -> Fitted:
     return fit_without_regions(table, options, open_job, fit_job)
 
 
+def searches_for_regions(table: Table, options: Options) -> bool:
+    """Whether to refit without any region of the genome, such as the MHC, that has a component to itself.
+
+    The genotype preset does that. A table that comes from an earlier fit is without them already.
+    """
+    return options["preset"] == "genotypes" and not table.origin.comes_from_fit
+
+
 def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job:
     """Chooses the rows and the variables to fit. Of genotypes, it leaves out these regions of the genome."""
-    task = start_task(table, options, regions)  # which adds what holds the data to the options in effect
-    with InEffect(task.options):
+    task = start_task(table, options, regions)  # after which the options also say what holds the data
+    with BudgetAndAdvice(task.options):
         task = mark_zeros_as_gaps(task)  # only for preset="proteomics"
         task = choose_rows(task)
         task = find_labels(task)
@@ -226,8 +236,8 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
 
 def fit_job(job: Job) -> Fitted:
     """Fits an opened job: once, or in rounds that estimate its missing values. Refits start here."""
-    with InEffect(job.options):
-        if job.options.steps.missing == "iterative":
+    with BudgetAndAdvice(job.options):
+        if job.options.steps.missing == "iterative":  # the steps have the last word, since a refit may change it
             return fit_iteratively(job, fit_once)
         return fit_once(job)
 
@@ -258,11 +268,3 @@ def solve(planned: Planned) -> Solved:
     if prepared.has_unfilled_gaps:  # by default, covariances are then estimated from the observed cells
         return solve_around_gaps(planned)
     return solve_prepared(planned)
-
-
-def searches_for_regions(table: Table, options: Options) -> bool:
-    """Whether to refit without any region of the genome, such as the MHC, that has a component to itself.
-
-    The genotype preset does that. A table that comes from an earlier fit is without them already.
-    """
-    return options["preset"] == "genotypes" and not table.origin.comes_from_fit

@@ -21,7 +21,6 @@ def _step_classes() -> Iterator[type[Step]]:
                 yield member
 
 
-#: The classes of the steps, in the order in which they act.
 def check_roles(step_class: type[Step]) -> type[Step]:
     """Refuses a step that `transform` would apply, and that a fit would pass over."""
     is_known_to_operator = step_class.is_standard or issubclass(step_class, SubtractsTerm)
@@ -30,6 +29,7 @@ def check_roles(step_class: type[Step]) -> type[Step]:
     return step_class
 
 
+#: The classes of the steps, in the order in which they act.
 STEPS = tuple(sorted(map(check_roles, _step_classes()), key=place_of))
 
 

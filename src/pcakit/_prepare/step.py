@@ -16,7 +16,7 @@ _NOTHING = np.zeros(0)
 
 
 class Phase(IntEnum):
-    """The order in which steps act. Steps of the same stage act in the order of their names."""
+    """The order in which steps act. Steps of the same phase act in the order of their names."""
 
     CODE = auto()
     NORMALISE = auto()

@@ -6,7 +6,7 @@ from pcakit._findings.advice import keep_usable_advice
 from pcakit._job.options import Options
 
 
-class InEffect:
+class BudgetAndAdvice:
     """Within this `with` block the options' memory budget holds, and an error keeps only advice that they allow."""
 
     def __init__(self, options: Options) -> None:
