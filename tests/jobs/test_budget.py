@@ -13,9 +13,14 @@ import pcakit
 from pcakit import stats
 from pcakit._base.memory import using_budget
 from pcakit._formats.tables.text import TextTable
+from pcakit._model import result_of
 from pcakit._sources.row_values import RowFile, collected, ranked
 
 MEMORY = 2e6
+
+
+def within(model, memory):
+    return pcakit.Model(result_of(model).within(memory))
 
 
 def traced(run, memory=MEMORY):
@@ -148,7 +153,7 @@ def test_recall(tmp_path, tune, metric, in_file):
     x[5] = x[9]
     np.save(tmp_path / "x.npy", x)
     model, data = pcakit.fit(x, 4), tmp_path / "x.npy" if in_file else x
-    roomy, tight, peak = traced(lambda memory: stats.recall(model._within(memory), data, metric=metric))
+    roomy, tight, peak = traced(lambda memory: stats.recall(within(model, memory), data, metric=metric))
     assert peak < MEMORY
     assert tight.attrs == roomy.attrs == {"n_rows": 1499}
     assert_allclose(tight, roomy, atol=1 / 4000)  # one neighbour of one query, for float32's rounding
@@ -157,7 +162,7 @@ def test_recall(tmp_path, tune, metric, in_file):
 def test_recall_samples_the_same_rows_within_a_budget():
     x = np.random.default_rng(0).normal(size=(25_000, 12))
     model = pcakit.fit(x, 3)
-    assert_allclose(stats.recall(model._within(1e6), x), stats.recall(model, x), atol=1 / 4000)
+    assert_allclose(stats.recall(within(model, 1e6), x), stats.recall(model, x), atol=1 / 4000)
 
 
 @pytest.mark.parametrize("kind", ["spread", "close", "tied"])

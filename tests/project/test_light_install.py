@@ -65,7 +65,7 @@ def test_every_public_function_names_absent_libraries(module):
 
 @pytest.mark.starts_python
 def test_arrays_need_only_four_libraries(tmp_path):
-    job = (ROOT / "tests" / "project" / "light_job.py").read_text()
+    job = (ROOT / ".ci" / "light_job.py").read_text()
     finished = run_without(LIBRARIES.keys() - LIGHT, job, tmp_path)
     assert finished.returncode == 0, finished.stderr
 

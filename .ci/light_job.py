@@ -35,8 +35,9 @@ for options in {}, {"robust": True}, {"normalize": 100, "log1p": True, "top_vari
     beside = {"covariates": x[:, 0]} if "regress_out" in options else {}
     assert np.isfinite(pcakit.fit(gappy, 2, scale=True, **options).transform(gappy, **beside)).all()
 
+message = "summary() did without pandas"
 try:
     model.summary()
 except ModuleNotFoundError as error:
     message = str(error)
-assert "Run: pip install pandas." in message
+assert "Run: pip install pandas." in message, message
