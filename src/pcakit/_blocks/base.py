@@ -37,6 +37,10 @@ class Spread(NamedTuple):
         about_mean = np.maximum(squares - sums * offset, 0)
         return cls(weight=zeros + weight, origin=origin, offset=offset, squares=about_mean, gaps=zeros)
 
+    def mean_less(self, near: Floats) -> Floats:
+        """The mean less a value near it, with the digits that `mean` itself has lost to rounding."""
+        return (self.origin - near) + self.offset
+
     @classmethod
     def side_by_side(cls, parts: Iterable["Spread"]) -> Self:
         """The moments of several runs of columns, joined in order."""

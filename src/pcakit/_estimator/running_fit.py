@@ -56,7 +56,7 @@ class RunningFit:
         """
         spread = self.survey.spread
         mean = np.where(np.isnan(self.origin), np.nan, spread.mean)
-        spread_about_mean = spread._replace(origin=spread.mean, offset=(spread.origin - spread.mean) + spread.offset)
+        spread_about_mean = spread._replace(origin=spread.mean, offset=spread.mean_less(spread.mean))
         survey = vars(self.survey) | {"spread": tuple(spread_about_mean)}
         strips = (_cholesky_factor(self._stacked_about(mean)),) if self.strips else ()
         return {"survey": survey, "origin": mean, "strips": strips, "was_stored": True}
@@ -122,7 +122,7 @@ class RunningFit:
         gap_flags = stacked[:, 1 + d :]
         if gap_flags.shape[1]:
             spread = self.survey.spread
-            mean_from_origin = (spread.origin - self.origin) + spread.offset
+            mean_from_origin = spread.mean_less(self.origin)
             rows = rows + gap_flags * mean_from_origin
         if not centred:
             return np.asarray(rows + ones[:, None] * self.origin)

@@ -34,7 +34,7 @@ class RowSums(NamedTuple):
         else:
             factor[:] = 1
         shift = spread.mean
-        remainder = (spread.origin - shift) + spread.offset  # what rounding took from the mean
+        remainder = spread.mean_less(shift)  # what rounding took from the mean
         if not self.centred:
             shift = 0 * shift
             remainder = 0 * remainder

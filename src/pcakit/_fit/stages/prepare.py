@@ -115,7 +115,7 @@ def _matrix(job: Job, steps: Pipeline, moments: Moments, training: Training, tot
         remainder = 0.0
     else:
         mean = steps.mean
-        remainder = (moments.spread.origin - mean) + moments.spread.offset
+        remainder = moments.spread.mean_less(mean)
     return PreparedMatrix(
         reader=moments.reader,
         mean=mean,

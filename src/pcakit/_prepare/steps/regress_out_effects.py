@@ -64,7 +64,7 @@ def fit_effects(moments: Moments, removed: Basis, basis: JointBasis) -> tuple[Lo
         mean=moments.spread.mean,
         deviation=moments.deviation,
         factor=np.ones(n_variables),
-        remainder=_remainder(moments.spread),
+        remainder=moments.spread.mean_less(moments.spread.mean),
     )
     # UᵀW (X − mean), which takes a pass.
     cross = centred.carry(COLUMNS, basis.weighted, single=False) if basis.rank else np.zeros((size, n_variables))
@@ -82,11 +82,6 @@ def fit_effects(moments: Moments, removed: Basis, basis: JointBasis) -> tuple[Lo
         moments = moments._replace(spread=spread, rank_of_observed=basis.rank)
         centred = _with_gaps_on_term(centred, spread, term)
     return term, _moments_left(moments, explained, centred, term)
-
-
-def _remainder(spread: Spread) -> Floats:
-    """What rounding took from the means."""
-    return (spread.origin - spread.mean) + spread.offset
 
 
 class _WholeEffects(NamedTuple):
@@ -113,7 +108,8 @@ def _with_gaps_on_term(matrix: PreparedMatrix, spread: Spread, term: LowRank) ->
         replace(step, values=spread.mean, added=term) if isinstance(step, Fill) else step
         for step in matrix.reader.steps
     )
-    return replace(matrix, reader=matrix.reader.through(steps), mean=spread.mean, remainder=_remainder(spread))
+    remainder = spread.mean_less(spread.mean)
+    return replace(matrix, reader=matrix.reader.through(steps), mean=spread.mean, remainder=remainder)
 
 
 def _moments_left(moments: Moments, explained: Floats, centred: PreparedMatrix, term: LowRank) -> Moments:

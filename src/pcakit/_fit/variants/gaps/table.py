@@ -38,7 +38,7 @@ class GappyTable:
             deviation=self.moments.deviation,
             factor=self.factor,
             term=self.steps.term(),
-            remainder=(spread.origin - mean) + spread.offset,
+            remainder=spread.mean_less(mean),
         )
 
     @cached_property
