@@ -16,7 +16,7 @@ import pcakit
 from benchmarks.floor import bandwidth, floor, gemm_rate, input_bytes
 from benchmarks.measure import interleaved, require_kernels, residual, tolerance, with_peak_memory
 from benchmarks.peers import DEFAULT, OURS, Contender, contenders
-from benchmarks.workloads import WORKLOADS, fashion_mnist, pixels
+from benchmarks.workloads import WORKLOADS, pixels
 from pcakit import _kernels
 from pcakit._base.threads import default_threads
 from pcakit.plot._canvas import BLUE, GREY, INK, RED
@@ -110,8 +110,8 @@ def beyond_32_bits() -> str:
 
 
 def main() -> None:
-    workloads = WORKLOADS | {"fashion-mnist": (fashion_mnist, 50)}
-    usual = [name for name in workloads if name != "genotypes"]
+    workloads = WORKLOADS
+    usual = [name for name in workloads if not name.startswith("genotypes")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=usual, help=", ".join([*workloads, "huge"]))
     parser.add_argument("--repeats", type=int, default=5)

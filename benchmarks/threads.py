@@ -1,37 +1,66 @@
-"""`make bench-threads`: how the fit's time falls with more threads, beside scikit-learn on every core."""
+"""`make bench-threads`: each fit's serial share, and the speed-up that it allows on many cores."""
 
 import argparse
 from functools import partial
+from typing import Any
 
 import pcakit
-from benchmarks.measure import interleaved, require_kernels, residual
-from benchmarks.peers import DEFAULT, OURS, contenders
-from benchmarks.workloads import WORKLOADS
-from pcakit import _kernels
-from pcakit._base import default_threads
+from benchmarks.measure import interleaved, require_kernels
+from benchmarks.serial import LAPACK, SERIAL, Ledger, lane_by_lane
+from benchmarks.workloads import EVERYDAY, WORKLOADS
+from pcakit._base import default_threads, using_threads
+
+_PLACES_SHOWN = 14
+
+
+def _fit(data: Any, k: int | float, threads: int) -> pcakit.Model:
+    with using_threads(threads):
+        return pcakit.fit(data, k)
+
+
+def _real_timings(data: Any, k: int | float, repeats: int) -> str:
+    """The speed-ups that this machine's own cores give."""
+    cores = default_threads()
+    if cores == 1:
+        return "–"
+    counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count < cores] + [cores]
+    seconds = interleaved({count: partial(_fit, data, k, count) for count in counts}, repeats)
+    return ", ".join(f"{seconds[1] / seconds[count]:.1f}× on {count}" for count in counts[1:])
+
+
+def _print_places(ledger: Ledger) -> None:
+    for (kind, place), seconds in ledger.places.most_common(_PLACES_SHOWN):
+        print(f"    {1000 * seconds:8.1f} ms {seconds / ledger.work:6.1%}  {kind:<20} {place}")
+    print(flush=True)
 
 
 def main() -> None:
+    large = [name for name in WORKLOADS if name not in (*EVERYDAY, "fashion-mnist")]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=[own for own in WORKLOADS if own not in ("small", "genotypes")])
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments, cores = parser.parse_args(), default_threads()
+    parser.add_argument("workloads", nargs="*", default=large, help=", ".join(WORKLOADS))
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=16, help="the number of cores to predict for")
+    parser.add_argument("--where", action="store_true", help="list the critical path's largest parts, by function")
+    arguments = parser.parse_args()
     require_kernels()
-    counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count < cores] + [cores]
-    print(
-        f"{_kernels.name} kernels\n\n| workload | 1 thread | {' | '.join(map(str, counts[1:]))} | default | residuals |"
-    )
-    print("|---|" + "--:|" * (len(counts) + 2))
+    print("| workload | solver | work | serial | LAPACK | critical path | predicted speed-up | measured speed-up |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for name in arguments.workloads:
         make, k = WORKLOADS[name]
         data = make()
-        entrants = contenders(data, k, False)
-        errors = " / ".join(f"{residual(data, *entrants[own].fit()):.0e}" for own in (OURS, DEFAULT))
-        runs = {count: partial(pcakit.fit, data, k, threads=count) for count in counts}
-        seconds = interleaved(runs | {DEFAULT: entrants[DEFAULT].fit}, arguments.repeats)
-        gains = " | ".join(f"{seconds[1] / seconds[count]:.1f}×" for count in counts[1:])
-        ratio = seconds[DEFAULT] / seconds[cores]
-        print(f"| {name} | {seconds[1]:.2f} s | {gains} | **{ratio:.1f}×** | {errors} |", flush=True)
+        solver = _fit(data, k, arguments.threads).accuracy.solver  # and imports are paid for
+        run = partial(pcakit.fit, data, k)
+        ledgers = [lane_by_lane(run, arguments.threads, arguments.where) for _ in range(arguments.repeats)]
+        ledger = min(ledgers, key=lambda ledger: ledger.longest_path)
+        measured = "–" if arguments.where else _real_timings(data, k, arguments.repeats)
+        print(
+            f"| {name} | {solver} | {ledger.work:.3g} s | **{ledger.seconds[SERIAL] / ledger.work:.1%}** "
+            f"| {ledger.seconds[LAPACK] / ledger.work:.1%} | {ledger.longest_path:.3g} s "
+            f"| {ledger.work / ledger.longest_path:.1f} to {ledger.work / ledger.shortest_path:.1f}× | {measured} |",
+            flush=True,
+        )
+        if arguments.where:
+            _print_places(ledger)
 
 
 if __name__ == "__main__":
