@@ -1,5 +1,8 @@
 """On array-api-strict's second device, whose arrays NumPy cannot read, so that no conversion goes unnoticed."""
 
+import sys
+from types import SimpleNamespace
+
 import array_api_strict as xp
 import numpy as np
 import pytest
@@ -57,6 +60,127 @@ def test_the_data_stay_on_the_device(monkeypatch, tune, solver):
     monkeypatch.setattr(Device, "get", lambda self, array: fetched.append(array.size) or get(self, array))
     pcakit.fit(on_card(x), 2, solver=solver, scale=True)
     assert max(fetched) <= 32 * 30
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """Records the shape and the bytes of each array that comes to the host."""
+    arrays, get = [], Device.get
+
+    def recorded(self, array):
+        on_host = get(self, array)
+        arrays.append(SimpleNamespace(shape=on_host.shape, nbytes=on_host.nbytes))
+        return on_host
+
+    monkeypatch.setattr(Device, "get", recorded)
+    return arrays
+
+
+BESIDE = np.arange(6000)[:, None] % 7 * 1.0
+STAYING = {
+    "clip": {"scale": True, "clip": 3},
+    "clip beside covariates": {"scale": True, "clip": 3, "regress_out": BESIDE},
+    "ratios": {"normalize": "ratios"},
+    "clr": {"normalize": "clr"},
+    "median": {"normalize": "median", "log1p": True},
+    "snv": {"normalize": "snv"},
+    "dispersion": {"top_variable": 20, "rank_by": "dispersion"},
+    "batches": {"top_variable": 20, "rank_by": "vst", "batch": np.arange(6000) % 2},
+    "mean": {"missing": "mean"},
+    "default for gaps": {"missing": None},
+}
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+@pytest.mark.parametrize("solver", ["covariance", "krylov"])
+@pytest.mark.parametrize("name", STAYING)
+def test_steps_keep_the_blocks_on_the_device(fetched, tune, name, solver):
+    tune(device_cells=120_000, sampled_rows=50)
+    x, options = counts(6000, 60) + 1.0, STAYING[name]
+    if "missing" in options:
+        x[np.random.default_rng(0).random(x.shape) < 0.05] = np.nan
+    model = pcakit.fit(on_card(x), 2, solver=solver, **options)
+    assert sum(array.nbytes for array in fetched) < x.nbytes / 2
+    assert not any("processor" in note for note in model.notes)
+    expected = pcakit.fit(x, 2, solver=solver, **options)
+    assert_allclose(model.explained_variance, expected.explained_variance, rtol=1e-6)
+    assert_allclose(model.components, expected.components, atol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["covariance", "gram", "krylov"])
+@pytest.mark.parametrize("beside", [None, BESIDE[:120]], ids=["alone", "beside covariates"])
+def test_clipping_is_that_of_the_host(solver, beside):
+    x, options = gappy().astype("f4"), {"scale": True, "clip": 1.5, "missing": "mean", "regress_out": beside}
+    expected = pcakit.fit(x, 3, tol=1e-8, **options)
+    model = pcakit.fit(on_card(x), 3, solver=solver, tol=1e-8, **options)
+    assert_allclose(model.explained_variance, expected.explained_variance, rtol=1e-6)
+    assert model.notes == expected.notes
+    scores = to_numpy(model.transform(on_card(x), covariates=beside))
+    assert_allclose(scores, expected.transform(x, covariates=beside), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+@pytest.mark.parametrize("options", [{"solver": "svd"}, {"missing": "iterative"}, {"missing": "low"}], ids=str)
+def test_a_note_says_what_the_processor_did(options):
+    x = gappy() if "missing" in options else counts(120, 14)
+    assert sum("to the processor" in note for note in pcakit.fit(on_card(x), 1, **options).notes) == 1
+    assert not any("processor" in note for note in pcakit.fit(x, 1, **options).notes)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("solver", ["covariance", "gram"])
+def test_the_gram_matrix_comes_back_once(fetched, solver, dtype):
+    x = with_spectrum(900, 37, 0.9 ** np.arange(37)).astype(dtype)
+    x = x.T if solver == "gram" else x
+    assert_promises(pcakit.fit(on_card(x), 2, solver=solver), x)
+    assert [array.shape for array in fetched].count((37, 37)) == 1
+
+
+@pytest.fixture
+def card_memory(monkeypatch):
+    def set_to(size):
+        monkeypatch.setattr(Device, "memory", property(lambda self: np.inf if self.is_host else size))
+
+    return set_to
+
+
+def test_blocks_fit_in_what_the_data_leave_of_the_card(card_memory, monkeypatch, tune):
+    tune(device_cells=1 << 26)
+    x, sizes, add_gram = with_spectrum(4000, 30, [9, 5, 1]), [], DeviceBlock.add_gram
+    monkeypatch.setattr(
+        DeviceBlock, "add_gram", lambda self, *rest: sizes.append(self.shape[0]) or add_gram(self, *rest)
+    )
+    card_memory(2 * x.nbytes)
+    assert_promises(pcakit.fit(x, 2, device=CARD), x)
+    assert max(sizes) == 250
+    sizes.clear()
+    assert_promises(pcakit.fit(on_card(x), 2), x)
+    assert max(sizes) == 125
+
+
+def test_the_plan_respects_the_card(card_memory):
+    x = with_spectrum(400, 200, 0.7 ** np.arange(200))
+    assert pcakit.fit(x, 3, device=CARD).accuracy.solver == "covariance"
+    card_memory(1e6)
+    assert_promises(model := pcakit.fit(x, 3, device=CARD), x)
+    assert model.accuracy.solver != "covariance"
+    with pytest.raises(pcakit.InputError, match=r"covariance solver needs .* on the card.*Use solver=.auto"):
+        pcakit.fit(x, 3, device=CARD, solver="covariance")
+    card_memory(1e4)
+    with pytest.raises(pcakit.InputError, match=r"Keep fewer components.*device=.cpu"):
+        pcakit.fit(on_card(x), 3)
+    assert_promises(pcakit.fit(on_card(x), 3, device="cpu"), x)
+
+
+def test_the_total_memory_is_asked_of_the_library(monkeypatch):
+    def place(library, **attributes):
+        return type("Device", (), {"__module__": library, **attributes})()
+
+    cuda = SimpleNamespace(get_device_properties=lambda _: SimpleNamespace(total_memory=8 << 30))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    assert Device(xp, place("torch", type="cuda")).memory == 8 << 30
+    assert Device(xp, place("cupy.cuda.device", mem_info=(1 << 30, 4 << 30))).memory == 4 << 30
+    assert Device(xp, place("torch", type="mps")).memory == Device(xp, CARD).memory == np.inf
 
 
 @pytest.mark.filterwarnings("ignore::pcakit.DataWarning")

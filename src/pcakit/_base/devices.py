@@ -109,6 +109,20 @@ class Device:
                 raise
             return False
 
+    @cached_property
+    def memory(self) -> float:
+        """The card's total bytes, or infinity if its library does not say.
+
+        What is free would change from run to run, and the plan with it.
+        """
+        library = _library(self.place)
+        if library == "torch" and self.place.type == "cuda":
+            return float(import_module("torch").cuda.get_device_properties(self.place).total_memory)
+        if library == "cupy":
+            _, total = self.place.mem_info
+            return float(total)
+        return np.inf
+
     def has_whole_float32(self) -> bool:
         """Whether its float32 products keep all their bits just now. TF32 and autocasting would cut these short."""
         xp = self.xp

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
+from pcakit._base.devices import Device
 
 #: Cells made dense, or copied several times over, at a time.
 STRIP_CELLS = 1 << 17
@@ -238,9 +239,13 @@ class Block(ABC):
         self.multiply(vectors, scores, scale, product, single)
         return product, (scale * terms) @ scores
 
+    def gram_for(self, on_host: Floats, by_device: dict[Device, Any]) -> Any:
+        """The one of these running sums that lives where the block does. A device's first block starts its sum."""
+        return on_host
+
     @abstractmethod
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
-        """With Y = diag(scale) M, add YᵀY to the upper triangle of `gram`.
+        """With Y = diag(scale) M, add YᵀY to the upper triangle of `gram`, which lives where the block does.
 
         Returns Yᵀ coefficients and the diagonal of YᵀY, both summed in float64.
         """
@@ -343,6 +348,10 @@ class CellBlock(Block):
 
         The bounds apply to the cells less term[0]ᵀ term[1], and so do the values that are returned.
         """
+
+    def within(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> "CellBlock":
+        """The block that `clipped` gives, for a caller that needs no list of the cells."""
+        return self.clipped(low, high, term)[0]
 
     def above(self, high: Floats) -> Beyond:
         """The cells above their column's bound, which must be 0 or more."""

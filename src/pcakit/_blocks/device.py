@@ -10,7 +10,7 @@ import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, tuning
 from pcakit._base.devices import Device
-from pcakit._blocks.base import Block, Spread
+from pcakit._blocks.base import Beyond, Block, Spread
 from pcakit._blocks.dense import DenseBlock
 
 
@@ -54,6 +54,55 @@ class DeviceBlock(DenseBlock):
         taken = self.device.get(self.xp.take(self.values, self.device.put(rows), axis=int(self.axis == COLUMNS)))
         return (taken if self.axis == ROWS else taken.T).astype(float)
 
+    def blank_rows(self) -> Positions:
+        return Block.blank_rows(self)  # which counts the gaps where they are
+
+    def gap_pairs(self) -> Floats:
+        xp = self.xp
+        is_counted = self.expand(self.row_weights() > 0, ROWS)
+        marks = xp.astype(xp.isnan(self.values) & is_counted, xp.float64)
+        return np.array(self.device.get(marks.T @ marks))
+
+    def _marks_by_column(self) -> Array:
+        marks = self.device.get(self.xp.isnan(self.values))
+        return np.array(marks.T if self.axis == ROWS else marks, order="C")
+
+    def row_medians(self, cells: Any) -> Floats:
+        xp = self.xp
+        is_gap = xp.isnan(cells)
+        counts = self.totals(~is_gap, ROWS).astype(np.int64)
+        ordered = xp.sort(xp.where(is_gap, xp.inf, cells), axis=1)  # the array API leaves open where NaN goes
+        middle = np.column_stack([np.maximum(counts - 1, 0) // 2, counts // 2])
+        pairs = self.device.get(xp.take_along_axis(ordered, self.device.put(middle), axis=1))
+        return np.where(counts > 0, pairs.mean(axis=1), np.nan)
+
+    def within(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> Self:
+        return self._within(self._less(term), low, high, has_term=term is not None)
+
+    def clipped(self, low: Floats, high: Floats, term: tuple[Floats, Floats] | None) -> tuple[Self, Beyond]:
+        get = self.device.get
+        cells = self._less(term)
+        is_beyond = (cells < self.expand(low, COLUMNS)) | (cells > self.expand(high, COLUMNS))
+        lines, places = map(get, self.xp.nonzero(is_beyond))
+        rows, columns = (lines, places) if self.axis == ROWS else (places, lines)
+        beyond = Beyond(rows, columns, get(cells[is_beyond]))
+        return self._within(cells, low, high, has_term=term is not None), beyond
+
+    def _less(self, term: tuple[Floats, Floats] | None) -> Any:
+        """The cells in float64, less any term[0]ᵀ term[1]."""
+        if term is None:
+            return self.xp.astype(self.values, self.xp.float64, copy=False)
+        of_lines, of_places = term if self.axis == ROWS else term[::-1]
+        return self.values - self.device.put(of_lines.T) @ self.device.put(of_places)
+
+    def _within(self, cells: Any, low: Floats, high: Floats, has_term: bool) -> Self:
+        """The block with its values moved so far that `cells`, which are they less any term, lie within the bounds."""
+        xp = self.xp
+        inside = xp.minimum(xp.maximum(cells, self.expand(low, COLUMNS)), self.expand(high, COLUMNS))
+        if has_term:
+            inside = xp.where(inside == cells, self.values, self.values - cells + inside)
+        return replace(self, values=inside)
+
     def _centred(self, lines: slice) -> Any:
         first, last, _ = lines.indices(self.shape[0])
         shift = self._shift()
@@ -67,21 +116,31 @@ class DeviceBlock(DenseBlock):
             lines = slice(first, first + step)
             yield lines, self._centred(lines)
 
-    def _product(self, single: bool) -> Callable[[Any, Any], Any]:
-        """A function that multiplies two float64 matrices. In float32 it sums short runs, to keep rounding small."""
+    def _partial_products(self, single: bool) -> Callable[[Any, Any], Iterator[Any]]:
+        """A function that yields terms whose sum is the product of two float64 matrices.
+
+        In float32 each term is of a short run, to keep rounding small.
+        """
         xp = self.xp
         step = tuning.DEVICE_RUN
-        if not (single and self.device.has_whole_float32()):
-            return operator.matmul
 
-        def product(left: Any, right: Any) -> Any:
+        def whole(left: Any, right: Any) -> Iterator[Any]:
+            yield left @ right
+
+        def in_runs(left: Any, right: Any) -> Iterator[Any]:
             left = xp.astype(left, xp.float32)
             right = xp.astype(right, xp.float32)
             length = right.shape[0]
-            runs = (slice(first, min(first + step, length)) for first in range(0, length, step))
-            return reduce(operator.add, (xp.astype(left[:, run] @ right[run, :], xp.float64) for run in runs))
+            for first in range(0, length, step):
+                run = slice(first, min(first + step, length))
+                yield xp.astype(left[:, run] @ right[run, :], xp.float64)
 
-        return product
+        return in_runs if single and self.device.has_whole_float32() else whole
+
+    def _product(self, single: bool) -> Callable[[Any, Any], Any]:
+        """A function that multiplies two float64 matrices, in float32 if `single`."""
+        terms_of = self._partial_products(single)
+        return lambda left, right: reduce(operator.add, terms_of(left, right))
 
     def toarray(self, lines: slice = slice(None)) -> Floats:
         return np.array(self.device.get(self._centred(lines)))
@@ -155,17 +214,23 @@ class DeviceBlock(DenseBlock):
             sums = strip_terms.T @ weighted + sums
         return np.array(self.device.get(product)), self.device.get(sums)
 
-    def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
+    def gram_for(self, on_host: Floats, by_device: dict[Device, Any]) -> Any:
+        if self.device not in by_device:
+            by_device[self.device] = self.xp.zeros(on_host.shape, dtype=self.xp.float64, device=self.device.place)
+        return by_device[self.device]
+
+    def add_gram(self, gram: Any, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         put = self.device.put
-        times = self._product(single)
-        total = sums = squares = 0.0
+        terms_of = self._partial_products(single)
+        sums = squares = 0.0
         for lines, strip in self._centred_strips():
             if (scale[lines] != 1).any():
                 strip *= put(scale[lines, None])
-            total = times(strip.T, strip) + total
+            for term in terms_of(strip.T, strip):
+                gram += term
+                del term  # so that the card never holds two
             sums = put(coefficients[None, lines]) @ strip + sums
             squares = self.xp.sum(strip * strip, axis=0) + squares  # in float64, to measure the others by
-        gram += self.device.get(total)
         return self.device.get(sums)[0], np.array(self.device.get(squares))
 
 

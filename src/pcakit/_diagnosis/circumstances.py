@@ -14,7 +14,7 @@ from pcakit._sources import ColumnFinder, Table
 
 
 def on_options(outcome: Outcome) -> list[Finding]:
-    """Notes on what a preset stood for, and on a solver that took over from the one that the user chose."""
+    """Notes on what a preset stood for, and on a solver or a processor that took over from the one that was chosen."""
     options = outcome.job.options
     accuracy = outcome.answer.accuracy
     findings = []
@@ -32,7 +32,22 @@ def on_options(outcome: Outcome) -> list[Finding]:
                 f" here, so {accuracy.solver} took over.",
             )
         )
+    if not outcome.moments.reader.device.is_host:
+        findings += _on_work_of_host(outcome)
     return findings
+
+
+def _on_work_of_host(outcome: Outcome) -> list[Finding]:
+    """Notes on the passes of a fit on a device that took all its blocks to the processor."""
+    options = outcome.job.options
+    causes: list[str] = []
+    if outcome.answer.accuracy.solver == "svd":
+        causes.append("The svd solver")
+    if options["missing"] in ("iterative", "low"):
+        causes.append(option_value(missing=options["missing"]))
+    if options.robust and len(outcome.job.set_aside):
+        causes.append("Marking the rows that were set aside")
+    return [note("device", cause, " took the blocks from the device to the processor.") for cause in causes]
 
 
 def on_device(reader: Reader, options: Options) -> list[Finding]:

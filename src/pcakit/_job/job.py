@@ -138,5 +138,6 @@ class Job:
             packed=reader.stays_packed,
             kernels=_kernels.name,
             may_use_float32=self.may_use_float32(reader) and not source.is_stream,
+            device_memory=reader.device_room / 2,
         )
         return plan(problem, solver)

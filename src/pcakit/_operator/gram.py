@@ -1,11 +1,12 @@
 """A Gram matrix summed over blocks, together with a measure of its rounding."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pcakit._base import ROWS, Floats, Workers
+from pcakit._base.devices import Device
 from pcakit._blocks import Block, DenseBlock
 
 #: The unit roundoffs of float64 and of float32.
@@ -90,6 +91,8 @@ class GramSum:
         #: How coarsely the cells at each place were rounded, if they are.
         self._coarseness = np.zeros(length) if rounded else None
         self._upper = np.zeros((length, length))
+        #: What the blocks on a device add up to. It stays there until the pass is over.
+        self._by_device: dict[Device, Any] = {}
         #: The diagonal as short float64 sums give it, against which the errors of the other sums are measured.
         self._diagonal = np.zeros(length)
         self._magnitude = np.zeros(length)
@@ -104,7 +107,8 @@ class GramSum:
     def add(self, block: Block, scale: Floats, coefficients: Floats) -> tuple[Floats, Floats]:
         """Adds YᵀY, where Y is diag(scale) times the block. Returns Yᵀ coefficients and the diagonal of YᵀY."""
         if self._coarseness is None:
-            sums, squares = block.add_gram(self._upper, scale, coefficients, self._single)
+            gram = block.gram_for(self._upper, self._by_device)
+            sums, squares = block.add_gram(gram, scale, coefficients, self._single)
         else:
             sums, squares = block.add_rounded_gram(self._upper, scale, coefficients, self._single, self._coarseness)
         self._diagonal += squares
@@ -121,6 +125,7 @@ class GramSum:
             self._apply_corrections()
 
     def merge(self, other: Self) -> None:
+        other._fetch()
         self._upper += other._upper
         self._diagonal += other._diagonal
         self._magnitude += other._magnitude
@@ -133,6 +138,12 @@ class GramSum:
         self._longest_block = max(self._longest_block, other._longest_block)
         if len(self._pending) >= _MAX_PENDING:
             self._apply_corrections()
+
+    def _fetch(self) -> None:
+        """Moves any device's sum into the host's."""
+        while self._by_device:
+            device, total = self._by_device.popitem()
+            self._upper += device.get(total)
 
     def _apply_corrections(self) -> None:
         if self._coarseness is not None and self._single:
@@ -150,6 +161,7 @@ class GramSum:
 
     def finish(self) -> Gram | None:
         """The whole matrix, or None if float32 overflowed or underflowed."""
+        self._fetch()
         self._apply_corrections()
         matrix = self._upper
         _mirror(matrix)

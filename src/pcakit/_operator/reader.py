@@ -31,6 +31,8 @@ _TERM_BYTES = 48
 _MIN_ROWS = 64
 #: The bytes that a copy of cleaned cells may take beyond its share of the source's.
 _SPARE_BYTES = 30e6
+#: The bytes that a cell of a block may take on a card, with its float64 temporaries.
+_DEVICE_CELL_BYTES = 64
 
 
 class CellStep(Protocol):
@@ -188,6 +190,14 @@ class Reader(Refusals):
         """Whether the blocks are packed, and no step needs them unpacked."""
         return self.working.block_kind.has_levels and not any(step.by_cell for step in self.steps)
 
+    @property
+    def device_room(self) -> float:
+        """The bytes that the data leave of the card. Blocks may take a quarter of them, and a solver half."""
+        total = self.device.memory
+        if total < np.inf and self.source.device == self.device:
+            return max(0, total - self.source.nbytes)
+        return total
+
     # Passes
 
     def fold(
@@ -314,7 +324,8 @@ class Reader(Refusals):
         if total <= tuning.COPIED_CELLS / 32:  # one block, within any budget
             return tuning.COPIED_CELLS
         if not self.device.is_host:
-            return int(min(tuning.DEVICE_CELLS, self.resources.memory / 16))
+            on_card = self.device_room / 4 / _DEVICE_CELL_BYTES
+            return int(min(tuning.DEVICE_CELLS, self.resources.memory / 16, on_card))
         cells = self._suitable_cells(axis, size)
 
         # The same number of equal blocks for every thread, unless waking one would cost more than its share.

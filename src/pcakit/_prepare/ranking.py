@@ -29,7 +29,7 @@ def _by_batch(block: Block, batches: ByRow | None) -> Iterator[tuple[int, CellBl
         of_rows = np.zeros(1, np.intp) if batches is None else batches[cells.span(ROWS)]
         present = np.unique(of_rows).tolist()
         for batch in present:
-            rows = cells.on_host()
+            rows = cells
             if len(present) > 1:
                 rows = rows.take_rows(np.flatnonzero(of_rows == batch))
             yield batch, rows

@@ -64,6 +64,8 @@ class Problem(NamedTuple):
     kernels: str = "avx2"
     #: Whether Krylov may iterate on a float32 copy.
     may_use_float32: bool = False
+    #: The bytes that a solver may take on the card, if the work is done on one.
+    device_memory: float = math.inf
 
     @property
     def rates(self) -> _Rates:
@@ -162,6 +164,12 @@ def svd_estimate(p: Problem) -> Estimate:
     qr_seconds = 3 * p.n_rows * p.n_columns * (size + 20) / _QR_FLOPS
     seconds = (qr_seconds + p.read_seconds) / p.threads + 6e-10 * size**3
     return Estimate(seconds + 2 * product_seconds(p, 4), 80 * size**2 + 24 * p.likely_count * p.n_columns)
+
+
+def device_bytes(p: Problem, solver: str) -> float:
+    """What a solver holds on a card: a few copies of the vectors, and any Gram sum with one product to add to it."""
+    order = {"covariance": p.n_columns, "gram": p.n_rows}.get(solver, 0)
+    return 20 * order**2 + 32 * p.likely_count * p.n_columns
 
 
 def _krylov_choice(p: Problem, side: Axis, width: int) -> KrylovChoice:

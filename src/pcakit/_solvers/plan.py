@@ -10,6 +10,7 @@ from pcakit._solvers.costs import (
     KrylovChoice,
     Problem,
     best_krylov,
+    device_bytes,
     direct_estimate,
     krylov_on_copy,
     product_seconds,
@@ -64,6 +65,7 @@ def plan(p: Problem, solver: str) -> Plan:
         "svd": svd_estimate(p),
     }
     fitting = [name for name in SOLVERS if estimates[name].bytes <= p.memory]
+    fitting = [name for name in fitting if device_bytes(p, name) <= p.device_memory]
     if not fitting or solver not in ("auto", *fitting):
         raise _too_large(p, solver, estimates, fitting)
 
@@ -112,6 +114,13 @@ def _too_large(p: Problem, solver: str, estimates: dict[str, Estimate], fitting:
     """The refusal of the solver that was named, or for "auto" of the leanest one."""
     if solver == "auto":
         solver = min(SOLVERS, key=lambda name: estimates[name].bytes)
+    if estimates[solver].bytes <= p.memory:
+        return InputError(
+            f"The {solver} solver needs about {in_bytes(device_bytes(p, solver))} on the card for {p.n_rows:,} rows × "
+            f"{p.n_columns:,} columns, and the card has room for {in_bytes(p.device_memory)}.",
+            advise("Use", solver="auto") if fitting else " Keep fewer components.",
+            advise("Or work on the processor, with", device="cpu"),
+        )
     return InputError(
         f"The {solver} solver needs about {in_bytes(estimates[solver].bytes)} for {p.n_rows:,} rows × "
         f"{p.n_columns:,} columns, and the memory budget is {in_bytes(p.memory)}. Raise ",

@@ -1,5 +1,6 @@
 """PyTorch tensors, CuPy arrays, and whatever else speaks the array API, where they live."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ def numpy_dtype(array: Any) -> np.dtype[Any]:
     if "complex" in name:
         return np.dtype("complex64")
     return np.dtype(name)
+
+
+def _item_bytes(array: Any) -> int:
+    """The bytes of one cell. Only PyTorch has types that NumPy lacks."""
+    return int(array.element_size()) if hasattr(array, "element_size") else numpy_dtype(array).itemsize
 
 
 class DeviceTable(MemoryTable):
@@ -57,6 +63,13 @@ class DeviceSource(SliceableSource):
         self.axes = (COLUMNS, ROWS) if lies_by_columns else (ROWS, COLUMNS)
         gives_views = str(array.dtype).endswith(("float32", "float64")) and columns is None
         self.load_cost = 0.0 if gives_views else COPYING_COST
+
+    @property
+    def nbytes(self) -> float:
+        """On a card, all that the array takes of its memory, with any columns that were not chosen."""
+        if self.device.is_host:
+            return super().nbytes
+        return float(math.prod(self._array.shape) * _item_bytes(self._array))
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
         device = self.device

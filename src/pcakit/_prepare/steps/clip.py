@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, Array, Floats, Positions, stored
-from pcakit._blocks import Beyond, Block, CellBlock
+from pcakit._blocks import Block, CellBlock
 from pcakit._findings import note
 from pcakit._operator import LowRank, Reader
 from pcakit._prepare.moments import Moments
@@ -73,7 +73,7 @@ class Clip(Bounds):
 
         def add(sums: Floats, block: Block) -> None:
             for cells in block.cellwise():
-                _, beyond = self._clipped(cells)
+                _, beyond = cells.clipped(*self._bounds_in(cells))
                 columns = beyond.columns + cells.span(COLUMNS).start
                 weights = cells.row_weights()[beyond.rows]
                 before = beyond.values - mean[columns]
@@ -99,15 +99,14 @@ class Clip(Bounds):
     def beside_term(self, term: LowRank) -> Self:
         return replace(self, removed=term)
 
-    def _clipped(self, block: CellBlock) -> tuple[CellBlock, Beyond]:
-        """The block within the bounds, and the cells that lay beyond them."""
+    def _bounds_in(self, block: CellBlock) -> tuple[Floats, Floats, tuple[Floats, Floats] | None]:
+        """The bounds of the block's columns, and the factors of what is taken from its cells before they apply."""
         columns = block.span(COLUMNS)
         term = None if self.removed is None else self.removed.factors_in(block)
-        return block.clipped(self.low[columns], self.high[columns], term)
+        return self.low[columns], self.high[columns], term
 
     def apply(self, block: CellBlock, sums: None) -> CellBlock:
-        clipped, _ = self._clipped(block)
-        return clipped
+        return block.within(*self._bounds_in(block))
 
     def describe(self) -> str:
         return f"clipped at ±{self.limit:g}"

@@ -92,7 +92,7 @@ class CentredLog(RowWise, Previews):
             tallies = []
             for cells in block.cellwise():
                 self.check(cells, reader)
-                tallies.append(_tally_of_block(cells.on_host()))
+                tallies.append(_tally_of_block(cells))
             return reduce(_Tally.plus, tallies)
 
         return reduce(_Tally.plus, reader.gather(reader.source.axes[0], of_block))
@@ -144,14 +144,16 @@ class CentredLog(RowWise, Previews):
 
 
 def _tally_of_block(block: CellBlock) -> _Tally:
+    xp = block.xp
     is_counted = block.row_weights() > 0
-    values = block.values[np.broadcast_to(block.expand(is_counted, ROWS), block.values.shape)]
+    values = block.values[xp.broadcast_to(block.expand(is_counted, ROWS), block.values.shape)]
     positive = values[values > 0]
-    n_cells = is_counted.sum() * block.count(COLUMNS)  # with the zeros that a sparse block does not store
+    n_positive = positive.shape[0]
+    n_cells = int(is_counted.sum()) * block.count(COLUMNS)  # with the zeros that a sparse block does not store
     return _Tally(
-        smallest=float(positive.min(initial=np.inf)),
-        n_zeros=int(n_cells - len(positive) - np.isnan(values).sum()),
-        n_fractions=int((positive != np.rint(positive)).sum()),
-        n_ones=int((positive == 1).sum()),
-        n_below_one=int((positive < 1).sum()),
+        smallest=float(xp.min(positive)) if n_positive else np.inf,
+        n_zeros=n_cells - n_positive - int(xp.count_nonzero(xp.isnan(values))),
+        n_fractions=int(xp.count_nonzero(positive != xp.round(positive))),
+        n_ones=int(xp.count_nonzero(positive == 1)),
+        n_below_one=int(xp.count_nonzero(positive < 1)),
     )

@@ -75,7 +75,7 @@ class Ratios(RowWise, Previews):
         def add(sums: Floats, block: Block) -> None:
             for cells in block.cellwise():
                 self.check(cells, reader)
-                sums[:, cells.span(COLUMNS)] += _sums_of_block(cells.on_host())
+                sums[:, cells.span(COLUMNS)] += _sums_of_block(cells)
 
         return _ColumnSums._make(reader.fold(reader.source.axes[0], lambda: np.zeros(shape), add, iadd))
 
@@ -100,11 +100,11 @@ class Ratios(RowWise, Previews):
 
     def row_sums(self, raw: CellBlock) -> Floats:
         """The size factors, with 0 for a row that has no count to judge by."""
-        raw = raw.on_host()
+        xp = raw.xp
         reference = raw.expand(self.reference, COLUMNS)
         is_used = (raw.values > 0) & (reference > 0)
-        ratios = np.where(is_used, raw.values / np.where(reference > 0, reference, 1), np.nan)
-        return np.nan_to_num(np.exp(raw.row_medians(np.log(ratios))))
+        ratios = xp.where(is_used, raw.values / xp.where(reference > 0, reference, 1.0), xp.nan)
+        return np.nan_to_num(np.exp(raw.row_medians(xp.log(ratios))))
 
     def apply(self, block: CellBlock, sums: Floats) -> CellBlock:
         values = block.values / block.expand(np.where(sums > 0, sums, 1), ROWS)
@@ -125,16 +125,17 @@ class Ratios(RowWise, Previews):
 
 
 def _sums_of_block(block: CellBlock) -> _ColumnSums:
+    xp = block.xp
     row_weights = block.row_weights()
     weights = block.expand(row_weights, ROWS)
     is_positive = block.values > 0
-    is_gap = np.isnan(block.values)
-    logs = np.log(np.where(is_positive, block.values, 1), dtype=float)
+    is_gap = xp.isnan(block.values)
+    logs = xp.log(xp.astype(xp.where(is_positive, block.values, 1.0), xp.float64, copy=False))
     # A sparse block does not store its zeros, so they are counted as what is left.
     n_not_zero = block.totals((is_positive | is_gap) & (weights > 0), COLUMNS)
     return _ColumnSums(
         logs=block.totals(logs * weights, COLUMNS),
-        positive_weight=block.totals(is_positive * weights, COLUMNS),
-        observed_weight=row_weights.sum() - block.totals(is_gap * weights, COLUMNS),
+        positive_weight=block.totals(xp.where(is_positive, weights, 0.0), COLUMNS),
+        observed_weight=row_weights.sum() - block.totals(xp.where(is_gap, weights, 0.0), COLUMNS),
         n_zeros=np.count_nonzero(row_weights) - n_not_zero,
     )

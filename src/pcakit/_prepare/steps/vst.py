@@ -77,7 +77,7 @@ class Stabilised(Ratios):
             for cells in block.cellwise():
                 rows = np.flatnonzero(np.isin(np.r_[cells.span(ROWS)], sampled_rows))
                 if len(rows):
-                    sampled = cells.on_host().take_rows(rows)
+                    sampled = cells.take_rows(rows)
                     counts = sampled.take_columns(genes).toarray()
                     runs.append(np.column_stack([self.row_sums(sampled), sampled.row_weights(), counts]))
             return np.vstack(runs)
