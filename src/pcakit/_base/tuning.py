@@ -60,6 +60,8 @@ PACKED_BYTES = 64e6
 HELD_BYTES = 1.5e8
 #: Bytes of batches that come only once.
 SPOOLED_BYTES = 1 << 27
+#: Bytes of such batches that a fit keeps at all, if one pass will do.
+KEPT_BATCH_BYTES = 1 << 30
 
 # Screening.
 

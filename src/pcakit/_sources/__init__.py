@@ -35,6 +35,14 @@ def _comes_in_batches(data: Any) -> bool:
     return isinstance(data, Iterable) and not isinstance(data, str | bytes | Set | range)
 
 
+def comes_once(data: Any) -> bool:
+    """Whether the data are batches that cannot be read again, unlike those of a list, a dataset or a lazy frame."""
+    if not _comes_in_batches(data) or isinstance(data, list | tuple):
+        return False
+    is_dataset = hasattr(data, "count_rows") and hasattr(data, "scanner")
+    return not (is_dataset or hasattr(data, "collect_batches"))
+
+
 def as_scipy(data: Any) -> Any:
     """Converts a sparse array of PyData's to SciPy's CSR. Anything else stays as it is."""
     if not type(data).__module__.startswith("sparse.") or data.ndim != 2:
