@@ -47,49 +47,55 @@ lint: $(INSTALLED) node_modules/installed
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy --strict
 
+# Each benchmark saves its tables in this file. With RESULTS= it only prints them.
+RESULTS ?= benchmarks/results.md
+BENCH := BENCH_RESULTS=$(RESULTS) $(BIN)/python -m benchmarks
+
 # make bench ARGS="tall wide --repeats 9"
+# make bench ARGS="summary --chart docs/images/speed.png"
 bench: $(PEERS)
-	$(BIN)/python -m benchmarks.run $(ARGS)
+	$(BENCH).run $(ARGS)
 
 # make bench-release ARGS="--commit main~5 small tall"
 bench-release: $(INSTALLED)
-	$(BIN)/python -m benchmarks.release $(ARGS)
+	$(BENCH).release $(ARGS)
 
 bench-sweep: $(INSTALLED)
-	$(BIN)/python -m benchmarks.sweep $(ARGS)
+	$(BENCH).sweep $(ARGS)
 
+# make bench-threads ARGS="square --where"
 bench-threads: $(INSTALLED)
-	$(BIN)/python -m benchmarks.threads $(ARGS)
+	$(BENCH).threads $(ARGS)
 
 # Rscript must be on the PATH, with rrcov.
 bench-robust: $(INSTALLED)
-	$(BIN)/python -m benchmarks.robust
+	$(BENCH).robust
 
 # chromium must be on the PATH.
 bench-report: $(INSTALLED)
-	$(BIN)/python -m benchmarks.report $(ARGS)
+	$(BENCH).report $(ARGS)
 
 # make bench-files ARGS="--folder /somewhere/roomy"
 bench-files: $(INSTALLED)
-	$(BIN)/python -m benchmarks.files $(ARGS)
+	$(BENCH).files $(ARGS)
 
 bench-domains: $(PEERS)
-	$(BIN)/python -m benchmarks.domains $(ARGS)
+	$(BENCH).domains $(ARGS)
 
 # plink2 must be on the PATH.
 bench-genetics: $(PEERS)
-	$(BIN)/python -m benchmarks.genetics $(ARGS)
+	$(BENCH).genetics $(ARGS)
 
 bench-counts: $(PEERS)
-	$(BIN)/python -m benchmarks.counts $(ARGS)
+	$(BENCH).counts $(ARGS)
 
 bench-cluster: $(PEERS)
-	$(BIN)/python -m benchmarks.cluster $(ARGS)
+	$(BENCH).cluster $(ARGS)
 
 # Install PyTorch first. make bench-gpu ARGS="--device cpu" needs no card.
 bench-gpu: $(INSTALLED)
 	$(BIN)/python -m pytest -q tests/sources/test_cards.py
-	$(BIN)/python -m benchmarks.gpu $(ARGS)
+	$(BENCH).gpu $(ARGS)
 
 simulate: $(INSTALLED)
 	$(BIN)/python -m benchmarks.simulations $(ARGS)

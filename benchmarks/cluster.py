@@ -11,6 +11,7 @@ from distributed import Client, wait
 
 import pcakit
 from benchmarks.measure import interleaved, require_kernels, residual, with_peak_memory
+from benchmarks.results import Table
 from benchmarks.workloads import WORKLOADS, dense
 
 #: Of the chunks, so that each worker has several.
@@ -20,7 +21,8 @@ CHUNKS = 8
 def side_by_side(client: Client, repeats: int) -> None:
     from dask_ml.decomposition import PCA
 
-    print("| workload | pcakit | dask-ml | ratio | residual: pcakit / dask-ml |\n|---|--:|--:|--:|--:|")
+    figures = ["pcakit", "dask-ml", "ratio", "residual: pcakit / dask-ml"]
+    table = Table("Dask", ["workload"], figures, peers=["dask", "dask-ml"])
     for name in ("tall", "embeddings"):
         make, k = WORKLOADS[name]
         data = make()
@@ -31,12 +33,14 @@ def side_by_side(client: Client, repeats: int) -> None:
         contenders = {"ours": partial(pcakit.fit, array, k), "theirs": partial(PCA(k, random_state=0).fit, array)}
         ours, theirs = (run() for run in contenders.values())
         seconds = interleaved(contenders, repeats)
-        print(
-            f"| {name} | {seconds['ours']:.2f} s | {seconds['theirs']:.2f} s "
-            f"| **{seconds['theirs'] / seconds['ours']:.1f}×** "
-            f"| {residual(data, ours.components, ours.explained_variance):.0e} "
-            f"/ {residual(data, theirs.components_, theirs.explained_variance_):.0e} |",
-            flush=True,
+        our_error = residual(data, ours.components, ours.explained_variance)
+        their_error = residual(data, theirs.components_, theirs.explained_variance_)
+        table.add(
+            name,
+            f"{seconds['ours']:.2f} s",
+            f"{seconds['theirs']:.2f} s",
+            f"**{seconds['theirs'] / seconds['ours']:.1f}×**",
+            f"{our_error:.0e} / {their_error:.0e}",
         )
 
 
@@ -47,8 +51,8 @@ def _with_traffic(run: Callable[[], Any]) -> tuple[Any, int]:
 
 
 def traffic() -> None:
-    print("\n| rows × columns | chunks | data GB | solver | passes | MB moved a pass | client's extra MB |")
-    print("|---|--:|--:|---|--:|--:|--:|")
+    labels = ["rows × columns", "chunks", "data GB", "solver"]
+    table = Table("Dask's traffic", labels, ["passes", "MB moved a pass", "client's extra MB"], peers=["dask"])
     rows, d = 20_000, 1_000
 
     def lazy(n_chunks: int) -> da.Array:
@@ -58,12 +62,17 @@ def traffic() -> None:
 
     pcakit.fit(lazy(2), 10)
     for array, solver in ((lazy(4), "auto"), (lazy(40), "auto"), (lazy(4).persist(), "krylov")):
-        (model, moved), extra = with_peak_memory(partial(_with_traffic, partial(pcakit.fit, array, 10, solver=solver)))
-        found = model.accuracy
-        print(
-            f"| {len(array):,} × {d:,} | {array.npartitions} | {array.nbytes / 1e9:.1f} | {found.solver} "
-            f"| {found.n_passes} | {moved / found.n_passes / 1e6:.1f} | {extra / 1e6:.0f} |",
-            flush=True,
+        fit = partial(pcakit.fit, array, 10, solver=solver)
+        (model, moved), extra = with_peak_memory(partial(_with_traffic, fit))
+        n_passes = model.accuracy.n_passes
+        table.add(
+            f"{len(array):,} × {d:,}",
+            array.npartitions,
+            f"{array.nbytes / 1e9:.1f}",
+            model.accuracy.solver,
+            n_passes,
+            f"{moved / n_passes / 1e6:.1f}",
+            f"{extra / 1e6:.0f}",
         )
 
 

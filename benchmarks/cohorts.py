@@ -29,8 +29,8 @@ def linked_blocks(n: int, d: int, missing: float, inversion: range, seed: int) -
         populations = (rng.random((2 * n, 1)) > ancestry).sum(axis=1)
         haplotypes = pool.take(populations * _HAPLOTYPES + rng.integers(_HAPLOTYPES, size=2 * n), axis=1)
         if first in inversion:  # its carriers mostly share one haplotype
-            own = rng.integers(2, size=(len(pool), 1), dtype="u1")
-            haplotypes = np.where(is_inverted & (rng.random(haplotypes.shape) < 0.9), own, haplotypes)
+            shared = rng.integers(2, size=(len(pool), 1), dtype="u1")
+            haplotypes = np.where(is_inverted & (rng.random(haplotypes.shape) < 0.9), shared, haplotypes)
         calls = haplotypes[:, :n] + haplotypes[:, n:]
         calls.ravel()[rng.integers(calls.size, size=round(missing * calls.size))] = 3
         yield calls

@@ -12,8 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 
 import pcakit
-from benchmarks.domains import whole_command
+from benchmarks.domains import COMMAND_FIGURES, whole_command
 from benchmarks.measure import interleaved, require_kernels, residual, with_peak_memory
+from benchmarks.results import MISSING, Table
 from benchmarks.workloads import cells
 
 K, TOP, COVARIATES = 50, 2000, ["depth", "other"]
@@ -54,7 +55,8 @@ def prepared_by_scanpy(data: anndata.AnnData, flavor: str, covariates: list[str]
 def with_scanpy(data: anndata.AnnData, flavor: str, covariates: list[str]) -> Answer:
     import scanpy as sc
 
-    sc.pp.pca(data := prepared_by_scanpy(data, flavor, covariates), K)
+    data = prepared_by_scanpy(data, flavor, covariates)
+    sc.pp.pca(data, K)
     return np.array(data.var_names, int), data.varm["PCs"].T, data.uns["pca"]["variance"]
 
 
@@ -69,8 +71,8 @@ def with_crest(data: anndata.AnnData, flavor: str) -> Answer:
 
 def pipelines(repeats: int) -> None:
     data = raw_counts(40_000)
-    print("| pipeline | by | time | scanpy's over this | extra MB | scanpy's genes | residual |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    figures = ["time", "scanpy's over this", "extra MB", "scanpy's genes", "residual"]
+    table = Table("From raw counts", ["pipeline", "by"], figures, peers=["scanpy", "crest-sc"])
     routes = {
         "preset": ("seurat_v3", [], {}),
         "with 2 covariates": ("seurat_v3", COVARIATES, {"regress_out": COVARIATES}),
@@ -83,15 +85,21 @@ def pipelines(repeats: int) -> None:
         }
         if not covariates:
             runs["CREST"] = lambda flavor=flavor: with_crest(data, flavor)
-        seconds, reference = interleaved(runs, repeats), prepared_by_scanpy(data, flavor, covariates)
-        wanted, z = np.array(reference.var_names, int), reference.X.astype(np.float32)
+        seconds = interleaved(runs, repeats)
+        reference = prepared_by_scanpy(data, flavor, covariates)
+        wanted = np.array(reference.var_names, int)
+        scaled = reference.X.astype(np.float32)
         for peer, run in runs.items():
             (genes, components, variances), peak = with_peak_memory(run)
-            error = f"{residual(z, components, variances):.0e}" if np.array_equal(genes, wanted) else "–"
-            print(
-                f"| {name} | {peer} | {seconds[peer]:.2f} s | {seconds['scanpy'] / seconds[peer]:.1f}× "
-                f"| {peak / 1e6:,.0f} | {np.isin(wanted, genes).mean():.1%} | {error} |",
-                flush=True,
+            error = f"{residual(scaled, components, variances):.0e}" if np.array_equal(genes, wanted) else MISSING
+            table.add(
+                name,
+                peer,
+                f"{seconds[peer]:.2f} s",
+                f"{seconds['scanpy'] / seconds[peer]:.1f}×",
+                f"{peak / 1e6:,.0f}",
+                f"{np.isin(wanted, genes).mean():.1%}",
+                error,
             )
 
 
@@ -101,19 +109,19 @@ def from_disk(folder: Path, sizes: list[int]) -> None:
 
     counts, path = sp.csr_matrix(raw_counts(50_000).X), folder / "cells.h5ad"
     counts.indptr = counts.indptr.astype(np.int64)
-    print("\n| cells | file MB | time | peak resident MB | passes | reported residual |\n|--:|--:|--:|--:|--:|--:|")
+    table = Table("Raw counts from a file", ["cells"], COMMAND_FIGURES, merge=True)
     for n in sizes:
         anndata.AnnData(shape=(n, counts.shape[1])).write_h5ad(path)
         with h5py.File(path, "a") as file:
             matrix, times = file.create_group("X"), n // counts.shape[0]
             matrix.attrs.update({"encoding-type": "csr_matrix", "shape": (n, counts.shape[1])})
             matrix["indptr"] = np.r_[0, np.cumsum(np.tile(np.diff(counts.indptr), times), dtype=np.int64)]
-            for name, own in {"data": counts.data, "indices": counts.indices.astype(np.int32)}.items():
-                stored = matrix.create_dataset(name, times * counts.nnz, own.dtype)
+            for name, values in {"data": counts.data, "indices": counts.indices.astype(np.int32)}.items():
+                stored = matrix.create_dataset(name, times * counts.nnz, values.dtype)
                 for first in range(0, len(stored), counts.nnz):
-                    stored[first : first + counts.nnz] = own
+                    stored[first : first + counts.nnz] = values
         flags = "--preset", "single-cell", "--scores", folder / "scores.parquet"
-        print(f"| {n:,} {whole_command(path, '-k', K, *flags)}", flush=True)
+        table.add(f"{n:,}", *whole_command(path, "-k", K, *flags))
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ from sklearn.decomposition import PCA, IncrementalPCA
 
 import pcakit
 from benchmarks.measure import interleaved, require_kernels, residual
+from benchmarks.results import Table
 from benchmarks.workloads import dense
 
 K, COLUMNS, BATCH = 10, 100, 20_000
@@ -58,31 +59,36 @@ def incremental(path: Path) -> IncrementalPCA:
     return pca
 
 
-def compare(path: Path, data: np.ndarray, peers: dict[str, Callable[[], Any]], repeats: int) -> None:
+def compare(path: Path, data: np.ndarray, peers: dict[str, Callable[[], Any]], repeats: int, table: Table) -> None:
     contenders = {"pcakit": lambda: pcakit.fit(path, K)} | peers
     fitted = {name: run() for name, run in contenders.items()}
     seconds = interleaved(contenders, repeats)
     for name, model in fitted.items():
-        suffix = "" if name == "pcakit" else "_"
-        error = residual(data, getattr(model, f"components{suffix}"), getattr(model, f"explained_variance{suffix}"))
-        print(
-            f"| {path.stat().st_size / 1e6:.0f} MB {path.suffix[1:]} | {name} | {seconds[name]:.2f} s "
-            f"| {seconds[name] / seconds['pcakit']:.1f}× | {error:.0e} |",
-            flush=True,
+        if name == "pcakit":
+            error = residual(data, model.components, model.explained_variance)
+        else:
+            error = residual(data, model.components_, model.explained_variance_)
+        table.add(
+            f"{path.stat().st_size / 1e6:.0f} MB {path.suffix[1:]}",
+            name,
+            f"{seconds[name]:.2f} s",
+            f"{seconds[name] / seconds['pcakit']:.1f}×",
+            f"{error:.0e}",
         )
 
 
 def side_by_side(folder: Path, block: np.ndarray, repeats: int) -> None:
-    print("| file | reader | time | over pcakit's | residual |\n|---|---|--:|--:|--:|")
+    figures = ["time", "over pcakit's", "residual"]
+    table = Table("Files", ["file", "reader"], figures, peers=["polars", "pandas", "pyarrow"])
     csv, parquet = folder / "table.csv", folder / "table.parquet"
     write(csv, block, 1)
     peers = {
         "Polars + scikit-learn": lambda: PCA(K).fit(pl.read_csv(csv).to_numpy()),
         "pandas + scikit-learn": lambda: PCA(K).fit(pd.read_csv(csv)),
     }
-    compare(csv, pl.read_csv(csv).to_numpy(), peers, repeats)
+    compare(csv, pl.read_csv(csv).to_numpy(), peers, repeats, table)
     write(parquet, block, 1)
-    compare(parquet, block, {"IncrementalPCA": lambda: incremental(parquet)}, repeats)
+    compare(parquet, block, {"IncrementalPCA": lambda: incremental(parquet)}, repeats, table)
 
 
 def timed_command(*arguments: object) -> tuple[float, list[str]]:
@@ -92,28 +98,35 @@ def timed_command(*arguments: object) -> tuple[float, list[str]]:
 
 
 def bounded_memory(folder: Path, block: np.ndarray) -> None:
-    print("\n| file | time | s per GB | peak resident MB | passes | error of λ₁ |\n|---|--:|--:|--:|--:|--:|")
+    figures = ["time", "s per GB", "peak resident MB", "passes", "error of λ₁"]
+    table = Table("Files in bounded memory", ["file"], figures, peers=["polars", "pyarrow"])
     top = np.linalg.eigvalsh(np.cov(block, rowvar=False, ddof=0))[-1]
     for suffix, sizes in {"csv": (1, 10), "parquet": (1, 12), "npy": (1, 12)}.items():
         for copies in sizes:
-            write(path := folder / f"large.{suffix}", block, copies)
+            path = folder / f"large.{suffix}"
+            write(path, block, copies)
             flags = ["-k", K, "--ddof", 0, "--memory", "300MB", "--json"]
             seconds, (printed, peak) = timed_command(sys.executable, "-c", WITH_PEAK, COMMAND, "fit", path, *flags)
-            result, size = json.loads(printed), path.stat().st_size / 1e9
-            print(
-                f"| {size:.1f} GB {suffix} | {seconds:.1f} s | {seconds / size:.1f} | {int(peak) * 1024 / 1e6:.0f} "
-                f"| {result['accuracy']['n_passes']} | {abs(result['explained_variance'][0] / top - 1):.0e} |",
-                flush=True,
+            result = json.loads(printed)
+            gigabytes = path.stat().st_size / 1e9
+            table.add(
+                f"{gigabytes:.1f} GB {suffix}",
+                f"{seconds:.1f} s",
+                f"{seconds / gigabytes:.1f}",
+                f"{int(peak) * 1024 / 1e6:.0f}",
+                result["accuracy"]["n_passes"],
+                f"{abs(result['explained_variance'][0] / top - 1):.0e}",
             )
             path.unlink()
 
 
 def start_up() -> None:
     wine = Path(__file__).parents[1] / "examples" / "wine.csv"
-    print()
+    table = Table("Starting the command", ["command"], ["time"])
     for arguments in (["--help"], ["fit", "--help"], ["fit", wine]):
         seconds = np.median([timed_command(COMMAND, *arguments)[0] for _ in range(7)])
-        print(f"pcakit {' '.join(Path(a).name for a in arguments)}: {seconds:.2f} s")
+        words = " ".join(Path(argument).name for argument in arguments)
+        table.add(f"pcakit {words}", f"{seconds:.2f} s")
 
 
 def main() -> None:

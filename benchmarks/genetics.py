@@ -13,6 +13,7 @@ import pcakit
 from benchmarks.cohorts import write_linked
 from benchmarks.files import COMMAND, WITH_PEAK, timed_command
 from benchmarks.measure import interleaved, require_kernels, residual
+from benchmarks.results import Table
 from pcakit._base.threads import default_threads
 
 
@@ -28,19 +29,23 @@ def pcakit_fit(bed: str, *flags: object) -> tuple[float, float, dict]:
 
 
 def on_pruning(folder: Path, repeats: int) -> None:
-    print("| missing calls | pcakit | plink2 | ours over plink2's | kept: pcakit / plink2 |\n|--:|--:|--:|--:|--:|")
+    figures = ["pcakit", "plink2", "ours over plink2's", "kept: pcakit / plink2"]
+    table = Table("Pruning beside plink2", ["missing calls"], figures)
     for missing in (0, 0.01):
         bed = write_linked(folder / "pruned", 4000, 50_000, missing)
         contenders = {
             "ours": lambda bed=bed: pcakit.scan(bed, prune=0.2).for_training({}, {}),
             "theirs": lambda bed=bed: plink2(bed, "--indep-pairwise", 200, 50, 0.2),
         }
-        n_kept, seconds = len(contenders["ours"]().numeric()), interleaved(contenders, repeats)
-        print(
-            f"| {missing:.0%} | {seconds['ours']:.2f} s | {seconds['theirs']:.2f} s "
-            f"| {seconds['ours'] / seconds['theirs']:.2f} "
-            f"| {n_kept:,} / {len(Path(bed).with_suffix('.prune.in').read_text().split()):,} |",
-            flush=True,
+        we_keep = len(contenders["ours"]().numeric())
+        seconds = interleaved(contenders, repeats)
+        they_keep = len(Path(bed).with_suffix(".prune.in").read_text().split())
+        table.add(
+            f"{missing:.0%}",
+            f"{seconds['ours']:.2f} s",
+            f"{seconds['theirs']:.2f} s",
+            f"{seconds['ours'] / seconds['theirs']:.2f}",
+            f"{we_keep:,} / {they_keep:,}",
         )
 
 
@@ -58,8 +63,8 @@ def eigenvec_residual(bed: str, prefix: str) -> float:
 
 
 def on_preset(folder: Path, repeats: int) -> None:
-    print("\n| cohort | preset | plain fit | plink2 | plink2's over ours | residual: pcakit / plink2 |")
-    print("|---|--:|--:|--:|--:|--:|")
+    figures = ["preset", "plain fit", "plink2", "plink2's over ours", "residual: pcakit / plink2"]
+    table = Table("The genotype preset beside plink2", ["cohort"], figures)
     for name, inversion in (("plain", range(0)), ("with an inversion", range(30_000, 31_000))):
         bed, out = write_linked(folder / "cohort", 5000, 100_000, inversion=inversion), str(folder / "ours")
 
@@ -73,21 +78,27 @@ def on_preset(folder: Path, repeats: int) -> None:
             "plink2": theirs,
         }
         seconds = interleaved(contenders, repeats)
-        print(
-            f"| {name} | {seconds['preset']:.1f} s | {seconds['plain']:.1f} s | {seconds['plink2']:.1f} s "
-            f"| **{seconds['plink2'] / seconds['preset']:.1f}×** "
-            f"| {eigenvec_residual(bed, out):.0e} / {eigenvec_residual(bed, bed[:-4]):.0e} |",
-            flush=True,
+        table.add(
+            name,
+            f"{seconds['preset']:.1f} s",
+            f"{seconds['plain']:.1f} s",
+            f"{seconds['plink2']:.1f} s",
+            f"**{seconds['plink2'] / seconds['preset']:.1f}×**",
+            f"{eigenvec_residual(bed, out):.0e} / {eigenvec_residual(bed, bed[:-4]):.0e}",
         )
 
 
 def on_scale(folder: Path) -> None:
     bed = write_linked(folder / "large", 50_000, 100_000)
     seconds, peak, result = pcakit_fit(bed, "-k", 20, "--preset", "genotypes", "--plink-out", folder / "large")
-    print("\n| samples × variants | file MB | kept | time | peak resident MB | passes |\n|---|--:|--:|--:|--:|--:|")
-    print(
-        f"| 50,000 × 100,000 | {Path(bed).stat().st_size / 1e6:,.0f} | {result['n_features']:,} | {seconds:.0f} s "
-        f"| {peak / 1e6:,.0f} | {result['accuracy']['n_passes']} |"
+    table = Table("A large cohort", ["samples × variants"], ["file MB", "kept", "time", "peak resident MB", "passes"])
+    table.add(
+        "50,000 × 100,000",
+        f"{Path(bed).stat().st_size / 1e6:,.0f}",
+        f"{result['n_features']:,}",
+        f"{seconds:.0f} s",
+        f"{peak / 1e6:,.0f}",
+        result["accuracy"]["n_passes"],
     )
 
 

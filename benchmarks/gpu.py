@@ -11,6 +11,7 @@ from sklearn.decomposition import PCA
 
 import pcakit
 from benchmarks.measure import interleaved, residual, tolerance
+from benchmarks.results import Table
 from benchmarks.workloads import WORKLOADS
 from pcakit._base.devices import HOST, Device
 
@@ -108,7 +109,14 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     device = device_named(arguments.device)
-    print("| workload | contender | time | over pcakit's | residual |\n|---|---|--:|--:|--:|")
+    table = Table(
+        "On a device",
+        ["workload", "contender"],
+        ["time", "over pcakit's", "residual"],
+        merge=True,
+        peers=["torch", "cupy"],
+        device=arguments.device,
+    )
     failures = []
     for name in arguments.workloads:
         make, k = WORKLOADS[name]
@@ -119,7 +127,7 @@ def main() -> None:
         seconds = interleaved(runs, arguments.repeats)
         for contender, error in errors.items():
             ratio = seconds[contender] / seconds["pcakit"]
-            print(f"| {name} | {contender} | {seconds[contender]:.3g} s | {ratio:.1f}× | {error:.0e} |")
+            table.add(name, contender, f"{seconds[contender]:.3g} s", f"{ratio:.1f}×", f"{error:.0e}")
         failures += [f"{name}: {check}" for check in failed_checks(data, array, k, errors)]
     raise SystemExit(f"Failed: {', '.join(failures)}" if failures else 0)
 

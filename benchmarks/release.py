@@ -48,7 +48,8 @@ def compared(name: str, release: Path, repeats: int) -> np.ndarray:
     """Seconds, by repeat, job and version."""
     # -S keeps the editable install's import hook away from the release.
     path = {"PYTHONPATH": os.pathsep.join([str(release), sysconfig.get_path("purelib")])}
-    command, pipes = ["-m", "benchmarks.release", "--serve", name], {"stdin": -1, "stdout": -1, "text": True}
+    command = ["-m", "benchmarks.release", "--serve", name]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         subprocess.Popen([sys.executable, "-S", *command], env=os.environ | path, **pipes) as old,
         subprocess.Popen([sys.executable, *command], **pipes) as new,
@@ -72,11 +73,15 @@ def main() -> None:
     if arguments.serve:
         return serve(arguments.serve)
     release = installed(arguments.commit)
-    print(f"| workload | fit, {arguments.commit} | now over then | with scores |\n|---|--:|--:|--:|")
+    # Imported here, since the earlier commit's process runs this file too, and may lack what that module needs.
+    from benchmarks.results import Table
+
+    figures = [f"fit, {arguments.commit}", "now over then", "with scores"]
+    table = Table("Beside an earlier commit", ["workload"], figures, merge=True, order=list(WORKLOADS))
     for name in arguments.workloads:
         seconds = compared(name, release, arguments.repeats)
         fit, with_scores = np.median(seconds[..., 1] / seconds[..., 0], axis=0)
-        print(f"| {name} | {np.median(seconds[:, 0, 0]):.3g} s | {fit:.2f} | {with_scores:.2f} |", flush=True)
+        table.add(name, f"{np.median(seconds[:, 0, 0]):.3g} s", f"{fit:.2f}", f"{with_scores:.2f}")
     return None
 
 

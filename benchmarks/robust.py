@@ -1,5 +1,6 @@
 """`make bench-robust`: the angle to the true plane, of a plain fit, a robust one, and rrcov's PcaHubert."""
 
+import itertools
 import subprocess
 import tempfile
 from functools import partial
@@ -10,6 +11,7 @@ from scipy.linalg import subspace_angles
 
 import pcakit
 from benchmarks.measure import interleaved
+from benchmarks.results import Table
 from benchmarks.workloads import CONTAMINATIONS, cells, contaminated
 
 _SEEDS = 10
@@ -26,21 +28,35 @@ def hubert(tables: list[np.ndarray], k: int) -> list[np.ndarray]:
         return [np.loadtxt(file, delimiter=",") for file in files]
 
 
-def main() -> None:
-    print("| bad rows | share | plain | robust | PcaHubert |\n|---|--:|--:|--:|--:|")
-    for kind, share in [("clustered", 0), *((kind, share) for kind in CONTAMINATIONS for share in (0.05, 0.2))]:
-        tables, planes, _ = zip(*(contaminated(400, 20, 2, kind, share, seed) for seed in range(_SEEDS)), strict=True)
-        fits = [[pcakit.fit(own, 2, robust=robust).components.T for own in tables] for robust in (False, True)]
-        worst = [max(map(np.max, map(subspace_angles, own, planes))) for own in (*fits, hubert(list(tables), 2))]
-        print(
-            f"| {kind if share else 'none'} | {share:.0%} | {' | '.join(f'{own:.1f}°' for own in np.degrees(worst))} |"
-        )
-    print("\n| data | plain | robust, over plain |\n|---|--:|--:|")
+def angles() -> None:
+    table = Table("Robust fits", ["bad rows", "share"], ["plain", "robust", "PcaHubert"])
+    for kind, share in [("clustered", 0), *itertools.product(CONTAMINATIONS, (0.05, 0.2))]:
+        samples = [contaminated(400, 20, 2, kind, share, seed) for seed in range(_SEEDS)]
+        tables = [data for data, _, _ in samples]
+        planes = [plane for _, plane, _ in samples]
+        plain = [pcakit.fit(data, 2).components.T for data in tables]
+        robust = [pcakit.fit(data, 2, robust=True).components.T for data in tables]
+        degrees = []
+        for fits in (plain, robust, hubert(tables, 2)):
+            worst = max(subspace_angles(fit, plane).max() for fit, plane in zip(fits, planes, strict=True))
+            degrees.append(f"{np.degrees(worst):.1f}°")
+        table.add(kind if share else "none", f"{share:.0%}", *degrees)
+
+
+def costs() -> None:
+    table = Table("The cost of a robust fit", ["data"], ["plain", "robust, over plain"])
     shapes = [(400, 20), (600, 5000), (500_000, 100), (50_000, 768)]
-    for data in [*(contaminated(*shape, 10, "clustered", 0.1)[0] for shape in shapes), cells(30_000, 2000, 300)]:
-        seconds = interleaved({own: partial(pcakit.fit, data, 10, robust=own) for own in (False, True)}, 5)
-        (n, d), plain = data.shape, seconds[False]
-        print(f"| {n:,} × {d:,} | {plain:.2g} s | {seconds[True] / plain:.1f}× |")
+    tables = [contaminated(n, d, 10, "clustered", 0.1)[0] for n, d in shapes]
+    for data in [*tables, cells(30_000, 2000, 300)]:
+        runs = {"plain": partial(pcakit.fit, data, 10), "robust": partial(pcakit.fit, data, 10, robust=True)}
+        seconds = interleaved(runs, 5)
+        n, d = data.shape
+        table.add(f"{n:,} × {d:,}", f"{seconds['plain']:.2g} s", f"{seconds['robust'] / seconds['plain']:.1f}×")
+
+
+def main() -> None:
+    angles()
+    costs()
 
 
 if __name__ == "__main__":

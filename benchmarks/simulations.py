@@ -199,11 +199,14 @@ def shrinkage() -> None:
             model = pcakit.fit(calls[:n], 10, scale="binomial", missing="mean")
             new = np.where(rng.random((300, d)) < missing, np.nan, calls[n:])
             scores = model.transform(calls[:n]), model.transform(calls[n:]), model.transform(new, unbiased=True)
-            old, *others = (own[:, :2].reshape(-1, 3, 2).mean(axis=0) for own in scores)
+            old, *others = (part[:, :2].reshape(-1, 3, 2).mean(axis=0) for part in scores)
             found.append(
-                [np.mean(1 / gains(result_of(model))[:2]), *(np.vdot(own, old) / np.vdot(old, old) for own in others)]
+                [
+                    np.mean(1 / gains(result_of(model))[:2]),
+                    *(np.vdot(other, old) / np.vdot(old, old) for other in others),
+                ]
             )
-        slopes = " | ".join(f"{own:.2f}" for own in np.mean(found, axis=0))
+        slopes = " | ".join(f"{slope:.2f}" for slope in np.mean(found, axis=0))
         print(f"| {n:,} × {d:,} | {fst} | {missing:.0%} | {slopes} |", flush=True)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pcakit
 from benchmarks.measure import interleaved, require_kernels
+from benchmarks.results import MISSING, Table, duration
 from benchmarks.serial import LAPACK, SERIAL, Ledger, lane_by_lane
 from benchmarks.workloads import EVERYDAY, WORKLOADS
 from pcakit._base import default_threads, using_threads
@@ -22,7 +23,7 @@ def _real_timings(data: Any, k: int | float, repeats: int) -> str:
     """The speed-ups that this machine's own cores give."""
     cores = default_threads()
     if cores == 1:
-        return "–"
+        return MISSING
     counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count < cores] + [cores]
     seconds = interleaved({count: partial(_fit, data, k, count) for count in counts}, repeats)
     return ", ".join(f"{seconds[1] / seconds[count]:.1f}× on {count}" for count in counts[1:])
@@ -43,8 +44,9 @@ def main() -> None:
     parser.add_argument("--where", action="store_true", help="list the critical path's largest parts, by function")
     arguments = parser.parse_args()
     require_kernels()
-    print("| workload | solver | work | serial | LAPACK | critical path | predicted speed-up | measured speed-up |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    on_many = f"on {arguments.threads}"
+    figures = ["solver", "work", "serial", "LAPACK", f"critical path {on_many}", f"predicted {on_many}", "measured"]
+    table = Table("More cores", ["workload"], figures, merge=True, order=list(WORKLOADS))
     for name in arguments.workloads:
         make, k = WORKLOADS[name]
         data = make()
@@ -52,15 +54,20 @@ def main() -> None:
         run = partial(pcakit.fit, data, k)
         ledgers = [lane_by_lane(run, arguments.threads, arguments.where) for _ in range(arguments.repeats)]
         ledger = min(ledgers, key=lambda ledger: ledger.longest_path)
-        measured = "–" if arguments.where else _real_timings(data, k, arguments.repeats)
-        print(
-            f"| {name} | {solver} | {ledger.work:.3g} s | **{ledger.seconds[SERIAL] / ledger.work:.1%}** "
-            f"| {ledger.seconds[LAPACK] / ledger.work:.1%} | {ledger.longest_path:.3g} s "
-            f"| {ledger.work / ledger.longest_path:.1f} to {ledger.work / ledger.shortest_path:.1f}× | {measured} |",
-            flush=True,
-        )
-        if arguments.where:
+        cells = [
+            name,
+            solver,
+            duration(ledger.work),
+            f"**{ledger.seconds[SERIAL] / ledger.work:.1%}**",
+            f"{ledger.seconds[LAPACK] / ledger.work:.1%}",
+            duration(ledger.longest_path),
+            f"{ledger.work / ledger.longest_path:.1f} to {ledger.work / ledger.shortest_path:.1f}×",
+        ]
+        if arguments.where:  # sampling slows the run, so its figures are not saved
+            print(", ".join(f"{column} {cell}" for column, cell in zip(["workload", *figures], cells, strict=False)))
             _print_places(ledger)
+        else:
+            table.add(*cells, _real_timings(data, k, arguments.repeats))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from tests.helpers import REFERENCE, ROOT, command, counts
 from tests.samples.cells import write_folder
 from tests.samples.proteins import CONDITIONS, RUNS, maxquant
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "benchmarks/results.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def commands_in(page):
