@@ -4,9 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.types import Floats
+from pcakit._base.types import Array, Floats
 
 
 def ratio(numerator: Any, denominator: Any) -> Floats:
     """The quotient of two arrays, with NaN wherever the denominator is not positive."""
     return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))
+
+
+# On a short vector, NumPy's own `max`, `any` and `sum` spend several times as long on their arguments as these do.
+
+
+def largest(vector: Array) -> float:
+    """The largest entry, or NaN if there is one."""
+    return float(vector[vector.argmax()])
+
+
+def has_any(vector: Array) -> bool:
+    """Whether any entry is true, or other than 0."""
+    return len(vector.nonzero()[0]) > 0
+
+
+def sum_of(vector: Array) -> float:
+    return float(np.add.reduce(vector))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcakit._base import ROWS, Floats, Positions, listed
+from pcakit._base.arithmetic import has_any
 from pcakit._diagnosis.stops import as_it_stands, is_screened
 from pcakit._findings import Finding, advise, note, stop, warning
 from pcakit._job.job import Job
@@ -44,7 +45,7 @@ def on_codes(job: Job, ordered: Floats, columns: Positions, is_whole: bool, susp
     table = uncoded(job.table)
     suspects = suspects[suspects < table.n_columns]
     is_number = columns < table.n_columns  # and no indicator of a category
-    if not is_number.all():
+    if has_any(~is_number):
         ordered = ordered[:, is_number]
         columns = columns[is_number]
     codes = _far_codes(table, ordered, columns, is_whole=is_whole, suspects=suspects)
@@ -88,10 +89,10 @@ def _far_codes(table: Table, ordered: Floats, columns: Positions, is_whole: bool
     n_rivals = 0
     if len(columns):
         may_be_code, is_rival = suspect_ends(ordered)
-        n_rivals = int(is_rival.sum())
-        places = np.flatnonzero(may_be_code)[:_MAX_CANDIDATES]
+        n_rivals = int(np.count_nonzero(is_rival))
+        places = may_be_code.nonzero()[0][:_MAX_CANDIDATES]
         ends = {int(columns[place]): far_ends(Tally.of(ordered[:, place])) for place in places}
-    if not is_whole:
+    if not is_whole and (ends or len(suspects)):
         ends = _confirmed(table, ends, n_rivals, suspects)
     return _likeliest(ends, n_rivals)
 

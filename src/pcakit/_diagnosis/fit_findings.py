@@ -1,25 +1,30 @@
 """Gathers what a user should know about a fit, in the order in which it is told."""
 
+from functools import partial
+
 from pcakit._diagnosis.circumstances import on_device, on_options, on_table
 from pcakit._diagnosis.counts import on_counts
 from pcakit._diagnosis.far_rows import on_far_rows
 from pcakit._diagnosis.gaps import on_gaps
 from pcakit._diagnosis.misreading import on_misreading
 from pcakit._diagnosis.row_totals import on_row_totals
-from pcakit._diagnosis.variances import Namer, on_constants, on_magnified, on_units
+from pcakit._diagnosis.variances import on_constants, on_magnified, on_units, warns_of_units
 from pcakit._findings import Finding, usable
+from pcakit._job.options import Options
 from pcakit._job.outcome import Outcome
 from pcakit._job.weighting import on_weights
 from pcakit._model.sampling.sample import Sample
+from pcakit._prepare import Moments
 
 
-def on_fit(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
-    """All the findings of a fit, without any advice that its options would refuse."""
+def on_fit(outcome: Outcome) -> tuple[tuple[Finding, ...], bool]:
+    """The findings of a fit, without any advice that its options would refuse; and whether `on_cause` is to follow.
+
+    One cause of a swamped result shows in several ways, so only the first that is found is named.
+    """
     job, steps, moments = outcome.job, outcome.steps, outcome.moments
     table, options = job.table, job.options
-
-    def name(variable: int) -> str:
-        return moments.reader.name(int(moments.columns[variable]))
+    name = partial(_variable_name, moments)
 
     findings = list(outcome.answer.findings)
     findings += on_options(outcome)
@@ -34,30 +39,50 @@ def on_fit(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
     findings += on_constants(outcome, name)
     if steps.scale_rule == "unit":
         findings += on_magnified(outcome.training.deviation, name)
-    findings += _on_what_swamps(outcome, sample, name)
-    return tuple(usable(finding, options.given) for finding in findings)
+
+    of_counts = on_counts(job, steps, moments, outcome.answer.components[0]) if _may_be_counts(outcome) else []
+    of_misreading = on_misreading(outcome) if _may_be_misread(outcome) else []
+    findings += of_misreading
+    findings += of_counts
+    has_cause = bool(of_misreading) or "raw-counts" in [finding.code for finding in of_counts]
+    if not has_cause and warns_of_units(outcome):
+        of_units = on_units(outcome, name, _n_numeric(outcome))
+        findings += of_units
+        has_cause = bool(of_units)
+    return _with_usable_advice(findings, options), not has_cause
 
 
-def _on_what_swamps(outcome: Outcome, sample: Sample | None, name: Namer) -> list[Finding]:
-    """Findings on what may swamp the result. One cause shows in several ways, so only the first found is named."""
-    job, steps, moments = outcome.job, outcome.steps, outcome.moments
-    field = job.table.origin.field
-    first_component = outcome.answer.components[0]
-    n_numeric = len(moments.columns) - steps.n_indicators
-    has_rows = not job.is_factor
-    has_varying_numbers = outcome.answer.shares[0] > 0 and n_numeric > 0
-    may_be_misread = has_rows and field.is_free_form and has_varying_numbers
-    field_allows_counts = field.is_free_form or field.holds_cell_counts
-    may_be_counts = has_rows and field_allows_counts and not steps.codes_categories
-
-    of_counts = on_counts(job, steps, moments, first_component) if may_be_counts else []
-    of_misreading = on_misreading(outcome) if may_be_misread else []
-    if of_misreading or any(finding.code == "raw-counts" for finding in of_counts):
-        return [*of_misreading, *of_counts]
-
-    cause = on_units(outcome, name, n_numeric)
-    if not cause and may_be_counts:
-        cause = on_row_totals(moments.reader, steps, first_component)
-    if not cause and may_be_misread:
+def on_cause(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
+    """Notes on what else may swamp the result. None of them warns, so they can wait until they are read."""
+    moments = outcome.moments
+    cause: list[Finding] = []
+    if not warns_of_units(outcome):
+        cause = on_units(outcome, partial(_variable_name, moments), _n_numeric(outcome))
+    if not cause and _may_be_counts(outcome):
+        cause = on_row_totals(moments.reader, outcome.steps, outcome.answer.components[0])
+    if not cause and _may_be_misread(outcome):
         cause = on_far_rows(outcome, sample)
-    return [*of_counts, *cause]
+    return _with_usable_advice(cause, outcome.job.options)
+
+
+def _variable_name(moments: Moments, variable: int) -> str:
+    return moments.reader.name(int(moments.columns[variable]))
+
+
+def _with_usable_advice(findings: list[Finding], options: Options) -> tuple[Finding, ...]:
+    return tuple([usable(finding, options.given) for finding in findings])
+
+
+def _n_numeric(outcome: Outcome) -> int:
+    return len(outcome.moments.columns) - outcome.steps.n_indicators
+
+
+def _may_be_counts(outcome: Outcome) -> bool:
+    field = outcome.job.table.origin.field
+    field_allows_counts = field.is_free_form or field.holds_cell_counts
+    return field_allows_counts and not (outcome.job.is_factor or outcome.steps.codes_categories)
+
+
+def _may_be_misread(outcome: Outcome) -> bool:
+    has_varying_numbers = bool(outcome.answer.shares[0] > 0) and _n_numeric(outcome) > 0
+    return outcome.job.table.origin.field.is_free_form and has_varying_numbers and not outcome.job.is_factor

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import ROWS, Floats, Positions
+from pcakit._base.arithmetic import has_any, largest, sum_of
 from pcakit._blocks import Block, CellBlock
 from pcakit._diagnosis.codes import on_codes
 from pcakit._diagnosis.row_names import labels_of_row, row_names
@@ -14,6 +15,7 @@ from pcakit._findings import Finding, advise, note, stop, warning
 from pcakit._job.job import Job
 from pcakit._job.outcome import Outcome
 from pcakit._operator import PreparedMatrix, Reader
+from pcakit._screening.far_values import steps_and_highest
 from pcakit._screening.glimpse import Glimpse
 from pcakit._screening.shapes import kind_of_square
 from pcakit._screening.vocabulary import SUMMARY
@@ -58,7 +60,7 @@ def on_misreading(outcome: Outcome) -> list[Finding]:
     is_whole = raw.shape[0] == source.n_rows
     if is_dense:
         stride = 1 + source.n_columns // _SAMPLED_COLUMNS
-        ordered = raw.values[:, ::stride].copy()
+        ordered = raw.values[:, ::stride].copy(order="F")
         ordered.sort(axis=0)  # with any gaps last
         has_break = _has_break(ordered)
         if looks_at_cells and (has_break or has_names):
@@ -78,9 +80,9 @@ def on_misreading(outcome: Outcome) -> list[Finding]:
 
 def _has_break(ordered: Floats) -> bool:
     """Whether much of the range of any of these sorted columns lies empty between two neighbouring values."""
-    widest_steps = np.fmax.reduce(ordered[1:] - ordered[:-1])
-    ranges = np.fmax.reduce(ordered) - ordered[0]
-    return bool(np.count_nonzero(widest_steps > _APART * ranges))
+    widest_steps, highest = steps_and_highest(ordered)
+    ranges = highest - ordered[0]
+    return has_any(widest_steps > _APART * ranges)
 
 
 def _share_of_usual_rows(outcome: Outcome, raw: CellBlock) -> float:
@@ -90,8 +92,8 @@ def _share_of_usual_rows(outcome: Outcome, raw: CellBlock) -> float:
     rows = cleaned.toarray()
     rows -= outcome.matrix.mean
     rows *= outcome.matrix.factor
-    squares = np.einsum("ij,ij->i", rows, rows)  # those of all the rows add up to 1
-    return float((squares.sum() - squares.max()) * outcome.moments.survey.weight / max(1, len(squares) - 1))
+    squares = np.vecdot(rows, rows)  # those of all the rows add up to 1
+    return float((sum_of(squares) - largest(squares)) * outcome.moments.survey.weight / max(1, len(squares) - 1))
 
 
 def _on_first_rows(job: Job) -> list[Finding]:

@@ -61,16 +61,17 @@ def on_magnified(deviation: Floats, name: Namer) -> list[Finding]:
     return [warning("magnified", message, advise("Or use", scale=False))]
 
 
-def on_units(outcome: Outcome, name: Namer, n_numeric: int) -> list[Finding]:
-    """Says that the units of unscaled columns may swamp the result. The first `n_numeric` variables are numbers.
+def warns_of_units(outcome: Outcome) -> bool:
+    """Whether the columns have names and nothing was said of scaling. Otherwise unequal units may well be meant."""
+    return outcome.job.table.labelled and outcome.job.options["scale"] is None
 
-    It is a warning where the columns have names and nothing was said of scaling. Otherwise it may well be meant.
-    """
+
+def on_units(outcome: Outcome, name: Namer, n_numeric: int) -> list[Finding]:
+    """Says that the units of unscaled columns may swamp the result. The first `n_numeric` variables are numbers."""
     if outcome.steps.scale_rule != "none":
         return []
     deviation, variance = outcome.training.deviation, outcome.training.variance
-    is_unasked = outcome.job.table.labelled and outcome.job.options["scale"] is None
-    at_level = warning if is_unasked else note
+    at_level = warning if warns_of_units(outcome) else note
     if outcome.steps.codes_categories:
         return _on_numbers_beside_categories(variance, n_numeric, at_level)
 

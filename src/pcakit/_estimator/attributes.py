@@ -26,13 +26,15 @@ def current_result(pca: Any) -> Result:
     if pca.whiten and not hasattr(pca, "explained_variance_"):
         raise InputError("whiten=True needs explained_variance_. Set that too.")
 
-    steps = adjust.with_mean(result.steps, _current(pca, "mean_", result.mean))
-    return replace(
-        result,
-        components=_current(pca, "components_", result.components),
-        explained_variance=_current(pca, "explained_variance_", result.explained_variance),
-        steps=adjust.with_divisors(steps, _current(pca, "scale_", result.scale)),
-    )
+    components = _current(pca, "components_", result.components)
+    variances = _current(pca, "explained_variance_", result.explained_variance)
+    mean = _current(pca, "mean_", result.mean)
+    scale = _current(pca, "scale_", result.scale)
+    has_same_steps = mean is result.mean and scale is result.scale
+    if has_same_steps and components is result.components and variances is result.explained_variance:
+        return result
+    steps = adjust.with_divisors(adjust.with_mean(result.steps, mean), scale)
+    return replace(result, components=components, explained_variance=variances, steps=steps)
 
 
 def _current(pca: Any, name: str, exact: Array) -> Array:
@@ -41,9 +43,13 @@ def _current(pca: Any, name: str, exact: Array) -> Array:
     if attribute is None:
         return exact
     values = on_host(attribute)
-    if values.dtype.kind == "f" and np.array_equal(values, exact.astype(values.dtype)):
+    if values.dtype.kind == "f" and _is_equal(values, exact.astype(values.dtype, copy=False)):
         return exact
     return np.array(values, float)
+
+
+def _is_equal(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and not np.count_nonzero(first != second)
 
 
 def _blank_result(n_features: int, missing: str) -> Result:

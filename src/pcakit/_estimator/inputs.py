@@ -1,5 +1,6 @@
 """scikit-learn's X: what kind of container it is, and the table that it becomes."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils.validation import validate_data
 from pcakit._base import Array
 from pcakit._base.devices import Device, is_device_array
 from pcakit._libraries import naming_absent_libraries
-from pcakit._sources import MemoryTable, as_table, is_lazy
+from pcakit._sources import MemoryTable, Table, as_table, is_lazy
 from pcakit._sources.array import ArrayTable
 from pcakit._sources.chunked import is_chunked
 
@@ -28,6 +29,13 @@ def validated_table(pca: Any, X: Any, *, reset: bool) -> MemoryTable:
         pca.__dict__.pop("feature_names_in_", None)
         return ArrayTable(X)
 
+    table = None
+    if _is_pandas_frame(X) and 0 not in X.shape:
+        table = as_table(X)
+        if _has_plain_features(table, X) and _records_or_matches(pca, table, reset):
+            assert isinstance(table, MemoryTable)
+            return table
+
     if is_lazy(X) or is_device_array(X) or is_chunked(X):
         table = as_table(X)
         assert isinstance(table, MemoryTable)
@@ -38,7 +46,7 @@ def validated_table(pca: Any, X: Any, *, reset: bool) -> MemoryTable:
         return table
 
     if _needs_no_conversion(X):
-        table = as_table(X)
+        table = as_table(X) if table is None else table
         if len(table.numeric()) == table.n_columns:
             validate_data(pca, X, reset=reset, skip_check_array=True)
             assert isinstance(table, MemoryTable)
@@ -52,11 +60,37 @@ def validated_table(pca: Any, X: Any, *, reset: bool) -> MemoryTable:
     return table
 
 
+def _is_pandas_frame(X: Any) -> bool:
+    return type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+
+
+def _has_plain_features(table: Table, frame: Any) -> bool:
+    """Whether the columns are real numbers with distinct names of text, which scikit-learn takes as they are."""
+    names = frame.columns.tolist()
+    return table.is_plain and names == table.names and set(map(type, names)) == {str}
+
+
+def _records_or_matches(pca: Any, table: Table, reset: bool) -> bool:
+    """Records the features' names if `reset`. Otherwise says whether they are those recorded."""
+    if reset:
+        pca.n_features_in_ = table.n_columns
+        pca.feature_names_in_ = np.array(table.names, dtype=object)
+        return True
+    fitted = vars(pca)
+    return fitted.get("n_features_in_") == table.n_columns and list(fitted.get("feature_names_in_", ())) == table.names
+
+
 def is_bare_array(X: Any) -> bool:
     """Whether X is a non-empty 2-D NumPy array of real numbers, and of no subclass."""
     if type(X) is not np.ndarray:
         return False
     return X.ndim == 2 and X.size > 0 and X.dtype.kind in _REAL_KINDS
+
+
+def has_features_of(pca: Any, X: Array) -> bool:
+    """Whether a bare array is as wide as the fitted data, which had no names, so that there is nothing to say of it."""
+    fitted = vars(pca)
+    return fitted.get("n_features_in_") == X.shape[1] and "feature_names_in_" not in fitted
 
 
 def _needs_no_conversion(X: Any) -> bool:
@@ -77,6 +111,13 @@ def kept_dtype(X: Any) -> Any:
         return np.float32 if X.dtype == np.float32 else np.float64
     dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
     return np.float32 if all(map(_is_float32, dtypes)) else np.float64
+
+
+def kept_dtype_of_table(table: Table, X: Any) -> Any:
+    """`kept_dtype` of X, which a plain table of it knows at less cost, unless it has a smaller float than float64."""
+    if table.is_plain and table.dtype(table.numeric()) == np.float64:
+        return np.float64
+    return kept_dtype(X)
 
 
 def _is_float32(dtype: Any) -> bool:

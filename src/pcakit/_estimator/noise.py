@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Floats
+from pcakit._base.arithmetic import sum_of
 from pcakit._model import Projection, Result, each_row
 from pcakit._sources import MemoryTable, Part, is_lazy
 
@@ -25,9 +26,9 @@ def noise_variance(result: Result, n_features: int, dtype: Any, sum_over_rows: S
     if not n_discarded:
         return 0.0
     training = result.training
-    discarded = max(0.0, result.total_variance - result.explained_variance.sum())
+    discarded = max(0.0, result.total_variance - sum_of(result.explained_variance))
     min_share = _MIN_SHARE_FLOAT32 if training.is_float32 else _MIN_SHARE_FLOAT64
-    if result.explained_variance.all() and discarded < min_share * result.total_variance:
+    if discarded < min_share * result.total_variance and result.explained_variance.all():
         # That difference has lost its digits, so measure what lies outside the components.
         def squared_residuals(rows: Floats) -> Floats:
             return np.asarray(np.square(rows - rows @ result.components.T @ result.components).sum(axis=1))

@@ -1,9 +1,12 @@
 """From scikit-learn's parameters and edge rules to our options."""
 
+from functools import lru_cache
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any
 
 from pcakit._base import InputError, choice, flag, whole_number
+from pcakit._job.options import PLAIN_TYPES
 from pcakit._options.table import MISSING
 
 #: Our solver for each of scikit-learn's.
@@ -23,38 +26,66 @@ def as_keywords(pca: Any, weights: Any) -> dict[str, Any]:
 
     The count is settled by `count_keywords`, which needs the data's shape.
     """
-    flag("copy", pca.copy)
-    flag("whiten", pca.whiten)
-    if pca.batch_size is not None:
-        whole_number("batch_size", pca.batch_size, 1)
-    if pca.iterated_power != "auto":
-        whole_number("iterated_power, unless 'auto',", pca.iterated_power, 0)
-    whole_number("n_oversamples", pca.n_oversamples, 1)
-    choice("power_iteration_normalizer", pca.power_iteration_normalizer, ("auto", "QR", "LU", "none"))
+    parameters = _parameters_of(pca)
+    are_plain = set(map(type, parameters)) <= PLAIN_TYPES
+    checked = _cached_keywords(*parameters) if are_plain else _checked_keywords(*parameters)
+    passed_on = {"scale": pca.scale, "center": pca.center, "weights": weights}
+    return {"n_components": None, **passed_on, **checked, "random_state": pca.random_state}
 
-    count = pca.n_components
+
+def _checked_keywords(
+    count: Any,
+    copy: Any,
+    whiten: Any,
+    svd_solver: Any,
+    tol: Any,
+    iterated_power: Any,
+    n_oversamples: Any,
+    power_iteration_normalizer: Any,
+    missing: Any,
+    batch_size: Any,
+) -> dict[str, Any]:
+    flag("copy", copy)
+    flag("whiten", whiten)
+    if batch_size is not None:
+        whole_number("batch_size", batch_size, 1)
+    if iterated_power != "auto":
+        whole_number("iterated_power, unless 'auto',", iterated_power, 0)
+    whole_number("n_oversamples", n_oversamples, 1)
+    choice("power_iteration_normalizer", power_iteration_normalizer, ("auto", "QR", "LU", "none"))
+
     if isinstance(count, str):
         choice("n_components", count, ("mle",), "a number, or ")
         count = None
     elif isinstance(count, Integral) and not isinstance(count, bool) and int(count) == 0:
         count = None
-
-    tol = pca.tol
     if isinstance(tol, Real):
         tol = min(float(tol), _MAX_TOL)
 
     return {
         "n_components": count,
-        "scale": pca.scale,
-        "center": pca.center,
-        "weights": weights,
-        "missing": choice("missing", pca.missing, MISSING),
-        "solver": _SOLVERS[choice("svd_solver", pca.svd_solver, tuple(_SOLVERS))],
+        "missing": choice("missing", missing, MISSING),
+        "solver": _SOLVERS[choice("svd_solver", svd_solver, tuple(_SOLVERS))],
         "tol": None if tol == 0 else tol,
-        "random_state": pca.random_state,
         "exceed_share": True,
         "only_warns": True,
     }
+
+
+_cached_keywords = lru_cache(64, typed=True)(_checked_keywords)
+#: Gives the arguments of `_checked_keywords`.
+_parameters_of = attrgetter(
+    "n_components",
+    "copy",
+    "whiten",
+    "svd_solver",
+    "tol",
+    "iterated_power",
+    "n_oversamples",
+    "power_iteration_normalizer",
+    "missing",
+    "batch_size",
+)
 
 
 def count_keywords(pca: Any, n_rows: int, n_columns: int, is_sparse: bool) -> dict[str, Any]:

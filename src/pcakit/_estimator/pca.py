@@ -1,5 +1,6 @@
 """`PCA`: scikit-learn's estimator interface over `fit`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -15,7 +16,14 @@ from pcakit._base import Array, Floats, warn
 from pcakit._base.devices import is_device_array, like_input
 from pcakit._estimator import onnx
 from pcakit._estimator.attributes import current_result
-from pcakit._estimator.inputs import is_bare_array, kept_dtype, on_host, validated_table
+from pcakit._estimator.inputs import (
+    has_features_of,
+    is_bare_array,
+    kept_dtype,
+    kept_dtype_of_table,
+    on_host,
+    validated_table,
+)
 from pcakit._estimator.noise import SumOverRows, noise_variance, sum_over_table
 from pcakit._estimator.parameters import as_keywords, check_shape_for_mle, count_keywords
 from pcakit._estimator.ppca import Gaussian
@@ -28,7 +36,7 @@ from pcakit._model import Model, Result, each_row, plain_result_of, transform
 from pcakit._model.minka import most_evident_count
 from pcakit._model.rebuilding import inverse_transform
 from pcakit._options.clashes import PARTIAL_FIT
-from pcakit._sources import is_lazy
+from pcakit._sources import MemoryTable, is_lazy
 from pcakit._sources.array import ArrayTable
 
 #: The values of `missing` under which no running summary can be kept.
@@ -53,11 +61,17 @@ def _reported(result: Result) -> Result:
 
     The finding about tests and `weight_kind` is dropped first, since the estimator has neither.
     """
+    if not result.findings:
+        return result
     if result.has_finding(LARGE_COUNTS):
         findings = tuple(finding for finding in result.findings if finding.code != LARGE_COUNTS)
         result = replace(result, findings=findings)
     give(result.findings)
     return result
+
+
+def _is_sparse(X: Any) -> bool:
+    return type(X) is not np.ndarray and sp.issparse(X)  # SciPy's own test is slow to say no
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -159,14 +173,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
         If every `sample_weight` is a whole number, each counts as that many rows. Otherwise only their ratios matter.
         """
+        self._fit(X, sample_weight)
+        return self
+
+    def _fit(self, X: Any, sample_weight: ArrayLike | None) -> MemoryTable:
+        """Fits, and returns X as a table."""
         options = Options.of(**as_keywords(self, sample_weight))
         table = validated_table(self, X, reset=True)
-        count_options = count_keywords(self, table.n_rows, table.n_columns, is_sparse=sp.issparse(X))
+        count_options = count_keywords(self, table.n_rows, table.n_columns, is_sparse=_is_sparse(X))
         vars(options).update(count_options)  # in place, since a small fit would feel `replace`
         result = _reported(fit_table(table, options).result)
         check_shape_for_mle(self, table.n_rows, table.n_columns)  # a Dask frame's rows are only now counted
 
-        dtype = kept_dtype(X)
+        dtype = kept_dtype_of_table(table, X)
         self._running = None
         self._unsolved = None
         if self.batch_size is not None and self.missing not in _NEED_ALL_ROWS and not is_lazy(X):
@@ -175,9 +194,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             self._running_dtype = dtype
 
         self._set_fitted(result, dtype, lambda quadratic: sum_over_table(quadratic, result, X, table, options.weights))
-        if is_device_array(X) and get_config()["array_api_dispatch"]:
+        if not table.is_plain and is_device_array(X) and get_config()["array_api_dispatch"]:
             self._move_fitted_to_device_of(X)
-        return self
+        return table
 
     def _move_fitted_to_device_of(self, X: Any) -> None:
         attributes = {name: getattr(self, name) for name in _FITTED}
@@ -186,10 +205,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """`fit`, and then `transform`."""
-        self.fit(X, y, sample_weight)
-        if is_bare_array(X):
-            return self.model_.transform(X, whiten=self.whiten)
-        return self._transform(X)
+        if type(self).fit is not PCA.fit:  # a subclass's own
+            self.fit(X, y, sample_weight)
+            return self._transform(X)
+        table = self._fit(X, sample_weight)
+        return self._scores(plain_result_of(self.model_), X, table)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Add rows. The result is that of `fit` on all rows given to `partial_fit` so far.
@@ -299,6 +319,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return onnx.convert
 
     def _check_fitted(self) -> None:
+        if self.__sklearn_is_fitted__():
+            return
         waiting = "This %(name)s is not fitted yet: partial_fit has not seen enough rows for n_components."
         check_is_fitted(self, msg=None if self._running is None else waiting)
 
@@ -309,11 +331,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _transform(self, X: Any) -> Any:
         """The scores, before `set_output` wraps them in its container."""
         self._check_fitted()
-        table = validated_table(self, X, reset=False)
-        if is_bare_array(X) or is_lazy(X) or is_device_array(X):
+        if is_bare_array(X) and has_features_of(self, X):
             return transform(current_result(self), X, whiten=self.whiten)
+        table = validated_table(self, X, reset=False)
+        return self._scores(current_result(self), X, table)
+
+    def _scores(self, result: Result, X: Any, table: MemoryTable) -> Any:
+        if is_bare_array(X) or (not table.is_plain and (is_lazy(X) or is_device_array(X))):
+            return transform(result, X, whiten=self.whiten)
         table.labelled = False  # `set_output` decides on the container
-        return transform(current_result(self), table, whiten=self.whiten)
+        return transform(result, table, whiten=self.whiten)
 
     def inverse_transform(self, X: ArrayLike) -> Any:
         """Rows rebuilt from scores of shape (n_samples, n_components)."""
@@ -379,7 +406,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.explained_variance_ratio_ = result.explained_variance_ratio.astype(dtype)
         # With ddof=1, the divisor loses the weight of one observation, so in that unit it is n − 1.
         n_less_one = (training.weight - training.ddof) / training.ddof
-        self.singular_values_ = (np.sqrt(result.explained_variance) * np.sqrt(n_less_one)).astype(dtype)
+        self.singular_values_ = (np.sqrt(result.explained_variance) * math.sqrt(n_less_one)).astype(dtype)
         self.mean_ = result.mean.astype(dtype)
         self.scale_ = result.scale.astype(dtype)
         self.noise_variance_ = noise_variance(result, self.n_features_in_, dtype, sum_over_rows)

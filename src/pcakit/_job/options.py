@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from pcakit._base import DEFAULT_MEMORY, default_threads
+from pcakit._base.copying import copy_with
 from pcakit._options.clashes import Situation, refuse_clashes
 from pcakit._options.presets import with_preset
 from pcakit._options.table import FIT, OPTIONS, owned_by
@@ -14,6 +15,8 @@ from pcakit._sources import check_weights, nearest
 from pcakit._sources.given_values import check_index_of_weights, vector
 
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
+#: The types of values that can be the keys of a cache.
+PLAIN_TYPES = {bool, int, float, str, type(None)}
 #: Building the steps anew would add a twentieth to a small fit.
 _cached_steps = lru_cache(32)(asked_steps)
 _STEP_OPTIONS = {name for step_class in STEPS for name in step_class.options}
@@ -58,13 +61,20 @@ class Options:
         """Checks and gathers options of `fit`. Any other keyword sets the field of its name, unchecked."""
         if keywords.get("preset") is not None:
             keywords = with_preset(keywords)
+        given = {name: value for name, value in keywords.items() if value is not _DEFAULTS.get(name, _NO_DEFAULT)}
+        if facts is None and given.keys() <= _PLAIN_OPTIONS and set(map(type, given.values())) <= PLAIN_TYPES:
+            return copy_with(_cached_options(**given), threads=default_threads())
+        return cls._checked(facts, **given)
+
+    @classmethod
+    def _checked(cls, facts: Situation | None = None, /, **keywords: Any) -> "Options":
         inner_fields = {}
         in_use = {}
         for name, value in keywords.items():
             option = OPTIONS.get(name)
             if option is None:
                 inner_fields[name] = value
-            elif value is not option.default:
+            else:
                 standard = option.check(name, value)
                 if standard is not None:
                     in_use[name] = standard
@@ -76,7 +86,7 @@ class Options:
         return cls(steps=_steps_of(in_use), given=situation, **option_fields, **inner_fields)
 
     def __getitem__(self, name: str) -> Any:
-        return self.given.get(name, OPTIONS[name].default)
+        return self.given.get(name, _DEFAULTS[name])
 
     @property
     def count_given(self) -> bool:
@@ -85,6 +95,12 @@ class Options:
 
 
 _FIELDS = {entry.name for entry in fields(Options)}
+_NO_DEFAULT = object()
+_DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+#: The everyday options, whose checks depend on nothing but their values. So each combination is checked only once.
+_PLAIN_OPTIONS = {"n_components", "scale", "center", "as_is", "ddof", "missing", "solver", "tol", "random_state"}
+_PLAIN_OPTIONS |= {"exceed_share", "up_to_count", "count_is_default", "only_warns"}
+_cached_options = lru_cache(64, typed=True)(Options._checked)
 
 
 def _steps_of(in_use: Mapping[str, Any]) -> Pipeline:

@@ -3,6 +3,7 @@
 The fields of these records give the keys of the model file their names, so they cannot be renamed.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
@@ -168,10 +169,16 @@ class Result:
     layout: Layout
     spectrum: Spectrum
     members: Members = NO_MEMBERS
+    #: Gives the notes that follow `findings`, which a small fit works out only when they are read.
+    late_notes: Callable[[], tuple[Finding, ...]] = tuple
 
     def __post_init__(self) -> None:
         for array in (self.components, self.explained_variance, self.mean, self.scale, self.accuracy.residuals):
             array.setflags(write=False)
+
+    @cached_property
+    def all_findings(self) -> tuple[Finding, ...]:
+        return *self.findings, *self.late_notes()
 
     @cached_property
     def notes(self) -> tuple[Finding, ...]:
@@ -179,14 +186,14 @@ class Result:
         training = self.training
         has_pairwise_gaps = self.steps.missing == "pairwise" and training.n_gaps > 0
         from_variances = remarks(
-            self.findings,
+            self.all_findings,
             self.explained_variance_ratio,
             n_rows=training.n_observations,
             n_variables=len(self.mean),
             count_given=self.spectrum.count_given,
             is_estimate=training.unobserved_share > 0 or has_pairwise_gaps,
         )
-        return *self.findings, *from_variances
+        return *self.all_findings, *from_variances
 
     @cached_property
     def cache(self) -> dict[Any, Any]:
@@ -194,6 +201,7 @@ class Result:
         return {}
 
     def has_finding(self, code: str) -> bool:
+        """Whether there is a finding with this code, other than among the late notes."""
         return any(finding.code == code for finding in self.findings)
 
     def with_findings(self, *first: Finding) -> Self:

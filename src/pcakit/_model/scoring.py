@@ -1,14 +1,16 @@
 """Scores of rows, from any holder of them and into one like it."""
 
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from pcakit._base import Array, Floats, InputError, flag, tuning
+from pcakit._base import ROWS, Array, Floats, InputError, flag, tuning
 from pcakit._base.devices import is_device_array, like_input
+from pcakit._blocks import DenseBlock
 from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model.containers import as_rows, as_vectors, check_vector_column, gathered, lazily
@@ -18,6 +20,12 @@ from pcakit._model.result import Result
 from pcakit._model.turned import Scorer, Turned, unturned
 from pcakit._options.clashes import refuse_clashes
 from pcakit._sources import Table, counts_as_float32, is_lazy
+from pcakit._sources.base import as_floats
+
+#: More than `tuning.FEW_CELLS` are still few if they take up to so many multiplications for each of those.
+_PRODUCTS_TO_A_CELL = 400
+#: Loading a cell costs as much as so many multiplications.
+_MIN_WIDTH = 32
 
 
 @naming_absent_libraries
@@ -74,6 +82,10 @@ def _in_memory(
 
     table, is_row = as_rows(data)
     layout = result.layout
+    if not is_turned and not undoes_shrinkage and partial is False:
+        scores = _scores_of_small_frame(result, table, whiten)
+        if scores is not None:
+            return gathered([Rows(scores, table.index, [])], scorer.names, as_frame=table.labelled, is_row=is_row)
     if is_lazy(data) and covariates is None:
         columns = table.numeric() if partial or layout.coding else layout.find_in(table)
         of_partition = functools.partial(transform, scorer, whiten=whiten, unbiased=unbiased, partial=partial)
@@ -99,20 +111,47 @@ def _scores_of_few(result: Result, data: Any, whiten: bool) -> Array | None:
     if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8:
         return None
     n_variables = result.components.shape[1]
-    if data.size > tuning.FEW_CELLS or data.ndim > 2 or data.shape[-1:] != (n_variables,):
+    if data.ndim > 2 or data.shape[-1:] != (n_variables,) or not _are_few(result, data.size):
         return None
+    layout = result.layout
+    if layout.width == n_variables and layout.positions.tobytes() != np.arange(n_variables).tobytes():
+        data = data.take(layout.positions, -1)
+    scores = _affine_scores(result, data.reshape(-1, n_variables), whiten)
+    return scores if scores is None or data.ndim == 2 else scores[0]
+
+
+def _scores_of_small_frame(result: Result, table: Table, whiten: bool) -> Array | None:
+    """The scores of a small, whole frame of just the variables in their order, or None for any other table."""
+    layout = result.layout
+    if layout.reading or layout.traits or not _are_few(result, table.n_rows * table.n_columns):
+        return None
+    if table.names is None or tuple(table.names) != layout.names:
+        return None
+    numbers = table.as_plain_array()
+    return None if numbers is None else _affine_scores(result, numbers, whiten)
+
+
+def _are_few(result: Result, n_cells: int) -> bool:
+    """Whether setting up a pass would be much of the work."""
+    n_products = n_cells * max(_MIN_WIDTH, result.n_components)
+    return 0 < n_cells <= tuning.FEW_CELLS or 0 < n_products <= _PRODUCTS_TO_A_CELL * tuning.FEW_CELLS
+
+
+def _affine_scores(result: Result, rows: Array, whiten: bool) -> Array | None:
+    """The scores of rows of the variables, as one block. None if the model or a cell needs the general route."""
     steps, layout = result.steps, result.layout
     reads_just_variables = layout.keep is None and not layout.coding
-    if steps.not_affine or not reads_just_variables or "na" in layout.reading:
+    if not (steps.is_affine and reads_just_variables and result.n_components) or "na" in layout.reading:
         return None
-
+    block = DenseBlock(as_floats(rows), axis=ROWS, start=0, weights=None, shift=steps.mean)
+    scores: Array = np.zeros((len(rows), result.n_components))
     with np.errstate(all="ignore"):
-        ordered = data.take(layout.positions, -1) if layout.width == n_variables else data
-        scores: Array = steps.forward(ordered) @ result.directions(whiten).T
-        if counts_as_float32(data.dtype):
+        vectors = np.divide(result.directions(whiten), steps.divisors, order="C")
+        block.multiply(vectors, scores, block.row_weights(), None, single=False)
+        if counts_as_float32(rows.dtype):
             scores = scores.astype(np.float32)
-        # A gap or an infinity spoils these sums, and is left to the general route.
-        return scores if np.isfinite(scores.sum() + data.sum(dtype=float)) else None
+        # A gap or an infinity spoils its row's scores, and so this sum.
+        return scores if math.isfinite(np.vdot(scores, scores)) else None
 
 
 def score_runs(

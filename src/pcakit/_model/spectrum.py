@@ -8,7 +8,7 @@ import numpy as np
 from pcakit._base import Floats
 from pcakit._model.result import Result, Spectrum
 from pcakit._model.summaries.held_out import Eigenvalues
-from pcakit._model.summaries.row_summary import SampledRows
+from pcakit._model.summaries.row_summary import Measured, SampledRows
 from pcakit._solvers.linalg import lead_signs
 
 #: The points at which the Marchenko–Pastur density is summed.
@@ -47,22 +47,21 @@ def independent_spectrum(result: Result) -> Eigenvalues:
 
 
 def sample_of(
-    result: Result, squares: Floats, shares: Floats, n_alike: Callable[[], float] = lambda: 1.0
+    result: Result, sizes: Callable[[], tuple[Floats, Floats]], n_alike: Callable[[], float] = lambda: 1.0
 ) -> SampledRows | None:
-    """A sample to summarise, from some training rows' squared scores and Q, and their shares of the weight.
+    """A sample to summarise, or None if the rows cannot vary.
 
-    It is None if there are no rows, or if they cannot vary.
+    `sizes` gives some training rows' squared scores and Q, and their shares of the weight.
     """
     n = effective_rows(result)
-    if not (len(shares) and result.total_variance and n > 1):
+    if not (result.total_variance and n > 1):
         return None
-    return SampledRows(
-        squares=squares / result.total_variance,
-        shares=shares,
-        spectrum=eigenvalues_of(result),
-        is_wide=n + result.steps.rank < 2 * len(result.mean),
-        n_alike=n_alike,
-    )
+
+    def measure() -> Measured:
+        squares, shares = sizes()
+        return Measured(squares / result.total_variance, shares, eigenvalues_of(result))
+
+    return SampledRows(measure, is_wide=n + result.steps.rank < 2 * len(result.mean), n_alike=n_alike)
 
 
 def free_variances(result: Result) -> Floats:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Axis, Floats, InputError, other
+from pcakit._base.arithmetic import has_any, largest
 from pcakit._blocks import Block, BlockSize, Spread
 from pcakit._operator.gram import GramSum
 from pcakit._operator.piece import Piece
@@ -67,7 +68,7 @@ class Survey:
     may_have_blank_rows = False
 
     def __init__(self, n_columns: int, scatter: GramSum | None = None, row_sums: RowSums | None = None) -> None:
-        self.spread = Spread(*np.zeros((5, n_columns)))
+        self.spread = Spread._make(map(np.zeros, [n_columns] * 5))
         #: Σ w (x − mean)(x − mean)ᵀ. It is given up at the first gap, whose fill is not yet known.
         self.scatter = scatter
         #: The Gram matrix of the rows, which is also given up at the first gap.
@@ -132,12 +133,12 @@ class Survey:
         if self.scatter is None:
             return None
         origin = block.provisional_mean()
-        if math.isnan(origin.sum()):
+        if math.isnan(largest(origin)):
             self.scatter = None
             return None
         roots = block.root_weights()
         sums, squares = self.scatter.add(block.shifted(origin), roots, roots)
-        if not squares.max() < np.inf:
+        if not largest(squares) < np.inf:
             self.scatter = None
             return None
         spread = Spread.from_sums(weight, origin, sums, squares)
@@ -158,8 +159,8 @@ class Survey:
     def _absorb(self, added: Spread) -> None:
         """Merges in the moments of more rows, and takes the scatter matrix about the joint mean."""
         so_far = self.spread
-        if not np.count_nonzero(so_far.weight):
-            self.spread = added._replace(gaps=so_far.gaps + added.gaps)
+        if not has_any(so_far.weight):
+            self.spread = added._replace(gaps=so_far.gaps + added.gaps) if has_any(so_far.gaps) else added
             return
         if self.scatter is not None:
             between_means = (added.origin - so_far.origin) + (added.offset - so_far.offset)
@@ -236,7 +237,7 @@ def survey(reader: Reader, refuse_gaps: bool, sums: Sums | None = None, n_column
 
     totals = reader.fold(axis, start, add, Survey.merge, gram_bytes + SURVEY_COLUMN_BYTES * n_columns, size)
     totals.n_empty_rows += reader.n_empty_rows
-    if not totals.spread.squares.max() < np.inf:
+    if not largest(totals.spread.squares) < np.inf:
         too_large = np.flatnonzero(~np.isfinite(totals.spread.squares))
         raise InputError(
             f"The squares of column {reader.name(int(too_large[0]))!r} overflow float64. "

@@ -55,7 +55,8 @@ def previewed(steps: Pipeline, reader: Reader) -> tuple[Pipeline, list[Finding]]
 def learned(asked: Pipeline, moments: Moments) -> tuple[Pipeline, Moments]:
     """The steps fitted in turn, and the moments of what they leave, whose reader goes through all the steps."""
     fitted: list[Step] = []
-    moments = moments._replace(reader=moments.reader.through(()))
+    if moments.reader.steps:
+        moments = moments._replace(reader=moments.reader.through(()))
     for unfitted in asked:
         if isinstance(unfitted, Bounds):
             earlier = Pipeline(fitted)

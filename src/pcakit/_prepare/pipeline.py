@@ -1,7 +1,7 @@
 """The steps in their order. Whatever prepares rows, undoes that or describes it asks here."""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -46,7 +46,7 @@ class Pipeline(tuple[Step, ...], Facts):
 
     # What the steps need of a table
 
-    @property
+    @cached_property
     def reads_labels(self) -> bool:
         """Whether a step needs other values for each row, which are matched to the rows by position."""
         return any(step.reads_labels for step in self.in_role(ReadsLabels))
@@ -59,7 +59,7 @@ class Pipeline(tuple[Step, ...], Facts):
         """Whether a step was given values for each row, which must stay in line with the table's rows."""
         return any(step.has_values_beside(table) for step in self.in_role(ReadsLabels))
 
-    @property
+    @cached_property
     def previews(self) -> bool:
         """Whether a step is still to see the data before the first pass."""
         return any(step.previews for step in self.in_role(Previews))
@@ -179,6 +179,11 @@ class Pipeline(tuple[Step, ...], Facts):
     def takes_any_row(self) -> bool:
         """Whether any finite row can be prepared as it stands, with nothing to check or to look up."""
         return all(step.takes_any_row for step in self)
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether a prepared row is (x − mean) / divisors."""
+        return all(step.is_affine for step in self)
 
     @property
     def not_affine(self) -> str:

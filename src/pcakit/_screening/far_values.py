@@ -1,11 +1,15 @@
 """Codes for missing values, such as −999, or 9 among ratings of 1 to 5. They lie at one end of a column, past a gap."""
 
+import math
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from pcakit._base import Array, Floats, Positions
+from pcakit._base.arithmetic import has_any, largest
 
 #: How many distinct values are kept of each end of a column, and how many of those may be codes.
 _KEPT = 16
@@ -73,6 +77,7 @@ def written(value: float) -> int | float:
     return int(value) if value.is_integer() and abs(value) < 1e15 else value
 
 
+@lru_cache(1024)
 def _sureness(value: float) -> int:
     """How sure it is, from its digits alone, that a value is a code."""
     text = f"{value:.7g}"
@@ -133,53 +138,66 @@ def _count_top_candidates(values: Floats, sign: int) -> int:
     return 1 + int(steps_from_top[:n_like_codes].argmax())
 
 
+def steps_and_highest(ordered: Floats) -> tuple[Floats, Floats]:
+    """For each sorted column, with any NaN last: the widest step between two neighbours, and the highest value."""
+    steps = ordered[1:] - ordered[:-1]
+    if math.isnan(largest(ordered[-1])):
+        return np.fmax.reduce(steps, initial=0), np.fmax.reduce(ordered)
+    return np.maximum.reduce(steps, initial=0), ordered[-1]  # which is several times as quick
+
+
 def suspect_ends(ordered: Floats) -> tuple[Array, Array]:
     """For each sorted column, with any NaN last: whether an end may be a code, and whether it has another far end."""
-    steps = np.fmax(ordered[1:] - ordered[:-1], 0)
+    widest_step, high = steps_and_highest(ordered)
     low = ordered[0]
-    high = np.fmax.reduce(ordered)
     extent = high - low
-    widest_step = steps.max(axis=0)
-    n_steps = np.count_nonzero(steps, axis=0)
-    has_jump = (widest_step >= 0.3 * extent) & (n_steps >= 2)
-    is_very_low = low <= _HIGHEST_NEGATIVE_CODE
-    if not has_jump.any() and not np.count_nonzero(is_very_low):
-        return has_jump, has_jump
-
+    has_jump = (widest_step >= 0.3 * extent) & (widest_step > 0)
+    jumping = ordered[:, has_jump]
+    has_jump[has_jump] = np.add.reduce(jumping[1:] > jumping[:-1]) >= 2
     has_wide_jump = has_jump & (widest_step >= 2 / 3 * extent)
-    after_jump = ordered[1 + steps.argmax(axis=0), range(len(low))]
-    low_repeats = ((ordered == low).sum(axis=0) > 1) & (after_jump < high)
-    high_repeats = (ordered == high).sum(axis=0) > 1
-    has_repeated_far_end = has_wide_jump & (low_repeats | high_repeats) & (n_steps >= 5)
 
+    is_suspect = np.zeros(len(low), bool)
+    if has_any(has_wide_jump):
+        is_suspect[has_wide_jump] = _has_repeated_end(ordered[:, has_wide_jump], high[has_wide_jump])
+    is_very_low = low <= _HIGHEST_NEGATIVE_CODE
     ends = {*low[has_jump | is_very_low].tolist(), *high[has_jump].tolist()}
     codes = [value for value in ends if _sureness(value)]
-    ends_in_code = (np.isin(low, codes) & (low < 0)) | (np.isin(high, codes) & (high > 0))
-    return ends_in_code | has_repeated_far_end, has_wide_jump & ~ends_in_code
+    if not codes:
+        return is_suspect, has_wide_jump
+    ends_in_code = (_is_among(low, codes) & (low < 0)) | (_is_among(high, codes) & (high > 0))
+    return ends_in_code | is_suspect, has_wide_jump & ~ends_in_code
+
+
+def _has_repeated_end(ordered: Floats, high: Floats) -> Array:
+    """For each sorted column: whether it has many values, and repeats its highest or a far lowest."""
+    steps = np.fmax(ordered[1:] - ordered[:-1], 0)
+    after_jump = ordered[1 + steps.argmax(axis=0), np.arange(len(high))]
+    low_repeats = (ordered[1] == ordered[0]) & (after_jump < high)
+    high_repeats = np.add.reduce(ordered == high) > 1
+    return np.asarray((low_repeats | high_repeats) & (np.add.reduce(steps > 0) >= 5))
+
+
+def _is_among(values: Array, few: Iterable[float]) -> Array:
+    """`np.isin`, without its set-up, which outlasts the search for a few numbers in a small table."""
+    return np.asarray(np.logical_or.reduce(np.equal.outer(tuple(few), values)))
 
 
 def among_ratings(cells: Floats) -> tuple[list[float], Positions]:
     """The codes that lie past a gap in a scale that several columns share, and the columns that have that scale."""
     high = np.fmax.reduce(cells)
     low = np.fmin.reduce(cells)
-    columns = np.flatnonzero((high <= _MAX_DIGIT) & (low >= -_MAX_DIGIT))
+    (columns,) = ((high <= _MAX_DIGIT) & (low >= -_MAX_DIGIT)).nonzero()
     no_columns = columns[:0]
-    if len(cells) < _MIN_RATED_ROWS or not len(columns):
-        return [], no_columns
-    if not np.isin([high[columns], low[columns]], _RATING_CODES).any():
+    ends = {*high[columns].tolist(), *low[columns].tolist()}
+    if len(cells) < _MIN_RATED_ROWS or ends.isdisjoint(_RATING_CODES):
         return [], no_columns
 
-    is_whole = (np.nan_to_num(cells[:, columns]) % 1 == 0).all(axis=0)
-    columns = columns[is_whole]
-    counts = np.array([(cells[:, columns] == digit).sum(axis=0) for digit in _DIGITS]).T  # columns × digits
-    for bottom, top in _SCALES:
-        scale = _Scale(bottom, top)
+    columns, counts = _digit_counts(cells, columns)
+    for scale in _scales_with_codes(counts):
         is_item = scale.fits(counts)
         item_counts = counts[is_item]
         pooled = item_counts.sum(axis=0)
-        if not pooled[scale.is_code].any():
-            continue
-        if bottom == 1 and _is_mirrored(pooled, top):
+        if scale.bottom == 1 and _is_mirrored(pooled, scale.top):
             return [], no_columns
         codes = _DIGITS[scale.is_code & (pooled > 0)]
         items = columns[is_item]
@@ -188,37 +206,61 @@ def among_ratings(cells: Floats) -> tuple[list[float], Positions]:
     return [], no_columns
 
 
+def _digit_counts(cells: Floats, columns: Positions) -> tuple[Positions, Array]:
+    """Those of these columns of small numbers that are whole, and for each how often it holds each of `_DIGITS`."""
+    by_column = cells.T[columns]
+    has_fractions = np.logical_or.reduce(np.abs(by_column - np.rint(by_column)) > 0, axis=1)
+    by_column = by_column[~has_fractions]
+    n_bins = len(_DIGITS) + 1  # the last is for gaps
+    bins = np.fmin(by_column + _MAX_DIGIT, n_bins - 1).astype(np.intp)
+    bins += n_bins * np.arange(len(bins))[:, None]
+    counts = np.bincount(bins.ravel(), minlength=n_bins * len(bins)).reshape(-1, n_bins)
+    return columns[~has_fractions], counts[:, :-1]
+
+
+def _scales_with_codes(counts: Array) -> list["_Scale"]:
+    """The scales on which some column lies, with a code beside its ratings."""
+    n_ratings, n_codes, n_others = (counts > 0) @ _DIGITS_BY_ROLE  # each by column and scale
+    has_code = (n_ratings >= _MIN_RATINGS) & (n_codes > 0) & (n_others == 0)
+    return [_ALL_SCALES[index] for index in np.logical_or.reduce(has_code).nonzero()[0].tolist()]
+
+
 class _Scale:
     """A scale of ratings from `bottom` to `top`. The counts that it takes are those of each of `_DIGITS`, by column."""
 
     def __init__(self, bottom: int, top: int) -> None:
-        self._bottom = bottom
-        self._top = top
+        self.bottom = bottom
+        self.top = top
         digits = _DIGITS
-        self._is_rating = (digits >= bottom) & (digits <= top)
+        self.is_rating = (digits >= bottom) & (digits <= top)
         is_far_above = digits > top + np.where(digits == 8, 2, 1)  # 9 lies past one unused value, and 8 past two
         is_below = digits < (0 if bottom == 1 else -3)  # −1 may lie on a scale through 0
         #: Which of the digits would be codes beside this scale.
         self.is_code = np.isin(digits, _RATING_CODES) & (is_far_above | is_below)
+        self.is_other = ~(self.is_rating | self.is_code)
+        #: How many of the ratings a column must hold.
+        self.min_ratings = max(2, top - bottom - 1)
 
     def fits(self, counts: Array) -> Array:
         """For each column, whether it holds most of the ratings, and nothing but ratings and codes."""
-        has_others = counts[:, ~self._is_rating & ~self.is_code].any(axis=1)
-        n_ratings = np.count_nonzero(counts[:, self._is_rating], axis=1)
-        return np.asarray(~has_others & (n_ratings >= max(2, self._top - self._bottom - 1)))
+        is_held = counts > 0
+        has_others = is_held @ self.is_other
+        n_ratings = is_held @ self.is_rating.astype(int)
+        return np.asarray(~has_others & (n_ratings >= self.min_ratings))
 
     def has_codes(self, codes: Array, items: Positions, counts: Array, cells: Floats, high: Floats) -> bool:
         """Whether these values in the columns `items` are really codes, given all the cells and each column's top."""
         # A value that several columns go beyond is a step of an uneven scale, such as one of plant cover.
-        has_code = np.isin(cells, codes).any(axis=0)
-        is_mostly_on_scale = np.isin(cells, _DIGITS[self._is_rating]).mean(axis=0) > 0.5
+        has_code = np.logical_or.reduce(_is_among(cells, codes))
+        is_rating = (cells >= self.bottom) & (cells <= self.top) & (cells == np.rint(cells))
+        is_mostly_on_scale = 2 * np.add.reduce(is_rating) > len(cells)
         if np.count_nonzero(has_code & is_mostly_on_scale & (high > _MAX_DIGIT)) >= 3:
             return False
 
         # Counts have such a gap in one column by chance, and in the others, its rivals, they run on.
-        runs_on = is_mostly_on_scale & (high > self._top)
+        runs_on = is_mostly_on_scale & (high > self.top)
         n_rivals = int(np.count_nonzero(np.delete(runs_on, items)))
-        starts_at_one = self._bottom == 1
+        starts_at_one = self.bottom == 1
         has_many_rows = len(cells) >= _MANY_RATED_ROWS
         if has_many_rows and (starts_at_one or 2 * n_rivals < len(items)):
             neighbours = np.split(counts, np.flatnonzero(np.diff(items) > 1) + 1)
@@ -229,13 +271,13 @@ class _Scale:
 
     def _is_battery(self, counts: Array) -> bool:
         """Whether neighbouring columns are a battery of questions, which says enough whatever the rest is like."""
-        ratings = counts[:, self._is_rating]
+        ratings = counts[:, self.is_rating]
         n_codes = int(counts[:, self.is_code].sum())
         return len(ratings) >= 3 and 3 <= n_codes <= ratings.sum() and _ends_abruptly(ratings, 0.02)
 
     def _is_scale(self, counts: Array, n_rivals: int) -> bool:
         """Whether columns anywhere in a table share this scale. One or two of them need stronger evidence."""
-        ratings = counts[:, self._is_rating]
+        ratings = counts[:, self.is_rating]
         n_items, n_ratings = ratings.shape
         n_codes = int(counts[:, self.is_code].sum())
         if n_codes > ratings.sum():
@@ -246,6 +288,12 @@ class _Scale:
         if n_rivals:
             return False
         return n_ratings in (4, 5) and n_codes >= 3 and _ends_abruptly(ratings, 0.08)
+
+
+_ALL_SCALES = [_Scale(bottom, top) for bottom, top in _SCALES]
+#: For ratings, codes and other values in turn, a matrix of digits × scales that marks them.
+_DIGITS_BY_ROLE = np.stack([[scale.is_rating, scale.is_code, scale.is_other] for scale in _ALL_SCALES], -1, dtype=float)
+_MIN_RATINGS = np.array([scale.min_ratings for scale in _ALL_SCALES])
 
 
 def _is_mirrored(pooled: Array, top: int) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Workers, tuning
+from pcakit._base.arithmetic import sum_of
 from pcakit._operator import ROUNDOFF, Gram
 from pcakit._solvers.eigen import leading
 from pcakit._solvers.evidence import NOISE, audited, from_row_side
@@ -19,12 +20,12 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     pairs = leading(gram, goal, workers)
     values, vectors = pairs.values, pairs.vectors
     top = float(values[0])
-    residuals = pairs.residuals.copy()
+    residuals = pairs.residuals
     if gram.noise is not None:
-        residuals += noise_residuals(gram, values, vectors)
+        residuals = residuals + noise_residuals(gram, values, vectors)
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
-    scattered = np.sqrt(gram.rounding**2 * gram.magnitude.sum() * (np.square(vectors) @ gram.magnitude))
-    residuals += scattered
+    scattered = np.sqrt(gram.rounding**2 * sum_of(gram.magnitude) * np.square(vectors).dot(gram.magnitude))
+    residuals = residuals + scattered
     following = np.sqrt(values * (gram.rounding**2 * top))
     is_kept = solver == "covariance" and len(gram.matrix) <= tuning.KEPT_ORDER and gram.noise is None
     return Solution(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats
+from pcakit._base.arithmetic import largest
 from pcakit._solvers.tail import NO_TAIL, Tail
 
 #: Variances above this share of the first are promised to relative accuracy.
@@ -27,7 +28,7 @@ class Count(NamedTuple):
     def among(self, values: Floats) -> int | None:
         """The count, judged by these leading eigenvalues, or None if more are needed."""
         if self.share is not None:
-            reached = int(np.searchsorted(np.cumsum(values), self.share)) + 1
+            reached = int(np.add.accumulate(values).searchsorted(self.share)) + 1
             if reached <= min(len(values), self.max_count):
                 return reached
         return self.max_count if len(values) >= self.max_count else None
@@ -97,6 +98,6 @@ class Goal:
         return np.maximum(solution.residuals / self.yardstick(values), of_values, out=of_values)
 
     def is_met(self, solution: Solution) -> bool:
-        if (solution.residuals + solution.value_errors).max() <= self.tol * solution.values[-1]:
+        if largest(solution.residuals + solution.value_errors) <= self.tol * solution.values[-1]:
             return True  # a shorter test, which most solutions pass
         return bool((self.errors(solution) <= self.tol).all())  # NaN is a miss

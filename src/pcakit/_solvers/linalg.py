@@ -6,13 +6,13 @@ from pcakit._base import Floats
 
 
 def row_norms(rows: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+    return np.asarray(np.sqrt(np.vecdot(rows, rows)))
 
 
 def lead_signs(rows: Floats) -> Floats:
     """The sign of each row's first entry within 1e-3 of its largest in size, so that rounding cannot decide a tie."""
     sizes = np.abs(rows)
-    leads = ((1 - 1e-3) * sizes.max(axis=1) <= sizes.T).argmax(axis=0)
+    leads = (sizes >= (1 - 1e-3) * np.maximum.reduce(sizes, axis=1, keepdims=True)).argmax(axis=1)
     return np.asarray(np.sign(rows[np.arange(len(rows)), leads]))
 
 

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions
+from pcakit._base.copying import copy_with
 from pcakit._base.devices import Device, is_device_array
 from pcakit._blocks import DenseBlock
 from pcakit._sources.base import COPYING_COST, SliceableSource, as_floats, is_small_float
 from pcakit._sources.table import MatrixTable
+
+_KERNEL_DTYPES = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def check_real(dtype: np.dtype[Any], what: str = "The data") -> None:
@@ -34,6 +37,8 @@ def check_two_dimensions(shape: tuple[int, ...]) -> None:
 
 def real_array(data: Any, what: str = "The data") -> Array:
     """`data` as an array of real numbers, with no copy if it is one already. An error calls the data `what`."""
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        return data
     if is_device_array(data):
         data = Device.of(data).get(data)
     try:
@@ -84,9 +89,16 @@ class ArrayTable(MatrixTable):
     def transposed(self) -> "ArrayTable":
         return ArrayTable(self.array.T)
 
+    def snapshot(self) -> "ArrayTable":
+        is_bare = type(self) is ArrayTable and self.origin is ArrayTable.origin and self.names is None
+        if self.is_snapshot or self.labelled or not is_bare:
+            return self
+        return copy_with(self, array=self.array.copy(order="K"), is_snapshot=True)
+
     def select(self, columns: Positions, weights: Floats | None) -> "ArraySource":
         if len(columns):
-            first, end = columns[0], columns[-1] + 1
+            first = int(columns[0])
+            end = first + len(columns)
             if columns.tobytes() == np.arange(first, end).tobytes():  # neighbours, so a view will do
                 return ArraySource(self.array[:, first:end], None, weights)
         return ArraySource(self.array, columns, weights)
@@ -105,7 +117,7 @@ class ArraySource(SliceableSource):
         self.dtype = np.dtype(np.float32) if is_small_float(array.dtype) else array.dtype
         lies_by_rows = abs(array.strides[1]) <= abs(array.strides[0])
         self.axes = (ROWS, COLUMNS) if lies_by_rows else (COLUMNS, ROWS)
-        suits_kernels = array.dtype in (np.float32, np.float64) and array.itemsize in array.strides
+        suits_kernels = array.dtype in _KERNEL_DTYPES and array.itemsize in array.strides
         gives_views = suits_kernels and columns is None and not self._is_masked
         self.load_cost = 0.0 if gives_views else COPYING_COST
 

@@ -22,6 +22,8 @@ NO_COLUMNS = np.arange(0)
 COPYING_COST = 1e-9
 #: The fewest lines that a block has, unless it is the last.
 _MIN_BLOCK_LINES = 8
+_FLOAT32 = np.dtype(np.float32)
+_FLOAT64 = np.dtype(np.float64)
 
 
 class RowValues(Protocol):
@@ -33,7 +35,7 @@ class RowValues(Protocol):
 
 def is_small_float(dtype: np.dtype[Any]) -> bool:
     """Whether the type is bfloat16 or another float from `ml_dtypes`, all of which float32 holds exactly."""
-    return dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name
+    return dtype.isbuiltin != 1 and dtype.type.__module__ == "ml_dtypes" and "float" in dtype.name
 
 
 def counts_as_float32(dtype: np.dtype[Any]) -> bool:
@@ -45,7 +47,7 @@ def as_floats(values: Array) -> Array:
     """The values as the kernels take them: float32 where that holds them exactly, else float64."""
     size = values.dtype.itemsize
     fits_float32 = size <= 2 or (values.dtype.kind == "f" and size == 4)
-    dtype = np.dtype(np.float32 if fits_float32 else np.float64)
+    dtype = _FLOAT32 if fits_float32 else _FLOAT64
     if values.dtype == dtype and values.flags.aligned:
         return values
     return values.astype(dtype)
@@ -168,8 +170,8 @@ class Source(ABC):
         """
         states = [start()]
         for batch in self.batches(axis, cells):
-            n_states = min(lanes, len(batch))
-            states += [start() for _ in range(len(states), n_states)]
+            while len(states) < min(lanes, len(batch)):
+                states.append(start())
             workers.deal(batch, states, step)
         while len(states) > 1:
             last = states.pop()

@@ -3,12 +3,14 @@
 import math
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import narwhals as nw
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positions, tuning
+from pcakit._base.copying import copy_with
 from pcakit._base.fork import check_polars_can
 from pcakit._blocks import DenseBlock
 from pcakit._findings import Finding
@@ -29,6 +31,8 @@ _N_TRIED = 200
 _INFERRED_NUMBERS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"
 #: The floats that are smaller than float64, by Narwhals' names for them.
 _SMALL_FLOATS = {"Float16": np.float16, "Float32": np.float32}
+_OBJECT = np.dtype(object)
+_FLOAT64 = np.dtype(float)
 
 
 def _is_number(value: object) -> bool:
@@ -52,17 +56,32 @@ class _NamedFrame(NamedTuple):
     notes: Sequence[Finding] = ()
     typed_names: Sequence[Any] = ()
     index_columns: Sequence[int] = ()
+    #: The types of a pandas frame's columns, which are slow to ask for.
+    pandas_dtypes: list[Any] | None = None
 
 
 def _named_pandas(frame: "pd.DataFrame") -> _NamedFrame:
     # Inferring types copies the whole frame, and is of no use where the only objects are text.
-    object_columns = [column for column, dtype in enumerate(frame.dtypes) if dtype == np.dtype(object)]
+    dtypes = frame.dtypes.tolist()
+    object_columns = [column for column, dtype in enumerate(dtypes) if dtype == _OBJECT]
     objects_are_text = all(_begins_with_text(frame.iloc[:, column]) for column in object_columns)
     copy: Any = frame.copy(deep=False) if objects_are_text else frame.infer_objects()
     user_names = copy.columns.tolist()
-    copy.columns, notes = distinct([str(name) for name in user_names])
+    names, notes = distinct([str(name) for name in user_names])
+    if set(map(type, user_names)) != {str} or notes or not _is_plain_index(copy.columns):
+        copy.columns = names
     keeps_types = not notes and not all(isinstance(name, str) for name in user_names)
-    return _NamedFrame(copy, row_names=copy.index, notes=notes, typed_names=user_names if keeps_types else ())
+    return _NamedFrame(
+        copy,
+        row_names=copy.index,
+        notes=notes,
+        typed_names=user_names if keeps_types else (),
+        pandas_dtypes=dtypes if objects_are_text else None,
+    )
+
+
+def _is_plain_index(index: "pd.Index[Any]") -> bool:
+    return type(index).__name__ == "Index" and index.name is None
 
 
 def _named_arrow(data: Any) -> _NamedFrame:
@@ -97,14 +116,29 @@ class FrameTable(MemoryTable):
     #: The columns in which Arrow holds a pandas index.
     _index_columns: Sequence[int] = ()
 
-    def __init__(self, frame: nw.DataFrame[Any], index: "pd.Index[Any] | None" = None) -> None:
-        self.frame = frame
-        self.index = index
-        self.names = frame.columns
-        self.n_rows, self.n_columns = frame.shape
-        self.pandas_frame = frame.to_native() if frame.implementation.is_pandas() else None
-        self._pandas_dtypes = None if self.pandas_frame is None else list(self.pandas_frame.dtypes)
+    def __init__(self, named: _NamedFrame) -> None:
+        self._native = named.native
+        self.index = named.row_names
+        self.pandas_frame = named.native if nw.dependencies.is_pandas_dataframe(named.native) else None
+        self._pandas_dtypes = named.pandas_dtypes
+        if self.pandas_frame is None:
+            self.names = self.frame.columns
+            self.n_rows, self.n_columns = self.frame.shape
+        else:
+            self.names = self.pandas_frame.columns.tolist()
+            self.n_rows, self.n_columns = self.pandas_frame.shape
+            self._pandas_dtypes = self._pandas_dtypes or self.pandas_frame.dtypes.tolist()
+        #: Whether it is a pandas frame whose columns all have NumPy's types for real numbers.
+        self._has_numpy_numbers = self._pandas_dtypes is not None and all(
+            map(_is_numpy_number, set(self._pandas_dtypes))
+        )
         self._float_types = self._find_float_types()
+
+    @cached_property
+    def frame(self) -> nw.DataFrame[Any]:
+        """The frame through Narwhals, which a pandas frame of numbers can do without."""
+        frame: nw.DataFrame[Any] = nw.from_native(self._native, eager_only=True)
+        return frame
 
     @classmethod
     def wrap(cls, data: Any) -> Self:
@@ -116,7 +150,7 @@ class FrameTable(MemoryTable):
         else:
             named = _NamedFrame(data)
         try:
-            table = cls(nw.from_native(named.native, eager_only=True), named.row_names)
+            table = cls(named)
         except TypeError:
             raise InputError(
                 f"A {type(named.native).__name__} is not a frame in memory. "
@@ -134,6 +168,7 @@ class FrameTable(MemoryTable):
         if not declared:
             self._index_columns = [column for column, name in enumerate(self.names) if is_index_name(name)]
         self.id_column = self._index_columns[0] if self._index_columns else None
+        self.is_plain = self._has_numpy_numbers and not self._index_columns
 
     def _inspect_labels(self) -> None:
         """Records the labels' types, and which of them are text that looks like numbers."""
@@ -154,6 +189,8 @@ class FrameTable(MemoryTable):
     def _find_float_types(self) -> list[np.dtype[Any] | None]:
         """The float type that holds each column, or None for a label."""
         if self._pandas_dtypes is not None:
+            if self._has_numpy_numbers:
+                return list(map(_as_float, self._pandas_dtypes))
             # Narwhals' schema is slow for a wide frame, so NumPy's types are used where they tell all.
             numpy_types = [getattr(dtype, "subtype", dtype) for dtype in self._pandas_dtypes]  # of sparse columns too
             if all(isinstance(dtype, np.dtype) and dtype.kind in "biufO" for dtype in numpy_types):
@@ -190,6 +227,8 @@ class FrameTable(MemoryTable):
         return {"typed_names": [as_stored(self._typed_names[column]) for column in columns.tolist()]}
 
     def numeric(self) -> Positions:
+        if self.is_plain:
+            return np.arange(self.n_columns)
         is_variable = [
             float_type is not None and column not in self._index_columns
             for column, float_type in enumerate(self._float_types)
@@ -197,6 +236,8 @@ class FrameTable(MemoryTable):
         return np.flatnonzero(is_variable)
 
     def check_numeric(self, columns: Positions) -> None:
+        if self._has_numpy_numbers:
+            return
         for column in columns:
             name = self.names[column]
             if self._pandas_dtypes is not None and self._pandas_dtypes[column].kind == "c":
@@ -211,7 +252,7 @@ class FrameTable(MemoryTable):
 
     def dtype(self, columns: Positions) -> np.dtype[Any]:
         least = np.float16  # the type of no columns at all
-        return np.result_type(least, *{self._float_types[column] for column in columns})
+        return np.result_type(least, *{self._float_types[column] for column in np.asarray(columns).tolist()})
 
     def subtable(self, columns: Positions, n_rows: int | None) -> "FrameTable":
         """A table of these columns of the first `n_rows` rows. They must include any column of row names."""
@@ -255,6 +296,20 @@ class FrameTable(MemoryTable):
             return ArrayTable(self.frame.to_native().to_numpy()).select(columns, weights)
         return FrameSource(table=self, columns=columns, dtype=dtype, weights=weights)
 
+    @property
+    def _is_as_given(self) -> bool:
+        """Whether it is a plain frame of the user's, in which no reader has found anything more."""
+        return self.is_plain and self.origin is FrameTable.origin and self.id_column is None
+
+    def snapshot(self) -> "FrameTable":
+        is_copied = self.n_rows * self.n_columns <= tuning.WHOLE_FRAME_CELLS  # by `select`
+        return copy_with(self, is_snapshot=True) if is_copied and self._is_as_given else self
+
+    def as_plain_array(self) -> Array | None:
+        if self.pandas_frame is None or not self._is_as_given:
+            return None
+        return np.asarray(self.pandas_frame.to_numpy(dtype=self.dtype(self.numeric())))
+
     def _is_one_array(self) -> bool:
         """Whether pandas holds every column in a single array, which its `to_numpy` then returns uncopied."""
         if self.pandas_frame is None or len(self.numeric()) < self.n_columns:
@@ -266,6 +321,10 @@ class FrameTable(MemoryTable):
         """A copy of these cells, with NaN for nulls."""
         if self.pandas_frame is not None:
             cells = self.pandas_frame if rows == slice(None) else self.pandas_frame.iloc[rows]
+            if self._has_numpy_numbers and np.array_equal(
+                columns, np.arange(self.n_columns)
+            ):  # `take` is slow to set up
+                return np.array(cells.to_numpy(dtype=dtype), order="F")
             cells = cells.take(columns, axis=1)
             return np.asarray(cells.to_numpy(dtype=dtype, na_value=np.nan))
         if not len(columns):  # an Arrow table without columns has no rows
@@ -296,9 +355,13 @@ def _cast_to_floats(frame: nw.DataFrame[Any], dtype: np.dtype[Any]) -> nw.DataFr
     return frame.with_columns(frame[name].cast(target) for name in names)
 
 
+def _is_numpy_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def _as_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type itself if it is float16 or float32, and otherwise float64."""
-    return dtype if dtype.kind == "f" and dtype.itemsize < 8 else np.dtype(float)
+    return dtype if dtype.kind == "f" and dtype.itemsize < 8 else _FLOAT64
 
 
 def _begins_with_text(column: "pd.Series[Any]") -> bool:

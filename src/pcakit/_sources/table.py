@@ -130,6 +130,10 @@ class Table(ABC):
     origin: Origin = Origin()
     #: What screening's `Glimpse` has read of the table, kept so that it is read only once.
     glimpsed: Any = None
+    #: Whether it is a frame in memory that holds only variables, in NumPy's types for real numbers.
+    is_plain: bool = False
+    #: Whether its sources read a copy of the cells, which the user cannot change.
+    is_snapshot: bool = False
 
     def __repr__(self) -> str:
         return f"<pcakit table: {', '.join(self.origin.files)} ({self.description})>"
@@ -171,6 +175,10 @@ class Table(ABC):
     def numbers_at_hand(self, columns: Positions) -> Floats | None:
         """All the rows of these columns, if the table is so small that screening has read them."""
         return None if self.glimpsed is None else self.glimpsed.whole(columns)
+
+    def as_plain_array(self) -> Array | None:
+        """All the cells, not to be written to, if the table `is_plain`."""
+        return None
 
     def expect_rereading(self) -> None:
         """Hints that the rows, with their labels, will be read again after the fit."""
@@ -241,6 +249,10 @@ class Table(ABC):
         table.glimpsed = None
         vars(table)["_original"] = self  # whose temporary files last only as long as it does
         return table
+
+    def snapshot(self) -> "Table":
+        """The table as one that `is_snapshot`, if a plain copy of its numbers can do that. Otherwise itself."""
+        return self
 
     def amend_origin(self, **changes: Any) -> None:
         """Records more about a table that is still being made. Any other table must be `copied` first."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pcakit._base import Array, Floats, Message, Positions, cached_rows, counted, option_name, option_value
+from pcakit._base.arithmetic import has_any
 from pcakit._findings import warning
 from pcakit._findings.finding import INACCURATE
 from pcakit._job.outcome import Answer
@@ -42,7 +43,7 @@ def answer_of(
     # A constant variable has no part in a component that has any variance.
     vectors = solution.vectors
     is_constant = training.variance == 0
-    if is_constant.any() and vectors[:, is_constant].any():
+    if has_any(is_constant) and vectors[:, is_constant].any():
         vectors = orthonormal(np.where(is_constant & (values > 0)[:, None], 0, vectors))
 
     n_lacking = count - len(values)

@@ -1,19 +1,22 @@
 """From a solution to a result, with what that needs to find, prepare and judge new rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from pcakit._base.copying import copy_with
-from pcakit._diagnosis.fit_findings import on_fit
+from pcakit._diagnosis.fit_findings import on_cause, on_fit
 from pcakit._fit.stages.answer import answer_of
-from pcakit._fit.stages.sample import sampled_rows
+from pcakit._fit.stages.late import LateWork, can_wait
+from pcakit._fit.stages.sample import Draw, choose_draw
 from pcakit._fit.stages.solve import Solved
 from pcakit._job import Outcome
 from pcakit._job.job import Job
 from pcakit._model import Layout, Result, Spectrum, Training
 from pcakit._model.result import NO_MATRIX
 from pcakit._model.sampling.patterns import spectrum_with
+from pcakit._model.sampling.sample import Sample
 from pcakit._model.set_aside import HashedTable, marks_of
 from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import NO_COLUMNS, Part
@@ -52,12 +55,23 @@ def finish(outcome: Outcome) -> Result:
     result = _bare_result(outcome)
     if outcome.job.is_rough:
         return result
-    sample = sampled_rows(outcome, result)
-    findings = on_fit(outcome, sample)
-    if sample is not None:
-        spectrum = spectrum_with(result, sample, _seeks_faults(outcome))
-        return copy_with(result, findings=findings, spectrum=spectrum)
-    return copy_with(result, findings=findings) if findings else result
+    findings, seeks_cause = on_fit(outcome)
+    draw = choose_draw(outcome, result)
+    if can_wait(outcome, draw):
+        late = LateWork(outcome, draw)
+        spectrum = result.spectrum if draw is None else _spectrum(outcome, result, draw, late.sample)
+        return copy_with(result, findings=findings, spectrum=spectrum, late_notes=late.notes if seeks_cause else tuple)
+
+    sample = None if draw is None else draw.sample()
+    if seeks_cause:
+        findings += on_cause(outcome, sample)
+    if draw is None or sample is None or not len(sample.q):
+        return copy_with(result, findings=findings)
+    return copy_with(result, findings=findings, spectrum=_spectrum(outcome, result, draw, lambda: sample))
+
+
+def _spectrum(outcome: Outcome, result: Result, draw: Draw, sample: Callable[[], Sample]) -> Spectrum:
+    return spectrum_with(result, sample, sets_limits=draw.sets_limits, seeks_faults=_seeks_faults(outcome))
 
 
 def _seeks_faults(outcome: Outcome) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Axis
+from pcakit._base.arithmetic import largest
 from pcakit._fit.stages.rounding import with_rounding
 from pcakit._job.goal import check_count, make_goal, wanted_count
 from pcakit._job.job import Job
@@ -42,7 +43,7 @@ class FirstSums:
         if not steps.is_centred:
             gram.add_outer(math.sqrt(moments.survey.weight) * steps.fill_values)
         gram.rescale(matrix.factor)
-        if gram.magnitude.max() > _MAX_MAGNITUDE:
+        if largest(gram.magnitude) > _MAX_MAGNITUDE:
             return None
         return solve_gram_matrix("covariance", gram, goal, matrix.resources.workers)
 

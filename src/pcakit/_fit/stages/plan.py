@@ -41,7 +41,7 @@ def plan(prepared: Prepared) -> Planned:
         n_free_rows -= 1
     n_varying = int(np.count_nonzero(prepared.training.variance))
     rank = min(n_free_rows, n_varying)
-    solvable = wanted._replace(max_count=min(wanted.max_count, rank))
+    solvable = Count(min(wanted.max_count, rank), wanted.share)
     goal = make_goal(job.options, solvable, job.is_float32, job.is_small)
     single = prepared.suits_float32 and fits_float32(
         steps.fill_values, matrix.deviation, matrix.factor, np.array([survey.weight])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats, InputError, Positions
+from pcakit._base.arithmetic import has_any, sum_of
 from pcakit._fit.stages.first_pass import FirstPass
 from pcakit._fit.stages.surveying import surveyed
 from pcakit._job import Job
@@ -14,6 +15,8 @@ from pcakit._job.weighting import are_relative, check_enough_weight, lost_weight
 from pcakit._model import Training
 from pcakit._operator import PreparedMatrix, Reader
 from pcakit._prepare import Moments, Pipeline, learning
+
+_NO_GAPS = np.zeros(0)
 
 
 class Prepared(NamedTuple):
@@ -61,7 +64,7 @@ def prepare(asked: Job, unprepared: Reader) -> Prepared:
         moments = moments._replace(reader=moments.reader.held(single))
 
     training = _training(job, steps, moments)
-    total_variance = float(training.variance.sum())
+    total_variance = sum_of(training.variance)
     if not total_variance < np.inf:
         raise InputError("The total variance overflows float64. Divide the data by a power of ten.")
     return Prepared(
@@ -84,7 +87,7 @@ def _training(job: Job, steps: Pipeline, moments: Moments) -> Training:
     if not steps.is_centred:
         variance += survey.weight / moments.divisor * (moments.spread.mean / steps.divisors) ** 2
     training_rows = job.table.origin.training_rows
-    n_gaps = int(survey.spread.gaps.sum())
+    n_gaps = int(sum_of(survey.spread.gaps)) if has_any(survey.spread.gaps) else 0
     has_gaps = n_gaps > 0 and moments.spread.gaps.any()
     return Training(
         deviation=deviation,
@@ -100,7 +103,7 @@ def _training(job: Job, steps: Pipeline, moments: Moments) -> Training:
         robust=bool(options.robust),
         set_aside=job.set_aside if training_rows is None else training_rows[job.set_aside],
         is_relative=are_relative(survey, options),
-        gaps_by_variable=np.asarray(moments.spread.gaps if has_gaps else (), float),
+        gaps_by_variable=np.asarray(moments.spread.gaps, float) if has_gaps else _NO_GAPS,
         n_empty=survey.n_empty_rows,
     )
 

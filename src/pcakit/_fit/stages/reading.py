@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from pcakit._base import InputError, option_value
@@ -10,7 +11,7 @@ from pcakit._fit.stages.variables import choose_variables, find_labels
 from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS
 from pcakit._formats.request import Request
 from pcakit._job import Task
-from pcakit._job.options import Options
+from pcakit._job.options import PLAIN_TYPES, Options
 from pcakit._options import clashes
 from pcakit._options.clashes import refuse_clashes
 from pcakit._screening.proteins import protein_columns
@@ -22,8 +23,17 @@ def start_task(table: Table, options: Options, regions: Sequence[str]) -> Task:
     """The task for this table. Its options then hold all that is in use, by which advice is filtered."""
     table, options = as_read(table, options)
     situation = _situation(table, options)
-    refuse_clashes(situation)
+    if set(map(type, situation.values())) <= PLAIN_TYPES:
+        _refuse_plain_clashes(*situation.items())
+    else:
+        refuse_clashes(situation)
     return Task(table, copy_with(options, given=situation), regions)
+
+
+@lru_cache(64)
+def _refuse_plain_clashes(*situation: tuple[Any, Any]) -> None:
+    """`refuse_clashes`, which need not look again at a situation that it has passed."""
+    refuse_clashes(dict(situation))
 
 
 def _situation(table: Table, options: Options) -> dict[Any, Any]:

@@ -4,7 +4,9 @@ This file chooses whether and how to sample. `sample_measures.py` measures the r
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from pcakit._model.sampling.sample import MAX_VARIABLES, Sample
 from pcakit._operator import Reader
 from pcakit._prepare import adjust
 from pcakit._solvers.goal import RowSizes
-from pcakit._sources import ArraySource, SliceableSource, Source
+from pcakit._sources import ArraySource, Source
 
 #: Stored cells in one load of rows.
 _LOAD_CELLS = 1 << 20
@@ -39,15 +41,26 @@ class _Rows(NamedTuple):
 
     #: Whether there are fewer than two observations for each variable.
     is_wide: bool
-    #: Whether a sample of the rows can be had without a pass.
-    is_at_hand: bool
-    #: Whether they are at hand, and enough to set the outlier limits.
+    #: Whether a sample of them can be had without a pass, and they are enough to set the outlier limits.
     is_long: bool
     is_unweighted: bool
 
 
-def sampled_rows(outcome: Outcome, result: Result) -> Sample | None:
-    """A sample of the training rows, or None if it would cost too much or tell too little.
+class Draw(NamedTuple):
+    """A way to sample the training rows."""
+
+    measure: Callable[[], Sample]
+    #: Whether the rows are to set the outlier limits.
+    sets_limits: bool
+    #: Whether it only slices an array, and so needs none of the fit's threads.
+    is_slice: bool
+
+    def sample(self) -> Sample:
+        return self.measure()._replace(sets_limits=self.sets_limits)
+
+
+def choose_draw(outcome: Outcome, result: Result) -> Draw | None:
+    """How to sample the training rows, or None if that would cost too much or tell too little.
 
     Wide data say too little about their own spectrum for outlier limits, so they are always sampled. Others are
     sampled where that is cheap.
@@ -67,12 +80,20 @@ def sampled_rows(outcome: Outcome, result: Result) -> Sample | None:
     is_wanted = sets_limits or (is_at_hand and survey.n_counted >= MIN_ROWS)
     if not (is_wanted and has_rows) or job.is_rough:
         return None
-    rows = _Rows(is_wide=is_wide, is_at_hand=is_at_hand, is_long=is_long, is_unweighted=is_unweighted)
-    return _cheapest_sample(outcome, result, rows)._replace(sets_limits=sets_limits)
+    if is_at_hand and is_unweighted and not is_wide and _is_plain_array(outcome):
+        return Draw(partial(_plain_rows, outcome), sets_limits, is_slice=True)
+    rows = _Rows(is_wide=is_wide, is_long=is_long, is_unweighted=is_unweighted)
+    return Draw(partial(_cheapest_sample, outcome, result, rows), sets_limits, is_slice=False)
+
+
+def _is_plain_array(outcome: Outcome) -> bool:
+    """Whether the rows are short, lie in an array, and are only centred and scaled."""
+    has_more_steps = outcome.matrix.reader.steps or outcome.steps.rank or outcome.around_gaps
+    return isinstance(outcome.job.source, ArraySource) and not has_more_steps and _keeps_variables(outcome)
 
 
 def _cheapest_sample(outcome: Outcome, result: Result, rows: _Rows) -> Sample:
-    """The sample from what the solver knows, from a slice of an array, or else from blocks that are loaded for it."""
+    """The sample from what the solver knows, or else from blocks that are loaded for it."""
     steps, training, answer = outcome.steps, outcome.training, outcome.answer
     source, reader = outcome.job.source, outcome.matrix.reader
     has_large_q = bool(answer.shares.sum() < 0.99)  # Q is a difference, so it needs float64 where it is small
@@ -92,11 +113,6 @@ def _cheapest_sample(outcome: Outcome, result: Result, rows: _Rows) -> Sample:
         count = _affordable_with_gaps(count, source, answer.components.shape[1])
         measure = as_if_whole(replace(outcome.matrix, factor=factor), result, keeps_variables)
         return _measured_rows(outcome, unfilled, measure, count)
-
-    is_plain_array = isinstance(source, ArraySource) and keeps_variables and not (reader.steps or steps.rank)
-    can_be_sliced = rows.is_at_hand and rows.is_unweighted and not rows.is_wide
-    if is_plain_array and can_be_sliced:
-        return _plain_rows(source.stored(), steps.mean, factor, answer.components)
 
     mending = mending_of(outcome) if mends else None
     measure = as_filled(
@@ -145,12 +161,13 @@ def _known_rows(sizes: RowSizes, sum_of_squares: float) -> Sample:
     return Sample(scores=scores, q=q, shares=np.full(len(q), 1 / len(sizes.whole)))
 
 
-def _plain_rows(source: SliceableSource, mean: Floats, factor: Floats, components: Floats) -> Sample:
+def _plain_rows(outcome: Outcome) -> Sample:
     """A sample of dense, unweighted rows that are only centred and scaled, which needs no reader to be set up."""
+    source, steps = outcome.job.source.stored(), outcome.steps
     stride = stride_for(source.n_rows, tuning.SAMPLED_ROWS)
-    z = source.load(ROWS, slice(0, source.n_rows, stride)).values - mean
-    z *= factor
-    scores = z @ components.T
+    z = source.load(ROWS, slice(0, source.n_rows, stride)).values - steps.mean
+    z *= (outcome.training.variance > 0) / steps.divisors
+    scores = z @ outcome.answer.components.T
     q = np.maximum(np.vecdot(z, z) - np.vecdot(scores, scores), 0)
     return Sample(scores=scores, q=q, shares=np.full(len(z), 1 / source.n_rows), variables=z)
 

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 from pcakit._base import Positions, option
 from pcakit._base.errors import StrayCellError
+from pcakit._fit.stages.late import snapshot_if_small
 from pcakit._job import Job, Task
 from pcakit._job.goal import check_enough_rows
-from pcakit._sources import Source
+from pcakit._sources import Source, Table
 
 
 def open_source(task: Task) -> Job:
     """The job for a task whose rows and variables have been chosen."""
-    table, options, columns = task.table, task.options, task.columns
+    options, columns = task.options, task.columns
     assert columns is not None, "the variables are chosen first"
-    source = _source(task, columns)
+    table = snapshot_if_small(task.table, options)
+    source = _source(task, table, columns)
     check_enough_rows(source.n_rows)
     steps = options.steps.for_fit(table, columns, source, options.memory)
     if steps is not options.steps:
@@ -30,10 +32,10 @@ def open_source(task: Task) -> Job:
     )
 
 
-def _source(task: Task, columns: Positions) -> Source:
+def _source(task: Task, table: Table, columns: Positions) -> Source:
     options, steps = task.options, task.options.steps
     try:
-        source = task.table.source(columns, task.weights, options.memory)
+        source = table.source(columns, task.weights, options.memory)
     except StrayCellError as error:
         if steps.codes_categories:
             remedy = " If its values are categories, name it with the others in " + option("categorical") + "."

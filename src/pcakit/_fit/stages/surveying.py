@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from pcakit._base import InputError, Positions
+from pcakit._base.arithmetic import has_any
 from pcakit._fit.stages.blank_rows import find_blank_rows, without_rows
 from pcakit._fit.stages.first_pass import FirstPass, FirstSums, first_pass
 from pcakit._job.job import Job
@@ -31,7 +30,7 @@ def surveyed(asked: Job, unprepared: Reader, single: bool) -> Surveyed:
         return Surveyed(job, reader, FirstPass(job.factor_of, FirstSums(), None))
     first = first_pass(job, reader, single)
     steps = job.options.steps
-    if not (steps.estimates_gaps and np.count_nonzero(first.survey.spread.gaps)):
+    if not (steps.estimates_gaps and has_any(first.survey.spread.gaps)):
         return Surveyed(job, reader, first)
 
     job.source.expect_many_passes()

@@ -20,6 +20,8 @@ def find_labels(task: Task) -> Task:
         table.check_weights_column(weights)
         side_columns.append(weights)
     labels, findings = found_labels(table, options, side_columns)
+    if weights is None and not (side_columns or labels or findings):
+        return task
     return task._replace(weights=weights, side_columns=side_columns + labels, labels=labels, findings=tuple(findings))
 
 

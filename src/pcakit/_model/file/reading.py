@@ -185,5 +185,5 @@ def _row_summaries(flat: dict[str, Any], result: Result) -> StoredRows | None:
     shares = flat["spectrum.row_shares"]
     if squares.shape != (len(shares), result.n_components + 1) or not shares.all():
         raise ValueError("the sample of rows does not fit")
-    sample = sample_of(result, squares, shares)
+    sample = sample_of(result, lambda: (squares, shares)) if len(shares) else None
     return None if sample is None else sample.stored(result.n_components)

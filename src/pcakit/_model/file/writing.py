@@ -39,8 +39,8 @@ def _flattened(result: Result) -> dict[str, Any]:
     """The values of one model, by their keys."""
     flat = {name: getattr(result, name) for name in BARE_FIELDS}
     flat["steps"] = [step.name for step in result.steps]
-    flat["notes"] = result.findings
-    flat["findings"] = [[finding.code, finding.level, on_command(finding)] for finding in result.findings]
+    flat["notes"] = result.all_findings
+    flat["findings"] = [[finding.code, finding.level, on_command(finding)] for finding in result.all_findings]
     for step in result.steps:
         flat |= {step_key(step.name, name): getattr(step, name) for name in step.saved}
     for record, keys in RECORD_KEYS.items():

@@ -1,5 +1,6 @@
 """What is learnt from a fresh fit's sample of its rows, when it is first asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,12 +19,13 @@ class SampledPatterns:
     """The `RowPatterns` of a fit that still has its sample."""
 
     result: Result
-    sample: Sample
+    #: Gives the sample, which a small fit measures only then.
+    sample: Callable[[], Sample]
     seeks_faults: bool
 
     @cached_property
     def dependence(self) -> Dependence:
-        result, sample = self.result, self.sample
+        result, sample = self.result, self.sample()
         stride = max(1.0, (result.n_samples or 0) / len(sample.scores))
         if sample.variables is None:
             residuals = None
@@ -39,19 +41,21 @@ class SampledPatterns:
         """A model of the other rows, if some were gross faults."""
         if not self.seeks_faults:
             return None
-        bulk_and_sample = without_faults(self.result, self.sample)
+        bulk_and_sample = without_faults(self.result, self.sample())
         if bulk_and_sample is None:
             return None
         bulk, clean = bulk_and_sample
-        return replace(bulk, spectrum=spectrum_with(bulk, clean, seeks_faults=False))
+        if not len(clean.q):
+            return bulk
+        return replace(bulk, spectrum=spectrum_with(bulk, lambda: clean, clean.sets_limits, seeks_faults=False))
 
 
-def spectrum_with(result: Result, sample: Sample, seeks_faults: bool) -> Spectrum:
-    """The model's spectrum, with the summaries and the patterns of this sample."""
-    if not (len(sample.q) and result.total_variance):
+def spectrum_with(result: Result, sample: Callable[[], Sample], sets_limits: bool, seeks_faults: bool) -> Spectrum:
+    """The model's spectrum, with the summaries and the patterns of a sample that has some rows."""
+    if not result.total_variance:
         return result.spectrum
     patterns = SampledPatterns(result, sample, seeks_faults)
     rows = None
-    if sample.sets_limits:
-        rows = sample_of(result, sample.squares, sample.shares, n_alike=lambda: patterns.dependence.n_alike)
+    if sets_limits:
+        rows = sample_of(result, lambda: (sample().squares, sample().shares), lambda: patterns.dependence.n_alike)
     return copy_with(result.spectrum, rows=rows, patterns=patterns)

@@ -162,33 +162,47 @@ class _Sizes(NamedTuple):
     shares: Floats
 
 
-class SampledRows(RowSummaries):
-    """A fresh fit's sample, which is summarised only when asked, so that the fit itself pays nothing.
+class Measured(NamedTuple):
+    """Some training rows, and the spectrum of their fit."""
 
-    `squares` holds each row's squared scores and then Q, as shares of the total variance; and `shares` its weight's.
+    squares: Floats  # each row's squared scores and then Q, as shares of the total variance
+    shares: Floats  # of the weight
+    spectrum: Eigenvalues
+
+
+class SampledRows(RowSummaries):
+    """A fresh fit's sample, which is measured and summarised only when asked, so that the fit itself pays nothing.
+
     `n_alike` tells how many rows count as one. A row is held out together with those.
     """
 
-    def __init__(
-        self, squares: Floats, shares: Floats, spectrum: Eigenvalues, is_wide: bool, n_alike: Callable[[], float]
-    ) -> None:
-        self.squares = squares
+    def __init__(self, measure: Callable[[], Measured], is_wide: bool, n_alike: Callable[[], float]) -> None:
+        self._measure = measure
         self.is_wide = is_wide
-        self.n_rows = len(shares)
-        self._single_shares = shares
-        self._fitted_spectrum = spectrum
         self._n_alike = n_alike
         self._summaries: dict[int, RowSummary] = {}
 
     @cached_property
+    def _measured(self) -> Measured:
+        return self._measure()
+
+    @property
+    def squares(self) -> Floats:
+        return self._measured.squares
+
+    @cached_property
+    def n_rows(self) -> int:  # type: ignore[override]
+        return len(self._measured.shares)
+
+    @cached_property
     def spectrum(self) -> Eigenvalues:
         """The fit's spectrum, with the number of independent rows that its rows amount to."""
-        return self._fitted_spectrum.of_alike_rows(self._n_alike())
+        return self._measured.spectrum.of_alike_rows(self._n_alike())
 
     @cached_property
     def shares(self) -> Floats:
         """The share of the weight that is held out with each row: its own, and that of the rows like it."""
-        return self._single_shares * (self._fitted_spectrum.n_rows / self.spectrum.n_rows)
+        return self._measured.shares * (self._measured.spectrum.n_rows / self.spectrum.n_rows)
 
     @cached_property
     def unevenness(self) -> Floats:  # type: ignore[override]

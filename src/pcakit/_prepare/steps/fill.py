@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, Positions, listed, stored
+from pcakit._base.arithmetic import has_any
 from pcakit._blocks import CellBlock
 from pcakit._findings import advise
 from pcakit._operator import LowRank
@@ -70,16 +71,15 @@ class Fill(OnCells, HoldsMeans):
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         spread = moments.spread
-        is_blank = spread.weight == 0
-        if np.count_nonzero(is_blank):
-            raise _blank_variables_error(moments, is_blank)
+        if np.count_nonzero(spread.weight) < len(spread.weight):
+            raise _blank_variables_error(moments, spread.weight == 0)
 
         estimates = self.estimates
         if estimates is not None:
             estimates = estimates._replace(columns=moments.columns)
         # A row is dropped for a gap in any column, even in one that is not selected.
         gaps = moments.survey.spread.gaps if self.by_row else spread.gaps
-        acts = estimates is not None or bool(np.count_nonzero(gaps))
+        acts = estimates is not None or has_any(gaps)
 
         if acts and self.missing == "pairwise":
             moments = _with_observed_variances(moments)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, counted, stored
+from pcakit._base.arithmetic import largest
 from pcakit._blocks import CellBlock
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Reader
 from pcakit._prepare.moments import Moments
@@ -85,7 +86,7 @@ class Scale(OnRows, OnCells):
 
     def learn(self, moments: Moments) -> tuple[Self, Moments]:
         rule = self.rule or "none"
-        if rule != "none" or moments.spread.squares.max() < _TINY * moments.divisor:
+        if rule != "none" or largest(moments.spread.squares) < _TINY * moments.divisor:
             deviation = moments.deviation
             _refuse_underflow(moments, deviation)
 
