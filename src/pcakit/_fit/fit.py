@@ -38,7 +38,7 @@ from pcakit._job import BudgetAndAdvice, Fitted, Job, Options
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model
 from pcakit._options.presets import taking_presets
-from pcakit._sources import Columns, Table
+from pcakit._sources import Columns, Table, comes_once
 from pcakit._sources.given_values import check_index_of_weights
 
 
@@ -155,6 +155,7 @@ def fit(
     max_passes : int, optional
         Stop iterating, and warn, rather than read the data more often than this. The default is 2000, for each
         round of missing="iterative". A solver's unavoidable passes, at most 4 or 5, are made regardless.
+        With more than 1, all the batches of a generator are kept in a temporary file, even if one pass would do.
     memory : str or number of bytes, optional
         A budget for working memory, such as "500MB". The default is a quarter of the installed memory.
     threads : int, optional
@@ -196,9 +197,14 @@ def fit(
     del keywords["data"]
     options = Options.of(**keywords)
     check_index_of_weights(weights, data)
-    with BudgetAndAdvice(options):
-        table = open_table(data)
-    result = fit_table(table, options).result
+    if type(data) is not np.ndarray and comes_once(data):
+        from pcakit._fit.variants.stream import fit_stream  # late, since only a stream needs its sources
+
+        result = fit_stream(data, options, open_job, fit_job)
+    else:
+        with BudgetAndAdvice(options):
+            table = open_table(data)
+        result = fit_table(table, options).result
     give(result.findings)
     return Model(result)
 

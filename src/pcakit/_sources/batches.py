@@ -21,6 +21,8 @@ from pcakit._sources.table import Table, Traits
 
 #: A row's name and labels are reckoned to take so many bytes.
 _ANNOTATION_BYTES = 16
+#: The batches that are kept of a long stream have more rows than so many for each column.
+_ROWS_TO_A_COLUMN = 2
 
 
 def _types_of(batch: Any) -> Any:
@@ -33,19 +35,25 @@ def _types_of(batch: Any) -> Any:
 class Spool:
     """Keeps batches that may come only once, or differently each time. Many go to a nameless temporary file."""
 
-    def __init__(self, batches: Iterable[Any]) -> None:
+    def __init__(self) -> None:
         self._holder = OpenFile(tempfile.SpooledTemporaryFile(tuning.SPOOLED_BYTES, prefix="pcakit-"))  # noqa: SIM115
         self._offsets: list[int] = []
         self.n_rows = 0
+        #: How many columns the first batch has, with any vectors spread out.
+        self.n_columns = 0
         self.types: set[Any] = set()
+        self.nbytes = 0
+
+    def add(self, batch: Any) -> None:
         file = self._holder.file
-        for batch in batches:
-            self.types.add(_types_of(batch))
-            with writing_temporary():
-                self._offsets.append(file.tell())
-                pickle.dump(batch, file, protocol=5)
-                file.flush()
-            self.n_rows += batch.shape[0]
+        with writing_temporary():
+            file.seek(self.nbytes)  # since it may have been read meanwhile
+            pickle.dump(batch, file, protocol=5)
+            file.flush()
+        self._offsets.append(self.nbytes)
+        self.nbytes = file.tell()
+        self.n_rows += batch.shape[0]
+        self.types.add(_types_of(batch))
 
     def __iter__(self) -> Iterator[Any]:
         for offset in self._offsets:
@@ -145,6 +153,36 @@ class BatchTable(StreamTable):
             )
 
 
+class FirstBatches(BatchTable):
+    """The table of the batches that a spool has kept of a longer stream. `rest` gives the others, and only once."""
+
+    def __init__(self, spool: Spool, rest: Iterator[Any], wrap: Callable[[Any], Table]) -> None:
+        super().__init__(lambda: spool, spool.n_rows, wrap, is_uniform=len(spool.types) == 1)
+        self._spool = spool
+        self._rest = rest
+
+    def with_rest_kept(self) -> Table:
+        """The table of the whole stream, which is read to its end and kept. This table is then of no more use."""
+        return _spooled(self._spool, self._rest, self._wrap, max_bytes=np.inf)
+
+    def with_rest_once(self) -> BatchTable:
+        """The table of the whole stream, which can be read only once. Its `n_rows` is too low."""
+        return BatchTable(lambda: chain(self._spool, self._rest), self.n_rows, self._wrap, is_uniform=self._is_uniform)
+
+
+def _spooled(spool: Spool, batches: Iterator[Any], wrap: Callable[[Any], Table], max_bytes: float) -> BatchTable:
+    """Adds batches to the spool, and returns the table of all that it then holds."""
+    for batch in batches:
+        # Fewer rows would make a wide table, which is fitted and judged otherwise than the whole stream.
+        is_tall = spool.n_rows > _ROWS_TO_A_COLUMN * spool.n_columns
+        if spool.nbytes > max_bytes and is_tall:
+            return FirstBatches(spool, chain([batch], batches), wrap)
+        if not spool.n_rows and batch.shape[0]:
+            spool.n_columns = wrap(batch).n_columns
+        spool.add(batch)
+    return BatchTable(lambda: spool, spool.n_rows, wrap, is_uniform=len(spool.types) == 1)
+
+
 def _describe_columns(table: Table) -> str:
     """The number of a table's columns in words, with the first few names."""
     description = counted(table.n_columns, "column")
@@ -213,8 +251,11 @@ def _stacked_sparse(batches: list[Any]) -> Any:
     return sp.vstack(list(map(sp.csr_array, checked)), format="csr")
 
 
-def batch_table(data: Any, wrap: Callable[[Any], Table]) -> Table:
-    """A table of all the rows of data that come in batches. `wrap` makes a table of one batch."""
+def batch_table(data: Any, wrap: Callable[[Any], Table], max_kept: float = np.inf) -> Table:
+    """A table of the rows of data that come in batches. `wrap` makes a table of one batch.
+
+    If dense batches come only once, and take more than `max_kept` bytes, it is a table of the `FirstBatches` alone.
+    """
     if hasattr(data, "collect_batches"):
         import polars as pl
 
@@ -235,5 +276,4 @@ def batch_table(data: Any, wrap: Callable[[Any], Table]) -> Table:
         n_rows = sum(batch.shape[0] for batch in held)
         types = {_types_of(batch) for batch in held}
         return BatchTable(lambda: held, n_rows, wrap, is_uniform=len(types) == 1)
-    spool = Spool(chain([first], batches))
-    return BatchTable(lambda: spool, spool.n_rows, wrap, is_uniform=len(spool.types) == 1)
+    return _spooled(Spool(), chain([first], batches), wrap, max_kept)

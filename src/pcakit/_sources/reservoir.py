@@ -21,6 +21,8 @@ class Reservoir:
         if len(keys) > self.size:
             self._key_limit = min(self._key_limit, np.partition(keys, self.size)[self.size])
         stays = keys < self._key_limit
+        if self._rows and not stays.any():  # as for nearly every run of a long stream
+            return
         self._keys.append(keys[stays])
         self._rows.append(rows[stays])
         if sum(map(len, self._keys)) > 2 * self.size:

@@ -46,6 +46,11 @@ def rows_per_chunk(n_columns: int, memory: float) -> int:
     return max(1, chunk_bytes(memory) // (8 * max(1, n_columns)))
 
 
+def reservoir_for(n_columns: int) -> Reservoir:
+    """An empty sample for a stream with so many columns."""
+    return Reservoir(max(_MIN_SAMPLED_ROWS, min(_SAMPLED_ROWS, _SAMPLED_CELLS // n_columns)))
+
+
 def read_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
     """Yields the same items, each fetched on another thread while the one before it is in use."""
     with closing(items), ThreadPoolExecutor(1, "pcakit-read") as pool:
@@ -250,7 +255,7 @@ class StreamSource(Source):
         spill = Spill(self.n_columns, self.dtype, room) if self._keeps_numbers else None
         column_weights = Collector(room)
         column_weights.add(np.zeros(0))
-        sample = Reservoir(max(_MIN_SAMPLED_ROWS, min(_SAMPLED_ROWS, _SAMPLED_CELLS // self.n_columns)))
+        sample = reservoir_for(self.n_columns)
         n_rows = 0
         with closing(read_ahead(self._table.chunks_for_fit(self._columns, weight_columns, self._memory))) as chunks:
             for numbers, _, _ in chunks:
