@@ -120,7 +120,9 @@ def test_clipping_is_that_of_the_host(solver, beside):
 
 
 @pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
-@pytest.mark.parametrize("options", [{"solver": "svd"}, {"missing": "iterative"}, {"missing": "low"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"solver": "svd"}, *({"missing": rule} for rule in ("iterative", "low", "pairwise"))], ids=str
+)
 def test_a_note_says_what_the_processor_did(options):
     x = gappy() if "missing" in options else counts(120, 14)
     assert sum("to the processor" in note for note in pcakit.fit(on_card(x), 1, **options).notes) == 1

@@ -43,7 +43,8 @@ def _on_work_of_host(outcome: Outcome) -> list[Finding]:
     causes: list[str] = []
     if outcome.answer.accuracy.solver == "svd":
         causes.append("The svd solver")
-    if options["missing"] in ("iterative", "low"):
+    has_pairwise_gaps = options["missing"] == "pairwise" and outcome.training.n_gaps > 0
+    if has_pairwise_gaps or options["missing"] in ("iterative", "low"):
         causes.append(option_value(missing=options["missing"]))
     if options.robust and len(outcome.job.set_aside):
         causes.append("Marking the rows that were set aside")
