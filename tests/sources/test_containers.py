@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
+from pcakit._model import result_of
 from tests.helpers import CONTAINERS, SOLVERS, assert_promises, counts, prepared
 
 N, D = 70, 36
@@ -58,6 +59,23 @@ def test_shapes_and_shares(as_if_large, container, solver, shape, k):
     assert_promises(model, x)
     if k < 1:
         assert model.explained_variance_ratio[:-1].sum() < k <= model.explained_variance_ratio.sum()
+
+
+@pytest.mark.parametrize("container", ["csr", "csc", "csr-scrambled", "csc-scrambled"])
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+@pytest.mark.sampled
+def test_mostly_empty_columns(as_if_large, tune, container, solver, dtype):
+    tune(compact_width=0)
+    x = np.zeros((N, 6 * D), dtype)
+    x[:, 3::6] = counts(N, D)
+    for options in ({}, OPTIONS["uncentred"], {"weights": WEIGHTS, "scale": True}, {"normalize": 100, "log1p": True}):
+        model = pcakit.fit(CONTAINERS[container](x), 10, solver=solver, threads=2, **options)
+        assert result_of(model).in_use is not None
+        assert_promises(model, x, **options)
+        expected = prepared(x, **options)[0] @ model.components.T
+        scores = model.transform(CONTAINERS[container](x))
+        assert_allclose(scores, expected, atol=(1e-5 if dtype == "f4" else 1e-12) * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", "i4", "u8", "i8", "f2", ">f4", ">f8", ">i4", "g"])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base.types import Array, Floats
+from pcakit._base.types import Array, Floats, Positions
 
 
 def ratio(numerator: Any, denominator: Any) -> Floats:
@@ -27,3 +27,11 @@ def has_any(vector: Array) -> bool:
 
 def sum_of(vector: Array) -> float:
     return float(np.add.reduce(vector))
+
+
+def scattered(values: Array, positions: Positions, width: int, others: float = 0.0) -> Array:
+    """An array with a last axis of this width, which holds the values at these positions and `others` elsewhere."""
+    shape = (*values.shape[:-1], width)
+    wide = np.full(shape, others, values.dtype) if others else np.zeros(shape, values.dtype)
+    wide[..., positions] = values
+    return wide

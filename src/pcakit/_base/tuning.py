@@ -80,6 +80,10 @@ SEARCHED_CELLS = 50_000_000
 FEW_CELLS = 20_000
 #: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
 SMALL_CELLS = 500_000
+#: From so many columns, a fit and its model do without the empty ones, if those are the majority.
+COMPACT_WIDTH = 1024
+#: Empty columns are sought up to so many stored cells for each column. Beyond that they cost less than the search.
+COMPACT_CELLS = 200
 #: Gram sums may round to 16 bits from this length of a line.
 ROUNDED_LENGTH = 192
 #: Gram sums of float64 may be taken in float32 from this length of a line.

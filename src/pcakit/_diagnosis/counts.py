@@ -97,10 +97,10 @@ def _on_raw_counts(job: Job, moments: Moments) -> list[Finding]:
     """A warning on raw counts: of cells, or in a table of genes or taxa whose means differ by orders of magnitude."""
     table, source, mean = job.table, moments.reader.source, moments.spread.mean
     holds_cells = table.origin.field.holds_cell_counts
-    names = list(map(table.name, job.columns[:20].tolist())) if table.labelled else []
+    names = list(map(table.name, (job.whole or job).columns[:20].tolist())) if table.labelled else []
     if not holds_cells:
         is_of_genes = table.labelled and (table.origin.is_transposed or has_gene_names(names))
-        if not (is_of_genes and mean.max() > _SKEWED * np.median(mean)):
+        if not (is_of_genes and mean.max() > _SKEWED * np.median(job.with_empty_columns(mean))):
             return []
     if mean.min() < 0:
         return []
@@ -111,7 +111,7 @@ def _on_raw_counts(job: Job, moments: Moments) -> list[Finding]:
         return []  # a microarray's intensities are all large, unlike the counts of rare genes
     if values.min(initial=0) < 0 or values.max(initial=0) <= 2:
         return []
-    zero_share = 1 - np.count_nonzero(values) / raw.shape[0] / source.n_columns
+    zero_share = 1 - np.count_nonzero(values) / raw.shape[0] / (source.n_columns + job.n_empty)
     # Counts that were estimated, as Salmon's are, have fractions beside their many zeros.
     may_be_estimated = not holds_cells and zero_share >= 0.02
     if (values != np.rint(values)).any() and not may_be_estimated:

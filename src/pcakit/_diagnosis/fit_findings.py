@@ -37,7 +37,7 @@ def on_fit(outcome: Outcome) -> tuple[tuple[Finding, ...], bool]:
     findings += on_gaps(outcome, name)
     findings += moments.notes
     findings += on_constants(outcome, name)
-    if steps.scale_rule == "unit":
+    if steps.scale_rule == "unit" and not job.n_empty:  # beside mostly empty columns, none is small
         findings += on_magnified(outcome.training.deviation, name)
 
     of_counts = on_counts(job, steps, moments, outcome.answer.components[0]) if _may_be_counts(outcome) else []
@@ -59,7 +59,7 @@ def on_cause(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
     if not warns_of_units(outcome):
         cause = on_units(outcome, partial(_variable_name, moments), _n_numeric(outcome))
     if not cause and _may_be_counts(outcome):
-        cause = on_row_totals(moments.reader, outcome.steps, outcome.answer.components[0])
+        cause = on_row_totals(outcome.job, moments.reader, outcome.steps, outcome.answer.components[0])
     if not cause and _may_be_misread(outcome):
         cause = on_far_rows(outcome, sample)
     return _with_usable_advice(cause, outcome.job.options)

@@ -55,7 +55,7 @@ def on_misreading(outcome: Outcome) -> list[Finding]:
             return findings
 
     max_rows = _ROWS_OF_TABLE if has_names else _ROWS_OF_ARRAY
-    n_sampled = max(_MIN_ROWS, min(max_rows, _SAMPLED_CELLS // source.n_columns))
+    n_sampled = max(_MIN_ROWS, min(max_rows, _SAMPLED_CELLS // (source.n_columns + job.n_empty)))
     (raw,) = source.sample(n_sampled).cellwise()
     is_whole = raw.shape[0] == source.n_rows
     if is_dense:

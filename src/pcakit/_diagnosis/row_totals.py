@@ -5,6 +5,7 @@ import numpy as np
 from pcakit._base import ROWS, Floats
 from pcakit._blocks import CellBlock
 from pcakit._findings import Finding, advise, note
+from pcakit._job.job import Job
 from pcakit._operator import Reader
 from pcakit._prepare import Pipeline
 
@@ -17,7 +18,7 @@ _TOP_RATING = 10
 _TRACKS = 0.9
 
 
-def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[Finding]:
+def on_row_totals(job: Job, reader: Reader, steps: Pipeline, component: Floats) -> list[Finding]:
     """A note if the scores on this component follow the rows' totals. It is judged on a sample."""
     source = reader.source
     if source.n_columns < _MIN_COLUMNS or source.n_rows < _MIN_ROWS:
@@ -33,7 +34,7 @@ def on_row_totals(reader: Reader, steps: Pipeline, component: Floats) -> list[Fi
     if values.min(initial=0) < 0 or (values != np.rint(values)).any():
         return []
     # The total of ratings is a finding, and no matter of depth.
-    if values.max(initial=0) <= min(_TOP_RATING, 10 * np.median(steps.fill_values)):
+    if values.max(initial=0) <= min(_TOP_RATING, 10 * np.median(job.with_empty_columns(steps.fill_values))):
         return []
 
     direction = component / steps.divisors

@@ -22,6 +22,7 @@ _SWAMPING_SHARE = 0.4
 _SWAMPING_RATIO = 5
 #: The fewest columns that count as a series.
 _SERIES = 8
+_ADVICE_TO_SCALE: str = advise("If the columns are in different units, use", scale=True)
 
 
 def on_constants(outcome: Outcome, name: Namer) -> list[Finding]:
@@ -29,20 +30,21 @@ def on_constants(outcome: Outcome, name: Namer) -> list[Finding]:
     (constant,) = (outcome.training.deviation == 0).nonzero()
     if not len(constant):
         return []
+    n_constant = len(constant) + outcome.job.n_empty
     if outcome.job.table.origin.field.holds_genotypes:
-        count = counted(len(constant), "variant")
+        count = counted(n_constant, "variant")
         return [note("constant", f"Monomorphic, or otherwise the same in every sample, so left at 0: {count}.")]
     if not outcome.training.variance[constant].any():
-        return [note("constant", f"Constant, so its loadings are 0: {_first_names(constant, name)}.")]
+        return [note("constant", f"Constant, so its loadings are 0: {_first_names(constant, n_constant, name)}.")]
     if outcome.steps.scale_rule != "none":
-        return [note("constant", f"Constant, and was not scaled: {_first_names(constant, name)}.")]
+        return [note("constant", f"Constant, and was not scaled: {_first_names(constant, n_constant, name)}.")]
     return []
 
 
-def _first_names(variables: Positions, name: Namer) -> str:
+def _first_names(variables: Positions, count: int, name: Namer) -> str:
     names = listed([name(int(variable)) for variable in variables[:_MAX_NAMED]])
-    if len(variables) > _MAX_NAMED:
-        names += f" and {len(variables) - _MAX_NAMED:,} more"
+    if count > _MAX_NAMED:
+        names += f" and {count - _MAX_NAMED:,} more"
     return names
 
 
@@ -92,7 +94,16 @@ def on_units(outcome: Outcome, name: Namer, n_numeric: int) -> list[Finding]:
         f"{name(largest)!r} holds {share:.1%} of the variance, and spreads {ratio:,.0f} times as far as a typical "
         "column, so its units may swamp the result."
     )
-    return [at_level("units", message, _advice_on_units(largest, deviation, name))]
+    job = outcome.job
+    if job.whole is not None and job.table.names is None:
+        advice = _ADVICE_TO_SCALE  # since columns that are mostly empty are no spectrum
+    elif job.whole is not None:  # then the advice goes by the names of the empty columns too
+        whole = job.whole
+        deviation = job.with_empty_columns(deviation)
+        advice = _advice_on_units(int(job.in_use[largest]), deviation, lambda at: whole.table.name(whole.columns[at]))
+    else:
+        advice = _advice_on_units(largest, deviation, name)
+    return [at_level("units", message, advice)]
 
 
 def _on_numbers_beside_categories(variance: Floats, n_numeric: int, at_level: Callable[..., Finding]) -> list[Finding]:
@@ -120,4 +131,4 @@ def _advice_on_units(largest: int, deviation: Floats, name: Namer) -> str:
     if is_mostly_series and largest in outsiders:
         names = list(map(name, outsiders))
         return advise("If it is not one of the series beside it, use", exclude=names if len(names) > 1 else names[0])
-    return advise("If the columns are in different units, use", scale=True)
+    return _ADVICE_TO_SCALE

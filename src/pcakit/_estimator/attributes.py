@@ -6,12 +6,47 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Array, InputError
+from pcakit._base.arithmetic import scattered
 from pcakit._estimator.inputs import on_host
 from pcakit._fit import fit_table
 from pcakit._job import Options
 from pcakit._model import Result, plain_result_of
 from pcakit._prepare import adjust
 from pcakit._sources.array import ArrayTable
+
+#: The attributes with an entry for each feature, and their names on a result.
+WIDE = {"components_": "components", "mean_": "mean", "scale_": "scale"}
+
+
+def is_unbuilt(pca: Any, name: str) -> bool:
+    """Whether one of the `WIDE` attributes of a compact model is still to be read or set."""
+    attributes = vars(pca)
+    return name not in attributes and "_wide_dtype" in attributes and "model_" in attributes
+
+
+def built(result: Result, name: str, dtype: Any) -> Array:
+    """One of the `WIDE` attributes, as a fit leaves it."""
+    if name == "components_" and result.in_use is not None:
+        columns, components = result.in_use
+        return scattered(components.astype(dtype), columns, len(result.mean))
+    return np.array(getattr(result, WIDE[name]), dtype)
+
+
+def is_edited(pca: Any, name: str) -> bool:
+    """Whether one of the `WIDE` attributes differs from what `model_` holds."""
+    if is_unbuilt(pca, name):
+        return False
+    result = plain_result_of(pca.model_)
+    if name != "components_" or result.in_use is None:
+        exact = getattr(result, WIDE[name])
+        return _current(pca, name, exact) is not exact
+    values = on_host(pca.components_)
+    if values.dtype not in (np.float32, np.float64) or values.shape != (result.n_components, len(result.mean)):
+        return True
+    columns, components = result.in_use
+    bits = values.view(f"i{values.itemsize}")  # whose zeros are several times as quick to count
+    has_other_entries = np.count_nonzero(bits) != np.count_nonzero(bits[:, columns])
+    return has_other_entries or not _is_equal(values[:, columns], components.astype(values.dtype))
 
 
 def current_result(pca: Any) -> Result:
@@ -20,21 +55,28 @@ def current_result(pca: Any) -> Result:
     A user may also have set the attributes with no fit at all, so any of them but `components_` may be absent.
     """
     result = plain_result_of(pca.model_) if hasattr(pca, "model_") else None
+    if result is not None and _is_as_fitted(pca, result):
+        return result
     n_features = np.shape(pca.components_)[1]
     if result is None or result.components.shape[1] != n_features:
         result = _blank_result(n_features, pca.missing)
     if pca.whiten and not hasattr(pca, "explained_variance_"):
         raise InputError("whiten=True needs explained_variance_. Set that too.")
 
-    components = _current(pca, "components_", result.components)
-    variances = _current(pca, "explained_variance_", result.explained_variance)
-    mean = _current(pca, "mean_", result.mean)
-    scale = _current(pca, "scale_", result.scale)
-    has_same_steps = mean is result.mean and scale is result.scale
-    if has_same_steps and components is result.components and variances is result.explained_variance:
-        return result
-    steps = adjust.with_divisors(adjust.with_mean(result.steps, mean), scale)
-    return replace(result, components=components, explained_variance=variances, steps=steps)
+    steps = adjust.with_mean(result.steps, _current(pca, "mean_", result.mean))
+    return replace(
+        result,
+        components=_current(pca, "components_", result.components),
+        explained_variance=_current(pca, "explained_variance_", result.explained_variance),
+        steps=adjust.with_divisors(steps, _current(pca, "scale_", result.scale)),
+    )
+
+
+def _is_as_fitted(pca: Any, result: Result) -> bool:
+    variances = result.explained_variance
+    if "explained_variance_" not in vars(pca) or _current(pca, "explained_variance_", variances) is not variances:
+        return False
+    return not any(is_edited(pca, name) for name in WIDE)
 
 
 def _current(pca: Any, name: str, exact: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -13,9 +12,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from pcakit._base import Array, Floats, warn
+from pcakit._base.copying import copy_with
 from pcakit._base.devices import is_device_array, like_input
 from pcakit._estimator import onnx
-from pcakit._estimator.attributes import current_result
+from pcakit._estimator.attributes import WIDE, built, current_result, is_edited, is_unbuilt
 from pcakit._estimator.inputs import (
     has_features_of,
     is_bare_array,
@@ -65,7 +65,7 @@ def _reported(result: Result) -> Result:
         return result
     if result.has_finding(LARGE_COUNTS):
         findings = tuple(finding for finding in result.findings if finding.code != LARGE_COUNTS)
-        result = replace(result, findings=findings)
+        result = copy_with(result, findings=findings)
     give(result.findings)
     return result
 
@@ -136,6 +136,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     _running_dtype: Any
     #: The options for a solve that `partial_fit` has put off.
     _unsolved: dict[str, Any] | None = None
+
+    #: If most columns were empty, the dtype of the attributes with an entry for each, which are built when read.
+    _wide_dtype: Any = None
 
     def __init__(
         self,
@@ -258,9 +261,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            """Runs the solve that `partial_fit` has put off, when a fitted attribute is first read."""
+            """Works out what has been put off, when a fitted attribute is first read."""
             if name in _FITTED and self._unsolved is not None:
                 self._solve_running()
+            if name in WIDE and is_unbuilt(self, name):
+                setattr(self, name, built(plain_result_of(self.model_), name, self._wide_dtype))
             return object.__getattribute__(self, name)
 
     def _solve_running(self) -> None:
@@ -280,11 +285,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._unsolved = None
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._running is None:
-            return dict(super().__getstate__())
-        if self._unsolved and self._running.has_sample:  # which the pickle will lack
+        if self._running is not None and self._unsolved and self._running.has_sample:  # which the pickle will lack
             self._solve_running()
-        return dict(super().__getstate__()) | {"_running": self._running.state()}
+        state = dict(super().__getstate__())
+        if self._wide_dtype is not None and "model_" in state:
+            state = {name: value for name, value in state.items() if name not in WIDE or is_edited(self, name)}
+        return state if self._running is None else state | {"_running": self._running.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         later_parameters = {"center": True, "batch_size": None}  # which earlier releases did not have
@@ -376,7 +382,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return float(np.nanmean(on_host(self.score_samples(X)), dtype=float))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
+        return is_unbuilt(self, "components_") or hasattr(self, "components_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -387,7 +393,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.components_)
+        return self.n_components_ if is_unbuilt(self, "components_") else len(self.components_)
 
     def _set_fitted(self, result: Result, dtype: Any, sum_over_rows: SumOverRows) -> None:
         """Sets the fitted attributes, in this dtype. Only a tiny noise variance needs `sum_over_rows`."""
@@ -401,14 +407,20 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.model_ = Model(result)
         self.n_samples_ = result.n_samples
         self.n_components_ = result.n_components
-        self.components_ = result.components.astype(dtype)
         self.explained_variance_ = result.explained_variance.astype(dtype)
         self.explained_variance_ratio_ = result.explained_variance_ratio.astype(dtype)
         # With ddof=1, the divisor loses the weight of one observation, so in that unit it is n − 1.
         n_less_one = (training.weight - training.ddof) / training.ddof
         self.singular_values_ = (np.sqrt(result.explained_variance) * math.sqrt(n_less_one)).astype(dtype)
-        self.mean_ = result.mean.astype(dtype)
-        self.scale_ = result.scale.astype(dtype)
+        if result.in_use is None:
+            self.__dict__.pop("_wide_dtype", None)
+            self.components_ = result.components.astype(dtype)
+            self.mean_ = result.mean.astype(dtype)
+            self.scale_ = result.scale.astype(dtype)
+        else:
+            self._wide_dtype = dtype
+            for name in WIDE:
+                self.__dict__.pop(name, None)
         self.noise_variance_ = noise_variance(result, self.n_features_in_, dtype, sum_over_rows)
 
     def _gaussian(self) -> Gaussian:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import Floats, Positions, Workers, tuning
+from pcakit._base.arithmetic import scattered
 from pcakit._base.memory import using_budget
 from pcakit._base.progress import progress_bar
 from pcakit._findings import Finding
@@ -65,6 +66,18 @@ class Job:
     is_rough: bool = False
     #: The moments of the rows, if the source holds in their place a factor R whose RᵀR is their scatter matrix.
     factor_of: Survey | None = None
+    #: If empty columns were left out of the source: the job with them, and where this one's variables lie among its.
+    whole: "Job | None" = None
+    in_use: Positions = field(default_factory=lambda: NO_COLUMNS)
+
+    @property
+    def n_empty(self) -> int:
+        """How many empty columns were left out of the source. They count as variables all the same."""
+        return 0 if self.whole is None else len(self.whole.columns) - len(self.columns)
+
+    def with_empty_columns(self, by_variable: Floats) -> Floats:
+        """A vector with a 0 put in for each of those columns."""
+        return by_variable if self.whole is None else scattered(by_variable, self.in_use, len(self.whole.columns))
 
     @property
     def is_factor(self) -> bool:

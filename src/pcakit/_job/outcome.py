@@ -55,6 +55,8 @@ class Outcome(NamedTuple):
     #: The rows that have no value, and took no part.
     blank_rows: Positions
     around_gaps: AroundGaps | None
+    #: If empty columns took no part, the outcome without them. `moments`, `answer` and `matrix` are then its own.
+    narrow: "Outcome | None" = None
 
 
 class Fitted(NamedTuple):

@@ -6,7 +6,7 @@ The fields of these records give the keys of the model file their names, so they
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -154,6 +154,13 @@ class Turn(NamedTuple):
     reproduced: float | None = None  # of an alignment: the share of the variance of the other model's scores
 
 
+class InUse(NamedTuple):
+    """The variables outside which every component is 0, and the components' entries for them."""
+
+    columns: Positions  # ascending
+    components: Floats
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """What a fit found, as the inner code sees it. A `Model` wraps one, and documents its public attributes."""
@@ -171,6 +178,9 @@ class Result:
     members: Members = NO_MEMBERS
     #: Gives the notes that follow `findings`, which a small fit works out only when they are read.
     late_notes: Callable[[], tuple[Finding, ...]] = tuple
+
+    #: What a `CompactResult` holds in place of its components.
+    in_use: ClassVar[InUse | None] = None
 
     def __post_init__(self) -> None:
         for array in (self.components, self.explained_variance, self.mean, self.scale, self.accuracy.residuals):
@@ -210,7 +220,7 @@ class Result:
 
     @property
     def n_components(self) -> int:
-        return len(self.components)
+        return len(self.components if self.in_use is None else self.in_use.components)
 
     @property
     def explained_variance_ratio(self) -> Floats:
@@ -249,10 +259,14 @@ class Result:
 
     def directions(self, whiten: bool) -> Floats:
         """The vectors whose products with a prepared row are its scores. A null component's is 0 if whitened."""
+        return self.as_directions(self.components, whiten)
+
+    def as_directions(self, components: Floats, whiten: bool) -> Floats:
+        """`directions`, for the variables of which these are the components' entries."""
         if not whitens(whiten):
-            return self.components
+            return components
         deviation = np.sqrt(self.explained_variance)
-        return self.components / np.where(deviation > 0, deviation, np.inf)[:, None]
+        return components / np.where(deviation > 0, deviation, np.inf)[:, None]
 
     def as_affine(self, whiten: bool = False, prepared: bool = False) -> tuple[Floats, Floats]:
         """W and b, such that the scores of x are x W + b."""

@@ -16,7 +16,7 @@ from pcakit._libraries import naming_absent_libraries
 from pcakit._model.containers import as_rows, as_vectors, check_vector_column, gathered, lazily
 from pcakit._model.gaps.partial import on_present_columns
 from pcakit._model.projection import Projection
-from pcakit._model.result import Result
+from pcakit._model.result import Result, whitens
 from pcakit._model.turned import Scorer, Turned, unturned
 from pcakit._options.clashes import refuse_clashes
 from pcakit._sources import Table, counts_as_float32, is_lazy
@@ -110,7 +110,7 @@ def _scores_of_few(result: Result, data: Any, whiten: bool) -> Array | None:
     """
     if type(data) is not np.ndarray or data.dtype.kind not in "iuf" or data.itemsize > 8:
         return None
-    n_variables = result.components.shape[1]
+    n_variables = len(result.mean)
     if data.ndim > 2 or data.shape[-1:] != (n_variables,) or not _are_few(result, data.size):
         return None
     layout = result.layout
@@ -168,10 +168,11 @@ def score_runs(
     """The table's scores, a run of rows at a time. `Projection` says what `unbiased` and `as_fitted` mean."""
     result = unturned(scorer)
     score_map = scorer.map_of_scores(whiten) if isinstance(scorer, Turned) else None
-    directions = result.directions(whiten) if score_map is None else result.components
+    whiten = score_map is None and whitens(whiten)
+    directions = None  # unless they differ from the model's own
     if partial is not False and flag("partial", partial):
         table = result.layout.adapted(table)
-        narrowed, directions = on_present_columns(result, table, directions)
+        narrowed, directions = on_present_columns(result, table, result.directions(whiten))
         lacks_columns = narrowed is not result
         refuse_clashes({"unbiased": bool(np.any(unbiased)), "partial": lacks_columns})
         if lacks_columns:
@@ -180,7 +181,7 @@ def score_runs(
 
     projection = Projection(result, table, beside=beside, unbiased=unbiased, as_fitted=as_fitted)
     for part in projection.parts(with_labels):
-        scores = projection.scores(part, directions)
+        scores = projection.plain_scores(part, whiten) if directions is None else projection.scores(part, directions)
         if score_map is not None:
             matrix, offset = score_map
             scores = (scores @ matrix + offset).astype(scores.dtype, copy=False)

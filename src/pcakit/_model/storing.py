@@ -8,6 +8,7 @@ from pcakit._base import InputError
 from pcakit._base.url import located
 from pcakit._formats.remote import Copies
 from pcakit._formats.writers.output import Outputs, writing
+from pcakit._model.compact import CompactResult
 from pcakit._model.file import read_file, write_model
 from pcakit._model.result import Result, Turn
 from pcakit._model.turned import Scorer, Turned
@@ -55,4 +56,5 @@ def from_bytes(contents: bytes) -> Result:
 
 # A fresh result holds a sample of the training rows, which must never leave the process, as in a Dask graph. So
 # whatever pickles one gets its file.
-copyreg.pickle(Result, lambda result: (from_bytes, (as_bytes(result),)))
+for _result_class in (Result, CompactResult):
+    copyreg.pickle(_result_class, lambda result: (from_bytes, (as_bytes(result),)))

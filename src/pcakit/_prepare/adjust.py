@@ -94,6 +94,10 @@ def with_divisors(steps: Pipeline, divisors: Floats) -> Pipeline:
     return _changed(steps, Scale, divisors=divisors)
 
 
+def with_given_divisors(steps: Pipeline, divisors: Floats) -> Pipeline:
+    return _changed(steps, Scale, given_divisors=divisors)
+
+
 def with_fill_values(steps: Pipeline, values: Floats) -> Pipeline:
     return _changed(steps, Fill, values=values)
 

@@ -77,6 +77,10 @@ class Pipeline(tuple[Step, ...], Facts):
     def for_columns(self, read: Array, variables: Array) -> Self:
         return self.each(Step, lambda step: step.for_columns(read, variables))
 
+    def with_empty_columns(self, asked: "Pipeline", columns: Positions, width: int) -> Self:
+        pairs = zip(self, asked, strict=True)
+        return type(self)([step.with_empty_columns(unfitted, columns, width) for step, unfitted in pairs])
+
     def for_new_rows(self, table: Table, columns: Positions, beside: Any) -> Self:
         return self.each(SubtractsTerm, lambda step: step.for_new_rows(table, columns, beside))
 
@@ -174,6 +178,11 @@ class Pipeline(tuple[Step, ...], Facts):
     def is_standard(self) -> bool:
         """Whether the data are only filled, centred and scaled."""
         return all(step.is_standard for step in self)
+
+    @property
+    def skips_empty_columns(self) -> bool:
+        """Whether columns of zeros can be left out of the fit, and be put back afterwards."""
+        return all(step.skips_empty_columns for step in self)
 
     @property
     def takes_any_row(self) -> bool:

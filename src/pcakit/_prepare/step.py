@@ -82,6 +82,15 @@ class Step:
         """The step for fewer columns. The masks pick them among the columns read, and among the variables."""
         return self
 
+    @property
+    def skips_empty_columns(self) -> bool:
+        """Whether it is still to be fitted, and learns the same of other columns with or without those of zeros."""
+        return False
+
+    def with_empty_columns(self, asked: Self, columns: Positions, width: int) -> Self:
+        """The step that was fitted to just these columns of so many, as `asked` would have been fitted to them all."""
+        return self
+
     def undo(self, rows: Floats, read: Floats | None) -> Floats:
         """Rows as they were before this step. It may overwrite `rows`.
 

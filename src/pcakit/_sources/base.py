@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pcakit._base import ROWS, Array, Axis, Floats, InputError, Workers, default_threads, other, tuning
+from pcakit._base import ROWS, Array, Axis, Floats, InputError, Positions, Workers, default_threads, other, tuning
 from pcakit._base.devices import HOST, Device
 from pcakit._blocks import Block, DenseBlock
 
@@ -144,6 +144,13 @@ class Source(ABC):
     @abstractmethod
     def stored(self) -> "SliceableSource":
         """A source of the same numbers that can load any run of them at any time. Making it may cost a pass."""
+
+    def without_empty_columns(self, n_spared: int, room: float) -> tuple["Source", Positions] | None:
+        """A source of the columns that store a cell, and of the first `n_spared` others; and where those lie.
+
+        None unless that leaves out most of many columns, all the cells are finite, and `room` bytes are enough.
+        """
+        return None
 
     def expect_many_passes(self) -> None:
         """Hints that the numbers are worth keeping once they have been parsed."""

@@ -13,6 +13,7 @@ from pcakit._sources.base import as_floats
 _REBUILD = "Rebuild the matrix from its (values, (rows, columns))."
 #: When a matrix is cut into runs, a line counts as at least this many entries, so that empty ones add up.
 _MIN_ENTRIES_PER_LINE = 16
+_CACHED_ENTRIES = 1 << 15
 
 
 def as_places(indices: Array) -> Array:
@@ -100,6 +101,35 @@ def check_structure(matrix: Any) -> bool:
             )
         has_repeats |= strip_has_repeats
     return has_repeats
+
+
+def _runs_of_entries(n_entries: int) -> list[slice]:
+    """Runs so short that what NumPy makes of one, such as its places in int64, stays in cache."""
+    return [slice(first, min(first + _CACHED_ENTRIES, n_entries)) for first in range(0, n_entries, _CACHED_ENTRIES)]
+
+
+def are_finite(values: Array) -> bool:
+    return values.dtype.kind != "f" or all(np.isfinite(values[run]).all() for run in _runs_of_entries(len(values)))
+
+
+def places_in_use(matrix: Any) -> Array:
+    """Marks the places at which any line stores an entry."""
+    _, length = _shape_by_lines(matrix)
+    is_used = np.zeros(length, bool)
+    for run in _runs_of_entries(int(matrix.indptr[-1])):
+        is_used[matrix.indices[run].astype(np.intp)] = True
+    return is_used
+
+
+def renumbered_places(matrix: Any, places: Positions) -> Array:
+    """The position of each entry's place among these places, which must include all that are in use."""
+    _, length = _shape_by_lines(matrix)
+    numbers = np.zeros(length, np.int32)
+    numbers[places] = np.arange(len(places))
+    renumbered = np.empty(int(matrix.indptr[-1]), np.int32)
+    for run in _runs_of_entries(len(renumbered)):
+        renumbered[run] = numbers.take(matrix.indices[run])
+    return renumbered
 
 
 def sliced(matrix: Any, lines: slice | Positions, places: slice | Positions) -> Any:

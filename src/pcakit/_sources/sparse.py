@@ -11,7 +11,16 @@ from pcakit._blocks import SparseBlock
 from pcakit._findings import note
 from pcakit._sources.array import check_real
 from pcakit._sources.base import COPYING_COST, SliceableSource, as_floats
-from pcakit._sources.compressed import as_places, check_structure, checked_as_csr, cuts_by_entries, sliced
+from pcakit._sources.compressed import (
+    are_finite,
+    as_places,
+    check_structure,
+    checked_as_csr,
+    cuts_by_entries,
+    places_in_use,
+    renumbered_places,
+    sliced,
+)
 from pcakit._sources.disk import DiskArray, DiskVector, Spill
 from pcakit._sources.origin import Origin
 from pcakit._sources.table import MatrixTable
@@ -157,6 +166,30 @@ class SparseSource(SliceableSource):
         source = SparseSource(matrix, None, self.weights, has_repeats=False)
         source.dtype = self.dtype
         return source
+
+    def without_empty_columns(self, n_spared: int, room: float) -> tuple["SparseSource", Positions] | None:
+        matrix = self._matrix
+        is_very_wide = self.n_columns >= max(tuning.COMPACT_WIDTH, self.cells / tuning.COMPACT_CELLS)
+        if not is_very_wide or self._columns is not None or not isinstance(matrix.data, np.ndarray):
+            return None
+        n_entries = int(matrix.indptr[-1])
+        by_rows = matrix.format == "csr"
+        if by_rows and 4 * n_entries > room:
+            return None
+        is_kept = places_in_use(matrix) if by_rows else np.diff(matrix.indptr) > 0
+        n_used = np.count_nonzero(is_kept)
+        if 2 * (n_used + n_spared) >= self.n_columns or not are_finite(matrix.data[:n_entries]):
+            return None
+        is_kept[np.flatnonzero(~is_kept[: n_used + n_spared])[:n_spared]] = True
+        columns = np.flatnonzero(is_kept)
+
+        indices = renumbered_places(matrix, columns) if by_rows else matrix.indices
+        indptr = matrix.indptr if by_rows else matrix.indptr[np.append(columns, self.n_columns)]
+        narrow = Compressed(matrix.data, indices, indptr, matrix.format, shape=(self.n_rows, len(columns)))
+        source = SparseSource(narrow, None, None, has_repeats=self._has_repeats)
+        source.stored_weights = self.stored_weights
+        source.dtype = self.dtype
+        return source, columns
 
     def _copy_of(self, axis: Axis, lines: slice) -> Any:
         """A copy of these lines as CSR, with a row for each line and with repeated cells summed."""

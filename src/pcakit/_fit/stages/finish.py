@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pcakit._base.copying import copy_with
 from pcakit._diagnosis.fit_findings import on_cause, on_fit
 from pcakit._fit.stages.answer import answer_of
+from pcakit._fit.stages.empty_columns import with_empty_columns
 from pcakit._fit.stages.late import LateWork, can_wait
 from pcakit._fit.stages.sample import Draw, choose_draw
 from pcakit._fit.stages.solve import Solved
 from pcakit._job import Outcome
 from pcakit._job.job import Job
 from pcakit._model import Layout, Result, Spectrum, Training
+from pcakit._model.compact import CompactResult
 from pcakit._model.result import NO_MATRIX
 from pcakit._model.sampling.patterns import spectrum_with
 from pcakit._model.sampling.sample import Sample
@@ -35,7 +38,7 @@ def settle_components(solved: Solved) -> Outcome:
         data_roundoff=prepared.job.roundoff,
         n_passes=prepared.matrix.resources.n_passes,
     )
-    return Outcome(
+    outcome = Outcome(
         job=prepared.job,
         steps=prepared.steps,
         moments=prepared.moments,
@@ -48,6 +51,7 @@ def settle_components(solved: Solved) -> Outcome:
         blank_rows=prepared.blank_rows,
         around_gaps=solved.around_gaps,
     )
+    return with_empty_columns(outcome)
 
 
 def finish(outcome: Outcome) -> Result:
@@ -55,6 +59,7 @@ def finish(outcome: Outcome) -> Result:
     result = _bare_result(outcome)
     if outcome.job.is_rough:
         return result
+    outcome = outcome.narrow or outcome  # whose rows and moments were measured
     findings, seeks_cause = on_fit(outcome)
     draw = choose_draw(outcome, result)
     if can_wait(outcome, draw):
@@ -94,7 +99,10 @@ def _bare_result(outcome: Outcome) -> Result:
         count_given=job.options.count_given,
         covariance=NO_MATRIX if outcome.unit_matrix is None else outcome.unit_matrix * total,
     )
-    return Result(
+    make: Callable[..., Result] = Result
+    if outcome.narrow is not None:
+        make = partial(CompactResult.of, outcome.narrow.job.in_use)
+    return make(
         components=answer.components,
         explained_variance=answer.shares * total,
         total_variance=total,

@@ -78,7 +78,7 @@ def first_pass(job: Job, reader: Reader, single: bool) -> FirstPass:
     reader = reader.through(steps.on_cells(all_columns=not steps.selects_early))
     d = steps.n_variables(source.n_columns)
     count = wanted_count(options, source.n_rows, d, job.is_float32)
-    check_count(count, None if source.is_stream else source.n_rows, d)
+    check_count(count, None if source.is_stream else source.n_rows, d + job.n_empty)
     plan = job.choose_solver(reader, d, count, single, options.solver)
 
     side = _side_to_sum(job, plan, d)

@@ -34,7 +34,7 @@ def plan(prepared: Prepared) -> Planned:
     n_rows = survey.n_counted
     n_variables = len(prepared.moments.columns)
     wanted = wanted_count(job.options, n_rows, n_variables, job.is_float32, steps.rank)
-    check_count(wanted, n_rows, n_variables)
+    check_count(wanted, n_rows, n_variables + job.n_empty)
 
     n_free_rows = n_rows - steps.rank  # each covariate takes one, and so does the mean
     if steps.is_centred:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pcakit._base import Floats, InputError, Positions
 from pcakit._base.arithmetic import has_any, sum_of
+from pcakit._fit.stages.empty_columns import without_empty_columns
 from pcakit._fit.stages.first_pass import FirstPass
 from pcakit._fit.stages.surveying import surveyed
 from pcakit._job import Job
@@ -43,6 +44,7 @@ class Prepared(NamedTuple):
 
 def prepare(asked: Job, unprepared: Reader) -> Prepared:
     """Makes the first pass, lets the steps learn from it, and sets up the prepared matrix."""
+    asked, unprepared = without_empty_columns(asked, unprepared)
     single = asked.suits_float32()
     job, reader, first, blank_rows = surveyed(asked, unprepared, single)
     options, survey = job.options, first.survey

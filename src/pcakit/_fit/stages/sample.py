@@ -68,7 +68,7 @@ def choose_draw(outcome: Outcome, result: Result) -> Draw | None:
     job, survey = outcome.job, outcome.moments.survey
     source = job.source
     n = n_observations(survey, job.options)
-    is_wide = n < 2 * outcome.answer.components.shape[1]
+    is_wide = n < 2 * (outcome.answer.components.shape[1] + job.n_empty)
     is_unweighted = survey.n_rows == survey.weight == survey.weight_squares
     has_reservoir = source.is_stream and not outcome.training.weighted and not is_wide
     is_at_hand = (source.has_rows_at_hand or has_reservoir) and not outcome.matrix.reader.stays_packed

@@ -11,9 +11,12 @@ from typing import IO, Any
 import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, InputError, check_fits_in_memory
+from pcakit._base.copying import copy_with
 from pcakit._base.message import Spelt
 from pcakit._compat import migrated
 from pcakit._findings import Finding, Level
+from pcakit._model.compact import CompactResult
+from pcakit._model.file import narrowing
 from pcakit._model.file.keys import (
     BARE_FIELDS,
     BULK_PREFIX,
@@ -45,6 +48,8 @@ def read_file(file: str | IO[bytes], called: str) -> tuple[Result, Turn | None]:
         flat = migrated(_contents(file, called))
         flat = {key: tuple(value) if isinstance(value, list) else value for key, value in flat.items()}
         _check_known(flat, called)
+        if narrowing.COLUMNS in flat:
+            flat = narrowing.widened(flat, called)
         of_fit, of_bulk = _parted_from_bulk(flat)
         bulk = None if of_bulk is None else _checked_result(of_bulk, called, bulk=None)
         result = _checked_result(of_fit, called, bulk=bulk)
@@ -123,7 +128,7 @@ def _checked_result(flat: dict[str, Any], called: str, bulk: Result | None) -> R
     dependence = stored_dependence(flat, result.n_components)
     patterns = None if dependence is None else StoredPatterns(dependence, bulk)
     spectrum = replace(result.spectrum, rows=_row_summaries(flat, result), patterns=patterns)
-    return replace(result, spectrum=spectrum)
+    return copy_with(result, spectrum=spectrum)
 
 
 def _checked_turn(flat: dict[str, Any], called: str, n_components: int) -> Turn | None:
@@ -153,6 +158,8 @@ def _assembled(flat: dict[str, Any]) -> Result:
         Finding(code, Level(level), Spelt(in_python, on_command))
         for in_python, (code, level, on_command) in zip(flat["notes"], flat["findings"], strict=True)
     )
+    if narrowing.COLUMNS in flat:
+        return CompactResult.of(flat[narrowing.COLUMNS], findings=findings, steps=steps, **fields)
     return Result(findings=findings, steps=steps, **fields)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import stored
+from pcakit._base import Floats, stored
 from pcakit._base.stored import Rule
 from pcakit._findings import Level
 from pcakit._model.columns import Layout
@@ -54,6 +54,7 @@ _TRAITS: dict[str, Rule] = {
 _RULES: dict[str, Rule] = {
     "format_version": stored.is_count,
     "components": stored.is_matrix,
+    "in_use.columns": stored.are_positions,
     "total_variance": stored.is_size,
     "n_samples": stored.or_none(lambda count: stored.is_count(count) and count >= 2),
     "notes": stored.are_texts,
@@ -144,8 +145,21 @@ def fault_of_model(result: Result) -> str | None:
     return None
 
 
+def _stored_components(result: Result) -> Floats:
+    return result.components if result.in_use is None else result.in_use.components
+
+
+def _n_variables(result: Result) -> int:
+    return result.components.shape[1] if result.in_use is None else len(result.mean)
+
+
 def _fault_of_components(result: Result) -> str | None:
-    squared_lengths = np.einsum("ij,ij->i", result.components, result.components)
+    components = _stored_components(result)
+    if result.in_use is not None:
+        columns = result.in_use.columns
+        if components.shape[1] != len(columns) or columns.max(initial=0) >= len(result.mean):
+            return "components that do not fit its columns in use"
+    squared_lengths = np.einsum("ij,ij->i", components, components)
     if np.abs(squared_lengths - 1).max(initial=0) > 1e-3:
         return "components that are not of unit length"
     return None
@@ -153,7 +167,7 @@ def _fault_of_components(result: Result) -> str | None:
 
 def _fault_of_steps(result: Result) -> str | None:
     n_read = len(result.layout.positions)
-    n_variables = result.components.shape[1]
+    n_variables = _n_variables(result)
     for step in result.steps:
         if fault := step.fault(n_read, n_variables):
             return fault
@@ -162,7 +176,7 @@ def _fault_of_steps(result: Result) -> str | None:
 
 def _fault_of_variables(result: Result) -> str | None:
     layout, training = result.layout, result.training
-    d = result.components.shape[1]
+    d = _n_variables(result)
     n_selected = len(layout.positions if layout.keep is None else layout.keep)
     if not training.deviation.shape == training.variance.shape == (n_selected,) == (d,):
         return "parts that differ in their number of variables"
@@ -172,7 +186,8 @@ def _fault_of_variables(result: Result) -> str | None:
 
 
 def _fault_of_variances(result: Result) -> str | None:
-    k, d = result.components.shape
+    k = len(_stored_components(result))
+    d = _n_variables(result)
     spectrum = result.spectrum
     if not result.explained_variance.shape == result.accuracy.residuals.shape == (k,):
         return "parts that differ in their number of components"

@@ -5,7 +5,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from pcakit._base import DEFAULT_MEMORY
+from pcakit._base import DEFAULT_MEMORY, Floats, Positions
+from pcakit._model.compact import columns_in_use
 from pcakit._model.file.keys import (
     BARE_FIELDS,
     BULK_PREFIX,
@@ -15,6 +16,7 @@ from pcakit._model.file.keys import (
     RECORD_KEYS,
     step_key,
 )
+from pcakit._model.file.narrowing import narrowed
 from pcakit._model.file.summaries import flattened_dependence, flattened_rows
 from pcakit._model.result import Result, Turn
 from pcakit._options.spelling import on_command
@@ -22,10 +24,13 @@ from pcakit._options.spelling import on_command
 
 def write_model(file: IO[bytes], result: Result, turn: Turn | None = None) -> None:
     """Writes the model, with its rotation and its model of the bulk if it has those."""
-    flat = _flattened(result)
+    in_use = columns_in_use(result)
+    flat = _flattened(result, result.components if in_use is None else in_use.components)
     if turn is not None:
         flat |= {f"rotation.{name}": value for name, value in turn._asdict().items()}
-    flat |= _flattened_bulk(result)
+    flat |= _flattened_bulk(result, slice(None) if in_use is None else in_use.columns)
+    if in_use is not None:
+        flat = narrowed(flat, in_use.columns, len(result.mean))
     if flat["training.memory"] == DEFAULT_MEMORY:  # which is this machine's
         flat["training.memory"] = None
 
@@ -35,9 +40,9 @@ def write_model(file: IO[bytes], result: Result, turn: Turn | None = None) -> No
     np.savez(file, pcakit=header_bytes, **arrays)
 
 
-def _flattened(result: Result) -> dict[str, Any]:
-    """The values of one model, by their keys."""
-    flat = {name: getattr(result, name) for name in BARE_FIELDS}
+def _flattened(result: Result, components: Floats) -> dict[str, Any]:
+    """The values of one model by their keys, with the entries of its components that are to be stored."""
+    flat = {name: components if name == "components" else getattr(result, name) for name in BARE_FIELDS}
     flat["steps"] = [step.name for step in result.steps]
     flat["notes"] = result.all_findings
     flat["findings"] = [[finding.code, finding.level, on_command(finding)] for finding in result.all_findings]
@@ -64,10 +69,11 @@ def _fields_by_key(record: Any, keys: dict[str, str]) -> dict[str, Any]:
     return {key: getattr(record, name) for name, key in keys.items()}
 
 
-def _flattened_bulk(result: Result) -> dict[str, Any]:
+def _flattened_bulk(result: Result, columns: Positions | slice) -> dict[str, Any]:
     """The values that the model of the bulk does not share with the fit. It is empty if there is no such model."""
     patterns = result.spectrum.patterns
     if patterns is None or patterns.bulk is None:
         return {}
     bulk = patterns.bulk.leading(min(result.n_components, patterns.bulk.n_components))
-    return {BULK_PREFIX + key: value for key, value in _flattened(bulk).items() if key.startswith(KEYS_OF_BULK)}
+    flat = _flattened(bulk, bulk.components[:, columns])
+    return {BULK_PREFIX + key: value for key, value in flat.items() if key.startswith(KEYS_OF_BULK)}

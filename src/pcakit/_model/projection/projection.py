@@ -8,6 +8,7 @@ import numpy as np
 from pcakit._base import Array, Floats, Positions, warn
 from pcakit._model.projection.gap_count import GapCount
 from pcakit._model.projection.gap_rule import GapRule
+from pcakit._model.projection.in_use import scores_in_use
 from pcakit._model.projection.model_input import ModelInput
 from pcakit._model.projection.scores import Scoring, Unbiasing
 from pcakit._model.projection.strips import Measured, each_row, each_strip
@@ -47,6 +48,7 @@ class Projection:
         self._rule = GapRule(self._input, has_new_rows=unbiasing.has_new_rows, as_fitted=as_fitted, imputes=imputes)
         self._count = GapCount(result)
         self._scoring = Scoring(self._input, self._rule, self._count, unbiasing)
+        self._has_new_rows = unbiasing.has_new_rows
         self._warns_of_gaps = not imputes
         #: Marks the rows whose shrinkage was undone, in the part that was scored last.
         self.is_new: Array = np.zeros(0, bool)
@@ -71,6 +73,15 @@ class Projection:
     def scores(self, part: Part, directions: Floats) -> Array:
         """The products of the part's prepared rows with these directions. It also sets `is_new`."""
         scores, self.is_new = self._scoring.of_part(part, directions)
+        return scores
+
+    def plain_scores(self, part: Part, whiten: bool) -> Array:
+        """`scores` on the model's own directions, which a compact model need not build for sparse rows."""
+        is_plain = not (self._rule.uses_least_squares or self._has_new_rows)
+        scores = scores_in_use(self._input, part, whiten) if is_plain else None
+        if scores is None:
+            return self.scores(part, self._input.result.directions(whiten))
+        self.is_new = np.zeros(len(scores), bool)
         return scores
 
     def scores_on_device(self, directions: Floats) -> Any:

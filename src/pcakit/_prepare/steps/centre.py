@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import Array, Floats, stored
+from pcakit._base import Array, Floats, Positions, stored
+from pcakit._base.arithmetic import scattered
 from pcakit._prepare.moments import Moments
 from pcakit._prepare.roles import HoldsMeans, OnRows
 from pcakit._prepare.step import Phase, learned
@@ -41,6 +42,13 @@ class Centre(OnRows, HoldsMeans):
     def with_means_of(self, moments: Moments) -> Self:
         mean = moments.spread.mean if self.is_on else np.zeros(len(moments.columns))
         return type(self)(self.is_on, mean)
+
+    @property
+    def skips_empty_columns(self) -> bool:
+        return not len(self.mean)
+
+    def with_empty_columns(self, asked: Self, columns: Positions, width: int) -> Self:
+        return type(self)(self.is_on, scattered(self.mean, columns, width))
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         is_fitted = len(self.mean) > 0

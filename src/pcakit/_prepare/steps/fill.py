@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, Positions, listed, stored
-from pcakit._base.arithmetic import has_any
+from pcakit._base.arithmetic import has_any, scattered
 from pcakit._blocks import CellBlock
 from pcakit._findings import advise
 from pcakit._operator import LowRank
@@ -87,6 +87,13 @@ class Fill(OnCells, HoldsMeans):
             moments = moments._replace(rank_of_observed=0)
         fitted = type(self)(self.missing, values=spread.mean, shrinkage=self.shrinkage, acts=acts, estimates=estimates)
         return fitted, moments
+
+    @property
+    def skips_empty_columns(self) -> bool:
+        return self.estimates is None and not len(self.values)
+
+    def with_empty_columns(self, asked: Self, columns: Positions, width: int) -> Self:
+        return replace(self, values=scattered(self.values, columns, width))
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         return replace(self, values=self.values[variables]) if len(self.values) else self

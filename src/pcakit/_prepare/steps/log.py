@@ -25,6 +25,10 @@ class Log(Recodes):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"takes_logarithm": True, "compresses": True, "is_for_counts": True}
 
+    @property
+    def skips_empty_columns(self) -> bool:
+        return True
+
     def check(self, raw: CellBlock, reader: Reader) -> None:
         lowest, _ = raw.extremes
         if lowest > -1:  # a gap makes it NaN, and then the cells must be searched

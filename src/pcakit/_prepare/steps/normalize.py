@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, option_value, stored
+from pcakit._base import COLUMNS, ROWS, Array, Floats, InputError, Positions, option_value, stored
+from pcakit._base.arithmetic import scattered
 from pcakit._blocks import Block, CellBlock
 from pcakit._operator import Reader
 from pcakit._prepare.moments import Moments
@@ -82,6 +83,13 @@ class Normalize(OverSum, Previews):
         fitted = self if totals is None else self.with_totals(totals)
         _, moments = super().learn(moments)
         return fitted, moments
+
+    @property
+    def skips_empty_columns(self) -> bool:
+        return not self.is_fitted and self.usual_shares is None
+
+    def with_empty_columns(self, asked: Self, columns: Positions, width: int) -> Self:
+        return replace(self, shares=scattered(self.shares, columns, width))
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         if not self.is_fitted:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, counted, stored
-from pcakit._base.arithmetic import largest
+from pcakit._base.arithmetic import largest, scattered
 from pcakit._blocks import CellBlock
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Reader
 from pcakit._prepare.moments import Moments
@@ -107,6 +107,15 @@ class Scale(OnRows, OnCells):
         if last is not None:
             divisors = np.append(divisors[: -len(last)], last)
         return type(self)(rule, divisors), moments
+
+    @property
+    def skips_empty_columns(self) -> bool:
+        return not len(self.divisors)
+
+    def with_empty_columns(self, asked: Self, columns: Positions, width: int) -> Self:
+        if asked.given_divisors is not None:
+            return type(self)(self.rule, asked.given_divisors.copy())
+        return type(self)(self.rule, scattered(self.divisors, columns, width, others=1.0))
 
     def for_columns(self, read: Array, variables: Array) -> Self:
         if self.given_divisors is not None:

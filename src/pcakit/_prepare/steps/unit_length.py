@@ -21,6 +21,10 @@ class UnitLength(OverSum):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"needs_all_columns": self.name, "empty_row": "only zeros"}
 
+    @property
+    def skips_empty_columns(self) -> bool:
+        return self.usual_shares is None
+
     def check(self, raw: CellBlock, reader: Reader) -> None:
         reader.refuse_infinity(raw)
 
