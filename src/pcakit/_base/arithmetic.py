@@ -12,7 +12,13 @@ def ratio(numerator: Any, denominator: Any) -> Floats:
     return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))
 
 
-# On a short vector, NumPy's own `max`, `any` and `sum` spend several times as long on their arguments as these do.
+# On a short vector, NumPy's own `ones`, `max`, `any` and `sum` take several times as long as these.
+
+
+def ones(length: int) -> Floats:
+    vector = np.empty(length)
+    vector.fill(1.0)
+    return vector
 
 
 def largest(vector: Array) -> float:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
+from pcakit._base.arithmetic import ones
 from pcakit._base.devices import Device
 
 #: Cells made dense, or copied several times over, at a time.
@@ -35,8 +36,8 @@ class Spread(NamedTuple):
         # A column of no weight has sums of 0, which any divisor leaves so.
         divisor = np.where(weight > 0, weight, 1) if isinstance(weight, np.ndarray) else (weight or 1)
         offset = sums / divisor
-        about_mean = np.maximum(squares - sums * offset, 0)
-        return cls(weight=zeros + weight, origin=origin, offset=offset, squares=about_mean, gaps=zeros)
+        about_mean = np.maximum(squares - sums * offset, zeros)
+        return cls(zeros + weight, origin, offset, about_mean, zeros)
 
     def mean_less(self, near: Floats) -> Floats:
         """The mean less a value near it, with the digits that `mean` itself has lost to rounding."""
@@ -126,7 +127,7 @@ class Block(ABC):
         return slice(self.start, self.start + self.shape[0] * self.stride, self.stride)
 
     def row_weights(self) -> Floats:
-        return np.ones(self.count(ROWS)) if self.weights is None else self.weights
+        return ones(self.count(ROWS)) if self.weights is None else self.weights
 
     def root_weights(self) -> Floats:
         return self.row_weights() if self.weights is None else np.sqrt(self.weights)

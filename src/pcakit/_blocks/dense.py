@@ -130,9 +130,9 @@ class DenseBlock(CellBlock):
         n_sampled = min(32, max(8, n_rows // 32))
         if self.weights is None:
             sample = self._some_rows(slice(0, n_rows, -(-n_rows // n_sampled)))
-            mean = sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
+            mean = sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
             # About a whole number, small integers have exact sums, which the Gram kernel makes four times as fast.
-            is_whole = sample[0, -1].is_integer() and (sample == np.rint(sample)).all()
+            is_whole = sample[0, -1].is_integer() and not np.count_nonzero(sample != np.rint(sample))
             return np.asarray(np.rint(mean) if is_whole else mean)
         # The heaviest rows hold their part of the weight, which bounds how far they can be from the mean.
         heaviest = np.argsort(-self.weights, kind="stable")[:n_sampled]

@@ -7,7 +7,8 @@
           fit_once      prepare, plan, solve, finish
 
 The stages are in `stages/`. The fits in `variants/` repeat the plain one, or solve another matrix in its place. They
-are handed the functions that they repeat, so that they need not import this module.
+are handed the functions that they repeat, so that they need not import this module. Each is imported when
+a fit needs it, so that the first plain fit does not wait for them.
 
 Within `BudgetAndAdvice`, the option `memory` holds for all code, and an error gives only advice that the options allow.
 """
@@ -29,10 +30,6 @@ from pcakit._fit.stages.rows import choose_rows
 from pcakit._fit.stages.solve import Solved, solve_prepared, solve_without_variance
 from pcakit._fit.stages.source import open_source
 from pcakit._fit.stages.variables import choose_variables, code_categories, find_labels
-from pcakit._fit.variants.gaps.solving import solve_around_gaps
-from pcakit._fit.variants.iterative import fit_iteratively
-from pcakit._fit.variants.pairwise import solve_pairwise
-from pcakit._fit.variants.robust import set_aside_far_rows
 from pcakit._formats import open_table
 from pcakit._job import BudgetAndAdvice, Fitted, Job, Options
 from pcakit._libraries import naming_absent_libraries
@@ -237,13 +234,19 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
         task = choose_variables(task)
         job = open_source(task)
         job = leave_out_unobserved(job)  # only for `min_observed`
-        return set_aside_far_rows(job, fit_once)  # only for `robust`, which takes rough fits to find them
+        if not job.options.robust:
+            return job
+        from pcakit._fit.variants.robust import set_aside_far_rows
+
+        return set_aside_far_rows(job, fit_once)  # which takes rough fits to find them
 
 
 def fit_job(job: Job) -> Fitted:
     """Fits an opened job: once, or in rounds that estimate its missing values. Refits start here."""
     with BudgetAndAdvice(job.options):
         if job.options.steps.missing == "iterative":  # the steps have the last word, since a refit may change it
+            from pcakit._fit.variants.iterative import fit_iteratively
+
             return fit_iteratively(job, fit_once)
         return fit_once(job)
 
@@ -270,7 +273,11 @@ def solve(planned: Planned) -> Solved:
     if planned.has_no_variance:
         return solve_without_variance(planned)
     if prepared.steps.missing == "pairwise" and prepared.training.n_gaps:
+        from pcakit._fit.variants.pairwise import solve_pairwise
+
         return solve_pairwise(planned)
     if prepared.has_unfilled_gaps:  # by default, covariances are then estimated from the observed cells
+        from pcakit._fit.variants.gaps.solving import solve_around_gaps
+
         return solve_around_gaps(planned)
     return solve_prepared(planned)

@@ -18,8 +18,8 @@ from pcakit._operator import ROUNDOFF, Reader, Resources, Survey
 from pcakit._solvers import Count, Plan, Problem, plan
 from pcakit._sources import NO_COLUMNS, Source, Table, counts_as_float32
 
-#: Up to so many cells, with a shorter side up to this, BLAS starts no threads. Limiting them would outlast the fit.
-_TINY_CELLS = 100_000
+#: Up to so many cells, with a shorter side up to this, BLAS has too little work for its threads to be worth limiting.
+_TINY_CELLS = 250_000
 _TINY_SIDE = 64
 #: A guess at how many cores a device is worth, for the planner.
 _DEVICE_CORES = 64
@@ -126,7 +126,9 @@ class Job:
 
         shorter, longer = sorted((source.n_rows, source.n_columns))
         is_tiny = shorter <= _TINY_SIDE and shorter * longer <= _TINY_CELLS
-        workers = Workers(options.threads, limit_blas=not is_tiny)
+        # Counting the cores would be felt by a fit that has only one block.
+        is_one_block = is_tiny and source.is_in_memory and source.cells <= tuning.COPIED_CELLS / 32
+        workers = Workers(1 if is_one_block else options.threads, limit_blas=not is_tiny)
         progress = progress_bar("Fitting") if options.progress else nullcontext()
         with progress as bar, closing(source), workers, using_budget(options.memory):
             resources = Resources(workers, options.memory, bar)
@@ -144,7 +146,7 @@ class Job:
             axes=source.axes,
             read_seconds=source.cells * reader.cost,
             single=single,
-            threads=options.threads if reader.device.is_host else _DEVICE_CORES,
+            threads=reader.resources.workers.threads if reader.device.is_host else _DEVICE_CORES,
             memory=options.memory,
             max_passes=options.max_passes or _UNLIMITED_PASSES,
             on_disk=source.on_disk,

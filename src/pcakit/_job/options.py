@@ -39,7 +39,6 @@ class Options:
     tol: float | None = None
     max_passes: int | None = None
     memory: float = DEFAULT_MEMORY
-    threads: int = field(default_factory=default_threads)
     device: Any = None
     random_state: int = 0
     progress: bool = False
@@ -63,7 +62,7 @@ class Options:
             keywords = with_preset(keywords)
         given = {name: value for name, value in keywords.items() if value is not _DEFAULTS.get(name, _NO_DEFAULT)}
         if facts is None and given.keys() <= _PLAIN_OPTIONS and set(map(type, given.values())) <= PLAIN_TYPES:
-            return copy_with(_cached_options(**given), threads=default_threads())
+            return copy_with(_cached_options(**given))  # which the caller may change
         return cls._checked(facts, **given)
 
     @classmethod
@@ -87,6 +86,10 @@ class Options:
 
     def __getitem__(self, name: str) -> Any:
         return self.given.get(name, _DEFAULTS[name])
+
+    @property
+    def threads(self) -> int:
+        return self.given.get("threads") or default_threads()
 
     @property
     def count_given(self) -> bool:

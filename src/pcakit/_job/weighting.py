@@ -26,7 +26,7 @@ _MARGIN = 1e-5
 
 def are_relative(survey: Survey, options: Options) -> bool:
     """Whether only the weights' ratios matter, as the user has said or as their fractions show."""
-    return survey.are_relative(options["weight_kind"])
+    return survey.are_relative(options.given.get("weight_kind"))
 
 
 def weight_squares(survey: Survey, options: Options) -> float:

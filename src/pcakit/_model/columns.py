@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, counted, listed
+from pcakit._base.record import record
 from pcakit._findings import advise
 from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS, of_columns, of_whole_table
 from pcakit._options.clashes import DASK
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Layout:
     """Which columns of a table the model reads."""
 

@@ -10,7 +10,6 @@ import hashlib
 import numpy as np
 
 from pcakit._base import ROWS, Array, Floats
-from pcakit._formats.genotypes.families import sample_ids
 from pcakit._model.result import Members
 from pcakit._operator import PreparedMatrix
 from pcakit._sources import Table
@@ -49,6 +48,8 @@ def _spellings(name: str, family: str | None) -> list[str]:
 
 def _have_fitted_ids(members: Members, table: Table) -> Array:
     """Marks the table's samples whose id, in any spelling, is that of a fitted one."""
+    from pcakit._formats.genotypes.families import sample_ids  # late, since few models have members
+
     families, names = sample_ids(table)
     fitted_hashes = set(members.ids.tolist())
     is_fitted = np.zeros(len(names), bool)

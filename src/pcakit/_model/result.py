@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, Array, Floats, InputError, Positions, count_or_share, counted, memory_budget
+from pcakit._base.record import record
 from pcakit._findings import Finding
 from pcakit._model.columns import Layout
 from pcakit._model.containers import component_names
@@ -52,7 +53,7 @@ class Accuracy:
     n_passes: int
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Training:
     """What the training rows were like."""
 
@@ -106,7 +107,7 @@ class StoredPatterns:
     bulk: "Result | None"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Spectrum:
     """What lies beyond the kept components. The outlier limits come from it."""
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pcakit._base import ROWS, Floats, Workers
+from pcakit._base.arithmetic import largest
 from pcakit._base.devices import Device
 from pcakit._blocks import Block, DenseBlock
 
@@ -53,7 +54,7 @@ class Gram:
         """The product vectors · matrix, on our own threads, which unlike BLAS's lose little when a core is busy."""
         size = len(self.matrix)
         if size < _STRIP:
-            return vectors @ self.matrix
+            return np.asarray(vectors.dot(self.matrix))
         width = len(vectors)
         n_bands = int(np.clip(size * size * width // _THREAD_WORK, 1, workers.threads))
         band_rows = -(-size // n_bands)  # rounded up
@@ -150,7 +151,7 @@ class GramSum:
             self._applied += self._pending
         if len(self._pending) == 1 and len(self._upper) <= _STRIP:
             left, right = self._pending.pop()
-            self._upper += np.multiply.outer(left, right)
+            self._upper += left[:, None] * right
         elif self._pending:
             pairs = np.array(self._pending)
             left, right = pairs[:, 0], pairs[:, 1]
@@ -177,8 +178,8 @@ class GramSum:
         rounding = ROUNDOFF * (4 + min(n_lines, _RUN) / 16 + (n_lines / _RUN) ** 0.5 / 4 + self._longest_block / 1024)
         if self._single or n_lines > _RUN:
             # The diagonal has no cancellation, so its measured errors are as large as any others.
-            sizes = np.where(magnitude > 0, magnitude, 1)
-            error = float(np.abs((matrix.diagonal() - self._diagonal) / sizes).max())
+            sizes = magnitude + (magnitude == 0)
+            error = largest(np.abs((matrix.diagonal() - self._diagonal) / sizes))
             if uses_float32 and not error < _MAX_FLOAT32_ERROR:
                 return None
             if self._single:
@@ -188,7 +189,7 @@ class GramSum:
                 # The strips' errors are independent, so they shrink unless a few strips hold a place's squares.
                 strip_error = STRIP_ROUNDOFF * float((np.sqrt(self._coarseness) / sizes).max())
                 rounding += max(_MIN_ROUNDED_ERROR, strip_error) + error / 2
-            np.fill_diagonal(matrix, self._diagonal)
+            matrix.flat[:: len(matrix) + 1] = self._diagonal
         return Gram(matrix, magnitude, rounding=float(rounding), single=self._single)
 
     def _clear_dead_places(self, magnitude: Floats) -> None:

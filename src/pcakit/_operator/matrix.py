@@ -1,7 +1,7 @@
 """The prepared matrix A, known only through passes over the data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import iadd
 from typing import NamedTuple, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, other, tuning
+from pcakit._base.record import record
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator.gram import Gram, GramSum
 from pcakit._operator.low_rank import LowRank, OnDemand
@@ -38,7 +39,7 @@ class _UnscaledGram(NamedTuple):
         np.maximum(self.place_scale, other.place_scale, out=self.place_scale)
 
 
-@dataclass(frozen=True)
+@record
 class PreparedMatrix:
     """The matrix A = diag(√weights) (X − mean − term) diag(factor), where X is what the reader yields.
 

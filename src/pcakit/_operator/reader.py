@@ -216,6 +216,11 @@ class Reader(Refusals):
         if axis == COLUMNS:
             self._sum_rows()
         resources = self.resources
+        if self._is_one_plain_block(axis, size):
+            resources.n_passes += 1
+            state = start()
+            step(state, self.source.stored().load(axis, slice(0, self.source.size(axis))))
+            return state
         is_remote = self.working.is_remote
 
         def clean_and_step(state: State, load: Loader) -> None:
@@ -233,6 +238,13 @@ class Reader(Refusals):
         if resources.on_block is not None and is_remote:
             resources.on_block(resources.n_passes, 1)
         return state
+
+    def _is_one_plain_block(self, axis: Axis, size: BlockSize) -> bool:
+        """Whether a pass has only one block, which is worked on as it lies. That needs no workers."""
+        source = self.source
+        if self.steps or not (source.is_in_memory and self.device.is_host) or self.resources.on_block is not None:
+            return False
+        return source.n_rows <= self._max_rows and 0 < source.cells <= self._block_cells(axis, size)
 
     def gather(self, axis: Axis, function: Callable[[Block], Result]) -> list[Result]:
         """Makes one pass, and returns what `function` gives for each cleaned block, in their order."""

@@ -1,12 +1,12 @@
 """What a solver is asked for, and what it returns. The operator is scaled so that its trace is 1."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pcakit._base import Floats
 from pcakit._base.arithmetic import largest
+from pcakit._base.record import record
 from pcakit._solvers.tail import NO_TAIL, Tail
 
 #: Variances above this share of the first are promised to relative accuracy.
@@ -41,7 +41,7 @@ class RowSizes(NamedTuple):
     whole: Floats  # its squared length
 
 
-@dataclass(frozen=True)
+@record
 class Solution:
     """The leading eigenpairs of AᵀA, with the evidence of their accuracy."""
 
@@ -73,7 +73,7 @@ class Solution:
         )
 
 
-@dataclass(frozen=True)
+@record
 class Goal:
     """‖AᵀA v − λ v‖ ≤ tol · max(λ, floor · λ₁), and each λ right to `tol`."""
 

@@ -107,6 +107,8 @@ class ArrayTable(MatrixTable):
 class ArraySource(SliceableSource):
     """Some columns of an array, or all of them if `columns` is None. A masked cell is a gap."""
 
+    is_in_memory = True
+
     def __init__(self, array: Array, columns: Positions | None, weights: Floats | None) -> None:
         self._array = array
         self._columns = columns
@@ -132,4 +134,4 @@ class ArraySource(SliceableSource):
         values = as_floats(np.asarray(cells))
         if self._is_masked:
             values = np.where(np.ma.getmaskarray(cells), np.nan, values)
-        return DenseBlock(values=values, axis=axis, start=lines.start, weights=self.weights_of(axis, lines))
+        return DenseBlock(values, axis, lines.start, self.weights_of(axis, lines))

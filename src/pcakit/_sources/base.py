@@ -102,6 +102,8 @@ class Source(ABC):
     load_cost: float = 0.0
     #: Whether each pass reads the numbers from outside memory.
     on_disk: bool = False
+    #: Whether it is one array in memory, whose size is known and any block of which is at hand.
+    is_in_memory: bool = False
     #: Whether `n_rows` is only a guess before the first pass.
     is_stream: bool = False
     #: Whether blocks are worked on elsewhere. A step of `fold` can then change nothing but its state.

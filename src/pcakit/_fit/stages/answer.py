@@ -43,8 +43,8 @@ def answer_of(
     # A constant variable has no part in a component that has any variance.
     vectors = solution.vectors
     is_constant = training.variance == 0
-    if has_any(is_constant) and vectors[:, is_constant].any():
-        vectors = orthonormal(np.where(is_constant & (values > 0)[:, None], 0, vectors))
+    if has_any(is_constant):
+        vectors = _without_constants(vectors, is_constant & (values > 0)[:, None])
 
     n_lacking = count - len(values)
     if n_lacking > 0:
@@ -69,6 +69,14 @@ def answer_of(
         of_rows=row_sizes,
         row_vectors=solution.row_vectors,
     )
+
+
+def _without_constants(vectors: Floats, is_stray: Array) -> Floats:
+    """The orthonormal vectors with 0 for the marked entries."""
+    cleared = np.where(is_stray, 0, vectors)
+    strays = vectors[is_stray]
+    # The vectors' products change by no more than the sum of these squares, which is mostly far below rounding.
+    return cleared if strays.dot(strays) < NOISE / 100 else orthonormal(cleared)
 
 
 def _tail(solution: Solution, values: Floats) -> Tail:
@@ -105,9 +113,13 @@ def _padded(vectors: Floats, count: int, constant_columns: Positions) -> Floats:
 
 def _with_positive_lead(vectors: Floats) -> tuple[Floats, Floats]:
     """The vectors with their leading entries positive, and the signs that they were multiplied by."""
+    strips = cached_rows(vectors)
+    if len(strips) == 1:
+        signs = lead_signs(vectors)
+        return np.multiply(vectors, signs[:, None], order="C") + 0.0, signs
     signed = np.empty(vectors.shape)
     signs = np.empty(len(vectors))
-    for strip in cached_rows(vectors):
+    for strip in strips:
         rows = vectors[strip]
         out = signed[strip]
         signs[strip] = lead_signs(rows)

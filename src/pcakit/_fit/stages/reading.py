@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pcakit._base import InputError, option_value
 from pcakit._base.copying import copy_with
 from pcakit._fit.stages.variables import choose_variables, find_labels
 from pcakit._formats.gap_codes import CANNOT_MARK_ZEROS
-from pcakit._formats.request import Request
 from pcakit._job import Task
 from pcakit._job.options import PLAIN_TYPES, Options
 from pcakit._options import clashes
@@ -17,6 +16,9 @@ from pcakit._options.clashes import refuse_clashes
 from pcakit._screening.proteins import protein_columns
 from pcakit._sources import NO_COLUMNS, ArrayTable, ColumnFinder, Table
 from pcakit._wrappers.recoded import can_be_recoded
+
+if TYPE_CHECKING:
+    from pcakit._formats.request import Request
 
 
 def start_task(table: Table, options: Options, regions: Sequence[str]) -> Task:
@@ -76,7 +78,7 @@ def _has_columns(table: Table, columns: Any) -> bool:
     return True
 
 
-def _without_file_columns(request: Request, table: Table, options: Options) -> tuple[Request, Options]:
+def _without_file_columns(request: "Request", table: Table, options: Options) -> tuple["Request", Options]:
     """The request and the options, with any of the file's columns that `exclude` names removed as rows.
 
     In a transposed table the file's columns are rows, or else are left out already.
@@ -118,6 +120,8 @@ def mark_zeros_as_gaps(task: Task) -> Task:
     if not (is_in_reach and can_be_recoded(table)):
         raise InputError(option_value(preset="proteomics"), CANNOT_MARK_ZEROS)
     if request is None:
+        from pcakit._formats.request import Request  # late, since it imports all the ways of scanning
+
         request = Request(files=None, frame=table, options={}, as_is=options["as_is"], seeks_totals=False)
 
     may_turn = is_frame and not options["as_is"] and "transpose" not in request.options

@@ -68,9 +68,7 @@ class _Verdict(NamedTuple):
 
 
 def set_aside_far_rows(job: Job, fit_once: FitOnce) -> Job:
-    """With `robust`, the job with the weight 0 for the rows that lie far from rough fits of the others."""
-    if not job.options.robust:
-        return job
+    """The job with the weight 0 for the rows that lie far from rough fits of the others."""
     job = with_settled_weight_kind(job)
     source = job.source.stored()
     n_rows = count_weighted(source)

@@ -1,12 +1,13 @@
 """What is learnt from a fresh fit's sample of its rows, when it is first asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from pcakit._base.copying import copy_with
+from pcakit._base.record import record
 from pcakit._model.result import Result, Spectrum
 from pcakit._model.sampling.bulk import without_faults
 from pcakit._model.sampling.sample import Sample
@@ -14,7 +15,7 @@ from pcakit._model.spectrum import sample_of
 from pcakit._model.summaries.dependence import Dependence
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class SampledPatterns:
     """The `RowPatterns` of a fit that still has its sample."""
 

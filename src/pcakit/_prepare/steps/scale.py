@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, counted, stored
-from pcakit._base.arithmetic import largest, scattered
+from pcakit._base.arithmetic import largest, ones, scattered
 from pcakit._blocks import CellBlock
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Reader
 from pcakit._prepare.moments import Moments
@@ -91,7 +91,7 @@ class Scale(OnRows, OnCells):
             _refuse_underflow(moments, deviation)
 
         if rule == "none":
-            divisors = np.ones(len(moments.columns))
+            divisors = ones(len(moments.columns))
         elif rule == "given":
             divisors = self.divisors if self.given_divisors is None else self.given_divisors[moments.columns]
         else:
