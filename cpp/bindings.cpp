@@ -9,9 +9,12 @@
 #include "dense_gaps.hpp"
 #include "dense_multiply.hpp"
 #include "gram.hpp"
+#include "packed_gram.hpp"
 #include "packed_ld.hpp"
 #include "packed_samples.hpp"
 #include "sparse_gram.hpp"
+#include "tridiagonal_form.hpp"
+#include "tridiagonal_pairs.hpp"
 
 #if defined(PCAKIT_AMX)
 #include <sys/syscall.h>
@@ -31,6 +34,8 @@ template <class T>
 using Array1 = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 template <class T>
 using Array2 = nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+template <class T>
+using Array3 = nb::ndarray<T, nb::ndim<3>, nb::c_contig, nb::device::cpu>;
 template <class T>
 using Strided = nb::ndarray<const T, nb::ndim<2>, nb::device::cpu>;
 using Doubles = Array1<const double>;
@@ -169,6 +174,24 @@ void bind_dense(nb::module_& module) {
         exact("values"), exact("fill"), exact("by_line"), exact("adds"), exact("out"));
 }
 
+template <class Byte>
+void bind_bytes(nb::module_& module) {
+    module.def(
+        "byte_multiply",
+        [](Strided<Byte> values, Doubles shift, bool by_line, Array2<const double> vectors, Array2<double> scores,
+           Doubles scale, Array2<double> out) {
+            const auto m = dense(values, shift, by_line);
+            const auto p = product(m.lines, m.length, vectors, scores, scale, out);
+            if (!m.lines || !p.width) return;
+            require(m.place_stride == 1 && m.length >= 16, "the lines must be contiguous, with 16 places or more");
+            nb::gil_scoped_release unlocked;
+            if (by_line) DenseProduct<float, Byte, true>(m, p).run();
+            else DenseProduct<float, Byte, false>(m, p).run();
+        },
+        exact("values"), exact("shift"), exact("by_line"), exact("vectors").none(), exact("scores"), exact("scale"),
+        exact("out").none());
+}
+
 template <class In, class I>
 void bind_sparse(nb::module_& module) {
     using Values = Array1<const In>;
@@ -241,15 +264,17 @@ void bind_places(nb::module_& module) {
         exact("places"), exact("starts"), nb::arg("length"));
 }
 
+using Bytes = Array2<const std::uint8_t>;
+using Mask = Array1<const std::uint8_t>;
+
+[[maybe_unused]] Packed packed(const Bytes& bytes, const Starts& rows, Index length) {
+    require(length > 0 && Index(bytes.shape(1)) == (length - 1) / 4 + 1, "a row of bytes must hold one line");
+    const auto inside = [&](std::int64_t row) { return 0 <= row && row < Index(bytes.shape(0)); };
+    require(std::all_of(rows.data(), rows.data() + rows.size(), inside), "a row is out of range");
+    return Packed{bytes.data(), rows.data(), Index(rows.size()), length};
+}
+
 [[maybe_unused]] void bind_packed(nb::module_& module) {
-    using Bytes = Array2<const std::uint8_t>;
-    using Mask = Array1<const std::uint8_t>;
-    static const auto packed = [](const Bytes& bytes, const Starts& rows, Index length) {
-        require(length > 0 && Index(bytes.shape(1)) == (length - 1) / 4 + 1, "a row of bytes must hold one line");
-        const auto inside = [&](std::int64_t row) { return 0 <= row && row < Index(bytes.shape(0)); };
-        require(std::all_of(rows.data(), rows.data() + rows.size(), inside), "a row is out of range");
-        return Packed{bytes.data(), rows.data(), Index(rows.size()), length};
-    };
     module.def(
         "packed_counts",
         [](Bytes bytes, Starts rows, Index length, Array2<std::int64_t> counts, Mask mask) {
@@ -270,7 +295,7 @@ void bind_places(nb::module_& module) {
     module.def(
         "packed_gap_grams",
         [](Bytes bytes, Starts rows, Index length, Array2<const double> vectors, Index first,
-           nb::ndarray<double, nb::ndim<3>, nb::c_contig, nb::device::cpu> grams) {
+           Array3<double> grams) {
             const auto m = packed(bytes, rows, length);
             const Index count = grams.shape(0), used = grams.shape(1), width = grams.shape(2);
             require(first >= 0 && count <= length - first, "a place is out of range");
@@ -321,6 +346,86 @@ void bind_places(nb::module_& module) {
         exact("vectors").none(), exact("scores"), exact("scale"), exact("out").none());
 }
 
+[[maybe_unused]] void bind_packed_gram(nb::module_& module) {
+    module.def(
+        "packed_quartets",
+        [](Bytes bytes, Starts rows, Index length, Mask flipped, Array3<Quartet> quartets) {
+            const auto m = packed(bytes, rows, length);
+            const bool has_shape = Index(quartets.shape(1)) == length && quartets.shape(2) == strip_quartets;
+            require(has_shape && Index(quartets.shape(0)) * strip_lines == m.lines, "an array's shape does not match the block");
+            nb::gil_scoped_release unlocked;
+            packed_quartets(m, checked(flipped, m.lines), quartets.data());
+        },
+        exact("packed"), exact("rows"), nb::arg("length"), exact("flipped"), exact("quartets"));
+    module.def(
+        "quartet_gram",
+        [](Array3<const Quartet> quartets, Array1<const std::uint16_t> multiples, Doubles units, Doubles gap_levels,
+           Starts gap_starts, Starts gap_places, Starts columns, Array2<double> matrix) {
+            const Index strips = quartets.shape(0), length = quartets.shape(1), lines = strips * strip_lines;
+            require(quartets.shape(2) == strip_quartets, "an array's shape does not match the block");
+            const WeightedQuartets m = {quartets.data(), strips, length, checked(multiples, lines), checked(units, strips),
+                                        checked(gap_levels, lines), checked(gap_starts, lines + 1), gap_places.data()};
+            count_lines(gap_starts, gap_places.size(), length);
+            nb::gil_scoped_release unlocked;
+            Quartet largest = 0;
+            for (Index e = 0, end = quartets.size(); e < end; ++e) largest = std::max(largest, m.quartets[e]);
+            require(largest <= (n_quartet_values - 1) * quartet_unit, "a quartet is out of range");
+            for (Index line = 0; line < lines; ++line) {
+                require(m.multiples[line] <= largest_multiple, "a multiple is too large for 16-bit sums");
+                const std::int64_t *first = m.gap_places + m.gap_starts[line], *end = m.gap_places + m.gap_starts[line + 1];
+                require(first == end || (*first >= 0 && end[-1] < length && std::is_sorted(first, end)), "a place is out of range");
+            }
+            QuartetGram gram(m, checked(matrix, length, length));
+            for (Index panel = 0; panel < Index(columns.size()); ++panel) {
+                const Index column = columns.data()[panel];
+                check_place(column, length);
+                gram.add_panel(column);
+            }
+        },
+        exact("quartets"), exact("multiples"), exact("units"), exact("gap_levels"), exact("gap_starts"), exact("gap_places"),
+        exact("columns"), exact("matrix"));
+}
+
+template <class T>
+void bind_tridiagonalise(nb::module_& module) {
+    module.def(
+        "tridiagonalise",
+        [](Array2<const double> matrix, Array2<T> reflectors, Array1<double> diagonal, Array1<double> beside) {
+            const Index size = diagonal.size();
+            nb::gil_scoped_release unlocked;
+            Tridiagonaliser<T>(checked(matrix, size, size), size)
+                .run(checked(reflectors, size, size), diagonal.data(), checked(beside, size - 1));
+        },
+        exact("matrix"), exact("reflectors"), exact("diagonal"), exact("beside"));
+}
+
+[[maybe_unused]] void bind_tridiagonal_pairs(nb::module_& module) {
+    static const auto tridiagonal = [](const Doubles& diagonal, const Doubles& beside) {
+        const Index size = diagonal.size();
+        return Tridiagonal{diagonal.data(), checked(beside, size - 1), size};
+    };
+    module.def(
+        "tridiagonal_values",
+        [](Doubles diagonal, Doubles beside, Index first, int bits, Array1<double> values) {
+            const auto t = tridiagonal(diagonal, beside);
+            const Index count = values.size();
+            require(first >= 0 && count <= t.size - first, "an eigenvalue's position is out of range");
+            require(0 <= bits && bits <= 52, "a double has 52 bits of fraction");
+            nb::gil_scoped_release unlocked;
+            Bisector(t).run(first, count, bits, values.data());
+        },
+        exact("diagonal"), exact("beside"), nb::arg("first"), nb::arg("bits"), exact("values"));
+    module.def(
+        "tridiagonal_vectors",
+        [](Doubles diagonal, Doubles beside, Doubles values, Array2<double> vectors) {
+            const auto t = tridiagonal(diagonal, beside);
+            const Index count = values.size();
+            nb::gil_scoped_release unlocked;
+            tridiagonal_vectors(t, values.data(), count, checked(vectors, count, t.size));
+        },
+        exact("diagonal"), exact("beside"), exact("values"), exact("vectors"));
+}
+
 /// The wider builds that this processor can run, widest first.
 [[maybe_unused]] nb::list wider_instruction_sets() {
     nb::list names;
@@ -364,9 +469,15 @@ PCAKIT_DEFINE_MODULE(PCAKIT_MODULE, module) {
 #elif !defined(PCAKIT_GRAM_ONLY)
     bind_dense<float>(module);
     bind_dense<double>(module);
+    bind_bytes<std::uint8_t>(module);
+    bind_bytes<std::int8_t>(module);
     bind_places<std::int32_t>(module);
     bind_places<std::int64_t>(module);
     bind_packed(module);
+    bind_packed_gram(module);
+    bind_tridiagonalise<float>(module);
+    bind_tridiagonalise<double>(module);
+    bind_tridiagonal_pairs(module);
     module.def("wider_instruction_sets", wider_instruction_sets);
 #endif
 }

@@ -17,13 +17,16 @@ struct Dense {
     Dense turned() const { return {values, length, lines, place_stride, line_stride, shift, !by_line}; }
 };
 
-/// One sweep takes a group of lines forward as it comes from memory, and the group before it backward from cache,
-/// so memory is never idle. Needs place_stride == 1, a length of at least a vector, and shifts that T holds exactly.
+/// One sweep takes a group of lines forward as it comes from memory, and an earlier group backward from cache, so
+/// memory is never idle. If the vectors outgrow the cache, several groups share each span of them.
+/// Needs place_stride == 1, a length of at least a vector, and shifts that T holds exactly.
 template <class T, class In, bool ByLine>
 class DenseProduct {
     static constexpr int W = lanes<T>;
     static constexpr int R = registers == 32 ? 6 : 3, C = 4;  // lines and vectors to a register tile
     static constexpr Index span = 4096 / vector_bytes;        // steps summed in T before they go into a double
+    static constexpr int most_groups = 4;                     // that share a span
+    static constexpr Index cached_bytes = 150'000;            // of the vectors
 
     /// A short last group repeats its last line, with no weight.
     struct Group {
@@ -34,25 +37,33 @@ class DenseProduct {
 
   public:
     DenseProduct(const Dense<In>& m, const Product& p)
-        : m_(m), p_(p), steps_((m.length + W - 1) / W), sweeps_((p.width + C - 1) / C), shift_(ByLine ? 0 : m.length),
+        : m_(m), p_(p), steps_((m.length + W - 1) / W), sweeps_((p.width + C - 1) / C),
+          n_groups_(sweeps_ * steps_ * C * vector_bytes > cached_bytes ? most_groups : 1), shift_(ByLine ? 0 : m.length),
           vectors_(p.vectors ? sweeps_ * steps_ * C * W : 0), out_(p.out ? sweeps_ * steps_ * C * W : 0),
-          weights_(sweeps_ * C * R) {
+          weights_(n_groups_ * sweeps_ * C * R) {
         if (!ByLine) std::copy_n(m.shift, m.length, shift_.data());
         if (p.vectors) each_entry([&](Index flat, Index tiled) { vectors_[tiled] = T(p.vectors[flat]); });
     }
 
     void run() {
-        for (Index first = 0; first < m_.lines + R; first += R) {
-            const Group next = group(first), last = group(first - R);
-            const bool forward = p_.vectors && next.count, backward = p_.out && last.count;
+        const Index height = n_groups_ * R;
+        for (Index first = 0; first < m_.lines + height; first += height) {
+            Group next[most_groups], last[most_groups];
+            for (Index g = 0; g < n_groups_; ++g) {
+                next[g] = group(first + g * R);
+                last[g] = group(first + g * R - height);
+            }
             for (Index from = 0; from < steps_; from += span)
-                for (Index s = 0; s < sweeps_; ++s) {
-                    if (forward && backward) sweep<true, true>(next, last, s, from);
-                    else if (forward) sweep<true, false>(next, last, s, from);
-                    else if (backward) sweep<false, true>(last, last, s, from);
-                }
-            weigh(next);
-            if (p_.out && (!next.count || first / R % 256 == 255))  // into doubles, before the sums in T grow long
+                for (Index s = 0; s < sweeps_; ++s)
+                    for (Index g = 0; g < n_groups_; ++g) {
+                        const bool forward = p_.vectors && next[g].count, backward = p_.out && last[g].count;
+                        if (forward && backward) sweep<true, true>(next[g], last[g], g, s, from);
+                        else if (forward) sweep<true, false>(next[g], last[g], g, s, from);
+                        else if (backward) sweep<false, true>(last[g], last[g], g, s, from);
+                    }
+            for (Index g = 0; g < n_groups_; ++g) weigh(next[g], &weights_[g * sweeps_ * C * R]);
+            const bool has_long_sums = (first + height) / R % 256 == 0;
+            if (p_.out && (first >= m_.lines || has_long_sums))  // into doubles
                 each_entry([&](Index flat, Index tiled) { p_.out[flat] += std::exchange(out_[tiled], 0); });
         }
     }
@@ -85,24 +96,25 @@ class DenseProduct {
     }
 
     /// Finishes the group's scores, and makes them the weights of its way back.
-    void weigh(const Group& g) {
+    void weigh(const Group& g, T* weights) {
         for (int r = 0; r < R; ++r)
             for (Index c = 0, i = g.first + r; c < p_.width; ++c) {
                 if (r < g.count && p_.vectors) p_.scores[i * p_.width + c] *= p_.scale[i];
-                weights_[c * R + r] = r < g.count ? T(p_.scores[i * p_.width + c] * p_.scale[i]) : 0;
+                weights[c * R + r] = r < g.count ? T(p_.scores[i * p_.width + c] * p_.scale[i]) : 0;
             }
     }
 
     template <bool Forward, bool Backward>
-    void sweep(const Group& next, const Group& last, Index s, Index from) {
-        // Each sweep fetches its share of the lines for the span after this one.
+    void sweep(const Group& next, const Group& last, Index g, Index s, Index from) {
+        // Each sweep fetches its share of the cells that come after these.
         const Index to = std::min(from + span, steps_);
-        const Index ahead = to < steps_ ? span * W : R * m_.line_stride - from * W;
+        Index ahead = R * m_.line_stride;
+        if (g + 1 == n_groups_) ahead = to < steps_ ? span * W - g * ahead : ahead - from * W;
         const In* fetched[R];
         for (int r = 0; r < R; ++r) fetched[r] = next.lines[r] + (r % sweeps_ == s ? ahead : 0);
 
         const T* const shifts = shift_.data();
-        const T* const weights = &weights_[s * C * R];
+        const T* const weights = &weights_[(g * sweeps_ + s) * C * R];
         const T* const vectors = vectors_.data();
         T* const out = out_.data();
         const Index final = m_.length - W;
@@ -115,7 +127,8 @@ class DenseProduct {
                     else x[r] = load<T>(g.lines[r] + j) - load<T>(shifts + j);
                 }
             };
-            PCAKIT_UNROLL for (int r = 0; r < R; ++r) __builtin_prefetch(fetched[r] + j, 0, 3);
+            if (sizeof(In) > 1 || step % 4 == 0)
+                PCAKIT_UNROLL for (int r = 0; r < R; ++r) __builtin_prefetch(fetched[r] + j, 0, 3);
             if constexpr (Forward) {
                 centre(next);
                 PCAKIT_UNROLL for (int c = 0; c < C; ++c) {
@@ -144,7 +157,7 @@ class DenseProduct {
 
     const Dense<In> m_;
     const Product p_;
-    const Index steps_, sweeps_;
+    const Index steps_, sweeps_, n_groups_;
     const Buffer<T> shift_, vectors_, out_, weights_;
 };
 

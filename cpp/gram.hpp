@@ -5,6 +5,7 @@
 #include "gram_rounded.hpp"
 #if defined(PCAKIT_VNNI) || defined(PCAKIT_DOTPROD)
 #include "gram_bytes.hpp"
+#include "gram_line_bytes.hpp"
 #elif defined(__x86_64__)
 #include "gram_pairs.hpp"
 #endif
@@ -30,6 +31,7 @@ Index add_whole_numbers([[maybe_unused]] const Dense<In>& m, [[maybe_unused]] co
     if constexpr (std::is_same_v<In, float>) {
 #if defined(PCAKIT_VNNI) || defined(PCAKIT_DOTPROD)
         if (has_plain_rows(m, to)) done = add_strips(m, to, 0, ByteArithmetic(m, to));
+        else if (LineByteArithmetic::suits(m, to)) done = add_strips(m, to, 0, LineByteArithmetic(m, to));
 #else
         if (has_plain_rows(m, to)) done = add_strips(m, to, 0, PairArithmetic(m, to));
 #endif

@@ -42,7 +42,7 @@ class Centring {
     }
 
     Index length() const { return m_.length; }
-    /// The sum of each place's squares over the strip. Those of the spare places that follow are over all strips so far.
+    /// The sum of each place's squares over the strip. The spare places that follow repeat the last.
     const double* squares() const { return squares_.data(); }
 
     /// Hands the strip's sums and squares over to the caller's, and starts them again from 0.
@@ -51,6 +51,7 @@ class Centring {
             to_.sums[j] += std::exchange(sums_[j], 0);
             to_.squares[j] += std::exchange(squares_[j], 0);
         }
+        std::fill(&squares_[m_.length], &squares_[round_up(m_.length, H)], 0);
     }
 
   private:

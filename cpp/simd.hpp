@@ -54,6 +54,22 @@ struct VectorOf {
 template <class T, int N = lanes<T>>
 using Vector = typename VectorOf<T, N>::type;
 
+/// N bytes as 32-bit integers. GCC would take them one by one.
+template <int N, class Byte>
+PCAKIT_INLINE Vector<Lane, N> widened(const Byte* from) {
+    Vector<Byte, N> raw;
+    std::memcpy(&raw, from, sizeof raw);
+#if defined(__AVX512F__)
+    if constexpr (N == 16 && std::is_signed_v<Byte>) return Vector<Lane, N>(_mm512_maskz_cvtepi8_epi32(0xffff, __m128i(raw)));
+    else if constexpr (N == 16) return Vector<Lane, N>(_mm512_maskz_cvtepu8_epi32(0xffff, __m128i(raw)));
+#elif defined(__AVX2__)
+    const auto* bytes = reinterpret_cast<const __m128i*>(from);
+    if constexpr (N == 8 && std::is_signed_v<Byte>) return Vector<Lane, N>(_mm256_cvtepi8_epi32(_mm_loadl_epi64(bytes)));
+    else if constexpr (N == 8) return Vector<Lane, N>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(bytes)));
+#endif
+    return __builtin_convertvector(__builtin_convertvector(raw, Vector<std::int16_t, N>), Vector<Lane, N>);
+}
+
 /// N values from any address, converted to T.
 template <class T, int N = lanes<T>, class In>
 PCAKIT_INLINE Vector<T, N> load(const In* from) {
@@ -67,6 +83,7 @@ PCAKIT_INLINE Vector<T, N> load(const In* from) {
 #elif defined(__AVX2__)
     if constexpr (std::is_same_v<In, float> && std::is_same_v<T, double> && N == 4) return _mm256_cvtps_pd(raw);
 #endif
+    if constexpr (sizeof(In) == 1 && std::is_same_v<T, float>) return __builtin_convertvector(widened<N>(from), Vector<T, N>);
     return __builtin_convertvector(raw, Vector<T, N>);
 }
 

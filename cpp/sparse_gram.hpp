@@ -14,8 +14,8 @@ namespace pcakit {
 template <class T, class In, class I>
 class SparseGram {
     static constexpr int W = lanes<T>, N = 8;
-    static constexpr Index width = N * W, depth = 512;  // places and lines of a tile
-    static constexpr Index strips = 128;                // that are summed in T before they go into doubles
+    static constexpr Index width = N * W;   // places of a tile
+    static constexpr Index longest = 65536;  // run of lines that is summed in T before it goes into doubles
 
     struct Entry {
         std::int32_t line;  // its offset in a tile
@@ -23,7 +23,8 @@ class SparseGram {
     };
 
   public:
-    SparseGram(const Sparse<In, I>& m, const GramSums& to) : m_(m), to_(to), place_at_(m.length), rank_(m.length) {}
+    SparseGram(const Sparse<In, I>& m, const GramSums& to)
+        : m_(m), to_(to), depth_(tile_depth(m)), place_at_(m.length), rank_(m.length) {}
 
     void run() {
         const double tile_cost = rank_places();
@@ -35,6 +36,12 @@ class SparseGram {
     }
 
   private:
+    /// The lines of a tile. Fewer stay nearer in cache, which pays if a place still has many entries among them.
+    static Index tile_depth(const Sparse<In, I>& m) {
+        const double entries = double(m.starts[m.lines] - m.starts[0]);
+        return vector_bytes <= 32 && entries > 0.05 * m.lines * m.length ? 256 : 512;
+    }
+
     Index size(Index i) const { return m_.starts[i + 1] - m_.starts[i]; }
 
     /// Ranks and checks the places, and adds the sums and the squares. Returns the cost of the tiles, in vectors.
@@ -63,7 +70,7 @@ class SparseGram {
         for (Index r = 0; r < m_.length; ++r) {
             const Index count = counts[place_at_[r]];
             rank_[place_at_[r]] = r;
-            cost += double(count + 4 * std::min(count, m_.lines / depth + 1)) * N * (r / width + 1);
+            cost += double(count + 4 * std::min(count, m_.lines / depth_ + 1)) * N * (r / width + 1);
         }
         return cost;
     }
@@ -83,9 +90,9 @@ class SparseGram {
 
     void by_tiles() {
         const Index n_tiles = (m_.length + width - 1) / width;
-        const Buffer<T> tile(depth * width), totals(offset(n_tiles));
-        for (Index first = 0; first < m_.lines; first += depth) {
-            turn(first, std::min(first + depth, m_.lines));
+        const Buffer<T> tile(depth_ * width), totals(offset(n_tiles));
+        for (Index first = 0; first < m_.lines; first += depth_) {
+            turn(first, std::min(first + depth_, m_.lines));
             for (Index t = 0; t < n_tiles; ++t) {
                 const Index from = t * width, to = std::min(from + width, m_.length);
                 for (Index r = from; r < to; ++r)
@@ -94,7 +101,7 @@ class SparseGram {
                 for (Index r = from; r < to; ++r)
                     for (Index e = ends_[r]; e < ends_[r + 1]; ++e) tile[entries_[e].line + r - from] = 0;
             }
-            if (first + depth >= m_.lines || (first / depth + 1) % strips == 0) flush(totals.data(), n_tiles);
+            if (first + depth_ >= m_.lines || (first + depth_) % longest == 0) flush(totals.data(), n_tiles);
         }
     }
 
@@ -121,18 +128,34 @@ class SparseGram {
         }
     }
 
+    /// Adds the sums to the matrix. Whole rows are first put together, a cache line's worth of ranks at a time.
     void flush(T* totals, Index n_tiles) const {
-        for (Index j = 0; j < m_.length; ++j)
-            for (Index k = j; k < m_.length; ++k) {
-                const Index low = std::min(rank_[j], rank_[k]), high = std::max(rank_[j], rank_[k]);
-                const Index t = low / width;
-                to_.gram[j * m_.length + k] += totals[offset(t) + (high - t * width) * width + low % width];
+        constexpr Index height = 64 / sizeof(T);
+        const Index stride = n_tiles * width + height;
+        const Buffer<T> rows(height * stride);
+        const auto sums_at = [&](Index high, Index low) {
+            const Index t = low / width;
+            return totals + offset(t) + (high - t * width) * width + low % width;
+        };
+        for (Index first = 0; first < m_.length; first += height) {
+            const Index count = std::min(height, m_.length - first);
+            for (Index r = 0; r < count; ++r)
+                for (Index low = 0; low <= first; low += width) std::copy_n(sums_at(first + r, low), width, &rows[r * stride + low]);
+            for (Index high = first + count; high < m_.length; ++high) {
+                const T* sums = sums_at(high, first);
+                for (Index r = 0; r < count; ++r) rows[r * stride + high] = sums[r];
             }
+            for (Index r = 0; r < count; ++r) {
+                const Index j = place_at_[first + r];
+                for (Index k = j; k < m_.length; ++k) to_.gram[j * m_.length + k] += rows[r * stride + rank_[k]];
+            }
+        }
         std::fill_n(totals, offset(n_tiles), T(0));
     }
 
     const Sparse<In, I> m_;
     const GramSums to_;
+    const Index depth_;
     std::vector<Index> place_at_, rank_, ends_;
     std::vector<Entry> entries_;
 };

@@ -338,9 +338,32 @@ def dense_and_packed_calls(lines, length, width=3):
     ]
 
 
+def gram_and_eigen_calls():
+    """Calls of the kernels whose sizes cannot be chosen freely."""
+    quartets = np.zeros((2, 9, 8), np.uint16)
+    packed = np.zeros((64, 3), np.uint8), np.arange(64), 9
+    gaps = np.ones(64), np.r_[0, np.ones(64, int)], np.array([8])
+    tridiagonal = np.full(5, 0.5), np.full(4, 0.1)
+    product = np.ones((2, 17)), np.ones((3, 2)), np.ones(3), np.ones((2, 17))
+    return [
+        ("packed_quartets", (*packed, np.zeros(64, np.uint8), quartets)),
+        ("quartet_gram", (quartets, np.ones(64, np.uint16), np.ones(2), *gaps, np.array([0]), np.zeros((9, 9)))),
+        ("byte_multiply", (np.ones((3, 17), np.uint8), np.zeros(17), False, *product)),
+        ("tridiagonalise", (np.eye(5), np.zeros((5, 5)), np.zeros(5), np.zeros(4))),
+        ("tridiagonal_values", (*tridiagonal, 0, 52, np.zeros(5))),
+        ("tridiagonal_vectors", (*tridiagonal, np.ones(2), np.zeros((2, 5)))),
+    ]
+
+
 def wrong_shapes(name, position, right):
     if name.startswith("sparse") and position == 2:  # the starts, of which fewer may be sound
         return [np.arange(len(right) + 1)]
+    if (name, position) == ("tridiagonal_values", 4):  # fewer values are sound
+        return [np.tile(right, 2)]
+    if (name, position) == ("quartet_gram", 5):  # the gaps' places, of which more are sound
+        return [right[:-1], right + 1, -right]
+    if (name, position) == ("quartet_gram", 6):  # any panels
+        return [right - 1, right + 9]
     if right.ndim == 1:
         return [right[:-1], np.tile(right, 2)]
     if right.ndim == 3 or (name, position) == ("packed_unpack", 6):  # which may cover fewer places
@@ -356,9 +379,9 @@ def wrong_shapes(name, position, right):
 @each_build
 def test_every_kernel_refuses_every_wrong_shape(kernels):
     calls = [*sparse_calls(np.arange(6, dtype="i4"), np.arange(7), 9), *dense_and_packed_calls(6, 9)]
-    assert {name for name, _ in calls} | {"sparse_inspect"} == {
-        name for name in vars(kernels) if name.startswith(("dense_", "sparse_", "packed_"))
-    }
+    calls += gram_and_eigen_calls()
+    without_shapes = {"sparse_inspect", "wider_instruction_sets", "is_permitted"}
+    assert {name for name, _ in calls} == {name for name in vars(kernels) if name[0] != "_"} - without_shapes
     for name, arguments in calls:
         getattr(kernels, name)(*arguments)
         for position, right in enumerate(arguments):
@@ -497,3 +520,81 @@ def test_a_product_with_no_vectors(kernels):
     assert_twins(
         kernels, "dense_multiply", (np.ones((300, 3)), np.zeros(3), False, False, None, scores, np.ones(300), out)
     )
+
+
+@each_build
+@pytest.mark.parametrize("shape", [(1, 33), (1023, 17), (2500, 64), (1027, 101)], ids=str)
+@pytest.mark.parametrize("lowest", [0, -128])
+@pytest.mark.parametrize("stray", [0, 256, -129, 0.5])
+@pytest.mark.parametrize("order", "CF")
+def test_bytes_about_a_shift_for_each_line_have_an_exact_gram_matrix(kernels, shape, lowest, stray, order):
+    rng = np.random.default_rng(0)
+    values = np.asarray(rng.integers(lowest, lowest + 256, shape), "f4", order=order)
+    values[-1, -1] = stray
+    shift = rng.integers(lowest, lowest + 256, shape[0]).astype(float)
+    coefficients = rng.normal(size=shape[0])
+    gram = np.zeros((shape[1], shape[1]))
+    sums, squares = np.zeros((2, shape[1]))
+    kernels.dense_gram(values, shift, True, False, np.ones(shape[0]), coefficients, gram, sums, squares)
+    centred = values - shift[:, None]
+    assert_array_equal(np.triu(gram), np.triu(centred.T @ centred))
+    assert_array_equal(squares, np.diag(gram))
+    assert_allclose(sums, coefficients @ centred, atol=1e-9)
+
+
+@each_build
+@pytest.mark.parametrize("shape", [(1, 16), (3, 17), (800, 101), (29, 12_003)], ids=str)
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+@pytest.mark.parametrize("by_line", [False, True])
+def test_bytes_are_multiplied_as_they_lie(kernels, shape, dtype, by_line):
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, 256, (shape[0], shape[1] + 5), np.uint8).view(dtype)[:, 2:-3]
+    shift = rng.normal(values.mean(), 9, shape[not by_line]).astype("f4").astype(float)
+    for product in products(rng, *shape):
+        assert_twins(kernels, "byte_multiply", (values, shift, by_line, *product), single=True)
+
+
+@each_build
+@pytest.mark.parametrize("shape", [(1600, 2600), (14, 10_001)], ids=str)
+@each_precision
+def test_long_lines_share_the_vectors_in_groups(kernels, shape, dtype, single):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(shape, dtype)
+    vectors, out = rng.standard_normal((2, 19, shape[1]))
+    product = vectors, rng.standard_normal((shape[0], 19)), rng.random(shape[0]), out
+    assert_twins(kernels, "dense_multiply", (values, np.zeros(shape[1]), False, single, *product), single)
+
+
+@pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())
+@pytest.mark.parametrize(("n_strips", "length"), [(1, 1), (3, 31), (9, 64), (2, 101), (1, 4131)])
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_quartets_give_the_weighted_gram_matrix(kernels, n_strips, length, missing):
+    rng = np.random.default_rng(0)
+    lines = 32 * n_strips
+    flipped = rng.integers(0, 2, lines, np.uint8)
+    codes = rng.choice([0, 2, 3, 1], (lines, length), p=[*[(1 - missing) / 3] * 3, missing])
+    codes[:, 0] = 3 * flipped  # two copies in every line, for the largest sum
+    multiples = np.r_[np.full(32, 511), rng.integers(0, 512, lines - 32)].astype(np.uint16)
+    units, gap_levels = rng.random(n_strips), 2 * rng.random(lines)
+    quartets = np.empty((n_strips, length, 8), np.uint16)
+    kernels.packed_quartets(packed_codes(codes), np.arange(lines), length, flipped, quartets)
+    gap_lines, gap_places = np.nonzero(codes == 1)
+    gaps = gap_levels, np.searchsorted(gap_lines, np.arange(lines + 1)), gap_places.copy()
+    matrix = np.zeros((length, length))
+    for columns in np.array_split(np.arange(0, length, 32), 2):
+        kernels.quartet_gram(quartets, multiples, units, *gaps, columns, matrix)
+
+    copies = np.array([2, 0, 1, 0])[codes]
+    levels = np.where(codes == 1, gap_levels[:, None], np.where(flipped[:, None], 2 - copies, copies))
+    some = slice(None, None, 1 + length // 200)
+    exact = (levels[:, some].T * (np.repeat(units, 32) * multiples)) @ levels
+    assert_allclose(matrix[some] + matrix[:, some].T, exact, rtol=2e-6)
+
+
+@each_build
+def test_quartets_and_multiples_beyond_the_tables_are_refused(kernels):
+    _, (quartets, multiples, *others) = gram_and_eigen_calls()[1]
+    with pytest.raises(ValueError, match="quartet is out of range"):
+        kernels.quartet_gram(quartets + 641, multiples, *others)
+    with pytest.raises(ValueError, match="too large"):
+        kernels.quartet_gram(quartets, multiples + 511, *others)

@@ -6,7 +6,10 @@ from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit._base import Workers
+from pcakit._base.sharing import ALONE
 from pcakit._fit.stages import rounding
+from pcakit._job.goal import make_goal
+from pcakit._job.options import Options
 from pcakit._model import result_of
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Gram, PreparedMatrix
 from pcakit._solvers import Count, Goal, costs, eigen
@@ -71,8 +74,9 @@ def test_float32_sums_take_one_pass_and_bound_their_error(in_float32, options):
 def test_a_tail_that_float32_would_blur_keeps_its_digits(in_float32):
     x = with_spectrum(N, 64, np.r_[2, 1, np.full(62, 1e-10)])
     assert_allclose(result_of(pcakit.fit(x, 2)).spectrum.tail_variance.sum(), 62e-10, rtol=1e-4)
-    assert not float32_promises_enough(x[: sample_size(2)], 10**6, 2, 1e-6)
-    assert float32_promises_enough(PLAIN[: sample_size(2)], 10**6, 2, 1e-6)
+    goal = make_goal(Options(2), Count(2), is_float32=False, small=False)
+    assert not float32_promises_enough(x[: sample_size(2)], 10**6, goal, ALONE)
+    assert float32_promises_enough(PLAIN[: sample_size(2)], 10**6, goal, ALONE)
 
 
 @pytest.mark.parametrize("order", "CF")

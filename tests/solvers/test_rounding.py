@@ -1,14 +1,20 @@
 """Gram sums in 16 bits keep the promises on the data that rounding suits least."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit import _kernels
-from pcakit._fit.stages import rounding
+from pcakit._base.sharing import ALONE
+from pcakit._fit.stages import first_pass, rounding
+from pcakit._job.goal import make_goal
+from pcakit._job.options import Options
+from pcakit._solvers import Count
 from pcakit._solvers.rounding import int16_promises_enough, sample_size
-from tests.helpers import assert_promises, prepared
+from tests.helpers import assert_promises, prepared, with_spectrum
 from tests.samples.hard_to_round import HARD, PLAIN, RNG, D, N
 
 
@@ -100,4 +106,22 @@ def test_a_fit_repeats_and_a_tighter_tol_is_not_rounded(rounded):
     ],
 )
 def test_the_forecast(name, k, n_lines, expected):
-    assert int16_promises_enough(HARD[name][: sample_size(k)], n_lines, k, 1e-4) == expected
+    goal = make_goal(Options(k), Count(k), is_float32=True, small=False)
+    assert int16_promises_enough(HARD[name][: sample_size(k)], n_lines, goal, ALONE) == expected
+
+
+@pytest.mark.parametrize("name", ["falling", "tied", "uneven columns"])
+def test_small_variances_are_within_a_bound_far_below_their_residuals(rounded, name):
+    small = {"falling": np.linspace(2e-3, 1e-3, 250), "tied": np.full(250, 1e-3), "uneven columns": np.ones(250) / 500}
+    x = with_spectrum(6000, 256, np.r_[1, 0.5, 0.3, small[name]])
+    if name == "uneven columns":
+        x *= np.linspace(0.5, 2, 256)
+    x = x.astype("f4")
+    with patch.object(first_pass, "solve_gram_matrix", side_effect=first_pass.solve_gram_matrix) as solve:
+        assert_promises(pcakit.fit(x, 30, solver="covariance"), x)
+    _, gram, goal, _ = solve.call_args.args
+    solution = first_pass.solve_gram_matrix("covariance", gram, goal, ALONE)
+    exact = np.linalg.svd(prepared(x)[1], compute_uv=False) ** 2
+    assert gram.noise is not None
+    assert (np.abs(solution.values - exact[:30] / exact.sum()) <= solution.value_errors).all()
+    assert solution.value_errors[-1] < solution.residuals[-1] / 2 or name == "tied"

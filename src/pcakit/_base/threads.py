@@ -84,7 +84,7 @@ class Workers:
         threads = min(self.threads, int(useful_threads))
         return blas.limited(max(1, threads)) if self._limit_blas else _NO_LIMIT
 
-    def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], None]) -> None:
+    def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], object]) -> None:
         """Runs `step(states[i], task)` for tasks i, i + n, i + 2n, …, each of the n states on its own thread."""
         if len(tasks) == 1:
             step(states[0], tasks[0])

@@ -16,6 +16,8 @@ DEVICE_RUN = 4096
 LEAST_PACKED_LINES = 1024
 #: Genotype calls that are unpacked at a time.
 UNPACKED_CELLS = 1 << 19
+#: Strips of 32 variants whose Gram sums are added up in float32, and which are held as quartets meanwhile.
+GENOTYPE_STRIPS = 384
 #: Variants that one thread prunes at a time, at the least.
 PRUNED_RUN = 4096
 #: A frame of up to so many cells is converted once.
@@ -89,10 +91,20 @@ ROUNDED_LENGTH = 192
 #: Gram sums of float64 may be taken in float32 from this length of a line.
 FLOAT32_LENGTH = 48
 #: Gram sums are rounded only if they are this many times the work of the sample that decides.
-ROUNDED_WORK = 700
+ROUNDED_WORK = 250
 #: Multiplications below which every residual is measured rather than probed.
 CHEAP_AUDIT = 3e7
-#: The order from which Lanczos finds a few eigenpairs of a matrix sooner than LAPACK, and float32 helps LAPACK.
+#: Multiplications that are worth waking a thread for.
+THREAD_WORK = 4e6
+#: Multiplications beyond which the residuals of an explicit matrix's eigenpairs are probed, where that is enough.
+CHEAP_MEASURE = 5e8
+#: The order from which our own tridiagonal form beats LAPACK's `eigh`.
+TRIDIAGONAL_ORDER = 128
+#: The order from which float32 speeds that up by more than it then costs to refine the result.
+SINGLE_ORDER = 300
+#: Bytes of a matrix up to which its triangle stays in cache, and the kernel reduces it sooner than LAPACK.
+SWEPT_BYTES = 4.6e7
+#: The order from which Lanczos finds a few eigenpairs of a matrix sooner.
 LANCZOS_ORDER = 400
 #: The most rows and columns from which a robust fit starts.
 START_ROWS = 500

@@ -180,6 +180,10 @@ class Block(ABC):
         first, last = np.searchsorted(columns, [self.lines.start, self.lines.stop])
         return replace(self.take_columns(columns[first:last] - self.start), start=int(first))
 
+    def seems_whole(self) -> bool:
+        """Whether a few of the cells suggest that all are whole numbers."""
+        return False
+
     def provisional_mean(self) -> Floats:
         """A point so near the mean that sums about it do not cancel. It is exact for a constant column."""
         return self.spread().mean
@@ -187,7 +191,7 @@ class Block(ABC):
     @staticmethod
     def gram_needs(length: int, is_copied: bool) -> tuple[float, BlockSize]:
         """The bytes that `add_gram` takes on each thread, and blocks whose sums are short enough for Ctrl-C."""
-        return 8 * length**2, BlockSize(max_cells=max(4e9 / length, 64.0 * length))
+        return 8 * length**2, BlockSize(max_cells=max(4e9 / length, min(2048.0 * length, 4e10 / length), 64.0 * length))
 
     @abstractmethod
     def cellwise(self) -> Iterator["CellBlock"]:

@@ -40,6 +40,7 @@ class DenseBlock(CellBlock):
         lengths = np.empty(self.shape[0])
         shift = self._shift()
         is_plain = (factor == 1).all()
+        has_offset = offset.any()
         least_lines = 1 if self.values.strides[1] == self.values.itemsize else 64
         step = max(least_lines, STRIP_CELLS // 2 // self.shape[1])
         for first in range(0, self.shape[0], step):
@@ -47,7 +48,7 @@ class DenseBlock(CellBlock):
             strip = self.values[lines] - (shift if self.axis == ROWS else shift[lines, None])
             if not is_plain:
                 strip *= factor
-            if offset.any():
+            if has_offset:
                 strip -= offset
             lengths[lines] = np.einsum("ij,ij->i", strip, strip)
         return lengths
@@ -124,6 +125,11 @@ class DenseBlock(CellBlock):
         else:
             table[rows, columns] = table[rows, columns] - beyond.values + inside
         return block, beyond
+
+    def seems_whole(self) -> bool:
+        n_rows = self.count(ROWS)
+        sample = self._some_rows(slice(0, n_rows, -(-n_rows // 8)))
+        return bool((sample == np.rint(sample)).all())
 
     def provisional_mean(self) -> Floats:
         n_rows = self.count(ROWS)

@@ -108,13 +108,16 @@ class Job:
         wants_last_variances = (options.n_components or 0) > 0.8 * shorter
         return not (is_nearly_square and wants_last_variances)
 
+    @property
+    def _may_round(self) -> bool:
+        """Whether data that are not float32 are so large, and the tolerance so loose, that float32 may be tried."""
+        return not self.is_small and (self.options.tol or 1) >= 1e-6
+
     def may_use_float32(self, reader: Reader) -> bool:
         """Whether these are large, dense float64 data, which may be tried in float32."""
         source = self.source
         is_dense_on_host = source.block_kind.centres_on_load and reader.device.is_host and not source.is_remote
-        if source.dtype != np.float64 or not is_dense_on_host or self.is_small:
-            return False
-        return (self.options.tol or 1) >= 1e-6
+        return source.dtype == np.float64 and is_dense_on_host and self._may_round
 
     @contextmanager
     def open_reader(self) -> Iterator[Reader]:
@@ -153,6 +156,8 @@ class Job:
             packed=reader.stays_packed,
             kernels=_kernels.name,
             may_use_float32=self.may_use_float32(reader) and not source.is_stream,
+            in_bytes=self._may_round and reader.byte_source is not None,
+            gap_share=source.known_gap_share,
             device_memory=reader.device_room / 2,
         )
         return plan(problem, solver)

@@ -16,6 +16,7 @@ _DEPTH = 256
 _LONGEST, _LARGEST = 46300, 32760
 #: For each of the four codes: whether it is called, its value x as −1, 0 or 1, and x².
 _CALL_POWERS = np.array([[1.0, 0, 1, 1], [-1, 0, 0, 1], [1, 0, 0, 1]])
+_POWERS_OF_3 = np.array([1, 3, 9, 27], np.uint16)
 
 
 def _centred(values: Array, shift: Floats, by_line: bool, lines: slice) -> Floats:
@@ -52,6 +53,21 @@ def dense_multiply(
     """
     for lines in _strips(len(values)):
         matrix = _centred(values, shift, by_line, lines).astype(values.dtype if single else float, copy=False)
+        _multiply(matrix, vectors, scores[lines], scale[lines], out)
+
+
+def byte_multiply(
+    values: Array,
+    shift: Floats,
+    by_line: bool,
+    vectors: Floats | None,
+    scores: Floats,
+    scale: Floats,
+    out: Floats | None,
+) -> None:
+    """`dense_multiply` in float32, of 8-bit integers in contiguous lines of 16 places or more."""
+    for lines in _strips(len(values)):
+        matrix = _centred(values, shift, by_line, lines).astype(np.float32)
         _multiply(matrix, vectors, scores[lines], scale[lines], out)
 
 
@@ -324,3 +340,100 @@ def packed_multiply(
         matrix = np.empty((len(rows[lines]), length), np.float32 if single else float)
         packed_unpack(packed, rows[lines], length, levels[lines], 0, 1, matrix)
         _multiply(matrix, vectors, scores[lines], scale[lines], out)
+
+
+def packed_quartets(packed: Array, rows: Array, length: int, flipped: Array, quartets: Array) -> None:
+    """quartets[s, j, t] is 8 times the number whose digits in base 3 are place j's copies in lines 32s + 4t and on.
+
+    The lowest digit comes first. A line counts the other allele if it is `flipped`, and a gap counts as no copies.
+    """
+    copies = np.array([[2, 0, 1, 0], [0, 0, 1, 2]], np.uint16)[(flipped != 0).astype(int)]
+    for strip, out in enumerate(quartets):
+        lines = slice(32 * strip, 32 * (strip + 1))
+        digits = np.take_along_axis(copies[lines], codes_at(packed, rows[lines], np.arange(length)), axis=1)
+        out[:] = (8 * _POWERS_OF_3 @ digits.reshape(8, 4, length)).T
+
+
+def quartet_gram(
+    quartets: Array,
+    multiples: Array,
+    units: Floats,
+    gap_levels: Floats,
+    gap_starts: Array,
+    gap_places: Array,
+    columns: Array,
+    matrix: Floats,
+) -> None:
+    """Adds to the panels of 32 columns that begin at `columns`. With all of them, matrix + matrixᵀ gains ZᵀWZ.
+
+    Z is the quartets' digits, with gap_levels[i] added at the places that are listed for line i. Its weight in W is
+    units[i // 32] · multiples[i], where a multiple is below 512. The sums are in float32.
+    """
+    length = quartets.shape[1]
+    weights = np.repeat(units, 32) * multiples
+    places = np.arange(length)
+    chosen = places[np.isin(places, columns[:, None] + np.arange(32))]
+    share = (1 + np.sign(chosen // 32 - places[:, None] // 32)) / 2  # all above the diagonal's squares, and half there
+    for lines in _strips(len(weights)):
+        numbers = quartets[lines.start // 32 : lines.stop // 32].mT // 8
+        copies = (numbers[:, :, None] // _POWERS_OF_3[:, None] % 3).reshape(-1, length).astype(float)
+        starts = gap_starts[lines.start : lines.stop + 1]
+        line_of_gaps = _line_of_entries(starts)
+        gaps = np.zeros(copies.shape)
+        gaps[line_of_gaps, gap_places[starts[0] : starts[-1]]] = gap_levels[lines][line_of_gaps]
+        matrix[:, chosen] += share * ((copies.T * weights[lines]) @ copies[:, chosen])
+        if len(line_of_gaps):
+            matrix[:, chosen] += (gaps.T * weights[lines]) @ (copies + gaps / 2)[:, chosen]
+
+
+def tridiagonalise(matrix: Floats, reflectors: Array, diagonal: Floats, beside: Floats) -> None:
+    """Reduces a symmetric matrix to T = … H₁ H₀ matrix H₀ H₁ …, in the precision of `reflectors`.
+
+    Hⱼ = I − v vᵀ, where v is row j of `reflectors`. It is 0 up to place j, and its squared length is 2 or 0.
+    """
+    from scipy.linalg import lapack
+
+    reduce = lapack.ssytrd if reflectors.dtype == np.float32 else lapack.dsytrd
+    reflectors[:] = matrix
+    _, diagonal[:], beside[:], factors, _ = reduce(reflectors.T, lower=True, lwork=64 * len(matrix), overwrite_a=True)
+    for j, factor in enumerate(factors):
+        reflectors[j, : j + 1] = 0
+        reflectors[j, j + 1] = 1
+        reflectors[j] *= np.sqrt(factor)
+    reflectors[-1] = 0
+
+
+def tridiagonal_values(diagonal: Floats, beside: Floats, first: int, bits: int, values: Floats) -> None:
+    """Eigenvalues of a tridiagonal matrix of norm up to 1, from the `first` largest down, to at least so many bits.
+
+    A negative one is given as 0.
+    """
+    from scipy.linalg import eigvalsh_tridiagonal
+
+    ascending = eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf")
+    values[:] = np.maximum(ascending[::-1][first : first + len(values)], 0)
+
+
+def tridiagonal_vectors(diagonal: Floats, beside: Floats, values: Floats, vectors: Floats) -> None:
+    """A unit eigenvector for each eigenvalue of a tridiagonal matrix. Close eigenvalues can get much the same one."""
+
+    def pivots(shifted: Floats, couplings: Floats) -> Floats:
+        rows = shifted.copy()
+        for i, row in enumerate(rows):
+            if i:
+                row -= couplings[i - 1] ** 2 / rows[i - 1]
+            row[np.abs(row) < 1e-100] = 1e-100
+        return rows
+
+    shifted = diagonal[:, None] - values
+    down = pivots(shifted, beside)
+    up = pivots(shifted[::-1], beside[::-1])[::-1]
+    twists = np.abs(down + up - shifted).argmin(axis=0)
+    entries = np.zeros(shifted.shape)
+    entries[twists, np.arange(len(values))] = 1
+    for i in reversed(range(len(beside))):
+        entries[i] -= np.where(i < twists, beside[i] / down[i] * entries[i + 1], 0)
+    for i in range(len(beside)):
+        entries[i + 1] -= np.where(i >= twists, beside[i] / up[i + 1] * entries[i], 0)
+    entries[np.abs(entries) < 1e-30] = 0
+    vectors[:] = (entries / np.linalg.norm(entries, axis=0)).T

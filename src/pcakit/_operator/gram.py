@@ -1,14 +1,17 @@
 """A Gram matrix summed over blocks, together with a measure of its rounding."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pcakit._base import ROWS, Floats, Workers
+from pcakit._base import Floats, Workers
 from pcakit._base.arithmetic import largest
 from pcakit._base.devices import Device
-from pcakit._blocks import Block, DenseBlock
+from pcakit._base.sharing import ALONE, MOVE_WORK, in_strips
+from pcakit._blocks import Block
 
 #: The unit roundoffs of float64 and of float32.
 ROUNDOFF = 2.0**-53
@@ -22,12 +25,10 @@ _MAX_FLOAT32_ERROR = 1e-4
 #: The kernels add up to so many products before they add those to the total.
 _RUN = 256
 #: So many rows of a large matrix are worked on at a time, so that no temporary is its size.
-_STRIP = 256
+_STRIP = 128
 _LOWER_TRIANGLE = np.tri(_STRIP, dtype=bool)
 #: So many rank-one corrections are gathered before they are applied in one product.
 _MAX_PENDING = 128
-#: So many multiplications are worth waking a thread for.
-_THREAD_WORK = 4e6
 
 
 class CellNoise(NamedTuple):
@@ -49,24 +50,8 @@ class Gram:
     rounding: float
     single: bool = False  # whether it was summed in float32
     noise: CellNoise | None = None  # if its cells were rounded to 16 bits
-
-    def times(self, vectors: Floats, workers: Workers) -> Floats:
-        """The product vectors · matrix, on our own threads, which unlike BLAS's lose little when a core is busy."""
-        size = len(self.matrix)
-        if size < _STRIP:
-            return np.asarray(vectors.dot(self.matrix))
-        width = len(vectors)
-        n_bands = int(np.clip(size * size * width // _THREAD_WORK, 1, workers.threads))
-        band_rows = -(-size // n_bands)  # rounded up
-        vectors = np.ascontiguousarray(vectors)
-        product = np.zeros((size, width))
-
-        def fill(_: None, first: int) -> None:
-            band = DenseBlock(self.matrix[first : first + band_rows], axis=ROWS, start=first, weights=None)
-            band.multiply(vectors, product[band.lines], band.row_weights(), None, single=False)
-
-        workers.deal(range(0, size, band_rows), [None] * n_bands, fill)
-        return product.T.copy()
+    #: The matrix is that of lines whose weights are off by up to this share.
+    skew: float = 0.0
 
     def add_outer(self, vector: Floats) -> None:
         """Adds the outer product of the vector with itself, in place."""
@@ -74,10 +59,14 @@ class Gram:
             self.matrix[first : first + _STRIP] += vector[first : first + _STRIP, None] * vector
         self.magnitude = self.magnitude + vector**2
 
-    def rescale(self, factor: Floats) -> None:
+    def rescale(self, factor: Floats, workers: Workers = ALONE) -> None:
         """Multiplies the matrix by diag(factor) on both sides, in place."""
-        self.matrix *= factor[:, None]
-        self.matrix *= factor
+
+        def rescale_rows(rows: slice) -> None:
+            self.matrix[rows] *= factor[rows, None]
+            self.matrix[rows] *= factor
+
+        in_row_strips(self.matrix, workers, rescale_rows)
         self.magnitude = self.magnitude * factor * factor
         if noise := self.noise:
             self.noise = CellNoise(noise.variance * factor * factor, noise.left * factor, noise.right * factor)
@@ -146,7 +135,7 @@ class GramSum:
             device, total = self._by_device.popitem()
             self._upper += device.get(total)
 
-    def _apply_corrections(self) -> None:
+    def _apply_corrections(self, workers: Workers = ALONE) -> None:
         if self._coarseness is not None and self._single:
             self._applied += self._pending
         if len(self._pending) == 1 and len(self._upper) <= _STRIP:
@@ -155,17 +144,19 @@ class GramSum:
         elif self._pending:
             pairs = np.array(self._pending)
             left, right = pairs[:, 0], pairs[:, 1]
-            for first in range(0, len(self._upper), _STRIP):
-                strip = slice(first, first + _STRIP)
-                self._upper[strip, first:] += left[:, strip].T @ right[:, first:]
+
+            def correct_rows(rows: slice) -> None:
+                self._upper[rows, rows.start :] += left[:, rows].T @ right[:, rows.start :]
+
+            in_row_strips(self._upper, workers, correct_rows)
             self._pending = []
 
-    def finish(self) -> Gram | None:
+    def finish(self, workers: Workers = ALONE) -> Gram | None:
         """The whole matrix, or None if float32 overflowed or underflowed."""
         self._fetch()
-        self._apply_corrections()
+        self._apply_corrections(workers)
         matrix = self._upper
-        _mirror(matrix)
+        in_row_strips(matrix, workers, partial(mirror, matrix))
         magnitude = np.maximum(self._magnitude, self._diagonal)
         uses_float32 = self._single or self._coarseness is not None
         if uses_float32:
@@ -220,11 +211,17 @@ class GramSum:
         return Gram(self._upper, magnitude, rounding=SINGLE_ROUNDOFF, single=True, noise=noise)
 
 
-def _mirror(matrix: Floats) -> None:
-    """Copies the upper triangle onto the lower one."""
-    for first in range(0, len(matrix), _STRIP):
-        strip = slice(first, first + _STRIP)
-        corner = matrix[strip, strip]
-        np.copyto(corner, corner.T.copy(), where=_LOWER_TRIANGLE[: len(corner), : len(corner)])
-        if first:
-            matrix[strip, :first] = matrix[:first, strip].T
+def in_row_strips(matrix: Floats, workers: Workers, function: Callable[[slice], None]) -> None:
+    """Calls the function on each strip of the matrix's rows."""
+    if len(matrix) <= _STRIP:
+        function(slice(0, len(matrix)))
+    else:
+        in_strips(len(matrix), _STRIP, MOVE_WORK * matrix.size, workers, function)
+
+
+def mirror(matrix: Floats, rows: slice) -> None:
+    """Fills the lower triangle of these rows from the upper triangle."""
+    corner = matrix[rows, rows]
+    np.copyto(corner, corner.T.copy(), where=_LOWER_TRIANGLE[: len(corner), : len(corner)])
+    if rows.start:
+        matrix[rows, : rows.start] = matrix[: rows.start, rows].T

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, other, tuning
 from pcakit._base.record import record
 from pcakit._blocks import Block, BlockSize
+from pcakit._operator.genotype_gram import genotype_gram
 from pcakit._operator.gram import Gram, GramSum
 from pcakit._operator.low_rank import LowRank, OnDemand
 from pcakit._operator.piece import Piece
@@ -192,6 +193,10 @@ class PreparedMatrix:
 
     def gram(self, side: Axis, single: bool, rounded: bool = False) -> Gram:
         """AᵀA or AAᵀ, in float64 after all if float32 cannot hold it. With `rounded`, of cells at half the bits."""
+        if side == ROWS and single and self.reader.stays_packed:
+            shift = self.shift(single=False)
+            pieces = self.reader.gather(COLUMNS, lambda block: self.piece(block, shift, single=False))
+            return genotype_gram(pieces, self.resources.workers)
         length = self.size(side)
 
         def start() -> _UnscaledGram:
@@ -200,14 +205,16 @@ class PreparedMatrix:
         is_copied = self.reader.cost > 0
         state_bytes, size = self.reader.source.block_kind.gram_needs(length, is_copied)
         unscaled = self.fold(other(side), single, start, _UnscaledGram.add, _UnscaledGram.merge, state_bytes, size)
-        gram = unscaled.total.finish()
+        gram = unscaled.total.finish(self.resources.workers)
         if gram is None:
             return self.gram(side, single=False)
-        gram.rescale(unscaled.place_scale)
+        gram.rescale(unscaled.place_scale, self.resources.workers)
         return gram
 
     def as_float32(self) -> "PreparedMatrix":
-        """The same matrix on a centred float32 copy of the cells, which takes a pass to make."""
+        """The same matrix on a centred float32 copy of the cells, which takes a pass to make. Bytes need none."""
+        if byte_source := self.reader.byte_source:
+            return replace(self, reader=Reader(byte_source, self.resources, self.reader.name))
         axis = self.reader.source.axes[0]
         lines = np.empty((self.size(axis), self.size(other(axis))), np.float32)
         weights = np.ones(self.size(ROWS))

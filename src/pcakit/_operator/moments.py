@@ -35,7 +35,9 @@ class RowSums(NamedTuple):
         else:
             factor[:] = 1
         shift = spread.mean
-        remainder = spread.mean_less(shift)  # what rounding took from the mean
+        if not self.standardised and block.seems_whole():
+            shift = np.rint(shift)  # about which small integers have exact sums, and far quicker ones
+        remainder = spread.mean_less(shift)
         if not self.centred:
             shift = 0 * shift
             remainder = 0 * remainder

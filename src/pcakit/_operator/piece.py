@@ -10,6 +10,14 @@ from pcakit._blocks import Block
 from pcakit._operator.gram import GramSum
 
 
+def term_corrections(a: Floats, c: Floats, s: Floats) -> tuple[Floats, Floats]:
+    """Rows whose leftᵀ right takes the term aᵀc out of MᵀM, given s = a M.
+
+    That is since (M − aᵀc)ᵀ(M − aᵀc) = MᵀM − sᵀc − cᵀ(s − a aᵀ c).
+    """
+    return -np.concatenate([s, c]), np.concatenate([c, s - np.dot(a @ a.T, c)])
+
+
 class Piece(NamedTuple):
     """Lines of A, or of Aᵀ, as P = diag(line_scale) (block − line_termsᵀ place_terms) diag(place_scale)."""
 
@@ -57,19 +65,14 @@ class Piece(NamedTuple):
             out[rows] += strip
 
     def add_gram(self, total: GramSum) -> None:
-        """Adds PᵀP to `total`, but leaves `place_scale` to the caller.
-
-        With M the scaled block, (M − aᵀc)ᵀ(M − aᵀc) = MᵀM − sᵀc − cᵀ(s − a aᵀ c), where s = a M.
-        """
+        """Adds PᵀP to `total`, but leaves `place_scale` to the caller."""
         a = self.line_scale * self.line_terms
         c = self.place_terms
         s = np.zeros(c.shape)
         s[0], _ = total.add(self.block, self.line_scale, a[0])
         if len(a) > 1:
             self.block.multiply(None, a[1:].T.copy(), self.line_scale, s[1:], single=False)
-        lefts = [*-s, *-c]
-        rights = [*c, *(s - np.dot(a @ a.T, c))]
-        for left, right in zip(lefts, rights, strict=True):
+        for left, right in zip(*term_corrections(a, c, s), strict=True):
             total.correct(left, right)
 
     def dense_strips(self, least_lines: int = 1) -> Iterator[Floats]:

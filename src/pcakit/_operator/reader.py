@@ -191,6 +191,11 @@ class Reader(Refusals):
         return self.working.block_kind.has_levels and not any(step.by_cell for step in self.steps)
 
     @property
+    def byte_source(self) -> Source | None:
+        """The source as 8-bit integers that the kernels multiply as they lie, if it holds such and no step acts."""
+        return self.source.as_bytes() if self.device.is_host and not self.steps else None
+
+    @property
     def device_room(self) -> float:
         """The bytes that the data leave of the card. Blocks may take a quarter of them, and a solver half."""
         total = self.device.memory

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pcakit._base import COLUMNS, ROWS, Axis, other
-from pcakit._solvers.eigen import FEW_VECTORS, suits_lanczos
+from pcakit._base import COLUMNS, ROWS, Axis, other, tuning
+from pcakit._solvers.eigen import suits_float32, suits_lanczos
 from pcakit._solvers.goal import Count
 from pcakit._solvers.krylov import KrylovSettings
 
@@ -37,6 +37,8 @@ _CACHE = 1e6
 _SPARSE_ENTRY = 2e-9  # seconds for both products of one entry with a cache line of vectors
 _PACKED_CALL = 2.2e-10  # the same for one genotype
 _AMX_CALL = 1e-10  # and with AMX
+_QUARTET_PAIR = 4.4e-12  # seconds to add one variant to one entry of the samples' Gram matrix
+_QUARTET_GAP = 6e-11  # and for one missing call to meet one sample
 _SPARSE_LINE = 3e-8  # seconds for the scores of one compressed line, however short
 _SCATTER = 2.5e-9  # seconds to add one pair of entries to a Gram matrix
 _TILED = 3e-11  # and for one entry to meet one place in tiles, where a few places hold many of the entries
@@ -64,6 +66,10 @@ class Problem(NamedTuple):
     kernels: str = "avx2"
     #: Whether Krylov may iterate on a float32 copy.
     may_use_float32: bool = False
+    #: Whether the cells are 8-bit integers, which Krylov may multiply in float32 as they lie.
+    in_bytes: bool = False
+    #: The share of the calls that are missing, if the cells are genotypes.
+    gap_share: float = 0
     #: The bytes that a solver may take on the card, if the work is done on one.
     device_memory: float = math.inf
 
@@ -132,30 +138,39 @@ def _gram_seconds(p: Problem, size: int) -> float:
     return p.cells * (min(by_pairs, by_tiles) + 1e-8) + 2e-8 * size**2
 
 
-def _eigen_seconds(p: Problem, size: int, whole_spectrum: bool) -> float:
+def _genotype_gram_seconds(p: Problem) -> float:
+    """The time that one core takes to sum the samples' Gram matrix in tables."""
+    n_lines = p.n_columns + 4000  # with the spare places of strips that are not full
+    per_sample = n_lines * (p.n_rows / 2 + 300) * _QUARTET_PAIR + p.gap_share * p.cells * _QUARTET_GAP
+    return p.n_rows * per_sample + 1e-8 * p.n_rows**2
+
+
+def _eigen_seconds(p: Problem, size: int) -> float:
     """The time to find the leading eigenpairs of a matrix of this order."""
     k = p.likely_count
-    by_lapack = size**3 * (0.8e-10 + (0.5e-10 if whole_spectrum else 0) + 0.5e-10 * k / size) + 3e-8 * size**2
-    speed = 2 if p.single and k <= size / 4 else 1
-    useful_threads = min(p.threads, 4, max(1, size // 1200))
-    by_lapack /= speed * math.pow(useful_threads, 0.6)
+    itemsize = 4 if suits_float32(size, p.wanted, p.single) else 8
+    reducing = 6.5e-12 * itemsize * size**3
+    if itemsize * size**2 > tuning.SWEPT_BYTES:  # by LAPACK, which has threads
+        reducing *= 1.5 / math.pow(min(p.threads, 4, max(1, size // 1200)), 0.6)
+    by_reduction = reducing + size * (2.5e-8 * size + 6e-11 * k * (size + k)) / min(p.threads, 1 + size // 500)
     if p.wanted.share is None and suits_lanczos(size, k, p.single):
-        by_lanczos = 0.015 + 6e-10 * size**2 * (20 + k / 3) / min(p.threads, 4)
-        return min(by_lapack, by_lanczos)
-    return by_lapack
+        by_lanczos = 0.01 + (4e-10 if p.single else 7e-10) * size**2 * (20 + k / 3) / min(p.threads, 4)
+        return min(by_reduction, by_lanczos)
+    return by_reduction
 
 
 def direct_estimate(p: Problem, side: Axis) -> Estimate:
     """The cost of the covariance solver on the COLUMNS side, or of the Gram solver on the ROWS side."""
     size = p.size(side)
     k = p.likely_count
-    whole_spectrum = p.wanted.share is not None or k > FEW_VECTORS * size
-    seconds = (_gram_seconds(p, size) + p.read_seconds) / p.threads + _eigen_seconds(p, size, whole_spectrum)
+    in_tables = p.packed and p.single and side == ROWS
+    summing = _genotype_gram_seconds(p) if in_tables else _gram_seconds(p, size)
+    seconds = (summing + p.read_seconds) / p.threads + _eigen_seconds(p, size)
     if side == ROWS:
         seconds += product_seconds(p, k) / 2 + product_seconds(p, 4)
     if p.density is not None and side in p.axes:
         seconds += 1.5e-8 * p.cells  # slicing across the compressed lines
-    n_matrices = 4.2 if whole_spectrum else 2.2
+    n_matrices = 4.2 if p.wanted.share is not None or k > size / 5 else 2.2
     return Estimate(seconds, 8 * size**2 * n_matrices + 24 * k * p.n_columns)
 
 
@@ -182,7 +197,7 @@ def _krylov_choice(p: Problem, side: Axis, width: int) -> KrylovChoice:
     if p.axes[0] == side:
         product *= 1.2  # the vectors run across the layout in memory
     step = product + basis * space * (8 / _BANDWIDTH + 2 * width / p.rates.thin_flops) + 3e-8 * width * space
-    seconds = steps * step + 3 * product_seconds(p, 4) + 5 * 2e-10 * basis**3
+    seconds = steps * step + 3 * product_seconds(p, 4) + 4 * (6e-11 * basis**3 + 5e-8 * basis**2)
     if side == ROWS:
         seconds += product_seconds(p, k) / 2
     # Lean bases restart more often, so only press them down to what a careful caller would spare.
@@ -202,6 +217,9 @@ def best_krylov(p: Problem) -> KrylovChoice:
 
 def krylov_on_copy(p: Problem) -> KrylovChoice | None:
     """The best Krylov run on a float32 copy. None unless that is allowed, and the budget has room for it twice over."""
+    if p.in_bytes and p.max_passes >= 60:
+        estimate, settings = best_krylov(p._replace(single=True, read_seconds=0, axes=p.axes[:1]))
+        return KrylovChoice(Estimate(estimate.seconds + 2 * product_seconds(p, 4), estimate.bytes), settings)
     copy_bytes = p.nbytes / 2
     if not p.may_use_float32 or p.max_passes < 60 or copy_bytes > p.memory / 2:
         return None

@@ -11,7 +11,7 @@ from pcakit._solvers.eigen import leading
 from pcakit._solvers.evidence import NOISE, audited, from_row_side
 from pcakit._solvers.goal import Goal, RowSizes, Solution
 from pcakit._solvers.operator import Operator
-from pcakit._solvers.rounding import noise_residuals
+from pcakit._solvers.rounding import noise_residuals, noise_value_errors
 from pcakit._solvers.tail import Tail
 
 
@@ -20,20 +20,24 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     pairs = leading(gram, goal, workers)
     values, vectors = pairs.values, pairs.vectors
     top = float(values[0])
-    residuals = pairs.residuals
+    residuals = value_errors = pairs.residuals
     if gram.noise is not None:
-        residuals = residuals + noise_residuals(gram, values, vectors)
+        from_noise = noise_residuals(gram, values, vectors)
+        residuals = residuals + from_noise
+        value_errors = value_errors + np.minimum(from_noise, noise_value_errors(gram, values, vectors, pairs.tail))
+    if gram.skew:  # which moves each eigenvalue by no more than its own share (Ostrowski)
+        residuals = residuals + gram.skew * np.sqrt(values * top)
+        value_errors = value_errors + gram.skew * values
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
     scattered = np.sqrt(gram.rounding**2 * sum_of(gram.magnitude) * np.square(vectors).dot(gram.magnitude))
-    residuals = residuals + scattered
     following = np.sqrt(values * (gram.rounding**2 * top))
     is_kept = solver == "covariance" and len(gram.matrix) <= tuning.KEPT_ORDER and gram.noise is None
     return Solution(
         solver,
         values,
         vectors,
-        residuals=residuals + gram.rounding * top,
-        value_errors=residuals + scattered + following,
+        residuals=residuals + scattered + gram.rounding * top,
+        value_errors=value_errors + 2 * scattered + following,
         tail=pairs.tail,
         matrix=gram.matrix if is_kept else None,
     )

@@ -1,24 +1,30 @@
-"""The leading eigenpairs of an explicit matrix: by Lanczos where a few stand out, and else by LAPACK."""
+"""The leading eigenpairs of an explicit matrix: by Lanczos where a few stand out, else by its tridiagonal form."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from pcakit._base import COLUMNS, Array, Floats, Workers, tuning
-from pcakit._operator import ROUNDOFF, Gram
-from pcakit._solvers.evidence import NOISE
+from pcakit._base.sharing import MOVE_WORK, in_bands, product
+from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF, Gram
+from pcakit._solvers.evidence import NOISE, PROBES
 from pcakit._solvers.goal import Count, Goal, Solution
 from pcakit._solvers.krylov import KrylovSettings, Symmetric, lanczos_pairs
-from pcakit._solvers.linalg import orthonormal, row_norms
+from pcakit._solvers.linalg import orthonormal, row_norms, times_symmetric
 from pcakit._solvers.tail import BLURRED_SHARE, Tail
+from pcakit._solvers.tridiagonal import eigensystem
 
-#: Up to this share of the eigenvectors, inverse iteration finds them sooner than divide and conquer finds all.
-FEW_VECTORS = 1 / 5
+#: A bound from probes will do for a residual, if it is below this share of what the goal allows.
+_PROBED_SHARE = 0.01
 
 
 def suits_lanczos(size: int, k: int, single: bool) -> bool:
-    return size >= tuning.LANCZOS_ORDER + (10 if single else 5) * k
+    return size >= tuning.LANCZOS_ORDER + (7 if single else 5) * k
+
+
+def suits_float32(size: int, count: Count, single: bool) -> bool:
+    """Whether to reduce a matrix of float32 sums in float32."""
+    return single and size >= tuning.SINGLE_ORDER and count.share is None and count.max_count <= size / 4
 
 
 def leading(gram: Gram, goal: Goal, workers: Workers) -> Solution:
@@ -26,112 +32,100 @@ def leading(gram: Gram, goal: Goal, workers: Workers) -> Solution:
     return _by_lanczos(gram, goal, workers) or _in_float32(gram, goal, workers) or _in_float64(gram, goal, workers)
 
 
-def _measured(values: Floats, vectors: Floats, product: Floats, tail: Tail) -> Solution:
-    residuals = row_norms(product - values[:, None] * vectors) + NOISE * values[0]
+def _solution(values: Floats, vectors: Floats, residuals: Floats, tail: Tail) -> Solution:
+    residuals = residuals + NOISE * values[0]
     return Solution("", values, vectors, residuals=residuals, value_errors=residuals, tail=tail)
 
 
+def _residuals(matrix: Floats, values: Floats, vectors: Floats, workers: Workers) -> Floats:
+    return row_norms(times_symmetric(vectors, matrix, workers) - values[:, None] * vectors)
+
+
+def _as_float32(matrix: Floats, workers: Workers) -> Array:
+    copy = np.empty(matrix.shape, np.float32)
+    in_bands(len(matrix), 2 * MOVE_WORK * matrix.size, workers, lambda rows: np.copyto(copy[rows], matrix[rows]))
+    return copy
+
+
 def _by_lanczos(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
-    """The eigenpairs, to well within the tolerance. None once LAPACK would be as quick."""
+    """The eigenpairs, to well within the tolerance. None once the tridiagonal form would be as quick."""
     size = len(gram.matrix)
     k, share = goal.count
     if share is not None or not suits_lanczos(size, k, gram.single):
         return None
+    iterated = _as_float32(gram.matrix, workers) if gram.single else gram.matrix
     matrix = Symmetric(
-        apply=lambda vectors: gram.times(vectors, workers),
+        apply=lambda vectors: times_symmetric(vectors, iterated, workers),
         size=size,
-        roundoff=max(ROUNDOFF, gram.rounding / 4),
+        roundoff=max(SINGLE_ROUNDOFF / 4 if gram.single else ROUNDOFF, gram.rounding / 4),
         memory=np.inf,
+        workers=workers,
     )
     settings = KrylovSettings(
         side=COLUMNS,
         width=8,
-        step_seconds=4e-4 + 5e-10 * size**2,
+        step_seconds=4e-4 + 4e-11 * iterated.nbytes,
         max_basis=size // 2,
         max_steps=size // 16,
-        quits_if_flat=size < 2000,
+        quits_if_flat=size < 1400,
     )
-    aim = goal.aim / (30 if gram.single else 1000)
+    aim = goal.aim / (10 if gram.single else 1000)
     solution, _ = lanczos_pairs(matrix, replace(goal, aim=aim), settings, max(1, settings.max_steps))
-    # It resolves a variance only to about ε λ₁, where LAPACK does better on a graded matrix.
-    if solution.cut_short or 100 * NOISE * solution.values[0] > goal.tol * solution.values[-1]:
+    values, vectors = solution.values, solution.vectors
+    # It resolves a variance only to about ε λ₁, where the reduction does better on a graded matrix.
+    if solution.cut_short or 100 * NOISE * values[0] > goal.tol * values[-1]:
         return None
-    return _measured(solution.values, solution.vectors, gram.times(solution.vectors, workers), solution.tail)
+    if gram.single:
+        return _refined(gram.matrix, vectors, solution.tail, goal, workers)
+    return _solution(values, vectors, _residuals(gram.matrix, values, vectors, workers), solution.tail)
 
 
 def _in_float32(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
-    """The eigenpairs by LAPACK in float32, or None where that does not pay or falls short.
+    """The eigenpairs from a reduction in float32, or None where that does not pay or falls short."""
+    if not suits_float32(len(gram.matrix), goal.count, gram.single):
+        return None
+    system = eigensystem(gram.matrix, goal.count, workers, single=True)
+    vectors = orthonormal(system.vectors(workers).astype(float), workers)
+    return _refined(gram.matrix, vectors, Tail.of(system.values[len(vectors) :]), goal, workers)
+
+
+def _refined(matrix: Floats, vectors: Floats, tail: Tail, goal: Goal, workers: Workers) -> Solution | None:
+    """The best eigenpairs in the span of vectors that were found in float32, or None if they fall short.
 
     Most of each residual lies along the larger components, and Rayleigh–Ritz in float64 takes that out.
     """
-    size = len(gram.matrix)
-    k, share = goal.count
-    wants_few = share is None and k <= size / 4
-    if not gram.single or size < tuning.LANCZOS_ORDER or not wants_few:
+    if tail.variance.sum() < BLURRED_SHARE:
         return None
-    spectrum, vectors = _by_tridiagonal(gram.matrix, goal.count, np.float32, workers)
-    if spectrum[k:].sum() < BLURRED_SHARE:
-        return None
-    with workers.lapack(k, size):
-        vectors = orthonormal(vectors.astype(float))
-    product = gram.times(vectors, workers)
-    with workers.lapack(k):
-        values, rotation = np.linalg.eigh(product @ vectors.T)
-    with workers.lapack(k, size):
-        rotation = rotation.T[::-1].copy()
-        solution = _measured(np.maximum(values[::-1], 0), rotation @ vectors, rotation @ product, Tail.of(spectrum[k:]))
-    return solution if (solution.residuals <= goal.tol / 3 * solution.values).all() else None
+    images = times_symmetric(vectors, matrix, workers)
+    values = np.vecdot(images, vectors)
+    residuals = row_norms(images - values[:, None] * vectors)
+    is_good_already = (residuals <= goal.tol / 10 * values).all() and (np.diff(values) <= 0).all()
+    if not is_good_already:
+        projected = product(images, vectors.T, workers)
+        system = eigensystem((projected + projected.T) / 2, Count(len(vectors)), workers)
+        values = system.values
+        rotation = np.ascontiguousarray(system.vectors(workers))
+        vectors = product(rotation, vectors, workers)
+        residuals = row_norms(product(rotation, images, workers) - values[:, None] * vectors)
+    solution = _solution(values, vectors, residuals, tail)
+    return solution if (solution.residuals <= goal.tol / 3 * values).all() else None
 
 
 def _in_float64(gram: Gram, goal: Goal, workers: Workers) -> Solution:
-    size = len(gram.matrix)
-    if size <= 200 or (size < 600 and goal.count.max_count > size / 6):  # not worth importing SciPy for
-        spectrum, all_vectors = np.linalg.eigh(gram.matrix)
-        spectrum = np.maximum(spectrum[::-1], 0)
-        vectors = all_vectors.T[::-1][: goal.count.among(spectrum)].copy()
-    else:
-        spectrum, vectors = _by_tridiagonal(gram.matrix, goal.count, np.float64, workers)
-    k = len(vectors)
-    return _measured(spectrum[:k], vectors, gram.times(vectors, workers), Tail.of(spectrum[k:]))
+    matrix = gram.matrix
+    system = eigensystem(matrix, goal.count, workers)
+    vectors = system.vectors(workers)
+    values, left_out = system.values[: len(vectors)], system.values[len(vectors) :]
+    if len(vectors) * matrix.size <= tuning.CHEAP_MEASURE:
+        return _solution(values, vectors, _residuals(matrix, values, vectors, workers), Tail.of(left_out))
 
-
-def _by_tridiagonal(matrix: Floats, count: Count, dtype: Any, workers: Workers) -> tuple[Floats, Array]:
-    """Every eigenvalue, descending, and the vectors that the count asks for. Only those are transformed back."""
-    from scipy.linalg import lapack
-
-    size = len(matrix)
-    store = np.zeros(size * size + 1, dtype)
-    store[:-1] = matrix.ravel()
-    tridiagonalise = lapack.ssytrd if dtype == np.float32 else lapack.dsytrd
-    reflect = lapack.sormqr if dtype == np.float32 else lapack.dormqr
-    with workers.lapack(size):
-        square = store[:-1].reshape(size, size).T
-        _, diagonal, beside, factors, _ = tridiagonalise(square, lower=True, lwork=64 * size, overwrite_a=True)
-        spectrum, inner = _tridiagonal_pairs(diagonal.astype(float), beside.astype(float), count)
-    # The reflectors act on all but the first coordinate. One place on, the same memory holds them as QR would.
-    reflectors = store[1 : 1 + size * (size - 1)].reshape(size - 1, size).T
-    vectors = np.zeros((inner.shape[1], size + 1), dtype)
-    vectors[:, :-1] = np.where(np.abs(inner) > np.finfo(dtype).eps ** 2, inner, 0).T  # subnormal numbers are slow
-    reflectors[-1] = 0
-    with workers.lapack(size, len(vectors)):
-        workspace = 64 * len(vectors) + 65 * 64
-        moved = reflect("L", "N", reflectors, factors, vectors[:, 1:].T, workspace)[0]
-    vectors[:, 1:] = moved.T
-    return spectrum, vectors[:, :-1].copy()
-
-
-def _tridiagonal_pairs(diagonal: Floats, beside: Floats, count: Count) -> tuple[Floats, Array]:
-    """A tridiagonal matrix's eigenpairs, in float64 since in float32 LAPACK would neglect couplings of 1e-6 λ₁."""
-    from scipy.linalg import eigh_tridiagonal, lapack
-
-    size = len(diagonal)
-    k = count.max_count
-    if count.share is None and k <= FEW_VECTORS * size:
-        values, failed = lapack.dsterf(diagonal, beside)
-        vectors, unsettled = lapack.dstein(diagonal, beside, values[-k:], np.ones(size, "i"), np.full(size, size, "i"))
-        # Inverse iteration can lose its way among many tied eigenvalues.
-        if not (failed or unsettled) and np.abs(vectors.T @ vectors - np.eye(k)).max() < 1e-13:
-            return np.maximum(values[::-1], 0), vectors[:, ::-1]
-    values, vectors = eigh_tridiagonal(diagonal, beside)
-    values = np.maximum(values[::-1], 0)
-    return values, vectors[:, ::-1][:, : count.among(values)]
+    # Gaussian mixtures of the vectors estimate the root sum of squares of the residuals, which bounds each.
+    mixture = np.random.default_rng([goal.seed, 2]).standard_normal((2 * PROBES, len(values)))
+    mixed, expected = np.split(product(np.vstack([mixture, mixture * values]), vectors, workers), 2)
+    missed = times_symmetric(mixed, matrix, workers) - expected
+    bound = 2 * np.sqrt(np.mean(row_norms(missed) ** 2))
+    residuals = np.full(len(values), bound)
+    is_small = bound > _PROBED_SHARE * goal.tol * values
+    if is_small.any():
+        residuals[is_small] = _residuals(matrix, values[is_small], vectors[is_small], workers)
+    return _solution(values, vectors, residuals, Tail.of(left_out))

@@ -15,7 +15,7 @@ NOISE = 8 * ROUNDOFF
 #: Over λ₁, the variance below which even an SVD's answer is rounding.
 UNRESOLVED = 1e-22
 #: The Gaussian mixtures of the vectors that are measured, where measuring them all is dear.
-_PROBES = 4
+PROBES = 4
 #: Over the tolerance, the largest bound that is worth measuring.
 _NEAR_MISS = 100
 #: Over the tolerance, the largest measured error that a power step may mend.
@@ -36,8 +36,7 @@ def from_row_side(operator: Operator, solution: Solution, single: bool) -> Solut
     Aᵀ magnifies what u holds of the larger components. Orthogonalising in order takes that out again.
     """
     carried = operator.carry(COLUMNS, solution.vectors, single)
-    with operator.resources.workers.lapack(*carried.shape):
-        return replace(solution, vectors=orthonormal(carried), row_vectors=solution.vectors)
+    return replace(solution, vectors=orthonormal(carried, operator.resources.workers), row_vectors=solution.vectors)
 
 
 def audited(operator: Operator, solution: Solution, goal: Goal, expected: Floats | None = None) -> Solution:
@@ -48,11 +47,11 @@ def audited(operator: Operator, solution: Solution, goal: Goal, expected: Floats
     each term.
     """
     values, vectors = solution.values, solution.vectors
-    if len(values) <= 2 * _PROBES or operator.work(len(values)) <= tuning.CHEAP_AUDIT:
+    if len(values) <= 2 * PROBES or operator.work(len(values)) <= tuning.CHEAP_AUDIT:
         residuals = row_norms(operator.apply(COLUMNS, vectors, single=False) - values[:, None] * vectors)
     else:
         yardstick = goal.yardstick(values)
-        mixture = np.random.default_rng([goal.seed, 1]).standard_normal((_PROBES, len(values))) / yardstick
+        mixture = np.random.default_rng([goal.seed, 1]).standard_normal((PROBES, len(values))) / yardstick
         missed = operator.apply(COLUMNS, mixture @ vectors, single=False) - (mixture * values) @ vectors
         residuals = np.zeros(len(values))
         if expected is not None:
@@ -94,7 +93,7 @@ def polished(operator: Operator, solution: Solution, goal: Goal) -> Solution | N
         return None
     mended, product = _rayleigh_ritz(operator, solution)
     if not goal.is_met(mended) and goal.errors(mended).max() <= _POWER_GAIN * goal.tol:
-        mended = refined(operator, replace(mended, vectors=orthonormal(product)))
+        mended = refined(operator, replace(mended, vectors=orthonormal(product, operator.resources.workers)))
     return mended if goal.is_met(mended) else None
 
 

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Axis, Floats, InputError, in_bytes, option, other
+from pcakit._base import COLUMNS, ROWS, Axis, Floats, InputError, Workers, in_bytes, option, other
+from pcakit._base.sharing import in_strips, product
 from pcakit._operator import ROUNDOFF, SINGLE_ROUNDOFF
 from pcakit._solvers.evidence import audited, from_row_side, passes_left
-from pcakit._solvers.goal import PROMISED_SHARE, Goal, Solution
-from pcakit._solvers.linalg import orthonormal, row_norms
+from pcakit._solvers.goal import PROMISED_SHARE, Count, Goal, Solution
+from pcakit._solvers.linalg import orthonormal, part_within, row_norms
 from pcakit._solvers.operator import Operator
 from pcakit._solvers.tail import Quadrature
+from pcakit._solvers.tridiagonal import Eigensystem, eigensystem
 
 #: Where the spectrum is almost flat, any vector has a small residual. A larger value needs a few steps to show.
 _LEAST_STEPS = 5
@@ -39,13 +41,18 @@ class Symmetric(NamedTuple):
     size: int
     roundoff: float
     memory: float  # for the basis
+    workers: Workers
     aspect: float = 1.0  # the size over that of the data's other side
 
 
 class _Ritz(NamedTuple):
-    values: Floats
-    rotation: Floats  # a row for each value: its vector is that row times the basis
-    coupling: Floats  # its residual is that row times the next block
+    system: Eigensystem  # of the projection: a Ritz vector is one of its vectors times the basis
+    coupling: Floats  # a row for each value: its residual is that row times the next block
+    start_weights: Floats  # how much of the first block lies along each vector
+
+    @property
+    def values(self) -> Floats:
+        return self.system.values
 
 
 class _Outcome(NamedTuple):
@@ -61,6 +68,7 @@ class _Lanczos:
         self._apply = matrix.apply
         self._space = matrix.size
         self._rng = rng
+        self._workers = matrix.workers
         self._store = np.empty((0, self._space))
         self._projection = np.zeros((0, 0))  # H, of which the lower triangle is kept
         self._coupled_from = 0  # the first basis vector that the next block is coupled to
@@ -68,7 +76,7 @@ class _Lanczos:
         self._width = width
         self._unrestarted: _Ritz | None = None
         self.size = 0
-        self.next = orthonormal(rng.standard_normal((width, self._space)))
+        self.next = orthonormal(rng.standard_normal((width, self._space)), self._workers)
 
     @property
     def basis(self) -> Floats:
@@ -84,15 +92,15 @@ class _Lanczos:
             self._store = store
             self._projection = np.pad(self._projection, (0, len(store) - len(self._projection)))
         self._store[first : self.size] = self.next
-        product = self._apply(self.next)
+        images = self._apply(self.next)
         coupled = self._store[self._coupled_from : self.size]
-        coefficients = product @ coupled.T
-        product = product - coefficients @ coupled
+        coefficients = product(images, coupled.T, self._workers)
+        images = images - product(coefficients, coupled, self._workers)
         self._projection[first : self.size] = 0
         self._projection[first : self.size, self._coupled_from : self.size] = coefficients
         self._coupled_from = first
-        self.next = self._new_directions(product)
-        self._last_coupling = product @ self.next.T
+        self.next = self._new_directions(images)
+        self._last_coupling = product(images, self.next.T, self._workers)
 
     def _new_directions(self, rows: Floats) -> Floats:
         """An orthonormal block normal to the basis that spans what `rows` adds to it, filled up at random."""
@@ -102,36 +110,42 @@ class _Lanczos:
         if room < len(rows):
             rows = self._rng.standard_normal((room, self._space))
         while True:
-            rows = orthonormal(rows)
-            rows -= (rows @ self.basis.T) @ self.basis
-            survived, directions = np.linalg.eigh(rows @ rows.T)
+            rows = orthonormal(rows, self._workers)
+            rows -= part_within(rows, self.basis, self._workers)
+            survived, directions = np.linalg.eigh(product(rows, rows.T, self._workers))
             if survived[0] > 0.5:
-                return np.asarray((directions / np.sqrt(survived)).T @ rows)
+                return product((directions / np.sqrt(survived)).T, rows, self._workers)
             # A direction inside the basis means that an invariant subspace was found: go on elsewhere.
             rows = directions.T @ rows
             lost = survived < 1e-12
             rows[lost] = self._rng.standard_normal((int(lost.sum()), self._space))
 
     def ritz(self) -> _Ritz:
-        values, vectors = np.linalg.eigh(self._projection[: self.size, : self.size])
-        rotation = vectors.T[::-1].copy()
-        coupling = rotation[:, self._coupled_from :] @ self._last_coupling
-        return _Ritz(np.maximum(values[::-1], 0), rotation, coupling)
+        lower = np.tril(self._projection[: self.size, : self.size])
+        system = eigensystem(lower + np.tril(lower, -1).T, Count(self.size), self._workers)
+        ends = system.entries(np.r_[: self._width, self._coupled_from : self.size], self._workers)
+        coupling = ends[:, self._width :] @ self._last_coupling
+        return _Ritz(system, coupling, start_weights=np.square(ends[:, : self._width]).sum(axis=1))
+
+    def ritz_vectors(self, ritz: _Ritz, count: int) -> Floats:
+        return product(ritz.system.vectors(self._workers, count), self.basis, self._workers)
 
     def quadrature(self, ritz: _Ritz) -> Quadrature:
         """The spectrum as this run has seen it."""
         if self._unrestarted is not None:  # a restart loses the start block, so the last look before one serves
             ritz = self._unrestarted
-        start_weights = np.square(ritz.rotation[:, : self._width]).sum(axis=1)
-        return Quadrature(ritz.values, row_norms(ritz.coupling), start_weights)
+        return Quadrature(ritz.values, row_norms(ritz.coupling), ritz.start_weights)
 
     def restart(self, ritz: _Ritz, keep: int) -> None:
         """Shrink the basis to this many leading Ritz vectors."""
         if self._unrestarted is None:
             self._unrestarted = ritz
-        for first in range(0, self._space, 8192):  # in strips, so the basis is not held twice
-            strip = slice(first, first + 8192)
-            self._store[:keep, strip] = ritz.rotation[:keep] @ self.basis[:, strip]
+        rotation = ritz.system.vectors(self._workers, keep)
+
+        def rotate(strip: slice) -> None:
+            self._store[:keep, strip] = rotation @ self.basis[:, strip]
+
+        in_strips(self._space, 512, keep * self.basis.size, self._workers, rotate)  # so the basis is not held twice
         self._projection[:keep, :keep] = np.diag(ritz.values[:keep])
         self.size = keep
         self._coupled_from = 0
@@ -169,12 +183,13 @@ def _outgrown(k: int, memory: float) -> InputError:
 def _steps_to_next_look(basis_size: int, shortfall: float, n_steps: int, step_seconds: float) -> int:
     """How long to put off the next test of convergence.
 
-    A step gains at most about a digit, so a costly look can wait until it might succeed.
+    A step gains at most about a digit, and far less in a run that is long already. A costly look can wait until it
+    might succeed.
     """
-    look_seconds = 2e-10 * basis_size**3 + 5e-8 * basis_size**2
+    look_seconds = 6e-11 * basis_size**3 + 5e-8 * basis_size**2
     look_steps = look_seconds / step_seconds
     digits_short = np.log10(max(1, shortfall))
-    wait = max(min(digits_short, 40 * look_steps), min(look_steps, n_steps / 2))
+    wait = max(min(digits_short, 40 * look_steps), min(3 * look_steps, n_steps * min(digits_short, 6) / 12))
     return max(1, int(wait))
 
 
@@ -228,13 +243,13 @@ def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps
     solution = Solution(
         "krylov",
         values=values,
-        vectors=ritz.rotation[:k] @ lanczos.basis,
+        vectors=lanczos.ritz_vectors(ritz, k),
         residuals=row_norms(ritz.coupling[:k]),
         value_errors=np.full(k, np.inf),
         tail=lanczos.quadrature(ritz).tail(trace=1.0, skip=k),
         cut_short=steps < 0 or doubtful,
     )
-    return solution, ritz.coupling[:k] @ lanczos.next
+    return solution, product(ritz.coupling[:k], lanczos.next, matrix.workers)
 
 
 def krylov(operator: Operator, goal: Goal, settings: KrylovSettings, single: bool, rounded: bool = False) -> Solution:
@@ -245,7 +260,7 @@ def krylov(operator: Operator, goal: Goal, settings: KrylovSettings, single: boo
     reserved = operator.passes(COLUMNS)  # to audit
     if side == ROWS:
         reserved += 1  # to carry across
-    affordable = (passes_left(operator, goal) - reserved) // operator.passes(side)
+    affordable = (passes_left(operator, goal) - reserved) // iterated.passes(side)
     steps = max(1, min(settings.max_steps, affordable))
     size = operator.size(side)
     matrix = Symmetric(
@@ -253,6 +268,7 @@ def krylov(operator: Operator, goal: Goal, settings: KrylovSettings, single: boo
         size=size,
         roundoff=SINGLE_ROUNDOFF if in_float32 else ROUNDOFF,
         memory=operator.resources.memory,
+        workers=operator.resources.workers,
         aspect=size / operator.size(other(side)),
     )
     solution, expected = lanczos_pairs(matrix, goal, settings, steps)

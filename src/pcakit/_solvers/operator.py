@@ -34,7 +34,7 @@ class Operator(Protocol):
         """AᵀA or AAᵀ, in float64 after all if float32 cannot hold it. With `rounded`, of cells at half the bits."""
 
     def as_float32(self) -> "Operator":
-        """This operator on a centred float32 copy of the cells, which takes a pass to make."""
+        """This operator on a centred float32 copy of the cells, which takes a pass to make. Bytes need none."""
 
     def triangle(self, side: Axis) -> Floats:
         """R with RᵀR = AᵀA or AAᵀ, found without squaring A."""

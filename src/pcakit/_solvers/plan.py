@@ -1,5 +1,6 @@
 """Picks a solver by estimated cost. Pure: it sees sizes, never data."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _FEW_COLUMNS = 128
 _ONE_PASS_COLUMNS = 4096
 #: Krylov's estimate is for a falling spectrum. A flat one takes so many times as long, at float32's tol and float64's.
 _FLAT_SINGLE, _FLAT_DOUBLE = 2.6, 4.0
+#: That is up to this size. Beyond it the gaps at the edge of noise shrink, and the steps grow as its cube root.
+_FLAT_SIZE = 1000
 #: Krylov's time counts so many times, since unlike a direct solver's it depends on the spectrum.
 _RISK = 1.2
 
@@ -134,6 +137,7 @@ def _handing_over(p: Problem, krylov: KrylovChoice, direct_seconds: float) -> Kr
     """Settings by which Krylov makes way for a direct solver: on seeing a flat spectrum, or on spending as much."""
     if_falling = krylov.estimate.seconds
     if_flat = if_falling * (_FLAT_SINGLE if p.single else _FLAT_DOUBLE)
+    if_flat *= math.cbrt(max(1, min(p.n_rows, p.n_columns) / _FLAT_SIZE))
     quits = direct_seconds < if_flat
     patience = 1.7 * if_falling if quits else 1.4 * if_flat
     steps = int(max(direct_seconds, patience) / krylov.settings.step_seconds)

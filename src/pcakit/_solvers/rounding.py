@@ -4,13 +4,17 @@ With independent errors E of variance w at each place, the matrix is off by Yᵀ
 residual whose covariance is ‖Yv‖² diag(w) + (v²·w) YᵀY, and which is close to Gaussian.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base import Floats
+from pcakit._base import Floats, Workers
+from pcakit._base.sharing import product
 from pcakit._operator import STRIP_ROUNDOFF, Gram
-from pcakit._solvers.tail import BLURRED_SHARE
+from pcakit._operator.gram import CellNoise
+from pcakit._solvers.goal import Count, Goal
+from pcakit._solvers.tail import BLURRED_SHARE, Tail
+from pcakit._solvers.tridiagonal import eigensystem
 
 #: The standard deviations that a bound lies beyond the typical length.
 #: Every variance here is itself too large by half, on average.
@@ -21,6 +25,10 @@ _NOISE_SHARE = 1 / 46300**2 / 4
 _STRIP_LINES = 1.3 * 512
 #: How much the largest square may grow with four times the lines. It is 1.45 for Gaussian cells, and 2.5 for t₃.
 _LIGHT_TAILS = 1.7
+#: Eigenvalues within this share of one another are close.
+_CLOSE = 0.003
+#: The share of all the eigenvalues that a forecast takes to be close to the last one kept.
+_CLOSE_SHARE = 0.01
 
 
 def _bound(trace: Floats, largest: Floats) -> Floats:
@@ -28,13 +36,19 @@ def _bound(trace: Floats, largest: Floats) -> Floats:
     return np.asarray(np.sqrt(trace) + _DEVIATIONS * np.sqrt(largest))
 
 
+def _summed_squares(noise: CellNoise, values: Floats, vectors: Floats) -> Floats:
+    """‖Yv‖² for each eigenvector. The corrections leftᵀ right came after the rounding, so it may exceed λ."""
+    corrections = np.einsum("ij,ij->j", noise.left @ vectors.T, noise.right @ vectors.T)
+    return np.asarray(values + np.maximum(-corrections, 0))
+
+
 def noise_residuals(gram: Gram, values: Floats, vectors: Floats, carried: bool = False) -> Floats:
     """Bounds on the residuals that rounding gives these eigenvectors u; or if `carried`, gives Aᵀu / √λ, for AAᵀ."""
     assert gram.noise is not None
-    noise, left, right = gram.noise
+    noise = gram.noise.variance
     total = float(gram.magnitude.sum())
-    # The corrections leftᵀ right came after the rounding, so ‖Yv‖² and the top of YᵀY may exceed the matrix's own.
-    squares = values + np.maximum(-np.einsum("ij,ij->j", left @ vectors.T, right @ vectors.T), 0)
+    squares = _summed_squares(gram.noise, values, vectors)
+    # The top of YᵀY too may exceed the matrix's own.
     top = float(values[0]) + max(0.0, total - float(gram.matrix.trace()))
     noise_along = np.square(vectors) @ noise
     largest = squares * noise.max() + noise_along * top
@@ -43,6 +57,31 @@ def noise_residuals(gram: Gram, values: Floats, vectors: Floats, carried: bool =
     squared_norm = np.vdot(gram.matrix, gram.matrix) + top**2 - values[0] ** 2
     trace = squares * (noise @ gram.magnitude) + noise_along * squared_norm
     return _bound(trace, largest * top) / np.sqrt(np.maximum(values, 1e-300))
+
+
+def noise_value_errors(gram: Gram, values: Floats, vectors: Floats, tail: Tail) -> Floats:
+    """Bounds on what rounding does to these eigenvalues. One is infinite where it cannot improve on the residual."""
+    assert gram.noise is not None
+    noise = gram.noise.variance
+    spectrum = np.r_[values, tail.values]
+    counts = np.r_[np.ones(len(values)), tail.variance / tail.values]
+    n_above = np.r_[0, np.cumsum(counts)]
+    first = np.searchsorted(-spectrum, -values * (1 + _CLOSE))
+    end = np.searchsorted(-spectrum, -values * (1 - 2 * _CLOSE)) + 1  # a node of the tail may reach above its mean
+    n_close = n_above[np.minimum(end, len(spectrum))] - n_above[first]
+    errors = _value_error(_summed_squares(gram.noise, values, vectors), noise, np.square(vectors) @ noise, n_close)
+    return np.where(errors < _CLOSE / 10 * values, errors, np.inf)
+
+
+def _value_error(value: Any, noise: Floats, noise_along: Any, n_close: Any) -> Any:
+    """A bound on an eigenvalue's error, which is far below its residual since that is spread over all directions.
+
+    Among m close eigenvalues the errors make a random symmetric matrix, whose norm is about 2 √m times an entry.
+    Any other eigenvalue moves this one by the square of their entry over their gap.
+    """
+    from_close = np.sqrt(2 * value * noise.max()) * (2 * np.sqrt(n_close) + _DEVIATIONS)
+    from_far = 2 * (noise.sum() + len(noise) * noise_along) / _CLOSE
+    return from_close + from_far
 
 
 def sample_size(k: int) -> int:
@@ -59,42 +98,49 @@ class _Forecast(NamedTuple):
     rest: float  # all the variance that follows it
 
 
-def _forecast(sample: Floats, k: int) -> _Forecast:
+def _forecast(sample: Floats, k: int, workers: Workers) -> _Forecast:
     held_out = sample[::3]
     lines = np.delete(sample, np.s_[::3], axis=0)
     is_tall = len(lines) > lines.shape[1]
-    sizes, vectors = np.linalg.eigh(lines.T @ lines if is_tall else lines @ lines.T)
-    if not sizes[-k] > 1e-9 * sizes[-1] > 0:
+    gram = product(lines.T, lines, workers) if is_tall else product(lines, lines.T, workers)
+    system = eigensystem(gram.astype(float), Count(k), workers, single=sample.dtype == np.float32)
+    sizes = system.values[:k]
+    if not sizes[-1] > 1e-9 * sizes[0] > 0:
         return _Forecast(directions=sample[:1], first=1, last=0, rest=0)
     # A sample's own eigenvalues are too large. Other lines' variance along its directions is not.
-    directions = vectors[:, -k:].T if is_tall else (vectors[:, -k:] / np.sqrt(sizes[-k:])).T @ lines
-    along = np.square(held_out @ directions.T).mean(axis=0)
-    rest = np.square(held_out).sum(axis=1).mean() - along.sum()
-    last = along.min() if k <= 8 else along[:8].mean()
-    return _Forecast(directions=directions[:8], first=along[-1], last=last, rest=rest)
+    directions = system.vectors(workers)
+    if not is_tall:
+        directions = product((directions / np.sqrt(sizes[:, None])).astype(lines.dtype), lines, workers)
+    along = np.square(product(held_out, directions.T, workers)).mean(axis=0)
+    rest = np.vecdot(held_out, held_out).mean() - along.sum()
+    last = along.min() if k <= 8 else along[-8:].mean()
+    return _Forecast(directions=directions[-8:], first=float(along[0]), last=float(last), rest=float(rest))
 
 
-def float32_promises_enough(sample: Floats, n_lines: int, k: int, tol: float) -> bool:
-    """Whether float32 sums of float64 cells should meet `tol`, by a few prepared lines. A mistake costs only time."""
-    directions, first, last, rest = _forecast(sample, k)
+def float32_promises_enough(sample: Floats, n_lines: int, goal: Goal, workers: Workers) -> bool:
+    """Whether float32 sums of float64 cells should meet the goal, by a few prepared lines. A mistake costs time."""
+    k = goal.count.max_count
+    directions, first, last, rest = _forecast(sample, k, workers)
     variance = np.square(sample).mean(axis=0)
     # The largest error that is measured on the diagonal is about twice the typical one, and the two are added.
     rounding = 3 * STRIP_ROUNDOFF / np.sqrt(max(1, n_lines / 256))
     scattered = np.sqrt(variance.sum() * (np.square(directions) @ variance).mean())
     has_tail = k == len(variance) or rest >= 2 * BLURRED_SHARE * variance.sum()
-    return bool(has_tail and rounding * (first + scattered) <= 0.7 * tol * last)
+    return bool(has_tail and rounding * (first + scattered) <= 0.7 * goal.tol * last)
 
 
-def int16_promises_enough(sample: Floats, n_lines: int, k: int, tol: float) -> bool:
-    """Whether 16-bit sums of float32 cells should meet `tol`, by a few prepared lines. A mistake costs only time."""
-    directions, first, last, _ = _forecast(sample, k)
+def int16_promises_enough(sample: Floats, n_lines: int, goal: Goal, workers: Workers) -> bool:
+    """Whether 16-bit sums of float32 cells should meet the goal, by a few prepared lines. A mistake costs time."""
+    sample = sample.astype(np.float32, copy=False)  # which resolves any variance that 16 bits can
     squares = np.square(sample)
-    variance = squares.mean(axis=0)
+    variance = squares.mean(axis=0).astype(float)
     # The strip with the largest cell sets the noise, and heavy tails put that far beyond any sample.
-    of_quarter = np.mean([squares[start::4].max(axis=0).sum() for start in range(4)])
-    if squares.max(axis=0).sum() > _LIGHT_TAILS * of_quarter:
+    of_quarters = np.array([squares[start::4].max(axis=0) for start in range(4)])
+    if of_quarters.max(axis=0).sum() > _LIGHT_TAILS * of_quarters.sum() / 4:
         return False
+    directions, first, last, _ = _forecast(sample, goal.count.max_count, workers)
     noise = _NOISE_SHARE * _STRIP_LINES * variance / n_lines
     noise_along = (np.square(directions) @ noise).mean()
     error = _bound(last * noise.sum() + noise_along * variance.sum(), last * noise.max() + noise_along * first)
-    return bool(0 < error <= tol * last)
+    value_error = min(error, _value_error(last, noise, noise_along, _CLOSE_SHARE * len(noise)))
+    return bool(0 < error <= goal.tol * max(last, goal.floor * first) and value_error <= goal.tol * last)

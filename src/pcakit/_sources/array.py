@@ -8,6 +8,7 @@ from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, InputError, Positio
 from pcakit._base.copying import copy_with
 from pcakit._base.devices import Device, is_device_array
 from pcakit._blocks import DenseBlock
+from pcakit._sources.as_bytes import byte_source
 from pcakit._sources.base import COPYING_COST, SliceableSource, as_floats, is_small_float
 from pcakit._sources.table import MatrixTable
 
@@ -122,6 +123,11 @@ class ArraySource(SliceableSource):
         suits_kernels = array.dtype in _KERNEL_DTYPES and array.itemsize in array.strides
         gives_views = suits_kernels and columns is None and not self._is_masked
         self.load_cost = 0.0 if gives_views else COPYING_COST
+
+    def as_bytes(self) -> SliceableSource | None:
+        if self._columns is not None or self._is_masked:
+            return None
+        return byte_source(self._array, self.axes[0], self.weights)
 
     def load(self, axis: Axis, lines: slice) -> DenseBlock:
         if axis == ROWS:

@@ -122,6 +122,11 @@ class Source(ABC):
         return self.cells * self.dtype.itemsize
 
     @property
+    def known_gap_share(self) -> float:
+        """The share of the cells that are known to be gaps without a pass, for the planner."""
+        return 0.0
+
+    @property
     def is_local(self) -> bool:
         """Whether a sample of its rows need not be fetched from a cluster or a card."""
         return not self.is_remote and self.device.is_host
@@ -154,6 +159,10 @@ class Source(ABC):
         """
         return None
 
+    def as_bytes(self) -> "Source | None":
+        """A source for float32 products that reads the same 8-bit integers as they lie, if there can be one."""
+        return None
+
     def expect_many_passes(self) -> None:
         """Hints that the numbers are worth keeping once they have been parsed."""
         return
@@ -175,7 +184,7 @@ class Source(ABC):
         """Makes one pass over blocks of about `cells` cells, and returns the state that sums them all up.
 
         Each of up to `lanes` threads makes a state with `start`, and updates it with `step` for its share of the
-        blocks. Then `merge` adds each state into the one before it.
+        blocks. Then `merge` adds every second state into the one before it, until one is left.
         """
         states = [start()]
         for batch in self.batches(axis, cells):
@@ -183,8 +192,9 @@ class Source(ABC):
                 states.append(start())
             workers.deal(batch, states, step)
         while len(states) > 1:
-            last = states.pop()
-            merge(states[-1], last)
+            neighbours = list(zip(states[::2], states[1::2], strict=False))
+            workers.deal(neighbours, [None] * len(neighbours), lambda _, pair: merge(*pair))
+            states = states[::2]
         return states[0]
 
 

@@ -137,6 +137,10 @@ class PackedSource(SliceableSource):
     def nbytes(self) -> float:
         return self.cells / _CALLS_TO_A_BYTE
 
+    @property
+    def known_gap_share(self) -> float:
+        return float(self._variants.counts[:, GAP].sum() / max(1, self.cells))
+
     def cuts(self, axis: Axis, cells: int) -> list[int]:
         if axis != COLUMNS:
             return super().cuts(axis, max(cells, _MIN_BLOCK_ROWS * self.n_columns))

@@ -104,11 +104,13 @@ def _padded(vectors: Floats, count: int, constant_columns: Positions) -> Floats:
     """The vectors, made up to `count` with unit vectors normal to them. The axes of constant columns come first."""
     n_vectors, d = vectors.shape
     extra = np.random.default_rng(0).standard_normal((count - n_vectors, d))
-    axes = constant_columns[: len(extra)]
+    is_free = ~vectors[:, constant_columns].any(axis=0)
+    axes = constant_columns[is_free][: len(extra)]
     extra[: len(axes)] = 0
     extra[np.arange(len(axes)), axes] = 1
-    basis = orthonormal(np.vstack([vectors, extra]))
-    return np.vstack([vectors, basis[n_vectors:]])
+    for _ in range(2):  # the second round takes out what rounding left
+        extra = orthonormal(extra - (extra @ vectors.T) @ vectors)
+    return np.vstack([vectors, extra])
 
 
 def _with_positive_lead(vectors: Floats) -> tuple[Floats, Floats]:

@@ -37,12 +37,12 @@ class FirstSums:
         scatter, self._scatter = self._scatter, None
         for left, right in moments.scatter_changes:
             scatter.correct(left, right)
-        gram = scatter.finish()
+        gram = scatter.finish(matrix.resources.workers)
         if gram is None:
             return None
         if not steps.is_centred:
             gram.add_outer(math.sqrt(moments.survey.weight) * steps.fill_values)
-        gram.rescale(matrix.factor)
+        gram.rescale(matrix.factor, matrix.resources.workers)
         if largest(gram.magnitude) > _MAX_MAGNITUDE:
             return None
         return solve_gram_matrix("covariance", gram, goal, matrix.resources.workers)
@@ -56,10 +56,10 @@ class FirstSums:
         is_proportional = np.ptp(ratios) <= 16 * ROUNDOFF * ratios.min() < np.inf
         if not is_proportional:
             return None
-        gram = sums.total.finish()
+        gram = sums.total.finish(matrix.resources.workers)
         if gram is None:
             return None
-        gram.rescale(sums.roots * ratios[0])
+        gram.rescale(sums.roots * ratios[0], matrix.resources.workers)
         return from_row_gram(matrix, gram, goal)
 
 

@@ -44,7 +44,7 @@ def with_rounding(plan: Plan, job: Job, reader: Reader, goal: Goal) -> Plan:
     prepared = _roughly_prepared(sample, job.options.steps)
     lines = prepared if axis == ROWS else prepared.T
     forecast = int16_promises_enough if plan.single else float32_promises_enough
-    return plan._replace(rounded=forecast(lines, n_lines, k, goal.tol))
+    return plan._replace(rounded=forecast(lines, n_lines, goal, reader.resources.workers))
 
 
 def _is_worth_a_forecast(n_lines: int, length: int, n_sampled: int, single: bool) -> bool:
@@ -57,7 +57,7 @@ def _is_worth_a_forecast(n_lines: int, length: int, n_sampled: int, single: bool
 def _sample(source: SliceableSource, axis: Axis, n_sampled: int) -> Floats:
     """About so many evenly spaced lines, as an array with a column for each variable."""
     n_lines = source.size(axis)
-    lines = source.load(axis, slice(0, n_lines, n_lines // n_sampled)).toarray()
+    lines = source.load(axis, slice(0, n_lines, n_lines // n_sampled)).values.copy()
     return lines if axis == ROWS else lines.T
 
 

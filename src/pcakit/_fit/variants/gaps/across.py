@@ -45,8 +45,7 @@ def carried_across(table: GappyTable, values: Floats, row_vectors: Floats, singl
         carried[others] += outside
     if table.offset.any():
         carried += np.outer(row_vectors @ roots, table.offset)
-    with table.filled.resources.workers.lapack(*carried.shape):
-        return orthonormal(carried)
+    return orthonormal(carried, table.filled.resources.workers)
 
 
 def _leading_count_and_ridges(values: Floats, n_rows: int) -> tuple[int, Floats]:

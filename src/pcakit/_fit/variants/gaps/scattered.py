@@ -135,6 +135,7 @@ def _solve(estimate: _ImplicitEstimate, goal: Goal, settings: KrylovSettings, si
         size=len(estimate.gains),
         roundoff=SINGLE_ROUNDOFF if single else ROUNDOFF,
         memory=filled.resources.memory,
+        workers=filled.resources.workers,
     )
     max_steps = max(1, passes_left(filled, goal) // filled.passes(estimate.side) - 3)
     solution, _ = lanczos_pairs(matrix, goal, settings, max_steps)
