@@ -23,7 +23,10 @@ def bands(size: int, work: float, workers: Workers) -> list[slice]:
 
 def in_bands(size: int, work: float, workers: Workers, function: Callable[[slice], object]) -> None:
     """Calls the function on each of the `bands`, each on its own thread."""
-    each(bands(size, work, workers), workers.threads, workers, function)
+    if work < 2 * tuning.THREAD_WORK:
+        function(slice(0, size))
+    else:
+        each(bands(size, work, workers), workers.threads, workers, function)
 
 
 def in_strips(size: int, height: int, work: float, workers: Workers, function: Callable[[slice], object]) -> None:

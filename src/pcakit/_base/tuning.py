@@ -98,8 +98,8 @@ CHEAP_AUDIT = 3e7
 THREAD_WORK = 4e6
 #: Multiplications beyond which the residuals of an explicit matrix's eigenpairs are probed, where that is enough.
 CHEAP_MEASURE = 5e8
-#: The order from which our own tridiagonal form beats LAPACK's `eigh`.
-TRIDIAGONAL_ORDER = 128
+#: The order from which eigenpairs are found one by one, sooner than all together by QR steps.
+TRIDIAGONAL_ORDER = 110
 #: The order from which float32 speeds that up by more than it then costs to refine the result.
 SINGLE_ORDER = 300
 #: Bytes of a matrix up to which its triangle stays in cache, and the kernel reduces it sooner than LAPACK.

@@ -136,13 +136,13 @@ class DenseBlock(CellBlock):
         n_sampled = min(32, max(8, n_rows // 32))
         if self.weights is None:
             sample = self._some_rows(slice(0, n_rows, -(-n_rows // n_sampled)))
-            mean = sample[0] + np.add.reduce(sample - sample[0]) / len(sample)
+            means = np.empty(sample.shape[1])
             # About a whole number, small integers have exact sums, which the Gram kernel makes four times as fast.
-            is_whole = sample[0, -1].is_integer() and not np.count_nonzero(sample != np.rint(sample))
-            return np.asarray(np.rint(mean) if is_whole else mean)
+            _kernels.active.rough_means(sample, means)
+            return means
         # The heaviest rows hold their part of the weight, which bounds how far they can be from the mean.
         heaviest = np.argsort(-self.weights, kind="stable")[:n_sampled]
-        sample = self._some_rows(heaviest)
+        sample = self._some_rows(heaviest).astype(float, copy=False)
         weights = self.weights[heaviest]
         return np.asarray(sample[0] + weights @ (sample - sample[0]) / (weights.sum() or 1))
 
@@ -201,8 +201,8 @@ class DenseBlock(CellBlock):
             marks[:, first : first + step] = np.isnan(table[first : first + step]).T
         return marks
 
-    def _some_rows(self, rows: Positions | slice) -> Floats:
-        return self._table()[rows].astype(float, copy=False)
+    def _some_rows(self, rows: Positions | slice) -> Array:
+        return self._table()[rows]
 
     def _table(self) -> Array:
         """A view of the values as rows × columns."""

@@ -1,12 +1,13 @@
 """Gathers what a user should know about a fit, in the order in which it is told."""
 
+from collections.abc import Callable
 from functools import partial
 
 from pcakit._diagnosis.circumstances import on_device, on_options, on_table
 from pcakit._diagnosis.counts import on_counts
 from pcakit._diagnosis.far_rows import on_far_rows
 from pcakit._diagnosis.gaps import on_gaps
-from pcakit._diagnosis.misreading import on_misreading
+from pcakit._diagnosis.misreading import may_warn_of_misreading, on_misreading
 from pcakit._diagnosis.row_totals import on_row_totals
 from pcakit._diagnosis.variances import on_constants, on_magnified, on_units, warns_of_units
 from pcakit._findings import Finding, usable
@@ -16,10 +17,14 @@ from pcakit._job.weighting import on_weights
 from pcakit._model.sampling.sample import Sample
 from pcakit._prepare import Moments
 
+#: Gives the rest of a fit's findings, from its sample of rows. None of them warns, so they can wait to be read.
+Notes = Callable[[Outcome, Sample | None], tuple[Finding, ...]]
 
-def on_fit(outcome: Outcome) -> tuple[tuple[Finding, ...], bool]:
-    """The findings of a fit, without any advice that its options would refuse; and whether `on_cause` is to follow.
 
+def on_fit(outcome: Outcome, can_wait: bool) -> tuple[tuple[Finding, ...], Notes]:
+    """The findings of a fit, without any advice that its options would refuse; and how to get those that follow.
+
+    If the fit `can_wait`, those include all that cannot warn.
     One cause of a swamped result shows in several ways, so only the first that is found is named.
     """
     job, steps, moments = outcome.job, outcome.steps, outcome.moments
@@ -41,6 +46,8 @@ def on_fit(outcome: Outcome) -> tuple[tuple[Finding, ...], bool]:
         findings += on_magnified(outcome.training.deviation, name)
 
     of_counts = on_counts(job, steps, moments, outcome.answer.components[0]) if _may_be_counts(outcome) else []
+    if can_wait and not of_counts and not _may_warn_of_cause(outcome):
+        return _with_usable_advice(findings, options), _on_any_cause
     of_misreading = on_misreading(outcome) if _may_be_misread(outcome) else []
     findings += of_misreading
     findings += of_counts
@@ -49,11 +56,28 @@ def on_fit(outcome: Outcome) -> tuple[tuple[Finding, ...], bool]:
         of_units = on_units(outcome, name, _n_numeric(outcome))
         findings += of_units
         has_cause = bool(of_units)
-    return _with_usable_advice(findings, options), not has_cause
+    return _with_usable_advice(findings, options), _no_notes if has_cause else _on_other_cause
 
 
-def on_cause(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
-    """Notes on what else may swamp the result. None of them warns, so they can wait until they are read."""
+def _may_warn_of_cause(outcome: Outcome) -> bool:
+    if _may_be_misread(outcome) and may_warn_of_misreading(outcome):
+        return True
+    name = partial(_variable_name, outcome.moments)
+    return warns_of_units(outcome) and bool(on_units(outcome, name, _n_numeric(outcome)))
+
+
+def _no_notes(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
+    return ()
+
+
+def _on_any_cause(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
+    """Notes on a misreading, or on what else may swamp the result."""
+    of_misreading = on_misreading(outcome) if _may_be_misread(outcome) else []
+    return _with_usable_advice(of_misreading, outcome.job.options) or _on_other_cause(outcome, sample)
+
+
+def _on_other_cause(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
+    """Notes on what may swamp the result, other than a misreading."""
     moments = outcome.moments
     cause: list[Finding] = []
     if not warns_of_units(outcome):

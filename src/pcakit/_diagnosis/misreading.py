@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcakit import _kernels
 from pcakit._base import ROWS, Floats, Positions
 from pcakit._base.arithmetic import has_any, largest, sum_of
 from pcakit._blocks import Block, CellBlock
@@ -15,7 +16,7 @@ from pcakit._findings import Finding, advise, note, stop, warning
 from pcakit._job.job import Job
 from pcakit._job.outcome import Outcome
 from pcakit._operator import PreparedMatrix, Reader
-from pcakit._screening.far_values import steps_and_highest
+from pcakit._screening.far_values import may_hold_codes, steps_and_highest
 from pcakit._screening.glimpse import Glimpse
 from pcakit._screening.shapes import kind_of_square
 from pcakit._screening.vocabulary import SUMMARY
@@ -54,9 +55,7 @@ def on_misreading(outcome: Outcome) -> list[Finding]:
         if findings:
             return findings
 
-    max_rows = _ROWS_OF_TABLE if has_names else _ROWS_OF_ARRAY
-    n_sampled = max(_MIN_ROWS, min(max_rows, _SAMPLED_CELLS // (source.n_columns + job.n_empty)))
-    (raw,) = source.sample(n_sampled).cellwise()
+    (raw,) = source.sample(_n_sampled(job)).cellwise()
     is_whole = raw.shape[0] == source.n_rows
     if is_dense:
         stride = 1 + source.n_columns // _SAMPLED_COLUMNS
@@ -76,6 +75,27 @@ def on_misreading(outcome: Outcome) -> list[Finding]:
     if _share_of_usual_rows(outcome, raw) < (0.6 if is_whole else 0.2):  # so that others must hold the rest
         return _on_farthest_row(outcome, looks_for_codes=looks_at_cells)
     return []
+
+
+def may_warn_of_misreading(outcome: Outcome) -> bool:
+    """A quick look at a small, dense table in memory. If it is false, `on_misreading` can give no more than a note."""
+    job, matrix = outcome.job, outcome.matrix
+    n_rows, n_columns = job.source.n_rows, job.source.n_columns
+    if n_rows == n_columns or is_screened(job.table, job.options):
+        return True
+    cells = job.source.stored().load(ROWS, slice(0, n_rows)).values
+    may_have_codes, ends = may_hold_codes(cells, step=-(-n_rows // _n_sampled(job)))
+    if may_have_codes:
+        return True
+    if outcome.answer.shares[0] < _NEARLY_ALL - 0.01 and not outcome.training.n_gaps:
+        return False  # since no row holds more of the variance than the first component does
+    farthest = np.abs(ends - matrix.mean).max(axis=0) * matrix.factor
+    return not farthest @ farthest < _NEARLY_ALL / 2
+
+
+def _n_sampled(job: Job) -> int:
+    max_rows = _ROWS_OF_TABLE if job.table.labelled else _ROWS_OF_ARRAY
+    return max(_MIN_ROWS, min(max_rows, _SAMPLED_CELLS // (job.source.n_columns + job.n_empty)))
 
 
 def _has_break(ordered: Floats) -> bool:

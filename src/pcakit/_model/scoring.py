@@ -151,7 +151,7 @@ def _affine_scores(result: Result, rows: Array, whiten: bool) -> Array | None:
         if counts_as_float32(rows.dtype):
             scores = scores.astype(np.float32)
         # A gap or an infinity spoils its row's scores, and so this sum.
-        return scores if math.isfinite(np.vdot(scores, scores)) else None
+        return scores if math.isfinite(np.add.reduce(scores, axis=None)) else None
 
 
 def score_runs(

@@ -9,7 +9,7 @@ from pcakit._base import Floats
 from pcakit._model.result import Result, Spectrum
 from pcakit._model.summaries.held_out import Eigenvalues
 from pcakit._model.summaries.row_summary import Measured, SampledRows
-from pcakit._solvers.linalg import lead_signs
+from pcakit._solvers.linalg import with_positive_lead
 
 #: The points at which the Marchenko–Pastur density is summed.
 _N_ANGLES = 4000
@@ -160,5 +160,5 @@ def with_all_components(result: Result) -> Result | None:
     values, vectors = np.linalg.eigh(covariance)
     values = np.where(values > _NEGLIGIBLE_SHARE * values[-1], values, 0)
     spectrum = Spectrum(tail_values=np.zeros(0), tail_variance=np.zeros(0), count_given=True, covariance=covariance)
-    components = vectors.T[::-1] * lead_signs(vectors.T[::-1])[:, None]
+    components, _ = with_positive_lead(vectors.T[::-1])
     return replace(result, components=components, explained_variance=values[::-1].copy(), spectrum=spectrum)

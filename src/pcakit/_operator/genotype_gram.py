@@ -73,7 +73,7 @@ def genotype_gram(pieces: list[Piece], workers: Workers) -> Gram:
         matrix[rows, onward] += matrix[onward, rows].T + left[:, rows].T @ right[:, onward]
 
     in_row_strips(matrix, workers, complete)
-    in_row_strips(matrix, workers, lambda rows: mirror(matrix, rows))
+    mirror(matrix, workers)
     gram = Gram(matrix, np.maximum(magnitude, matrix.diagonal()), rounding=_ROUNDING, single=True, skew=SKEW)
     gram.rescale(pieces[0].place_scale, workers)
     return gram

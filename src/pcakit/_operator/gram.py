@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from pcakit import _kernels
 from pcakit._base import Floats, Workers
 from pcakit._base.arithmetic import largest
 from pcakit._base.devices import Device
@@ -26,7 +26,6 @@ _MAX_FLOAT32_ERROR = 1e-4
 _RUN = 256
 #: So many rows of a large matrix are worked on at a time, so that no temporary is its size.
 _STRIP = 128
-_LOWER_TRIANGLE = np.tri(_STRIP, dtype=bool)
 #: So many rank-one corrections are gathered before they are applied in one product.
 _MAX_PENDING = 128
 
@@ -156,7 +155,7 @@ class GramSum:
         self._fetch()
         self._apply_corrections(workers)
         matrix = self._upper
-        in_row_strips(matrix, workers, partial(mirror, matrix))
+        mirror(matrix, workers)
         magnitude = np.maximum(self._magnitude, self._diagonal)
         uses_float32 = self._single or self._coarseness is not None
         if uses_float32:
@@ -219,9 +218,6 @@ def in_row_strips(matrix: Floats, workers: Workers, function: Callable[[slice], 
         in_strips(len(matrix), _STRIP, MOVE_WORK * matrix.size, workers, function)
 
 
-def mirror(matrix: Floats, rows: slice) -> None:
-    """Fills the lower triangle of these rows from the upper triangle."""
-    corner = matrix[rows, rows]
-    np.copyto(corner, corner.T.copy(), where=_LOWER_TRIANGLE[: len(corner), : len(corner)])
-    if rows.start:
-        matrix[rows, : rows.start] = matrix[: rows.start, rows].T
+def mirror(matrix: Floats, workers: Workers) -> None:
+    """Copies the upper triangle onto the lower one."""
+    in_row_strips(matrix, workers, lambda rows: _kernels.active.mirror(matrix, rows.start, rows.stop))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pcakit import _kernels
 from pcakit._base import Array, Floats, Positions
 from pcakit._base.arithmetic import has_any, largest
 
@@ -25,6 +26,8 @@ _USUAL_CODE = re.compile(
 )
 #: Values that may be measured, and that people also use as codes.
 _LIKELY_CODE = re.compile(r"-\d+|-?9[789](\.9+)?|-?9\.9+(e\+\d+)?|7{2,}|8{2,}")
+#: Of those, only negative whole numbers are smaller than this.
+_SMALLEST_CODE = 9.8
 #: The highest of the usual negative codes, which is looked for even where no gap shows.
 _HIGHEST_NEGATIVE_CODE = -99
 
@@ -32,11 +35,15 @@ _HIGHEST_NEGATIVE_CODE = -99
 _MAX_DIGIT = 9
 _DIGITS = np.arange(-_MAX_DIGIT, _MAX_DIGIT + 1)
 _RATING_CODES = (-9, -8, -7, -3, -2, -1, 8, 9)
+_CODE_BITS = sum(1 << _MAX_DIGIT + code for code in _RATING_CODES)
 #: The lowest and the highest rating, with the commonest scales first.
 _SCALES = (1, 5), (1, 4), (1, 7), (1, 6), (1, 3), (0, 4), (0, 3), (0, 5), (0, 2), (1, 2), (0, 1)
 #: The rows that it takes to look for a scale at all, and to trust one beside columns that go beyond it.
 _MIN_RATED_ROWS = 10
 _MANY_RATED_ROWS = 30
+#: How often the top of a scale must occur.
+_MIN_TOP_RATINGS = 5
+_NO_COLUMNS = np.arange(0)
 
 
 class Tally(NamedTuple):
@@ -84,6 +91,22 @@ def _sureness(value: float) -> int:
     if _USUAL_CODE.fullmatch(text):
         return _USUAL
     return _LIKELY if _LIKELY_CODE.fullmatch(text) else _UNLIKELY
+
+
+def may_hold_codes(cells: Array, step: int) -> tuple[bool, Floats]:
+    """A quick test for a likely or a usual code, or for one among the ratings in every `step`-th row.
+
+    It misses none. The lowest and the highest value of each column come with it.
+    """
+    ends, digits = np.empty((2, cells.shape[1])), np.empty(cells.shape[1], np.int64)
+    _kernels.active.column_ends(cells, step, ends, digits)
+    lows, highs = ends.tolist()
+    large_or_whole = [low for low in lows if low <= -_SMALLEST_CODE or (low < 0 and abs(low - round(low)) < 1e-5)]
+    large_or_whole += [high for high in highs if high >= _SMALLEST_CODE]
+    if any(map(_sureness, set(large_or_whole))):
+        return True, ends
+    codes, _ = _codes_among_digits(cells[::step], digits)
+    return bool(codes), ends
 
 
 def far_ends(tally: Tally) -> list[Far]:
@@ -184,45 +207,38 @@ def _is_among(values: Array, few: Iterable[float]) -> Array:
 
 def among_ratings(cells: Floats) -> tuple[list[float], Positions]:
     """The codes that lie past a gap in a scale that several columns share, and the columns that have that scale."""
-    high = np.fmax.reduce(cells)
-    low = np.fmin.reduce(cells)
-    (columns,) = ((high <= _MAX_DIGIT) & (low >= -_MAX_DIGIT)).nonzero()
-    no_columns = columns[:0]
-    ends = {*high[columns].tolist(), *low[columns].tolist()}
-    if len(cells) < _MIN_RATED_ROWS or ends.isdisjoint(_RATING_CODES):
-        return [], no_columns
+    ends, digits = np.empty((2, cells.shape[1])), np.empty(cells.shape[1], np.int64)
+    _kernels.active.column_ends(cells, 1, ends, digits)
+    return _codes_among_digits(cells, digits)
 
-    columns, counts = _digit_counts(cells, columns)
-    for scale in _scales_with_codes(counts):
-        is_item = scale.fits(counts)
-        item_counts = counts[is_item]
+
+def _codes_among_digits(cells: Array, digits: Array) -> tuple[list[float], Positions]:
+    """`among_ratings`, given a bit for each of `_DIGITS` that a column holds, if it holds nothing else."""
+    held_by_column = set(digits.tolist())
+    with_codes = [held for held in held_by_column if held & _CODE_BITS]
+    if len(cells) < _MIN_RATED_ROWS or not with_codes:
+        return [], _NO_COLUMNS
+
+    for scale in _ALL_SCALES:
+        if not any(scale.fits(held) and held & scale.code_bits for held in with_codes):
+            continue
+        items = np.flatnonzero(list(map(scale.fits, digits.tolist())))
+        item_counts = _digit_counts(cells.T[items])
         pooled = item_counts.sum(axis=0)
         if scale.bottom == 1 and _is_mirrored(pooled, scale.top):
-            return [], no_columns
+            return [], _NO_COLUMNS
         codes = _DIGITS[scale.is_code & (pooled > 0)]
-        items = columns[is_item]
-        if scale.has_codes(codes, items, item_counts, cells, high):
+        if scale.has_codes(codes, items, item_counts, cells):
             return codes.astype(float).tolist(), items
-    return [], no_columns
+    return [], _NO_COLUMNS
 
 
-def _digit_counts(cells: Floats, columns: Positions) -> tuple[Positions, Array]:
-    """Those of these columns of small numbers that are whole, and for each how often it holds each of `_DIGITS`."""
-    by_column = cells.T[columns]
-    has_fractions = np.logical_or.reduce(np.abs(by_column - np.rint(by_column)) > 0, axis=1)
-    by_column = by_column[~has_fractions]
+def _digit_counts(by_column: Array) -> Array:
+    """How often each of these columns of digits holds each of `_DIGITS`."""
     n_bins = len(_DIGITS) + 1  # the last is for gaps
     bins = np.fmin(by_column + _MAX_DIGIT, n_bins - 1).astype(np.intp)
     bins += n_bins * np.arange(len(bins))[:, None]
-    counts = np.bincount(bins.ravel(), minlength=n_bins * len(bins)).reshape(-1, n_bins)
-    return columns[~has_fractions], counts[:, :-1]
-
-
-def _scales_with_codes(counts: Array) -> list["_Scale"]:
-    """The scales on which some column lies, with a code beside its ratings."""
-    n_ratings, n_codes, n_others = (counts > 0) @ _DIGITS_BY_ROLE  # each by column and scale
-    has_code = (n_ratings >= _MIN_RATINGS) & (n_codes > 0) & (n_others == 0)
-    return [_ALL_SCALES[index] for index in np.logical_or.reduce(has_code).nonzero()[0].tolist()]
+    return np.bincount(bins.ravel(), minlength=n_bins * len(bins)).reshape(-1, n_bins)[:, :-1]
 
 
 class _Scale:
@@ -237,19 +253,22 @@ class _Scale:
         is_below = digits < (0 if bottom == 1 else -3)  # −1 may lie on a scale through 0
         #: Which of the digits would be codes beside this scale.
         self.is_code = np.isin(digits, _RATING_CODES) & (is_far_above | is_below)
-        self.is_other = ~(self.is_rating | self.is_code)
         #: How many of the ratings a column must hold.
         self.min_ratings = max(2, top - bottom - 1)
+        bits = 1 << np.arange(len(digits))
+        self.rating_bits = int(bits[self.is_rating].sum())
+        self.code_bits = int(bits[self.is_code].sum())
 
-    def fits(self, counts: Array) -> Array:
-        """For each column, whether it holds most of the ratings, and nothing but ratings and codes."""
-        is_held = counts > 0
-        has_others = is_held @ self.is_other
-        n_ratings = is_held @ self.is_rating.astype(int)
-        return np.asarray(~has_others & (n_ratings >= self.min_ratings))
+    def fits(self, held: int) -> bool:
+        """Whether a column with the bits of these digits holds most of the ratings, and nothing else but codes."""
+        has_others = held & ~(self.rating_bits | self.code_bits)
+        return not has_others and (held & self.rating_bits).bit_count() >= self.min_ratings
 
-    def has_codes(self, codes: Array, items: Positions, counts: Array, cells: Floats, high: Floats) -> bool:
-        """Whether these values in the columns `items` are really codes, given all the cells and each column's top."""
+    def has_codes(self, codes: Array, items: Positions, counts: Array, cells: Array) -> bool:
+        """Whether these values in the columns `items` are really codes, given all the cells."""
+        if counts[:, self.top + _MAX_DIGIT].sum() < _MIN_TOP_RATINGS:
+            return False
+        high = np.fmax.reduce(cells)
         # A value that several columns go beyond is a step of an uneven scale, such as one of plant cover.
         has_code = np.logical_or.reduce(_is_among(cells, codes))
         is_rating = (cells >= self.bottom) & (cells <= self.top) & (cells == np.rint(cells))
@@ -291,9 +310,6 @@ class _Scale:
 
 
 _ALL_SCALES = [_Scale(bottom, top) for bottom, top in _SCALES]
-#: For ratings, codes and other values in turn, a matrix of digits × scales that marks them.
-_DIGITS_BY_ROLE = np.stack([[scale.is_rating, scale.is_code, scale.is_other] for scale in _ALL_SCALES], -1, dtype=float)
-_MIN_RATINGS = np.array([scale.min_ratings for scale in _ALL_SCALES])
 
 
 def _is_mirrored(pooled: Array, top: int) -> bool:
@@ -306,4 +322,4 @@ def _is_mirrored(pooled: Array, top: int) -> bool:
 def _ends_abruptly(counts: Array, min_share: float) -> bool:
     """Whether some columns use every rating, and the top one often. A scale ends so, where counts would dwindle."""
     pooled = counts.sum(axis=0)
-    return bool(pooled.all() and pooled[-1] >= max(5, min_share * pooled.sum()))
+    return bool(pooled.all() and pooled[-1] >= max(_MIN_TOP_RATINGS, min_share * pooled.sum()))

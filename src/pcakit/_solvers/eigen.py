@@ -12,7 +12,7 @@ from pcakit._solvers.goal import Count, Goal, Solution
 from pcakit._solvers.krylov import KrylovSettings, Symmetric, lanczos_pairs
 from pcakit._solvers.linalg import orthonormal, row_norms, times_symmetric
 from pcakit._solvers.tail import BLURRED_SHARE, Tail
-from pcakit._solvers.tridiagonal import eigensystem
+from pcakit._solvers.tridiagonal import eigensystem, small_eigenpairs
 
 #: A bound from probes will do for a residual, if it is below this share of what the goal allows.
 _PROBED_SHARE = 0.01
@@ -29,6 +29,10 @@ def suits_float32(size: int, count: Count, single: bool) -> bool:
 
 def leading(gram: Gram, goal: Goal, workers: Workers) -> Solution:
     """The leading eigenpairs, with residuals that are measured on the matrix and leave out the errors of its sums."""
+    if len(gram.matrix) < tuning.TRIDIAGONAL_ORDER:
+        values, vectors, residuals = small_eigenpairs(gram.matrix, goal.count.max_count)
+        k = goal.count.among(values) or len(values)
+        return _solution(values[:k], vectors[:k], residuals[:k], Tail.of(values[k:]))
     return _by_lanczos(gram, goal, workers) or _in_float32(gram, goal, workers) or _in_float64(gram, goal, workers)
 
 

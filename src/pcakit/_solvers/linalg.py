@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pcakit import _kernels
 from pcakit._base import ROWS, Array, Floats, Workers
 from pcakit._base.sharing import ALONE, MOVE_WORK, bands, in_bands, product
 from pcakit._blocks import DenseBlock
@@ -16,11 +17,19 @@ def row_norms(rows: Floats) -> Floats:
     return np.asarray(np.sqrt(np.vecdot(rows, rows)))
 
 
-def lead_signs(rows: Floats) -> Floats:
-    """The sign of each row's first entry within 1e-3 of its largest in size, so that rounding cannot decide a tie."""
-    sizes = np.abs(rows)
-    leads = (sizes >= (1 - 1e-3) * np.maximum.reduce(sizes, axis=1, keepdims=True)).argmax(axis=1)
-    return np.asarray(np.sign(rows[np.arange(len(rows)), leads]))
+def with_positive_lead(rows: Floats, workers: Workers = ALONE) -> tuple[Floats, Floats]:
+    """The rows with their leading entries positive, and the signs that they were multiplied by.
+
+    A row's lead is its first entry within 1e-3 of its largest in size, so that rounding cannot decide a tie.
+    """
+    rows = np.ascontiguousarray(rows, float)
+    signed, signs = np.empty(rows.shape), np.empty(len(rows))
+
+    def sign(band: slice) -> None:
+        _kernels.active.with_positive_lead(rows[band], signed[band], signs[band])
+
+    in_bands(len(rows), 2 * MOVE_WORK * rows.size, workers, sign)
+    return signed, signs
 
 
 def times_symmetric(vectors: Floats, matrix: Array, workers: Workers) -> Floats:

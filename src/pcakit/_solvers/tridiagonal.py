@@ -49,13 +49,20 @@ class Eigensystem(NamedTuple):
         return np.asarray(self.reflected_vectors @ _reflected(axes, self.reflectors, workers, back=False).T)
 
 
+def small_eigenpairs(matrix: Floats, n_measured: int = 0) -> tuple[Floats, Floats, Floats]:
+    """Every eigenvalue and eigenvector of a small matrix, by QR steps; and the residuals of the first so many."""
+    size = len(matrix)
+    values, vectors, residuals = np.empty(size), np.empty((size, size)), np.empty(min(size, n_measured))
+    _kernels.active.small_eigenpairs(np.ascontiguousarray(matrix), values, vectors, residuals)
+    return values, vectors, residuals
+
+
 def eigensystem(matrix: Floats, count: Count, workers: Workers, single: bool = False) -> Eigensystem:
     """The eigenvalues, and the vectors that the count asks for. With `single` the reduction is in float32."""
     size = len(matrix)
     if size < tuning.TRIDIAGONAL_ORDER:
-        ascending, columns = np.linalg.eigh(matrix)
-        values = np.maximum(ascending[::-1], 0)
-        return Eigensystem(values, columns.T[::-1][: count.among(values)], np.empty((0, size)))
+        values, vectors, _ = small_eigenpairs(matrix)
+        return Eigensystem(values, vectors[: count.among(values)], np.empty((0, size)))
 
     reflectors = np.empty((size, size), np.float32 if single else np.float64)
     diagonal, beside = np.empty(size), np.empty(size - 1)

@@ -8,7 +8,7 @@ from pcakit._base import Floats, InputError, Workers, choice, flag, option
 from pcakit._findings import advise
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Rotation, Turn, Turned, plain_result_of
-from pcakit._solvers.linalg import lead_signs
+from pcakit._solvers.linalg import with_positive_lead
 from pcakit.stats._rotation_criteria import oblimin, varimax, with_unit_scores
 
 ROTATIONS = ("varimax", "promax", "oblimin")
@@ -82,7 +82,8 @@ def _whitened_to_rotated(loadings: Floats, method: str, normalize: bool) -> Floa
     matrix = _rotation_of_loadings(loadings, method, normalize)
     unordered = _Rotated.of(loadings, matrix)
     order = np.argsort(-unordered.variances, kind="stable")
-    matrix = (matrix * lead_signs(unordered.pattern.T))[:, order]
+    _, signs = with_positive_lead(unordered.pattern.T)
+    matrix = (matrix * signs)[:, order]
 
     rotated = _Rotated.of(loadings, matrix)
     largest_correlation = np.abs(np.triu(rotated.correlations, 1)).max()

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pcakit._base import Array, Floats, Message, Positions, cached_rows, counted, option_name, option_value
+from pcakit._base import Array, Floats, Message, Positions, Workers, counted, option_name, option_value
 from pcakit._base.arithmetic import has_any
+from pcakit._base.sharing import ALONE
 from pcakit._findings import warning
 from pcakit._findings.finding import INACCURATE
 from pcakit._job.outcome import Answer
@@ -12,7 +13,7 @@ from pcakit._prepare import Pipeline
 from pcakit._solvers import Count, Goal, Solution
 from pcakit._solvers.evidence import NOISE, UNRESOLVED
 from pcakit._solvers.goal import PROMISED_SHARE
-from pcakit._solvers.linalg import lead_signs, orthonormal
+from pcakit._solvers.linalg import orthonormal, with_positive_lead
 from pcakit._solvers.tail import NO_TAIL, Tail
 
 
@@ -24,6 +25,7 @@ def answer_of(
     training: Training,
     data_roundoff: float,
     n_passes: int,
+    workers: Workers = ALONE,
 ) -> Answer:
     """The components wanted, padded with null ones where the solution has fewer."""
     count = wanted.max_count if wanted.share is None else max(1, len(solution.values))
@@ -53,7 +55,7 @@ def answer_of(
         residuals = np.pad(residuals, (0, n_lacking), constant_values=null_residual)
         values = np.pad(values, (0, n_lacking))
 
-    components, signs = _with_positive_lead(vectors)
+    components, signs = with_positive_lead(vectors, workers)
     row_sizes = None
     if values[-1] > 0 and solution.of_rows is not None:
         row_sizes = solution.of_rows._replace(along=solution.of_rows.along * signs)
@@ -111,23 +113,6 @@ def _padded(vectors: Floats, count: int, constant_columns: Positions) -> Floats:
     for _ in range(2):  # the second round takes out what rounding left
         extra = orthonormal(extra - (extra @ vectors.T) @ vectors)
     return np.vstack([vectors, extra])
-
-
-def _with_positive_lead(vectors: Floats) -> tuple[Floats, Floats]:
-    """The vectors with their leading entries positive, and the signs that they were multiplied by."""
-    strips = cached_rows(vectors)
-    if len(strips) == 1:
-        signs = lead_signs(vectors)
-        return np.multiply(vectors, signs[:, None], order="C") + 0.0, signs
-    signed = np.empty(vectors.shape)
-    signs = np.empty(len(vectors))
-    for strip in strips:
-        rows = vectors[strip]
-        out = signed[strip]
-        signs[strip] = lead_signs(rows)
-        np.multiply(rows, signs[strip, None], out=out)
-        out += 0.0  # which turns −0 into 0
-    return signed, signs
 
 
 def _shortfall(solution: Solution, goal: Goal, n_passes: int) -> str:

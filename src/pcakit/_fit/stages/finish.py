@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pcakit._base.copying import copy_with
-from pcakit._diagnosis.fit_findings import on_cause, on_fit
+from pcakit._diagnosis.fit_findings import on_fit
 from pcakit._fit.stages.answer import answer_of
 from pcakit._fit.stages.empty_columns import with_empty_columns
 from pcakit._fit.stages.late import LateWork, can_wait
@@ -37,6 +37,7 @@ def settle_components(solved: Solved) -> Outcome:
         training=prepared.training,
         data_roundoff=prepared.job.roundoff,
         n_passes=prepared.matrix.resources.n_passes,
+        workers=prepared.matrix.resources.workers,
     )
     outcome = Outcome(
         job=prepared.job,
@@ -60,16 +61,16 @@ def finish(outcome: Outcome) -> Result:
     if outcome.job.is_rough:
         return result
     outcome = outcome.narrow or outcome  # whose rows and moments were measured
-    findings, seeks_cause = on_fit(outcome)
     draw = choose_draw(outcome, result)
-    if can_wait(outcome, draw):
-        late = LateWork(outcome, draw)
+    waits = can_wait(outcome, draw)
+    findings, notes = on_fit(outcome, waits)
+    if waits:
+        late = LateWork(outcome, draw, notes)
         spectrum = result.spectrum if draw is None else _spectrum(outcome, result, draw, late.sample)
-        return copy_with(result, findings=findings, spectrum=spectrum, late_notes=late.notes if seeks_cause else tuple)
+        return copy_with(result, findings=findings, spectrum=spectrum, late_notes=late.notes)
 
     sample = None if draw is None else draw.sample()
-    if seeks_cause:
-        findings += on_cause(outcome, sample)
+    findings += notes(outcome, sample)
     if draw is None or sample is None or not len(sample.q):
         return copy_with(result, findings=findings)
     return copy_with(result, findings=findings, spectrum=_spectrum(outcome, result, draw, lambda: sample))

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pcakit._base import tuning
-from pcakit._diagnosis.fit_findings import on_cause
+from pcakit._diagnosis.fit_findings import Notes
 from pcakit._findings import Finding
 from pcakit._fit.stages.sample import Draw
 from pcakit._job import Options, Outcome
@@ -32,7 +32,8 @@ def can_wait(outcome: Outcome, draw: Draw | None) -> bool:
 class LateWork:
     """Does that work when it is first asked for. It holds rows, so it must never leave the process."""
 
-    def __init__(self, outcome: Outcome, draw: Draw | None) -> None:
+    def __init__(self, outcome: Outcome, draw: Draw | None, notes: Notes) -> None:
+        self._notes = notes
         self._outcome = outcome
         self._draw = draw
 
@@ -47,4 +48,4 @@ class LateWork:
 
     def notes(self) -> tuple[Finding, ...]:
         with np.errstate(all="ignore"):
-            return on_cause(self._outcome, self._sample)
+            return self._notes(self._outcome, self._sample)
