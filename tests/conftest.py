@@ -42,7 +42,7 @@ def tune(monkeypatch):
 def as_if_large(tune):
     """Send small data down the routes of large data: many blocks, float32 sums, early stops and probes."""
     tune(viewed_cells=700, copied_cells=500, small_cells=0, cheap_audit=0, whole_frame_cells=0, frame_block_cells=0)
-    tune(tridiagonal_order=3, single_order=8, cheap_measure=0, thread_work=50_000, genotype_strips=3)
+    tune(tridiagonal_order=12, single_order=8, cheap_measure=0, thread_work=50_000, genotype_strips=3)
 
 
 @pytest.fixture

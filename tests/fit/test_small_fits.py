@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import warnings
 import weakref
 
 import numpy as np
@@ -81,3 +82,39 @@ def test_a_subclass_keeps_its_own_fit():
 
     x = TABLES["far-rows"]
     assert np.allclose(Doubling(2).fit_transform(x), Doubling(2).fit(x).transform(x))
+
+
+def _suspect_table(rng):
+    """Numbers of some everyday kind, perhaps with codes for missing values or a far row."""
+    shape = rng.choice([9, 40, 330]), rng.choice([1, 3, 12])
+    x = [
+        rng.normal(rng.choice([0, 50]), rng.choice([1, 8]), shape),
+        rng.lognormal(0, 1.5, shape),
+        rng.integers(rng.integers(2), rng.integers(3, 9), shape),
+        rng.poisson(rng.choice([1, 20]), shape),
+    ][rng.integers(4)].astype(float)
+    for code in rng.choice([-999, -99, -9.99, -9, -1, -7, 8, 9, 9.9, 77, 98, 99, 9999, 1e20, 500], rng.integers(3)):
+        x[rng.random(shape) < rng.choice([0.003, 0.05])] = code
+    if rng.random() < 0.2:
+        x[rng.integers(len(x))] *= rng.choice([8, 60, 1000])
+    return np.asarray(x, rng.choice(["f4", "f8"]), order=rng.choice(["C", "F"]))
+
+
+def _warnings_and_notes(fit, x):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = fit(x)
+    waited = len(result_of(model).all_findings) > len(result_of(model).findings)
+    return [str(warning.message) for warning in caught], model.notes, waited
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_the_quick_look_misses_no_warning(name, monkeypatch):
+    rng = np.random.default_rng(0)
+    tables = [x for x in (_suspect_table(rng) for _ in range(500)) if x.shape[1] > 1]
+    quick = [_warnings_and_notes(FITS[name], x) for x in tables]
+    monkeypatch.setattr(finish, "can_wait", lambda *_: False)
+    for x, (warned, notes, _) in zip(tables, quick, strict=True):
+        assert _warnings_and_notes(FITS[name], x) == (warned, notes, False)
+    assert sum(bool(warned) for warned, _, _ in quick) > 30
+    assert sum(waited for _, _, waited in quick) > 10

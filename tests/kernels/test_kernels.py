@@ -352,13 +352,18 @@ def gram_and_eigen_calls():
         ("tridiagonalise", (np.eye(5), np.zeros((5, 5)), np.zeros(5), np.zeros(4))),
         ("tridiagonal_values", (*tridiagonal, 0, 52, np.zeros(5))),
         ("tridiagonal_vectors", (*tridiagonal, np.ones(2), np.zeros((2, 5)))),
+        ("small_eigenpairs", (np.eye(5), np.zeros(5), np.zeros((5, 5)), np.zeros(5))),
+        ("mirror", (np.eye(5), 0, 5)),
+        ("with_positive_lead", (np.ones((2, 5)), np.zeros((2, 5)), np.zeros(2))),
+        ("rough_means", (np.ones((1, 5)), np.zeros(5))),
+        ("column_ends", (np.ones((2, 5)), 2, np.zeros((2, 5)), np.zeros(5, np.int64))),
     ]
 
 
 def wrong_shapes(name, position, right):
     if name.startswith("sparse") and position == 2:  # the starts, of which fewer may be sound
         return [np.arange(len(right) + 1)]
-    if (name, position) == ("tridiagonal_values", 4):  # fewer values are sound
+    if (name, position) in [("tridiagonal_values", 4), ("small_eigenpairs", 3)]:  # fewer values are sound
         return [np.tile(right, 2)]
     if (name, position) == ("quartet_gram", 5):  # the gaps' places, of which more are sound
         return [right[:-1], right + 1, -right]
@@ -598,3 +603,39 @@ def test_quartets_and_multiples_beyond_the_tables_are_refused(kernels):
         kernels.quartet_gram(quartets + 641, multiples, *others)
     with pytest.raises(ValueError, match="too large"):
         kernels.quartet_gram(quartets, multiples + 511, *others)
+
+
+@each_build
+@pytest.mark.parametrize("shape", [(1, 1), (3, 17), (37, 5), (200, 64)], ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda x: np.tile(x, 2)[::-1, ::2]])
+def test_a_glance_at_the_columns(kernels, shape, dtype, layout):
+    rng = np.random.default_rng(0)
+    whole = rng.integers(-9, 10, shape).astype(dtype)
+    mixed = whole * rng.choice([1, 1, 0.5, 3], shape[1]).astype(dtype)
+    for values in (whole, mixed):
+        assert_twins(kernels, "rough_means", (layout(values), np.zeros(shape[1])))
+    mixed[rng.random(shape) < 0.2] = np.nan
+    for step in {1, min(3, shape[0])}:
+        results = []
+        for implementation in (kernels, twins):
+            results.append((np.empty((2, shape[1])), np.empty(shape[1], np.int64)))
+            implementation.column_ends(layout(mixed), step, *results[-1])
+        for compiled, twin in zip(*results, strict=True):
+            assert_array_equal(compiled, twin)
+
+
+@pytest.mark.parametrize("kernels", _kernels.available().values(), ids=_kernels.available())
+def test_the_last_touches(kernels):
+    matrix = np.random.default_rng(0).normal(size=(29, 29))
+    upper = np.triu(matrix)
+    for first, end in ((20, 29), (0, 3), (3, 20)):
+        kernels.mirror(matrix, first, end)
+    assert_array_equal(matrix, upper + np.triu(upper, 1).T)
+
+    rows = np.array([[0, -0.9995, 1, 0, 0], [0, -0.998, 0, 0, 1], [0, 0, 0, 0, -2]])
+    signed, signs = np.empty(rows.shape), np.empty(3)
+    kernels.with_positive_lead(rows, signed, signs)
+    assert signs.tolist() == [-1, 1, -1]
+    assert_array_equal(signed, rows * signs[:, None])
+    assert not np.signbit(signed[signed == 0]).any()

@@ -34,7 +34,7 @@ def problem(n, d, k, density=None, memory=8e9, max_passes=2000):
 @pytest.mark.parametrize(
     ("case", "expected"),
     [
-        (problem(10**7, 40, 5), "covariance"),
+        (problem(10**7, 140, 5), "covariance"),
         (problem(300, 10**6, 30), "gram"),
         (problem(30_000, 9_000, 10), "krylov"),
         (problem(30_000, 4_000, 3_000), "covariance"),

@@ -9,7 +9,7 @@ from pcakit import _kernels
 from pcakit._base import Workers
 from pcakit._base.sharing import product
 from pcakit._solvers import Count
-from pcakit._solvers.tridiagonal import eigensystem
+from pcakit._solvers.tridiagonal import eigensystem, small_eigenpairs
 from tests.helpers import assert_promises, with_spectrum
 
 SIZE = 141
@@ -76,6 +76,18 @@ def test_the_pairs_are_right_to_rounding(workers, name, single):
         assert_allclose(vectors @ vectors.T, np.eye(k), atol=error)
         assert_allclose(vectors @ matrix, exact[:k, None] * vectors, atol=error)
         assert_allclose(system.entries(np.array([1, 0]), workers), vectors[:, [1, 0]], atol=error)
+
+
+@pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.parametrize("size", [1, 2, 3, 30, SIZE])
+def test_qr_steps_give_the_same_pairs(workers, name, size):
+    matrix = MATRICES[name][:size, :size] / np.linalg.norm(MATRICES[name], 2)
+    exact = np.linalg.eigvalsh(matrix)[::-1]
+    values, vectors, residuals = small_eigenpairs(matrix, len(matrix))
+    assert_allclose(values, np.maximum(exact, 0), rtol=0, atol=3e-14)
+    assert_allclose(vectors @ vectors.T, np.eye(len(matrix)), atol=3e-14)
+    assert_allclose(vectors @ matrix, exact[:, None] * vectors, atol=3e-14)
+    assert_allclose(residuals, np.linalg.norm(vectors @ matrix - values[:, None] * vectors, axis=1), atol=1e-15)
 
 
 def test_a_share_settles_the_count(workers):

@@ -13,6 +13,7 @@ def ratio(numerator: Any, denominator: Any) -> Floats:
 
 
 # On a short vector, NumPy's own `ones`, `max`, `any` and `sum` take several times as long as these.
+_SHORT = 100
 
 
 def ones(length: int) -> Floats:
@@ -28,11 +29,11 @@ def largest(vector: Array) -> float:
 
 def has_any(vector: Array) -> bool:
     """Whether any entry is true, or other than 0."""
-    return len(vector.nonzero()[0]) > 0
+    return any(vector.tolist()) if len(vector) <= _SHORT else bool(vector.any())
 
 
 def sum_of(vector: Array) -> float:
-    return float(np.add.reduce(vector))
+    return float(sum(vector.tolist()) if len(vector) <= _SHORT else vector.sum())
 
 
 def scattered(values: Array, positions: Positions, width: int, others: float = 0.0) -> Array:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 from pcakit._base.arithmetic import ones
 from pcakit._base.devices import Device
+from pcakit._base.record import record
 
 #: Cells made dense, or copied several times over, at a time.
 STRIP_CELLS = 1 << 17
@@ -80,7 +81,7 @@ class BlockSize(NamedTuple):
     width: int = 0  # numbers worked out for each line, which should stay in cache
 
 
-@dataclass(frozen=True)
+@record
 class Block(ABC):
     """A matrix M of *lines*: whole rows of the data if `axis` is ROWS, else whole columns.
 
@@ -262,7 +263,7 @@ class Block(ABC):
         return self.add_gram(gram, scale, coefficients, single)
 
 
-@dataclass(frozen=True)
+@record
 class CellBlock(Block):
     """A block whose `values` are its stored cells, as float32 or float64."""
 

@@ -1,7 +1,7 @@
 """A dense block: any strides, centred by the kernels as they load it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Self
 
@@ -10,10 +10,11 @@ import numpy as np
 from pcakit import _kernels
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 from pcakit._base.copying import copy_with
+from pcakit._base.record import record
 from pcakit._blocks.base import STRIP_CELLS, Beyond, CellBlock, Spread
 
 
-@dataclass(frozen=True)
+@record
 class DenseBlock(CellBlock):
     centres_on_load = runs_on_devices = True
 

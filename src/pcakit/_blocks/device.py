@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, tuning
 from pcakit._base.devices import Device
+from pcakit._base.record import record
 from pcakit._blocks.base import Beyond, Block, Spread
 from pcakit._blocks.dense import DenseBlock
 
 
-@dataclass(frozen=True)
+@record
 class DeviceBlock(DenseBlock):
     """Its `values` are the device's own array. Every other argument and result is NumPy's."""
 

@@ -1,7 +1,7 @@
 """A block of variants at two bits a call."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import COLUMNS, Array, Floats, Positions, tuning
+from pcakit._base.record import record
 from pcakit._blocks.base import Block, Spread
 from pcakit._blocks.dense import DenseBlock
 from pcakit._kernels.twins import codes_at
@@ -27,7 +28,7 @@ def packed_codes(codes: Array) -> Array:
     return np.asarray(padded.view("<u4") * np.uint32(0x01041040) >> 24).astype(np.uint8)
 
 
-@dataclass(frozen=True)
+@record
 class PackedBlock(Block):
     """Its lines are columns. Line i is row `rows[i]` of the bytes in `values`, and code c stands for `levels[i, c]`."""
 

@@ -1,7 +1,7 @@
 """A block of compressed lines. It is centred implicitly, so it stays sparse."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions
+from pcakit._base.record import record
 from pcakit._blocks.base import STRIP_CELLS, Beyond, BlockSize, CellBlock, Spread
 
 
@@ -20,7 +21,7 @@ class _Entries(NamedTuple):
     weights: Floats
 
 
-@dataclass(frozen=True)
+@record
 class SparseBlock(CellBlock):
     """Line i holds `values` and `places` from starts[i] to starts[i + 1], in any order, with no repeats."""
 

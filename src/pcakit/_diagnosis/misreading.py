@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit import _kernels
 from pcakit._base import ROWS, Floats, Positions
 from pcakit._base.arithmetic import has_any, largest, sum_of
 from pcakit._blocks import Block, CellBlock

@@ -6,7 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 from pcakit._base import InputError, choice, flag, whole_number
-from pcakit._job.options import PLAIN_TYPES
+from pcakit._base.copying import copy_with
+from pcakit._job.options import PLAIN_TYPES, Options
 from pcakit._options.table import MISSING
 
 #: Our solver for each of scikit-learn's.
@@ -26,11 +27,20 @@ def as_keywords(pca: Any, weights: Any) -> dict[str, Any]:
 
     The count is settled by `count_keywords`, which needs the data's shape.
     """
+    return _checked_keywords(*_parameters_of(pca)) | {"weights": weights}
+
+
+def fit_options(pca: Any, weights: Any) -> Options:
+    """The estimator's checked options, which the caller may change. Plain parameters are checked only once."""
     parameters = _parameters_of(pca)
-    are_plain = set(map(type, parameters)) <= PLAIN_TYPES
-    checked = _cached_keywords(*parameters) if are_plain else _checked_keywords(*parameters)
-    passed_on = {"scale": pca.scale, "center": pca.center, "weights": weights}
-    return {"n_components": None, **passed_on, **checked, "random_state": pca.random_state}
+    if weights is None and set(map(type, parameters)) <= PLAIN_TYPES:
+        return copy_with(_cached_options(*parameters))
+    return Options.of(**as_keywords(pca, weights))
+
+
+@lru_cache(64, typed=True)
+def _cached_options(*parameters: Any) -> Options:
+    return Options.of(**_checked_keywords(*parameters))
 
 
 def _checked_keywords(
@@ -44,6 +54,9 @@ def _checked_keywords(
     power_iteration_normalizer: Any,
     missing: Any,
     batch_size: Any,
+    scale: Any,
+    center: Any,
+    random_state: Any,
 ) -> dict[str, Any]:
     flag("copy", copy)
     flag("whiten", whiten)
@@ -64,15 +77,17 @@ def _checked_keywords(
 
     return {
         "n_components": count,
+        "scale": scale,
+        "center": center,
         "missing": choice("missing", missing, MISSING),
         "solver": _SOLVERS[choice("svd_solver", svd_solver, tuple(_SOLVERS))],
         "tol": None if tol == 0 else tol,
+        "random_state": random_state,
         "exceed_share": True,
         "only_warns": True,
     }
 
 
-_cached_keywords = lru_cache(64, typed=True)(_checked_keywords)
 #: Gives the arguments of `_checked_keywords`.
 _parameters_of = attrgetter(
     "n_components",
@@ -85,6 +100,9 @@ _parameters_of = attrgetter(
     "power_iteration_normalizer",
     "missing",
     "batch_size",
+    "scale",
+    "center",
+    "random_state",
 )
 
 

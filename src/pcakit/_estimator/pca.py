@@ -25,7 +25,7 @@ from pcakit._estimator.inputs import (
     validated_table,
 )
 from pcakit._estimator.noise import SumOverRows, noise_variance, sum_over_table
-from pcakit._estimator.parameters import as_keywords, check_shape_for_mle, count_keywords
+from pcakit._estimator.parameters import as_keywords, check_shape_for_mle, count_keywords, fit_options
 from pcakit._estimator.ppca import Gaussian
 from pcakit._estimator.running_fit import RunningFit, weighting_of_earlier_release
 from pcakit._findings import give
@@ -181,7 +181,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> MemoryTable:
         """Fits, and returns X as a table."""
-        options = Options.of(**as_keywords(self, sample_weight))
+        options = fit_options(self, sample_weight)
         table = validated_table(self, X, reset=True)
         count_options = count_keywords(self, table.n_rows, table.n_columns, is_sparse=_is_sparse(X))
         vars(options).update(count_options)  # in place, since a small fit would feel `replace`
@@ -192,7 +192,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._running = None
         self._unsolved = None
         if self.batch_size is not None and self.missing not in _NEED_ALL_ROWS and not is_lazy(X):
-            batch_options = Options.of(**as_keywords(self, sample_weight))
+            batch_options = fit_options(self, sample_weight)
             self._running = RunningFit.empty(table.n_columns).updated(table, batch_options)
             self._running_dtype = dtype
 

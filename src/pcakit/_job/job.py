@@ -15,7 +15,7 @@ from pcakit._base.progress import progress_bar
 from pcakit._findings import Finding
 from pcakit._job.options import Options
 from pcakit._operator import ROUNDOFF, Reader, Resources, Survey
-from pcakit._solvers import Count, Plan, Problem, plan
+from pcakit._solvers import Count, Plan, Problem, plan, plan_for_few_columns
 from pcakit._sources import NO_COLUMNS, Source, Table, counts_as_float32
 
 #: Up to so many cells, with a shorter side up to this, BLAS has too little work for its threads to be worth limiting.
@@ -84,9 +84,8 @@ class Job:
         """Whether the source holds a factor of the rows' scatter matrix, and not the rows themselves."""
         return self.factor_of is not None
 
-    @property
-    def is_float32(self) -> bool:
-        return counts_as_float32(self.dtype)
+    def __post_init__(self) -> None:
+        self.is_float32 = counts_as_float32(self.dtype)
 
     @property
     def roundoff(self) -> float:
@@ -140,6 +139,10 @@ class Job:
     def choose_solver(self, reader: Reader, n_variables: int, count: Count, single: bool, solver: str) -> Plan:
         """Plans the solution for `n_variables` of the columns that the reader yields. `solver` may be "auto"."""
         source, options = reader.working, self.options
+        if solver == "auto" and not (source.block_kind.skips_zeros or reader.stays_packed):
+            one_pass = plan_for_few_columns(source.n_rows, n_variables, single)
+            if one_pass is not None:
+                return one_pass
         problem = Problem(
             n_rows=source.n_rows,
             n_columns=n_variables,

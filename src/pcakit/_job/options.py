@@ -102,7 +102,6 @@ _NO_DEFAULT = object()
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 #: The everyday options, whose checks depend on nothing but their values. So each combination is checked only once.
 _PLAIN_OPTIONS = {"n_components", "scale", "center", "as_is", "ddof", "missing", "solver", "tol", "random_state"}
-_PLAIN_OPTIONS |= {"exceed_share", "up_to_count", "count_is_default", "only_warns"}
 _cached_options = lru_cache(64, typed=True)(Options._checked)
 
 

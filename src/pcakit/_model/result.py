@@ -162,7 +162,7 @@ class InUse(NamedTuple):
     components: Floats
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Result:
     """What a fit found, as the inner code sees it. A `Model` wraps one, and documents its public attributes."""
 

@@ -150,8 +150,8 @@ def _affine_scores(result: Result, rows: Array, whiten: bool) -> Array | None:
         block.multiply(vectors, scores, block.row_weights(), None, single=False)
         if counts_as_float32(rows.dtype):
             scores = scores.astype(np.float32)
-        # A gap or an infinity spoils its row's scores, and so this sum.
-        return scores if math.isfinite(np.add.reduce(scores, axis=None)) else None
+        # A gap or an infinity spoils all its row's scores, and so this sum.
+        return scores if math.isfinite(np.add.reduce(scores[:, 0])) else None
 
 
 def score_runs(

@@ -93,6 +93,7 @@ class Survey:
     def add(self, block: Block, reader: Reader, refuse_gaps: bool) -> None:
         """Takes in a block. The reader refuses any infinite cell, and any gap if it is to."""
         n_counted, weight, weight_squares = block.weight_sums()
+        is_first = not self.n_rows
         if block.axis == ROWS or block.start == 0:  # every block of columns has the same rows
             self.n_rows += block.count(ROWS)
             self.n_counted += n_counted
@@ -115,7 +116,9 @@ class Survey:
             else:
                 self.row_sums.add(block, spread)
 
-        if block.axis == ROWS:
+        if block.axis == ROWS and is_first:
+            self.spread = spread
+        elif block.axis == ROWS:
             self._absorb(spread)
         else:
             for of_all_columns, of_block in zip(self.spread, spread, strict=True):

@@ -94,7 +94,7 @@ class Pipeline(tuple[Step, ...], Facts):
 
     def term(self) -> LowRank | None:
         """All that the steps subtract from the rows at hand, apart from the mean."""
-        terms = [term for step in self.in_role(SubtractsTerm) if (term := step.term())]
+        terms = [term for step in self if isinstance(step, SubtractsTerm) and (term := step.term())]
         return reduce(LowRank.plus, terms) if terms else None
 
     def leverage(self) -> Floats | float:

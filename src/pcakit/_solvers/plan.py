@@ -48,13 +48,16 @@ class Plan(NamedTuple):
     polishes: bool = False
 
 
+def plan_for_few_columns(n_rows: int, n_columns: int, single: bool) -> Plan | None:
+    """The plan for dense data, if they have so few columns that there is nothing to weigh."""
+    if n_columns > min(n_rows, _FEW_COLUMNS):
+        return None
+    reason = "few columns need only one pass"
+    return Plan("covariance", reason, single=single, krylov=None, fallback=None, svd_allowed=True)
+
+
 def plan(p: Problem, solver: str) -> Plan:
     """The cheapest solver that fits in memory, or the one named."""
-    is_dense = p.density is None and not p.packed
-    if solver == "auto" and is_dense and p.n_columns <= min(p.n_rows, _FEW_COLUMNS):
-        reason = "few columns need only one pass"
-        return Plan("covariance", reason, single=p.single, krylov=None, fallback=None, svd_allowed=True)
-
     krylov = best_krylov(p)
     on_copy = krylov_on_copy(p)
     uses_copy = False

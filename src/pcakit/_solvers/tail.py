@@ -19,11 +19,12 @@ class Tail(NamedTuple):
     variance: Floats
 
     @classmethod
-    def of(cls, values: Floats, counts: Floats | float = 1.0) -> "Tail":
-        """The tail of these eigenvalues. The small ones are merged in groups, which keeps Σλ and Σλ²."""
-        variance = values * counts
-        is_kept = variance > 0
-        values, variance = values[is_kept], variance[is_kept]
+    def of(cls, values: Floats, counts: Floats | None = None) -> "Tail":
+        """The tail of these descending eigenvalues. The small ones are merged in groups, which keeps Σλ and Σλ²."""
+        variance = values if counts is None else values * counts
+        if counts is not None or (len(values) and not values[-1] > 0):
+            is_kept = variance > 0
+            values, variance = values[is_kept], variance[is_kept]
         if len(values) <= _KEPT_SINGLY + _GROUPS:
             return cls(values, variance)
         starts = np.r_[:_KEPT_SINGLY, np.linspace(_KEPT_SINGLY, len(values), _GROUPS, endpoint=False).astype(int)]

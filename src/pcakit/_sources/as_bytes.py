@@ -1,11 +1,10 @@
 """An array of 8-bit integers, read as it lies. Krylov iterates on this, which spares it a conversion in each pass."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats
+from pcakit._base.record import record
 from pcakit._blocks import DenseBlock
 from pcakit._sources.base import SliceableSource
 
@@ -13,7 +12,7 @@ from pcakit._sources.base import SliceableSource
 _SHORTEST_LINE = 16
 
 
-@dataclass(frozen=True)
+@record
 class _ByteBlock(DenseBlock):
     """It is only for products in float32."""
 
