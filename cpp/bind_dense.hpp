@@ -66,6 +66,14 @@ void bind_dense(nb::module_& module) {
         },
         exact("values"), exact("shift"), exact("by_line"), exact("sums"), exact("squares"));
     module.def(
+        "dense_squared_lengths",
+        [](Strided<In> values, Doubles shift, bool by_line, Doubles factor, Doubles offset, Array1<double> lengths) {
+            const auto m = contiguous(dense(values, shift, by_line));
+            nb::gil_scoped_release unlocked;
+            dense_squared_lengths(m, checked(factor, m.length), checked(offset, m.length), checked(lengths, m.lines));
+        },
+        exact("values"), exact("shift"), exact("by_line"), exact("factor"), exact("offset"), exact("lengths"));
+    module.def(
         "dense_observed_moments",
         [](Strided<In> values, Doubles shift, bool by_line, Array1<double> sums, Array1<double> squares,
            Array1<double> gaps) {

@@ -203,4 +203,37 @@ void dense_moments(const Dense<In>& m, double* __restrict sums, double* __restri
     }
 }
 
+/// The squared length of each line of M, once its places are multiplied by `factor` and less `offset`.
+/// Needs a place_stride or a line_stride of 1.
+template <class In>
+void dense_squared_lengths(const Dense<In>& m, const double* factor, const double* offset, double* __restrict lengths) {
+    constexpr int W = lanes<double>;
+    std::fill_n(lengths, m.lines, 0.0);
+    if (m.place_stride != 1) {
+        for (Index j = 0; j < m.length; ++j) {
+            const In* x = m.values + j * m.place_stride;
+            for (Index i = 0; i < m.lines; ++i) {
+                const double y = (x[i] - (m.by_line ? m.shift[i] : m.shift[j])) * factor[j] - offset[j];
+                lengths[i] += y * y;
+            }
+        }
+        return;
+    }
+    for (Index i = 0; i < m.lines; ++i) {
+        const In* x = m.line(i);
+        Vector<double> squares = {};
+        Index j = 0;
+        for (; j + W <= m.length; j += W) {
+            const Vector<double> shift = m.by_line ? Vector<double>{} + m.shift[i] : load<double>(m.shift + j);
+            const Vector<double> y = (load<double>(x + j) - shift) * load<double>(factor + j) - load<double>(offset + j);
+            squares += y * y;
+        }
+        for (; j < m.length; ++j) {
+            const double y = (x[j] - m.shift[m.by_line ? i : j]) * factor[j] - offset[j];
+            lengths[i] += y * y;
+        }
+        lengths[i] += sum_lanes<double>(squares);
+    }
+}
+
 }  // namespace pcakit

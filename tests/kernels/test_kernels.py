@@ -329,6 +329,7 @@ def dense_and_packed_calls(lines, length, width=3):
         ("dense_moments", (*dense, *sums)),
         ("dense_observed_moments", (*dense, *sums, np.zeros(length))),
         ("dense_fill", (*dense, False, np.zeros((lines, length)))),
+        ("dense_squared_lengths", (*dense, *sums, np.zeros(lines))),
         ("packed_multiply", (*packed, levels, False, False, *product)),
         ("packed_counts", (*packed, np.zeros((lines, 4), np.int64), mask)),
         ("packed_prune", (*packed, mask, np.zeros(lines, np.int64), 0.2, np.zeros(lines, np.uint8))),
@@ -603,6 +604,16 @@ def test_quartets_and_multiples_beyond_the_tables_are_refused(kernels):
         kernels.quartet_gram(quartets + 641, multiples, *others)
     with pytest.raises(ValueError, match="too large"):
         kernels.quartet_gram(quartets, multiples + 511, *others)
+
+
+@each_build
+@each_shape
+@pytest.mark.parametrize(("dtype", "order"), [("f4", "C"), ("f4", "F"), ("f8", "C"), ("f8", "F")])
+@pytest.mark.parametrize("by_line", [False, True])
+def test_squared_lengths(kernels, shape, dtype, order, by_line):
+    rng = np.random.default_rng(0)
+    dense = np.asarray(rng.normal(size=shape), dtype, order=order), rng.normal(size=shape[not by_line]), by_line
+    assert_twins(kernels, "dense_squared_lengths", (*dense, *rng.normal(size=(2, shape[1])), np.ones(shape[0])))
 
 
 @each_build

@@ -95,7 +95,7 @@ ROUNDED_WORK = 250
 #: Multiplications below which every residual is measured rather than probed.
 CHEAP_AUDIT = 3e7
 #: Multiplications that are worth waking a thread for.
-THREAD_WORK = 4e6
+THREAD_WORK = 2.5e6
 #: Multiplications beyond which the residuals of an explicit matrix's eigenpairs are probed, where that is enough.
 CHEAP_MEASURE = 5e8
 #: The order from which eigenpairs are found one by one, sooner than all together by QR steps.

@@ -39,19 +39,9 @@ class DenseBlock(CellBlock):
 
     def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
         lengths = np.empty(self.shape[0])
-        shift = self._shift()
-        is_plain = (factor == 1).all()
-        has_offset = offset.any()
-        least_lines = 1 if self.values.strides[1] == self.values.itemsize else 64
-        step = max(least_lines, STRIP_CELLS // 2 // self.shape[1])
-        for first in range(0, self.shape[0], step):
-            lines = slice(first, first + step)
-            strip = self.values[lines] - (shift if self.axis == ROWS else shift[lines, None])
-            if not is_plain:
-                strip *= factor
-            if has_offset:
-                strip -= offset
-            lengths[lines] = np.einsum("ij,ij->i", strip, strip)
+        factor, offset = np.ascontiguousarray(factor, float), np.ascontiguousarray(offset, float)
+        by_line = self.axis == COLUMNS
+        _kernels.active.dense_squared_lengths(self._contiguous(), self._shift(), by_line, factor, offset, lengths)
         return lengths
 
     def filled_closely(self, fill: Floats, term: tuple[Floats, Floats] | None) -> Self:

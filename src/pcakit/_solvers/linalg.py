@@ -50,7 +50,8 @@ def times_symmetric(vectors: Floats, matrix: Array, workers: Workers) -> Floats:
 
 def part_within(rows: Floats, basis: Floats, workers: Workers) -> Floats:
     """The projection of the rows onto the span of an orthonormal basis. A few rows read it only once."""
-    if basis.size <= _CACHED_ENTRIES or len(rows) > _FEW_VECTORS:
+    is_long = basis.shape[1] > 16 * len(basis)  # so that each thread's copy of the result would be dear
+    if basis.size <= _CACHED_ENTRIES or len(rows) > _FEW_VECTORS or is_long:
         return product(product(rows, basis.T, workers), basis, workers)
     rows = np.ascontiguousarray(rows)
     runs = bands(len(basis), basis.size * (2 * len(rows) + MOVE_WORK), workers)

@@ -104,7 +104,7 @@ class _Tridiagonal(NamedTuple):
 
     def vectors(self, values: Floats) -> Floats:
         """Orthonormal eigenvectors for these leading eigenvalues."""
-        are_apart = values[-1] > 0 and (-np.diff(values) > 1e3 * ROUNDOFF * values[1:]).all()
+        are_apart = (-np.diff(values) > 1e3 * ROUNDOFF * values[1:]).all()
         vectors = self._twisted_vectors(values) if are_apart else None
         if vectors is not None:
             return vectors

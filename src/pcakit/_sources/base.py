@@ -186,16 +186,23 @@ class Source(ABC):
         Each of up to `lanes` threads makes a state with `start`, and updates it with `step` for its share of the
         blocks. Then `merge` adds every second state into the one before it, until one is left.
         """
-        states = [start()]
+        by_lane: list[list[State]] = [[] for _ in range(lanes)]
+
+        def step_in_lane(held: list[State], load: Loader) -> None:
+            if not held:  # a large state is best made, and first written, by its own thread
+                held.append(start())
+            step(held[0], load)
+
+        def merge_pair(_: None, first: int) -> None:
+            merge(by_lane[first][0], by_lane[first + 1].pop())
+
         for batch in self.batches(axis, cells):
-            while len(states) < min(lanes, len(batch)):
-                states.append(start())
-            workers.deal(batch, states, step)
-        while len(states) > 1:
-            neighbours = list(zip(states[::2], states[1::2], strict=False))
-            workers.deal(neighbours, [None] * len(neighbours), lambda _, pair: merge(*pair))
-            states = states[::2]
-        return states[0]
+            workers.deal(batch, by_lane, step_in_lane)
+        by_lane = [held for held in by_lane if held] or [[start()]]
+        while len(by_lane) > 1:
+            workers.deal(range(0, len(by_lane) - 1, 2), [None] * lanes, merge_pair)
+            by_lane = by_lane[::2]
+        return by_lane[0][0]
 
 
 class SliceableSource(Source):

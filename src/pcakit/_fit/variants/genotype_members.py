@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Floats
+from pcakit._base.sharing import product
 from pcakit._formats.genotypes.families import sample_ids
 from pcakit._job.outcome import Outcome
 from pcakit._model import Result
@@ -29,13 +30,14 @@ def members_of(outcome: Outcome, result: Result) -> Members:
     # The salt differs between models, and yet a fit repeats bit for bit.
     salt = hashlib.sha256(np.round(result.steps.fill_values, 6).tobytes()).hexdigest()[:32]
     probes = _probes(outcome, result.components, weights)
-    unit = float(np.abs(probes).max()) / np.iinfo(np.int8).max
+    unit = float(max(probes.max(), -probes.min())) / np.iinfo(np.int8).max
+    probes /= unit or 1
     _, names = sample_ids(outcome.job.table)
     ids = np.array([hashed(salt, name) for name in names], np.uint64)
     members = Members(
         salt=salt,
         ids=np.sort(ids[took_part]),
-        probes=np.rint(probes / (unit or 1)).astype(np.int8),
+        probes=np.rint(probes, out=probes).astype(np.int8),
         unit=unit,
         usual_square=float(result.spectrum.tail_variance.sum()),
         least_square=_MIN_SQUARE,
@@ -60,8 +62,9 @@ def _probes(outcome: Outcome, components: Floats, weights: Floats) -> Floats:
     signs = np.random.default_rng(seed).choice([-1.0, 1.0], (n_probes, source.n_rows))
     coefficients = signs / np.sqrt(np.where(took_part, weights, np.inf))  # since the matrix's rows carry √w
     matrix_norm = np.sqrt(outcome.total_variance * outcome.moments.divisor)
-    probes: Floats = outcome.matrix.carry(COLUMNS, coefficients, outcome.single) * matrix_norm
-    probes -= probes @ components.T @ components
+    probes: Floats = outcome.matrix.carry(COLUMNS, coefficients * matrix_norm, outcome.single)
+    workers = outcome.matrix.resources.workers
+    probes -= product(components.T, product(components, probes.T, workers), workers).T
     return probes
 
 

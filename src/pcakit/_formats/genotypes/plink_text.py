@@ -70,8 +70,11 @@ def _columns(path: str, wanted: Sequence[int], n_fields: int, separator: str | N
     """The wanted fields of all the records, by column. A negative field counts from the end."""
     columns: list[list[str]] = [[] for _ in wanted]
     for first_number, lines in _runs_of_lines(path):
-        records = list(filter(_is_record, lines))
-        words = "".join(records).split()  # far quicker than a split of each, and right unless a field holds a blank
+        records, text = lines, "".join(lines)
+        if "#" in text or any(map(str.isspace, lines)):
+            records = list(filter(_is_record, lines))
+            text = "".join(records)
+        words = text.split()  # far quicker than a split of each, and right unless a field holds a blank
         if len(words) != n_fields * len(records):
             words = []
             for record in records:

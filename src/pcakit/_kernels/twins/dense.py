@@ -99,6 +99,15 @@ def dense_moments(values: Array, shift: Floats, by_line: bool, sums: Floats, squ
         squares[where] += np.square(centred).sum(axis=int(by_line))
 
 
+def dense_squared_lengths(
+    values: Array, shift: Floats, by_line: bool, factor: Floats, offset: Floats, lengths: Floats
+) -> None:
+    """The squared length of each line of (values − shift) · factor − offset. One axis must be contiguous."""
+    for lines in strips(len(values)):
+        strip = _centred(values, shift, by_line, lines) * factor - offset
+        lengths[lines] = np.vecdot(strip, strip)
+
+
 def dense_observed_moments(
     values: Array, shift: Floats, by_line: bool, sums: Floats, squares: Floats, gaps: Floats
 ) -> None:
