@@ -109,8 +109,8 @@ void bind_bytes(nb::module_& module) {
             if (!m.lines || !p.width) return;
             require(m.place_stride == 1 && m.length >= 16, "the lines must be contiguous, with 16 places or more");
             nb::gil_scoped_release unlocked;
-            if (by_line) DenseProduct<float, Byte, true>(m, p).run();
-            else DenseProduct<float, Byte, false>(m, p).run();
+            if (by_line) DenseProduct<float, Byte, Shift::by_line>(m, p).run();
+            else DenseProduct<float, Byte, Shift::by_place>(m, p).run();
         },
         exact("values"), exact("shift"), exact("by_line"), exact("vectors").none(), exact("scores"), exact("scale"),
         exact("out").none());

@@ -3,6 +3,7 @@
 
 #include "bind_arrays.hpp"
 #include "finishing.hpp"
+#include "reflections.hpp"
 #include "small_eigen.hpp"
 #include "tridiagonal_pairs.hpp"
 
@@ -19,6 +20,14 @@ void bind_tridiagonalise(nb::module_& module) {
                 .run(checked(reflectors, size, size), diagonal.data(), checked(beside, size - 1));
         },
         exact("matrix"), exact("reflectors"), exact("diagonal"), exact("beside"));
+    module.def(
+        "reflect",
+        [](Array2<const T> reflectors, bool back, Array2<T> vectors) {
+            const Index count = vectors.shape(0), size = vectors.shape(1);
+            nb::gil_scoped_release unlocked;
+            Reflections<T>(checked(reflectors, size, size), size, back).apply(vectors.data(), count);
+        },
+        exact("reflectors"), exact("back"), exact("vectors"));
 }
 
 inline void bind_tridiagonal_pairs(nb::module_& module) {

@@ -17,11 +17,15 @@ struct Dense {
     Dense turned() const { return {values, length, lines, place_stride, line_stride, shift, !by_line}; }
 };
 
+/// What a kernel subtracts as it loads. Where the shifts are all 0, it is a fifth quicker to subtract nothing.
+enum class Shift { none, by_place, by_line };
+
 /// One sweep takes a group of lines forward as it comes from memory, and an earlier group backward from cache, so
 /// memory is never idle. If the vectors outgrow the cache, several groups share each span of them.
 /// Needs place_stride == 1, a length of at least a vector, and shifts that T holds exactly.
-template <class T, class In, bool ByLine>
+template <class T, class In, Shift shift_kind>
 class DenseProduct {
+    static constexpr bool by_line = shift_kind == Shift::by_line, by_place = shift_kind == Shift::by_place;
     static constexpr int W = lanes<T>;
     static constexpr int R = registers == 32 ? 6 : 3, C = 4;  // lines and vectors to a register tile
     static constexpr Index span = 4096 / vector_bytes;        // steps summed in T before they go into a double
@@ -38,10 +42,10 @@ class DenseProduct {
   public:
     DenseProduct(const Dense<In>& m, const Product& p)
         : m_(m), p_(p), steps_((m.length + W - 1) / W), sweeps_((p.width + C - 1) / C),
-          n_groups_(sweeps_ * steps_ * C * vector_bytes > cached_bytes ? most_groups : 1), shift_(ByLine ? 0 : m.length),
+          n_groups_(sweeps_ * steps_ * C * vector_bytes > cached_bytes ? most_groups : 1), shift_(by_place ? m.length : 0),
           vectors_(p.vectors ? sweeps_ * steps_ * C * W : 0), out_(p.out ? sweeps_ * steps_ * C * W : 0),
           weights_(n_groups_ * sweeps_ * C * R) {
-        if (!ByLine) std::copy_n(m.shift, m.length, shift_.data());
+        if (by_place) std::copy_n(m.shift, m.length, shift_.data());
         if (p.vectors) each_entry([&](Index flat, Index tiled) { vectors_[tiled] = T(p.vectors[flat]); });
     }
 
@@ -90,7 +94,7 @@ class DenseProduct {
         for (int r = 0; r < R && g.count; ++r) {
             const Index i = std::min(first + r, m_.lines - 1);
             g.lines[r] = m_.line(i);
-            g.shifts[r] = ByLine ? T(m_.shift[i]) : 0;
+            g.shifts[r] = by_line ? T(m_.shift[i]) : 0;
         }
         return g;
     }
@@ -123,8 +127,9 @@ class DenseProduct {
             const Index j = std::min(step * W, final);
             const auto centre = [&](const Group& g) __attribute__((always_inline)) {
                 PCAKIT_UNROLL for (int r = 0; r < R; ++r) {
-                    if constexpr (ByLine) x[r] = load<T>(g.lines[r] + j) - g.shifts[r];
-                    else x[r] = load<T>(g.lines[r] + j) - load<T>(shifts + j);
+                    x[r] = load<T>(g.lines[r] + j);
+                    if constexpr (by_line) x[r] -= g.shifts[r];
+                    if constexpr (by_place) x[r] -= load<T>(shifts + j);
                 }
             };
             if (sizeof(In) > 1 || step % 4 == 0)

@@ -14,8 +14,13 @@ void dense_multiply(const Dense<In>& m, const Product& p) {
     const bool wide = p.width > 8 || (p.vectors && m.length < 32 * p.width) || is_short;
     const bool has_both_halves = p.vectors && p.out;
     if (along && !is_short && (!wide || has_both_halves)) {
-        if (m.by_line) DenseProduct<T, In, true>(m, p).run();
-        else DenseProduct<T, In, false>(m, p).run();
+        if constexpr (std::is_same_v<T, In>) {
+            const auto is_zero = [](double shift) { return shift == 0; };
+            if (std::all_of(m.shift, m.shift + (m.by_line ? m.lines : m.length), is_zero))
+                return DenseProduct<T, In, Shift::none>(m, p).run();
+        }
+        if (m.by_line) DenseProduct<T, In, Shift::by_line>(m, p).run();
+        else DenseProduct<T, In, Shift::by_place>(m, p).run();
         return;
     }
 

@@ -354,6 +354,7 @@ def gram_and_eigen_calls():
         ("tridiagonal_values", (*tridiagonal, 0, 52, np.zeros(5))),
         ("tridiagonal_vectors", (*tridiagonal, np.ones(2), np.zeros((2, 5)))),
         ("small_eigenpairs", (np.eye(5), np.zeros(5), np.zeros((5, 5)), np.zeros(5))),
+        ("reflect", (np.zeros((5, 5)), True, np.zeros((1, 5)))),
         ("mirror", (np.eye(5), 0, 5)),
         ("with_positive_lead", (np.ones((2, 5)), np.zeros((2, 5)), np.zeros(2))),
         ("rough_means", (np.ones((1, 5)), np.zeros(5))),
@@ -375,7 +376,7 @@ def wrong_shapes(name, position, right):
     if right.ndim == 3 or (name, position) == ("packed_unpack", 6):  # which may cover fewer places
         return [np.concatenate([right, right]), np.concatenate([right, right], axis=1)]
     wrongs = [right[:, :-1]]
-    if (name, position) not in [("dense_moments", 0), ("dense_observed_moments", 0)]:  # nothing else counts its lines
+    if (name, position) not in [("dense_moments", 0), ("dense_observed_moments", 0), ("reflect", 2)]:  # nothing else counts its lines
         wrongs.append(right[:-1])
     if right.shape != right.T.shape:
         wrongs.append(right.T)  # of the right size

@@ -20,10 +20,8 @@ from pcakit._solvers.linalg import orthonormal, row_norms
 _ALL_BITS, _TAIL_BITS, _SINGLE_TAIL_BITS = 52, 36, 18
 #: The multiplications that take as long as one halving, and as one vector, for each row of the matrix.
 _HALVING_WORK, _VECTOR_WORK = 6, 250
-#: So many reflections are applied in one product, and so many vectors are made orthogonal in one.
+#: So many vectors are made orthogonal in one product.
 _BLOCK = 96
-#: So many vectors stay in cache while they go through all the reflections.
-_CACHED_ROWS = 320
 #: An overlap up to this is removed to first order, which leaves its square.
 _SMALL_OVERLAP = 1e-8
 
@@ -153,39 +151,15 @@ class _Tridiagonal(NamedTuple):
 
 def _coarse(numbers: Floats) -> Array:
     """Numbers of size up to 1 in float32, less any so small that their products would be subnormal, and slow."""
-    coarse = numbers.astype(np.float32)
+    coarse = numbers.astype(np.float32, order="C")
     coarse *= np.abs(coarse) > 1e-18
     return coarse
 
 
 def _reflected(rows: Floats, reflectors: Array, workers: Workers, *, back: bool) -> Array:
-    """The rows through all the reflections: into the tridiagonal form's basis, or back out of it.
-
-    With V a block of reflectors, their product is I − Vᵀ (I + U)⁻¹ V, where U is VVᵀ above its diagonal.
-    """
+    """The rows through all the reflections: into the tridiagonal form's basis, or back out of it."""
     moved = _coarse(rows) if reflectors.dtype == np.float32 else rows.copy()
-    if not len(reflectors):
-        return moved
-    size = len(reflectors)
-    height = _BLOCK if len(rows) > 2 * _BLOCK else _BLOCK // 3
-    inverses: dict[int, Array] = {}
-
-    def invert(run: slice) -> None:
-        block = reflectors[run, run.start :]
-        triangle = np.triu(block @ block.T)
-        np.fill_diagonal(triangle, 1)
-        inverse = np.linalg.inv(triangle)
-        inverses[run.start] = inverse.T if back else inverse
-
-    def reflect(band: slice) -> None:
-        for first in sorted(inverses, reverse=back):
-            block = reflectors[first : first + height, first:]
-            ends = moved[band, first:]
-            ends -= (ends @ block.T @ inverses[first]) @ block
-
-    in_strips(size, height, size * size * height / 2, workers, invert)
-    work = len(rows) * size * size
-    n_threads = len(bands(len(rows), work, workers))
-    n_turns = -(-len(rows) // (n_threads * _CACHED_ROWS))
-    in_strips(len(rows), -(-len(rows) // (n_threads * n_turns)), work, workers, reflect)
+    if len(reflectors):
+        work = len(rows) * reflectors.size
+        in_bands(len(rows), work, workers, lambda band: _kernels.active.reflect(reflectors, back, moved[band]))
     return moved

@@ -4,6 +4,7 @@ A block is a matrix M of *lines* (its rows here, whichever axis of the data they
 *places*. `single` asks for float32 arithmetic. Results are added into float64 arrays of the caller's.
 """
 
+from pcakit._kernels.twins.eigen import reflect
 from pcakit._kernels.twins.dense import dense_squared_lengths
 from pcakit._kernels.twins.dense import (
     byte_multiply,

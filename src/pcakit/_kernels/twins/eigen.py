@@ -22,6 +22,20 @@ def tridiagonalise(matrix: Floats, reflectors: Array, diagonal: Floats, beside: 
     reflectors[-1] = 0
 
 
+def reflect(reflectors: Array, back: bool, vectors: Array) -> None:
+    """Takes each vector through the reflections of `tridiagonalise` in place, from the last to the first if `back`.
+
+    With V a block of reflectors, their product is I − Vᵀ (I + U)⁻¹ V, where U is VVᵀ above its diagonal.
+    """
+    for first in sorted(range(0, len(reflectors), 96), reverse=back):
+        block = reflectors[first : first + 96, first:]
+        triangle = np.triu(block @ block.T)
+        np.fill_diagonal(triangle, 1)
+        inverse = np.linalg.inv(triangle)
+        ends = vectors[:, first:]
+        ends -= (ends @ block.T @ (inverse.T if back else inverse)) @ block
+
+
 def tridiagonal_values(diagonal: Floats, beside: Floats, first: int, bits: int, values: Floats) -> None:
     """Eigenvalues of a tridiagonal matrix of norm up to 1, from the `first` largest down, to at least so many bits.
 
