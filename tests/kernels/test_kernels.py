@@ -376,7 +376,11 @@ def wrong_shapes(name, position, right):
     if right.ndim == 3 or (name, position) == ("packed_unpack", 6):  # which may cover fewer places
         return [np.concatenate([right, right]), np.concatenate([right, right], axis=1)]
     wrongs = [right[:, :-1]]
-    if (name, position) not in [("dense_moments", 0), ("dense_observed_moments", 0), ("reflect", 2)]:  # nothing else counts its lines
+    if (name, position) not in [
+        ("dense_moments", 0),
+        ("dense_observed_moments", 0),
+        ("reflect", 2),
+    ]:  # nothing else counts its lines
         wrongs.append(right[:-1])
     if right.shape != right.T.shape:
         wrongs.append(right.T)  # of the right size

@@ -40,6 +40,7 @@ _AMX_CALL = 1e-10  # and with AMX
 _QUARTET_PAIR = 4.4e-12  # seconds to add one variant to one entry of the samples' Gram matrix
 _QUARTET_GAP = 6e-11  # and for one missing call to meet one sample
 _SPARSE_LINE = 3e-8  # seconds for the scores of one compressed line, however short
+_SPARSE_PLACE = 1e-8  # seconds for each thread to take in one entry of a vector, and to hand one back
 _SCATTER = 2.5e-9  # seconds to add one pair of entries to a Gram matrix
 _TILED = 3e-11  # and for one entry to meet one place in tiles, where a few places hold many of the entries
 
@@ -121,6 +122,7 @@ def product_seconds(p: Problem, width: int) -> float:
         in_cache = 128 * p.n_columns < _CACHE  # two tables of a cache line for each column
         work = p.cells * _SPARSE_ENTRY * max(0.78, width / (8 * speed) * (1 if in_cache else 1.35))
         work += p.size(p.axes[0]) * _SPARSE_LINE * (1 + width / 16)
+        work += p.threads * p.size(other(p.axes[0])) * width * _SPARSE_PLACE
     overhead = 4e-4 if p.cells > 5e5 else 1.5e-4  # the larger wakes threads
     return (work + p.read_seconds) / p.threads + overhead
 
@@ -132,7 +134,8 @@ def _gram_seconds(p: Problem, size: int) -> float:
         may_round = p.single and not (p.packed or p.read_seconds)
         gain = p.rates.rounding_gain if may_round else 1
         flops_to_load = 160 if p.packed else 40
-        return p.n_rows * p.n_columns * (size / gain + flops_to_load) / (p.rates.gram_flops * speed)
+        summing = p.n_rows * p.n_columns * (size / gain + flops_to_load) / (p.rates.gram_flops * speed)
+        return summing + 1.2e-8 * size**2
     by_pairs = size * p.density / 2 * _SCATTER
     by_tiles = size * _TILED / speed
     return p.cells * (min(by_pairs, by_tiles) + 1e-8) + 2e-8 * size**2
@@ -145,8 +148,8 @@ def _genotype_gram_seconds(p: Problem) -> float:
     return p.n_rows * per_sample + 1e-8 * p.n_rows**2
 
 
-def _eigen_seconds(p: Problem, size: int) -> float:
-    """The time to find the leading eigenpairs of a matrix of this order."""
+def _eigen_seconds(p: Problem, size: int, slowness: float) -> float:
+    """The time to find the leading eigenpairs of a matrix of this order, if Lanczos is so many times as slow as usual."""
     k = p.likely_count
     itemsize = 4 if suits_float32(size, p.wanted, p.single) else 8
     reducing = 6.5e-12 * itemsize * size**3
@@ -155,17 +158,17 @@ def _eigen_seconds(p: Problem, size: int) -> float:
     by_reduction = reducing + size * (2.5e-8 * size + 6e-11 * k * (size + k)) / min(p.threads, 1 + size // 500)
     if p.wanted.share is None and suits_lanczos(size, k, p.single):
         by_lanczos = 0.01 + (4e-10 if p.single else 7e-10) * size**2 * (20 + k / 3) / min(p.threads, 4)
-        return min(by_reduction, by_lanczos)
+        return min(by_reduction, slowness * by_lanczos)
     return by_reduction
 
 
-def direct_estimate(p: Problem, side: Axis) -> Estimate:
+def direct_estimate(p: Problem, side: Axis, lanczos_slowness: float = 1) -> Estimate:
     """The cost of the covariance solver on the COLUMNS side, or of the Gram solver on the ROWS side."""
     size = p.size(side)
     k = p.likely_count
     in_tables = p.packed and p.single and side == ROWS
     summing = _genotype_gram_seconds(p) if in_tables else _gram_seconds(p, size)
-    seconds = (summing + p.read_seconds) / p.threads + _eigen_seconds(p, size)
+    seconds = (summing + p.read_seconds) / p.threads + _eigen_seconds(p, size, lanczos_slowness)
     if side == ROWS:
         seconds += product_seconds(p, k) / 2 + product_seconds(p, 4)
     if p.density is not None and side in p.axes:

@@ -28,8 +28,10 @@ _ONE_PASS_COLUMNS = 4096
 _FLAT_SINGLE, _FLAT_DOUBLE = 2.6, 4.0
 #: That is up to this size. Beyond it the gaps at the edge of noise shrink, and the steps grow as its cube root.
 _FLAT_SIZE = 1000
+#: They also grow with the components, and double at so many.
+_FLAT_COUNT = 120
 #: Krylov's time counts so many times, since unlike a direct solver's it depends on the spectrum.
-_RISK = 1.2
+_RISK = 1.4
 
 
 class Plan(NamedTuple):
@@ -84,7 +86,7 @@ def plan(p: Problem, solver: str) -> Plan:
         reason = _why_cheapest(solver, costs)
         if solver == "krylov" and dearer:
             fallback = dearer[0]
-            settings = _handing_over(p, krylov, estimates[fallback].seconds)
+            settings = _handing_over(p, krylov, fallback, estimates[fallback].seconds)
     return Plan(
         solver,
         reason,
@@ -136,11 +138,14 @@ def _too_large(p: Problem, solver: str, estimates: dict[str, Estimate], fitting:
     )
 
 
-def _handing_over(p: Problem, krylov: KrylovChoice, direct_seconds: float) -> KrylovSettings:
+def _handing_over(p: Problem, krylov: KrylovChoice, fallback: str, direct_seconds: float) -> KrylovSettings:
     """Settings by which Krylov makes way for a direct solver: on seeing a flat spectrum, or on spending as much."""
     if_falling = krylov.estimate.seconds
-    if_flat = if_falling * (_FLAT_SINGLE if p.single else _FLAT_DOUBLE)
-    if_flat *= math.cbrt(max(1, min(p.n_rows, p.n_columns) / _FLAT_SIZE))
+    slowness = _FLAT_SINGLE if p.single else _FLAT_DOUBLE
+    slowness *= math.cbrt(max(1, min(p.n_rows, p.n_columns) / _FLAT_SIZE)) * (1 + p.likely_count / _FLAT_COUNT)
+    if_flat = if_falling * slowness
+    if fallback != "svd":  # its own eigenproblem is then slow too
+        direct_seconds = direct_estimate(p, COLUMNS if fallback == "covariance" else ROWS, slowness).seconds
     quits = direct_seconds < if_flat
     patience = 1.7 * if_falling if quits else 1.4 * if_flat
     steps = int(max(direct_seconds, patience) / krylov.settings.step_seconds)

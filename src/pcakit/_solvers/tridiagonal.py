@@ -10,7 +10,7 @@ import numpy as np
 
 from pcakit import _kernels
 from pcakit._base import Array, Floats, Positions, Workers, tuning
-from pcakit._base.sharing import bands, in_bands, in_strips
+from pcakit._base.sharing import in_bands, in_strips
 from pcakit._kernels import twins
 from pcakit._operator import ROUNDOFF
 from pcakit._solvers.goal import Count
@@ -20,10 +20,14 @@ from pcakit._solvers.linalg import orthonormal, row_norms
 _ALL_BITS, _TAIL_BITS, _SINGLE_TAIL_BITS = 52, 36, 18
 #: The multiplications that take as long as one halving, and as one vector, for each row of the matrix.
 _HALVING_WORK, _VECTOR_WORK = 6, 250
-#: So many vectors are made orthogonal in one product.
-_BLOCK = 96
+#: So many vectors are worked on at a time.
+_BLOCK = 64
+#: The longest vectors that the kernel reflects at its full speed.
+_CACHED_VECTOR_BYTES = 7000
 #: An overlap up to this is removed to first order, which leaves its square.
 _SMALL_OVERLAP = 1e-8
+#: An overlap that cannot be more than this is left.
+_NO_OVERLAP = 1e-13
 
 
 class Eigensystem(NamedTuple):
@@ -116,25 +120,30 @@ class _Tridiagonal(NamedTuple):
     def _twisted_vectors(self, values: Floats) -> Floats | None:
         """The vectors one by one, or None if ties have spoilt any.
 
-        Two of them overlap by about ε over their gap, so making them orthogonal adds only ε to a residual.
+        Two of them overlap by at most the sum of their residuals over their gap. So only those of close values need
+        be made orthogonal, and that adds no more than rounding to a residual.
         """
         k, size = len(values), len(self.diagonal)
         rough, vectors = np.empty((2, k, size))
-        coarse = np.empty((k, size), np.float32)  # which is enough for so small a correction
-        overlaps, residuals = np.empty((2, k))
+        rough_residuals, overlaps, residuals = np.empty((3, k))
 
         def find(run: slice) -> None:
             _kernels.active.tridiagonal_vectors(self.diagonal, self.beside, values[run], rough[run])
-            coarse[run] = _coarse(rough[run])
+            rough_residuals[run] = self._residuals(values[run], rough[run])
 
         def orthogonalise(run: slice) -> None:
-            overlap = np.tril(rough[run] @ rough[: run.stop].T, run.start - 1)
+            reach = (rough_residuals[: run.start] + rough_residuals[run].max()) / _NO_OVERLAP
+            is_close = np.append(values[: run.start] - values[run.start] <= reach, True)
+            first = int(is_close.argmax())
+            earlier = rough[first : run.stop]
+            overlap = np.tril(rough[run] @ earlier.T, run.start - first - 1)
             overlaps[run] = np.abs(overlap).max(axis=1)
-            np.subtract(rough[run], _coarse(overlap) @ coarse[: run.stop], out=vectors[run])
+            np.subtract(rough[run], overlap @ earlier, out=vectors[run])
             residuals[run] = self._residuals(values[run], vectors[run])
 
-        in_bands(k, k * size * _VECTOR_WORK, self.workers, find)
-        in_strips(k, _BLOCK, k * k * size, self.workers, orthogonalise)
+        work = k * size * _VECTOR_WORK
+        in_strips(k, _BLOCK, work, self.workers, find)
+        in_strips(k, _BLOCK, work, self.workers, orthogonalise)
         if not overlaps.max() < 0.1:
             return None
         if overlaps.max() > _SMALL_OVERLAP:
@@ -161,5 +170,11 @@ def _reflected(rows: Floats, reflectors: Array, workers: Workers, *, back: bool)
     moved = _coarse(rows) if reflectors.dtype == np.float32 else rows.copy()
     if len(reflectors):
         work = len(rows) * reflectors.size
-        in_bands(len(rows), work, workers, lambda band: _kernels.active.reflect(reflectors, back, moved[band]))
+        # BLAS is the quicker where a few vectors outgrow the nearest cache, and there are enough to pay for its set-up.
+        kernels = (
+            twins
+            if reflectors[0].nbytes > _CACHED_VECTOR_BYTES and len(rows) > _BLOCK * workers.threads
+            else _kernels.active
+        )
+        in_bands(len(rows), work, workers, lambda band: kernels.reflect(reflectors, back, moved[band]))
     return moved

@@ -4,8 +4,6 @@ A block is a matrix M of *lines* (its rows here, whichever axis of the data they
 *places*. `single` asks for float32 arithmetic. Results are added into float64 arrays of the caller's.
 """
 
-from pcakit._kernels.twins.eigen import reflect
-from pcakit._kernels.twins.dense import dense_squared_lengths
 from pcakit._kernels.twins.dense import (
     byte_multiply,
     column_ends,
@@ -14,10 +12,12 @@ from pcakit._kernels.twins.dense import (
     dense_moments,
     dense_multiply,
     dense_observed_moments,
+    dense_squared_lengths,
     rough_means,
 )
 from pcakit._kernels.twins.eigen import (
     mirror,
+    reflect,
     small_eigenpairs,
     tridiagonal_values,
     tridiagonal_vectors,

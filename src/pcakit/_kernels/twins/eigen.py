@@ -3,6 +3,7 @@
 import numpy as np
 
 from pcakit._base import Array, Floats
+from pcakit._kernels.twins.shared import strips
 
 
 def tridiagonalise(matrix: Floats, reflectors: Array, diagonal: Floats, beside: Floats) -> None:
@@ -32,8 +33,9 @@ def reflect(reflectors: Array, back: bool, vectors: Array) -> None:
         triangle = np.triu(block @ block.T)
         np.fill_diagonal(triangle, 1)
         inverse = np.linalg.inv(triangle)
-        ends = vectors[:, first:]
-        ends -= (ends @ block.T @ (inverse.T if back else inverse)) @ block
+        for some in strips(len(vectors)):
+            ends = vectors[some, first:]
+            ends -= (ends @ block.T @ (inverse.T if back else inverse)) @ block
 
 
 def tridiagonal_values(diagonal: Floats, beside: Floats, first: int, bits: int, values: Floats) -> None:
