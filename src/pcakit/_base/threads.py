@@ -1,6 +1,5 @@
 """Python threads that drive the kernels."""
 
-import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -38,8 +37,6 @@ def default_threads() -> int:
     return cores
 
 
-#: A product gains from one thread for every so many rows of its matrices.
-_ROWS_TO_A_THREAD = 350
 #: A factorisation's threads meet at every column, and if a core is busy each meeting can take a millisecond.
 _FACTORED_ROWS_TO_A_THREAD = 1200
 _NO_LIMIT = nullcontext()
@@ -75,13 +72,9 @@ class Workers:
             self._float_errors_ignored.__exit__(None, None, None)
             self._blas_limit.__exit__(None, None, None)
 
-    def lapack(self, order: int, length: int | None = None) -> AbstractContextManager[None]:
-        """Lends the cores to LAPACK, to factorise a matrix of this order or for products of order² × length."""
-        if length:
-            useful_threads = math.cbrt(order**2 * length) / _ROWS_TO_A_THREAD
-        else:
-            useful_threads = order / _FACTORED_ROWS_TO_A_THREAD
-        threads = min(self.threads, int(useful_threads))
+    def lapack(self, order: int) -> AbstractContextManager[None]:
+        """Lends the cores to LAPACK, to factorise a matrix of this order."""
+        threads = min(self.threads, order // _FACTORED_ROWS_TO_A_THREAD)
         return blas.limited(max(1, threads)) if self._limit_blas else _NO_LIMIT
 
     def deal(self, tasks: Sequence[Task], states: list[State], step: Callable[[State, Task], object]) -> None:

@@ -149,7 +149,7 @@ def _genotype_gram_seconds(p: Problem) -> float:
 
 
 def _eigen_seconds(p: Problem, size: int, slowness: float) -> float:
-    """The time to find the leading eigenpairs of a matrix of this order, if Lanczos is so many times as slow as usual."""
+    """The time to find the leading eigenpairs of a matrix of this order, with that of Lanczos times `slowness`."""
     k = p.likely_count
     itemsize = 4 if suits_float32(size, p.wanted, p.single) else 8
     reducing = 6.5e-12 * itemsize * size**3

@@ -274,6 +274,7 @@ def krylov(operator: Operator, goal: Goal, settings: KrylovSettings, single: boo
     solution, expected = lanczos_pairs(matrix, goal, settings, steps)
     if solution.cut_short and settings.has_fallback:
         return solution
+    del matrix, iterated  # and with them any copy of the cells
     if side == ROWS:
         return audited(operator, from_row_side(operator, solution, single), goal)
     return audited(operator, solution, goal, expected)
