@@ -171,22 +171,43 @@ def test_float32_is_summed_in_float64(kept):
     assert pcakit.fit(iter([*batches(x), X]), 3, max_passes=100).accuracy.tol == 1e-6
 
 
-def test_a_few_late_gaps_are_left_out_with_a_warning():
-    x = changed(changed(X, (4000, 2), np.nan), 5000, np.nan)
-    with pytest.warns(pcakit.DataWarning, match="Left out 2 of 6,000 rows for missing values"):
-        assert_same(pcakit.fit(batches(x), 3), pcakit.fit(x, 3, missing="drop"))
-    with pytest.raises(pcakit.InputError, match="Row 4000 "):
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"scale": True}, {"center": False}, {"weights": np.arange(N_ROWS) % 3}],
+    ids=lambda options: "-".join(options),
+)
+def test_late_gaps_are_filled_with_the_means_of_the_whole_stream(kept, options):
+    x = np.column_stack([X + np.arange(N_ROWS)[:, None] / 1000, np.full(N_ROWS, 0.1)])
+    x[3000::2, 2] = x[4000:4400, 8] = np.nan
+    with pytest.warns(pcakit.DataWarning, match=r"missing values in 2 variables .* filled.*'drop'.*max_passes=100"):
+        model = pcakit.fit(batches(x), 3, **options)
+    expected = pcakit.fit(x, 3, missing="mean", **options)
+    assert sum(kept) < 4000
+    assert_same(model, expected)
+    assert_allclose(model.scale, expected.scale)
+    assert model._result.training.n_rows == N_ROWS
+
+
+def test_the_advice_on_late_gaps_works():
+    x = changed(X, (slice(3000, None, 2), 2), np.nan)
+    with pytest.warns(pcakit.DataWarning, match="1,500 missing values"):
+        assert_same(pcakit.fit(batches(x), 3, max_passes=100), pcakit.fit(x, 3))
+    with pytest.raises(pcakit.InputError, match="Row 3000 "):
         pcakit.fit(batches(x), 3, missing="error")
 
 
-def test_many_late_gaps_stop_the_fit_at_once_and_the_advice_works(kept):
-    x = changed(X, (slice(3000, None, 2), 2), np.nan)
-    stream = batches(x)
-    with pytest.raises(pcakit.InputError, match=r"100 of the first 3,200 rows .* 'V3'.*'drop'.*max_passes=100"):
-        pcakit.fit(stream, 3)
-    assert len(list(stream)) == 14
-    with pytest.warns(pcakit.DataWarning, match="1,500 missing values"):
-        assert_same(pcakit.fit(batches(x), 3, max_passes=100), pcakit.fit(x, 3))
+@pytest.mark.parametrize(("columns", "options"), [(slice(None), {}), (2, {"normalize": "l2"})], ids=["blank", "l2"])
+def test_late_rows_that_cannot_be_filled_are_left_out(columns, options):
+    x = changed(X, (slice(3000, 3500), columns), np.nan)
+    with pytest.warns(pcakit.DataWarning, match="Left out 500 of 6,000 rows for missing values"):
+        assert_same(pcakit.fit(batches(x), 3, **options), pcakit.fit(x, 3, missing="drop", **options))
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(N_ROWS) != 5010], ids=["unweighted", "weightless"])
+def test_an_infinity_among_late_gaps_is_named(weights):
+    x = changed(changed(X, (slice(3000, None, 2), 1), np.nan), (5010, 2), np.inf)
+    with pytest.raises(pcakit.InputError, match=r"Row 5010 .* 'V3' is infinity"):
+        pcakit.fit(batches(x), 3, weights=weights)
 
 
 @pytest.mark.parametrize("weights", [None, np.arange(N_ROWS) % 3], ids=["unweighted", "weighted"])

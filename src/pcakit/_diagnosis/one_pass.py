@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcakit._base import counted
+from pcakit._base import Floats, counted
 from pcakit._findings import Finding, advise, note, warning
 from pcakit._model import Result
 from pcakit._sources.one_pass import OnePassSource, advice_to_keep
@@ -17,11 +17,24 @@ def with_findings_of_one_pass(result: Result, source: OnePassSource) -> tuple[Fi
     if source.n_dropped:  # the fit took those for rows of no weight
         findings = [finding for finding in findings if finding.code != "weightless-rows"]
         findings.append(_on_dropped_rows(result, source.n_dropped))
+    if source.fill is not None and source.fill.gaps.any():
+        findings.append(_on_filled_gaps(source.fill.gaps))
     if not result.has_finding("code"):
         findings += _on_unseen_rows(result, source)
     message = "The batches were read once and not kept, so only the first ones and a sample were screened for faults."
     findings.append(note("one-pass", message, advice_to_keep("To allow more passes")))
     return tuple(findings)
+
+
+def _on_filled_gaps(gaps: Floats) -> Finding:
+    return warning(
+        "gaps",
+        f"{counted(int(gaps.sum()), 'missing value')} in {counted(int(np.count_nonzero(gaps)), 'variable')} came too "
+        "late in the stream to be estimated around. "
+        "Each was filled with its column's mean, which shrinks the variances.",
+        advise("To leave those rows out instead, use", missing="drop"),
+        advice_to_keep("To estimate around them"),
+    )
 
 
 def _on_dropped_rows(result: Result, n_dropped: int) -> Finding:

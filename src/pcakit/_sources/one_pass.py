@@ -1,18 +1,24 @@
 """A source of batches that are not kept, so that its first pass is its only one."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from itertools import repeat
+from typing import Literal
 
 import numpy as np
 
-from pcakit._base import Array, Floats, InputError, Message, Positions, counted, listed
+from pcakit._base import Array, Floats, InputError, Message, Positions
 from pcakit._findings import advise
 from pcakit._sources.array import ArraySource
 from pcakit._sources.base import NO_COLUMNS, SliceableSource, check_one_for_each_row
+from pcakit._sources.batches import Spool
 from pcakit._sources.reservoir import Reservoir
 from pcakit._sources.stream import StreamSource, StreamTable, chunk_bytes, reservoir_for
 
 #: A limit on the passes that leaves any fit enough. Giving one says that the batches may be read again.
 _AMPLE_PASSES = 100
+
+#: What becomes of a row with gaps: it is left for the fit to refuse, raises `NeedsRowsError`, or gets the weight 0.
+OnGaps = Literal["leave", "raise", "drop"]
 
 
 def advice_to_keep(lead: str) -> Message:
@@ -24,11 +30,50 @@ class NeedsRowsError(InputError):
     """The fit cannot be made in one pass."""
 
 
-class OnePassSource(StreamSource):
-    """Some columns of a stream that can be read only once. It keeps nothing but a sample of the rows.
+class MeanFill:
+    """Keeps a stream's rows that have gaps until its end, when the means to fill them with are known."""
 
-    Rows with gaps get the weight 0, since filling them would take a second pass. It is an error if they come to more
-    than `max_dropped`, a share of the rows so far. With None, the gaps are left for the fit to refuse.
+    def __init__(self, first_means: Floats) -> None:
+        #: The sums are taken about these, so that a constant column's mean is exact.
+        self._first_means = first_means
+        self._sums = np.zeros(len(first_means))
+        self._observed_weight = np.zeros(len(first_means))
+        self._rows = Spool()
+        self._weights = Spool()
+        #: How many gaps each column has in the rows that are kept.
+        self.gaps = np.zeros(len(first_means))
+
+    def add_to_means(self, numbers: Array, weights: Floats | None, is_gap: Array | None) -> None:
+        if weights is None:
+            weights = np.ones(len(numbers))
+        deviations = numbers - self._first_means
+        if is_gap is None:
+            self._observed_weight += weights.sum()
+        else:
+            self._observed_weight += weights @ ~is_gap
+            deviations[is_gap] = 0
+        self._sums += weights @ deviations
+
+    def keep(self, rows: Array, weights: Floats | None) -> None:
+        if not len(rows):
+            return
+        self.gaps += np.isnan(rows).sum(axis=0)
+        self._rows.add(rows)
+        if weights is not None:
+            self._weights.add(weights)
+
+    def filled(self) -> Iterator[tuple[Floats, Floats | None]]:
+        """Yields the rows that were kept, with the means in their gaps, and their weights."""
+        means = self._first_means + self._sums / self._observed_weight
+        all_weights = self._weights if self._weights.n_rows else repeat(None)
+        for rows, weights in zip(self._rows, all_weights, strict=False):
+            yield np.where(np.isnan(rows), means, rows), weights
+
+
+class OnePassSource(StreamSource):
+    """Some columns of a stream that can be read only once. It keeps a sample of the rows.
+
+    With a `fill`, the rows that have both gaps and values come last, and filled. `on_gaps` is then for blank rows.
     """
 
     def __init__(
@@ -37,12 +82,14 @@ class OnePassSource(StreamSource):
         columns: Positions,
         weights: Floats | int | None,
         memory: float,
-        max_dropped: float | None,
+        on_gaps: OnGaps,
+        fill: MeanFill | None = None,
     ) -> None:
         super().__init__(table, columns, weights, memory)
         self._stored_dtype = self.dtype
         self.dtype = np.dtype(float)  # which makes the sums float64, as they could not be made again
-        self._max_dropped = max_dropped
+        self._on_gaps = on_gaps
+        self.fill = fill
         self._is_spent = False
         #: How many rows were dropped for their gaps, and how many gaps each column had.
         self.n_dropped = 0
@@ -82,8 +129,14 @@ class OnePassSource(StreamSource):
                 )
             variables = numbers[:, : self.n_columns]
             self._check_precision(variables, first_row)
-            yield first_row, self._run_of(variables, weights, first_row, self._sample)
+            if self.fill is not None:
+                variables, weights = _without_rows_to_fill(variables, weights, self.fill)
+            if len(variables):
+                yield first_row, self._run_of(variables, weights, self._sample)
         check_one_for_each_row(self._weights, n_rows)
+        if self.fill is not None:
+            for rows, weights in self.fill.filled():
+                yield n_rows - len(rows), self._run_of(rows, weights, self._sample)
         self.n_rows = n_rows
 
     def _check_precision(self, numbers: Array, first_row: int) -> None:
@@ -99,9 +152,9 @@ class OnePassSource(StreamSource):
                 advice_to_keep("Or to fit them all as float64"),
             )
 
-    def _run_of(self, numbers: Array, weights: Floats | None, first_row: int, sample: Reservoir) -> ArraySource:
+    def _run_of(self, numbers: Array, weights: Floats | None, sample: Reservoir) -> ArraySource:
         """The rows as a source, in which any that have gaps take no part. The others are offered to the sample."""
-        if self._max_dropped is None or not np.isnan(numbers.min()):
+        if self._on_gaps == "leave" or not np.isnan(numbers.min()):
             sample.add(numbers)
             return ArraySource(numbers, columns=None, weights=weights)
 
@@ -111,18 +164,27 @@ class OnePassSource(StreamSource):
             weights = np.ones(len(numbers))
         self.gaps += is_gap.sum(axis=0)
         self.n_dropped += int(np.count_nonzero(weights[~is_whole]))
-        n_rows = first_row + len(numbers)
-        if self.n_dropped > self._max_dropped * n_rows:
-            raise self._too_many_gaps(n_rows)
+        if self.n_dropped and self._on_gaps == "raise":
+            raise self._needs_rows()
         sample.add(numbers[is_whole])
         # A NaN would spoil the sums even at the weight 0.
         return ArraySource(np.where(is_gap, 0, numbers), columns=None, weights=weights * is_whole)
 
-    def _too_many_gaps(self, n_rows: int) -> NeedsRowsError:
-        names = list(map(self._table.name, self._columns[self.gaps > 0].tolist()))
-        return NeedsRowsError(
-            f"{self.n_dropped:,} of the first {counted(n_rows, 'row')} have missing values, in {listed(names)}. "
-            "Estimating around those takes a second pass, and the batches were not kept, since the first had none.",
-            advise("To leave such rows out, use", missing="drop"),
-            advice_to_keep("To estimate around them"),
-        )
+
+def _without_rows_to_fill(numbers: Array, weights: Floats | None, fill: MeanFill) -> tuple[Array, Floats | None]:
+    """Hands to `fill` the rows that have gaps, values and a weight, and returns the others."""
+    if not np.isnan(numbers.min()):
+        fill.add_to_means(numbers, weights, is_gap=None)
+        return numbers, weights
+
+    is_gap = np.isnan(numbers)
+    if np.isinf(numbers).any():  # every row keeps its place, so that the fit's refusal names the right one
+        return np.where(is_gap, 0, numbers), weights
+    fill.add_to_means(numbers, weights, is_gap)
+    is_filled = is_gap.any(axis=1) & ~is_gap.all(axis=1)
+    if weights is None:
+        fill.keep(numbers[is_filled], None)
+        return numbers[~is_filled], None
+    is_filled &= weights > 0
+    fill.keep(numbers[is_filled], weights[is_filled])
+    return numbers[~is_filled], weights[~is_filled]

@@ -6,7 +6,7 @@ Only if that succeeds in one pass are the other batches let go, so a stream is s
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,14 +19,18 @@ from pcakit._job.goal import wanted_count
 from pcakit._model import Result
 from pcakit._sources import Table, as_table
 from pcakit._sources.batches import BatchTable, FirstBatches, batch_table
-from pcakit._sources.one_pass import NeedsRowsError, OnePassSource
+from pcakit._sources.one_pass import MeanFill, NeedsRowsError, OnePassSource, OnGaps
 from pcakit._wrappers.sampled import SampledTable
-
-#: By default, rows whose gaps come after the first batches are left out with a warning, up to this share of the rows.
-_MAX_LATE_GAPPY_SHARE = 0.01
 
 OpenJob = Callable[[Table, Options], Job]
 FitJob = Callable[[Job], Fitted]
+
+
+class _Trial(NamedTuple):
+    """The job for a stream, as its first batches settle it, and the result for those."""
+
+    job: Job
+    result: Result
 
 
 def fit_stream(data: Any, options: Options, open_job: OpenJob, fit_job: FitJob) -> Result:
@@ -35,9 +39,9 @@ def fit_stream(data: Any, options: Options, open_job: OpenJob, fit_job: FitJob) 
     with BudgetAndAdvice(options):
         table = batch_table(data, as_table, max_kept)
     if isinstance(table, FirstBatches):
-        job = _job_for_one_pass(table, options, open_job, fit_job)
-        if job is not None:
-            return _fit_in_one_pass(job, table, fit_job)
+        trial = _trial_of_one_pass(table, options, open_job, fit_job)
+        if trial is not None:
+            return _fit_in_one_pass(trial, table, fit_job)
         table = table.with_rest_kept()
     return fit_job(open_job(table, options)).result
 
@@ -54,8 +58,8 @@ def _may_take_one_pass(options: Options) -> bool:
     return not fills_gaps and options.solver in ("auto", "covariance") and options.max_passes in (None, 1)
 
 
-def _job_for_one_pass(first: FirstBatches, options: Options, open_job: OpenJob, fit_job: FitJob) -> Job | None:
-    """The job for the stream, as its first batches settle it. None if those cannot be fitted in one pass."""
+def _trial_of_one_pass(first: FirstBatches, options: Options, open_job: OpenJob, fit_job: FitJob) -> _Trial | None:
+    """Fits the first batches. None if that cannot be done in one pass."""
     weights = options.weights
     has_vector = isinstance(weights, np.ndarray)
     trial_options = replace(options, weights=weights[: first.n_rows] if has_vector else weights, progress=False)
@@ -64,20 +68,21 @@ def _job_for_one_pass(first: FirstBatches, options: Options, open_job: OpenJob, 
         leaves_rows_out = job.table.origin.training_rows is not None  # such as totals, which may come again
         if leaves_rows_out or not _has_room_for_covariance(job):
             return None
-        trial = fit_job(_reading_once(job, first, max_late_share=0)).result
+        result = fit_job(_reading_once(job, first, by_default="raise")).result
     except NeedsRowsError:
         return None
     except InputError:
         if weights is None and options.steps.missing != "drop":
             raise
         return None  # the rows that count may be yet to come
-    if not trial.accuracy.converged and options.max_passes is None:
+    if not result.accuracy.converged and options.max_passes is None:
         return None
-    return replace(
+    job = replace(
         job,
         weights=weights if has_vector else job.weights,
         options=replace(job.options, weights=weights, progress=options.progress),
     )
+    return _Trial(job, result)
 
 
 def _has_room_for_covariance(job: Job) -> bool:
@@ -92,17 +97,21 @@ def _has_room_for_covariance(job: Job) -> bool:
     return True
 
 
-def _reading_once(job: Job, batches: BatchTable, max_late_share: float) -> Job:
+def _reading_once(job: Job, batches: BatchTable, by_default: OnGaps, fill: MeanFill | None = None) -> Job:
     """The job on these batches, with a source that gives them only once and a solver that needs no more."""
     options = job.options
-    max_dropped = {None: max_late_share, "drop": 1.0, "error": None}[options.steps.missing]
-    source = OnePassSource(batches, job.columns, job.weights, options.memory, max_dropped)
+    by_option: dict[str | None, OnGaps] = {None: by_default, "drop": "drop", "error": "leave"}
+    source = OnePassSource(batches, job.columns, job.weights, options.memory, by_option[options.steps.missing], fill)
     return replace(job, source=source, options=replace(options, solver="covariance", max_passes=1))
 
 
-def _fit_in_one_pass(job: Job, first: FirstBatches, fit_job: FitJob) -> Result:
-    """Fits the whole stream, without keeping any more of it."""
-    job = _reading_once(job, first.with_rest_once(), _MAX_LATE_GAPPY_SHARE)
+def _fit_in_one_pass(trial: _Trial, first: FirstBatches, fit_job: FitJob) -> Result:
+    """Fits the whole stream, without keeping any more of it than the rows that are to be filled."""
+    steps = trial.result.steps
+    # Any other step comes before the filling, and would change the means.
+    can_fill = steps.missing is None and steps.is_standard
+    fill = MeanFill(steps.fill_values) if can_fill else None
+    job = _reading_once(trial.job, first.with_rest_once(), by_default="drop", fill=fill)
     source = job.source
     assert isinstance(source, OnePassSource)
     # A stop at the end would lose the stream, on the evidence of a sample.
