@@ -156,6 +156,28 @@ def test_files(both, tmp_path, name):
     assert_alike(loaded, full)
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda pca: setattr(pca, "components_", pca.components_.astype("f4")),
+        lambda pca: setattr(pca, "mean_", None),
+        lambda pca: delattr(pca, "model_"),
+        lambda pca: setattr(pca, "model_", pcakit.fit(hashed()[:30], 3)),
+    ],
+    ids=["narrower type", "no mean", "no model", "another model"],
+)
+def test_an_edited_estimator_and_its_pickle_are_like_a_full_one(both, edit):
+    x = sp.csr_array(hashed())
+    compact, full = both(lambda: pcakit.PCA(3).fit(x))
+    assert "components_" in set(dir(compact)) - set(vars(compact))
+    edit(compact)
+    edit(full)
+    for pca in pickle.loads(pickle.dumps(compact)), compact:
+        assert_allclose(pca.transform(x), full.transform(x), atol=1e-5)
+        assert pca.components_.dtype == full.components_.dtype
+        assert type(pca.mean_) is type(full.mean_)
+
+
 def test_the_file_does_not_grow_with_the_width():
     x = sp.csr_array(hashed())
     wider = sp.csr_array((x.data, x.indices, x.indptr), (N, 100 * WIDTH))

@@ -21,21 +21,33 @@ WIDE = {"components_": "components", "mean_": "mean", "scale_": "scale"}
 def is_unbuilt(pca: Any, name: str) -> bool:
     """Whether one of the `WIDE` attributes of a compact model is still to be read or set."""
     attributes = vars(pca)
-    return name not in attributes and "_wide_dtype" in attributes and "model_" in attributes
+    return name not in attributes and "_compact" in attributes
 
 
-def built(result: Result, name: str, dtype: Any) -> Array:
-    """One of the `WIDE` attributes, as a fit leaves it."""
+def built(pca: Any, name: str) -> Array:
+    """One of the `WIDE` attributes of a compact model, as a fit leaves it."""
+    model, dtype = pca._compact
+    result = plain_result_of(model)
     if name == "components_" and result.in_use is not None:
         columns, components = result.in_use
         return scattered(components.astype(dtype), columns, len(result.mean))
     return np.array(getattr(result, WIDE[name]), dtype)
 
 
-def is_edited(pca: Any, name: str) -> bool:
+def can_be_rebuilt(pca: Any, name: str) -> bool:
+    """Whether `built` gives just what one of the `WIDE` attributes holds, so that a pickle can do without it."""
+    model, dtype = pca._compact
+    values = getattr(pca, name)
+    if type(values) is not np.ndarray or values.dtype != dtype:
+        return False
+    return getattr(pca, "model_", None) is model and not _is_edited(pca, name)
+
+
+def _is_edited(pca: Any, name: str) -> bool:
     """Whether one of the `WIDE` attributes differs from what `model_` holds."""
     if is_unbuilt(pca, name):
-        return False
+        model, _ = pca._compact
+        return model is not pca.model_
     result = plain_result_of(pca.model_)
     if name != "components_" or result.in_use is None:
         exact = getattr(result, WIDE[name])
@@ -76,7 +88,7 @@ def _is_as_fitted(pca: Any, result: Result) -> bool:
     variances = result.explained_variance
     if "explained_variance_" not in vars(pca) or _current(pca, "explained_variance_", variances) is not variances:
         return False
-    return not any(is_edited(pca, name) for name in WIDE)
+    return not any(_is_edited(pca, name) for name in WIDE)
 
 
 def _current(pca: Any, name: str, exact: Array) -> Array:

@@ -15,7 +15,7 @@ from pcakit._base import Array, Floats, warn
 from pcakit._base.copying import copy_with
 from pcakit._base.devices import is_device_array, like_input
 from pcakit._estimator import onnx
-from pcakit._estimator.attributes import WIDE, built, current_result, is_edited, is_unbuilt
+from pcakit._estimator.attributes import WIDE, built, can_be_rebuilt, current_result, is_unbuilt
 from pcakit._estimator.inputs import (
     has_features_of,
     is_bare_array,
@@ -137,8 +137,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     #: The options for a solve that `partial_fit` has put off.
     _unsolved: dict[str, Any] | None = None
 
-    #: If most columns were empty, the dtype of the attributes with an entry for each, which are built when read.
-    _wide_dtype: Any = None
+    #: If most columns were empty: the model and the dtype from which the `WIDE` attributes are built when read.
+    _compact: tuple[Model, Any] | None = None
 
     def __init__(
         self,
@@ -235,7 +235,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             dtype = np.result_type(dtype, self._running_dtype).type
         self._running = running
         self._running_dtype = dtype
-        for name in _FITTED:
+        for name in (*_FITTED, "_compact"):
             self.__dict__.pop(name, None)
 
         if not self._has_enough_rows(running, options):
@@ -265,8 +265,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             if name in _FITTED and self._unsolved is not None:
                 self._solve_running()
             if name in WIDE and is_unbuilt(self, name):
-                setattr(self, name, built(plain_result_of(self.model_), name, self._wide_dtype))
+                setattr(self, name, built(self, name))
             return object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *(name for name in WIDE if is_unbuilt(self, name))]
 
     def _solve_running(self) -> None:
         """Sets the fitted attributes from the running summary."""
@@ -288,8 +291,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if self._running is not None and self._unsolved and self._running.has_sample:  # which the pickle will lack
             self._solve_running()
         state = dict(super().__getstate__())
-        if self._wide_dtype is not None and "model_" in state:
-            state = {name: value for name, value in state.items() if name not in WIDE or is_edited(self, name)}
+        if self._compact is not None:
+            state = {name: value for name, value in state.items() if not (name in WIDE and can_be_rebuilt(self, name))}
         return state if self._running is None else state | {"_running": self._running.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -413,12 +416,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         n_less_one = (training.weight - training.ddof) / training.ddof
         self.singular_values_ = (np.sqrt(result.explained_variance) * math.sqrt(n_less_one)).astype(dtype)
         if result.in_use is None:
-            self.__dict__.pop("_wide_dtype", None)
+            self.__dict__.pop("_compact", None)
             self.components_ = result.components.astype(dtype)
             self.mean_ = result.mean.astype(dtype)
             self.scale_ = result.scale.astype(dtype)
         else:
-            self._wide_dtype = dtype
+            self._compact = self.model_, dtype
             for name in WIDE:
                 self.__dict__.pop(name, None)
         self.noise_variance_ = noise_variance(result, self.n_features_in_, dtype, sum_over_rows)
