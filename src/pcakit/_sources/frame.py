@@ -321,9 +321,8 @@ class FrameTable(MemoryTable):
         """A copy of these cells, with NaN for nulls."""
         if self.pandas_frame is not None:
             cells = self.pandas_frame if rows == slice(None) else self.pandas_frame.iloc[rows]
-            if self._has_numpy_numbers and np.array_equal(
-                columns, np.arange(self.n_columns)
-            ):  # `take` is slow to set up
+            takes_all_columns = np.array_equal(columns, np.arange(self.n_columns))
+            if self._has_numpy_numbers and takes_all_columns:  # `take` is slow to set up
                 return np.array(cells.to_numpy(dtype=dtype), order="F")
             cells = cells.take(columns, axis=1)
             return np.asarray(cells.to_numpy(dtype=dtype, na_value=np.nan))

@@ -24,9 +24,8 @@ def without_empty_columns(job: Job, reader: Reader) -> tuple[Job, Reader]:
 
     narrow, in_use = narrowed
     if options.steps.given_divisors is not None:
-        options = replace(
-            options, steps=adjust.with_given_divisors(options.steps, options.steps.given_divisors[in_use])
-        )
+        divisors = options.steps.given_divisors[in_use]
+        options = replace(options, steps=adjust.with_given_divisors(options.steps, divisors))
     narrow_job = replace(job, columns=job.columns[in_use], source=narrow, options=options, whole=job, in_use=in_use)
     return narrow_job, Reader(narrow, reader.resources, lambda column: reader.name(int(in_use[column])))
 
