@@ -166,8 +166,8 @@ def test_float32_is_summed_in_float64(kept):
     assert sum(kept) <= 2000
     assert_same(model, pcakit.fit(x.astype(float), 3))
     assert (model.accuracy.tol, model.transform(x).dtype) == (1e-4, np.float32)
-    with pytest.raises(pcakit.InputError, match=r"row 6,000 .* more digits.*max_passes=100"):
-        pcakit.fit(iter([*batches(x), X]), 3)
+    with pytest.warns(pcakit.DataWarning, match=r"more digits.*max_passes=100"):
+        assert_same(pcakit.fit(iter([*batches(x), X]), 3), pcakit.fit(np.vstack([x, X]), 3))
     assert pcakit.fit(iter([*batches(x), X]), 3, max_passes=100).accuracy.tol == 1e-6
 
 

@@ -19,6 +19,9 @@ def with_findings_of_one_pass(result: Result, source: OnePassSource) -> tuple[Fi
         findings.append(_on_dropped_rows(result, source.n_dropped))
     if source.fill is not None and source.fill.gaps.any():
         findings.append(_on_filled_gaps(source.fill.gaps))
+    if source.has_more_digits:
+        message = "Later batches had more digits than the first, which are float32. The fit has float32's tolerance."
+        findings.append(warning("one-pass", message, advice_to_keep("To fit them all as float64")))
     if not result.has_finding("code"):
         findings += _on_unseen_rows(result, source)
     message = "The batches were read once and not kept, so only the first ones and a sample were screened for faults."

@@ -94,6 +94,8 @@ class OnePassSource(StreamSource):
         #: How many rows were dropped for their gaps, and how many gaps each column had.
         self.n_dropped = 0
         self.gaps = np.zeros(len(columns))
+        #: Whether a cell had more digits than float32, as which the first batches have settled the fit's tolerance.
+        self.has_more_digits = False
 
     def stored(self) -> SliceableSource:
         raise self._needs_rows()
@@ -128,7 +130,8 @@ class OnePassSource(StreamSource):
                     f"There are {first_row + len(weights):,} weights, and the batches have more rows. Give one a row."
                 )
             variables = numbers[:, : self.n_columns]
-            self._check_precision(variables, first_row)
+            if self._stored_dtype == np.float32 and not self.has_more_digits:
+                self.has_more_digits = not _float32_holds(variables)
             if self.fill is not None:
                 variables, weights = _without_rows_to_fill(variables, weights, self.fill)
             if len(variables):
@@ -138,19 +141,6 @@ class OnePassSource(StreamSource):
             for rows, weights in self.fill.filled():
                 yield n_rows - len(rows), self._run_of(rows, weights, self._sample)
         self.n_rows = n_rows
-
-    def _check_precision(self, numbers: Array, first_row: int) -> None:
-        """Refuses digits beyond float32's where the first batches have settled the fit's tolerance as float32's."""
-        if self._stored_dtype != np.float32 or numbers.dtype == np.float32:
-            return
-        has_more_digits = (numbers.astype(np.float32) != numbers) & ~np.isnan(numbers)
-        if has_more_digits.any():
-            row = first_row + int(has_more_digits.any(axis=1).argmax())
-            raise NeedsRowsError(
-                f"The first batches are float32, and row {row:,} (counting from 0) has more digits than that holds. "
-                "Give all the batches one type.",
-                advice_to_keep("Or to fit them all as float64"),
-            )
 
     def _run_of(self, numbers: Array, weights: Floats | None, sample: Reservoir) -> ArraySource:
         """The rows as a source, in which any that have gaps take no part. The others are offered to the sample."""
@@ -169,6 +159,10 @@ class OnePassSource(StreamSource):
         sample.add(numbers[is_whole])
         # A NaN would spoil the sums even at the weight 0.
         return ArraySource(np.where(is_gap, 0, numbers), columns=None, weights=weights * is_whole)
+
+
+def _float32_holds(numbers: Array) -> bool:
+    return numbers.dtype == np.float32 or np.array_equal(numbers.astype(np.float32), numbers, equal_nan=True)
 
 
 def _without_rows_to_fill(numbers: Array, weights: Floats | None, fill: MeanFill) -> tuple[Array, Floats | None]:
