@@ -55,14 +55,15 @@ struct WeightedQuartets {
 /// Adds to a matrix M, a panel of columns at a time, so that M + M' gains the lines' weighted Gram matrix.
 class QuartetGram {
     using Halves = Vector<std::uint16_t>;
-    static constexpr int W = lanes<std::uint16_t>, F = lanes<float>;
+    static constexpr int W = lanes<std::uint16_t>, F = lanes<float>, H = lanes<double>;
     static constexpr Index tallest = 4096;  // rows of sums that stay in cache
 
   public:
     static constexpr int width = 32;  // of a panel
 
     QuartetGram(const WeightedQuartets& m, double* matrix)
-        : m_(m), matrix_(matrix), tables_(strip_quartets * n_quartet_values * N), sums_(m.length * width) {}
+        : m_(m), matrix_(matrix), tables_(strip_quartets * n_quartet_values * N), sums_(m.length * width),
+          gap_sums_(has_gaps(m) ? m.length * width : 0) {}
 
     void add_panel(Index column) {
         const Index end = std::min(column + width, m_.length);
@@ -73,21 +74,29 @@ class QuartetGram {
                 look_up(strip, end * run / n_runs, end * (run + 1) / n_runs);
             }
         for (Index i = column * width; i < end * width; ++i) sums_[i] /= 2;  // the square on the diagonal comes twice
-
-        const bool has_gaps = m_.gap_starts[0] < m_.gap_starts[m_.strips * strip_lines];
-        for (Index strip = 0; has_gaps && strip < m_.strips; ++strip) add_gaps(strip, column);
-        for (Index i = 0; i < (has_gaps ? m_.length : end); ++i) {
-            float* sums = &sums_[i * width];
-            double* entries = matrix_ + i * m_.length + column;
-            for (int j = 0; j <= width; j += 8) __builtin_prefetch(entries + 12 * m_.length + j, 1, 2);
-            for (Index j = 0; j < end - column; ++j) entries[j] += sums[j];
-            std::fill_n(sums, width, 0.f);
-        }
+        move_sums(sums_.data(), end, column);
+        if (!has_gaps(m_)) return;
+        for (Index strip = 0; strip < m_.strips; ++strip) add_gaps(strip, column);
+        move_sums(gap_sums_.data(), m_.length, column);
     }
 
   private:
     static constexpr int N = width / W;  // vectors to a table's row
     using Copies = Halves[4][N];
+
+    static bool has_gaps(const WeightedQuartets& m) { return m.gap_starts[0] < m.gap_starts[m.strips * strip_lines]; }
+
+    /// Adds so many rows of sums to a panel of the matrix, and starts them again from 0.
+    template <class T>
+    void move_sums(T* sums, Index n_rows, Index column) const {
+        const Index count = std::min<Index>(width, m_.length - column);
+        for (Index i = 0; i < n_rows; ++i, sums += width) {
+            double* entries = matrix_ + i * m_.length + column;
+            for (int j = 0; j <= width; j += 8) __builtin_prefetch(entries + 12 * m_.length + j, 1, 2);
+            for (Index j = 0; j < count; ++j) entries[j] += sums[j];
+            std::fill_n(sums, width, T(0));
+        }
+    }
 
     /// Turns a strip's quartets in the panel into `panel_`. The low halves of a vector's 32-bit lanes hold its first
     /// F places and the high halves the others, so that a mask and a shift give them in order.
@@ -131,8 +140,11 @@ class QuartetGram {
                 PCAKIT_UNROLL for (int u = 0; u < 4; ++u) terms[u] = copies[u][n] * multiples[u];
                 Halves low[9] = {};  // for the first two digits
                 PCAKIT_UNROLL for (int row = 1; row < 9; ++row) low[row] = row % 3 ? low[row - 1] + terms[0] : low[row - 3] + terms[1];
+                Halves last_term = {}, rest = {};
                 PCAKIT_UNROLL for (int high = 0; high < 9; ++high) {
-                    const Halves rest = terms[2] * std::uint16_t(high % 3) + terms[3] * std::uint16_t(high / 3);
+                    if (high % 3) rest += terms[2];
+                    else rest = last_term;
+                    if (high % 3 == 2) last_term += terms[3];
                     PCAKIT_UNROLL for (int row = 0; row < 9; ++row) table[(9 * high + row) * N + n] = low[row] + rest;
                 }
             }
@@ -156,9 +168,10 @@ class QuartetGram {
     }
 
     /// With H the copies and E the gaps' levels, (H + E)'(H + E) is H'H + F + F', where F = E'(H + E / 2).
+    /// F is summed in float64, since the errors of so many like terms would line up.
     void add_gaps(Index strip, Index column) {
         if (m_.gap_starts[strip * strip_lines] == m_.gap_starts[(strip + 1) * strip_lines]) return;
-        float* const sums = sums_.data();
+        double* const sums = gap_sums_.data();
         read_panel(strip, column);
         for (int quartet = 0; quartet < strip_quartets; ++quartet) {
             const Index first = strip * strip_lines + 4 * quartet;
@@ -167,18 +180,20 @@ class QuartetGram {
             for (Index line = first; line < first + 4; ++line) {
                 const std::int64_t* gaps = m_.gap_places + m_.gap_starts[line];
                 const std::int64_t* const end = m_.gap_places + m_.gap_starts[line + 1];
-                float levels[width];
-                for (int part = 0; part < 2 * N; ++part) store(levels + part * F, widened(copies[line - first][part / 2], part % 2));
+                float counted[width];
+                for (int part = 0; part < 2 * N; ++part) store(counted + part * F, widened(copies[line - first][part / 2], part % 2));
+                double levels[width];
+                std::copy_n(counted, width, levels);
                 for (const auto* gap = std::lower_bound(gaps, end, column); gap < end && *gap < column + width; ++gap)
-                    levels[*gap - column] += float(m_.gap_levels[line] / 2);
+                    levels[*gap - column] += m_.gap_levels[line] / 2;
 
-                const float factor = float(m_.units[strip] * m_.multiples[line] * m_.gap_levels[line]);
-                Vector<float> terms[2 * N];
-                PCAKIT_UNROLL for (int part = 0; part < 2 * N; ++part) terms[part] = load<float>(levels + part * F) * factor;
+                const double factor = m_.units[strip] * m_.multiples[line] * m_.gap_levels[line];
+                Vector<double> terms[width / H];
+                PCAKIT_UNROLL for (int part = 0; part < width / H; ++part) terms[part] = load<double>(levels + part * H) * factor;
                 for (; gaps < end; ++gaps) {
-                    float* row = sums + *gaps * width;
-                    PCAKIT_UNROLL for (int part = 0; part < 2 * N; ++part)
-                        store(row + part * F, load<float>(row + part * F) + terms[part]);
+                    double* row = sums + *gaps * width;
+                    PCAKIT_UNROLL for (int part = 0; part < width / H; ++part)
+                        store(row + part * H, load<double>(row + part * H) + terms[part]);
                 }
             }
         }
@@ -188,6 +203,7 @@ class QuartetGram {
     double* const matrix_;
     const Buffer<Halves> tables_;
     const Buffer<float> sums_;
+    const Buffer<double> gap_sums_;
     Quartet panel_[strip_quartets][width] = {};
 };
 

@@ -11,6 +11,7 @@ from benchmarks.workloads import genotypes, write_trio
 from pcakit import _kernels
 from pcakit._operator import genotype_gram
 from pcakit._solvers import Count, Problem, plan
+from tests.helpers import assert_promises
 
 N, D, K = 131, 2500, 25
 RNG = np.random.default_rng(0)
@@ -108,3 +109,22 @@ def test_krylov_makes_way_for_it_unless_there_are_many_samples_or_gaps(n_samples
     )
     chosen = plan(problem, "auto")
     assert (chosen.solver, chosen.fallback, chosen.krylov.quits_if_flat) == ("krylov", "gram", makes_way)
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+@pytest.mark.parametrize(("shape", "heterozygous", "missing"), [((24, 40_000), 0.4, 0.8), ((60, 20_000), 0.9, 0.1)])
+def test_many_like_terms_keep_the_promises(quartet_gram, tune, tmp_path, shape, heterozygous, missing):
+    tune(genotype_strips=384)
+    rng = np.random.default_rng(0)
+    calls = rng.choice([0.0, 1, 2], shape, p=[(1 - heterozygous) / 2, heterozygous, (1 - heterozygous) / 2])
+    calls[2:][rng.random(calls[2:].shape) < missing] = np.nan
+    model = pcakit.fit(write_trio(tmp_path / "cohort", calls), 10, solver="gram", missing="mean")
+    assert quartet_gram.called
+    assert_promises(model, calls.astype("f4"), scale="binomial")
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+def test_the_lists_of_gaps_keep_to_the_budget(quartet_gram, tune, tmp_path):
+    tune(genotype_strips=384)
+    pcakit.fit(write_trio(tmp_path / "cohort", calls_with(0.3)), 5, solver="gram", memory="8MB")
+    assert max(len(call.args[5]) for call in quartet_gram.call_args_list) < 8e6 / 6 / 70

@@ -13,6 +13,8 @@ from pcakit._fit.stages import first_pass, rounding
 from pcakit._job.goal import make_goal
 from pcakit._job.options import Options
 from pcakit._solvers import Count
+from pcakit._solvers import rounding as solver_rounding
+from pcakit._solvers.eigen import leading
 from pcakit._solvers.rounding import int16_promises_enough, sample_size
 from tests.helpers import assert_promises, prepared, with_spectrum
 from tests.samples.hard_to_round import HARD, PLAIN, RNG, D, N
@@ -125,3 +127,24 @@ def test_small_variances_are_within_a_bound_far_below_their_residuals(rounded, n
     assert gram.noise is not None
     assert (np.abs(solution.values - exact[:30] / exact.sum()) <= solution.value_errors).all()
     assert solution.value_errors[-1] < solution.residuals[-1] / 2 or name == "tied"
+
+
+@pytest.mark.parametrize("lanczos_order", [0, 10_000])
+@pytest.mark.parametrize("n_tied", [150, 299])
+def test_the_bound_on_a_variance_counts_every_copy_of_it(rounded, tune, lanczos_order, n_tied):
+    tune(lanczos_order=lanczos_order)
+    x = with_spectrum(8000, 300, np.r_[200, np.ones(n_tied), np.linspace(0.8, 0.1, 299 - n_tied)]).astype("f4")
+    with patch.object(first_pass, "solve_gram_matrix", side_effect=first_pass.solve_gram_matrix) as solve:
+        assert_promises(pcakit.fit(x, 2, solver="covariance"), x)
+    _, gram, goal, _ = solve.call_args.args
+    assert 0.8 * n_tied < solver_rounding._count_close(leading(gram, goal, ALONE))[1]
+    solution = first_pass.solve_gram_matrix("covariance", gram, goal, ALONE)
+    exact = np.linalg.svd(prepared(x)[1], compute_uv=False) ** 2
+    assert (np.abs(solution.values - exact[:2] / exact.sum()) <= solution.value_errors).all()
+
+
+def test_an_array_on_a_device_is_rounded_by_the_processor(rounded):
+    xp = pytest.importorskip("array_api_strict")
+    x = PLAIN.astype("f4")
+    assert_promises(pcakit.fit(xp.asarray(x), 3, device="cpu", solver="covariance"), x)
+    assert sum(rounded) == x.size

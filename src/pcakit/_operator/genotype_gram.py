@@ -5,6 +5,7 @@ itself, to a whole multiple of a unit that 32 variants share. So the result is t
 sums, of data whose columns are very slightly rescaled. The threads share one matrix, and each has its own columns.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,8 @@ from pcakit._operator.piece import Piece, term_corrections
 SKEW = 1.5e-5
 #: The kernel's variants to a strip, quartets to a strip and samples to a panel, and the bound on a multiple.
 _STRIP, _QUARTETS, _PANEL, _MULTIPLES = 32, 8, 32, 512
-#: The relative error of float32 sums over a chunk of strips.
-_ROUNDING = 4 * SINGLE_ROUNDOFF
+#: The most bytes for the strips that are summed at a time; and what those take for each sample, and for each gap.
+_CHUNK_BYTES, _STRIP_BYTES, _GAP_BYTES = 1.5e8, 40, 70
 #: Marks a place in a strip that no variant fills.
 _SPARE = -1
 
@@ -36,6 +37,7 @@ class _Variants(NamedTuple):
     flipped: Array
     #: The copies that a gap stands for, or 0 if there is no gap.
     gap_level: Floats
+    n_gaps: Array
     piece: Positions
     row: Positions
 
@@ -48,25 +50,35 @@ class _Strips(NamedTuple):
     units: Floats
 
 
-def genotype_gram(pieces: list[Piece], workers: Workers) -> Gram:
+class _Sums(NamedTuple):
+    """What goes with the Gram matrix of the weighted copies."""
+
+    #: Adding leftᵀ right turns that matrix into the one of the prepared variants.
+    left: Floats
+    right: Floats
+    #: Its diagonal.
+    squares: Floats
+
+
+def genotype_gram(pieces: list[Piece], workers: Workers, memory: float) -> Gram:
     """AAᵀ from all the pieces of A, whose blocks are packed."""
     blocks = [piece.block for piece in pieces if isinstance(piece.block, PackedBlock)]
-    variants = _Variants._make(map(np.concatenate, zip(*map(_variants_of, blocks, range(len(blocks))), strict=True)))
+    variants = _variants_of(blocks)
     scale = np.concatenate([piece.line_scale for piece in pieces])
     weights = np.square(scale * variants.step)
     strips = _strips_of(weights)
 
     n_samples = blocks[0].shape[1]
     matrix = np.zeros((n_samples, n_samples))
-    for first in range(0, len(strips.units), tuning.GENOTYPE_STRIPS):
-        chunk = _Strips._make(field[first : first + tuning.GENOTYPE_STRIPS] for field in strips)
+    for chunk in _chunks(strips, variants, n_samples, room=min(memory / 8, _CHUNK_BYTES)):
         _add_chunk(matrix, chunk, variants, blocks, workers)
-    magnitude = 2 * matrix.diagonal()
 
     is_used = strips.variants != _SPARE
     used = strips.variants[is_used]
     scale[used] *= np.sqrt((strips.multiples * strips.units[:, None])[is_used] / weights[used])
-    left, right = _corrections(pieces, variants, scale, workers)
+    left, right, squares = _float64_sums(pieces, variants, scale, workers)
+    # The diagonal has no cancellation, so its measured errors are as large as any others.
+    error = np.abs(2 * matrix.diagonal() - squares) / np.where(squares > 0, squares, 1)
 
     def complete(rows: slice) -> None:
         onward = slice(rows.start, None)
@@ -74,14 +86,16 @@ def genotype_gram(pieces: list[Piece], workers: Workers) -> Gram:
 
     in_row_strips(matrix, workers, complete)
     mirror(matrix, workers)
-    gram = Gram(matrix, np.maximum(magnitude, matrix.diagonal()), rounding=_ROUNDING, single=True, skew=SKEW)
+    rounding = SINGLE_ROUNDOFF + float(error.max()) / 2
+    gram = Gram(matrix, np.maximum(squares, matrix.diagonal()), rounding=rounding, single=True, skew=SKEW)
     gram.rescale(pieces[0].place_scale, workers)
     return gram
 
 
-def _variants_of(block: PackedBlock, piece: int) -> _Variants:
+def _variants_of(blocks: list[PackedBlock]) -> _Variants:
     """Counts each variant's rarer allele, which keeps the sums small."""
-    levels, counts = block.levels, block.counts
+    levels = np.concatenate([block.levels for block in blocks])
+    counts = np.concatenate([block.counts for block in blocks])
     flipped = counts[:, 0] > counts[:, 3]
     base = np.where(flipped, levels[:, 0], levels[:, 3])
     step = levels[:, 2] - base
@@ -91,9 +105,22 @@ def _variants_of(block: PackedBlock, piece: int) -> _Variants:
         step=step,
         flipped=flipped.astype(np.uint8),
         gap_level=np.where(has_gaps, (levels[:, GAP] - base) / step, 0),
-        piece=np.full(len(base), piece),
-        row=block.rows,
+        n_gaps=counts[:, GAP],
+        piece=np.repeat(np.arange(len(blocks)), [len(block.rows) for block in blocks]),
+        row=np.concatenate([block.rows for block in blocks]),
     )
+
+
+def _chunks(strips: _Strips, variants: _Variants, n_samples: int, room: float) -> Iterator[_Strips]:
+    """Runs of the strips that are short enough for float32 sums, and whose calls and gaps take about `room` bytes."""
+    n_gaps = np.where(strips.variants == _SPARE, 0, variants.n_gaps[strips.variants]).sum(axis=1)
+    bytes_so_far = np.cumsum(_STRIP_BYTES * n_samples + _GAP_BYTES * n_gaps)
+    first = 0
+    while first < len(bytes_so_far):
+        affordable = int(np.searchsorted(bytes_so_far, bytes_so_far[first] + room, side="right"))
+        run = slice(first, min(first + tuning.GENOTYPE_STRIPS, affordable))
+        yield _Strips(variants=strips.variants[run], multiples=strips.multiples[run], units=strips.units[run])
+        first = run.stop
 
 
 def _strips_of(weights: Floats) -> _Strips:
@@ -144,9 +171,9 @@ def _add_chunk(
         gaps_by_run[run.start] = lines + _STRIP * run.start, samples
 
     in_bands(n_strips, MOVE_WORK * quartets.size, workers, read)
-    gap_lines, gap_samples = map(
-        np.concatenate, zip(*(gaps_by_run[start] for start in sorted(gaps_by_run)), strict=True)
-    )
+    in_order = [gaps_by_run[start] for start in sorted(gaps_by_run)]
+    gap_lines = np.concatenate([lines for lines, _ in in_order])
+    gap_samples = np.concatenate([samples for _, samples in in_order])
     gap_starts = np.searchsorted(gap_lines, np.arange(gap_levels.size + 1))
 
     columns = np.arange(0, n_samples, _PANEL)[::-1]
@@ -181,17 +208,19 @@ def _gaps_in(calls: Array, lines: Positions, length: int, places: Positions | No
     return lines[line[samples >= 0]], samples[samples >= 0]
 
 
-def _corrections(pieces: list[Piece], variants: _Variants, scale: Floats, workers: Workers) -> tuple[Floats, Floats]:
-    """Rows whose leftᵀ right turns the Gram matrix of the weighted copies into that of the prepared variants."""
+def _float64_sums(pieces: list[Piece], variants: _Variants, scale: Floats, workers: Workers) -> _Sums:
     place_terms = np.vstack([pieces[0].place_terms, np.ones(pieces[0].block.shape[1])])
     starts = np.cumsum([0, *(piece.block.shape[0] for piece in pieces)])
     line_terms = scale * np.vstack([np.hstack([piece.line_terms for piece in pieces]), -variants.base])
     sums = np.zeros((len(pieces), *place_terms.shape))
+    squares = np.zeros((len(pieces), place_terms.shape[1]))
 
     def add(_: None, position: int) -> None:
         lines = slice(starts[position], starts[position + 1])
         block = pieces[position].block.shifted(variants.base[lines])
         block.multiply(None, line_terms[:, lines].T.copy(), scale[lines], sums[position], single=False)
+        squares[position] = block.squares_by_place(scale[lines])
 
     workers.deal(range(len(pieces)), [None] * workers.threads, add)
-    return term_corrections(line_terms, place_terms, sums.sum(axis=0))
+    left, right = term_corrections(line_terms, place_terms, sums.sum(axis=0))
+    return _Sums(left=left, right=right, squares=squares.sum(axis=0))

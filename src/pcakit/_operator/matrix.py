@@ -196,7 +196,7 @@ class PreparedMatrix:
         if side == ROWS and single and self.reader.stays_packed:
             shift = self.shift(single=False)
             pieces = self.reader.gather(COLUMNS, lambda block: self.piece(block, shift, single=False))
-            return genotype_gram(pieces, self.resources.workers)
+            return genotype_gram(pieces, self.resources.workers, self.resources.memory)
         length = self.size(side)
 
         def start() -> _UnscaledGram:

@@ -38,7 +38,7 @@ _SPARSE_ENTRY = 2e-9  # seconds for both products of one entry with a cache line
 _PACKED_CALL = 2.2e-10  # the same for one genotype
 _AMX_CALL = 1e-10  # and with AMX
 _QUARTET_PAIR = 4.4e-12  # seconds to add one variant to one entry of the samples' Gram matrix
-_QUARTET_GAP = 6e-11  # and for one missing call to meet one sample
+_QUARTET_GAP = 1e-10  # and for one missing call to meet one sample
 _SPARSE_LINE = 3e-8  # seconds for the scores of one compressed line, however short
 _SPARSE_PLACE = 1e-8  # seconds for each thread to take in one entry of a vector, and to hand one back
 _SCATTER = 2.5e-9  # seconds to add one pair of entries to a Gram matrix
@@ -174,7 +174,8 @@ def direct_estimate(p: Problem, side: Axis, lanczos_slowness: float = 1) -> Esti
     if p.density is not None and side in p.axes:
         seconds += 1.5e-8 * p.cells  # slicing across the compressed lines
     n_matrices = 4.2 if p.wanted.share is not None or k > size / 5 else 2.2
-    return Estimate(seconds, 8 * size**2 * n_matrices + 24 * k * p.n_columns)
+    triangle_bytes = min(3 * size**2, tuning.SWEPT_BYTES / 2)  # of the reduction, beyond what those allow for
+    return Estimate(seconds, 8 * size**2 * n_matrices + triangle_bytes + 24 * k * p.n_columns)
 
 
 def svd_estimate(p: Problem) -> Estimate:

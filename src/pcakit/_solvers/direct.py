@@ -24,7 +24,8 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
     if gram.noise is not None:
         from_noise = noise_residuals(gram, values, vectors)
         residuals = residuals + from_noise
-        value_errors = value_errors + np.minimum(from_noise, noise_value_errors(gram, values, vectors, pairs.tail))
+        # Among tied eigenvalues the largest rises by twice the residual.
+        value_errors = value_errors + np.minimum(2 * from_noise, noise_value_errors(gram, pairs))
     if gram.skew:  # which moves each eigenvalue by no more than its own share (Ostrowski)
         residuals = residuals + gram.skew * np.sqrt(values * top)
         value_errors = value_errors + gram.skew * values
@@ -60,6 +61,7 @@ def from_row_gram(operator: Operator, summed: Gram, goal: Goal) -> Solution:
     values, vectors = solution.values, solution.vectors
     single = summed.single
     is_noisy = summed.noise is not None
+    is_skewed = summed.skew > 0
     # Aᵀ / √λ magnifies a residual by at most √(λ₁/λ), and the noise, which is spread over all directions, by less.
     growth = np.sqrt(values[0] / (values + 1e-300))
     bounds = solution.residuals * growth
@@ -74,7 +76,7 @@ def from_row_gram(operator: Operator, summed: Gram, goal: Goal) -> Solution:
         return solution
     solution = from_row_side(operator, solution, single)
     is_dear = operator.work(len(values)) > tuning.CHEAP_AUDIT
-    if is_met and (is_noisy or is_dear):
+    if is_met and (is_noisy or is_dear) and not is_skewed:
         return solution
     return audited(operator, solution, goal)
 

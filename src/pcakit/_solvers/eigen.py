@@ -79,9 +79,10 @@ def _by_lanczos(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:
     # It resolves a variance only to about ε λ₁, where the reduction does better on a graded matrix.
     if solution.cut_short or 100 * NOISE * values[0] > goal.tol * values[-1]:
         return None
-    if gram.single:
-        return _refined(gram.matrix, vectors, solution.tail, goal, workers)
-    return _solution(values, vectors, _residuals(gram.matrix, values, vectors, workers), solution.tail)
+    if not gram.single:
+        return _solution(values, vectors, _residuals(gram.matrix, values, vectors, workers), solution.tail)
+    refined = _refined(gram.matrix, vectors, solution.tail, goal, workers)
+    return None if refined is None else replace(refined, census=solution.census)
 
 
 def _in_float32(gram: Gram, goal: Goal, workers: Workers) -> Solution | None:

@@ -7,7 +7,7 @@ import numpy as np
 from pcakit._base import Floats
 from pcakit._base.arithmetic import largest
 from pcakit._base.record import record
-from pcakit._solvers.tail import NO_TAIL, Tail
+from pcakit._solvers.tail import NO_TAIL, Census, Tail
 
 #: Variances above this share of the first are promised to relative accuracy.
 PROMISED_SHARE = 1e-10
@@ -51,6 +51,8 @@ class Solution:
     residuals: Floats  # ‖AᵀA v − λ v‖, rounding included
     value_errors: Floats
     tail: Tail = NO_TAIL
+    #: Where the tail is only an estimate, one that does not undercount close eigenvalues.
+    census: Census | None = None
     #: Whether the values have an SVD's accuracy, so that nothing more can be learnt of the smallest.
     resolved: bool = False
     #: Whether an iteration ran out of passes.

@@ -240,13 +240,15 @@ def lanczos_pairs(matrix: Symmetric, goal: Goal, settings: KrylovSettings, steps
         if not doubtful or steps <= 0 or steps * width < k:
             break
         width = min(4 * width, k + 1)
+    quadrature = lanczos.quadrature(ritz)
     solution = Solution(
         "krylov",
         values=values,
         vectors=lanczos.ritz_vectors(ritz, k),
         residuals=row_norms(ritz.coupling[:k]),
         value_errors=np.full(k, np.inf),
-        tail=lanczos.quadrature(ritz).tail(trace=1.0, skip=k),
+        tail=quadrature.tail(trace=1.0, skip=k),
+        census=quadrature.census(matrix.size),
         cut_short=steps < 0 or doubtful,
     )
     return solution, product(ritz.coupling[:k], lanczos.next, matrix.workers)

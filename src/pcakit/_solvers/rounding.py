@@ -12,8 +12,8 @@ from pcakit._base import Floats, Workers
 from pcakit._base.sharing import product
 from pcakit._operator import STRIP_ROUNDOFF, Gram
 from pcakit._operator.gram import CellNoise
-from pcakit._solvers.goal import Count, Goal
-from pcakit._solvers.tail import BLURRED_SHARE, Tail
+from pcakit._solvers.goal import Count, Goal, Solution
+from pcakit._solvers.tail import BLURRED_SHARE, Census
 from pcakit._solvers.tridiagonal import eigensystem
 
 #: The standard deviations that a bound lies beyond the typical length.
@@ -59,18 +59,27 @@ def noise_residuals(gram: Gram, values: Floats, vectors: Floats, carried: bool =
     return _bound(trace, largest * top) / np.sqrt(np.maximum(values, 1e-300))
 
 
-def noise_value_errors(gram: Gram, values: Floats, vectors: Floats, tail: Tail) -> Floats:
+def noise_value_errors(gram: Gram, pairs: Solution) -> Floats:
     """Bounds on what rounding does to these eigenvalues. One is infinite where it cannot improve on the residual."""
     assert gram.noise is not None
     noise = gram.noise.variance
-    spectrum = np.r_[values, tail.values]
-    counts = np.r_[np.ones(len(values)), tail.variance / tail.values]
-    n_above = np.r_[0, np.cumsum(counts)]
-    first = np.searchsorted(-spectrum, -values * (1 + _CLOSE))
-    end = np.searchsorted(-spectrum, -values * (1 - 2 * _CLOSE)) + 1  # a node of the tail may reach above its mean
-    n_close = n_above[np.minimum(end, len(spectrum))] - n_above[first]
-    errors = _value_error(_summed_squares(gram.noise, values, vectors), noise, np.square(vectors) @ noise, n_close)
+    values, vectors = pairs.values, pairs.vectors
+    squares = _summed_squares(gram.noise, values, vectors)
+    errors = _value_error(squares, noise, np.square(vectors) @ noise, _count_close(pairs))
     return np.where(errors < _CLOSE / 10 * values, errors, np.inf)
+
+
+def _count_close(pairs: Solution) -> Floats:
+    """How many eigenvalues lie close to each of those kept. It errs high."""
+    values, tail = pairs.values, pairs.tail
+    census = pairs.census
+    if census is None:
+        counts = np.r_[np.ones(len(values)), tail.variance / tail.values]
+        census = Census(np.r_[values, tail.values], counts, blur=1)
+    n_above = np.r_[0, np.cumsum(census.counts)]
+    first = np.searchsorted(-census.values, -values * (1 + _CLOSE))
+    end = np.searchsorted(-census.values, -values * (1 - 2 * _CLOSE)) + census.blur
+    return np.asarray(n_above[np.minimum(end, len(census.values))] - n_above[np.maximum(first - 1, 0)])
 
 
 def _value_error(value: Any, noise: Floats, noise_along: Any, n_close: Any) -> Any:
@@ -142,5 +151,5 @@ def int16_promises_enough(sample: Floats, n_lines: int, goal: Goal, workers: Wor
     noise = _NOISE_SHARE * _STRIP_LINES * variance / n_lines
     noise_along = (np.square(directions) @ noise).mean()
     error = _bound(last * noise.sum() + noise_along * variance.sum(), last * noise.max() + noise_along * first)
-    value_error = min(error, _value_error(last, noise, noise_along, _CLOSE_SHARE * len(noise)))
+    value_error = min(2 * error, _value_error(last, noise, noise_along, _CLOSE_SHARE * len(noise)))
     return bool(0 < error <= goal.tol * max(last, goal.floor * first) and value_error <= goal.tol * last)

@@ -35,6 +35,15 @@ class Tail(NamedTuple):
 NO_TAIL = Tail(np.zeros(0), np.zeros(0))
 
 
+class Census(NamedTuple):
+    """The whole spectrum, as descending nodes that each stand for so many eigenvalues."""
+
+    values: Floats
+    counts: Floats
+    #: How many of the nodes below a value may stand for eigenvalues above it.
+    blur: int
+
+
 class Quadrature(NamedTuple):
     """The spectrum as a Lanczos run has seen it (Golub and Meurant).
 
@@ -60,6 +69,11 @@ class Quadrature(NamedTuple):
         if seen > 0:
             counts[rest] = self.start_weights[rest] * max(0, trace - values[:n_settled].sum()) / seen
         return Tail.of(values, np.clip(np.cumsum(counts) - skip, 0, counts))
+
+    def census(self, size: int) -> Census:
+        """The spectrum by the start block's weights alone. Unlike `tail`, it sees every copy of a tied eigenvalue."""
+        width = round(self.start_weights.sum())
+        return Census(self.values, np.maximum(1, self.start_weights * size / width), blur=width)
 
     def is_flat_at(self, k: int, aspect: float) -> bool:
         """Whether the k-th eigenvalue is among unsettled ones that all lie together, as those of noise do.

@@ -124,7 +124,7 @@ class _Tridiagonal(NamedTuple):
         be made orthogonal, and that adds no more than rounding to a residual.
         """
         k, size = len(values), len(self.diagonal)
-        rough, vectors = np.empty((2, k, size))
+        rough, vectors = np.empty((k, size)), np.empty((k, size))
         rough_residuals, overlaps, residuals = np.empty((3, k))
 
         def find(run: slice) -> None:

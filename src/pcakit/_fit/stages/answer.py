@@ -77,8 +77,9 @@ def _without_constants(vectors: Floats, is_stray: Array) -> Floats:
     """The orthonormal vectors with 0 for the marked entries."""
     cleared = np.where(is_stray, 0, vectors)
     strays = vectors[is_stray]
-    # The vectors' products change by no more than the sum of these squares, which is mostly far below rounding.
-    return cleared if strays.dot(strays) < NOISE / 100 else orthonormal(cleared)
+    # If every vector is cleared, their products change by no more than the sum of these squares.
+    is_negligible = is_stray[-1].any() and strays.dot(strays) < NOISE / 100
+    return cleared if is_negligible or not strays.any() else orthonormal(cleared)
 
 
 def _tail(solution: Solution, values: Floats) -> Tail:

@@ -57,7 +57,7 @@ def _is_worth_a_forecast(n_lines: int, length: int, n_sampled: int, single: bool
 def _sample(source: SliceableSource, axis: Axis, n_sampled: int) -> Floats:
     """About so many evenly spaced lines, as an array with a column for each variable."""
     n_lines = source.size(axis)
-    lines = source.load(axis, slice(0, n_lines, n_lines // n_sampled)).values.copy()
+    lines = source.load(axis, slice(0, n_lines, n_lines // n_sampled)).toarray()
     return lines if axis == ROWS else lines.T
 
 

@@ -125,7 +125,7 @@ def quartet_gram(
     """Adds to the panels of 32 columns that begin at `columns`. With all of them, matrix + matrixᵀ gains ZᵀWZ.
 
     Z is the quartets' digits, with gap_levels[i] added at the places that are listed for line i. Its weight in W is
-    units[i // 32] · multiples[i], where a multiple is below 512. The sums are in float32.
+    units[i // 32] · multiples[i], where a multiple is below 512. The digits' sums are in float32.
     """
     length = quartets.shape[1]
     weights = np.repeat(units, 32) * multiples
