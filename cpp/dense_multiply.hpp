@@ -30,8 +30,8 @@ void dense_multiply(const Dense<In>& m, const Product& p) {
     const Buffer<double> ones(n_ones);
     std::fill_n(ones.data(), n_ones, 1);
     if (p.vectors && wide) {
-        if (along) WideProduct<T, In, true>(m, p).run();
-        else WideProduct<T, In, false>(m, p).run();
+        if (along) WideProduct<T, In, true>::in_slabs(m, p);
+        else WideProduct<T, In, false>::in_slabs(m, p);
     } else if (p.vectors) {
         const Buffer<double> vectors(length * width), product(width * lines);
         for (Index j = 0; j < length; ++j)
@@ -46,7 +46,7 @@ void dense_multiply(const Dense<In>& m, const Product& p) {
         for (Index i = 0; i < lines; ++i)
             for (Index c = 0; c < width; ++c) weights[c * lines + i] = p.scores[i * width + c] * p.scale[i];
         const Product turned = {width, weights.data(), product.data(), ones.data(), nullptr};
-        if (along) WideProduct<T, In, false>(m.turned(), turned).run();
+        if (along) WideProduct<T, In, false>::in_slabs(m.turned(), turned);
         else dense_multiply<T>(m.turned(), turned);
         for (Index from = 0; from < length; from += 64)
             for (Index c = 0; c < width; ++c)

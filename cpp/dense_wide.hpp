@@ -17,8 +17,20 @@ class WideProduct {
     static constexpr Index stride = Along ? longest + W : (longest + 1) * W;  // between its lines, or its panels
 
   public:
-    WideProduct(const Dense<In>& m, const Product& p)
-        : m_(m), stored_(Along ? m : m.turned()), p_(p), n_vectors_((p.width + W - 1) / W),
+    /// Takes the vectors in even slabs, each of which stays in cache while all the lines meet it.
+    static void in_slabs(const Dense<In>& m, const Product& p) {
+        constexpr Index widest = 1024 / sizeof(T);
+        const Index n_slabs = (p.width + widest - 1) / widest;
+        const Index step = round_up((p.width + n_slabs - 1) / n_slabs, C * W);
+        for (Index first = 0; first < p.width; first += step) {
+            const Product slab = {std::min(step, p.width - first), p.vectors + first * m.length, p.scores + first, p.scale, nullptr};
+            WideProduct(m, slab, p.width).run();
+        }
+    }
+
+  private:
+    WideProduct(const Dense<In>& m, const Product& p, Index scores_stride)
+        : m_(m), stored_(Along ? m : m.turned()), p_(p), scores_stride_(scores_stride), n_vectors_((p.width + W - 1) / W),
           span_(even_span(m.length)),
           shift_((m.by_line ? m.lines : m.length) + W), vectors_(span_ * n_vectors_ * W),
           tile_((Along ? height : height / W) * stride) {
@@ -46,7 +58,6 @@ class WideProduct {
             }
     }
 
-  private:
     static Index even_span(Index length) {
         const Index spans = (length + longest - 1) / longest;
         return round_up((length + spans - 1) / spans, W);
@@ -113,11 +124,11 @@ class WideProduct {
     /// Multiplies the tile's lines from i, which are M's from `line`, by N vectors from v.
     template <int N>
     void multiply(Index i, Index v, Index depth, Index line, Index count, bool is_last) {
-        const Index width = p_.width;
+        const Index width = scores_stride_;
         const T* left = &tile_[Along ? i * stride : i / W * stride + i % W];
         const T* right = &vectors_[v * W * span_];
         double* scores = p_.scores + line * width + v * W;
-        const Index columns = std::min<Index>(N * W, width - v * W);
+        const Index columns = std::min<Index>(N * W, p_.width - v * W);
         for (Index r = 0; r < count; ++r)
             for (Index c = 0; c < columns; c += 8) __builtin_prefetch(scores + r * width + c, 1, 3);
 
@@ -154,7 +165,7 @@ class WideProduct {
 
     const Dense<In> m_, stored_;
     const Product p_;
-    const Index n_vectors_, span_;
+    const Index scores_stride_, n_vectors_, span_;
     const Buffer<T> shift_, vectors_, tile_;
     Prefetcher ahead_;
     Index pace_ = 4;  // steps to two cache lines

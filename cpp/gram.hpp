@@ -52,12 +52,10 @@ void dense_gram(const Dense<In>& m, const GramSums& to, bool single, double* coa
 
     if (single && coarseness) {
         add_strips(m, to, done, RoundedArithmetic<In>(m, to, coarseness, seed));
-    } else if (single) {
-        add_strips(m, to, done, FloatArithmetic<float, In>(m, to));
-    } else if (coarseness && std::is_same_v<In, double>) {
+    } else if (single || (coarseness && std::is_same_v<In, double>)) {
         add_strips(m, to, done, DitheredArithmetic<In>(m, to, coarseness, seed));
     } else {
-        add_strips(m, to, done, FloatArithmetic<double, In>(m, to));
+        add_strips(m, to, done, DoubleArithmetic<In>(m, to));
     }
 }
 

@@ -80,19 +80,18 @@ class Centring {
     const Buffer<double> line_shift_, place_shift_, sums_, squares_;
 };
 
-/// Lanes of float32 or float64.
-template <class T, class In>
-class FloatArithmetic {
+/// Lanes of float64.
+template <class In>
+class DoubleArithmetic {
   public:
-    using Tiles = GramTiles<T, 1>;
+    using Tiles = GramTiles<double, 1>;
 
-    FloatArithmetic(const Dense<In>& m, const GramSums& to) : centring_(m, to) {}
+    DoubleArithmetic(const Dense<In>& m, const GramSums& to) : centring_(m, to) {}
 
     bool pack(Strip strip, Tiles& tiles) {
         centring_.each_patch(strip, [&](Index j, Index from, Index to, auto centred) __attribute__((always_inline)) {
-            T* packed = tiles.at(j);
-            for (Index i = from; i < to; ++i)
-                store(packed + i * Tiles::W, __builtin_convertvector(centred(i), Vector<T, lanes<double>>));
+            double* packed = tiles.at(j);
+            for (Index i = from; i < to; ++i) store(packed + i * Tiles::W, centred(i));
         });
         return true;
     }
@@ -104,13 +103,13 @@ class FloatArithmetic {
     Centring<In> centring_;
 };
 
-/// Lanes of float32 for float64 values. Each strip has a random scale, so that even equal strips have unrelated errors.
+/// Lanes of float32. Each strip has a random scale, so that even equal strips have unrelated errors.
 template <class In>
 class DitheredArithmetic {
   public:
     using Tiles = GramTiles<float, 1>;
 
-    /// `quartics` adds up, for each place, the square of every strip's sum of squares.
+    /// Unless it is null, `quartics` adds up, for each place, the square of every strip's sum of squares.
     DitheredArithmetic(const Dense<In>& m, const GramSums& to, double* quartics, std::uint64_t seed)
         : centring_(m, to), quartics_(quartics), seed_(seed) {}
 
@@ -132,7 +131,7 @@ class DitheredArithmetic {
 
     void add_sums(Strip) {
         const double* squares = centring_.squares();
-        for (Index j = 0; j < centring_.length(); ++j) quartics_[j] += squares[j] * squares[j];
+        for (Index j = 0; quartics_ && j < centring_.length(); ++j) quartics_[j] += squares[j] * squares[j];
         centring_.add_sums();
     }
 

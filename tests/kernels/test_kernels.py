@@ -655,3 +655,16 @@ def test_the_last_touches(kernels):
     assert signs.tolist() == [-1, 1, -1]
     assert_array_equal(signed, rows * signs[:, None])
     assert not np.signbit(signed[signed == 0]).any()
+
+
+@each_build
+@each_precision
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [129, 530])
+def test_many_vectors_go_in_slabs(kernels, dtype, single, order, width):
+    rng = np.random.default_rng(0)
+    dense = np.asarray(rng.standard_normal((70, 300), dtype), order=order), np.ones(300), False, single
+    vectors, out = rng.standard_normal((2, width, 300))
+    scores, scale = rng.standard_normal((70, width)), rng.random(70)
+    for product in [(vectors, scores, scale, None), (None, scores, scale, out)]:
+        assert_twins(kernels, "dense_multiply", (*dense, *product), single)

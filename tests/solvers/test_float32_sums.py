@@ -1,5 +1,7 @@
 """Float64 data that are tried in float32, wide data in two passes, and the eigensolvers' routes keep the promises."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose
 import pcakit
 from pcakit._base import Workers
 from pcakit._base.sharing import ALONE
-from pcakit._fit.stages import rounding
+from pcakit._fit.stages import first_pass, rounding
 from pcakit._job.goal import make_goal
 from pcakit._job.options import Options
 from pcakit._model import result_of
@@ -162,3 +164,29 @@ def test_every_eigensolver_finds_the_leading_pairs(tune, name, k, single):
     assert_allclose(solution.vectors @ solution.vectors.T, np.eye(k), atol=1e-12)
     assert (true <= np.minimum(solution.residuals, tol / 3 * solution.values + 1e-15)).all()
     assert solution.tail.variance.sum() == pytest.approx(values[k:].sum(), rel=1e-3, abs=1e-13)
+
+
+def test_float32_values_of_few_levels_take_one_pass():
+    """As in images scaled to 1, most cells are the same, and their rounding errors must not line up."""
+    rng = np.random.default_rng(0)
+    brightness = rng.random((20_000, 1)) + 0.3 * rng.standard_normal((20_000, 60))
+    x = (np.clip(np.rint(255 * (brightness - np.linspace(0.3, 0.9, 60))), 0, 255) / 255).astype("f4")
+    model = pcakit.fit(x, 40)
+    assert_promises(model, x)
+    assert model.accuracy.n_passes == 1
+    assert model.accuracy.residuals.max() < 3e-5
+
+
+@pytest.mark.parametrize("name", HARD)
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+def test_the_variances_of_float32_sums_are_within_their_bounds(tune, name, scale):
+    tune(small_cells=0, rounded_length=10**6)
+    x = HARD[name].astype("f4")
+    with patch.object(first_pass, "solve_gram_matrix", side_effect=first_pass.solve_gram_matrix) as solve:
+        assert_promises(pcakit.fit(x, x.shape[1] // 2, scale=scale, solver="covariance"), x, scale=scale)
+    exact = np.linalg.svd(prepared(x, scale)[1], compute_uv=False) ** 2
+    for call in solve.call_args_list:  # there is none if float32 cannot hold the sums
+        solution = first_pass.solve_gram_matrix(*call.args[:3], ALONE)
+        errors = np.abs(solution.values - exact[: len(solution.values)] / exact.sum())
+        assert (errors <= solution.value_errors).all()

@@ -30,7 +30,7 @@ def rounded(monkeypatch, tune):
     dense_gram = _kernels.active.dense_gram
 
     def counting(values, *arguments):
-        has_coarseness = len(arguments) > 8
+        has_coarseness = arguments[8] is not None
         cells.append(values.size if has_coarseness else 0)
         dense_gram(values, *arguments)
 

@@ -164,8 +164,9 @@ class DenseBlock(CellBlock):
 
     def add_gram(self, gram: Floats, scale: Floats, coefficients: Floats, single: bool) -> tuple[Floats, Floats]:
         sums, squares = np.zeros(len(gram)), np.zeros(len(gram))
+        by_line = self.axis == COLUMNS
         _kernels.active.dense_gram(
-            self.values, self._shift(), self.axis == COLUMNS, single, scale, coefficients, gram, sums, squares
+            self.values, self._shift(), by_line, single, scale, coefficients, gram, sums, squares, None, self.start
         )
         return sums, squares
 

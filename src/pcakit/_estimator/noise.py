@@ -18,6 +18,8 @@ SumOverRows = Callable[[Quadratic], float]
 #: Below this share of the total, the discarded variance has lost its digits if it is found by subtraction.
 _MIN_SHARE_FLOAT32 = 1e-2
 _MIN_SHARE_FLOAT64 = 1e-7
+#: Residuals below this show that float32 data were solved in float64.
+_FLOAT64_RESIDUAL = 1e-10
 
 
 def noise_variance(result: Result, n_features: int, dtype: Any, sum_over_rows: SumOverRows) -> Any:
@@ -27,7 +29,8 @@ def noise_variance(result: Result, n_features: int, dtype: Any, sum_over_rows: S
         return 0.0
     training = result.training
     discarded = max(0.0, result.total_variance - sum_of(result.explained_variance))
-    min_share = _MIN_SHARE_FLOAT32 if training.is_float32 else _MIN_SHARE_FLOAT64
+    has_float32_errors = training.is_float32 and result.accuracy.residuals.max(initial=0) > _FLOAT64_RESIDUAL
+    min_share = _MIN_SHARE_FLOAT32 if has_float32_errors else _MIN_SHARE_FLOAT64
     if discarded < min_share * result.total_variance and result.explained_variance.all():
         # That difference has lost its digits, so measure what lies outside the components.
         def squared_residuals(rows: Floats) -> Floats:

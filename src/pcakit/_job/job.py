@@ -23,6 +23,10 @@ _TINY_CELLS = 250_000
 _TINY_SIDE = 64
 #: A guess at how many cores a device is worth, for the planner.
 _DEVICE_CORES = 64
+#: A share of the variance beyond this reaches the last components.
+_MOST_SHARE = 0.99
+#: So many times as many rows as columns, or the reverse.
+_FAR_FROM_SQUARE = 20
 _UNLIMITED_PASSES = 1 << 30
 
 
@@ -101,11 +105,12 @@ class Job:
         source, options = self.source, self.options
         if not counts_as_float32(source.dtype) or self.is_small or (options.tol or 1) < 1e-5:
             return False
-        # The last variances of a nearly square table are too small for float32 sums, whatever the data.
+        # The last variances of real data are mostly too small for float32 sums. Unless the table is far from square,
+        # a miss would waste more on the eigenproblem than a hit would save on the sums.
         shorter, longer = sorted((source.n_rows, source.n_columns))
-        is_nearly_square = longer < 1.5 * shorter
-        wants_last_variances = (options.n_components or 0) > 0.8 * shorter
-        return not (is_nearly_square and wants_last_variances)
+        wanted = options.n_components or 0
+        wants_last_variances = wanted > _MOST_SHARE if isinstance(wanted, float) else wanted > 0.8 * shorter
+        return not (wants_last_variances and longer < _FAR_FROM_SQUARE * shorter)
 
     @property
     def _may_round(self) -> bool:

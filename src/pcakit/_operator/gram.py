@@ -169,11 +169,13 @@ class GramSum:
         if self._single or n_lines > _RUN:
             # The diagonal has no cancellation, so its measured errors are as large as any others.
             sizes = magnitude + (magnitude == 0)
-            error = largest(np.abs((matrix.diagonal() - self._diagonal) / sizes))
+            errors = np.abs((matrix.diagonal() - self._diagonal) / sizes)
+            error = largest(errors)
             if uses_float32 and not error < _MAX_FLOAT32_ERROR:
                 return None
             if self._single:
                 rounding = SINGLE_ROUNDOFF
+                error, magnitude = _usual_error(errors, magnitude)
             rounding += error / 2
             if self._coarseness is not None and self._coarseness.any():
                 # The strips' errors are independent, so they shrink unless a few strips hold a place's squares.
@@ -208,6 +210,17 @@ class GramSum:
         pairs = np.array(self._applied).reshape(-1, 2, len(variance))
         noise = CellNoise(variance, left=pairs[:, 0], right=pairs[:, 1])
         return Gram(self._upper, magnitude, rounding=SINGLE_ROUNDOFF, single=True, noise=noise)
+
+
+def _usual_error(errors: Floats, magnitude: Floats) -> tuple[float, Floats]:
+    """The largest of the usual relative errors of the places, and magnitudes that make up for the few beyond it.
+
+    Those are places whose squares lie in a few lines, such as the corners of images. They should not set the error
+    of all the others. Of Gaussian errors, twice the ninth decile is as large as the largest of a thousand.
+    """
+    usual = min(largest(errors), 2 * float(np.quantile(errors, 0.9, method="higher")))
+    excess = (2 * SINGLE_ROUNDOFF + errors) / (2 * SINGLE_ROUNDOFF + usual)
+    return usual, magnitude * np.maximum(1, excess) ** 2
 
 
 def in_row_strips(matrix: Floats, workers: Workers, function: Callable[[slice], None]) -> None:

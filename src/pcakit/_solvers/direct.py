@@ -11,7 +11,7 @@ from pcakit._solvers.eigen import leading
 from pcakit._solvers.evidence import NOISE, audited, from_row_side
 from pcakit._solvers.goal import Goal, RowSizes, Solution
 from pcakit._solvers.operator import Operator
-from pcakit._solvers.rounding import noise_residuals, noise_value_errors
+from pcakit._solvers.rounding import float32_value_errors, noise_residuals, noise_value_errors
 from pcakit._solvers.tail import Tail
 
 
@@ -31,6 +31,7 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
         value_errors = value_errors + gram.skew * values
     # Errors of independent sign move a vector by `scattered`. Errors that follow the data add λ₁ at most.
     scattered = np.sqrt(gram.rounding**2 * sum_of(gram.magnitude) * np.square(vectors).dot(gram.magnitude))
+    from_scattered = float32_value_errors(gram, pairs, scattered) if gram.single else 2 * scattered
     following = np.sqrt(values * (gram.rounding**2 * top))
     is_kept = solver == "covariance" and len(gram.matrix) <= tuning.KEPT_ORDER and gram.noise is None
     return Solution(
@@ -38,7 +39,7 @@ def solve_gram_matrix(solver: str, gram: Gram, goal: Goal, workers: Workers) -> 
         values,
         vectors,
         residuals=residuals + scattered + gram.rounding * top,
-        value_errors=value_errors + 2 * scattered + following,
+        value_errors=value_errors + from_scattered + following,
         tail=pairs.tail,
         matrix=gram.matrix if is_kept else None,
     )

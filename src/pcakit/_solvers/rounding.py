@@ -69,6 +69,17 @@ def noise_value_errors(gram: Gram, pairs: Solution) -> Floats:
     return np.where(errors < _CLOSE / 10 * values, errors, np.inf)
 
 
+def float32_value_errors(gram: Gram, pairs: Solution, residuals: Floats) -> Floats:
+    """Bounds on what float32 sums do to these eigenvalues, given the residuals that their scattered errors make.
+
+    The argument is that of `_value_error`. These errors are less surely independent, so its gain is limited.
+    """
+    entry = gram.rounding * np.sqrt((np.square(pairs.vectors) @ gram.magnitude) * gram.magnitude.max())
+    from_close = entry * (2 * np.sqrt(_count_close(pairs)) + _DEVIATIONS)
+    from_far = 2 * residuals**2 / (_CLOSE * pairs.values + 1e-300)
+    return np.asarray(np.clip(from_close + from_far, residuals / 4, 2 * residuals))
+
+
 def _count_close(pairs: Solution) -> Floats:
     """How many eigenvalues lie close to each of those kept. It errs high."""
     values, tail = pairs.values, pairs.tail

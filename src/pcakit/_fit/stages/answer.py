@@ -78,7 +78,7 @@ def _without_constants(vectors: Floats, is_stray: Array) -> Floats:
     cleared = np.where(is_stray, 0, vectors)
     strays = vectors[is_stray]
     # If every vector is cleared, their products change by no more than the sum of these squares.
-    is_negligible = is_stray[-1].any() and strays.dot(strays) < NOISE / 100
+    is_negligible = is_stray[-1:].any() and strays.dot(strays) < NOISE / 100
     return cleared if is_negligible or not strays.any() else orthonormal(cleared)
 
 

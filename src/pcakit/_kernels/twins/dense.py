@@ -64,7 +64,8 @@ def dense_gram(
 ) -> None:
     """With Y = diag(scale) (values − shift): gram += YᵀY, sums += Yᵀ coefficients, squares += diag(YᵀY).
 
-    Only the upper triangle of `gram` is meaningful. `sums` and `squares` are float64 even when `single`.
+    Only the upper triangle of `gram` is meaningful. `sums` and `squares` are float64 even when `single`, where each
+    strip is summed at a random scale, so that the errors of repeated values do not line up.
     With `coarseness`, the strips may go into `gram` in lanes of half the width, with independent errors of mean 0:
 
     - If `single`, each place is rounded at random to 16-bit multiples of a unit. `coarseness` keeps its largest.
@@ -75,17 +76,18 @@ def dense_gram(
         sums += coefficients[lines] @ scaled
         strip_squares = np.einsum("ij,ij->j", scaled, scaled)
         squares += strip_squares
-        work = scaled.astype(np.float32) if single else scaled
+        work = scaled
         dither = 1.0
         if coarseness is not None and single:
             unit = np.maximum(np.sqrt(strip_squares) / _LONGEST, np.abs(scaled).max(axis=0) / _LARGEST)
             chance = np.random.default_rng([seed, lines.start]).random(scaled.shape)
             work = np.floor(scaled / np.where(unit > 0, unit, 1) + chance) * unit
             np.maximum(coarseness, unit, out=coarseness)
-        elif coarseness is not None and values.dtype == np.float64:
+        elif single or (coarseness is not None and values.dtype == np.float64):
             dither += np.random.default_rng(seed + lines.start).random()
             work = (scaled * dither).astype(np.float32)
-            coarseness += strip_squares**2
+            if coarseness is not None:
+                coarseness += strip_squares**2
         product = work.T @ work
         gram += product if dither == 1 else product.astype(float) / dither**2
 
