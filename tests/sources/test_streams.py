@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pcakit
 from pcakit._sources.batches import Spool
+from pcakit._sources.one_pass import OnePassSource
 from pcakit._sources.reservoir import Reservoir
 from tests.helpers import assert_promises, counts, with_spectrum
 
@@ -228,6 +229,43 @@ def test_faults_in_the_first_batches_stop_the_fit_there():
         with pytest.raises(pcakit.InputError, match=message):
             pcakit.fit(stream, 3)
         assert len(list(stream)) > 20
+
+
+@pytest.mark.parametrize(
+    "rows", [X, X.astype("f4"), FRAME, counts(N_ROWS, 8).astype("u1")], ids=["f8", "f4", "frame", "u1"]
+)
+def test_the_trial_fits_only_the_earliest_of_like_batches(monkeypatch, tune, rows):
+    tune(kept_batch_bytes=20_000)
+    n_read, read = [], OnePassSource._read_runs
+
+    def counting(source):
+        yield from read(source)
+        n_read.append(source.n_rows)
+
+    monkeypatch.setattr(OnePassSource, "_read_runs", counting)
+    model = pcakit.fit((rows[:BATCH_ROWS] for _ in range(30)), 3)
+    assert n_read == [BATCH_ROWS, N_ROWS]
+    first = np.asarray(rows)[:BATCH_ROWS, :8].astype(float)
+    assert_same(model, pcakit.fit(np.tile(first, (30, 1)), 3))
+
+
+def test_the_trial_still_sees_all_the_first_batches(kept):
+    frame = FRAME.assign(c2=changed(X[:, 2], slice(400, None, 10), -999))
+    for stream, message in (batches(frame), "-999"), (batches(changed(X, (605, 2), np.inf)), "Row 605 "):
+        with pytest.raises(pcakit.InputError, match=message):
+            pcakit.fit(stream, 3)
+        assert len(list(stream)) > 20
+    x = X.copy()
+    x[400:] += 1e8 * np.random.default_rng(0).standard_normal((N_ROWS - 400, 1))
+    assert pcakit.fit(batches(x), 3).accuracy.converged
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_late_gaps_in_float32_get_float64_means(order):
+    x = changed((X + 1e4).astype("f4"), (slice(5000, None, 2), 2), np.nan)
+    with pytest.warns(pcakit.DataWarning, match="filled"):
+        model = pcakit.fit((np.asarray(batch, order=order) for batch in batches(x)), 3)
+    assert_allclose(model.mean, np.nanmean(x.astype(float), axis=0), rtol=1e-13)
 
 
 def test_late_faults_are_warned_of():

@@ -64,6 +64,8 @@ HELD_BYTES = 1.5e8
 SPOOLED_BYTES = 1 << 27
 #: Bytes of such batches that a fit keeps at all, if one pass will do.
 KEPT_BATCH_BYTES = 1 << 30
+#: The share of those that is fitted as a trial, if the others are like them.
+TRIAL_SHARE = 1 / 16
 
 # Screening.
 

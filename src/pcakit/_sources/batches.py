@@ -3,12 +3,12 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from pcakit._base import InputError, Positions, counted, listed, tuning
+from pcakit._base import Floats, InputError, Positions, counted, listed, tuning
 from pcakit._base.devices import Device, is_device_array
 from pcakit._base.fork import check_polars_can
 from pcakit._options.clashes import BATCHES
@@ -23,6 +23,8 @@ from pcakit._sources.table import Table, Traits
 _ANNOTATION_BYTES = 16
 #: The batches that are kept of a long stream have more rows than so many for each column.
 _ROWS_TO_A_COLUMN = 2
+#: A cell is like earlier ones if it lies outside their range by no more than this share of it.
+_RANGE_MARGIN = 0.25
 
 
 def _types_of(batch: Any) -> Any:
@@ -160,6 +162,47 @@ class FirstBatches(BatchTable):
         super().__init__(lambda: spool, spool.n_rows, wrap, is_uniform=len(spool.types) == 1)
         self._spool = spool
         self._rest = rest
+
+    def typical_start(self, columns: Positions) -> BatchTable | None:
+        """The table of just the earliest batches, if the other kept ones bring nothing new in these columns.
+
+        They must have no gap and no infinity, and no cell far outside its column's range in the earliest.
+        """
+        min_rows = max(self.n_rows * tuning.TRIAL_SHARE, _ROWS_TO_A_COLUMN * self.n_columns)
+        n_batches = n_rows = 0
+        lowest, highest = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+        for batch in self._spool:
+            is_early = n_rows <= min_rows
+            if is_early:
+                n_batches += 1
+                n_rows += batch.shape[0]
+            if not batch.shape[0]:
+                continue
+            low, high = self._range_of(batch, columns)
+            if not (np.isfinite(low).all() and np.isfinite(high).all()):
+                return None
+            if is_early:
+                lowest, highest = np.minimum(lowest, low), np.maximum(highest, high)
+                continue
+            margin = _RANGE_MARGIN * highest - _RANGE_MARGIN * lowest
+            if (low < lowest - margin).any() or (high > highest + margin).any():
+                return None
+        if n_rows == self.n_rows:
+            return None
+        return BatchTable(lambda: islice(self._spool, n_batches), n_rows, self._wrap, is_uniform=self._is_uniform)
+
+    def _range_of(self, batch: Any, columns: Positions) -> tuple[Floats, Floats]:
+        """The least and the greatest cell of these columns. They are NaN if there is a gap, or the batch is unsound."""
+        if type(batch) is np.ndarray and batch.dtype.kind in "iuf" and batch.shape[1] == self.n_columns:
+            return batch.min(axis=0)[columns].astype(float), batch.max(axis=0)[columns].astype(float)
+        try:
+            table = self._wrap(batch)
+            self._check_like_first(table, number=0)
+            table.check_numeric(columns)
+            numbers = np.concatenate([part.to_array() for part in table.parts(columns)])
+        except InputError:  # which a pass will raise again, with the batch's number
+            numbers = np.full((1, len(columns)), np.nan)
+        return numbers.min(axis=0).astype(float), numbers.max(axis=0).astype(float)
 
     def with_rest_kept(self) -> Table:
         """The table of the whole stream, which is read to its end and kept. This table is then of no more use."""

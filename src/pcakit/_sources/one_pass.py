@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from pcakit import _kernels
 from pcakit._base import Array, Floats, InputError, Message, Positions
 from pcakit._findings import advise
 from pcakit._sources.array import ArraySource
@@ -42,6 +43,18 @@ class MeanFill:
         self._weights = Spool()
         #: How many gaps each column has in the rows that are kept.
         self.gaps = np.zeros(len(first_means))
+
+    def add_if_finite(self, numbers: Array) -> bool:
+        """Adds unweighted rows to the means in one sweep, and says whether it could: not with a gap or an infinity."""
+        sums, squares = np.zeros((2, len(self._sums)))
+        lies_by_columns = numbers.flags.f_contiguous
+        lines = numbers.T if lies_by_columns else np.ascontiguousarray(numbers)
+        _kernels.active.dense_moments(lines, self._first_means, lies_by_columns, sums, squares)
+        if not np.isfinite(sums).all():
+            return False
+        self._sums += sums
+        self._observed_weight += len(numbers)
+        return True
 
     def add_to_means(self, numbers: Array, weights: Floats | None, is_gap: Array | None) -> None:
         if weights is None:
@@ -132,6 +145,10 @@ class OnePassSource(StreamSource):
             variables = numbers[:, : self.n_columns]
             if self._stored_dtype == np.float32 and not self.has_more_digits:
                 self.has_more_digits = not _float32_holds(variables)
+            if self.fill is not None and weights is None and self.fill.add_if_finite(variables):
+                self._sample.add(variables)
+                yield first_row, ArraySource(variables, columns=None, weights=None)
+                continue
             if self.fill is not None:
                 variables, weights = _without_rows_to_fill(variables, weights, self.fill)
             if len(variables):

@@ -10,6 +10,7 @@ import numpy as np
 
 from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Floats, Positions, listed
 from pcakit._base.memory import current_budget
+from pcakit._blocks import DenseBlock
 from pcakit._findings import Finding, note
 from pcakit._sources.base import (
     NO_COLUMNS,
@@ -71,6 +72,8 @@ class Part(NamedTuple):
         """The part's numbers as a dense array of float32 or float64."""
         dtype = np.float32 if counts_as_float32(self.source.dtype) else np.float64
         block = self.source.load(ROWS, slice(0, self.source.n_rows))
+        if type(block) is DenseBlock and block.shift is None:
+            return np.array(block.values, dtype)
         return block.toarray().astype(dtype, copy=False)
 
 

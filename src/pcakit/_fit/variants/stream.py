@@ -2,6 +2,7 @@
 
 Its first batches are kept, and are screened as any table is. They are then fitted just as the whole stream would be.
 Only if that succeeds in one pass are the other batches let go, so a stream is seldom found to need them afterwards.
+If the earliest of the kept batches are typical of them all, the trial fits just those.
 """
 
 from collections.abc import Callable
@@ -24,6 +25,9 @@ from pcakit._wrappers.sampled import SampledTable
 
 OpenJob = Callable[[Table, Options], Job]
 FitJob = Callable[[Job], Fitted]
+
+#: A trial on the earliest batches stands for the others only if its errors are within this share of the tolerance.
+_SPARE_ACCURACY = 0.01
 
 
 class _Trial(NamedTuple):
@@ -68,7 +72,9 @@ def _trial_of_one_pass(first: FirstBatches, options: Options, open_job: OpenJob,
         leaves_rows_out = job.table.origin.training_rows is not None  # such as totals, which may come again
         if leaves_rows_out or not _has_room_for_covariance(job):
             return None
-        result = fit_job(_reading_once(job, first, by_default="raise")).result
+        result = _short_trial(job, first, fit_job)
+        if result is None:
+            result = fit_job(_reading_once(job, first, by_default="raise")).result
     except NeedsRowsError:
         return None
     except InputError:
@@ -83,6 +89,23 @@ def _trial_of_one_pass(first: FirstBatches, options: Options, open_job: OpenJob,
         options=replace(job.options, weights=weights, progress=options.progress),
     )
     return _Trial(job, result)
+
+
+def _short_trial(job: Job, first: FirstBatches, fit_job: FitJob) -> Result | None:
+    """The fit of only the earliest batches, if it leaves no doubt. Any other verdict is for all the first batches."""
+    # Weights and recoding could make much of cells whose range is usual.
+    if job.weights is not None or not job.options.steps.is_standard:
+        return None
+    start = first.typical_start(job.columns)
+    if start is None:
+        return None
+    try:
+        result = fit_job(_reading_once(job, start, by_default="raise")).result
+    except InputError:
+        return None
+    accuracy = result.accuracy
+    has_room_to_spare = accuracy.converged and accuracy.residuals.max() <= _SPARE_ACCURACY * accuracy.tol
+    return result if has_room_to_spare else None
 
 
 def _has_room_for_covariance(job: Job) -> bool:
