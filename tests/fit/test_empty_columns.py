@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from sklearn.datasets import dump_svmlight_file
 
 import pcakit
@@ -99,6 +100,66 @@ def test_steps_that_need_every_column_get_them(both, options):
     loaded = pickle.loads(pickle.dumps(compact))
     assert_alike(loaded, full)
     assert_allclose(loaded.transform(x), full.transform(x), atol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+@pytest.mark.parametrize("container", [sp.csr_array, sp.csc_matrix])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"scale": np.linspace(1, 2, WIDTH)},
+        {"center": False, "scale": True},
+        {"normalize": "median", "log1p": True},
+        {"normalize": "l2", "missing": "mean"},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_rows_are_judged_and_rebuilt_without_the_empty_columns(container, options):
+    model = pcakit.fit(sp.csr_array(hashed()), 3, **options)
+    new = hashed(120)
+    new[::7, EMPTY] = 70
+    new[1, USED[2]] = 500
+    new[2] = 0
+    scores = model.transform(container(new))
+    scores[3, 0] = np.nan
+    verdicts = pcakit.stats.outliers(model, container(new))
+    by_reference = pcakit.stats.outliers(model, container(new), reference=container(new))
+    errors = model.reconstruction_error(container(new))
+    rebuilt = model.inverse_transform(scores)
+    assert "components" not in vars(result_of(model))
+
+    assert f"V{WIDTH}" in verdicts.drivers[0]
+    assert_frame_equal(verdicts, pcakit.stats.outliers(model, new), rtol=1e-9)
+    assert_frame_equal(by_reference, pcakit.stats.outliers(model, new, reference=new), rtol=1e-6)
+    assert_allclose(errors, model.reconstruction_error(new), rtol=1e-10)
+    assert_allclose(rebuilt, result_of(model).steps.undo(scores @ model.components), atol=1e-10)
+
+    new[4, EMPTY] = np.nan
+    assert_frame_equal(pcakit.stats.outliers(model, container(new)), pcakit.stats.outliers(model, new), rtol=1e-9)
+
+
+def test_q_is_accurate_for_rows_that_lie_almost_in_the_span():
+    x = np.zeros((N, WIDTH))
+    x[:, USED] = np.random.default_rng(0).standard_normal((N, len(USED)))
+    model = pcakit.fit(sp.csr_array(x), 3)
+    new = model.inverse_transform(100 * np.eye(3))
+    new[:, EMPTY] = 1e-7
+    assert_allclose(pcakit.stats.outliers(model, sp.csr_array(new)).q, 1e-14, rtol=1e-6)
+    assert_allclose(model.reconstruction_error(sp.csr_array(new)), 1e-7, rtol=1e-6)
+    assert "components" not in vars(result_of(model))
+
+
+@pytest.mark.filterwarnings("ignore::pcakit.DataWarning")
+@pytest.mark.parametrize("center", [True, False])
+def test_a_constant_that_a_sparse_row_lacks_still_counts(center):
+    x = hashed()
+    x[:, EMPTY] = 4
+    model = pickle.loads(pickle.dumps(pcakit.fit(x, 3, center=center)))
+    new = hashed(6)
+    new[:, EMPTY - 1] = 2
+    assert_frame_equal(pcakit.stats.outliers(model, sp.csr_array(new)), pcakit.stats.outliers(model, new), rtol=1e-9)
+    assert_allclose(model.reconstruction_error(sp.csr_array(new)), model.reconstruction_error(new), rtol=1e-10)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -3.0])

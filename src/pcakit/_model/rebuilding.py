@@ -2,19 +2,22 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from pcakit._base import Floats, InputError, Positions
+from pcakit._base.arithmetic import scattered
 from pcakit._base.devices import like_input
 from pcakit._formats.writers.output import Rows
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model.columns import Layout
 from pcakit._model.containers import as_rows, gathered, lazily
+from pcakit._model.projection import Projection
+from pcakit._model.projection.narrow import Narrowed
 from pcakit._model.result import Result, whitens
-from pcakit._model.scoring import each_row
+from pcakit._prepare import Pipeline
 from pcakit._sources import NO_COLUMNS, Table, is_lazy
 
 #: Rows are far wider than their scores, so a file gets about this many cells at a time.
@@ -25,8 +28,10 @@ _WRITTEN_CELLS = 1 << 21
 def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> Any:
     """The rows that have these scores, in a container like theirs."""
     table, is_row = as_rows(scores)
-    names: Any = result.layout.variable_index() if table.labelled else result.feature_names
+    names: Any = result.layout.variable_index() if table.labelled else ()
     if is_lazy(scores):
+        if not table.labelled:
+            names = result.feature_names
         of_partition = functools.partial(inverse_transform, result, whiten=whiten)
         return lazily(table, _score_columns(result, table), of_partition, names)
     rows = gathered(rebuilt_runs(result, table, whiten), names, as_frame=table.labelled, is_row=is_row)
@@ -39,12 +44,22 @@ def reconstruction_error(result: Result, data: Any) -> Any:
     table, is_row = as_rows(data)
 
     def distance(z: Floats) -> Floats:
-        # From the residual itself, since a difference of squared norms would cancel.
-        lost = result.steps.undo_change(z, z - z @ result.components.T @ result.components)
-        return np.asarray(np.linalg.norm(lost, axis=1))
+        return _distance(result.steps, result.components, z)
 
-    errors = each_row(result, table, distance)
+    def narrow_distance(narrowed: Narrowed) -> Callable[[Floats], Floats]:
+        return functools.partial(_distance, narrowed.steps, narrowed.components)
+
+    projection = Projection(result, table)
+    errors = np.concatenate(
+        [projection.each_row(part, distance, narrow=narrow_distance) for part in projection.parts()]
+    )
     return float(errors[0]) if is_row else like_input(errors, data)
+
+
+def _distance(steps: Pipeline, components: Floats, z: Floats) -> Floats:
+    # From the residual itself, since a difference of squared norms would cancel.
+    lost = steps.undo_change(z, z - z @ components.T @ components)
+    return np.asarray(np.linalg.norm(lost, axis=1))
 
 
 def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
@@ -52,7 +67,8 @@ def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool =
     columns = _score_columns(result, table)
     table.check_numeric(columns)
     labels = _label_columns(table) if with_labels else NO_COLUMNS
-    directions = result.components
+    in_use = result.in_use
+    directions = result.components if in_use is None else in_use.components
     if whitens(whiten):
         directions = directions * np.sqrt(result.explained_variance)[:, None]
     for part in table.parts(columns, labels):
@@ -61,7 +77,11 @@ def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool =
         run_length = max(1, _WRITTEN_CELLS // len(result.mean)) if with_labels else n_rows
         for first in range(0, n_rows, run_length):
             run = slice(first, first + run_length)
-            rows = result.steps.undo(scores[run] @ directions.astype(scores.dtype))
+            prepared = scores[run] @ directions.astype(scores.dtype)
+            if in_use is not None:
+                prepared = scattered(prepared, in_use.columns, len(result.mean))
+                prepared[~np.isfinite(scores[run]).all(axis=1)] = np.nan  # as a product with zeros would be
+            rows = result.steps.undo(prepared)
             row_names = None if part.row_names is None else part.row_names[run]
             yield Rows(rows, row_names, [label[run] for label in part.labels])
 

@@ -185,6 +185,11 @@ class Pipeline(tuple[Step, ...], Facts):
         return all(step.skips_empty_columns for step in self)
 
     @property
+    def keeps_zeros(self) -> bool:
+        """Whether a variable with a mean of 0 and no cells stays 0, both as rows are prepared and as that is undone."""
+        return all(step.is_standard or step.keeps_zeros for step in self)
+
+    @property
     def takes_any_row(self) -> bool:
         """Whether any finite row can be prepared as it stands, with nothing to check or to look up."""
         return all(step.takes_any_row for step in self)

@@ -87,6 +87,11 @@ class Step:
         """Whether it is still to be fitted, and learns the same of other columns with or without those of zeros."""
         return False
 
+    @property
+    def keeps_zeros(self) -> bool:
+        """Whether it acts only on stored cells, and on every column alike. A standard step need not say so."""
+        return False
+
     def with_empty_columns(self, asked: Self, columns: Positions, width: int) -> Self:
         """The step that was fitted to just these columns of so many, as `asked` would have been fitted to them all."""
         return self

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pcakit._base import Array, Floats, Positions
+from pcakit._base.copying import copy_with
 from pcakit._model import Result
 
 #: A relative change up to this size may be no more than rounding to float32.
@@ -24,6 +25,17 @@ class Defects:
         self._empty_row = _prepared_empty_row(judge)
         #: The share of the training rows that were empty.
         self.empty_share = judge.training.n_empty / max(1, judge.training.n_rows)
+
+    def among(self, variables: Positions) -> "Defects":
+        """The same for rows that have only these variables, which ascend. The others must be 0 in every row."""
+        is_among = np.isin(self.constants, variables)
+        return copy_with(
+            self,
+            constants=np.searchsorted(variables, self.constants[is_among]),
+            _levels=self._levels[is_among],
+            _tolerances=self._tolerances[is_among],
+            _empty_row=None if self._empty_row is None else self._empty_row[variables],
+        )
 
     def moved(self, z: Floats) -> Array:
         """For each prepared row, whether each of `constants` has another value there. A gap has none."""

@@ -178,5 +178,5 @@ def _share_with_residual(result: Result) -> float:
     """The share of Q that the training rows could show. An estimated cell lies on the components, and so shows none."""
     if result.steps.missing != "iterative":
         return 1.0
-    k, d = result.components.shape
+    k, d = result.n_components, len(result.mean)
     return max(0.1, 1 - gap_share(result) * d / (d - k))

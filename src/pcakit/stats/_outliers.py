@@ -1,12 +1,13 @@
 """Rows that lie far out along the components (T²) or far off them (Q)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pcakit._base import Array, Floats, InputError, Positions, flag, option, probability, warn
+from pcakit._base.copying import copy_with
 from pcakit._findings import Finding, advise
 from pcakit._formats.writers.output import Rows
 from pcakit._libraries import naming_absent_libraries
@@ -14,6 +15,7 @@ from pcakit._model import Model, Projection, Result, Rotation, as_rows, effectiv
 from pcakit._model.containers import index_of
 from pcakit._model.few_rows import prepared_rows
 from pcakit._model.gaps.completion import Completion
+from pcakit._model.projection.narrow import Narrowed
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import refuse_clashes
 from pcakit._sources import Part, Table
@@ -141,6 +143,7 @@ class Screen:
         self._training = training and _has_seen_most_rows(judge, fitted)
         self._complete = Completion(judge)
         self._defects = Defects(judge, fitted)
+        self._narrowed: Narrowed | None = None
         # A model of genotypes knows which rows were fitted, and gives each kind its own limits.
         self._tells_members = bool(judge.members) and not training and reference is None
 
@@ -160,12 +163,39 @@ class Screen:
             self.notes.append(note_on_far_rows(far_share, is_refitted=fault_share > 0))
         self.notes += self._caveats
 
+    @property
+    def _components(self) -> Floats:
+        return self.model.components if self._narrowed is None else self._narrowed.components
+
+    def _among(self, narrowed: Narrowed) -> "Screen":
+        """The screen for rows that have only these variables, and no gaps."""
+        return copy_with(self, _narrowed=narrowed, _defects=self._defects.among(narrowed.variables))
+
+    def _narrow_measure(self, narrowed: Narrowed) -> Callable[[Floats], Floats]:
+        """`measure` for rows that have only these variables. The drivers' positions are still among all of them."""
+        screen = self._among(narrowed)
+
+        def measure(z: Floats) -> Floats:
+            measured = screen.measure(z, leverage=0.0)
+            drivers = measured[:, _FIRST_DRIVER:]
+            is_variable = drivers >= 0
+            drivers[is_variable] = narrowed.variables[drivers[is_variable].astype(np.intp)]
+            return measured
+
+        return measure
+
+    def _t2_and_q(self, z: Floats, leverage: Floats | float = 0.0) -> Floats:
+        return np.column_stack(self._statistics(z, leverage).as_of_usual_rows())
+
     def _calibrate_by(self, reference: Table) -> Calibration:
-        def t2_and_q(z: Floats, leverage: Floats | float) -> Floats:
-            return np.column_stack(self._statistics(z, leverage).as_of_usual_rows())
+        def narrow(narrowed: Narrowed) -> Callable[[Floats], Floats]:
+            return self._among(narrowed)._t2_and_q
 
         projection = Projection(self.model, reference)
-        runs = [projection.each_row(part, t2_and_q, with_leverage=True, with_gaps=True) for part in projection.parts()]
+        runs = [
+            projection.each_row(part, self._t2_and_q, with_leverage=True, with_gaps=True, narrow=narrow)
+            for part in projection.parts()
+        ]
         statistics = np.concatenate(runs)
         t2, q = statistics[np.isfinite(statistics).all(axis=1)].T
         if len(t2) < _MIN_REFERENCE_ROWS:
@@ -178,8 +208,8 @@ class Screen:
         """Fill the gaps of prepared rows in place, and work out their statistics."""
         judge = self.model
         q_shares = self._complete(z)
-        scores = z @ judge.components.T
-        residuals = z - scores @ judge.components
+        scores = z @ self._components.T
+        residuals = z - scores @ self._components
 
         # With leverage h, a residual has the variance 1 + h, or 1 − h in the fit itself. A usual row has the mean h.
         sign = -1 if self._training else 1
@@ -238,7 +268,7 @@ class Screen:
     def _parts_of_statistic(self, z: Floats, statistics: _Statistics, rows: Positions, is_by_q: Array) -> Floats:
         """For each of these rows, each variable's part of Q if the row `is_by_q`, and otherwise of T²."""
         judge = self.model
-        of_t2 = z[rows] * (statistics.scores[rows] / judge.explained_variance @ judge.components)
+        of_t2 = z[rows] * (statistics.scores[rows] / judge.explained_variance @ self._components)
         of_q = statistics.residuals[rows] ** 2
         return np.where(is_by_q[:, None], of_q, of_t2)
 
@@ -256,7 +286,7 @@ class Screen:
         positions = measured[_FIRST_DRIVER:]
         if positions[0] == _EMPTY_ROW:
             return ["(empty row)"]
-        return [self.model.feature_names[int(position)] for position in positions if position >= 0]
+        return [self.model.layout.variable_name(int(position)) for position in positions if position >= 0]
 
     def verdict(self, measured: Floats) -> Verdict:
         """Whether each row is an outlier, and the names of its drivers, from what `measure` gave for the rows."""
@@ -273,7 +303,9 @@ class Screen:
         if self._training and self.model.training.robust:
             set_aside = rows_set_aside(self.model, table)
         for part in projection.parts(with_labels):
-            measured = projection.each_row(part, self.measure, with_leverage=True, with_gaps=True)
+            measured = projection.each_row(
+                part, self.measure, with_leverage=True, with_gaps=True, narrow=self._narrow_measure
+            )
             if self._tells_members:
                 is_member = self._are_members(table, part)
                 if is_member.any():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Array, Floats, Positions
+from pcakit._base.arithmetic import scattered
 from pcakit._model.result import Result
 from pcakit._model.spectrum import effective_rows
 
@@ -130,10 +131,16 @@ class Completion:
         noise = noise_of(result.explained_variance, result.spectrum.tail_variance.sum(), d, call_rate(result))
         self._noise = noise / WIDENING if missing is None else noise
 
-        squares = result.components**2
-        residual = np.maximum(result.training.variance - result.explained_variance @ squares, 0)
+        in_use = result.in_use
+        squares = (result.components if in_use is None else in_use.components) ** 2
+        explained = result.explained_variance @ squares
+        leverage = squares.sum(axis=0)
+        if in_use is not None:
+            explained = scattered(explained, in_use.columns, d)
+            leverage = scattered(leverage, in_use.columns, d)
+        residual = np.maximum(result.training.variance - explained, 0)
         #: Each variable's share of Q. Without a cell, a sum of squared residuals falls by e² / (1 − h).
-        self._q_shares = residual / np.maximum(1 - squares.sum(axis=0), 1e-3) / (residual.sum() or 1)
+        self._q_shares = residual / np.maximum(1 - leverage, 1e-3) / (residual.sum() or 1)
 
         summary = result.row_summary
         if summary is None:

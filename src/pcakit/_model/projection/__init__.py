@@ -6,7 +6,8 @@
 - `gap_rule`: which way this table's gaps are treated;
 - `gap_count`: the check of every cell, and the warnings about the gaps that it finds;
 - `scores`: the products with the components, and their corrections;
-- `strips`: any other measure, taken on dense strips of prepared rows.
+- `strips`: any other measure, taken on dense strips of prepared rows;
+- `narrow`: the same without a compact model's empty columns.
 """
 
 from pcakit._model.projection.projection import Projection

@@ -10,6 +10,7 @@ from pcakit._model.projection.gap_count import GapCount
 from pcakit._model.projection.gap_rule import GapRule
 from pcakit._model.projection.in_use import scores_in_use
 from pcakit._model.projection.model_input import ModelInput
+from pcakit._model.projection.narrow import NarrowMeasure
 from pcakit._model.projection.scores import Scoring, Unbiasing
 from pcakit._model.projection.strips import Measured, each_row, each_strip
 from pcakit._model.result import Result
@@ -89,16 +90,29 @@ class Projection:
         return self._scoring.on_device(directions)
 
     def each_row(
-        self, part: Part, measure: Callable[..., Floats], with_leverage: bool = False, with_gaps: bool = False
+        self,
+        part: Part,
+        measure: Callable[..., Floats],
+        with_leverage: bool = False,
+        with_gaps: bool = False,
+        narrow: NarrowMeasure | None = None,
     ) -> Floats:
         """What `measure` gives for each row of the part. It is called with dense strips of prepared rows.
 
         `with_leverage` passes it their leverage too. `with_gaps` leaves it the gaps that would be filled with means.
+        `narrow` gives the same measure for fewer variables, which spares a compact model its empty columns.
         """
         leaves_gaps = with_gaps and self._rule.can_leave_gaps
         self._count.gaps_were_left = leaves_gaps
         return each_row(
-            self._input, self._rule, self._count, part, measure, with_leverage=with_leverage, leaves_gaps=leaves_gaps
+            self._input,
+            self._rule,
+            self._count,
+            part,
+            measure,
+            with_leverage=with_leverage,
+            leaves_gaps=leaves_gaps,
+            narrow=narrow,
         )
 
     def strips(self, part: Part, measure: Callable[[int, Floats], Measured]) -> list[Measured]:

@@ -11,6 +11,7 @@ from pcakit._model.gaps.least_squares import complete
 from pcakit._model.projection.gap_count import GapCount
 from pcakit._model.projection.gap_rule import GapRule
 from pcakit._model.projection.model_input import ModelInput
+from pcakit._model.projection.narrow import NarrowMeasure, narrow_strips
 from pcakit._operator import Reader
 from pcakit._prepare import Pipeline, adjust
 from pcakit._sources import NO_COLUMNS, Part
@@ -41,12 +42,12 @@ def each_row(
     *,
     with_leverage: bool,
     leaves_gaps: bool,
+    narrow: NarrowMeasure | None,
 ) -> Floats:
     """What `measure` gives for each row of the part, and NaN for a row that gets no result.
 
     Unless `leaves_gaps`, the rows are completed by the rule first. Their gaps are added to the count.
     """
-    components = data.result.components
     skips_blank_rows = leaves_gaps or data.steps.skips_blank_rows
 
     def complete_in_place(z: Floats) -> None:
@@ -54,7 +55,7 @@ def each_row(
             if np.isnan(z).any():
                 rule.estimates.complete(z)
         elif rule.uses_least_squares:
-            complete(z, components)
+            complete(z, data.result.components)
             count.n_barely_observed += int(np.isnan(z).any(axis=1).sum())
 
     def measure_strip(first_row: int, z: Floats) -> Floats:
@@ -73,6 +74,10 @@ def each_row(
 
     with data.reader(part, uses_blas=True) as reader:
         gaps = count.check_part(reader, data.steps_for(part))
+        if narrow is not None and not gaps.n_gaps:
+            of_narrow_strips = narrow_strips(data, reader, narrow)
+            if of_narrow_strips:
+                return np.concatenate(of_narrow_strips)
         steps = gaps.filling_steps
         if rule.uses_observed_cells or leaves_gaps or rule.expects_gaps:
             steps = adjust.leaving_gaps(steps)

@@ -26,6 +26,10 @@ class Log(Recodes):
         return super().facts() | {"takes_logarithm": True, "compresses": True, "is_for_counts": True}
 
     @property
+    def keeps_zeros(self) -> bool:
+        return True
+
+    @property
     def skips_empty_columns(self) -> bool:
         return True
 

@@ -85,6 +85,10 @@ class Normalize(OverSum, Previews):
         return fitted, moments
 
     @property
+    def keeps_zeros(self) -> bool:
+        return True
+
+    @property
     def skips_empty_columns(self) -> bool:
         return not self.is_fitted and self.usual_shares is None
 

@@ -22,6 +22,10 @@ class UnitLength(OverSum):
         return super().facts() | {"needs_all_columns": self.name, "empty_row": "only zeros"}
 
     @property
+    def keeps_zeros(self) -> bool:
+        return True
+
+    @property
     def skips_empty_columns(self) -> bool:
         return self.usual_shares is None
 
