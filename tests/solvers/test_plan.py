@@ -47,6 +47,21 @@ def test_choice(case, expected):
     assert plan(case, "auto").solver == expected
 
 
+@pytest.mark.parametrize(
+    ("shape", "k", "kernels", "expected"),
+    [
+        ((60_000, 784), 50, "avx2", "covariance"),
+        ((60_000, 784), 10, "avx512vnni", "covariance"),
+        ((4_000, 60_000), 20, "avx2", "krylov"),
+        ((1_000, 60_000), 20, "avx512vnni", "gram"),
+    ],
+)
+def test_bytes_have_quick_exact_sums_as_well_as_quick_products(shape, k, kernels, expected):
+    cells = shape[0] * shape[1]
+    case = problem(*shape, k)._replace(nbytes=cells, read_seconds=1e-9 * cells, in_bytes=True, kernels=kernels)
+    assert plan(case, "auto").solver == expected
+
+
 def fit_with(planner, x, k):
     with patch("pcakit._job.job.plan", planner):
         return pcakit.Model(fit_table(as_table(x), Options(k)).result)

@@ -16,17 +16,18 @@ class _Rates(NamedTuple):
     gram_flops: float  # float64; float32 is twice that
     thin_flops: float
     rounding_gain: float = 1  # of dense Gram sums in 16 bits over those in float32
+    byte_gain: float = 1  # of the exact Gram sums of 8-bit integers over those in float32
 
 
 _AVX = _Rates(gram_flops=45e9, thin_flops=35e9)
 _128_BITS = _Rates(gram_flops=14e9, thin_flops=11e9)
 _RATES = {
-    "amx": _AVX._replace(rounding_gain=3),
-    "avx512vnni": _AVX._replace(rounding_gain=2),
-    "avx512": _AVX._replace(rounding_gain=1.25),
-    "avxvnni": _Rates(gram_flops=35e9, thin_flops=28e9, rounding_gain=2),
-    "avx2": _AVX._replace(rounding_gain=1.4),
-    "dotprod": _128_BITS,
+    "amx": _AVX._replace(rounding_gain=3, byte_gain=6),
+    "avx512vnni": _AVX._replace(rounding_gain=2, byte_gain=4),
+    "avx512": _AVX._replace(rounding_gain=1.25, byte_gain=1.25),
+    "avxvnni": _Rates(gram_flops=35e9, thin_flops=28e9, rounding_gain=2, byte_gain=4),
+    "avx2": _AVX._replace(rounding_gain=1.4, byte_gain=1.4),
+    "dotprod": _128_BITS._replace(byte_gain=4),
     "baseline": _128_BITS,
     "numpy": _Rates(gram_flops=35e9, thin_flops=10e9),
 }
@@ -133,6 +134,9 @@ def _gram_seconds(p: Problem, size: int) -> float:
     if p.density is None:
         may_round = p.single and not (p.packed or p.read_seconds)
         gain = p.rates.rounding_gain if may_round else 1
+        if p.in_bytes and p.kernels != "numpy":
+            speed = 2
+            gain = p.rates.byte_gain
         flops_to_load = 160 if p.packed else 40
         summing = p.n_rows * p.n_columns * (size / gain + flops_to_load) / (p.rates.gram_flops * speed)
         return summing + 1.2e-8 * size**2
@@ -222,7 +226,9 @@ def best_krylov(p: Problem) -> KrylovChoice:
 def krylov_on_copy(p: Problem) -> KrylovChoice | None:
     """The best Krylov run on a float32 copy. None unless that is allowed, and the budget has room for it twice over."""
     if p.in_bytes and p.max_passes >= 60:
-        estimate, settings = best_krylov(p._replace(single=True, read_seconds=0, axes=p.axes[:1]))
+        # Converting a byte as it is loaded costs about as much as reading a float32.
+        in_float32 = p._replace(single=True, nbytes=4 * p.nbytes, read_seconds=0, axes=p.axes[:1])
+        estimate, settings = best_krylov(in_float32)
         return KrylovChoice(Estimate(estimate.seconds + 2 * product_seconds(p, 4), estimate.bytes), settings)
     copy_bytes = p.nbytes / 2
     if not p.may_use_float32 or p.max_passes < 60 or copy_bytes > p.memory / 2:
