@@ -63,7 +63,8 @@ def plan(p: Problem, solver: str) -> Plan:
     krylov = best_krylov(p)
     on_copy = krylov_on_copy(p)
     uses_copy = False
-    if on_copy is not None and on_copy.estimate.seconds < 0.9 * krylov.estimate.seconds:
+    worth_its_memory = 1 if p.in_bytes else 0.9  # bytes are multiplied as they lie, and take none
+    if on_copy is not None and on_copy.estimate.seconds < worth_its_memory * krylov.estimate.seconds:
         krylov = on_copy
         uses_copy = True
     estimates = {
