@@ -52,9 +52,20 @@ inline void bind_tridiagonal_pairs(nb::module_& module) {
             const auto t = tridiagonal(diagonal, beside);
             const Index count = values.size();
             nb::gil_scoped_release unlocked;
-            tridiagonal_vectors(t, values.data(), count, checked(vectors, count, t.size));
+            Twister(t).run(values.data(), count, checked(vectors, count, t.size));
         },
         exact("diagonal"), exact("beside"), exact("values"), exact("vectors"));
+    module.def(
+        "tridiagonal_residuals",
+        [](Doubles diagonal, Doubles beside, Doubles values, Array2<const double> vectors, Array1<double> residuals) {
+            const auto t = tridiagonal(diagonal, beside);
+            const Index count = values.size();
+            const double* rows = checked(vectors, count, t.size);
+            double* lengths = checked(residuals, count);
+            nb::gil_scoped_release unlocked;
+            for (Index v = 0; v < count; ++v) lengths[v] = tridiagonal_residual(t, values.data()[v], rows + v * t.size);
+        },
+        exact("diagonal"), exact("beside"), exact("values"), exact("vectors"), exact("residuals"));
 }
 
 inline void bind_small_eigen(nb::module_& module) {

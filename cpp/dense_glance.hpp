@@ -34,8 +34,17 @@ void column_ends(const Dense<In>& m, double* __restrict lowest, double* __restri
     std::fill_n(highest, m.length, -HUGE_VAL);
     Index done = 0;
     if (m.place_stride == 1) {
-        for (; done < m.lines; ++done)
-            for (Index j = 0; j < m.length; ++j) include(j, m.line(done)[j], m.line(done)[j]);
+        for (; done + 4 <= m.lines; done += 4)  // four at a time, for fewer stores
+            for (Index j = 0; j < m.length; ++j) {
+                double low = lowest[j], high = highest[j];
+                PCAKIT_UNROLL for (int r = 0; r < 4; ++r) {
+                    const double x = m.line(done + r)[j];
+                    low = x < low ? x : low;
+                    high = x > high ? x : high;
+                }
+                lowest[j] = low;
+                highest[j] = high;
+            }
     } else if (m.line_stride == 1) {
         done = m.lines / W * W;
         for (Index j = 0; j < m.length; ++j) {

@@ -1,6 +1,7 @@
 // Which kernel takes a dense product, by its width and by how the block lies in memory.
 #pragma once
 
+#include "dense_narrow.hpp"
 #include "dense_wide.hpp"
 
 namespace pcakit {
@@ -29,7 +30,9 @@ void dense_multiply(const Dense<In>& m, const Product& p) {
     const Index n_ones = p.out || !wide ? length : 0;
     const Buffer<double> ones(n_ones);
     std::fill_n(ones.data(), n_ones, 1);
-    if (p.vectors && wide) {
+    if (p.vectors && wide && NarrowProduct<In>::suits(m, p)) {
+        NarrowProduct<In>(m, p).run();
+    } else if (p.vectors && wide) {
         if (along) WideProduct<T, In, true>::in_slabs(m, p);
         else WideProduct<T, In, false>::in_slabs(m, p);
     } else if (p.vectors) {

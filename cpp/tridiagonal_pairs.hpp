@@ -79,41 +79,105 @@ class Bisector {
     const Buffer<double> squares_;
 };
 
-/// A unit eigenvector for each eigenvalue, by a twisted factorisation (Parlett and Dhillon, 1997). T - value is
-/// eliminated from both ends, and the two meet at the entry where the vector is largest.
-inline void tridiagonal_vectors(const Tridiagonal& t, const double* values, Index count, double* vectors) {
-    const Index size = t.size, last = size - 1;
-    const Buffer<double> down(size), up(size);  // the pivots from either end
-    const auto nonzero = [](double pivot) { return std::abs(pivot) < 1e-100 ? 1e-100 : pivot; };
-    const auto flushed = [](double entry) { return std::abs(entry) < 1e-200 ? 0 : entry; };  // subnormals are slow
-    for (Index v = 0; v < count; ++v, vectors += size) {
-        const double value = values[v];
-        down[0] = nonzero(t.diagonal[0] - value);
-        up[last] = nonzero(t.diagonal[last] - value);
-        for (Index i = 0, j = last - 1; i < last; ++i, --j) {
-            down[i + 1] = nonzero(t.diagonal[i + 1] - value - t.beside[i] * t.beside[i] / down[i]);
-            up[j] = nonzero(t.diagonal[j] - value - t.beside[j] * t.beside[j] / up[j + 1]);
-        }
-        Index twist = 0;
-        double least = HUGE_VAL;
-        for (Index i = 0; i < size; ++i) {
-            const double residual = std::abs(down[i] + up[i] - (t.diagonal[i] - value));
-            if (residual < least) {
-                least = residual;
-                twist = i;
+/// A unit eigenvector for the eigenvalue in each lane, by a twisted factorisation (Parlett and Dhillon, 1997).
+/// T - value is eliminated from both ends, and the two meet at the entry where the vector is largest.
+class Twister {
+    static constexpr int W = lanes<double>;
+    using Doubles = Vector<double>;
+
+  public:
+    explicit Twister(const Tridiagonal& t) : t_(t), down_(t.size * W), up_(t.size * W), entries_(t.size * W) {}
+
+    void run(const double* values, Index count, double* vectors) const {
+        for (Index from = 0; from < count; from += W) {
+            Doubles value;
+            for (int lane = 0; lane < W; ++lane) value[lane] = values[std::min(from + lane, count - 1)];
+            eliminate(value);
+            const Doubles squares = solve(find_twists(value));
+            for (int lane = 0; lane < std::min<Index>(W, count - from); ++lane) {
+                const double factor = 1 / std::sqrt(squares[lane]);
+                double* vector = vectors + (from + lane) * t_.size;
+                for (Index i = 0; i < t_.size; ++i) vector[i] = entries_[i * W + lane] * factor;
             }
         }
-        vectors[twist] = 1;
-        for (Index i = twist - 1; i >= 0; --i) vectors[i] = flushed(-t.beside[i] / down[i] * vectors[i + 1]);
-        for (Index i = twist; i < last; ++i) vectors[i + 1] = flushed(-t.beside[i] / up[i + 1] * vectors[i]);
-        double squares = 0;
-        for (Index i = 0; i < size; ++i) {
-            if (std::abs(vectors[i]) < 1e-30) vectors[i] = 0;  // so that later products do not underflow
-            squares += vectors[i] * vectors[i];
-        }
-        const double factor = 1 / std::sqrt(squares);
-        for (Index i = 0; i < size; ++i) vectors[i] *= factor;
     }
+
+  private:
+    static PCAKIT_INLINE Doubles magnitude(Doubles x) { return Doubles(Vector<std::uint64_t>(x) & ~0ull >> 1); }
+    /// Puts `instead` in the lanes whose size is below `least`.
+    static PCAKIT_INLINE Doubles unless_tiny(Doubles x, double least, double instead) {
+        return magnitude(x) < least ? Doubles{} + instead : x;
+    }
+    static PCAKIT_INLINE Doubles at(const Buffer<double>& lines, Index i) { return load<double>(&lines[i * W]); }
+
+    /// Finds the pivots from either end.
+    void eliminate(Doubles value) const {
+        const auto nonzero = [](Doubles pivot) { return unless_tiny(pivot, 1e-100, 1e-100); };
+        const Index last = t_.size - 1;
+        Doubles down = nonzero(t_.diagonal[0] - value), up = nonzero(t_.diagonal[last] - value);
+        store(&down_[0], down);
+        store(&up_[last * W], up);
+        for (Index i = 0, j = last - 1; i < last; ++i, --j) {
+            down = nonzero(t_.diagonal[i + 1] - value - t_.beside[i] * t_.beside[i] / down);
+            up = nonzero(t_.diagonal[j] - value - t_.beside[j] * t_.beside[j] / up);
+            store(&down_[(i + 1) * W], down);
+            store(&up_[j * W], up);
+        }
+    }
+
+    /// The places at which the two eliminations meet with the least residual.
+    Doubles find_twists(Doubles value) const {
+        Doubles twist = {}, least = Doubles{} + HUGE_VAL;
+        for (Index i = 0; i < t_.size; ++i) {
+            const Doubles residual = magnitude(at(down_, i) + at(up_, i) - (t_.diagonal[i] - value));
+            twist = residual < least ? Doubles{} + double(i) : twist;
+            least = residual < least ? residual : least;
+        }
+        return twist;
+    }
+
+    /// Works outwards from an entry of 1 at the twist. Returns the sum of the entries' squares.
+    Doubles solve(Doubles twist) const {
+        const auto flushed = [](Doubles entry) { return unless_tiny(entry, 1e-200, 0); };  // subnormals are slow
+        Doubles entry = {}, squares = {};
+        for (Index i = t_.size - 1; i >= 0; --i) {  // which leaves 0 after the twist
+            if (i + 1 < t_.size) entry = flushed(-t_.beside[i] / at(down_, i) * entry);
+            entry = twist == double(i) ? Doubles{} + 1 : entry;
+            store(&entries_[i * W], entry);
+        }
+        for (Index i = 0; i < t_.size; ++i) {
+            if (i > 0) entry = twist < double(i) ? flushed(-t_.beside[i - 1] / at(up_, i) * entry) : at(entries_, i);
+            const Doubles kept = unless_tiny(entry, 1e-30, 0);  // so that later products do not underflow
+            store(&entries_[i * W], kept);
+            squares += kept * kept;
+        }
+        return squares;
+    }
+
+    const Tridiagonal t_;
+    const Buffer<double> down_, up_, entries_;  // a lane for each eigenvalue
+};
+
+/// The length of T v - value v.
+inline double tridiagonal_residual(const Tridiagonal& t, double value, const double* v) {
+    constexpr int W = lanes<double>;
+    Vector<double> squares = {};
+    const auto add_entry = [&](Index i) {
+        double missed = (t.diagonal[i] - value) * v[i];
+        if (i > 0) missed += t.beside[i - 1] * v[i - 1];
+        if (i + 1 < t.size) missed += t.beside[i] * v[i + 1];
+        squares[0] += missed * missed;
+    };
+    Index i = 1;
+    for (; i + W < t.size; i += W) {
+        Vector<double> missed = (load<double>(t.diagonal + i) - value) * load<double>(v + i);
+        missed += load<double>(t.beside + i - 1) * load<double>(v + i - 1);
+        missed += load<double>(t.beside + i) * load<double>(v + i + 1);
+        squares += missed * missed;
+    }
+    for (; i < t.size; ++i) add_entry(i);
+    add_entry(0);
+    return std::sqrt(sum_lanes<double>(squares));
 }
 
 }  // namespace pcakit

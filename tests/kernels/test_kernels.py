@@ -1,5 +1,6 @@
 """Each compiled kernel, at each instruction set that this machine has, against its NumPy twin."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -353,6 +354,7 @@ def gram_and_eigen_calls():
         ("tridiagonalise", (np.eye(5), np.zeros((5, 5)), np.zeros(5), np.zeros(4))),
         ("tridiagonal_values", (*tridiagonal, 0, 52, np.zeros(5))),
         ("tridiagonal_vectors", (*tridiagonal, np.ones(2), np.zeros((2, 5)))),
+        ("tridiagonal_residuals", (*tridiagonal, np.ones(2), np.zeros((2, 5)), np.zeros(2))),
         ("small_eigenpairs", (np.eye(5), np.zeros(5), np.zeros((5, 5)), np.zeros(5))),
         ("reflect", (np.zeros((5, 5)), True, np.zeros((1, 5)))),
         ("mirror", (np.eye(5), 0, 5)),
@@ -668,3 +670,32 @@ def test_many_vectors_go_in_slabs(kernels, dtype, single, order, width):
     scores, scale = rng.standard_normal((70, width)), rng.random(70)
     for product in [(vectors, scores, scale, None), (None, scores, scale, out)]:
         assert_twins(kernels, "dense_multiply", (*dense, *product), single)
+
+
+@each_build
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("by_line", [False, True])
+@pytest.mark.parametrize("order", "CF")
+def test_few_vectors_and_short_lines(kernels, dtype, by_line, order):
+    rng = np.random.default_rng(0)
+    for lines, length, width in itertools.product([1, 7, 16, 37], [1, 3, 8, 31], [1, 2, 3, 4]):
+        values = np.asarray(rng.normal(3, 1, (lines, length)), dtype, order=order)
+        shift = rng.normal(3, 1, lines if by_line else length)
+        product = rng.standard_normal((width, length)), rng.standard_normal((lines, width)), rng.random(lines), None
+        assert_twins(kernels, "dense_multiply", (values, shift, by_line, False, *product))
+
+
+@each_build
+@pytest.mark.parametrize("size", [2, 5, 6, 9, 10, 41])
+def test_tridiagonal_vectors_and_their_residuals(kernels, size):
+    rng = np.random.default_rng(0)
+    diagonal, beside = rng.random(size) / 2, rng.uniform(0.1, 0.2, size - 1)
+    matrix = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+    values, columns = np.linalg.eigh(matrix)
+    vectors, residuals = np.empty((size, size)), np.empty(size)
+    kernels.tridiagonal_vectors(diagonal, beside, values, vectors)
+    assert_allclose(np.abs(vectors @ columns), np.eye(size), atol=1e-11)
+
+    others = rng.standard_normal((size, size))
+    kernels.tridiagonal_residuals(diagonal, beside, values, others, residuals)
+    assert_allclose(residuals, np.linalg.norm(others @ matrix - values[:, None] * others, axis=1), rtol=1e-13)

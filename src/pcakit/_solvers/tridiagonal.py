@@ -14,7 +14,7 @@ from pcakit._base.sharing import in_bands, in_strips
 from pcakit._kernels import twins
 from pcakit._operator import ROUNDOFF
 from pcakit._solvers.goal import Count
-from pcakit._solvers.linalg import orthonormal, row_norms
+from pcakit._solvers.linalg import orthonormal
 
 #: The bits to which the wanted eigenvalues are found; and the others, after a reduction in float64 and in float32.
 _ALL_BITS, _TAIL_BITS, _SINGLE_TAIL_BITS = 52, 36, 18
@@ -152,10 +152,10 @@ class _Tridiagonal(NamedTuple):
         return vectors if residuals.max() <= 40 * ROUNDOFF else None
 
     def _residuals(self, values: Floats, vectors: Floats) -> Floats:
-        product = (self.diagonal - values[:, None]) * vectors
-        product[:, 1:] += self.beside * vectors[:, :-1]
-        product[:, :-1] += self.beside * vectors[:, 1:]
-        return row_norms(product)
+        residuals = np.empty(len(values))
+        rows = np.ascontiguousarray(vectors)
+        _kernels.active.tridiagonal_residuals(self.diagonal, self.beside, values, rows, residuals)
+        return residuals
 
 
 def _coarse(numbers: Floats) -> Array:

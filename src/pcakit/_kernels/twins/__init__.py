@@ -19,6 +19,7 @@ from pcakit._kernels.twins.eigen import (
     mirror,
     reflect,
     small_eigenpairs,
+    tridiagonal_residuals,
     tridiagonal_values,
     tridiagonal_vectors,
     tridiagonalise,

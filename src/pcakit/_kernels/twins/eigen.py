@@ -74,6 +74,14 @@ def tridiagonal_vectors(diagonal: Floats, beside: Floats, values: Floats, vector
     vectors[:] = (entries / np.linalg.norm(entries, axis=0)).T
 
 
+def tridiagonal_residuals(diagonal: Floats, beside: Floats, values: Floats, vectors: Floats, residuals: Floats) -> None:
+    """The length of T v − λ v, for each of these values and its vector."""
+    missed = (diagonal - values[:, None]) * vectors
+    missed[:, 1:] += beside * vectors[:, :-1]
+    missed[:, :-1] += beside * vectors[:, 1:]
+    residuals[:] = np.linalg.norm(missed, axis=1)
+
+
 def small_eigenpairs(matrix: Floats, values: Floats, vectors: Floats, residuals: Floats) -> None:
     """Every eigenpair, with the first so many residuals. The values descend, and a negative one is given as 0."""
     ascending, columns = np.linalg.eigh(matrix)
