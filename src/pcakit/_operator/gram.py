@@ -1,5 +1,6 @@
 """A Gram matrix summed over blocks, together with a measure of its rounding."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -218,7 +219,8 @@ def _usual_error(errors: Floats, magnitude: Floats) -> tuple[float, Floats]:
     Those are places whose squares lie in a few lines, such as the corners of images. They should not set the error
     of all the others. Of Gaussian errors, twice the ninth decile is as large as the largest of a thousand.
     """
-    usual = min(largest(errors), 2 * float(np.quantile(errors, 0.9, method="higher")))
+    ninth_decile = np.sort(errors)[math.ceil(0.9 * (len(errors) - 1))]
+    usual = min(largest(errors), 2 * float(ninth_decile))
     excess = (2 * SINGLE_ROUNDOFF + errors) / (2 * SINGLE_ROUNDOFF + usual)
     return usual, magnitude * np.maximum(1, excess) ** 2
 

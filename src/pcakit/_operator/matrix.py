@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, other, tuning
+from pcakit._base.arithmetic import ones
 from pcakit._base.record import record
 from pcakit._blocks import Block, BlockSize
 from pcakit._operator.genotype_gram import genotype_gram
@@ -87,7 +88,7 @@ class PreparedMatrix:
         block, offsets = block.without_offsets()
         block = block.shifted(shift[columns])
 
-        term = LowRank(np.ones((1, len(root_weights))), rest_of_mean)
+        term = LowRank(ones(len(root_weights))[None], rest_of_mean)
         if offsets is not None:
             term = term.plus(LowRank(offsets[None], np.ones(rest_of_mean.shape)))
         if block.unshifted is not None:
@@ -166,12 +167,15 @@ class PreparedMatrix:
         """The product of the vectors with every line. Threads write it in place, and a cluster's workers send it."""
         result = np.empty((self.size(axis), len(vectors)), dtype)
         shared = None if self.reader.source.is_remote else result
+        if axis == ROWS:  # every block of rows has the same factors, and mostly they are 1
+            vectors = np.ascontiguousarray(vectors if (self.factor == 1).all() else vectors * self.factor, float)
 
         def fill(sent: list[tuple[slice, Floats]], piece: Piece) -> None:
+            scores = piece.forward_scaled(vectors) if axis == ROWS else piece.forward(vectors)
             if shared is None:
-                sent.append((piece.block.lines, piece.forward(vectors)))
+                sent.append((piece.block.lines, scores))
             else:
-                shared[piece.block.lines] = piece.forward(vectors)
+                shared[piece.block.lines] = scores
 
         size = self._size_for_product(axis, len(vectors))
         sent: list[tuple[slice, Floats]] = self.fold(axis, single, list, fill, list.extend, 16 * vectors.size, size)

@@ -30,7 +30,10 @@ class Piece(NamedTuple):
 
     def forward(self, vectors: Floats) -> Floats:
         """The product P vectorsᵀ."""
-        scaled = np.multiply(vectors, self.place_scale, order="C")
+        return self.forward_scaled(np.multiply(vectors, self.place_scale, order="C"))
+
+    def forward_scaled(self, scaled: Floats) -> Floats:
+        """`forward` for vectors that are multiplied by `place_scale` already."""
         offsets = -(self.place_terms @ scaled.T)
         scores: Floats = np.dot(self.line_terms.T, offsets)
         self.block.multiply(scaled, scores, self.line_scale, None, self.single)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ _MIN_RATED_ROWS = 10
 _MANY_RATED_ROWS = 30
 #: How often the top of a scale must occur.
 _MIN_TOP_RATINGS = 5
+#: The fewest neighbouring columns that make a battery of questions.
+_MIN_BATTERY = 3
 _NO_COLUMNS = np.arange(0)
 
 
@@ -268,6 +271,10 @@ class _Scale:
         """Whether these values in the columns `items` are really codes, given all the cells."""
         if counts[:, self.top + _MAX_DIGIT].sum() < _MIN_TOP_RATINGS:
             return False
+        has_many_rows = len(cells) >= _MANY_RATED_ROWS
+        has_battery = has_many_rows and self._has_battery(items, counts)
+        if not (has_battery or self._is_scale(counts, n_rivals=0)):  # the other columns can only speak against it
+            return False
         high = np.fmax.reduce(cells)
         # A value that several columns go beyond is a step of an uneven scale, such as one of plant cover.
         has_code = np.logical_or.reduce(_is_among(cells, codes))
@@ -280,19 +287,23 @@ class _Scale:
         runs_on = is_mostly_on_scale & (high > self.top)
         n_rivals = int(np.count_nonzero(np.delete(runs_on, items)))
         starts_at_one = self.bottom == 1
-        has_many_rows = len(cells) >= _MANY_RATED_ROWS
-        if has_many_rows and (starts_at_one or 2 * n_rivals < len(items)):
-            neighbours = np.split(counts, np.flatnonzero(np.diff(items) > 1) + 1)
-            if any(map(self._is_battery, neighbours)):
-                return True
+        if has_battery and (starts_at_one or 2 * n_rivals < len(items)):
+            return True
         is_alone = not n_rivals or (starts_at_one and has_many_rows)
         return is_alone and self._is_scale(counts, n_rivals)
+
+    def _has_battery(self, items: Positions, counts: Array) -> bool:
+        """Whether any run of neighbours among these columns is a battery of questions."""
+        positions = items.tolist()
+        breaks = [index for index in range(1, len(positions)) if positions[index] > positions[index - 1] + 1]
+        runs = pairwise([0, *breaks, len(positions)])
+        return any(end - first >= _MIN_BATTERY and self._is_battery(counts[first:end]) for first, end in runs)
 
     def _is_battery(self, counts: Array) -> bool:
         """Whether neighbouring columns are a battery of questions, which says enough whatever the rest is like."""
         ratings = counts[:, self.is_rating]
         n_codes = int(counts[:, self.is_code].sum())
-        return len(ratings) >= 3 and 3 <= n_codes <= ratings.sum() and _ends_abruptly(ratings, 0.02)
+        return 3 <= n_codes <= ratings.sum() and _ends_abruptly(ratings, 0.02)
 
     def _is_scale(self, counts: Array, n_rivals: int) -> bool:
         """Whether columns anywhere in a table share this scale. One or two of them need stronger evidence."""

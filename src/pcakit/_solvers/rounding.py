@@ -85,9 +85,9 @@ def _count_close(pairs: Solution) -> Floats:
     values, tail = pairs.values, pairs.tail
     census = pairs.census
     if census is None:
-        counts = np.r_[np.ones(len(values)), tail.variance / tail.values]
-        census = Census(np.r_[values, tail.values], counts, blur=1)
-    n_above = np.r_[0, np.cumsum(census.counts)]
+        counts = np.concatenate([np.ones(len(values)), tail.variance / tail.values])
+        census = Census(np.concatenate([values, tail.values]), counts, blur=1)
+    n_above = np.concatenate([[0], census.counts.cumsum()])
     first = np.searchsorted(-census.values, -values * (1 + _CLOSE))
     end = np.searchsorted(-census.values, -values * (1 - 2 * _CLOSE)) + census.blur
     return np.asarray(n_above[np.minimum(end, len(census.values))] - n_above[np.maximum(first - 1, 0)])

@@ -27,7 +27,8 @@ class Tail(NamedTuple):
             values, variance = values[is_kept], variance[is_kept]
         if len(values) <= _KEPT_SINGLY + _GROUPS:
             return cls(values, variance)
-        starts = np.r_[:_KEPT_SINGLY, np.linspace(_KEPT_SINGLY, len(values), _GROUPS, endpoint=False).astype(int)]
+        group_starts = _KEPT_SINGLY + np.arange(_GROUPS) * (len(values) - _KEPT_SINGLY) // _GROUPS
+        starts = np.concatenate([np.arange(_KEPT_SINGLY), group_starts])
         grouped = np.add.reduceat(variance, starts)
         return cls(np.add.reduceat(variance * values, starts) / grouped, grouped)
 

@@ -64,7 +64,7 @@ class Projection:
         yield from self._input.parts(labels)
         if self._warns_of_gaps:
             self._count.warn(self._rule)
-        for caution in self._input.table.transform_warnings(self._input.result.notes):
+        for caution in self._input.table.transform_warnings(self._input.result.findings):
             warn(caution)
 
     def steps_for(self, part: Part) -> Pipeline:
