@@ -14,7 +14,7 @@ _DOUBT = 60
 _GAUSSIAN_MAD = 0.6745
 _MIN_ROWS = 20
 #: So many leading components are looked at, if each has more than this share of the variance.
-_MAX_COMPONENTS = 5
+JUDGED_COMPONENTS = 5
 _MIN_VARIANCE_SHARE = 0.01
 #: Far rows are reported if they are at most this share of the rows, and hold more than this share of a component.
 _MAX_FAR_SHARE = 0.2
@@ -29,7 +29,7 @@ def on_far_rows(outcome: Outcome, sample: Sample | None) -> list[Finding]:
     steps, survey = outcome.steps, outcome.moments.survey
     is_sparse = outcome.matrix.reader.source.block_kind.skips_zeros
     is_plain = steps.is_centred and not (steps.codes_categories or steps.rank or is_sparse)
-    k = np.count_nonzero(outcome.answer.shares[:_MAX_COMPONENTS] > _MIN_VARIANCE_SHARE)
+    k = np.count_nonzero(outcome.answer.shares[:JUDGED_COMPONENTS] > _MIN_VARIANCE_SHARE)
     if not is_plain or not k or survey.n_rows < _MIN_ROWS:
         return []
     if outcome.job.options.robust or outcome.training.weighted or sample is None:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pcakit._base.copying import copy_with
+from pcakit._diagnosis.far_rows import JUDGED_COMPONENTS
 from pcakit._diagnosis.fit_findings import on_fit
 from pcakit._fit.stages.answer import answer_of
 from pcakit._fit.stages.empty_columns import with_empty_columns
@@ -68,6 +69,10 @@ def finish(outcome: Outcome) -> Result:
         late = LateWork(outcome, draw, notes)
         spectrum = result.spectrum if draw is None else _spectrum(outcome, result, draw, late.sample)
         return copy_with(result, findings=findings, spectrum=spectrum, late_notes=late.notes)
+
+    if draw is not None and draw.kept is not None:
+        findings += notes(outcome, draw.kept.leading(JUDGED_COMPONENTS))
+        return copy_with(result, findings=findings, spectrum=_spectrum(outcome, result, draw, draw.kept.sample))
 
     sample = None if draw is None else draw.sample()
     findings += notes(outcome, sample)

@@ -14,6 +14,7 @@ import numpy as np
 from pcakit._base import ROWS, Floats, tuning
 from pcakit._blocks import Block
 from pcakit._blocks.device import placed
+from pcakit._fit.stages.kept_rows import KeptRows
 from pcakit._fit.stages.sample_measures import Measure, as_filled, as_if_whole, as_sample, mending_of
 from pcakit._job.outcome import Outcome
 from pcakit._job.weighting import n_observations
@@ -34,6 +35,10 @@ _ENOUGH_GAPPY_ROWS = 640
 #: Rows with gaps are made dense. Beyond the fewest rows, they may have so many cells, or an eighth of those stored.
 _MIN_GAPPY_ROWS = 50
 _DENSE_CELLS = 5e5
+#: From so many components, copying the sampled rows is much quicker than measuring them.
+_MANY_COMPONENTS = 16
+#: The copy may take so many bytes, as a small fit's does, or else as many as the rows' scores would.
+_KEPT_BYTES = 2e6
 
 
 class _Rows(NamedTuple):
@@ -45,6 +50,11 @@ class _Rows(NamedTuple):
     is_long: bool
     is_unweighted: bool
 
+    @property
+    def max_sampled(self) -> int:
+        """The most rows to sample."""
+        return tuning.FEW_SAMPLED_ROWS if self.is_wide and not self.is_long else tuning.SAMPLED_ROWS
+
 
 class Draw(NamedTuple):
     """A way to sample the training rows."""
@@ -54,6 +64,8 @@ class Draw(NamedTuple):
     sets_limits: bool
     #: Whether it only slices an array, and so needs none of the fit's threads.
     is_slice: bool
+    #: A copy of the rows, if that lets them be measured later.
+    kept: KeptRows | None = None
 
     def sample(self) -> Sample:
         return self.measure()._replace(sets_limits=self.sets_limits)
@@ -80,16 +92,33 @@ def choose_draw(outcome: Outcome, result: Result) -> Draw | None:
     is_wanted = sets_limits or (is_at_hand and survey.n_counted >= MIN_ROWS)
     if not (is_wanted and has_rows) or job.is_rough:
         return None
-    if is_at_hand and is_unweighted and not is_wide and _is_plain_array(outcome):
+    is_plain = is_at_hand and is_unweighted and _is_plain_array(outcome)
+    if is_plain and not is_wide and _keeps_variables(outcome):
         return Draw(partial(_plain_rows, outcome), sets_limits, is_slice=True)
     rows = _Rows(is_wide=is_wide, is_long=is_long, is_unweighted=is_unweighted)
+    stride = stride_for(source.n_rows, rows.max_sampled)
+    if is_plain and _copying_pays(outcome, stride):
+        kept = KeptRows(outcome, stride, sets_limits)
+        return Draw(kept.sample, sets_limits, is_slice=False, kept=kept)
     return Draw(partial(_cheapest_sample, outcome, result, rows), sets_limits, is_slice=False)
 
 
 def _is_plain_array(outcome: Outcome) -> bool:
-    """Whether the rows are short, lie in an array, and are only centred and scaled."""
+    """Whether the rows lie in an array, and are only centred and scaled."""
     has_more_steps = outcome.matrix.reader.steps or outcome.steps.rank or outcome.around_gaps
-    return isinstance(outcome.job.source, ArraySource) and not has_more_steps and _keeps_variables(outcome)
+    return isinstance(outcome.job.source, ArraySource) and not has_more_steps
+
+
+def _copying_pays(outcome: Outcome, stride: int) -> bool:
+    """Whether to copy one row in every `stride` of a plain array, and measure those only when they are read."""
+    job, answer = outcome.job, outcome.answer
+    k, d = answer.components.shape
+    if k < _MANY_COMPONENTS or answer.of_rows is not None or job.is_factor or _keeps_variables(outcome):
+        return False
+    n_sampled = math.ceil(job.source.n_rows / stride)
+    n_bytes = n_sampled * d * (4 if job.is_float32 else 8)
+    max_bytes = min(max(_KEPT_BYTES, 8 * n_sampled * k), job.options.memory / 32)
+    return bool(n_bytes <= max_bytes)
 
 
 def _cheapest_sample(outcome: Outcome, result: Result, rows: _Rows) -> Sample:
@@ -107,7 +136,7 @@ def _cheapest_sample(outcome: Outcome, result: Result, rows: _Rows) -> Sample:
         return _known_rows(answer.of_rows, outcome.total_variance * outcome.moments.divisor)
 
     factor = (training.variance > 0) / steps.divisors
-    count = tuning.FEW_SAMPLED_ROWS if rows.is_wide and not rows.is_long else tuning.SAMPLED_ROWS
+    count = rows.max_sampled
     if outcome.around_gaps:
         unfilled = reader.through(adjust.leaving_gaps(steps).on_cells())
         count = _affordable_with_gaps(count, source, answer.components.shape[1])
