@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import tracemalloc
 import weakref
 from unittest.mock import patch
 
@@ -26,13 +27,13 @@ def with_far_rows(n, d):
 def measured_counts():
     """The numbers of components for which kept rows have been measured."""
     counts = []
-    leading = KeptRows.leading
+    measured = KeptRows._measured
 
-    def recording(self, k):
+    def recording(self, block, k):
         counts.append(k)
-        return leading(self, k)
+        return measured(self, block, k)
 
-    with patch.object(KeptRows, "leading", recording):
+    with patch.object(KeptRows, "_measured", recording):
         yield counts
 
 
@@ -83,3 +84,16 @@ def test_rows_that_would_take_much_memory_are_measured_at_once(measured_counts):
     pcakit.fit(with_far_rows(2000, 400), 20)
     pcakit.fit(with_far_rows(2500, 150), 20, memory="10MB")
     assert measured_counts == []
+
+
+def test_the_rows_are_let_go_once_they_are_measured():
+    x = with_far_rows(1000, 240)
+    tracemalloc.start()
+    try:
+        patterns = result_of(pcakit.fit(x, 16)).spectrum.patterns
+        with_rows, _ = tracemalloc.get_traced_memory()
+        patterns.sample()
+        without_rows, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert with_rows - without_rows > 0.8 * x.nbytes
