@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pcakit
-from pcakit._base.types import COLUMNS
+from pcakit._base.types import COLUMNS, ROWS
 from pcakit._fit import fit_table
 from pcakit._job.options import Options
 from pcakit._solvers import Count, Problem, plan
@@ -60,6 +60,17 @@ def test_bytes_have_quick_exact_sums_as_well_as_quick_products(shape, k, kernels
     cells = shape[0] * shape[1]
     case = problem(*shape, k)._replace(nbytes=cells, read_seconds=1e-9 * cells, in_bytes=True, kernels=kernels)
     assert plan(case, "auto").solver == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "side"),
+    [((2_500, 40_000), ROWS), ((4_000, 20_000), ROWS), ((6_000, 10_000), ROWS), ((30_000, 3_072), COLUMNS)],
+)
+def test_krylov_on_bytes_keeps_its_basis_on_the_short_side(shape, side):
+    cells = shape[0] * shape[1]
+    case = problem(*shape, 20)._replace(nbytes=cells, read_seconds=1e-9 * cells, in_bytes=True)
+    chosen = plan(case, "auto")
+    assert (chosen.solver, chosen.rounded, chosen.krylov.side) == ("krylov", True, side)
 
 
 def fit_with(planner, x, k):

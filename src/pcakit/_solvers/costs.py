@@ -35,6 +35,7 @@ _RATES = {
 _QR_FLOPS = 10e9
 _BANDWIDTH = 12e9
 _CACHE = 1e6
+_BYTE_CONVERSION = 1.5  # how many times as long a float32 product takes if it converts bytes as it goes
 _SPARSE_ENTRY = 2e-9  # seconds for both products of one entry with a cache line of vectors
 _PACKED_CALL = 2.2e-10  # the same for one genotype
 _AMX_CALL = 1e-10  # and with AMX
@@ -84,6 +85,11 @@ class Problem(NamedTuple):
         return self.n_rows * self.n_columns * (1 if self.density is None else self.density)
 
     @property
+    def multiplies_bytes(self) -> bool:
+        """Whether products take bytes as they lie. Those go along the lines, whichever side they are for."""
+        return self.in_bytes and self.single
+
+    @property
     def likely_count(self) -> int:
         """The components to plan for. To reach a share, real spectra need a few dozen, and many more near 1."""
         max_count, share = self.wanted
@@ -118,7 +124,8 @@ def product_seconds(p: Problem, width: int) -> float:
         else:
             work = p.cells * _PACKED_CALL * with_tables * max(0.7, width / (8 * speed))
     elif p.density is None:
-        work = max(p.nbytes / _BANDWIDTH, 4 * p.cells * width / (speed * p.rates.thin_flops))
+        flops = speed * p.rates.thin_flops / (_BYTE_CONVERSION if p.multiplies_bytes else 1)
+        work = max(p.nbytes / _BANDWIDTH, 4 * p.cells * width / flops)
     else:
         in_cache = 128 * p.n_columns < _CACHE  # two tables of a cache line for each column
         work = p.cells * _SPARSE_ENTRY * max(0.78, width / (8 * speed) * (1 if in_cache else 1.35))
@@ -202,12 +209,14 @@ def _krylov_choice(p: Problem, side: Axis, width: int) -> KrylovChoice:
     basis = min(steps * width, 3 * k + 16 * width)
     fuses = other(side) in p.axes
     product = product_seconds(p, width) if fuses else 2 * product_seconds(p, width // 2)
-    if p.axes[0] == side:
+    if p.axes[0] == side and not p.multiplies_bytes:
         product *= 1.2  # the vectors run across the layout in memory
     step = product + basis * space * (8 / _BANDWIDTH + 2 * width / p.rates.thin_flops) + 3e-8 * width * space
     seconds = steps * step + 3 * product_seconds(p, 4) + 4 * (6e-11 * basis**3 + 5e-8 * basis**2)
     if side == ROWS:
         seconds += product_seconds(p, k) / 2
+    elif p.multiplies_bytes:  # float32's errors often need a polish, which the row side gets as it carries across
+        seconds += product_seconds(p._replace(single=False), k)
     # Lean bases restart more often, so only press them down to what a careful caller would spare.
     max_basis = int(min(p.memory / 2, 0.15 * p.nbytes + 50e6) / (8 * space))
     needed = 8 * space * min(space, 2.5 * k + 8 * width) + 24 * k * p.n_columns
@@ -226,9 +235,7 @@ def best_krylov(p: Problem) -> KrylovChoice:
 def krylov_on_copy(p: Problem) -> KrylovChoice | None:
     """The best Krylov run on a float32 copy. None unless that is allowed, and the budget has room for it twice over."""
     if p.in_bytes and p.max_passes >= 60:
-        # Converting a byte as it is loaded costs about as much as reading a float32.
-        in_float32 = p._replace(single=True, nbytes=4 * p.nbytes, read_seconds=0, axes=p.axes[:1])
-        estimate, settings = best_krylov(in_float32)
+        estimate, settings = best_krylov(p._replace(single=True, read_seconds=0, axes=p.axes[:1]))
         return KrylovChoice(Estimate(estimate.seconds + 2 * product_seconds(p, 4), estimate.bytes), settings)
     copy_bytes = p.nbytes / 2
     if not p.may_use_float32 or p.max_passes < 60 or copy_bytes > p.memory / 2:
