@@ -1,4 +1,5 @@
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -173,6 +174,17 @@ def test_noise_variance_beside_a_huge_component(method, dtype, size):
     x = (np.random.default_rng(0).standard_normal((120_000, 5)) * [size, 1, 1, 1, 1]).astype(dtype)
     exact = np.linalg.svd(x - x.mean(axis=0, dtype=float), compute_uv=False) ** 2 / (len(x) - 1)
     assert_allclose(getattr(PCA(1), method)(x).noise_variance_, exact[1:].mean(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("share", [0.99, 0.995])
+def test_the_noise_variance_of_a_usual_share_of_float32_data_takes_no_further_pass(share):
+    rng = np.random.default_rng(0)
+    x = (rng.standard_normal((30_000, 200)) / np.arange(1, 201)).astype("f4")
+    exact = np.linalg.eigvalsh(np.cov(x, rowvar=False, dtype=float))[::-1]
+    with patch("pcakit._estimator.pca.sum_over_table", side_effect=AssertionError("another pass")):
+        pca = PCA(share).fit(x)
+    assert pca.model_.accuracy.residuals.max() > 1e-10  # so the sums were not in float64
+    assert_allclose(pca.noise_variance_, exact[pca.n_components_ :].mean(), rtol=1e-5)
 
 
 def test_masked_cells_are_gaps():

@@ -16,7 +16,8 @@ Quadratic = Callable[[Floats], Floats]
 SumOverRows = Callable[[Quadratic], float]
 
 #: Below this share of the total, the discarded variance has lost its digits if it is found by subtraction.
-_MIN_SHARE_FLOAT32 = 1e-2
+#: Sums in 16 bits put it off by about 2e-7 of the total, which at this share is half of float32's tolerance.
+_MIN_SHARE_FLOAT32 = 4e-3
 _MIN_SHARE_FLOAT64 = 1e-7
 #: Residuals below this show that float32 data were solved in float64.
 _FLOAT64_RESIDUAL = 1e-10
