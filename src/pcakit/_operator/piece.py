@@ -9,6 +9,9 @@ from pcakit._base import Floats, cached_rows
 from pcakit._blocks import Block
 from pcakit._operator.gram import GramSum
 
+#: The mean and a sparse block's shifts make up to so many terms. Covariates and filled gaps make more.
+_FEW_TERMS = 3
+
 
 def term_corrections(a: Floats, c: Floats, s: Floats) -> tuple[Floats, Floats]:
     """Rows whose leftᵀ right takes the term aᵀc out of MᵀM, given s = a M.
@@ -34,7 +37,11 @@ class Piece(NamedTuple):
 
     def forward_scaled(self, scaled: Floats) -> Floats:
         """`forward` for vectors that are multiplied by `place_scale` already."""
-        offsets = -(self.place_terms @ scaled.T)
+        if len(self.place_terms) <= _FEW_TERMS:
+            # `transform` does not limit BLAS, whose threads would wake for this and then spin beside ours.
+            offsets = -np.einsum("tj,kj->tk", self.place_terms, scaled)
+        else:
+            offsets = -(self.place_terms @ scaled.T)
         scores: Floats = np.dot(self.line_terms.T, offsets)
         self.block.multiply(scaled, scores, self.line_scale, None, self.single)
         return scores
