@@ -84,6 +84,9 @@ SEARCHED_CELLS = 50_000_000
 FEW_CELLS = 20_000
 #: Cells up to which float32 sums and early stopping would save too little to be worth their rounding.
 SMALL_CELLS = 500_000
+#: Up to so many cells, with a shorter side up to this, BLAS has too little work for its threads to be worth limiting.
+TINY_CELLS = 250_000
+TINY_SIDE = 64
 #: From so many columns, a fit and its model do without the empty ones, if those are the majority.
 COMPACT_WIDTH = 1024
 #: Empty columns are sought up to so many stored cells for each column. Beyond that they cost less than the search.

@@ -192,7 +192,10 @@ class Block(ABC):
     @staticmethod
     def gram_needs(length: int, is_copied: bool) -> tuple[float, BlockSize]:
         """The bytes that `add_gram` takes on each thread, and blocks whose sums are short enough for Ctrl-C."""
-        return 8 * length**2, BlockSize(max_cells=max(4e9 / length, min(2048.0 * length, 4e10 / length), 64.0 * length))
+        usual_cells = 4e9 / length
+        # Long lines make so large a matrix that a block may take ten times as long, for up to 2,048 of them.
+        cells_of_long_lines = min(2048.0 * length, 4e10 / length)
+        return 8 * length**2, BlockSize(max_cells=max(usual_cells, cells_of_long_lines, 64.0 * length))
 
     @abstractmethod
     def cellwise(self) -> Iterator["CellBlock"]:

@@ -53,7 +53,7 @@ def on_fit(outcome: Outcome, can_wait: bool) -> tuple[tuple[Finding, ...], Notes
     findings += of_counts
     has_cause = bool(of_misreading) or "raw-counts" in [finding.code for finding in of_counts]
     if not has_cause and warns_of_units(outcome):
-        of_units = on_units(outcome, name, _n_numeric(outcome))
+        of_units = _on_units(outcome)
         findings += of_units
         has_cause = bool(of_units)
     return _with_usable_advice(findings, options), _no_notes if has_cause else _on_other_cause
@@ -62,8 +62,11 @@ def on_fit(outcome: Outcome, can_wait: bool) -> tuple[tuple[Finding, ...], Notes
 def _may_warn_of_cause(outcome: Outcome) -> bool:
     if _may_be_misread(outcome) and may_warn_of_misreading(outcome):
         return True
-    name = partial(_variable_name, outcome.moments)
-    return warns_of_units(outcome) and bool(on_units(outcome, name, _n_numeric(outcome)))
+    return warns_of_units(outcome) and bool(_on_units(outcome))
+
+
+def _on_units(outcome: Outcome) -> list[Finding]:
+    return on_units(outcome, partial(_variable_name, outcome.moments), _n_numeric(outcome))
 
 
 def _no_notes(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
@@ -78,12 +81,9 @@ def _on_any_cause(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...
 
 def _on_other_cause(outcome: Outcome, sample: Sample | None) -> tuple[Finding, ...]:
     """Notes on what may swamp the result, other than a misreading."""
-    moments = outcome.moments
-    cause: list[Finding] = []
-    if not warns_of_units(outcome):
-        cause = on_units(outcome, partial(_variable_name, moments), _n_numeric(outcome))
+    cause = [] if warns_of_units(outcome) else _on_units(outcome)
     if not cause and _may_be_counts(outcome):
-        cause = on_row_totals(outcome.job, moments.reader, outcome.steps, outcome.answer.components[0])
+        cause = on_row_totals(outcome.job, outcome.moments.reader, outcome.steps, outcome.answer.components[0])
     if not cause and _may_be_misread(outcome):
         cause = on_far_rows(outcome, sample)
     return _with_usable_advice(cause, outcome.job.options)

@@ -24,8 +24,6 @@ from pcakit._sources.typed_names import as_stored
 
 #: The power of its variance that each rule of scaling divides a variable by.
 _POWERS = {"none": 0, "unit": 1 / 2, "pareto": 1 / 4}
-#: Up to this order, BLAS has too little work for its threads to be worth limiting.
-_SMALL_ORDER = 64
 
 
 @naming_absent_libraries
@@ -99,7 +97,7 @@ def from_covariance(
     count = wanted_count(options, ample_rows, d, is_float32)
     check_count(count, None, d)
     goal = make_goal(options, count, is_float32, small=True)
-    with Workers(options.threads, limit_blas=d > _SMALL_ORDER) as workers:
+    with Workers(options.threads, limit_blas=d > tuning.TINY_SIDE) as workers:
         solution = solve_matrix(matrix, goal, workers, roundoff)
     answer = answer_of(
         solution=solution, goal=goal, wanted=count, steps=steps, training=training, data_roundoff=0.0, n_passes=0

@@ -18,9 +18,6 @@ from pcakit._operator import ROUNDOFF, Reader, Resources, Survey
 from pcakit._solvers import Count, Plan, Problem, plan, plan_for_few_columns
 from pcakit._sources import NO_COLUMNS, Source, Table, counts_as_float32
 
-#: Up to so many cells, with a shorter side up to this, BLAS has too little work for its threads to be worth limiting.
-_TINY_CELLS = 250_000
-_TINY_SIDE = 64
 #: A guess at how many cores a device is worth, for the planner.
 _DEVICE_CORES = 64
 #: A share of the variance beyond this reaches the last components.
@@ -132,7 +129,7 @@ class Job:
             return self.table.name(self.columns[column])
 
         shorter, longer = sorted((source.n_rows, source.n_columns))
-        is_tiny = shorter <= _TINY_SIDE and shorter * longer <= _TINY_CELLS
+        is_tiny = shorter <= tuning.TINY_SIDE and shorter * longer <= tuning.TINY_CELLS
         # Counting the cores would be felt by a fit that has only one block.
         is_one_block = is_tiny and source.is_in_memory and source.cells <= tuning.COPIED_CELLS / 32
         workers = Workers(1 if is_one_block else options.threads, limit_blas=not is_tiny)

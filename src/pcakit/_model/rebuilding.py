@@ -14,9 +14,9 @@ from pcakit._formats.writers.output import Rows
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model.columns import Layout
 from pcakit._model.containers import as_rows, gathered, lazily
-from pcakit._model.projection import Projection
 from pcakit._model.projection.narrow import Narrowed
 from pcakit._model.result import Result, whitens
+from pcakit._model.scoring import each_row
 from pcakit._prepare import Pipeline
 from pcakit._sources import NO_COLUMNS, Table, is_lazy
 
@@ -49,10 +49,7 @@ def reconstruction_error(result: Result, data: Any) -> Any:
     def narrow_distance(narrowed: Narrowed) -> Callable[[Floats], Floats]:
         return functools.partial(_distance, narrowed.steps, narrowed.components)
 
-    projection = Projection(result, table)
-    errors = np.concatenate(
-        [projection.each_row(part, distance, narrow=narrow_distance) for part in projection.parts()]
-    )
+    errors = each_row(result, table, distance, narrow_distance)
     return float(errors[0]) if is_row else like_input(errors, data)
 
 

@@ -16,6 +16,7 @@ from pcakit._libraries import naming_absent_libraries
 from pcakit._model.containers import as_rows, as_vectors, check_vector_column, gathered, lazily
 from pcakit._model.gaps.partial import on_present_columns
 from pcakit._model.projection import Projection
+from pcakit._model.projection.narrow import NarrowMeasure
 from pcakit._model.result import Result, whitens
 from pcakit._model.turned import Scorer, Turned, unturned
 from pcakit._options.clashes import refuse_clashes
@@ -189,14 +190,21 @@ def score_runs(
 
 
 def measured_runs(
-    result: Result, table: Table, measure: Callable[[Floats], Floats], as_fitted: bool = True
+    result: Result,
+    table: Table,
+    measure: Callable[[Floats], Floats],
+    as_fitted: bool = True,
+    narrow: NarrowMeasure | None = None,
 ) -> Iterator[Rows]:
     """What `measure` gives for the table's prepared rows, a run at a time."""
     projection = Projection(result, table, as_fitted=as_fitted)
     for part in projection.parts():
-        yield Rows(projection.each_row(part, measure), part.row_names, part.labels)
+        yield Rows(projection.each_row(part, measure, narrow=narrow), part.row_names, part.labels)
 
 
-def each_row(result: Result, table: Table, measure: Callable[[Floats], Floats]) -> Floats:
+def each_row(
+    result: Result, table: Table, measure: Callable[[Floats], Floats], narrow: NarrowMeasure | None = None
+) -> Floats:
     """What `measure` gives for each of the table's prepared rows, which count as new ones."""
-    return np.concatenate([rows.numbers for rows in measured_runs(result, table, measure, as_fitted=False)])
+    runs = measured_runs(result, table, measure, as_fitted=False, narrow=narrow)
+    return np.concatenate([rows.numbers for rows in runs])

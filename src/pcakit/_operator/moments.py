@@ -165,7 +165,7 @@ class Survey:
         """Merges in the moments of more rows, and takes the scatter matrix about the joint mean."""
         so_far = self.spread
         if not has_any(so_far.weight):
-            self.spread = added._replace(gaps=so_far.gaps + added.gaps) if has_any(so_far.gaps) else added
+            self.spread = added._replace(gaps=so_far.gaps + added.gaps)
             return
         if self.scatter is not None:
             between_means = (added.origin - so_far.origin) + (added.offset - so_far.offset)

@@ -96,13 +96,19 @@ def _sureness(value: float) -> int:
     return _LIKELY if _LIKELY_CODE.fullmatch(text) else _UNLIKELY
 
 
+def _ends_and_digits(cells: Array, step: int) -> tuple[Floats, Array]:
+    """Each column's lowest and highest value, and a bit for each of `_DIGITS` that it holds in every `step`-th row."""
+    ends, digits = np.empty((2, cells.shape[1])), np.empty(cells.shape[1], np.int64)
+    _kernels.active.column_ends(cells, step, ends, digits)
+    return ends, digits
+
+
 def may_hold_codes(cells: Array, step: int) -> tuple[bool, Floats]:
     """A quick test for a likely or a usual code, or for one among the ratings in every `step`-th row.
 
     It misses none. The lowest and the highest value of each column come with it.
     """
-    ends, digits = np.empty((2, cells.shape[1])), np.empty(cells.shape[1], np.int64)
-    _kernels.active.column_ends(cells, step, ends, digits)
+    ends, digits = _ends_and_digits(cells, step)
     lows, highs = ends.tolist()
     large_or_whole = [low for low in lows if low <= -_SMALLEST_CODE or (low < 0 and abs(low - round(low)) < 1e-5)]
     large_or_whole += [high for high in highs if high >= _SMALLEST_CODE]
@@ -210,8 +216,7 @@ def _is_among(values: Array, few: Iterable[float]) -> Array:
 
 def among_ratings(cells: Floats) -> tuple[list[float], Positions]:
     """The codes that lie past a gap in a scale that several columns share, and the columns that have that scale."""
-    ends, digits = np.empty((2, cells.shape[1])), np.empty(cells.shape[1], np.int64)
-    _kernels.active.column_ends(cells, 1, ends, digits)
+    _, digits = _ends_and_digits(cells, step=1)
     return _codes_among_digits(cells, digits)
 
 

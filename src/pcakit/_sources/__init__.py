@@ -39,8 +39,9 @@ def comes_once(data: Any) -> bool:
     """Whether the data are batches that cannot be read again, unlike those of a list, a dataset or a lazy frame."""
     if not _comes_in_batches(data) or isinstance(data, list | tuple):
         return False
-    is_dataset = hasattr(data, "count_rows") and hasattr(data, "scanner")
-    return not (is_dataset or hasattr(data, "collect_batches"))
+    from pcakit._sources.batches import is_arrow_dataset
+
+    return not (is_arrow_dataset(data) or hasattr(data, "collect_batches"))
 
 
 def as_scipy(data: Any) -> Any:

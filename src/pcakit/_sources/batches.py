@@ -294,6 +294,10 @@ def _stacked_sparse(batches: list[Any]) -> Any:
     return sp.vstack(list(map(sp.csr_array, checked)), format="csr")
 
 
+def is_arrow_dataset(data: Any) -> bool:
+    return hasattr(data, "count_rows") and hasattr(data, "scanner")
+
+
 def batch_table(data: Any, wrap: Callable[[Any], Table], max_kept: float = np.inf) -> Table:
     """A table of the rows of data that come in batches. `wrap` makes a table of one batch.
 
@@ -305,7 +309,7 @@ def batch_table(data: Any, wrap: Callable[[Any], Table], max_kept: float = np.in
         check_polars_can("A lazy Polars frame cannot be read")
         n_rows = data.select(pl.len()).collect().item()
         return BatchTable(data.collect_batches, n_rows, wrap)
-    if hasattr(data, "count_rows") and hasattr(data, "scanner"):  # a PyArrow dataset
+    if is_arrow_dataset(data):
         return BatchTable(lambda: data.to_batches(batch_readahead=2, fragment_readahead=1), data.count_rows(), wrap)
     items = data.to_batches() if hasattr(data, "to_batches") else data
     batches = map(_as_batch, items)

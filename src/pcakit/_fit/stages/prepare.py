@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Floats, InputError, Positions
-from pcakit._base.arithmetic import has_any, sum_of
+from pcakit._base.arithmetic import sum_of
 from pcakit._fit.stages.empty_columns import without_empty_columns
 from pcakit._fit.stages.first_pass import FirstPass
 from pcakit._fit.stages.surveying import surveyed
@@ -89,7 +89,7 @@ def _training(job: Job, steps: Pipeline, moments: Moments) -> Training:
     if not steps.is_centred:
         variance += survey.weight / moments.divisor * (moments.spread.mean / steps.divisors) ** 2
     training_rows = job.table.origin.training_rows
-    n_gaps = int(sum_of(survey.spread.gaps)) if has_any(survey.spread.gaps) else 0
+    n_gaps = int(sum_of(survey.spread.gaps))
     has_gaps = n_gaps > 0 and moments.spread.gaps.any()
     return Training(
         deviation=deviation,

@@ -7,7 +7,7 @@
 - `gap_count`: the check of every cell, and the warnings about the gaps that it finds;
 - `scores`: the products with the components, and their corrections;
 - `strips`: any other measure, taken on dense strips of prepared rows;
-- `narrow`: the same without a compact model's empty columns.
+- `in_use` and `narrow`: the scores and those measures, without a compact model's empty columns.
 """
 
 from pcakit._model.projection.projection import Projection
