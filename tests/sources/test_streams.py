@@ -177,16 +177,39 @@ def test_float32_is_summed_in_float64(kept):
     [{}, {"scale": True}, {"center": False}, {"weights": np.arange(N_ROWS) % 3}],
     ids=lambda options: "-".join(options),
 )
-def test_late_gaps_are_filled_with_the_means_of_the_whole_stream(kept, options):
+def test_late_gaps_are_estimated_around(kept, options):
     x = np.column_stack([X + np.arange(N_ROWS)[:, None] / 1000, np.full(N_ROWS, 0.1)])
     x[3000::2, 2] = x[4000:4400, 8] = np.nan
     with pytest.warns(pcakit.DataWarning, match=r"missing values in 2 variables .* filled.*'drop'.*max_passes=100"):
         model = pcakit.fit(batches(x), 3, **options)
-    expected = pcakit.fit(x, 3, missing="mean", **options)
     assert sum(kept) < 4000
-    assert_same(model, expected)
-    assert_allclose(model.scale, expected.scale)
+
+    weights = options.get("weights", np.ones(N_ROWS))
+    observed = ~np.isnan(x) * 1.0
+    mean = weights @ np.nan_to_num(x) / (weights @ observed)
+    z = np.nan_to_num(x - mean)
+    moments = (z.T * weights) @ z / ((observed.T * weights) @ observed)
+    if not options.get("center", True):
+        moments += np.outer(mean, mean)
+    moments *= weights.sum() / (weights.sum() - 1)
+    scale = np.append(np.sqrt(moments.diagonal()[:8]), 1) if "scale" in options else np.ones(9)
+    variances, vectors = np.linalg.eigh(moments / np.outer(scale, scale))
+    assert model.n_samples == pcakit.fit(x, 3, missing="mean", **options).n_samples
+    assert_allclose(model.explained_variance, variances[::-1][:3], rtol=1e-9)
+    assert_allclose(np.abs(model.components), np.abs(vectors.T[::-1][:3]), atol=1e-8)
+    assert_allclose(model.scale, scale)
     assert model._result.training.n_rows == N_ROWS
+
+
+def test_late_gaps_give_the_variances_of_a_stream_that_is_kept(tune):
+    tune(correlated_cells=0)  # which so long a stream would pass
+    x = X.copy()
+    x[1500:][np.random.default_rng(0).random((N_ROWS - 1500, 8)) < 0.2] = np.nan
+    with pytest.warns(pcakit.DataWarning, match="missing values"):
+        model, expected = pcakit.fit(batches(x), 3), pcakit.fit(x, 3)
+    assert model.accuracy.converged
+    assert_allclose(model.explained_variance, expected.explained_variance, rtol=1e-4)
+    assert_allclose(model.total_variance, expected.total_variance, rtol=1e-4)
 
 
 def test_the_advice_on_late_gaps_works():

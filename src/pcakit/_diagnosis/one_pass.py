@@ -33,10 +33,10 @@ def _on_filled_gaps(gaps: Floats) -> Finding:
     return warning(
         "gaps",
         f"{counted(int(gaps.sum()), 'missing value')} in {counted(int(np.count_nonzero(gaps)), 'variable')} came too "
-        "late in the stream to be estimated around. "
-        "Each was filled with its column's mean, which shrinks the variances.",
+        "late in the stream for a second pass. Each covariance is that of the rows that have both variables, "
+        "but the outlier limits come from rows that were filled with the means.",
         advise("To leave those rows out instead, use", missing="drop"),
-        advice_to_keep("To estimate around them"),
+        advice_to_keep("For limits that allow for them"),
     )
 
 

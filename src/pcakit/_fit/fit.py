@@ -280,4 +280,8 @@ def solve(planned: Planned) -> Solved:
         from pcakit._fit.variants.gaps.solving import solve_around_gaps
 
         return solve_around_gaps(planned)
+    if prepared.first.sums.pair_shares is not None:
+        from pcakit._fit.variants.gaps.solving import solve_from_first_sums
+
+        return solve_from_first_sums(planned)
     return solve_prepared(planned)

@@ -225,6 +225,17 @@ def _usual_error(errors: Floats, magnitude: Floats) -> tuple[float, Floats]:
     return usual, magnitude * np.maximum(1, excess) ** 2
 
 
+def observed_shares(lacking_both: Floats) -> Floats:
+    """The share of the lines that have both places i and j: 1, less those that lack each, plus those that lack both.
+
+    It overwrites `lacking_both`, which holds the shares of those last.
+    """
+    lacking_each = lacking_both.diagonal().copy()
+    lacking_both -= lacking_each
+    lacking_both += 1 - lacking_each[:, None]
+    return lacking_both
+
+
 def in_row_strips(matrix: Floats, workers: Workers, function: Callable[[slice], None]) -> None:
     """Calls the function on each strip of the matrix's rows."""
     if len(matrix) <= _STRIP:

@@ -163,6 +163,10 @@ class Source(ABC):
         """A source for float32 products that reads the same 8-bit integers as they lie, if there can be one."""
         return None
 
+    def filled_pairs(self) -> Floats | None:
+        """If its pass has put the means in any gaps: for each two columns, the weight of the rows that lacked both."""
+        return None
+
     def expect_many_passes(self) -> None:
         """Hints that the numbers are worth keeping once they have been parsed."""
         return

@@ -78,9 +78,25 @@ class MeanFill:
     def filled(self) -> Iterator[tuple[Floats, Floats | None]]:
         """Yields the rows that were kept, with the means in their gaps, and their weights."""
         means = self._first_means + self._sums / self._observed_weight
-        all_weights = self._weights if self._weights.n_rows else repeat(None)
-        for rows, weights in zip(self._rows, all_weights, strict=False):
+        for rows, weights in self._kept():
             yield np.where(np.isnan(rows), means, rows), weights
+
+    def lacking_both(self) -> Floats:
+        """For each two columns, the weight of the rows that have a gap in both."""
+        columns = np.flatnonzero(self.gaps)
+        among_gappy = np.zeros((len(columns), len(columns)))
+        for rows, weights in self._kept():
+            marks = np.isnan(rows[:, columns]).astype(float)
+            if weights is not None:
+                marks *= np.sqrt(weights)[:, None]
+            among_gappy += marks.T @ marks
+        lacking = np.zeros((len(self.gaps), len(self.gaps)))
+        lacking[np.ix_(columns, columns)] = among_gappy
+        return lacking
+
+    def _kept(self) -> Iterator[tuple[Array, Floats | None]]:
+        all_weights = self._weights if self._weights.n_rows else repeat(None)
+        return zip(self._rows, all_weights, strict=False)
 
 
 class OnePassSource(StreamSource):
@@ -112,6 +128,9 @@ class OnePassSource(StreamSource):
 
     def stored(self) -> SliceableSource:
         raise self._needs_rows()
+
+    def filled_pairs(self) -> Floats | None:
+        return self.fill.lacking_both() if self.fill is not None and self.fill.gaps.any() else None
 
     def sampled_rows(self) -> Array:
         """The rows that the pass has kept, none of which was dropped."""

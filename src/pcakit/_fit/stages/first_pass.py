@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import COLUMNS, ROWS, Axis
+from pcakit._base import COLUMNS, ROWS, Axis, Floats
 from pcakit._base.arithmetic import largest
 from pcakit._fit.stages.rounding import with_rounding
 from pcakit._job.goal import check_count, make_goal, wanted_count
 from pcakit._job.job import Job
-from pcakit._operator import ROUNDOFF, PreparedMatrix, Reader, Sums, Survey, survey
-from pcakit._operator.gram import GramSum
+from pcakit._operator import ROUNDOFF, Gram, PreparedMatrix, Reader, Sums, Survey, survey
+from pcakit._operator.gram import GramSum, observed_shares
 from pcakit._operator.moments import RowSums
 from pcakit._prepare import Moments, Pipeline
 from pcakit._solvers import Goal, Plan, Solution
@@ -24,7 +24,11 @@ _MAX_MAGNITUDE = 1e10
 class FirstSums:
     """A direct solver's sums from the first pass. They are as large as its matrix, so solving uses them up in place."""
 
-    def __init__(self, scatter: GramSum | None = None, row_sums: RowSums | None = None) -> None:
+    def __init__(
+        self, scatter: GramSum | None = None, row_sums: RowSums | None = None, pair_shares: Floats | None = None
+    ) -> None:
+        #: If the source filled gaps with the means, which add nothing: the share of the rows that count in each sum.
+        self.pair_shares = pair_shares
         self._scatter = scatter
         self._row_sums = row_sums
 
@@ -32,6 +36,11 @@ class FirstSums:
         """The direct solver's answer, or None if there are no sums or they will not do."""
         if self._row_sums is not None:
             return self._solve_row_sums(moments.survey, matrix, goal)
+        gram = self.covariance(moments, steps, matrix)
+        return None if gram is None else solve_gram_matrix("covariance", gram, goal, matrix.resources.workers)
+
+    def covariance(self, moments: Moments, steps: Pipeline, matrix: PreparedMatrix) -> Gram | None:
+        """AᵀA for the prepared matrix, or None if there are no such sums or they will not do."""
         if self._scatter is None:
             return None
         scatter, self._scatter = self._scatter, None
@@ -40,12 +49,12 @@ class FirstSums:
         gram = scatter.finish(matrix.resources.workers)
         if gram is None:
             return None
+        if self.pair_shares is not None:
+            gram.matrix /= self.pair_shares
         if not steps.is_centred:
             gram.add_outer(math.sqrt(moments.survey.weight) * steps.fill_values)
         gram.rescale(matrix.factor, matrix.resources.workers)
-        if largest(gram.magnitude) > _MAX_MAGNITUDE:
-            return None
-        return solve_gram_matrix("covariance", gram, goal, matrix.resources.workers)
+        return None if largest(gram.magnitude) > _MAX_MAGNITUDE else gram
 
     def _solve_row_sums(self, survey: Survey, matrix: PreparedMatrix, goal: Goal) -> Solution | None:
         sums, self._row_sums = self._row_sums, None
@@ -99,7 +108,12 @@ def first_pass(job: Job, reader: Reader, single: bool) -> FirstPass:
 
     n_selected = d if steps.selects_early else 0
     totals = survey(reader, refuse_gaps=steps.missing == "error", sums=wanted_sums, n_columns=n_selected)
-    sums = FirstSums(totals.scatter, totals.row_sums)
+    pair_shares = None
+    if (lacking_both := source.filled_pairs()) is not None:
+        lacking_both /= totals.weight
+        pair_shares = observed_shares(lacking_both)
+        totals.spread = totals.spread._replace(squares=totals.spread.squares / pair_shares.diagonal())
+    sums = FirstSums(totals.scatter, totals.row_sums, pair_shares)
     totals.scatter = totals.row_sums = None  # so that solving frees them
     return FirstPass(totals, sums, plan)
 

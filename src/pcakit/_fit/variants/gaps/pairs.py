@@ -11,6 +11,7 @@ from pcakit._blocks import Block
 from pcakit._fit.variants.gaps.definite import made_definite
 from pcakit._fit.variants.gaps.table import GappyTable
 from pcakit._operator import Gram, PreparedMatrix
+from pcakit._operator.gram import observed_shares
 from pcakit._solvers.linalg import orthonormal
 
 #: A pair is taken at its word once it shares this many lines, or this part of all the lines.
@@ -109,12 +110,9 @@ def from_shares(table: GappyTable, side: Axis, single: bool, rough_shares: bool)
 
 
 def _pair_shares(table: GappyTable, side: Axis, single: bool) -> Floats:
-    """The share of the lines that have both places i and j: 1, less those that lack each, plus those that lack both."""
+    """The share of the lines that have both places i and j."""
     lacking_both = table.lacking(side, single)
-    shares = lacking_both.matrix
-    lacking_each = shares.diagonal().copy()
-    shares -= lacking_each
-    shares += 1 - lacking_each[:, None]
+    shares = observed_shares(lacking_both.matrix)
     rounding = 1e-6 if lacking_both.single else 1e-12
     if shares.min() < rounding:
         shares[shares < rounding] = 0

@@ -6,8 +6,9 @@ import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Axis, Floats, Workers, tuning
 from pcakit._fit.stages.plan import Planned
-from pcakit._fit.stages.solve import Solved
+from pcakit._fit.stages.solve import Solved, solve_prepared
 from pcakit._fit.variants.gaps.across import carried_across
+from pcakit._fit.variants.gaps.definite import made_definite
 from pcakit._fit.variants.gaps.pairs import Estimate, from_correlations, from_shares
 from pcakit._fit.variants.gaps.scattered import Pattern, pattern_of, solve_scattered, thinning_of
 from pcakit._fit.variants.gaps.table import GappyTable
@@ -48,6 +49,18 @@ def solve_around_gaps(planned: Planned) -> Solved:
     )
     planned = planned._replace(prepared=prepared._replace(training=training))
     return Solved(planned, estimate.solution, unit_matrix=estimate.solution.matrix, around_gaps=estimate)
+
+
+def solve_from_first_sums(planned: Planned) -> Solved:
+    """Solves the estimate by the pairs' shares for a stream that was not kept, whose one pass has summed it."""
+    prepared = planned.prepared
+    gram = prepared.first.sums.covariance(prepared.moments, prepared.steps, prepared.matrix)
+    if gram is None:
+        return solve_prepared(planned)  # which asks for a second pass
+    if len(gram.matrix) <= tuning.MENDED_ORDER:
+        gram.matrix = made_definite(gram.matrix)
+    solution = _within_trace(_eigenpairs("covariance", gram, planned.goal, prepared.matrix.resources.workers))
+    return Solved(planned, solution, unit_matrix=solution.matrix)
 
 
 def _estimated(job: Job, table: GappyTable, goal: Goal, single: bool) -> AroundGaps:
