@@ -47,16 +47,19 @@ def fit(
     *,
     scale: bool | Literal["pareto", "binomial"] | ArrayLike | None = None,
     center: bool = True,
+    dim: str | int | Sequence[str | int] | None = None,
     columns: Columns | None = None,
     exclude: Columns | None = None,
     as_is: bool = False,
     weights: str | ArrayLike | None = None,
     weight_kind: Literal["counts", "relative"] | None = None,
+    column_weights: Literal["area", False] | ArrayLike | None = None,
     ddof: float = 1,
     missing: Literal["mean", "drop", "iterative", "pairwise", "low", "error"] | None = None,
     normalize: float | Literal["median", "ratios", "vst", "clr", "l2", "snv"] | None = None,
     pseudocount: float | None = None,
     log1p: bool = False,
+    derivative: tuple[int, int] | None = None,
     top_variable: int | None = None,
     rank_by: Literal["variance", "dispersion", "vst"] | None = None,
     batch: Columns | ArrayLike | None = None,
@@ -68,6 +71,7 @@ def fit(
     categorical: Columns | bool | None = None,
     robust: bool = False,
     preset: Literal["single-cell", "bulk-rna", "proteomics", "genotypes"] | None = None,
+    signs_like: Model | str | os.PathLike[str] | None = None,
     solver: Literal["auto", "covariance", "gram", "krylov", "svd"] = "auto",
     tol: float | None = None,
     max_passes: int | None = None,
@@ -80,7 +84,7 @@ def fit(
     """Find the directions of greatest variance in the rows of `data`.
 
     The data are never changed, and large ones are never copied or made dense. They are prepared in the
-    order: code categories, normalise, log, select, fill, regress out, centre, scale, clip.
+    order: code categories, normalise, log, differentiate, select, fill, regress out, centre, scale, clip, weight.
 
     Parameters
     ----------
@@ -95,16 +99,22 @@ def fit(
         or "binomial" for a file of genotypes.
     center : bool
         Subtract each variable's mean.
+    dim : name or number of a dimension, or several, optional
+        The dimensions that count the rows, in an array of any rank, a grid or a raster. The others are the variables,
+        and results come back in the data's shape. By default a time coordinate counts the rows, or a raster's pixels.
     columns, exclude : name, range or position, or several, optional
         The variables to use and to leave out: names, ranges such as "Jan:Dec", or 0-based positions.
     as_is : bool
         Take the whole table as it stands. Otherwise, in a file or a frame, ids, dates and class codes are labels,
         totals are no observations, and a sign of a misreading, such as a far value of -999, stops the fit.
     weights : vector or a column's name, optional
-        A weight for each row.
+        A weight for each row. With `dim` the weights may have the rows' shape.
     weight_kind : "counts" or "relative", optional
         A weight counts as that many rows, as NumPy's `fweights`; or only the weights' ratios matter, as with its
         `aweights`. By default whole numbers are counts, and others are relative.
+    column_weights : vector, array, "area" or False, optional
+        A weight on each variable's variance, after any scaling. It may be 0. The default is "area" for a grid with
+        latitudes, which weights each cell by its area, and otherwise none.
     ddof : float
         Variances are divided by the number of rows less this.
     missing : "mean", "drop", "iterative", "pairwise", "low" or "error", optional
@@ -121,6 +131,9 @@ def fit(
         or nothing if none is 0.
     log1p : bool
         Replace x by ln(1 + x).
+    derivative : (order, window), optional
+        Take this Savitzky–Golay derivative along the variables, as of spectra, over an odd window of them. The
+        polynomial has the degree max(2, order), as in `scipy.signal.savgol_filter`. Order 0 only smooths.
     top_variable : int, optional
         Keep only this many variables, those that vary most.
     rank_by : "variance", "dispersion" or "vst", optional
@@ -144,6 +157,8 @@ def fit(
         Set aside the rows that lie far from a fit of the others. `Model.set_aside` lists them.
     preset : "single-cell", "bulk-rna", "proteomics" or "genotypes", optional
         The field's standard options, where you give no others. A note says what it stood for.
+    signs_like : Model or path, optional
+        Give each component the sign with which it agrees with this earlier model's, so that a refit does not flip.
     solver : "auto", "covariance", "gram", "krylov" or "svd"
         "auto" picks by estimated cost. Any solver hands over to a safer one if it cannot reach `tol`.
     tol : float, optional

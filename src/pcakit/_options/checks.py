@@ -130,6 +130,47 @@ def weights(name: str, value: Any) -> Any:
     return value
 
 
+def column_weights(name: str, value: Any) -> Any:
+    """A weight for each variable, which is checked against the table later; or "area"; or False for none."""
+    if isinstance(value, str):
+        return choice(name, value, ("area",), or_else="a weight for each variable, False, or ")
+    if _is_bool(value) and not value:
+        return False
+    if np.ndim(value) == 0:
+        _refuse(name, "a weight for each variable, False, or 'area'", value)
+    return value
+
+
+def dimensions(name: str, value: Any) -> tuple[str | int, ...]:
+    """The names or the numbers of one or more dimensions."""
+    keys = _comma_separated(value)
+    if not keys or any(_is_bool(key) or not isinstance(key, str | Integral) for key in keys):
+        _refuse(name, "the names or the 0-based numbers of dimensions, such as 'time' or (0, 1)", value)
+    return tuple(key if isinstance(key, str) else int(key) for key in keys)
+
+
+def derivative(name: str, value: Any) -> tuple[int, int]:
+    """The order of a derivative, and the odd number of variables in its window."""
+    entries = [
+        int(entry) if isinstance(entry, str) and entry.isdecimal() else entry for entry in _comma_separated(value)
+    ]
+    if len(entries) != 2 or any(_is_bool(entry) or not isinstance(entry, Integral) for entry in entries):
+        _refuse(name, "an order and a window, such as (1, 11)", value)
+    order, window = map(int, entries)
+    if order < 0 or window % 2 == 0 or window <= max(2, order):
+        _refuse(name, "an order of 0 or more, and an odd window that is above both 2 and the order", value)
+    return order, window
+
+
+def model(name: str, value: Any) -> Any:
+    """A model, or the path of a saved one. What it holds is checked once it is opened."""
+    if isinstance(value, str | os.PathLike):
+        return located(value)
+    if not any(hasattr(value, attribute) for attribute in ("components", "components_", "loadings")):
+        _refuse(name, "a fitted model, or the path of a saved one", value)
+    return value
+
+
 def scale(name: str, value: Any) -> Any:
     """True or False, the name of a scaling, or a divisor for each variable."""
     if _is_bool(value):

@@ -170,6 +170,13 @@ _ROWS = (
         metavar="NAME",
         help="single-cell, bulk-rna, proteomics or genotypes.",
     ),
+    _main.option(
+        "dim",
+        Check("dimensions"),
+        type=_NAMES,
+        metavar="NAMES",
+        help="Of a grid or an array: the dimensions that count the rows.",
+    ),
     # Preparing the data.
     _prepare.option(
         "categorical",
@@ -188,6 +195,12 @@ _ROWS = (
         Check("choice", choices=WEIGHT_KINDS),
         metavar="KIND",
         help="counts (the default for whole numbers) or relative.",
+    ),
+    _prepare.option(
+        "column_weights",
+        Check("column_weights"),
+        metavar="HOW",
+        help="area (the default for latitudes), none, or a number for each variable.",
     ),
     _prepare.option(
         "ddof",
@@ -214,6 +227,9 @@ _ROWS = (
         "pseudocount", _NOT_NEGATIVE, type=float, metavar="X", help="What clr adds. By default it follows the units."
     ),
     _prepare.switch("log1p", help="Replace x by ln(1 + x).", default=False),
+    _prepare.option(
+        "derivative", Check("derivative"), metavar="ORDER,WINDOW", help="Savitzky-Golay along the variables, as 1,11."
+    ),
     _prepare.option("top_variable", _AT_LEAST_ONE, type=int, metavar="N", help="Keep the N most variable columns."),
     _prepare.option(
         "rank_by", Check("choice", choices=RANKINGS), metavar="HOW", help="variance (the default), dispersion or vst."
@@ -247,6 +263,7 @@ _ROWS = (
     _solve.option(
         "tol", Check("probability"), type=float, metavar="TOL", help="Accuracy (default 1e-6; 1e-4 for float32)."
     ),
+    _solve.option("signs_like", Check("model"), metavar="FILE", help="A saved model whose signs to follow."),
     _solve.option("max_passes", _AT_LEAST_ONE, type=int, metavar="N", help="Read the data at most this often."),
     _solve.option(
         "memory", Check("memory"), metavar="SIZE", help="Working memory, such as 500MB.", commands=_FIT_AND_TRANSFORM

@@ -134,6 +134,16 @@ def _as_keywords(fit_options: dict[str, Any], flags: FitFlags) -> dict[str, Any]
             raise InputError("--categorical takes either columns, or none for all the text ones. Give it one way.")
         keywords["categorical"] = True
 
+    if "dim" in keywords:
+        names = [name.strip() for text in keywords["dim"] for name in text.split(",")]
+        keywords["dim"] = tuple(int(name) if re.fullmatch(r"-?\d+", name) else name for name in names)
+
+    if keywords.get("column_weights") == "none":
+        keywords["column_weights"] = False
+    elif "column_weights" in keywords:
+        with suppress(ValueError):  # then it is a word
+            keywords["column_weights"] = tuple(float(weight) for weight in keywords["column_weights"].split(","))
+
     if keywords.get("normalize") == "none":
         keywords["normalize"] = None
     elif "normalize" in keywords:
