@@ -36,6 +36,7 @@ OTHER_DATA = Fact("data that are not a .bed, .pgen, VCF or BCF file")
 PARTIAL_FIT = Fact("partial_fit")
 PREDICTION = Fact("the rules 'mle' and 'cv'")
 RECALL = Fact("recall")
+ROLLING = Fact("rolling")
 TURNED_MODEL = Fact("a rotated or aligned model")
 
 
@@ -223,6 +224,7 @@ CLASHES = (
         remedy="Use fit, or missing='mean'.",
     ),
     Clash(_CATEGORICAL, RECALL, reason="that is of distances between rows of numbers"),
+    Clash(_CATEGORICAL, ROLLING, reason="a window may lack some of the categories", remedy="Leave it out."),
     Clash(_CATEGORICAL, PREDICTION, reason="the categories predict one another", remedy="Use 'parallel'."),
     *_each(_all_of(OPTIONS, but="n_components random_state"), against=FITTED, reason="it applies to data"),
     # New rows.
