@@ -27,6 +27,8 @@ class Facts:
     takes_logarithm: bool = False
     #: Whether large values are drawn in, by a logarithm or by a transform that is like one.
     compresses: bool = False
+    #: Whether cells are mixed with their neighbours along the row. That spreads gaps, and cannot be undone.
+    takes_derivative: bool = False
     #: Whether some step is meant for counts, in which a filter may have left out the rare columns.
     is_for_counts: bool = False
     #: If rows are brought to one total, each column's share of the training rows' totals. It may be empty.
