@@ -17,6 +17,7 @@ with _importing_libraries():
     from pcakit.stats._impute import impute
     from pcakit.stats._outliers import outliers
     from pcakit.stats._recall import recall
+    from pcakit.stats._rolling import rolling
     from pcakit.stats._rotate import rotate
     from pcakit.stats._supplementary import supplementary
 
@@ -32,6 +33,7 @@ __all__ = [
     "observations",
     "outliers",
     "recall",
+    "rolling",
     "rotate",
     "supplementary",
     "variables",

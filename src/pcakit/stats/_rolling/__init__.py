@@ -1,0 +1,3 @@
+"""PCA of each window of a series. `public.py` is the driver."""
+
+from pcakit.stats._rolling.public import rolling
