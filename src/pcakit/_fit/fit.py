@@ -27,6 +27,7 @@ from pcakit._fit.stages.plan import Planned, plan
 from pcakit._fit.stages.prepare import prepare
 from pcakit._fit.stages.reading import mark_zeros_as_gaps, start_task
 from pcakit._fit.stages.rows import choose_rows
+from pcakit._fit.stages.signs import open_earlier_model
 from pcakit._fit.stages.solve import Solved, solve_prepared, solve_without_variance
 from pcakit._fit.stages.source import open_source
 from pcakit._fit.stages.variables import choose_variables, code_categories, find_labels
@@ -157,7 +158,7 @@ def fit(
         Set aside the rows that lie far from a fit of the others. `Model.set_aside` lists them.
     preset : "single-cell", "bulk-rna", "proteomics" or "genotypes", optional
         The field's standard options, where you give no others. A note says what it stood for.
-    signs_like : Model or path, optional
+    signs_like : Model, fitted PCA or path, optional
         Give each component the sign with which it agrees with this earlier model's, so that a refit does not flip.
     solver : "auto", "covariance", "gram", "krylov" or "svd"
         "auto" picks by estimated cost. Any solver hands over to a safer one if it cannot reach `tol`.
@@ -247,6 +248,8 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
         task = find_labels(task)
         task = code_categories(task)  # only for `categorical`
         task = choose_variables(task)
+        if "signs_like" in options.given:
+            task = open_earlier_model(task)
         job = open_source(task)
         job = leave_out_unobserved(job)  # only for `min_observed`
         if not job.options.robust:

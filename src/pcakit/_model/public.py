@@ -25,7 +25,8 @@ class Model:
     Attributes
     ----------
     components : ndarray of shape (n_components, n_variables)
-        Orthonormal directions, by falling variance. In each, the entry of largest size is positive.
+        Orthonormal directions, by falling variance. In each, the entry of largest size is positive, unless the fit
+        was given `signs_like`.
     explained_variance : ndarray of shape (n_components,)
         The variance of the scores on each component. It is exactly 0 where the data have none.
     total_variance : float

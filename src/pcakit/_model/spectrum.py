@@ -161,4 +161,5 @@ def with_all_components(result: Result) -> Result | None:
     values = np.where(values > _NEGLIGIBLE_SHARE * values[-1], values, 0)
     spectrum = Spectrum(tail_values=np.zeros(0), tail_variance=np.zeros(0), count_given=True, covariance=covariance)
     components, _ = with_positive_lead(vectors.T[::-1])
+    components[:k][np.vecdot(components[:k], result.components) < -0.5] *= -1  # as `signs_like` may have set them
     return replace(result, components=components, explained_variance=values[::-1].copy(), spectrum=spectrum)

@@ -166,7 +166,8 @@ def model(name: str, value: Any) -> Any:
     """A model, or the path of a saved one. What it holds is checked once it is opened."""
     if isinstance(value, str | os.PathLike):
         return located(value)
-    if not any(hasattr(value, attribute) for attribute in ("components", "components_", "loadings")):
+    is_model = type(value).__name__ in ("Model", "Rotation") and type(value).__module__.startswith("pcakit")
+    if not (is_model or hasattr(value, "model_") or hasattr(value, "components_")):
         _refuse(name, "a fitted model, or the path of a saved one", value)
     return value
 

@@ -13,6 +13,7 @@ from pcakit._fit.stages.answer import answer_of
 from pcakit._fit.stages.empty_columns import with_empty_columns
 from pcakit._fit.stages.late import LateWork, can_wait
 from pcakit._fit.stages.sample import Draw, choose_draw
+from pcakit._fit.stages.signs import with_signs_like
 from pcakit._fit.stages.solve import Solved
 from pcakit._job import Outcome
 from pcakit._job.job import Job
@@ -40,8 +41,11 @@ def settle_components(solved: Solved) -> Outcome:
         n_passes=prepared.matrix.resources.n_passes,
         workers=prepared.matrix.resources.workers,
     )
+    job = prepared.job
+    if "signs_like" in job.options.given:
+        answer = with_signs_like(answer, job.options["signs_like"], job.columns[prepared.moments.columns])
     outcome = Outcome(
-        job=prepared.job,
+        job=job,
         steps=prepared.steps,
         moments=prepared.moments,
         training=prepared.training,

@@ -16,7 +16,7 @@ from pcakit.stats._rolling.sums import Moments, centred_rows, updated_sums
 
 #: The options that sums can serve. Those for gaps change nothing in a window that has none.
 _SERVED = {
-    *("scale", "center", "ddof", "weights", "weight_kind", "columns", "exclude", "as_is", "hold_out", "signs_like"),
+    *("scale", "center", "ddof", "weights", "weight_kind", "columns", "exclude", "as_is", "hold_out"),
     *("missing", "min_observed", "tol", "max_passes", "memory", "threads", "random_state", "progress"),
 }
 _SERVED_SCALES = (None, "none", "unit", "pareto", "given")
@@ -173,7 +173,7 @@ def plan_batches(series: Series, starts: Positions, window: int, k: int) -> Plan
 
 
 def _can_serve(series: Series) -> bool:
-    """Whether a window without gaps is only centred and scaled. An option that is not known to do no more may do more."""
+    """Whether a window without gaps is only centred and scaled. Any option that is not known here may do more."""
     options, source = series.options, series.source
     in_use = {name for name in owned_by(FIT) if Use(name).holds(options.given)}
     steps = options.steps

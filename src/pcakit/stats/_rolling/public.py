@@ -72,11 +72,8 @@ def rolling(data: Any, k: int, *, window: int, step: int = 1, **fit_options: Any
     Examples
     --------
     >>> from pcakit import stats
-    >>> stats.rolling([[0, 0], [1, 0], [2, 0], [4, 0]], 1, window=3).variances.round(2)
-          PC1
-    row
-    2    1.00
-    3    2.33
+    >>> stats.rolling([[0, 0], [1, 0], [2, 0], [4, 0]], 1, window=3).variances["PC1"].round(2).to_dict()
+    {2: 1.0, 3: 2.33}
     """
     k = whole_number("k", k, 1)
     window = whole_number("window", window, 2)

@@ -10,6 +10,7 @@ from pcakit._findings import Finding
 from pcakit._findings.finding import INACCURATE
 from pcakit._fit import fit_job, fit_once, open_job
 from pcakit._fit.stages.observed import leave_out_unobserved
+from pcakit._fit.stages.signs import Earlier
 from pcakit._fit.variants.robust import set_aside_far_rows
 from pcakit._job import Job, Options
 from pcakit._job.weighting import with_settled_weight_kind
@@ -41,6 +42,7 @@ class Series:
         job = with_settled_weight_kind(job)
 
         given = {**job.options.given, **of_each_window}
+        self._earlier: Earlier | None = given.pop("signs_like", None)
         self.options = replace(job.options, given=given, robust=options.robust)
         self.source = job.source.stored()
         self.table = job.table
@@ -74,7 +76,8 @@ class Series:
 
     def first_signs(self, components: Floats) -> Floats:
         """The signs by which to multiply the first window's components, which are rows."""
-        return np.ones(len(components))
+        signs = None if self._earlier is None else self._earlier.signs_for(components, self.columns)
+        return np.ones(len(components)) if signs is None else signs
 
 
 def _check_has_windows(table: Table, options: Options) -> None:
