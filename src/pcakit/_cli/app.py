@@ -118,7 +118,7 @@ def plot(
     out: Annotated[str, option(".png, .svg or .pdf.", "-o", "--out", metavar="FILE")],
     files: Annotated[list[str] | None, typer.Argument(metavar="[FILE...]", help="The rows, if it shows any.")] = None,
     reference: Annotated[
-        str | None, option("For scores: rows to draw behind, such as the fitted ones.", metavar="FILE")
+        str | None, option("For scores: rows to draw behind. For control-chart: clean rows.", metavar="FILE")
     ] = None,
     components: Annotated[str | None, option("Such as 1,3.", metavar="NUMBERS")] = None,
     color: Annotated[str | None, option("What colours the rows.", metavar="COLUMN")] = None,
@@ -126,14 +126,15 @@ def plot(
     names: Annotated[bool | None, option("Write the rows' names.", "--names/--no-names")] = None,
     style: Annotated[str | None, option("For loadings: bars or lines.", metavar="HOW")] = None,
     top: Annotated[int | None, option("How many variables or images to show.", metavar="N")] = None,
-    row: Annotated[str | None, option("A row's name, or its number from 0.", metavar="ROW")] = None,
+    row: Annotated[str | None, option("A row's name, its date, or its number from 0.", metavar="ROW")] = None,
     rotate: Annotated[str | None, option("varimax, promax or oblimin.", metavar="HOW")] = None,
     kaiser: Annotated[bool | None, option("Rotate with Kaiser's normalisation (the default).")] = None,
     k: Annotated[
         str | None, option("Components to keep; for choose-k, the method.", "-k", "--n-components", metavar="K")
     ] = None,
     alpha: Annotated[float | None, option("The share of clean rows flagged (default 0.05).", metavar="P")] = None,
-    training: Annotated[bool | None, option("For outliers: these are the fitted rows.", "--training")] = None,
+    training: Annotated[bool | None, option("For the limits: these are the fitted rows.", "--training")] = None,
+    run: Annotated[int | None, option("For control-chart: the rows in an alarm's run.", metavar="N")] = None,
     size: Annotated[str | None, option("Width and height in inches, such as 3.5x3.", metavar="WxH")] = None,
     dpi: Annotated[int, option("Dots per inch (default 300).", metavar="N")] = 300,
     **options: object,

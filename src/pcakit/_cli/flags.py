@@ -50,6 +50,8 @@ FIGURES = (
     "loadings",
     "outliers",
     "contributions",
+    "control-chart",
+    "series",
     "choose-k",
     "genome",
     "eigenimages",

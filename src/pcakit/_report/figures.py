@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from pcakit import plot
 from pcakit._base.silence import silenced
+from pcakit._report.panels import Panel, panels_of
 from pcakit._report.study import Study
 from pcakit.plot._basis import Basis
 from pcakit.plot._cloud import Cloud
@@ -17,7 +18,7 @@ from pcakit.plot._images import Pictures
 from pcakit.plot._outliers import draw_outliers
 from pcakit.plot._saving import PaperFigure, save, write_figure
 from pcakit.plot._scores import draw_scores
-from pcakit.plot._variables import is_spectrum
+from pcakit.plot._variables import has_order
 
 #: The most components whose loadings the overview shows: if the user gave a count, and if not.
 _MAX_LOADINGS, _USUAL_LOADINGS = 4, 3
@@ -26,17 +27,21 @@ _BARS = 13
 _IMAGES_ACROSS = 4
 #: The report's pictures are so many inches wide. That is small, so that their text can still be read on a phone.
 _PICTURE_WIDTH = 4.8
+_WIDE_PICTURE_WIDTH = 8
 
 
 def write_overview(study: Study, file: IO[bytes], file_format: str) -> list[str]:
-    """Writes one figure of four or six panels, and returns any notes for the user."""
+    """Writes one figure of four or six panels, above any wide ones, and returns any notes for the user."""
     basis = study.basis
     has_third = len(study.cloud.components) > 2 and not study.is_of_images
     n_columns = 3 if has_third else 2
-    figure = PaperFigure((19, 10.5) if has_third else (13, 10), layout="constrained")
-    grid = figure.add_gridspec(2, n_columns, wspace=0.03, hspace=0.03, height_ratios=(6, 5))
+    width, height = (19, 10.5) if has_third else (13, 10)
+    wide_panels = [each for each in panels_of(study) if each.is_in_overview]
+    heights = [height * 6 / 11, height * 5 / 11, *(each.height for each in wide_panels)]
+    figure = PaperFigure((width, height + sum(heights[2:])), layout="constrained")
+    grid = figure.add_gridspec(len(heights), n_columns, wspace=0.03, hspace=0.03, height_ratios=heights)
 
-    def panel(row: int, column: int, title: str) -> Axes:
+    def panel(row: int, column: int | slice, title: str) -> Axes:
         ax = figure.add_subfigure(grid[row, column]).add_subplot()
         ax.set_title(title, loc="left", fontweight="bold")
         ax.spines[["top", "right"]].set_visible(False)
@@ -59,6 +64,8 @@ def write_overview(study: Study, file: IO[bytes], file_format: str) -> list[str]
             plot.correlation_circle(basis.public, ax=panel(0, 1, "Variables"))
         plot.scree(basis.public, ax=panel(1, 0, "Variance"))
         _draw_leading_loadings(panel(1, 1, "Loadings"), basis)
+    for row, wide in enumerate(wide_panels, start=2):
+        wide.draw(panel(row, slice(None), wide.title))
     return save(figure, file, file_format)
 
 
@@ -101,7 +108,7 @@ def loading_pictures(study: Study) -> dict[str, str]:
     def draw(component: int, ax: Axes) -> None:
         plot.loadings(basis.public, components=component + 1, top=_BARS, ax=ax)
 
-    height = 3 if is_spectrum(study.result) else 1.1 + 0.2 * min(_BARS, len(study.result.mean))
+    height = 3 if has_order(study.result) else 1.1 + 0.2 * min(_BARS, len(study.result.mean))
     return {basis.title(component): _picture(partial(draw, component), height) for component in range(count)}
 
 
@@ -119,6 +126,10 @@ def image_pictures(study: Study) -> dict[str, str]:
         draw = partial(pictures.draw, groups=[tiles], n_columns=_IMAGES_ACROSS)
         urls[title] = _picture(draw, pictures.height([tiles], _IMAGES_ACROSS, _PICTURE_WIDTH))
     return urls
+
+
+def wide_pictures(study: Study) -> list[tuple[Panel, str]]:
+    return [(panel, _picture(panel.draw, panel.height, _WIDE_PICTURE_WIDTH)) for panel in panels_of(study)]
 
 
 def outlier_picture(study: Study) -> str | None:

@@ -86,7 +86,7 @@ def as_page(
         "How many components matter": [spelled(paragraph) for paragraph in sentences.on_count(study)],
         "What drives them": _on_components(study),
         "Which groups separate": sentences.on_labels(study),
-        "Which rows stand out": sentences.on_rows(study),
+        "Which rows stand out": [*sentences.on_rows(study), *sentences.on_alarm(study)],
         "Notes on the data": [spelled(note) for note in notes if note not in urgent],
     }
     files = some([os.path.basename(os.path.normpath(file)) for file in study.table.origin.files if file != "-"], 3)
@@ -110,6 +110,7 @@ def as_page(
         variances=[(name, cells) for name, *cells in describe.variance_rows(study.result)[:_LISTED_COMPONENTS]],
         loadings=figures.loading_pictures(study),
         images=figures.image_pictures(study),
+        wide_pictures=figures.wide_pictures(study),
         outliers=figures.outlier_picture(study),
         n_flagged=cloud.n_flagged,
         n_flagged_shown=len(flagged_in_view),

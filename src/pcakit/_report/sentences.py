@@ -325,6 +325,13 @@ def on_rows(study: Study) -> list[str]:
     return sentences
 
 
+def on_alarm(study: Study) -> list[str]:
+    """Says when a series of rows first left its limits."""
+    if study.chart is None:
+        return []
+    return [f"{study.chart.alarm_in_words}. {study.chart.rule_in_words}"]
+
+
 def _with_drivers(cloud: Cloud, screen: Screen, points: Positions) -> str:
     """The names of these outliers, each with the variables that make it one."""
     phrases = []

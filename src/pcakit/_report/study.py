@@ -1,4 +1,4 @@
-"""All that the overview and the report show, from one pass over the data."""
+"""All that the overview and the report show, from one pass over the data, and more if the rows are in time."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,15 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from pcakit._base import Array, Positions, tuning
+from pcakit._base.silence import silenced
 from pcakit._formats.writers.tables import called
 from pcakit._model import Result, Scorer, effective_rows, free_variances, nodes, unturned
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._report.relations import Relation, is_informative, relation_of
 from pcakit._sources import ColumnFinder, Table
 from pcakit.plot._basis import Basis
+from pcakit.plot._chart import Chart, chart_of
 from pcakit.plot._cloud import Cloud
 from pcakit.plot._coding import MAX_GROUPS, Coding
 from pcakit.plot._collect import collect
+from pcakit.plot._series import trace_of_scores
+from pcakit.plot._trace import Trace
 from pcakit.stats._outliers import Screen
 from pcakit.stats._parallel import thresholds
 from pcakit.stats._protected import Protection
@@ -31,6 +35,10 @@ _DOMINANT = 0.8
 _VARIABLES_A_COMPONENT = 10
 #: Parallel analysis takes more rows than this for this many.
 _MAX_ROWS = 1e12
+#: The most components that are drawn against time.
+_MAX_SERIES = 3
+#: The fewest rows that are drawn against time, and that get a control chart.
+_MIN_SERIES, _MIN_CHARTED = 8, 100
 
 
 class AboveNoise(NamedTuple):
@@ -78,7 +86,7 @@ class Study:
 
         def taken_as(*, training: bool) -> Study:
             screen = None if alpha is None else _screen(fitted, _count(fitted, above_noise), alpha, training)
-            cloud = collect(basis, table, components, labels, screen)
+            cloud = collect(basis, table, components, labels, screen, with_times=True)
             return cls(fitted=fitted, basis=basis, table=table, cloud=cloud, above_noise=above_noise, color=color)
 
         # Only the scores tell whether these are the training rows, for which an overfitted model has another limit.
@@ -109,6 +117,27 @@ class Study:
     @property
     def is_of_images(self) -> bool:
         return "image_shape" in self.result.layout.traits
+
+    @property
+    def in_series(self) -> list[int]:
+        """The components whose scores are drawn against time. There are none unless the rows are a series."""
+        if not self.cloud.is_series or self.cloud.n_scored < _MIN_SERIES:
+            return []
+        return list(self.cloud.components[: min(_MAX_SERIES, max(1, self._n_with_variance))])
+
+    @cached_property
+    def series(self) -> Trace:
+        """The scores of `in_series`."""
+        with silenced():  # the first pass has said it all
+            return trace_of_scores(self.basis, self.table, self.in_series)
+
+    @cached_property
+    def chart(self) -> Chart | None:
+        """The control chart, if the rows were tested and are a series that is long enough for one."""
+        if self.cloud.screen is None or not self.in_series or self.cloud.n_scored < _MIN_CHARTED:
+            return None
+        with silenced():
+            return chart_of(self.cloud.screen, self.table)
 
     @property
     def pair(self) -> list[int]:

@@ -19,6 +19,7 @@ from pcakit._report.study import Study
 from pcakit.plot._canvas import PALETTE
 from pcakit.plot._cloud import P_VALUE, T2, Cloud, Q
 from pcakit.plot._coding import MAX_GROUPS, Coding, date_texts
+from pcakit.plot._curve import curve_of
 from pcakit.plot._images import Pictures
 from pcakit.plot._variables import relative_sizes
 from pcakit.plot._wording import short
@@ -176,8 +177,10 @@ def _pack_variables(study: Study, variables: _Variables, points: Positions, n_he
         mean_scores = categories(study.basis.public).to_numpy()[listed_categories]
         centres = _typed_rows(mean_scores.T[: len(components)], "Float32")
     directions, _ = study.basis.scoring(components)
+    curve = curve_of(result)
     return {
         "names": _texts(result.layout.variable_name(int(variable)) for variable in listed),
+        "places": None if curve is None else np.argsort(curve)[listed].tolist(),  # along their curve
         "nNumbers": int(np.searchsorted(listed, n_numbers)),
         "loadings": _typed_rows(study.basis.loadings[listed][:, components].T, "Float32"),
         "directions": _typed_rows(directions[:, listed], "Float32"),

@@ -9,10 +9,12 @@ from pcakit._libraries import importing_libraries as _importing_libraries
 with _importing_libraries():
     from pcakit.plot._arrows import correlation_circle
     from pcakit.plot._contributions import contributions
+    from pcakit.plot._control_chart import control_chart
     from pcakit.plot._genome import genome
     from pcakit.plot._images import eigenimages
     from pcakit.plot._outliers import outliers
     from pcakit.plot._scores import biplot, scores
+    from pcakit.plot._series import series
     from pcakit.plot._variables import loadings
     from pcakit.plot._variances import choose_k, scree
 
@@ -20,6 +22,7 @@ __all__ = [
     "biplot",
     "choose_k",
     "contributions",
+    "control_chart",
     "correlation_circle",
     "eigenimages",
     "genome",
@@ -27,4 +30,5 @@ __all__ = [
     "outliers",
     "scores",
     "scree",
+    "series",
 ]

@@ -54,8 +54,8 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.8), power: 
     if ax is None:
         ax = new_figure(size, power).add_subplot()
         if is_small(ax):
-            _shrink_text(ax.xaxis)
-            _shrink_text(ax.yaxis)
+            shrink_text(ax.xaxis)
+            shrink_text(ax.yaxis)
     if not isinstance(ax, Axes):
         raise InputError(
             f"ax must be one Matplotlib Axes, not {type(ax).__name__}. Of several, pick one: axes.flat[0]."
@@ -64,7 +64,7 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.8), power: 
     return ax
 
 
-def _shrink_text(axis: Axis) -> None:
+def shrink_text(axis: Axis) -> None:
     axis.set_tick_params(labelsize=7, length=2.5, pad=2)
     axis.label.set_fontsize(8)
     axis.get_offset_text().set_fontsize(7)

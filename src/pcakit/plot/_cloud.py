@@ -35,6 +35,8 @@ class Cloud:
     n_unscored: int
     n_flagged: int
     n_gaps: int
+    #: Whether the rows are a series in time. A label shows that only if they were collected `with_times`.
+    is_series: bool = False
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -112,6 +114,7 @@ def joined(clouds: Sequence[Cloud]) -> Cloud:
         n_unscored=sum(cloud.n_unscored for cloud in clouds),
         n_flagged=sum(cloud.n_flagged for cloud in clouds),
         n_gaps=sum(cloud.n_gaps for cloud in clouds),
+        is_series=first.is_series,
     )
 
 

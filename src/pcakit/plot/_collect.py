@@ -9,16 +9,17 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import InputError, Positions, tuning
-from pcakit._base.fork import check_polars_can
-from pcakit._formats.writers.tables import named_rows
+from pcakit._base.fork import check_polars_can, polars_runs
+from pcakit._formats.writers.output import Rows
 from pcakit._model import Projection, Result, as_rows
-from pcakit._sources import Table
+from pcakit._sources import NO_COLUMNS, Table
 from pcakit._sources.frame import FrameTable
-from pcakit._sources.label_text import as_text
 from pcakit._wrappers.indicators import uncoded
 from pcakit.plot._basis import Basis
 from pcakit.plot._cloud import P_VALUE, Cloud, joined
 from pcakit.plot._coding import from_pandas, has_long_codes
+from pcakit.plot._row_namer import RowNamer
+from pcakit.stats._find_clock import candidate_labels
 from pcakit.stats._outliers import Screen
 
 #: A small memory budget lowers the number of rows drawn, as far as this.
@@ -31,10 +32,26 @@ def table_to_draw(result: Result, data: Any) -> Table:
     return result.layout.adapted(table, without_totals=True)
 
 
+def time_labels(result: Result, table: Table) -> Positions:
+    """The labels to read for the rows' times."""
+    labels = candidate_labels(result, table)
+    if len(labels):
+        check_polars_can("Rows cannot be drawn by their labels")
+    return labels
+
+
 def collect(
-    basis: Basis, table: Table, components: Sequence[int], columns: Sequence[int] = (), screen: Screen | None = None
+    basis: Basis,
+    table: Table,
+    components: Sequence[int],
+    columns: Sequence[int] = (),
+    screen: Screen | None = None,
+    with_times: bool = False,
 ) -> Cloud:
-    """The table's rows on these components. `columns` come along as labels, and may also be variables."""
+    """The table's rows on these components. `columns` come along as labels, and may also be variables.
+
+    `with_times` finds out whether the rows are a series, and then names by their dates those that have no names.
+    """
     memory = basis.result.training.memory
     wanted = np.unique(np.array(columns, np.intp))
     numeric = np.intersect1d(wanted, table.numeric())
@@ -47,7 +64,10 @@ def collect(
         row_bytes += 64
     # The peak is four samples: 1.5 held, 1.5 joined, and 1 thinned.
     max_points = min(tuning.PLOTTED_ROWS, max(_MIN_ROWS, int(memory / (4 * row_bytes))))
-    cloud = _sample(_clouds_of_parts(basis, table, components, label_columns, screen), max_points)
+    namer = RowNamer(candidate_labels(basis.result, table) if with_times and polars_runs() else NO_COLUMNS)
+    cloud = namer.finished(
+        _sample(_clouds_of_parts(basis, table, components, label_columns, screen, namer), max_points)
+    )
     if not len(cloud):
         raise InputError("There is no row to draw: the data are empty, or every row is dropped for missing values.")
     labels = _typed_labels(table, cloud, wanted, numeric, label_columns, memory)
@@ -65,14 +85,21 @@ def _sample(clouds: Iterator[Cloud], max_points: int) -> Cloud:
 
 
 def _clouds_of_parts(
-    basis: Basis, table: Table, components: Sequence[int], label_columns: Positions, screen: Screen | None
+    basis: Basis,
+    table: Table,
+    components: Sequence[int],
+    label_columns: Positions,
+    screen: Screen | None,
+    namer: RowNamer,
 ) -> Iterator[Cloud]:
     directions, offsets = basis.scoring(components)
     rng = np.random.default_rng(0)
     projection = Projection(basis.result, table, unbiased=None)
     judging = Projection(screen.model if screen else basis.result, table)
+    read_columns = np.union1d(label_columns, namer.labels)
 
-    for part in projection.parts(label_columns):
+    for part in projection.parts(read_columns):
+        labels = dict(zip(read_columns, part.labels, strict=True))
         earlier_gaps = projection.n_gaps
         numbers = projection.scores(part, directions)
         numbers += offsets
@@ -85,9 +112,9 @@ def _clouds_of_parts(
             "key": rng.random(n_rows),
             "is_new": projection.is_new,
         }
-        names = named_rows(part.row_names)
+        names = namer.names(Rows(numbers, part.row_names, [labels[column] for column in namer.labels]))
         if names is not None:
-            rows["name"] = as_text(names)
+            rows["name"] = names
         scored = np.flatnonzero(np.isfinite(numbers[:, 0]))
         cloud = Cloud(
             components=components,
@@ -95,7 +122,7 @@ def _clouds_of_parts(
             rows=pl.DataFrame(rows),
             scores=numbers[:, : len(components)],
             tests=tests,
-            labels={table.name(column): series for column, series in zip(label_columns, part.labels, strict=True)},
+            labels={table.name(column): labels[column] for column in label_columns},
             n_rows=n_rows,
             n_unscored=n_rows - len(scored),
             n_flagged=int((tests[:, P_VALUE] < screen.alpha).sum()) if screen else 0,

@@ -33,7 +33,7 @@ def outliers(
     screen = Screen.of(result, alpha, training)
     for note in screen.notes:
         warn(note)
-    cloud = collect(Basis.of(result), table_to_draw(result, data), components=[0], screen=screen)
+    cloud = collect(Basis.of(result), table_to_draw(result, data), components=[0], screen=screen, with_times=True)
     screen.warn_of_training_rows(cloud.tests[:, T2])
     return draw_outliers(axes_or_new(ax), cloud)
 
@@ -54,9 +54,9 @@ def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
     ax.scatter(*xy[is_flagged].T, color=RED, marker="^", **flagged_style)
 
     ax.axvline(t2_limit, color=INK, linestyle="--", linewidth=0.8)
-    _compress_far_values(ax.xaxis, ax.set_xscale, t2_limit, largest=xy[:, 0].max())
+    compress_far_values(ax.xaxis, ax.set_xscale, t2_limit, largest=xy[:, 0].max())
     ax.axhline(q_limit, color=INK, linestyle="--", linewidth=0.8)
-    _compress_far_values(ax.yaxis, ax.set_yscale, q_limit, largest=xy[:, 1].max())
+    compress_far_values(ax.yaxis, ax.set_yscale, q_limit, largest=xy[:, 1].max())
     ax.margins(0.08)
     ax.set(xlim=(0, None), ylim=(0, None), xlabel="T²: how far along the components", ylabel="Q: how far off them")
 
@@ -76,7 +76,7 @@ def draw_outliers(ax: Axes, cloud: Cloud) -> Axes:
     return ax
 
 
-def _compress_far_values(axis: Axis, set_scale: Callable[..., None], limit: float, largest: float) -> None:
+def compress_far_values(axis: Axis, set_scale: Callable[..., None], limit: float, largest: float) -> None:
     """Makes an axis logarithmic beyond the limit, where one wild row would squeeze the rest into a corner."""
     if largest > _MAX_LINEAR * limit:
         bend = 10 ** np.ceil(np.log10(limit))

@@ -14,7 +14,9 @@ from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model, Result, Rotation
 from pcakit.plot._basis import Basis, Components
 from pcakit.plot._canvas import GREY, INK, PALETTE, PLAIN, axes_or_new, caption, font_size, is_small
+from pcakit.plot._curve import curve_of
 from pcakit.plot._legend import legend
+from pcakit.plot._ordered_names import is_numbered_list
 from pcakit.plot._wording import short, shortened
 
 #: Fewer variables than this are never taken for a spectrum.
@@ -36,13 +38,14 @@ def loadings(
 ) -> Axes:
     """The loadings of one or more components, by default the first two.
 
-    "bars" shows the `top` variables, and "lines" all of them in their order. "auto" takes lines for a spectrum.
+    "bars" shows the `top` variables, and "lines" all of them in their order. "auto" takes lines for a spectrum,
+    and for variables whose names have an order, such as tenors or depths.
     """
     basis = Basis.of_model(model)
     top = whole_number("top", top, 1)
     shown = basis.chosen_or_first(components, 2)
     choice("kind", kind, ("auto", "bars", "lines"))
-    as_lines = is_spectrum(basis.result) if kind == "auto" else kind == "lines"
+    as_lines = has_order(basis.result) if kind == "auto" else kind == "lines"
     values = basis.loadings[:, shown]
     title = "Loading" if len(shown) > 1 else f"Loading on {basis.title(shown[0])}"
     ax = axes_for_variables(ax, as_lines, n_bars=min(top, len(values)))
@@ -50,7 +53,7 @@ def loadings(
         handles = draw_lines(ax, basis.result, values)
         ax.set_ylabel(title, usetex=False)
     else:
-        variables = _order_of_bars(ax, values, top, is_rotated=basis.rotation is not None)
+        variables = _order_of_bars(ax, basis, values, top)
         handles = draw_bars(ax, basis.result, values, variables)
         ax.set_xlabel(title, usetex=False)
     if len(shown) > 1:
@@ -58,11 +61,17 @@ def loadings(
     return ax
 
 
-def _order_of_bars(ax: Axes, values: Floats, top: int, is_rotated: bool) -> Positions:
-    """The `top` variables, by falling loading on the first component. After a rotation, each goes with its own."""
+def _order_of_bars(ax: Axes, basis: Basis, values: Floats, top: int) -> Positions:
+    """The `top` variables: along their curve, or else by falling loading on the first component.
+
+    After a rotation, each goes with its own component.
+    """
     sizes = relative_sizes(values)
     variables = pick_leading(ax, sizes.max(axis=1), top)
-    owners = sizes[variables].argmax(axis=1) if is_rotated else np.zeros(len(variables), int)
+    curve = curve_of(basis.result)
+    if curve is not None:
+        return curve[np.isin(curve, variables)]
+    owners = sizes[variables].argmax(axis=1) if basis.rotation else np.zeros(len(variables), int)
     return variables[np.lexsort((-values[variables, owners], owners))]
 
 
@@ -96,10 +105,17 @@ def _numbers_in_names(result: Result) -> Floats | None:
     return numbers if is_monotonic else None
 
 
+def has_order(result: Result) -> bool:
+    """Whether loadings are best drawn as lines."""
+    return is_spectrum(result) or curve_of(result) is not None
+
+
 def is_spectrum(result: Result) -> bool:
     """Whether the variables have an order: PC1 is smooth along it, or their names are evenly spaced numbers."""
     first = result.components[0]
     if len(first) < _MIN_SPECTRUM or result.steps.codes_categories:
+        return False
+    if is_numbered_list(result.layout.variable_name(0)):
         return False
     is_smooth = np.mean(np.diff(first) ** 2) < 0.2 * first.var()
     if is_smooth:
@@ -110,8 +126,12 @@ def is_spectrum(result: Result) -> bool:
     if numbers is None:
         return False
     only_count_columns = numbers[0] <= 1 and numbers[1] == numbers[0] + 1
+    return not only_count_columns and _are_evenly_spaced(numbers)
+
+
+def _are_evenly_spaced(numbers: Floats) -> bool:
     spacings = np.abs(np.diff(numbers))
-    return not only_count_columns and bool(spacings.max() <= 3 * spacings.min())
+    return bool(spacings.max() <= 3 * spacings.min())
 
 
 class _NamesThatFit(Locator):
@@ -136,6 +156,11 @@ class _NamesThatFit(Locator):
 def draw_lines(ax: Axes, result: Result, values: Floats) -> list[Artist]:
     """Draws each column of `values` as a line along the variables, and returns the lines."""
     numbers = _numbers_in_names(result)
+    curve = curve_of(result)
+    variables = np.arange(len(values)) if curve is None else curve
+    is_short_curve = curve is not None and len(values) <= _MAX_NAMED
+    if is_short_curve and numbers is not None and not _are_evenly_spaced(numbers):
+        numbers = None  # or the short end of a yield curve would be squeezed out of sight
     x = np.arange(1.0, len(values) + 1) if numbers is None else numbers
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set(xlabel="Variable", xlim=(x[0], x[-1] if len(x) > 1 else x[0] + 1))
@@ -144,14 +169,15 @@ def draw_lines(ax: Axes, result: Result, values: Floats) -> list[Artist]:
         unit = f"{before} {after}".strip(" _")
         ax.set_xlabel(short(unit) if len(unit) > 1 else "Variable", **PLAIN)
     elif result.layout.names is not None:
-        names = dict(zip(x.tolist(), shortened(result.feature_names, 16), strict=True))
+        names = dict(zip(x.tolist(), shortened((result.feature_names[j] for j in variables), 16), strict=True))
         ax.xaxis.set_major_locator(_NamesThatFit(x, list(names.values())))
         ax.xaxis.set_major_formatter(lambda tick, _: names.get(tick, "").replace("$", r"\$"))
         ax.set_xlabel("")
     lines: list[Artist] = []
-    for i, column in enumerate(values.T):
+    dots: dict[str, Any] = {"marker": "o", "markersize": 3, "clip_on": False} if is_short_curve else {}
+    for i, column in enumerate(values[variables].T):
         line_style = _LINE_STYLES[i // 4 % len(_LINE_STYLES)]
-        lines += ax.plot(x, column, color=PALETTE[i % len(PALETTE)], linewidth=1.3, linestyle=line_style)
+        lines += ax.plot(x, column, color=PALETTE[i % len(PALETTE)], linewidth=1.3, linestyle=line_style, **dots)
     return lines
 
 

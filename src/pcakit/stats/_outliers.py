@@ -18,7 +18,7 @@ from pcakit._model.gaps.completion import Completion
 from pcakit._model.projection.narrow import Narrowed
 from pcakit._model.set_aside import rows_set_aside
 from pcakit._options.clashes import refuse_clashes
-from pcakit._sources import Part, Table
+from pcakit._sources import NO_COLUMNS, Part, Table
 from pcakit.stats._calibration import Calibration, calibrate_by_reference, calibrate_by_training, caveats
 from pcakit.stats._defects import Defects
 from pcakit.stats._judge import judge_of, note_on_far_rows
@@ -66,6 +66,7 @@ def outliers(
         prepared row (Jackson and Mudholkar, Technometrics 21, 1979). A clean new row exceeds each of `t2_limit` and
         `q_limit` with probability `alpha`. `p_value` allows for there being two tests, and `outlier` is
         `p_value < alpha`. `drivers` names the variables that add most to a flagged row's statistic.
+        If a file's rows are dated by a column that does not name them, that column comes last.
         `attrs["n_components"]` is the number of components used. If the model was fitted without a number, one is
         chosen, with a warning.
     """
@@ -77,6 +78,7 @@ def outliers(
 
     runs: Sequence[Rows]
     verdicts: Sequence[Verdict]
+    dates = {}
     few_rows = None if training else prepared_rows(screen.model, data)
     if few_rows is not None:  # a short cut, which makes no table
         z, row_names = few_rows
@@ -86,17 +88,40 @@ def outliers(
     else:
         table, _ = as_rows(data)
         table = screen.model.layout.adapted(table, without_totals=training)
-        runs, verdicts = zip(*screen.verdicts(table), strict=True)
+        labels = _labels_for_dates(screen.model, table)
+        runs, verdicts = zip(*screen.verdicts(table, with_labels=labels), strict=True)
+        if len(labels):
+            dates = _column_of_dates(runs)
 
     numbers = np.concatenate([run.numbers for run in runs])
     columns: dict[str, Any] = dict(zip(NUMBERS, numbers.T, strict=True))
     for name in verdicts[0]:
         dtype = object if name == "drivers" else bool
         columns[name] = np.concatenate([np.array(verdict[name], dtype) for verdict in verdicts])
+    columns |= {name: values for name, values in dates.items() if name not in columns}
     frame = pd.DataFrame(columns, index_of(runs), copy=False)
     screen.warn_of_training_rows(columns["t2"])
     frame.attrs["n_components"] = screen.model.n_components
     return frame
+
+
+def _labels_for_dates(judge: Result, table: Table) -> Positions:
+    """The labels of a file that may date its rows. A frame needs none, since the verdicts line up with it."""
+    if not table.origin.files:
+        return NO_COLUMNS
+    from pcakit.stats._find_clock import candidate_labels  # late, since it imports Polars
+
+    return candidate_labels(judge, table)
+
+
+def _column_of_dates(runs: Sequence[Rows]) -> dict[str, Any]:
+    """The label that dates a series of rows, by its name, if there is one."""
+    from pcakit.stats._find_clock import timing_of
+
+    clock, is_series = timing_of(runs[0])
+    if clock.label is None or not is_series:
+        return {}
+    return {clock.title: pd.concat([clock.column(run).to_pandas() for run in runs]).array}
 
 
 class _Statistics(NamedTuple):
@@ -296,8 +321,8 @@ class Screen:
             drivers[row] = ", ".join(self.drivers(measured[row]))
         return {"outlier": is_flagged, "drivers": drivers}
 
-    def verdicts(self, table: Table, *, with_labels: bool = False) -> Iterator[tuple[Rows, Verdict]]:
-        """For each part of a table, its rows' NUMBERS and their verdict."""
+    def verdicts(self, table: Table, *, with_labels: bool | Positions = False) -> Iterator[tuple[Rows, Verdict]]:
+        """For each part of a table, its rows' NUMBERS and their verdict. The rows have all labels, none, or some."""
         projection = Projection(self.model, table)
         set_aside = None
         if self._training and self.model.training.robust:

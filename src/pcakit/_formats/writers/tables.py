@@ -19,6 +19,7 @@ from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._formats.writers.parquet import write_parquet
 from pcakit._formats.writers.xlsx import check_fits_sheet, write_xlsx
 from pcakit._sources import MemoryTable, distinct
+from pcakit._sources.date_text import DateSpelling
 from pcakit._sources.label_text import as_text
 from pcakit._sources.table import Table
 
@@ -81,7 +82,7 @@ def _renamed_apart(columns: list[pl.Series], taken: Sequence[str]) -> list[pl.Se
 
 def _write_text(file: IO[bytes], runs: Iterable[Rows], names: Sequence[str], sep: str) -> None:
     """Writes CSV or TSV, in which no text can run as a spreadsheet's formula."""
-    for number, frame in enumerate(_frames(runs, names)):
+    for number, frame in enumerate(map(DateSpelling().of, _frames(runs, names))):
         if number == 0:
             header = sep.join(_cells_in_python(pl.Series(frame.columns), sep, gap=""))
             file.write(f"{header}\n".encode())

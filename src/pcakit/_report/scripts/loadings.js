@@ -13,15 +13,17 @@ let fixedSize = {};
 function figure(longestName) {
   const components = distinctComponents();
   const onFirst = variables.loadings[components[0]];
-  const shown = leading(everyVariable, N_BARS).sort((a, b) => onFirst[b] - onFirst[a]);
+  const { places } = variables;
+  const order = places ? (a, b) => places[a] - places[b] : (a, b) => onFirst[b] - onFirst[a];
+  const shown = leading(everyVariable, N_BARS).sort(order);
   const ticks = [...shown.keys()];
-  const data = components.map((component, order) => ({
+  const data = components.map((component, position) => ({
     type: "bar",
     orientation: "h",
     name: view.components[component],
     x: shown.map((variable) => variables.loadings[component][variable]),
     y: ticks,
-    marker: { color: view.palette[order] },
+    marker: { color: view.palette[position] },
   }));
   const layout = {
     xaxis: { automargin: true, gridcolor: "#eef1f4" },

@@ -1,0 +1,63 @@
+"""The panels that only some data have, such as rows in time. The overview and the report both show them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+
+from pcakit._report.study import Study
+from pcakit.plot._control_chart import draw_control_chart
+from pcakit.plot._series import draw_series
+
+
+class Panel(NamedTuple):
+    """A wide band under the overview's usual panels, and a section of the report."""
+
+    #: The id of its section, and the name of its file when it is saved from the page.
+    name: str
+    title: str
+    #: What the report says above it.
+    explanation: str
+    #: In inches.
+    height: float
+    draw: Callable[[Axes], object]
+    is_in_overview: bool = True
+
+
+def _series(study: Study) -> Panel | None:
+    components = study.in_series
+    if not components:
+        return None
+    return Panel(
+        name="series",
+        title="The scores over time",
+        explanation="Each panel has a scale of its own. A line breaks where rows are blank or absent.",
+        height=0.9 + 1.1 * len(components),
+        draw=lambda ax: draw_series(ax, study.basis, components, study.series),
+    )
+
+
+def _control_chart(study: Study) -> Panel | None:
+    chart = study.chart
+    if chart is None:
+        return None
+    return Panel(
+        name="control-chart",
+        title="The control chart",
+        explanation=(
+            "A large T² marks an extreme case of the usual pattern, and a large Q a break in it. Clean rows pass a "
+            "limit now and then, so an alarm takes a run of rows. It is dated by the first of them."
+        ),
+        height=4.4,
+        draw=lambda ax: draw_control_chart(ax, chart),
+        is_in_overview=False,
+    )
+
+
+#: Each gives its panel, or None where it does not apply. They are shown in this order.
+_KINDS: tuple[Callable[[Study], Panel | None], ...] = (_series, _control_chart)
+
+
+def panels_of(study: Study) -> list[Panel]:
+    panels = [kind(study) for kind in _KINDS]
+    return [panel for panel in panels if panel is not None]

@@ -1,0 +1,114 @@
+"""Dates that are written as text, and how a column spells them."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pcakit._base import Floats
+from pcakit._base.fork import check_polars_can
+
+MICROSECONDS_A_DAY = 86_400_000_000
+
+#: The shapes of a day, each with the formats that it may stand for.
+_SHAPES = {
+    r"\d{4}-\d\d?-\d\d?": ("%Y-%m-%d",),
+    r"\d{4}/\d\d?/\d\d?": ("%Y/%m/%d",),
+    r"\d{4}-\d\d": ("%Y-%m",),
+    r"(?:18|19|20)\d{6}": ("%Y%m%d",),
+    r"\d\d?/\d\d?/\d{4}": ("%m/%d/%Y", "%d/%m/%Y"),
+    r"\d\d?/\d\d?/\d\d": ("%m/%d/%y", "%d/%m/%y"),
+    r"\d\d?-\d\d?-\d{4}": ("%m-%d-%Y", "%d-%m-%Y"),
+    r"\d\d?\.\d\d?\.\d{4}": ("%d.%m.%Y",),
+    r"\d\d?-[A-Za-z]{3}-\d{4}": ("%d-%b-%Y",),
+}
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: [AP]M)?"
+_TIME_FORMATS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+_ZONE = r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)"
+#: The share of a column's values that must be dates. The others count as blank.
+_MIN_DATES = 0.9
+_N_TRIED = 5000
+
+
+class Moments(NamedTuple):
+    """Points in time as days since 1970, with NaN for a blank."""
+
+    #: In UTC, if they have a time zone.
+    instants: Floats
+    #: As the clock on the wall showed them.
+    local: Floats
+
+
+def in_days(dates: pl.Series) -> Floats:
+    """Typed dates as days since 1970."""
+    zone = getattr(dates.dtype, "time_zone", None)
+    microseconds = dates.cast(pl.Datetime("us", zone)).cast(pl.Int64)
+    return np.asarray(microseconds.to_numpy() / MICROSECONDS_A_DAY)
+
+
+def day_format(text: pl.Series) -> str | None:
+    """The format of the days in a column of text. None if they are no dates, or if day and month could be swapped."""
+    tried = text[:_N_TRIED].to_list()
+    values = [value.strip() for value in tried if value and not value.isspace()]
+    for shape, formats in _SHAPES.items():
+        pattern = re.compile(rf"{shape}(?:[ T]{_TIME}(?:{_ZONE})?)?")
+        if values and any(map(pattern.fullmatch, values[:3])):
+            check_polars_can("Dates cannot be read from text")
+            return _best_format(pl.Series(values), formats)
+    return None
+
+
+def _best_format(text: pl.Series, formats: tuple[str, ...]) -> str | None:
+    readings = {each: parsed(text, each).instants for each in formats}
+    counts = {each: np.count_nonzero(np.isfinite(days)) for each, days in readings.items()}
+    most = max(counts.values())
+    if most < _MIN_DATES * len(text):
+        return None
+    best = [each for each in formats if counts[each] == most]
+    if len(best) > 1:  # the wrong reading of a series jumps back and forth
+        best = [each for each in best if is_monotone(readings[each])]
+    return best[0] if len(best) == 1 else None
+
+
+def is_monotone(times: Floats) -> bool:
+    steps = np.diff(times[np.isfinite(times)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def parsed(text: pl.Series, days_as: str) -> Moments:
+    """The moments in a column whose days have this format. Each may have a time of day, and then a zone."""
+    text = text.str.strip_chars().str.replace(r"(\d)T(\d)", "$1 $2")
+    zoned = rf"( {_TIME}){_ZONE}$"
+    zones = text.str.extract(zoned, 2)
+    text = text.str.replace(zoned, "$1")
+    dates = pl.Series([None] * len(text), dtype=pl.Datetime("us"))
+    for time_format in _TIME_FORMATS:
+        if dates.null_count() > text.null_count():
+            dates = dates.fill_null(_read(text, days_as, time_format))
+    offsets = {zone: offset_in_minutes(zone) * 60_000_000 for zone in zones.drop_nulls().unique()}
+    if not offsets:
+        return Moments(in_days(dates), in_days(dates))
+    in_utc = dates.cast(pl.Int64) - zones.replace_strict(offsets, default=0, return_dtype=pl.Int64)
+    return Moments(in_days(in_utc), in_days(dates))
+
+
+def _read(text: pl.Series, days_as: str, time_format: str) -> pl.Series:
+    if not time_format:
+        return text.str.to_date(days_as, strict=False).cast(pl.Datetime("us"))
+    return text.str.to_datetime(days_as + time_format, time_unit="us", strict=False)
+
+
+def zone_in(text: str) -> str | None:
+    """The time zone that ends a date and time, as it is written."""
+    match = re.search(rf"[ T]{_TIME}{_ZONE}$", text.strip())
+    return match[1] if match else None
+
+
+def offset_in_minutes(zone: str) -> int:
+    """How far a zone such as "+05:30" is ahead of UTC."""
+    if zone in ("Z", "UTC"):
+        return 0
+    digits = zone[1:].replace(":", "")
+    minutes = 60 * int(digits[:2]) + int(digits[2:] or 0)
+    return -minutes if zone[0] == "-" else minutes
