@@ -10,7 +10,8 @@ from pcakit._model import result_of
 from pcakit._report.sentences import on_count, on_labels
 from pcakit._report.study import Study
 from pcakit._sources import as_table
-from tests.helpers import CONTAINERS, SOLVERS, WINE, assert_promises, counts, gappy
+from tests.helpers import CONTAINERS, SOLVERS, WINE, assert_promises, command, counts, gappy
+from tests.samples.spectra import meat
 
 
 def snv(x):
@@ -33,6 +34,20 @@ def test_snv_forgets_offset_and_gain():
     x = counts(50, 30).astype(float)
     model = pcakit.fit(x, 3, normalize="snv")
     assert_allclose(model.transform(1e9 + 8 * x), model.transform(x), atol=1e-6)
+
+
+def test_a_derivative_finds_the_constituent_that_scatter_hides(tmp_path):
+    table = meat()
+    table.to_csv(tmp_path / "meat.csv", index=False)
+
+    def correlation_with_fat(*flags):
+        result = command("fit", tmp_path / "meat.csv", "-k", 2, "--scores", tmp_path / "scores.csv", *flags)
+        assert "'fat' (beside the spectrum)" in " ".join(result.stdout.split())
+        return abs(pd.read_csv(tmp_path / "scores.csv").PC1.corr(table.fat))
+
+    assert correlation_with_fat() < 0.3
+    assert correlation_with_fat("--normalize", "snv", "--derivative", "2,15", "--report", tmp_path / "r.html") > 0.95
+    assert "second derivative" in (tmp_path / "r.html").read_text()
 
 
 def test_contributions_add_up_and_have_signs():

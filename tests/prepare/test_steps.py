@@ -25,6 +25,7 @@ X = counts(60, 12) + 1.0
 OPTIONS = [
     {"normalize": 100, "log1p": True, "top_variable": 8, "regress_out": X[:, 0], "scale": True, "clip": 3},
     {"missing": "low"},
+    {"derivative": (1, 5)},
     {"categorical": [0]},
     *({"normalize": name} for name in ("ratios", "vst", "clr", "l2", "snv")),
 ]

@@ -18,6 +18,7 @@ from pcakit._cli.app import app
 from tests.helpers import REFERENCE, ROOT, command, counts
 from tests.samples.cells import write_folder
 from tests.samples.proteins import CONDITIONS, RUNS, maxquant
+from tests.samples.spectra import meat
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "benchmarks/results.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -55,6 +56,8 @@ def files(tmp_path_factory):
     pd.DataFrame({"embedding": list(rng.normal(size=(30, 20)))}).to_parquet(folder / "vectors" / "0.parquet")
     pd.DataFrame({"embedding": list(rng.normal(size=(40, 20)))}).to_parquet(folder / "queries.parquet")
     shutil.copy(REFERENCE / "survey.csv", folder)
+    for seed, name in enumerate(["spectra", "new_spectra"]):
+        meat(seed).to_csv(folder / f"{name}.csv", index=False)
     (folder / "table1.txt").write_text(
         re.findall(r"```text\n(.*?)```", (ROOT / "docs/surveys.md").read_text(), re.DOTALL)[0]
     )

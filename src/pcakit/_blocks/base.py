@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 from pcakit._base.arithmetic import ones
 from pcakit._base.devices import Device
 from pcakit._base.record import record
+
+if TYPE_CHECKING:
+    from pcakit._blocks.dense import DenseBlock
 
 #: Cells made dense, or copied several times over, at a time.
 STRIP_CELLS = 1 << 17
@@ -292,6 +295,14 @@ class CellBlock(Block):
 
     def to_numpy(self, cells: Any) -> Array:
         return np.asarray(cells)
+
+    def from_numpy(self, array: Array) -> Any:
+        """The array where the cells are."""
+        return array
+
+    @abstractmethod
+    def made_dense(self) -> "DenseBlock":
+        """The same lines, with every cell stored."""
 
     def filled(self, fill: Floats) -> Self:
         gap = self.xp.isnan(self.values)

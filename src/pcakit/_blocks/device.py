@@ -39,6 +39,9 @@ class DeviceBlock(DenseBlock):
     def to_numpy(self, cells: Any) -> Array:
         return self.device.get(cells)
 
+    def from_numpy(self, array: Array) -> Any:
+        return self.device.put(array)
+
     def expand(self, vector: Array, axis: Axis) -> Any:
         return self.device.put(super().expand(vector, axis))
 

@@ -11,6 +11,7 @@ from pcakit import _kernels
 from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions
 from pcakit._base.record import record
 from pcakit._blocks.base import STRIP_CELLS, Beyond, BlockSize, CellBlock, Spread
+from pcakit._blocks.dense import DenseBlock
 
 
 class _Entries(NamedTuple):
@@ -173,6 +174,17 @@ class SparseBlock(CellBlock):
         if self.offsets is not None:
             dense -= self.offsets[first:last, None] if self.axis == ROWS else self.offsets
         return dense
+
+    def made_dense(self) -> DenseBlock:
+        return DenseBlock(
+            self.toarray(),
+            axis=self.axis,
+            start=self.start,
+            weights=self.weights,
+            stride=self.stride,
+            n_empty_rows=self.n_empty_rows,
+            column_totals=self.column_totals,
+        )
 
     def squared_lengths(self, factor: Floats, offset: Floats) -> Floats:
         scaled = self.values * factor[self.places]

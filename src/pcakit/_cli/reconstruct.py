@@ -32,6 +32,8 @@ def reconstruct(reading: dict[str, Any], model: str, scores: str, out: str, whit
     lines = [display.heading_with_variables(table, result, counts.n_rows), display.compression(result, counts.n_scored)]
     display.show(lines, stdout_is_taken=out == "-")
     display.tell(table.notes)
+    if result.steps.takes_derivative:
+        display.tell([f"The rows are rebuilt as prepared, which cannot be undone: {result.steps.recoding.describe()}."])
 
 
 def _wants_images(result: Result, out: str) -> bool:

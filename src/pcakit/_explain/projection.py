@@ -64,12 +64,12 @@ def _checked_point(case: Case, point: Any) -> Floats:
             f"and is {coordinates(x)}."
         )
     if recoding.reads_whole_rows and result.layout.keep is not None:
-        raise InputError("This model needs a row's total over columns that it did not keep. Leave out the point.")
+        raise InputError("This model prepares a row with columns that it did not keep. Leave out the point.")
     if result.steps.bounds:
         raise InputError(
             "The worked example has no step for clipping. Leave out the point, or refit without ", option("clip"), "."
         )
-    if recoding and x.min() < 0:
+    if recoding.is_for_counts and x.min() < 0:
         raise InputError("This model is of counts, so the point cannot have negative entries.")
     return np.asarray(recoding.recoded(x[None])[0])
 

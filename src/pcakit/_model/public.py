@@ -201,7 +201,8 @@ class Model:
         """Rows rebuilt from their scores, in the data's units. Set `whiten` if the scores were whitened.
 
         Scaling, centring and the logarithm are undone. `normalize` and `regress_out` cannot be: rows keep
-        the common total, and are as they would be at the covariates' means.
+        the common total, and are as they would be at the covariates' means. Nor can `derivative`: the rows
+        are derivatives, of the logarithms if those were taken.
         An array gives an array, and a frame with columns PC1, PC2, … a pandas frame of the variables.
         """
         return rebuilding.inverse_transform(self._result, scores, whiten=whiten)
@@ -209,7 +210,8 @@ class Model:
     def reconstruction_error(self, data: Any) -> Any:
         """‖x − x̂‖ for each row, where x̂ is `inverse_transform(transform(x))`.
 
-        x is filled in, and is normalised and rid of covariates if the model is. A 1-D row gives one number.
+        x is filled in, and is normalised, differentiated and rid of covariates if the model is. A 1-D row gives one
+        number.
         """
         return rebuilding.reconstruction_error(self._result, data)
 
@@ -228,7 +230,8 @@ class Model:
         """W of shape (n_variables, n_components) and b, such that the scores of x are x @ W + b.
 
         x holds the variables in the order of `feature_names`, with no NaN. With `prepared`, you have applied any
-        `normalize` and logarithm to x yourself. This is the plain projection, as with `unbiased=False`.
+        `normalize`, logarithm and `derivative` to x yourself. Otherwise a derivative is part of W. This is the plain
+        projection, as with `unbiased=False`.
         """
         return self._result.as_affine(whiten, prepared)
 

@@ -78,7 +78,7 @@ class PreparedMatrix:
 
     def shift(self, single: bool) -> Floats:
         """The part of the mean that comes off the cells themselves. The rest joins the term."""
-        return self.reader.source.block_kind.explicit_shift(self.mean, self.deviation, single)
+        return self.reader.block_kind.explicit_shift(self.mean, self.deviation, single)
 
     def piece(self, block: Block, shift: Floats, single: bool) -> Piece:
         """The piece of A that a cleaned block holds. `shift` comes off its cells, and all else makes one term."""
@@ -127,7 +127,7 @@ class PreparedMatrix:
     ) -> State:
         """Makes one pass over the pieces of A, as `Reader.fold` does over blocks."""
         shift = self.shift(single)
-        if self.reader.source.block_kind.skips_zeros and shift.any():  # shifting copies a sparse block
+        if self.reader.block_kind.skips_zeros and shift.any():  # shifting copies a sparse block
             size = BlockSize(min(size.max_cells, tuning.COPIED_CELLS))
 
         def step_on_piece(state: State, block: Block) -> None:
@@ -207,7 +207,7 @@ class PreparedMatrix:
             return _UnscaledGram(GramSum(length, single, rounded), np.zeros(length))
 
         is_copied = self.reader.cost > 0
-        state_bytes, size = self.reader.source.block_kind.gram_needs(length, is_copied)
+        state_bytes, size = self.reader.block_kind.gram_needs(length, is_copied)
         unscaled = self.fold(other(side), single, start, _UnscaledGram.add, _UnscaledGram.merge, state_bytes, size)
         gram = unscaled.total.finish(self.resources.workers)
         if gram is None:

@@ -11,8 +11,9 @@ import numpy as np
 
 from pcakit._base import COLUMNS, ROWS, Axis, Floats, Workers, other, tuning
 from pcakit._base.devices import HOST, Device
-from pcakit._blocks import Block, BlockSize, CellBlock
+from pcakit._blocks import Block, BlockSize, CellBlock, DenseBlock
 from pcakit._blocks.device import placed
+from pcakit._operator.margins import LoadWithMargins, WithMargins
 from pcakit._operator.refusals import Refusals
 from pcakit._sources.base import Loader, Source
 from pcakit._sources.row_values import ByRow, empty_rows, room_for, runs_of
@@ -33,6 +34,8 @@ _MIN_ROWS = 64
 _SPARE_BYTES = 30e6
 #: The bytes that a cell of a block may take on a card, with its float64 temporaries.
 _DEVICE_CELL_BYTES = 64
+#: The bytes of the budget for each cell of a block that is fetched from a cluster, and then filtered.
+_FETCHED_CELL_BYTES = 160
 
 
 class CellStep(Protocol):
@@ -46,6 +49,8 @@ class CellStep(Protocol):
     def row_shape(self) -> tuple[int, ...]: ...
     @property
     def needs_whole_rows(self) -> bool: ...
+    @property
+    def margin(self) -> int: ...
     def check(self, raw: CellBlock, reader: "Reader") -> None: ...
     def row_sums(self, raw: CellBlock) -> Floats: ...
     def apply(self, block: Any, sums: Any) -> Any: ...
@@ -83,6 +88,8 @@ class Reader(Refusals):
     _cache_room = 0.0
     #: Longer blocks of rows are cut up.
     _max_rows = sys.maxsize
+    #: How many columns to either side of a cell the steps read.
+    _margin = 0
 
     def __init__(
         self,
@@ -118,6 +125,10 @@ class Reader(Refusals):
         reader._cache_room = 0
         if cached_share and self.device.is_host and not self.source.is_remote:
             reader._cache_room = min(self.resources.memory / 4, cached_share * self.source.nbytes + _SPARE_BYTES)
+        reader._margin = max([step.margin for step in steps], default=0)
+        if reader._margin and self.source.is_remote:  # a cluster's workers cannot give a block of columns its margins
+            reader.source = copy.copy(self.source)
+            reader.source.axes = (ROWS,)
         return reader
 
     def for_term(self, rank: int) -> "Reader":
@@ -141,7 +152,7 @@ class Reader(Refusals):
     def held(self, single: bool) -> "Reader":
         """A reader of a copy of the cleaned cells, if they are sparse rows. A large copy goes to disk."""
         source = self.working
-        has_sparse_rows = source.block_kind.skips_zeros and ROWS in source.axes
+        has_sparse_rows = self.block_kind.skips_zeros and ROWS in source.axes
         if not has_sparse_rows or not self._steps_left or source.is_remote:
             return self
         from pcakit._sources.sparse import SparseRows
@@ -179,11 +190,19 @@ class Reader(Refusals):
         return self.steps[self._n_held :]
 
     @property
+    def block_kind(self) -> type[Block]:
+        """The kind of storage that the cleaned blocks have."""
+        return DenseBlock if self._margin else self.source.block_kind
+
+    @property
     def cost(self) -> float:
         """The seconds that it takes to load and clean a stored cell."""
         if self.stays_packed:
             return 0.0
-        return self.working.load_cost + _STEP_SECONDS * len(self._steps_left)
+        cleaning = _STEP_SECONDS * len(self._steps_left)
+        if self._margin and self.source.density:  # the zeros are filtered too
+            cleaning /= self.source.density
+        return self.working.load_cost + cleaning
 
     @property
     def stays_packed(self) -> bool:
@@ -226,20 +245,31 @@ class Reader(Refusals):
             state = start()
             step(state, self.source.stored().load(axis, slice(0, self.source.size(axis))))
             return state
-        is_remote = self.working.is_remote
+        source = self.working
+        cells = self._block_cells(axis, size)
+        if self._margin and axis == COLUMNS:
+            if source.is_remote:  # each block is a request to the cluster
+                cells = max(cells, int(resources.memory / _FETCHED_CELL_BYTES / resources.workers.threads))
+            source = WithMargins(source.stored(), self._margin)
+        is_remote = source.is_remote
+        max_rows = self._max_rows
+        if self._margin and source.block_kind.skips_zeros:  # its blocks are about to be made dense
+            max_rows = min(max_rows, max(1, cells // source.n_columns))
 
         def clean_and_step(state: State, load: Loader) -> None:
             raw = load()
-            for short in self._shortened(raw):
-                for block in self._cleaned(placed(short, self.device)):
+            columns = load.columns if isinstance(load, LoadWithMargins) else None
+            for short in _shortened(raw, max_rows):
+                for block in self._cleaned(placed(short, self.device), columns):
                     if block.shape[0]:
                         step(state, block)
             if resources.on_block is not None and not is_remote:
-                resources.on_block(resources.n_passes, raw.shape[0] / self.working.size(axis))
+                n_lines = raw.shape[0] if columns is None else columns.stop - columns.start
+                resources.on_block(resources.n_passes, n_lines / self.working.size(axis))
 
         affordable_states = resources.memory / 2 // max(1, state_bytes)
         lanes = int(max(1, min(resources.workers.threads, affordable_states)))
-        state = self._pass(axis, self._block_cells(axis, size), lanes, start, clean_and_step, merge)
+        state = self._pass(source, axis, cells, lanes, start, clean_and_step, merge)
         if resources.on_block is not None and is_remote:
             resources.on_block(resources.n_passes, 1)
         return state
@@ -272,13 +302,15 @@ class Reader(Refusals):
         self.fold(ROWS, lambda: None, add, lambda *_: None, size=size)
         return results
 
-    def _pass(self, axis: Axis, cells: int, lanes: int, start: Callable[[], State], step: Any, merge: Any) -> State:
+    def _pass(
+        self, source: Source, axis: Axis, cells: int, lanes: int, start: Callable[[], State], step: Any, merge: Any
+    ) -> State:
         """Makes one pass over the loaders of raw blocks of so many cells, on at most `lanes` threads."""
         self.resources.n_passes += 1
         if not (self.device.is_host and self.working.device.is_host):
             lanes = 1  # a device's current card and stream belong to the calling thread
         with self.device.current():
-            return self.working.fold(axis, cells, self.resources.workers, lanes, start, step, merge)
+            return source.fold(axis, cells, self.resources.workers, lanes, start, step, merge)
 
     def _cleaned_in_order(self) -> Iterator[Any]:
         """Makes one pass that yields the cleaned blocks of rows in order. The threads clean several at a time."""
@@ -316,7 +348,7 @@ class Reader(Refusals):
 
         axis = ROWS if any(step.needs_whole_rows for step in steps) else self.source.axes[0]
         by_step = self._pass(
-            axis, self._block_cells(axis, _ANY_SIZE), self.resources.workers.threads, start, add, merge
+            self.working, axis, self._block_cells(axis, _ANY_SIZE), self.resources.workers.threads, start, add, merge
         )
         self._row_sums.update(zip(map(type, steps), by_step, strict=True))
 
@@ -371,22 +403,17 @@ class Reader(Refusals):
             cells = min(cells, max(lines * self._line_cells(axis), 512 * self.working.size(other(axis))))
         return cells
 
-    def _shortened(self, raw: Block) -> Iterator[Block]:
-        """The block, cut into runs of rows if it is too long."""
-        if raw.axis != ROWS or raw.shape[0] <= self._max_rows:
-            yield raw
-            return
-        for rows in runs_of(raw.shape[0], self._max_rows):
-            yield replace(raw.take_rows(np.arange(rows.start, rows.stop)), start=raw.start + rows.start)
-
     # Cleaning blocks
 
     def clean(self, raw: CellBlock) -> CellBlock:
         """A block of the original source, and not of a held copy, through all the steps."""
         return self._clean(raw, self.steps)
 
-    def _cleaned(self, raw: Block) -> Iterator[Block]:
-        """A block of the working source through the steps that are left, in as many blocks as unpacking makes."""
+    def _cleaned(self, raw: Block, columns: slice | None) -> Iterator[Block]:
+        """A block of the working source through the steps that are left, in as many blocks as unpacking makes.
+
+        If the block has margins, `columns` are those between them.
+        """
         steps = self._steps_left
         if not steps or self.stays_packed:
             for step in steps:
@@ -394,17 +421,18 @@ class Reader(Refusals):
             yield raw
             return
         for block in raw.cellwise():
-            key = block.axis, block.start, block.shape[0]
+            lines = columns or block.lines
+            key = block.axis, lines.start, lines.stop
             if key in self._cache:
                 yield self._cache[key]
                 continue
-            cleaned = self._clean(block, steps)
+            cleaned = self._clean(block, steps, columns)
             if self._cache_room > 0 and cleaned.nbytes <= self._cache_room:
                 self._cache_room -= cleaned.nbytes
                 self._cache[key] = cleaned
             yield cleaned
 
-    def _clean(self, raw: Any, steps: tuple[CellStep, ...]) -> CellBlock:
+    def _clean(self, raw: Any, steps: tuple[CellStep, ...], columns: slice | None = None) -> CellBlock:
         """Applies the steps in turn. Each checks and sums the raw cells, and not what the step before it left."""
         block: CellBlock = raw
         for step in steps:
@@ -413,4 +441,15 @@ class Reader(Refusals):
             if step.by_row:
                 sums = step.row_sums(raw) if raw.axis == ROWS else self._row_sums[type(step)]
             block = step.apply(block, sums)
+            if columns is not None and step.margin:
+                block = block.made_dense().cut_to(columns)
         return block
+
+
+def _shortened(raw: Block, max_rows: int) -> Iterator[Block]:
+    """The block, cut into runs of rows if it is too long."""
+    if raw.axis != ROWS or raw.shape[0] <= max_rows:
+        yield raw
+        return
+    for rows in runs_of(raw.shape[0], max_rows):
+        yield replace(raw.take_rows(np.arange(rows.start, rows.stop)), start=raw.start + rows.start)

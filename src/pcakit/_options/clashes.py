@@ -151,6 +151,7 @@ _OFF_THE_HOST = Use("device", test=lambda device: not getattr(device, "is_host",
 _NOT_WITH_CATEGORIES = (
     Use("preset"),
     Use("normalize"),
+    Use("derivative"),
     Use("top_variable"),
     Use("clip"),
     Use("center", False),
@@ -172,6 +173,9 @@ CLASHES = (
     Clash(_PAIRWISE, Use("solver", "gram", "krylov", "svd"), reason="it forms the covariance matrix itself"),
     Clash(Use("normalize", "clr", "vst"), Use("log1p"), reason="it takes the logarithm itself"),
     Clash(Use("normalize", "snv"), Use("log1p"), reason="it leaves negative values"),
+    Clash(Use("derivative"), Use("missing", "low"), reason="a slope that is not known need not be low"),
+    Clash(Use("derivative"), Use("rank_by", "dispersion", "vst"), reason="that ranks counts, and not their slopes"),
+    Clash(Use("derivative"), Use("scale", "binomial"), reason="that is for counts of alleles"),
     *(Clash(_CATEGORICAL, use, reason=_PREPARED_APART) for use in _NOT_WITH_CATEGORIES),
     Clash(Use("robust"), _CATEGORICAL, reason=_SMALL_GROUPS_LOST),
     Clash(Use("robust"), Use("regress_out"), reason=_SMALL_GROUPS_LOST),
@@ -180,6 +184,7 @@ CLASHES = (
     Clash(Use("pivot"), Use("id_column"), reason="it names the rows itself"),
     # The data.
     Clash(Use("missing", "low"), GENOTYPES, reason="a missing call is no low count", remedy="Leave it out."),
+    Clash(Use("derivative"), GENOTYPES, reason="neighbouring variants lie on no curve", remedy="Leave it out."),
     Clash(
         Use("robust"),
         GENOTYPES,

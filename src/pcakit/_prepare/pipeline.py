@@ -10,7 +10,7 @@ from pcakit._base import ROWS, Array, Floats, InputError, Positions, flag
 from pcakit._blocks import CellBlock, DenseBlock
 from pcakit._operator import LowRank, PreparedMatrix, Reader
 from pcakit._prepare.facts import Facts
-from pcakit._prepare.roles import OnCells, OnRows, Previews, ReadsLabels, Recodes, Selects, SubtractsTerm
+from pcakit._prepare.roles import Filters, OnCells, OnRows, Previews, ReadsLabels, Recodes, Selects, SubtractsTerm
 from pcakit._prepare.step import Step
 from pcakit._sources import Source, Table
 
@@ -150,12 +150,26 @@ class Pipeline(tuple[Step, ...], Facts):
     def undo(self, rows: Floats, read: Floats | None = None) -> Floats:
         """Prepared rows in the data's units, as far as the steps can be undone. It may overwrite `rows`."""
         for step in reversed(self):
-            rows = step.undo(rows, read)
+            if not isinstance(step, Filters):
+                rows = step.undo(rows, read)
+            elif read is None:
+                break
+            else:
+                rows = self._unfiltered(step, rows, read)
         return rows
+
+    def _unfiltered(self, step: Filters, filtered: Floats, read: Floats) -> Floats:
+        """The variables as they came to this step, with the gaps that suit `filtered`."""
+        earlier = type(self)(self[: self.index(step)])
+        of_all_columns = np.full(read.shape, np.nan)
+        of_all_columns[:, self.keep_or_all] = filtered
+        return step.completed(earlier.recoded(read), of_all_columns)[:, self.keep_or_all]
 
     def undo_change(self, rows: Floats, change: Floats) -> Floats:
         """The difference undo(rows) − undo(rows − change), without the cancellation."""
         for step in reversed(self):
+            if isinstance(step, Filters):
+                break
             change = step.undo_change(rows, change)
             rows = step.undo(rows, None)
         return change
@@ -163,14 +177,27 @@ class Pipeline(tuple[Step, ...], Facts):
     def affine(self, directions: Floats, prepared: bool = False) -> tuple[Floats, Floats]:
         """W and b such that x W + b is the prepared x times `directions`ᵀ. If `prepared`, x is already recoded."""
         only_recodes = all(step.is_affine or isinstance(step, Recodes) for step in self)
-        if self.not_affine and not (flag("prepared", prepared) and only_recodes):
-            message = f"With {self.not_affine} the scores are not of the form x W + b. Use transform."
+        is_recoded = bool(self.not_affine) and flag("prepared", prepared) and only_recodes
+        obstacles = [] if is_recoded else self._not_linear()
+        if obstacles:
+            message = f"With {' or '.join(obstacles)} the scores are not of the form x W + b. Use transform."
             if only_recodes:
                 message += f" Or prepare the rows yourself ({self.recoding.describe()}), and use "
                 message += "as_affine(prepared=True)."
             raise InputError(message)
         matrix = np.ascontiguousarray((directions / self.divisors).T)
-        return matrix, -self.mean @ matrix
+        offset = -self.mean @ matrix
+        if not is_recoded:
+            for step in reversed(self.in_role(Filters)):
+                matrix = step.before(matrix)
+        return matrix, offset
+
+    def _not_linear(self) -> list[str]:
+        """The options that keep the scores from being x W + b, where x holds just the variables."""
+        options = [step.options[0] for step in self if not (step.is_affine or isinstance(step, Filters))]
+        if self.in_role(Filters) and self.keep is not None:  # a filter needs the columns that were not selected
+            options += [step.options[0] for step in self.in_role(Selects)]
+        return options
 
     # What holds of all the steps
 

@@ -30,6 +30,11 @@ class OnCells(Step):
         return True
 
     @property
+    def margin(self) -> int:
+        """How many columns to either side of a cell `apply` may read. A step that reads any leaves blocks dense."""
+        return 0
+
+    @property
     def by_cell(self) -> bool:
         """Whether `apply` needs the cells themselves. Otherwise it works on packed blocks too."""
         return True
@@ -76,6 +81,26 @@ class Recodes(OnCells):
     def without_logarithm(self) -> "Recodes | None":
         """The part of the step that only rescales rows, if it has one."""
         return None
+
+
+class Filters(Recodes):
+    """Multiplies each row by a band matrix F, so that a cell depends on those within its `margin`.
+
+    It need not keep zeros: sparse data are made dense a block at a time. It cannot be undone, and so neither can the
+    steps before it.
+    """
+
+    phase = Phase.FILTER
+    is_reversible = False
+    by_column = True
+
+    def before(self, matrix: Floats) -> Floats:
+        """F times a matrix with a line for each column."""
+        raise NotImplementedError
+
+    def completed(self, rows: Floats, filtered: Floats) -> Floats:
+        """The rows with their gaps filled so that, times F, they come close to `filtered` wherever that is known."""
+        raise NotImplementedError
 
 
 class OnRows(Step):

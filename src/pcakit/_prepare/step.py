@@ -21,6 +21,7 @@ class Phase(IntEnum):
     CODE = auto()
     NORMALISE = auto()
     TRANSFORM = auto()
+    FILTER = auto()
     FILL_LOW = auto()
     SELECT = auto()
     FILL = auto()

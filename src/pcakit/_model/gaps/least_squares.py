@@ -4,12 +4,15 @@ With V the components and z the prepared row, they solve (I − M) a = V z over 
 over the missing ones.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from pcakit._base import Floats, InputError, Positions, option
+from pcakit._base import ROWS, Floats, InputError, Positions, option
+from pcakit._blocks import Block
 from pcakit._model.result import Result
+from pcakit._operator import Reader
 from pcakit._prepare import Pipeline
-from pcakit._sources import SliceableSource
 
 #: The share of its squared length that a direction among the components must have in observed cells.
 LEAST_OBSERVED = 0.02
@@ -56,13 +59,14 @@ def complete(z: Floats, components: Floats) -> None:
 
 
 def on_observed_cells(
-    result: Result, steps: Pipeline, source: SliceableSource, absent: Positions, filled: Floats, squares: Floats
+    result: Result, steps: Pipeline, reader: Reader, absent: Positions, filled: Floats, squares: Floats
 ) -> tuple[Floats, Floats]:
     """The scores, and each row's squared distance from the components as it would be with no gaps.
 
     `filled` and `squares` are the scores and the squared lengths of the rows with their gaps filled.
     """
     k = result.n_components
+    source = reader.source.stored()
     row_factors, column_factors = _factors_of_filled_cells(steps, source.n_rows)
     variance = result.training.variance
     root_shares = np.sqrt(variance / (variance.sum() or 1))
@@ -84,8 +88,24 @@ def on_observed_cells(
         observed_shares = 1 - grams[:, -1, -1]
         distances[rows] = residual_squares / np.maximum(observed_shares, LEAST_OBSERVED)
 
-    source.each_gap_gram(_for_all_columns(vectors, steps.keep, source.n_columns), solve)
+    by_column = _for_all_columns(vectors, steps.keep, source.n_columns)
+    if steps.takes_derivative:
+        _each_cleaned_gap_gram(reader.through(steps.recoding.on_cells()), by_column, solve)
+    else:
+        source.each_gap_gram(by_column, solve)
     return scores, distances
+
+
+def _each_cleaned_gap_gram(reader: Reader, vectors: Floats, use: Callable[[slice, Floats], None]) -> None:
+    """As a source's `each_gap_gram`, for steps that leave other gaps than the stored ones."""
+
+    def use_block(block: Block) -> None:
+        for lines, strip in block.strips():
+            first = block.start + lines.start
+            grams = [vectors[is_gap].T @ vectors[is_gap] for is_gap in np.isnan(strip)]
+            use(slice(first, first + len(strip)), np.array(grams))
+
+    reader.gather(ROWS, use_block)
 
 
 def _factors_of_filled_cells(steps: Pipeline, n_rows: int) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcakit._base import Array, Floats, InputError, counted, listed, option_value, warn
+from pcakit._base import Array, Floats, InputError, counted, listed, option, option_value, warn
 from pcakit._model.gaps.absence import Absence, absence_of
 from pcakit._model.gaps.least_squares import LEAST_OBSERVED
 from pcakit._model.result import Result
@@ -29,6 +29,13 @@ def on_present_columns(result: Result, table: Table, directions: Floats) -> tupl
     has_column = result.layout.present_in(table)
     if has_column.all():
         return result, directions
+    if result.steps.takes_derivative:
+        raise InputError(
+            option("derivative"),
+            " needs each column's neighbours, so ",
+            option_value(partial=True),
+            " cannot. Add the absent columns, left blank, or refit on the shared columns.",
+        )
     if result.steps.needs_all_columns:
         raise InputError(
             option_value(normalize=result.steps.needs_all_columns),

@@ -44,6 +44,8 @@ class GapCount:
         """Checks every cell of a part, and adds its gaps to the count."""
         by_row = _gaps_by_row(reader, refuses_gaps=steps.missing == "error")
         n_gaps = int(by_row.sum())
+        if n_gaps and steps.takes_derivative:  # which spreads them, and so may leave a row no value
+            by_row = _gaps_by_row(reader.through(steps.recoding.on_cells()), refuses_gaps=False)
         blank_rows = np.flatnonzero(by_row == reader.source.n_columns)
         self.n_gaps += n_gaps
         self._n_rows_with_gaps += int(np.count_nonzero(by_row))

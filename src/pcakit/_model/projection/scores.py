@@ -160,7 +160,7 @@ class Scoring:
 
         if (rule.uses_observed_cells and self._count.n_gaps) or rule.has_absent:
             scores, distances = on_observed_cells(
-                result, gaps.filling_steps, part.source, absent=self._input.absent, filled=filled, squares=squares
+                result, gaps.filling_steps, reader, absent=self._input.absent, filled=filled, squares=squares
             )
             if expected is not None:
                 scores = expected
