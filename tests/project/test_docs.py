@@ -56,6 +56,13 @@ def files(tmp_path_factory):
     pd.DataFrame({"embedding": list(rng.normal(size=(30, 20)))}).to_parquet(folder / "vectors" / "0.parquet")
     pd.DataFrame({"embedding": list(rng.normal(size=(40, 20)))}).to_parquet(folder / "queries.parquet")
     shutil.copy(REFERENCE / "survey.csv", folder)
+    for name, day in (("normal", "2024-02-01"), ("today", "2024-03-01")):
+        times = pd.date_range(day, periods=300, freq="3min", name="time")
+        readings = rng.normal(size=(300, 1)) + rng.normal(size=(300, 5))
+        pd.DataFrame(readings, times, ["flow", "level", "pressure", "speed", "valve"]).to_csv(folder / f"{name}.csv")
+    days = pd.bdate_range("2020-01-01", periods=300, name="Date")
+    yields = (rng.normal(size=(300, 1)) + rng.normal(size=(300, 5)) / 4).cumsum(axis=0)
+    pd.DataFrame(yields, days, ["3 Mo", "1 Yr", "2 Yr", "5 Yr", "10 Yr"]).to_csv(folder / "yields.csv")
     for seed, name in enumerate(["spectra", "new_spectra"]):
         meat(seed).to_csv(folder / f"{name}.csv", index=False)
     (folder / "table1.txt").write_text(

@@ -32,7 +32,7 @@ def _series(study: Study) -> Panel | None:
         name="series",
         title="The scores over time",
         explanation="Each panel has a scale of its own. A line breaks where rows are blank or absent.",
-        height=0.9 + 1.1 * len(components),
+        height=1 + 1.2 * len(components),
         draw=lambda ax: draw_series(ax, study.basis, components, study.series),
     )
 

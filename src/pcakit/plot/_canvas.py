@@ -75,8 +75,10 @@ def width_in_inches(ax: Axes) -> float:
     """The width of the axes' place in the figure, before any legend or colour bar took from it."""
     spec = ax.get_subplotspec()
     if spec:
-        n_grid_columns = spec.get_geometry()[1]
-        share = _WITHIN_MARGINS * len(spec.colspan) / n_grid_columns
+        share = _WITHIN_MARGINS * len(spec.colspan) / spec.get_geometry()[1]
+        outer = spec.get_topmost_subplotspec()
+        if outer is not spec:  # a grid within a cell of another
+            share *= len(outer.colspan) / outer.get_geometry()[1]
     else:
         share = ax.get_position(original=True).width
     return float(share * ax.figure.bbox.width / ax.figure.dpi)

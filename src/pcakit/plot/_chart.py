@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import Floats
+from pcakit._base import Floats, counted
 from pcakit._sources import Table
 from pcakit.plot._cloud import P_VALUE, Q_LIMIT, T2, T2_LIMIT, Q
 from pcakit.plot._collect import time_labels
@@ -33,8 +33,8 @@ class Chart(NamedTuple):
     @property
     def rule_in_words(self) -> str:
         t2_run, q_run = self.rule.runs
-        in_a_row = f"{t2_run:,} rows running over the limit of T², or {q_run:,} over that of Q"
-        return f"An alarm is {in_a_row}, or one row with p < {self.rule.p_value:.1g}."
+        runs = f"a run of {counted(t2_run, 'row')} over the limit of T², or of {q_run:,} over that of Q"
+        return f"An alarm is {runs}, or one row with p < {self.rule.p_value:.1g}."
 
     @property
     def alarm_in_words(self) -> str:

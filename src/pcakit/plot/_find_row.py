@@ -33,6 +33,8 @@ class Found(NamedTuple):
 
 def find_row(projection: Projection, labels: Positions, row: Row) -> Found:
     """Finds a row by its name, or else by its date in the index or one of these labels, or else by its number."""
+    if isinstance(row, np.datetime64) and np.datetime_data(row.dtype)[0] == "h":
+        row = row.astype("datetime64[m]")  # since an hour alone reads as no time of day
     is_date = isinstance(row, date | np.datetime64 | pd.Period) or is_model_date(row)
     number = -1 if is_date else _row_number(row)
     search = _Search(str(row) if is_date or isinstance(row, str) else None, number)

@@ -28,17 +28,16 @@ _SYSTEMS = (
     _units({"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}),
 )
 #: Words that make the number beside them a place on an axis. A single letter does so only after the number.
-_AXIS_WORDS = {unit for system in _SYSTEMS for unit in system} | set(
-    "ft hpa mb mbar dbar kpa ppm ev kev deg °c ° lag lags lead depth height altitude age wavelength wavenumber wl "
-    "freq frequency tenor maturity horizon minute quarter time".split()
-)
+_AXIS_WORDS = {unit for system in _SYSTEMS for unit in system} | {
+    *("ft", "hpa", "mb", "mbar", "dbar", "kpa", "ppm", "ev", "kev", "deg", "°c", "°"),
+    *("lag", "lags", "depth", "height", "altitude", "age", "wavelength", "wavenumber", "wl", "freq", "frequency"),
+    *("tenor", "maturity", "horizon", "minute", "quarter", "time"),
+}
 #: Words that number the entries of a list.
 _LIST_WORDS = {"item", "items", "q", "question", "gene", "probe", "snp"}
 _OVERNIGHT = {"on", "o/n", "overnight"}
-_CYCLES = (
-    "january february march april may june july august september october november december".split(),
-    "monday tuesday wednesday thursday friday saturday sunday".split(),
-)
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 #: Text, a number or a range that begins with one, and more text.
 _NUMBERED = re.compile(r"(\D*?)(\d+(?:[.,]\d+)?)(?:\s*(?:-|–|_|to)\s*\d+(?:\.\d+)?)?(\D*|\s*cm\^?-1)")
 
@@ -81,7 +80,7 @@ def order_of(names: Sequence[str]) -> Order | None:
 
 def _follow_a_cycle(names: list[str]) -> bool:
     """Whether the names differ only in a month or a day of the week, and go round in order from any start."""
-    for cycle in _CYCLES:
+    for cycle in (_MONTHS.split(), _WEEKDAYS.split()):
         steps = {spelling: step for step, word in enumerate(cycle) for spelling in (word, word[:3], word[:4])}
         found = [[steps[word] for word in _words(name) if word in steps] for name in names]
         stems = {tuple(word for word in _words(name) if word not in steps) for name in names}

@@ -18,8 +18,16 @@ _GAP_STEPS = 4.5
 _MIN_GAP_SHARE = 0.004
 #: A model's calendar is ticked in years if it spans so many.
 _MIN_YEARS = 3
+#: Matplotlib knows no date before the year 1, which began so many days after 1970.
+_FIRST_DAY = -719_162
 #: The space between two panels that have no place in a grid, as a share of a panel's height.
 _BETWEEN = 0.08
+#: For ticks of years, months, days, hours, minutes and seconds: a tick, one that begins the next unit, and the corner.
+_DATE_FORMATS = {
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "", "%Y", "%Y-%m-%d", "%Y-%m-%d", "%Y-%m-%d %H:%M"],
+}
 
 
 def stacked_panels(ax: Axes | None, count: int, inches_each: float) -> list[Axes]:
@@ -86,7 +94,7 @@ def label_time(ax: Axes, trace: Trace) -> None:
     title = short(clock.title, 40)
     max_ticks = int(np.clip(1.5 * width_in_inches(ax), 4, 12))
     if isinstance(clock, Dates):
-        _tick_dates(ax, clock, max_ticks)
+        _tick_dates(ax, clock, trace.times[-1] - trace.times[0], max_ticks)
         if clock.zone:
             zone = f"UTC{clock.zone}" if clock.zone[0] in "+-" else str(clock.time_zone)
             title = f"{title or 'Time'} ({zone})"
@@ -100,16 +108,20 @@ def label_time(ax: Axes, trace: Trace) -> None:
     if trace.times[-1] > trace.times[0]:
         first, last = on_axis(trace, trace.times[[0, -1]])
         margin = 0.01 * (last - first)  # so that a peak in the first row does not hide behind the axis
-        earliest = on_axis(trace, -719_162) if isinstance(clock, Dates) else -np.inf  # Matplotlib's dates begin in 1 AD
+        earliest = on_axis(trace, _FIRST_DAY) if isinstance(clock, Dates) else -np.inf
         ax.set_xlim(max(first - margin, earliest), last + margin)
 
 
-def _tick_dates(ax: Axes, clock: Dates, max_ticks: int) -> None:
+def _tick_dates(ax: Axes, clock: Dates, n_days: float, max_ticks: int) -> None:
     any_dates: Any = dates  # which has no type hints
-    ax.xaxis_date(clock.time_zone)
-    locator = any_dates.AutoDateLocator(clock.time_zone, minticks=max(2, max_ticks // 3), maxticks=max_ticks + 2)
+    zone = clock.time_zone
+    ax.xaxis_date(zone)
+    min_ticks = 2 if max_ticks < 6 else 3
+    # Round days of the month would put the 31st next to the 1st.
+    ticks_days = min_ticks <= n_days < 31 * min_ticks
+    locator = any_dates.AutoDateLocator(zone, min_ticks, max(max_ticks, 3 * min_ticks), not ticks_days)
     ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(any_dates.ConciseDateFormatter(locator, clock.time_zone))
+    ax.xaxis.set_major_formatter(any_dates.ConciseDateFormatter(locator, zone, **_DATE_FORMATS))
 
 
 def _tick_model_dates(ax: Axes, trace: Trace, max_ticks: int) -> None:
@@ -124,7 +136,7 @@ def _tick_model_dates(ax: Axes, trace: Trace, max_ticks: int) -> None:
 
 def caption_rows_not_drawn(ax: Axes, trace: Trace) -> None:
     if trace.is_thinned:
-        caption(ax, f"The lines join the highest and lowest of {trace.n_rows:,} rows in each short stretch.")
+        caption(ax, f"Of {trace.n_rows:,} rows, the lines show the highest and lowest in each short stretch.")
     if trace.n_blank:
         caption(ax, f"Blank: {counted(trace.n_blank, 'row')} without scores.")
     if trace.n_undated:

@@ -10,7 +10,7 @@ import polars as pl
 from pcakit._base import Floats, InputError, Positions, tuning
 from pcakit._formats.writers.output import Rows
 from pcakit.stats._clocks import Clock
-from pcakit.stats._find_clock import timing_of
+from pcakit.stats._find_clock import some_rows, timing_of
 
 #: A long trace is cut into so many equal stretches of time, which is about one for each pixel of a large figure.
 _N_STRETCHES = 2000
@@ -105,11 +105,11 @@ def joined(traces: Sequence[Trace]) -> Trace:
 
 def batches(runs: Iterable[Rows], memory: float) -> Iterator[Trace]:
     """The runs' numbers, in batches that fit the memory budget. Each is in order of time, and most tables are one."""
-    max_rows = min(tuning.PLOTTED_ROWS, max(_MIN_HELD, memory / _ROW_BYTES))
+    max_rows = int(min(tuning.PLOTTED_ROWS, max(_MIN_HELD, memory / _ROW_BYTES)))
     held: list[Trace] = []
     n_held = 0
-    for trace in _traces(iter(runs)):
-        if n_held >= max_rows:
+    for trace in _traces(iter(runs), max_rows):
+        if n_held + len(trace) > max_rows:
             yield joined(held).in_order()
             held = []
             n_held = 0
@@ -118,11 +118,17 @@ def batches(runs: Iterable[Rows], memory: float) -> Iterator[Trace]:
     yield joined(held).in_order()
 
 
-def _traces(runs: Iterator[Rows]) -> Iterator[Trace]:
+def _cut_up(runs: Iterable[Rows], max_rows: int) -> Iterator[Rows]:
+    for run in runs:
+        for start in range(0, max(1, len(run.numbers)), max_rows):
+            yield some_rows(run, slice(start, start + max_rows))
+
+
+def _traces(runs: Iterator[Rows], max_rows: int) -> Iterator[Trace]:
     first = next(runs)
     clock = timing_of(first).clock
     first_row = 0
-    for run in chain([first], runs):
+    for run in _cut_up(chain([first], runs), max_rows):
         times = clock.times(run, first_row)
         is_dated = np.isfinite(times)
         trace = Trace(

@@ -44,11 +44,15 @@ def candidate_labels(result: Result, table: Table) -> Positions:
     return np.array(sorted(labels[:_MAX_CANDIDATES]), np.intp)
 
 
+def some_rows(rows: Rows, chosen: slice) -> Rows:
+    row_names = None if rows.row_names is None else rows.row_names[chosen]
+    return Rows(rows.numbers[chosen], row_names, [label[chosen] for label in rows.labels])
+
+
 def timing_of(rows: Rows) -> Timing:
     """The best clock for a table that begins with these rows: dates, else rising numbers, else the rows' order."""
-    head = slice(0, _N_JUDGED)
-    row_names = None if rows.row_names is None else rows.row_names[head]
-    rows = Rows(rows.numbers[head], row_names, [label[head] for label in rows.labels])
+    rows = some_rows(rows, slice(0, _N_JUDGED))
+    row_names = rows.row_names
     columns: dict[int | None, Any] = {} if row_names is None else {None: row_names}
     columns |= dict(enumerate(rows.labels))
 
