@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from pcakit._base import COLUMNS, ROWS, Array, Axis, Floats, Positions, other
 from pcakit._base.arithmetic import ones
 from pcakit._base.devices import Device
 from pcakit._base.record import record
-
-if TYPE_CHECKING:
-    from pcakit._blocks.dense import DenseBlock
 
 #: Cells made dense, or copied several times over, at a time.
 STRIP_CELLS = 1 << 17
@@ -301,8 +298,14 @@ class CellBlock(Block):
         return array
 
     @abstractmethod
-    def made_dense(self) -> "DenseBlock":
+    def made_dense(self) -> "CellBlock":
         """The same lines, with every cell stored."""
+
+    def cut_to(self, columns: slice) -> Self:
+        """A block of columns, with only this run of the whole data's."""
+        among_lines = np.arange(columns.start, columns.stop) - self.start
+        totals = None if self.column_totals is None else self.column_totals[among_lines]
+        return replace(self.take_columns(among_lines), start=columns.start, column_totals=totals)
 
     def filled(self, fill: Floats) -> Self:
         gap = self.xp.isnan(self.values)

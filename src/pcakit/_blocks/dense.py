@@ -187,12 +187,6 @@ class DenseBlock(CellBlock):
     def made_dense(self) -> Self:
         return self
 
-    def cut_to(self, columns: slice) -> Self:
-        """A block of columns, with only this run of the whole data's."""
-        lines = slice(columns.start - self.start, columns.stop - self.start)
-        totals = None if self.column_totals is None else self.column_totals[lines]
-        return replace(self, values=self.values[lines, :], start=columns.start, column_totals=totals)
-
     def _marks_by_column(self) -> Array:
         """A contiguous row for each column, which is True at its gaps."""
         table = self.on_host()._table()

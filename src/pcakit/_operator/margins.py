@@ -1,14 +1,15 @@
 """Blocks of columns with a margin of their neighbours, for a step that mixes the cells along a row."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pcakit._base import COLUMNS, Axis
 from pcakit._blocks import Block
 from pcakit._sources.base import Loader, SliceableSource, Source
 
 
-class LoadWithMargins(NamedTuple):
+@dataclass(frozen=True)
+class LoadWithMargins:
     """Loads a run of columns with up to `margin` more on either side."""
 
     source: SliceableSource

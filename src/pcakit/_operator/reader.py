@@ -442,7 +442,7 @@ class Reader(Refusals):
                 sums = step.row_sums(raw) if raw.axis == ROWS else self._row_sums[type(step)]
             block = step.apply(block, sums)
             if columns is not None and step.margin:
-                block = block.made_dense().cut_to(columns)
+                block = block.cut_to(columns)
         return block
 
 

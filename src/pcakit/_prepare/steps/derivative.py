@@ -136,7 +136,7 @@ class Derivative(Filters):
         filtered = xp.concat(pieces, axis=1)
         return replace(dense, values=filtered if dense.axis == ROWS else filtered.T)
 
-    def _through_tile(self, block: DenseBlock, tile: Tile, inputs: Any, marks: Any) -> Any:
+    def _through_tile(self, block: CellBlock, tile: Tile, inputs: Any, marks: Any) -> Any:
         """A tile's outputs, from the rows' differences or else the rows themselves. `marks` shows any gaps."""
         if self.order:
             differences = inputs[:, tile.inputs.start : tile.inputs.stop - 1]
