@@ -47,6 +47,8 @@ PARSED_SHARE = 1 / 8
 MAPPED_WHOLE_BYTES = 1 << 25
 #: Bytes of a larger file that are mapped at a time.
 MAPPED_BYTES = 1 << 24
+#: Bytes of a grid or a raster that may be read at a time, so as to take its chunks or tiles whole.
+STRIP_BYTES = 1 << 26
 
 # What is held in memory. More stays on disk, or goes to a temporary file.
 

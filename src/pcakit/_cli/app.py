@@ -46,7 +46,7 @@ def fit(
     as_json: Annotated[bool, option("Print the result as one JSON object.", "--json")] = False,
     details: Annotated[bool, option("Add KMO, Bartlett's test and the whole tables.", "--details")] = False,
     scores: Annotated[
-        str | None, option(".csv, .tsv, .parquet, .xlsx, .npy or .h5ad.", metavar="FILE", panel=OUTPUT)
+        str | None, option(".csv, .tsv, .parquet, .xlsx, .npy, .h5ad, .nc or .tif.", metavar="FILE", panel=OUTPUT)
     ] = None,
     vector_column: flags.VectorColumn = None,
     loadings: Annotated[str | None, option("The same formats.", metavar="FILE", panel=OUTPUT)] = None,
@@ -165,7 +165,7 @@ def reconstruct(
     out: Annotated[str, flags.OUT],
     whiten: Annotated[bool, option("The scores were whitened.", "--whiten")] = False,
 ) -> None:
-    """Turn scores back into a table in the original units, or into images if -o names a folder."""
+    """Turn scores back into data in the original units, or into images if -o names a folder."""
     _run("reconstruct:reconstruct", locals())
 
 

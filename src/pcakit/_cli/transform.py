@@ -22,6 +22,7 @@ from pcakit._findings import Finding, advising_for
 from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs, Rows
 from pcakit._model import Result, Scorer, Turned, score_runs, unturned
+from pcakit._model.scoring import with_scores_laid_out
 from pcakit._model.shrinkage import on_shrinkage
 from pcakit._options.clashes import FITTED, JUDGED, TURNED_MODEL, refuse_clashes
 from pcakit._sources import Table
@@ -169,8 +170,14 @@ def _write_files(flags: _Flags, reading: dict[str, Any], scorer: Scorer, outputs
 def _write_scores(output: "TableOutput", scorer: Scorer, table: Table, flags: _Flags) -> RowCounts:
     output.check_room(table)
     output.holds_scores_of(unturned(scorer), is_turned=isinstance(scorer, Turned))
+    table = with_scores_laid_out(output, scorer, table)
     runs = score_runs(
-        scorer, table, whiten=flags.whiten, with_labels=True, unbiased=flags.unbiased, partial=flags.partial
+        scorer,
+        table,
+        whiten=flags.whiten,
+        with_labels=output.takes_labels,
+        unbiased=flags.unbiased,
+        partial=flags.partial,
     )
     if not isinstance(scorer, Turned):
         runs = _with_units_checked(runs, scorer, flags.whiten)

@@ -32,7 +32,7 @@ from pcakit._fit.stages.solve import Solved, solve_prepared, solve_without_varia
 from pcakit._fit.stages.source import open_source
 from pcakit._fit.stages.variables import choose_variables, code_categories, find_labels
 from pcakit._formats import open_table
-from pcakit._job import BudgetAndAdvice, Fitted, Job, Options
+from pcakit._job import BudgetAndAdvice, Fitted, Job, Options, Task
 from pcakit._libraries import naming_absent_libraries
 from pcakit._model import Model
 from pcakit._options.presets import taking_presets
@@ -216,7 +216,7 @@ def fit(
         result = fit_stream(data, options, open_job, fit_job)
     else:
         with BudgetAndAdvice(options):
-            table = open_table(data)
+            table = open_table(data, options.given.get("dim"))
         result = fit_table(table, options).result
     give(result.findings)
     return Model(result)
@@ -250,13 +250,20 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
         task = choose_variables(task)
         if "signs_like" in options.given:
             task = open_earlier_model(task)
-        job = open_source(task)
+        job = open_source(task) if task.table.origin.shape is None else _open_cells(task)
         job = leave_out_unobserved(job)  # only for `min_observed`
         if not job.options.robust:
             return job
         from pcakit._fit.variants.robust import set_aside_far_rows
 
         return set_aside_far_rows(job, fit_once)  # which takes rough fits to find them
+
+
+def _open_cells(task: Task) -> Job:
+    """`open_source` for data with a shape, whose cells may have areas, and may be always missing."""
+    from pcakit._fit.stages.shapes import leave_out_blank_cells, settle_cells
+
+    return leave_out_blank_cells(open_source(settle_cells(task)))
 
 
 def fit_job(job: Job) -> Fitted:

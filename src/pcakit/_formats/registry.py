@@ -167,6 +167,15 @@ _MATLAB = Format(
     signature=(b"MATLAB 5.0 MAT", b"MATLAB 7.0 MAT", b"MATLAB 7.3 MAT"),
     options=("sheet",),
 )
+_NETCDF = Format(
+    "NetCDF",
+    "grids.netcdf:read_netcdf",
+    endings=(".nc", ".nc4", ".netcdf"),
+    signature=(b"CDF\x01", b"CDF\x02", b"CDF\x05"),
+    options=("sheet",),
+)
+#: It is told from images by the files' tags, and so has no row in `FORMATS`.
+RASTER = Format("GeoTIFF", "grids.geotiff:read_rasters", reads_together=True)
 _TEXT = Format("text", "tables.text:TextTable", endings=("",), options=(*_GRID_OPTIONS, "sep", "encoding"))
 _WORD_VECTORS = Format("word vectors", "tables.word_vectors:WordVectors")
 
@@ -185,6 +194,7 @@ FORMATS = (
         reads_together=True,
         claims_folder=os.path.isdir,
     ),
+    _NETCDF,
     Format(
         "HDF5",
         "cells.readers:read_hdf5",
@@ -254,14 +264,16 @@ def format_of(path: Path, name: str, options: dict[str, Any]) -> Format:
         start = file.read(_START_BYTES)
     if not start:
         raise InputError(f"{name!r} is empty. Check that it was saved whole.")
+    # A URL may end in the archive that holds the file, and its copy has the file's own name.
+    file_name = path.name if isinstance(name, Url) else name
+    if start.startswith(b"\x89HDF") and _NETCDF.claims(file_name):  # NetCDF-4 is HDF5 within
+        return _NETCDF
     for form in FORMATS:
         if form.signature and start.startswith(form.signature):
             return form
     unpacked = _unpacked(path, start)
     refuse_foreign(unpacked, name)
 
-    # A URL may end in the archive that holds the file, and its copy has the file's own name.
-    file_name = path.name if isinstance(name, Url) else name
     by_ending = next(form for form in FORMATS if not form.reads_together and form.claims(file_name))
     if by_ending is not _TEXT:
         return by_ending

@@ -28,12 +28,13 @@ class Request(Settings):
     def open(self) -> Table:
         """Reads the data and takes them through each stage. The table's origin then holds this request."""
         table, opening = stages.read_right_way_up(self)
-        proteins = stages.find_proteins(self, table, opening)
-        if proteins is None:
+        if table.origin.whole is not None:
+            table = stages.along_row_dims(self, table)
+        elif (proteins := stages.find_proteins(self, table, opening)) is not None:
+            table, opening = stages.reshape_proteins(self, table, opening, proteins)
+        else:
             table, opening = stages.trim(self, table, opening)
             table, opening = stages.reshape(self, table, opening)
-        else:
-            table, opening = stages.reshape_proteins(self, table, opening, proteins)
         table, opening = stages.mark_gaps(self, table, opening)
         table, opening = stages.filter_rows(self, table, opening)
 

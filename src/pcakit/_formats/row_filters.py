@@ -1,5 +1,6 @@
 """Some of a table's rows: those that options name, and without any that are no observations."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from pcakit._screening.summary_rows import SummaryRows, summary_rows
 from pcakit._sources import NO_COLUMNS, Table
 from pcakit._sources.origin import Totals
 from pcakit._wrappers.subset import SubsetTable, has_row_names
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def with_rows(
@@ -35,7 +38,7 @@ def with_rows(
     left_out = dict(table.origin.left_out)
     for name, entries in lists.items():
         was_kept = is_kept
-        is_kept, finding = row_list(name, entries, row_names).applied(was_kept, "row")
+        is_kept, finding = row_list(name, _with_times_of_day(entries, row_names), row_names).applied(was_kept, "row")
         findings.append(finding)
         left_out[name] = counted(int((was_kept ^ is_kept).sum()), "row")
 
@@ -83,6 +86,20 @@ def _describe_doubtful(table: Table, summaries: SummaryRows, named: set[str]) ->
     message = f"Named like a summary of other rows, and analysed as an observation: {listed(doubtful)}."
     remedy = advise("If it is one, use", remove=doubtful) if has_row_names(table) else " If it is one, take it out."
     return [warning("perhaps-total", message, remedy)]
+
+
+def _with_times_of_day(entries: Sequence[str], row_names: Sequence[str]) -> Sequence[str]:
+    """The entries, with each ISO date or part of one, such as "1998-01", as the names of the rows that start with it."""
+    if not row_names or not _DATE.match(row_names[0]):
+        return entries
+    names = set(row_names)
+    spelled: list[str] = []
+    for entry in entries:
+        starts = tuple(start.strip().replace("T", " ") for start in entry.split(","))
+        are_dates = all(re.fullmatch(r"\d{4}(-\d\d){0,2}( [\d:]+)?", start) for start in starts)
+        within = [name for name in row_names if name.startswith(starts)] if are_dates and entry not in names else []
+        spelled += within or [entry]
+    return spelled
 
 
 def _row_names(table: Table, asking_option: str) -> list[str]:

@@ -12,7 +12,7 @@ from pcakit._options.presets import with_preset
 from pcakit._options.table import FIT, OPTIONS, owned_by
 from pcakit._prepare import STEPS, Pipeline, asked_steps
 from pcakit._sources import check_weights, nearest
-from pcakit._sources.given_values import check_index_of_weights, vector
+from pcakit._sources.given_values import check_index_of_weights, has_several_dimensions, vector
 
 K_METHODS = ("parallel", "gavish-donoho", "mle", "cv", "kaiser")
 #: The types of values that can be the keys of a cache.
@@ -80,8 +80,10 @@ class Options:
         situation = {**in_use, **(facts or {})}
         refuse_clashes(situation)
         option_fields = {name: value for name, value in in_use.items() if name in _FIELDS}
-        if "weights" in in_use and not isinstance(in_use["weights"], str):  # which would name a column
-            option_fields["weights"] = check_weights(vector("weights", in_use["weights"]))
+        weights = in_use.get("weights")
+        # The table settles the others: the name of a column, and weights in the rows' shape.
+        if weights is not None and not isinstance(weights, str) and not has_several_dimensions(weights):
+            option_fields["weights"] = check_weights(vector("weights", weights))
         return cls(steps=_steps_of(in_use), given=situation, **option_fields, **inner_fields)
 
     def __getitem__(self, name: str) -> Any:

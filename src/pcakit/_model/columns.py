@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,8 @@ from pcakit._wrappers.recoded import can_be_recoded
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pcakit._shapes.shape import Shape
+
 
 @record
 class Layout:
@@ -39,6 +41,8 @@ class Layout:
     traits: Traits = field(default_factory=lambda: Traits())  # what else is known of the training table
     #: The steps' categories by their column, whose indicators are the last columns read; and their rule for gaps.
     coding: tuple[Mapping[str, Sequence[str]], str | None] | None = None
+    #: If the data had more dimensions than a table, or named ones: all of those but the rows'. `names` is then None.
+    shape: "Shape | None" = None
 
     @property
     def n_candidates(self) -> int:
@@ -47,6 +51,8 @@ class Layout:
 
     def name(self, column: int) -> str:
         """The name of one of the columns read."""
+        if self.shape is not None:
+            return self.shape.cell_name(int(self.positions[column]))
         return default_name(int(self.positions[column])) if self.names is None else self.names[column]
 
     def variable_name(self, variable: int) -> str:
@@ -93,6 +99,12 @@ class Layout:
         A frame keeps its totals, so that its scores line up with it, unless it is to be described `without_totals`.
         """
         table = uncoded(table)
+        if "image_shape" in self.traits and table.origin.whole is not None and table.origin.whole.is_raster:
+            table = replace(table.origin.request, cube=None, trained={"images": True}).open()  # a georeferenced tile
+        if self.shape is not None or table.origin.whole is not None:
+            from pcakit._model.lining_up import for_model
+
+            table = for_model(table, self.shape, self.positions, of_whole_table(self.reading.get("na", ())))
         names = self._names_before_coding(table) if self.coding else self.names
         if table.origin.request is not None:
             table = table.origin.request.replayed(table, self._reading_for(table), names)
@@ -162,6 +174,10 @@ class Layout:
 
     def find_in(self, table: Table) -> Positions:
         """The positions in `table` of the columns read: by name if both sides have names, else by place."""
+        if self.shape is not None and table.origin.shape is not None:
+            from pcakit._shapes.matching import matched_cells
+
+            return matched_cells(self.shape, self.positions, table.origin.shape)
         if table.names is None:
             return self._find_by_place(table)
         n_read = len(self.positions)
@@ -173,13 +189,15 @@ class Layout:
         absent = [name for name in names if name not in positions]
         if not absent:
             return np.array([positions[name] for name in names])
-        if self.names is None:
+        has_no_names_of_its_own = table.origin.shape is not None and len(absent) == n_read
+        if self.names is None or has_no_names_of_its_own:
             return self._find_by_place(table)
         raise self._error_of_absent(table, absent, spare=sorted(set(positions) - set(names)))
 
     def _find_by_place(self, table: Table) -> Positions:
         n_read = len(self.positions)
-        if table.n_columns == self.width:
+        n_columns = table.n_columns if table.origin.shape is None else table.origin.shape.n_cells
+        if n_columns == (self.width if self.shape is None else self.shape.n_cells):
             return self.positions
         if table.n_columns == self.n_candidates > n_read and self.traits.get("measures"):
             return self.positions  # the matrix of a table of cells, without the labels that were worked out from it

@@ -9,7 +9,7 @@ from pcakit._base import InputError, Positions
 from pcakit._base.devices import is_device_array
 from pcakit._formats import names_files, open_table
 from pcakit._formats.writers.output import Rows
-from pcakit._sources import Table, counts_as_float32, is_batch, is_lazy, real_array
+from pcakit._sources import Table, counts_as_float32, is_batch, is_lazy, is_xarray, real_array
 
 
 def component_names(count: int) -> list[str]:
@@ -21,6 +21,8 @@ def component_names(count: int) -> list[str]:
 
 def as_rows(data: Any) -> tuple[Table, bool]:
     """The data as a table, and whether they were a single 1-D row."""
+    if is_xarray(data):
+        return open_table(data), False
     if isinstance(data, Mapping):
         return _from_dicts(data)
     if isinstance(data, list | tuple) and data:

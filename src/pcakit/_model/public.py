@@ -112,6 +112,17 @@ class Model:
 
     @property
     @naming_absent_libraries
+    def maps(self) -> Any:
+        """The components on the data's own grid, with NaN for the cells that took no part.
+
+        For an array it is an array of shape (n_components, …), and for xarray's objects and files one of xarray's.
+        """
+        from pcakit._model.in_shape import maps
+
+        return maps(self._result.layout, self.components, self._result.names)
+
+    @property
+    @naming_absent_libraries
     def variants(self) -> "pd.DataFrame":
         """For genotypes: `chromosome`, `position`, the counted `allele` and `other_allele`, indexed as `loadings`."""
         import pandas as pd

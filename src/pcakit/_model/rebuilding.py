@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, Positions
+from pcakit._base import Array, Floats, InputError, Positions
 from pcakit._base.arithmetic import scattered
 from pcakit._base.devices import like_input
 from pcakit._formats.writers.output import Rows
@@ -28,6 +28,8 @@ _WRITTEN_CELLS = 1 << 21
 def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> Any:
     """The rows that have these scores, in a container like theirs."""
     table, is_row = as_rows(scores)
+    if result.layout.shape is not None or table.origin.whole is not None:
+        return _rebuilt_in_shape(result, scores, table, is_row, whiten)
     names: Any = result.layout.variable_index() if table.labelled else ()
     if is_lazy(scores):
         if not table.labelled:
@@ -36,6 +38,27 @@ def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> A
         return lazily(table, _score_columns(result, table), of_partition, names)
     rows = gathered(rebuilt_runs(result, table, whiten), names, as_frame=table.labelled, is_row=is_row)
     return like_input(rows, scores)
+
+
+def _rebuilt_in_shape(result: Result, scores: Any, table: Table, is_row: bool, whiten: bool) -> Any:
+    from pcakit._model import in_shape
+    from pcakit._shapes.results import over_all_cells, shaped
+
+    if is_row:
+        table = in_shape.as_single_row(scores, table)
+    table = in_shape.as_scores(table, result.layout, result.n_components)
+    shape, cells = in_shape.shape_of_rebuilt(result.layout, table)
+
+    def rebuilt(table: Table) -> Array:
+        runs = rebuilt_runs(result, table, whiten, in_short_runs=True)
+        return in_shape.stacked((over_all_cells(run.numbers, cells, shape.n_cells) for run in runs), shape.n_rows)
+
+    def of_band(band: Table) -> Array:
+        rows = np.concatenate([run.numbers for run in rebuilt_runs(result, band, whiten)])
+        return over_all_cells(rows, cells, shape.n_cells)
+
+    matrix = in_shape.lazily_by_rows(table, _score_columns(result, table), of_band, shape.n_cells)
+    return shaped(shape, like_input(rebuilt(table), scores) if matrix is None else matrix)
 
 
 @naming_absent_libraries
@@ -49,8 +72,16 @@ def reconstruction_error(result: Result, data: Any) -> Any:
     def narrow_distance(narrowed: Narrowed) -> Callable[[Floats], Floats]:
         return functools.partial(_distance, narrowed.steps, narrowed.components)
 
+    if result.layout.shape is not None or table.origin.whole is not None:
+        table = result.layout.adapted(table)
     errors = each_row(result, table, distance, narrow_distance)
-    return float(errors[0]) if is_row else like_input(errors, data)
+    if is_row:
+        return float(errors[0])
+    if table.origin.whole is None:
+        return like_input(errors, data)
+    from pcakit._model.in_shape import in_shape_of_rows
+
+    return in_shape_of_rows(table, like_input(errors[:, None], data))
 
 
 def _distance(steps: Pipeline, components: Floats, z: Floats) -> Floats:
@@ -59,8 +90,10 @@ def _distance(steps: Pipeline, components: Floats, z: Floats) -> Floats:
     return np.asarray(np.linalg.norm(lost, axis=1))
 
 
-def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool = False) -> Iterator[Rows]:
-    """The rows of a table of scores, a run at a time. With their labels they are for a file, and the runs are short."""
+def rebuilt_runs(
+    result: Result, table: Table, whiten: bool, with_labels: bool = False, in_short_runs: bool = False
+) -> Iterator[Rows]:
+    """The rows of a table of scores, a run at a time."""
     columns = _score_columns(result, table)
     table.check_numeric(columns)
     labels = _label_columns(table) if with_labels else NO_COLUMNS
@@ -71,7 +104,7 @@ def rebuilt_runs(result: Result, table: Table, whiten: bool, with_labels: bool =
     for part in table.parts(columns, labels):
         scores = part.to_array()
         n_rows = max(1, len(scores))  # an empty part still gives one run
-        run_length = max(1, _WRITTEN_CELLS // len(result.mean)) if with_labels else n_rows
+        run_length = max(1, _WRITTEN_CELLS // len(result.mean)) if in_short_runs else n_rows
         for first in range(0, n_rows, run_length):
             run = slice(first, first + run_length)
             prepared = scores[run] @ directions.astype(scores.dtype)

@@ -11,6 +11,8 @@ from pcakit._findings import Finding, Level, note
 
 #: The most runs of close components that a note names.
 _MAX_RUNS_SHOWN = 3
+#: The findings that only say what was done.
+_HARMLESS = {"count", "preset", "area", "blank-cells", "covariates"}
 
 
 def remarks(
@@ -29,7 +31,7 @@ def remarks(
         return [_on_null_components(rank, len(shares), is_estimate)]
 
     # Close components are the least of a user's worries, so they are named only where nothing else is.
-    if codes - {"count", "preset"}:
+    if codes - _HARMLESS:
         return []
     # Without a count, the components below the mean variance are noise, of which nobody asks a direction.
     leading = shares if count_given else shares[shares > 1 / n_variables]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pcakit._base import Floats
 from pcakit._base.wording import encodable
 from pcakit._libraries import naming_absent_libraries
@@ -49,6 +51,16 @@ class Rotation:
     @property
     def loadings(self) -> "pd.DataFrame":
         return self._turned.loadings
+
+    @property
+    @naming_absent_libraries
+    def maps(self) -> Any:
+        """The columns of `loadings` at unit length, on the data's own grid, as `Model.maps` has the components."""
+        from pcakit._model.in_shape import maps
+
+        loadings = self.loadings.to_numpy().T
+        lengths = np.linalg.norm(loadings, axis=1, keepdims=True)
+        return maps(self._turned.result.layout, loadings / np.where(lengths > 0, lengths, 1), self._turned.names)
 
     @property
     def correlations(self) -> "pd.DataFrame":

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,8 +20,11 @@ from pcakit._model.projection.narrow import NarrowMeasure
 from pcakit._model.result import Result, whitens
 from pcakit._model.turned import Scorer, Turned, unturned
 from pcakit._options.clashes import refuse_clashes
-from pcakit._sources import Table, counts_as_float32, is_lazy
+from pcakit._sources import Table, counts_as_float32, has_shape, is_lazy
 from pcakit._sources.base import as_floats
+
+if TYPE_CHECKING:
+    from pcakit._formats.writers.tables import TableOutput
 
 #: More than `tuning.FEW_CELLS` are still few if they take up to so many multiplications for each of those.
 _PRODUCTS_TO_A_CELL = 400
@@ -62,11 +65,31 @@ def transform(
     with Outputs(table.origin.files) as outputs:
         output = TableOutput(outputs, out, vector_column)
         output.holds_scores_of(result, is_turned=scorer is not result)
+        table = with_scores_laid_out(output, scorer, table)
         runs = score_runs(
-            scorer, table, whiten=whiten, with_labels=True, beside=covariates, unbiased=unbiased, partial=partial
+            scorer,
+            table,
+            whiten=whiten,
+            with_labels=output.takes_labels,
+            beside=covariates,
+            unbiased=unbiased,
+            partial=partial,
         )
         output.write(runs, scorer.names)
     return None
+
+
+def with_scores_laid_out(output: "TableOutput", scorer: Scorer, table: Table) -> Table:
+    """Tells the output the shape of the table's scores, if they have one. Returns the table to score."""
+    layout = unturned(scorer).layout
+    if layout.shape is None and table.origin.whole is None:
+        output.lay_out(None)
+        return table
+    from pcakit._model.in_shape import shape_of_scores
+
+    table = layout.adapted(table)
+    output.lay_out(shape_of_scores(table, scorer.names), holds="scores")
+    return table
 
 
 def _in_memory(
@@ -81,8 +104,19 @@ def _in_memory(
         if scores is not None:
             return scores
 
-    table, is_row = as_rows(data)
     layout = result.layout
+    if layout.shape is not None or has_shape(data):
+        from pcakit._model.shaped_scores import scores_in_shape
+
+        def runs_of(table: Table) -> Iterator[Rows]:
+            return score_runs(scorer, table, whiten=whiten, beside=covariates, unbiased=unbiased, partial=partial)
+
+        may_be_direct = covariates is None and not (undoes_shrinkage or partial or result.steps.reads_labels)
+        return scores_in_shape(scorer, data, runs_of, whiten=whiten, may_be_direct=may_be_direct)
+
+    table, is_row = as_rows(data)
+    if table.origin.whole is not None:  # a file, or nested lists
+        return _in_memory(scorer, table, whiten=whiten, covariates=covariates, unbiased=unbiased, partial=partial)
     if not is_turned and not undoes_shrinkage and partial is False:
         scores = _scores_of_small_frame(result, table, whiten)
         if scores is not None:
@@ -115,6 +149,8 @@ def _scores_of_few(result: Result, data: Any, whiten: bool) -> Array | None:
     if data.ndim > 2 or data.shape[-1:] != (n_variables,) or not _are_few(result, data.size):
         return None
     layout = result.layout
+    if layout.shape is not None and not layout.shape.is_like_table:
+        return None
     if layout.width == n_variables and layout.positions.tobytes() != np.arange(n_variables).tobytes():
         data = data.take(layout.positions, -1)
     scores = _affine_scores(result, data.reshape(-1, n_variables), whiten)

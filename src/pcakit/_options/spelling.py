@@ -66,6 +66,8 @@ def _flag_values(name: str, setting: Any) -> list[Any]:
 
 def _flag_with_value(name: str, value: Any) -> list[str]:
     """The words for one use of a flag. A switch is one word."""
+    if name == "column_weights" and value is False:
+        return [flag_of(name), "none"]
     if isinstance(value, bool):
         return [flag_of(name if value else f"no_{name}")]
     flag = flag_of("scaling" if name == "scale" else name)  # --scale is only a switch

@@ -15,6 +15,7 @@ from pcakit._prepare.roles import OnCells, Previews, Recodes, Selects
 from pcakit._prepare.step import Step
 from pcakit._prepare.steps.centre import Centre
 from pcakit._prepare.steps.clr import CentredLog
+from pcakit._prepare.steps.column_weights import ColumnWeights
 from pcakit._prepare.steps.fill import Fill
 from pcakit._prepare.steps.normalize import Normalize
 from pcakit._prepare.steps.regress_out import RegressOut
@@ -98,6 +99,11 @@ def with_given_divisors(steps: Pipeline, divisors: Floats) -> Pipeline:
     return _changed(steps, Scale, given_divisors=divisors)
 
 
+def weighting_by_area(steps: Pipeline) -> Pipeline:
+    """Unfitted steps that weight each cell of a grid by its area."""
+    return steps.having(ColumnWeights(is_area=True, given="area"))
+
+
 def with_fill_values(steps: Pipeline, values: Floats) -> Pipeline:
     return _changed(steps, Fill, values=values)
 
@@ -133,7 +139,7 @@ def with_choices_of(steps: Pipeline, fitted: Pipeline) -> Pipeline:
 
 def for_judging_rows(steps: Pipeline) -> Pipeline:
     """Unfitted steps that recode, select and scale as these do, but always fill with means and centre."""
-    kept = Pipeline(step for step in steps if isinstance(step, Recodes | Selects | Scale))
+    kept = Pipeline(step for step in steps if isinstance(step, Recodes | Selects | ColumnWeights | Scale))
     return kept.having(Fill("mean"), Centre())
 
 

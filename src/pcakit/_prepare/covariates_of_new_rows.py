@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pcakit._base import InputError, Positions, counted, listed, option
+from pcakit._prepare.calendar import dated, read_dated
 from pcakit._prepare.covariates import Covariate, read_columns, recoded
 from pcakit._prepare.covariates_beside import beside_table, is_unnamed
 from pcakit._sources import ColumnFinder, Table
@@ -20,8 +21,13 @@ def read_for_new_rows(
     names: Sequence[str], levels: Sequence[list[str] | None], table: Table, variables: Positions, beside: Any
 ) -> tuple[Covariate, ...]:
     """The covariates that had these names and levels in the fit. Values `beside` the table come before its columns."""
-    locations = _locate(names, table, variables, beside)
     covariates: dict[str, Covariate] = {}
+    if beside is None:
+        for name, training_levels in zip(names, levels, strict=True):
+            asked = dated(name, table)
+            if asked is not None and (asked.part is None) == (training_levels is None):
+                covariates[name] = read_dated(asked, table)
+    locations = _locate([name for name in names if name not in covariates], table, variables, beside)
     for holder in {location.table for location in locations.values()}:
         columns = {name: location.column for name, location in locations.items() if location.table is holder}
         are_factors = {column: levels[names.index(name)] is not None for name, column in columns.items()}

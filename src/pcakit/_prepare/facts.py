@@ -84,6 +84,9 @@ class Facts:
     scale_rule: str | None = None
     #: What each variable is divided by: ones if they are not scaled.
     divisors: Floats = _NOTHING
+    #: Any weights on the variables' variances; and their roots, by which the divisors have been divided.
+    column_weights: Floats | None = None
+    weight_roots: Floats | float = 1.0
     #: Before a fit, the user's own divisors.
     given_divisors: Any = None
     #: If values are clipped, each variable's least and greatest before centring and scaling.

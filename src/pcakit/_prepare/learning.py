@@ -60,7 +60,7 @@ def learned(asked: Pipeline, moments: Moments) -> tuple[Pipeline, Moments]:
     for unfitted in asked:
         if isinstance(unfitted, Bounds):
             earlier = Pipeline(fitted)
-            unfitted = unfitted.about(earlier.mean, earlier.divisors, earlier.term())
+            unfitted = unfitted.about(earlier.mean, earlier.divisors * earlier.weight_roots, earlier.term())
         step, moments = unfitted.learn(moments)
         if step is None:
             continue

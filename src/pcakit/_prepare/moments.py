@@ -27,6 +27,8 @@ class Moments(NamedTuple):
     notes: tuple[Finding, ...] = ()
     #: The divisors of the last variables, where those do not follow the rule for scaling.
     last_divisors: Floats | None = None
+    #: The roots of any weights on the variables, which the divisors are to take in.
+    weight_roots: Floats | None = None
     #: Where each variance is that of the observed values alone, the degrees of freedom that the steps took from them.
     rank_of_observed: int | None = None
     #: Pairs of vectors, whose outer products take the first pass's scatter matrix to that of what the steps leave.

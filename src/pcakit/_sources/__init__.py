@@ -18,12 +18,24 @@ def is_lazy(data: Any) -> bool:
     return type(data).__module__.startswith(("dask.", "dask_expr.")) and hasattr(data, "_meta")
 
 
+def is_xarray(data: Any) -> bool:
+    """Whether the data are a DataArray or a Dataset."""
+    return hasattr(type(data), "isel") and hasattr(type(data), "coords")
+
+
+def has_shape(data: Any) -> bool:
+    """Whether the data are more than a matrix: one of xarray's objects, or an array of over two dimensions."""
+    if isinstance(data, Table):
+        return data.origin.whole is not None
+    return is_xarray(data) or (not hasattr(type(data), "columns") and len(getattr(data, "shape", ())) > 2)
+
+
 def is_batch(item: Any) -> bool:
-    """Whether an item of a sequence is itself rows × columns, rather than one row."""
-    return len(getattr(item, "shape", ())) == 2
+    """Whether an item of a sequence holds several rows, rather than one."""
+    return len(getattr(item, "shape", ())) >= 2 or hasattr(type(item), "data_vars")
 
 
-def _comes_in_batches(data: Any) -> bool:
+def comes_in_batches(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and is_batch(data[0])
     if hasattr(type(data), "collect_batches"):  # a lazy Polars frame
@@ -37,7 +49,7 @@ def _comes_in_batches(data: Any) -> bool:
 
 def comes_once(data: Any) -> bool:
     """Whether the data are batches that cannot be read again, unlike those of a list, a dataset or a lazy frame."""
-    if not _comes_in_batches(data) or isinstance(data, list | tuple):
+    if not comes_in_batches(data) or isinstance(data, list | tuple):
         return False
     from pcakit._sources.batches import is_arrow_dataset
 
@@ -65,7 +77,7 @@ def as_table(data: Any) -> Table:
         from pcakit._sources.device import DeviceTable
 
         return DeviceTable(data)
-    if _comes_in_batches(data):
+    if comes_in_batches(data):
         from pcakit._sources.batches import batch_table
 
         return batch_table(data, as_table)

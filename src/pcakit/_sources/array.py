@@ -13,6 +13,8 @@ from pcakit._sources.base import COPYING_COST, SliceableSource, as_floats, is_sm
 from pcakit._sources.table import MatrixTable
 
 _KERNEL_DTYPES = np.dtype(np.float64), np.dtype(np.float32)
+_FOR_FEWER_DIMENSIONS = "Reshape them to one row for each observation, as with data.reshape(len(data), -1)."
+_FOR_MORE_DIMENSIONS = "Pass an array to pcakit.fit, with dim= for the dimensions that count the rows."
 
 
 def check_real(dtype: np.dtype[Any], what: str = "The data") -> None:
@@ -32,7 +34,7 @@ def check_two_dimensions(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise InputError(
             f"The data have shape {shape}, and PCA needs rows × columns. "
-            "Reshape them to one row for each observation, as with data.reshape(len(data), -1)."
+            + (_FOR_MORE_DIMENSIONS if len(shape) > 2 else _FOR_FEWER_DIMENSIONS)
         )
 
 
@@ -89,6 +91,9 @@ class ArrayTable(MatrixTable):
 
     def transposed(self) -> "ArrayTable":
         return ArrayTable(self.array.T)
+
+    def bare_array(self) -> Array | None:
+        return None if self.labelled or self.origin is not ArrayTable.origin else self.array
 
     def snapshot(self) -> "ArrayTable":
         is_bare = type(self) is ArrayTable and self.origin is ArrayTable.origin and self.names is None

@@ -28,6 +28,9 @@ class DaskTable(BandedTable):
     #: The first rows that `head` fetched, and the columns that they have.
     _first_rows: tuple[FrameTable, Positions] | None = None
 
+    def bare_array(self) -> Any:
+        return None if self.is_frame or self.is_sparse else self.collection
+
     def select(self, columns: Positions, weights: Floats | int | None) -> DaskSource:
         return DaskSource(self, columns, weights)
 

@@ -40,6 +40,9 @@ class DeviceTable(MemoryTable):
         self._array = array.detach() if hasattr(array, "detach") else array
         self.n_rows, self.n_columns = array.shape
 
+    def bare_array(self) -> Any:
+        return self._array
+
     def select(self, columns: Positions, weights: Floats | None) -> "DeviceSource":
         takes_all = np.array_equal(columns, np.arange(self.n_columns))
         return DeviceSource(self._array, None if takes_all else columns, weights)

@@ -7,6 +7,7 @@ import base64
 import math
 import re
 import struct
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,16 @@ from pcakit._sources.base import counts_as_float32
 #: xarray and the NetCDF library name an array's dimensions in these attributes, in Zarr format 2.
 ZARR_DIMENSIONS = "_ARRAY_DIMENSIONS", "_nczarr_array"
 _BASE64_DOUBLE = re.compile(r"[A-Za-z0-9+/]{11}=")
+
+#: The attributes in which a variable or a group names the arrays that describe it.
+_REFERENCES = (
+    *("bounds", "climatology", "coordinates", "cell_measures", "formula_terms", "ancillary_variables"),
+    *("grid_mapping", "node_coordinates"),
+)
+#: Subsetting a file often loses those attributes, so these arrays are also known by their own names and units.
+_BOUNDS_NAME = re.compile(r"(?i).+_(bnds|bounds|vertices)|(bounds|vertices)_.+")
+_POSITION_NAME = re.compile(r"(?i)(nav_|x)?(lat|lon|long|latitude|longitude)")
+_POSITION_UNITS = re.compile(r"degrees?_?(north|east|N|E)")
 
 
 @dataclass(frozen=True)
@@ -160,3 +171,23 @@ def _decoded_type(meant: np.dtype[Any], scale: Any, offset: Any) -> np.dtype[Any
         holds_cells = meant.itemsize <= 2 or counts_as_float32(meant)
         is_float32 = holds_cells and isinstance(scale, np.float32) and isinstance(offset, np.float32 | None)
     return np.dtype(np.float32 if is_float32 else np.float64)
+
+
+def auxiliary_names(nodes: Iterable[Any]) -> set[str]:
+    """The names of the arrays that these groups and arrays refer to in their attributes."""
+    words = []
+    for node in nodes:
+        moved = getattr(node, "encoding", {})  # where xarray may have put them
+        for attribute in _REFERENCES:
+            words += text_of(node.attrs.get(attribute, moved.get(attribute))).split()
+    # A word that ends in a colon is a role, as in "area: cell_area".
+    return {word.rpartition("/")[2] for word in words if not word.endswith(":")}
+
+
+def is_auxiliary(name: str, attrs: Mapping[str, Any], has_named_dimensions: bool) -> bool:
+    """Whether an array's name or attributes show it to hold positions or bounds."""
+    if text_of(attrs.get("standard_name")) in ("latitude", "longitude"):
+        return True
+    if _POSITION_UNITS.fullmatch(text_of(attrs.get("units"))):
+        return True
+    return has_named_dimensions and bool(_BOUNDS_NAME.fullmatch(name) or _POSITION_NAME.fullmatch(name))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Floats, InputError, listed
-from pcakit._sources import is_lazy
+from pcakit._sources import is_lazy, is_xarray
 from pcakit._sources.array import real_array
 
 
@@ -18,9 +18,16 @@ def vector(name: str, value: Any) -> Floats:
     return array
 
 
+def has_several_dimensions(values: Any) -> bool:
+    """Whether values must be laid out by the data's shape before they are a vector."""
+    if isinstance(values, list | tuple):
+        return bool(values) and hasattr(values[0], "__len__") and not isinstance(values[0], str)
+    return is_xarray(values) or len(getattr(values, "shape", ())) > 1
+
+
 def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
     """Puts a pandas series in the order of `names`. Anything else stays as it is, to be taken by position."""
-    if names is None or not hasattr(value, "reindex") or np.ndim(value) != 1:
+    if names is None or not hasattr(value, "items") or np.ndim(value) != 1:
         return value
     entries = {str(label): entry for label, entry in value.items()}
     absent = [name for name in names if name not in entries]
@@ -34,9 +41,9 @@ def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
 
 def check_index_of_weights(weights: Any, data: Any) -> None:
     """Refuses a pandas series of weights whose index is not the data's, since weights are taken by position."""
-    if not hasattr(weights, "reindex"):
+    if not hasattr(weights, "iloc"):
         return
-    if hasattr(data, "reindex") and not weights.index.equals(data.index):
+    if hasattr(data, "iloc") and not is_lazy(data) and not weights.index.equals(data.index):
         raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
     if is_lazy(data) and hasattr(data, "index"):
         raise InputError(

@@ -42,6 +42,8 @@ class Field:
     holds_cell_counts: bool = False
     #: Whether the numbers are calls of alleles. Nearly every row then has gaps, and scores are float64.
     holds_genotypes: bool = False
+    #: Whether a row with a gap is no observation at all, as a raster's no-data are. Its NaN scores need no warning.
+    has_no_data: bool = False
     #: How many variables the data themselves mark as the ones to analyse.
     n_marked: int = 0
     #: Gives the positions of columns by the other names that stored models know them by.
@@ -109,6 +111,12 @@ class Origin:
     absent: Positions | None = None
     #: What `transform` is to warn of.
     cautions: Sequence[Finding] = ()
+
+    #: For data of any rank: their `Shape`, and unless they come in batches their `Cube` with all its layers.
+    shape: Any = None
+    whole: Any = None
+    #: Whether it is still to be said which of those dimensions count the rows.
+    rows_are_open: bool = False
 
     #: What the data's field of study settles.
     field: Field = Field()

@@ -183,6 +183,10 @@ class Table(ABC):
         """All the cells, not to be written to, if the table `is_plain`."""
         return None
 
+    def bare_array(self) -> Any:
+        """The user's dense array, if the table is nothing more. A model may then read it along other dimensions."""
+        return None
+
     def expect_rereading(self) -> None:
         """Hints that the rows, with their labels, will be read again after the fit."""
         return

@@ -12,6 +12,7 @@ with _importing_libraries():
     from pcakit.plot._control_chart import control_chart
     from pcakit.plot._genome import genome
     from pcakit.plot._images import eigenimages
+    from pcakit.plot._maps import maps
     from pcakit.plot._outliers import outliers
     from pcakit.plot._scores import biplot, scores
     from pcakit.plot._series import series
@@ -27,6 +28,7 @@ __all__ = [
     "eigenimages",
     "genome",
     "loadings",
+    "maps",
     "outliers",
     "scores",
     "scree",

@@ -16,7 +16,7 @@ from pcakit._wrappers.indicators import uncoded
 
 
 @naming_absent_libraries
-def impute(model: Model, data: Any) -> pd.DataFrame:
+def impute(model: Model, data: Any) -> Any:
     """Fill the missing values of `data` by the model. Observed cells and categories stay as they are.
 
     By default a missing value is estimated from the rest of its row, and a row with no value stays blank. The same
@@ -27,7 +27,7 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     -------
     DataFrame
         The model's variables in the data's own units, with the labels beside them. A pandas frame keeps all its
-        columns, in their order.
+        columns, in their order. Data with a shape come back in that shape.
     """
     result = plain_result_of(model)
     if is_lazy(data):
@@ -37,7 +37,11 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     if not result.steps.estimates_gaps:
         result = replace(result, steps=adjust.with_missing(result.steps, "mean"))
 
+    if result.layout.shape is not None or table.origin.whole is not None:
+        table = result.layout.adapted(table)
     runs = _filled_runs(result, table)
+    if table.origin.whole is not None and table.n_rows == table.origin.shape.n_rows:
+        return _in_shape(result, table, runs)
     n_numeric = len(result.mean) - result.steps.n_indicators
     with_indicators = gathered(runs, result.feature_names, as_frame=True, is_row=False)
     filled: pd.DataFrame = with_indicators.iloc[:, :n_numeric].copy()
@@ -48,6 +52,17 @@ def impute(model: Model, data: Any) -> pd.DataFrame:
     for position, label in enumerate(runs[0].labels):
         filled[label.name] = [value for run in runs for value in run.labels[position].to_list()]
     return filled
+
+
+def _in_shape(result: Result, table: Table, runs: list[Rows]) -> Any:
+    """The data in their own shape, with the filled variables in their cells. Any other cell stays as it is."""
+    from pcakit._shapes.results import shaped
+
+    shape = table.origin.shape
+    cells = np.concatenate([part.to_array() for part in table.parts(np.arange(shape.n_cells))])
+    variables = result.layout.find_in(table)[result.steps.keep_or_all]
+    cells[:, variables] = np.concatenate([run.numbers for run in runs])
+    return shaped(shape, cells)
 
 
 def _filled_runs(result: Result, table: Table) -> list[Rows]:

@@ -21,7 +21,7 @@ def open_refitter(data: Any, fit_options: Mapping[str, Any], facts: Situation | 
     """The user's data, opened to be fitted any number of times. Options that clash with the `facts` are refused."""
     options = options_of_fit(data, fit_options, facts)
     with advising_for(options.given):
-        return Refitter(open_table(data), options, warns=True)
+        return Refitter(open_table(data, options["dim"]), options, warns=True)
 
 
 def refitted(result: Result, table: Table, count: int, steps: Pipeline, weights: Any = None) -> Result | None:
@@ -47,6 +47,7 @@ def refitted(result: Result, table: Table, count: int, steps: Pipeline, weights:
         n_components=count,
         columns=columns,
         as_is=True,
+        column_weights=False,  # the steps have any
         weights=weights,
         weight_kind=weight_kind,
         ddof=ddof,

@@ -1,6 +1,6 @@
 """The files that describe a fit: the model, its loadings, and how the labels go with its components."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from pcakit._model import Model, Result, Turned
 from pcakit._model.file import write_model
 from pcakit._sources import Table
 
+if TYPE_CHECKING:
+    from pcakit._formats.writers.tables import TableOutput
+    from pcakit._shapes.shape import Shape
+
 
 class ModelFiles:
     """The files that need no rows: `--loadings` and `--model`. Making this claims them."""
@@ -22,15 +26,37 @@ class ModelFiles:
         self._loadings = claim_table_if_named(outputs, flags.loadings)
         self._model = outputs.claim(flags.model) if flags.model else None
 
+    def check_shape(self, shape: "Shape | None") -> None:
+        """Refuses a NetCDF or GeoTIFF file of loadings that data of this shape cannot give."""
+        if self._loadings and self._loadings.needs_shape:
+            from pcakit._shapes.results import of_maps
+
+            self._loadings.lay_out(None if shape is None else of_maps(shape.without_rows(), ["PC1"]))
+
     def write(self, result: Result, turned: Turned | None) -> None:
         """Writes those that are asked for. The model file keeps an alignment, but not a rotation."""
         if self._loadings:
             names = turned.names if turned else result.names
-            self._loadings.write([_loading_rows(result, turned)], names)
+            rows = (
+                _maps(self._loadings, result, turned) if self._loadings.needs_shape else _loading_rows(result, turned)
+            )
+            self._loadings.write([rows], names)
         if self._model:
             alignment = turned.turn if turned and self._flags.align_to else None
             with writing(str(self._flags.model)):
                 write_model(self._model, result, alignment)
+
+
+def _maps(output: "TableOutput", result: Result, turned: Turned | None) -> Rows:
+    """Lays the output out for a map of each component's loadings, and returns those as rows."""
+    from pcakit._model.in_shape import loading_maps
+
+    if turned:
+        shape, rows = loading_maps(result, turned.loadings.to_numpy(), turned.names, turned.variance.to_numpy())
+    else:
+        shape, rows = loading_maps(result, result.loading_matrix(), result.names, result.explained_variance)
+    output.lay_out(shape, holds="loadings")
+    return Rows(rows, row_names=None, labels=[])
 
 
 def _loading_rows(result: Result, turned: Turned | None) -> Rows:

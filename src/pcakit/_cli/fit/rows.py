@@ -26,6 +26,7 @@ from pcakit._formats.scan import scan
 from pcakit._formats.writers.output import Outputs
 from pcakit._job import Options
 from pcakit._model import Model, Result, Turned, load, score_runs, turned_of
+from pcakit._model.scoring import with_scores_laid_out
 from pcakit._model.shrinkage import gains
 from pcakit._sources import ColumnFinder, Table
 from pcakit._wrappers.subset import SubsetTable
@@ -161,6 +162,7 @@ def _get_ready(flags: FitFlags, files: _Files, table: Table, options: Options) -
         ColumnFinder(table).position_of(flags.color, "color")
     if files.scores:
         files.scores.check_room(table)
+    _check_shapes(files, table)
     figures_read_all = flags.has_figures and not options.columns  # a figure needs few of the other columns
     if files.scores or files.outliers or figures_read_all:
         table.expect_rereading()
@@ -168,6 +170,18 @@ def _get_ready(flags: FitFlags, files: _Files, table: Table, options: Options) -
         from pcakit._cli.fit.details import check_size
 
         check_size(options.steps.n_variables(len(table.numeric())))
+
+
+def _check_shapes(files: _Files, table: Table) -> None:
+    """Refuses a NetCDF or GeoTIFF output that the result will not suit."""
+    for flat in files.outliers, files.supplementary:
+        if flat:
+            flat.lay_out(None)
+    files.of_model.check_shape(table.origin.shape)
+    if files.scores and files.scores.needs_shape:
+        from pcakit._model.in_shape import shape_of_scores
+
+        files.scores.lay_out(shape_of_scores(table, ["PC1"]))
 
 
 def _is_held_out(table: Table, training: Table) -> bool | Array:
@@ -203,7 +217,8 @@ def _write_scores(output: "TableOutput", analysis: _Analysis, progress: bool) ->
     """Writes the scores of all the rows, and returns how many of those are not blank."""
     scorer = analysis.turned or analysis.result
     output.holds_scores_of(analysis.result, is_turned=analysis.turned is not None)
-    runs = score_runs(scorer, analysis.table, with_labels=True, unbiased=analysis.is_new)
+    table = with_scores_laid_out(output, scorer, analysis.table)
+    runs = score_runs(scorer, table, with_labels=output.takes_labels, unbiased=analysis.is_new)
     counts = write_rows(output, runs, scorer.names, expected_rows=analysis.result.training.n_rows, progress=progress)
     return counts.n_scored
 

@@ -59,9 +59,11 @@ def lines_on_table(table: Table, result: Result, options: Options) -> list[str]:
 
     levels_by_column = result.steps.levels
     n_numeric = len(result.mean) - sum(map(len, levels_by_column.values()))
+    shape = table.origin.shape
     categorical = [f"{name} ({len(levels):,})" for name, levels in levels_by_column.items()]
     facts = {
-        "variables": some(result.feature_names[:n_numeric], NAMES_SHOWN),
+        "rows": None if shape is None else shape.describe(shape.row_dims),
+        "variables": _variables(result, n_numeric),
         "categories": some(categorical, NAMES_SHOWN),
         "row names": _source_of_row_names(table),
         "labels": some(result.layout.labels, NAMES_SHOWN) or "none",
@@ -73,6 +75,17 @@ def lines_on_table(table: Table, result: Result, options: Options) -> list[str]:
     decisions = [finding for finding in result.notes if finding.level is Level.DECISION]
     lines += [f"  decided    {display.for_terminal(finding)}" for finding in decisions]
     return lines
+
+
+def _variables(result: Result, n_numeric: int) -> str:
+    """The first variables' names; or for a grid, its arrays and its dimensions."""
+    layout = result.layout
+    shape = layout.shape
+    if shape is None or len(shape.cell_dims) < 2:
+        return some(result.feature_names[:n_numeric], NAMES_SHOWN)
+    layers = [shape.layers[number] for number in shape.layers_with(layout.positions)]
+    grids = [f"{layer.name or 'cells'} on {shape.describe(shape.cell_dims_of(layer))}" for layer in layers]
+    return some(grids, NAMES_SHOWN)
 
 
 def _source_of_row_names(table: Table) -> str | None:
@@ -121,7 +134,7 @@ def _leading_variables(entries: Array, result: Result) -> str:
     largest = np.argsort(-np.abs(entries), kind="stable")[:_LEADING_VARIABLES]
     threshold = _SMALLEST_ENTRY * np.linalg.norm(entries)
     shown = [variable for variable in largest if abs(entries[variable]) >= threshold]
-    return "  ".join(f"{entries[variable]:+.2f} {result.feature_names[variable]}" for variable in shown)
+    return "  ".join(f"{entries[variable]:+.2f} {result.layout.variable_name(variable)}" for variable in shown)
 
 
 def as_json(result: Result, table: Table | None, turned: Turned | None) -> dict[str, Any]:

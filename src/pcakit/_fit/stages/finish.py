@@ -130,14 +130,17 @@ def _layout_and_steps(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
     """Where the columns of new rows are found, and the steps as they act on just those columns."""
     table, columns, weights = job.table, job.columns, job.options.weights
     offered = np.append(columns, job.unobserved) if len(job.unobserved) else columns
-    labels = table.labels_beside(offered)
+    shape = table.origin.shape
+    labels = table.labels_beside(offered if shape is None else np.arange(shape.n_cells))
     if steps.keep is not None and not steps.reads_whole_rows:  # new rows need only the kept columns
         columns = columns[steps.keep]
         steps = adjust.for_selected_columns(steps)
     traits = table.traits(columns)
     if table.id_column is not None:
         traits["id_column"] = table.name(table.id_column)
-    names = None if table.names is None else tuple(map(table.names.__getitem__, columns.tolist()))
+    names = None
+    if table.names is not None and shape is None:  # a shape names its cells itself
+        names = tuple(map(table.names.__getitem__, columns.tolist()))
     reading = {} if table.origin.request is None else table.origin.request.remembered()
     if table.origin.totals:
         reading["totals"] = True
@@ -151,6 +154,7 @@ def _layout_and_steps(job: Job, steps: Pipeline) -> tuple[Layout, Pipeline]:
         reading=reading,
         traits=traits,
         coding=steps.coding,
+        shape=None if shape is None else shape.without_rows(),
     )
     return layout, steps
 

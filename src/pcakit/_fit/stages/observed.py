@@ -32,7 +32,8 @@ def leave_out_unobserved(job: Job) -> Job:
         raise InputError(
             option_value(min_observed=min_share), f" leaves no variable: the fullest has {shares.max():.1%}. Lower it."
         )
-    return _with_only(job, is_kept)
+    names = list(map(job.table.name, job.columns[~is_kept].tolist()))
+    return with_only(job, is_kept, _on_unobserved(names, min_share))
 
 
 def _with_note_of_no_gaps(job: Job) -> Job:
@@ -45,12 +46,11 @@ def _with_note_of_no_gaps(job: Job) -> Job:
     return replace(job, findings=(*job.findings, finding))
 
 
-def _with_only(job: Job, is_kept: Array) -> Job:
-    """The job with a new source of just the kept variables, and a note that names the others."""
+def with_only(job: Job, is_kept: Array, finding: Finding) -> Job:
+    """The job with a new source of just the kept variables, and with a finding on the others."""
     table, options = job.table, job.options
     columns = job.columns[is_kept]
-    unobserved = job.columns[~is_kept]
-    finding = _on_unobserved(list(map(table.name, unobserved.tolist())), options["min_observed"])
+    unobserved = np.append(job.unobserved, job.columns[~is_kept])
     source = table.source(columns, job.weights, options.memory)
     if isinstance(job.source, SliceableSource) and not job.source.is_stream:
         source = source.stored()

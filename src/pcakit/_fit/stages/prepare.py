@@ -88,6 +88,8 @@ def _training(job: Job, steps: Pipeline, moments: Moments) -> Training:
     variance: Floats = (deviation / steps.divisors) ** 2
     if not steps.is_centred:
         variance += survey.weight / moments.divisor * (moments.spread.mean / steps.divisors) ** 2
+    if steps.column_weights is not None:
+        variance[steps.column_weights == 0] = 0
     training_rows = job.table.origin.training_rows
     n_gaps = int(sum_of(survey.spread.gaps))
     has_gaps = n_gaps > 0 and moments.spread.gaps.any()

@@ -54,6 +54,10 @@ def _situation(table: Table, options: Options) -> dict[Any, Any]:
 
 def as_read(table: Table, options: Options) -> tuple[Table, Options]:
     """The table and the options to fit. A scanned table is opened again where an option of `fit` bears on its rows."""
+    if table.origin.shape is not None or "dim" in options.given or options.weights is not None:
+        from pcakit._fit.stages.shapes import with_rows_settled
+
+        table, options = with_rows_settled(table, options)
     request = table.origin.request
     if request is None or not table.origin.field.is_free_form or table.origin.comes_from_fit:
         return table, options

@@ -31,6 +31,7 @@ def solve_pairwise(planned: Planned) -> Solved:
     if steps.scale_rule == "unit":  # a correlation has the deviations of its own rows too
         sizes = np.sqrt(sums.squares * sums.squares.T)
         matrix = both_vary * sums.products / np.where(sizes > 0, sizes, np.inf)
+        matrix *= np.outer(steps.weight_roots, steps.weight_roots)
         unknown = np.argwhere(np.triu(both_vary & (sizes == 0), 1))
         if len(unknown):
             notes.append(warning("no-correlation", without_correlation(unknown, moments), " It was taken as 0."))

@@ -138,6 +138,9 @@ def _kept_at_start(job: Job, steps: Pipeline, rows: Positions, columns: Position
         divisors = given_divisors[columns]
     else:
         divisors = None  # the start finds robust ones
+    asked = job.options.steps
+    if divisors is not None and isinstance(asked.weight_roots, np.ndarray):
+        divisors = divisors / asked.weight_roots[columns]
 
     with _unweighted(job).open_reader() as reader:
         k = int(job.options.n_components or 1)

@@ -15,9 +15,11 @@ from pcakit._base import InputError, tuning
 from pcakit._base.copying import copy_with
 from pcakit._diagnosis.one_pass import with_findings_of_one_pass
 from pcakit._findings import usable
+from pcakit._fit.stages.shapes import with_rows_settled
 from pcakit._job import BudgetAndAdvice, Fitted, Job, Options
 from pcakit._job.goal import wanted_count
 from pcakit._model import Result
+from pcakit._shapes.batches import flattened
 from pcakit._sources import Table, as_table
 from pcakit._sources.batches import BatchTable, FirstBatches, batch_table
 from pcakit._sources.one_pass import MeanFill, NeedsRowsError, OnePassSource, OnGaps
@@ -41,12 +43,13 @@ def fit_stream(data: Any, options: Options, open_job: OpenJob, fit_job: FitJob) 
     """Fits batches that come only once. All are kept unless they are many, and one pass over them is enough."""
     max_kept = tuning.KEPT_BATCH_BYTES if _may_take_one_pass(options) else np.inf
     with BudgetAndAdvice(options):
-        table = batch_table(data, as_table, max_kept)
+        flat = flattened(data, options["dim"])
+        table, options = with_rows_settled(flat.marked(batch_table(flat.batches, as_table, max_kept)), options)
     if isinstance(table, FirstBatches):
         trial = _trial_of_one_pass(table, options, open_job, fit_job)
         if trial is not None:
             return _fit_in_one_pass(trial, table, fit_job)
-        table = table.with_rest_kept()
+        table = flat.marked(table.with_rest_kept())
     return fit_job(open_job(table, options)).result
 
 
@@ -70,7 +73,8 @@ def _trial_of_one_pass(first: FirstBatches, options: Options, open_job: OpenJob,
     try:
         job = open_job(first, trial_options)
         leaves_rows_out = job.table.origin.training_rows is not None  # such as totals, which may come again
-        if leaves_rows_out or not _has_room_for_covariance(job):
+        has_blank_cells = len(job.unobserved) > 0  # which may yet have values
+        if leaves_rows_out or has_blank_cells or not _has_room_for_covariance(job):
             return None
         result = _short_trial(job, first, fit_job)
         if result is None:

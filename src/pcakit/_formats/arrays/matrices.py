@@ -40,13 +40,18 @@ def _npy_table(holder: OpenFile, name: str) -> Table:
     with reporting_damage(name, ".npy"):
         shape, fortran_order, dtype = _read_header(file)
         check_real(dtype)
-        check_two_dimensions(shape)
+        if len(shape) < 2:
+            check_two_dimensions(shape)
         file_bytes = os.fstat(file.fileno()).st_size
         array_bytes = math.prod(shape) * dtype.itemsize
         if min(shape) < 0 or max(shape) > file_bytes:
             raise ValueError(f"its shape is {shape}")
         if file.tell() + array_bytes > file_bytes:
             raise ValueError("it is cut short")
+    if len(shape) > 2:
+        from pcakit._formats.arrays.ranked import npy_table
+
+        return npy_table(DiskArray(holder, file.tell(), dtype, math.prod(shape), length=1), shape, fortran_order)
     n_lines, length = shape[::-1] if fortran_order else shape
     array = DiskArray(holder, file.tell(), dtype, n_lines, length, COLUMNS if fortran_order else ROWS)
     table = StoredTable(array)
@@ -78,8 +83,9 @@ def read_npz(path: Path, name: str, sheet: str | int | None = None) -> Table:
             raise InputError(f"{name!r} is a saved model, not data. Open it with pcakit.load or pcakit transform.")
         if members.keys() >= _SPARSE_MEMBERS:
             return _read_sparse_npz(path, name, n_bytes=sum(member.file_size for member in members.values()))
-        matrices = [key for key, member in members.items() if _is_matrix(archive, member)]
-        chosen = _choose_matrix(matrices, name, sheet)
+        ranks = {key: _rank(archive, member) for key, member in members.items()}
+        matrices = [key for key, rank in ranks.items() if rank == 2 or (rank > 2 and key == sheet)]
+        chosen = _choose_matrix(matrices or [key for key, rank in ranks.items() if rank > 2], name, sheet)
         holder = temporary_file()
         with archive.open(members[chosen]) as packed, writing_temporary():
             shutil.copyfileobj(packed, holder.file, 1 << 22)
@@ -102,13 +108,13 @@ def _read_sparse_npz(path: Path, name: str, n_bytes: int) -> Table:
     return sparse_table(matrix, "SciPy sparse")
 
 
-def _is_matrix(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+def _rank(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
     with archive.open(member) as packed:
-        return member.filename.endswith(".npy") and len(_read_header(packed).shape) == 2
+        return len(_read_header(packed).shape) if member.filename.endswith(".npy") else 0
 
 
 def _choose_matrix(matrices: list[str], name: str, sheet: str | int | None) -> str:
-    """The 2-D array that `sheet` names, or else the only one."""
+    """The array that `sheet` names, or else the only one."""
     if not matrices:
         raise InputError(f"{name!r} holds no 2-D array.", " Save the data as rows × columns.")
     if sheet is None and len(matrices) == 1:
@@ -116,5 +122,5 @@ def _choose_matrix(matrices: list[str], name: str, sheet: str | int | None) -> s
     if isinstance(sheet, str) and sheet in matrices:
         return sheet
     raise InputError(
-        f"{name!r} holds these 2-D arrays: {listed(matrices)}.", advise("Choose one, as in", sheet=matrices[0])
+        f"{name!r} holds these arrays: {listed(matrices)}.", advise("Choose one, as in", sheet=matrices[0])
     )

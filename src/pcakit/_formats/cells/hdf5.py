@@ -71,10 +71,22 @@ def plain_table(file: Any, name: str, sheet: str | int | None) -> MemoryTable:
     datasets = {key: node for key, node in nodes.items() if hasattr(node, "shape")}
     groups = [file, *(node for node in nodes.values() if hasattr(node, "keys"))]
     choice = choose_matrix(datasets, groups, name, sheet)
-    table = dense_table(datasets[choice.key])
+    dataset = datasets[choice.key]
+    table = dense_table(dataset) if dataset.ndim == 2 else _ranked_table(dataset, name)
     table.description = f"HDF5 dataset {choice.key}"
     table.notes = choice.notes
     return table
+
+
+def _ranked_table(dataset: Any, name: str) -> MemoryTable:
+    """The table of a dataset of more dimensions. Its file is opened again, since it is read after the first closes."""
+    import h5py
+
+    from pcakit._formats.arrays.ranked import chunked_table
+
+    _check_is_written(dataset)
+    path = Path(dataset.file.filename).absolute()
+    return chunked_table(h5py.File(path, "r")[dataset.name], path, name, "HDF5")
 
 
 def _check_is_written(dataset: Any) -> None:

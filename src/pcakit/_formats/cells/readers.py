@@ -45,6 +45,12 @@ def from_anndata(adata: Any, layer: str | None = None, with_labels: bool = True)
 def read_hdf5(path: Path, name: str, layer: str | None = None, sheet: str | int | None = None) -> Table:
     """Reads AnnData, loom, Cell Ranger's matrix or a plain one, whichever the file holds."""
     with hdf5.opened(str(path), name) as file:
+        is_netcdf = "_NCProperties" in file.attrs
+    if is_netcdf:  # under another name
+        from pcakit._formats.grids.netcdf import read_netcdf
+
+        return only_layer(read_netcdf(path, name, sheet), layer)
+    with hdf5.opened(str(path), name) as file:
         if sheet is not None:
             return only_layer(hdf5.plain_table(file, name, sheet), layer)
         if "obs" in file and "var" in file:

@@ -12,8 +12,9 @@ from typing import Any
 from pcakit._base import InputError, NoRowsError
 from pcakit._base.fork import check_polars_runs
 from pcakit._formats.genotypes.sniff import holds_vcf
+from pcakit._formats.grids.tiff_tags import raster_files
 from pcakit._formats.paths import expand
-from pcakit._formats.registry import FORMATS, GENOTYPE_FORMAT, REMEDIES, format_of
+from pcakit._formats.registry import FORMATS, GENOTYPE_FORMAT, RASTER, REMEDIES, format_of
 from pcakit._formats.remote import Copies
 from pcakit._sources import Table
 from pcakit._sources.disk import writing_temporary
@@ -75,7 +76,7 @@ class Files:
         """
         with self.copies.named():
             self._refuse_unreadable_endings()
-            table = self._read_together(options)
+            table = self._read_together(options, are_images="images" in trained)
             if table is not None:
                 return table
             tables: dict[str, Table] = {}
@@ -87,9 +88,20 @@ class Files:
                         raise
             if len(tables) == 1:
                 return next(iter(tables.values()))
+            if any(table.origin.whole is not None for table in tables.values()):
+                return self._joined_grids(tables)
             from pcakit._formats.stacking import stacked
 
             return stacked(list(tables.values()), list(tables))
+
+    def _joined_grids(self, tables: dict[str, Table]) -> Table:
+        from pcakit._formats.grids.joining import joined
+        from pcakit._shapes.table import ShapedTable
+
+        for path, table in tables.items():
+            if table.origin.whole is None:
+                raise InputError(f"{self._name(path)!r} is a flat table, unlike the other files. Leave it out.")
+        return ShapedTable(joined({self._name(path): table.origin.whole for path, table in tables.items()}))
 
     def read_sheet(self, na: Sequence[str]) -> Table:
         """Reads the first file as a sample sheet, in which nothing need be a number."""
@@ -104,13 +116,17 @@ class Files:
                 if path.lower().endswith(endings):
                     raise InputError(f"{path!r} cannot be read by itself. {remedy}")
 
-    def _read_together(self, options: dict[str, Any]) -> Table | None:
+    def _read_together(self, options: dict[str, Any], are_images: bool) -> Table | None:
         """The table of a format whose reader takes all the files at once, or None if they are of no such format."""
         local_paths = [str(self._local_path(path)) for path in self.paths]
         must_look_inside = self._spools or not any(map(GENOTYPE_FORMAT.claims, self.paths))
         if must_look_inside and any(map(holds_vcf, local_paths)):
             GENOTYPE_FORMAT.check_options(self.first, _options_to_check(options))
             return GENOTYPE_FORMAT.read(local_paths, **options)
+        bands = None if are_images or "resize" in options else raster_files(self.paths)
+        if bands is not None:
+            RASTER.check_options(self.first, _options_to_check(options))
+            return RASTER.read(bands)
         for form in FORMATS:
             if not form.reads_together:
                 if any(os.path.isdir(path) and form.claims(path) for path in self.paths):

@@ -35,6 +35,10 @@ class Settings:
     #: If the table is for a model: the columns that it reads.
     names: Sequence[str] | None = None
 
+    #: For data with a shape that are opened again: the `Cube` that was read, and the dimensions that count the rows.
+    cube: Any = None
+    row_dims: tuple[str, ...] | None = None
+
     @property
     def given(self) -> dict[str, Any]:
         """The user's options that go to a reader."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,8 @@ def read_right_way_up(settings: Settings) -> tuple[Table, Opening]:
 
 def _read(settings: Settings, is_transposed: bool) -> tuple[Table, Opening]:
     """The table as its reader gives it, with its column of row names chosen."""
+    if settings.cube is not None:
+        return _shaped_table(settings, settings.cube), Opening()
     if settings.files is None:
         table = settings.frame.copied()
         opening = Opening(is_transposed=is_transposed)
@@ -66,6 +69,25 @@ def _read_files(settings: Settings, files: Files, is_transposed: bool) -> Table:
     table = files.read(options=settings.given, carried=carried, trained=settings.trained, names=settings.names)
     table.amend_origin(files=files.paths)  # which tells screening to read it only once
     return table
+
+
+def along_row_dims(settings: Settings, table: Table) -> Table:
+    """Data with a shape, with a gap for each code. The options that change a flat table are refused."""
+    for name in "transpose", "pivot", "ratings", "take", "n_rows":
+        if settings.options.get(name):
+            remedy = " Choose the rows' with " + option("dim") + ", and the variables with " + option("columns") + "."
+            raise InputError(option(name), " is for a table, and these data have dimensions.", remedy)
+    if settings.cube is not None or not settings.na:
+        return table
+    with_codes = _shaped_table(settings, table.origin.whole)
+    with_codes.notes = table.notes
+    return with_codes
+
+
+def _shaped_table(settings: Settings, cube: Any) -> Table:
+    from pcakit._shapes.table import ShapedTable
+
+    return ShapedTable(cube, settings.row_dims, gap_codes(settings.na))
 
 
 def find_proteins(settings: Settings, table: Table, opening: Opening) -> ProteinColumns | None:

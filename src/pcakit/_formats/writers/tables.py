@@ -1,12 +1,13 @@
-"""Tables to CSV, TSV, Parquet, xlsx, `.npy` and `.h5ad`, a run of rows at a time."""
+"""Tables to CSV, TSV, Parquet, xlsx, `.npy` and `.h5ad`, and grids to NetCDF and GeoTIFF, a run of rows at a time."""
 
 import os
+import pkgutil
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -22,6 +23,9 @@ from pcakit._sources import MemoryTable, distinct
 from pcakit._sources.date_text import DateSpelling
 from pcakit._sources.label_text import as_text
 from pcakit._sources.table import Table
+
+if TYPE_CHECKING:
+    from pcakit._shapes.shape import Shape
 
 #: How many cells are converted for writing at a time.
 _FRAME_CELLS = 1 << 21
@@ -155,6 +159,8 @@ _WRITERS: dict[str, Writer] = {
     ".npy": write_npy,
     ".h5ad": _write_h5ad,
 }
+#: For each format of data with a shape, the function that checks a shape and returns a writer for it.
+_SHAPED_WRITERS = {".nc": "netcdf:writer_for", ".tif": "geotiff:writer_for", ".tiff": "geotiff:writer_for"}
 
 
 class TableOutput:
@@ -163,11 +169,11 @@ class TableOutput:
     def __init__(self, outputs: Outputs, path: str | os.PathLike[str], vector_column: str | None = None) -> None:
         self.name = located(path)
         self.extension = ".csv" if self.name == "-" else Path(self.name).suffix.lower()
-        if self.extension not in _WRITERS:
-            raise InputError(
-                f"The format of {self.name!r} is not known. End its name with one of {', '.join(_WRITERS)}."
-            )
-        self._write = _WRITERS[self.extension]
+        if self.extension not in _WRITERS and self.extension not in _SHAPED_WRITERS:
+            endings = ", ".join([*_WRITERS, ".nc", ".tif"])
+            raise InputError(f"The format of {self.name!r} is not known. End its name with one of {endings}.")
+        self._write = _WRITERS.get(self.extension)
+        self.takes_labels = self.extension != ".npy" and not self.needs_shape
         if self.extension == ".h5ad":
             check_can_write(self.name)
         if vector_column is not None:
@@ -177,6 +183,26 @@ class TableOutput:
                 )
             self._write = partial(_write_parquet, vector_column=vector_column)
         self._file = sys.stdout.buffer if self.name == "-" else outputs.claim(path)
+
+    @property
+    def needs_shape(self) -> bool:
+        """Whether the format holds only grids or rasters."""
+        return self.extension in _SHAPED_WRITERS
+
+    def lay_out(self, shape: "Shape | None", holds: str = "") -> None:
+        """Says what shape the rows will have, if any, and what they hold. A format that cannot hold it is refused."""
+        if self.extension == ".npy" and shape is not None:
+            self._write = partial(write_npy, lengths=shape.lengths(shape.rows_first(shape.layers[0]).dims))
+        elif self.needs_shape and shape is not None:
+            plan = pkgutil.resolve_name(f"pcakit._formats.writers.{_SHAPED_WRITERS[self.extension]}")
+            self._write = plan(shape, self.name, holds)
+        elif self.needs_shape:
+            raise self._flat_error()
+
+    def _flat_error(self) -> InputError:
+        return InputError(
+            f"{self.name!r} is for a whole grid or raster, and this result is a flat table. Write .csv or .parquet."
+        )
 
     def check_room(self, table: Table) -> None:
         """Refuses early what is sure not to fit. A stream's rows are a guess, so it gets the benefit of the doubt."""
@@ -200,5 +226,7 @@ class TableOutput:
         self._write = partial(_write_h5ad, axes=axes)
 
     def write(self, runs: Iterable[Rows], names: Sequence[str]) -> None:
+        if self._write is None:
+            raise self._flat_error()
         with writing(self.name):
             self._write(self._file, runs, names)

@@ -21,6 +21,7 @@ def _keys_of(record: str, record_class: Any) -> dict[str, str]:
 #: For each record, the key of each of its fields.
 RECORD_KEYS = {record: _keys_of(record, record_class) for record, record_class in RECORDS.items()}
 RECORD_KEYS["training"]["is_float32"] = "training.narrow"
+del RECORD_KEYS["layout"]["shape"]  # which has keys of its own
 MEMBER_KEYS = _keys_of("members", Members)
 
 BULK_PREFIX = "bulk."

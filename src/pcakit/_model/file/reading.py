@@ -27,6 +27,7 @@ from pcakit._model.file.keys import (
     RECORDS,
     step_key,
 )
+from pcakit._model.file.shapes import parted_from_shape
 from pcakit._model.file.summaries import stored_dependence, stored_rows
 from pcakit._model.file.validity import READING, fault_of_model, fault_of_turn, fault_of_values
 from pcakit._model.result import Members, Result, StoredPatterns, Turn
@@ -34,6 +35,7 @@ from pcakit._model.spectrum import sample_of
 from pcakit._model.summaries.row_summary import StoredRows
 from pcakit._prepare import STEPS
 from pcakit._prepare.pipeline import Pipeline
+from pcakit._shapes.shape import Shape
 
 _HEADER = "pcakit.npy"
 #: What a damaged archive can raise, and what values of the wrong sort or shape can.
@@ -45,14 +47,14 @@ _DAMAGE = _ARCHIVE_ERRORS + _VALUE_ERRORS
 def read_file(file: str | IO[bytes], called: str) -> tuple[Result, Turn | None]:
     """The model in a file, and its rotation if it has one. Messages name the file as `called`."""
     try:
-        flat = migrated(_contents(file, called))
+        flat, shape = parted_from_shape(migrated(_contents(file, called)))
         flat = {key: tuple(value) if isinstance(value, list) else value for key, value in flat.items()}
         _check_known(flat, called)
         if narrowing.COLUMNS in flat:
             flat = narrowing.widened(flat, called)
         of_fit, of_bulk = _parted_from_bulk(flat)
-        bulk = None if of_bulk is None else _checked_result(of_bulk, called, bulk=None)
-        result = _checked_result(of_fit, called, bulk=bulk)
+        bulk = None if of_bulk is None else _checked_result(of_bulk, called, shape, bulk=None)
+        result = _checked_result(of_fit, called, shape, bulk=bulk)
         return result, _checked_turn(of_fit, called, result.n_components)
     except (InputError, PermissionError):
         raise
@@ -120,10 +122,10 @@ def _refuse(fault: str | None, called: str) -> None:
         raise InputError(f"{called} is damaged: it has {fault}. Copy it again, or refit it.")
 
 
-def _checked_result(flat: dict[str, Any], called: str, bulk: Result | None) -> Result:
+def _checked_result(flat: dict[str, Any], called: str, shape: Shape | None, bulk: Result | None) -> Result:
     """The model that these values describe, once they are found to be possible."""
     _refuse(fault_of_values(flat), called)
-    result = _assembled(flat)
+    result = _assembled(flat, shape)
     _refuse(fault_of_model(result), called)
     dependence = stored_dependence(flat, result.n_components)
     patterns = None if dependence is None else StoredPatterns(dependence, bulk)
@@ -139,7 +141,7 @@ def _checked_turn(flat: dict[str, Any], called: str, n_components: int) -> Turn 
     return turn
 
 
-def _assembled(flat: dict[str, Any]) -> Result:
+def _assembled(flat: dict[str, Any], shape: Shape | None) -> Result:
     """The model that these values describe, as yet without the summaries of its rows."""
     steps = _pipeline(flat)
     flat = flat | {
@@ -152,6 +154,7 @@ def _assembled(flat: dict[str, Any]) -> Result:
     fields = {name: flat[name] for name in BARE_FIELDS}
     for record, record_class in RECORDS.items():
         fields[record] = record_class(**_fields_by_name(flat, RECORD_KEYS[record]))
+    fields["layout"] = replace(fields["layout"], shape=shape)
     if "members.ids" in flat:
         fields["members"] = Members(**_fields_by_name(flat, MEMBER_KEYS))
     findings = tuple(

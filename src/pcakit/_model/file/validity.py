@@ -218,6 +218,8 @@ def _fits_its_table(layout: Layout) -> bool:
         return False
     if any(variant >= n_read for variant in traits.get("uncalled", ())):
         return False
+    if layout.shape is not None:
+        return bool(positions.max(initial=0) < layout.shape.n_cells <= layout.width)
     if "image_shape" in traits:
         return bool(positions.max() < math.prod(traits["image_shape"]) <= layout.width)
     return True

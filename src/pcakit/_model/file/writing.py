@@ -17,6 +17,7 @@ from pcakit._model.file.keys import (
     step_key,
 )
 from pcakit._model.file.narrowing import narrowed
+from pcakit._model.file.shapes import flattened_shape
 from pcakit._model.file.summaries import flattened_dependence, flattened_rows
 from pcakit._model.result import Result, Turn
 from pcakit._options.spelling import on_command
@@ -31,6 +32,8 @@ def write_model(file: IO[bytes], result: Result, turn: Turn | None = None) -> No
     flat |= _flattened_bulk(result, slice(None) if in_use is None else in_use.columns)
     if in_use is not None:
         flat = narrowed(flat, in_use.columns, len(result.mean))
+    if result.layout.shape is not None:
+        flat |= flattened_shape(result.layout.shape)
     if flat["training.memory"] == DEFAULT_MEMORY:  # which is this machine's
         flat["training.memory"] = None
 

@@ -100,7 +100,9 @@ class Fill(OnCells, HoldsMeans):
 
     def for_fit(self, table: Table, columns: Positions, source: Source, memory: float) -> Self:
         default = table.origin.field.default_missing
-        return replace(self, missing=default) if default and self.missing is None else self
+        if default is None or self.missing is not None:
+            return self
+        return replace(self, missing=default, acts=self.acts or default == "drop")
 
     def with_means_of(self, moments: Moments) -> Self:
         """Follows the means under the default rule, which keeps a gap at the mean. Other rules fill it for good."""

@@ -27,6 +27,7 @@ from pcakit._base import (
 )
 from pcakit._operator import LowRank
 from pcakit._operator.low_rank import OnDemand, short_runs
+from pcakit._prepare.calendar import dated, read_dated
 from pcakit._prepare.covariate_findings import on_design, on_share_removed, on_wholly_explained
 from pcakit._prepare.covariates import (
     FACTOR,
@@ -117,7 +118,8 @@ class RegressOut(SubtractsTerm, ReadsLabels):
         columns: list[int] = []
         for keyword, value in self._option_values().items():
             if are_names(value, table):
-                columns.extend(find_columns(keyword, value, table))
+                of_columns = [key for key in _keys(value) if dated(key, table) is None]
+                columns.extend(find_columns(keyword, of_columns, table))
         return columns
 
     def has_values_beside(self, table: Table) -> bool:
@@ -239,9 +241,16 @@ class RegressOut(SubtractsTerm, ReadsLabels):
 
 def _read(keyword: str, value: Any, table: Table) -> tuple[Covariate, ...]:
     """The covariates that an option names among the table's columns, or holds itself."""
-    if are_names(value, table):
-        return tuple(read_columns(table, find_columns(keyword, value, table)))
-    return tuple(read_beside(keyword, value, table))
+    if not are_names(value, table):
+        return tuple(read_beside(keyword, value, table))
+    asked = {key: dated(key, table) for key in _keys(value)}
+    of_columns = find_columns(keyword, [key for key, of_dates in asked.items() if of_dates is None], table)
+    from_dates = [read_dated(of_dates, table) for of_dates in asked.values() if of_dates is not None]
+    return *read_columns(table, of_columns), *from_dates
+
+
+def _keys(names: Any) -> list[Any]:
+    return [names] if isinstance(names, str | int | np.integer) else list(names)
 
 
 def _check_rows(keyword: str, covariates: Sequence[Covariate], n_rows: int) -> None:

@@ -60,7 +60,7 @@ class Scale(OnRows, OnCells):
         bad = np.flatnonzero(~((divisors > 0) & (divisors < np.inf)))
         if len(bad):
             raise InputError(f"scale[{bad[0]}] is {divisors[bad[0]]:g}. Each column's scale must be above zero.")
-        has_names = hasattr(scale, "reindex")
+        has_names = hasattr(scale, "items")
         return cls("given", given_divisors=scale if has_names else divisors)
 
     def facts(self) -> dict[str, Any]:
@@ -106,6 +106,9 @@ class Scale(OnRows, OnCells):
         last = moments.last_divisors
         if last is not None:
             divisors = np.append(divisors[: -len(last)], last)
+        has_weights_already = rule == "given" and self.given_divisors is None
+        if moments.weight_roots is not None and not has_weights_already:
+            divisors = divisors / moments.weight_roots
         return type(self)(rule, divisors), moments
 
     @property

@@ -1,0 +1,1 @@
+"""Grids in NetCDF and Zarr, through xarray; and rasters in GeoTIFF, through rasterio."""

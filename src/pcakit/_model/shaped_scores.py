@@ -1,0 +1,69 @@
+"""`transform` where the data or the model have a shape."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pcakit._base import Array
+from pcakit._base.devices import Device, is_device_array, like_input
+from pcakit._formats import names_files
+from pcakit._formats.writers.output import Rows
+from pcakit._model.containers import as_rows, gathered
+from pcakit._model.in_shape import lazily_by_rows, shape_of_scores, stacked
+from pcakit._model.projection import Projection
+from pcakit._model.turned import Scorer, unturned
+from pcakit._shapes.batches import first_and_all
+from pcakit._shapes.results import shaped
+from pcakit._shapes.shape import COMPONENT
+from pcakit._sources import Table, comes_in_batches, is_xarray
+
+RunsOf = Callable[[Table], Iterator[Rows]]
+
+
+def scores_in_shape(scorer: Scorer, data: Any, runs_of: RunsOf, *, whiten: bool, may_be_direct: bool) -> Any:
+    """The scores that `runs_of` gives for a table, in the data's shape and container.
+
+    If they `may_be_direct`, each row needs nothing but its cells, so they can stay lazy or on a device.
+    """
+    result = unturned(scorer)
+    if comes_in_batches(data) and not names_files(data):
+        first, data = first_and_all(data)
+        if is_xarray(first) or (hasattr(first, "shape") and not hasattr(first, "columns")):
+            return _joined(
+                [scores_in_shape(scorer, batch, runs_of, whiten=whiten, may_be_direct=False) for batch in data]
+            )
+
+    table, is_row = as_rows(data)
+    table = result.layout.adapted(table)
+    shape = None if is_row else shape_of_scores(table, scorer.names)
+    if shape is None:
+        return like_input(gathered(runs_of(table), scorer.names, as_frame=table.labelled, is_row=is_row), data)
+
+    def of_band(band: Table) -> Array:
+        return np.concatenate([run.numbers for run in runs_of(band)])
+
+    matrix = None
+    if may_be_direct:
+        matrix = lazily_by_rows(table, result.layout.find_in(table), of_band, len(scorer.names))
+    if may_be_direct and scorer is result and is_device_array(data) and not Device.of(data).is_host:
+        matrix = Projection(result, table).scores_on_device(result.directions(whiten))
+    if matrix is None:
+        matrix = like_input(stacked((run.numbers for run in runs_of(table)), table.n_rows), data)
+    return shaped(shape, matrix)
+
+
+def _joined(by_batch: list[Any]) -> Any:
+    """The batches' scores as one array, along the first dimension of their rows; or a list if the others differ."""
+    scores = [Device.of(each).get(each) if is_device_array(each) else each for each in by_batch]
+    first = scores[0]
+    if first.ndim == 1:  # each batch was one row
+        return np.stack(scores)
+    axis = int(is_xarray(first) and first.dims[0] == COMPONENT)
+    if len({tuple(np.delete(each.shape, axis)) for each in scores}) > 1:
+        return scores
+    if not is_xarray(first):
+        return np.concatenate(scores)
+    import xarray as xr
+
+    return xr.concat(scores, first.dims[axis], coords="different", compat="equals", join="override")

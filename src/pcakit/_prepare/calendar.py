@@ -1,0 +1,126 @@
+"""Covariates that come from the rows' dates: "time" for a trend, and "time.month" and the like for a cycle."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pcakit._base import Array, InputError, listed
+from pcakit._prepare.covariates import FACTOR, Covariate, read_columns
+from pcakit._sources import NO_COLUMNS, ColumnFinder, Table, as_table
+
+#: The parts of a date that can be asked for, as xarray and pandas name them. Each is a factor.
+_PARTS = "month", "season", "quarter", "dayofyear", "dayofweek", "day", "hour", "year"
+_SEASONS = np.array(["DJF", "MAM", "JJA", "SON"])
+#: What the rows' names go by, besides any name of their own.
+_TIME = "time"
+
+
+class Dated(NamedTuple):
+    """What a key asks of the rows' dates."""
+
+    key: str
+    #: The column that holds them, or None if they are the rows' names.
+    column: int | None
+    #: One of `_PARTS`, or None for the time itself.
+    part: str | None
+
+
+def dated(key: Any, table: Table) -> Dated | None:
+    """What the key asks of the dates, or None if it is about an ordinary column or about nothing in the table."""
+    if not isinstance(key, str):
+        return None
+    positions = ColumnFinder(table).positions
+    if key not in positions and (factor := FACTOR.fullmatch(key)):  # as a saved step spells a cycle
+        asked = dated(factor[1], table)
+        return asked if asked is not None and asked.part is not None else None
+    if key in positions:
+        column = positions[key]
+        # Elsewhere a column of dates names batches. As the rows' names, each would be a batch of its own.
+        counts_rows = column == table.id_column or table.origin.shape is not None
+        is_trend = counts_rows and column not in table.numeric() and _as_dates(_first(table, column)) is not None
+        return Dated(key, column, part=None) if is_trend else None
+
+    name, _, part = key.rpartition(".")
+    if not name or part not in _PARTS:
+        name = key
+    if name in positions:
+        return Dated(key, positions[name], part)
+    row_names = _first(table, None)
+    if row_names is None or (name != row_names.name and (name != _TIME or _as_dates(row_names) is None)):
+        return None
+    return Dated(key, column=None, part=None if name == key else part)
+
+
+def _first(table: Table, column: int | None) -> Any:
+    """A column's first values, or the first rows' names."""
+    head = table.head(NO_COLUMNS, NO_COLUMNS if column is None else np.array([column]), n_rows=20)
+    return head.row_names if column is None else head.labels[0]
+
+
+def _as_dates(values: Any) -> Any:
+    """A series or an index as a DatetimeIndex, or as an array of cftime's dates. None if it holds no dates."""
+    import pandas as pd
+
+    index = values if isinstance(values, pd.Index) else pd.Index(values.to_pandas())
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    if isinstance(index, pd.DatetimeIndex):
+        return index
+    if index.dtype.kind in "biufcm" or not len(index):
+        return None
+    if hasattr(index[0], "calendar"):
+        return index.to_numpy()
+    try:
+        return pd.DatetimeIndex(pd.to_datetime(index, format="ISO8601"))
+    except (ValueError, TypeError):
+        return None
+
+
+def read_dated(asked: Dated, table: Table) -> Covariate:
+    """The covariate for each of the table's rows."""
+    import polars as pl
+
+    labels = NO_COLUMNS if asked.column is None else np.array([asked.column])
+    runs = [part.row_names if asked.column is None else part.labels[0] for part in table.parts(NO_COLUMNS, labels)]
+    values = np.concatenate([_values(asked, run) for run in runs])
+    frame = as_table(pl.DataFrame([pl.Series(asked.key, values)]))
+    (covariate,) = read_columns(frame, {0: asked.part is not None})
+    return covariate
+
+
+def _values(asked: Dated, run: Any) -> Array:
+    dates = _as_dates(run)
+    if dates is None:
+        numbers = np.asarray(run.to_numpy())
+        if asked.part is None and numbers.dtype.kind in "iufm":
+            return np.asarray(numbers / np.timedelta64(1, "D") if numbers.dtype.kind == "m" else numbers, float)
+        first = listed([str(value) for value in numbers[:2]])
+        raise InputError(
+            f"{asked.key!r} needs dates, and the rows have {first}. Convert them to dates, as in ISO 8601."
+        )
+    if asked.part is None:
+        return _days(dates)
+    if not isinstance(dates, np.ndarray) and dates.hasnans:
+        raise InputError(f"{asked.key!r} needs a date for every row, and some are missing. Remove those rows.")
+    if asked.part == "season":
+        return np.asarray(_SEASONS[_field(dates, "month") % 12 // 3])
+    if asked.part == "quarter":
+        return (_field(dates, "month") + 2) // 3
+    return _field(dates, asked.part)
+
+
+def _field(dates: Any, name: str) -> Array:
+    if not isinstance(dates, np.ndarray):
+        return np.asarray(getattr(dates, name))
+    in_cftime = {"dayofyear": "dayofyr", "dayofweek": "dayofwk"}.get(name, name)
+    return np.array([getattr(date, in_cftime) for date in dates])
+
+
+def _days(dates: Any) -> Array:
+    """The days since 1970 in the dates' own calendar, so that new rows have the origin that the fit had."""
+    if isinstance(dates, np.ndarray):
+        import cftime
+
+        return np.asarray(cftime.date2num(dates, "days since 1970-01-01", dates[0].calendar), float)
+    instants = dates.tz_convert(None) if dates.tz else dates
+    return np.asarray((instants.to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))

@@ -1,0 +1,192 @@
+"""The components of a grid as maps, in the data's own units."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+
+from pcakit._base import Array, Floats
+from pcakit._model import Result
+from pcakit._model.in_shape import maps_matrix
+from pcakit._shapes.axes import latitude_of, longitude_of, picture_dims
+from pcakit._shapes.shape import Coordinate, Layer, Shape, spread_over
+from pcakit.plot._basis import Basis
+from pcakit.plot._canvas import PLAIN, caption, font_size
+from pcakit.plot._tiles import DIVERGING, NO_VALUE, Tiling
+from pcakit.plot._wording import short
+
+#: The most maps of one component, where it has several arrays or levels.
+_MAX_SLICES = 3
+#: The colours reach this quantile of the sizes, so that a few cells do not make all the others pale.
+_QUANTILE = 0.995
+
+
+def _plane_of(shape: Shape, layer: Layer) -> tuple[str, ...] | None:
+    """The dimensions that a map of this layer spans: up and across, or just that of some stations."""
+    dims = shape.cell_dims_of(layer)
+    long_dims = [dim for dim in dims if shape.sizes[dim] > 1]
+    picture = picture_dims(shape, long_dims)
+    if picture is not None:
+        return picture
+    if len(long_dims) > 1:
+        longest = sorted(long_dims, key=shape.sizes.__getitem__)[-2:]
+        return tuple(dim for dim in long_dims if dim in longest)
+    has_positions = latitude_of(shape, long_dims) is not None and longitude_of(shape, long_dims) is not None
+    return tuple(long_dims) if has_positions else None
+
+
+def has_grid(result: Result) -> bool:
+    """Whether the variables can be drawn as maps."""
+    shape = result.layout.shape
+    if shape is None:
+        return False
+    return any(_plane_of(shape, shape.layers[number]) for number in shape.layers_with(result.layout.positions))
+
+
+class _Slice(NamedTuple):
+    """One plane of a layer, with a map for each component."""
+
+    layer: Layer
+    plane: tuple[str, ...]
+    #: What tells it from the other slices, if there are any.
+    name: str
+    values: Floats
+
+
+class GridMaps:
+    def __init__(self, basis: Basis, components: Sequence[int]) -> None:
+        self._basis = basis
+        self._components = components
+        result = basis.result
+        # The loadings are of the prepared variables. The divisors undo any scaling, and the weights.
+        patterns = (basis.loadings[:, components] * result.scale[:, None]).T
+        if result.steps.column_weights is not None:
+            patterns[:, result.steps.column_weights == 0] = np.nan
+        self._shape, cells = maps_matrix(result.layout, patterns, [basis.names[each] for each in components])
+        slices = list(itertools.islice(self._all_slices(cells), _MAX_SLICES + 1))
+        self._has_more_slices = len(slices) > _MAX_SLICES
+        self._slices = slices[:_MAX_SLICES]
+
+    def _all_slices(self, cells: Floats) -> Iterator[_Slice]:
+        """The first plane of each layer, and then the other planes."""
+        by_layer = [self._slices_of(number, cells) for number in range(len(self._shape.layers))]
+        for slices in itertools.zip_longest(*by_layer):
+            yield from filter(None, slices)
+
+    def _slices_of(self, number: int, cells: Floats) -> Iterator[_Slice]:
+        shape = self._shape
+        layer = shape.layers[number]
+        plane = _plane_of(shape, layer)
+        if plane is None:
+            return
+        dims = shape.cell_dims_of(layer)
+        others = [dim for dim in dims if dim not in plane]
+        values = cells[:, shape.cells_of(number)].reshape(-1, *shape.lengths(dims))
+        values = values.transpose(*(1 + dims.index(dim) for dim in others), 0, *(1 + dims.index(dim) for dim in plane))
+        for place in np.ndindex(shape.lengths(others)):
+            words = [str(layer.name)] if len(shape.layers) > 1 else []
+            words += [shape.place_name(dim, at) for dim, at in zip(others, place, strict=True) if shape.sizes[dim] > 1]
+            if np.isfinite(values[place]).any():
+                yield _Slice(layer, plane, " ".join(words), values[place])
+
+    def tiling(self, n_across: int = 2) -> Tiling:
+        """A row for each component if it has several slices, and otherwise so many components across."""
+        n_slices, n_components = len(self._slices), len(self._components)
+        n_across = n_slices if n_slices > 1 else min(n_across, n_components)
+        across, up = self._positions(self._slices[0])
+        is_to_scale = self._is_to_scale(self._slices[0])
+        aspect = float(np.ptp(up) / (np.ptp(across) or 1)) if is_to_scale else 0.7
+        return Tiling(n_slices * n_components, n_across, max(0.25, aspect))
+
+    def draw(self, ax: Axes | None, n_across: int = 2) -> Axes:
+        tiles = self.tiling(n_across).axes(ax)
+        for tile, (row, piece) in zip(
+            tiles, itertools.product(range(len(self._components)), self._slices), strict=True
+        ):
+            title = f"{self._basis.title(self._components[row])} {short(piece.name)}".strip()
+            tile.set_title(title, fontsize=font_size(tile, 10), **PLAIN)
+            self._draw_map(tile, piece, piece.values[row])
+        if self._has_more_slices:
+            caption(tiles[-1], f"Only the first {_MAX_SLICES} planes of each component are shown.")
+        return tiles[0]
+
+    def _geographic(self, piece: _Slice) -> tuple[Coordinate, Coordinate] | None:
+        """The longitudes and latitudes, unless the grid is curved. Without a projection, that is drawn by its indices."""
+        longitude, latitude = longitude_of(self._shape, piece.plane), latitude_of(self._shape, piece.plane)
+        if longitude is None or latitude is None or len(latitude.dims) > 1 or len(longitude.dims) > 1:
+            return None
+        return longitude, latitude
+
+    def _is_to_scale(self, piece: _Slice) -> bool:
+        return (
+            self._shape.kind == "array" or len(piece.plane) == 1 or picture_dims(self._shape, piece.plane) is not None
+        )
+
+    def _positions(self, piece: _Slice) -> tuple[Array, Array]:
+        """Where the cells lie across and up."""
+        geographic = self._geographic(piece)
+        if geographic is not None:
+            longitude, latitude = (spread_over(self._shape, each, each.dims).astype(float) for each in geographic)
+            return (longitude if len(piece.plane) == 1 else np.unwrap(longitude, period=360)), latitude
+        up, across = map(self._along, piece.plane)
+        return across, up
+
+    def _along(self, dim: str) -> Array:
+        """A dimension's coordinate if that is of numbers in order, and otherwise its indices."""
+        coordinate = self._shape.along(dim)
+        if coordinate is not None and coordinate.values.dtype.kind in "iuf":
+            steps = np.diff(coordinate.values.astype(float))
+            if (steps > 0).all() or (steps < 0).all():
+                return coordinate.values.astype(float)
+        return np.arange(self._shape.sizes[dim], dtype=float)
+
+    def _draw_map(self, ax: Axes, piece: _Slice, values: Floats) -> None:
+        across, up = self._positions(piece)
+        sizes = np.abs(values[np.isfinite(values)])
+        limit = float(np.quantile(sizes, _QUANTILE)) or float(sizes.max()) or 1.0
+        colors: dict[str, Any] = {
+            "cmap": colormaps[DIVERGING].with_extremes(bad=NO_VALUE),
+            "vmin": -limit,
+            "vmax": limit,
+        }
+        drawn: Any
+        if len(piece.plane) == 1:
+            size = float(np.clip(8000 / len(values), 2, 60))
+            drawn = ax.scatter(across, up, size, values, edgecolors=NO_VALUE, linewidths=size / 100, **colors)
+            drawn.set_rasterized(len(values) > 5000)
+        else:
+            order_across, order_up = np.argsort(across), np.argsort(up)
+            in_order = values[np.ix_(order_up, order_across)]
+            drawn = ax.pcolormesh(across[order_across], up[order_up], in_order, rasterized=True, **colors)
+        if self._is_to_scale(piece):
+            ax.set_aspect("equal")
+        self._label_axes(ax, piece)
+        bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.02, 0, 0.035, 1)))
+        bar.outline.set_visible(False)
+        bar.ax.tick_params(labelsize=font_size(ax, 8))
+        has_own_units = not self._basis.result.steps.recoding and "units" in piece.layer.attrs
+        units = f"{short(str(piece.layer.attrs['units']), 16)} " if has_own_units else ""
+        bar.set_label(f"{units}per s.d. of the score", fontsize=font_size(ax, 8), **PLAIN)
+
+    def _label_axes(self, ax: Axes, piece: _Slice) -> None:
+        ax.spines[:].set_visible(False)
+        ax.tick_params(labelsize=font_size(ax, 8))
+        if self._geographic(piece) is not None:
+            ax.xaxis.set_major_formatter(FuncFormatter(lambda degrees, _: _as_angle(180 - (180 - degrees) % 360, "WE")))
+            ax.yaxis.set_major_formatter(FuncFormatter(lambda degrees, _: _as_angle(degrees, "SN")))
+        elif self._shape.kind == "array":
+            ax.invert_yaxis()  # as an image lies
+        else:
+            up, across = piece.plane
+            ax.set_xlabel(short(across), fontsize=font_size(ax, 8), **PLAIN)
+            ax.set_ylabel(short(up), fontsize=font_size(ax, 8), **PLAIN)
+
+
+def _as_angle(degrees: float, sides: str) -> str:
+    """An angle with the first of the two letters if it is negative, and with the second if it is positive."""
+    side = "" if round(degrees, 6) in (0, 180) else sides[bool(degrees > 0)]
+    return f"{abs(degrees):g}°{side}"
