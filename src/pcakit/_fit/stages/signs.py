@@ -15,8 +15,7 @@ from pcakit._findings import warning
 from pcakit._job import Task
 from pcakit._job.outcome import Answer
 from pcakit._model import Layout, Model, Result, Rotation, Scorer, load_scorer, scorer_of
-from pcakit._solvers.linalg import row_norms
-from pcakit._solvers.signs import ALIKE, followed
+from pcakit._solvers.signs import agreeing_signs
 from pcakit._sources import Table, real_array
 
 _OPTION = option_name("signs_like")
@@ -34,12 +33,7 @@ class Earlier(NamedTuple):
         _, among_new, among_earlier = np.intersect1d(columns, self.columns, return_indices=True)
         if not len(among_new):
             return None
-        new, earlier = components[:, among_new], self.components[:, among_earlier]
-        products = new @ earlier.T
-        is_alike = np.abs(products) >= ALIKE * np.outer(row_norms(new), row_norms(earlier))
-        places = followed(products, is_alike)
-        disagrees = products[np.arange(len(new)), places] < 0
-        return np.where(disagrees & (places >= 0), -1.0, 1.0)
+        return agreeing_signs(components[:, among_new], self.components[:, among_earlier])
 
 
 class _Opened(NamedTuple):

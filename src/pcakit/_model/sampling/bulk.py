@@ -15,6 +15,7 @@ from pcakit._model.result import NO_MATRIX, Result, Spectrum
 from pcakit._model.sampling.gross_rows import gross_among_few, gross_rows
 from pcakit._model.sampling.sample import MAX_VARIABLES, Sample
 from pcakit._prepare import adjust
+from pcakit._solvers.signs import agreeing_signs
 
 #: Faults are sought on at most so many components.
 _MAX_SEARCHED = 50
@@ -167,7 +168,7 @@ def _refitted(result: Result, clean: Sample, variables: Floats) -> tuple[Result,
     )
     bulk = replace(
         result,
-        components=vectors[:k].copy(),
+        components=vectors[:k] * agreeing_signs(vectors[:k], result.components)[:, None],
         explained_variance=values[:k].copy(),
         total_variance=float(covariance.trace()),
         n_samples=len(variables),
