@@ -138,6 +138,7 @@ def test_tied_variances_get_orthogonal_loadings():
         {"top_variable": 4},
         {"scale": True, "clip": 1.5},
         {"solver": "svd"},
+        {"derivative": (1, 5)},
         {"regress_out": "f"},
     ],
     ids=" ".join,
@@ -156,6 +157,11 @@ def test_only_the_windows_with_a_gap_get_real_fits(window, missing, fitted):
     data[70, 2] = np.nan
     assert_like_fits(data, 2, window, missing=missing)
     assert fitted == list(range(71 - window, 71))
+
+
+def test_a_label_is_regressed_out_within_each_window():
+    frame = dated().assign(regime=np.repeat(["calm", "crisis", "recovery"], 40))
+    assert_like_fits(frame, 2, 50, step=10, regress_out="regime")
 
 
 def test_a_variable_that_starts_late_has_no_loadings_until_then():

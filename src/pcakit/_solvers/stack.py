@@ -58,4 +58,4 @@ def _find_apart(matrices: Floats, wanted: Positions, values: Floats, vectors: Fl
     overlaps = vectors @ vectors.swapaxes(1, 2) - np.eye(k)
     is_good = (np.vecdot(missed, missed) <= _MAX_RESIDUAL**2).all(axis=1)
     is_good &= (np.abs(overlaps) <= _MAX_OVERLAP).all(axis=(1, 2))
-    return wanted[~is_good[wanted]]
+    return np.asarray(wanted[~is_good[wanted]])

@@ -26,7 +26,7 @@ _MAX_ORDER = 400
 _SHORT_WINDOW = 40
 #: The share of the budget that the batches may take, and the bytes of one that stay in cache.
 _BUDGET_SHARE = 1 / 2
-_CACHED_BYTES = 1 << 22
+_CACHED_BYTES = 1 << 24
 #: How many arrays of a window's size are alive at a time.
 _COPIES = 5
 #: The error of an eigenvalue, over the trace of the sums that it came from.

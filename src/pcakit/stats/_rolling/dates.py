@@ -45,13 +45,13 @@ class Timeline(NamedTuple):
 
 def timeline_of(series: Series) -> Timeline:
     """The rows' dates, from their names or else from the first label that has any; or their names or positions."""
-    table = series.table
-    names = _row_names(table)
+    table, memory = series.table, series.options.memory
+    names = _row_names(table, memory)
     timeline = None if names is None else _in_time(names, series)
     if timeline is not None:
         return timeline
-    for column in _dated_labels(table, series.columns):
-        runs = [part.labels[0] for part in table.parts(NO_COLUMNS, np.array([column]), series.options.memory)]
+    for column in _dated_labels(table, series.columns, memory):
+        runs = [part.labels[0] for part in table.parts(NO_COLUMNS, np.array([column]), memory)]
         timeline = _in_time(_joined(runs), series)
         if timeline is not None:
             return timeline
@@ -61,9 +61,9 @@ def timeline_of(series: Series) -> Timeline:
     return Timeline(pd.RangeIndex(series.n_rows, name="row") if positions is None else pd.Index(positions, name="row"))
 
 
-def _row_names(table: Table) -> Any:
+def _row_names(table: Table, memory: float) -> Any:
     runs = []
-    for part in table.parts(NO_COLUMNS):
+    for part in table.parts(NO_COLUMNS, NO_COLUMNS, memory):
         if part.row_names is None:
             return None
         runs.append(part.row_names)
@@ -78,8 +78,8 @@ def _joined(runs: list[Any]) -> Any:
     return pl.concat(runs)
 
 
-def _dated_labels(table: Table, variables: Positions) -> list[int]:
-    """The labels whose first rows are dates. One of numbers must be named as a time."""
+def _dated_labels(table: Table, variables: Positions, memory: float) -> list[int]:
+    """The labels whose first rows are dates. One of numbers must come first, or be named as a time."""
     if not table.labelled:
         return []
     labels = np.setdiff1d(np.arange(table.n_columns), variables)
@@ -91,7 +91,7 @@ def _dated_labels(table: Table, variables: Positions) -> list[int]:
     ][:_MAX_LABELS]
     if not may_be_dates:
         return []
-    first_part = next(table.parts(NO_COLUMNS, np.array(may_be_dates)))
+    first_part = next(table.parts(NO_COLUMNS, np.array(may_be_dates), memory))
     return [
         column for column, label in zip(may_be_dates, first_part.labels, strict=True) if _readings(label[:_HEAD_ROWS])
     ]

@@ -188,8 +188,8 @@ def _name(ends: "pd.Index[Any]", position: int) -> str:
 def _stacked(loadings: Floats, ends: "pd.Index[Any]", variables: "pd.Index[Any]") -> pd.DataFrame:
     """One table of all the loadings. The index's levels are not sorted, so `unstack` keeps the variables in order."""
     n_windows, n_variables, k = loadings.shape
-    levels = []
-    codes = []
+    levels: list[Any] = []
+    codes: list[Any] = []
     for index, repeats, tiles in ((ends, n_variables, 1), (variables, 1, n_windows)):
         for level in range(index.nlevels):
             level_codes, values = index.get_level_values(level).factorize()

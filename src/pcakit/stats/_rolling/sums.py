@@ -13,11 +13,15 @@ All are about the core's mean. If the core has half of a window's weight, moving
 mean leaves at least a third of it, whatever the offset or the trend.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from pcakit._base import Floats
+
+#: From so many entries, a loop over matrices beats `cumsum`, which strides through them all for each entry.
+_LOOPED_ENTRIES = 200
 
 
 class Moments(NamedTuple):
@@ -51,9 +55,10 @@ def updated_sums(rows: Floats, weights: Floats, window: int, step: int) -> tuple
     sums[0] = terms[core].T @ terms[core]
     if n_outside:
         sums[1:] = _products_of_steps(terms[window:], step)
-        np.cumsum(sums, axis=0, out=sums)
-        heads = _products_of_steps(terms[:n_outside], step)[::-1]
-        sums[:-1] += np.cumsum(heads, axis=0, out=heads)[::-1]
+        _accumulate(sums)
+        heads = _products_of_steps(terms[:n_outside], step)
+        _accumulate(heads[::-1])
+        sums[:-1] += heads
 
     weight = sums[:, d, d]
     offset = sums[:, d, :d] / weight[:, None]
@@ -103,6 +108,15 @@ def _mean_of(rows: Floats, weights: Floats) -> Floats:
     """The weighted mean, by way of the heaviest row, so that it is exact for a constant."""
     heaviest = rows[weights.argmax()]
     return np.asarray(heaviest + weights @ (rows - heaviest) / (weights.sum() or 1))
+
+
+def _accumulate(matrices: Floats) -> None:
+    """Replaces each matrix by its sum with all before it."""
+    if matrices[0].size < _LOOPED_ENTRIES:
+        np.cumsum(matrices, axis=0, out=matrices)
+        return
+    for before, matrix in pairwise(matrices):
+        matrix += before
 
 
 def _products_of_steps(terms: Floats, step: int) -> Floats:
