@@ -139,6 +139,7 @@ def test_tied_variances_get_orthogonal_loadings():
         {"scale": True, "clip": 1.5},
         {"solver": "svd"},
         {"derivative": (1, 5)},
+        {"column_weights": np.arange(1.0, 7)},
         {"regress_out": "f"},
     ],
     ids=" ".join,
@@ -157,6 +158,17 @@ def test_only_the_windows_with_a_gap_get_real_fits(window, missing, fitted):
     data[70, 2] = np.nan
     assert_like_fits(data, 2, window, missing=missing)
     assert fitted == list(range(71 - window, 71))
+
+
+def test_an_array_of_any_rank():
+    assert_like_fits(series(80).reshape(80, 2, 3), 2, 60, step=5, dim=0)
+
+
+def test_a_grid_is_weighted_by_area_in_each_window():
+    xr = pytest.importorskip("xarray")
+    axes = {"time": pd.date_range("2000", periods=80), "lat": [0.0, 60.0], "lon": [0.0, 10.0, 20.0]}
+    found = assert_like_fits(xr.DataArray(series(80).reshape(80, 2, 3), axes), 2, 60, step=5)
+    assert list(found.variances.index) == list(axes["time"][59::5])
 
 
 def test_a_label_is_regressed_out_within_each_window():

@@ -80,7 +80,7 @@ def rolling(data: Any, k: int, *, window: int, step: int = 1, **fit_options: Any
     step = whole_number("step", step, 1)
     options = options_of_fit(data, fit_options, {ROLLING: True})
     with BudgetAndAdvice(options):
-        series = Series(open_table(data), options)
+        series = Series(open_table(data, options["dim"]), options)
         _check_sizes(series, k, window)
         timeline = timeline_of(series)
         findings = [*series.findings(), *timeline.findings]
