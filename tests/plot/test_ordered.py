@@ -1,25 +1,12 @@
 """Variables that have an order keep it, and others do not gain one."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import pcakit
 from pcakit import plot
-
-TENORS = ["1 Mo", "3 Mo", "6 Mo", "1 Yr", "2 Yr", "3 Yr", "5 Yr", "7 Yr", "10 Yr", "30 Yr"]
-
-
-def noise(names):
-    return pd.DataFrame(np.random.default_rng(0).standard_normal((200, len(names))), columns=names)
-
-
-def curves(names):
-    """Rows that are a level, a slope and a curvature along the variables."""
-    x = np.linspace(-1, 1, len(names))
-    factors = np.random.default_rng(1).standard_normal((200, 3)) * [3, 1.5, 0.5]
-    return 0.05 * noise(names) + factors @ [np.ones(len(x)), x, x**2]
+from tests.samples.series import TENORS, curves, noise
 
 
 def blocks(names, spread):

@@ -1,7 +1,7 @@
 """Scores and control charts against time, and rows that are named by their dates."""
 
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pytest
 from matplotlib import dates
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.signal import lfilter
 
 import pcakit
 from pcakit import plot
@@ -18,34 +17,9 @@ from pcakit._sources.date_text import DateSpelling
 from pcakit.plot import _trace
 from pcakit.stats._alarms import run_length
 from tests.helpers import HOSTILE, ROOT, command
+from tests.samples.series import CLEAN, DAYS, FAULTY, HOURS, MODEL, plant, with_fault
 
-MIXING = 2 * np.random.default_rng(0).standard_normal((3, 8))
-HOURS = pd.date_range("2024-03-25", periods=400, freq="h")
-
-
-def plant(n_rows, seed, persistence=0.0):
-    """Eight sensors that follow three causes."""
-    noise = np.random.default_rng(seed).standard_normal((n_rows + 200, 11))
-    swings = lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], noise, axis=0)[200:]
-    return pd.DataFrame(swings[:, :3] @ MIXING + swings[:, 3:], columns=[f"sensor_{name}" for name in "abcdefgh"])
-
-
-MODEL = pcakit.fit(plant(1000, seed=1), 3)
-CLEAN = plant(400, seed=2)
 SCORES = MODEL.transform(CLEAN)
-
-
-def with_fault(start, stop, table=CLEAN):
-    """A table whose Q is a little over its limit in these rows and well under it beside them."""
-    table = table.copy()
-    off = np.linalg.svd(MODEL.components)[2][-1]
-    q_limit = pcakit.stats.outliers(MODEL, CLEAN).q_limit.iloc[0]
-    table.iloc[start - 1 : stop + 1] = MODEL.mean
-    table.iloc[start:stop] += np.sqrt(1.2 * q_limit) * off
-    return table
-
-
-FAULTY = with_fault(160, 190)
 
 
 def small_print(ax):
@@ -127,7 +101,7 @@ def test_the_panels_share_the_place_of_the_given_axes(in_grid):
 
 
 BERLIN = HOURS.tz_localize("UTC").tz_convert("Europe/Berlin")  # whose clocks go forward on the way
-DAYS = pd.date_range("2023-01-01", periods=400)
+INDIA = HOURS.tz_localize(timezone(timedelta(hours=5.5)))  # a zone that Polars refuses
 MONTHS = pd.period_range("1990-01", periods=400, freq="M")
 #: Each way to date the rows: the dates, the moments that they stand for, and what row 160 is called.
 DATINGS = {
@@ -135,6 +109,7 @@ DATINGS = {
     "days": (DAYS, DAYS, "2023-06-10"),
     "days in a zone": (DAYS.tz_localize("Asia/Tokyo"), DAYS.tz_localize("Asia/Tokyo"), "2023-06-10"),
     "zone": (BERLIN, BERLIN, "2024-03-31 18:00:00+02:00"),
+    "half hours": (INDIA, INDIA, "2024-03-31 16:00:00+05:30"),
     "offsets as text": (BERLIN.astype(str), BERLIN, "2024-03-31 18:00:00+02:00"),
     "ISO": (HOURS.strftime("%Y-%m-%dT%H:%MZ"), HOURS, "2024-03-31T16:00Z"),
     "padded text": (DAYS.strftime("%Y-%m-%d 00:00:00"), DAYS, "2023-06-10"),
@@ -168,6 +143,7 @@ def test_periods_and_numbers_are_times():
     assert_array_equal(line_of(CLEAN.set_axis(MONTHS))[0], dates.date2num(MONTHS.to_timestamp()))
     assert verdict(FAULTY.set_axis(MONTHS)) == "First alarm: 2003-05 (a run in Q)"
     assert small_print(plot.contributions(MODEL, FAULTY.set_axis(MONTHS), MONTHS[160])).startswith("2003-05:")
+    assert verdict(FAULTY.assign(month=MONTHS)) == "First alarm: 2003-05 (a run in Q)"
     years = pd.Index(range(1600, 2000), name="year")
     assert_array_equal(line_of(CLEAN.set_axis(years))[0], years)
     assert verdict(FAULTY.set_axis(years)) == "First alarm: year 1760 (a run in Q)"
@@ -267,7 +243,8 @@ def test_dates_name_the_outliers_unless_they_only_describe_them(tmp_path):
     data = CLEAN.assign(day=DAYS)
     data.iloc[160, 2] += 40
     data.to_parquet(path := tmp_path / "rows.parquet")
-    for rows in (data, data.set_index("day"), path):
+    at_noon = data.assign(day=DAYS + pd.Timedelta(hours=12), picture=b"\xff")
+    for rows in (data, data.set_index("day"), path, at_noon):
         assert "2023-06-10" in [text.get_text() for text in plot.outliers(MODEL, rows).texts]
     assert_array_equal(pcakit.stats.outliers(MODEL, path).day, DAYS)
     born = data.assign(day=np.random.default_rng(0).permutation(DAYS))

@@ -1,6 +1,8 @@
 """The overview and the report of rows in time, and of ordered variables."""
 
 import base64
+import gzip
+import json
 import re
 
 import numpy as np
@@ -9,9 +11,12 @@ import pytest
 
 import pcakit
 from tests.helpers import command
-from tests.plot.test_ordered import TENORS, curves
-from tests.plot.test_time import CLEAN, DAYS, FAULTY, MODEL
-from tests.report.test_report import findings, view
+from tests.samples.series import CLEAN, DAYS, FAULTY, MODEL, TENORS, curves
+
+
+def names_of_rows(path):
+    packed = path.read_text().split('id="view">')[1].split("</script>")[0]
+    return json.loads(gzip.decompress(base64.b64decode(packed)))["names"]
 
 
 def sections(path):
@@ -27,8 +32,8 @@ def test_the_report_of_a_series(data, tmp_path):
     assert list(pictures) == ["series", "control-chart"]
     assert ">PC3<" in pictures["series"]
     assert "First alarm: 2023-06-10 (a run in Q)" in pictures["control-chart"]
-    assert "First alarm: 2023-06-10 (a run in Q). An alarm is a run of" in findings(path)
-    assert sorted(view(path)["names"]) == list(DAYS.strftime("%Y-%m-%d"))
+    assert "First alarm: 2023-06-10 (a run in Q). An alarm is a run of" in path.read_text()
+    assert sorted(names_of_rows(path)) == list(DAYS.strftime("%Y-%m-%d"))
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Dates as text, without the zeros that say nothing. None of this needs Polars' threads."""
 
+import re
+
 import polars as pl
 
 #: What may be cut from ISO dates, the most first, each with what stays in its place. A time zone's offset stays.
@@ -21,6 +23,20 @@ def _cut(text: pl.Series, pattern: str, replacement: str) -> pl.Series | None:
     if not compute.all(compute.match_substring_regex(values, pattern), min_count=0).as_py():
         return None
     return pl.Series(text.name, compute.replace_substring_regex(values, pattern, replacement))
+
+
+def as_days_if_distinct(text: pl.Series) -> pl.Series:
+    """Dates without their times of day, if no two share a day. A month's mean is often stamped at a noon."""
+    days = _cut(text, r"[ T]\d\d?:\d\d.*", "")
+    if days is None or len(days) < 2:
+        return text
+    return days if len(days.to_arrow(compat_level=pl.CompatLevel.oldest()).unique()) == len(days) else text
+
+
+def needs_text(dtype: object) -> bool:
+    """Whether a type of pandas's or Arrow's holds dates that Polars cannot: periods, or a zone such as +05:30."""
+    zone = str(getattr(dtype, "tz", None))
+    return str(dtype).startswith("period") or re.search(r"[+-]\d\d:(?!00)\d\d", zone) is not None
 
 
 def for_reading(dates: pl.Series) -> pl.Series:

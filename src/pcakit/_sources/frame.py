@@ -279,9 +279,16 @@ class FrameTable(MemoryTable):
         return Head(numbers=numbers, row_names=row_names, labels=series, is_whole=is_whole)
 
     def label(self, column: int, rows: slice) -> "pl.Series":
+        from pcakit._sources.date_text import needs_text  # late, since it imports Polars
+
         series = self._series(column)[rows]
-        if self.pandas_frame is not None and _is_mixed(series.to_native()):
-            series = nw.from_native(series.to_native().astype("string"), series_only=True)
+        native = series.to_native()
+        if self.pandas_frame is not None and (_is_mixed(native) or needs_text(native.dtype)):
+            try:
+                text = native.astype("string")
+            except UnicodeDecodeError:  # bytes, such as an image's
+                text = native.map(repr, na_action="ignore").astype("string")
+            series = nw.from_native(text, series_only=True)
         name = "row" if is_index_name(series.name) else series.name
         return series.to_polars().alias(name)
 

@@ -7,7 +7,7 @@ import polars as pl
 from pcakit._base import Positions
 from pcakit._formats.writers.output import Rows
 from pcakit._formats.writers.tables import named_rows
-from pcakit._sources.date_text import for_reading
+from pcakit._sources.date_text import as_days_if_distinct, for_reading
 from pcakit._sources.label_text import as_text
 from pcakit.plot._cloud import Cloud
 from pcakit.stats._clocks import Dated
@@ -37,5 +37,6 @@ class RowNamer:
         cloud = replace(cloud, is_series=self._timing.is_series)
         if not (cloud.has_names and self._are_dates):
             return cloud
-        columns = [for_reading(column) if column.name == "name" else column for column in cloud.rows]
+        names = as_days_if_distinct(for_reading(cloud.rows["name"]))
+        columns = [names if column.name == "name" else column for column in cloud.rows]
         return replace(cloud, rows=pl.DataFrame(columns))

@@ -18,8 +18,8 @@ _GAP_STEPS = 4.5
 _MIN_GAP_SHARE = 0.004
 #: A model's calendar is ticked in years if it spans so many.
 _MIN_YEARS = 3
-#: Matplotlib knows no date before the year 1, which began so many days after 1970.
-_FIRST_DAY = -719_162
+#: Matplotlib knows only the years 1 to 9999, which are these days after 1970.
+_KNOWN_DAYS = np.array([-719_162, 2_932_896])
 #: The space between two panels that have no place in a grid, as a share of a panel's height.
 _BETWEEN = 0.08
 #: For ticks of years, months, days, hours, minutes and seconds: a tick, one that begins the next unit, and the corner.
@@ -76,8 +76,10 @@ def draw_line(ax: Axes, trace: Trace, column: int, **style: Any) -> None:
     y = np.insert(trace.values[kept, column], after_gaps, np.nan)
     is_blank = np.isnan(np.pad(y, 1, constant_values=np.nan))
     is_alone = ~is_blank[1:-1] & is_blank[:-2] & is_blank[2:]
-    dots = {"marker": ".", "markersize": 3, "markevery": is_alone} if is_alone.any() else {}
-    ax.plot(x, y, **({"linewidth": 1.2 if len(x) < 300 else 0.7} | dots | style))
+    usual: dict[str, Any] = {"linewidth": 1.2 if len(x) < 300 else 0.7}
+    if is_alone.any():
+        usual |= {"marker": ".", "markersize": 3, "markevery": is_alone}
+    ax.plot(x, y, **(usual | style))
 
 
 def _rows_after_gaps(x: Floats) -> Any:
@@ -108,8 +110,8 @@ def label_time(ax: Axes, trace: Trace) -> None:
     if trace.times[-1] > trace.times[0]:
         first, last = on_axis(trace, trace.times[[0, -1]])
         margin = 0.01 * (last - first)  # so that a peak in the first row does not hide behind the axis
-        earliest = on_axis(trace, _FIRST_DAY) if isinstance(clock, Dates) else -np.inf
-        ax.set_xlim(max(first - margin, earliest), last + margin)
+        earliest, latest = on_axis(trace, _KNOWN_DAYS) if isinstance(clock, Dates) else (-np.inf, np.inf)
+        ax.set_xlim(max(first - margin, earliest), min(last + margin, latest))
 
 
 def _tick_dates(ax: Axes, clock: Dates, n_days: float, max_ticks: int) -> None:

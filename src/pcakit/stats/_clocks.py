@@ -47,6 +47,9 @@ class Clock(ABC):
 class RowOrder(Clock):
     """The rows' numbers, from 0."""
 
+    def stamps(self, rows: Rows) -> pl.Series | None:
+        return None if isinstance(rows.row_names, pd.RangeIndex) else super().stamps(rows)
+
     def times(self, rows: Rows, first_row: int) -> Floats:
         return first_row + np.arange(len(rows.numbers), dtype=float)
 
@@ -101,7 +104,7 @@ class Dates(Dated):
     def _days(self, rows: Rows, is_local: bool) -> Floats:
         column = self.column(rows)
         if isinstance(column, pd.PeriodIndex):
-            starts: Any = column.asfreq("us", how="start")
+            starts: Any = column.asfreq("us", how="S")
             return np.where(column.isna(), np.nan, starts.asi8 / MICROSECONDS_A_DAY)
         stamps = self.stamps(rows)
         assert stamps is not None

@@ -83,7 +83,8 @@ def _holds_durations(column: Any) -> bool:
 
 
 def _only_counts(row_names: Any) -> bool:
-    return isinstance(row_names, pd.RangeIndex) and (row_names.start, row_names.step) == (0, 1)
+    """Whether the names count the rows from 0, as they may do again in each batch."""
+    return np.array_equal(as_numbers(row_names), np.arange(len(row_names)))
 
 
 def _clock_of_dates(column: Any, label: int | None) -> Clock | None:

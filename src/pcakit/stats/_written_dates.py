@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pcakit._base import Floats
-from pcakit._base.fork import check_polars_can
+from pcakit._base.fork import polars_runs
 
 MICROSECONDS_A_DAY = 86_400_000_000
 
@@ -54,8 +54,7 @@ def day_format(text: pl.Series) -> str | None:
     for shape, formats in _SHAPES.items():
         pattern = re.compile(rf"{shape}(?:[ T]{_TIME}(?:{_ZONE})?)?")
         if values and any(map(pattern.fullmatch, values[:3])):
-            check_polars_can("Dates cannot be read from text")
-            return _best_format(pl.Series(values), formats)
+            return _best_format(pl.Series(values), formats) if polars_runs() else None
     return None
 
 

@@ -252,10 +252,14 @@ class ArrowTable(ColumnarTable):
         """One column of a batch that holds these `rows`, as a Polars series."""
         import polars as pl
 
+        from pcakit._sources.date_text import needs_text
+
         field = int(self._columns.fields[column])
         if field in self._columns.vectors:
             entry = column - self._columns.starts[field]
             values = self._values(batch, field, np.dtype(float), rows)[:, entry]
             return pl.Series(self.name(column), values.astype(float), nan_to_null=True)
         batch.column(field).validate(full=True)
+        if needs_text(batch.column(field).type):
+            return pl.Series(self.name(column), batch.column(field).to_pandas().astype("string"))
         return pl.Series(self.name(column), batch.column(field))

@@ -20,7 +20,7 @@ from pcakit._formats.writers.output import Outputs, Rows, writing
 from pcakit._formats.writers.parquet import write_parquet
 from pcakit._formats.writers.xlsx import check_fits_sheet, write_xlsx
 from pcakit._sources import MemoryTable, distinct
-from pcakit._sources.date_text import DateSpelling
+from pcakit._sources.date_text import DateSpelling, needs_text
 from pcakit._sources.label_text import as_text
 from pcakit._sources.table import Table
 
@@ -47,7 +47,7 @@ def named_rows(row_names: Any) -> pl.Series | None:
     if only_counts:
         return None
     name = str(row_names.name or "row").replace("__null_dask_index__", "row")
-    if row_names.dtype.kind in "iufbM":
+    if row_names.dtype.kind in "iufbM" and not needs_text(row_names.dtype):
         series: pl.Series = pl.from_pandas(row_names)
         return series.alias(name)
     return pl.Series(name, list(map(str, row_names)))
