@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: demo test test-slow test-all test-arm test-clang test-lowest test-newest test-torch lint bench bench-release bench-sweep bench-threads bench-robust bench-report bench-files bench-domains bench-counts bench-genetics bench-cluster bench-gpu simulate sanitize check-install
+.PHONY: demo test test-slow test-all test-arm test-clang test-lowest test-newest test-torch lint bench bench-release bench-sweep bench-threads bench-robust bench-report bench-files bench-domains bench-counts bench-genetics bench-grids bench-rolling bench-cluster bench-gpu simulate sanitize check-install
 
 # An editable install follows the Python files by itself, and is redone when the C++ or the metadata change.
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard cpp/*)
@@ -85,6 +85,13 @@ bench-domains: $(PEERS)
 # plink2 must be on the PATH.
 bench-genetics: $(PEERS)
 	$(BENCH).genetics $(ARGS)
+
+# make bench-grids ARGS="peers --times 500"
+bench-grids: $(PEERS)
+	$(BENCH).grids $(ARGS)
+
+bench-rolling: $(INSTALLED)
+	$(BENCH).rolling
 
 bench-counts: $(PEERS)
 	$(BENCH).counts $(ARGS)

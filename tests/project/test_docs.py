@@ -17,6 +17,7 @@ import pcakit
 from pcakit._cli.app import app
 from tests.helpers import REFERENCE, ROOT, command, counts
 from tests.samples.cells import write_folder
+from tests.samples.grids import bands, field, save_raster
 from tests.samples.proteins import CONDITIONS, RUNS, maxquant
 from tests.samples.spectra import meat
 
@@ -65,6 +66,14 @@ def files(tmp_path_factory):
     pd.DataFrame(yields, days, ["3 Mo", "1 Yr", "2 Yr", "5 Yr", "10 Yr"]).to_csv(folder / "yields.csv")
     for seed, name in enumerate(["spectra", "new_spectra"]):
         meat(seed).to_csv(folder / f"{name}.csv", index=False)
+    field().to_netcdf(folder / "sst.nc")
+    field()[:24].to_netcdf(folder / "sst_1.nc")
+    field()[24:].to_netcdf(folder / "sst_2.nc")
+    field(6, seed=1, start="1994-01-01").to_netcdf(folder / "forecast.nc")
+    for seed, name in enumerate(["scene", "later"]):
+        save_raster(folder / f"{name}.tif", bands(seed=seed))
+    for number, band in enumerate(bands(), 2):
+        save_raster(folder / f"LC08_B{number}.TIF", band)
     (folder / "table1.txt").write_text(
         re.findall(r"```text\n(.*?)```", (ROOT / "docs/surveys.md").read_text(), re.DOTALL)[0]
     )

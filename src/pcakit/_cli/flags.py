@@ -18,14 +18,14 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="Text, Excel, Parquet, Arrow, SPSS, NumPy, .mtx, .bed, .pgen, VCF, .h5ad, a folder, a URL, or -.",
+        help="Text, Excel, Parquet, Arrow, SPSS, NumPy, .mtx, .bed, .pgen, VCF, .h5ad, .nc, .tif, a folder, a URL, or -.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pcakit fit --model.")]
 Count = Annotated[
     str | None, option("Components to keep, or a share such as 0.9.", "-k", "--n-components", metavar="N|SHARE")
 ]
-OUT = option(".csv, .tsv, .parquet, .xlsx or .npy; - for stdout.", "-o", "--out", metavar="FILE")
+OUT = option(".csv, .tsv, .parquet, .xlsx, .npy, .nc or .tif; - for stdout.", "-o", "--out", metavar="FILE")
 VectorColumn = Annotated[
     str | None, option("Write the scores as one list column of a .parquet.", metavar="NAME", panel=OUTPUT)
 ]
@@ -48,6 +48,7 @@ FIGURES = (
     "biplot",
     "correlation-circle",
     "loadings",
+    "maps",
     "outliers",
     "contributions",
     "control-chart",

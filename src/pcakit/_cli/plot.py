@@ -107,7 +107,7 @@ def _check_flags_apply(figure: str, parameters: Collection[str], flags: dict[str
         parameter = "kind" if name == "style" else name
         if parameter not in parameters:
             raise InputError(f"--{name} does not apply to {figure}. Leave it out.")
-    if figure != "eigenimages":  # which is drawn with rows or without
+    if figure not in ("eigenimages", "maps"):  # which are drawn with rows or without
         shows_rows = "data" in parameters and figure != "choose-k"
         if shows_rows and not has_rows:
             raise InputError(f"{figure} needs a file of rows after the model.")

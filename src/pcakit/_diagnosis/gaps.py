@@ -89,6 +89,11 @@ def _on_rows_left_out(outcome: Outcome) -> list[Finding]:
     if options.weights is None and options.steps.missing != "drop":  # other causes have findings of their own
         return []
     n_left_out = survey.n_rows - survey.n_counted - len(outcome.job.set_aside) - len(outcome.blank_rows)
+    if outcome.job.table.origin.field.has_no_data and options.weights is None:
+        pixels = outcome.job.whole_pixels
+        n_left_out += 0 if pixels is None else pixels.n_left_out
+        message = f"Left out {n_left_out:,} of {counted(outcome.job.table.n_rows, 'pixel')} as no-data."
+        return [note("no-data", message)] if n_left_out else []
     if n_left_out <= 0:
         return []
     dropped = options.steps.missing == "drop" and survey.spread.gaps.any()

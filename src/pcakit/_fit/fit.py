@@ -89,7 +89,7 @@ def fit(
 
     Parameters
     ----------
-    data : array, sparse matrix, frame, tensor, Dask collection, AnnData, batches, path or result of `scan`
+    data : array, sparse matrix, frame, tensor, Dask or xarray object, AnnData, batches, path or result of `scan`
         Rows are observations. Columns of text, categories and dates are labels, unless `categorical`.
     n_components : int or float, optional
         A count, or a share of the variance in (0, 1) to keep at least. The default is
@@ -148,7 +148,8 @@ def fit(
         Leave out the variables that are observed in less than this share of the rows, or in none.
     regress_out, protect : columns, or values with a row for each row, optional
         Covariates whose least-squares effect is removed from every variable; and those whose effect is fitted beside
-        them but kept. Labels are categories, and "factor(name)" makes categories of numbers.
+        them but kept. Labels are categories, and "factor(name)" makes categories of numbers. If the rows have dates,
+        "time" is a linear trend, and "time.month", "time.dayofyear" or "time.hour" a cycle.
     hold_out : row names, or a file of them, optional
         These rows take no part in the fit. `transform` still scores them, and with `unbiased=True` as new rows.
     categorical : columns, or True for all the text ones but the row names, optional
@@ -261,9 +262,11 @@ def open_job(table: Table, options: Options, regions: Sequence[str] = ()) -> Job
 
 def _open_cells(task: Task) -> Job:
     """`open_source` for data with a shape, whose cells may have areas, and may be always missing."""
-    from pcakit._fit.stages.shapes import leave_out_blank_cells, settle_cells
+    from pcakit._fit.stages.shapes import leave_out_blank_cells, settle_cells, stream_whole_pixels
 
-    return leave_out_blank_cells(open_source(settle_cells(task)))
+    job = open_source(settle_cells(task))
+    job = leave_out_blank_cells(job)
+    return stream_whole_pixels(job)
 
 
 def fit_job(job: Job) -> Fitted:

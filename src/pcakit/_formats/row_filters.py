@@ -38,7 +38,7 @@ def with_rows(
     left_out = dict(table.origin.left_out)
     for name, entries in lists.items():
         was_kept = is_kept
-        is_kept, finding = row_list(name, _with_times_of_day(entries, row_names), row_names).applied(was_kept, "row")
+        is_kept, finding = row_list(name, _with_dates_expanded(entries, row_names), row_names).applied(was_kept, "row")
         findings.append(finding)
         left_out[name] = counted(int((was_kept ^ is_kept).sum()), "row")
 
@@ -88,8 +88,8 @@ def _describe_doubtful(table: Table, summaries: SummaryRows, named: set[str]) ->
     return [warning("perhaps-total", message, remedy)]
 
 
-def _with_times_of_day(entries: Sequence[str], row_names: Sequence[str]) -> Sequence[str]:
-    """The entries, with each ISO date or part of one, such as "1998-01", as the names of the rows that start with it."""
+def _with_dates_expanded(entries: Sequence[str], row_names: Sequence[str]) -> Sequence[str]:
+    """The entries, with a date or the start of one, such as "1998-01", replaced by the rows' names within it."""
     if not row_names or not _DATE.match(row_names[0]):
         return entries
     names = set(row_names)

@@ -61,8 +61,9 @@ def scan(
     path_or_paths : path, fsspec URL, glob pattern, "-" for standard input, or several; or a frame
         Text (also compressed), Excel, JSON, Parquet or a folder of it, Arrow, SPSS, Stata, SAS, ARFF, R, MATLAB,
         LIBSVM, .npy, .npz, Zarr, HDF5 or Matrix Market, or a zip of one table; PLINK's .bed or .pgen, VCF or BCF; an
-        .h5ad, a .loom, or Cell Ranger's folder or .h5; or a folder of images. Several files are one table, matched by
-        column name, but files of genotypes are a cohort's chromosomes.
+        .h5ad, a .loom, or Cell Ranger's folder or .h5; NetCDF or GeoTIFF; or a folder of images. Several files are one
+        table, matched by column name. But files of genotypes are a cohort's chromosomes, grids are joined along time,
+        and rasters are one scene's bands.
     transpose : bool, optional
         Whether the table has a column for each observation. By default the files of featureCounts, GEO, GCT and
         QIIME do, and others whose rows are named as genes or wavelengths.

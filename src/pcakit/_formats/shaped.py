@@ -9,7 +9,8 @@ from pcakit._findings import advise
 from pcakit._formats.gap_codes import gap_codes
 from pcakit._options.clashes import FRAME
 from pcakit._shapes.batches import flattened
-from pcakit._shapes.cube import Cube, cube_of
+from pcakit._shapes.cube import Cube
+from pcakit._shapes.holders import cube_of
 from pcakit._shapes.rows import named_dims
 from pcakit._shapes.table import ShapedTable
 from pcakit._sources import Table, as_table, comes_in_batches

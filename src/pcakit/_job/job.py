@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from pcakit._job.options import Options
 from pcakit._operator import ROUNDOFF, Reader, Resources, Survey
 from pcakit._solvers import Count, Plan, Problem, plan, plan_for_few_columns
 from pcakit._sources import NO_COLUMNS, Source, Table, counts_as_float32
+
+if TYPE_CHECKING:
+    from pcakit._shapes.no_data import WholePixels
 
 #: A guess at how many cores a device is worth, for the planner.
 _DEVICE_CORES = 64
@@ -63,6 +66,8 @@ class Job:
     labels: tuple[str, ...] = ()
     #: The rows to which a robust fit gave the weight 0.
     set_aside: Positions = field(default_factory=lambda: NO_COLUMNS)
+    #: If the source skips a raster's no-data: the stream that does so, and counts them.
+    whole_pixels: "WholePixels | None" = None
     #: Whether the fit only serves another, and needs no notes and no sample of its rows.
     is_rough: bool = False
     #: The moments of the rows, if the source holds in their place a factor R whose RᵀR is their scatter matrix.

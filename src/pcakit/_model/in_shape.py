@@ -10,7 +10,7 @@ from pcakit._base import Array, Floats, InputError, Positions, check_fits_in_mem
 from pcakit._model.columns import Layout
 from pcakit._model.result import Result
 from pcakit._shapes import results
-from pcakit._shapes.cube import cube_of
+from pcakit._shapes.holders import cube_of
 from pcakit._shapes.shape import COMPONENT, Coordinate, Layer, Shape
 from pcakit._shapes.table import FlatRows, ShapedTable
 from pcakit._sources import Table, counts_as_float32

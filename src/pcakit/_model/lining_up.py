@@ -6,7 +6,8 @@ from typing import Any
 from pcakit._base import InputError, Positions
 from pcakit._findings import warning
 from pcakit._formats.shaped import with_row_dims
-from pcakit._shapes.cube import Cube, cube_of
+from pcakit._shapes.cube import Cube
+from pcakit._shapes.holders import cube_of
 from pcakit._shapes.matching import lined_up, other_units
 from pcakit._shapes.rows import main_dims, pixel_dims
 from pcakit._shapes.shape import Shape

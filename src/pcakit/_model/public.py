@@ -176,7 +176,7 @@ class Model:
             Divide each score by its standard deviation. Components with no variance score 0.
         out : path, optional
             Stream the scores, with row names and labels, to this .csv, .tsv, .parquet, .xlsx or .npy file,
-            and return None.
+            or for a grid or a raster to a .nc or .tif, and return None.
         memory : str or number of bytes, optional
             A budget for working memory. The default is that of the fit.
         covariates : array or frame, optional
@@ -194,7 +194,8 @@ class Model:
         -------
         ndarray or pandas.DataFrame of shape (n_rows, n_components)
             A frame, with the rows' names, for a frame or a table file. float32 data give float32 scores.
-            A tensor gives a tensor on its device, and a Dask collection a lazy one.
+            A tensor gives a tensor on its device, and a Dask collection a lazy one. Data of any other rank, and
+            xarray's, keep their shape, with the components in the place of the variables.
         """
         return scoring.transform(
             self._result,

@@ -12,7 +12,7 @@ from pcakit._findings import Finding, Level, note
 #: The most runs of close components that a note names.
 _MAX_RUNS_SHOWN = 3
 #: The findings that only say what was done.
-_HARMLESS = {"count", "preset", "area", "blank-cells", "covariates"}
+_HARMLESS = {"count", "preset", "area", "blank-cells", "no-data", "covariates"}
 
 
 def remarks(

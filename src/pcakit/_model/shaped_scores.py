@@ -55,7 +55,7 @@ def scores_in_shape(scorer: Scorer, data: Any, runs_of: RunsOf, *, whiten: bool,
 
 def _joined(by_batch: list[Any]) -> Any:
     """The batches' scores as one array, along the first dimension of their rows; or a list if the others differ."""
-    scores = [Device.of(each).get(each) if is_device_array(each) else each for each in by_batch]
+    scores: list[Any] = [Device.of(each).get(each) if is_device_array(each) else each for each in by_batch]
     first = scores[0]
     if first.ndim == 1:  # each batch was one row
         return np.stack(scores)

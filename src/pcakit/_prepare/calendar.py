@@ -105,7 +105,7 @@ def _values(asked: Dated, run: Any) -> Array:
     if asked.part == "season":
         return np.asarray(_SEASONS[_field(dates, "month") % 12 // 3])
     if asked.part == "quarter":
-        return (_field(dates, "month") + 2) // 3
+        return np.asarray((_field(dates, "month") + 2) // 3)
     return _field(dates, asked.part)
 
 

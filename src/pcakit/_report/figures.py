@@ -7,6 +7,7 @@ from functools import partial
 from typing import IO
 
 from matplotlib.axes import Axes
+from matplotlib.gridspec import SubplotSpec
 
 from pcakit import plot
 from pcakit._base.silence import silenced
@@ -28,24 +29,25 @@ _IMAGES_ACROSS = 4
 #: The report's pictures are so many inches wide. That is small, so that their text can still be read on a phone.
 _PICTURE_WIDTH = 4.8
 _WIDE_PICTURE_WIDTH = 8
+#: The inches across an overview that has maps.
+_MAPS_WIDTH = 13
 
 
 def write_overview(study: Study, file: IO[bytes], file_format: str) -> list[str]:
-    """Writes one figure of four or six panels, above any wide ones, and returns any notes for the user."""
+    """Writes one figure of several panels, and returns any notes for the user."""
     basis = study.basis
+    wide_panels = [each for each in panels_of(study) if each.is_in_overview]
+    if any(each.leads for each in wide_panels):
+        return save(_overview_with_maps(study, wide_panels), file, file_format)
     has_third = len(study.cloud.components) > 2 and not study.is_of_images
     n_columns = 3 if has_third else 2
     width, height = (19, 10.5) if has_third else (13, 10)
-    wide_panels = [each for each in panels_of(study) if each.is_in_overview]
-    heights = [height * 6 / 11, height * 5 / 11, *(each.height for each in wide_panels)]
+    heights = [height * 6 / 11, height * 5 / 11, *(each.height(width) for each in wide_panels)]
     figure = PaperFigure((width, height + sum(heights[2:])), layout="constrained")
     grid = figure.add_gridspec(len(heights), n_columns, wspace=0.03, hspace=0.03, height_ratios=heights)
 
     def panel(row: int, column: int | slice, title: str) -> Axes:
-        ax = figure.add_subfigure(grid[row, column]).add_subplot()
-        ax.set_title(title, loc="left", fontweight="bold")
-        ax.spines[["top", "right"]].set_visible(False)
-        return ax
+        return _titled_axes(figure, grid[row, column], title)
 
     draw_scores(panel(0, 0, "Rows"), basis, study.cloud, study.pair, color=study.coloring)
     if study.is_of_images:
@@ -67,6 +69,30 @@ def write_overview(study: Study, file: IO[bytes], file_format: str) -> list[str]
     for row, wide in enumerate(wide_panels, start=2):
         wide.draw(panel(row, slice(None), wide.title))
     return save(figure, file, file_format)
+
+
+def _titled_axes(figure: PaperFigure, place: SubplotSpec, title: str) -> Axes:
+    ax = figure.add_subfigure(place).add_subplot()
+    ax.set_title(title, loc="left", fontweight="bold")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _overview_with_maps(study: Study, wide_panels: list[Panel]) -> PaperFigure:
+    """The wide panels, with the maps first, above the rows, the variances and any loadings of a raster's bands."""
+    basis = study.basis
+    heights = [*(each.height(_MAPS_WIDTH) for each in wide_panels), 4.5]
+    figure = PaperFigure((_MAPS_WIDTH, sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(len(heights), 2 if study.is_of_grid else 3, hspace=0.03, height_ratios=heights)
+    for row, wide in enumerate(wide_panels):
+        band = figure.add_subfigure(grid[row, :])
+        band.suptitle(wide.title, x=0.01, ha="left", fontweight="bold")
+        wide.draw(band.add_subplot())
+    draw_scores(_titled_axes(figure, grid[-1, 0], "Rows"), basis, study.cloud, study.pair, color=study.coloring)
+    plot.scree(basis.public, ax=_titled_axes(figure, grid[-1, 1], "Variance"))
+    if not study.is_of_grid:
+        _draw_leading_loadings(_titled_axes(figure, grid[-1, 2], "Loadings"), basis)
+    return figure
 
 
 def _draw_leading_loadings(ax: Axes, basis: Basis) -> None:
@@ -94,8 +120,8 @@ def scree_picture(study: Study) -> str:
 
 
 def loading_pictures(study: Study) -> dict[str, str]:
-    """The pictures of the leading components' loadings, by what each shows. A model of images has none."""
-    if study.is_of_images:
+    """The pictures of the leading components' loadings, by what each shows. Images and grids have none."""
+    if study.is_of_images or study.is_of_grid:
         return {}
     basis = study.basis
     count = study.n_leading
@@ -129,7 +155,10 @@ def image_pictures(study: Study) -> dict[str, str]:
 
 
 def wide_pictures(study: Study) -> list[tuple[Panel, str]]:
-    return [(panel, _picture(panel.draw, panel.height, _WIDE_PICTURE_WIDTH)) for panel in panels_of(study)]
+    return [
+        (panel, _picture(panel.draw, panel.height(_WIDE_PICTURE_WIDTH), _WIDE_PICTURE_WIDTH))
+        for panel in panels_of(study)
+    ]
 
 
 def outlier_picture(study: Study) -> str | None:

@@ -150,6 +150,8 @@ def _notes(study: Study, more_notes: Sequence[Finding]) -> list[Finding]:
 def _on_components(study: Study) -> list[str]:
     if study.is_of_images:
         return ["Each component is a pattern of pixels. They are drawn as eigenimages below."]
+    if study.is_of_grid:
+        return ["Each component is a pattern on the grid. They are drawn as maps below."]
     return [sentences.on_component(study.basis, component) for component in range(study.n_leading)]
 
 

@@ -18,6 +18,8 @@ from pcakit.plot._chart import Chart, chart_of
 from pcakit.plot._cloud import Cloud
 from pcakit.plot._coding import MAX_GROUPS, Coding
 from pcakit.plot._collect import collect
+from pcakit.plot._grid_maps import GridMaps, has_grid
+from pcakit.plot._pixel_maps import PixelMaps, has_pixels
 from pcakit.plot._series import trace_of_scores
 from pcakit.plot._trace import Trace
 from pcakit.stats._outliers import Screen
@@ -72,6 +74,8 @@ class Study:
         table = fitted.layout.adapted(table, without_totals=True)
         labels = fitted.layout.labels_in(table, fitted.layout.find_in(table)).tolist()
         labels = [column for column in labels if table.name(column) != fitted.layout.weights]
+        if has_pixels(table):  # whose coordinates the picture shows
+            labels = []
         max_labels = MAX_LABELS
         if color is not None:
             color_column = ColumnFinder(table).position_of(color, "color")
@@ -117,6 +121,26 @@ class Study:
     @property
     def is_of_images(self) -> bool:
         return "image_shape" in self.result.layout.traits
+
+    @property
+    def is_of_grid(self) -> bool:
+        """Whether the variables are the cells of a map, which is then the way to show their loadings."""
+        return has_grid(self.result)
+
+    @cached_property
+    def grid_maps(self) -> GridMaps | None:
+        if not self.is_of_grid or not self._n_with_variance:
+            return None
+        count = min(self.n_leading if self.result.spectrum.count_given else 3, self._n_with_variance)
+        return GridMaps(self.basis, range(min(count, len(self.basis.names))))
+
+    @cached_property
+    def pixel_maps(self) -> PixelMaps | None:
+        """The picture of the leading scores, if the rows are a raster's pixels."""
+        if not has_pixels(self.table):
+            return None
+        with silenced():  # the first pass has said it all
+            return PixelMaps.of(self.basis, self.table, range(min(3, len(self.basis.names))))
 
     @property
     def in_series(self) -> list[int]:

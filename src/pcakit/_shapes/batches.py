@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pcakit._base import Array, InputError
-from pcakit._shapes.cube import cube_of
+from pcakit._shapes.holders import cube_of
 from pcakit._shapes.matching import lined_up, matched_cells
 from pcakit._shapes.rows import named_dims, open_reading_error
 from pcakit._shapes.shape import Shape

@@ -9,7 +9,7 @@ import numpy as np
 from pcakit._base import Array
 from pcakit._base.devices import is_device_array
 from pcakit._shapes.shape import Layer, Shape
-from pcakit._sources import is_lazy, is_xarray
+from pcakit._sources import is_lazy
 from pcakit._sources.array import check_real, real_array
 from pcakit._sources.chunked import is_chunked
 from pcakit._sources.encoding import Encoding, encoding_of
@@ -53,15 +53,6 @@ class Cube:
         (layer,) = self.shape.layers
         sizes = dict(zip(dims, self.shape.lengths(layer.dims), strict=True))
         return replace(self, shape=Shape("array", (Layer(None, tuple(dims)),), sizes))
-
-
-def cube_of(data: Any) -> Cube:
-    """An array of any library, or one of xarray's objects, as a cube. Nothing is copied."""
-    if is_xarray(data):
-        from pcakit._shapes.labelled import cube_of_xarray
-
-        return cube_of_xarray(data)
-    return cube_of_store(store_of(data))
 
 
 def cube_of_store(store: Store, description: str = "") -> Cube:

@@ -61,7 +61,8 @@ class Panel:
     def _as_view(self, array: Array) -> Array | None:
         if not (_merge(array, self._row_axes) and _merge(array, self._cell_axes)):
             return None
-        return self.as_matrix(array, np)
+        view: Array = self.as_matrix(array, np)
+        return view
 
     def as_matrix(self, array: Any, xp: Any) -> Any:
         """A box of the layer, or all of it, as rows × cells, by this namespace of the array API."""
@@ -98,16 +99,17 @@ class Panel:
             return self.view[rows, cells]
         cell_boxes = list(boxes(self.cell_lengths, cells.start, cells.stop))
         runs = [
-            _joined([self._read(row_box, cell_box) for cell_box in cell_boxes], axis=1)
+            joined_pieces([self._read(row_box, cell_box) for cell_box in cell_boxes], axis=1)
             for row_box in boxes(self.row_lengths, rows.start, rows.stop)
         ]
-        return _joined(runs, axis=0) if runs else np.zeros((0, cells.stop - cells.start), self.store.dtype)
+        return joined_pieces(runs, axis=0) if runs else np.zeros((0, cells.stop - cells.start), self.store.dtype)
 
     def _read(self, row_box: tuple[slice, ...], cell_box: tuple[slice, ...]) -> Array:
         by_axis = dict(zip([*self._row_axes, *self._cell_axes], [*row_box, *cell_box], strict=True))
         box = self.store.array[tuple(by_axis[axis] for axis in sorted(by_axis))]
         box = Device.of(box).get(box) if is_device_array(box) else np.asanyarray(box)
-        return np.asanyarray(self.as_matrix(box, np))
+        matrix: Array = self.as_matrix(box, np)
+        return matrix
 
     def decoded(self, stored: Array) -> Array:
         """Stored cells as float32 or float64, with NaN for the gaps."""
@@ -134,7 +136,7 @@ class Panel:
         elif step == 1 or first >= end:
             stored = self.stored(slice(first, end))
         else:
-            stored = _joined([self.stored(slice(row, row + 1)) for row in range(first, end, step)], axis=0)
+            stored = joined_pieces([self.stored(slice(row, row + 1)) for row in range(first, end, step)], axis=0)
         return self.decoded(stored[:, cells] if isinstance(cells, slice) else stored.take(cells, axis=1))
 
 
@@ -151,7 +153,8 @@ def _merge(array: Array, axes: Sequence[int]) -> bool:
     )
 
 
-def _joined(pieces: list[Array], axis: int) -> Array:
+def joined_pieces(pieces: list[Array], axis: int) -> Array:
+    """The pieces as one array, with any masks that they have."""
     if len(pieces) == 1:
         return pieces[0]
     join = np.ma.concatenate if any(hasattr(piece, "mask") for piece in pieces) else np.concatenate

@@ -18,6 +18,7 @@ Kind = Literal["array", "DataArray", "Dataset", "file"]
 KINDS = "array", "DataArray", "Dataset", "file"
 #: The dimension of a result that has an entry for each component.
 COMPONENT = "component"
+_SHORT_NAMES = {"latitude": "lat", "longitude": "lon"}
 
 
 class Coordinate(NamedTuple):
@@ -164,6 +165,7 @@ def spread_over(shape: Shape, coordinate: Coordinate, dims: tuple[str, ...]) -> 
 def _spelled(dim: str, value: Any) -> str:
     if isinstance(value, str):
         return str(value)
+    dim = _SHORT_NAMES.get(dim, dim)
     if isinstance(value, np.floating):
         return f"{dim}={value:.{np.finfo(value.dtype).precision if value.itemsize < 8 else 10}g}"
     if isinstance(value, np.datetime64):

@@ -45,6 +45,8 @@ _RASTER = Field(name="a raster", is_free_form=False, takes_id_column=False, defa
 NO_CODES = np.zeros(0)
 #: With more columns than this, a fit takes several passes.
 _FEW_COLUMNS = 512
+#: A row's labels and scores are reckoned to take as much memory as so many cells.
+_LABEL_CELLS = 8
 #: The share of the budget that a working copy may take in memory.
 _COPY_SHARE = 1 / 3
 
@@ -235,7 +237,8 @@ class ShapedTable(AnnotatedTable):
     def _runs(self, columns: Positions, memory: float) -> Iterator[tuple[int, SliceableSource]]:
         """The rows in runs that are in memory, each with its first row."""
         source = self.select(columns, None)
-        if not source.is_local or not self.n_rows or (source.is_in_memory and not self.labelled):
+        has_few_labels = not self.labelled or self.n_rows <= rows_per_chunk(_LABEL_CELLS, memory)
+        if not source.is_local or not self.n_rows or (has_few_labels and not source.on_disk):
             yield 0, source
             return
         with using_budget(memory):
@@ -243,7 +246,7 @@ class ShapedTable(AnnotatedTable):
                 self._unpack(columns, memory)
                 source = self.select(columns, None)
         strips = source.strips() if isinstance(source, PanelSource) else [(0, source)]
-        height = rows_per_chunk(max(len(columns), 8), memory)
+        height = rows_per_chunk(max(len(columns), _LABEL_CELLS), memory)
         for first_row, strip in strips:
             for rows in runs_of(strip.n_rows, height):
                 values = strip.load(ROWS, rows).values

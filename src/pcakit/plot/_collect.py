@@ -24,6 +24,8 @@ from pcakit.stats._outliers import Screen
 
 #: A small memory budget lowers the number of rows drawn, as far as this.
 _MIN_ROWS = 50_000
+#: Of a raster, so many pixels show the density as well as more would, and leave the memory to its strips.
+_MAX_PIXELS = 200_000
 
 
 def table_to_draw(result: Result, data: Any) -> Table:
@@ -64,6 +66,8 @@ def collect(
         row_bytes += 64
     # The peak is four samples: 1.5 held, 1.5 joined, and 1 thinned.
     max_points = min(tuning.PLOTTED_ROWS, max(_MIN_ROWS, int(memory / (4 * row_bytes))))
+    if table.origin.field.has_no_data:
+        max_points = min(max_points, _MAX_PIXELS)
     namer = RowNamer(candidate_labels(basis.result, table) if with_times and polars_runs() else NO_COLUMNS)
     cloud = namer.finished(
         _sample(_clouds_of_parts(basis, table, components, label_columns, screen, namer), max_points)

@@ -18,7 +18,14 @@ _FADING = 0.4
 
 def curve_of(result: Result) -> Positions | None:
     """The variables along their curve, if they have one: as in the table, unless that has 10Y between 1Y and 2Y."""
-    if result.layout.names is None or result.steps.codes_categories or len(result.mean) > _MAX_VARIABLES:
+    shape = result.layout.shape
+    if shape is not None and shape.kind != "array" and len(shape.layers) == len(shape.cell_dims) == 1:
+        coordinate = shape.along(shape.cell_dims[0])
+        is_axis = coordinate is not None and coordinate.values.dtype.kind in "iufMm"
+        if is_axis or shape.cell_dims == ("band",):  # such as depths, or a raster's bands
+            return np.arange(len(result.mean))
+    is_unnamed = result.layout.names is None and shape is None
+    if is_unnamed or result.steps.codes_categories or len(result.mean) > _MAX_VARIABLES:
         return None
     order = order_of(result.feature_names)
     if order is None or not (order.is_certain or _correlation_fades(result)):

@@ -93,17 +93,18 @@ class GridMaps:
             if np.isfinite(values[place]).any():
                 yield _Slice(layer, plane, " ".join(words), values[place])
 
-    def tiling(self, n_across: int = 2) -> Tiling:
-        """A row for each component if it has several slices, and otherwise so many components across."""
+    @property
+    def tiling(self) -> Tiling:
+        """A row for each component if it has several slices, and otherwise two components across."""
         n_slices, n_components = len(self._slices), len(self._components)
-        n_across = n_slices if n_slices > 1 else min(n_across, n_components)
+        n_across = n_slices if n_slices > 1 else min(2, n_components)
         across, up = self._positions(self._slices[0])
         is_to_scale = self._is_to_scale(self._slices[0])
         aspect = float(np.ptp(up) / (np.ptp(across) or 1)) if is_to_scale else 0.7
         return Tiling(n_slices * n_components, n_across, max(0.25, aspect))
 
-    def draw(self, ax: Axes | None, n_across: int = 2) -> Axes:
-        tiles = self.tiling(n_across).axes(ax)
+    def draw(self, ax: Axes | None) -> Axes:
+        tiles = self.tiling.axes(ax)
         for tile, (row, piece) in zip(
             tiles, itertools.product(range(len(self._components)), self._slices), strict=True
         ):
@@ -115,7 +116,7 @@ class GridMaps:
         return tiles[0]
 
     def _geographic(self, piece: _Slice) -> tuple[Coordinate, Coordinate] | None:
-        """The longitudes and latitudes, unless the grid is curved. Without a projection, that is drawn by its indices."""
+        """The longitudes and latitudes, unless the grid is curved. Such a grid is drawn by its indices."""
         longitude, latitude = longitude_of(self._shape, piece.plane), latitude_of(self._shape, piece.plane)
         if longitude is None or latitude is None or len(latitude.dims) > 1 or len(longitude.dims) > 1:
             return None

@@ -47,12 +47,12 @@ def _frames_of(table: Table) -> _Frames | None:
     if table.origin.whole is not None and table.n_rows != shape.n_rows:
         return None
     dims = [] if table.origin.whole is None else [dim for dim in shape.row_dims if shape.sizes[dim] > 1]
-    lengths = shape.lengths(dims) if dims else (table.n_rows,)
+    lengths: tuple[int, ...] = shape.lengths(dims) if dims else (table.n_rows,)
     picture = picture_dims(shape, dims) if dims else None
     if picture is not None:
         if set(dims[-2:]) != set(picture):
             return None
-        return _Frames(math.prod(lengths[:-2]), *lengths[-2:], is_turned=picture[0] == dims[-1])
+        return _Frames(math.prod(lengths[:-2]), lengths[-2], lengths[-1], is_turned=picture[0] == dims[-1])
     if table.labelled and len(dims) < 2:
         return None
     as_tokens = _as_tokens(math.prod(lengths[:-1]), lengths[-1])
@@ -60,7 +60,7 @@ def _frames_of(table: Table) -> _Frames | None:
     is_batch = len(lengths) == 2 and as_tokens is not None and lengths[1] > 4 * lengths[0]
     if len(lengths) < 2 or is_batch:
         return as_tokens
-    return _Frames(math.prod(lengths[:-2]), *lengths[-2:])
+    return _Frames(math.prod(lengths[:-2]), lengths[-2], lengths[-1])
 
 
 def _as_tokens(n_pictures: int, n_tokens: int) -> _Frames | None:
@@ -181,7 +181,7 @@ def _thinned_scores(basis: Basis, table: Table, components: Sequence[int], frame
 
     directions, offsets = basis.scoring(components)
     projection = Projection(basis.result, table, unbiased=None)
-    scores = np.empty((len(rows), len(components)), np.float32)
+    scores = np.empty((len(rows), len(components)))
     for part in projection.parts():
         start, stop = np.searchsorted(rows, [part.first_row, part.first_row + part.source.n_rows])
         if start < stop:

@@ -11,7 +11,7 @@ from pcakit._formats.writers.output import Rows
 from pcakit._formats.writers.tables import named_rows
 from pcakit._model import Result
 from pcakit._screening.vocabulary import CALENDAR, DATE_WORDS, TIME_WORDS, YEAR_WORDS, words_of
-from pcakit._sources import Table
+from pcakit._sources import NO_COLUMNS, Table
 from pcakit.stats._clocks import Clock, Dates, ModelDates, Numbers, RowOrder, as_numbers, is_model_date
 from pcakit.stats._written_dates import day_format, is_monotone, zone_in
 
@@ -39,6 +39,9 @@ def _names_a_time(name: str) -> bool:
 
 def candidate_labels(result: Result, table: Table) -> Positions:
     """The labels that may hold the time: those that are named for it, and then the first others."""
+    shape = table.origin.shape
+    if shape is not None and sum(length > 1 for length in shape.lengths(shape.row_dims)) > 1:
+        return NO_COLUMNS  # pixels, or members by times, are no one series
     labels = result.layout.labels_in(table, result.layout.find_in(table)).tolist()
     labels.sort(key=lambda column: not _names_a_time(table.name(column)))
     return np.array(sorted(labels[:_MAX_CANDIDATES]), np.intp)

@@ -101,6 +101,8 @@ def _bare_result(outcome: Outcome) -> Result:
     total = outcome.total_variance
     layout, steps = _layout_and_steps(job, outcome.steps.as_saved())
     training = outcome.training
+    if (pixels := job.whole_pixels) is not None:
+        training = replace(training, n_rows=training.n_rows + pixels.n_left_out, n_gaps=pixels.n_gaps)
     if len(job.set_aside):
         training = _with_marks(training, job, layout)
     spectrum = Spectrum(

@@ -14,6 +14,7 @@ from pcakit._operator import survey
 from pcakit._prepare import adjust
 from pcakit._shapes.area import cell_areas
 from pcakit._shapes.given import of_batches, over_dims
+from pcakit._shapes.no_data import WholePixels
 from pcakit._shapes.rows import open_reading_error
 from pcakit._sources import NO_COLUMNS, SliceableSource, Table, check_weights
 from pcakit._sources.given_values import has_several_dimensions, vector
@@ -70,6 +71,25 @@ def leave_out_blank_cells(job: Job) -> Job:
     n_blank = int(np.count_nonzero(~is_observed))
     message = f"Left out {counted(n_blank, 'variable')} with no value in any row. Maps and rebuilt data have NaN there."
     return with_only(job, is_observed, note("blank-cells", message))
+
+
+def stream_whole_pixels(job: Job) -> Job:
+    """The job on a raster's pixels without its no-data, unless an option needs to know each row's place."""
+    source, options = job.source, job.options
+    drops_no_data = job.table.origin.field.has_no_data and options.steps.missing == "drop"
+    needs_places = job.weights is not None or options.robust or options.steps.reads_labels
+    needs_passes = options.steps.previews or options["min_observed"] is not None
+    if (
+        not drops_no_data
+        or needs_places
+        or needs_passes
+        or not (isinstance(source, SliceableSource) and source.is_local)
+    ):
+        return job
+    pixels = WholePixels(source)
+    stream = pixels.source(np.arange(source.n_columns), memory=options.memory)
+    options = replace(options, steps=adjust.leaving_gaps(options.steps))  # since there are none to look for
+    return replace(job, source=stream, options=options, whole_pixels=pixels)
 
 
 def _probed_rows(job: Job) -> Floats:

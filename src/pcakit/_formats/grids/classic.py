@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 from pcakit._base import InputError
 from pcakit._base.files import reporting_damage
@@ -15,7 +16,8 @@ def check_is_whole(path: Path, name: str) -> None:
         variables = file.variables.values()
         n_bytes = sum(math.prod(variable.shape) * variable.dtype.itemsize for variable in variables)
         # The header holds at least each name and each attribute, with 8 bytes or more beside it.
-        for node in file, *variables:
+        nodes: list[Any] = [file, *variables]
+        for node in nodes:
             n_bytes += sum(12 + len(key) + _n_bytes(node.getncattr(key)) for key in node.ncattrs())
         n_bytes += sum(28 + len(variable.name) + 4 * variable.ndim for variable in variables)
         n_bytes += sum(8 + len(dim) for dim in file.dimensions)

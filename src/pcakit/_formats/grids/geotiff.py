@@ -50,7 +50,8 @@ class _Bands:
         bands, *window = box
         window_ends = tuple(lines.indices(length)[:2] for lines, length in zip(window, self.shape[1:], strict=True))
         with _opened(self._path) as file:
-            return np.asanyarray(file.read(self._indexes[bands], window=window_ends, masked=self._is_masked))
+            values: Array = file.read(self._indexes[bands], window=window_ends, masked=self._is_masked)
+        return values
 
 
 class _File(NamedTuple):

@@ -10,6 +10,7 @@ from pcakit._base import Array
 from pcakit._base.files import Stamp, reporting_damage
 from pcakit._base.silence import silenced
 from pcakit._shapes.cube import Store
+from pcakit._shapes.panel import joined_pieces
 
 Box = tuple[slice, ...]
 
@@ -26,7 +27,8 @@ class GuardedArray:
 
     def __getitem__(self, box: Box) -> Array:
         with self._stamp.unchanged(), reporting_damage(self._name, self._form), silenced():
-            return np.asanyarray(self._array[box])
+            values: Array = np.asanyarray(self._array[box])
+        return values
 
 
 class JoinedArray:
@@ -55,11 +57,10 @@ class JoinedArray:
             if start < end and first < stop:
                 run = slice(max(first, start) - start, min(end, stop) - start)
                 pieces.append(self._read(store, (*box[: self._axis], run, *box[self._axis + 1 :])))
-        join = np.ma.concatenate if any(hasattr(piece, "mask") for piece in pieces) else np.concatenate
-        return pieces[0] if len(pieces) == 1 else np.asanyarray(join(pieces, axis=self._axis))
+        return joined_pieces(pieces, self._axis)
 
     def _read(self, store: Store, box: Box) -> Array:
-        piece = np.asanyarray(store.array[box])
+        piece: Array = np.asanyarray(store.array[box])
         if self._are_alike or store.encoding is None:
             return piece
         decoded = store.encoding.decode(np.asarray(piece))
@@ -74,4 +75,5 @@ class WithNewAxis:
         self.shape = (1, *array.shape)
 
     def __getitem__(self, box: Box) -> Array:
-        return np.asanyarray(self._array[box[1:]])[None]
+        values: Array = np.asanyarray(self._array[box[1:]])
+        return values[None]

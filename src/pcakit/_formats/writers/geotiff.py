@@ -38,7 +38,7 @@ def writer_for(shape: Shape, name: str, holds: str) -> Callable[[IO[bytes], Iter
         )
     height, width = shape.lengths(picture)
     profile = {"width": width, "height": height, "count": n_bands, "dtype": "float32", "nodata": np.nan}
-    profile |= {"interleave": "pixel" if has_pixels_as_rows else "band", **_placement(shape, picture, name)}
+    profile |= {"interleave": "band", **_placement(shape, picture, name)}
 
     def write(draft: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> None:
         # Without a file beside it, since only the draft is moved into place.

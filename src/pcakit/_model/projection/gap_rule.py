@@ -25,6 +25,8 @@ class GapRule:
 
         #: Whether some variables are absent from every row.
         self.has_absent = len(data.absent) > 0
+        #: Whether a row with a gap is a raster's no-data, which score NaN without a word.
+        self.drops_no_data = missing == "drop" and data.table.origin.field.has_no_data
         #: Whether gaps take their expected values.
         self.expects_gaps = missing is None and not self.has_absent
         #: Whether even the rows that are not new are scored on their observed cells, as genotypes are.

@@ -50,7 +50,7 @@ class Projection:
         self._count = GapCount(result)
         self._scoring = Scoring(self._input, self._rule, self._count, unbiasing)
         self._has_new_rows = unbiasing.has_new_rows
-        self._warns_of_gaps = not imputes and not (result.steps.missing == "drop" and table.origin.field.has_no_data)
+        self._warns_of_gaps = not imputes and not self._rule.drops_no_data
         #: Marks the rows whose shrinkage was undone, in the part that was scored last.
         self.is_new: Array = np.zeros(0, bool)
 

@@ -128,6 +128,8 @@ class Scoring:
         scores = self._products(reader, steps, directions, dtype, single)
         if self._result.layout.keep is None and np.isfinite(scores[:, :1]).all():
             return scores
+        if self._result.layout.keep is None and self._rule.drops_no_data and not np.isinf(scores).any():
+            return scores  # which are NaN just where they should be
 
         gaps = self._count.check_part(reader, steps)
         is_spoilt = ~np.isfinite(scores[:, 0])
