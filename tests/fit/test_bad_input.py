@@ -55,7 +55,7 @@ def test_a_bad_cell_is_located(as_if_large, container, solver, value, options, m
         (X[:1], {}, "only one row"),
         (X[:, :0], {}, "0 columns"),
         (X[0], {}, r"shape \(5,\)"),
-        (X.reshape(4, 10, 5), {}, "Reshape"),
+        (X.reshape(4, 10, 5), {}, "which dimensions count the rows"),
         (X, {"n_components": 6}, "at most 5"),
         (X[:3], {"n_components": 4}, "at most 3"),
         (X, {"n_components": 4, "top_variable": 3}, "at most 3"),

@@ -149,7 +149,7 @@ def test_a_matrix_in_netcdf_3_and_times_that_are_no_dates():
         file.createDimension("t", 48)
         file.createVariable("level", "f8", ("site", "t"))[:] = SEA[:, :3].T
         file.createVariable("t", "f8", ("t",))[:] = np.arange(48)
-        file["t"].units = "months since 1960-01-01"
+        file["t"].axis = "T"
     assert_allclose(pcakit.fit("levels.nc", 2).explained_variance, by_svd(SEA[:, :3], 2)[0])
     detrended = pcakit.fit(SEA[:, :3], 2, regress_out=np.arange(48.0))
     assert_allclose(pcakit.fit("levels.nc", 2, regress_out="t").explained_variance, detrended.explained_variance)
@@ -196,3 +196,48 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "netCDF4", None)
     with pytest.raises(InputError, match="geo extra"):
         pcakit.fit("sst.nc")
+
+
+def test_months_since_are_dates_in_every_file():
+    for name, part, year in ("a.nc", SST[24:], 1992), ("b.nc", SST[:24], 1990):
+        part.assign_coords(time=("time", np.arange(24.0), {"units": f"months since {year}-01-01"})).to_netcdf(name)
+    model = pcakit.fit(["a.nc", "b.nc"], 2, regress_out=["time", "time.month"])
+    assert_allclose(model.explained_variance, pcakit.fit(SST, 2, regress_out=["time", "time.month"]).explained_variance)
+    assert (model.transform(["a.nc", "b.nc"]).time.values == SST.time.values).all()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        ({"level": 500}, {"level": 850}, "differ along 'level'"),
+        ({"depth": (("lat", "lon"), np.ones((9, 12)))}, {"depth": (("lat", "lon"), np.eye(9, 12))}, "along 'depth'"),
+        ({"time": ("time", range(24), {"units": "s"})}, {"time": ("time", range(24), {"units": "h"})}, "count time"),
+    ],
+)
+def test_files_that_differ_in_any_coordinate_are_not_joined(first, second, words):
+    SST[:24].assign_coords(first).to_netcdf("a.nc")
+    SST[24:].assign_coords(second).to_netcdf("b.nc")
+    with pytest.raises(InputError, match=words):
+        pcakit.fit(["a.nc", "b.nc"], 2)
+
+
+def test_what_was_never_written_is_missing():
+    SST.to_netcdf("sst.nc", encoding={"sst": {"_FillValue": None}})
+    with netCDF4.Dataset("sst.nc", "a") as file:
+        file["sst"][7] = np.ma.masked
+    expected = pcakit.fit(SST.drop_isel(time=7), 2).explained_variance
+    with pytest.warns(pcakit.DataWarning, match="Wholly blank"):
+        assert_allclose(pcakit.fit("sst.nc", 2).explained_variance, expected)
+
+
+def test_dates_choose_rows_and_join_a_sample_sheet(tmp_path):
+    SST.to_netcdf("sst.nc")
+    dates = SST.time.to_index()
+    (tmp_path / "early.txt").write_text("\n".join(map(str, dates[:20])))
+    fitted = json.loads(run("fit", "sst.nc", "-k", 2, "--remove", "early.txt", "--json").stdout)
+    assert_allclose(fitted["explained_variance"], pcakit.fit(SST[20:], 2).explained_variance)
+
+    runs = np.where(np.arange(48) < 15, "a", "b")
+    pd.DataFrame({"time": dates, "run": runs})[::-1].to_csv("runs.csv", index=False)
+    model = pcakit.fit(pcakit.scan("sst.nc", labels="runs.csv"), 2, regress_out="run")
+    assert_allclose(model.explained_variance, pcakit.fit(SST, 2, regress_out=runs).explained_variance)

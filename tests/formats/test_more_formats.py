@@ -490,7 +490,7 @@ FOREIGN = {
     "t.pdf": ("%PDF-1.7\n1 0 obj", "a PDF document"),
     "t.docx": (zipped({"word/document.xml": "x"}), "a Word document"),
     "book.csv": (workbook({"one": X}), "an Excel workbook. Give it the ending .xlsx"),
-    "t.nc": (b"CDF\x01" + bytes(40), "NetCDF-3"),
+    "t.grb": (b"GRIB" + bytes(40), "a GRIB file"),
     "t.dat": (pickle.dumps(FRAME), "a Python pickle"),
     "t.tgz": (tarred(), "a tar archive"),
 }

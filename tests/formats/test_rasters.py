@@ -192,3 +192,19 @@ def test_a_raster_that_is_cut_short_is_refused(tmp_path):
     (tmp_path / "scene.tif").write_bytes(content[: len(content) // 2])
     with pytest.raises(InputError, match="cut short"):
         pcakit.fit("scene.tif")
+
+
+def test_a_hole_that_is_not_declared_stops_the_fit_and_warns_in_new_scenes():
+    scene = SCENE.copy()
+    scene[:, 10:25, 10:25] = 0
+    save_raster("cloudy.tif", scene)
+    with pytest.raises(InputError, match="0 in every band"):
+        pcakit.fit("cloudy.tif")
+    with pytest.warns(pcakit.DataWarning, match="0 in every band"):
+        pcakit.fit(save_raster("clear.tif", SCENE), 2).transform("cloudy.tif")
+
+
+def test_bands_in_two_projections_are_refused():
+    paths = [save_raster("B1.tif", SCENE[0]), save_raster("B2.tif", SCENE[1], crs="EPSG:31984")]
+    with pytest.raises(InputError, match="differ in projection"):
+        pcakit.fit(paths)

@@ -51,10 +51,10 @@ def test_rotations_levels_layers_and_stations():
     expected = xr.cov(SST, rotation.transform(SST).sel(component="RC2"), "time")
     assert_allclose(drawn(plot.maps(rotation, components=2)), expected, atol=1e-9)
 
-    levels = xr.concat([field(seed=seed) for seed in range(4)], xr.DataArray([850, 500, 200, 50], dims="hPa"))
+    levels = xr.concat([SST * size for size in (3, 1, 2, 4)], xr.DataArray([850, 500, 200, 50], dims="hPa"))
     figure = plot.maps(pcakit.fit(levels, 1)).figure
-    assert [ax.get_title().split()[-1] for ax in figure.axes] == ["hPa=850", "hPa=500", "hPa=200"]
-    assert "first 3" in figure.axes[-1].texts[0].get_text()
+    assert [ax.get_title().split()[-1] for ax in figure.axes] == ["hPa=50", "hPa=850", "hPa=200"]
+    assert "3 of 4 planes that change most" in figure.axes[-1].texts[0].get_text()
     figure = plot.maps(pcakit.fit(xr.Dataset({"$u": SST, "v$": field(seed=1)}), 1)).figure
     assert [ax.get_title().split()[-1] for ax in figure.axes] == ["$u", "v$"]
 
@@ -109,3 +109,18 @@ def test_the_overview_and_the_report_show_maps_where_they_apply(tmp_path):
             )
             assert done.exit_code == 0, done.stderr
         assert ('id="maps"' in (tmp_path / "a.html").read_text()) == bool(panels)
+
+
+def test_a_hole_in_the_grid_is_drawn_as_one():
+    sides = field(land=False)[..., [0, 1, 2, 3, 8, 9, 10, 11]].assign_coords(lon=[0, 10, 20, 30, 80, 90, 100, 110])
+    ax = plot.maps(pcakit.fit(sides, 1))
+    assert_array_equal(ax.collections[0].get_coordinates()[0, :, 0], [-5, 5, 15, 25, 35, 75, 85, 95, 105, 115])
+    assert_array_equal(np.isnan(drawn(ax)).all(axis=0), np.arange(9) == 4)
+
+
+def test_a_spectrum_is_drawn_along_its_coordinate():
+    wavelengths = np.arange(400, 700, 5)
+    spectra = xr.DataArray(np.random.default_rng(0).normal(size=(30, 60)), {"nm": wavelengths}, ("sample", "nm"))
+    ax = plot.loadings(pcakit.fit(spectra, 2))
+    assert_array_equal(ax.lines[-1].get_xdata(), wavelengths)
+    assert ax.get_xlabel() == "nm"

@@ -119,7 +119,7 @@ def test_a_curved_grid_is_weighted_by_its_own_cells():
     areas = np.random.default_rng(1).uniform(1, 2, (20, 20))
     measured = grid.assign_attrs(cell_measures="area: cell").to_dataset(name="ice").assign(cell=(("j", "i"), areas))
     assert_allclose(weights_of(measured), (areas / areas.max()).ravel())
-    with pytest.raises(InputError, match="longitudes are not the model's"):
+    with pytest.raises(InputError, match="'nav_lon' is not the model's"):
         pcakit.fit(grid, 2).transform(grid.assign_coords(nav_lon=grid.nav_lon + 40))
 
 
@@ -254,7 +254,9 @@ def test_rotation_the_choice_of_k_and_norths_rule():
     assert_allclose(rotation.maps.values[:, SST[0].notnull().values], directions.T, atol=1e-7)
     with pytest.raises(InputError, match="rotated scores"):
         pcakit.fit(SST, 3).inverse_transform(rotation.transform(SST))
-    assert any("PC4–PC6" in note for note in pcakit.fit(SST, 6, regress_out="time").notes)
+    assert any("PC4–PC7" in note for note in pcakit.fit(SST, 6, regress_out="time").notes)
+    assert any("PC4–PC5" in note for note in pcakit.fit(SST, 4).notes)  # of which the second was left out
+    assert not any("Too close" in note for note in pcakit.fit(SST, 3).notes)
 
 
 def test_the_statistics_take_grids():
@@ -298,3 +300,42 @@ def test_rows_are_held_out_by_their_dates():
     model = pcakit.fit(SST, 3, hold_out=["1990-01-01", "1990-02-01"])
     assert_allclose(model.explained_variance, by_svd(SEA[2:], 3, COSINES)[0])
     assert_allclose(pcakit.fit(SST, 3, hold_out="1993").explained_variance, by_svd(SEA[:36], 3, COSINES)[0])
+
+
+def test_a_code_in_a_single_map_is_found_too():
+    grid = field(200, land=False)
+    grid[77] = -9999
+    with pytest.raises(InputError, match=r"-9999 repeats.*data\.where\(data != -9999\)"):
+        pcakit.fit(grid, 2)
+    with pytest.warns(DataWarning, match="Wholly blank"):
+        masked = pcakit.fit(grid.where(grid != -9999), 2)
+    assert_allclose(masked.explained_variance, pcakit.fit(grid.drop_isel(time=77), 2).explained_variance)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("1990", periods=48, freq="MS"),
+        pd.period_range("1990-01", periods=48, freq="M"),
+        xr.date_range("0001", periods=48, freq="MS", calendar="noleap", use_cftime=True),
+    ],
+)
+def test_a_first_component_that_is_the_seasons_is_called_so(times):
+    cycle = xr.DataArray(40 * np.sin(np.arange(48) * np.pi / 6), dims="time")
+    grid = SST.assign_coords(time=times)
+    assert "regress_out='time.month'" in repr(pcakit.fit(grid + cycle, 2))
+    assert "seasonal" not in repr(pcakit.fit(grid + cycle, 2, regress_out="time.month"))
+    assert "seasonal" not in repr(pcakit.fit(grid, 2))
+
+
+def test_rows_that_may_be_meant_otherwise_get_a_note():
+    assert "dim=('member', 'time')" in repr(pcakit.fit(xr.concat([SST, field(seed=1)], "member"), 2))
+    assert "dim='subject'" in repr(pcakit.fit(xr.DataArray(SEA, dims=("subject", "time")), 2))
+
+
+def test_a_secret_in_a_coordinate_is_not_stored(tmp_path):
+    grid = SST.assign_coords(url="https://user:hush@example.invalid/a.nc?token=hush")
+    model = pcakit.fit(grid, 2)
+    assert pickle.loads(pickle.dumps(model)).maps.url == "https://example.invalid/a.nc"
+    model.transform(grid, out=tmp_path / "pcs.nc")
+    assert b"hush" not in (tmp_path / "pcs.nc").read_bytes()

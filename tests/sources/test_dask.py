@@ -25,6 +25,7 @@ import pcakit
 from pcakit import stats
 from pcakit._model import result_of
 from tests.helpers import OPTIONS, SOLVERS, WINE, assert_promises, command, counts, gappy, with_spectrum
+from tests.samples.grids import field
 
 
 def uneven(n):
@@ -89,6 +90,14 @@ def test_every_chunking_and_solver(tune, kind, shape):
     assert dask.is_dask_collection(scores)
     assert_allclose(scores.compute(), model.transform(x), atol=1e-10)
     assert_allclose(model.inverse_transform(scores).compute(), model.inverse_transform(model.transform(x)), atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_grid_on_a_cluster(client):
+    grid = field()
+    model, local = pcakit.fit(grid.chunk(time=20, lat=5), 3), pcakit.fit(grid, 3)
+    assert_allclose(model.explained_variance, local.explained_variance)
+    assert_allclose(model.transform(grid.chunk(time=20)).compute(), local.transform(grid), atol=1e-9)
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(options))

@@ -2,7 +2,6 @@
 
 import base64
 import pickle
-import re
 import struct
 from contextlib import nullcontext
 
@@ -239,13 +238,9 @@ def test_bounds_alone_are_no_data(tmp_path, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("sheet", [None, "sst"])
 @pytest.mark.parametrize("beside", [BESIDE, {"land": (np.eye(4, 5), {})}], ids=["bounds", "mask"])
-def test_a_grid_is_named_with_its_shape(tmp_path, kind, sheet, beside):
+def test_a_grid_is_found_among_its_coordinates(tmp_path, kind, sheet, beside):
     path = write(tmp_path / "store", kind, beside | {"sst": (GRID, {})})
-    with pytest.raises(pcakit.InputError, match=r"'sst' .* shape \(40, 4, 5\).*xarray\.open_\w+\(.*\)\['sst'\]"):
-        pcakit.scan(path, sheet=sheet)
-    if kind.startswith("zarr"):
-        with pytest.raises(pcakit.InputError, match=r"'sst' .* shape \(40, 4, 5\)"):
-            lazy_zarr(str(path), "store", sheet)
+    assert_promises(pcakit.fit(pcakit.scan(path, sheet=sheet), 2, dim=0, column_weights=False), GRID.reshape(40, 20))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -253,11 +248,9 @@ def test_the_remedy_for_a_plain_grid_works(tmp_path, kind):
     grid = GRID.copy()
     grid[:, 0, 0] = np.nan
     path = write(tmp_path / "store", kind, {"images": (grid, {})}, is_cf=False)
-    with pytest.raises(pcakit.InputError) as error:
+    with pytest.raises(pcakit.InputError, match="dim=0"):
         pcakit.fit(path)
-    names = {"numpy": np, "zarr": zarr, "h5py": h5py}
-    exec(re.search(r"x = .*", str(error.value))[0], names)
-    assert_promises(pcakit.fit(names["x"], 2), GRID.reshape(40, 20)[:, 1:])
+    assert_promises(pcakit.fit(path, 2, dim=0), GRID.reshape(40, 20)[:, 1:])
 
 
 @pytest.mark.parametrize("kind", KINDS)

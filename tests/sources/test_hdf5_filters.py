@@ -28,6 +28,7 @@ def run_python(code, *arguments):
 
 @pytest.fixture
 def plugins():
+    hdf5_filters.load_plugins()
     return pytest.importorskip("hdf5plugin")
 
 
@@ -47,7 +48,7 @@ def test_a_plugins_filter_is_read(tmp_path, plugins, plugin, opened):
 @pytest.mark.starts_python
 def test_an_h5ad_with_a_plugins_filter(tmp_path, plugins):
     anndata.AnnData(sp.csr_matrix(X)).write_h5ad(path := tmp_path / "a.h5ad", compression=plugins.FILTERS["zstd"])
-    code = "import sys, pcakit; print(*pcakit.fit(sys.argv[1], 2).explained_variance)"
+    code = "import sys, netCDF4, pcakit; print(*pcakit.fit(sys.argv[1], 2).explained_variance)"
     assert_allclose(np.array(run_python(code, path).split(), float), pcakit.fit(X, 2).explained_variance)
 
 

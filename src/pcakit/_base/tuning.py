@@ -127,6 +127,8 @@ CORRELATED_CELLS = 100_000
 PAIRED_ORDER = 1500
 #: The most variables whose matrix, estimated around missing values, is mended if it has negative eigenvalues.
 MENDED_ORDER = 320
+#: The most variables whose moments are found by maximum likelihood, where the gaps are not at random.
+LIKELIEST_ORDER = 128
 #: The most rounds in which an iterative fit fills the gaps.
 MAX_FILL_ROUNDS = 1000
 

@@ -18,7 +18,8 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="Text, Excel, Parquet, Arrow, SPSS, NumPy, .mtx, .bed, .pgen, VCF, .h5ad, .nc, .tif, a folder, a URL, or -.",
+        help="Text, Excel, Parquet, Arrow, SPSS, NumPy, .mtx, .bed, .pgen, VCF, .h5ad, .nc, .tif, a folder, a URL, "
+        "or -.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A model from pcakit fit --model.")]

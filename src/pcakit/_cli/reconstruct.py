@@ -61,7 +61,7 @@ def _wants_images(result: Result, out: str) -> bool:
 
 def _count_scores(table: Table) -> int:
     """How many scores a row has: the columns PC1, PC2, …, or else the longest list column, or else all the numbers."""
-    named = [name for name in table.names or () if re.fullmatch(r"PC\d+", name)]
+    named = [name for name in table.names or () if re.fullmatch(r"[PR]C\d+", name)]
     if named:
         return len(named)
     return max(map(len, table.groups.values()), default=len(table.numeric()))

@@ -32,12 +32,13 @@ def on_fit(outcome: Outcome, can_wait: bool) -> tuple[tuple[Finding, ...], Notes
     name = partial(_variable_name, moments)
 
     findings = list(outcome.answer.findings)
+    of_shape = [] if table.origin.shape is None else _on_shaped_fit(outcome)
     findings += on_options(outcome)
     findings += table.findings()
     findings += on_device(moments.reader, options)
     if table.origin.field.is_free_form:
         findings += on_table(table, job.dtype, steps.fill_values, options)
-    findings += job.findings
+    findings += [*job.findings, *of_shape]
     findings += on_weights(moments.survey, options)
     findings += on_gaps(outcome, name)
     findings += moments.notes
@@ -57,6 +58,14 @@ def on_fit(outcome: Outcome, can_wait: bool) -> tuple[tuple[Finding, ...], Notes
         findings += of_units
         has_cause = bool(of_units)
     return _with_usable_advice(findings, options), _no_notes if has_cause else _on_other_cause
+
+
+def _on_shaped_fit(outcome: Outcome) -> list[Finding]:
+    from pcakit._diagnosis.fill_values import check_after_fit
+    from pcakit._diagnosis.grids import on_seasons
+
+    check_after_fit(outcome)
+    return on_seasons(outcome)
 
 
 def _may_warn_of_cause(outcome: Outcome) -> bool:

@@ -59,6 +59,8 @@ def _on_observed_cells(outcome: Outcome) -> Finding:
         f"{counted(n_gaps, 'missing value')} in {variables}.",
         "The fit rests on the observed values, and a row's scores on estimates from the rest of it.",
     ]
+    if estimate.is_by_likelihood:
+        sentences.append("Rows with gaps are unlike the others, so means and variances are inferred by regression.")
     if len(blank_rows):
         sentences.append(on_blank_rows(outcome.job.table, blank_rows))
     if len(estimate.unknown):

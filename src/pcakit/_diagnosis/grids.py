@@ -1,32 +1,48 @@
-"""What a user must know, or settle, about a grid or a raster before it is fitted."""
+"""What a user must know, or settle, about how a grid is read."""
+
+import math
 
 import numpy as np
 
-from pcakit._base import ROWS, Floats, Message, Positions, listed
+from pcakit._base import ROWS, Positions, listed
+from pcakit._blocks import CellBlock
 from pcakit._findings import Finding, advise, note, stop, warning
-from pcakit._job import Job, Options
-from pcakit._screening.far_values import written
+from pcakit._job import Options, Outcome
 from pcakit._shapes.area import has_latitudes
+from pcakit._shapes.axes import holds_dates
 from pcakit._shapes.shape import Shape
 from pcakit._sources import SliceableSource, Table
 
-#: A code for missing values is at least this large, and lies so many times the other values' range from them.
-_LEAST_CODE = 999
-_FAR = 10
-#: The other values must have so many different ones for their range to mean anything.
-_MANY_VALUES = 10
-#: The share of a raster's first or last line that shows a value to be its fill.
-_FILLED_SHARE = 0.05
+#: The usual names of the dimension along which an ensemble's members lie.
+_MEMBERS = "member", "member_id", "ensemble", "ens", "realization", "number"
+#: The seasons are sought in about so many rows and cells, if each month has at least so many of the rows.
+_SAMPLED_ROWS, _SAMPLED_CELLS, _MIN_IN_MONTH = 120, 4e6, 2
+#: A component is the seasonal cycle if the months explain this share of its variance.
+_SEASONAL = 0.7
 
 
 def on_area(shape: Shape, has_areas: bool) -> list[Finding]:
     """A note on the default weights of variables that have latitudes."""
     if has_areas:
-        return [
-            note("area", "Each cell is weighted by its area.", advise("For equal weights, use", column_weights=False))
-        ]
+        remedy = advise("For equal weights, use", column_weights=False)
+        return [note("area", "Each cell is weighted by its area.", remedy)]
     if has_latitudes(shape):
         return [note("area", "The variables have latitudes but are not all on a grid, so they have equal weights.")]
+    return []
+
+
+def on_usual_rows(shape: Shape) -> list[Finding]:
+    """A note where the times were taken as the rows, and other rows may well have been meant."""
+    if len(shape.row_dims) != 1 or len(shape.layers) > 1:
+        return []
+    (time,) = shape.row_dims
+    dims = shape.layers[0].dims
+    members = [dim for dim in shape.cell_dims if dim.lower() in _MEMBERS and shape.sizes[dim] > 1]
+    if members:
+        remedy = advise("For patterns that the members share, use", dim=(members[0], time))
+        return [note("rows", f"Each {members[0]!r} has variables of its own.", remedy)]
+    if len(dims) == 2 and dims[0] != time:
+        return [note("rows", f"The rows are along {time!r}.", advise("For the matrix as it lies, use", dim=dims[0]))]
     return []
 
 
@@ -39,10 +55,11 @@ def check_layers(table: Table, columns: Positions, options: Options) -> list[Fin
     names = [str(layer.name) for layer in layers]
     are_grids = len(columns) > len(layers)
     if shape.kind == "file" and are_grids and options.columns is None and options.exclude is None:
+        largest = max(layers, key=lambda layer: math.prod(shape.lengths(layer.dims)))
         raise stop(
             "several-grids",
             f"The data hold several arrays: {listed(names, 12)}.",
-            advise("Choose one, as in", columns=names[0]),
+            advise("Choose one, as in", columns=largest.name),
             advise("To analyse them all together, each variable with unit variance, use", scale=True),
         )
     units = list(dict.fromkeys(str(layer.attrs["units"]) for layer in layers if "units" in layer.attrs))
@@ -52,53 +69,31 @@ def check_layers(table: Table, columns: Positions, options: Options) -> list[Fin
     return [warning("units", message, advise("To give each variable unit variance, use", scale=True))]
 
 
-def check_no_data(job: Job, probed: Floats) -> None:
-    """Stops where a value seems to mark missing data, and the data do not declare it. `probed` are a few rows."""
-    table = job.table
-    if not table.labelled or job.options["as_is"]:
-        return
-    fill = _fill_of_raster(job) if table.origin.field.has_no_data else None
-    if fill is not None:
-        evidence = f"The raster's edge has {written(fill)} in every band, and it does not declare that as no-data."
-        raise stop("fill-value", evidence, *_remedies(table, fill))
-    code = _far_code(probed[np.isfinite(probed)])
-    if code is not None:
-        evidence = f"The value {written(code)} repeats, lies far from all others, and is not marked as missing."
-        raise stop("fill-value", evidence, *_remedies(table, code))
+def on_seasons(outcome: Outcome) -> list[Finding]:
+    """A note if the first component is the seasonal cycle, by the scores of some rows."""
+    job, steps = outcome.job, outcome.steps
+    source, dates = job.source, job.table.index
+    is_dated = dates is not None and len(dates) == source.n_rows and holds_dates(np.asarray(dates))
+    if not (is_dated and isinstance(source, SliceableSource) and source.is_local and source.has_rows_at_hand):
+        return []
+    if steps.removes_covariates or dates.hasnans:
+        return []
+    stride = math.ceil(source.n_rows / np.clip(_SAMPLED_CELLS / source.n_columns, 48, _SAMPLED_ROWS))
+    while math.gcd(stride, 12) > 1:  # or it would meet only some of the months
+        stride += 1
+    rows = slice(0, source.n_rows, stride)
+    sampled = dates[rows]
+    _, months, counts = np.unique([date.month for date in sampled], return_inverse=True, return_counts=True)
+    n_years = np.ptp([date.year + date.month / 12 for date in sampled])
+    if len(counts) < 4 or np.median(counts) < _MIN_IN_MONTH or n_years < 1.9:
+        return []
 
-
-def _remedies(table: Table, value: float) -> list[Message | str]:
-    masking = f" If it stands for no value, mask it, as with data.where(data != {written(value)})."
-    return [
-        advise("If it stands for no value, use", na=written(value)) if table.origin.files else masking,
-        advise("If it is real, use", as_is=True),
-    ]
-
-
-def _far_code(cells: Floats) -> float | None:
-    """The least or the greatest of these cells, if it repeats and lies far from the others."""
-    if not len(cells):
-        return None
-    for end in cells.min(), cells.max():
-        others = cells[cells != end].astype(float)
-        if abs(end) < _LEAST_CODE or len(cells) - len(others) < 2 or len(others) < _MANY_VALUES:
-            continue
-        is_far = np.abs(others - float(end)).min() > _FAR * np.ptp(others)
-        if is_far and len(np.unique(others)) >= _MANY_VALUES:
-            return float(str(end))  # as it would be typed, even if it is float32
-    return None
-
-
-def _fill_of_raster(job: Job) -> float | None:
-    """A value that fills all the bands along some of the first or the last line, as around a tilted scene."""
-    source, shape = job.source, job.table.origin.shape
-    if not isinstance(source, SliceableSource) or source.is_remote or source.n_columns < 2:
-        return None
-    width = min(shape.sizes[shape.row_dims[-1]], source.n_rows)
-    for first in 0, source.n_rows - width:
-        line = source.load(ROWS, slice(first, first + width)).toarray()
-        uniform = line[(line == line[:, :1]).all(axis=1), 0]
-        values, counts = np.unique(uniform[(uniform == 0) | (np.abs(uniform) >= _LEAST_CODE)], return_counts=True)
-        if len(values) and counts.max() > max(2, _FILLED_SHARE * width):
-            return float(values[counts.argmax()])
-    return None
+    block = source.load(ROWS, rows)
+    assert isinstance(block, CellBlock)
+    cells = outcome.moments.reader.clean(block).toarray()
+    scores = np.nan_to_num(cells - steps.mean) @ (outcome.answer.components[0] / steps.divisors)
+    within_months = scores - (np.bincount(months, scores) / counts)[months]
+    if not within_months.var(ddof=len(counts)) < (1 - _SEASONAL) * scores.var(ddof=1):
+        return []
+    key = f"{dates.name}.month"
+    return [note("seasons", "PC1 is the seasonal cycle.", advise("For the anomalies, use", regress_out=key))]

@@ -56,7 +56,7 @@ def _checked_point(case: Case, point: Any) -> Floats:
     """The user's point, changed as the model changes values before it centres them. One that cannot be is refused."""
     result = case.result
     recoding = result.steps.recoding
-    names = result.feature_names if result.layout.names else None
+    names = result.feature_names if result.layout.has_names else None
     x = vector("point", by_name("point", point, names))
     if len(x) != case.d or not np.isfinite(x).all():
         raise InputError(

@@ -37,6 +37,8 @@ class AroundGaps(NamedTuple):
     unknown: Array
     #: Whether the gaps lie in blocks, and the budget had no room for the matrix that allows for that.
     lacks_memory: bool = False
+    #: Whether the gaps were not at random, so that the matrix is the likeliest one.
+    is_by_likelihood: bool = False
 
 
 class Outcome(NamedTuple):

@@ -49,6 +49,11 @@ class Layout:
         """The number of columns that `top_variable` could choose among."""
         return self.width - len(self.labels) - ("id_column" in self.traits)
 
+    @property
+    def has_names(self) -> bool:
+        """Whether the variables' names come from the data: from a header, or from coordinates."""
+        return self.names is not None or (self.shape is not None and self.shape.kind != "array")
+
     def name(self, column: int) -> str:
         """The name of one of the columns read."""
         if self.shape is not None:
@@ -189,8 +194,13 @@ class Layout:
         absent = [name for name in names if name not in positions]
         if not absent:
             return np.array([positions[name] for name in names])
-        has_no_names_of_its_own = table.origin.shape is not None and len(absent) == n_read
-        if self.names is None or has_no_names_of_its_own:
+        shape = self.shape or table.origin.shape
+        if shape is not None:
+            from pcakit._shapes.coordinates import has_own_names
+
+            if len(absent) == n_read and not has_own_names(shape):
+                return self._find_by_place(table)
+        if self.names is None and self.shape is None:
             return self._find_by_place(table)
         raise self._error_of_absent(table, absent, spare=sorted(set(positions) - set(names)))
 
@@ -226,7 +236,7 @@ class Layout:
             hint = nearest(absent[0], spare)
         else:
             hint = origin.field.remedy_for_absent
-        if len(absent) < n_read:
+        if len(absent) < n_read and self.shape is None:
             hint += advise("For scores by least squares on the other columns, transform with", partial=True)
         return InputError(f"The data lack {counted(len(absent), 'column')} of the model: {listed(absent)}. ", hint)
 

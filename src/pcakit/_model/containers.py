@@ -9,7 +9,17 @@ from pcakit._base import InputError, Positions
 from pcakit._base.devices import is_device_array
 from pcakit._formats import names_files, open_table
 from pcakit._formats.writers.output import Rows
-from pcakit._sources import Table, counts_as_float32, is_batch, is_lazy, is_xarray, real_array
+from pcakit._model.columns import Layout
+from pcakit._sources import (
+    Table,
+    as_table,
+    comes_in_batches,
+    counts_as_float32,
+    is_batch,
+    is_lazy,
+    is_xarray,
+    real_array,
+)
 
 
 def component_names(count: int) -> list[str]:
@@ -19,8 +29,15 @@ def component_names(count: int) -> list[str]:
 # On the way in
 
 
-def as_rows(data: Any) -> tuple[Table, bool]:
-    """The data as a table, and whether they were a single 1-D row."""
+def as_rows(data: Any, layout: Layout | None = None) -> tuple[Table, bool]:
+    """The data as a table, and whether they were a single 1-D row. Batches of any rank need their model's layout."""
+    if layout is not None and layout.shape is not None and comes_in_batches(data) and not names_files(data):
+        from pcakit._shapes.batches import flattened_like
+
+        flat = flattened_like(data, layout.shape, layout.positions)
+        if flat.shape is not None:
+            return as_table(flat.batches), False
+        data = flat.batches
     if is_xarray(data):
         return open_table(data), False
     if isinstance(data, Mapping):

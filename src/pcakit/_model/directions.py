@@ -30,7 +30,7 @@ def variance_along(result: Result, direction: Any) -> float:
 
 def _unit_vector(result: Result, direction: Any) -> Floats:
     """A user's direction, checked, in the order of the variables and at unit length."""
-    names = result.feature_names if result.layout.names else None
+    names = result.feature_names if result.layout.has_names else None
     u = vector("direction", by_name("direction", direction, names))
     if len(u) != len(result.mean) or not 0 < np.abs(u).max() < np.inf:
         raise InputError(f"direction must be {len(result.mean):,} finite numbers, one a variable, not all zero.")

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, check_fits_in_memory
+from pcakit._base.devices import Device, is_device_array
+from pcakit._formats import names_files
 from pcakit._model.columns import Layout
 from pcakit._model.result import Result
 from pcakit._shapes import results
+from pcakit._shapes.batches import first_and_all
 from pcakit._shapes.holders import cube_of
+from pcakit._shapes.matching import aligned_dims
 from pcakit._shapes.shape import COMPONENT, Coordinate, Layer, Shape
 from pcakit._shapes.table import FlatRows, ShapedTable
-from pcakit._sources import Table, counts_as_float32
+from pcakit._sources import Table, comes_in_batches, counts_as_float32, is_xarray
 
 
 def shape_of_rows(table: Table) -> Shape | None:
@@ -59,8 +63,10 @@ def lazily_by_rows(table: Table, columns: Positions, function: Callable[[Table],
         return None
     dtype = np.float32 if counts_as_float32(table.dtype(columns)) else np.float64
 
+    field = table.origin.field
+
     def of_band(cells: Array) -> Array:
-        return function(FlatRows(cells[:, columns])).astype(dtype, copy=False)
+        return function(FlatRows(cells[:, columns], field)).astype(dtype, copy=False)
 
     bands = matrix.rechunk({0: "auto", 1: -1}) if matrix.numblocks[1] > 1 else matrix
     return bands.map_blocks(of_band, chunks=(bands.chunks[0], (width,)), meta=np.zeros((0, 0), dtype))
@@ -108,6 +114,38 @@ def as_single_row(scores: Any, table: Table) -> Table:
     return ShapedTable(cube_of(scores if is_array and hasattr(scores, "shape") else numbers), row_dims=())
 
 
+def score_dims(layout: Layout, lengths: Sequence[int], n_components: int, is_file: bool = False) -> tuple[str, ...]:
+    """Names for the dimensions of a bare array of scores. A file has the components last."""
+    if layout.shape is None or is_file:
+        return aligned_dims([COMPONENT], len(lengths))
+    return results.score_dims(layout.shape, lengths, n_components)
+
+
+def joined_batches(by_batch: list[Any], axis: int) -> Any:
+    """The batches' results as one array along this axis, or as a list if they differ along the others."""
+    pieces: list[Any] = [Device.of(each).get(each) if is_device_array(each) else each for each in by_batch]
+    first = pieces[0]
+    if (
+        hasattr(first, "data_vars")
+        or first.ndim < 2
+        or len({tuple(np.delete(each.shape, axis)) for each in pieces}) > 1
+    ):
+        return pieces
+    if not is_xarray(first):
+        return np.concatenate(pieces, axis)
+    import xarray as xr
+
+    return xr.concat(pieces, first.dims[axis], coords="different", compat="equals", join="override")
+
+
+def batches_of_arrays(data: Any) -> tuple[Any, bool]:
+    """The data, which a look at their first batch may have used up; and whether they are batches of arrays."""
+    if not comes_in_batches(data) or names_files(data):
+        return data, False
+    first, data = first_and_all(data)
+    return data, is_xarray(first) or (len(getattr(first, "shape", ())) > 1 and not hasattr(first, "columns"))
+
+
 def as_scores(table: Table, layout: Layout, n_components: int) -> Table:
     """A table of scores that have a shape, with the components as its columns. Any other table stays as it is."""
     cube = table.origin.whole
@@ -121,9 +159,7 @@ def as_scores(table: Table, layout: Layout, n_components: int) -> Table:
     dims = cube.shape.layers[0].dims
     if cube.shape.kind == "array":
         lengths = cube.shape.lengths(dims)
-        dims = (
-            (*dims[:-1], COMPONENT) if layout.shape is None else results.score_dims(layout.shape, lengths, n_components)
-        )
+        dims = score_dims(layout, lengths, n_components, is_file=bool(table.origin.files))
         cube = cube.with_dims_named(dims)
     of_components = next((dim for dim in (COMPONENT, "band") if dim in dims), dims[-1])
     scores = ShapedTable(cube, tuple(dim for dim in dims if dim != of_components))

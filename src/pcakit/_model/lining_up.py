@@ -18,7 +18,7 @@ def for_model(table: Table, trained: Shape | None, cells: Positions, na: Sequenc
     """The table for a model that reads these cells of its `trained` shape, or that was fitted to a flat table."""
     origin = table.origin
     if trained is None:
-        return with_row_dims(table, origin.whole, _rows_for_flat_model(table), na)
+        return with_row_dims(table, origin.whole, _rows_for_flat_model(table, len(cells)), na)
     cube = origin.whole
     if cube is None:
         array = table.bare_array()
@@ -40,12 +40,13 @@ def for_model(table: Table, trained: Shape | None, cells: Positions, na: Sequenc
     return table
 
 
-def _rows_for_flat_model(table: Table) -> tuple[str, ...]:
-    """A raster's pixels, and the rows of a matrix or of several arrays as in a fit; or else all but the last."""
-    cube = table.origin.whole
+def _rows_for_flat_model(table: Table, n_variables: int) -> tuple[str, ...]:
+    """All but the last dimension; unless the data are a raster or several arrays, or only the rows of a fit suit."""
+    cube, origin = table.origin.whole, table.origin
     dims = main_dims(cube.shape)
-    is_as_in_fit = (len(dims) == 2 or len(cube.shape.layers) > 1) and not table.origin.rows_are_open
-    return pixel_dims(cube) or (table.origin.shape.row_dims if is_as_in_fit else dims[:-1])
+    last_suits = len(cube.shape.layers) == 1 and cube.shape.sizes[dims[-1]] == n_variables
+    is_as_in_fit = (len(dims) == 2 or len(cube.shape.layers) > 1) and not (origin.rows_are_open or last_suits)
+    return pixel_dims(cube) or (origin.shape.row_dims if is_as_in_fit else dims[:-1])
 
 
 def _error_of_shape(trained: Shape, cube: Cube) -> InputError:

@@ -18,7 +18,7 @@ from pcakit._model.projection.narrow import Narrowed
 from pcakit._model.result import Result, whitens
 from pcakit._model.scoring import each_row
 from pcakit._prepare import Pipeline
-from pcakit._sources import NO_COLUMNS, Table, is_lazy
+from pcakit._sources import NO_COLUMNS, Table, is_batch, is_lazy
 
 #: Rows are far wider than their scores, so a file gets about this many cells at a time.
 _WRITTEN_CELLS = 1 << 21
@@ -27,6 +27,8 @@ _WRITTEN_CELLS = 1 << 21
 @naming_absent_libraries
 def inverse_transform(result: Result, scores: Any, *, whiten: bool = False) -> Any:
     """The rows that have these scores, in a container like theirs."""
+    if result.layout.shape is not None and isinstance(scores, list) and scores and is_batch(scores[0]):
+        return [inverse_transform(result, batch, whiten=whiten) for batch in scores]
     table, is_row = as_rows(scores)
     if result.layout.shape is not None or table.origin.whole is not None:
         return _rebuilt_in_shape(result, scores, table, is_row, whiten)
@@ -64,7 +66,7 @@ def _rebuilt_in_shape(result: Result, scores: Any, table: Table, is_row: bool, w
 @naming_absent_libraries
 def reconstruction_error(result: Result, data: Any) -> Any:
     """The distance of each row from its rebuilt self, in the data's units."""
-    table, is_row = as_rows(data)
+    table, is_row = as_rows(data, result.layout)
 
     def distance(z: Floats) -> Floats:
         return _distance(result.steps, result.components, z)

@@ -12,16 +12,22 @@ from pcakit._findings import Finding, Level, note
 #: The most runs of close components that a note names.
 _MAX_RUNS_SHOWN = 3
 #: The findings that only say what was done.
-_HARMLESS = {"count", "preset", "area", "blank-cells", "no-data", "covariates"}
+_HARMLESS = {"count", "preset", "area", "blank-cells", "no-data", "rows", "seasons", "covariates"}
 
 
 def remarks(
-    findings: Sequence[Finding], shares: Floats, n_rows: float, n_variables: int, count_given: bool, is_estimate: bool
+    findings: Sequence[Finding],
+    shares: Floats,
+    next_share: float,
+    n_rows: float,
+    n_variables: int,
+    count_given: bool,
+    is_estimate: bool,
 ) -> list[Finding]:
     """The note, if any, on null or close components that goes after a fit's `findings`.
 
-    `shares` are the components' shares of the variance. `is_estimate` says that the matrix was pieced together around
-    missing values.
+    `shares` are the components' shares of the variance. `next_share` is that of the first one left out, or 0.
+    `is_estimate` says that the matrix was pieced together around missing values.
     """
     codes = {finding.code for finding in findings if finding.level is not Level.DECISION}
     rank = int(np.count_nonzero(shares))
@@ -34,7 +40,7 @@ def remarks(
     if codes - _HARMLESS:
         return []
     # Without a count, the components below the mean variance are noise, of which nobody asks a direction.
-    leading = shares if count_given else shares[shares > 1 / n_variables]
+    leading = np.append(shares, next_share) if count_given else shares[shares > 1 / n_variables]
     return _on_close_components(leading, n_rows)
 
 

@@ -199,12 +199,18 @@ class Result:
         from_variances = remarks(
             self.all_findings,
             self.explained_variance_ratio,
+            next_share=self._next_share_of_grid(),
             n_rows=training.n_observations,
             n_variables=len(self.mean),
             count_given=self.spectrum.count_given,
             is_estimate=training.unobserved_share > 0 or has_pairwise_gaps,
         )
         return *self.all_findings, *from_variances
+
+    def _next_share_of_grid(self) -> float:
+        """The share of the first component that is left out, where EOFs are read one by one. Otherwise 0."""
+        values = self.spectrum.tail_values
+        return float(values[0] / self.total_variance) if self.layout.shape is not None and len(values) else 0.0
 
     @cached_property
     def cache(self) -> dict[Any, Any]:

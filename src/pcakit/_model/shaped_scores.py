@@ -7,16 +7,21 @@ import numpy as np
 
 from pcakit._base import Array
 from pcakit._base.devices import Device, is_device_array, like_input
-from pcakit._formats import names_files
 from pcakit._formats.writers.output import Rows
 from pcakit._model.containers import as_rows, gathered
-from pcakit._model.in_shape import lazily_by_rows, shape_of_scores, stacked
+from pcakit._model.in_shape import (
+    batches_of_arrays,
+    joined_batches,
+    lazily_by_rows,
+    score_dims,
+    shape_of_scores,
+    stacked,
+)
 from pcakit._model.projection import Projection
 from pcakit._model.turned import Scorer, unturned
-from pcakit._shapes.batches import first_and_all
 from pcakit._shapes.results import shaped
 from pcakit._shapes.shape import COMPONENT
-from pcakit._sources import Table, comes_in_batches, is_xarray
+from pcakit._sources import Table, is_xarray
 
 RunsOf = Callable[[Table], Iterator[Rows]]
 
@@ -27,12 +32,14 @@ def scores_in_shape(scorer: Scorer, data: Any, runs_of: RunsOf, *, whiten: bool,
     If they `may_be_direct`, each row needs nothing but its cells, so they can stay lazy or on a device.
     """
     result = unturned(scorer)
-    if comes_in_batches(data) and not names_files(data):
-        first, data = first_and_all(data)
-        if is_xarray(first) or (hasattr(first, "shape") and not hasattr(first, "columns")):
-            return _joined(
-                [scores_in_shape(scorer, batch, runs_of, whiten=whiten, may_be_direct=False) for batch in data]
-            )
+    data, are_batches = batches_of_arrays(data)
+    if are_batches:
+        by_batch = [scores_in_shape(scorer, batch, runs_of, whiten=whiten, may_be_direct=False) for batch in data]
+        first = by_batch[0]
+        if first.ndim == 1:  # each batch was one row
+            return np.stack(by_batch)
+        dims = first.dims if is_xarray(first) else score_dims(result.layout, first.shape, len(scorer.names))
+        return joined_batches(by_batch, axis=int(dims[0] == COMPONENT))
 
     table, is_row = as_rows(data)
     table = result.layout.adapted(table)
@@ -51,19 +58,3 @@ def scores_in_shape(scorer: Scorer, data: Any, runs_of: RunsOf, *, whiten: bool,
     if matrix is None:
         matrix = like_input(stacked((run.numbers for run in runs_of(table)), table.n_rows), data)
     return shaped(shape, matrix)
-
-
-def _joined(by_batch: list[Any]) -> Any:
-    """The batches' scores as one array, along the first dimension of their rows; or a list if the others differ."""
-    scores: list[Any] = [Device.of(each).get(each) if is_device_array(each) else each for each in by_batch]
-    first = scores[0]
-    if first.ndim == 1:  # each batch was one row
-        return np.stack(scores)
-    axis = int(is_xarray(first) and first.dims[0] == COMPONENT)
-    if len({tuple(np.delete(each.shape, axis)) for each in scores}) > 1:
-        return scores
-    if not is_xarray(first):
-        return np.concatenate(scores)
-    import xarray as xr
-
-    return xr.concat(scores, first.dims[axis], coords="different", compat="equals", join="override")

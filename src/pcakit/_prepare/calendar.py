@@ -13,6 +13,9 @@ _PARTS = "month", "season", "quarter", "dayofyear", "dayofweek", "day", "hour", 
 _SEASONS = np.array(["DJF", "MAM", "JJA", "SON"])
 #: What the rows' names go by, besides any name of their own.
 _TIME = "time"
+#: The days in a year.
+_YEAR = 365.2425
+_MODEL_YEARS = {"360_day": 360, "noleap": 365, "all_leap": 366}
 
 
 class Dated(NamedTuple):
@@ -23,12 +26,16 @@ class Dated(NamedTuple):
     column: int | None
     #: One of `_PARTS`, or None for the time itself.
     part: str | None
+    #: In data with a shape, the coordinate that holds them instead.
+    coordinate: Any = None
 
 
 def dated(key: Any, table: Table) -> Dated | None:
     """What the key asks of the dates, or None if it is about an ordinary column or about nothing in the table."""
     if not isinstance(key, str):
         return None
+    if (of_shape := _of_coordinate(key, table)) is not None:
+        return of_shape
     positions = ColumnFinder(table).positions
     if key not in positions and (factor := FACTOR.fullmatch(key)):  # as a saved step spells a cycle
         asked = dated(factor[1], table)
@@ -49,6 +56,22 @@ def dated(key: Any, table: Table) -> Dated | None:
     if row_names is None or (name != row_names.name and (name != _TIME or _as_dates(row_names) is None)):
         return None
     return Dated(key, column=None, part=None if name == key else part)
+
+
+def _of_coordinate(key: str, table: Table) -> Dated | None:
+    """What the key asks of a coordinate of dates along the rows. That of a single time is a scalar."""
+    shape = table.origin.shape
+    if table.origin.whole is None or table.n_rows != shape.n_rows:
+        return None
+    from pcakit._shapes.axes import holds_dates
+
+    coords = shape.coords_within(shape.row_dims)
+    name, _, part = key.rpartition(".")
+    if key in coords and holds_dates(coords[key].values):
+        return Dated(key, column=None, part=None, coordinate=coords[key])
+    if name in coords and part in _PARTS:
+        return Dated(key, column=None, part=part, coordinate=coords[name])
+    return None
 
 
 def _first(table: Table, column: int | None) -> Any:
@@ -80,12 +103,26 @@ def read_dated(asked: Dated, table: Table) -> Covariate:
     """The covariate for each of the table's rows."""
     import polars as pl
 
-    labels = NO_COLUMNS if asked.column is None else np.array([asked.column])
-    runs = [part.row_names if asked.column is None else part.labels[0] for part in table.parts(NO_COLUMNS, labels)]
-    values = np.concatenate([_values(asked, run) for run in runs])
+    values = _of_rows(asked, table) if asked.coordinate is None else _of_places(asked, table)
     frame = as_table(pl.DataFrame([pl.Series(asked.key, values)]))
     (covariate,) = read_columns(frame, {0: asked.part is not None})
     return covariate
+
+
+def _of_rows(asked: Dated, table: Table) -> Array:
+    labels = NO_COLUMNS if asked.column is None else np.array([asked.column])
+    runs = [part.row_names if asked.column is None else part.labels[0] for part in table.parts(NO_COLUMNS, labels)]
+    return np.concatenate([_values(asked, run) for run in runs])
+
+
+def _of_places(asked: Dated, table: Table) -> Array:
+    import pandas as pd
+
+    from pcakit._shapes.shape import spread_over
+
+    shape, dates = table.origin.shape, asked.coordinate.values
+    values = _values(asked, pd.Index(dates.ravel())).reshape(dates.shape)
+    return spread_over(shape, asked.coordinate._replace(values=values), shape.row_dims).ravel()
 
 
 def _values(asked: Dated, run: Any) -> Array:
@@ -117,10 +154,12 @@ def _field(dates: Any, name: str) -> Array:
 
 
 def _days(dates: Any) -> Array:
-    """The days since 1970 in the dates' own calendar, so that new rows have the origin that the fit had."""
+    """The days since 1970. Those of a model's calendar are stretched to real ones, so that a trend suits any rows."""
     if isinstance(dates, np.ndarray):
         import cftime
 
-        return np.asarray(cftime.date2num(dates, "days since 1970-01-01", dates[0].calendar), float)
+        calendar = dates[0].calendar
+        days = cftime.date2num(dates, "days since 1970-01-01", calendar)
+        return np.asarray(days * (_YEAR / _MODEL_YEARS.get(calendar, _YEAR)), float)
     instants = dates.tz_convert(None) if dates.tz else dates
     return np.asarray((instants.to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))

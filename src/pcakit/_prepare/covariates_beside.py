@@ -7,7 +7,7 @@ import numpy as np
 
 from pcakit._base import InputError, counted, option_name
 from pcakit._prepare.covariates import Covariate, read_columns
-from pcakit._sources import NO_COLUMNS, ColumnFinder, MemoryTable, Table, as_table, is_lazy
+from pcakit._sources import NO_COLUMNS, ColumnFinder, MemoryTable, Table, as_table, is_lazy, is_xarray
 from pcakit._sources.row_values import each_run
 
 
@@ -52,6 +52,8 @@ def beside_table(option: str, values: Any, data: Table) -> Table:
     """A table of the values that were given beside the data, checked against the data's rows."""
     if is_lazy(values):
         values = values.compute()
+    if is_xarray(values) and hasattr(values, "ndim") and 1 <= values.ndim <= 2 and values.dims[0] in values.coords:
+        values = values.to_pandas()  # whose index is then checked against the rows' names
     if data.n_rows == 1:
         values = _for_one_row(values)
     holders = values.values() if isinstance(values, Mapping) else [values]

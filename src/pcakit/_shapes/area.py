@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from pcakit._base import Array, Floats, Positions
-from pcakit._shapes.axes import latitude_of, longitude_of
+from pcakit._shapes.axes import continuous, latitude_of, longitude_of
 from pcakit._shapes.shape import Coordinate, Layer, Shape, spread_over
 
 #: Steps that differ by less than this share are equal, since coordinates are often rounded.
@@ -66,7 +66,7 @@ def _over_largest(dims: tuple[str, ...], areas: Floats) -> Coordinate | None:
     return Coordinate(dims, areas / areas.max()) if areas.any() else None
 
 
-def _half_steps(ascending: Floats) -> tuple[Floats, Floats]:
+def half_steps(ascending: Floats) -> tuple[Floats, Floats]:
     """How far each cell reaches below and above its coordinate: half-way to its neighbours."""
     steps = np.diff(ascending)
     usual = np.median(steps)
@@ -81,7 +81,7 @@ def _of_bands(degrees: Floats) -> Floats:
     ascending, places = np.unique(np.radians(np.clip(degrees, -90, 90)), return_inverse=True)
     if len(ascending) < 2:
         return np.ones(len(degrees))
-    below, above = _half_steps(ascending)
+    below, above = half_steps(ascending)
     south, north = np.maximum(ascending - below, -np.pi / 2), np.minimum(ascending + above, np.pi / 2)
     areas = 2 * np.cos((north + south) / 2) * np.sin((north - south) / 2)
     return np.asarray(areas[places] / (2 * np.sin(np.median(below + above) / 2)))
@@ -89,11 +89,10 @@ def _of_bands(degrees: Floats) -> Floats:
 
 def _relative_widths(degrees: Array) -> Floats:
     """The width of each longitude's cells over the usual one. The longitudes may pass from 360 to 0."""
-    unwrapped = np.unwrap(degrees.astype(float), period=360)
-    ascending, places = np.unique(unwrapped, return_inverse=True)
+    ascending, places = np.unique(continuous(degrees), return_inverse=True)
     if len(ascending) < 2:
         return np.ones(len(degrees))
-    widths = np.add(*_half_steps(ascending))
+    widths = np.add(*half_steps(ascending))
     return np.asarray(widths[places] / np.median(widths))
 
 

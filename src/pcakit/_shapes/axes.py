@@ -7,7 +7,7 @@ import numpy as np
 
 from pcakit._shapes.shape import Coordinate, Shape
 
-_TIME = re.compile(r"(?i)(valid_|ocean_)?(time|date|datetime|timestamp)(_counter|s|\d)?")
+_TIME = re.compile(r"(?i)(valid_|ocean_)?(time|year|date|datetime|timestamp)(_counter|s|\d)?")
 _LATITUDE = re.compile(r"(?i)(nav_|x|t|geo)?lat(itudes?)?(_\w+)?")
 _LONGITUDE = re.compile(r"(?i)(nav_|x|t|geo)?lon(g|gitudes?)?(_\w+)?")
 _NORTH = re.compile(r"(?i)degrees?[_ ]?(north|N)")
@@ -21,8 +21,12 @@ def holds_dates(values: np.ndarray) -> bool:
     return values.dtype.kind == "M"
 
 
+def names_time(name: str) -> bool:
+    return bool(_TIME.fullmatch(name))
+
+
 def _is_time(name: str, coordinate: Coordinate | None) -> bool:
-    if _TIME.fullmatch(name):
+    if names_time(name):
         return True
     if coordinate is None:
         return False
@@ -37,6 +41,28 @@ def time_dims(shape: Shape) -> list[str]:
         return dims
     on_one_dim = {name: coordinate for name, coordinate in shape.coords.items() if len(coordinate.dims) == 1}
     return list(dict.fromkeys(along.dims[0] for name, along in on_one_dim.items() if _is_time(name, along)))
+
+
+def naming_coordinate(shape: Shape, dim: str) -> str | None:
+    """The coordinate that names a dimension's places: its own, unless another has dates and that one tells little."""
+    own = shape.along(dim)
+    if own is not None and (own.values.dtype.kind not in "iuf" or len(np.unique(own.values)) > 1):
+        return dim
+    for name, coordinate in shape.coords.items():
+        if coordinate.dims == (dim,) and holds_dates(coordinate.values):
+            return name
+    return None if own is None else dim
+
+
+def continuous(longitudes: np.ndarray) -> np.ndarray:
+    """Longitudes without a jump of 360°. If they are in no order, they start after the widest gap between them."""
+    unwrapped = np.unwrap(longitudes.astype(float), period=360)
+    steps = np.diff(unwrapped)
+    if (steps > 0).all() or (steps < 0).all():
+        return unwrapped
+    around = np.unique(unwrapped % 360)
+    start = around[np.diff(around, prepend=around[-1] - 360).argmax()]
+    return np.asarray(np.where(unwrapped % 360 < start, 360, 0) + unwrapped % 360)
 
 
 def _angle(shape: Shape, dims: Sequence[str], standard_name: str, units: re.Pattern[str]) -> Coordinate | None:

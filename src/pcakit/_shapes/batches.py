@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base import Array, InputError
+from pcakit._base import Array, InputError, Positions
 from pcakit._shapes.holders import cube_of
 from pcakit._shapes.matching import lined_up, matched_cells
 from pcakit._shapes.rows import named_dims, open_reading_error
@@ -17,7 +17,9 @@ from pcakit._sources import Table, has_shape
 
 
 def first_and_all(batches: Iterable[Any]) -> tuple[Any, Iterable[Any]]:
-    """The first batch, or None if there is none; and all the batches, as a list if they were one."""
+    """The first batch, or None if there is no array to look at; and all the batches, as a list if they were one."""
+    if hasattr(batches, "to_batches") or hasattr(batches, "collect_batches"):  # which give frames
+        return None, batches
     if isinstance(batches, list | tuple):
         return batches[0] if batches else None, batches
     rest = iter(batches)
@@ -25,9 +27,8 @@ def first_and_all(batches: Iterable[Any]) -> tuple[Any, Iterable[Any]]:
     return first, rest if first is None else chain([first], rest)
 
 
-def _rows_of(batch: Any, trained: Shape, number: int) -> Array:
-    """A batch as rows of the cells of this shape. An error calls it by its `number`."""
-    cells = np.arange(trained.n_cells)
+def _rows_of(batch: Any, trained: Shape, cells: Positions, number: int) -> Array:
+    """A batch as rows of these cells of a shape. An error calls it by its `number`."""
     cube = cube_of(batch)
     found = lined_up(trained, cells, cube)
     if found is None:
@@ -55,8 +56,6 @@ class Flattened(NamedTuple):
 
 def flattened(batches: Iterable[Any], dim: Sequence[str | int] | None) -> Flattened:
     """The batches as matrices. The first one settles which dimensions count the rows."""
-    if hasattr(batches, "to_batches") or hasattr(batches, "collect_batches"):  # which give frames
-        return Flattened(batches, shape=None)
     first, batches = first_and_all(batches)
     is_array = hasattr(first, "shape") and not hasattr(first, "columns") and not hasattr(first, "nnz")
     if not (has_shape(first) or (is_array and dim not in (None, (0,)))):
@@ -66,4 +65,14 @@ def flattened(batches: Iterable[Any], dim: Sequence[str | int] | None) -> Flatte
     if table.origin.rows_are_open:
         raise open_reading_error(cube)
     shape = table.origin.shape.without_rows()
-    return Flattened((_rows_of(batch, shape, number) for number, batch in enumerate(batches, 1)), shape)
+    return _as_rows_of(batches, shape, np.arange(shape.n_cells))
+
+
+def flattened_like(batches: Iterable[Any], trained: Shape, cells: Positions) -> Flattened:
+    """The batches as matrices of just these cells of a model's shape, unless they are matrices or frames already."""
+    first, batches = first_and_all(batches)
+    return _as_rows_of(batches, trained, cells) if has_shape(first) else Flattened(batches, shape=None)
+
+
+def _as_rows_of(batches: Iterable[Any], shape: Shape, cells: Positions) -> Flattened:
+    return Flattened((_rows_of(batch, shape, cells, number) for number, batch in enumerate(batches, 1)), shape)

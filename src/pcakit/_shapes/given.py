@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Floats, InputError, Positions, listed, option_name
+from pcakit._shapes.coordinates import matched_places
 from pcakit._shapes.holders import cube_of
-from pcakit._shapes.matching import matched_places
 from pcakit._shapes.shape import Coordinate, Shape, spread_over
 from pcakit._sources import is_xarray, real_array
 

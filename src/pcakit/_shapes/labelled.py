@@ -16,6 +16,10 @@ _OF_STORED_VALUES = {
     *("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"),
     *("valid_range", "valid_min", "valid_max", "actual_range", "unpacked_valid_range"),
 }
+#: By this encoding, rioxarray declares NaN as a raster's no-data.
+_NAN_IS_NO_DATA = {"_FillValue": np.nan}
+#: What the NetCDF library puts in a float that was never written.
+_UNWRITTEN = 9.969209968386869e36
 
 
 def cube_of_xarray(data: Any, kind: Kind | None = None) -> Cube:
@@ -56,7 +60,9 @@ def _dims(variable: Any) -> tuple[str, ...]:
 
 
 def _attributes(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    return {key: value for key, value in attrs.items() if key not in _OF_STORED_VALUES}
+    return {
+        key: value for key, value in attrs.items() if key not in _OF_STORED_VALUES and "STATISTICS_" not in str(key)
+    }
 
 
 def _data_variables(dataset: Any) -> dict[Any, Any]:
@@ -105,6 +111,9 @@ class _Encoded:
     def __init__(self, variable: Any) -> None:
         self.dtype = variable.dtype
         self.attrs = variable.attrs
+        is_from_netcdf = "source" in variable.encoding and variable.dtype.kind == "f" and not variable._in_memory
+        if is_from_netcdf and "_FillValue" not in {*variable.encoding, *variable.attrs}:
+            self.attrs = {**variable.attrs, "_FillValue": np.float64(_UNWRITTEN)}
 
 
 def as_xarray(shape: Shape, arrays: Sequence[Any]) -> Any:
@@ -117,7 +126,11 @@ def as_xarray(shape: Shape, arrays: Sequence[Any]) -> Any:
     }
     if shape.kind != "Dataset" and len(arrays) == 1:
         (layer,) = shape.layers
-        return xr.DataArray(arrays[0], coords, layer.dims, name=layer.name, attrs=dict(layer.attrs))
+        array = xr.DataArray(arrays[0], coords, layer.dims, name=layer.name, attrs=dict(layer.attrs))
+        array.encoding = dict(_NAN_IS_NO_DATA)
+        return array
     layers = zip(shape.layers, arrays, strict=True)
-    variables = {layer.name: xr.Variable(layer.dims, array, dict(layer.attrs)) for layer, array in layers}
+    variables = {
+        layer.name: xr.Variable(layer.dims, array, dict(layer.attrs), _NAN_IS_NO_DATA) for layer, array in layers
+    }
     return xr.Dataset(variables, coords, dict(shape.attrs))

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pcakit._base import Array, InputError, Positions, listed
-from pcakit._shapes.axes import longitude_of
+from pcakit._base import InputError, Positions, listed
+from pcakit._shapes.coordinates import check_other_coordinates, matched_places
 from pcakit._shapes.cube import Cube
 from pcakit._shapes.rows import main_dims
-from pcakit._shapes.shape import Coordinate, Layer, Shape
-
-#: Two coordinates are the same if they differ by less than this share of a step, as float32 and float64 may.
-_NEAR = 0.01
+from pcakit._shapes.shape import Layer, Shape
 
 
 def aligned_dims(trained: Sequence[str], n_dims: int) -> tuple[str, ...]:
@@ -77,80 +74,44 @@ def _counterpart(layer: Layer, shape: Shape, is_only: bool) -> int:
     )
 
 
-def matched_cells(trained: Shape, cells: Positions, shape: Shape) -> Positions:
-    """Where these cells of a model lie among those of data that were `lined_up` with it."""
+def found_cells(trained: Shape, cells: Positions, shape: Shape) -> Positions:
+    """Where these cells of a model lie among those of data that were `lined_up` with it, or −1 if they are absent."""
     numbers = trained.layers_with(cells)
-    matched = np.full(trained.n_cells, -1)
+    found = np.full(trained.n_cells, -1)
     for number in numbers:
         layer = trained.layers[number]
         if "array" in (trained.kind, shape.kind):
-            matched[trained.cells_of(number)] = np.arange(shape.n_cells)
+            found[trained.cells_of(number)] = np.arange(shape.n_cells)
             continue
         own_number = _counterpart(layer, shape, is_only=len(numbers) == 1)
         dims, own_dims = trained.cell_dims_of(layer), shape.cell_dims_of(shape.layers[own_number])
         own_cells = np.arange(*shape.starts[own_number : own_number + 2]).reshape(shape.lengths(own_dims))
         own_cells = np.pad(own_cells, (0, 1), constant_values=-1) if dims else own_cells  # for absent places
         own_cells = own_cells.transpose([own_dims.index(dim) for dim in dims])
-        places = [matched_places(trained, shape, dim) for dim in dims]
-        matched[trained.cells_of(number)] = own_cells[np.ix_(*places)].ravel()
-        _check_curved_grid(trained, shape, dims)
+        places = {dim: matched_places(trained, shape, dim) for dim in dims}
+        found[trained.cells_of(number)] = own_cells[np.ix_(*places.values())].ravel()
+        check_other_coordinates(trained, shape, places)
+    return np.asarray(found[cells])
 
-    absent = cells[matched[cells] < 0]
+
+def matched_cells(trained: Shape, cells: Positions, shape: Shape) -> Positions:
+    """`found_cells`, all of which must be there."""
+    found = found_cells(trained, cells, shape)
+    absent = cells[found < 0]
     if len(absent):
         names = listed([trained.cell_name(int(cell)) for cell in absent[:3]])
         raise InputError(
             f"The data lack {len(absent):,} of the model's {len(cells):,} variables, such as {names}. "
             "Give them the model's grid or bands, as with xarray's interp_like(model.maps)."
         )
-    return np.asarray(matched[cells])
+    return found
 
 
-def matched_places(trained: Shape, shape: Shape, dim: str) -> Positions:
-    """For each of the model's places along a dimension, the data's place with the same coordinate, or else −1."""
-    wanted, own = trained.along(dim), shape.along(dim)
-    length = trained.sizes[dim]
-    if wanted is not None and own is not None:
-        if np.array_equal(wanted.values, own.values):
-            return np.arange(length)
-        are_numbers = [coordinate.values.dtype.kind in "iuf" for coordinate in (wanted, own)]
-        if all(are_numbers):
-            return _nearest(wanted.values, own.values, is_longitude=longitude_of(trained, [dim]) is wanted)
-        by_text = {str(value): place for place, value in enumerate(own.values)}
-        places = np.array([by_text.get(str(value), -1) for value in wanted.values], np.intp)
-        if dim != "band" or places.max() >= 0:  # one scene's bands may be named, and another's numbered
-            return places
-    if shape.sizes[dim] != length:
-        raise InputError(
-            f"The data have {shape.sizes[dim]:,} entries along {dim!r}, and the model has {length:,}. "
-            "Give them the model's grid or bands."
-        )
-    return np.arange(length)
-
-
-def _nearest(wanted: Array, own: Array, is_longitude: bool) -> Positions:
-    wanted, own = wanted.astype(float), own.astype(float)
-    steps = np.diff(np.unique(wanted))
-    tolerance = _NEAR * steps.min() if len(steps) else 1e-6 * np.abs(wanted).max()
-    if is_longitude:  # so that −170 is 190
-        wanted, own = (wanted + tolerance) % 360, (own + tolerance) % 360
-    order = np.argsort(own, kind="stable")
-    places = order[np.searchsorted(own[order], wanted - tolerance).clip(max=len(own) - 1)]
-    return np.where(np.abs(own[places] - wanted) <= tolerance, places, -1)
-
-
-def _check_curved_grid(trained: Shape, shape: Shape, dims: tuple[str, ...]) -> None:
-    """Refuses a grid of the model's size that lies elsewhere. Only its 2-D latitudes and longitudes show that."""
-    wanted, own = longitude_of(trained, dims), longitude_of(shape, dims)
-    if wanted is None or own is None or any(trained.along(dim) is not None for dim in wanted.dims):
-        return
-    if _differ(wanted, own):
-        raise InputError("The data's longitudes are not the model's. Give them the model's grid.")
-
-
-def _differ(wanted: Coordinate, own: Coordinate) -> bool:
-    if wanted.dims != own.dims or wanted.values.shape != own.values.shape:
+def have_same_dims(first: Shape | None, second: Shape | None) -> bool:
+    """Whether the cells of both have named dimensions, and the same ones, so that they can be matched by those."""
+    if first is None or second is None or "array" in (first.kind, second.kind):
         return False
-    return bool((np.abs((wanted.values - own.values.astype(float) + 180) % 360 - 180) > 1e-3).any())
+    return set(first.cell_dims) == set(second.cell_dims)
 
 
 def other_units(trained: Shape, cells: Positions, shape: Shape) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pcakit._base import Array, InputError, Positions
 from pcakit._base.devices import Device, is_device_array
+from pcakit._shapes.axes import picture_dims
 from pcakit._shapes.matching import aligned_dims
 from pcakit._shapes.shape import COMPONENT, Coordinate, Layer, Shape
 from pcakit._sources import is_lazy
@@ -28,6 +29,8 @@ def _components(names: Sequence[str], dims: Sequence[str]) -> dict[str, Coordina
 def _score_dims_of(shape: Shape) -> tuple[str, ...]:
     """The components take the place of the first of the cells' dimensions."""
     dims = max((layer.dims for layer in shape.layers), key=len)
+    if not shape.cell_dims and picture_dims(shape, dims[-2:]):  # a layer for each band
+        return *dims[:-2], COMPONENT, *dims[-2:]
     return _in_place_of(dims, shape.cell_dims, [COMPONENT])
 
 
@@ -44,6 +47,8 @@ def of_scores(shape: Shape, names: Sequence[str]) -> Shape:
     rows = of_rows(shape)
     dims = _score_dims_of(shape)
     attrs = shape.layers[0].attrs if len(shape.layers) == 1 else shape.attrs
+    if isinstance(attrs.get("long_name"), tuple | list):  # as rioxarray names the bands
+        attrs = {**attrs, "long_name": tuple(names)}
     return replace(
         rows,
         layers=(Layer("scores", dims, attrs),),

@@ -87,7 +87,8 @@ def open_reading_error(cube: Cube) -> InputError:
     else:
         sizes = "(" + ", ".join(f"{dim}: {shape.sizes[dim]:,}" for dim in dims) + ")"
     message = f"The data have shape {sizes}, and it is not plain which dimensions count the rows."
-    return stop("open-dims", message, *(_advice_to_read(cube, row_dims) for row_dims in readings))
+    possible = [row_dims for row_dims in readings if math.prod(shape.lengths(row_dims)) > 1]
+    return stop("open-dims", message, *(_advice_to_read(cube, row_dims) for row_dims in possible))
 
 
 def _advice_to_read(cube: Cube, row_dims: tuple[str, ...]) -> Message:

@@ -11,10 +11,12 @@ from pcakit._base import DEFAULT_MEMORY, ROWS, Array, Floats, Positions, tuning
 from pcakit._base.copying import copy_with
 from pcakit._base.devices import Device, is_device_array
 from pcakit._base.memory import using_budget
+from pcakit._findings import Finding, advise, warning
 from pcakit._options import clashes
-from pcakit._shapes.axes import picture_dims
+from pcakit._shapes.axes import naming_coordinate, picture_dims
 from pcakit._shapes.copies import compacted, unpacked
 from pcakit._shapes.cube import Cube
+from pcakit._shapes.fill import undeclared_fill
 from pcakit._shapes.panel import Panel
 from pcakit._shapes.rows import main_dims, pixel_dims, usual_dims, with_rows
 from pcakit._shapes.shape import Coordinate, Shape
@@ -58,6 +60,9 @@ class ColumnNames(Sequence[str]):
         self._shape = shape
         self._labels = labels
 
+    def without_rows(self) -> "ColumnNames":
+        return ColumnNames(self._shape.without_rows(), self._labels)
+
     def __len__(self) -> int:
         return self._shape.n_cells + len(self._labels)
 
@@ -80,6 +85,7 @@ class ShapedTable(AnnotatedTable):
     """
 
     slices_labels = True
+    names: ColumnNames
 
     def __init__(self, whole: Cube, row_dims: tuple[str, ...] | None = None, gap_codes: Floats = NO_CODES) -> None:
         if row_dims is None:
@@ -100,10 +106,11 @@ class ShapedTable(AnnotatedTable):
         self.description = whole.description
         named_layers = {layer.name: number for number, layer in enumerate(shape.layers) if layer.name}
         self.groups = {name: range(*shape.starts[number : number + 2]) for name, number in named_layers.items()}
-        if len(shape.row_dims) == 1 and (coordinate := shape.along(shape.row_dims[0])) is not None:
+        naming = naming_coordinate(shape, shape.row_dims[0]) if len(shape.row_dims) == 1 else None
+        if naming is not None:
             import pandas as pd
 
-            self.index = pd.Index(coordinate.values, name=shape.row_dims[0])
+            self.index = pd.Index(shape.coords[naming].values, name=naming)
 
         holder = clashes.DASK if self._is_on_dask else clashes.ARRAY
         has_bands = whole.is_raster or pixel_dims(whole) is not None
@@ -115,7 +122,21 @@ class ShapedTable(AnnotatedTable):
 
     def __getstate__(self) -> dict[str, Any]:
         """A cluster's workers get only the names."""
-        return {"names": ColumnNames(self._shape.without_rows(), list(self._labels)), "n_columns": self.n_columns}
+        return {"names": self.names.without_rows(), "n_columns": self.n_columns}
+
+    def transform_warnings(self, known: Sequence[str]) -> list[Finding]:
+        return [*super().transform_warnings(known), *self._on_fill]
+
+    @cached_property
+    def _on_fill(self) -> list[Finding]:
+        if not self.origin.field.has_no_data:
+            return []
+        fill = undeclared_fill(self.select(self.numeric(), None), self._shape)
+        if fill is None:
+            return []
+        message = f"Many pixels have {fill:g} in every band. It is not declared as no-data, so they were scored."
+        remedy = advise("If it stands for no value, use", na=float(f"{fill:.9g}")) if self.origin.files else ""
+        return [warning("fill-value", message, remedy)]
 
     # Labels
 
@@ -154,11 +175,18 @@ class ShapedTable(AnnotatedTable):
         return self._shape.kind == "array" or sys.modules["dask"].config.get("scheduler", None) == "dask.distributed"
 
     def lazy_matrix(self) -> Any:
-        """All the cells as one Dask array, or None unless Dask holds the numbers themselves."""
-        if not all(is_lazy(panel.store.array) and panel.is_plain for panel in self._panels):
+        """All the cells as one Dask array, or None unless Dask holds them."""
+        if not all(is_lazy(panel.store.array) for panel in self._panels):
             return None
         dask_array = sys.modules["dask.array"]
-        return dask_array.concatenate([panel.as_matrix(panel.store.array, dask_array) for panel in self._panels], 1)
+        matrices = []
+        for panel in self._panels:
+            matrix = panel.as_matrix(panel.store.array, dask_array)
+            if not panel.is_plain:
+                decoder = panel.holding(np.zeros((0, 0), panel.store.dtype))  # which takes no data to a worker
+                matrix = matrix.map_blocks(decoder.decoded, meta=decoder.decoded(decoder.store.array))
+            matrices.append(matrix)
+        return dask_array.concatenate(matrices, 1)
 
     @cached_property
     def _matrix(self) -> MemoryTable | None:
@@ -257,6 +285,10 @@ class ShapedTable(AnnotatedTable):
 class FlatRows(ArrayTable):
     """Rows of just the columns that a model reads, which are not to be taken for data in its shape."""
 
+    def __init__(self, cells: Array, field: Field) -> None:
+        super().__init__(cells)
+        self.origin = Origin(field=field)
+
     def bare_array(self) -> None:
         return None
 
@@ -265,7 +297,7 @@ def _row_coordinates(shape: Shape) -> dict[str, Coordinate]:
     """The coordinates that describe the rows, but for one that names them."""
     coords = {name: coordinate for name, coordinate in shape.coords_within(shape.row_dims).items() if coordinate.dims}
     if len(shape.row_dims) == 1:
-        coords.pop(shape.row_dims[0], None)
+        coords.pop(naming_coordinate(shape, shape.row_dims[0]) or "", None)
     return coords
 
 

@@ -12,8 +12,11 @@ from pcakit._base.wording import printable
 
 def load_plugins() -> None:
     """Makes the filters of hdf5plugin available, if it is installed."""
-    with suppress(ImportError):
-        import_module("hdf5plugin")  # which registers its filters
+    with suppress(ImportError, RuntimeError):  # the second if an open dataset uses the filter
+        plugins = import_module("hdf5plugin")
+        # The import skips any that netCDF4 has put on the path, whose Zstd reads only what netCDF4 wrote.
+        paths = plugins.get_config().registered_filters
+        plugins.register(tuple(name for name, path in paths.items() if path == "unknown"))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import polars as pl
 from pcakit._base import DEFAULT_MEMORY, Floats, InputError, Positions, counted, listed, option
 from pcakit._findings import Finding, note
 from pcakit._sources import NO_COLUMNS, ColumnFinder, Part, Source, Table, Traits, distinct
+from pcakit._sources.date_text import for_reading
 from pcakit._wrappers.base import WrappedTable
 
 #: The columns by which a sheet of genotyped samples names a sample's family, and the sample within it.
@@ -139,6 +140,8 @@ def _row_names_of(table: Table, sheet_file: str) -> pl.Series:
             option("id_column"),
             ".",
         )
+    if not isinstance(runs[0], pl.Series):  # a pandas index
+        return for_reading(pl.Series([str(name) for run in runs for name in run], dtype=pl.String))
     row_names: pl.Series = pl.concat(runs)
     return row_names.cast(pl.String)
 

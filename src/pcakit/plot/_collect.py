@@ -30,7 +30,7 @@ _MAX_PIXELS = 200_000
 
 def table_to_draw(result: Result, data: Any) -> Table:
     """The user's data as the result reads them, without any rows of totals."""
-    table, _ = as_rows(data)
+    table, _ = as_rows(data, result.layout)
     return result.layout.adapted(table, without_totals=True)
 
 

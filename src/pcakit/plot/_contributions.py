@@ -39,7 +39,7 @@ def contributions(model: Model | Rotation, data: Any, row: Row, *, top: int = 15
         tests = screen.measure(z, leverage)[:, :_N_TESTS]  # which completes z
         return np.hstack([tests, *parts_of_t2_and_q(judge, z)])
 
-    table, _ = as_rows(data)
+    table, _ = as_rows(data, judge.layout)
     table = judge.layout.adapted(table)
     projection = Projection(judge, table)
     part, name = find_row(projection, candidate_labels(judge, table) if polars_runs() else NO_COLUMNS, row)

@@ -41,7 +41,8 @@ def control_chart(
     result = result_of(model)
     if run is not None:
         run = whole_number("run", run, 1)
-    screen = Screen.of(result, alpha, training, None if reference is None else as_rows(reference)[0])
+    reference_table = None if reference is None else as_rows(reference, result.layout)[0]
+    screen = Screen.of(result, alpha, training, reference_table)
     for note in screen.notes:
         warn(note)
     chart = chart_of(screen, table_to_draw(result, data), run)

@@ -24,8 +24,7 @@ def curve_of(result: Result) -> Positions | None:
         is_axis = coordinate is not None and coordinate.values.dtype.kind in "iufMm"
         if is_axis or shape.cell_dims == ("band",):  # such as depths, or a raster's bands
             return np.arange(len(result.mean))
-    is_unnamed = result.layout.names is None and shape is None
-    if is_unnamed or result.steps.codes_categories or len(result.mean) > _MAX_VARIABLES:
+    if not result.layout.has_names or result.steps.codes_categories or len(result.mean) > _MAX_VARIABLES:
         return None
     order = order_of(result.feature_names)
     if order is None or not (order.is_certain or _correlation_fades(result)):

@@ -9,10 +9,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from pcakit._base import Array, Floats
+from pcakit._base import Array, Floats, Positions
 from pcakit._model import Result
 from pcakit._model.in_shape import maps_matrix
-from pcakit._shapes.axes import latitude_of, longitude_of, picture_dims
+from pcakit._shapes.area import half_steps
+from pcakit._shapes.axes import continuous, latitude_of, longitude_of, picture_dims
 from pcakit._shapes.shape import Coordinate, Layer, Shape, spread_over
 from pcakit.plot._basis import Basis
 from pcakit.plot._canvas import PLAIN, caption, font_size
@@ -21,6 +22,8 @@ from pcakit.plot._wording import short
 
 #: The most maps of one component, where it has several arrays or levels.
 _MAX_SLICES = 3
+#: A map that is less high than this share of its width is stretched to that, and gets the whole width.
+_STRIP = 0.2
 #: The colours reach this quantile of the sizes, so that a few cells do not make all the others pale.
 _QUANTILE = 0.995
 
@@ -67,13 +70,16 @@ class GridMaps:
         if result.steps.column_weights is not None:
             patterns[:, result.steps.column_weights == 0] = np.nan
         self._shape, cells = maps_matrix(result.layout, patterns, [basis.names[each] for each in components])
-        slices = list(itertools.islice(self._all_slices(cells), _MAX_SLICES + 1))
-        self._has_more_slices = len(slices) > _MAX_SLICES
+        slices = list(self._all_slices(cells))
+        self._n_slices = len(slices)
         self._slices = slices[:_MAX_SLICES]
 
     def _all_slices(self, cells: Floats) -> Iterator[_Slice]:
-        """The first plane of each layer, and then the other planes."""
-        by_layer = [self._slices_of(number, cells) for number in range(len(self._shape.layers))]
+        """A plane of each layer in turn. Of too many planes, those that the components change most come first."""
+        by_layer = [list(self._slices_of(number, cells)) for number in range(len(self._shape.layers))]
+        if sum(map(len, by_layer)) > _MAX_SLICES:
+            for slices_of_layer in by_layer:
+                slices_of_layer.sort(key=lambda piece: -np.nansum(np.square(piece.values)))
         for slices in itertools.zip_longest(*by_layer):
             yield from filter(None, slices)
 
@@ -97,11 +103,19 @@ class GridMaps:
     def tiling(self) -> Tiling:
         """A row for each component if it has several slices, and otherwise two components across."""
         n_slices, n_components = len(self._slices), len(self._components)
+        aspect = self._aspect(self._slices[0])
         n_across = n_slices if n_slices > 1 else min(2, n_components)
-        across, up = self._positions(self._slices[0])
-        is_to_scale = self._is_to_scale(self._slices[0])
-        aspect = float(np.ptp(up) / (np.ptp(across) or 1)) if is_to_scale else 0.7
-        return Tiling(n_slices * n_components, n_across, max(0.25, aspect))
+        if aspect is not None and aspect < _STRIP and n_slices == 1:
+            return Tiling(n_components, n_across=1, aspect=_STRIP)
+        return Tiling(n_slices * n_components, n_across, 0.7 if aspect is None else max(_STRIP, aspect))
+
+    def _aspect(self, piece: _Slice) -> float | None:
+        """A map's height over its width, if its two axes have one unit."""
+        is_map = len(piece.plane) == 1 or picture_dims(self._shape, piece.plane) is not None
+        if not (is_map or self._shape.kind == "array"):
+            return None
+        across, up = self._positions(piece)
+        return float((np.nanmax(up) - np.nanmin(up)) / (np.nanmax(across) - np.nanmin(across) or 1))
 
     def draw(self, ax: Axes | None) -> Axes:
         tiles = self.tiling.axes(ax)
@@ -111,8 +125,8 @@ class GridMaps:
             title = f"{self._basis.title(self._components[row])} {short(piece.name)}".strip()
             tile.set_title(title, fontsize=font_size(tile, 10), **PLAIN)
             self._draw_map(tile, piece, piece.values[row])
-        if self._has_more_slices:
-            caption(tiles[-1], f"Only the first {_MAX_SLICES} planes of each component are shown.")
+        if self._n_slices > _MAX_SLICES:
+            caption(tiles[-1], f"The {_MAX_SLICES} of {self._n_slices:,} planes that change most.")
         return tiles[0]
 
     def _geographic(self, piece: _Slice) -> tuple[Coordinate, Coordinate] | None:
@@ -122,17 +136,12 @@ class GridMaps:
             return None
         return longitude, latitude
 
-    def _is_to_scale(self, piece: _Slice) -> bool:
-        return (
-            self._shape.kind == "array" or len(piece.plane) == 1 or picture_dims(self._shape, piece.plane) is not None
-        )
-
     def _positions(self, piece: _Slice) -> tuple[Array, Array]:
         """Where the cells lie across and up."""
         geographic = self._geographic(piece)
         if geographic is not None:
             longitude, latitude = (spread_over(self._shape, each, each.dims).astype(float) for each in geographic)
-            return (longitude if len(piece.plane) == 1 else np.unwrap(longitude, period=360)), latitude
+            return (longitude if len(piece.plane) == 1 else continuous(longitude)), latitude
         up, across = map(self._along, piece.plane)
         return across, up
 
@@ -160,10 +169,13 @@ class GridMaps:
             drawn = ax.scatter(across, up, size, values, edgecolors=NO_VALUE, linewidths=size / 100, **colors)
             drawn.set_rasterized(len(values) > 5000)
         else:
-            order_across, order_up = np.argsort(across), np.argsort(up)
-            in_order = values[np.ix_(order_up, order_across)]
-            drawn = ax.pcolormesh(across[order_across], up[order_up], in_order, rasterized=True, **colors)
-        if self._is_to_scale(piece):
+            (edges_across, places_across), (edges_up, places_up) = _cells_along(across), _cells_along(up)
+            latitude = latitude_of(self._shape, piece.plane[:1])
+            if latitude is not None and np.array_equal(latitude.values, up):
+                edges_up = edges_up.clip(-90, 90)
+            in_order = np.pad(values, (0, 1), constant_values=np.nan)[np.ix_(places_up, places_across)]
+            drawn = ax.pcolormesh(edges_across, edges_up, in_order, rasterized=True, **colors)
+        if (self._aspect(piece) or 0) >= _STRIP:
             ax.set_aspect("equal")
         self._label_axes(ax, piece)
         bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.02, 0, 0.035, 1)))
@@ -185,6 +197,16 @@ class GridMaps:
             up, across = piece.plane
             ax.set_xlabel(short(across), fontsize=font_size(ax, 8), **PLAIN)
             ax.set_ylabel(short(up), fontsize=font_size(ax, 8), **PLAIN)
+
+
+def _cells_along(centres: Array) -> tuple[Floats, Positions]:
+    """The ascending edges of the cells along an axis, and the place of each cell. A hole in the grid has −1."""
+    ascending, places = np.unique(centres, return_index=True)
+    below, above = half_steps(ascending) if len(ascending) > 1 else (np.array([0.5]), np.array([0.5]))
+    starts, ends = ascending - below, ascending + above
+    holes = 1 + np.flatnonzero(starts[1:] - ends[:-1] > below[1:])
+    edges = np.insert(np.append(starts, ends[-1]), holes, ends[holes - 1])
+    return edges, np.insert(places, holes, -1)
 
 
 def _as_angle(degrees: float, sides: str) -> str:

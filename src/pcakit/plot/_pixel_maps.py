@@ -56,8 +56,8 @@ def _frames_of(table: Table) -> _Frames | None:
     if table.labelled and len(dims) < 2:
         return None
     as_tokens = _as_tokens(math.prod(lengths[:-1]), lengths[-1])
-    # Two dimensions are a batch of sequences if the second is far the longer, and a square of patches.
-    is_batch = len(lengths) == 2 and as_tokens is not None and lengths[1] > 4 * lengths[0]
+    # Two dimensions are a batch of sequences if the second is far the longer.
+    is_batch = len(lengths) == 2 and lengths[1] > 4 * lengths[0]
     if len(lengths) < 2 or is_batch:
         return as_tokens
     return _Frames(math.prod(lengths[:-2]), lengths[-2], lengths[-1])

@@ -93,7 +93,7 @@ def pick_leading(ax: Axes, sizes: Floats, top: int, noun: str = "variables") -> 
 
 def _numbers_in_names(result: Result) -> Floats | None:
     """The numbers in the variables' names, such as 400, X400.5 or 400 nm, if they rise or fall steadily."""
-    if result.layout.names is None:
+    if not result.layout.has_names:
         return None
     attempts = [re.fullmatch(rf"(\D*?){_NUMBER}(\D*)", name) for name in result.feature_names]
     matches = [match for match in attempts if match]
@@ -166,9 +166,9 @@ def draw_lines(ax: Axes, result: Result, values: Floats) -> list[Artist]:
     ax.set(xlabel="Variable", xlim=(x[0], x[-1] if len(x) > 1 else x[0] + 1))
     if numbers is not None and len(x) > _MAX_NAMED:  # a spectrum, which reads best with round numbers
         before, _, after = re.split(_NUMBER, result.feature_names[0], maxsplit=1)
-        unit = f"{before} {after}".strip(" _")
+        unit = f"{before} {after}".strip(" _=")
         ax.set_xlabel(short(unit) if len(unit) > 1 else "Variable", **PLAIN)
-    elif result.layout.names is not None:
+    elif result.layout.has_names:
         names = dict(zip(x.tolist(), shortened((result.feature_names[j] for j in variables), 16), strict=True))
         ax.xaxis.set_major_locator(_NamesThatFit(x, list(names.values())))
         ax.xaxis.set_major_formatter(lambda tick, _: names.get(tick, "").replace("$", r"\$"))

@@ -16,6 +16,7 @@ from pcakit._model import (
     scorer_of,
     unturned,
 )
+from pcakit._shapes.matching import found_cells, have_same_dims
 
 #: An alignment is refused if it reproduces less than this share of the variance of the old scores.
 _REFUSED_SHARE = 0.8
@@ -65,6 +66,13 @@ def align(model: Model, other: Model | Rotation) -> Rotation:
 
 def _positions_of_old_variables(new: Result, old: Result) -> Positions:
     """Where each of the old fit's variables is in the new fit. Variables without names are matched in order."""
+    old_shape, new_shape = old.layout.shape, new.layout.shape
+    if old_shape is not None and new_shape is not None and have_same_dims(old_shape, new_shape):
+        cells = found_cells(old_shape, old.layout.variable_positions(), new_shape).tolist()
+        position_of_cell = {cell: position for position, cell in enumerate(new.layout.variable_positions().tolist())}
+        if position_of_cell.keys() != set(cells):
+            raise InputError("The models differ in their cells. Fit both to the same grid.")
+        return np.array([position_of_cell[cell] for cell in cells])
     unshared = sorted(set(new.feature_names) ^ set(old.feature_names))
     if not unshared:
         position_of = {name: position for position, name in enumerate(new.feature_names)}

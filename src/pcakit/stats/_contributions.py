@@ -31,7 +31,7 @@ def contributions(model: Model | Rotation, data: Any) -> pd.DataFrame:
     judge, notes = judge_of(result_of(model))
     for note in notes:
         warn(note)
-    table, _ = as_rows(data)
+    table, _ = as_rows(data, judge.layout)
     complete = Completion(judge)
     d = len(judge.mean)
     check_fits_in_memory(48 * table.n_rows * d, "The table of contributions")

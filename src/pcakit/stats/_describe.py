@@ -117,7 +117,7 @@ def observations(model: Model, data: Any, *, weights: str | ArrayLike | None = N
     """
     result = plain_result_of(model)
     k = result.n_components
-    table, _ = as_rows(data)
+    table, _ = as_rows(data, result.layout)
     table = result.layout.adapted(table, without_totals=True)
 
     def scores_and_distance(z: Floats) -> Floats:

@@ -68,9 +68,9 @@ def drift(model: Model | Rotation, data: Any, *, reference: Any = None, alpha: f
         notes.append(note_on_far_rows(fault_share, is_refitted=True))
     for note in notes:
         warn(note)
-    table, _ = as_rows(data)
+    table, _ = as_rows(data, fitted.layout)
     if reference is not None:
-        reference_table, _ = as_rows(reference)
+        reference_table, _ = as_rows(reference, fitted.layout)
         return _drift_from_reference(judge, table, reference_table, alpha)
 
     patterns = judge.spectrum.patterns

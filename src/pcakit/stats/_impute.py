@@ -32,7 +32,7 @@ def impute(model: Model, data: Any) -> Any:
     result = plain_result_of(model)
     if is_lazy(data):
         data = data.compute()  # the answer is the whole table anyway
-    table, _ = as_rows(data)
+    table, _ = as_rows(data, result.layout)
     check_fits_in_memory(24 * table.n_rows * len(result.layout.positions), "The filled table")
     if not result.steps.estimates_gaps:
         result = replace(result, steps=adjust.with_missing(result.steps, "mean"))

@@ -71,7 +71,7 @@ def outliers(
         chosen, with a warning.
     """
     fitted = result_of(model)
-    reference_table = None if reference is None else as_rows(reference)[0]
+    reference_table = None if reference is None else as_rows(reference, fitted.layout)[0]
     screen = Screen.of(fitted, alpha, training, reference_table)
     for finding in screen.notes:
         warn(finding)
@@ -86,7 +86,7 @@ def outliers(
         runs = [Rows(measured[:, :_FIRST_DRIVER], row_names, [])]
         verdicts = [screen.verdict(measured)]
     else:
-        table, _ = as_rows(data)
+        table, _ = as_rows(data, fitted.layout)
         table = screen.model.layout.adapted(table, without_totals=training)
         labels = _labels_for_dates(screen.model, table)
         runs, verdicts = zip(*screen.verdicts(table, with_labels=labels), strict=True)

@@ -32,7 +32,7 @@ def recall(
     metric_name = choice("metric", metric, ("cosine", "euclidean"))
     scorer = scorer_of(model)
     result = unturned(scorer)
-    table, _ = as_rows(data)
+    table, _ = as_rows(data, result.layout)
     with using_budget(result.training.memory):
         sample = sample_rows(result, table)
         trial = Trial(scorer, sample, sample.distinct, neighbours, metric_name)

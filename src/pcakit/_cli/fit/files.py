@@ -52,7 +52,7 @@ def _maps(output: "TableOutput", result: Result, turned: Turned | None) -> Rows:
     from pcakit._model.in_shape import loading_maps
 
     if turned:
-        shape, rows = loading_maps(result, turned.loadings.to_numpy(), turned.names, turned.variance.to_numpy(float))
+        shape, rows = loading_maps(result, turned.loadings.to_numpy(), turned.names, np.asarray(turned.variance, float))
     else:
         shape, rows = loading_maps(result, result.loading_matrix(), result.names, result.explained_variance)
     output.lay_out(shape, holds="loadings")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pcakit._base import Array, some
+from pcakit._base import Array, counted, some
 from pcakit._cli import display
 from pcakit._cli.fit.arguments import FitFlags
 from pcakit._cli.fit.solution import Solution
@@ -55,7 +55,10 @@ def lines_on_table(table: Table, result: Result, options: Options) -> list[str]:
     """How the table was read: its size, the role of each column, and what pcakit decided about it."""
     training = result.training
     heading = display.heading_with_variables(table, result, training.n_rows)
-    lines = [f"{heading}, {describe.missing(result, training.n_gaps)}"]
+    gaps = describe.missing(result, training.n_gaps)
+    if table.origin.field.has_no_data and training.n_gaps and result.has_finding("no-data"):
+        gaps = f"{counted(training.n_rows - (result.n_samples or 0), 'pixel')} of no-data"
+    lines = [f"{heading}, {gaps}"]
 
     levels_by_column = result.steps.levels
     n_numeric = len(result.mean) - sum(map(len, levels_by_column.values()))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pcakit._base import Array, InputError, counted, listed, option, option_value
 from pcakit._findings import Finding, advise, note
+from pcakit._fit.stages.blank_rows import find_blank_rows
 from pcakit._job.job import Job
 from pcakit._operator import survey
 from pcakit._sources import SliceableSource
@@ -26,6 +27,11 @@ def leave_out_unobserved(job: Job) -> Job:
     if steps.codes_categories:
         shares[-steps.n_indicators :] = 1
     is_kept = (shares >= min_share * (1 - 1e-12)) & (shares > 0)
+    if not is_kept.any() and job.weights is None and steps.skips_blank_rows:
+        with job.open_reader() as reader:  # blank rows take no part, and so must not count against every variable
+            n_filled = totals.weight - len(find_blank_rows(reader))
+        shares = np.minimum(shares * totals.weight / max(1, n_filled), 1)
+        is_kept = (shares >= min_share * (1 - 1e-12)) & (shares > 0)
     if is_kept.all() or not totals.weight:
         return job
     if not is_kept.any():

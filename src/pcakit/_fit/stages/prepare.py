@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pcakit._base import Floats, InputError, Positions
-from pcakit._base.arithmetic import sum_of
+from pcakit._base import Floats, InputError, Positions, tuning
+from pcakit._base.arithmetic import has_any, sum_of
 from pcakit._fit.stages.empty_columns import without_empty_columns
 from pcakit._fit.stages.first_pass import FirstPass
+from pcakit._fit.stages.likelihood import Likeliest, by_likelihood
 from pcakit._fit.stages.surveying import surveyed
 from pcakit._job import Job
 from pcakit._job.goal import check_enough_rows
@@ -35,6 +36,8 @@ class Prepared(NamedTuple):
     suits_float32: bool
     first: FirstPass
     blank_rows: Positions
+    #: Where the gaps are not at random: the estimate that the steps have learnt from.
+    likeliest: Likeliest | None = None
 
     @property
     def has_unfilled_gaps(self) -> bool:
@@ -61,7 +64,8 @@ def prepare(asked: Job, unprepared: Reader) -> Prepared:
         roundoff=job.roundoff,
         reader=reader,
     )
-    steps, moments = learning.learned(options.steps, unprepared_moments)
+    likeliest = _likeliest(job, unprepared_moments) if has_any(survey.spread.gaps) else None
+    steps, moments = learning.learned(options.steps, likeliest.moments if likeliest else unprepared_moments)
     if steps.selects_early:
         moments = moments._replace(reader=moments.reader.held(single))
 
@@ -79,7 +83,18 @@ def prepare(asked: Job, unprepared: Reader) -> Prepared:
         suits_float32=single,
         first=first,
         blank_rows=blank_rows,
+        likeliest=likeliest,
     )
+
+
+def _likeliest(job: Job, moments: Moments) -> Likeliest | None:
+    """Under the default for gaps: the moments by maximum likelihood, if the gaps call for it and the steps allow it."""
+    steps = job.options.steps
+    has_other_moments = steps.removes_covariates or steps.bounds is not None or steps.n_selected is not None
+    is_plain = steps.missing is None and not (has_other_moments or steps.codes_categories or job.is_factor)
+    if not is_plain or len(moments.columns) > tuning.LIKELIEST_ORDER or job.options.max_passes is not None:
+        return None
+    return by_likelihood(moments, moments.reader.through(steps.on_cells()))
 
 
 def _training(job: Job, steps: Pipeline, moments: Moments) -> Training:

@@ -1,11 +1,13 @@
 """What only data with a shape need: their rows are settled, and cells such as land are left out."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pcakit._base import ROWS, Array, Floats, InputError, counted, option
-from pcakit._diagnosis.grids import check_layers, check_no_data, on_area
+from pcakit._diagnosis.fill_values import check_before_fit
+from pcakit._diagnosis.grids import check_layers, on_area, on_usual_rows
 from pcakit._findings import note
 from pcakit._fit.stages.observed import with_only
 from pcakit._formats.shaped import with_dim
@@ -31,6 +33,8 @@ def with_rows_settled(table: Table, options: Options) -> tuple[Table, Options]:
     if origin.rows_are_open:
         raise open_reading_error(origin.whole)
     weights = options.weights
+    if origin.shape is not None:
+        _check_index(options["weights"], table)
     if not has_several_dimensions(weights):
         return table, options
     if origin.shape is None:
@@ -42,6 +46,14 @@ def with_rows_settled(table: Table, options: Options) -> tuple[Table, Options]:
     return table, replace(options, weights=check_weights(weights))
 
 
+def _check_index(weights: Any, table: Table) -> None:
+    """Refuses a pandas series of weights whose index names other rows, since they are taken by position."""
+    if table.index is None or not hasattr(weights, "iloc") or type(weights.index).__name__ == "RangeIndex":
+        return
+    if not weights.index.equals(table.index):
+        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
+
+
 def settle_cells(task: Task) -> Task:
     """Checks that the chosen cells go together, and by default weights them by any areas that they have."""
     table, options, columns = task.table, task.options, task.columns
@@ -51,6 +63,8 @@ def settle_cells(task: Task) -> Task:
         remedy = " Name all the others in " + option("dim") + "."
         raise InputError(option("derivative"), " runs along one dimension, and these variables have several.", remedy)
     findings = check_layers(table, columns, options)
+    if options["dim"] is None:
+        findings += on_usual_rows(shape)
     if options["column_weights"] is None and not options.steps.codes_categories:
         has_areas = cell_areas(shape, columns) is not None
         findings += on_area(shape, has_areas)
@@ -62,12 +76,14 @@ def settle_cells(task: Task) -> Task:
 def leave_out_blank_cells(job: Job) -> Job:
     """The job without the cells that are always missing. That takes a pass, unless a few rows rule them out."""
     probed = _probed_rows(job)
-    check_no_data(job, probed)
+    check_before_fit(job, probed)
     if not np.isnan(probed).all(axis=0).any():
         return job
     is_observed = _are_observed(job)
-    if is_observed.all() or not is_observed.any():  # the steps then say that every value is missing
+    if is_observed.all():
         return job
+    if not is_observed.any():
+        raise InputError("Every value of the data is missing, or no-data. Check the file, and any mask.")
     n_blank = int(np.count_nonzero(~is_observed))
     message = f"Left out {counted(n_blank, 'variable')} with no value in any row. Maps and rebuilt data have NaN there."
     return with_only(job, is_observed, note("blank-cells", message))

@@ -110,6 +110,12 @@ def _find(layout: Layout, table: Table, variables: Positions) -> tuple[Positions
     n_read = len(layout.positions)
     if "alleles" in layout.traits and table.origin.field.holds_genotypes:
         return _find_variants(layout, table, variables)
+    if layout.shape is not None:
+        from pcakit._shapes.matching import found_cells, have_same_dims
+
+        if have_same_dims(layout.shape, table.origin.shape):
+            cells = found_cells(layout.shape, layout.positions, table.origin.shape)
+            return cells, (cells >= 0).astype(np.intp)
     if layout.names is not None and table.names is not None:
         is_present = layout.present_in(table)
         names = tuple(layout.names[column] for column in np.flatnonzero(is_present).tolist())

@@ -34,6 +34,8 @@ def choose_matrix(arrays: Mapping[str, Any], groups: Iterable[Any], name: str, s
     ]
     matrices = [key for key, array in numeric.items() if array.ndim == 2 and key not in auxiliary]
     larger = [key for key, array in numeric.items() if array.ndim > 2 and key not in auxiliary]
+    if any(has_named_dimensions(numeric[key]) for key in larger):
+        matrices = []  # beside a CF grid, a matrix is a land mask or the height of the ground
     if sheet is None and len(matrices or larger) == 1:
         return Choice((matrices or larger)[0], _describe_choice(matrices, larger))
     if matrices or larger:

@@ -6,10 +6,11 @@ from typing import Any
 from pcakit._base import InputError, needs_extra, option
 from pcakit._base.files import reporting_damage
 from pcakit._findings import Finding
-from pcakit._formats.arrays.variables import choose_matrix, has_named_dimensions
+from pcakit._formats.arrays.variables import choose_matrix
+from pcakit._shapes.axes import names_time
 from pcakit._sources import Table
 from pcakit._sources.chunked import ChunkedTable
-from pcakit._sources.encoding import encoding_of
+from pcakit._sources.encoding import ZARR_DIMENSIONS, auxiliary_names, encoding_of
 
 
 def _opened(where: str, name: str) -> Any:
@@ -38,14 +39,21 @@ def _chosen_array(where: str, name: str, sheet: str | int | None) -> tuple[Any, 
 
 
 def _is_grid(path: Path, name: str, sheet: str | int | None) -> bool:
-    """Whether the store is a group of arrays whose dimensions have names, as xarray writes it."""
+    """Whether the store is a group as xarray writes it, whose data have more than two dimensions or one of time."""
     with reporting_damage(name, "Zarr"):
         store = _opened(str(path), name)
-        named = store.get(str(sheet)) if sheet is not None and hasattr(store, "arrays") else None
-        if hasattr(named, "shape"):
-            return has_named_dimensions(named)
-        arrays = [array for _, array in (named or store).arrays()] if hasattr(store, "arrays") else []
-        return bool(arrays) and all(has_named_dimensions(array) or not array.ndim for array in arrays)
+        if not hasattr(store, "arrays"):
+            return False
+        named = None if sheet is None else store.get(str(sheet))
+        arrays = {str(sheet): named} if hasattr(named, "shape") else dict((store if named is None else named).arrays())
+        described = auxiliary_names([store, *arrays.values()])
+        dims = [_dimension_names(array) for key, array in arrays.items() if key not in described]
+    return any(len(names) > 2 or any(map(names_time, names)) for names in dims)
+
+
+def _dimension_names(array: Any) -> list[str]:
+    names = array.attrs.get(ZARR_DIMENSIONS[0]) or getattr(getattr(array, "metadata", None), "dimension_names", None)
+    return list(map(str, names or ()))
 
 
 def lazy_zarr(where: str, name: str, sheet: str | int | None) -> Any:

@@ -168,6 +168,11 @@ def largest_shift(first: Any, second: Any, size: Sequence[int]) -> float:
 
 
 def _check_same_grid(first: _File, file: _File) -> None:
+    from rasterio.crs import CRS
+
+    systems = [CRS.from_wkt(each.georeference["crs_wkt"]) for each in (first, file) if "crs_wkt" in each.georeference]
+    if len(systems) == 2 and systems[0] != systems[1]:
+        raise InputError(f"{file.name!r} and {first.name!r} differ in projection. Reproject one, as with gdalwarp.")
     pixel = abs(first.transform.a) + abs(first.transform.b)
     if file.size != first.size or largest_shift(first.transform, file.transform, first.size) > pixel / 100:
         sizes = [f"{width:,} × {height:,}" for height, width in (file.size, first.size)]

@@ -8,7 +8,8 @@ import numpy as np
 
 from pcakit._base import InputError, listed
 from pcakit._formats.grids.stored import JoinedArray, WithNewAxis
-from pcakit._shapes.axes import holds_dates, time_dims
+from pcakit._shapes.axes import holds_dates, naming_coordinate, time_dims
+from pcakit._shapes.coordinates import differ
 from pcakit._shapes.cube import Cube
 from pcakit._shapes.rows import main_dims
 from pcakit._shapes.shape import Coordinate, Shape
@@ -84,34 +85,43 @@ def _joined_coordinates(shapes: Sequence[Shape], dim: str) -> dict[str, Coordina
 
 def _in_order(files: Mapping[str, Cube], dim: str) -> list[Cube]:
     """The cubes by their first dates. Mere numbers may start anew in each file, so those stay as given."""
-    times = {name: cube.shape.along(dim) for name, cube in files.items()}
-    dates = {name: time.values for name, time in times.items() if time is not None and holds_dates(time.values)}
+    times = {}
+    for name, cube in files.items():
+        naming = naming_coordinate(cube.shape, dim)
+        if naming is not None:
+            times[name] = cube.shape.coords[naming]
+    dates = {name: time.values for name, time in times.items() if holds_dates(time.values)}
     if len(dates) < len(files):
+        units = list(dict.fromkeys(str(time.attrs.get("units")) for time in times.values()))
+        if dates or len(units) > 1:
+            raise InputError(f"The files count time in different ways: {listed(units)}. Give them the same units.")
         return list(files.values())
     try:
         names = sorted(dates, key=lambda name: dates[name].min())
     except TypeError:
         raise InputError(f"The dates of {listed(list(files), 3)} are in different calendars. Convert them.") from None
     for earlier, later in pairwise(names):
-        if dates[later].min() <= dates[earlier].max():
+        first, last = dates[later].min(), dates[earlier].max()
+        if first <= last:
             raise InputError(
-                f"{earlier!r} and {later!r} overlap in time, so some dates would count twice. Leave one out, or if "
-                "they are members of an ensemble, join them along a new dimension with xarray."
+                f"{earlier!r} and {later!r} overlap in time, from {str(first)[:10]} to {str(last)[:10]}. Join them "
+                "with xarray: without the repeats, or if they are an ensemble's members along a new dimension."
             )
     return [files[name] for name in names]
 
 
 def _check_alike(first_name: str, first: Shape, name: str, shape: Shape, but_for: str | None) -> None:
-    """Refuses files that differ in the length or the coordinates of a dimension that they share."""
-    for dim in (first.sizes.keys() & shape.sizes.keys()) - {but_for}:
-        own, wanted = shape.along(dim), first.along(dim)
-        is_alike = shape.sizes[dim] == first.sizes[dim]
-        if is_alike and own is not None and wanted is not None:
-            are_floats = own.values.dtype.kind == wanted.values.dtype.kind == "f"
-            close = np.allclose(own.values, wanted.values, rtol=2e-7, atol=0) if are_floats else False
-            is_alike = close or np.array_equal(own.values, wanted.values)
-        if not is_alike:
-            raise InputError(f"{name!r} and {first_name!r} differ along {dim!r}. Put them on one grid first.")
+    """Refuses files that differ in a dimension or a coordinate that they share. Scalars count in a join along time."""
+    differing = [dim for dim in first.sizes.keys() & shape.sizes.keys() if first.sizes[dim] != shape.sizes[dim]]
+    for key in first.coords.keys() & shape.coords.keys():
+        wanted, own = first.coords[key], shape.coords[key]
+        is_level = but_for is not None and wanted.values.dtype.kind in "iuf"
+        is_compared = (wanted.dims or is_level) and but_for not in (*wanted.dims, *own.dims)
+        if is_compared and (wanted.values.shape != own.values.shape or differ(wanted.values, own.values)):
+            differing.append(key)
+    differing = sorted(set(differing) - {but_for or ""})
+    if differing:
+        raise InputError(f"{name!r} and {first_name!r} differ along {differing[0]!r}. Put them on one grid first.")
 
 
 def _check_layers(first_name: str, first: Shape, name: str, shape: Shape) -> None:

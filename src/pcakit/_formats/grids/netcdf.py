@@ -1,6 +1,7 @@
 """NetCDF files and Zarr stores with named dimensions. xarray decodes them, and the numbers stay in the file."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from pcakit._shapes.labelled import cube_of_xarray
 from pcakit._shapes.shape import COMPONENT, Coordinate
 from pcakit._shapes.table import ShapedTable
 
+_MAX_MONTHS = 12 * 10_000
 #: HDF5 trusts the sizes in its headers, so a damaged file can crash it. Another process reads those first.
 _TRIAL = """
 import netCDF4
@@ -69,7 +71,7 @@ def _opened(path: Path, name: str, sheet: str | int | None, form: str, engine: s
             error.args = (f"{name!r}: " + error.args[0],)
             raise
     stores = tuple(_guarded(store, stamp, name, form) for store in cube.stores)
-    return replace(_with_components_named(cube), stores=stores, description=form)
+    return replace(_with_months_as_dates(_with_components_named(cube)), stores=stores, description=form)
 
 
 def _chosen(groups: dict[str, Any], name: str, sheet: str | int | None) -> Any:
@@ -99,6 +101,21 @@ def _guarded(store: Store, stamp: Stamp, name: str, form: str) -> Store:
     if isinstance(store.array, np.ndarray):
         return store
     return store._replace(array=GuardedArray(store.array, stamp, name, form))
+
+
+def _with_months_as_dates(cube: Cube) -> Cube:
+    """Times in "months since", which xarray leaves as numbers, as dates. A part of a month is of 30 days."""
+    coords = dict(cube.shape.coords)
+    for name, (dims, values, attrs) in coords.items():
+        origin = re.match(r"months? since (\d{1,4})-(\d\d?)(?:-(\d\d?))?", str(attrs.get("units")))
+        if origin and values.dtype.kind in "iuf" and (np.abs(values) < _MAX_MONTHS).all():
+            year, month, day = (int(number or 1) for number in origin.groups())
+            whole, part = np.divmod(values.astype(float), 1)
+            months = (12 * (year - 1970) + month - 1 + whole).astype(np.int64).astype("M8[M]")
+            days = np.minimum(day - 1 + 30 * part, 27).astype(np.int64).astype("m8[D]")
+            kept = {key: value for key, value in attrs.items() if key not in ("units", "calendar")}
+            coords[name] = Coordinate(dims, np.asarray(months + days, "M8[s]"), kept)
+    return replace(cube, shape=replace(cube.shape, coords=coords))
 
 
 def _with_components_named(cube: Cube) -> Cube:

@@ -29,7 +29,10 @@ def writer_for(shape: Shape, name: str, holds: str) -> Callable[[IO[bytes], Iter
     if shape.kind == "array":
         raise InputError(f"{name!r} needs dimensions with names, and these data have none. Write .npy.")
     shape = _with_components_numbered(shape)
-    coords = {key: xr.Variable(dims, values, _writable(attrs)) for key, (dims, values, attrs) in shape.coords.items()}
+    coords = {
+        key: xr.Variable(dims, _storable(values), _writable(attrs))
+        for key, (dims, values, attrs) in shape.coords.items()
+    }
     frame = xr.Dataset(coords, attrs=_writable(shape.attrs))
 
     def write(draft: IO[bytes], runs: Iterable[Rows], names: Sequence[str]) -> None:
@@ -53,6 +56,14 @@ def _with_components_numbered(shape: Shape) -> Shape:
     attrs = {"long_name": "component", "prefix": str(coordinate.values[0]).rstrip("0123456789")}
     numbers = Coordinate((COMPONENT,), np.arange(1, len(coordinate.values) + 1, dtype=np.int32), attrs)
     return replace(shape, coords={**shape.coords, COMPONENT: numbers})
+
+
+def _storable(values: Array) -> Array:
+    """Numbers and dates as they are, and anything else as text without any URL's secrets."""
+    is_of_calendar = values.size and hasattr(values.flat[0], "calendar")
+    if values.dtype.kind not in "OTU" or is_of_calendar:
+        return values
+    return np.array([without_secrets(str(value)) for value in values.ravel()], str).reshape(values.shape)
 
 
 def _writable(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -201,7 +201,8 @@ class TableOutput:
 
     def _flat_error(self) -> InputError:
         return InputError(
-            f"{self.name!r} is for a whole grid or raster, and this result is a flat table. Write .csv or .parquet."
+            f"{self.name!r} is for a whole grid or raster, and this is a flat table or a part of one. "
+            "Write .csv or .parquet."
         )
 
     def check_room(self, table: Table) -> None:

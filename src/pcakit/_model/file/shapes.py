@@ -27,9 +27,9 @@ def flattened_shape(shape: Shape) -> dict[str, Any]:
 
 
 def _storable(values: Array) -> Array:
-    """The values, as text if NumPy could store them only by pickling."""
-    if values.dtype.kind in "OT":
-        return np.array([str(value) for value in values.ravel()], str).reshape(values.shape)
+    """The values, as text if NumPy could store them only by pickling. Text loses any URL's secrets."""
+    if values.dtype.kind in "OTU":
+        return np.array([without_secrets(str(value)) for value in values.ravel()], str).reshape(values.shape)
     return np.asarray(values)
 
 

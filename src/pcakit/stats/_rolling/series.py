@@ -34,7 +34,6 @@ class Series:
 
     def __init__(self, table: Table, options: Options) -> None:
         _check_has_windows(table, options)
-        self._asked_steps = options.steps
         of_each_window = {name: value for name, value in options.given.items() if name in _OF_EACH_WINDOW}
         of_table = {name: value for name, value in options.given.items() if name not in _OF_EACH_WINDOW}
         table.expect_rereading()
@@ -62,7 +61,7 @@ class Series:
         source = table.source(self.columns)
         options = replace(self.options, n_components=k)
         if options.steps.reads_labels:
-            options = replace(options, steps=self._asked_steps.for_fit(table, self.columns, source, options.memory))
+            options = replace(options, steps=options.steps.for_fit(table, self.columns, source, options.memory))
         return _fitted(replace(self.job, table=table, source=source, options=options, is_rough=True))
 
     def variables_of(self, result: Result) -> Positions:

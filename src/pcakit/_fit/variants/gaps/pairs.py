@@ -93,6 +93,13 @@ def from_correlations(table: GappyTable) -> Estimate:
     return _finished(table, COLUMNS, gram, shares)
 
 
+def from_likelihood(table: GappyTable, correlations: Floats, shares: Floats) -> Estimate:
+    """The estimate with these correlations, which go with the table's variances and need no mending."""
+    deviation = np.sqrt(table.variance)
+    gram = Gram(correlations * deviation * deviation[:, None], table.variance, rounding=0.0)
+    return _finished(table, COLUMNS, gram, shares.copy())
+
+
 def from_shares(table: GappyTable, side: Axis, single: bool, rough_shares: bool) -> Estimate:
     """ZᵀZ or ZZᵀ, with each entry over the share of the lines that have both its places. It takes two Gram sums.
 

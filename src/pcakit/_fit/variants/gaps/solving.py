@@ -9,7 +9,7 @@ from pcakit._fit.stages.plan import Planned
 from pcakit._fit.stages.solve import Solved, solve_prepared
 from pcakit._fit.variants.gaps.across import carried_across
 from pcakit._fit.variants.gaps.definite import made_definite
-from pcakit._fit.variants.gaps.pairs import Estimate, from_correlations, from_shares
+from pcakit._fit.variants.gaps.pairs import Estimate, from_correlations, from_likelihood, from_shares
 from pcakit._fit.variants.gaps.scattered import Pattern, pattern_of, solve_scattered, thinning_of
 from pcakit._fit.variants.gaps.table import GappyTable
 from pcakit._job.job import Job
@@ -38,7 +38,12 @@ def solve_around_gaps(planned: Planned) -> Solved:
     training, survey = prepared.training, prepared.moments.survey
     n_rows = survey.n_counted if training.is_relative else survey.weight
     table = GappyTable(steps=prepared.steps, moments=prepared.moments, factor=prepared.matrix.factor, n_rows=n_rows)
-    estimate = _estimated(prepared.job, table, planned.goal, planned.single)
+    if prepared.likeliest is None:
+        estimate = _estimated(prepared.job, table, planned.goal, planned.single)
+    else:
+        likeliest = from_likelihood(table, prepared.likeliest.correlations, prepared.likeliest.pair_shares)
+        solution = _eigenpairs("covariance", likeliest.gram, planned.goal, table.filled.resources.workers)
+        estimate = AroundGaps(solution, likeliest.thinning, likeliest.unknown, is_by_likelihood=True)
 
     # The gaps leave fewer observations, but never fewer than two.
     thinning = min(estimate.thinning, max(1, training.n_observations / 2))
