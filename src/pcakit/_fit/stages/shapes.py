@@ -1,18 +1,20 @@
 """What only data with a shape need: their rows are settled, and cells such as land are left out."""
 
 from dataclasses import replace
+from functools import partial
+from operator import ior
 from typing import Any
 
 import numpy as np
 
 from pcakit._base import ROWS, Array, Floats, InputError, counted, option
+from pcakit._blocks import Block, DenseBlock
 from pcakit._diagnosis.fill_values import check_before_fit
 from pcakit._diagnosis.grids import check_layers, on_area, on_usual_rows
 from pcakit._findings import note
 from pcakit._fit.stages.observed import with_only
 from pcakit._formats.shaped import with_dim
 from pcakit._job import Job, Options, Task
-from pcakit._operator import survey
 from pcakit._prepare import adjust
 from pcakit._shapes.area import cell_areas
 from pcakit._shapes.given import of_batches, over_dims
@@ -117,5 +119,14 @@ def _probed_rows(job: Job) -> Floats:
 
 
 def _are_observed(job: Job) -> Array:
+    """Whether each variable has a value in a row that counts, from one pass."""
+    n_columns = job.source.n_columns
+
+    def add(is_observed: Array, block: Block) -> None:
+        cells = block.on_host().values if isinstance(block, DenseBlock) else block.toarray()
+        if block.weights is not None:
+            cells = cells[block.weights > 0]
+        is_observed |= ~np.isnan(np.fmax.reduce(cells, axis=0, initial=np.nan))
+
     with job.open_reader() as reader:
-        return survey(reader, refuse_gaps=False).spread.weight > 0
+        return reader.fold(ROWS, partial(np.zeros, n_columns, bool), add, ior)
