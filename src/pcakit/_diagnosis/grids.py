@@ -90,8 +90,9 @@ def on_seasons(outcome: Outcome) -> list[Finding]:
 
     block = source.load(ROWS, rows)
     assert isinstance(block, CellBlock)
-    cells = outcome.moments.reader.clean(block).toarray()
-    scores = np.nan_to_num(cells - steps.mean) @ (outcome.answer.components[0] / steps.divisors)
+    cleaned, direction = outcome.moments.reader.clean(block), outcome.answer.components[0] / steps.divisors
+    each_row = (cleaned.toarray(slice(row, row + 1)) for row in range(len(sampled)))
+    scores = np.array([np.nansum((cells - steps.mean) * direction) for cells in each_row])
     within_months = scores - (np.bincount(months, scores) / counts)[months]
     if not within_months.var(ddof=len(counts)) < (1 - _SEASONAL) * scores.var(ddof=1):
         return []

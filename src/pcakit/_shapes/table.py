@@ -49,6 +49,8 @@ NO_CODES = np.zeros(0)
 _FEW_COLUMNS = 512
 #: A row's labels and scores are reckoned to take as much memory as so many cells.
 _LABEL_CELLS = 8
+#: The most rows to a run. Longer ones take more memory, and save no time.
+_MAX_RUN = 1 << 16
 #: The share of the budget that a working copy may take in memory.
 _COPY_SHARE = 1 / 3
 
@@ -274,7 +276,7 @@ class ShapedTable(AnnotatedTable):
                 self._unpack(columns, memory)
                 source = self.select(columns, None)
         strips = source.strips() if isinstance(source, PanelSource) else [(0, source)]
-        height = rows_per_chunk(max(len(columns), _LABEL_CELLS), memory)
+        height = min(_MAX_RUN, rows_per_chunk(max(len(columns), _LABEL_CELLS), memory))
         for first_row, strip in strips:
             for rows in runs_of(strip.n_rows, height):
                 values = strip.load(ROWS, rows).values

@@ -25,7 +25,7 @@ from pcakit.stats._outliers import Screen
 #: A small memory budget lowers the number of rows drawn, as far as this.
 _MIN_ROWS = 50_000
 #: Of a raster, so many pixels show the density as well as more would, and leave the memory to its strips.
-_MAX_PIXELS = 200_000
+_MAX_PIXELS = 50_000
 
 
 def table_to_draw(result: Result, data: Any) -> Table:

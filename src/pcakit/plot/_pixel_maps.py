@@ -181,7 +181,7 @@ def _thinned_scores(basis: Basis, table: Table, components: Sequence[int], frame
 
     directions, offsets = basis.scoring(components)
     projection = Projection(basis.result, table, unbiased=None)
-    scores = np.empty((len(rows), len(components)))
+    scores = np.empty((len(rows), len(components)), np.float32)
     for part in projection.parts():
         start, stop = np.searchsorted(rows, [part.first_row, part.first_row + part.source.n_rows])
         if start < stop:

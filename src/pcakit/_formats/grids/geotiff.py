@@ -26,7 +26,7 @@ from pcakit._sources.encoding import encoding_of
 GEOREFERENCE = "spatial_ref"
 _FORM = "GeoTIFF"
 #: GDAL would otherwise keep a twentieth of the machine's memory in tiles that are never read again.
-CACHE_BYTES = 1 << 25
+CACHE_BYTES = 1 << 23
 
 
 @contextmanager
