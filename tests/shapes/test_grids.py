@@ -339,3 +339,23 @@ def test_a_secret_in_a_coordinate_is_not_stored(tmp_path):
     assert pickle.loads(pickle.dumps(model)).maps.url == "https://example.invalid/a.nc"
     model.transform(grid, out=tmp_path / "pcs.nc")
     assert b"hush" not in (tmp_path / "pcs.nc").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%m/%d/%Y", "%d/%m/%y", "%d.%m.%Y", "%b %d, %Y", "%d %B %Y", "%d-%b-%y", "%Y%m%d"]
+)
+@pytest.mark.parametrize("keys", ["time", ["time", "time.month"]])
+@pytest.mark.filterwarnings("ignore:Kept as a label")
+def test_dates_may_be_spelled_in_the_usual_ways(tmp_path, spelling, keys):
+    frame = pd.DataFrame(SEA[:, :4], pd.date_range("1990-01-01", periods=48, freq="11D")).add_prefix("site_")
+    expected = pcakit.fit(frame, 2, regress_out=keys).transform(frame).to_numpy()
+    frame.to_csv(path := tmp_path / "sites.csv", index_label="Date", date_format=spelling)
+    assert_allclose(pcakit.fit(path, 2, regress_out=keys).transform(path)[["PC1", "PC2"]], expected, atol=1e-9)
+    beside = frame.reset_index(names="day")
+    assert_allclose(pcakit.fit(beside, 2, regress_out=keys).transform(beside)[["PC1", "PC2"]], expected, atol=1e-9)
+
+
+def test_dates_that_can_be_read_in_two_ways_remove_nothing():
+    frame = pd.DataFrame(SEA[:, :4], SST.time.to_index().strftime("%d/%m/%Y"))
+    with pytest.raises(InputError, match="only one way"):
+        pcakit.fit(frame, 2, regress_out="time")

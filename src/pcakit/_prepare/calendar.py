@@ -13,6 +13,8 @@ _PARTS = "month", "season", "quarter", "dayofyear", "dayofweek", "day", "hour", 
 _SEASONS = np.array(["DJF", "MAM", "JJA", "SON"])
 #: What the rows' names go by, besides any name of their own.
 _TIME = "time"
+#: Where the rows' names are no dates, so many labels are searched for them.
+_MAX_LABELS = 20
 #: The days in a year.
 _YEAR = 365.2425
 _MODEL_YEARS = {"360_day": 360, "noleap": 365, "all_leap": 366}
@@ -44,7 +46,7 @@ def dated(key: Any, table: Table) -> Dated | None:
         column = positions[key]
         # Elsewhere a column of dates names batches. As the rows' names, each would be a batch of its own.
         counts_rows = column == table.id_column or table.origin.shape is not None
-        is_trend = counts_rows and column not in table.numeric() and _as_dates(_first(table, column)) is not None
+        is_trend = counts_rows and column not in table.numeric() and _may_be_dates(_first(table, column))
         return Dated(key, column, part=None) if is_trend else None
 
     name, _, part = key.rpartition(".")
@@ -53,9 +55,15 @@ def dated(key: Any, table: Table) -> Dated | None:
     if name in positions:
         return Dated(key, positions[name], part)
     row_names = _first(table, None)
-    if row_names is None or (name != row_names.name and (name != _TIME or _as_dates(row_names) is None)):
+    asked = Dated(key, column=None, part=None if name == key else part)
+    if row_names is not None and (name == row_names.name or (name == _TIME and _may_be_dates(row_names))):
+        return asked
+    if name != _TIME or not table.labelled:
         return None
-    return Dated(key, column=None, part=None if name == key else part)
+    labels = np.setdiff1d(np.arange(table.n_columns), table.numeric())[:_MAX_LABELS]
+    candidates = np.union1d([0], labels)  # the first may be digits, as in 20240301
+    with_dates = [column for column in candidates.tolist() if _may_be_dates(_first(table, column))]
+    return asked._replace(column=with_dates[0]) if len(with_dates) == 1 else None
 
 
 def _of_coordinate(key: str, table: Table) -> Dated | None:
@@ -80,11 +88,30 @@ def _first(table: Table, column: int | None) -> Any:
     return head.row_names if column is None else head.labels[0]
 
 
-def _as_dates(values: Any) -> Any:
-    """A series or an index as a DatetimeIndex, or as an array of cftime's dates. None if it holds no dates."""
+def _as_index(values: Any) -> Any:
     import pandas as pd
 
-    index = values if isinstance(values, pd.Index) else pd.Index(values.to_pandas())
+    return values if isinstance(values, pd.Index) else pd.Index(values.to_pandas())
+
+
+def _as_text(index: Any) -> Any:
+    import polars as pl
+
+    values = zip(index, index.isna(), strict=True)
+    return pl.Series([None if is_blank else str(value) for value, is_blank in values], dtype=pl.String)
+
+
+def _may_be_dates(values: Any) -> bool:
+    from pcakit._sources.written_dates import readings
+
+    index = _as_index(values)
+    return _as_dates(index) is not None or bool(readings(_as_text(index)))
+
+
+def _as_dates(index: Any) -> Any:
+    """An index as a DatetimeIndex, or as an array of cftime's dates. None unless it holds dates, or ISO's text."""
+    import pandas as pd
+
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
     if isinstance(index, pd.DatetimeIndex):
@@ -97,6 +124,17 @@ def _as_dates(values: Any) -> Any:
         return pd.DatetimeIndex(pd.to_datetime(index, format="ISO8601"))
     except (ValueError, TypeError):
         return None
+
+
+def _as_written(index: Any) -> Any:
+    """Dates in any other spelling, such as 3/1/2024. None unless their values or their order settle how to read it."""
+    from pcakit._sources.written_dates import in_days, is_monotone, readings
+
+    each_way = readings(_as_text(index), is_local=True)
+    if len(each_way) > 1:
+        each_way = [dates for dates in each_way if is_monotone(in_days(dates))]
+    is_certain = each_way and all(each_way[0].equals(dates) for dates in each_way[1:])
+    return _as_index(each_way[0]) if is_certain else None
 
 
 def read_dated(asked: Dated, table: Table) -> Covariate:
@@ -112,7 +150,8 @@ def read_dated(asked: Dated, table: Table) -> Covariate:
 def _of_rows(asked: Dated, table: Table) -> Array:
     labels = NO_COLUMNS if asked.column is None else np.array([asked.column])
     runs = [part.row_names if asked.column is None else part.labels[0] for part in table.parts(NO_COLUMNS, labels)]
-    return np.concatenate([_values(asked, run) for run in runs])
+    first, *others = map(_as_index, runs)
+    return _values(asked, first.append(others))
 
 
 def _of_places(asked: Dated, table: Table) -> Array:
@@ -125,15 +164,18 @@ def _of_places(asked: Dated, table: Table) -> Array:
     return spread_over(shape, asked.coordinate._replace(values=values), shape.row_dims).ravel()
 
 
-def _values(asked: Dated, run: Any) -> Array:
-    dates = _as_dates(run)
+def _values(asked: Dated, index: Any) -> Array:
+    dates = _as_dates(index)
     if dates is None:
-        numbers = np.asarray(run.to_numpy())
+        dates = _as_written(index)
+    if dates is None:
+        numbers = np.asarray(index.to_numpy())
         if asked.part is None and numbers.dtype.kind in "iufm":
             return np.asarray(numbers / np.timedelta64(1, "D") if numbers.dtype.kind == "m" else numbers, float)
         first = listed([str(value) for value in numbers[:2]])
         raise InputError(
-            f"{asked.key!r} needs dates, and the rows have {first}. Convert them to dates, as in ISO 8601."
+            f"{asked.key!r} needs dates that can be read in only one way, and the rows have {first}. "
+            "Write them as 2024-03-01."
         )
     if asked.part is None:
         return _days(dates)

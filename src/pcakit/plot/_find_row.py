@@ -15,9 +15,9 @@ from pcakit._model import Projection
 from pcakit._sources import Part, nearest
 from pcakit._sources.label_text import as_text
 from pcakit._sources.subset import SubsetSource
+from pcakit._sources.written_dates import parsed, zone_in
 from pcakit.stats._clocks import Clock, Dated, Dates, ModelDates, in_years, is_model_date
 from pcakit.stats._find_clock import Timing, timing_of
-from pcakit.stats._written_dates import parsed, zone_in
 
 #: A row as a user may give it. A date of cftime's serves too.
 Row = int | str | date | np.datetime64 | pd.Period

@@ -170,7 +170,7 @@ class PixelMaps(NamedTuple):
         return left, right, bottom, top
 
 
-def _thinned_scores(basis: Basis, table: Table, components: Sequence[int], frames: _Frames) -> Floats:
+def _thinned_scores(basis: Basis, table: Table, components: Sequence[int], frames: _Frames) -> Array:
     """The scores of the first pictures, at every so many pixels each way. It takes one pass."""
     stride = math.ceil(max(frames.height, frames.width) / _MAX_SIDE)
     n_pictures = min(frames.n_pictures, _MAX_PICTURES)

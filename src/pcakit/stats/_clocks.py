@@ -16,7 +16,7 @@ from pcakit._formats.writers.output import Rows
 from pcakit._formats.writers.tables import named_rows
 from pcakit._sources.date_text import for_reading
 from pcakit._sources.label_text import as_text
-from pcakit.stats._written_dates import MICROSECONDS_A_DAY, in_days, offset_in_minutes, parsed
+from pcakit._sources.written_dates import MICROSECONDS_A_DAY, in_days, offset_in_minutes, parsed
 
 
 @dataclass(frozen=True, kw_only=True)

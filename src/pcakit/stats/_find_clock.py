@@ -12,8 +12,8 @@ from pcakit._formats.writers.tables import named_rows
 from pcakit._model import Result
 from pcakit._screening.vocabulary import CALENDAR, DATE_WORDS, TIME_WORDS, YEAR_WORDS, words_of
 from pcakit._sources import NO_COLUMNS, Table
+from pcakit._sources.written_dates import day_format, is_monotone, zone_in
 from pcakit.stats._clocks import Clock, Dates, ModelDates, Numbers, RowOrder, as_numbers, is_model_date
-from pcakit.stats._written_dates import day_format, is_monotone, zone_in
 
 _MAX_CANDIDATES = 20
 #: The first rows, by which a column is judged.

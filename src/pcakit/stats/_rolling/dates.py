@@ -10,17 +10,9 @@ import polars as pl
 from pcakit._base import Positions
 from pcakit._findings import Finding, advise, decision, stop
 from pcakit._screening.vocabulary import DATE_WORDS, TIME_WORDS, YEAR_WORDS, words_of
-from pcakit._sources import NO_COLUMNS, Table
+from pcakit._sources import NO_COLUMNS, Table, written_dates
 from pcakit.stats._rolling.series import Series
 
-_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y")
-_DAYS_IN_WORDS = ("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y")
-_TIMES = ("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", "T%H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z")
-_FORMATS = (*(day + time for day in _DAYS + _DAYS_IN_WORDS for time in _TIMES), "%Y-%m")
-#: Dates as digits are told from ids by this pattern.
-_DIGITS = {"%Y%m%d": r"^(18|19|20)\d{6}$", "%Y%m": r"^(18|19|20)\d{4}$"}
-#: A date that is read as earlier than this has a year of two digits, in a format that wants four.
-_FIRST_YEAR = 1000
 #: So many labels are searched for dates, by so many of their first rows.
 _MAX_LABELS = 20
 _HEAD_ROWS = 100
@@ -150,9 +142,9 @@ def _readings(values: pl.Series) -> list[pl.Series]:
     if values.dtype in (pl.Date, pl.Datetime):
         return [values.cast(pl.Datetime) if values.dtype == pl.Date else values]
     if values.dtype in (pl.String, pl.Categorical):
-        return _written(values.cast(pl.String))
-    if values.dtype.is_integer() and _written(values[:_HEAD_ROWS].cast(pl.String)):
-        return _written(values.cast(pl.String))
+        return written_dates.readings(values.cast(pl.String))
+    if values.dtype.is_integer() and written_dates.readings(values[:_HEAD_ROWS].cast(pl.String)):
+        return written_dates.readings(values.cast(pl.String))
     return [values] if values.dtype.is_numeric() and _is_time_axis(values) else []
 
 
@@ -160,27 +152,6 @@ def _is_time_axis(numbers: pl.Series) -> bool:
     """Whether numbers are named as a time, and only rise or only fall. A time of day or a duration does neither."""
     steps = numbers.cast(pl.Float64).diff().drop_nulls()
     return _is_named_as_time(numbers.name) and bool((steps > 0).all() or (steps < 0).all())
-
-
-def _written(texts: pl.Series) -> list[pl.Series]:
-    """The texts as dates, in each format that fits them all."""
-    known = texts.drop_nulls()
-    if not known[:1].str.contains(r"\d").any():
-        return []
-    in_digits = [form for form, pattern in _DIGITS.items() if known[:_HEAD_ROWS].str.contains(pattern).all()]
-    has_time = ":" in known[0]
-    in_text = [form for form in _FORMATS if (":" in form) == has_time]
-    readings = []
-    for form in in_digits or in_text:
-        dates = texts.str.to_datetime(form, strict=False) if _fits(known[:1], form) else None
-        if dates is not None and dates.null_count() == texts.null_count():
-            readings.append(dates)
-    return readings
-
-
-def _fits(texts: pl.Series, form: str) -> bool:
-    years = texts.str.to_datetime(form, strict=False).dt.year()
-    return bool((years.fill_null(0) >= _FIRST_YEAR).all())
 
 
 def _first_fall(dates: pl.Series) -> int | None:

@@ -17,11 +17,15 @@ _SHAPES = {
     r"\d{4}/\d\d?/\d\d?": ("%Y/%m/%d",),
     r"\d{4}-\d\d": ("%Y-%m",),
     r"(?:18|19|20)\d{6}": ("%Y%m%d",),
+    r"(?:18|19|20)\d{4}": ("%Y%m",),
     r"\d\d?/\d\d?/\d{4}": ("%m/%d/%Y", "%d/%m/%Y"),
     r"\d\d?/\d\d?/\d\d": ("%m/%d/%y", "%d/%m/%y"),
     r"\d\d?-\d\d?-\d{4}": ("%m-%d-%Y", "%d-%m-%Y"),
     r"\d\d?\.\d\d?\.\d{4}": ("%d.%m.%Y",),
     r"\d\d?-[A-Za-z]{3}-\d{4}": ("%d-%b-%Y",),
+    r"\d\d?-[A-Za-z]{3}-\d\d": ("%d-%b-%y",),
+    r"\d\d? [A-Za-z]{3,9} \d{4}": ("%d %B %Y",),
+    r"[A-Za-z]{3,9} \d\d?, \d{4}": ("%B %d, %Y",),
 }
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: [AP]M)?"
 _TIME_FORMATS = (" %H:%M:%S%.f", "", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
@@ -47,26 +51,35 @@ def in_days(dates: pl.Series) -> Floats:
     return np.asarray(microseconds.to_numpy() / MICROSECONDS_A_DAY)
 
 
+def possible_formats(text: pl.Series) -> tuple[str, ...]:
+    """The formats that the days in a column of text may have, by the shape of its first values."""
+    values = [value.strip() for value in text[:_N_TRIED].to_list() if value and not value.isspace()][:3]
+    for shape, formats in _SHAPES.items():
+        if any(re.fullmatch(rf"{shape}(?:[ T]{_TIME}(?:{_ZONE})?)?", value) for value in values):
+            return formats
+    return ()
+
+
+def readings(text: pl.Series, is_local: bool = False) -> list[pl.Series]:
+    """The dates in each format that fits every value. Those with a zone are in UTC, or if `is_local` lose it."""
+    each_way = (_typed(text, days_as)[is_local] for days_as in possible_formats(text))
+    return [dates.alias(text.name) for dates in each_way if dates.null_count() == text.null_count()]
+
+
 def day_format(text: pl.Series) -> str | None:
     """The format of the days in a column of text. None if they are no dates, or if day and month could be swapped."""
-    tried = text[:_N_TRIED].to_list()
-    values = [value.strip() for value in tried if value and not value.isspace()]
-    for shape, formats in _SHAPES.items():
-        pattern = re.compile(rf"{shape}(?:[ T]{_TIME}(?:{_ZONE})?)?")
-        if values and any(map(pattern.fullmatch, values[:3])):
-            return _best_format(pl.Series(values), formats) if polars_runs() else None
-    return None
-
-
-def _best_format(text: pl.Series, formats: tuple[str, ...]) -> str | None:
-    readings = {each: parsed(text, each).instants for each in formats}
-    counts = {each: np.count_nonzero(np.isfinite(days)) for each, days in readings.items()}
+    formats = possible_formats(text)
+    if not (formats and polars_runs()):
+        return None
+    tried = text[:_N_TRIED].filter(text[:_N_TRIED].str.strip_chars() != "")
+    instants = {each: parsed(tried, each).instants for each in formats}
+    counts = {each: np.count_nonzero(np.isfinite(days)) for each, days in instants.items()}
     most = max(counts.values())
-    if most < _MIN_DATES * len(text):
+    if most < _MIN_DATES * len(tried):
         return None
     best = [each for each in formats if counts[each] == most]
     if len(best) > 1:  # the wrong reading of a series jumps back and forth
-        best = [each for each in best if is_monotone(readings[each])]
+        best = [each for each in best if is_monotone(instants[each])]
     return best[0] if len(best) == 1 else None
 
 
@@ -77,6 +90,11 @@ def is_monotone(times: Floats) -> bool:
 
 def parsed(text: pl.Series, days_as: str) -> Moments:
     """The moments in a column whose days have this format. Each may have a time of day, and then a zone."""
+    return Moments(*map(in_days, _typed(text, days_as)))
+
+
+def _typed(text: pl.Series, days_as: str) -> tuple[pl.Series, pl.Series]:
+    """The instants, and the times on the wall."""
     text = text.str.strip_chars().str.replace(r"(\d)T(\d)", "$1 $2")
     zoned = rf"( {_TIME}){_ZONE}$"
     zones = text.str.extract(zoned, 2)
@@ -87,9 +105,9 @@ def parsed(text: pl.Series, days_as: str) -> Moments:
             dates = dates.fill_null(_read(text, days_as, time_format))
     offsets = {zone: offset_in_minutes(zone) * 60_000_000 for zone in zones.drop_nulls().unique()}
     if not offsets:
-        return Moments(in_days(dates), in_days(dates))
+        return dates, dates
     in_utc = dates.cast(pl.Int64) - zones.replace_strict(offsets, default=0, return_dtype=pl.Int64)
-    return Moments(in_days(in_utc), in_days(dates))
+    return in_utc.cast(pl.Datetime("us", "UTC")), dates
 
 
 def _read(text: pl.Series, days_as: str, time_format: str) -> pl.Series:
