@@ -1,7 +1,9 @@
 """Some of a table's rows: those that options name, and without any that are no observations."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -92,14 +94,23 @@ def _with_dates_expanded(entries: Sequence[str], row_names: Sequence[str]) -> Se
     """The entries, with a date or the start of one, such as "1998-01", replaced by the rows' names within it."""
     if not row_names or not _DATE.match(row_names[0]):
         return entries
-    names = set(row_names)
+    names, in_order = set(row_names), sorted(row_names)
     spelled: list[str] = []
     for entry in entries:
         starts = tuple(start.strip().replace("T", " ") for start in entry.split(","))
         are_dates = all(re.fullmatch(r"\d{4}(-\d\d){0,2}( [\d:]+)?", start) for start in starts)
-        within = [name for name in row_names if name.startswith(starts)] if are_dates and entry not in names else []
+        within = _starting_with(starts, in_order) if are_dates and entry not in names else []
         spelled += within or [entry]
     return spelled
+
+
+def _starting_with(starts: Sequence[str], in_order: list[str]) -> list[str]:
+    """Those of these sorted names that begin with any of the `starts`."""
+    names = []
+    for start in starts:
+        beginning = itemgetter(slice(len(start)))
+        names += in_order[bisect_left(in_order, start, key=beginning) : bisect_right(in_order, start, key=beginning)]
+    return list(dict.fromkeys(names))
 
 
 def _row_names(table: Table, asking_option: str) -> list[str]:
