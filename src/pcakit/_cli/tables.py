@@ -53,7 +53,8 @@ def write_rows(
             for run in runs:
                 yield run
                 n_rows += len(run.numbers)
-                n_blank += int(np.isnan(run.numbers[np.isnan(run.numbers[:, 0])]).all(axis=1).sum())
+                may_be_blank = run.numbers[np.isnan(run.numbers[:, 0])]  # a grid's first cell may be land
+                n_blank += int(np.isnan(may_be_blank).all(axis=1).sum())
                 if advance is not None:
                     advance(1, len(run.numbers) / max(1, expected_rows))
 

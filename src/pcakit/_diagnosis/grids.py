@@ -15,8 +15,13 @@ from pcakit._sources import SliceableSource, Table
 
 #: The usual names of the dimension along which an ensemble's members lie.
 _MEMBERS = "member", "member_id", "ensemble", "ens", "realization", "number"
-#: The seasons are sought in about so many rows and cells, if each month has at least so many of the rows.
-_SAMPLED_ROWS, _SAMPLED_CELLS, _MIN_IN_MONTH = 120, 4e6, 2
+#: The seasons are sought in about so many cells, but in no fewer and no more rows than these.
+_SAMPLED_CELLS = 4e6
+_SAMPLED_ROWS = 48, 120
+#: Those rows must span so many years and meet so many months, most of them so many times.
+_MIN_YEARS = 1.9
+_MIN_MONTHS = 4
+_MIN_IN_MONTH = 2
 #: A component is the seasonal cycle if the months explain this share of its variance.
 _SEASONAL = 0.7
 
@@ -78,14 +83,14 @@ def on_seasons(outcome: Outcome) -> list[Finding]:
         return []
     if steps.removes_covariates or dates.hasnans:
         return []
-    stride = math.ceil(source.n_rows / np.clip(_SAMPLED_CELLS / source.n_columns, 48, _SAMPLED_ROWS))
+    stride = math.ceil(source.n_rows / np.clip(_SAMPLED_CELLS / source.n_columns, *_SAMPLED_ROWS))
     while math.gcd(stride, 12) > 1:  # or it would meet only some of the months
         stride += 1
     rows = slice(0, source.n_rows, stride)
     sampled = dates[rows]
     _, months, counts = np.unique([date.month for date in sampled], return_inverse=True, return_counts=True)
     n_years = np.ptp([date.year + date.month / 12 for date in sampled])
-    if len(counts) < 4 or np.median(counts) < _MIN_IN_MONTH or n_years < 1.9:
+    if len(counts) < _MIN_MONTHS or np.median(counts) < _MIN_IN_MONTH or n_years < _MIN_YEARS:
         return []
 
     block = source.load(ROWS, rows)

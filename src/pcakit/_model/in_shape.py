@@ -7,35 +7,25 @@ from typing import Any
 import numpy as np
 
 from pcakit._base import Array, Floats, InputError, Positions, check_fits_in_memory
-from pcakit._base.devices import Device, is_device_array
-from pcakit._formats import names_files
 from pcakit._model.columns import Layout
 from pcakit._model.result import Result
 from pcakit._shapes import results
-from pcakit._shapes.batches import first_and_all
 from pcakit._shapes.holders import cube_of
 from pcakit._shapes.matching import aligned_dims
 from pcakit._shapes.shape import COMPONENT, Coordinate, Layer, Shape
 from pcakit._shapes.table import FlatRows, ShapedTable
-from pcakit._sources import Table, comes_in_batches, counts_as_float32, is_xarray
-
-
-def shape_of_rows(table: Table) -> Shape | None:
-    """The table's shape, if it has one and all the rows of that."""
-    origin = table.origin
-    is_whole = origin.whole is not None and table.n_rows == origin.shape.n_rows
-    return origin.shape if is_whole else None
+from pcakit._sources import Table, counts_as_float32
 
 
 def shape_of_scores(table: Table, names: Sequence[str]) -> Shape | None:
     """The shape of the scores of a table that has been adapted to their model, or None if they are flat."""
-    shape = shape_of_rows(table)
+    shape = table.shape_of_rows()
     return None if shape is None else results.of_scores(shape, names)
 
 
 def in_shape_of_rows(table: Table, column: Any) -> Any:
     """A number for each row, given as a matrix of one column, in the rows' shape."""
-    shape = shape_of_rows(table)
+    shape = table.shape_of_rows()
     return column[:, 0] if shape is None else results.shaped(results.of_rows(shape), column)
 
 
@@ -121,31 +111,6 @@ def score_dims(layout: Layout, lengths: Sequence[int], n_components: int, is_fil
     return results.score_dims(layout.shape, lengths, n_components)
 
 
-def joined_batches(by_batch: list[Any], axis: int) -> Any:
-    """The batches' results as one array along this axis, or as a list if they differ along the others."""
-    pieces: list[Any] = [Device.of(each).get(each) if is_device_array(each) else each for each in by_batch]
-    first = pieces[0]
-    if (
-        hasattr(first, "data_vars")
-        or first.ndim < 2
-        or len({tuple(np.delete(each.shape, axis)) for each in pieces}) > 1
-    ):
-        return pieces
-    if not is_xarray(first):
-        return np.concatenate(pieces, axis)
-    import xarray as xr
-
-    return xr.concat(pieces, first.dims[axis], coords="different", compat="equals", join="override")
-
-
-def batches_of_arrays(data: Any) -> tuple[Any, bool]:
-    """The data, which a look at their first batch may have used up; and whether they are batches of arrays."""
-    if not comes_in_batches(data) or names_files(data):
-        return data, False
-    first, data = first_and_all(data)
-    return data, is_xarray(first) or (len(getattr(first, "shape", ())) > 1 and not hasattr(first, "columns"))
-
-
 def as_scores(table: Table, layout: Layout, n_components: int) -> Table:
     """A table of scores that have a shape, with the components as its columns. Any other table stays as it is."""
     cube = table.origin.whole
@@ -169,7 +134,7 @@ def as_scores(table: Table, layout: Layout, n_components: int) -> Table:
 
 def shape_of_rebuilt(layout: Layout, scores: Table) -> tuple[Shape, Positions]:
     """The shape of the rows that these scores rebuild, and the variables' cells in it. They or the model have one."""
-    own = shape_of_rows(scores)
+    own = scores.shape_of_rows()
     if own is None:
         return _rebuilt_from_flat(layout, scores)
     if layout.shape is None:

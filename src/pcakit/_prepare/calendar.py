@@ -68,8 +68,8 @@ def dated(key: Any, table: Table) -> Dated | None:
 
 def _of_coordinate(key: str, table: Table) -> Dated | None:
     """What the key asks of a coordinate of dates along the rows. That of a single time is a scalar."""
-    shape = table.origin.shape
-    if table.origin.whole is None or table.n_rows != shape.n_rows:
+    shape = table.shape_of_rows()
+    if shape is None:
         return None
     from pcakit._shapes.axes import holds_dates
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pcakit._base import Array, Positions
+from pcakit._base.url import without_secrets
 from pcakit._sources import default_name
 
 #: What holds the data, and so what a result is. A file gives a DataArray for one layer, and a Dataset for several.
@@ -160,6 +161,13 @@ def spread_over(shape: Shape, coordinate: Coordinate, dims: tuple[str, ...]) -> 
     in_order = np.transpose(coordinate.values, [coordinate.dims.index(dim) for dim in dims if dim in coordinate.dims])
     lengths = [shape.sizes[dim] if dim in coordinate.dims else 1 for dim in dims]
     return np.broadcast_to(in_order.reshape(lengths), shape.lengths(dims))
+
+
+def storable(values: Array) -> Array:
+    """A coordinate's values, as text if NumPy could store them only by pickling. Text loses any URL's secrets."""
+    if values.dtype.kind in "OTU":
+        return np.array([without_secrets(str(value)) for value in values.ravel()], str).reshape(values.shape)
+    return np.asarray(values)
 
 
 def _spelled(dim: str, value: Any) -> str:

@@ -39,12 +39,17 @@ def by_name(option: str, value: Any, names: Sequence[str] | None) -> Any:
     return value
 
 
+def check_weights_have_index(weights: Any, index: Any) -> None:
+    if not weights.index.equals(index):
+        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
+
+
 def check_index_of_weights(weights: Any, data: Any) -> None:
     """Refuses a pandas series of weights whose index is not the data's, since weights are taken by position."""
     if not hasattr(weights, "iloc"):
         return
-    if hasattr(data, "iloc") and not is_lazy(data) and not weights.index.equals(data.index):
-        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
+    if hasattr(data, "iloc") and not is_lazy(data):
+        check_weights_have_index(weights, data.index)
     if is_lazy(data) and hasattr(data, "index"):
         raise InputError(
             "A pandas series of weights cannot be matched to a Dask frame's index. Name a column, or pass an array."

@@ -183,6 +183,11 @@ class Table(ABC):
         """All the cells, not to be written to, if the table `is_plain`."""
         return None
 
+    def shape_of_rows(self) -> Any:
+        """The table's `Shape`, if it has one and all the rows of that. Otherwise None."""
+        origin = self.origin
+        return origin.shape if origin.whole is not None and self.n_rows == origin.shape.n_rows else None
+
     def bare_array(self) -> Any:
         """The user's dense array, if the table is nothing more. A model may then read it along other dimensions."""
         return None

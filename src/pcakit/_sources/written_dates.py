@@ -62,7 +62,8 @@ def possible_formats(text: pl.Series) -> tuple[str, ...]:
 
 def readings(text: pl.Series, is_local: bool = False) -> list[pl.Series]:
     """The dates in each format that fits every value. Those with a zone are in UTC, or if `is_local` lose it."""
-    each_way = (_typed(text, days_as)[is_local] for days_as in possible_formats(text))
+    both_clocks = [_typed(text, days_as) for days_as in possible_formats(text)]
+    each_way = [local if is_local else instants for instants, local in both_clocks]
     return [dates.alias(text.name) for dates in each_way if dates.null_count() == text.null_count()]
 
 

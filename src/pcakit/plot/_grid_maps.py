@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
@@ -14,10 +13,10 @@ from pcakit._model import Result
 from pcakit._model.in_shape import maps_matrix
 from pcakit._shapes.area import half_steps
 from pcakit._shapes.axes import continuous, latitude_of, longitude_of, picture_dims
-from pcakit._shapes.shape import Coordinate, Layer, Shape, spread_over
+from pcakit._shapes.shape import Coordinate, Layer, Shape
 from pcakit.plot._basis import Basis
 from pcakit.plot._canvas import PLAIN, caption, font_size
-from pcakit.plot._tiles import DIVERGING, NO_VALUE, Tiling
+from pcakit.plot._tiles import NO_VALUE, Tiling, add_color_bar, colors_about_zero
 from pcakit.plot._wording import short
 
 #: The most maps of one component, where it has several arrays or levels.
@@ -140,7 +139,7 @@ class GridMaps:
         """Where the cells lie across and up."""
         geographic = self._geographic(piece)
         if geographic is not None:
-            longitude, latitude = (spread_over(self._shape, each, each.dims).astype(float) for each in geographic)
+            longitude, latitude = (each.values.astype(float) for each in geographic)
             return (longitude if len(piece.plane) == 1 else continuous(longitude)), latitude
         up, across = map(self._along, piece.plane)
         return across, up
@@ -158,11 +157,7 @@ class GridMaps:
         across, up = self._positions(piece)
         sizes = np.abs(values[np.isfinite(values)])
         limit = float(np.quantile(sizes, _QUANTILE)) or float(sizes.max()) or 1.0
-        colors: dict[str, Any] = {
-            "cmap": colormaps[DIVERGING].with_extremes(bad=NO_VALUE),
-            "vmin": -limit,
-            "vmax": limit,
-        }
+        colors = colors_about_zero(limit)
         drawn: Any
         if len(piece.plane) == 1:
             size = float(np.clip(8000 / len(values), 2, 60))
@@ -178,9 +173,7 @@ class GridMaps:
         if (self._aspect(piece) or 0) >= _STRIP:
             ax.set_aspect("equal")
         self._label_axes(ax, piece)
-        bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.02, 0, 0.035, 1)))
-        bar.outline.set_visible(False)
-        bar.ax.tick_params(labelsize=font_size(ax, 8))
+        bar = add_color_bar(ax, drawn)
         has_own_units = not self._basis.result.steps.recoding and "units" in piece.layer.attrs
         units = f"{short(str(piece.layer.attrs['units']), 16)} " if has_own_units else ""
         bar.set_label(f"{units}per s.d. of the score", fontsize=font_size(ax, 8), **PLAIN)

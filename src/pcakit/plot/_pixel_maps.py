@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
@@ -17,7 +16,7 @@ from pcakit._shapes.shape import Shape
 from pcakit._sources import Table
 from pcakit.plot._basis import Basis
 from pcakit.plot._canvas import PLAIN, caption, font_size
-from pcakit.plot._tiles import DIVERGING, NO_VALUE, Tiling
+from pcakit.plot._tiles import Tiling, add_color_bar, colors_about_zero
 
 #: A larger picture shows only every so many pixels.
 _MAX_SIDE = 1000
@@ -43,10 +42,10 @@ class _Frames(NamedTuple):
 
 
 def _frames_of(table: Table) -> _Frames | None:
-    shape = table.origin.shape
-    if table.origin.whole is not None and table.n_rows != shape.n_rows:
+    shape = table.shape_of_rows()
+    if shape is None and table.origin.whole is not None:  # some pixels were left out
         return None
-    dims = [] if table.origin.whole is None else [dim for dim in shape.row_dims if shape.sizes[dim] > 1]
+    dims = [] if shape is None else [dim for dim in shape.row_dims if shape.sizes[dim] > 1]
     lengths: tuple[int, ...] = shape.lengths(dims) if dims else (table.n_rows,)
     picture = picture_dims(shape, dims) if dims else None
     if picture is not None:
@@ -120,7 +119,8 @@ class PixelMaps(NamedTuple):
             sentences.append(f"Red is {titles[0]}, green {titles[1]} and blue {titles[2]}.")
         else:
             for column, (tile, title) in enumerate(zip(tiles, titles, strict=True)):
-                self._show_component(tile, self.scores[0, ..., column], max(-low[column], high[column]))
+                colors = colors_about_zero(max(-low[column], high[column]))
+                add_color_bar(tile, self._show(tile, self.scores[0, ..., column], **colors))
                 tile.set_title(title, fontsize=font_size(tile, 10), **PLAIN)
         n_shown = len(self.scores) if self._is_in_colour else 1
         if n_shown < self.frames.n_pictures:
@@ -131,13 +131,6 @@ class PixelMaps(NamedTuple):
         if sentences:
             caption(tiles[-1], " ".join(sentences))
         return tiles[0]
-
-    def _show_component(self, ax: Axes, scores: Floats, limit: float) -> None:
-        colors = colormaps[DIVERGING].with_extremes(bad=NO_VALUE)
-        image = self._show(ax, scores, cmap=colors, vmin=-limit, vmax=limit)
-        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.035, 1)))
-        bar.outline.set_visible(False)
-        bar.ax.tick_params(labelsize=font_size(ax, 8))
 
     def _show(self, ax: Axes, picture: Array, **colors: Any) -> AxesImage:
         """Draws a picture, north up and on the map's coordinates if it has such."""

@@ -1,14 +1,16 @@
 """Several maps in the place of one pair of axes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
 
-from pcakit.plot._canvas import axes_or_new
+from pcakit.plot._canvas import axes_or_new, font_size
 
 #: The colours of a value about 0: blue below, white at 0, and red above.
-DIVERGING = "RdBu_r"
+_DIVERGING = "RdBu_r"
 #: The colour of a cell that has no value, such as land.
 NO_VALUE = "#C8C8C8"
 _WIDTH_IN_INCHES = 9.0
@@ -55,3 +57,15 @@ class Tiling(NamedTuple):
             ax.inset_axes((across * width, 1 - (down + 1) * height, 0.8 * width, 0.8 * height))
             for down, across in places
         ]
+
+
+def colors_about_zero(limit: float) -> dict[str, Any]:
+    """Matplotlib's keywords for values from −limit to limit."""
+    return {"cmap": colormaps[_DIVERGING].with_extremes(bad=NO_VALUE), "vmin": -limit, "vmax": limit}
+
+
+def add_color_bar(ax: Axes, drawn: Any) -> Colorbar:
+    bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.02, 0, 0.035, 1)))
+    bar.outline.set_visible(False)
+    bar.ax.tick_params(labelsize=font_size(ax, 8))
+    return bar

@@ -40,7 +40,7 @@ def impute(model: Model, data: Any) -> Any:
     if result.layout.shape is not None or table.origin.whole is not None:
         table = result.layout.adapted(table)
     runs = _filled_runs(result, table)
-    if table.origin.whole is not None and table.n_rows == table.origin.shape.n_rows:
+    if table.shape_of_rows() is not None:
         return _in_shape(result, table, runs)
     n_numeric = len(result.mean) - result.steps.n_indicators
     with_indicators = gathered(runs, result.feature_names, as_frame=True, is_row=False)

@@ -93,19 +93,28 @@ def _gaps_are_telling(rows: Floats) -> bool:
     centred = np.nan_to_num(rows)
     for values in centred, np.abs(centred):
         # Welch's test, for each variable with gaps and each other variable.
-        groups = [(group @ is_present, group @ values, group @ values**2) for group in (lacks, 1 - lacks)]
-        are_compared = np.minimum(groups[0][0], groups[1][0]) >= _MIN_GROUP
-        means, squared_errors = [], []
-        for counts, sums, squares in groups:
-            counts = counts[are_compared]
-            means.append(sums[are_compared] / counts)
-            squared_errors.append((squares[are_compared] / counts - means[-1] ** 2) / (counts - 1))
+        lacking, having = _Group.of(lacks, is_present, values), _Group.of(1 - lacks, is_present, values)
         # A small group of skewed values may show no spread at all, so its error is at least that of a usual one.
-        usual = values.var(axis=0) * (1 / np.maximum(groups[0][0], 1) + 1 / np.maximum(groups[1][0], 1))
-        squared_error = np.maximum(squared_errors[0] + squared_errors[1], usual[are_compared])
-        if ((means[0] - means[1]) ** 2 > _UNLIKE**2 * squared_error).any():
+        usual = values.var(axis=0) * (1 / lacking.size + 1 / having.size)
+        squared_error = np.maximum(lacking.squared_error + having.squared_error, usual)
+        are_unlike = (lacking.mean - having.mean) ** 2 > _UNLIKE**2 * squared_error
+        if (are_unlike & (np.minimum(lacking.size, having.size) >= _MIN_GROUP)).any():
             return True
     return False
+
+
+class _Group(NamedTuple):
+    """For each group of rows and each variable: how many values it has, their mean, and that mean's squared error."""
+
+    size: Floats
+    mean: Floats
+    squared_error: Floats
+
+    @classmethod
+    def of(cls, members: Floats, is_present: Floats, values: Floats) -> "_Group":
+        count = np.maximum(members @ is_present, 2)  # smaller groups are never compared
+        mean = members @ values / count
+        return cls(count, mean, (members @ values**2 / count - mean**2) / (count - 1))
 
 
 def _pattern_sums(reader: Reader, mean: Floats, deviation: Floats, max_patterns: int) -> _Sums:

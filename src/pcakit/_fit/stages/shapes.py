@@ -21,7 +21,7 @@ from pcakit._shapes.given import of_batches, over_dims
 from pcakit._shapes.no_data import WholePixels
 from pcakit._shapes.rows import open_reading_error
 from pcakit._sources import NO_COLUMNS, SliceableSource, Table, check_weights
-from pcakit._sources.given_values import has_several_dimensions, vector
+from pcakit._sources.given_values import check_weights_have_index, has_several_dimensions, vector
 
 #: The rows that are looked at before any pass, as shares of the way through them. They avoid any even spacing.
 _PROBES = np.sort(np.arange(12) * (np.sqrt(5) - 1) / 2 % 1)
@@ -35,8 +35,8 @@ def with_rows_settled(table: Table, options: Options) -> tuple[Table, Options]:
     if origin.rows_are_open:
         raise open_reading_error(origin.whole)
     weights = options.weights
-    if origin.shape is not None:
-        _check_index(options["weights"], table)
+    if origin.shape is not None and table.index is not None and _names_its_rows(options["weights"]):
+        check_weights_have_index(options["weights"], table.index)
     if not has_several_dimensions(weights):
         return table, options
     if origin.shape is None:
@@ -48,12 +48,9 @@ def with_rows_settled(table: Table, options: Options) -> tuple[Table, Options]:
     return table, replace(options, weights=check_weights(weights))
 
 
-def _check_index(weights: Any, table: Table) -> None:
-    """Refuses a pandas series of weights whose index names other rows, since they are taken by position."""
-    if table.index is None or not hasattr(weights, "iloc") or type(weights.index).__name__ == "RangeIndex":
-        return
-    if not weights.index.equals(table.index):
-        raise InputError("The weights' index differs from the data's. Align them, or pass an array to go by position.")
+def _names_its_rows(weights: Any) -> bool:
+    """Whether weights are a pandas series with an index that does more than count."""
+    return hasattr(weights, "iloc") and type(weights.index).__name__ != "RangeIndex"
 
 
 def settle_cells(task: Task) -> Task:

@@ -11,7 +11,7 @@ from pcakit._base import Array, InputError, needs_extra
 from pcakit._base.silence import silenced
 from pcakit._base.url import without_secrets
 from pcakit._formats.writers.output import Rows
-from pcakit._shapes.shape import COMPONENT, Coordinate, Layer, Shape, boxes
+from pcakit._shapes.shape import COMPONENT, Coordinate, Layer, Shape, boxes, storable
 
 #: These say what the data are, which scores and loadings are not.
 _OF_THE_DATA = "standard_name", "long_name", "units", "cell_methods"
@@ -59,11 +59,8 @@ def _with_components_numbered(shape: Shape) -> Shape:
 
 
 def _storable(values: Array) -> Array:
-    """Numbers and dates as they are, and anything else as text without any URL's secrets."""
-    is_of_calendar = values.size and hasattr(values.flat[0], "calendar")
-    if values.dtype.kind not in "OTU" or is_of_calendar:
-        return values
-    return np.array([without_secrets(str(value)) for value in values.ravel()], str).reshape(values.shape)
+    """xarray writes a model calendar's dates itself, so only those stay objects."""
+    return values if values.size and hasattr(values.flat[0], "calendar") else storable(values)
 
 
 def _writable(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pcakit._base import Array, stored
+from pcakit._base import stored
 from pcakit._base.url import without_secrets
-from pcakit._shapes.shape import KINDS, Coordinate, Layer, Shape
+from pcakit._shapes.shape import KINDS, Coordinate, Layer, Shape, storable
 
 KEY = "shape"
 _VALUES = "shape.coordinate."
@@ -22,15 +22,8 @@ def flattened_shape(shape: Shape) -> dict[str, Any]:
         "layers": [[name, dims, _stored_attributes(attrs)] for name, dims, attrs in shape.layers],
         "coords": [[name, dims, _stored_attributes(attrs)] for name, (dims, _, attrs) in shape.coords.items()],
     }
-    arrays = {f"{_VALUES}{number}": _storable(each.values) for number, each in enumerate(shape.coords.values())}
+    arrays = {f"{_VALUES}{number}": storable(each.values) for number, each in enumerate(shape.coords.values())}
     return {KEY: description, **arrays}
-
-
-def _storable(values: Array) -> Array:
-    """The values, as text if NumPy could store them only by pickling. Text loses any URL's secrets."""
-    if values.dtype.kind in "OTU":
-        return np.array([without_secrets(str(value)) for value in values.ravel()], str).reshape(values.shape)
-    return np.asarray(values)
 
 
 def _stored_attributes(attrs: Mapping[str, Any]) -> dict[str, Any]:
